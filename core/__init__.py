@@ -1,0 +1,1 @@
+"""What every layer shares: errors, progress, the camera model, the board and the file formats."""

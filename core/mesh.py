@@ -1,0 +1,47 @@
+"""A coloured triangle mesh in millimetres, and the one layout of binary PLY that results use."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+_VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1", 3)])
+_FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
+
+
+def _header(vertices: int, faces: int) -> bytes:
+    lines = ["ply", "format binary_little_endian 1.0", "comment millimetres, camera frame"]
+    lines += [f"element vertex {vertices}"]
+    lines += [f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")]
+    lines += [f"property uchar {name}" for name in ("red", "green", "blue")]
+    lines += [f"element face {faces}", "property list uchar int vertex_indices"] if faces else []
+    return "\n".join([*lines, "end_header\n"]).encode()
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices_mm: np.ndarray  # (n, 3) float32
+    normals: np.ndarray  # (n, 3) float32
+    colours: np.ndarray  # (n, 3) RGB uint8
+    triangles: np.ndarray  # (m, 3) int32, anticlockwise seen from outside
+
+    def write_ply(self, path: Path) -> None:
+        vertices, faces = np.empty(len(self.vertices_mm), _VERTEX), np.empty(len(self.triangles), _FACE)
+        vertices["position"], vertices["normal"], vertices["colour"] = self.vertices_mm, self.normals, self.colours
+        faces["count"], faces["corners"] = 3, self.triangles
+        with path.open("wb") as file:
+            file.writelines([_header(len(vertices), len(faces)), vertices.data, faces.data])
+
+    @classmethod
+    def read_ply(cls, path: Path) -> "Mesh":
+        """Reads what `write_ply` wrote, and raises ValueError for anything else."""
+        data = path.read_bytes()
+        counts = dict(re.findall(rb"element (vertex|face) (\d+)", data[:1000]))
+        vertex_count, face_count = (int(counts.get(name, 0)) for name in (b"vertex", b"face"))
+        header = _header(vertex_count, face_count)
+        if not data.startswith(header):
+            raise ValueError(f"{path.name} was changed by another program")
+        vertices = np.frombuffer(data, _VERTEX, vertex_count, len(header))
+        faces = np.frombuffer(data, _FACE, face_count, len(header) + vertices.nbytes)
+        return cls(*(vertices[name].copy() for name in ("position", "normal", "colour")), faces["corners"].copy())

@@ -1,0 +1,64 @@
+"""A reconstruction's result, and the folder that holds it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+
+from core.errors import Refusal
+from core.files import atomic
+from core.mesh import Mesh
+
+REPORT = "report.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Maps lie on the raw pixel grid and are NaN where nothing was measured (confidence is 0 there)."""
+
+    depth_mm: np.ndarray  # (height, width) camera z
+    normals: np.ndarray  # (height, width, 3), facing the camera
+    confidence: np.ndarray  # (height, width), 0 to 1
+    points: Mesh  # no triangles; one vertex for each measured pixel, row by row
+    mesh: Mesh
+    preview: np.ndarray  # (height, width, 3) RGB uint8
+    report: dict
+
+    def save(self, folder: Path | str, force: bool = False) -> Path:
+        folder = Path(folder)
+        require_replaceable(folder)
+        with atomic(folder, force) as draft:
+            draft.mkdir()
+            self.mesh.write_ply(draft / "mesh.ply")
+            self.points.write_ply(draft / "points.ply")
+            tifffile.imwrite(draft / "depth.tiff", self.depth_mm)
+            tifffile.imwrite(draft / "normals.tiff", self.normals, photometric="rgb")
+            tifffile.imwrite(draft / "confidence.tiff", self.confidence)
+            (draft / "preview.png").write_bytes(cv2.imencode(".png", self.preview[..., ::-1])[1].tobytes())
+            (draft / REPORT).write_text(json.dumps(self.report, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        return folder
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Result":
+        folder = Path(folder)
+        try:
+            return cls(
+                report=json.loads((folder / REPORT).read_bytes()),
+                depth_mm=tifffile.imread(folder / "depth.tiff"),
+                normals=tifffile.imread(folder / "normals.tiff"),
+                confidence=tifffile.imread(folder / "confidence.tiff"),
+                points=Mesh.read_ply(folder / "points.ply"),
+                mesh=Mesh.read_ply(folder / "mesh.ply"),
+                preview=cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+            )
+        except (OSError, ValueError) as error:
+            raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
+
+
+def require_replaceable(folder: Path) -> None:
+    """Even --force replaces only a result, so that a slip of the hand cannot delete photographs."""
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / REPORT).exists():
+        raise Refusal(f"{folder} exists and is not a result, so it will not be replaced. Choose another name.")

@@ -1,0 +1,1 @@
+"""Cameras, projectors and stages, each kind behind one contract."""

@@ -1,0 +1,42 @@
+"""What the scanner needs of a camera."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class CameraInfo:
+    model: str
+    serial: str
+    region: tuple[int, int, int, int]  # left, top, width, height
+    pixel_format: str
+    black_level: int  # counts in the dark
+    clip_level: int  # counts at which the sensor saturates
+    exposure_limits_us: tuple[float, float]
+
+
+class Camera(Protocol):
+    """An open camera. Frames are linear uint8 or uint16, (height, width) or (height, width, 3) in RGB order.
+
+    Every wait has a deadline, and every failure is a `DeviceError`.
+    """
+
+    @property
+    def info(self) -> CameraInfo: ...
+
+    def set_exposure(self, exposure_us: float) -> float:
+        """Returns the exposure that the camera really took."""
+
+    def set_gain(self, gain_db: float) -> float:
+        """Returns the gain that the camera really took."""
+
+    def grab(self) -> np.ndarray:
+        """A whole frame whose exposure began after this call did."""
+
+    def grab_triggered(self, count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
+        """Arm the trigger line, call `fire`, and yield `count` frames in order. A dropped frame is an error."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""A simulated rig behind the same contracts as the real devices."""

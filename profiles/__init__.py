@@ -1,0 +1,1 @@
+"""Rig profiles: their models and the bundled TOML files."""

@@ -1,0 +1,1 @@
+"""The Python API: acquisition, the workspace, patterns and measuring."""
