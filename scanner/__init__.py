@@ -1,1 +1,20 @@
-"""The Python API: acquisition, the workspace, patterns and measuring."""
+"""The Python API: acquisition, the workspace, patterns and measuring.
+
+Names are imported when they are first used, so that work on recordings never loads a driver.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from scanner.recordings import fit, reconstruct
+
+__all__ = ["fit", "reconstruct"]
+
+_MODULES = {"fit": "recordings", "reconstruct": "recordings"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,59 @@
+"""Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before torch is loaded."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from core.calibration_summary import CalibrationSummary
+from core.capture import Capture
+from core.errors import Refusal
+from core.files import require_free
+from core.progress import Progress
+from core.result import Result, require_replaceable
+
+Preview = Callable[[Result], None]
+
+
+def fit(
+    sweep: Path | str, out: Path | str, *, force: bool = False, device: str = "auto", progress: Progress | None = None
+) -> CalibrationSummary:
+    """Fit the sweep in a folder and write the calibration file."""
+    sweep, out = Path(sweep), Path(out)
+    if out.is_dir():
+        raise Refusal(f"{out} is a folder, but a calibration is one file. Choose a name such as {out / 'rig.nelu'}.")
+    require_free(out, force)
+    if not sweep.is_dir():
+        raise Refusal(f"There is no sweep folder at {sweep}. Name the folder that holds 000, 001, ... and board.json.")
+
+    from calibration.fit import fit_sweep
+
+    calibration = fit_sweep(sweep, progress or Progress(), device=device)
+    calibration.save(out, force=force)
+    return calibration.summary
+
+
+def reconstruct(
+    scan: Capture | Path | str,
+    calibration: Path | str,
+    *,
+    method: str = "sdf",
+    device: str = "auto",
+    progress: Progress | None = None,
+    on_preview: Preview | None = None,
+) -> Result:
+    """The surface in a capture, or in the folder that holds one."""
+    CalibrationSummary.read(Path(calibration))
+    capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
+
+    from reconstruction.calibration import Calibration
+
+    from reconstruction import pipeline
+
+    return pipeline.reconstruct(
+        capture, Calibration.load(Path(calibration)), method, progress or Progress(), on_preview, device=device
+    )
+
+
+def require_result_free(out: Path, force: bool) -> None:
+    """Refuse now what `Result.save` would refuse after the work."""
+    require_replaceable(out)
+    require_free(out, force)

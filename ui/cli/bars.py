@@ -1,0 +1,41 @@
+"""Progress bars for a terminal: one for the running task, and a finished line for each one before it."""
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from core.progress import Step
+
+
+class Bars:
+    def __init__(self) -> None:
+        self._task: str | None = None
+        self._bar: Progress | None = None
+
+    def show(self, step: Step) -> None:
+        if self._bar is None or step.task != self._task:
+            self.finish()
+            self._task = step.task
+            self._bar = Progress(
+                TextColumn("{task.description:<34}", markup=False),
+                BarColumn(),
+                TaskProgressColumn(),
+                TimeRemainingColumn(elapsed_when_finished=True),
+                console=Console(stderr=True),
+                refresh_per_second=4,
+            )
+            self._bar.add_task(step.task)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=step.done, total=step.total)
+        if step.done >= step.total:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = None
+
+    def __enter__(self) -> "Bars":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish()

@@ -1,0 +1,57 @@
+"""What commands print. Results go to standard output, and progress to standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from core.progress import Progress, Step
+
+if TYPE_CHECKING:
+    from core.calibration_summary import CalibrationSummary
+
+
+def say(text: str = "") -> None:
+    print(text, flush=True)
+
+
+class _Lines:
+    """One plain line for each task, for logs and pipes."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def __call__(self, step: Step) -> None:
+        if step.task not in self._seen:
+            self._seen.add(step.task)
+            print(f"{step.task}...", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def shown_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield Progress(_Lines())
+        return
+
+    from ui.cli.bars import Bars
+
+    with Bars() as bars:
+        yield Progress(bars.show)
+
+
+def describe_calibration(summary: "CalibrationSummary") -> None:
+    depths_mm = [corner[2] for corner in summary.volume_corners_mm]
+    say(f"Repeatability: {summary.repeatability_mm:.3f} mm (a camera pixel is {summary.pixel_mm:.3f} mm wide)")
+    say(f"Volume: {min(depths_mm):.0f} to {max(depths_mm):.0f} mm from the camera, from {summary.stops} stops")
+    for stop, reason in summary.stops_left_out.items():
+        say(f"Warning: stop {stop} was left out: {reason}")
+    if not summary.scale_verified:
+        say("Warning: scale unverified. No stage positions were given to check the size of the print against.")
+
+
+def describe_result(report: dict) -> None:
+    say(
+        f"Measured {report['measured']['pixels']:,} pixels; the mesh has {report['measured']['triangles']:,} triangles."
+    )
+    for warning in report["warnings"]:
+        say(f"Warning: {warning}")
