@@ -1,0 +1,73 @@
+"""The settings of each kind of real stage."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from profiles.serial_port import DeviceSettings, PortSettings
+
+
+class MotorStageSettings(PortSettings):
+    travel_mm: float = Field(gt=0, le=5000, description="How far the carriage may go from home.")
+    speed_mm_s: float = Field(10, ge=0.01, le=500, description="The speed of each move.")
+    approach_mm: float = Field(
+        0.5, ge=0, le=20, description="The run-up that takes out backlash. It is kept free at the start of the travel."
+    )
+    settle_s: float = Field(0.5, ge=0, le=60, description="How long the board is left to stop shaking after a move.")
+    tolerance_mm: float = Field(0.05, gt=0, le=1, description="A move that ends further off than this has failed.")
+
+    @property
+    def usable_mm(self) -> float:
+        """The open stage's `travel_mm`. Its position 0 lies one run-up past home."""
+        return self.travel_mm - self.approach_mm
+
+    @model_validator(mode="after")
+    def _run_up_fits(self) -> Self:
+        if self.usable_mm <= 0:
+            raise ValueError("travel_mm must be more than approach_mm")
+        return self
+
+
+class GrblSettings(MotorStageSettings):
+    driver: Literal["grbl"] = Field("grbl", description="A GRBL 1.1 or grblHAL controller.")
+    baud: int = Field(115200, gt=0, description="The controller's baud rate.")
+    axis: Literal["X", "Y", "Z"] = Field("X", description="The axis that carries the board.")
+    homing: Literal["all", "axis", "none"] = Field(
+        "all",
+        description='"all" sends $H, "axis" homes this axis alone, and "none" has you put the carriage at the start.',
+    )
+
+
+class ZaberSettings(MotorStageSettings):
+    driver: Literal["zaber"] = Field("zaber", description="A Zaber stage that speaks the ASCII protocol.")
+    baud: int = Field(115200, gt=0, description="The device's baud rate: 115200, or 9600 on the A series.")
+    address: int = Field(1, ge=1, le=99, description="The device's number in the chain.")
+    axis: int = Field(1, ge=1, le=9, description="The axis of that device.")
+    microstep_um: float = Field(gt=0, le=100, description="The microstep size on the stage's data sheet.")
+
+
+class ThorlabsSettings(MotorStageSettings):
+    driver: Literal["thorlabs"] = Field("thorlabs", description="A Thorlabs LTS150 or LTS300 (APT protocol).")
+
+
+class LookUp3DSettings(MotorStageSettings):
+    driver: Literal["lookup3d"] = Field("lookup3d", description="The stage controller of the LookUp3D scanner.")
+    speed_mm_s: float = Field(
+        5, ge=0.01, le=500, description="The speed that the firmware moves at. It only sets how long to wait."
+    )
+    steps_per_mm: float = Field(80, gt=0, description="Motor steps in one millimetre.")
+
+
+class ManualSettings(DeviceSettings):
+    driver: Literal["manual"] = Field("manual", description="A stage with a scale, moved by hand when asked.")
+    travel_mm: float = Field(gt=0, le=5000, description="The length of the scale.")
+    resolution_mm: float = Field(0.01, ge=0.001, le=10, description="The finest step that you can set on the scale.")
+
+    @property
+    def usable_mm(self) -> float:
+        return self.travel_mm
+
+
+RealStageSettings = Annotated[
+    GrblSettings | ZaberSettings | ThorlabsSettings | LookUp3DSettings | ManualSettings, Field(discriminator="driver")
+]
