@@ -1,0 +1,83 @@
+"""The virtual rig: three devices that share one simulated bench, and what a person would do at that bench."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from core.board import Board
+from core.camera import CameraModel
+from drivers.clock import SimulatedClock
+from drivers.virtual.devices import VirtualCamera, VirtualScreen, VirtualStage, VirtualStrobe
+from drivers.virtual.world import Truth, World
+from profiles.virtual import VirtualSettings
+
+DeviceName = Literal["camera", "projector", "stage"]
+
+
+class VirtualRig:
+    """Starts with the settings' scene in place. Times are those of `clock`, and default to now."""
+
+    def __init__(self, settings: VirtualSettings, board: Board | None = None, film: np.ndarray | None = None) -> None:
+        """`board` defaults to `settings.board`. `film` is the analog projector's slide, by default a colour spiral."""
+        self.clock = SimulatedClock()
+        self.world = World(settings, board)
+        self.projector = (
+            VirtualStrobe(self.world, self.clock, film)
+            if settings.kind == "analog"
+            else VirtualScreen(self.world, self.clock)
+        )
+        self.camera = VirtualCamera(self.world, self.clock, self.projector)
+        self.stage = VirtualStage(self.world, self.clock)
+
+    @property
+    def settings(self) -> VirtualSettings:
+        return self.world.settings
+
+    @property
+    def camera_model(self) -> CameraModel:
+        return self.world.camera_model
+
+    def mount_board(self) -> None:
+        """Put the board on the stage, in place of the object and its stand."""
+        self.world.mount_board()
+
+    def hold_board(self, view_index: int) -> None:
+        """Hold the board at a tilt. Every index gives another view, and any eight in a row cover the image."""
+        self.world.hold_board(view_index)
+
+    def clear(self) -> None:
+        """Leave the empty scene: table, wall and stand."""
+        self.world.clear()
+
+    def place(self, scene_name: str | None = None) -> None:
+        """Put an object on the stand, by default the settings' own."""
+        self.world.place(scene_name, self.clock.now())
+
+    def adjust(self, **changes: Any) -> None:
+        """Change settings in mid-use, as in `adjust(projector_bump_deg=0.2)`."""
+        self.world.configure(VirtualSettings(**{**self.settings.model_dump(), **changes}))
+
+    def unplug(self, device: DeviceName) -> None:
+        """The device raises `DeviceError` until it is plugged in again. A stage then needs homing."""
+        getattr(self, device).unplug()
+
+    def plug(self, device: DeviceName) -> None:
+        getattr(self, device).plug()
+
+    def truth(self, time_s: float | None = None) -> Truth:
+        return self.world.truth(self.clock.now() if time_s is None else time_s)
+
+    def true_depth_mm(self, time_s: float | None = None) -> np.ndarray:
+        """Camera z of the object or board at each pixel's centre, and NaN elsewhere."""
+        return self.truth(time_s).depth_mm
+
+    def true_normals(self, time_s: float | None = None) -> np.ndarray:
+        return self.truth(time_s).normals
+
+    def measurable(self, time_s: float | None = None) -> np.ndarray:
+        """The object's pixels that are lit, not grazed, and inside the volume that the board's white middle sweeps."""
+        return self.truth(time_s).measurable
+
+    def close(self) -> None:
+        for device in (self.camera, self.projector, self.stage):
+            device.close()

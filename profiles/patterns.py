@@ -1,0 +1,46 @@
+"""The `[patterns]` table of a rig profile."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Family = Literal["mixed", "sine", "triangle", "random", "hilbert", "micro-phase", "gray", "spiral", "own"]
+
+MAX_CHANNELS = 44
+_COUNT_LIMITS = {"hilbert": (2, 8), "micro-phase": (3, MAX_CHANNELS), "spiral": (1, 1)}
+
+
+class PatternSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    family: Family = Field("mixed", description='The kind of pattern. "own" projects the images in `files`.')
+    count: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CHANNELS,
+        description="How many images. Left out: 3, but 4 for micro-phase, 1 for spiral and one a bit for gray.",
+    )
+    seed: int = Field(0, ge=0, description="Seeds the random stripes.")
+    angle_deg: float = Field(
+        0.0,
+        description="Direction in which the light varies. It should follow the baseline: 0 (upright stripes) for a "
+        "projector beside the camera, 90 for one above or below it.",
+    )
+    stripes: float = Field(40.0, ge=1, le=1000, description="Periods of the finest wave across the image.")
+    files: tuple[Path, ...] = Field((), description="Your own images, in order, each of the projector's size.")
+
+    @model_validator(mode="after")
+    def _check_family(self) -> Self:
+        if self.family == "own":
+            if not self.files:
+                raise ValueError('family "own" needs your images: list them in files')
+            if self.count not in (None, len(self.files)):
+                raise ValueError(f"count is {self.count}, but files lists {len(self.files)}: leave count out")
+        elif self.files:
+            raise ValueError(f'family "{self.family}" would ignore files: set family = "own", or remove files')
+        fewest, most = _COUNT_LIMITS.get(self.family, (1, MAX_CHANNELS))
+        if self.count is not None and not fewest <= self.count <= most:
+            allowed = f"{fewest} to {most}" if fewest < most else str(most)
+            raise ValueError(f'family "{self.family}" takes a count of {allowed}, not {self.count}')
+        return self

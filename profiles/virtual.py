@@ -1,0 +1,127 @@
+"""The `[virtual]` table of a rig profile: a simulated bench, and the faults that it can be given."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from core.board import Board
+
+SceneName = Literal[
+    "pawn", "sphere", "ball-bar", "flat", "bowl", "steps", "figure", "shiny-sphere", "beam", "falling", "moving-pawn"
+]
+
+# Where the other kinds differ from the fields' own defaults, which describe the DLP.
+_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "lcd": {
+        "bits": 8,
+        "projector_width": 800,
+        "projector_height": 480,
+        "projector_gamma": 2.4,
+        "projector_black": 0.03,
+        "projector_distortion": -0.6,
+        "projector_vignetting": 0.45,
+        "projector_blur_px": 0.45,
+        "projector_aperture_mm": 24.0,
+        "field_curvature": 0.12,
+        "pixel_gap": 0.25,
+    },
+    "analog": {
+        "colour": True,
+        "projector_width": 1024,
+        "projector_height": 768,
+        "projector_gamma": 1.3,
+        "projector_black": 0.03,
+        "projector_vignetting": 0.3,
+        "projector_blur_px": 0.9,
+        "field_curvature": 0.04,
+        "pixel_gap": 0.0,
+        "room_light": 0.003,
+    },
+}
+
+
+class VirtualSettings(BaseModel):
+    """Lengths are those of the rig at scale 1, whose volume is 100 mm deep and 600 mm from the camera."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    kind: Literal["dlp", "lcd", "analog"] = Field("dlp", description="The projector. It sets the other defaults.")
+    scene: SceneName = Field("pawn", description="The object that is placed for a scan.")
+    seed: int = Field(0, ge=0, description="Seeds the noise, and the small errors with which the rig was assembled.")
+    scale: float = Field(1.0, ge=0.01, le=100, description="Multiplies every length of the rig, board and scene.")
+    baseline_mm: float = Field(200.0, ge=20, le=600, description="From the camera to the projector.")
+    baseline_deg: float = Field(0.0, description="Where the projector stands: 0 right of the camera, -90 above it.")
+    stage_reversed: bool = Field(False, description="The board comes closer as the stage's position rises.")
+    room_light: float = Field(0.02, ge=0, description="Ambient light, as a share of the projector's white.")
+    indirect_light: float = Field(1.0, ge=0, description="Light bounced within the scene: 1 is physical, 0 is none.")
+    speed_mm_s: float = Field(400.0, ge=0, description="Of the falling object, and the beam's tip at its fastest.")
+
+    width: int = Field(800, ge=64, le=8192, description="Camera pixels across.")
+    height: int = Field(600, ge=48, le=8192, description="Camera pixels down.")
+    bits: Literal[8, 12] = Field(12, description="The camera's bit depth.")
+    colour: bool = Field(False, description="The camera gives RGB.")
+    crosstalk: float = Field(0.12, ge=0, le=0.3, description="Share of each colour that its neighbour channel sees.")
+    camera_distortion: float = Field(-0.2, ge=-1, le=1, description="The camera lens's k1.")
+    noise: float = Field(1.0, ge=0, description="Multiplies the sensor's shot and read noise. 0 is none.")
+
+    projector_width: int = Field(1280, ge=64, le=4096, description="Pixels across the projector or film.")
+    projector_height: int = Field(800, ge=48, le=4096, description="Pixels down the projector or film.")
+    refresh_hz: float = Field(60.0, gt=0, description="The projector's frame rate.")
+    brightness: float = Field(1.0, gt=0, description="At 1, one projector frame exposes the board to about 65%.")
+    projector_gamma: float = Field(2.2, gt=0, description="Light rises as this power of the pixel value.")
+    projector_black: float = Field(0.005, ge=0, lt=1, description="Light of a black pixel, as a share of white.")
+    projector_distortion: float = Field(0.15, ge=-0.8, le=1, description="The projector lens's k1.")
+    projector_vignetting: float = Field(0.15, ge=0, lt=1, description="Share of light lost in the corners.")
+    projector_blur_px: float = Field(0.5, ge=0, description="Gaussian sigma at best focus, in projector pixels.")
+    projector_aperture_mm: float = Field(12.0, ge=0, description="A wider lens blurs faster away from focus.")
+    field_curvature: float = Field(0.0, ge=0, lt=1, description="Share by which the corners focus closer.")
+    pixel_gap: float = Field(0.04, ge=0, le=0.4, description="Dark share of the projector's pixel pitch.")
+
+    lag_frames: float = Field(0.0, ge=0, description="Fault: frames by which the light follows the image.")
+    flicker: float = Field(0.0, ge=0, le=1, description="Fault: depth of the room light's mains flicker.")
+    mains_hz: float = Field(50.0, gt=0, description="The room light flickers at twice this.")
+    warm_up_drift: float = Field(0.0, gt=-1, lt=1, description="Fault: share of its light that a cold lamp lacks.")
+    warm_up_s: float = Field(60.0, gt=0, description="Time constant of the warm-up.")
+    lamp_drift: float = Field(0.0, ge=0, lt=1, description="Fault: the lamp wanders by this share, without end.")
+    lamp_drift_period_s: float = Field(20.0, gt=0, description="Period of that wander.")
+    dynamic_contrast: float = Field(0.0, ge=0, lt=1, description="Fault: share by which a black image dims the lamp.")
+    camera_gamma: float = Field(1.0, gt=0, description="Fault: counts rise as light to the power of 1 over this.")
+    print_scale: float = Field(1.0, gt=0.5, lt=1.5, description="Fault: the board's true size over its nominal one.")
+    board_bow_mm: float = Field(
+        0.0, ge=-5, le=5, description="Fault: the board's middle is this far before its corners."
+    )
+    stage_pitch_deg: float = Field(0.0, description="Fault: the board tips by this much from the near to the far end.")
+    projector_bump_deg: float = Field(0.0, description="Fault: the projector has turned towards the camera's side.")
+    projector_shift_mm: float = Field(0.0, description="Fault: the projector has slid along the baseline.")
+    refocus_mm: float = Field(0.0, gt=-400, description="Fault: the projector focuses this much further away.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_for_kind(cls, given: Any) -> Any:
+        return {**_KIND_DEFAULTS.get(str(given.get("kind")), {}), **given} if isinstance(given, dict) else given
+
+    @property
+    def board(self) -> Board:
+        """A board that fills the view at the near end, with markers that this camera can read at the far end."""
+        usable_px = min(self.width, self.height * 4 / 3)
+        square_mm = 12 if usable_px >= 640 else 15 if usable_px >= 480 else 20
+        return Board(
+            columns=240 // square_mm,
+            rows=180 // square_mm,
+            square_mm=square_mm * self.scale,
+            marker_mm=0.75 * square_mm * self.scale,
+        )
+
+    @property
+    def travel_mm(self) -> float:
+        return 150 * self.scale
+
+    @property
+    def near_mm(self) -> float:
+        """The stage's position with the board at the near end of the volume."""
+        return (125 if self.stage_reversed else 25) * self.scale
+
+    @property
+    def far_mm(self) -> float:
+        """The stage's position with the board at the far end of the volume."""
+        return self.travel_mm - self.near_mm

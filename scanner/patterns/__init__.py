@@ -1,0 +1,5 @@
+"""The images that the projector shows."""
+
+from scanner.patterns.sets import PatternSet, make_patterns
+
+__all__ = ["PatternSet", "make_patterns"]

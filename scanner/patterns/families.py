@@ -1,0 +1,107 @@
+"""Stripe families. Each gives `count` profiles from 0 to 1, shaped (count, length), along the varying direction."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from profiles.patterns import PatternSettings
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def _cosine(cycles: np.ndarray) -> np.ndarray:
+    return 0.5 - 0.5 * np.cos(2 * np.pi * cycles)
+
+
+def _zigzag(cycles: np.ndarray) -> np.ndarray:
+    return 2 * np.abs(cycles - np.round(cycles))
+
+
+def _wave_cycles(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """Waves from the finest down to a quarter of its frequency, in irrational ratios so that no stretch repeats."""
+    frequencies = settings.stripes * 0.25 ** (np.arange(count) * _GOLDEN % 1)
+    return np.outer(frequencies, np.arange(length) / length)
+
+
+def sine(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    return _cosine(_wave_cycles(settings, count, length))
+
+
+def triangle(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    return _zigzag(_wave_cycles(settings, count, length))
+
+
+def random(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """Smooth steps between random levels, at uneven spacing."""
+    profiles = []
+    for index in range(count):
+        rng = np.random.default_rng([settings.seed, index])
+        knots = round(2.5 * settings.stripes) + 2
+        edges = np.cumsum(rng.uniform(0.6, 1.4, knots))
+        place = np.interp(np.linspace(edges[0], edges[-1], length), edges, np.arange(knots))
+        # Each level is far from the last, since a flat stretch says nothing about depth.
+        levels = np.cumsum(rng.uniform(0.25, 0.75, knots)) % 1
+        profiles.append(np.interp(np.floor(place) + _cosine(place % 1 / 2), np.arange(knots), levels))
+    return np.array(profiles)
+
+
+def mixed(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """Sine, triangle and random in turn."""
+    kinds = [family(settings, count, length) for family in (sine, triangle, random)]
+    return np.array([kinds[index % 3][index] for index in range(count)])
+
+
+def micro_phase(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """Gupta and Nayar's scheme: three shifts of one wave, then one image each of others in the same narrow band."""
+    detuning = 0.4 * ((np.arange(1, count - 2) * _GOLDEN + 0.5) % 1 - 0.5)
+    frequencies = settings.stripes * (1 + np.concatenate([np.zeros(3), detuning]))
+    shifts = np.concatenate([np.arange(3) / 3, np.zeros(count - 3)])
+    return _cosine(np.outer(frequencies, np.arange(length) / length) + shifts[:, None])
+
+
+def hilbert(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """A walk along the Hilbert curve through the cube of colours, as fine as leaves two pixels to each step."""
+    order = max(1, int(np.log2(length / 2)) // count)
+    corners = _hilbert_corners(count, order) / (2**order - 1)
+    steps = np.arange(corners.shape[1])
+    return np.array([np.interp(np.linspace(0, steps[-1], length), steps, axis) for axis in corners])
+
+
+def _hilbert_corners(dimensions: int, order: int) -> np.ndarray:
+    """Integer coordinates (dimensions, 2 ** (dimensions * order)), by Skilling's untwisting of a Gray code."""
+    steps = np.arange(2 ** (dimensions * order))
+    code = steps ^ (steps >> 1)
+    axes = np.zeros((dimensions, len(steps)), int)
+    for bit in range(dimensions * order):
+        axes[-1 - bit % dimensions] |= (code >> bit & 1) << (bit // dimensions)
+    for level in range(1, order):
+        below = (1 << level) - 1
+        for axis in reversed(range(dimensions)):
+            mirrored = (axes[axis] >> level & 1).astype(bool)
+            swapped = np.where(mirrored, 0, (axes[0] ^ axes[axis]) & below)
+            axes[0] ^= np.where(mirrored, below, swapped)
+            axes[axis] ^= swapped
+    return axes
+
+
+def spiral(settings: PatternSettings, length: int) -> np.ndarray:
+    """Red, green and blue of a helix through the colour cube: green climbs once while the other two circle."""
+    climb = np.arange(length) / length
+    turns = climb * settings.stripes / 2
+    return np.array([_cosine(turns), 0.1 + 0.9 * climb, _cosine(turns + 0.25)])
+
+
+def gray_bits(bits: int, length: int) -> np.ndarray:
+    """The reflected binary code of each pixel, coarsest bit first, centred so that the first splits the image."""
+    place = np.arange(length) + (2**bits - length) // 2
+    return (place ^ (place >> 1)) >> np.arange(bits)[::-1, None] & 1
+
+
+PROFILES: dict[str, Callable[[PatternSettings, int, int], np.ndarray]] = {
+    "mixed": mixed,
+    "sine": sine,
+    "triangle": triangle,
+    "random": random,
+    "hilbert": hilbert,
+    "micro-phase": micro_phase,
+}
