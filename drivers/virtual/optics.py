@@ -1,0 +1,114 @@
+"""The two lenses, and the light that an image makes on the projector's panel."""
+
+import itertools
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from core.camera import CameraModel
+from drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
+from profiles.virtual import VirtualSettings
+
+_SIGMAS_PX = np.array([0, 0.8, 1.6, 3.2, 6.4])
+_MARGIN_PX = 20  # dark, around each blurred copy
+_FLARE = 0.005  # share of the image's mean that the lens scatters over all of it
+_LUMINANCE = np.array([[0.3, 0.55, 0.15]], np.float32)
+
+
+def true_camera(settings: VirtualSettings) -> CameraModel:
+    width, height, k1 = settings.width, settings.height, settings.camera_distortion
+    off = np.random.default_rng([settings.seed, 0]).uniform(-1, 1, 5)
+    focal = 2.1 * min(width, height * 4 / 3) * (1 + 0.004 * off[0])
+    centre = (np.array([width, height]) - 1) / 2 + 0.002 * focal * off[1:3]
+    matrix = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]])
+    return CameraModel(width, height, matrix, k1 * np.array([1, -0.5, 0.003 * off[3], 0.003 * off[4], 0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Beam:
+    """How the projector lights some points."""
+
+    pixels: np.ndarray  # (2, n) on its panel
+    variance_px: np.ndarray  # of the blur, with the camera pixel's footprint
+    strength: np.ndarray  # 1 on a surface that faces the lens from the middle of the volume
+
+
+class ProjectorLens:
+    def __init__(self, settings: VirtualSettings) -> None:
+        self._settings = settings
+        self._half_panel = column(settings.projector_width, settings.projector_height) / 2
+        angle = np.radians(settings.baseline_deg)
+        side = column(np.cos(angle), np.sin(angle), 0)
+        self._throw_mm = float(np.hypot(settings.baseline_mm, CENTRE_Z))
+        toe_in_deg = np.degrees(np.arctan2(settings.baseline_mm, CENTRE_Z))
+
+        def aimed(baseline_mm: float, turn_deg: float) -> Pose:
+            return Pose(turn(turn_deg * np.sin(angle), -turn_deg * np.cos(angle)), baseline_mm * side)
+
+        # Zoomed so that the picture just covers the recommended board at both ends of the volume.
+        corners = np.array(list(itertools.product((-124, 124), (-94, 94), (-HALF_DEPTH, HALF_DEPTH))), np.float32)
+        seen = aimed(settings.baseline_mm, toe_in_deg).local(corners.T + column(0, 0, CENTRE_Z))
+        self.focal_px = float((self._half_panel / np.abs(seen[:2] / seen[2])).min())
+        self.pose = aimed(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
+        self.half_angle = max(settings.projector_aperture_mm / 2 / self._throw_mm, 1e-4)
+
+    def towards(self, points: np.ndarray) -> np.ndarray:
+        return unit(self.pose.origin - points)
+
+    def beam(self, points: np.ndarray, footprint_mm: np.ndarray) -> Beam:
+        settings, local = self._settings, self.pose.local(points)
+        px_per_mm = self.focal_px / np.maximum(local[2], 1)
+        ideal = local[:2] * px_per_mm
+        radius2_px = ideal[0] ** 2 + ideal[1] ** 2
+        # Far outside the picture the polynomial would fold back into it.
+        bend = 1 + settings.projector_distortion * np.minimum(radius2_px / self.focal_px**2, 0.35)
+        pixels = ideal * bend + self._half_panel - 0.5
+        to_corner2 = np.minimum(radius2_px / float((self._half_panel**2).sum()), 1)
+
+        focus_mm = (self._throw_mm + settings.refocus_mm) * (1 - settings.field_curvature * to_corner2)
+        defocus_px = settings.projector_aperture_mm / 4 * (px_per_mm - self.focal_px / focus_mm)
+        variance = settings.projector_blur_px**2 + defocus_px**2 + (footprint_mm * px_per_mm) ** 2 / 12
+
+        strength = self._throw_mm**2 / dot(local, local) * (1 - settings.projector_vignetting * to_corner2)
+        # Only the grid's first harmonic survives any blur.
+        gaps = 2 * settings.pixel_gap * np.exp(-2 * np.pi**2 * np.minimum(variance, 2))
+        strength *= 1 + gaps * np.cos(2 * np.pi * pixels).sum(0)
+        return Beam(pixels, variance, strength)
+
+    def covers(self, pixels: np.ndarray) -> np.ndarray:
+        return (np.abs(pixels + 0.5 - self._half_panel) < self._half_panel).all(0)
+
+
+def panel_light(image: np.ndarray, settings: VirtualSettings) -> list[np.ndarray]:
+    """For each of the camera's channels, ever more blurred copies of the image's light, one below the other."""
+    light = cv2.LUT(image, np.linspace(0, 1, 256, dtype=np.float32) ** settings.projector_gamma)
+    if light.ndim == 3 and not settings.colour:
+        light = cv2.transform(light, _LUMINANCE)
+    stacks = []
+    for channel in cv2.split(light):
+        floor = settings.projector_black + _FLARE * float(channel.mean())
+        padded = np.pad(floor + (1 - floor) * channel, _MARGIN_PX)
+        copies = [padded]
+        for step in np.sqrt(np.diff(_SIGMAS_PX**2)):
+            copies.append(cv2.GaussianBlur(copies[-1], (2 * round(3 * step) + 1,) * 2, step))
+        stacks.append(np.concatenate(copies))
+    return stacks * 3 if settings.colour and len(stacks) == 1 else stacks
+
+
+class PanelSampler:
+    """Reads `panel_light` where a beam says, mixing the two copies whose blur brackets each point's own."""
+
+    def __init__(self, pixels: np.ndarray, variance_px: np.ndarray, settings: VirtualSettings, width: int) -> None:
+        # A square pixel adds 1/12 to the variance, but bilinear interpolation already adds 1/6.
+        level = np.interp(variance_px - 1 / 12, _SIGMAS_PX**2, np.arange(len(_SIGMAS_PX))).astype(np.float32)
+        sharper = np.minimum(np.floor(level), len(_SIGMAS_PX) - 2).reshape(-1, width)
+        rows = settings.projector_height + 2 * _MARGIN_PX
+        y = np.clip(pixels[1] + _MARGIN_PX, 0, rows - 1).reshape(-1, width)
+        self._x = np.clip(pixels[0] + _MARGIN_PX, -1, 30000).reshape(-1, width)
+        self._y = y + sharper * rows, y + (sharper + 1) * rows
+        self._softer_share = level.reshape(-1, width) - sharper
+
+    def __call__(self, stack: np.ndarray) -> np.ndarray:
+        sharp, soft = (cv2.remap(stack, self._x, y, cv2.INTER_LINEAR) for y in self._y)
+        return (sharp + self._softer_share * (soft - sharp)).ravel()

@@ -1,0 +1,164 @@
+"""The objects that can be scanned, in the bench's frame: origin in the middle of the volume, y down, z away."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivers.virtual.frames import Triple, column, turn, unit
+from drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
+
+STAND_Y = 50.0
+TABLE_Y = 135.0
+SPHERE_RADIUS_MM = 40.0
+BALL_RADIUS_MM = 15.0
+BALL_SPACING_MM = 140.0
+STEP_MM = 10.0
+
+Field = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Finish:
+    albedo: float | Field = 0.75
+    gloss: float | Field = 0.06  # the highlight's peak, where 1 is a perfect matt white
+    shininess: float = 40.0
+    tint: Triple = (1, 1, 1)  # seen by a colour camera only
+
+
+@dataclass(frozen=True)
+class Body:
+    distance: Field
+    low: Triple  # corners of a box around it
+    high: Triple
+    finish: Finish = Finish()
+
+
+def _stand(points: np.ndarray) -> np.ndarray:
+    radial = from_axis(points)
+    top = disc(radial, points[1], 42, (STAND_Y, STAND_Y + 8), 1)
+    return union(top, disc(radial, points[1], 14, (STAND_Y + 4, TABLE_Y + 2), 1))
+
+
+def _post(points: np.ndarray, top: Triple) -> np.ndarray:
+    return capsule(points, top, (top[0], STAND_Y, top[2]), 3)
+
+
+def _pawn(points: np.ndarray) -> np.ndarray:
+    radial, height = from_axis(points), STAND_Y - points[1]
+    flare = np.clip((62 - height) / 44, 0, 1)
+    stem = np.maximum(0.65 * (radial - 8 - 14 * flare**2 * np.sqrt(flare)), np.abs(height - 44) - 27)
+    base = union(
+        disc(radial, height, 30, (0, 6), 1.5),
+        disc(radial, height, 28.5, (6.5, 16), 4.7),
+        disc(radial, height, 23.5, (16.5, 20.5), 2),
+        fillet=1.5,
+    )
+    collar = union(disc(radial, height, 18.5, (61, 65.5), 2.2), disc(radial, height, 12, (65, 69.5), 2.2), fillet=1.5)
+    return union(base, stem, collar, sphere(points, (0, STAND_Y - 83.5, 0), 16.5), fillet=2.5)
+
+
+def _sphere(points: np.ndarray) -> np.ndarray:
+    return sphere(points, (0, STAND_Y - SPHERE_RADIUS_MM, 0), SPHERE_RADIUS_MM)
+
+
+def _ball_bar(points: np.ndarray) -> np.ndarray:
+    x, y, z = (unit(column(6, -2, 2)) * BALL_SPACING_MM / 2).ravel().tolist()
+    balls = (sphere(points, centre, BALL_RADIUS_MM) for centre in ((x, y, z), (-x, -y, -z)))
+    return union(*balls, capsule(points, (x, y, z), (-x, -y, -z), 3), _post(points, (0, 0, 0)))
+
+
+def _flat(points: np.ndarray) -> np.ndarray:
+    return box(turn(0, -20).T @ points, (0, STAND_Y - 48, 0), (65, 48, 4))
+
+
+def _bowl(points: np.ndarray) -> np.ndarray:
+    """Half a shell, with its opening towards the camera."""
+    local = turn(-8, -8).T @ (points - column(0, STAND_Y - 49, -18))
+    return -union(2 - np.abs(sphere(local, (0, 0, 0), 47)), local[2], fillet=2)
+
+
+def _steps(points: np.ndarray) -> np.ndarray:
+    """Five faces, each one step further back than the one below."""
+    return union(
+        *(box(points, (0, STAND_Y - 9 - 18 * i, STEP_MM / 2 * i), (45, 9, 30 - STEP_MM / 2 * i)) for i in range(5))
+    )
+
+
+def _figure(points: np.ndarray) -> np.ndarray:
+    """A seated bear with a lumpy coat."""
+    half = np.stack([np.abs(points[0]), points[1], points[2]])
+    trunk = union(sphere(half, (0, 22, 4), 28), sphere(half, (0, -22, 0), 21), fillet=8)
+    limbs = (capsule(half, (22, 6, 0), (38, 18, -16), 7.5), capsule(half, (14, 40, -4), (27, 41, -27), 9))
+    face = (sphere(half, (17, -40, 2), 8), sphere(half, (0, -17, -18), 9))
+    waves = np.sin(points * column(0.45, 0.38, 0.41) + column(1, 2, 0))
+    return 0.7 * (union(trunk, *limbs, *face, fillet=4) + 0.9 * waves.prod(0))
+
+
+def _printed(points: np.ndarray) -> np.ndarray:
+    """Dark bands and spots with crisp edges."""
+    bands = np.sin(0.3 * points[1] + 1.5 * np.sin(0.12 * points[0])) + 0.6 * np.sin(0.35 * points[0])
+    return 0.52 - 0.3 * np.tanh(8 * (bands - 0.5))
+
+
+def _white_half(points: np.ndarray) -> np.ndarray:
+    """Split on the diagonal, so that a projector to the right or above puts its highlight on the white."""
+    return points[0] - points[1] + STAND_Y - SPHERE_RADIUS_MM > 0
+
+
+def _beam(path_mm: float) -> Body:
+    """A cantilever that swings towards the camera and away. Its tip's top speed is the rate of `path_mm`."""
+    tip_mm = 20 * float(np.sin(path_mm / 20))
+
+    def distance(points: np.ndarray) -> np.ndarray:
+        share = np.clip((points[0] + 62) / 132, 0, 1)
+        straightened = points - column(0, 0, tip_mm) * share**2 * (3 - share) / 2
+        clamp = union(box(points, (-68, 14, 0), (6, 36, 9), 1), box(points, (-40, 47, 0), (34, 3, 9), 1))
+        return union(0.9 * box(straightened, (0, 0, 0), (70, 16, 2.5), 1), clamp)
+
+    return Body(distance, (-75, -23, -24), (71, 51, 24))
+
+
+def _falling(path_mm: float) -> Body:
+    """A tumbling knot of lumps that drops steadily to the stand, and starts again from the top."""
+    y = -40 + path_mm % 64
+    tumble = turn(0.2 * y, 0.3 * y, 0.4 * y).T
+
+    def distance(points: np.ndarray) -> np.ndarray:
+        local = tumble @ (points - column(0, y, 0))
+        lumps = (sphere(local, (13, 6, -6), 10), sphere(local, (-10, -10, -5), 10))
+        return union(box(local, (0, 0, 0), (17, 15, 15), 9), *lumps, fillet=5)
+
+    return Body(distance, (-29, y - 29, -29), (29, y + 29, 29))
+
+
+_IVORY = Finish(0.78, 0.18, 60, (1, 0.95, 0.84))
+
+
+def _moving_pawn(time_s: float) -> Body:
+    """Slides around a circle on the stand, at 24 mm/s."""
+    shift = column(8 * np.sin(3 * time_s), 0, 8 * np.cos(3 * time_s))
+    return Body(lambda points: _pawn(points - shift), (-39, -51, -39), (39, 51, 39), _IVORY)
+
+
+STAND = Body(_stand, (-43, STAND_Y - 1, -43), (43, TABLE_Y + 3, 43), Finish(0.22, 0.03))
+_BALL = ((-41, -31, -41), (41, 51, 41))
+_HALF_BLACK = Finish(lambda points: 0.03 + 0.82 * _white_half(points), lambda points: 8.5 * _white_half(points), 400)
+
+STILL = {
+    "pawn": Body(_pawn, (-31, -51, -31), (31, 51, 31), _IVORY),
+    "sphere": Body(_sphere, *_BALL),
+    "shiny-sphere": Body(_sphere, *_BALL, _HALF_BLACK),
+    "ball-bar": Body(_ball_bar, (-80, -38, -38), (80, 54, 38)),
+    "flat": Body(_flat, (-64, -47, -28), (64, 51, 28)),
+    "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),
+    "steps": Body(_steps, (-46, -41, -31), (46, 51, 31)),
+    "figure": Body(_figure, (-49, -51, -39), (49, 54, 35), Finish(_printed, 0.1, 40, (1, 0.85, 0.7))),
+}
+
+# Each takes the time since it was let go, and the settings' speed.
+MOVING: dict[str, Callable[[float, float], Body]] = {
+    "beam": lambda time_s, speed_mm_s: _beam(time_s * speed_mm_s),
+    "falling": lambda time_s, speed_mm_s: _falling(time_s * speed_mm_s),
+    "moving-pawn": lambda time_s, _: _moving_pawn(time_s),
+}

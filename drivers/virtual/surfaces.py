@@ -1,0 +1,131 @@
+"""What rays can hit: the room's planes, and solids that are ray-marched. Arguments are in the camera frame."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from drivers.virtual.frames import BENCH, column, dot, unit
+from drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
+
+_SHORTEST_STEP_MM = 0.2
+
+
+class Surface(Protocol):
+    @property
+    def finish(self) -> Finish: ...
+
+    def depth(self, rays: np.ndarray) -> np.ndarray:
+        """Camera z at which each ray (with z = 1) meets the surface, or infinity."""
+
+    def normals(self, points: np.ndarray) -> np.ndarray: ...
+
+    def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """Albedo and gloss. `pitch` (2, n) is the change in each ray's x and y from one sample to the next."""
+
+    def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray | float:
+        """The angle by which each point's ray to the light misses this surface. Negative where it is blocked."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    normal: np.ndarray
+    point: np.ndarray
+    finish: Finish
+
+    def depth(self, rays: np.ndarray) -> np.ndarray:
+        return dot(self.point, self.normal) / np.minimum(dot(rays, self.normal), -1e-6)
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        return self.normal
+
+    def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+        return _painted(self.finish, points)
+
+    def clearance(self, points: np.ndarray, to_light: np.ndarray) -> float:
+        return 1.0
+
+
+def _room_plane(axis: int, distance_mm: float, finish: Finish) -> Plane:
+    away = BENCH.rotation[:, axis : axis + 1]
+    return Plane(-away, BENCH.origin + distance_mm * away, finish)
+
+
+WALL = _room_plane(2, 170, Finish(0.4, 0, tint=(0.9, 0.95, 1)))
+TABLE = _room_plane(1, TABLE_Y, Finish(0.45, 0, tint=(1, 0.8, 0.6)))
+
+
+def _painted(finish: Finish, points: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+    def at_points(value: float | Field) -> np.ndarray | float:
+        return value(BENCH.local(points)) if callable(value) else value
+
+    return at_points(finish.albedo), at_points(finish.gloss)
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    body: Body
+
+    @property
+    def finish(self) -> Finish:
+        return self.body.finish
+
+    def depth(self, rays: np.ndarray) -> np.ndarray:
+        eye, directions = BENCH.local(column(0, 0, 0)), BENCH.rotation.T @ rays
+        enter, leave = self._span(eye, directions, 0)
+        depth = np.full(rays.shape[1], np.inf, np.float32)
+        outside = enter.copy()  # the last depth known to lie before the surface
+        live = np.flatnonzero(enter < leave)
+        z, z_per_mm = enter[live], 1 / np.sqrt(dot(rays, rays))
+        while live.size:
+            distance = self.body.distance(eye + z * directions.take(live, 1))
+            inside = distance < 0
+            depth[live[inside]] = z[inside]
+            going = ~inside & (z < leave[live])
+            live, z = live[going], z[going]
+            outside[live] = z
+            z = z + np.maximum(distance[going], _SHORTEST_STEP_MM) * z_per_mm[live]
+
+        hit = np.flatnonzero(np.isfinite(depth))
+        depth[hit] = self._crossing(eye, directions.take(hit, 1), outside[hit], depth[hit])
+        return depth
+
+    def _crossing(self, eye: np.ndarray, directions: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Where the distance is zero, by false position."""
+        above, below = (self.body.distance(eye + z * directions) for z in (before, after))
+        for _ in range(4):
+            z = before + (after - before) * above / np.maximum(above - below, 1e-12)
+            distance = self.body.distance(eye + z * directions)
+            inside = distance < 0
+            before, above = np.where(inside, before, z), np.where(inside, above, distance)
+            after, below = np.where(inside, z, after), np.where(inside, distance, below)
+        return z
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        local = BENCH.local(points)
+        corners = [column(*signs) for signs in ((1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1))]
+        slopes = np.sum([corner * self.body.distance(local + 0.01 * corner) for corner in corners], 0)
+        return BENCH.rotation @ unit(slopes)
+
+    def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+        return _painted(self.finish, points)
+
+    def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray:
+        starts, directions = BENCH.local(points), BENCH.rotation.T @ to_light
+        enter, leave = self._span(starts, directions, 6)  # the half shadow reaches past the solid
+        clearance = np.ones(points.shape[1], np.float32)
+        live = np.flatnonzero(np.maximum(enter, 0) < leave)
+        run = np.maximum(enter[live], 0.5)
+        while live.size:
+            distance = self.body.distance(starts.take(live, 1) + run * directions.take(live, 1))
+            clearance[live] = least = np.minimum(clearance[live], distance / run)
+            going = (least > -0.03) & (run < leave[live])
+            live, run = live[going], (run + np.maximum(np.abs(distance), 0.4 + 0.01 * run))[going]
+        return clearance
+
+    def _span(self, starts: np.ndarray, directions: np.ndarray, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:
+        """Where each ray enters and leaves the box around the body."""
+        inverse = 1 / np.where(directions == 0, 1e-9, directions)
+        low = (column(*self.body.low) - margin_mm - starts) * inverse
+        high = (column(*self.body.high) + margin_mm - starts) * inverse
+        return np.minimum(low, high).max(0), np.maximum(low, high).min(0)

@@ -1,0 +1,87 @@
+"""All that one arrangement of the bench does to light. It is traced once, and then each image is a few look-ups."""
+
+import cv2
+import numpy as np
+
+from core.camera import CameraModel
+from drivers.virtual.bounce import Bounce
+from drivers.virtual.frames import CENTRE_Z, dot
+from drivers.virtual.optics import PanelSampler, ProjectorLens
+from drivers.virtual.sheet import Sheet
+from drivers.virtual.surfaces import Solid, Surface
+from drivers.virtual.tracing import Samples, trace
+from profiles.virtual import VirtualSettings
+
+_SUBSAMPLES = np.mgrid[-1:2, -1:2].reshape(2, -1).astype(np.float32) / 3  # of a pixel on an edge
+_SHARP_PX, _SOFT_PX = 0.5, 1.5  # the camera's blur in focus, and the most that it reaches
+_CAMERA_APERTURE_MM = 4.0
+
+
+class Transport:
+    def __init__(
+        self, surfaces: list[Surface], camera: CameraModel, lens: ProjectorLens, settings: VirtualSettings
+    ) -> None:
+        self._shape = shape = camera.height, camera.width
+        rays = np.ascontiguousarray(camera.rays.reshape(-1, 3).T)
+        pitch = np.stack([np.gradient(camera.rays[..., axis], axis=1 - axis).ravel() for axis in (0, 1)])
+        self.centres = centres = trace(rays, pitch, surfaces, lens)
+
+        def pixels_of(kind: type) -> np.ndarray:
+            return np.array([isinstance(surface, kind) for surface in surfaces])[centres.surface].reshape(shape)
+
+        # Edge pixels get more rays. Repeating some fills whole rows, as the panel's sampler needs.
+        edges = np.flatnonzero(_edges(centres, pixels_of(Sheet), camera.focal_px))
+        self._edges = np.resize(edges, -(-len(edges) // camera.width) * camera.width)
+        parents = np.repeat(self._edges, _SUBSAMPLES.shape[1])
+        fine_rays = rays.take(parents, 1)
+        fine_rays[:2] += pitch.take(parents, 1) * np.tile(_SUBSAMPLES, len(self._edges))
+        fine = trace(fine_rays, pitch.take(parents, 1) / 3, surfaces, lens)
+
+        def joined(name: str) -> np.ndarray:
+            return np.concatenate([getattr(centres, name), getattr(fine, name)], -1)
+
+        self._sampler = PanelSampler(joined("pixels"), joined("variance_px"), settings, camera.width)
+        colours = np.array([surface.finish.tint for surface in surfaces], np.float32).T
+        tints = colours.take(joined("surface"), 1) if settings.colour else np.ones((1, 1), np.float32)
+        self._direct = tints * joined("matt") + joined("highlight")
+
+        solid = pixels_of(Solid)
+        bounces = settings.indirect_light and solid.any()
+        self._bounce = Bounce(centres, solid, camera.focal_px, settings.indirect_light) if bounces else None
+
+        defocus_px = _CAMERA_APERTURE_MM / 4 * camera.focal_px * (1 / centres.points[2] - 1 / CENTRE_Z)
+        softness = np.minimum(defocus_px**2 / (_SOFT_PX**2 - _SHARP_PX**2), 1)
+        vignetting = 1 / dot(rays, rays) ** 2
+        self._lens_weights = (np.stack([1 - softness, softness]) * vignetting).reshape(2, *shape)
+        self.ambient = cv2.merge([self._through_lens(self._pixels(light)) for light in tints * joined("ambient")])
+
+    def lit_by(self, panel: list[np.ndarray]) -> np.ndarray:
+        """The linear image that the projector's light makes on the sensor."""
+        channels = []
+        for stack, direct in zip(panel, self._direct, strict=True):
+            light = self._sampler(stack)
+            image = self._pixels(direct * light)
+            if self._bounce:
+                image += self._bounce(light)
+            channels.append(self._through_lens(image))
+        return cv2.merge(channels)
+
+    def _pixels(self, samples: np.ndarray) -> np.ndarray:
+        centres, fine = np.split(samples, [self._shape[0] * self._shape[1]])
+        centres[self._edges] = fine.reshape(-1, _SUBSAMPLES.shape[1]).mean(1)
+        return centres.reshape(self._shape)
+
+    def _through_lens(self, image: np.ndarray) -> np.ndarray:
+        sharp, soft = (cv2.GaussianBlur(image, (0, 0), sigma) for sigma in (_SHARP_PX, _SOFT_PX))
+        return sharp * self._lens_weights[0] + soft * self._lens_weights[1]
+
+
+def _edges(samples: Samples, board: np.ndarray, focal_px: float) -> np.ndarray:
+    """Pixels that one ray cannot stand for. The board's print needs no more rays, since it filters itself."""
+
+    def spread(values: np.ndarray) -> np.ndarray:
+        return cv2.morphologyEx(values.reshape(board.shape), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+
+    brightness = samples.matt + samples.highlight
+    shading = spread(brightness) > 0.3 * brightness.reshape(board.shape) + 0.05
+    return (spread(samples.surface) > 0) | (spread(samples.points[2]) > 12 * CENTRE_Z / focal_px) | (shading & ~board)

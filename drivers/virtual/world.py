@@ -1,0 +1,137 @@
+"""The simulated bench, without devices: give it a projector image and a stage position, and it takes a photograph."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache, partial
+
+import numpy as np
+
+from core.board import Board
+from core.errors import DeviceError, Refusal
+from drivers.virtual.frames import Pose
+from drivers.virtual.lamps import projector_dose, room_dose
+from drivers.virtual.optics import ProjectorLens, panel_light, true_camera
+from drivers.virtual.scenes import MOVING, STAND, STILL
+from drivers.virtual.sensor import Sensor
+from drivers.virtual.sheet import Mount, Print, Sheet, held_pose
+from drivers.virtual.surfaces import TABLE, WALL, Solid, Surface
+from drivers.virtual.transport import Transport
+from profiles.virtual import VirtualSettings
+
+_STEEPEST_COS = float(np.cos(np.radians(75)))
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """The object or board at each pixel's centre, in the camera frame. The stand, table and wall are NaN."""
+
+    depth_mm: np.ndarray  # (height, width)
+    normals: np.ndarray  # (height, width, 3), facing the camera
+    measurable: np.ndarray  # lit, within 75 degrees of both lenses, and in the volume that the white middle sweeps
+    projector_px: np.ndarray  # (height, width, 2): the column and row that light it
+
+
+def _panel_of(settings: VirtualSettings, pixels: bytes, shape: tuple[int, ...]) -> list[np.ndarray]:
+    return panel_light(np.frombuffer(pixels, np.uint8).reshape(shape), settings)
+
+
+class World:
+    def __init__(self, settings: VirtualSettings, board: Board | None = None) -> None:
+        self.board = board or settings.board
+        self.stage_mm = settings.travel_mm / 2
+        self.released_s = 0.0  # when a moving object set off
+        self._sensor = Sensor(settings.seed)
+        self._view_index = 0
+        self._subject: str = settings.scene  # or "mounted", "held", "nothing"
+        self.configure(settings)
+
+    def configure(self, settings: VirtualSettings) -> None:
+        self.settings = settings
+        self.camera_model = true_camera(settings)
+        self._lens, self._mount, self._print = ProjectorLens(settings), Mount(settings), Print(self.board, settings)
+        self._panel = lru_cache(6)(partial(_panel_of, settings))
+        self._traced: tuple[tuple[str, float], Transport] | None = None
+
+    def mount_board(self) -> None:
+        self._subject = "mounted"
+
+    def hold_board(self, view_index: int) -> None:
+        self._subject, self._view_index = "held", view_index
+
+    def clear(self) -> None:
+        self._subject = "nothing"
+
+    def place(self, scene_name: str | None = None, time_s: float = 0) -> None:
+        name, names = scene_name or self.settings.scene, [*STILL, *MOVING]
+        if name not in names:
+            nearest = get_close_matches(name, names, 1, 0)[0]
+            raise Refusal(f"The virtual rig has no scene {name}. Did you mean {nearest}? It has {', '.join(names)}.")
+        self._subject, self.released_s = name, time_s
+
+    def photograph(
+        self, image: np.ndarray | None, exposure_us: float, gain_db: float = 0, time_s: float = 0
+    ) -> np.ndarray:
+        """A frame that starts at `time_s` while the projector shows `image`. With None, the projector is dark."""
+        return self.read_out(self.expose(image, time_s, exposure_us * 1e-6), gain_db)
+
+    def expose(self, image: np.ndarray | None, start_s: float, duration_s: float) -> np.ndarray:
+        """The light that each pixel gathers, as a share of its well. The parts of one exposure add up."""
+        transport = self._transport(start_s + duration_s / 2)
+        wells = transport.ambient * room_dose(self.settings, start_s, duration_s)
+        if image is not None:
+            self.check_image(image)
+            dose = projector_dose(self.settings, image, start_s, duration_s)
+            wells += transport.lit_by(self._panel(image.tobytes(), image.shape)) * dose
+        return wells
+
+    def read_out(self, wells: np.ndarray, gain_db: float) -> np.ndarray:
+        return self._sensor.read(wells, gain_db, self.settings)
+
+    def check_image(self, image: np.ndarray) -> None:
+        height, width = size = self.settings.projector_height, self.settings.projector_width
+        if image.dtype != np.uint8 or image.shape not in (size, (*size, 3)):
+            raise DeviceError(
+                f"The virtual projector shows uint8 images of {width} x {height}, not {image.dtype} of shape "
+                f"{image.shape}. Make the patterns at the projector's size."
+            )
+
+    def truth(self, time_s: float = 0) -> Truth:
+        seen = self._transport(time_s).centres
+        subject = seen.surface == (-1 if self._subject == "nothing" else 0)
+        lit = (seen.unshadowed > 0.9) & self._lens.covers(seen.pixels)
+        facing = np.minimum(seen.cos_view, seen.cos_light) > _STEEPEST_COS
+        measurable = subject & lit & facing & self._mount.sweeps(seen.points, self._print.half_blank)
+        shape = self.settings.height, self.settings.width
+
+        def as_image(values: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(np.where(subject, values, np.nan).T).reshape(*shape, -1)
+
+        depth_mm = as_image(seen.points[2] * self.settings.scale)[..., 0]
+        return Truth(depth_mm, as_image(seen.normals), measurable.reshape(shape), as_image(seen.pixels))
+
+    def board_pose(self) -> tuple[np.ndarray, np.ndarray]:
+        """The held or else the mounted board's `camera_from_board` rotation, and its first corner in millimetres."""
+        pose = self._board_pose()
+        corner = pose.origin - pose.rotation[:, :2] @ self._print.half_size
+        return pose.rotation.astype(float), corner.ravel().astype(float) * self.settings.scale
+
+    def _board_pose(self) -> Pose:
+        return held_pose(self._view_index) if self._subject == "held" else self._mount.pose(self.stage_mm)
+
+    def _transport(self, time_s: float) -> Transport:
+        elapsed_s = time_s - self.released_s if self._subject in MOVING else 0
+        state = self._subject, {"mounted": self.stage_mm, "held": self._view_index}.get(self._subject, elapsed_s)
+        if self._traced is None or self._traced[0] != state:
+            self._traced = None  # frees the old one first
+            surfaces = [*self._subject_surfaces(elapsed_s), TABLE, WALL]
+            self._traced = state, Transport(surfaces, self.camera_model, self._lens, self.settings)
+        return self._traced[1]
+
+    def _subject_surfaces(self, elapsed_s: float) -> list[Surface]:
+        """The subject, if there is one, comes first."""
+        if self._subject in ("mounted", "held"):
+            return [Sheet(self._print, self._board_pose(), self.settings.board_bow_mm)]
+        if self._subject == "nothing":
+            return [Solid(STAND)]
+        body = STILL.get(self._subject) or MOVING[self._subject](elapsed_s, self.settings.speed_mm_s)
+        return [Solid(body), Solid(STAND)]
