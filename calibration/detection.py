@@ -1,12 +1,19 @@
 """Finding the board in one photograph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import cv2
 import numpy as np
 
+from calibration.markers import find_markers, match_layout
+from calibration.symmetry import locate, symmetric_points
 from core.board import Board
-from core.board_print import printed_squares
+from core.board_print import DICTIONARIES
+from core.camera import CameraModel
+
+MIN_CORNERS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,21 +21,72 @@ class Corners:
     ids: np.ndarray  # (n,)
     pixels: np.ndarray  # (n, 2)
     points_mm: np.ndarray  # (n, 3) in the board frame
+    blur_px: float = 0.0  # the width of the print's edges, as a Gaussian's sigma
 
 
-def find_board(image: np.ndarray, board: Board) -> Corners | None:
-    grey = image if image.ndim == 2 else image.mean(-1)
-    grey = cv2.convertScaleAbs(grey, alpha=255 / max(np.percentile(grey[::8, ::8], 99), 1))
-    pixels, ids, _, _ = cv2.aruco.CharucoDetector(board.opencv()).detectBoard(grey)
-    if ids is None:
+def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = None) -> Corners | None:
+    """The board's corners in a mono or colour image of any depth. Knowing the camera makes them a little better."""
+    grey = _grey(image)
+    matched = match_layout(*find_markers(grey, board.opencv().getDictionary()), board)
+    to_pixels = _board_to_image(*matched, camera) if matched else None
+    if not matched or not to_pixels:
         return None
-    ids = ids.ravel()
-    row, column = np.divmod(ids, board.columns - 1)
-    printed = printed_squares(board)
-    saddle = (printed[:-1, :-1] & printed[1:, :-1] & printed[:-1, 1:] & printed[1:, 1:])[row, column]
-    points_mm = np.c_[np.c_[column + 1, row + 1] * board.pitch_mm, np.zeros(len(ids))]
-    return (
-        Corners(ids[saddle], pixels.reshape(-1, 2)[saddle].astype(float), points_mm[saddle])
-        if saddle.sum() >= 6
-        else None
-    )
+    ids, places = symmetric_points(board)
+    near_marker = np.abs(places[:, None] - matched[0][::4]).max(-1).min(1) < 2
+    ids, places = ids[near_marker], places[near_marker]
+    if len(ids) < MIN_CORNERS:
+        return None
+    located = locate(grey, board, places, to_pixels)
+    good = located.good
+    if good.sum() < MIN_CORNERS:
+        return None
+    points_mm = np.c_[places * board.pitch_mm, np.zeros(len(places))]
+    return Corners(ids[good], located.pixels[good], points_mm[good], float(np.median(located.blur_px[good])))
+
+
+def settings_that_match(image: np.ndarray, board: Board) -> dict[str, object]:
+    """The changes to `board` that would make it the board in this image; empty if there are none."""
+    grey = _grey(image)
+    best: dict[str, object] = {}
+    most = 0
+    for name in sorted(DICTIONARIES, key=lambda name: (name != board.dictionary, DICTIONARIES[name])):
+        dictionary = cv2.aruco.getPredefinedDictionary(DICTIONARIES[name])
+        if len(dictionary.bytesList) < board.columns * board.rows // 2:
+            continue
+        markers = find_markers(grey, dictionary)
+        shapes = [(board.columns, board.rows), (board.rows, board.columns)]
+        for (columns, rows), legacy in product(shapes, [board.legacy, not board.legacy]):
+            settings = {"dictionary": name, "columns": columns, "rows": rows, "legacy": legacy}
+            matched = match_layout(*markers, board.model_copy(update=settings))
+            if matched and len(matched[0]) > most and _board_to_image(*matched, None):
+                best, most = settings, len(matched[0])
+    return {key: value for key, value in best.items() if value != getattr(board, key)}
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    values = image.astype(np.float32)
+    return values if image.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_RGB2GRAY)
+
+
+def _board_to_image(squares: np.ndarray, pixels: np.ndarray, camera: CameraModel | None) -> Callable | None:
+    """A smooth map through the markers: perspective, the lens if known, and a cubic for whatever remains."""
+    homography = cv2.findHomography(squares, camera.undistort(pixels) if camera else pixels)[0]
+    if homography is None:
+        return None
+    middle, reach = squares.mean(0), np.ptp(squares, axis=0).max() / 2
+
+    def flat(places: np.ndarray) -> np.ndarray:
+        points = np.c_[places, np.ones(len(places))] @ homography.T
+        return camera.project(points) if camera else points[:, :2] / points[:, 2:]
+
+    def terms(places: np.ndarray) -> np.ndarray:
+        x, y = ((places - middle) / reach).T
+        xx, yy = x * x, y * y
+        return np.stack([np.ones_like(x), x, y, xx, x * y, yy, xx * x, xx * y, x * yy, yy * y], 1)
+
+    design, remainder = terms(squares), pixels - flat(squares)
+    weights = np.linalg.solve(design.T @ design + 0.01 * np.eye(10), design.T @ remainder)
+    marker_px = np.median(np.linalg.norm(pixels[::4] - pixels[1::4], axis=1))
+    if not np.median(np.linalg.norm(remainder - design @ weights, axis=1)) < 0.15 * marker_px:
+        return None
+    return lambda places: flat(places) + terms(places) @ weights

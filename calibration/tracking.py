@@ -2,70 +2,145 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
-from scipy.optimize import least_squares
 
-from calibration.detection import find_board
+from calibration.adjustment import TURN, Adjusted, Beliefs, Geometry, adjust, first_guess
 from calibration.motion import Motion
+from calibration.self_calibration import estimate_camera, rough_camera
+from calibration.sightings import Sightings, sight_stops, sight_views
+from calibration.stage_witness import MAX_SCALE_DIFFERENCE, StageLine, fit_stage_line, require_same_scale
 from core.board import Board
 from core.camera import CameraModel
 from core.errors import Refusal
-from core.images import read_image
 from core.progress import Progress
 from core.sweep import Stop, Sweep
+
+MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
+LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
+TRIAL_STOPS = 40  # are enough to choose between models of the board
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
     camera: CameraModel
-    board: Board
+    board: Board  # with the width and height that the sweep shows, where these clearly differ from the stated ones
     motion: Motion
     stops: list[Stop]  # the usable ones, nearest to the camera first, as in motion.travel_mm
     left_out: dict[str, str]  # folder name, and why
 
 
 def track_sweep(sweep: Sweep, progress: Progress) -> Track:
-    camera = sweep.camera
-    if camera is None:
-        raise Refusal(f"{sweep.folder} has no camera.json. Add one.")
-    stops, seen, poses, left_out = [], [], [], {}
-    for stop in progress.track("Tracking the board", sweep.stops):
-        if corners := find_board(read_image(stop.folder / "white.png"), sweep.board):
-            stops.append(stop)
-            seen.append(corners)
-            poses.append(
-                np.ravel(cv2.solvePnP(corners.points_mm, corners.pixels, camera.matrix, camera.distortion)[1:])
-            )
-        else:
-            left_out[stop.folder.name] = "the board was not found"
-    origins = np.array(poses)[:, 3:]
-    axis = np.linalg.svd(origins - origins.mean(0))[2][0]
-    axis *= np.sign(axis[2])
-    travel = (origins - origins[0]) @ axis
-    which = np.repeat(np.arange(len(seen)), [len(corners.ids) for corners in seen])
-    points, pixels = np.vstack([c.points_mm for c in seen]), np.vstack([c.pixels for c in seen])
-    staged = stops[0].position_mm is not None
-    if staged:
-        positions = np.array([stop.position_mm for stop in stops], float)
-        travel = (positions - positions[0]) * np.sign((positions - positions[0]) @ travel)
+    board, sightings = sweep.board, sight_stops(sweep, progress)
+    seen = list(sightings.seen.values())
+    camera = sweep.camera or rough_camera(seen, _positions(sightings), board, sightings.size)
+    _require_movement(first_guess(seen, board, camera))
+    stage_is_witness = True
+    if sweep.camera is None:
+        views = sight_views(sweep.views, sweep, sightings.size, progress)
+        camera, stage_is_witness = estimate_camera(seen, _positions(sightings), views, board, camera)
 
-    def travels(x: np.ndarray) -> np.ndarray:
-        return travel if staged else np.r_[0, x[9:]]
+    while True:
+        fit = _fit_board(sightings, board, camera)
+        _require_good_fit(fit, board)
+        line = fit_stage_line(_positions(sightings), fit.geometry.travel_mm, _pixel_mm(fit.geometry))
+        if line:
+            require_same_scale(line, board)
+        faults = _faults(list(sightings.seen), fit, line)
+        if not faults:
+            return _track(sightings, board, fit, line, stage_is_witness)
+        for stop, reason in faults.items():
+            sightings.leave_out(stop, reason)
+        sightings.require_enough()
 
-    def residuals(x: np.ndarray) -> np.ndarray:
-        moved = travels(x)[which, None] * x[6:9] / np.linalg.norm(x[6:9])
-        return (camera.project(points @ cv2.Rodrigues(x[:3])[0].T + x[3:6] + moved) - pixels).ravel()
 
-    fit = least_squares(residuals, np.r_[poses[0], axis, [] if staged else travel[1:]], method="lm")
-    travel, axis = travels(fit.x), fit.x[6:9] / np.linalg.norm(fit.x[6:9])
-    order = np.argsort(travel)
+def _positions(sightings: Sightings) -> np.ndarray:
+    return np.array([stop.position_mm for stop in sightings.seen], float)
+
+
+def _pixel_mm(geometry: Geometry) -> float:
+    return float(geometry.centre_mm[2]) / geometry.camera.focal_px
+
+
+def _require_movement(geometry: Geometry) -> None:
+    moved_mm = np.ptp(geometry.travel_mm) * (geometry.axis @ geometry.camera_from_board[:, 2])
+    if moved_mm < LEAST_TRAVEL_SHARE * geometry.centre_mm[2]:
+        raise Refusal(
+            f"The board moved only {moved_mm:.1f} mm in depth during the sweep. Check that the stage has power, that "
+            "it carries the board, and that it runs towards or away from the camera."
+        )
+
+
+def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjusted:
+    """A stretched print or a bowed board is believed only when it explains the corners clearly better."""
+    seen = list(sightings.seen.values())
+    trial = seen[:: -(-len(seen) // TRIAL_STOPS)]
+    plain = adjust(trial, board, first_guess(trial, board, camera), Beliefs())
+    corners = len(np.unique(np.concatenate([each.ids for each in trial])))
+    stretch, bow_mm = 0.005, max(board.size_mm) / 200
+
+    def badness(choice: tuple[Beliefs, int]) -> float:
+        beliefs, unknowns = choice
+        return (
+            4 * corners * np.log(adjust(trial, board, plain.geometry, beliefs).reprojection_px + 0.002) + 9 * unknowns
+        )
+
+    choices = (Beliefs(), 0), (Beliefs(stretch), 2), (Beliefs(bow_mm=bow_mm), 3), (Beliefs(stretch, bow_mm), 5)
+    return adjust(seen, board, first_guess(seen, board, camera), min(choices, key=badness)[0])
+
+
+def _require_good_fit(fit: Adjusted, board: Board) -> None:
+    if not fit.reprojection_px <= MAX_REPROJECTION_PX * max(fit.geometry.camera.width / 2000, 1):
+        raise Refusal(
+            f"No straight motion fits the board's corners better than {fit.reprojection_px:.1f} pixels. Check that the "
+            "camera file belongs to this camera and lens, and that the board and camera are fixed firmly."
+        )
+    tilt_sigma = np.sqrt(np.abs(fit.covariance[TURN, TURN]).max())
+    if not tilt_sigma * max(board.size_mm) / 2 <= 3 * _pixel_mm(fit.geometry):
+        raise Refusal(
+            "Too little of the board's squares is in view to tell its tilt. Move it until at least two of its sides "
+            "show at most stops."
+        )
+
+
+def _faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[Stop, str]:
+    faults = {}
+    travel_mm = fit.geometry.travel_mm
+    for index, stop in enumerate(stops):
+        if fit.stop_error_px[index] > max(6 * np.median(fit.stop_error_px), 0.3):
+            faults[stop] = f"the board is {fit.stop_error_px[index]:.1f} pixels off its line: something was bumped"
+        elif line and stop.position_mm is not None and not line.agrees[index]:
+            faults[stop] = f"its stage position and its markers disagree by {abs(line.miss_mm[index]):.2f} mm"
+    if faults:
+        return faults
+    order = np.argsort(travel_mm)
+    repeats = np.diff(travel_mm[order]) < min(0.2 * np.ptp(travel_mm) / len(stops), _pixel_mm(fit.geometry))
+    for group in np.split(order, np.flatnonzero(~repeats) + 1):
+        kept, *others = sorted(group)
+        faults |= {stops[index]: f"the board had not moved from stop {stops[kept].folder.name}" for index in others}
+    return faults
+
+
+def _track(sightings: Sightings, board: Board, fit: Adjusted, line: StageLine | None, stage_is_witness: bool) -> Track:
+    geometry = fit.geometry
+    travel_mm = line.best_travel(geometry.travel_mm, fit.travel_sigma_mm) if line else geometry.travel_mm
+    # A stage's screw is truer than a printer, but not truer than a print that somebody has measured.
+    measured = board.measured_width_mm or board.measured_height_mm
+    scale = 1 / line.scale if line and line.scales_differ and not measured else 1.0
+    size_mm = np.multiply(board.size_mm, scale) * (1 + geometry.stretch[0] * np.array([1, -1]))
+    if tuple(size_mm) != board.size_mm:
+        board = board.model_copy(
+            update={"measured_width_mm": float(size_mm[0]), "measured_height_mm": float(size_mm[1])}
+        )
+    order = np.argsort(travel_mm)
+    nearest_centre_mm = (geometry.centre_mm + travel_mm.min() * geometry.axis) * scale
     motion = Motion(
-        cv2.Rodrigues(fit.x[:3])[0],
-        fit.x[3:6] + travel.min() * axis,
-        axis,
-        travel[order] - travel.min(),
-        float(np.sqrt(2 * np.mean(fit.fun**2))),
-        staged,
+        geometry.camera_from_board,
+        nearest_centre_mm - geometry.camera_from_board[:, :2] @ size_mm / 2,
+        geometry.axis,
+        (travel_mm[order] - travel_mm.min()) * scale,
+        fit.reprojection_px,
+        line is not None and stage_is_witness and line.slope_sigma < MAX_SCALE_DIFFERENCE / 2,
+        geometry.bow_mm * scale,
     )
-    return Track(camera, sweep.board, motion, [stops[i] for i in order], left_out)
+    stops = list(sightings.seen)
+    return Track(geometry.camera, board, motion, [stops[index] for index in order], sightings.left_out)

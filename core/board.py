@@ -4,12 +4,13 @@ Its frame has the origin at the outer corner of the first square, x along the co
 the paper.
 """
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from core.json_files import read_model, write_json
+from core.json_files import read_json, validated, write_json
 
 if TYPE_CHECKING:  # Rig profiles hold a Board, and reading one must not pay for these imports.
     import cv2
@@ -29,6 +30,11 @@ class Board(BaseModel):
     measured_width_mm: float | None = Field(None, gt=0)  # across all the columns, on the print
     measured_height_mm: float | None = Field(None, gt=0)
 
+    @field_validator("dictionary")
+    @classmethod
+    def _as_opencv_spells_it(cls, name: str) -> str:
+        return "DICT_" + name.strip().upper().removeprefix("DICT_")
+
     @model_validator(mode="after")
     def _can_be_printed(self) -> Self:
         if self.marker_mm >= self.square_mm:
@@ -39,7 +45,10 @@ class Board(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> "Board":
-        return read_model(cls, path)
+        """Notes and other keys of the user's are passed over, but not a misspelt key of ours."""
+        data = read_json(path)
+        ours = {key: value for key, value in data.items() if get_close_matches(key, cls.model_fields, cutoff=0.75)}
+        return validated(cls, ours, path)
 
     def write(self, path: Path) -> None:
         write_json(path, self.model_dump(exclude_none=True))

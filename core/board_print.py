@@ -15,7 +15,7 @@ DICTIONARIES = {name.upper(): getattr(cv2.aruco, name) for name in dir(cv2.aruco
 
 
 def charuco_layout(board: "Board") -> cv2.aruco.CharucoBoard:
-    name = "DICT_" + board.dictionary.strip().upper().removeprefix("DICT_")
+    name = board.dictionary
     if name not in DICTIONARIES:
         nearest = get_close_matches(name, DICTIONARIES, 1, 0)[0]
         raise Refusal(f"The board's dictionary {board.dictionary} is not one of OpenCV's. Did you mean {nearest}?")

@@ -21,10 +21,20 @@ class CameraModel:
     @cached_property
     def rays(self) -> np.ndarray:
         """Each pixel's direction with z = 1: float32 (height, width, 3)."""
-        x, y = cv2.initInverseRectificationMap(
-            self.matrix, self.distortion, None, np.eye(3), (self.width, self.height), cv2.CV_32FC1
-        )
-        return np.dstack([x, y, np.ones_like(x)])
+        # Distortion is smooth, so a coarse grid that overhangs the image is interpolated.
+        step = 4 if self.focal_px > 1000 else 1
+        u, v = ((np.arange(-1, size // step + 2) + 0.5) * step - 0.5 for size in (self.width, self.height))
+        coarse = self.undistort(np.stack(np.meshgrid(u, v), -1)).reshape(len(v), len(u), 2).astype(np.float32)
+        fine = cv2.resize(coarse, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
+        rays = np.ones((self.height, self.width, 3), np.float32)
+        rays[..., :2] = fine[step : step + self.height, step : step + self.width]
+        return rays
+
+    def undistort(self, pixels: np.ndarray) -> np.ndarray:
+        """x / z and y / z (n, 2) of the rays through pixels (n, 2)."""
+        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-5)  # the default stops short on wide lenses
+        points = np.ascontiguousarray(pixels, float).reshape(-1, 1, 2)
+        return cv2.undistortPoints(points, self.matrix, self.distortion, criteria=until).reshape(-1, 2)
 
     def project(self, points_mm: np.ndarray) -> np.ndarray:
         """Pixels (n, 2) of camera-frame points (n, 3)."""

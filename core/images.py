@@ -1,5 +1,6 @@
 """Image files. They pass through bytes, because OpenCV cannot open every path on Windows."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -7,18 +8,72 @@ import numpy as np
 
 from core.errors import Refusal
 from core.json_files import read_bytes
+from core.limits import require_pixels
 
 LOSSLESS = (".png", ".tif", ".tiff")
+PHOTOGRAPHS = (*LOSSLESS, ".jpg", ".jpeg", ".bmp")
+
+
+def _decode(path: Path) -> np.ndarray:
+    damaged = Refusal(f"{path} is cut short or damaged. Copy it again, or take it again.")
+    try:
+        image = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        raise damaged from error
+    if image is None:
+        raise damaged
+    require_pixels(image.shape[1], image.shape[0], str(path))
+    return image
 
 
 def read_image(path: Path) -> np.ndarray:
-    """uint8 or uint16: (height, width), or (height, width, 3) in RGB order."""
-    data = np.frombuffer(read_bytes(path), np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data.size else None
-    if image is None:
-        raise Refusal(f"{path} is cut short or damaged. Copy it again, or take it again.")
-    return image if image.ndim == 2 else np.ascontiguousarray(image[..., 2::-1])
+    """uint8 or uint16, without alpha: (height, width), or (height, width, 3) in RGB order."""
+    image = _decode(path)
+    if image.dtype not in (np.uint8, np.uint16):
+        raise Refusal(f"{path} holds {image.dtype} values. Save it with unsigned whole numbers of 8 to 16 bits.")
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """True where the image is neither zero nor transparent."""
+    marked = np.atleast_3d(_decode(path)) != 0
+    return marked[..., :3].any(-1) & marked[..., 3:].all(-1)
 
 
 def write_png(path: Path, image: np.ndarray) -> None:
-    path.write_bytes(cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1].data)
+    if image.dtype not in (np.uint8, np.uint16):
+        raise TypeError(f"PNG cannot hold {image.dtype} without loss")
+    stored = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    path.write_bytes(cv2.imencode(".png", stored)[1].data)
+
+
+def is_grey(image: np.ndarray) -> bool:
+    """Whether an image is mono, or mono saved as RGB."""
+    return image.ndim == 2 or all((part[..., 1:] == part[..., :1]).all() for part in (image[::16, ::16], image))
+
+
+def size_text(image: np.ndarray) -> str:
+    return f"{image.shape[1]} x {image.shape[0]} pixels"
+
+
+def binned(image: np.ndarray, factor: int) -> np.ndarray:
+    """Means of whole blocks. Pixel p of the result has its centre at (p + 0.5) * factor - 0.5."""
+    if factor == 1:
+        return image
+    height, width = image.shape[0] // factor, image.shape[1] // factor
+    return cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
+
+
+def infer_clip_level(images: Sequence[np.ndarray]) -> float:
+    """The value at which the sensor clips, for 8 to 16 bits at either end of the stored word."""
+    peak = max(int(image.max()) for image in images)
+    used_bits = int(np.bitwise_or.reduce([np.bitwise_or.reduce(image, None) for image in images]))
+    step = min(used_bits & -used_bits, 256) if images[0].dtype == np.uint16 and used_bits else 1
+    word = next(2**bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
+    ceiling = 2**16 - step if step > 2 else word - step
+    if 0.93 * ceiling < peak < ceiling:  # Some sensors stop short of the top, and their pixels pile up there.
+        at_peak = sum(np.count_nonzero(image == peak) for image in images)
+        just_below = sum(np.count_nonzero(image >= peak - 2 * step) for image in images) - at_peak
+        if at_peak > 20 + 5 * just_below:
+            return float(peak)
+    return float(ceiling)

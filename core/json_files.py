@@ -30,8 +30,13 @@ def read_json(path: Path) -> dict:
 
 
 def read_model(model: type[Model], path: Path) -> Model:
+    return validated(model, read_json(path), path)
+
+
+def validated(model: type[Model], data: dict, path: Path) -> Model:
+    """A null counts as a value left out."""
     try:
-        return model.model_validate(read_json(path))
+        return model.model_validate({key: value for key, value in data.items() if value is not None})
     except ValidationError as error:
         faults = "; ".join(": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors())
         raise Refusal(f"{path} is not right ({faults}). Correct it.") from error
