@@ -20,13 +20,13 @@ class GenicamSettings(BaseModel):
         (), description="The maker's .cti files. Left out, those in the folders on GENICAM_GENTL64_PATH are used."
     )
     pixel_format: str | None = Field(
-        None, description="Such as Mono12, Mono12p or BayerRG12. Left out, the camera's deepest raw format is used."
+        None, description="Such as Mono12, Mono12p or BayerRG12. Left out, the camera's best raw format is used."
     )
     region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = Field(
         None, description="[left, top, width, height] in sensor pixels. Left out, the whole sensor is used."
     )
-    black_level: NonNegativeInt = Field(
-        0, description="Counts in the dark, for a camera whose black level cannot be set to zero."
+    black_level: NonNegativeInt | None = Field(
+        None, description="Counts in the dark, to keep the camera's own black level. Left out, that is set to zero."
     )
     trigger_line: str = Field("Line0", description="The input that a strobe controller's trigger is wired to.")
     trigger_edge: Literal["rising", "falling"] = Field(

@@ -1,0 +1,133 @@
+"""From a camera's bytes to a linear image."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from harvesters.util import pfnc
+
+from core.errors import DeviceError
+from drivers.camera.gentl import RawFrame, SpoiledFrame
+
+# 14p is missing on purpose: harvesters unpacks it wrongly.
+_READABLE = re.compile(
+    r"(?P<layout>Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(?P<bits>8|10|12|14|16)(?P<packing>(?<=1[02])p|Packed)?"
+)
+# OpenCV's two-letter codes name the second row's pixels, so its BayerBG is GenICam's BayerRG.
+_MOSAICS = {"BayerRG": "RGGB", "BayerGR": "GRBG", "BayerGB": "GBRG", "BayerBG": "BGGR"}
+_PACKING_GROUP_BYTES = 15  # holds whole pixels in every packed format
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    name: str
+    layout: str  # Mono, BayerRG, RGB, BGRa, ...
+    bits: int
+    packed: bool
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.layout == "Mono" or self.layout in _MOSAICS else len(self.layout)
+
+    @property
+    def full_scale(self) -> int:
+        return (1 << self.bits) - 1
+
+    @property
+    def clip_level(self) -> int:
+        """Just under full scale, which a 10- or 12-bit converter never reaches in a deeper format."""
+        return self.full_scale - (self.full_scale >> 10)
+
+
+@cache
+def pixel_format(name: str) -> PixelFormat | None:
+    """None for a format that cannot be read as linear light."""
+    match = _READABLE.fullmatch(name)
+    if not match:
+        return None
+    layout, bits = match["layout"], int(match["bits"])
+    # RGB8Packed is only the old name of RGB8.
+    is_rgb = layout.startswith(("RGB", "BGR"))
+    if is_rgb and match["packing"] == "p":
+        return None
+    return PixelFormat(name, layout, bits, packed=bool(match["packing"]) and not is_rgb)
+
+
+def best_format(names: Iterable[str]) -> str | None:
+    """The sensor's own samples, at 12 bits or as near as there is, in the fewest bytes."""
+
+    def merit(offer: PixelFormat) -> tuple[bool, bool, int, int, bool]:
+        # A colour camera offers Mono too, but computes it from the mosaic.
+        return offer.layout in _MOSAICS, offer.layout == "Mono", min(offer.bits, 12), -offer.bits, offer.packed
+
+    readable = [offer for offer in map(pixel_format, names) if offer]
+    return max(readable, key=merit).name if readable else None
+
+
+def format_of(frame: RawFrame) -> PixelFormat:
+    """What the buffer says, which can differ from the PixelFormat feature: a region can shift the mosaic."""
+    name = pfnc.dict_by_ints.get(frame.format_code, hex(frame.format_code))
+    found = pixel_format(name)
+    if found is None:
+        raise DeviceError(
+            f"The camera sends {name}, which cannot be read. Set camera.pixel_format to a Mono or Bayer format."
+        )
+    return found
+
+
+def decode(frame: RawFrame) -> np.ndarray:
+    """Low-aligned counts, (height, width) or RGB."""
+    form = format_of(frame)
+    samples = _unpack(frame, form)
+    if _has_unfilled_band(samples):
+        raise SpoiledFrame("had a band of empty rows")
+    if form.layout in _MOSAICS:
+        return _demosaic(samples, form)
+    if form.layout == "Mono":
+        return samples
+    order = [form.layout.index(colour) for colour in "RGB"]
+    return np.ascontiguousarray(samples.reshape(frame.height, frame.width, -1)[..., order])
+
+
+def _unpack(frame: RawFrame, form: PixelFormat) -> np.ndarray:
+    """(height, width * channels), without the padding."""
+    # Unpadded rows follow each other bit to bit, so a packed row can end in mid-byte: treat them as one run.
+    runs = frame.height if frame.row_padding else 1
+    run_pixels = frame.width * frame.height // runs
+    bits_on_wire = (frame.format_code >> 16) & 0xFF
+    run_bytes = -(-run_pixels * bits_on_wire // 8)
+    stride = run_bytes + frame.row_padding
+    if len(frame.data) < stride * runs - frame.row_padding:
+        raise SpoiledFrame("was cut short" if frame.data else "was empty")
+    data = np.ndarray((runs, run_bytes), np.uint8, frame.data, strides=(stride, 1))
+    if form.packed:
+        whole_groups = np.pad(data, ((0, 0), (0, -run_bytes % _PACKING_GROUP_BYTES)))
+        unpacked = pfnc.Dictionary.get_proxy(symbolic=form.name).expand(whole_groups.ravel())
+        samples = unpacked.reshape(runs, -1)[:, :run_pixels]
+    else:
+        samples = data.copy().view(np.uint8 if form.bits == 8 else np.uint16)
+    return np.ascontiguousarray(samples).reshape(frame.height, -1)
+
+
+def _has_unfilled_band(samples: np.ndarray) -> bool:
+    """Two rows of exact zeros against a lit row. Through a lens, a shadow never ends like that across the frame."""
+    empty = samples.max(axis=1) == 0
+    if not empty.any():
+        return False
+    lit = np.count_nonzero(samples, axis=1) > 0.9 * samples.shape[1]
+    return bool((empty[1:-1] & ((empty[:-2] & lit[2:]) | (lit[:-2] & empty[2:]))).any())
+
+
+def _demosaic(mosaic: np.ndarray, form: PixelFormat) -> np.ndarray:
+    """Bilinear, the one method that stays linear in the light."""
+    import cv2
+
+    code = getattr(cv2, f"COLOR_Bayer{_MOSAICS[form.layout]}2RGB")
+    image: np.ndarray = cv2.cvtColor(mosaic, code)
+    clipped = mosaic >= form.clip_level
+    if clipped.any():
+        # An average with a clipped sample is wrong, yet would pass for a good value.
+        image[cv2.cvtColor(clipped * np.uint8(255), code) > 0] = form.full_scale
+    return image
