@@ -1,23 +1,122 @@
-"""A DLP or LCD projector that the computer sees as a monitor."""
+"""A DLP or LCD projector that the computer sees as a monitor. Its window lives in a process of its own."""
 
-from dataclasses import dataclass
+import pickle
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
 
-from drivers.projector.contract import ScreenProjector
+import numpy as np
+
+from core.errors import DeviceError
+from drivers.projector.contract import ScreenMode, ScreenProjector
+from drivers.projector.monitors import Monitor
 from profiles.screen import ScreenSettings
 
+__all__ = ["Monitor", "list_monitors", "open_screen"]
 
-@dataclass(frozen=True)
-class Monitor:
-    name: str  # what `ScreenSettings.monitor` remembers
-    width: int
-    height: int
-    refresh_hz: float
-    primary: bool
+START_S = 60.0
+SHOW_S = 10.0
 
 
 def list_monitors() -> list[Monitor]:
-    raise NotImplementedError
+    """The monitors that are on, and part of the desktop."""
+    with closing(_WindowProcess()) as process:
+        monitors: list[Monitor] = process.ask(START_S, "monitors")
+    return monitors
 
 
 def open_screen(settings: ScreenSettings) -> ScreenProjector:
-    raise NotImplementedError
+    """Cover the projector's monitor, with black at first."""
+    with ExitStack() as on_failure:
+        process = on_failure.enter_context(closing(_WindowProcess()))
+        monitor = process.ask(START_S, "open", settings.monitor, settings.resolution)
+        on_failure.pop_all()
+    return _Screen(process, ScreenMode(monitor.name, monitor.width, monitor.height, monitor.refresh_hz))
+
+
+class _Screen:
+    def __init__(self, process: "_WindowProcess", mode: ScreenMode) -> None:
+        self._process = process
+        self.mode = mode
+
+    def show(self, image: np.ndarray) -> None:
+        size = self.mode.height, self.mode.width
+        if image.dtype != np.uint8 or image.shape not in (size, (*size, 3)):
+            raise DeviceError(
+                f"The projector shows 8-bit grey or RGB pictures of {size[1]} x {size[0]}, and was given "
+                f"{image.dtype} of shape {image.shape}. Make the patterns at its resolution."
+            )
+        self._process.ask(SHOW_S, "show", image.tobytes())
+
+    def close(self) -> None:
+        self._process.close()
+
+
+class _WindowProcess:
+    def __init__(self) -> None:
+        self._closed = False
+        self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        # Not multiprocessing, which would run the user's main script again. Starting in the folder that holds our
+        # packages keeps the user's own files from shadowing them.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "drivers.projector.screen_process"],
+            cwd=Path(__file__).resolve().parents[2],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._printed,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        # Pipes have no timeouts on Windows. A thread gives them one, and finishes an exchange that Ctrl-C cuts into.
+        self._courier = ThreadPoolExecutor(1, thread_name_prefix="projector")
+
+    def ask(self, timeout_s: float, *request: object) -> Any:
+        if self._closed:
+            raise DeviceError("The projector's window has been closed. Open the rig again.")
+        try:
+            reply = self._courier.submit(self._exchange, request).result(timeout_s)
+        except TimeoutError:
+            self.close()
+            raise DeviceError(
+                f"The projector's window did not answer within {timeout_s:g} s. Unlock the screen, check the "
+                "projector's cable, and try again."
+            ) from None
+        except (EOFError, OSError, pickle.UnpicklingError):
+            last_words = self._last_words()
+            self.close()
+            raise DeviceError(
+                f"The projector's window failed ({last_words}). Run nelu3d from the desktop that the projector "
+                "is part of, with a graphics driver for OpenGL 3.3. Over SSH, set DISPLAY to that desktop."
+            ) from None
+        if isinstance(reply, DeviceError):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._process.kill()  # It holds nothing that needs saving, and the system removes its window.
+        self._process.wait()
+        self._courier.shutdown()
+        for pipe in (self._process.stdin, self._process.stdout, self._printed):
+            assert pipe is not None
+            with suppress(OSError):  # Half a picture may be left to flush.
+                pipe.close()
+
+    def _exchange(self, request: tuple[object, ...]) -> Any:
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        pickle.dump(request, self._process.stdin)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def _last_words(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(SHOW_S)  # Its pipe closes before its traceback is printed.
+        self._printed.seek(0)
+        lines = self._printed.read().decode(errors="replace").strip().splitlines()
+        return lines[-1].strip() if lines else "its process was ended"
