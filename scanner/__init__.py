@@ -7,11 +7,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scanner.history import ReconstructionQueue, Scan
+    from scanner.operators import Chore, Operator
     from scanner.recordings import fit, reconstruct
+    from scanner.scanner import Scanner
+    from scanner.workspace import Workspace
 
-__all__ = ["fit", "reconstruct"]
+__all__ = ["Chore", "Operator", "ReconstructionQueue", "Scan", "Scanner", "Workspace", "fit", "reconstruct"]
 
-_MODULES = {"fit": "recordings", "reconstruct": "recordings"}
+_MODULES = {
+    "Chore": "operators",
+    "Operator": "operators",
+    "ReconstructionQueue": "history",
+    "Scan": "history",
+    "Scanner": "scanner",
+    "Workspace": "workspace",
+    "fit": "recordings",
+    "reconstruct": "recordings",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -44,9 +44,8 @@ def reconstruct(
     CalibrationSummary.read(Path(calibration))
     capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
 
-    from reconstruction.calibration import Calibration
-
     from reconstruction import pipeline
+    from reconstruction.calibration import Calibration
 
     return pipeline.reconstruct(
         capture, Calibration.load(Path(calibration)), method, progress or Progress(), on_preview, device=device

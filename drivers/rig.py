@@ -1,0 +1,165 @@
+"""Opening the devices that a profile names. Each opens when it is first needed: a scan needs no stage."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from core.errors import DeviceError, Refusal
+from drivers.camera.contract import Camera
+from drivers.clock import Clock, RealClock
+from drivers.projector.contract import Projector, StrobeProjector
+from drivers.stage.contract import Stage
+from profiles.rig import RigProfile
+from profiles.screen import ScreenSettings
+
+if TYPE_CHECKING:
+    from drivers.virtual.rig import VirtualRig
+
+DeviceName = Literal["camera", "projector", "stage"]
+DEVICES: tuple[DeviceName, ...] = ("camera", "projector", "stage")
+Prompt = Callable[[str], None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    name: DeviceName
+    connected: bool
+    detail: str  # what the device is, or what is wrong and what to do
+
+
+class Rig:
+    """`openers` says how each device is opened. `virtual` is the simulated bench, if the devices stand on one."""
+
+    def __init__(
+        self, openers: dict[DeviceName, Callable[[], Any]], clock: Clock, virtual: "VirtualRig | None" = None
+    ) -> None:
+        self._openers = openers
+        self._open: dict[DeviceName, Any] = {}
+        self.clock = clock
+        self.virtual = virtual
+
+    @property
+    def camera(self) -> Camera:
+        return self._device("camera")
+
+    @property
+    def projector(self) -> Projector:
+        return self._device("projector")
+
+    @property
+    def stage(self) -> Stage:
+        return self._device("stage")
+
+    def connect(self, names: Iterable[DeviceName] = DEVICES) -> list[DeviceState]:
+        """Try every device, whatever happens to the others."""
+        states = []
+        for name in names:
+            try:
+                states.append(DeviceState(name, True, self._describe(name)))
+            except Refusal as error:
+                self.disconnect([name])
+                states.append(DeviceState(name, False, str(error)))
+            log.info("%s: %s", name, states[-1].detail)
+        return states
+
+    def require(self, names: Iterable[DeviceName]) -> None:
+        """Open those that are not yet open, or raise one error that lists every failure."""
+        states = self.connect([name for name in names if name not in self._open])
+        if faults := [state.detail for state in states if not state.connected]:
+            raise DeviceError("\n".join(faults))
+
+    def halt(self) -> None:
+        """Stop the stage and any flashes. Safe from any thread; it opens nothing and raises nothing."""
+        stage, projector = self._open.get("stage"), self._open.get("projector")
+        if stage:
+            _attempt("stop the stage", stage.stop)
+        if isinstance(projector, StrobeProjector):
+            _attempt("turn off the strobe", projector.off)
+
+    def darken(self) -> None:
+        """Turn the light off. A projector that does not answer is closed, to open afresh when it is next needed."""
+        projector = self._open.get("projector")
+        try:
+            if isinstance(projector, StrobeProjector):
+                projector.off()
+            elif projector:
+                projector.show(np.zeros((projector.mode.height, projector.mode.width), np.uint8))
+        except Refusal as error:
+            log.warning("Could not turn off the light: %s", error)
+            self.disconnect(["projector"])
+
+    def disconnect(self, names: Iterable[DeviceName] = DEVICES) -> None:
+        """A device opens afresh when it is next needed."""
+        for name in names:
+            device = self._open.pop(name, None)
+            if device and not self.virtual:  # simulated devices last as long as their bench
+                _attempt(f"close the {name}", device.close)
+
+    def _device(self, name: DeviceName) -> Any:
+        if name not in self._open:
+            self._open[name] = self._openers[name]()
+        return self._open[name]
+
+    def _describe(self, name: DeviceName) -> str:
+        if name == "camera":
+            info = self.camera.info
+            return f"{info.model} {info.serial}, {info.region[2]} x {info.region[3]}, {info.pixel_format}"
+        if name == "stage":
+            place = f"at {self.stage.position_mm():.2f} mm" if self.stage.homed else "not homed yet"
+            return f"{self.stage.travel_mm:g} mm of travel, {place}"
+        if not isinstance(self.projector, StrobeProjector):
+            mode = self.projector.mode
+            return f"{mode.monitor}, {mode.width} x {mode.height} at {mode.refresh_hz:.4g} Hz"
+        self.projector.off()
+        return "strobe controller, LEDs off"
+
+
+def _attempt(what: str, action: Callable[[], None]) -> None:
+    """For clearing up, where one dead device must neither hide the first error nor keep the others running."""
+    try:
+        action()
+    except Refusal as error:
+        log.warning("Could not %s: %s", what, error)
+
+
+def open_rig(profile: RigProfile, prompt: Prompt) -> Rig:
+    """`prompt` asks the person to move a hand-moved stage, and returns when that is done."""
+    if profile.virtual:
+        from drivers.virtual.rig import VirtualRig
+
+        return simulated(VirtualRig(profile.virtual, profile.board))
+
+    def camera() -> Camera:
+        from drivers.camera.genicam import open_camera
+
+        assert profile.camera
+        return open_camera(profile.camera)
+
+    def projector() -> Projector:
+        from drivers.projector.screen import open_screen
+        from drivers.projector.strobe import open_strobe
+
+        settings = profile.projector
+        assert settings
+        return open_screen(settings) if isinstance(settings, ScreenSettings) else open_strobe(settings)
+
+    def stage() -> Stage:
+        from drivers.stage.connect import open_stage
+
+        assert profile.stage
+        return open_stage(profile.stage, prompt)
+
+    return Rig({"camera": camera, "projector": projector, "stage": stage}, RealClock())
+
+
+def simulated(bench: "VirtualRig") -> Rig:
+    return Rig(
+        {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": lambda: bench.stage},
+        bench.clock,
+        bench,
+    )

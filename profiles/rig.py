@@ -1,0 +1,117 @@
+"""A rig profile: the devices, the board, the patterns, and how they are used."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from core.board import Board
+from profiles.camera import GenicamSettings
+from profiles.patterns import PatternSettings
+from profiles.screen import ScreenSettings
+from profiles.stage import RealStageSettings
+from profiles.strobe import StrobeSettings
+from profiles.virtual import VirtualSettings
+
+ProjectorSettings = Annotated[ScreenSettings | StrobeSettings, Field(discriminator="driver")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ExposureSettings(_Table):
+    exposure_us: float | None = Field(
+        None, gt=0, description="A fixed exposure. Left out, it is set for each capture so that white does not clip."
+    )
+    longest_us: float = Field(500_000, gt=0, description="Automatic exposure goes no longer than this.")
+    gain_db: float = Field(0, ge=0, le=48, description="The camera's gain. More light is always better than more gain.")
+    mains_hz: Literal[0, 50, 60] = Field(
+        0, description="The mains frequency, so that exposures span whole flickers of the room light. 0 if none."
+    )
+
+
+class SweepSettings(_Table):
+    near_mm: float | None = Field(
+        None, ge=0, description="The stage's position with the board at the near end. Left out, calibrate asks."
+    )
+    far_mm: float | None = Field(None, ge=0, description="The stage's position with the board at the far end.")
+    stops: int = Field(15, ge=5, le=1200, description="How many times the board stops. 12 to 19 suit most rigs.")
+    park_mm: float | None = Field(
+        None, ge=0, description="Where the carriage waits afterwards. Left out, the end of the travel past the far end."
+    )
+    intrinsics: Path | None = Field(
+        None,
+        description="The camera's intrinsics, as OpenCV or ROS write them. Left out, calibrate takes tilted views.",
+    )
+    warm_up_s: float = Field(
+        30, ge=0, le=3600, description="The projector must hold steady for this long before a sweep. 0 does not wait."
+    )
+
+    @model_validator(mode="after")
+    def _ends_differ(self) -> Self:
+        if self.near_mm is not None and self.near_mm == self.far_mm:
+            raise ValueError("near_mm and far_mm are the same: set them to the two ends of the volume")
+        return self
+
+
+class RigProfile(_Table):
+    """Either `virtual`, or a real `camera`, `projector`, `stage` and `board`."""
+
+    description: str = ""
+    virtual: VirtualSettings | None = None
+    camera: GenicamSettings | None = None
+    projector: ProjectorSettings | None = None
+    stage: RealStageSettings | None = None
+    board: Board | None = None
+    patterns: PatternSettings = PatternSettings()
+    exposure: ExposureSettings = ExposureSettings()
+    sweep: SweepSettings = SweepSettings()
+
+    @model_validator(mode="after")
+    def _is_one_whole_rig(self) -> Self:
+        for table in ("camera", "projector", "stage"):
+            if self.virtual and getattr(self, table):
+                raise ValueError(f"[virtual] simulates every device: remove either it or [{table}]")
+        for table in ("camera", "projector", "stage", "board"):
+            if not self.virtual and not getattr(self, table):
+                raise ValueError(f"the [{table}] table is missing: copy it from a profile that nelu3d rig new wrote")
+        for key in ("near_mm", "far_mm", "park_mm"):
+            if (getattr(self.sweep, key) or 0) > self.travel_mm:
+                raise ValueError(f"sweep.{key} is past the end of the stage: set it to {self.travel_mm:g} or less")
+        return self
+
+    @property
+    def travel_mm(self) -> float:
+        if self.virtual:
+            return self.virtual.travel_mm
+        assert self.stage
+        return self.stage.usable_mm
+
+    @property
+    def printed_board(self) -> Board:
+        board = self.board or (self.virtual and self.virtual.board)
+        assert board
+        return board
+
+    @property
+    def ends_mm(self) -> tuple[float | None, float | None]:
+        """The stage's positions at the near and the far end, as far as they have been set."""
+        near, far = self.sweep.near_mm, self.sweep.far_mm
+        if self.virtual:
+            return self.virtual.near_mm if near is None else near, self.virtual.far_mm if far is None else far
+        return near, far
+
+    @property
+    def is_dlp(self) -> bool:
+        if self.virtual:
+            return self.virtual.kind == "dlp"
+        return isinstance(self.projector, ScreenSettings) and self.projector.dlp
+
+    @property
+    def is_strobe(self) -> bool:
+        return self.virtual.kind == "analog" if self.virtual else isinstance(self.projector, StrobeSettings)
+
+    @property
+    def lag_frames(self) -> int:
+        return (self.projector if isinstance(self.projector, ScreenSettings) else ScreenSettings()).lag_frames

@@ -1,0 +1,1 @@
+"""Driving the devices: exposures, captures, the stage and the sweep."""

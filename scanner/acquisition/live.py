@@ -1,0 +1,70 @@
+"""The live view: one white frame, with the figures that help to aim, focus and expose."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from calibration.detection import Corners, find_board
+from core.board import Board
+from core.calibration_summary import CalibrationSummary
+from core.camera import CameraModel
+from drivers.camera.contract import CameraInfo
+from scanner.acquisition.exposure import Brightness, brightest_channel
+
+_RED, _GREEN, _BLUE = (255, 40, 40), (40, 220, 90), (70, 160, 255)
+
+
+@dataclass(frozen=True, eq=False)
+class LiveView:
+    frame: np.ndarray
+    camera: CameraInfo
+    brightness: Brightness
+    corners: Corners | None  # None if the board was not found, or not looked for
+    focus: float  # the steepness of the sharpest edges: about 1 for a perfect step, and less as they blur
+
+    @classmethod
+    def of(cls, frame: np.ndarray, camera: CameraInfo, board: Board | None) -> "LiveView":
+        corners = find_board(frame, board) if board else None
+        brightness = Brightness.of(frame, camera, board_region(corners, frame) if corners else None)
+        return cls(frame, camera, brightness, corners, _focus(frame))
+
+    def picture(self, width_px: int = 960, volume: CalibrationSummary | None = None) -> np.ndarray:
+        """RGB uint8, with clipped pixels red, the board's corners green and the calibrated volume outlined in blue."""
+        picture = for_display(self.frame, self.camera, width_px)
+        height, width = picture.shape[:2]
+        clipped = (brightest_channel(self.frame) >= self.camera.clip_level).astype(np.uint8) * 255
+        picture[cv2.resize(clipped, (width, height), interpolation=cv2.INTER_AREA) > 0] = _RED
+
+        def placed(pixels: np.ndarray) -> np.ndarray:
+            return np.rint((pixels + 0.5) * width / self.frame.shape[1] - 0.5).astype(np.int32)
+
+        for x, y in placed(self.corners.pixels) if self.corners else ():
+            cv2.circle(picture, (int(x), int(y)), max(2, width // 240), _GREEN, -1, cv2.LINE_AA)
+        if volume:
+            ends = placed(CameraModel.from_json(volume.camera).project(np.array(volume.volume_corners_mm)))
+            outlines = [cv2.convexHull(ends[:4]), cv2.convexHull(ends[4:]), *np.stack([ends[:4], ends[4:]], 1)]
+            cv2.polylines(picture, outlines, True, _BLUE, 1, cv2.LINE_AA)
+        return picture
+
+
+def for_display(frame: np.ndarray, camera: CameraInfo, width_px: int) -> np.ndarray:
+    """RGB uint8 of this width, with a display's gamma."""
+    size = (width_px, max(1, round(frame.shape[0] * width_px / frame.shape[1])))
+    small = cv2.resize(frame, size, interpolation=cv2.INTER_AREA if width_px < frame.shape[1] else cv2.INTER_LINEAR)
+    light = (small.astype(np.float32) - camera.black_level) / (camera.clip_level - camera.black_level)
+    picture = cv2.convertScaleAbs(cv2.pow(light.clip(0, 1), 1 / 2.2), alpha=255)
+    return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
+
+
+def board_region(corners: Corners, frame: np.ndarray) -> np.ndarray:
+    region = np.zeros(frame.shape[:2], np.uint8)
+    cv2.fillConvexPoly(region, cv2.convexHull(corners.pixels.astype(np.int32)), 1)
+    return region.view(bool)
+
+
+def _focus(frame: np.ndarray) -> float:
+    grey = (frame if frame.ndim == 2 else frame[..., 1]).astype(np.float32)
+    slope = cv2.magnitude(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1))[::3, ::3] / 4
+    dark, bright = np.percentile(grey[::3, ::3], [1, 99])
+    return float(np.percentile(slope, 99.7) / max(bright - dark, 1))

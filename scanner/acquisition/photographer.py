@@ -1,0 +1,264 @@
+"""The projector and the camera, working in step."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import cast
+
+import cv2
+import numpy as np
+
+from core.capture import Capture, CaptureInfo
+from core.errors import Refusal
+from core.progress import Progress
+from drivers.camera.contract import CameraInfo
+from drivers.projector.contract import ScreenMode, ScreenProjector, StrobeProjector
+from drivers.rig import Rig
+from profiles.rig import RigProfile
+from scanner.acquisition.exposure import DARK_LEVEL, GOOD_LEVELS, TARGET_LEVEL, Brightness, Exposure, ExposureRules
+from scanner.acquisition.steadiness import compare, on_grid
+from scanner.patterns import PatternSet, make_patterns
+
+TRIES = 3
+LONGEST_LAG_FRAMES = 96
+OnFrame = Callable[[str, np.ndarray], object]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """A capture, with its first pattern photographed again at the end to show whether anything changed."""
+
+    capture: Capture
+    witness: int  # which pattern that is
+    repeat: np.ndarray
+    camera: CameraInfo
+
+    def problem(self, needs_light: bool = True) -> str:
+        capture = self.capture
+        first = on_grid(capture.patterns[self.witness], self.camera)
+        problem = compare(first, on_grid(self.repeat, self.camera)).problem
+        if problem or not needs_light:
+            return problem
+        dark = first if capture.black is None else on_grid(capture.black, self.camera)
+        if np.percentile(np.abs(on_grid(capture.white, self.camera) - dark)[::3, ::3], 99.5) < DARK_LEVEL / 2:
+            return (
+                "The camera does not see the projector's light. Check that it is on, uncapped and aimed at the scene."
+            )
+        return ""
+
+
+@dataclass(frozen=True, eq=False)
+class _Slides:
+    mode: ScreenMode
+    patterns: PatternSet
+    witness: int
+    white: np.ndarray
+    black: np.ndarray
+
+
+class Photographer:
+    def __init__(self, rig: Rig, profile: RigProfile) -> None:
+        self.rig, self.profile = rig, profile
+        self.lag_frames = profile.lag_frames
+        self.exposure_us = 2_000.0 if profile.is_strobe else 10_000.0
+        self.gain_db = profile.exposure.gain_db
+        self._slides: _Slides | None = None
+        self._shown: np.ndarray | None = None
+        self._shown_at_s = 0.0
+        self._camera_is_set = False
+
+    def forget(self) -> None:
+        """After a fault, the devices may be in any state."""
+        self._shown, self._camera_is_set = None, False
+
+    @property
+    def screen(self) -> ScreenProjector:
+        return cast(ScreenProjector, self.rig.projector)
+
+    @property
+    def slides(self) -> _Slides:
+        mode = self.screen.mode
+        if self._slides is None or self._slides.mode != mode:
+            patterns = make_patterns(self.profile.patterns, mode.width, mode.height)
+            black = np.zeros((mode.height, mode.width), np.uint8)
+            self._slides = _Slides(mode, patterns, _most_striped(patterns), black + 255, black)
+        return self._slides
+
+    @property
+    def rules(self) -> ExposureRules:
+        shortest_us, longest_us = self.rig.camera.info.exposure_limits_us
+        settings = self.profile.exposure
+        return ExposureRules(
+            shortest_us,
+            min(longest_us, settings.longest_us),
+            1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
+            1e6 / (2 * settings.mains_hz) if settings.mains_hz and not self.profile.is_strobe else None,
+        )
+
+    def set_exposure(self, exposure_us: float) -> None:
+        if not self._camera_is_set:
+            self.gain_db = self.rig.camera.set_gain(self.profile.exposure.gain_db)
+        self.exposure_us = self.rig.camera.set_exposure(exposure_us)
+        self._camera_is_set = True
+
+    def show(self, image: np.ndarray) -> None:
+        if image is not self._shown:
+            self.screen.show(image)
+            self._shown, self._shown_at_s = image, self.rig.clock.now()
+
+    def photograph(self, image: np.ndarray, progress: Progress, lag_frames: int | None = None) -> np.ndarray:
+        self._ready()
+        self.show(image)
+        lag_s = (self.lag_frames if lag_frames is None else lag_frames) / self.slides.mode.refresh_hz
+        self.rig.clock.sleep(self._shown_at_s + lag_s - self.rig.clock.now(), progress)
+        return self.rig.camera.grab()
+
+    def flashes(self, pairs: int, progress: Progress) -> list[np.ndarray]:
+        """Pattern, white, pattern, white, ... from a strobe."""
+        progress.check()
+        self._ready()
+        strobe = cast(StrobeProjector, self.rig.projector)
+        return list(self.rig.camera.grab_triggered(2 * pairs, lambda: strobe.fire(pairs, self.exposure_us)))
+
+    def white(self, progress: Progress) -> np.ndarray:
+        return self.flashes(1, progress)[1] if self.profile.is_strobe else self.photograph(self.slides.white, progress)
+
+    def witness(self, progress: Progress) -> np.ndarray:
+        if self.profile.is_strobe:
+            return self.flashes(1, progress)[0]
+        frame = self.photograph(self.slides.patterns.images[self.slides.witness], progress)
+        self.show(self.slides.white)
+        return frame
+
+    def expose(self, progress: Progress, region: np.ndarray | None = None) -> Exposure:
+        """Find the longest exposure at which white does not clip, starting from the last one."""
+        rules, fixed = self.rules, self.profile.exposure.exposure_us
+        ceiling_us = np.inf
+        wanted_us = rules.allowed(self.exposure_us)
+        for _ in range(12):
+            if not fixed:
+                self.set_exposure(wanted_us)
+            frame = np.maximum(*self.flashes(1, progress)) if self.profile.is_strobe else self.white(progress)
+            brightness = Brightness.of(frame, self.rig.camera.info, region)
+            if fixed or GOOD_LEVELS[0] <= brightness.level <= GOOD_LEVELS[1]:
+                break
+            if brightness.level > GOOD_LEVELS[1]:
+                ceiling_us = 0.95 * wanted_us
+            factor = 0.4 if brightness.level > 0.99 else TARGET_LEVEL / max(brightness.level, 0.02)
+            tried_us, wanted_us = wanted_us, rules.allowed(min(wanted_us * factor, ceiling_us))
+            if wanted_us == tried_us:
+                break
+        log.info("Exposure %.0f us: %s", self.exposure_us, brightness)
+        return Exposure(self.exposure_us, brightness, self._exposure_problem(brightness))
+
+    def take(self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None) -> Take:
+        """`on_frame` gets each frame, under the name of its file, as soon as it has been taken."""
+        time = datetime.now().astimezone()
+        if self.profile.is_strobe:
+            pattern, white, repeat, _ = self.flashes(2, progress)
+            frames, witness, pattern_set = {"pattern_00": pattern, "white": white}, 0, "film"
+            for stem, frame in frames.items():
+                on_frame(stem, frame)
+        else:
+            slides = self.slides
+            witness, pattern_set, frames = slides.witness, slides.patterns.name, {}
+            images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
+            first = f"pattern_{witness:02d}"
+            # The witness follows white at first and black at last, so that light which comes late shows too.
+            self.show(slides.white)
+            for stem, image in (
+                {first: images[first], "white": slides.white} | images | {"black": slides.black}
+            ).items():
+                frames[stem] = self.photograph(image, progress)
+                on_frame(stem, frames[stem])
+            repeat = self.witness(progress)
+        camera = self.rig.camera.info
+        info = CaptureInfo(
+            exposure_us=self.exposure_us,
+            gain_db=self.gain_db,
+            black_level=camera.black_level,
+            clip_level=camera.clip_level,
+            pattern_set=pattern_set,
+            time=time,
+        )
+        patterns = tuple(frames[stem] for stem in sorted(frames) if stem.startswith("pattern"))
+        return Take(Capture(frames["white"], patterns, frames.get("black"), info=info), witness, repeat, camera)
+
+    def steady_take(
+        self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, needs_light: bool = True
+    ) -> tuple[Take, str]:
+        """Take until nothing changes in mid-capture. Returns the last take, and what is still wrong with it."""
+        for attempt in range(TRIES):
+            if attempt == 1:
+                self.allow_for_lag(progress)
+            take = self.take(progress, on_frame)
+            if not (problem := take.problem(needs_light)):
+                break
+            log.warning("Try %d: %s", attempt + 1, problem)
+        return take, problem
+
+    def measure_lag(self, progress: Progress) -> int | None:
+        """Frames until the light has followed the picture, both up and down. None if it does not follow steadily."""
+
+        def level(image: np.ndarray, lag_frames: int) -> float:
+            return float(self.photograph(image, progress, lag_frames)[::4, ::4].mean())
+
+        slides = self.slides
+        dark, bright = level(slides.black, LONGEST_LAG_FRAMES), level(slides.white, LONGEST_LAG_FRAMES)
+        for lag in (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+            errors = []
+            for image, settled in ((slides.black, dark), (slides.white, bright)):
+                errors.append(abs(level(image, lag) - settled))
+                self.rig.clock.sleep(self._shown_at_s + 1.1 - self.rig.clock.now(), progress)
+            if max(errors) < 0.02 * (bright - dark):
+                return lag
+        return None
+
+    def allow_for_lag(self, progress: Progress) -> None:
+        """Wait longer from now on, if the projector turns out slower than the profile says."""
+        if not self.profile.is_strobe and (lag := self.measure_lag(progress)) and lag + 2 > self.lag_frames:
+            self.lag_frames = lag + 2
+            log.warning("The projector lags by %d frames. Set projector.lag_frames = %d.", lag, self.lag_frames)
+
+    def _ready(self) -> None:
+        if self._camera_is_set:
+            return
+        fixed = self.profile.exposure.exposure_us
+        frame_us = self.rules.frame_us
+        if fixed and frame_us and abs(fixed / frame_us - (frames := max(1, round(fixed / frame_us)))) > 0.005:
+            raise Refusal(
+                f"An exposure of {fixed:.0f} us is not a whole number of the DLP's frames, which spoils its grey "
+                f"levels. Set exposure.exposure_us to {frames * frame_us:.0f}, or leave it out."
+            )
+        self.set_exposure(fixed or self.rules.allowed(self.exposure_us))
+
+    def _exposure_problem(self, brightness: Brightness) -> str:
+        fixed = self.profile.exposure.exposure_us
+        if brightness.clips:
+            start = f"{brightness.clipped_share:.0%} of the white image clips"
+            if fixed:
+                return f"{start}. Shorten exposure.exposure_us in the profile, or leave it out."
+            limit = (
+                "one frame, the shortest exposure that a DLP allows" if self.profile.is_dlp else "the shortest exposure"
+            )
+            gain = "Lower exposure.gain_db. If that is not enough, close" if self.gain_db > 0 else "Close"
+            return (
+                f"{start} even at {limit}. {gain} the lens's iris, dim the projector or fit a neutral-density "
+                "filter, and then calibrate."
+            )
+        if brightness.level < DARK_LEVEL:
+            setting = "exposure_us" if fixed else "longest_us"
+            return (
+                f"The camera sees almost no light at {self.exposure_us / 1000:.3g} ms. Take off the lens caps and "
+                f"check that the projector is on, or raise exposure.{setting} or exposure.gain_db."
+            )
+        return ""
+
+
+def _most_striped(patterns: PatternSet) -> int:
+    """The pattern with the most edges that are broad enough for any camera to see."""
+    small = (cv2.resize(image, (160, 120), interpolation=cv2.INTER_AREA).astype(int) for image in patterns.images)
+    return int(np.argmax([sum(np.abs(np.diff(image, axis=axis)).mean() for axis in (0, 1)) for image in small]))

@@ -1,0 +1,67 @@
+"""Capturing an object, or the empty scene. Each frame is written while the next one is being exposed."""
+
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from calibration.detection import find_board
+from core.errors import Refusal
+from core.files import atomic
+from core.images import write_png
+from core.json_files import write_json
+from core.progress import Progress
+from scanner.acquisition.live import for_display
+from scanner.acquisition.photographer import Photographer
+from scanner.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
+
+_THUMBNAIL_PX = 240
+
+
+def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, empty: Path, progress: Progress) -> Scan:
+    """Frames that a moving object spoiled are kept too, but the scan is refused."""
+    camera = photographer.rig.camera.info
+    with atomic(folder) as draft, ThreadPoolExecutor(1, "save") as saver:
+        frames = draft / FRAMES
+        frames.mkdir(parents=True)
+        saves: list[Future] = [saver.submit(shutil.copytree, empty, frames / "empty")] if empty.is_dir() else []
+
+        def save(stem: str, frame: np.ndarray) -> None:
+            saves.append(saver.submit(write_png, frames / f"{stem}.png", frame))
+            if stem == "white":
+                saves.append(
+                    saver.submit(lambda: write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX)))
+                )
+
+        progress.report("Capturing", 0, 2)
+        photographer.expose(progress).require_usable()
+        progress.report("Capturing", 1, 2)
+        take, problem = photographer.steady_take(progress, save)
+        info = take.capture.info.model_copy(update=record.model_dump(include={"part", "operator", "note"}))
+        write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
+        write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem})
+        for saved in saves:
+            saved.result()
+    if problem:
+        raise Refusal(f"{problem} The frames are kept in {folder / FRAMES}.")
+    progress.report("Capturing", 2, 2)
+    return Scan.open(folder)
+
+
+class BoardInView(Refusal):
+    """The empty scene still holds the board."""
+
+
+def capture_empty(photographer: Photographer, folder: Path, progress: Progress) -> None:
+    progress.report("Capturing the empty scene", 0, 1)
+    exposure = photographer.expose(progress)
+    if exposure.brightness.clips:  # darkness is no fault here: the best background is one that the light never meets
+        exposure.require_usable()
+    take, problem = photographer.steady_take(progress, needs_light=False)
+    if problem:
+        raise Refusal(problem)
+    if find_board(take.capture.white, photographer.profile.printed_board):
+        raise BoardInView("The board is still in view. Take it away, and capture the empty scene again.")
+    take.capture.write(folder, force=True)
+    progress.report("Capturing the empty scene", 1, 1)

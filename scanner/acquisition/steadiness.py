@@ -1,0 +1,69 @@
+"""Whether two photographs of one pattern show the same scene in the same light.
+
+A pattern is a better witness than the white frame: its stripes slide when a surface moves in depth.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from core.images import binned
+from drivers.camera.contract import CameraInfo
+
+_GRID_WIDTH_PX = 640
+_TREMOR_PX = 0.15  # on that grid; no bench is perfectly still
+_LIGHT_TOLERANCE = 0.015
+_MOVED_SHARE = 2e-4
+
+
+@dataclass(frozen=True)
+class Change:
+    gain: float  # the second photograph's light over the first's
+    moved: bool
+
+    @property
+    def light_changed(self) -> bool:
+        return abs(self.gain - 1) > _LIGHT_TOLERANCE
+
+    @property
+    def problem(self) -> str:
+        if self.light_changed:
+            return (
+                f"The light changed by {abs(self.gain - 1):.0%} during the capture, or something large moved. "
+                "Keep the object still and the room dark, and let nelu3d doctor check the projector and the flicker."
+            )
+        if self.moved:
+            return "Something in view moved during the capture. Fix the object in place, and keep out of the picture."
+        return ""
+
+
+def on_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:
+    """Grey, binned to about 640 pixels across, and from 0 at black to 1 at clipping."""
+    factor = max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
+    small = binned(frame, factor).astype(np.float32)
+    grey = small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
+    return (grey - info.black_level) / (info.clip_level - info.black_level)
+
+
+def compare(before: np.ndarray, after: np.ndarray) -> Change:
+    """Both come from `on_grid`."""
+    first, second = _blur(before), _blur(after)
+    sparse = np.s_[::3, ::3]
+    lit = first[sparse] >= max(0.3 * float(np.percentile(first[sparse], 99.5)), 1e-3)
+    if not lit.any():
+        return Change(1.0, False)
+    gain = max(float(np.median(second[sparse][lit] / first[sparse][lit])), 1e-3)
+    level = np.maximum(first, 0)
+    difference = second / gain - first
+
+    # Shot noise grows as the root of the light. The blur takes out most of it, and what it took out measures it.
+    shot = np.sqrt(level + 0.02)
+    noise = float(np.median((np.abs(after / gain - before - difference) / shot)[sparse][lit]))
+    slope = cv2.magnitude(cv2.Sobel(first, -1, 1, 0), cv2.Sobel(first, -1, 0, 1)) / 8
+    allowed = 3.5 * noise * shot + _TREMOR_PX * slope + 0.03 * level + 0.004
+    return Change(gain, bool(np.count_nonzero(np.abs(difference) > allowed) > _MOVED_SHARE * first.size))
+
+
+def _blur(image: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (5, 5), 1)

@@ -1,0 +1,159 @@
+"""Stepping the board through the volume. Each stop is checked and saved while the stage moves on to the next."""
+
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from core.capture import Capture
+from core.errors import Refusal
+from core.files import atomic
+from core.json_files import read_model, write_json
+from core.progress import Progress
+from core.sweep import Stop, write_stops
+from profiles.stage import ManualSettings
+from scanner.acquisition.live import LiveView, board_region
+from scanner.acquisition.photographer import TRIES, Take
+from scanner.acquisition.station import Station
+from scanner.acquisition.steadiness import compare, on_grid
+
+_CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class SweepStatus:
+    done: int
+    total: int
+    seconds_left: float | None  # unknown until two stops have been taken
+    view: LiveView  # of the stop that has just been saved
+
+
+class _StopRecord(BaseModel):
+    """Saved with the stop's frames, so that no interruption can part them from their position."""
+
+    position_mm: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Checked:
+    index: int
+    view: LiveView
+    problem: str
+
+
+def saved_stops(folder: Path, planned: int) -> list[int]:
+    return [index for index in range(planned) if (folder / f"{index:03d}").is_dir()]
+
+
+class Sweeper:
+    def __init__(self, station: Station, folder: Path, positions_mm: list[float], paused: threading.Event) -> None:
+        self._station, self._folder, self._positions_mm, self._paused = station, folder, positions_mm, paused
+        self._photographer = station.photographer
+
+    def run(self, progress: Progress, on_stop: Callable[[SweepStatus], None]) -> None:
+        """Take the stops that are not yet on the disk."""
+        total = len(self._positions_mm)
+        saved = saved_stops(self._folder, total)
+        missing = [index for index in range(total) if index not in saved]
+        progress.report("Sweeping", len(saved), total)
+        if saved and missing:
+            self._require_unmoved(saved[-1], progress)
+        clock = self._station.rig.clock
+        durations_s: list[float] = []
+        by_hand = isinstance(self._station.profile.stage, ManualSettings)
+
+        def conclude(check: Future[_Checked]) -> None:
+            checked = self._retaken_until_good(check.result(), saver, progress)
+            saved.append(checked.index)
+            usual_s = durations_s[1:]  # the first stop's includes homing
+            left_s = (total - len(saved)) * float(np.median(usual_s)) if usual_s else None
+            on_stop(SweepStatus(len(saved), total, left_s, checked.view))
+            progress.report("Sweeping", len(saved), total)
+
+        with ThreadPoolExecutor(1, "save") as saver:
+            checks: list[Future[_Checked]] = []
+            for index in missing:
+                while self._paused.is_set():
+                    progress.sleep(0.05)
+                began_s = clock.now()
+                position_mm = self._station.move_to(self._positions_mm[index], progress)
+                if index == missing[0]:
+                    self._photographer.expose(progress)
+                checks.append(saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)))
+                durations_s.append(clock.now() - began_s)
+                # A fault at the first stop would repeat at the next, and nobody wants to wind a stage back by hand.
+                while len(checks) > (0 if by_hand or index in (missing[0], missing[-1]) else 1):
+                    conclude(checks.pop(0))
+        self.write_table()
+
+    def write_table(self) -> None:
+        folders = (self._folder / f"{index:03d}" for index in saved_stops(self._folder, len(self._positions_mm)))
+        write_stops(self._folder, [Stop(f, read_model(_StopRecord, f / "stop.json").position_mm) for f in folders])
+
+    def _check_and_save(self, index: int, position_mm: float, take: Take) -> _Checked:
+        view = LiveView.of(take.capture.white, take.camera, self._station.profile.printed_board)
+        problem = take.problem()
+        if not problem and view.corners is None:
+            problem = (
+                "The board was not found. It must be lit, sharp and mostly in view from one end of the sweep to the "
+                "other, and be the board that the profile describes."
+            )
+        if not problem and view.brightness.clipped_share > _CLIPPED_SHARE:
+            problem = f"{view.brightness.clipped_share:.1%} of the board clips. Close the lens's iris a little."
+        if problem:
+            log.warning("Stop %d: %s", index, problem)
+            take.capture.write(self._folder.parent / "rejected", force=True)
+        else:
+            with atomic(self._folder / f"{index:03d}") as draft:
+                take.capture.write(draft)
+                write_json(draft / "stop.json", {"position_mm": position_mm})
+            self.write_table()
+            log.info("Stop %d saved", index)
+        return _Checked(index, view, problem)
+
+    def _retaken_until_good(self, checked: _Checked, saver: ThreadPoolExecutor, progress: Progress) -> _Checked:
+        index = checked.index
+        for attempt in range(TRIES - 1):
+            if not checked.problem:
+                break
+            position_mm = self._station.move_to(self._positions_mm[index], progress)
+            view = checked.view
+            exposure = self._photographer.expose(progress, view.corners and board_region(view.corners, view.frame))
+            exposure.require_usable()
+            if attempt == 1:
+                self._photographer.allow_for_lag(progress)
+            checked = saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)).result()
+        if checked.problem:
+            raise Refusal(f"The stop at {self._positions_mm[index]:g} mm failed {TRIES} times. {checked.problem}")
+        return checked
+
+    def _require_unmoved(self, index: int, progress: Progress) -> None:
+        """Photograph a saved stop again: the two halves of a sweep must show one board on one rig."""
+        before = Capture.read(self._folder / f"{index:03d}")
+        self._station.move_to(self._positions_mm[index], progress)
+        self._photographer.set_exposure(before.info.exposure_us or self._photographer.exposure_us)
+        take, problem = self._photographer.steady_take(progress)
+        if problem:
+            raise Refusal(problem)
+        view = LiveView.of(before.white, take.camera, self._station.profile.printed_board)
+        on_board = board_region(view.corners, view.frame) if view.corners else np.ones(before.white.shape[:2], bool)
+
+        def projected_light(capture: Capture) -> np.ndarray:
+            """The room's light and whatever lies around the board may well have changed since."""
+            frame = capture.patterns[take.witness]
+            inside = on_board if frame.ndim == 2 else on_board[..., None]
+            dark = np.zeros_like(frame) if capture.black is None else capture.black
+            return on_grid(frame * inside, take.camera) - on_grid(dark * inside, take.camera)
+
+        if compare(projected_light(before), projected_light(take.capture)).moved:
+            raise Refusal(
+                "The board, the camera or the projector has moved since this sweep was interrupted, so its stops "
+                "would not fit together. Calibrate from the start, without --resume."
+            )

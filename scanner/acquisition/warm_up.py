@@ -1,0 +1,44 @@
+"""Waiting for a projector to stop drifting. A lamp that warms changes its brightness, and its optics shift."""
+
+import logging
+from collections import deque
+
+import numpy as np
+
+from core.errors import Refusal
+from core.progress import Progress
+from scanner.acquisition.photographer import Photographer
+from scanner.acquisition.steadiness import compare, on_grid
+
+TASK = "Waiting for the projector to settle"
+DRIFT_LIMIT = 0.003  # over the profile's warm_up_s
+PATIENCE_S = 1800
+_LOOKS = 3  # in each warm_up_s
+
+log = logging.getLogger(__name__)
+
+
+def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
+    """Returns the seconds waited. The scene must stay still meanwhile."""
+    rig, steady_s = photographer.rig, photographer.profile.sweep.warm_up_s
+    if photographer.profile.is_strobe or not steady_s:
+        return 0
+    began_s = rig.clock.now()
+    photographer.expose(progress).require_usable()
+    looks: deque[np.ndarray] = deque(maxlen=_LOOKS + 1)
+    while True:
+        progress.report(TASK, min(len(looks), _LOOKS), _LOOKS + 1)
+        looks.append(on_grid(photographer.witness(progress), rig.camera.info))
+        waited_s = rig.clock.now() - began_s
+        if len(looks) > _LOOKS:
+            change = compare(looks[0], looks[-1])
+            log.info("After %.0f s: %s", waited_s, change)
+            if abs(change.gain - 1) < DRIFT_LIMIT and not change.moved:
+                progress.report(TASK, _LOOKS + 1, _LOOKS + 1)
+                return waited_s
+            if waited_s > PATIENCE_S + steady_s:
+                raise Refusal(
+                    f"The projector's picture is still changing after {waited_s / 60:.0f} minutes. Turn off its "
+                    "energy saving and dynamic contrast, keep daylight and people out of view, and run nelu3d doctor."
+                )
+        rig.clock.sleep(steady_s / _LOOKS, progress)

@@ -1,0 +1,138 @@
+"""Saved scans. Each remembers the calibration that it was taken under, and needs no rig to be reconstructed."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import AwareDatetime, BaseModel
+
+from core.errors import Refusal
+from core.json_files import read_model
+from core.progress import Progress
+from core.result import REPORT, Result
+from scanner import recordings
+
+RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
+
+log = logging.getLogger(__name__)
+
+
+class ScanRecord(BaseModel):
+    rig: str
+    calibration: str  # its path within the workspace, which may itself be moved
+    time: AwareDatetime
+    part: str = ""
+    operator: str = ""
+    note: str = ""
+    spoiled: str = ""  # why the frames must not be reconstructed
+
+
+@dataclass(frozen=True)
+class Scan:
+    folder: Path
+    record: ScanRecord
+
+    @classmethod
+    def open(cls, folder: Path) -> "Scan":
+        return cls(folder, read_model(ScanRecord, folder / RECORD))
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def frames_folder(self) -> Path:
+        return self.folder / FRAMES
+
+    @property
+    def thumbnail(self) -> Path:
+        return self.folder / THUMBNAIL
+
+    @property
+    def result_folder(self) -> Path:
+        return self.folder / "result"
+
+    @property
+    def has_result(self) -> bool:
+        return (self.result_folder / REPORT).exists()
+
+    @property
+    def calibration_file(self) -> Path:
+        return self.folder.parents[1] / self.record.calibration
+
+    def reconstruct(
+        self,
+        method: str = "sdf",
+        progress: Progress | None = None,
+        on_preview: recordings.Preview | None = None,
+        device: str = "auto",
+    ) -> Result:
+        """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
+        if self.record.spoiled:
+            raise Refusal(self.record.spoiled)
+        log.info("Reconstructing %s by %s", self.name, method)
+        result = recordings.reconstruct(
+            self.frames_folder,
+            self.calibration_file,
+            method=method,
+            device=device,
+            progress=progress,
+            on_preview=on_preview,
+        )
+        result.save(self.result_folder, force=True)
+        return result
+
+
+def search(folder: Path, words: str) -> list[Scan]:
+    found = []
+    for path in folder.glob(f"[!.]*/{RECORD}"):
+        try:
+            scan = Scan.open(path.parent)
+        except Refusal as error:  # one damaged record must not hide the rest
+            log.warning("%s", error)
+            continue
+        record = scan.record
+        text = " ".join([scan.name, record.rig, record.part, record.operator, record.note]).casefold()
+        if all(word in text for word in words.casefold().split()):
+            found.append(scan)
+    return sorted(found, key=lambda scan: scan.record.time, reverse=True)
+
+
+class ReconstructionQueue:
+    """Reconstructs scans one after another on a thread of its own, so that the next object can be captured."""
+
+    def __init__(self) -> None:
+        self._worker = ThreadPoolExecutor(1, "reconstruct")
+        self._waiting: dict[Future[Result], Progress] = {}
+
+    def submit(
+        self,
+        scan: Scan,
+        method: str = "sdf",
+        progress: Progress | None = None,
+        on_preview: recordings.Preview | None = None,
+    ) -> Future[Result]:
+        """`progress.cancel()` ends the job with `Cancelled`. Callbacks come on the queue's thread."""
+        progress = progress or Progress()
+
+        def run() -> Result:
+            progress.check()
+            return scan.reconstruct(method, progress, on_preview)
+
+        future = self._worker.submit(run)
+        self._waiting[future] = progress
+        future.add_done_callback(self._waiting.pop)
+        return future
+
+    def close(self) -> None:
+        """Cancel what is left. The frames stay in the history."""
+        for progress in list(self._waiting.values()):
+            progress.cancel()
+        self._worker.shutdown()
+
+    def __enter__(self) -> "ReconstructionQueue":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
