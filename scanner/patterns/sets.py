@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from core.errors import Refusal
 from core.files import atomic
+from core.images import is_grey, read_image, size_text, write_png
 from profiles.patterns import MAX_CHANNELS, PatternSettings
 from scanner.patterns import families
 
@@ -33,7 +33,7 @@ class PatternSet:
         with atomic(folder, force) as draft:
             draft.mkdir()
             for name, image in zip(names, self.images, strict=True):
-                (draft / name).write_bytes(cv2.imencode(".png", image if image.ndim == 2 else image[..., ::-1])[1])
+                write_png(draft / name, image)
         return tuple(folder / name for name in names)
 
 
@@ -81,7 +81,7 @@ def _gray_code(settings: PatternSettings, width: int, height: int) -> tuple[np.n
 
 
 def _read_own(files: tuple[Path, ...], width: int, height: int) -> tuple[np.ndarray, ...]:
-    images = tuple(_read_image(path, width, height) for path in files)
+    images = tuple(_read_pattern(path, width, height) for path in files)
     channels = sum(1 if image.ndim == 2 else 3 for image in images)
     if channels > MAX_CHANNELS:
         raise Refusal(
@@ -91,17 +91,11 @@ def _read_own(files: tuple[Path, ...], width: int, height: int) -> tuple[np.ndar
     return images
 
 
-def _read_image(path: Path, width: int, height: int) -> np.ndarray:
-    try:
-        data = np.frombuffer(path.read_bytes(), np.uint8)
-    except OSError as error:
-        raise Refusal(f"Cannot read the pattern {path}: {error.strerror}. Correct its path in the profile.") from error
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH) if data.size else None
-    if image is None or image.dtype not in (np.uint8, np.uint16):
-        raise Refusal(f"The pattern {path} is not an image of 8 or 16 bits. Save it as a PNG file.")
+def _read_pattern(path: Path, width: int, height: int) -> np.ndarray:
+    image = read_image(path)
     if image.shape[:2] != (height, width):
         raise Refusal(
-            f"The pattern {path} is {image.shape[1]} x {image.shape[0]} pixels, but the projector shows "
+            f"The pattern {path} is {size_text(image)}, but the projector shows "
             f"{width} x {height}. Patterns are never rescaled: save it at the projector's size."
         )
     if image.dtype == np.uint16:
@@ -110,4 +104,4 @@ def _read_image(path: Path, width: int, height: int) -> np.ndarray:
         raise Refusal(
             f"The pattern {path} is one flat colour. Leave it out: the scanner adds its own white and black images."
         )
-    return np.ascontiguousarray(image[..., 0]) if (image == image[..., :1]).all() else image
+    return np.ascontiguousarray(np.atleast_3d(image)[..., 0]) if is_grey(image) else image
