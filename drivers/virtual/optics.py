@@ -51,7 +51,7 @@ class ProjectorLens:
         seen = aimed(settings.baseline_mm, toe_in_deg).local(corners.T + column(0, 0, CENTRE_Z))
         self.focal_px = float((self._half_panel / np.abs(seen[:2] / seen[2])).min())
         self.pose = aimed(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
-        self.half_angle = max(settings.projector_aperture_mm / 2 / self._throw_mm, 1e-4)
+        self.angle = max(settings.projector_aperture_mm / self._throw_mm, 1e-4)  # that it spans, seen from the scene
 
     def towards(self, points: np.ndarray) -> np.ndarray:
         return unit(self.pose.origin - points)

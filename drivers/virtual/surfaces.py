@@ -112,15 +112,15 @@ class Solid:
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray:
         starts, directions = BENCH.local(points), BENCH.rotation.T @ to_light
-        enter, leave = self._span(starts, directions, 6)  # the half shadow reaches past the solid
+        enter, leave = self._span(starts, directions, 10)  # the half shadow reaches past the solid
         clearance = np.ones(points.shape[1], np.float32)
         live = np.flatnonzero(np.maximum(enter, 0) < leave)
         run = np.maximum(enter[live], 0.5)
         while live.size:
             distance = self.body.distance(starts.take(live, 1) + run * directions.take(live, 1))
             clearance[live] = least = np.minimum(clearance[live], distance / run)
-            going = (least > -0.03) & (run < leave[live])
-            live, run = live[going], (run + np.maximum(np.abs(distance), 0.4 + 0.01 * run))[going]
+            going = (least > 0) & (run < leave[live])
+            live, run = live[going], (run + np.maximum(distance, 0.4 + 0.01 * run))[going]
         return clearance
 
     def _span(self, starts: np.ndarray, directions: np.ndarray, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:

@@ -62,7 +62,8 @@ def _trace_batch(rays: np.ndarray, pitch: np.ndarray, surfaces: list[Surface], l
     clearance = np.ones(count, np.float32)
     for surface in surfaces:
         clearance = np.minimum(clearance, surface.clearance(points, to_light))
-    unshadowed = 0.5 + 0.5 * np.sin(np.pi / 2 * np.clip(clearance / lens.half_angle, -1, 1))
+    # The half shadow lies wholly outside the outline, since depth inside a thin wall says nothing about its cover.
+    unshadowed = 0.5 - 0.5 * np.cos(np.pi * np.clip(clearance / lens.angle, 0, 1))
 
     beam = lens.beam(points, depth * pitch[0] * cos_light / np.maximum(cos_view, 0.2))
     irradiance = beam.strength * unshadowed * cos_light

@@ -49,7 +49,7 @@ class World:
         self.settings = settings
         self.camera_model = true_camera(settings)
         self._lens, self._mount, self._print = ProjectorLens(settings), Mount(settings), Print(self.board, settings)
-        self._panel = lru_cache(6)(partial(_panel_of, settings))
+        self._panel = lru_cache(8)(partial(_panel_of, settings))
         self._traced: tuple[tuple[str, float], Transport] | None = None
 
     def mount_board(self) -> None:
