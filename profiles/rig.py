@@ -103,6 +103,12 @@ class RigProfile(_Table):
         return near, far
 
     @property
+    def projector_size(self) -> tuple[int, int] | None:
+        if self.virtual:
+            return self.virtual.projector_width, self.virtual.projector_height
+        return self.projector.resolution if isinstance(self.projector, ScreenSettings) else None
+
+    @property
     def is_dlp(self) -> bool:
         if self.virtual:
             return self.virtual.kind == "dlp"

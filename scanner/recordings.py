@@ -1,7 +1,9 @@
 """Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before torch is loaded."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from core.calibration_summary import CalibrationSummary
 from core.capture import Capture
@@ -9,6 +11,10 @@ from core.errors import Refusal
 from core.files import require_free
 from core.progress import Progress
 from core.result import Result, require_replaceable
+from reconstruction.methods import Method
+
+if TYPE_CHECKING:
+    from reconstruction.calibration import Calibration
 
 Preview = Callable[[Result], None]
 
@@ -41,15 +47,29 @@ def reconstruct(
     on_preview: Preview | None = None,
 ) -> Result:
     """The surface in a capture, or in the folder that holds one."""
-    CalibrationSummary.read(Path(calibration))
+    if method not in list(Method):
+        raise Refusal(f"There is no method named {method}. Choose from: {', '.join(Method)}.")
+    summary = CalibrationSummary.read(Path(calibration))
     capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
 
     from reconstruction import pipeline
-    from reconstruction.calibration import Calibration
 
     return pipeline.reconstruct(
-        capture, Calibration.load(Path(calibration)), method, progress or Progress(), on_preview, device=device
+        capture,
+        _loaded(Path(calibration), summary.id),
+        Method(method),
+        progress or Progress(),
+        on_preview,
+        device=device,
     )
+
+
+@lru_cache(maxsize=1)
+def _loaded(path: Path, calibration_id: str) -> "Calibration":
+    """One calibration serves scan after scan. Its id tells when the file has been replaced."""
+    from reconstruction.calibration import Calibration
+
+    return Calibration.load(path)
 
 
 def require_result_free(out: Path, force: bool) -> None:

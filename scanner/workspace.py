@@ -117,6 +117,12 @@ class Workspace:
 
         return search(self.home / "scans", words)
 
+    def scan(self, name: str) -> "Scan":
+        for scan in self.scans():
+            if scan.name == Path(name).name:
+                return scan
+        raise Refusal(f"There is no scan named {name} in {self.home}. See their names with: nelu3d scans list")
+
     def unused(self, kind: str, suffix: str = "") -> Path:
         """A free path in one of the workspace's folders, named after the time."""
         stamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
@@ -130,6 +136,9 @@ def _profiles_in(folder: Path) -> dict[str, Path]:
 
 
 def _save_profile(text: str, path: Path) -> None:
-    parse_profile(text, path)
+    try:
+        parse_profile(text, path)
+    except Refusal as refusal:
+        raise Refusal(f"Nothing was saved, because the profile would be wrong.\n{refusal}") from refusal
     with atomic(path, force=True) as draft:
         draft.write_text(text, "utf-8")

@@ -1,6 +1,7 @@
 """Stepping the board through the volume. Each stop is checked and saved while the stage moves on to the next."""
 
 import logging
+import shutil
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -59,6 +60,8 @@ class Sweeper:
 
     def run(self, progress: Progress, on_stop: Callable[[SweepStatus], None]) -> None:
         """Take the stops that are not yet on the disk."""
+        for leftover in self._folder.glob(".partial-*"):  # of a run that was killed while it wrote
+            shutil.rmtree(leftover, ignore_errors=True)
         total = len(self._positions_mm)
         saved = saved_stops(self._folder, total)
         missing = [index for index in range(total) if index not in saved]

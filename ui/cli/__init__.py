@@ -1,25 +1,59 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
 import gc
+import signal
 import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
 from core.errors import Cancelled, Refusal
-from ui.cli import recordings
+from core.version import VERSION
+from ui.cli import history, patterns, recordings, rigs, scanning
 
 INTERRUPTED = 130
 
 app = typer.Typer(
-    help="A structured-light 3D scanner that never calibrates its projector.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(recordings.fit)
-app.command()(recordings.reconstruct)
+for command in (
+    scanning.demo,
+    scanning.doctor,
+    rigs.board,
+    scanning.calibrate,
+    scanning.scan,
+    recordings.view,
+    recordings.fit,
+    recordings.reconstruct,
+):
+    app.command()(command)
+app.add_typer(rigs.app, name="rig")
+app.add_typer(history.app, name="scans")
+app.add_typer(patterns.app, name="patterns")
+app.add_typer(recordings.importers, name="import")
+
+
+@app.callback(invoke_without_command=True)
+def window(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """A structured-light 3D scanner that never calibrates its projector.
+
+    With no command, the technician's window opens. To try it without hardware, run nelu3d demo.
+    """
+    if version:
+        print(f"nelu3d {VERSION}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        if (spec := find_spec("ui.window")) and spec.origin:
+            import_module("ui.window").run()
+        else:
+            print(context.get_help())
 
 
 def run(arguments: list[str] | None = None) -> int:
@@ -37,8 +71,14 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
-    # Importing torch and Numba makes a million lasting objects. Tracing them on the way in and out costs a second.
+    # Importing torch and Numba makes a great many lasting objects, which the collector would trace again and again.
     gc.set_threshold(100_000)
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # being told to quit stops the stage, as Ctrl-C does
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):  # a part's name must not crash a console that lacks its letters
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
     status = run()
     gc.freeze()
     sys.exit(status)

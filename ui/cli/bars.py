@@ -34,8 +34,5 @@ class Bars:
             self._bar.stop()
         self._bar = None
 
-    def __enter__(self) -> "Bars":
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.finish()
+BARS = Bars()  # there is one terminal

@@ -1,10 +1,12 @@
 """What commands print. Results go to standard output, and progress to standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from core.errors import Refusal
 from core.progress import Progress, Step
 
 if TYPE_CHECKING:
@@ -33,10 +35,12 @@ def shown_progress() -> Iterator[Progress]:
         yield Progress(_Lines())
         return
 
-    from ui.cli.bars import Bars
+    from ui.cli.bars import BARS
 
-    with Bars() as bars:
-        yield Progress(bars.show)
+    try:
+        yield Progress(BARS.show)
+    finally:
+        BARS.finish()
 
 
 def describe_calibration(summary: "CalibrationSummary") -> None:
@@ -55,3 +59,21 @@ def describe_result(report: dict) -> None:
     )
     for warning in report["warnings"]:
         say(f"Warning: {warning}")
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def show_if_possible(result_folder: Path) -> None:
+    """The result is already saved, so a viewer that fails is only worth a warning."""
+    from ui import viewer
+
+    if viewer.has_display():
+        say("Close the viewer to finish.")
+        try:
+            viewer.show_result(result_folder)
+        except Refusal as refusal:
+            say(f"Warning: {refusal}")

@@ -1,12 +1,18 @@
 """Options that several commands share."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
+from reconstruction.methods import Method
+
+_RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
+
+Rig = Annotated[str, Option("--rig", help=_RIG_HELP, metavar="RIG")]
+RigArgument = Annotated[str, Argument(help=_RIG_HELP, metavar="RIG")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
-Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.")]
+NoView = Annotated[bool, Option("--no-view", help="Do not open the mesh in the viewer.")]
+Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.", metavar="NAME")]
 MethodName = Annotated[
-    Literal["sdf", "preview", "lookup", "paper"],
-    Option(help="sdf is the most accurate; preview stops at the fast solve; lookup and paper are for comparison."),
+    Method, Option(help="sdf is the most accurate; preview stops at the fast solve; lookup and paper are to compare.")
 ]

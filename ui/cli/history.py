@@ -1,0 +1,50 @@
+"""`nelu3d scans`: the scans in the workspace."""
+
+from typing import Annotated
+
+from typer import Argument, Typer
+
+from reconstruction.methods import Method
+from ui.cli.console import say, shown_progress, table
+from ui.cli.options import Device, Force, MethodName, NoView
+from ui.cli.scanning import ResultFolder, deliver
+
+app = Typer(help="Find earlier scans, and reconstruct them again.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_scans(
+    words: Annotated[list[str] | None, Argument(help="Words of the part, operator, note, rig or date.")] = None,
+) -> None:
+    """List the scans, newest first."""
+    from scanner import Workspace
+
+    workspace = Workspace()
+    rows = []
+    for scan in workspace.scans(" ".join(words or ())):
+        state = "spoiled" if scan.record.spoiled else "mesh" if scan.has_result else "frames"
+        rows.append((scan.name, state, scan.record.part, scan.record.operator, scan.record.note))
+    if rows:
+        table([("SCAN", "HOLDS", "PART", "OPERATOR", "NOTE"), *rows])
+    say(f"{len(rows)} found in {workspace.home / 'scans'}")
+
+
+@app.command()
+def redo(
+    scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans list shows it.")],
+    out: ResultFolder = None,
+    method: MethodName = Method.sdf,
+    no_view: NoView = False,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Reconstruct a scan with the calibration that it was taken under."""
+    from scanner import Workspace
+    from scanner.recordings import require_result_free
+
+    saved = Workspace().scan(scan)
+    if out:
+        require_result_free(out, force)
+    with shown_progress() as progress:
+        result = saved.reconstruct(method, progress, device=device)
+    deliver(result, saved.result_folder, out, force, no_view)

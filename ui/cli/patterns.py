@@ -1,0 +1,106 @@
+"""`nelu3d patterns`: the images that the projector shows."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from core.errors import Refusal
+from core.files import require_free
+from ui.cli.console import say, shown_progress, table
+from ui.cli.options import Force, Rig
+
+if TYPE_CHECKING:
+    from profiles.rig import RigProfile
+
+app = Typer(help="List, save and optimise the projector's patterns.", no_args_is_help=True)
+
+Folder = Annotated[Path, Option("--out", help="The folder to write the images to.", metavar="DIR")]
+Size = Annotated[
+    str | None, Option(help="Pixels, as in 1920x1080. Left out, the profile's projector.resolution.", metavar="WxH")
+]
+
+_FAMILIES = {
+    "mixed": "sine, triangle and random stripes together; the default",
+    "sine": "sine waves",
+    "triangle": "triangle waves",
+    "random": "smooth random stripes",
+    "hilbert": "a Hilbert curve through the cube of grey levels",
+    "micro-phase": "micro phase shifting: fine stripes only, for objects that scatter light onto themselves",
+    "gray": "Gray code, one image for each bit",
+    "spiral": "one colour image, for a colour camera or a film",
+    "own": "your own images, listed in patterns.files",
+}
+
+
+@app.command("list")
+def list_families() -> None:
+    """List the families of patterns."""
+    table(list(_FAMILIES.items()))
+    say("To choose one: nelu3d rig edit RIG patterns.family=NAME")
+
+
+@app.command()
+def save(rig: Rig, out: Folder, size: Size = None, force: Force = False) -> None:
+    """Write a rig's patterns as PNG files, to look at or to put on film."""
+    from scanner import Workspace
+    from scanner.patterns import make_patterns
+
+    profile = Workspace().rig(rig).read()
+    _require_replaceable(out, force)
+    patterns = make_patterns(profile.patterns, *_size(profile, size))
+    patterns.save(out, force)
+    say(f"Saved the set {patterns.name} in {out}")
+
+
+@app.command()
+def optimise(
+    rig: Rig,
+    out: Folder,
+    count: Annotated[int, Option(help="How many patterns.")] = 3,
+    blur_px: Annotated[float, Option(help="The blur of both lenses together, in projector pixels.")] = 1.5,
+    noise: Annotated[float, Option(help="One pixel's noise, as a share of white.")] = 0.01,
+    disparity_px: Annotated[float, Option(help="Projector pixels that a camera ray crosses in the volume.")] = 200,
+    size: Size = None,
+    use: Annotated[
+        bool, Option("--use", help="Put them in the profile. The rig must then be calibrated again.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Design stripes for a rig's blur and noise."""
+    from scanner import Workspace
+
+    workspace = Workspace()
+    profile = workspace.rig(rig).read()
+    _require_replaceable(out, force)
+    width, height = _size(profile, size)
+
+    from scanner.patterns.optimise import Conditions, optimise_patterns
+
+    conditions, settings = Conditions(blur_px=blur_px, noise=noise, disparity_px=disparity_px), profile.patterns
+    with shown_progress() as progress:
+        patterns = optimise_patterns(
+            width, height, count, conditions, angle_deg=settings.angle_deg, seed=settings.seed, progress=progress
+        )
+    files = patterns.save(out.resolve(), force)
+    say(f"Saved {len(files)} patterns in {out}")
+    if use:
+        edited = workspace.edit_rig(rig, {"patterns.family": "own", "patterns.count": None, "patterns.files": files})
+        say(f"The rig now projects them. Next: nelu3d calibrate --rig {edited.argument}")
+
+
+def _require_replaceable(out: Path, force: bool) -> None:
+    if out.is_dir() and not all(path.match("pattern_*.png") for path in out.glob("[!.]*")):
+        raise Refusal(f"{out} holds more than patterns, so it will not be replaced. Choose another name.")
+    require_free(out, force)
+
+
+def _size(profile: "RigProfile", typed: str | None) -> tuple[int, int]:
+    if typed is None:
+        if size := profile.projector_size:
+            return size
+        raise Refusal("The profile does not say how many pixels the projector has. Give them, as in --size 1920x1080.")
+    width, _, height = (part.strip() for part in typed.lower().replace("\u00d7", "x").partition("x"))
+    if not all(side.isdecimal() and 16 <= int(side) <= 8192 for side in (width, height)):
+        raise Refusal(f"{typed} is not a size. Give a width and a height from 16 to 8192, as in --size 1920x1080.")
+    return int(width), int(height)

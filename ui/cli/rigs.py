@@ -1,0 +1,148 @@
+"""`nelu3d rig` and `nelu3d board`: profiles, and what follows from them alone."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from core.errors import Refusal
+from ui.cli.console import say, table
+from ui.cli.options import Force, RigArgument
+
+if TYPE_CHECKING:
+    from scanner.calibrations import Calibrations
+
+app = Typer(help="Create, list, show and edit rig profiles.", no_args_is_help=True)
+
+Settings = Annotated[
+    list[str] | None, Argument(help="Such as sweep.stops=19. No value removes the key.", metavar="[TABLE.KEY=VALUE]...")
+]
+
+
+@app.command()
+def new(
+    name: Annotated[str, Argument(help="What to call the rig, such as bench-2.")],
+    settings: Settings = None,
+    template: Annotated[str | None, Option(help="dlp, lcd, analog, or a virtual rig.", metavar="NAME")] = None,
+    force: Force = False,
+) -> None:
+    """Make a profile: find the cameras, monitors and ports, and ask the rest."""
+    from scanner import Workspace
+    from ui.cli.interview import interview
+
+    workspace = Workspace()
+    workspace.new_rig_path(name, force)
+    rig = workspace.create_rig(name, interview(workspace, template, _changes(settings)), force)
+    say(f"Saved {rig.path}")
+    say(f"Next: nelu3d board --rig {rig.argument}, and then nelu3d doctor --rig {rig.argument}")
+
+
+@app.command("list")
+def list_rigs() -> None:
+    """List the rigs."""
+    from scanner import Workspace
+
+    workspace, rows = Workspace(), [("RIG", "CALIBRATION", "DESCRIPTION")]
+    for rig in workspace.rigs():
+        try:
+            rows.append((rig.name, _state(workspace.calibrations(rig.path)), rig.read().description))
+        except Refusal as refusal:
+            rows.append((rig.name, "?", str(refusal).replace("\n", " ")))
+    table(rows)
+
+
+@app.command()
+def show(rig: RigArgument) -> None:
+    """Show a rig's settings and its calibrations."""
+    from profiles.reading import read_text
+    from scanner import Workspace
+
+    workspace = Workspace()
+    found, calibrations = workspace.rig(rig), workspace.calibrations(rig)
+    found.read()
+    say(f"# {found.path}")
+    for line in read_text(found.path).split("\n"):
+        if line.strip() and not line.lstrip().startswith("#"):
+            say(f"\n{line}" if line.startswith("[") else line)
+    say(f"\n# Calibrations in {calibrations.folder}" if calibrations.attempts() else "\n# Not calibrated")
+    for kept in calibrations.attempts():
+        verdict = f"repeatability {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
+        say(f"# {kept.name}  {verdict}{'  (active)' if kept == calibrations.active() else ''}")
+
+
+@app.command()
+def edit(rig: RigArgument, settings: Settings = None) -> None:
+    """Change settings, or open the profile in an editor."""
+    from scanner import Workspace
+
+    workspace = Workspace()
+    found = workspace.rig(rig)
+    if settings or found.bundled:
+        found = workspace.edit_rig(rig, _changes(settings))
+    if not settings:
+        _open_in_editor(found.path)
+        found.read()
+    say(f"Saved {found.path}")
+
+
+@app.command()
+def use(
+    rig: RigArgument, calibration: Annotated[str, Argument(help="Its name, as nelu3d rig show lists them.")]
+) -> None:
+    """Go back to an earlier calibration."""
+    from scanner import Workspace
+
+    say(f"Scans now use {Workspace().calibrations(rig).activate(calibration).file}")
+
+
+def board(
+    rig: Annotated[str | None, Option("--rig", help="Left out, the board of a new rig.", metavar="RIG")] = None,
+    out: Annotated[Path, Option(help="The file to write.", metavar="PDF")] = Path("board.pdf"),
+    force: Force = False,
+) -> None:
+    """Write the calibration board as a true-to-scale PDF."""
+    from scanner import Workspace
+    from scanner.board_pdf import write_board_pdf
+
+    workspace = Workspace()
+    printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
+    if out.is_dir():
+        raise Refusal(f"{out} is a folder. Choose a name such as {out / 'board.pdf'}.")
+    paper = write_board_pdf(printed, out, force)
+    say(f"Saved {out}")
+    say(f"Print it on {paper} at 100% (not 'fit to page'), check its ruler, and glue it to something flat and stiff.")
+
+
+def _state(calibrations: "Calibrations") -> str:
+    if kept := calibrations.active():
+        return f"{kept.age_days:.0f} days old, {kept.summary.repeatability_mm:.3f} mm"
+    return "unfinished" if calibrations.unfinished() else "none"
+
+
+def _changes(settings: list[str] | None) -> dict[str, Any]:
+    from profiles.writing import typed_value
+
+    changes = {}
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals or not name.strip():
+            raise Refusal(
+                f"{setting} is not a setting. Write it as table.key=value with no spaces, as in sweep.stops=19."
+            )
+        changes[name.strip().lower()] = typed_value(name.strip(), value)
+    return changes
+
+
+def _open_in_editor(path: Path) -> None:
+    windows = sys.platform == "win32"
+    usual = next(filter(shutil.which, ["notepad"] if windows else ["nano", "vi"]), "")
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
+    words = [word.strip('"') for word in shlex.split(editor, posix=not windows)]
+    if not words or not (program := shutil.which(words[0])):
+        raise Refusal(f"No text editor was found. Open {path} yourself, or name an editor in EDITOR.")
+    subprocess.run([program, *words[1:], str(path)], check=False)

@@ -1,0 +1,152 @@
+"""Commands that use a rig's devices."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from core.errors import Cancelled, Refusal
+from reconstruction.methods import Method
+from ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
+from ui.cli.options import Device, Force, MethodName, NoView, Rig
+
+if TYPE_CHECKING:
+    from core.result import Result
+
+ResultFolder = Annotated[Path | None, Option("--out", help="Also write the result here.", metavar="RESULT")]
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(help="Where to write the result. By default, demo in the workspace.", metavar="DIR")
+    ] = None,
+    no_view: NoView = False,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Calibrate and scan on a virtual rig, with no hardware."""
+    from scanner.recordings import require_result_free
+    from scanner.workspace import Workspace
+
+    out, force = (out, force) if out else (Workspace().home / "demo", True)
+    require_result_free(out, force)
+
+    from scanner.demo import run_demo
+
+    say("Calibrating a virtual DLP rig and scanning a chess pawn. The first run also compiles the kernels.")
+    with tempfile.TemporaryDirectory(prefix="nelu3d-demo-") as home, shown_progress() as progress:
+        summary, result, accuracy = run_demo(Path(home), progress, device)
+    result.save(out, force)
+    describe_calibration(summary)
+    describe_result(result.report)
+    say(
+        f"Against the known shape: mean error {accuracy.mean_mm:.3f} mm, median {accuracy.median_mm:.3f} mm, "
+        f"over {accuracy.coverage:.0%} of the visible surface."
+    )
+    say(f"Saved {out}")
+    if not no_view:
+        show_if_possible(out)
+
+
+def calibrate(
+    rig: Rig,
+    yes: Annotated[bool, Option("--yes", "-y", help="The board is mounted, and the stage may move.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on with a calibration that was interrupted.")] = False,
+    empty_only: Annotated[bool, Option("--empty-only", help="Only capture the empty scene again.")] = False,
+    device: Device = "auto",
+) -> None:
+    """Sweep the board through the volume, and fit it."""
+    from scanner import Chore, Scanner
+    from ui.cli.terminal import QuietingTerminal
+
+    with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
+        if empty_only:
+            scanner.usable_calibration()
+            if not scanner.simulate(Chore.CLEAR_BENCH) and not yes and not scanner.operator.do(Chore.CLEAR_BENCH):
+                raise Refusal("Nobody confirmed that the bench is empty. Clear it, and pass --yes.")
+            with shown_progress() as progress:
+                scanner.capture_empty(progress)
+            say("The empty scene is saved.")
+            return
+        if not resume and scanner.calibrations.unfinished():
+            say("The last calibration was not finished. This starts a new one; --resume would go on with that one.")
+        try:
+            with shown_progress() as progress:
+                summary = scanner.calibrate(resume, progress, device)
+        except (Refusal, Cancelled, KeyboardInterrupt):
+            if (kept := scanner.calibrations.unfinished()) and any(kept.sweep_folder.rglob("*.png")):
+                print(
+                    f"\nThe frames so far are kept in {kept.sweep_folder}\n"
+                    f"To go on: nelu3d calibrate --rig {scanner.file.argument} --resume",
+                    file=sys.stderr,
+                )
+            raise
+        describe_calibration(summary)
+        say(f"Saved {scanner.usable_calibration().file}")
+        say(f"Next: nelu3d scan --rig {scanner.file.argument}")
+
+
+def scan(
+    rig: Rig,
+    out: ResultFolder = None,
+    part: Annotated[str, Option(help="The object's name, to find the scan by.")] = "",
+    operator: Annotated[str, Option(help="Who is scanning.")] = "",
+    note: Annotated[str, Option(help="Anything else worth keeping with the scan.")] = "",
+    method: MethodName = Method.sdf,
+    no_view: NoView = False,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Photograph an object, and make its mesh."""
+    from scanner import Scanner
+    from scanner.recordings import require_result_free
+
+    if out:
+        require_result_free(out, force)
+    with Scanner.open(rig) as scanner:
+        with shown_progress() as progress:
+            saved = scanner.capture(part, operator, note, progress)
+        say(f"The object may be moved. Its frames are in {saved.frames_folder}")
+        with shown_progress() as progress:
+            result = saved.reconstruct(method, progress, device=device)
+    deliver(result, saved.result_folder, out, force, no_view)
+
+
+def deliver(result: "Result", kept_in: Path, out: Path | None, force: bool, no_view: bool) -> None:
+    folder = result.save(out, force) if out else kept_in
+    describe_result(result.report)
+    say(f"Saved {folder}")
+    if not no_view:
+        show_if_possible(folder)
+
+
+def doctor(
+    rig: Annotated[str | None, Option("--rig", help="Left out, only list what is plugged in.", metavar="RIG")] = None,
+) -> None:
+    """Test a rig, and list every problem with its fix. Nothing moves."""
+    if rig is None:
+        _list_hardware()
+        return
+
+    from scanner import Chore, Scanner
+    from scanner.doctor import examine
+
+    with Scanner.open(rig) as scanner, shown_progress() as progress:
+        if not scanner.simulate(Chore.MOUNT_BOARD):
+            say("The board, or something else that is pale and matt, should stand still in the volume.")
+        findings = examine(scanner, progress)
+    table([("ok" if finding.ok else "FAULT", finding.subject, finding.text) for finding in findings])
+    if faults := [finding.subject.lower() for finding in findings if not finding.ok]:
+        raise Refusal(f"The rig is not ready ({', '.join(faults)}). Mend each fault above, and run doctor again.")
+
+
+def _list_hardware() -> None:
+    from scanner import Workspace, hardware
+
+    rows = [("Workspace", str(Workspace().home))]
+    for kind, found in (("Camera", hardware.cameras()), ("Monitor", hardware.monitors()), ("Port", hardware.ports())):
+        rows += [(kind, text) for text in found.devices or [found.problem]]
+    table(rows)
+    say("To test a rig: nelu3d doctor --rig RIG")
