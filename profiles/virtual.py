@@ -1,6 +1,6 @@
 """The `[virtual]` table of a rig profile: a simulated bench, and the faults that it can be given."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -9,6 +9,8 @@ from core.board import Board
 SceneName = Literal[
     "pawn", "sphere", "ball-bar", "flat", "bowl", "steps", "figure", "shiny-sphere", "beam", "falling", "moving-pawn"
 ]
+
+_MAX_PIXELS = 25_000_000  # rendering takes about 200 bytes for each
 
 # Where the other kinds differ from the fields' own defaults, which describe the DLP.
 _KIND_DEFAULTS: dict[str, dict[str, Any]] = {
@@ -99,6 +101,12 @@ class VirtualSettings(BaseModel):
     @classmethod
     def _fill_in_for_kind(cls, given: Any) -> Any:
         return {**_KIND_DEFAULTS.get(str(given.get("kind")), {}), **given} if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.width * self.height > _MAX_PIXELS:
+            raise ValueError(f"the virtual camera has at most {_MAX_PIXELS // 10**6} megapixels: lower width or height")
+        return self
 
     @property
     def board(self) -> Board:

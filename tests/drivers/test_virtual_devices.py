@@ -103,7 +103,9 @@ def test_the_stage_carries_the_board_in_simulated_time_and_keeps_to_its_travel()
     assert rig.stage.position_mm() == 100
 
 
-def test_wrong_images_and_unknown_scenes_are_refused():
+def test_wrong_images_unknown_scenes_and_huge_cameras_are_refused():
+    with pytest.raises(ValueError, match="25 megapixels"):
+        VirtualSettings(width=8000, height=6000)
     rig = small_rig()
     with pytest.raises(DeviceError, match="256 x 160"):
         rig.projector.show(flat(rig).T)
