@@ -1,0 +1,55 @@
+"""A result as it is being measured: what is left of it after cropping, and how that compares with CAD."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from core.mesh import Mesh
+from core.progress import Progress
+from core.result import Result
+from scanner.measure.cad import CadModel
+from scanner.measure.crop import crop
+from scanner.measure.deviation import Deviation, compare
+from scanner.measure.surface import Surface
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    result: Result
+    mesh: Mesh
+    before_crop: "Inspection | None" = None
+    deviation: Deviation | None = None
+
+    @classmethod
+    def of(cls, result: Result) -> "Inspection":
+        return cls(result, result.mesh)
+
+    @cached_property
+    def bounds_mm(self) -> np.ndarray:
+        """(2, 3): the lowest and the highest corner."""
+        return np.array([[axis.min(), axis.max()] for axis in self.mesh.vertices_mm.T], float).T
+
+    @cached_property
+    def confidence(self) -> np.ndarray:
+        """For each vertex, that of the nearest measured pixel."""
+        points = KDTree(self.result.points.vertices_mm, balanced_tree=False)
+        return self.result.confidence[np.isfinite(self.result.depth_mm)][points.query(self.mesh.vertices_mm)[1]]
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface(self.mesh.vertices_mm, self.mesh.triangles)
+
+    def pick(self, origin_mm: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
+        """Where a line of sight first meets the surface."""
+        points, triangles = self._surface.cast(origin_mm, direction[None])
+        return points[0] if triangles[0] >= 0 else None
+
+    def cropped(self, keep: np.ndarray) -> "Inspection":
+        """The alignment is dropped with the part of the surface that it was made on."""
+        return Inspection(self.result, crop(self.mesh, keep), self)
+
+    def compared(self, cad_file: Path, progress: Progress) -> "Inspection":
+        return replace(self, deviation=compare(self.mesh, CadModel.read(cad_file), progress))

@@ -1,0 +1,49 @@
+"""Rays and nearest points against a triangle mesh."""
+
+import numpy as np
+import open3d as o3d
+
+
+class Surface:
+    def __init__(self, vertices: np.ndarray, triangles: np.ndarray) -> None:
+        self._scene = o3d.t.geometry.RaycastingScene()
+        self._scene.add_triangles(_tensor(vertices), o3d.core.Tensor(triangles.astype(np.uint32)))
+
+    def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where each ray first meets the surface (NaN if it never does), and the triangle there (then -1)."""
+        hits = self._scene.cast_rays(_tensor(np.concatenate(np.broadcast_arrays(origins, directions), axis=-1)))
+        along = hits["t_hit"].numpy()
+        along = np.where(np.isfinite(along), along, np.nan)
+        return origins + along[..., None] * directions, hits["primitive_ids"].numpy().astype(np.int32)
+
+    def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest point of the surface to each point, and the normal of its triangle."""
+        found = self._scene.compute_closest_points(_tensor(points))
+        return found["points"].numpy(), found["primitive_normals"].numpy()
+
+    def encloses(self, points: np.ndarray) -> np.ndarray:
+        """Meaningful for a closed surface only."""
+        return self._scene.compute_occupancy(_tensor(points), nsamples=3).numpy() > 0
+
+
+def triangle_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    first, second, third = vertices[triangles.T]
+    return unit(np.cross(second - first, third - first))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", first, second)
+
+
+def is_closed(triangles: np.ndarray) -> bool:
+    """Whether every edge belongs to exactly two triangles."""
+    ends = np.sort(np.stack([triangles, np.roll(triangles, 1, axis=1)]).astype(np.int64), axis=0)
+    return bool(np.all(np.unique(ends[0] << 32 | ends[1], return_counts=True)[1] == 2))
+
+
+def _tensor(values: np.ndarray) -> "o3d.core.Tensor":
+    return o3d.core.Tensor(np.ascontiguousarray(values, np.float32))
