@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from calibration.markers import find_markers, match_layout
-from calibration.symmetry import locate, symmetric_points
+from calibration.symmetry import Smoothed, locate, symmetric_points
 from core.board import Board
-from core.board_print import DICTIONARIES
+from core.board_print import DICTIONARIES, printed_squares
 from core.camera import CameraModel
 
 MIN_CORNERS = 6
@@ -28,15 +28,21 @@ def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = Non
     """The board's corners in a mono or colour image of any depth. Knowing the camera makes them a little better."""
     grey = _grey(image)
     matched = match_layout(*find_markers(grey, board.opencv().getDictionary()), board)
-    to_pixels = _board_to_image(*matched, camera) if matched else None
-    if not matched or not to_pixels:
+    if not matched or not (to_pixels := _board_to_image(*matched, camera)):
         return None
     ids, places = symmetric_points(board)
-    near_marker = np.abs(places[:, None] - matched[0][::4]).max(-1).min(1) < 2
+    near_marker = np.abs(places[:, None] - matched[0]).max(-1).min(1) < 2.5
     ids, places = ids[near_marker], places[near_marker]
     if len(ids) < MIN_CORNERS:
         return None
-    located = locate(grey, board, places, to_pixels)
+    smooth = Smoothed.of(
+        grey, square_px=np.median(np.linalg.norm(to_pixels(places + 1) - to_pixels(places), axis=1)) / 2**0.5
+    )
+    located = locate(smooth, board, places, to_pixels)
+    # The markers' outlines are too rough to say how the edges bend. The corners say it, unless they lie in one line.
+    if located.good.sum() >= MIN_CORNERS and np.linalg.eigvalsh(np.cov(places[located.good].T))[0] > 0.3:
+        to_pixels = _board_to_image(places[located.good], located.pixels[located.good], camera) or to_pixels
+        located = locate(smooth, board, places, to_pixels)
     good = located.good
     if good.sum() < MIN_CORNERS:
         return None
@@ -63,13 +69,19 @@ def settings_that_match(image: np.ndarray, board: Board) -> dict[str, object]:
     return {key: value for key, value in best.items() if value != getattr(board, key)}
 
 
+def markers_in_white_middle(image: np.ndarray, board: Board) -> int:
+    matched = match_layout(*find_markers(_grey(image), board.opencv().getDictionary()), board)
+    columns, rows = matched[0][::4].astype(int).T if matched else np.zeros((2, 0), int)
+    return int(np.count_nonzero(~printed_squares(board)[rows, columns]))
+
+
 def _grey(image: np.ndarray) -> np.ndarray:
     values = image.astype(np.float32)
     return values if image.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_RGB2GRAY)
 
 
 def _board_to_image(squares: np.ndarray, pixels: np.ndarray, camera: CameraModel | None) -> Callable | None:
-    """A smooth map through the markers: perspective, the lens if known, and a cubic for whatever remains."""
+    """A smooth map through known points: perspective, the lens if known, and a cubic for whatever remains."""
     homography = cv2.findHomography(squares, camera.undistort(pixels) if camera else pixels)[0]
     if homography is None:
         return None
@@ -86,7 +98,7 @@ def _board_to_image(squares: np.ndarray, pixels: np.ndarray, camera: CameraModel
 
     design, remainder = terms(squares), pixels - flat(squares)
     weights = np.linalg.solve(design.T @ design + 0.01 * np.eye(10), design.T @ remainder)
-    marker_px = np.median(np.linalg.norm(pixels[::4] - pixels[1::4], axis=1))
-    if not np.median(np.linalg.norm(remainder - design @ weights, axis=1)) < 0.15 * marker_px:
+    square_px = np.linalg.norm(pixels.std(0)) / np.linalg.norm(squares.std(0))
+    if not np.median(np.linalg.norm(remainder - design @ weights, axis=1)) < 0.1 * square_px:
         return None
     return lambda places: flat(places) + terms(places) @ weights

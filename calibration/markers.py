@@ -13,7 +13,9 @@ SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
 def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np.ndarray, np.ndarray]:
     """Ids (n,) and corner pixels (n, 4, 2), from the smallest copy of a float image that shows the markers well."""
     settings = cv2.aruco.DetectorParameters()
-    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 15
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 11
+    settings.polygonalApproxAccuracyRate = 0.07  # blur rounds a small marker's corners
+    settings.perspectiveRemovePixelPerCell, settings.perspectiveRemoveIgnoredMarginPerCell = 8, 0.3
     settings.minMarkerPerimeterRate = 0.02
     settings.minMarkerDistanceRate = 0.03  # a marker lies close inside the outline of its own square
     detector = cv2.aruco.ArucoDetector(dictionary, settings)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calibration.detection import Corners, find_board, settings_that_match
+from calibration.detection import Corners, find_board, markers_in_white_middle, settings_that_match
 from core.capture import white_path
 from core.errors import Refusal
 from core.images import read_image
@@ -113,7 +113,13 @@ def _check_first_look(sweep: Sweep, looks: dict[Stop, _Look]) -> tuple[int, int]
             raise Refusal(f"The markers in the photographs are not those of board.json. To match them, set {settings}.")
         raise Refusal(
             "The board was not found in the sweep's white images. Check that its markers are lit, sharp and in view, "
-            "and that board.json gives the print's dictionary, columns and rows."
+            "and that board.json gives the print's dictionary, columns, rows, square_mm and marker_mm."
+        )
+    clear = next(stop for stop, look in looks.items() if look.corners)
+    if markers_in_white_middle(read_image(white_path(clear.folder)), sweep.board):
+        raise Refusal(
+            "The board has markers where board.json puts its white middle. Check its rows and columns, and set border "
+            "to the number of printed rings of squares, or to 0 if it is printed all over."
         )
     return size
 

@@ -15,10 +15,23 @@ from core.board import Board
 from core.board_print import marker_squares, printed_squares
 from core.images import binned
 
-SQUARE_PX = 96  # larger squares are binned
+SQUARE_PX = 80  # larger squares are binned
 SMOOTHING_PX = 0.7  # keeps the interpolation from favouring pixel centres
-ALONG, ACROSS = 28, 13  # samples on each edge
+LEAST_REACH_PX = 3.0  # to either side of an edge
+ALONG, ACROSS = 32, 13  # samples on each edge
 SIDES = np.array([1.0, -1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    image: np.ndarray
+    factor: int  # by which it was binned
+    square_px: float  # before binning
+
+    @classmethod
+    def of(cls, grey: np.ndarray, square_px: float) -> "Smoothed":
+        factor = int(square_px // SQUARE_PX) + 1
+        return cls(cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX), factor, square_px)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +49,19 @@ def symmetric_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
     usable = printed_squares(board)
     if board.border == 1:
         usable[tuple(marker_squares(board).T[::-1])] = False
+        usable[:: board.rows - 1, :: board.columns - 1] = False  # these have markers on one side only
         return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 0.5
     usable = usable[:-1, :-1] & usable[1:, :-1] & usable[:-1, 1:] & usable[1:, 1:]
     return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 1.0
 
 
-def locate(grey: np.ndarray, board: Board, places: np.ndarray, to_pixels: Callable) -> Located:
-    """Refine `places` (n, 2) in a float image. `to_pixels` maps the board to the image, to within a pixel or two."""
+def locate(smooth: Smoothed, board: Board, places: np.ndarray, to_pixels: Callable) -> Located:
+    """Refine `places` (n, 2). `to_pixels` maps the board to the image, to within a pixel or two."""
     pixels = to_pixels(places)
     axes = np.stack([to_pixels(places + step) - to_pixels(places - step) for step in np.eye(2) / 2], 1)
-    square_px = float(np.median(np.linalg.norm(axes, axis=-1)))
-    factor = int(square_px // SQUARE_PX) + 1
-    image = cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX)
+    image, factor, square_px = smooth.image, smooth.factor, smooth.square_px
     margin = (1 - board.marker_mm / board.square_mm) / 2
-    across = np.linspace(-1, 1, ACROSS) * np.clip(3 * factor / square_px, min(0.6 * margin, 0.09), 0.25)
+    across = np.linspace(-1, 1, ACROSS) * np.clip(LEAST_REACH_PX * factor / square_px, min(0.6 * margin, 0.09), 0.25)
 
     # Sampling along the edges as the lens and perspective bend them keeps the symmetry exact.
     edges = _edges(board, min(max(margin, 0.12), 0.25))
@@ -62,22 +74,24 @@ def locate(grey: np.ndarray, board: Board, places: np.ndarray, to_pixels: Callab
     offsets = (shares[:, :, None] @ edges[:, 0]) + across[:, None] * np.eye(2)[:, None]  # (n, axis, across, xy)
 
     shift = np.zeros_like(places)
-    for _ in range(4):
+    for _ in range(5):
         moved = samples.reshape(len(places), -1, 2) + (shift[:, None] @ axes / factor).astype(np.float32)
         values = cv2.remap(image, moved, None, cv2.INTER_LINEAR).reshape(samples.shape[:-1])
         profiles = (values @ shares[:, :, None, :, None])[..., 0].astype(float)
         step, light_slope, asymmetry = _mirror(profiles, offsets, across)
         shift += np.clip(step, -across[-1], across[-1])
+        if np.percentile(np.abs(step), 95) * square_px < 0.01:
+            break
 
-    steepness = np.diff(profiles.sum(2)) ** 2 + 1e-12
-    middles = (across[1:] + across[:-1]) / 2
-    middle = (steepness @ middles) / steepness.sum(-1)
-    variance = 2 * ((steepness @ middles**2) / steepness.sum(-1) - middle**2)
+    steepest = np.abs(np.diff(profiles)).max(-1) / (across[1] - across[0])
+    variance = np.mean((np.ptp(profiles, axis=-1) / (steepest + 1e-9)) ** 2, -1) / (2 * np.pi)
     shift += variance * light_slope  # blur carries light from the brighter side, and the edge with it
     contrast = np.abs(profiles[..., 0] - profiles[..., -1]).min((1, 2)) / (profiles.max((1, 2, 3)) + 1e-9)
     good = (inside.mean(-1).min(1) > 0.15) & (contrast > 0.15) & (asymmetry < 0.04)
     good &= (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
-    return Located(pixels + (shift[:, None] @ axes)[:, 0], good, np.sqrt(np.abs(variance).max(1)) * square_px)
+    if good.any():  # dirt or a shadow on one edge
+        good &= asymmetry < max(5 * np.median(asymmetry[good]), 0.01)
+    return Located(pixels + (shift[:, None] @ axes)[:, 0], good, np.sqrt(variance.max(1)) * square_px)
 
 
 def _edges(board: Board, margin: float) -> np.ndarray:

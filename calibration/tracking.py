@@ -17,6 +17,7 @@ from core.sweep import Stop, Sweep
 
 MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
 LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
+CORNER_BIAS_PX = 0.01  # errors below this may be the corner finder's own, and say nothing about the board
 TRIAL_STOPS = 40  # are enough to choose between models of the board
 
 
@@ -80,9 +81,8 @@ def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjus
 
     def badness(choice: tuple[Beliefs, int]) -> float:
         beliefs, unknowns = choice
-        return (
-            4 * corners * np.log(adjust(trial, board, plain.geometry, beliefs).reprojection_px + 0.002) + 9 * unknowns
-        )
+        error_px = adjust(trial, board, plain.geometry, beliefs).reprojection_px
+        return 4 * corners * np.log(np.hypot(error_px, CORNER_BIAS_PX)) + 9 * unknowns
 
     choices = (Beliefs(), 0), (Beliefs(stretch), 2), (Beliefs(bow_mm=bow_mm), 3), (Beliefs(stretch, bow_mm), 5)
     return adjust(seen, board, first_guess(seen, board, camera), min(choices, key=badness)[0])

@@ -35,6 +35,11 @@ class Board(BaseModel):
     def _as_opencv_spells_it(cls, name: str) -> str:
         return "DICT_" + name.strip().upper().removeprefix("DICT_")
 
+    @field_validator("square_mm", "marker_mm", "measured_width_mm", "measured_height_mm", mode="before")
+    @classmethod
+    def _with_decimal_point(cls, length: object) -> object:
+        return length.replace(",", ".") if isinstance(length, str) else length
+
     @model_validator(mode="after")
     def _can_be_printed(self) -> Self:
         if self.marker_mm >= self.square_mm:

@@ -1,5 +1,6 @@
 """Image files. They pass through bytes, because OpenCV cannot open every path on Windows."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,14 +17,29 @@ PHOTOGRAPHS = (*LOSSLESS, ".jpg", ".jpeg", ".bmp")
 
 def _decode(path: Path) -> np.ndarray:
     damaged = Refusal(f"{path} is cut short or damaged. Copy it again, or take it again.")
+    data = read_bytes(path)
     try:
-        image = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), cv2.IMREAD_UNCHANGED)
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
         raise damaged from error
     if image is None:
         raise damaged
     require_pixels(image.shape[1], image.shape[0], str(path))
+    if data[:2] in (b"II", b"MM") and image.ndim == 3 and image.itemsize > 1:
+        return _unscrambled(image, data, path)
     return image
+
+
+def _unscrambled(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
+    """OpenCV silently scrambles a deep TIFF that stores its colours as separate planes."""
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(io.BytesIO(tiff)) as file:
+            page = file.pages.first
+            return np.dstack(list(page.asarray()[2::-1])) if page.axes == "SYX" else image
+    except ValueError as error:
+        raise Refusal(f"{path} cannot be read ({error}). Save it as PNG, or as TIFF without compression.") from error
 
 
 def read_image(path: Path) -> np.ndarray:

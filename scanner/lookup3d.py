@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from core.board import Board
@@ -59,6 +60,7 @@ def import_recording(
     names = {"white": flash} | {f"pattern_{index:02d}": name for index, name in enumerate(chosen)}
     files = {target: _frames(folder, names) for target, folder in folders.items()}
     require_disk(out, sum(path.stat().st_size for frames in files.values() for path in frames.values()), "The import")
+    _require_dark_black(next(iter(files.values())), black_scale)
 
     with atomic(out, force) as draft:
         draft.mkdir()
@@ -132,6 +134,22 @@ def _frames(folder: Path, names: dict[str, str]) -> dict[str, Path]:
     if missing := [name for name in names.values() if name not in images]:
         raise Refusal(f"{folder} has no {missing[0]} image. Copy it there, or move the folder out of the recording.")
     return {ours: images[theirs] for ours, theirs in (names | {"black": "black"}).items() if theirs in images}
+
+
+def _require_dark_black(frames: dict[str, Path], black_scale: float) -> None:
+    """No pattern can be darker than black, unless black had the longer exposure."""
+    if "black" not in frames:
+        return
+    means = {
+        name: cv2.resize(read_image(path), (64, 48), interpolation=cv2.INTER_AREA) for name, path in frames.items()
+    }
+    black = means.pop("black") * black_scale
+    darkest, slack = np.min(list(means.values()), 0), 0.005 * means["white"].max()
+    if np.mean(black > 1.5 * darkest + slack) > 0.02:
+        raise Refusal(
+            f"{frames['black']} is brighter than the patterns' dark parts. Older recordings gave black ten times the "
+            "exposure: import those with a black scale of 0.1."
+        )
 
 
 def _copy_capture(frames: dict[str, Path], folder: Path, black_scale: float) -> None:
