@@ -52,9 +52,6 @@ class ThorlabsSettings(MotorStageSettings):
 
 class LookUp3DSettings(MotorStageSettings):
     driver: Literal["lookup3d"] = Field("lookup3d", description="The stage controller of the LookUp3D scanner.")
-    speed_mm_s: float = Field(
-        5, ge=0.01, le=500, description="The speed that the firmware moves at. It only sets how long to wait."
-    )
     steps_per_mm: float = Field(80, gt=0, description="Motor steps in one millimetre.")
 
 

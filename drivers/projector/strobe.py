@@ -1,8 +1,145 @@
-"""The analog LED projector's strobe controller."""
+"""The analog LED projector's strobe controller. docs/strobe.md gives the protocol; the sketch is in strobe_firmware/."""
 
+import binascii
+import logging
+import math
+import re
+import threading
+from contextlib import suppress
+
+from core.errors import DeviceError
+from drivers import serial_link
 from drivers.projector.contract import StrobeProjector
+from drivers.serial_link import NoAnswer, SerialLink, cut_line
 from profiles.strobe import StrobeSettings
+
+PROTOCOL = 1
+RISE_US = 6
+SHORTEST_FLASH_US = 100
+LONGEST_PERIOD_US = 60_000_000
+MOST_PAIRS = 1_000_000_000
+HEARTBEAT_S = 0.1
+
+log = logging.getLogger(__name__)
+
+
+def frame(number: int, words: str) -> bytes:
+    body = f"{number} {words}".encode()
+    return b"#%s*%04X\n" % (body, binascii.crc_hqx(body, 0))
+
+
+def parse_reply(line: str) -> tuple[int, str] | None:
+    found = re.search(r"#(\d{1,5}) ([a-z0-9 -]+)\*[0-9A-F]{4}$", line)
+    if found and frame(int(found[1]), found[2]) == f"{found[0]}\n".encode():
+        return int(found[1]), found[2]
+    return None
 
 
 def open_strobe(settings: StrobeSettings) -> StrobeProjector:
-    raise NotImplementedError
+    """Connect with the LEDs off."""
+    link = SerialLink(settings, "strobe controller", cut_line)
+    try:
+        return SerialStrobe(link, settings.readout_us)
+    except BaseException:
+        link.close()
+        raise
+
+
+class SerialStrobe:
+    def __init__(self, link: SerialLink[str], readout_us: int) -> None:
+        self._link = link
+        self._readout_us = readout_us
+        self._talking = threading.RLock()
+        self._number = 0
+        self._longest_flash_us, self._duty_percent = self._greet()
+        self._firing = False
+        self._closed = threading.Event()
+        self._heartbeat = threading.Thread(target=self._keep_alive, name="strobe heartbeat", daemon=True)
+        self._heartbeat.start()
+
+    def fire(self, pairs: int, exposure_us: float, period_us: float = 0) -> None:
+        order = self._fire_order(pairs, exposure_us, period_us)
+        with self._talking:
+            try:
+                answer = self._ask(order, tries=1)  # a repeat could trigger the camera twice
+            except BaseException:
+                self.off()
+                raise
+            if answer == "error busy":
+                raise DeviceError(f"{self._link.label} is still firing. Wait for the burst's frames, or turn it off.")
+            if answer != "ok":
+                raise DeviceError(f"{self._link.label} refused `{order}` ({answer}). Upload the bundled sketch again.")
+            self._firing = True
+
+    def off(self) -> None:
+        """Never raises: a controller that cannot be reached misses the heartbeat, and turns the LEDs off itself."""
+        with self._talking:
+            self._firing = False
+            if self._closed.is_set():
+                return
+            try:
+                self._ask("off")
+            except DeviceError as error:
+                log.warning("%s It turns its LEDs off by itself within a second.", error)
+
+    def close(self) -> None:
+        try:
+            self.off()
+        finally:
+            self._closed.set()
+            self._heartbeat.join()
+            self._link.close()
+
+    def _fire_order(self, pairs: int, exposure_us: float, period_us: float) -> str:
+        if not 1 <= pairs <= MOST_PAIRS:
+            raise DeviceError(f"The strobe cannot fire {pairs} pairs. Ask for 1 to {MOST_PAIRS:,}.")
+        if not 0 < exposure_us <= self._longest_flash_us:
+            raise DeviceError(
+                f"The strobe's LEDs may flash for up to {self._longest_flash_us} µs, not {exposure_us:g} µs. "
+                "Shorten the exposure, and open the aperture or raise the gain instead."
+            )
+        if not 0 <= period_us <= LONGEST_PERIOD_US:
+            raise DeviceError(f"The strobe cannot keep a period of {period_us:g} µs. Ask for up to a minute.")
+        flash_us = max(math.ceil(exposure_us), SHORTEST_FLASH_US)  # the camera's shutter cuts a longer flash short
+        for_camera_us = 2 * (RISE_US + flash_us + self._readout_us)
+        for_leds_us = math.ceil(flash_us * 100 / self._duty_percent)
+        shortest_us = max(for_camera_us, for_leds_us)
+        if period_us and round(period_us) < shortest_us:
+            reason = (
+                f"each LED may be lit only {self._duty_percent}% of the time. Shorten the exposure"
+                if for_leds_us > for_camera_us
+                else f"the camera is given {self._readout_us} µs to read out. Lower readout_us if it needs less"
+            )
+            raise DeviceError(
+                f"At an exposure of {exposure_us:g} µs the strobe can fire {1e6 / shortest_us:.1f} pairs a second, "
+                f"not {1e6 / period_us:.1f}: {reason}, or lower the rate."
+            )
+        return f"fire {pairs} {flash_us} {self._readout_us} {round(period_us) or shortest_us}"
+
+    def _greet(self) -> tuple[int, int]:
+        advice = f"{self._link.label} does not run this version's sketch. Check the port, or upload strobe_firmware."
+        self._link.wait_for(parse_reply, serial_link.BOOT_S)
+        try:
+            found = re.fullmatch(rf"nelu3d-strobe {PROTOCOL} ([1-9]\d*) ([1-9]\d*)", self._ask("hello"))
+        except NoAnswer as error:
+            raise DeviceError(advice) from error
+        if not found:
+            raise DeviceError(advice)
+        return int(found[1]), int(found[2])
+
+    def _keep_alive(self) -> None:
+        """Waits for no answer, so that it never holds up `off`, and a lost answer never costs a burst."""
+        while not self._closed.wait(HEARTBEAT_S):
+            with self._talking, suppress(DeviceError):
+                if self._firing:
+                    self._firing = (self._number, "idle") not in map(parse_reply, self._link.listen(0))
+                    self._link.write(frame(self._number, "ping"))
+
+    def _ask(self, words: str, tries: int = serial_link.TRIES) -> str:
+        self._number = self._number % 60_000 + 1
+
+        def read(line: str) -> str | None:
+            reply = parse_reply(line)
+            return reply[1] if reply and reply[0] == self._number else None
+
+        return self._link.ask(frame(self._number, words), read, tries)

@@ -1,0 +1,161 @@
+"""Thorlabs' LTS stages, through the binary APT protocol."""
+
+import re
+import struct
+import time
+from typing import NamedTuple
+
+from drivers.serial_link import POLL_S, SerialLink
+from drivers.stage.controller import Controller
+from profiles.stage import ThorlabsSettings
+
+HOST, UNIT, HAS_DATA, CHANNEL = 0x01, 0x50, 0x80, 1
+
+ASK_INFO, INFO, NO_FLASH_PROGRAMMING, FAULT, FAULT_IN_WORDS, ENABLE = 0x0005, 0x0006, 0x0018, 0x0080, 0x0081, 0x0210
+ASK_POSITION, POSITION, SET_VELOCITY, ASK_BITS, BITS, HOST_ALIVE = 0x0411, 0x0412, 0x0413, 0x0429, 0x042A, 0x0492
+HOME, HOMED, MOVE, MOVED, STOP, STOPPED, UPDATE = 0x0443, 0x0444, 0x0453, 0x0464, 0x0465, 0x0466, 0x0481
+DATA_BYTES = {
+    INFO: 84,
+    FAULT: 0,
+    FAULT_IN_WORDS: 68,
+    POSITION: 6,
+    BITS: 6,
+    HOMED: 0,
+    MOVED: 14,
+    STOPPED: 14,
+    UPDATE: 14,
+}
+
+IN_MOTION_BITS, HOMED_BIT = 0x2F0, 0x400
+PROFILED_STOP = 2
+TOP_SPEED_MM_S, ACCELERATION_MM_S2, SLOWEST_HOMING_MM_S = 50, 20, 1
+
+
+class Scale(NamedTuple):
+    per_mm: int
+    per_mm_s: int
+    per_mm_s2: int
+
+
+EARLY, FROM_VERSION_3 = Scale(25_600, 25_600, 25_600), Scale(409_600, 21_987_328, 4_506)
+
+
+class Frame(NamedTuple):
+    kind: int
+    data: bytes
+
+
+def cut_frame(buffer: bytearray) -> Frame | None:
+    """APT has no start byte and no checksum. Bytes are dropped until a known header, of the right length, leads."""
+    while len(buffer) >= 6:
+        kind, length, destination = struct.unpack_from("<HHB", buffer)
+        size = DATA_BYTES.get(kind) if destination & HAS_DATA else 0
+        if kind not in DATA_BYTES or destination & ~HAS_DATA != HOST or (destination & HAS_DATA and length != size):
+            del buffer[0]
+            continue
+        end = 6 + (size or 0)
+        if len(buffer) < end:
+            return None
+        frame = Frame(kind, bytes(buffer[6:end]))
+        del buffer[:end]
+        return frame
+    return None
+
+
+def short(kind: int, first: int = 0, second: int = 0) -> bytes:
+    return struct.pack("<HBBBB", kind, first, second, UNIT, HOST)
+
+
+def with_data(kind: int, *values: int) -> bytes:
+    data = struct.pack(f"<H{len(values)}i", CHANNEL, *values)
+    return struct.pack("<HHBB", kind, len(data), UNIT | HAS_DATA, HOST) + data
+
+
+class Thorlabs(Controller[Frame]):
+    def __init__(self, settings: ThorlabsSettings) -> None:
+        self.link = SerialLink(settings, "Thorlabs stage", cut_frame, rts_cts=True)
+        self.speed_mm_s = settings.speed_mm_s
+        self.ramp_s = settings.speed_mm_s / ACCELERATION_MM_S2
+        self._settings = settings
+        self._scale = FROM_VERSION_3
+        self._awaited: int | None = None  # the message that ends the motion under way
+
+    def connect(self) -> None:
+        self.link.write(short(NO_FLASH_PROGRAMMING))
+        model, version = self.link.agreed(self._identity)
+        if not (known := re.match(r"LTS(\d{3})", model)):
+            raise self.fault(f"is a {model!r}, whose scale is unknown. This driver is for the LTS150 and LTS300.")
+        self.require_travel(self._settings.travel_mm, int(known[1]))
+        if self.speed_mm_s > TOP_SPEED_MM_S:
+            raise self.fault(f"cannot go faster than {TOP_SPEED_MM_S} mm/s. Lower speed_mm_s.")
+        self._scale = FROM_VERSION_3 if version >= 3 else EARLY
+        self.homing_s = int(known[1]) / SLOWEST_HOMING_MM_S
+        if self._bits() & IN_MOTION_BITS:
+            self.halt()
+
+    def start_homing(self) -> None:
+        self._bits()  # the late end of an earlier move comes before this answer
+        acceleration, speed = ACCELERATION_MM_S2 * self._scale.per_mm_s2, round(self.speed_mm_s * self._scale.per_mm_s)
+        self._awaited = HOMED
+        self.link.write(
+            short(ENABLE, CHANNEL, 1) + with_data(SET_VELOCITY, 0, acceleration, speed) + short(HOME, CHANNEL)
+        )
+
+    def start_move(self, position_mm: float) -> None:
+        counts = round(position_mm * self._scale.per_mm)
+        if abs(counts) >= 2**31:
+            raise self.fault("reports a position far outside its travel. Switch it off and on.")
+        self._awaited = MOVED
+        self.link.write(with_data(MOVE, counts))
+
+    def busy(self) -> bool:
+        bits = self._bits()
+        if self._awaited == MOVED and not bits & HOMED_BIT:
+            self._require_reference()
+        return self._awaited is not None
+
+    def position_mm(self) -> float:
+        self._require_reference()
+        return int.from_bytes(self._ask(ASK_POSITION, POSITION)[2:], "little", signed=True) / self._scale.per_mm
+
+    def brake(self) -> None:
+        self.link.write(short(STOP, CHANNEL, PROFILED_STOP))
+
+    def halt(self) -> None:
+        self._awaited = None
+        deadline = time.monotonic() + self.stopping_s()
+        self.brake()
+        while self.link.agreed(lambda: bool(self._bits() & IN_MOTION_BITS)):
+            if time.monotonic() > deadline:
+                raise self.fault("ignores the order to stop.")
+            self.brake()  # nothing acknowledges the order, so noise may have eaten it
+            time.sleep(POLL_S)
+
+    def _require_reference(self) -> None:
+        if not self.link.agreed(lambda: bool(self._bits() & HOMED_BIT)):
+            raise self.was_reset()
+
+    def _identity(self) -> tuple[str, int]:
+        model, version = struct.unpack("<4x8s66xH4x", self._ask(ASK_INFO, INFO, channel=0))
+        return model.split(b"\0")[0].decode("ascii", "replace").strip(), version
+
+    def _bits(self) -> int:
+        # Over USB the controller stops reporting the ends of moves after 50 of them without this sign of life.
+        self.link.write(short(HOST_ALIVE))
+        return int.from_bytes(self._ask(ASK_BITS, BITS)[2:], "little")
+
+    def _ask(self, question: int, answer: int, channel: int = CHANNEL) -> bytes:
+        def read(frame: Frame) -> bytes | None:
+            self._heed(frame)
+            return frame.data if frame.kind == answer else None
+
+        return self.link.ask(short(question, channel), read)
+
+    def _heed(self, frame: Frame) -> None:
+        if frame.kind in (FAULT, FAULT_IN_WORDS):
+            words = frame.data[4:].split(b"\0")[0].decode("ascii", "replace")
+            raise self.fault(f"reports a fault{f' ({words!r})' if words else ''}. Switch it off and on, and home it.")
+        if frame.kind == STOPPED and self._awaited is not None:
+            raise self.fault("stopped short, at a limit switch or by its buttons. Clear its path and home it again.")
+        if frame.kind == self._awaited:
+            self._awaited = None

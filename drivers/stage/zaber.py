@@ -1,0 +1,130 @@
+"""Zaber's ASCII protocol. Every order carries a message number and a checksum, and is safe to repeat."""
+
+import re
+import time
+from dataclasses import dataclass
+
+from drivers.serial_link import POLL_S, SerialLink, cut_line
+from drivers.stage.controller import Controller
+from profiles.stage import ZaberSettings
+
+SPEED_UNITS = 1.6384  # per microstep a second
+UNREFERENCED = ("WR", "WH")
+FLAGS = {
+    "FD": "has turned its driver off. Let it cool, and check its supply",
+    "FE": "cannot reach its limit sensor. Clear its path",
+    "FQ": "cannot read its encoder",
+    "FS": "has stalled. Clear its path, or lower speed_mm_s",
+    "WL": "ran into a limit sensor. Lower travel_mm",
+    "WM": "was pushed out of place",
+    "WT": "is too hot. Let it cool",
+    "WV": "has a supply voltage out of range. Check its power supply",
+}
+
+
+@dataclass(frozen=True)
+class Reply:
+    address: int
+    axis: int
+    number: int
+    accepted: bool
+    busy: bool
+    flag: str
+    data: str
+
+
+def checksum(body: str) -> str:
+    return f"{-sum(map(ord, body)) & 0xFF:02X}"
+
+
+def parse_reply(line: str) -> Reply | None:
+    """None for alerts, info lines, noise and replies whose checksum is wrong."""
+    found = re.search(r"@((\d\d) (\d) (\d\d?) (OK|RJ) (IDLE|BUSY) ([A-Z-]{2}) ([\w .-]+))(?::([0-9A-F]{2}))?$", line)
+    if not found or found[9] not in (None, checksum(found[1])):
+        return None
+    return Reply(int(found[2]), int(found[3]), int(found[4]), found[5] == "OK", found[6] == "BUSY", found[7], found[8])
+
+
+class Zaber(Controller[str]):
+    ramp_s = 1.0
+
+    def __init__(self, settings: ZaberSettings) -> None:
+        self.link = SerialLink(settings, "Zaber stage", cut_line, settings.baud)
+        self.speed_mm_s = settings.speed_mm_s
+        self._settings = settings
+        self._step_mm = settings.microstep_um / 1000
+        self._number = 0
+
+    def connect(self) -> None:
+        if self._ask("").busy:
+            self.halt()
+        length_mm = (self._stored("limit.max") - self._stored("limit.min")) * self._step_mm
+        self.require_travel(self._settings.travel_mm, length_mm)
+        approach_mm_s = max(self._stored("limit.approach.maxspeed"), 1) / SPEED_UNITS * self._step_mm
+        self.homing_s = length_mm / min(approach_mm_s, self.speed_mm_s) + 5
+
+    def start_homing(self) -> None:
+        speed = max(1, round(self.speed_mm_s / self._step_mm * SPEED_UNITS))
+        if self._stored("maxspeed") != speed:  # the setting lives in flash, so it is not written needlessly
+            self._order(f"set maxspeed {speed}", "Lower speed_mm_s, or correct microstep_um.")
+        self._order("warnings clear")
+        self._order("home")
+
+    def start_move(self, position_mm: float) -> None:
+        self._order(f"move abs {round(position_mm / self._step_mm)}")
+
+    def busy(self) -> bool:
+        reply = self._ask("")
+        if not (reply.busy and reply.flag in UNREFERENCED):  # which is how homing looks
+            self._heed(reply)
+        return reply.busy
+
+    def position_mm(self) -> float:
+        reply = self._order("get pos")
+        self._heed(reply)
+        return self._integer(reply) * self._step_mm
+
+    def brake(self) -> None:
+        self.link.write(self._frame(0, "stop"))
+
+    def halt(self) -> None:
+        self._ask("stop")
+        deadline = time.monotonic() + self.stopping_s()
+        while self._ask("").busy:
+            if time.monotonic() > deadline:
+                raise self.fault("ignores the order to stop.")
+            time.sleep(POLL_S)
+
+    def _heed(self, reply: Reply) -> None:
+        if reply.flag in UNREFERENCED:
+            raise self.was_reset()
+        if reply.flag[0] in "FW":
+            raise self.fault(f"{FLAGS.get(reply.flag, 'reports a fault')} (flag {reply.flag}). Then home it again.")
+
+    def _stored(self, name: str) -> int:
+        return self.link.agreed(lambda: self._integer(self._order(f"get {name}")))
+
+    def _integer(self, reply: Reply) -> int:
+        if not re.fullmatch(r"-?\d{1,18}", reply.data):
+            raise self.link.no_answer()
+        return int(reply.data)
+
+    def _order(self, command: str, advice: str = "Check the profile's axis, travel_mm and microstep_um.") -> Reply:
+        reply = self._ask(command)
+        if not reply.accepted:
+            raise self.fault(f"refused `{command}` ({reply.data}, flag {reply.flag}). {advice}")
+        return reply
+
+    def _ask(self, command: str) -> Reply:
+        self._number = self._number % 99 + 1  # 0 is the brake's, whose reply nobody waits for
+        ours = (self._settings.address, self._settings.axis, self._number)
+
+        def read(line: str) -> Reply | None:
+            reply = parse_reply(line)
+            return reply if reply and (reply.address, reply.axis, reply.number) == ours else None
+
+        return self.link.ask(self._frame(self._number, command), read)
+
+    def _frame(self, number: int, command: str) -> bytes:
+        body = f"{self._settings.address} {self._settings.axis} {number} {command}".rstrip()
+        return f"/{body}:{checksum(body)}\n".encode()

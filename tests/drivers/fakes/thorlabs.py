@@ -1,0 +1,89 @@
+"""A Thorlabs LTS stage."""
+
+import struct
+
+from profiles.stage import ThorlabsSettings
+from tests.drivers.fakes.carriage import FakeStage
+
+
+class FakeThorlabs(FakeStage):
+    Settings = ThorlabsSettings
+
+    def __init__(self, version=3, model="LTS150", **mechanics):
+        self.version, self.model = version, model
+        self.counts_per_mm = 409_600 if version >= 3 else 25_600
+        super().__init__(**mechanics)
+
+    def power_on(self):
+        self._zero_mm, self._homed, self._enabled, self._ending = self.carriage.motor_mm, False, False, None
+        self._speed_mm_s = 20.0
+        self._unacknowledged = 0
+
+    def hit_limit(self):
+        with self.lock:
+            self.carriage.brake(0)
+            self._ending = 0x0466
+
+    def report_fault(self, words):
+        self._say(0x0081, struct.pack("<HH64s", 0, 1, words.encode()))
+
+    def at_rest(self):
+        ending, self._ending = self._ending, None
+        if ending == 0x0444:
+            self._zero_mm, self._homed = 0.0, True
+        self._unacknowledged += ending is not None
+        if ending is None or self._unacknowledged > 50:
+            return
+        if ending == 0x0444:
+            self.send(b"\x44\x04\x01\x00\x01\x50")
+        else:
+            self._say(ending, struct.pack("<HiiI", 1, self._counts(), 0, self._bits()))
+
+    def receive(self, data):
+        self._text += data
+        while len(self._text) >= 6:
+            kind, length, destination, source = struct.unpack_from("<HHBB", self._text)
+            if (destination & 0x7F, source) != (0x50, 0x01):
+                self._text = self._text[1:]
+                continue
+            end = 6 + (length if destination & 0x80 else 0)
+            if len(self._text) < end:
+                return
+            message, self._text = self._text[:end], self._text[end:]
+            self._obey(kind, message)
+
+    def _obey(self, kind, message):
+        if kind == 0x0005:
+            model = self.model.encode()
+            self._say(0x0006, struct.pack("<i8sH4s48s12sHHH", 45123456, model, 16, b"", b"", b"", self.version, 0, 1))
+        elif kind == 0x0210:
+            self._enabled = message[3] == 1
+        elif kind == 0x0492:
+            self._unacknowledged = 0
+        elif kind == 0x0411:
+            self._say(0x0412, struct.pack("<Hi", 1, self._counts()))
+        elif kind == 0x0429:
+            self._say(0x042A, struct.pack("<HI", 1, self._bits()))
+        elif kind == 0x0413:
+            speed = struct.unpack("<Hiii", message[6:])[3]
+            self._speed_mm_s = speed / self.counts_per_mm / (53.68 if self.version >= 3 else 1)
+        elif kind == 0x0443 and self._enabled:
+            self._homed, self._ending = False, 0x0444
+            self.carriage.go(0.0, 2.0)
+        elif kind == 0x0453 and self._enabled:
+            self._ending = 0x0464
+            target_mm = self._zero_mm + struct.unpack("<Hi", message[6:])[1] / self.counts_per_mm
+            self.carriage.go(target_mm, self._speed_mm_s)
+        elif kind == 0x0465:
+            self._ending = 0x0466
+            self.carriage.brake()
+
+    def _counts(self):
+        return round((self.carriage.motor_mm - self._zero_mm) * self.counts_per_mm)
+
+    def _bits(self):
+        motion = 0x10 if self.carriage.target_mm > self.carriage.motor_mm else 0x20
+        return motion * self.carriage.moving | 0x200 * (self._ending == 0x0444) | 0x400 * self._homed | 0x100
+
+    def _say(self, kind, data):
+        self.send(struct.pack("<HHBB", kind, len(data), 0x81, 0x50) + data)
