@@ -56,11 +56,11 @@ class Rig:
         return self._device("stage")
 
     def connect(self, names: Iterable[DeviceName] = DEVICES) -> list[DeviceState]:
-        """Try every device, whatever happens to the others."""
+        """Try every device, whatever happens to the others. It leaves the light off and the gain at 0."""
         states = []
         for name in names:
             try:
-                states.append(DeviceState(name, True, self._describe(name)))
+                states.append(DeviceState(name, True, self._probe(name)))
             except Refusal as error:
                 self.disconnect([name])
                 states.append(DeviceState(name, False, str(error)))
@@ -83,12 +83,9 @@ class Rig:
 
     def darken(self) -> None:
         """Turn the light off. A projector that does not answer is closed, to open afresh when it is next needed."""
-        projector = self._open.get("projector")
         try:
-            if isinstance(projector, StrobeProjector):
-                projector.off()
-            elif projector:
-                projector.show(np.zeros((projector.mode.height, projector.mode.width), np.uint8))
+            if "projector" in self._open:
+                self._light_off()
         except Refusal as error:
             log.warning("Could not turn off the light: %s", error)
             self.disconnect(["projector"])
@@ -105,18 +102,29 @@ class Rig:
             self._open[name] = self._openers[name]()
         return self._open[name]
 
-    def _describe(self, name: DeviceName) -> str:
+    def _light_off(self) -> None:
+        projector = self.projector
+        if isinstance(projector, StrobeProjector):
+            projector.off()
+        else:
+            projector.show(np.zeros((projector.mode.height, projector.mode.width), np.uint8))
+
+    def _probe(self, name: DeviceName) -> str:
+        """Have the device answer, since its cable may have been pulled since it opened, and describe it."""
         if name == "camera":
+            self.camera.set_gain(0)
             info = self.camera.info
             return f"{info.model} {info.serial}, {info.region[2]} x {info.region[3]}, {info.pixel_format}"
         if name == "stage":
+            if name in self._open and not self.stage.homed:  # it has no position to ask for, and none to lose
+                self.disconnect([name])
             place = f"at {self.stage.position_mm():.2f} mm" if self.stage.homed else "not homed yet"
             return f"{self.stage.travel_mm:g} mm of travel, {place}"
-        if not isinstance(self.projector, StrobeProjector):
-            mode = self.projector.mode
-            return f"{mode.monitor}, {mode.width} x {mode.height} at {mode.refresh_hz:.4g} Hz"
-        self.projector.off()
-        return "strobe controller, LEDs off"
+        self._light_off()
+        if isinstance(self.projector, StrobeProjector):
+            return "strobe controller"
+        mode = self.projector.mode
+        return f"{mode.monitor}, {mode.width} x {mode.height} at {mode.refresh_hz:.4g} Hz"
 
 
 def _attempt(what: str, action: Callable[[], None]) -> None:
@@ -127,12 +135,15 @@ def _attempt(what: str, action: Callable[[], None]) -> None:
         log.warning("Could not %s: %s", what, error)
 
 
-def open_rig(profile: RigProfile, prompt: Prompt) -> Rig:
-    """`prompt` asks the person to move a hand-moved stage, and returns when that is done."""
+def open_rig(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = None) -> Rig:
+    """`prompt` asks the person to move a hand-moved stage, and returns when that is done.
+
+    `film` is the slide in a virtual analog projector.
+    """
     if profile.virtual:
         from drivers.virtual.rig import VirtualRig
 
-        return simulated(VirtualRig(profile.virtual, profile.board))
+        return simulated(VirtualRig(profile.virtual, profile.board, film))
 
     def camera() -> Camera:
         from drivers.camera.genicam import open_camera
@@ -158,8 +169,10 @@ def open_rig(profile: RigProfile, prompt: Prompt) -> Rig:
 
 
 def simulated(bench: "VirtualRig") -> Rig:
+    def stage() -> Stage:
+        bench.stage.position_mm()  # like a real one, it cannot be opened while it is unplugged
+        return bench.stage
+
     return Rig(
-        {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": lambda: bench.stage},
-        bench.clock,
-        bench,
+        {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": stage}, bench.clock, bench
     )

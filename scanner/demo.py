@@ -12,7 +12,7 @@ from scanner.scanner import Scanner
 from scanner.workspace import Workspace
 
 RIG = "virtual-dlp"
-STOPS = 12
+SETTINGS = {"sweep.stops": 12}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Accuracy:
 
 def run_demo(home: Path, progress: Progress, device: str = "auto") -> tuple[CalibrationSummary, Result, Accuracy]:
     workspace = Workspace(home)
-    workspace.edit_rig(RIG, {"sweep.stops": STOPS})
+    workspace.edit_rig(RIG, SETTINGS)
     with Scanner.open(RIG, workspace) as scanner:
         summary = scanner.calibrate(progress=progress, device=device)
         result = scanner.scan(part="pawn", progress=progress, device=device)

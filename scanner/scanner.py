@@ -14,12 +14,12 @@ from core.calibration_summary import CalibrationSummary
 from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
-from drivers.rig import DEVICES, DeviceName, DeviceState, Rig, open_rig
+from drivers.rig import DEVICES, DeviceName, DeviceState, Rig
 from profiles.rig import RigProfile
 from scanner.acquisition import scanning
 from scanner.acquisition.exposure import Exposure
 from scanner.acquisition.live import LiveView
-from scanner.acquisition.station import Station
+from scanner.acquisition.station import Station, rig_for
 from scanner.acquisition.warm_up import wait_until_steady
 from scanner.calibrations import KeptCalibration
 from scanner.history import Scan, ScanRecord
@@ -48,7 +48,7 @@ class Scanner:
         with ExitStack() as stack:
             self._hold_rig(stack)
             log.info("Rig %s: %s", file.path, profile.model_dump_json(exclude_none=True))
-            self.station = Station(devices or open_rig(profile, self._prompt), profile)
+            self.station = Station(devices or rig_for(profile, self._prompt), profile)
             stack.callback(self.station.close)
             self._held = stack.pop_all()
 
@@ -88,9 +88,9 @@ class Scanner:
         """Save and apply changes such as {"exposure.gain_db": 6}. The file keeps its comments."""
         self.file = self.workspace.edit_rig(self.file.path, changes)
         before, after, rig = self.profile, self.file.read(), self.station.rig
-        tables = ("virtual", "board") if after.virtual else ("virtual", *DEVICES)
+        tables = ["virtual", *(["board"] if after.virtual else DEVICES), *(["patterns"] if after.is_strobe else [])]
         if any(getattr(before, table) != getattr(after, table) for table in tables):
-            rig = open_rig(after, self._prompt)
+            rig = rig_for(after, self._prompt)
         self.station.change(rig, after)
         log.info("Profile edited: %s", dict(changes))
 

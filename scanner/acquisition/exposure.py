@@ -7,6 +7,7 @@ import numpy as np
 
 from core.errors import Refusal
 from drivers.camera.contract import CameraInfo
+from profiles.rig import RigProfile
 
 TARGET_LEVEL = 0.8
 GOOD_LEVELS = (0.6, 0.92)
@@ -40,6 +41,28 @@ class Exposure:
     brightness: Brightness
     problem: str  # empty, or what is wrong and what to do
 
+    @classmethod
+    def judged(cls, exposure_us: float, brightness: Brightness, profile: RigProfile) -> "Exposure":
+        """For an exposure that is fixed, or the best that could be found."""
+        fixed, problem = profile.exposure.exposure_us, ""
+        clipping = f"{brightness.clipped_share:.0%} of the white image clips"
+        if brightness.clips and fixed:
+            problem = f"{clipping}. Shorten exposure.exposure_us in the profile, or leave it out."
+        elif brightness.clips:
+            limit = "one frame, the shortest exposure that a DLP allows" if profile.is_dlp else "the shortest exposure"
+            first = "Lower exposure.gain_db. If that is not enough, close" if profile.exposure.gain_db else "Close"
+            problem = (
+                f"{clipping} even at {limit}. {first} the lens's iris, dim the projector or fit a neutral-density "
+                "filter, and then calibrate."
+            )
+        elif brightness.level < DARK_LEVEL:
+            setting = "exposure_us" if fixed else "longest_us"
+            problem = (
+                f"The camera sees almost no light at {exposure_us / 1000:.3g} ms. Take off the lens caps and check "
+                f"that the projector is on, or raise exposure.{setting} or exposure.gain_db."
+            )
+        return cls(exposure_us, brightness, problem)
+
     def require_usable(self) -> None:
         if self.problem:
             raise Refusal(self.problem)
@@ -64,6 +87,26 @@ class ExposureRules:
                 if abs(math.remainder(frames * unit_us / self.flicker_us, 1)) < 0.03:
                     return frames * unit_us
         return most * unit_us
+
+    def better(self, exposure: Exposure, ceiling_us: float) -> float | None:
+        """The exposure to try next, or None if this one is good or cannot be bettered."""
+        level = exposure.brightness.level
+        if GOOD_LEVELS[0] <= level <= GOOD_LEVELS[1]:
+            return None
+        factor = 0.4 if level > 0.99 else TARGET_LEVEL / max(level, 0.02)
+        better_us = self.allowed(min(exposure.exposure_us * factor, ceiling_us))
+        return None if math.isclose(better_us, exposure.exposure_us, rel_tol=0.02) else better_us
+
+    def checked(self, fixed_us: float) -> float:
+        if (
+            self.frame_us
+            and abs(fixed_us / self.frame_us - (frames := max(1, round(fixed_us / self.frame_us)))) > 0.005
+        ):
+            raise Refusal(
+                f"An exposure of {fixed_us:.0f} us is not a whole number of the DLP's frames, which spoils its grey "
+                f"levels. Set exposure.exposure_us to {frames * self.frame_us:.0f}, or leave it out."
+            )
+        return fixed_us
 
 
 def brightest_channel(frame: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The projector and the camera, working in step."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import cast
@@ -10,18 +10,18 @@ import cv2
 import numpy as np
 
 from core.capture import Capture, CaptureInfo
-from core.errors import Refusal
 from core.progress import Progress
 from drivers.camera.contract import CameraInfo
 from drivers.projector.contract import ScreenMode, ScreenProjector, StrobeProjector
 from drivers.rig import Rig
 from profiles.rig import RigProfile
-from scanner.acquisition.exposure import DARK_LEVEL, GOOD_LEVELS, TARGET_LEVEL, Brightness, Exposure, ExposureRules
+from scanner.acquisition.exposure import DARK_LEVEL, GOOD_LEVELS, Brightness, Exposure, ExposureRules
 from scanner.acquisition.steadiness import compare, on_grid
 from scanner.patterns import PatternSet, make_patterns
 
 TRIES = 3
 LONGEST_LAG_FRAMES = 96
+_REPEAT = "repeat"
 OnFrame = Callable[[str, np.ndarray], object]
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Take:
     witness: int  # which pattern that is
     repeat: np.ndarray
     camera: CameraInfo
+    exposure: Exposure
 
     def problem(self, needs_light: bool = True) -> str:
         capture = self.capture
@@ -129,73 +130,59 @@ class Photographer:
     def witness(self, progress: Progress) -> np.ndarray:
         if self.profile.is_strobe:
             return self.flashes(1, progress)[0]
-        frame = self.photograph(self.slides.patterns.images[self.slides.witness], progress)
-        self.show(self.slides.white)
-        return frame
+        return self.photograph(self.slides.patterns.images[self.slides.witness], progress)
 
     def expose(self, progress: Progress, region: np.ndarray | None = None) -> Exposure:
         """Find the longest exposure at which white does not clip, starting from the last one."""
-        rules, fixed = self.rules, self.profile.exposure.exposure_us
         ceiling_us = np.inf
-        wanted_us = rules.allowed(self.exposure_us)
-        for _ in range(12):
-            if not fixed:
-                self.set_exposure(wanted_us)
+        for tries_left in reversed(range(12)):
             frame = np.maximum(*self.flashes(1, progress)) if self.profile.is_strobe else self.white(progress)
-            brightness = Brightness.of(frame, self.rig.camera.info, region)
-            if fixed or GOOD_LEVELS[0] <= brightness.level <= GOOD_LEVELS[1]:
+            exposure = self._judge(frame, region)
+            if exposure.brightness.level > GOOD_LEVELS[1]:
+                ceiling_us = 0.95 * self.exposure_us
+            better_us = self._better_us(exposure, ceiling_us)
+            if better_us is None or not tries_left:
                 break
-            if brightness.level > GOOD_LEVELS[1]:
-                ceiling_us = 0.95 * wanted_us
-            factor = 0.4 if brightness.level > 0.99 else TARGET_LEVEL / max(brightness.level, 0.02)
-            tried_us, wanted_us = wanted_us, rules.allowed(min(wanted_us * factor, ceiling_us))
-            if wanted_us == tried_us:
-                break
-        log.info("Exposure %.0f us: %s", self.exposure_us, brightness)
-        return Exposure(self.exposure_us, brightness, self._exposure_problem(brightness))
+            self.set_exposure(better_us)
+        log.info("%s", exposure)
+        return exposure
 
-    def take(self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None) -> Take:
-        """`on_frame` gets each frame, under the name of its file, as soon as it has been taken."""
-        time = datetime.now().astimezone()
-        if self.profile.is_strobe:
-            pattern, white, repeat, _ = self.flashes(2, progress)
-            frames, witness, pattern_set = {"pattern_00": pattern, "white": white}, 0, "film"
-            for stem, frame in frames.items():
+    def take(self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, adapt: bool = False) -> Take:
+        """`on_frame` gets each frame at once, under its file's name. `adapt` starts over if white is badly exposed."""
+        time, frames = datetime.now().astimezone(), {}
+        for stem, frame in self._sequence(progress):
+            frames[stem] = frame
+            if stem == "white":
+                exposure = self._judge(np.maximum(frame, frames["pattern_00"]) if self.profile.is_strobe else frame)
+                if adapt and self._better_us(exposure):
+                    self.expose(progress)
+                    return self.take(progress, on_frame)
+            if stem != _REPEAT:
                 on_frame(stem, frame)
-        else:
-            slides = self.slides
-            witness, pattern_set, frames = slides.witness, slides.patterns.name, {}
-            images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
-            first = f"pattern_{witness:02d}"
-            # The witness follows white at first and black at last, so that light which comes late shows too.
-            self.show(slides.white)
-            for stem, image in (
-                {first: images[first], "white": slides.white} | images | {"black": slides.black}
-            ).items():
-                frames[stem] = self.photograph(image, progress)
-                on_frame(stem, frames[stem])
-            repeat = self.witness(progress)
         camera = self.rig.camera.info
+        witness, name = (0, "film") if self.profile.is_strobe else (self.slides.witness, self.slides.patterns.name)
         info = CaptureInfo(
             exposure_us=self.exposure_us,
             gain_db=self.gain_db,
             black_level=camera.black_level,
             clip_level=camera.clip_level,
-            pattern_set=pattern_set,
+            pattern_set=name,
             time=time,
         )
         patterns = tuple(frames[stem] for stem in sorted(frames) if stem.startswith("pattern"))
-        return Take(Capture(frames["white"], patterns, frames.get("black"), info=info), witness, repeat, camera)
+        capture = Capture(frames["white"], patterns, frames.get("black"), info=info)
+        return Take(capture, witness, frames[_REPEAT], camera, exposure)
 
     def steady_take(
         self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, needs_light: bool = True
     ) -> tuple[Take, str]:
-        """Take until nothing changes in mid-capture. Returns the last take, and what is still wrong with it."""
+        """Expose, and take until nothing changes in mid-capture. Returns the last take, and what spoils it."""
         for attempt in range(TRIES):
             if attempt == 1:
                 self.allow_for_lag(progress)
-            take = self.take(progress, on_frame)
-            if not (problem := take.problem(needs_light)):
+            take = self.take(progress, on_frame, adapt=True)
+            problem = take.problem(needs_light)
+            if not problem or (needs_light and take.exposure.problem):
                 break
             log.warning("Try %d: %s", attempt + 1, problem)
         return take, problem
@@ -223,39 +210,31 @@ class Photographer:
             self.lag_frames = lag + 2
             log.warning("The projector lags by %d frames. Set projector.lag_frames = %d.", lag, self.lag_frames)
 
-    def _ready(self) -> None:
-        if self._camera_is_set:
+    def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
+        """The witness comes first and last, and stays up between captures, so that the first costs no wait."""
+        if self.profile.is_strobe:
+            yield from zip(("pattern_00", "white", _REPEAT), self.flashes(2, progress), strict=False)
             return
-        fixed = self.profile.exposure.exposure_us
-        frame_us = self.rules.frame_us
-        if fixed and frame_us and abs(fixed / frame_us - (frames := max(1, round(fixed / frame_us)))) > 0.005:
-            raise Refusal(
-                f"An exposure of {fixed:.0f} us is not a whole number of the DLP's frames, which spoils its grey "
-                f"levels. Set exposure.exposure_us to {frames * frame_us:.0f}, or leave it out."
-            )
-        self.set_exposure(fixed or self.rules.allowed(self.exposure_us))
+        slides = self.slides
+        images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
+        first = f"pattern_{slides.witness:02d}"
+        # The last witness follows black. If the first did too, light that comes late would spoil both alike.
+        if self._shown is not images[first] and self._shown is not slides.white:
+            self.white(progress)
+        order = {first: images[first], "white": slides.white} | images | {"black": slides.black, _REPEAT: images[first]}
+        for stem, image in order.items():
+            yield stem, self.photograph(image, progress)
 
-    def _exposure_problem(self, brightness: Brightness) -> str:
-        fixed = self.profile.exposure.exposure_us
-        if brightness.clips:
-            start = f"{brightness.clipped_share:.0%} of the white image clips"
-            if fixed:
-                return f"{start}. Shorten exposure.exposure_us in the profile, or leave it out."
-            limit = (
-                "one frame, the shortest exposure that a DLP allows" if self.profile.is_dlp else "the shortest exposure"
-            )
-            gain = "Lower exposure.gain_db. If that is not enough, close" if self.gain_db > 0 else "Close"
-            return (
-                f"{start} even at {limit}. {gain} the lens's iris, dim the projector or fit a neutral-density "
-                "filter, and then calibrate."
-            )
-        if brightness.level < DARK_LEVEL:
-            setting = "exposure_us" if fixed else "longest_us"
-            return (
-                f"The camera sees almost no light at {self.exposure_us / 1000:.3g} ms. Take off the lens caps and "
-                f"check that the projector is on, or raise exposure.{setting} or exposure.gain_db."
-            )
-        return ""
+    def _ready(self) -> None:
+        if not self._camera_is_set:
+            fixed_us = self.profile.exposure.exposure_us
+            self.set_exposure(self.rules.checked(fixed_us) if fixed_us else self.rules.allowed(self.exposure_us))
+
+    def _judge(self, frame: np.ndarray, region: np.ndarray | None = None) -> Exposure:
+        return Exposure.judged(self.exposure_us, Brightness.of(frame, self.rig.camera.info, region), self.profile)
+
+    def _better_us(self, exposure: Exposure, ceiling_us: float = np.inf) -> float | None:
+        return None if self.profile.exposure.exposure_us else self.rules.better(exposure, ceiling_us)
 
 
 def _most_striped(patterns: PatternSet) -> int:

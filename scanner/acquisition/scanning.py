@@ -34,10 +34,9 @@ def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, e
                     saver.submit(lambda: write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX)))
                 )
 
-        progress.report("Capturing", 0, 2)
-        photographer.expose(progress).require_usable()
-        progress.report("Capturing", 1, 2)
+        progress.report("Capturing", 0, 1)
         take, problem = photographer.steady_take(progress, save)
+        take.exposure.require_usable()
         info = take.capture.info.model_copy(update=record.model_dump(include={"part", "operator", "note"}))
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
         write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem})
@@ -45,7 +44,7 @@ def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, e
             saved.result()
     if problem:
         raise Refusal(f"{problem} The frames are kept in {folder / FRAMES}.")
-    progress.report("Capturing", 2, 2)
+    progress.report("Capturing", 1, 1)
     return Scan.open(folder)
 
 
@@ -55,10 +54,9 @@ class BoardInView(Refusal):
 
 def capture_empty(photographer: Photographer, folder: Path, progress: Progress) -> None:
     progress.report("Capturing the empty scene", 0, 1)
-    exposure = photographer.expose(progress)
-    if exposure.brightness.clips:  # darkness is no fault here: the best background is one that the light never meets
-        exposure.require_usable()
     take, problem = photographer.steady_take(progress, needs_light=False)
+    if take.exposure.brightness.clips:  # darkness is no fault: the best background is one that no light meets
+        take.exposure.require_usable()
     if problem:
         raise Refusal(problem)
     if find_board(take.capture.white, photographer.profile.printed_board):

@@ -7,14 +7,30 @@ from contextlib import AbstractContextManager, contextmanager
 
 from core.errors import Cancelled, DeviceError, Refusal
 from core.progress import Progress
-from drivers.rig import DeviceName, Rig
+from drivers.rig import DeviceName, Prompt, Rig, open_rig
 from profiles.rig import RigProfile
 from scanner.acquisition.photographer import Photographer
+from scanner.patterns import PatternSet, make_patterns
 
 # What a virtual rig's calibration depends on. Its faults are left out: a real rig does not announce a bump either.
 _VIRTUAL_BUILD = ("kind", "seed", "scale", "baseline_mm", "baseline_deg", "camera_distortion")
 
 log = logging.getLogger(__name__)
+
+
+def virtual_film(profile: RigProfile) -> PatternSet | None:
+    """What is on a virtual analog projector's slide. A real one's is whatever was printed."""
+    if not (profile.virtual and profile.is_strobe):
+        return None
+    film = make_patterns(profile.patterns, profile.virtual.projector_width, profile.virtual.projector_height)
+    if len(film.images) != 1:
+        raise Refusal('An analog projector holds one film. Set patterns.family = "spiral", or patterns.count = 1.')
+    return film
+
+
+def rig_for(profile: RigProfile, prompt: Prompt) -> Rig:
+    film = virtual_film(profile)
+    return open_rig(profile, prompt, film.images[0] if film else None)
 
 
 class Station:
@@ -100,6 +116,8 @@ class Station:
                 slides = self.photographer.slides
                 facts["projector"] = f"{slides.mode.width} x {slides.mode.height} at {slides.mode.refresh_hz:.0f} Hz"
                 facts["pattern set"] = f"{slides.patterns.name} ({slides.patterns.fingerprint})"
+            elif film := virtual_film(self.profile):
+                facts["film"] = f"{film.name} ({film.fingerprint})"
             if virtual := self.profile.virtual:
                 facts |= {f"virtual {key}": str(getattr(virtual, key)) for key in _VIRTUAL_BUILD}
             return facts

@@ -141,7 +141,6 @@ class Sweeper:
         """Photograph a saved stop again: the two halves of a sweep must show one board on one rig."""
         before = Capture.read(self._folder / f"{index:03d}")
         self._station.move_to(self._positions_mm[index], progress)
-        self._photographer.set_exposure(before.info.exposure_us or self._photographer.exposure_us)
         take, problem = self._photographer.steady_take(progress)
         if problem:
             raise Refusal(problem)

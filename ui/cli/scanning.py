@@ -70,13 +70,13 @@ def calibrate(
                 scanner.capture_empty(progress)
             say("The empty scene is saved.")
             return
-        if not resume and scanner.calibrations.unfinished():
+        if passed_over := None if resume else scanner.calibrations.unfinished():
             say("The last calibration was not finished. This starts a new one; --resume would go on with that one.")
         try:
             with shown_progress() as progress:
                 summary = scanner.calibrate(resume, progress, device)
         except (Refusal, Cancelled, KeyboardInterrupt):
-            if (kept := scanner.calibrations.unfinished()) and any(kept.sweep_folder.rglob("*.png")):
+            if (kept := scanner.calibrations.unfinished()) and kept != passed_over and kept.sweep_folder.exists():
                 print(
                     f"\nThe frames so far are kept in {kept.sweep_folder}\n"
                     f"To go on: nelu3d calibrate --rig {scanner.file.argument} --resume",

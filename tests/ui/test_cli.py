@@ -1,0 +1,186 @@
+"""The commands as a technician types them."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from core.errors import Refusal
+from scanner import Workspace, demo
+from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
+from ui import cli, viewer
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def nelu3d(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, and returns its status and what it printed. `typed` are the answers."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("NELU3D_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("GENICAM_GENTL64_PATH", "")
+    monkeypatch.delenv("DISPLAY", raising=False)
+
+    def run(command, *more, typed=()):
+        answers = list(typed)
+
+        def keyboard(_):
+            if not answers:
+                raise EOFError
+            return answers.pop(0)
+
+        monkeypatch.setattr("builtins.input", keyboard)
+        status = cli.run([*command.split(), *map(str, more)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def calibrated(nelu3d, tmp_path_factory, monkeypatch):
+    workspace = calibrated_workspace(tmp_path_factory)
+    monkeypatch.setenv("NELU3D_HOME", str(workspace.home))
+    return workspace
+
+
+def run_without(modules, *arguments):
+    """In a fresh process, in which these modules cannot be imported."""
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from ui.cli import main; main()"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+def test_help_imports_nothing_heavy():
+    run = run_without(["numpy", "pydantic", "torch", "cv2", "rich.console", "scanner"], "--help")
+    assert (run.returncode, run.stderr) == (0, "")
+    assert "reconstruct" in run.stdout
+
+
+def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
+    kept = calibrated.calibrations(RIG).active()
+    absent = ["drivers", "profiles", "open3d", "pyglet", "harvesters", "serial", "matplotlib"]
+    (kept.sweep_folder / "board.json").unlink()  # a whole fit is slow, and a refusal comes after all of its imports
+    run = run_without(absent, "fit", kept.sweep_folder, "--out", tmp_path / "again.nelu")
+    assert (run.returncode, run.stderr[:7]) == (1, "Error: ")
+    assert "board.json" in run.stderr
+    options = ["--calibration", kept.file, "--out", tmp_path / "result", "--method", "preview"]
+    run = run_without(absent, "reconstruct", kept.sweep_folder / "003", *options)
+    assert run.returncode == 0, run.stderr
+    assert (tmp_path / "result" / "mesh.ply").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit nowhere --out c.nelu", "no sweep folder"),
+        ("fit photos --out photos/white.png", "already exists"),
+        ("fit photos --out photos --force", "is a folder"),
+        ("reconstruct photos --calibration [bold]c --out r", "no calibration file at [bold]c"),
+        ("reconstruct photos --calibration c --out photos --force", "is not a result"),
+        ("scan --rig virtual-dlp --out photos", "is not a result"),
+        ("demo --out photos", "is not a result"),
+        ("scan --rig virtual-dlp", "nelu3d calibrate --rig virtual-dlp"),
+        ("scan --rig virtual-dpl", "Did you mean virtual-dlp?"),
+        ("scan --rig lcd", "--template lcd"),
+        ("calibrate --rig virtual-dlp", "pass --yes"),
+        ("calibrate --rig virtual-dlp --yes --resume", "no unfinished calibration"),
+        ("rig new bench", "--template"),
+        ("rig edit virtual-dlp sweep.stops", "table.key=value"),
+        ("rig use virtual-dlp yesterday", "no finished calibration"),
+        ("scans redo ../photos", "no scan named"),
+        ("patterns save --rig virtual-dlp --out photos --force", "holds more than patterns"),
+        ("patterns save --rig virtual-dlp --out p --size 1920", "not a size"),
+        ("board --out photos --force", "is a folder"),
+        ("view photos", "not a result"),
+        ("import lookup3d nowhere --out s", "nowhere"),
+    ],
+)
+def test_a_refusal_ends_with_its_cause_and_leaves_no_output(nelu3d, tmp_path, command, message):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "white.png").write_text("precious")
+    status, printed = nelu3d(command)
+    assert status == 1
+    assert printed.splitlines()[-1].startswith("Error: ")
+    assert message in printed.splitlines()[-1]
+    left = {path.name for path in tmp_path.rglob("*") if path.is_file() and path.suffix not in (".log", ".lock")}
+    assert left == {"white.png"}
+    assert (tmp_path / "photos" / "white.png").read_text() == "precious"
+
+
+def test_a_new_rig_takes_its_answers_and_doctor_lists_every_missing_device(nelu3d, tmp_path):
+    answers = ["2", "7", "2", "2", "2", "far", "150 mm", "0,047625"]  # DLP; above; 60 Hz; Zaber; its two lengths
+    assert nelu3d("rig new bench-2", f"stage.port={tmp_path / 'absent'}", typed=answers)[0] == 0
+    profile = Workspace().rig("bench-2").read()
+    assert (profile.patterns.angle_deg, profile.exposure.mains_hz, profile.is_dlp) == (90, 60, True)
+    assert (profile.stage.travel_mm, profile.stage.microstep_um) == (150, 0.047625)
+    assert nelu3d("rig edit bench-2 camera.serial=007 sweep.stops=19")[0] == 0
+    assert 'serial = "007"' in nelu3d("rig show bench-2")[1]
+    assert re.search(r"bench-2 +none +A DLP", nelu3d("rig list")[1])
+    status, printed = nelu3d("doctor --rig bench-2")
+    assert (status, re.findall(r"FAULT +(\w+)", printed)) == (1, ["Camera", "Projector", "Stage"])
+
+
+def test_a_profile_broken_in_the_editor_is_reported_at_once(nelu3d, tmp_path, monkeypatch):
+    (tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'a').write('stopz = 3')")
+    monkeypatch.setenv("VISUAL", f'"{sys.executable}" editor.py')
+    status, printed = nelu3d("rig edit virtual-lcd")
+    assert (status, "Did you mean stops?" in printed) == (1, True)
+    assert "virtual-dlp" in nelu3d("rig list")[1]
+
+
+def test_board_and_patterns_write_their_files(nelu3d, tmp_path):
+    assert nelu3d("board")[0] == nelu3d("patterns list")[0] == nelu3d("patterns save --rig virtual-lcd --out p")[0] == 0
+    assert (tmp_path / "board.pdf").read_bytes().startswith(b"%PDF")
+    assert len(list((tmp_path / "p").iterdir())) == 3
+    assert nelu3d("patterns optimise --rig virtual-lcd --out o --size 64x48 --disparity-px 16 --count 2 --use")[0] == 0
+    assert [path.exists() for path in Workspace().rig("virtual-lcd").read().patterns.files] == [True, True]
+
+
+def test_a_scan_can_be_found_and_reconstructed_again(nelu3d, calibrated, tmp_path):
+    assert nelu3d(f"calibrate --rig {RIG} --empty-only")[0] == 0
+    assert nelu3d(f"scan --rig {RIG} --method preview --out first --part", "[red]gear")[0] == 0
+    (scan,) = calibrated.scans()
+    assert re.search(rf"{scan.name} +mesh +\[red\]gear", nelu3d("scans list GEAR")[1])
+    assert nelu3d(f"rig edit {RIG} patterns.seed=9")[0] == 0
+    assert nelu3d(f"scans redo {scan.name} --method lookup --out second")[0] == 0
+    assert (tmp_path / "first" / "mesh.ply").exists()
+    assert (tmp_path / "second" / "mesh.ply").exists()
+    assert "(active)" in nelu3d(f"rig show {RIG}")[1]
+
+
+def test_the_demo_prints_its_error_and_survives_a_failed_viewer(nelu3d, tmp_path, tmp_path_factory, monkeypatch):
+    def no_vulkan(_):
+        raise Refusal("The window needs Vulkan.")
+
+    skip_fitting(monkeypatch, tmp_path_factory)
+    monkeypatch.setattr(demo, "SETTINGS", SMALL | {"sweep.stops": 5})
+    monkeypatch.setattr(viewer, "has_display", lambda: True)
+    monkeypatch.setattr(viewer, "show_result", no_vulkan)
+    status, printed = nelu3d("demo --out pawn")
+    assert (status, "Warning: The window needs Vulkan." in printed) == (0, True)
+    assert float(re.search(r"mean error ([\d.]+) mm", printed)[1]) < 0.5
+    assert (tmp_path / "pawn" / "mesh.ply").exists()
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_sweep_says_how_to_go_on_and_frees_the_rig(nelu3d, tmp_path, number):
+    workspace = small_workspace(tmp_path / "home", sweep__stops=1000)
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from ui.cli import main; main()"
+    command = [sys.executable, "-c", code, "calibrate", "--rig", RIG, "--yes"]
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, env=os.environ) as child:
+        try:
+            assert "Sweeping...\n" in iter(child.stderr.readline, "")
+            assert "Another program" in nelu3d(f"doctor --rig {RIG}")[1]
+        finally:
+            child.send_signal(number)
+        printed = child.stderr.read()
+    assert (child.returncode, "Traceback" in printed) == (130, False)
+    assert f"nelu3d calibrate --rig {RIG} --resume" in printed
+    assert "Stopped: KeyboardInterrupt" in next((workspace.home / "logs").iterdir()).read_text("utf-8")
+    assert "--resume" in nelu3d(f"scan --rig {RIG}")[1]
