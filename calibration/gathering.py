@@ -1,0 +1,78 @@
+"""Streaming a sweep into evidence, leaving out the stops whose light disagrees with the rest."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from calibration.evidence import Evidence, Slice
+from calibration.layout import Layout
+from calibration.stops import Stops
+from core.errors import Refusal
+from core.progress import Progress
+from reconstruction.threads import read_ahead
+
+_MOST_CHECKED = 3
+_FLICKER_LIMITS = (0.85, 1.18)
+_TEXELS_COMPARED = 20_000
+
+
+@dataclass
+class Gathered:
+    evidence: Evidence
+    unseen: list[int] = field(default_factory=list)  # sound stops that were kept back for the check
+    left_out: dict[str, str] = field(default_factory=dict)
+
+
+def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
+    """Work outwards from the middle, so that each stop is compared with stops that overlap it well."""
+    z = stops.centres_mm[:, 2]
+    w = z / (1 + layout.lens[2] * z)
+    along = 2 * (w - w[0]) / np.ptp(w) - 1
+    order = np.argsort(np.abs(along), kind="stable").tolist()
+    checked = min(max(len(z) // 5, 1), _MOST_CHECKED)
+    unseen = {round((len(z) - 1) * (place + 0.5) / checked) for place in range(checked)} - {0, len(z) - 1}
+
+    def resampled(index: int) -> Slice:
+        return Slice.of(stops.light(index), layout.pixel_maps(stops, index), layout, along[index])
+
+    slices = read_ahead(resampled, order)
+    first = list(itertools.islice(slices, 3))
+    pairs = [(_compare(b, a)[1], a) for a, b in itertools.combinations(first, 2)]
+    usual_misfit, reference = min(pairs, key=lambda pair: pair[0].max())
+    gathered, all_gains = Gathered(Evidence(*reference.colour.shape)), []
+    for index, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
+        gains, misfit = _compare(part, gathered.evidence.mean_slice() if all_gains else reference)
+        odd = ~(misfit < 3 * usual_misfit + 0.02) | (gains < _FLICKER_LIMITS[0]) | (gains > _FLICKER_LIMITS[1])
+        if odd.any():
+            pattern = int(np.argmax(odd)) // (len(odd) // len(stops.first.patterns))
+            gathered.left_out[stops.name(index)] = f"its pattern_{pattern:02d} does not match the other stops"
+            continue
+        usual_misfit = np.maximum(usual_misfit, misfit)
+        if index in unseen:
+            gathered.unseen.append(index)
+        else:
+            gathered.evidence.add(part, gains)
+            all_gains.append(gains)
+    if len(gathered.left_out) > len(z) / 3 or not gathered.unseen or len(all_gains) < 3:
+        raise Refusal(
+            f"The patterns disagree between stops ({len(gathered.left_out)} of {len(z)} do not match the rest). "
+            "The projector may have moved or lagged behind the camera. Run nelu3d doctor, then sweep again."
+        )
+    gathered.evidence.moments *= np.mean(all_gains, 0, np.float32)
+    return gathered
+
+
+def _compare(part: Slice, reference: Slice) -> tuple[np.ndarray, np.ndarray]:
+    """For each channel: how much brighter the lamp was, and the misfit that no change of contrast explains."""
+    stride = max(len(part.weight) // _TEXELS_COMPARED, 1)
+    weight = np.minimum(part.weight[::stride], reference.weight[::stride]).astype(float)
+    if np.count_nonzero(weight) < 50:
+        return np.ones(part.colour.shape[1]), np.full(part.colour.shape[1], np.inf)
+    weight /= weight.sum()
+    ours, theirs = part.colour[::stride], reference.colour[::stride]
+    our_mean, their_mean = weight @ ours, weight @ theirs
+    ours, theirs = ours - our_mean, theirs - their_mean
+    contrast = np.maximum(weight @ (ours * theirs), 0) / (weight @ theirs**2 + 1e-6)
+    gains = np.where(their_mean > 0.02, our_mean / np.maximum(their_mean, 0.02), 1)
+    return gains, np.sqrt(weight @ (ours - contrast * theirs) ** 2)

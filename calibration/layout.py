@@ -1,0 +1,93 @@
+"""Laying the field's texels over the middle plane: fine across the patterns' stripes, coarse along them."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from calibration.lens import mix_down
+from calibration.stops import Stops
+from reconstruction.geometry import LightRays
+
+_FINEST_TEXEL_PX = 0.6
+_MOST_TEXELS = 850_000  # keeps a calibration under 20 MB
+_STRETCHES = (1, 2, 4, 8, 12)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Texels are averages of `stretch` samples along v. Sample (i, j) lies at middle_from_sample @ (i, j, 1)."""
+
+    lens: np.ndarray
+    middle_from_sample: np.ndarray  # (2, 3)
+    columns: int
+    rows: int
+    stretch: int
+
+    def pixel_maps(self, stops: Stops, index: int) -> np.ndarray:
+        z = stops.centres_mm[index, 2]
+        plane_from_sample = self.middle_from_sample * (1 + self.lens[2] * z)
+        plane_from_sample[:, 2] -= self.lens[:2] * z
+        return stops.pixel_maps(index, plane_from_sample, (self.columns, self.rows * self.stretch))
+
+    def light_rays(self, stops: Stops) -> LightRays:
+        a, b, r = self.lens
+        texel_from_sample = np.array([[1, 0, 0], [0, 1, (1 - self.stretch) / 2]]) / [[1], [self.stretch]]
+        texel_from_middle = texel_from_sample @ np.linalg.inv(np.vstack([self.middle_from_sample, [0, 0, 1]]))
+        middle_from_sweep = np.array([[1, 0, a, 0], [0, 1, b, 0], [0, 0, r, 1]])
+        eye = stops.sweep_from_camera[:3, 3]
+        w_per_mm = max(np.hypot(*(self.lens[:2] + eye[:2] / eye[2])), 0.02) / stops.pixel_mm
+        field_from_sweep = np.vstack([texel_from_middle @ middle_from_sweep, [0, 0, w_per_mm, 0], middle_from_sweep[2]])
+        near, far = (float(w_per_mm * z / (1 + r * z)) for z in stops.centres_mm[[0, -1], 2])
+        return LightRays(field_from_sweep @ stops.sweep_from_camera, (near, far))
+
+
+def lay_out(stops: Stops, lens: np.ndarray) -> Layout:
+    across, stretch = _stripes(stops, lens)
+    axes = np.column_stack([across, (-across[1], across[0])])
+    z = stops.centres_mm[:, 2]
+    seen = (
+        np.vstack([(stops.visible_outline(i) + lens[:2] * z[i]) / (1 + lens[2] * z[i]) for i in range(len(z))]) @ axes
+    )
+    step_mm = stops.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
+    step_mm *= max(np.sqrt(np.prod(np.ptp(seen, axis=0) / step_mm) / stretch / _MOST_TEXELS), 1)
+    columns, rows = np.ceil(np.ptp(seen, axis=0) / step_mm / [1, stretch]).astype(int).tolist()
+    return Layout(lens, np.column_stack([axes * step_mm, axes @ seen.min(0)]), columns, rows, stretch)
+
+
+def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
+    """The direction in which the light changes most, and over how many pixels it may be averaged at right angles.
+
+    Two stops share their light but not their noise, so products of the two measure the light alone.
+    """
+    indices = len(stops) // 2 - 1, len(stops) // 2
+    lights = [stops.light(index) for index in indices]
+    colours = [np.where(light.weight[..., None] > 0, mix_down(light.readings.colour), np.nan) for light in lights]
+    side = min(int(2 * stops.half_board_mm.max() / stops.pixel_mm), 1000)
+
+    def pictures(axes: np.ndarray) -> list[np.ndarray]:
+        step = axes * stops.pixel_mm
+        layout = Layout(lens, np.column_stack([step, -step.sum(1) * side / 2]), side, side, 1)
+        return [
+            cv2.remap(colour, *layout.pixel_maps(stops, index), cv2.INTER_LINEAR, borderValue=(np.nan,) * 4)
+            for colour, index in zip(colours, indices, strict=True)
+        ]
+
+    def mean(values: np.ndarray) -> float:
+        values = values[::3, ::3]
+        return float(np.nansum(values) / max(np.isfinite(values).sum(), 1))
+
+    first, second = ([cv2.Scharr(p, -1, 1, 0), cv2.Scharr(p, -1, 0, 1)] for p in pictures(np.eye(2)))
+    structure = np.array([[mean(a * b) for a in first] for b in second])
+    across = np.linalg.eigh(structure + structure.T)[1][:, -1]
+    turned = pictures(np.column_stack([across, (-across[1], across[0])]))
+
+    def expected_error(stretch: int) -> float:
+        # Averaging over a texel and interpolating between texels is about three box filters.
+        box = np.ones(stretch) / stretch
+        taps = np.convolve(np.convolve(box, box), [0.25, 0.5, 0.25] if stretch > 1 else [1])
+        smooth = [cv2.sepFilter2D(picture, -1, np.ones(1), taps) for picture in turned]
+        lost = mean((turned[0] - smooth[0]) * (turned[1] - smooth[1]))
+        return lost + mean((turned[0] - turned[1]) ** 2) / 2 * (taps @ taps) * 3 / min(len(stops), 30)
+
+    return across, min(_STRETCHES, key=expected_error)

@@ -1,0 +1,104 @@
+"""The stops of a tracked sweep as planes of measured light.
+
+The sweep frame has the board's axes, with its origin in the centre of the board at the middle of the travel. Every
+stop is then a plane of constant z.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from calibration.tracking import Track
+from core.capture import Capture
+from core.errors import Refusal
+from reconstruction.geometry import Volume
+from reconstruction.noise import Noise
+from reconstruction.readings import Readings
+
+_MIN_SIGNAL_TO_NOISE = 3.0
+_EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the reading
+
+
+@dataclass(frozen=True, eq=False)
+class StopLight:
+    readings: Readings
+    weight: np.ndarray  # (height, width), about 1 / variance of the colour; 0 where it cannot be trusted
+
+
+class Stops:
+    def __init__(self, track: Track) -> None:
+        self.track, self.camera = track, track.camera
+        motion = track.motion
+        self.half_board_mm = np.array(track.board.size_mm) / 2
+        self.half_travel_mm = motion.travel_mm[-1] / 2
+        origin = (
+            motion.camera_from_board[:, :2] @ self.half_board_mm + motion.origin_mm + self.half_travel_mm * motion.axis
+        )
+        self.camera_from_sweep = np.vstack([np.column_stack([motion.camera_from_board, origin]), [0, 0, 0, 1]])
+        self.sweep_from_camera = np.linalg.inv(self.camera_from_sweep)
+        self.axis = motion.axis @ motion.camera_from_board
+        self.centres_mm = (motion.travel_mm[:, None] - self.half_travel_mm) * self.axis
+        self.pixel_mm = float(origin[2]) / self.camera.focal_px
+        self.first = Capture.read(track.stops[len(track.stops) // 2].folder)
+        self.noise = Noise.of(self.first)
+
+    def __len__(self) -> int:
+        return len(self.centres_mm)
+
+    def name(self, index: int) -> str:
+        return self.track.stops[index].folder.name
+
+    def volume(self) -> Volume:
+        blank = self.track.board.blank_mm
+        half = self.half_board_mm - (blank[:2] if blank else 0)
+        sweep_from_box = np.column_stack([np.diag([*half, 0])[:, :2], self.axis * self.half_travel_mm])
+        return Volume(np.linalg.solve(sweep_from_box, self.sweep_from_camera[:3]))
+
+    def light(self, index: int) -> StopLight:
+        capture = Capture.read(self.track.stops[index].folder)
+        if len(capture.patterns) != len(self.first.patterns) or capture.white.shape != self.first.white.shape:
+            raise Refusal(
+                f"Stop {self.name(index)} has {_contents(capture)}, but stop {self.name(len(self) // 2)} has "
+                f"{_contents(self.first)}. Restore the missing files, or remove that stop's folder."
+            )
+        readings = Readings.of(capture, self.noise)
+        ratio = cv2.blur(readings.signal_to_noise, (3, 3))
+        edges = cv2.morphologyEx(ratio, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 2 * _EDGE_SLOPE * ratio + 2
+        clipped = np.zeros(ratio.shape, bool)
+        for frame in (capture.white, *capture.patterns):
+            clipped |= np.atleast_3d(frame >= capture.clip_level).any(2) if frame.max() >= capture.clip_level else False
+        unusable = cv2.dilate((edges | clipped | (ratio < _MIN_SIGNAL_TO_NOISE)).view(np.uint8), None)
+        return StopLight(readings, np.where(unusable, np.float32(0), ratio**2))
+
+    def pixel_maps(self, index: int, plane_from_grid: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The camera pixel (2, rows, columns) that saw each node of a grid on a stop's plane; -1 off the board.
+
+        `plane_from_grid` is a (2, 3) affine map to the sweep frame's x and y, and `size` is (columns, rows).
+        """
+        centre = self.centres_mm[index]
+        sweep_from_grid = np.vstack([plane_from_grid, [0, 0, centre[2]], [0, 0, 1]])
+        grid_from_ray = np.linalg.inv(self.camera_from_sweep[:3] @ sweep_from_grid)
+        maps = np.stack(
+            cv2.initUndistortRectifyMap(
+                self.camera.matrix, self.camera.distortion, grid_from_ray, np.eye(3), size, cv2.CV_32FC1
+            )
+        )
+        outline = np.linalg.solve(plane_from_grid[:, :2], (self.visible_outline(index) - plane_from_grid[:, 2]).T).T
+        on_board = cv2.fillConvexPoly(np.zeros(size[::-1], np.uint8), np.int32(outline * 16), 1, shift=4)
+        np.copyto(maps, -1, where=on_board == 0)
+        return maps
+
+    def visible_outline(self, index: int) -> np.ndarray:
+        """The convex part of the board that is in view, as x and y in the sweep frame."""
+        centre = self.centres_mm[index]
+        border = self.camera.rays[[0, 0, -1, -1], [0, -1, -1, 0]] @ self.sweep_from_camera[:3, :3].T
+        eye = self.sweep_from_camera[:3, 3]
+        view = eye[:2] + border[:, :2] * ((centre[2] - eye[2]) / border[:, 2:])
+        board = centre[:2] + self.half_board_mm * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+        return cv2.intersectConvexConvex(np.float32(view), np.float32(board))[1].reshape(-1, 2)
+
+
+def _contents(capture: Capture) -> str:
+    height, width = capture.white.shape[:2]
+    return f"{len(capture.patterns)} {'mono' if capture.white.ndim == 2 else 'colour'} patterns of {width} x {height}"

@@ -1,0 +1,93 @@
+"""From a screened depth map to everything that a result holds."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from core.mesh import Mesh
+from core.result import Result
+from core.version import VERSION
+from reconstruction.methods import Method
+from reconstruction.readings import Window
+from reconstruction.scene import Scene
+from reconstruction.screening import Fate
+from reconstruction.surface import triangles_of
+
+_LAMP = np.float32([-0.35, -0.45, -0.82])  # of the preview picture
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """Maps of a window of the image, NaN in depth where nothing was measured."""
+
+    window: Window
+    depth_mm: np.ndarray
+    normals: np.ndarray
+    confidence: np.ndarray
+    fate: np.ndarray  # of the whole image
+
+
+def finish(scene: Scene, measurement: Measurement, method: Method, details: dict) -> Result:
+    camera, window = scene.calibration.camera, measurement.window
+    measured = np.isfinite(measurement.depth_mm)
+    normals = measurement.normals[measured]
+    vertices = camera.rays[window][measured] * measurement.depth_mm[measured][:, None]
+    photo = _photo(scene, window, measured)
+    colours, triangles = photo[window][measured], triangles_of(measurement.depth_mm, 1 / camera.focal_px)
+
+    def whole(values: np.ndarray, empty: float) -> np.ndarray:
+        image = np.full((camera.height, camera.width, *values.shape[1:]), empty, np.float32)
+        image[window][measured] = values
+        return image
+
+    preview = photo >> 2
+    preview[window][measured] = np.clip(0.2 + 0.8 * normals @ _LAMP, 0.1, 1)[:, None] * np.float32([225, 235, 250])
+    return Result(
+        depth_mm=whole(vertices[:, 2], np.nan),
+        normals=whole(normals, np.nan),
+        confidence=whole(measurement.confidence[measured], 0),
+        points=Mesh(vertices, normals, colours, triangles[:0]),
+        mesh=Mesh(vertices, normals, colours, triangles),
+        preview=preview,
+        report=_report(scene, method, measurement.fate, vertices, len(triangles)) | details,
+    )
+
+
+def _photo(scene: Scene, window: Window, measured: np.ndarray) -> np.ndarray:
+    """The flash photograph as 8-bit RGB for a screen, exposed for the object."""
+    white = scene.capture.white
+    dark = scene.capture.info.black_level or 0
+    bright = max(float(np.percentile(white[window][measured][::7], 98)), dark + 1)
+    counts = np.arange(np.iinfo(white.dtype).max + 1)
+    photo = np.uint8(255 * np.clip(0.9 * (counts - dark) / (bright - dark), 0, 1) ** (1 / 2.2)).take(white)
+    return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)
+
+
+def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray, triangles: int) -> dict:
+    summary = scene.calibration.summary
+    counts = cv2.calcHist([fate], [0], None, [len(Fate)], [0, len(Fate)]).ravel().astype(int).tolist()
+    warnings = []
+    if not summary.scale_verified:
+        warnings.append("Scale unverified: the calibration had only one witness of scale, the print or the stage.")
+    if counts[Fate.clipped] > 0.02 * len(vertices):
+        warnings.append("Part of the object is overexposed and was left out. Shorten the exposure.")
+    if counts[Fate.no_match] + counts[Fate.ambiguous] > len(vertices):
+        warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
+    columns = np.ascontiguousarray(vertices.T)
+    return {
+        "version": VERSION,
+        "method": str(method),
+        "units": "mm",
+        "measured": {
+            "pixels": len(vertices),
+            "triangles": triangles,
+            "min_mm": [round(value, 3) for value in columns.min(1).tolist()],
+            "max_mm": [round(value, 3) for value in columns.max(1).tolist()],
+        },
+        "left_out": {reason.name.replace("_", " "): counts[reason] for reason in Fate if reason and counts[reason]},
+        "scale": "verified" if summary.scale_verified else "scale unverified",
+        "warnings": warnings,
+        "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
+        "capture": scene.capture.info.model_dump(mode="json"),
+    }

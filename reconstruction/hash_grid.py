@@ -1,0 +1,114 @@
+"""The multiresolution hash encoding, with its parameters laid out as tiny-cuda-nn lays them out."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from reconstruction.hash_kernels import PRIMES, gather, scatter
+from reconstruction.threads import spread
+
+
+@dataclass(frozen=True)
+class GridShape:
+    """Each level is twice as fine as the last. Points lie in [0, 1], and at most at `reach` on the last axis.
+
+    A dense level stores only the leading entries, those that such points can touch.
+    """
+
+    axes: int
+    levels: int
+    features: int
+    base: int
+    log2_entries: int
+    reach: float = 1.0
+
+    @property
+    def finest_scale(self) -> int:
+        return self.base * 2 ** (self.levels - 1) - 1
+
+    @property
+    def width(self) -> int:
+        return self.levels * self.features
+
+    @cached_property
+    def level_rows(self) -> np.ndarray:
+        """(scale, resolution, stored entries, offset, hashed) for each level."""
+        rows, offset = [], 0
+        for level in range(self.levels):
+            resolution = self.base * 2**level
+            hashed = resolution**self.axes > 2**self.log2_entries
+            entries = self.full_entries(resolution)
+            if not hashed:
+                slices = math.floor(self.reach * (resolution - 1) + 0.5) + 3
+                entries = min(entries, slices * resolution ** (self.axes - 1))
+            rows.append((resolution - 1, resolution, entries, offset, hashed))
+            offset += entries
+        return np.array(rows, np.int64)
+
+    def full_entries(self, resolution: int) -> int:
+        return min(math.ceil(resolution**self.axes / 8) * 8, 2**self.log2_entries)
+
+
+class HashGrid(nn.Module):
+    def __init__(self, shape: GridShape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.table = nn.Parameter(torch.zeros(int(shape.level_rows[:, 2].sum()), shape.features))
+
+    def forward(self, points: Tensor) -> Tensor:
+        """Features, (points, width). Gradients flow to the table, not to the points."""
+        return self._encode(points, 1)[0]
+
+    def with_slopes(self, points: Tensor) -> Tensor:
+        """Features and their derivatives along each axis, (1 + axes, points, width)."""
+        return self._encode(points, 1 + self.shape.axes)
+
+    def _encode(self, points: Tensor, rows: int) -> Tensor:
+        points = points.detach().clamp(0, 1).contiguous()
+        encode = _Kernels.apply if points.device.type == "cpu" else encode_in_torch
+        return encode(self.table, points, self.shape, rows)
+
+
+def encode_in_torch(table: Tensor, points: Tensor, shape: GridShape, rows: int) -> Tensor:
+    """The encoding on any device."""
+    corners = torch.tensor(list(itertools.product((0, 1), repeat=shape.axes)), device=points.device)
+    encoded = []
+    for scale, resolution, entries, offset, hashed in shape.level_rows.tolist():
+        position = points[:, None] * scale + 0.5
+        node = position.floor().long() + corners
+        entry = torch.zeros_like(node[..., 0])
+        for axis in range(shape.axes):
+            entry = entry ^ node[..., axis] * PRIMES[axis] if hashed else entry + node[..., axis] * resolution**axis
+        along = torch.where(corners > 0, position.frac(), 1 - position.frac())
+        weights = [along.prod(-1)]
+        for axis in range(rows - 1):
+            others = [other for other in range(shape.axes) if other != axis]
+            weights.append(along[..., others].prod(-1) * (2 * corners[:, axis] - 1) * scale)
+        encoded.append((torch.stack(weights)[..., None] * table[offset + entry % entries]).sum(2))
+    return torch.cat(encoded, -1)
+
+
+class _Kernels(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, table: Tensor, points: Tensor, shape: GridShape, rows: int) -> Tensor:
+        lengths = (0,) * shape.axes, (0,) * shape.features, (0,) * rows
+        context.inputs = points.numpy(), table.shape, shape, lengths
+        encoded = np.zeros((rows, len(points), shape.width), np.float32)
+        arguments = points.numpy(), table.detach().numpy(), shape.level_rows, encoded, *lengths
+        spread(gather, len(points), *arguments, pieces_per_core=1)
+        return torch.from_numpy(encoded)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple:
+        points, size, shape, lengths = context.inputs
+        table_gradient = np.zeros(size, np.float32)
+        spread(
+            scatter, shape.levels, points, table_gradient, shape.level_rows, gradients[0].contiguous().numpy(), *lengths
+        )
+        return torch.from_numpy(table_gradient), None, None, None

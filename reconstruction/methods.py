@@ -1,0 +1,10 @@
+"""The ways to reconstruct a scan. Light to import, so that a front end can list them."""
+
+from enum import StrEnum
+
+
+class Method(StrEnum):
+    sdf = "sdf"
+    preview = "preview"
+    lookup = "lookup"
+    paper = "paper"

@@ -1,0 +1,41 @@
+"""Gauss-Newton on depth: each pixel says where it would rather be, and patches of surface weigh what they say."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reconstruction.ambient import Ambient
+from reconstruction.opinions import Opinions
+from reconstruction.patches import smooth
+from reconstruction.view import View
+
+COLOUR_ERROR = 0.003  # of the field and the ambient light together, once both have settled
+_OUTLIER_SIGMAS = 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A surface, as w at each of a view's readings. NaN is no surface."""
+
+    view: View
+    ambient: Ambient
+    w: np.ndarray
+    gradient: np.ndarray  # (height, width, 2), of w across and down
+    variance: np.ndarray  # of w
+
+    def depth_mm(self) -> np.ndarray:
+        """Camera z at the centre of each pixel, which is not quite the point that its reading describes."""
+        shift = self.view.shift_px
+        w = self.w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
+        return self.view.table.light_rays.depth_mm(self.view.rays, w)
+
+
+def polish(
+    view: View, w: np.ndarray, ambient: Ambient, colour_error: float = COLOUR_ERROR, settled: bool = True
+) -> Estimate:
+    """One step. Once the surface has settled, a pixel that wants to leave it by far is taken for an outlier."""
+    opinions = Opinions.of(view, w, ambient, colour_error)
+    weight = opinions.information * opinions.trust
+    if settled:
+        weight /= np.fmax((opinions.w - w) ** 2 * weight / _OUTLIER_SIGMAS**2, 1)
+    return Estimate(view, ambient, *smooth(opinions.w, weight))

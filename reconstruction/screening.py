@@ -1,0 +1,123 @@
+"""Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+from reconstruction.opinions import Opinions
+from reconstruction.polishing import Estimate
+from reconstruction.surface import links, normals_of, pieces
+
+
+class Fate(IntEnum):
+    """What became of a pixel."""
+
+    measured = 0
+    outside_the_volume = 1
+    masked = 2
+    too_dark = 3
+    in_the_empty_scene = 4
+    clipped = 5
+    no_match = 6
+    ambiguous = 7
+    too_steep = 8
+    on_an_edge = 9
+
+
+_LENIENT_COLOUR_ERROR = 0.012
+_WORST_MISFIT = 3.0  # mean squared sigmas in a neighbourhood
+_MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
+_LEAST_LEAD, _LEAST_PIECE_LEAD = 0.1, 0.4
+_LEAST_PIECE = 40  # readings
+_MOST_SEAMLESS = 0.45  # share of a piece's outline
+_TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
+_LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
+_LEAST_FACING = 0.13  # cosine between normal and ray
+_BOX = np.ones((3, 3), np.uint8)
+
+
+def _local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
+    total, count = (cv2.blur(image, (side, side)) for image in (np.where(present, values, 0), np.float32(present)))
+    return total / np.maximum(count, 1e-6)
+
+
+def misfit_of(estimate: Estimate) -> np.ndarray:
+    """Squared sigmas for each channel between the photographs and the surface, relative to the scan's usual level."""
+    opinions = Opinions.of(estimate.view, estimate.w, estimate.ambient, _LENIENT_COLOUR_ERROR)
+    misfit = (opinions.misfit + opinions.information * (opinions.w - estimate.w) ** 2) / len(estimate.ambient.gains)
+    sample = misfit[::3, ::3][np.isfinite(misfit[::3, ::3])]
+    return misfit / np.float32(np.clip(np.median(sample) / 0.6 if len(sample) else 1, 1, _MOST_EXCUSED))
+
+
+def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.ndarray:
+    """The fate of each lit reading of the search, wherever in space it was matched."""
+    view, w = estimate.view, estimate.w
+    fate = np.zeros(w.shape, np.uint8)
+    misfit = misfit_of(estimate)
+    present = np.isfinite(misfit)
+    fate[_local_mean(lead, present, 3) < _LEAST_LEAD] = Fate.ambiguous
+    fate[~present | (_local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = Fate.no_match
+
+    depth_mm = np.where(fate, np.nan, view.table.light_rays.depth_mm(view.rays, w))
+    labels = pieces(np.isfinite(depth_mm), *links(depth_mm, view.pixel_angle))
+    count = labels.max() + 1
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(labels.ravel(), values.ravel(), count)
+
+    area = np.maximum(total(present), 1)
+    u = np.nan_to_num(view.lines[..., 0] + w * view.lines[..., 2]).astype(float) / view.table.known.shape[1]
+    span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
+    outline, seams = _outlines(labels, view.readings.signal, view.readings.signal_to_noise, lit)
+    doubtful = (area < _LEAST_PIECE) | (total(lead) < _LEAST_PIECE_LEAD * area)
+    doubtful |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
+    fate[doubtful[labels] & (fate == Fate.measured)] = Fate.ambiguous
+    return fate
+
+
+def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarray, lit: np.ndarray) -> tuple:
+    """The pixels on each piece's outline, and those of them at which the flash photograph shows nothing at all.
+
+    A real surface ends at a change of shade or a shadow. A false match ends in the middle of an even wall.
+    """
+    as_image = np.float32(labels)
+    outline = cv2.morphologyEx(as_image, cv2.MORPH_GRADIENT, _BOX, borderType=cv2.BORDER_CONSTANT, borderValue=0) > 0
+    around = np.ones((5, 5), np.uint8)
+    shade = cv2.morphologyEx(signal, cv2.MORPH_GRADIENT, around)
+    even = shade < signal * (0.06 + 5 / np.maximum(signal_to_noise, 1))
+    return outline, outline & even & cv2.erode(lit.view(np.uint8), around, borderValue=0).view(np.bool_)
+
+
+def screen_surface(estimate: Estimate, fate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add what full resolution shows to `fate`. Returns the depth that is left, and each pixel's misfit."""
+    view, w = estimate.view, estimate.w
+
+    def drop(where: np.ndarray, reason: Fate) -> None:
+        fate[where & (fate == Fate.measured)] = reason
+
+    depth_mm, misfit = estimate.depth_mm(), misfit_of(estimate)
+    present = np.isfinite(misfit)
+    drop(~present, Fate.no_match)
+    # A rim of clipped pixels is held in place by the surface around it; the middle of a highlight is not.
+    blind = np.count_nonzero(view.readings.precision, axis=2) < min(2, len(estimate.ambient.gains))
+    drop(cv2.erode((blind & present).view(np.uint8), _BOX).view(np.bool_), Fate.clipped)
+    misfit = _local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
+    drop(misfit > 2 * _WORST_MISFIT, Fate.no_match)
+
+    facing_slope = [float(np.median(np.diff(view.lines[..., 0], axis=axis)[::9, ::9])) for axis in (1, 0)]
+    slope = [facing_slope[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1)]
+    drop(cv2.magnitude(*slope) < _LEAST_LIGHT_SLOPE * np.hypot(*facing_slope), Fate.too_steep)
+    normals = normals_of(depth_mm, view.rays, view.pixel_angle)
+    drop(-np.einsum("yxi,yxi->yx", normals, view.rays) < _LEAST_FACING, Fate.too_steep)
+
+    # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
+    right, below = links(depth_mm, view.pixel_angle)
+    whole = np.zeros(w.shape, bool)
+    whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
+    drop(~whole, Fate.on_an_edge)
+    depth_mm[fate != Fate.measured] = np.nan
+    labels = pieces(np.isfinite(depth_mm), *links(depth_mm, view.pixel_angle))
+    drop((np.bincount(labels.ravel()) < _LEAST_PIECE)[labels], Fate.ambiguous)
+    depth_mm[fate != Fate.measured] = np.nan
+    return depth_mm, misfit

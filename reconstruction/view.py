@@ -1,0 +1,37 @@
+"""A capture's readings at one resolution, each with the line that its ray draws through the colour field."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from core.capture import Capture
+from reconstruction.calibration import Calibration
+from reconstruction.colour_table import ColourTable
+from reconstruction.noise import Noise
+from reconstruction.readings import Readings, Window
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    window: Window
+    binning: int
+    readings: Readings
+    rays: np.ndarray  # (height, width, 3)
+    lines: np.ndarray  # (height, width, 4), through the points that the readings really describe
+    table: ColourTable
+    shift_px: np.ndarray  # (height, width, 2), from each pixel's centre to that point
+    pixel_angle: float  # a reading's width over its depth
+
+    @classmethod
+    def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
+        readings = Readings.of(capture, noise, window, binning)
+        height, width = readings.signal.shape
+        rays = calibration.camera.rays[window][: height * binning, : width * binning]
+        rays = cv2.resize(rays, (width, height), interpolation=cv2.INTER_AREA)
+        blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
+        shift_px = readings.brightness_slope() * np.float32(blur_variance)
+        pixel_angle = binning / calibration.camera.focal_px
+        shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(readings.signal)]), pixel_angle, rays)
+        table = calibration.table if binning == 1 else calibration.binned_table
+        return cls(window, binning, readings, rays, calibration.light_rays.lines(shifted), table, shift_px, pixel_angle)
