@@ -1,0 +1,79 @@
+"""Runs a real window, and answers questions about it: `python -m tests.window.inside SOCKET_FD [RESULT]`.
+
+Each question is Python, evaluated on the window's thread. Tests use them to find where to click and to reach the
+virtual bench, never to press anything.
+"""
+
+import sys
+import threading
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from ui.widgets.controls import Button, Embedded, Field, Text
+from ui.widgets.layout import Scroll
+
+
+def elements():
+    kinds = (Button, Text, Field, Embedded, Scroll)
+    return [
+        {
+            "kind": type(item.element).__name__,
+            "text": getattr(item.element, "text", None) or getattr(item.element, "name", ""),
+            "value": item.element.values.get(item.element.name, "") if isinstance(item.element, Field) else None,
+            "enabled": getattr(item.element, "enabled", True),
+            "box": tuple(item.box),
+            "clipped": isinstance(item.element, Button | Text) and clipped(*vars(item).values()),
+        }
+        for item in window.shell.canvas.placed
+        if isinstance(item.element, kinds)
+    ]
+
+
+def clipped(element, box):
+    room = window.shell.window.content_rect
+    outside = box.x < 0 or box.y < 0 or box.x + box.width > room.width + 1 or box.y + box.height > room.height + 1
+    narrow = isinstance(element, Button) and element.natural_width() - 20 > box.width
+    return outside or narrow or element.natural_height(box.width) > box.height + 1
+
+
+def before_stage_move(number, action):
+    """Call `action(progress)` in place of the start of the virtual stage's n-th move from now."""
+    stage, moves = window.rig.scanner.bench.stage, iter(range(1, 10_000))
+    move_to = stage.move_to
+
+    def watched(position_mm, progress):
+        if next(moves) == number:
+            action(progress)
+        return move_to(position_mm, progress)
+
+    stage.move_to = watched
+
+
+def answer(question):
+    try:
+        line.send(eval(question))
+    except Exception as error:
+        line.send(AssertionError(f"{question}: {error!r}"))
+
+
+def listen():
+    try:
+        while True:
+            window.shell.post(partial(answer, line.recv()))
+    except (EOFError, OSError):
+        window.shell.close()
+
+
+if __name__ == "__main__":
+    line = Connection(int(sys.argv[1]))
+    if sys.argv[2:]:
+        from ui.viewer.alone import ViewerWindow
+
+        window = ViewerWindow(Path(sys.argv[2]))
+    else:
+        from ui.window.main import MainWindow
+
+        window = MainWindow()
+    threading.Thread(target=listen, daemon=True).start()
+    window.run()

@@ -1,0 +1,81 @@
+"""Stretches of a technician's work. `look(name)` is called on each screen that is worth a look."""
+
+from scanner.workspace import Workspace
+
+
+def small_rig(home, width=400, stops=7, **virtual):
+    """A workspace whose only rig of its own takes the place of the bundled virtual-dlp."""
+    settings = {"width": width, "height": width * 3 // 4, "projector_width": 640, "projector_height": 400} | virtual
+    changes = {f"virtual.{key}": value for key, value in settings.items()}
+    Workspace(home).edit_rig("virtual-dlp", changes | {"sweep.stops": stops})
+    return home
+
+
+def prepare(desk, look):
+    """From the welcome to the start of the sweep."""
+    desk.see("Welcome to nelu3d")
+    look("welcome")
+    desk.click("Try the virtual rig")
+    for name, heading, sign in [
+        ("connect", "Connect the rig", "mm of travel"),
+        ("board", "Print and measure the board", "Printed at 100.0%"),
+        ("aim", "Aim, focus and expose", "The focus is near its best"),
+    ]:
+        desk.see(heading)
+        desk.see(sign)
+        look(name)
+        desk.click("Next")
+    desk.see("Start taking views")
+    desk.key("space")
+    desk.see("1 of at least")
+    look("lens")
+    desk.click("Start taking views")
+    desk.click("Next")
+    desk.click("Its path is clear: let the stage move")
+    desk.fill("position", "25,0 mm")
+    desk.click("Go there")
+    desk.see("Stage: 25.0 mm")
+    desk.click("+1")
+    desk.see("Stage: 26.0 mm")
+    desk.click("Set near")
+    desk.see("Near end: 26.0 mm")
+    look("ends")
+    desk.click("Next")
+    desk.see("Start the sweep")
+
+
+def finish(desk, look):
+    """From the end of the sweep to the Scan page."""
+    desk.see("Every stop is checked and saved")
+    desk.click("Next")
+    desk.see("Training")
+    look("train")
+    desk.click("Next")
+    repeatability_mm = float(desk.read("Repeatability").split()[0])
+    look("verdict")
+    desk.click("Next")
+    desk.click("Park the stage")
+    desk.click("Capture the empty scene")
+    desk.see("The empty scene is captured")
+    look("empty")
+    desk.click("Finish")
+    desk.see("or press the space bar")
+    return repeatability_mm
+
+
+def scan(desk, part):
+    desk.fill("part", part)
+    desk.until(lambda: desk.find("Scan", "Button") and desk.ask("window.rig.idle"))
+    desk.key("space")
+
+
+def finished_mesh(desk, part):
+    desk.until(lambda: desk.ask("window.viewer.shown.folder and window.viewer.shown.name") == part)
+    desk.idle()
+
+
+def export(desk, folder):
+    desk.click("Export")
+    desk.fill("export folder", str(folder))
+    desk.click("Save")
+    return desk.read("Saved")

@@ -1,0 +1,8 @@
+"""The process that `show_result` starts."""
+
+import sys
+from pathlib import Path
+
+from ui.viewer.alone import ViewerWindow
+
+ViewerWindow(Path(sys.argv[1])).run()

@@ -1,0 +1,84 @@
+"""The viewer: a 3D view with its legend, and the tools beside it."""
+
+import numpy as np
+
+from ui.viewer.colouring import DEVIATION, VIEWS, Legend
+from ui.viewer.files import Compare, Export
+from ui.viewer.measuring import Crop, Distance, Fitting, Tool
+from ui.viewer.model import Shown
+from ui.widgets import theme
+from ui.widgets.controls import Button, Picture, State, Text
+from ui.widgets.layout import Column, Element, Row, Scroll
+from ui.widgets.parts import card, check, choice, fact, progress_of, remark, title
+from ui.widgets.shell import Shell
+
+_ABOUT = "About this scan"
+
+
+class About(Tool):
+    def view(self) -> list[Element | None]:
+        inspection = self.shown.inspection
+        assert inspection
+        report = inspection.result.report
+        capture = report.get("capture") or {}
+        left_out = {reason: count for reason, count in report.get("left_out", {}).items() if count}
+        return [
+            *(check(State.CAUTION, warning) for warning in report.get("warnings", [])),
+            fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm"),
+            fact("Triangles", f"{len(inspection.mesh.triangles):,}"),
+            *(fact(key.title(), capture[key]) for key in ("operator", "note") if capture.get(key)),
+            remark("Pixels left out") if left_out else None,
+            *(Row([remark(why.replace("_", " "), grow=1), remark(f"{count:,}")]) for why, count in left_out.items()),
+        ]
+
+
+class Viewer:
+    def __init__(self, shell: Shell) -> None:
+        shown = self.shown = Shown(shell)
+        self._tools: dict[str, Tool] = {
+            "Distance": Distance(shown),
+            "Plane": Fitting(shown, "plane"),
+            "Sphere": Fitting(shown, "sphere"),
+            "Crop": Crop(shown),
+            "CAD": Compare(shown),
+            "Export": Export(shown),
+            _ABOUT: About(shown),
+        }
+        self._tool = _ABOUT
+        shown.on_new_surface = self._take_up_tool
+
+    def _choose_tool(self, name: str) -> None:
+        if isinstance(self._tools[self._tool], Fitting):
+            self.shown.choose_view(self.shown.view)
+        self._tool = name
+        self._take_up_tool()
+
+    def _take_up_tool(self) -> None:
+        self.shown.scene.on_click = self.shown.scene.on_frame = None
+        self.shown.mark([])
+        self._tools[self._tool].take_up()
+
+    def view(self) -> Element:
+        shown = self.shown
+        assert shown.inspection
+        views = [*VIEWS, DEVIATION] if shown.inspection.deviation else VIEWS
+        bar = Row(choice(views, shown.view, shown.choose_view, grow=0), gap=6)
+        foot = Row([_legend(shown.legend), Button("Reset view", shown.reset_viewpoint, height=34)], gap=20, height=52)
+        stage = Column([bar, shown.scene.view(), foot], gap=8, pad=(12, 12), fill=theme.PANEL, grow=1)
+        tools = choice(self._tools, self._tool, self._choose_tool)
+        slow = [job for job in shown.worker.jobs if job.title not in ("Picking", "Colouring")]
+        side = [
+            title(shown.name),
+            None if shown.folder else check(State.CAUTION, "Preview: not yet refined"),
+            Column([Row(tools[:3], gap=6), Row(tools[3:6], gap=6), Row(tools[6:])], gap=6),
+            Scroll("tool", Column(self._tools[self._tool].view()), grow=1),
+            progress_of(slow[0]) if slow else None,
+        ]
+        return Row([stage, card(side, width=296)], gap=12, grow=1)
+
+
+def _legend(legend: Legend) -> Element:
+    if legend.ramp is None:
+        return remark(legend.caption, grow=1)
+    ticks = [Text(tick, theme.Type.SMALL, align=index / 2, grow=1) for index, tick in enumerate(legend.ticks)]
+    return Column([remark(legend.caption), Picture(legend.ramp, stretch=True, height=12), Row(ticks)], gap=2, grow=1)

@@ -1,0 +1,46 @@
+"""Starting a window in a process of its own. Open3D aborts when it cannot draw, and only a parent can say why."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+from core.errors import Refusal
+
+
+def has_display() -> bool:
+    """Open3D draws through X11 on Linux, which a Wayland desktop offers as XWayland."""
+    return sys.platform in ("win32", "darwin") or bool(os.environ.get("DISPLAY"))
+
+
+def launch(module: str, arguments: list[str], instead: str) -> None:
+    """Run `module` until its window closes. `instead` tells how to do the same job without a window."""
+    if not has_display():
+        raise Refusal(f"There is no display to open a window on. {instead}")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+        # -P keeps a folder of the user's that is called ui or core from being imported.
+        child = subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], stdout=output, stderr=output)
+        try:
+            child.wait()
+        except KeyboardInterrupt:
+            child.wait()  # it had the same Ctrl-C, and is stopping the stage
+            raise
+        finally:
+            child.terminate()
+        output.seek(0)
+        if child.returncode:
+            raise Refusal(f"{_cause(output.read(), child.returncode)} {instead}")
+
+
+def _cause(output: str, status: int) -> str:
+    last_line = output.strip().rpartition("\n")[2]
+    if last_line.startswith("ImportError"):
+        return f"Open3D cannot be loaded ({last_line}). On Debian, install libusb-1.0-0, libegl1 and libgl1."
+    if "Failed to initialize GLFW" in output or "Failed to open display" in output:
+        return f"The display {os.environ.get('DISPLAY', '')} cannot be opened."
+    if "vulkan" in output.lower() and "vkCreateSwapchain" not in output and "Traceback" not in output:
+        return (
+            "The window needs Vulkan, and this computer has no working driver for it. Update the graphics driver; "
+            "on Debian, install libvulkan1 and mesa-vulkan-drivers."
+        )
+    return f"The window closed unexpectedly (status {status}: {last_line})."

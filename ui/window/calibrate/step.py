@@ -1,0 +1,99 @@
+"""What the steps of the guide share."""
+
+from collections.abc import Callable
+
+from scanner.guidance import Check
+from scanner.operators import Chore
+from scanner.session import CalibrationSession
+from ui.viewer.scene import Scene
+from ui.widgets.controls import State
+from ui.widgets.jobs import Job
+from ui.widgets.layout import Element
+from ui.widgets.parts import check, remark
+from ui.window.connection import Connection
+
+
+class Guide:
+    def __init__(
+        self, rig: Connection, scene: Scene, restart: Callable[[], None], finished: Callable[[], None]
+    ) -> None:
+        self.rig, self.scanner, self.scene = rig, rig.scanner, scene
+        self.restart, self._finished = restart, finished
+        self.steps: list[Step] = []
+        self.index = 0
+        self.begun: CalibrationSession | None = None
+        self.training: Job | None = None
+
+    @property
+    def step(self) -> "Step":
+        return self.steps[self.index]
+
+    @property
+    def session(self) -> CalibrationSession:
+        assert self.begun
+        return self.begun
+
+    @property
+    def busy(self) -> bool:
+        return not self.rig.idle or self.training in self.rig.computing.jobs
+
+    def turn(self, steps: int) -> None:
+        self.index += steps
+        self.rig.shell.dismiss()
+        self.step.enter()
+
+    def skip_to(self, name: str) -> None:
+        self.turn([step.name for step in self.steps].index(name) - self.index)
+
+    def finish(self) -> None:
+        self.rig.use("Finishing", lambda _: self.session.finish(), lambda _: self.rig.refresh(self._finished))
+
+
+class Step:
+    name: str  # in the list of steps
+    title: str
+    instruction: str
+    simulated = ""  # what a virtual rig does by itself
+    shows_progress = False
+    settled = False  # there is no step to go back to
+
+    def __init__(self, guide: Guide) -> None:
+        self.guide, self.rig, self.scanner = guide, guide.rig, guide.scanner
+
+    @property
+    def passed(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def can_go_back(self) -> bool:
+        return not self.settled
+
+    def enter(self) -> None:
+        pass
+
+    def leave(self) -> None:
+        self.guide.turn(1)
+
+    def tick(self) -> None:
+        self.rig.keep_looking(find_board=True)
+
+    def space(self) -> None:
+        pass
+
+    def stage(self) -> list[Element | None]:
+        """The middle of the page."""
+        return [
+            self.rig.live_view(),
+            remark("Live view. Green dots are the board's corners, and red clips.", align=0.5),
+        ]
+
+    def controls(self) -> list[Element | None]:
+        raise NotImplementedError
+
+    def simulate(self, chore: Chore) -> None:
+        if self.scanner.is_virtual:
+            self.rig.use("Simulating", lambda _: self.scanner.simulate(chore), lambda _: self.rig.restart_live_view())
+
+
+def shown(item: Check, failing: State = State.WAITING) -> Element:
+    return check(State.GOOD if item.ok else failing, item.text, item.advice)

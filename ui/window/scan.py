@@ -1,0 +1,70 @@
+"""The Scan page: one button, the live view, and the viewer."""
+
+from collections.abc import Callable
+from functools import partial
+
+from core.progress import Progress
+from scanner.history import Scan
+from scanner.operators import Chore
+from ui.viewer.panel import Viewer
+from ui.widgets import theme
+from ui.widgets.controls import Button, Field, Picture, State
+from ui.widgets.layout import Column, Element, Row, Scroll
+from ui.widgets.parts import card, check, labelled, notice, primary, progress_of, remark
+from ui.window.connection import Connection
+from ui.window.scans import Scans
+
+
+class ScanPage:
+    def __init__(self, rig: Connection, scans: Scans, viewer: Viewer, go: Callable[[str], None]) -> None:
+        self._rig, self._scans, self._viewer, self._go = rig, scans, viewer, go
+        self._typed = {"part": "", "operator": "", "note": ""}
+        self._aiming = True
+
+    def enter(self) -> None:
+        self._rig.restart_live_view()
+        if self._rig.opened and self._rig.opened.is_virtual and self._rig.idle and self._rig.readiness.can_scan:
+            self._rig.devices.start("Placing the part", lambda _: self._rig.scanner.simulate(Chore.PLACE_OBJECT))
+
+    def tick(self) -> None:
+        if self._rig.readiness.can_scan:
+            self._rig.keep_looking(find_board=False)
+
+    def space(self) -> None:
+        if not (self._rig.readiness.can_scan and self._rig.idle):
+            return
+        scanner, typed = self._rig.scanner, {key: text.strip() for key, text in self._typed.items()}
+
+        def capture(progress: Progress) -> Scan:
+            return scanner.capture(typed["part"], typed["operator"], typed["note"], progress)
+
+        def captured(scan: Scan) -> None:
+            self._aiming = False
+            self._scans.reconstruct(scan)
+
+        self._rig.use("Hold still", capture, captured)
+
+    def _toggle_aiming(self) -> None:
+        self._aiming = not self._aiming
+
+    def view(self) -> Element:
+        rig = self._rig
+        if not rig.opened:
+            return notice("No rig is open", "Choose one first.", primary("Choose a rig", partial(self._go, "Rig")))
+        if not rig.readiness.can_scan:
+            why = rig.readiness.problem or "The guide takes you through it, step by step."
+            return notice("This rig needs a calibration", why, primary("Calibrate it", partial(self._go, "Calibrate")))
+        meshed, look = self._scans.chosen_is_shown, rig.look
+        viewing = meshed and not self._aiming
+        scan = Button("Scan", self.space, theme.ACCENT, rig.idle, theme.Type.FIGURE, height=76)
+        controls = [
+            *(labelled(key.capitalize(), Field(key, self._typed)) for key in self._typed),
+            Column([scan, remark("or press the space bar", align=0.5)], gap=4),
+            check(State.CAUTION, look.exposure.text, look.exposure.advice) if look and not look.exposure.ok else None,
+            Scroll("queue", Column([*map(progress_of, rig.devices.jobs), *self._scans.queue()]), grow=1),
+            Picture(look.picture, height=186) if look and viewing else None,
+            Button("Large live view" if viewing else "Back to the mesh", self._toggle_aiming) if meshed else None,
+        ]
+        hint = remark("Put the part inside the blue outline, which is the calibrated volume. Red clips.", align=0.5)
+        stage = self._viewer.view() if viewing else card([rig.live_view(), hint], grow=1)
+        return Row([card(controls, gap=10, width=280), stage], gap=12, grow=1)
