@@ -21,6 +21,7 @@ Answer = TypeVar("Answer")
 
 POLL_S = 0.01
 REPLY_S = 1.0
+WRITE_S = 2.0
 TRIES = 3
 BOOT_S = 2.5  # opening the port resets an Arduino, and its bootloader listens for up to 2 s
 LONGEST_LINE = 512
@@ -50,7 +51,7 @@ class SerialLink(Generic[Message]):
         self._writing = threading.RLock()
         try:
             self._port = serial.Serial(
-                name, baud, timeout=POLL_S, write_timeout=REPLY_S, rtscts=rts_cts, exclusive=True
+                name, baud, timeout=POLL_S, write_timeout=WRITE_S, rtscts=rts_cts, exclusive=True
             )
         except (OSError, ValueError) as error:
             raise DeviceError(f"{self.label} cannot be opened. {opening_advice(error, sys.platform)}") from error

@@ -1,7 +1,6 @@
-"""The analog LED projector's strobe controller. docs/strobe.md gives the protocol; the sketch is in strobe_firmware/."""
+"""The analog LED projector's controller. docs/strobe.md gives the protocol; the sketch is in strobe_firmware/."""
 
 import binascii
-import logging
 import math
 import re
 import threading
@@ -19,8 +18,6 @@ SHORTEST_FLASH_US = 100
 LONGEST_PERIOD_US = 60_000_000
 MOST_PAIRS = 1_000_000_000
 HEARTBEAT_S = 0.1
-
-log = logging.getLogger(__name__)
 
 
 def frame(number: int, words: str) -> bytes:
@@ -63,7 +60,8 @@ class SerialStrobe:
             try:
                 answer = self._ask(order, tries=1)  # a repeat could trigger the camera twice
             except BaseException:
-                self.off()
+                with suppress(DeviceError):
+                    self.off()
                 raise
             if answer == "error busy":
                 raise DeviceError(f"{self._link.label} is still firing. Wait for the burst's frames, or turn it off.")
@@ -72,19 +70,17 @@ class SerialStrobe:
             self._firing = True
 
     def off(self) -> None:
-        """Never raises: a controller that cannot be reached misses the heartbeat, and turns the LEDs off itself."""
         with self._talking:
             self._firing = False
-            if self._closed.is_set():
-                return
             try:
                 self._ask("off")
             except DeviceError as error:
-                log.warning("%s It turns its LEDs off by itself within a second.", error)
+                raise DeviceError(f"{error} It turns its LEDs off by itself within a second.") from error
 
     def close(self) -> None:
         try:
-            self.off()
+            with suppress(DeviceError):
+                self.off()
         finally:
             self._closed.set()
             self._heartbeat.join()

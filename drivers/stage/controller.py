@@ -22,6 +22,9 @@ class Controller(ABC, Generic[Message]):
     def connect(self) -> None:
         """Check what is on the port against the profile, and end any move that a killed program left running."""
 
+    def before_homing(self) -> None:
+        """Ask of the user whatever homing needs. No lock is held, so a window may call `stop` meanwhile."""
+
     @abstractmethod
     def start_homing(self) -> None: ...
 

@@ -36,9 +36,11 @@ class Grbl(Controller[str]):
             raise self.fault(f"runs GRBL {version}. Flash version 1.1 or later.")
         self._adopt(self.link.agreed(self._stored_settings))
 
-    def start_homing(self) -> None:
+    def before_homing(self) -> None:
         if self._settings.homing == "none":
             self._prompt("Put the stage's carriage at the start of its travel, against the same mark every time.")
+
+    def start_homing(self) -> None:
         for line in self.link.listen(0):
             self._deaf |= replies.is_limit_alarm(line)
         if self._deaf:
@@ -114,7 +116,8 @@ class Grbl(Controller[str]):
         def collect(line: str) -> dict[int, float] | None:
             if found := replies.setting(line):
                 stored[found[0]] = found[1]
-            return stored if stored and replies.is_ok(line) else None
+            # A lost line must not read as 0: that could reverse the stage.
+            return stored if replies.is_ok(line) and stored.keys() >= {INCHES, HOMING, HOMING_REVERSED} else None
 
         return self.link.ask(b"$$\n", collect)
 

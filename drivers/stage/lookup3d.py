@@ -69,5 +69,3 @@ class LookUp3D(Controller[str]):
                 if not self._awaited:
                     self._steps = self._leg_end
                     return
-            elif not self._awaited and line.endswith("homing"):
-                raise self.was_reset()

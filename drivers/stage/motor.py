@@ -41,37 +41,36 @@ class MotorStage:
 
     def home(self, progress: Progress) -> None:
         progress.check()
+        self._controller.before_homing()
+        progress.check()
         with self._talking:
             self._rest_mm = None
             with self._motion():
                 self._controller.start_homing()
                 self._wait("homing", self._controller.homing_s, progress)
                 self._zero_mm = self._controller.link.agreed(self._controller.position_mm) + self._settings.approach_mm
-                self._rest_mm = self._run(-self._settings.approach_mm, 0.0, progress)
-                self._settle(progress)
-                self._slack_taken_up = True
+                self._arrive(-self._settings.approach_mm, 0.0, progress)
 
     def move_to(self, position_mm: float, progress: Progress) -> float:
         require_within(position_mm, self.travel_mm)
         progress.check()
         with self._talking:
-            require_homed(self.homed)
+            here_mm = self.position_mm()
             with self._motion():
-                here_mm = self.position_mm()
                 run_up_mm = position_mm - self._settings.approach_mm
                 onward = self._slack_taken_up and position_mm >= here_mm
                 if here_mm > run_up_mm and not onward:
-                    here_mm = self._run(here_mm, run_up_mm, progress)
-                self._rest_mm = self._run(here_mm, position_mm, progress)
-                self._settle(progress)
-                self._slack_taken_up = True
-                return self.position_mm()
+                    self._run(here_mm, run_up_mm, progress)
+                    here_mm = self._read_back(run_up_mm)
+                return self._arrive(here_mm, position_mm, progress)
 
     def position_mm(self) -> float:
         with self._talking:
             require_homed(self.homed)
             try:
-                return self._read_back(self._rest_mm)
+                # One reading is enough when it is the very one that was agreed before.
+                found_mm = self._controller.position_mm() - self._zero_mm
+                return found_mm if found_mm == self._rest_mm else self._read_back(self._rest_mm)
             except DeviceError:
                 self._rest_mm = None
                 raise
@@ -92,12 +91,17 @@ class MotorStage:
             self._rest_mm = None
             self._controller.link.close()
 
-    def _run(self, from_mm: float, to_mm: float, progress: Progress) -> float:
+    def _arrive(self, from_mm: float, to_mm: float, progress: Progress) -> float:
+        self._run(from_mm, to_mm, progress)
+        self._settle(progress)
+        self._rest_mm, self._slack_taken_up = self._read_back(to_mm), True
+        return self._rest_mm
+
+    def _run(self, from_mm: float, to_mm: float, progress: Progress) -> None:
         self._check(progress)
         self._controller.start_move(self._zero_mm + to_mm)
         seconds = abs(to_mm - from_mm) / self._controller.speed_mm_s + self._controller.ramp_s
         self._wait(f"its move to {to_mm:g} mm", seconds, progress)
-        return self._read_back(to_mm)
 
     def _wait(self, task: str, expected_s: float, progress: Progress) -> None:
         allowed_s = expected_s * SPARE_FACTOR + SPARE_S

@@ -49,11 +49,11 @@ def cut_frame(buffer: bytearray) -> Frame | None:
     """APT has no start byte and no checksum. Bytes are dropped until a known header, of the right length, leads."""
     while len(buffer) >= 6:
         kind, length, destination = struct.unpack_from("<HHB", buffer)
-        size = DATA_BYTES.get(kind) if destination & HAS_DATA else 0
-        if kind not in DATA_BYTES or destination & ~HAS_DATA != HOST or (destination & HAS_DATA and length != size):
+        size = length if destination & HAS_DATA else 0
+        if DATA_BYTES.get(kind) != size or destination & ~HAS_DATA != HOST:
             del buffer[0]
             continue
-        end = 6 + (size or 0)
+        end = 6 + size
         if len(buffer) < end:
             return None
         frame = Frame(kind, bytes(buffer[6:end]))
@@ -79,6 +79,7 @@ class Thorlabs(Controller[Frame]):
         self._settings = settings
         self._scale = FROM_VERSION_3
         self._awaited: int | None = None  # the message that ends the motion under way
+        self._seen_homing = False
 
     def connect(self) -> None:
         self.link.write(short(NO_FLASH_PROGRAMMING))
@@ -96,7 +97,7 @@ class Thorlabs(Controller[Frame]):
     def start_homing(self) -> None:
         self._bits()  # the late end of an earlier move comes before this answer
         acceleration, speed = ACCELERATION_MM_S2 * self._scale.per_mm_s2, round(self.speed_mm_s * self._scale.per_mm_s)
-        self._awaited = HOMED
+        self._awaited, self._seen_homing = HOMED, False
         self.link.write(
             short(ENABLE, CHANNEL, 1) + with_data(SET_VELOCITY, 0, acceleration, speed) + short(HOME, CHANNEL)
         )
@@ -109,9 +110,12 @@ class Thorlabs(Controller[Frame]):
         self.link.write(with_data(MOVE, counts))
 
     def busy(self) -> bool:
-        bits = self._bits()
-        if self._awaited == MOVED and not bits & HOMED_BIT:
+        if self._awaited != HOMED:
             self._require_reference()
+        elif self._bits() & IN_MOTION_BITS:
+            self._seen_homing = True
+        elif self._seen_homing and all(self._bits() & (IN_MOTION_BITS | HOMED_BIT) == HOMED_BIT for _ in range(2)):
+            self._awaited = None  # noise ate the message, and homing's deadline is minutes away
         return self._awaited is not None
 
     def position_mm(self) -> float:
@@ -132,7 +136,7 @@ class Thorlabs(Controller[Frame]):
             time.sleep(POLL_S)
 
     def _require_reference(self) -> None:
-        if not self.link.agreed(lambda: bool(self._bits() & HOMED_BIT)):
+        if not any(self._bits() & HOMED_BIT for _ in range(2)):  # once could be noise
             raise self.was_reset()
 
     def _identity(self) -> tuple[str, int]:

@@ -196,10 +196,12 @@ def test_noise_around_messages_and_a_reset_are_survived(board, strobe):
     wait_until(lambda: len(board.pulses(TRIGGER)) == 4)
 
 
-def test_pulled_cable_fails_fire_but_not_the_clean_up(board, strobe):
+def test_pulled_cable_fails_orders_but_not_closing(board, strobe):
     board.unplug()
     with pytest.raises(DeviceError, match="no longer connected"):
         strobe.fire(1, 1000)
+    with pytest.raises(DeviceError, match="off by itself"):
+        strobe.off()
     strobe.close()
     assert "strobe heartbeat" not in [thread.name for thread in threading.enumerate()]
 

@@ -50,8 +50,8 @@ class FakeGrbl(FakeStage):
     def receive(self, data):
         for byte in (data[index : index + 1] for index in range(len(data))):
             if byte == b"\x18":
-                if self.carriage.moving:
-                    self.alarm(6 if self.state == "Home" else 3)
+                if self.carriage.moving or self.state == "Stuck":
+                    self.alarm(6 if self.state in ("Home", "Stuck") else 3)
                 self.state = "Alarm" if self.state in ("Alarm", "Critical", "Home") else "Idle"
                 self._restart()
             elif self.state in ("Home", "Critical"):
@@ -103,6 +103,7 @@ class FakeGrbl(FakeStage):
             if not self.stored[22]:
                 return "error:5"
             if line != "$H" and not self.homes_one_axis:
+                self.state = "Stuck"  # the firmware has already called itself homing, and needs a reset
                 return "error:3"
             self.state = "Home"
             return self.carriage.go(0.0, self.stored[25] / 60)
