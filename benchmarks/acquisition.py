@@ -35,7 +35,7 @@ class Replay:
 
     homed = True
 
-    def __init__(self, bench: VirtualRig, slides: list[np.ndarray], positions_mm: np.ndarray) -> None:
+    def __init__(self, bench: VirtualRig, slides: list[np.ndarray], positions_mm: list[float]) -> None:
         self.info, self.mode, self.travel_mm = bench.camera.info, bench.projector.mode, bench.stage.travel_mm
         self._frames = {}
         bench.mount_board()
@@ -100,7 +100,7 @@ def main(home: Path, width: int, height: int, stops: int) -> None:
     write_camera(home / "profiles", bench.camera_model)
     patterns = make_patterns(profile.patterns, *profile.projector_size).images
     slides = [np.full_like(patterns[0], 255), *patterns, np.zeros_like(patterns[0])]
-    positions_mm = np.linspace(*profile.ends_mm, stops)
+    positions_mm = np.linspace(*profile.ends_mm, stops).tolist()
     devices = Replay(bench, slides, positions_mm)
 
     def bare_capture() -> None:

@@ -64,9 +64,9 @@ class RigProfile(_Table):
     projector: ProjectorSettings | None = None
     stage: RealStageSettings | None = None
     board: Board | None = None
-    patterns: PatternSettings = PatternSettings()
-    exposure: ExposureSettings = ExposureSettings()
-    sweep: SweepSettings = SweepSettings()
+    patterns: PatternSettings = PatternSettings.model_validate({})
+    exposure: ExposureSettings = ExposureSettings.model_validate({})
+    sweep: SweepSettings = SweepSettings.model_validate({})
 
     @model_validator(mode="after")
     def _is_one_whole_rig(self) -> Self:
@@ -120,4 +120,6 @@ class RigProfile(_Table):
 
     @property
     def lag_frames(self) -> int:
-        return (self.projector if isinstance(self.projector, ScreenSettings) else ScreenSettings()).lag_frames
+        if isinstance(self.projector, ScreenSettings):
+            return self.projector.lag_frames
+        return ScreenSettings.model_fields["lag_frames"].default

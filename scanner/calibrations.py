@@ -1,5 +1,6 @@
 """The calibrations of one rig. Each attempt keeps a folder of its own, and one finished attempt is the active one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +20,7 @@ class State(BaseModel):
     begun: AwareDatetime
     depends_on: dict[str, str]
     positions_mm: list[float] = []  # the planned stops
+    lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
     finished: bool = False
 
 
@@ -83,8 +85,11 @@ class Calibrations:
 
     def attempts(self) -> list[KeptCalibration]:
         """Newest first, finished or not."""
-        kept = (KeptCalibration(state.parent) for state in self.folder.glob(f"[!.]*/{_STATE}"))
-        return sorted(kept, key=lambda attempt: attempt.state.begun, reverse=True)
+        begun = {}
+        for kept in (KeptCalibration(state.parent) for state in self.folder.glob(f"[!.]*/{_STATE}")):
+            with suppress(Refusal):  # a damaged one must not stand in the way of a new one
+                begun[kept] = kept.state.begun
+        return sorted(begun, key=lambda kept: begun[kept], reverse=True)
 
     def active(self) -> KeptCalibration | None:
         pointer = self.folder / "active.json"

@@ -71,7 +71,8 @@ class Scanner:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        log.info("Ended: %r", error or "completed")
         self.close()
 
     def stop(self) -> None:
@@ -181,7 +182,8 @@ class Scanner:
         """Run every step of a calibration, asking `self.operator` for what needs hands, and make it the active one."""
         if resume:
             self._unfinished()
-        return Procedure(self, self.operator, progress or Progress()).calibrate(resume, device)
+        with self.station.using(progress) as progress:
+            return Procedure(self, self.operator, progress).calibrate(resume, device)
 
     def begin_calibration(self, resume: bool = False) -> CalibrationSession:
         with self.station.looking(None):
@@ -215,7 +217,8 @@ class Scanner:
     def capture(self, part: str = "", operator: str = "", note: str = "", progress: Progress | None = None) -> Scan:
         """Photograph the object and save the frames. The devices are then free for the next one."""
         with self.station.using(progress) as progress:
-            kept = self.usable_calibration()
+            kept, photographer = self.usable_calibration(), self.station.photographer
+            photographer.lag_frames = max(photographer.lag_frames, kept.state.lag_frames)
             record = ScanRecord(
                 rig=self.file.name,
                 calibration=kept.file.relative_to(self.workspace.home).as_posix(),
@@ -225,7 +228,7 @@ class Scanner:
                 note=note,
             )
             folder = self.workspace.unused("scans", f"_{self.file.key}")
-            scan = scanning.capture_scan(self.station.photographer, folder, record, kept.empty_folder, progress)
+            scan = scanning.capture_scan(photographer, folder, record, kept.empty_folder, progress)
             log.info("Saved %s", scan.folder)
             return scan
 

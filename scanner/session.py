@@ -78,6 +78,8 @@ class CalibrationSession:
             self._station.profile.printed_board.write(self.kept.sweep_folder / "board.json")
             self._paused.clear()
             self._sweeper().run(progress, on_stop)
+            if (lag_frames := self._station.photographer.lag_frames) > self._station.profile.lag_frames:
+                self.kept.update(lag_frames=lag_frames)
 
     def pause(self) -> None:
         """Hold the sweep after the present stop. Safe from any thread."""

@@ -39,12 +39,13 @@ class Take:
 
     def problem(self, needs_light: bool = True) -> str:
         capture = self.capture
-        first = on_grid(capture.patterns[self.witness], self.camera)
-        problem = compare(first, on_grid(self.repeat, self.camera)).problem
+        first = capture.patterns[self.witness]
+        problem = compare(on_grid(first, self.camera), on_grid(self.repeat, self.camera)).problem
         if problem or not needs_light:
             return problem
-        dark = first if capture.black is None else on_grid(capture.black, self.camera)
-        if np.percentile(np.abs(on_grid(capture.white, self.camera) - dark)[::3, ::3], 99.5) < DARK_LEVEL / 2:
+        dark = first if capture.black is None else capture.black
+        added = np.abs(capture.white[::8, ::8].astype(np.float32) - dark[::8, ::8])
+        if np.percentile(added, 99.9) < DARK_LEVEL * self.camera.clip_level:
             return (
                 "The camera does not see the projector's light. Check that it is on, uncapped and aimed at the scene."
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from calibration.detection import find_board
+from core.capture import THREADS
 from core.errors import Refusal
 from core.files import atomic
 from core.images import write_png
@@ -22,17 +23,22 @@ _THUMBNAIL_PX = 240
 def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, empty: Path, progress: Progress) -> Scan:
     """Frames that a moving object spoiled are kept too, but the scan is refused."""
     camera = photographer.rig.camera.info
-    with atomic(folder) as draft, ThreadPoolExecutor(1, "save") as saver:
+    with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
-        saves: list[Future] = [saver.submit(shutil.copytree, empty, frames / "empty")] if empty.is_dir() else []
+        saves: dict[str, Future] = {}
+        if empty.is_dir():
+            saves["empty"] = saver.submit(shutil.copytree, empty, frames / "empty")
+
+        def write(stem: str, frame: np.ndarray) -> None:
+            write_png(frames / f"{stem}.png", frame)
+            if stem == "white":
+                write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX))
 
         def save(stem: str, frame: np.ndarray) -> None:
-            saves.append(saver.submit(write_png, frames / f"{stem}.png", frame))
-            if stem == "white":
-                saves.append(
-                    saver.submit(lambda: write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX)))
-                )
+            if stem in saves:  # a retake must land after the frame that it replaces
+                saves[stem].result()
+            saves[stem] = saver.submit(write, stem, frame)
 
         progress.report("Capturing", 0, 1)
         take, problem = photographer.steady_take(progress, save)
@@ -40,7 +46,7 @@ def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, e
         info = take.capture.info.model_copy(update=record.model_dump(include={"part", "operator", "note"}))
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
         write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem})
-        for saved in saves:
+        for saved in saves.values():
             saved.result()
     if problem:
         raise Refusal(f"{problem} The frames are kept in {folder / FRAMES}.")

@@ -53,13 +53,18 @@ def compare(before: np.ndarray, after: np.ndarray) -> Change:
     lit = first[sparse] >= max(0.3 * float(np.percentile(first[sparse], 99.5)), 1e-3)
     if not lit.any():
         return Change(1.0, False)
-    gain = max(float(np.median(second[sparse][lit] / first[sparse][lit])), 1e-3)
+    # Sliding stripes fool the median, and an object that leaves fools the sum. A change of light shows in both.
+    ratios = (
+        np.median(second[sparse][lit] / first[sparse][lit]),
+        np.abs(second[sparse]).sum() / np.abs(first[sparse]).sum(),
+    )
+    gain = max(float(min(ratios, key=lambda ratio: abs(ratio - 1))), 1e-3)
     level = np.maximum(first, 0)
     difference = second / gain - first
 
     # Shot noise grows as the root of the light. The blur takes out most of it, and what it took out measures it.
     shot = np.sqrt(level + 0.02)
-    noise = float(np.median((np.abs(after / gain - before - difference) / shot)[sparse][lit]))
+    noise = float(np.median((np.abs(after[sparse] / gain - before[sparse] - difference[sparse]) / shot[sparse])[lit]))
     slope = cv2.magnitude(cv2.Sobel(first, -1, 1, 0), cv2.Sobel(first, -1, 0, 1)) / 8
     allowed = 3.5 * noise * shot + _TREMOR_PX * slope + 0.03 * level + 0.004
     return Change(gain, bool(np.count_nonzero(np.abs(difference) > allowed) > _MOVED_SHARE * first.size))

@@ -128,8 +128,8 @@ class Sweeper:
                 break
             position_mm = self._station.move_to(self._positions_mm[index], progress)
             view = checked.view
-            exposure = self._photographer.expose(progress, view.corners and board_region(view.corners, view.frame))
-            exposure.require_usable()
+            on_board = board_region(view.corners, view.frame) if view.corners else None
+            self._photographer.expose(progress, on_board).require_usable()
             if attempt == 1:
                 self._photographer.allow_for_lag(progress)
             checked = saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)).result()

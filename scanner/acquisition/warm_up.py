@@ -10,7 +10,7 @@ from core.progress import Progress
 from scanner.acquisition.photographer import Photographer
 from scanner.acquisition.steadiness import compare, on_grid
 
-TASK = "Waiting for the projector to settle"
+TASK = "Warming up the projector"
 DRIFT_LIMIT = 0.003  # over the profile's warm_up_s
 PATIENCE_S = 1800
 _LOOKS = 3  # in each warm_up_s

@@ -60,7 +60,7 @@ def test_a_moving_object_gives_no_mesh_but_keeps_its_frames(scanner, monkeypatch
     scanner.simulate(Chore.MOUNT_BOARD)
 
     def creep_and_grab():
-        bench.world.stage_mm += 0.4 * (bench.projector._timeline[-1][1].max() == 0)
+        bench.world.stage_mm += 0 if bench.projector._timeline[-1][1].any() else 0.4
         return grab()
 
     monkeypatch.setattr(bench.camera, "grab", creep_and_grab)
@@ -168,16 +168,12 @@ def test_nobody_at_the_terminal_is_told_how_to_do_without_views(workspace, monke
 
 
 def test_the_next_object_is_captured_while_the_last_is_reconstructed(scanner):
-    previewed, captured, progress = threading.Event(), threading.Event(), Progress()
-
-    def on_preview(_):
-        previewed.set()
-        assert captured.wait(300)
-
+    begun, captured = threading.Event(), threading.Event()
+    progress = Progress(lambda _: (begun.set(), captured.wait(300)))
     with ReconstructionQueue() as queue:
-        job = queue.submit(scanner.capture(part="Zahnrad Ø5", operator="Ana"), "sdf", progress, on_preview)
-        job.add_done_callback(lambda _: previewed.set())
-        assert previewed.wait(300)
+        job = queue.submit(scanner.capture(part="Zahnrad Ø5", operator="Ana"), "sdf", progress)
+        job.add_done_callback(lambda _: begun.set())
+        assert begun.wait(300)
         second = scanner.capture(part="../pawn", note="second try")
         progress.cancel()
         captured.set()
@@ -187,6 +183,18 @@ def test_the_next_object_is_captured_while_the_last_is_reconstructed(scanner):
     assert [scan.record.part for scan in found()] == ["../pawn", "Zahnrad Ø5"]
     assert (found("TRY pawn"), len(found("ø5 ana")), found("ana second")) == ([second], 1, [])
     assert not any(scan.has_result for scan in found())
+
+
+@pytest.mark.usefixtures("_quick_calibrations")
+def test_a_damaged_calibration_does_not_block_the_next_which_learns_the_lag(scanner):
+    (scanner.usable_calibration().folder / "state.json").write_bytes(b"")
+    scanner.edit_profile({"virtual.lag_frames": 10})
+    assert scanner.calibrations.unfinished() is None
+    scanner.calibrate()
+    scanner.close()
+    with Scanner.open(RIG, scanner.workspace) as later:
+        later.capture()
+    assert "WARNING" not in later.log_file.read_text("utf-8")
 
 
 def test_two_programs_cannot_hold_one_rig(scanner):

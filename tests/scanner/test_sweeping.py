@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ from core.capture import Capture
 from core.errors import Cancelled, DeviceError, Refusal
 from core.progress import Progress
 from core.sweep import Sweep
+from drivers.virtual.rig import VirtualRig
 from scanner import Chore, Scanner
 from tests.scanner.benches import RIG, ready_to_sweep, saved_frames, small_workspace
 
@@ -159,9 +161,38 @@ def test_jogging_stays_within_the_travel_and_sets_the_ends(scanner):
     assert scanner.file.read().ends_mm == (25, 150)
 
 
+def test_a_hand_moved_stage_is_asked_for_each_stop_once(tmp_path, monkeypatch):
+    workspace = small_workspace(tmp_path)
+    virtual = workspace.rig(RIG).read().virtual
+    bench, marks_mm = VirtualRig(virtual), []
+    bench.mount_board()
+    tables = workspace.template("dlp") | {
+        "stage": {"driver": "manual", "travel_mm": 150},
+        "projector": {"driver": "screen", "lag_frames": 0},
+        "board": virtual.board.model_dump(),
+        "sweep": {"near_mm": 25, "far_mm": 125, "stops": 5, "intrinsics": "camera.json"},
+    }
+    workspace.create_rig("by-hand", tables)
+    monkeypatch.setattr("drivers.camera.genicam.open_camera", lambda _: bench.camera)
+    monkeypatch.setattr("drivers.projector.screen.open_screen", lambda _: bench.projector)
+
+    def wind(instruction):
+        marks_mm.append(float(re.search(r"([\d.]+) mm", instruction)[1]))
+        bench.world.stage_mm = marks_mm[-1]
+        return ""
+
+    monkeypatch.setattr("builtins.input", wind)
+    with Scanner.open("by-hand", workspace) as scanner:
+        session = ready_to_sweep(scanner)
+        session.sweep()
+    assert_whole(session)
+    assert marks_mm == [0, *POSITIONS_MM]
+
+
 KILLED_SWEEP = """
 import os, signal, sys
 from pathlib import Path
+from drivers.virtual.rig import VirtualRig
 from scanner import Scanner
 from tests.scanner.benches import RIG, ready_to_sweep
 

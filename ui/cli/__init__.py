@@ -3,8 +3,6 @@
 import gc
 import signal
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -50,10 +48,9 @@ def window(
         print(f"nelu3d {VERSION}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        if (spec := find_spec("ui.window")) and spec.origin:
-            import_module("ui.window").run()
-        else:
-            print(context.get_help())
+        import ui.window
+
+        ui.window.run()
 
 
 def run(arguments: list[str] | None = None) -> int:
