@@ -52,9 +52,9 @@ def reconstruct(
     summary = CalibrationSummary.read(Path(calibration))
     capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
 
-    from reconstruction import pipeline
+    from reconstruction.pipeline import reconstruct as solve
 
-    return pipeline.reconstruct(
+    return solve(
         capture,
         _loaded(Path(calibration), summary.id),
         Method(method),
