@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _LEVEL_CHANGE = 0.08  # of the sensor's range, before the live view exposes again
 _STILL_SHARE = 0.002  # of the image's width
 _NEAR_BEST_FOCUS = 0.85
+_MOST_BLUR_PX, _MOST_BLUR_SHARE = 2.0, 0.001  # whichever is more: the share is of the image's width
 _WORST_PRINT_ERROR = 0.1
 
 
@@ -87,9 +88,10 @@ class Look:
 
     @property
     def focus(self) -> Check:
-        if self.view.corners and self.focus_share >= _NEAR_BEST_FOCUS:
-            return Check(True, "The focus is near its best so far")
-        return Check(False, "The focus is not at its best", "Turn the ring until the bar is as long as it gets.")
+        corners, most_px = self.view.corners, max(_MOST_BLUR_PX, _MOST_BLUR_SHARE * self.view.frame.shape[1])
+        if corners and corners.blur_px <= most_px and self.focus_share >= _NEAR_BEST_FOCUS:
+            return Check(True, f"In focus: edges blur by {corners.blur_px:.1f} px")
+        return Check(False, "Not in focus", "Turn the ring past the best point, and back until the bar is full.")
 
 
 class Viewfinder:

@@ -112,6 +112,11 @@ class Desk:
         self.xdotool("click", 1)
         self.settle()
 
+    def click_first(self, text):
+        x, y, width, height = next(item["box"] for item in self.ask("elements()") if item["text"] == text)
+        self.xdotool("mousemove", round(x + width / 2), round(y + height / 2), "click", 1)
+        self.settle()
+
     def settle(self):
         """Each answer takes one turn of the window's loop, and three see an input through to the screen."""
         for _ in range(3):
@@ -156,8 +161,7 @@ class Desk:
         self.settle()
 
     def pixel_of(self, point_mm):
-        point = [[float(mm) for mm in point_mm]]
-        return self.ask(f"window.viewer.shown.scene.viewpoint().project(__import__('numpy').array({point}))")[0]
+        return self.ask(f"pixel_of({[float(mm) for mm in point_mm]})")
 
     def click_point(self, point_mm):
         self.xdotool("mousemove", *self.pixel_of(point_mm).astype(int), "click", 1)
@@ -172,6 +176,22 @@ class Desk:
     def resize(self, width, height):
         self.xdotool("windowsize", self._id, width, height)
         self.until(lambda: self.ask("tuple(window.shell.canvas.placed[0].box[2:])") == (width, height), True)
+
+    def close(self):
+        """By a window manager's Alt+F4, which asks as the close box does. Returns the exit status."""
+        with tempfile.TemporaryDirectory() as scratch:
+            variables = os.environ | {"DISPLAY": self.display, "XDG_CACHE_HOME": scratch}
+            with subprocess.Popen(
+                "openbox", env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            ) as manager:
+                try:
+                    deadline = time.monotonic() + PATIENCE_S
+                    while self.process.poll() is None and time.monotonic() < deadline:
+                        self.xdotool("mousemove", 500, 400, "click", 1, "key", "alt+F4")
+                        time.sleep(0.3)
+                finally:
+                    manager.terminate()
+        return self.process.returncode
 
     def screen(self):
         return np.asarray(ImageGrab.grab(xdisplay=self.display))

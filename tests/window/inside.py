@@ -7,8 +7,11 @@ virtual bench, never to press anything.
 import sys
 import threading
 from functools import partial
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
+
+import numpy as np
 
 from ui.widgets.controls import Button, Embedded, Field, Text
 from ui.widgets.layout import Scroll
@@ -37,9 +40,13 @@ def clipped(element, box):
     return outside or narrow or element.natural_height(box.width) > box.height + 1
 
 
+def pixel_of(point_mm):
+    return window.viewer.shown.scene.viewpoint().project(np.array([point_mm]))[0]
+
+
 def before_stage_move(number, action):
-    """Call `action(progress)` in place of the start of the virtual stage's n-th move from now."""
-    stage, moves = window.rig.scanner.bench.stage, iter(range(1, 10_000))
+    """Call `action(progress)` as the virtual stage begins its n-th move from now."""
+    stage, moves = window.rig.scanner.bench.stage, count(1)
     move_to = stage.move_to
 
     def watched(position_mm, progress):
@@ -48,6 +55,12 @@ def before_stage_move(number, action):
         return move_to(position_mm, progress)
 
     stage.move_to = watched
+
+
+def endless_move(number, halted):
+    """That move lasts until it is cancelled, and stopping the stage makes the file `halted`."""
+    window.rig.scanner.bench.stage.stop = Path(halted).touch
+    before_stage_move(number, lambda progress: progress.sleep(3600))
 
 
 def answer(question):

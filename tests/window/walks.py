@@ -19,7 +19,7 @@ def prepare(desk, look):
     for name, heading, sign in [
         ("connect", "Connect the rig", "mm of travel"),
         ("board", "Print and measure the board", "Printed at 100.0%"),
-        ("aim", "Aim, focus and expose", "The focus is near its best"),
+        ("aim", "Aim, focus and expose", "In focus: edges"),
     ]:
         desk.see(heading)
         desk.see(sign)
@@ -48,7 +48,7 @@ def finish(desk, look):
     """From the end of the sweep to the Scan page."""
     desk.see("Every stop is checked and saved")
     desk.click("Next")
-    desk.see("Training")
+    desk.see("Step 7 of 9")
     look("train")
     desk.click("Next")
     repeatability_mm = float(desk.read("Repeatability").split()[0])

@@ -47,7 +47,6 @@ class Scene:
         self._scene.view.set_post_processing(False)  # so that colours are those of the legend
         self._scene.view.set_shadowing(False, rendering.View.ShadowType.PCF)
         self._scene.set_background([*((channel / 255) ** (1 / 2.2) for channel in _BACKGROUND), 1])
-        self._labels: list[Any] = []
         shell.canvas.embed(self._widget)
         self._frame = gui.Label("")
         self._frame.background_color = gui_colour(theme.ACCENT, 0.35)
@@ -78,13 +77,6 @@ class Scene:
             self.show_lines("between", np.array([points_mm]), theme.CAUTION)
         self._changed()
 
-    def show_labels(self, labels: dict[str, np.ndarray]) -> None:
-        for label in self._labels:
-            self._widget.remove_3d_label(label)
-        self._labels = [self._widget.add_3d_label(place, text) for text, place in labels.items()]
-        for label in self._labels:
-            label.color = gui_colour(theme.INK)
-
     def look_from(self, viewpoint: Viewpoint) -> None:
         self._viewpoint = viewpoint
         self._scene.camera.look_at(viewpoint.target_mm, viewpoint.eye_mm, -viewpoint.axes[1])
@@ -96,7 +88,7 @@ class Scene:
 
     def _replace(self, name: str, geometry: Any, shader: str) -> None:
         material = rendering.MaterialRecord()
-        material.shader, material.line_width = shader, 2 * self._shell.canvas.scale
+        material.shader, material.line_width = shader, 1.2 * self._shell.canvas.scale
         self._scene.remove_geometry(name)
         self._scene.add_geometry(name, geometry, material, False)
         self._changed()
@@ -110,7 +102,7 @@ class Scene:
         here, kinds = (event.x, event.y), gui.MouseEvent.Type
         self._shell.canvas.hovered = None
         if event.type == kinds.WHEEL:
-            self.look_from(self.viewpoint().zoomed(_ZOOM_STEP ** -np.sign(event.wheel_dy), here))
+            self.look_from(self.viewpoint().zoomed(_ZOOM_STEP ** np.sign(event.wheel_dy), here))
         elif event.type == kinds.BUTTON_DOWN:
             sliding = not event.is_button_down(gui.MouseButton.LEFT) or event.is_modifier_down(gui.KeyModifier.SHIFT)
             self._press = _Press(here, self.viewpoint(), sliding)

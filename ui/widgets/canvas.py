@@ -107,7 +107,7 @@ class Canvas:
             self._pressed = None
         elif event.type == gui.MouseEvent.Type.WHEEL:
             for name in (item.element.name for item in under if isinstance(item.element, Scroll)):
-                self._scrolled[name] = self._scrolled.get(name, 0) + _WHEEL_STEP * float(np.sign(event.wheel_dy))
+                self._scrolled[name] = self._scrolled.get(name, 0) - _WHEEL_STEP * float(np.sign(event.wheel_dy))
         return gui.Widget.EventCallbackResult.HANDLED
 
 

@@ -16,7 +16,7 @@ class Job:
         self.progress = Progress(self._heard)
         self.step: Step | None = None
         self.seconds_left: float | None = None
-        self.cancelled = False
+        self.begun = self.cancelled = False
         self._first = (0.0, 0)  # when the present task was first heard of, and how much was done by then
 
     def cancel(self) -> None:
@@ -56,6 +56,7 @@ class Worker:
 
         def run() -> None:
             try:
+                job.begun = True
                 job.progress.check()
                 self._post(partial(finish, done, work(job.progress)))
             except Cancelled:

@@ -36,7 +36,7 @@ def _cause(output: str, status: int) -> str:
     last_line = output.strip().rpartition("\n")[2]
     if last_line.startswith("ImportError"):
         return f"Open3D cannot be loaded ({last_line}). On Debian, install libusb-1.0-0, libegl1 and libgl1."
-    if "Failed to initialize GLFW" in output or "Failed to open display" in output:
+    if "NoSuchDisplayException" in last_line:
         return f"The display {os.environ.get('DISPLAY', '')} cannot be opened."
     if "vulkan" in output.lower() and "vkCreateSwapchain" not in output and "Traceback" not in output:
         return (

@@ -61,7 +61,7 @@ def notice(heading: str, text: str, *actions: Element) -> Element:
 
 def progress_of(job: Job, cancel: str = "Cancel") -> Element:
     step, left = job.step, job.seconds_left
-    doing = "Stopping" if job.cancelled else step.task if step else "Waiting"
+    doing = "Stopping" if job.cancelled else step.task if step else "Working" if job.begun else "Waiting its turn"
     if left and not job.cancelled:
         doing += f", {left / 60:.0f} min left" if left > 100 else f", {left + 0.5:.0f} s left"
     share = round(step.done / max(step.total, 1), 2) if step else 0

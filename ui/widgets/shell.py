@@ -1,6 +1,7 @@
 """One Open3D window: its loop, its workers, the message that it shows when something fails, and its closing."""
 
 import logging
+import math
 import os
 import signal
 import time
@@ -14,11 +15,12 @@ from open3d.visualization import gui
 from core.errors import Refusal
 from ui.widgets import theme
 from ui.widgets.canvas import Canvas
-from ui.widgets.controls import Button, Mark, State, Text
+from ui.widgets.controls import Button, Field, Mark, State, Text
 from ui.widgets.jobs import Worker
 from ui.widgets.layout import Column, Element, Row
 
 _LOOK_EVERY_S = 0.1
+_LONGEST_KEY_PRESS_S = 1.0
 # Filament drops a frame while it is still busy with the last one, and never says so. A change is drawn again later.
 _REDRAWS_S = (0.0, 0.3, 1.0, 3.0, 8.0)
 
@@ -32,7 +34,7 @@ class Shell:
             lettering.add_typeface_for_language(gui.FontDescription.SANS_SERIF, language)
         self._app.set_font(gui.Application.DEFAULT_FONT_ID, lettering)
         self.window = self._app.create_window(title, *_most_of_the_screen())
-        self.window.set_on_close(self._on_close_box)
+        self.window.set_on_close(self._on_close_request)
         self.window.set_on_key(self._on_key)
         self.canvas = Canvas(self.window, self.post)
         self.error = ""
@@ -41,6 +43,7 @@ class Shell:
         self._workers: list[Worker] = []
         self._posted: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._redraws: list[float] = []
+        self._close_at = math.inf
 
     def worker(self) -> Worker:
         self._workers.append(Worker(self.post, self.fail))
@@ -116,6 +119,7 @@ class Shell:
         os._exit(0)
 
     def _attend(self, tick: Callable[[], object]) -> None:
+        self.closing |= time.monotonic() >= self._close_at
         if not self.closing:
             self.post(tick)
         for _ in range(self._posted.qsize()):
@@ -130,12 +134,16 @@ class Shell:
         for worker in self._workers:
             worker.cancel_all()
 
-    def _on_close_box(self) -> bool:
-        self.close()
+    def _on_close_request(self) -> bool:
+        """Open3D calls this for Esc too, and tells of the key afterwards: in a text field, only on its release."""
+        typing = any(isinstance(item.element, Field) for item in self.canvas.placed)
+        self._close_at = min(self._close_at, time.monotonic() + typing * _LONGEST_KEY_PRESS_S)
         return False  # the loop ends the window, once every job has stopped
 
     def _on_key(self, event: Any) -> bool:
         """Open3D calls this only while no text field is being typed in."""
+        if event.key == gui.KeyName.ESCAPE:
+            self._close_at = math.inf
         if event.type == gui.KeyEvent.Type.DOWN and not event.is_repeat and event.key in self.keys:
             self.post(self.keys[event.key])
         return event.key in self.keys

@@ -127,7 +127,7 @@ class Connection:
 
     def restart_live_view(self) -> None:
         self._viewfinder = Viewfinder(self.opened) if self.opened else None
-        self._live_problem, self.look = "", None
+        self._live_problem, self.look, self._looked = "", None, 0.0
 
     def keep_looking(self, find_board: bool) -> None:
         """Called all the while by a page that shows the live view. It gives way to every other use of the devices."""

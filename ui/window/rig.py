@@ -6,7 +6,9 @@ from functools import partial
 import typer
 
 from core.errors import Refusal
+from core.progress import Progress
 from scanner.doctor import Finding, examine
+from scanner.operators import Chore
 from scanner.workspace import RigFile
 from ui.widgets import theme
 from ui.widgets.controls import Button, State, Text
@@ -27,6 +29,7 @@ class RigPage:
         self._findings: list[Finding] = []
 
     def enter(self) -> None:
+        self._emptied = False
         self._rigs = {file: _description(file) for file in self._rig.workspace.rigs()}
 
     def tick(self) -> None:
@@ -58,6 +61,14 @@ class RigPage:
     def _examine(self) -> None:
         work = partial(examine, self._rig.scanner)
         self._rig.use("Testing the rig", work, lambda findings: setattr(self, "_findings", findings))
+
+    def _capture_empty(self) -> None:
+        def work(progress: Progress) -> None:
+            self._rig.scanner.simulate(Chore.CLEAR_BENCH)
+            self._rig.scanner.capture_empty(progress)
+
+        self._emptied = False
+        self._rig.use("Hold still", work, lambda _: setattr(self, "_emptied", True))
 
     def view(self) -> Element:
         current = self._rig.opened.file if self._rig.opened else self._chosen
@@ -104,7 +115,7 @@ class RigPage:
         return notice(
             "Welcome to nelu3d",
             "A rig is a camera, a projector and a stage that carries a printed board. You calibrate it once, and then "
-            "scan with one button.\n\nThe virtual rig simulates all three, so you can learn the job without them.",
+            "scan with one button.\n\nThe virtual rig simulates all three, for learning without hardware.",
             primary("Try the virtual rig", self._learn),
             Button("Set up my own rig", self._new),
         )
@@ -122,6 +133,12 @@ class RigPage:
                 check(State.GOOD, "Ready to scan") if ready.can_scan else None,
                 figure("Repeatability", f"{ready.summary.repeatability_mm:.3f} mm"),
                 figure("Calibrated", {0: "Less than a day ago", 1: "A day ago"}.get(days, f"{days} days ago")),
+            ]
+        if ready.can_scan:
+            parts += [
+                remark("If the table or the fixtures have changed, take the part away and capture them again."),
+                Row([Button("Capture the empty scene", self._capture_empty, enabled=self._rig.idle)]),
+                check(State.GOOD, "The empty scene is captured") if self._emptied else None,
             ]
         calibrate = partial(self._go, "Calibrate")
         return [

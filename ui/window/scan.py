@@ -65,6 +65,8 @@ class ScanPage:
             Picture(look.picture, height=186) if look and viewing else None,
             Button("Large live view" if viewing else "Back to the mesh", self._toggle_aiming) if meshed else None,
         ]
-        hint = remark("Put the part inside the blue outline, which is the calibrated volume. Red clips.", align=0.5)
+        hint = remark(
+            "Put the part inside the blue box, which is the calibrated volume. Red is overexposed.", align=0.5
+        )
         stage = self._viewer.view() if viewing else card([rig.live_view(), hint], grow=1)
         return Row([card(controls, gap=10, width=280), stage], gap=12, grow=1)

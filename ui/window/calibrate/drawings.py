@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ui.widgets import theme
 from ui.widgets.layout import Element
 from ui.widgets.painter import Box, Painter
@@ -49,15 +47,15 @@ class RigSketch(Element):
 @dataclass(frozen=True)
 class ErrorChart(Element):
     stops: tuple[tuple[float, float], ...]  # depth and error, in millimetres
+    depths_mm: tuple[float, float]  # of the volume
 
     def draw(self, painter: Painter, box: Box) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        if not self.stops:
-            return
-        depths_mm, errors_mm = np.array(self.stops).T
-        across = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(depths_mm.min() - 1, depths_mm.max() + 1)
-        up = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, errors_mm.max() * 1.2)
+        across = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(*self.depths_mm)
+        up = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
+            0, 1.2 * max([0.001, *(error_mm for _, error_mm in self.stops)])
+        )
         plot = Box(box.x + 52, box.y + 8, box.width - 72, box.height - 56)
 
         def place(depth_mm: float, error_mm: float) -> Box:

@@ -9,8 +9,8 @@ from scanner.operators import Chore
 from ui.viewer.viewpoint import Viewpoint
 from ui.widgets import theme
 from ui.widgets.controls import Button, State, Text
-from ui.widgets.layout import SPRING, Column, Element, Row
-from ui.widgets.parts import check, fact, figure, notice, primary, progress_of, remark
+from ui.widgets.layout import Element, Row
+from ui.widgets.parts import check, fact, figure, primary, progress_of, remark
 from ui.window.calibrate.drawings import ErrorChart
 from ui.window.calibrate.preparing import PrintSize
 from ui.window.calibrate.step import Step, shown
@@ -44,20 +44,13 @@ class Train(Step):
     def _train_again(self) -> None:
         self.rig.use("Saving the size", self._size.save, lambda _: self._train())
 
-    def tick(self) -> None:
-        pass
-
-    def stage(self) -> list[Element | None]:
-        if (job := self.guide.training) and job in self.rig.computing.jobs:
-            return [SPRING, Row([SPRING, Column([progress_of(job)], width=440), SPRING]), SPRING]
-        if self._trained:
-            return [notice("Trained", "Press Next to see how good the calibration is.")]
-        return [notice("Not trained", "The sweep is kept, so training can be run again.")]
-
     def controls(self) -> list[Element | None]:
-        if self._trained or self.guide.busy:
-            return [check(State.GOOD, "Trained and tested") if self._trained else check(State.WAITING, "Training")]
+        if (job := self.guide.training) and job in self.rig.computing.jobs:
+            return [progress_of(job)]
+        if self._trained:
+            return [check(State.GOOD, "Trained and tested")]
         return [
+            check(State.CAUTION, "Not trained", "The sweep is kept, so training can be run again."),
             remark("If the print and the stage disagreed, measure the board again. That needs no new sweep."),
             *self._size.controls(),
             primary("Train again", self._train_again, self._size.check.ok),
@@ -83,18 +76,23 @@ class Verdict(Step):
         rings = [np.stack([ring, np.roll(ring, 1, axis=0)], axis=1) for ring in (near, far)]
         scene.show_lines("volume", np.concatenate([*rings, np.stack([near, far], axis=1)]), _VOLUME_COLOUR)
         scene.show_lines("sight", np.stack([np.zeros((4, 3)), near], axis=1), theme.FAINT)
-        scene.show_labels({"Camera": np.zeros(3), "Near": near[0], "Far": far[1]})
         scene.look_from(Viewpoint.taking_in(np.vstack([corners, np.zeros(3)]), 2.2, np.array([-1, 0.3, 0.45])))
 
     def tick(self) -> None:
         pass
 
     def stage(self) -> list[Element | None]:
+        depths_mm = [corner[2] for corner in self._summary.volume_corners_mm]
         stops = tuple(sorted((stop.depth_mm, stop.error_mm) for stop in self._summary.checked_stops))
         return [
             Text("Error of each unseen stop, mm", theme.Type.STRONG),
-            ErrorChart(stops, grow=1),
-            Row([Text("The calibrated volume", theme.Type.STRONG, grow=1), remark("Drag to turn it")]),
+            ErrorChart(stops, (min(depths_mm), max(depths_mm)), grow=1),
+            Row(
+                [
+                    Text("The calibrated volume", theme.Type.STRONG, grow=1),
+                    remark("Grey lines lead to the camera. Drag to turn."),
+                ]
+            ),
             self.guide.scene.view(),
         ]
 

@@ -145,7 +145,10 @@ class PrintBoard(Step):
 class Aim(Step):
     name = "Aim and focus"
     title = "Aim, focus and expose"
-    instruction = f"Stand the board in the middle of the volume. {Chore.AIM} The exposure sets itself."
+    instruction = (
+        "Stand the board where parts will stand. Aim the camera and the projector at it, focus both, and lock the "
+        "lenses: neither may be touched afterwards. The exposure sets itself."
+    )
     simulated = "everything is aimed and focused already."
 
     @property

@@ -84,7 +84,7 @@ class Step:
         """The middle of the page."""
         return [
             self.rig.live_view(),
-            remark("Live view. Green dots are the board's corners, and red clips.", align=0.5),
+            remark("Live view. Green dots are the board's corners, and red is overexposed.", align=0.5),
         ]
 
     def controls(self) -> list[Element | None]:

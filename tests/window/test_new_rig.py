@@ -1,0 +1,57 @@
+import pytest
+
+from core.errors import Refusal
+from drivers.serial_ports import Port
+from scanner import hardware, new_rig
+from scanner.workspace import Workspace
+from tests.window.desk import window
+
+
+def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(display, tmp_path):
+    workspace = Workspace(tmp_path)
+    with window(display, tmp_path) as desk:
+        desk.click("Set up my own rig")
+        desk.fill("Name", "bench 2")
+        desk.click(workspace.template("dlp")["description"], "Text")
+        desk.see("Which is the camera?")
+        desk.scroll_to("A stage with a scale", "new devices")
+        desk.click("Create")
+        desk.see("One question is still open", expect_error=True)
+        assert desk.clipped() == []
+        desk.click("Dismiss", expect_error=True)
+        desk.click(workspace.template("virtual-lcd")["description"], "Text")
+        desk.click("Create")
+        desk.see("Not calibrated yet")
+        desk.ask("window.rig.scanner.bench.unplug('stage')")
+        desk.click("Calibrate this rig")
+        desk.see("Connect the rig")
+        desk.until(lambda: desk.ask("[state.connected for state in window.rig.states]") == [True, True, False])
+        assert not desk.find("Next", "Button")
+        desk.ask("window.rig.scanner.bench.plug('stage')")
+        desk.click("Next")
+        desk.fill("width", "24")
+        desk.see("The width should be close to 240 mm")
+        assert not desk.find("Next", "Button")
+        desk.fill("width", "239,5")
+        desk.click("Save the board as a PDF")
+        desk.see("Saved for")
+        desk.click("Next")
+        desk.see("Aim, focus and expose")
+    assert workspace.rig("bench 2").read().printed_board.size_mm == (239.5, 180)
+    assert [path.read_bytes()[:4] for path in tmp_path.glob("boards/*.pdf")] == [b"%PDF"]
+
+
+def test_the_answers_reach_the_profile_and_no_rig_is_replaced(tmp_path):
+    workspace, nothing = Workspace(tmp_path), hardware.Found({}, "None was found.")
+    plugged = new_rig.Plugged(nothing, nothing, hardware.Found({"COM3": Port("COM3", "0042", "Zaber")}, ""))
+    answers = {}
+    for _ in range(2):  # the stage's own questions follow the choice of stage
+        for question in new_rig.questions(workspace.template("lcd"), plugged, answers):
+            options = [option for option in question.options if "Zaber" in option or "60 Hz" in option]
+            answers[question.text] = [*options, *question.options, "12,5"][0]
+    profile = new_rig.create(workspace, " bench-2 ", "lcd", plugged, answers).read()
+    stage = profile.stage
+    assert (stage.driver, stage.port, stage.travel_mm, stage.microstep_um) == ("zaber", "COM3", 12.5, 12.5)
+    assert profile.exposure.mains_hz == 60
+    with pytest.raises(Refusal, match="already a rig"):
+        new_rig.create(workspace, "Bench-2", "virtual-dlp", plugged, {})
