@@ -55,6 +55,7 @@ class Capture:
     mask: np.ndarray | None = None  # bool, true on the object
     empty: "Capture | None" = None  # the same view without the object, kept in empty/
     info: CaptureInfo = field(default_factory=CaptureInfo)
+    brackets: "tuple[Capture, ...]" = ()  # the same scene at other exposures and the same gain, in brackets/00/ ...
 
     @cached_property
     def clip_level(self) -> float:
@@ -68,6 +69,7 @@ class Capture:
         frames = [white_path(folder), *pattern_paths(folder)]
         black, mask = _frame(paths, "black"), named(paths, "mask", PHOTOGRAPHS)
         info, empty = named(paths, "capture.json"), named(paths, "empty")
+        brackets = _bracket_folders(paths)
         images = _read_alike([*frames, black] if black else frames)
         white = images[0]
         capture = cls(
@@ -77,11 +79,15 @@ class Capture:
             _read_mask(mask, white) if mask else None,
             cls.read(empty) if empty and empty.is_dir() else None,
             read_model(CaptureInfo, info) if info else CaptureInfo(),
+            tuple(map(cls.read, brackets)),
         )
-        if (other := capture.empty) and (other.white.shape, len(other.patterns)) != (white.shape, len(frames) - 1):
-            raise Refusal(
-                f"{empty} has another image size or other patterns than its scan. Take it again, or remove it."
-            )
+        for path, other in [(empty, capture.empty), *zip(brackets, capture.brackets, strict=True)]:
+            if other and (other.white.shape, len(other.patterns)) != (white.shape, len(frames) - 1):
+                raise Refusal(
+                    f"{path} has another image size or other patterns than its scan. Take it again, or remove it."
+                )
+        for path, bracket in zip(brackets, capture.brackets, strict=True):
+            _require_mergeable(path, bracket, capture)
         return capture
 
     def write(self, folder: Path | str, force: bool = False) -> None:
@@ -100,6 +106,8 @@ class Capture:
             write_json(draft / "capture.json", self.info.model_dump(mode="json", exclude_defaults=True))
             if self.empty:
                 self.empty.write(draft / "empty")
+            for index, bracket in enumerate(self.brackets):
+                bracket.write(draft / "brackets" / f"{index:02d}")
 
 
 def is_capture(folder: Path) -> bool:
@@ -130,6 +138,22 @@ def pattern_paths(folder: Path) -> list[Path]:
         if number not in numbered:
             raise Refusal(f"pattern_{number:02d} is missing from {folder}. Copy it there, or take the capture again.")
     return [numbered[number] for number in sorted(numbered)]
+
+
+def _bracket_folders(paths: list[Path]) -> list[Path]:
+    parent = named(paths, "brackets")
+    return [path for path in entries(parent) if path.is_dir()] if parent and parent.is_dir() else []
+
+
+def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:
+    if not (bracket.info.exposure_us and scan.info.exposure_us):
+        raise Refusal(f"Give exposure_us in the capture.json of {path} and of its scan, or remove the bracket.")
+    settings = [(c.info.gain_db or 0.0, c.white.dtype, c.black is None) for c in (bracket, scan)]
+    if settings[0] != settings[1]:
+        raise Refusal(
+            f"{path} differs from its scan in gain, in bit depth or in having a black image. Take it again with "
+            "only the exposure changed, or remove it."
+        )
 
 
 def _frame(paths: list[Path], stem: str) -> Path | None:
