@@ -10,6 +10,7 @@ demo: install
 
 test: lint
 	tools/system-packages run test
+	tools/second-producer
 	$(BIN)/pytest
 
 lint: install

@@ -33,8 +33,8 @@ class UnseenStop:
         across = points @ np.float32(stops.sweep_from_camera[:2, :3].T) + np.float32(stops.sweep_from_camera[:2, 3])
         across = np.abs(across - np.float32(stops.centres_mm[index, :2]))
         on_board = (across[..., 0] < stops.half_board_mm[0]) & (across[..., 1] < stops.half_board_mm[1])
-        blank = stops.volume().contains(points) & (light.weight > 0)
-        return cls(light.readings, rays, depth_mm, blank, on_board & (light.weight == 0))
+        blank = stops.volume().contains(rays, depth_mm) & light.sound()
+        return cls(light.readings, rays, depth_mm, blank, on_board & light.on_ink_edge)
 
     def error(self, table: ColourTable) -> CheckedStop:
         """The mean depth error of small tiles, each found on its own along its rays."""

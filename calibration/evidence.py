@@ -11,6 +11,7 @@ from reconstruction.colour_field import TERMS, depth_terms
 from reconstruction.threads import inlined, kernel, spread
 
 _KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
+_FOCUS_CHANGE = 0.02  # the size expected of the terms in w, which decides them where few stops saw a light ray
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,12 @@ class Evidence:
     def mean_slice(self) -> Slice:
         weight = self.gram[:, 0, 0]
         return Slice(self.moments[:, 0] / np.maximum(weight, 1e-9)[:, None], weight, 0)
+
+    def solve(self) -> np.ndarray:
+        """Each texel's best coefficients, (texels, TERMS, k)."""
+        coefficients = np.empty_like(self.moments)
+        spread(_solve, len(self.gram), self.gram, self.moments, coefficients)
+        return coefficients
 
     def known(self) -> np.ndarray:
         return self.gram[:, 0, 0] > _KNOWN_TO**-2
@@ -109,3 +116,22 @@ def _add(
                 gram[texel, i, j] += weight[texel] * terms[i] * terms[j]
             for channel in range(len(scales)):
                 moments[texel, i, channel] += weight[texel] * terms[i] * colour[texel, channel] * scales[channel]
+
+
+@kernel
+def _solve(start: int, stop: int, gram: np.ndarray, moments: np.ndarray, coefficients: np.ndarray) -> None:
+    """Gauss-Jordan on each texel: far quicker than a library call for a million tiny systems."""
+    system = np.empty((TERMS, TERMS + moments.shape[2]))
+    for texel in range(start, stop):
+        for i in range(TERMS):
+            for j in range(system.shape[1]):
+                system[i, j] = gram[texel, i, j] if j < TERMS else moments[texel, i, j - TERMS]
+            system[i, i] += _FOCUS_CHANGE**-2 if i else 1e-6
+        for pivot in range(TERMS):
+            for i in range(TERMS):
+                factor = system[i, pivot] / system[pivot, pivot] if i != pivot else 0.0
+                for j in range(system.shape[1]):
+                    system[i, j] -= factor * system[pivot, j]
+        for i in range(TERMS):
+            for channel in range(moments.shape[2]):
+                coefficients[texel, i, channel] = system[i, TERMS + channel] / system[i, i]

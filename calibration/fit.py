@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from calibration.checking import UnseenStop
+from calibration.denoising import denoise
 from calibration.gathering import gather
 from calibration.layout import lay_out
 from calibration.lens import find_lens
@@ -19,7 +20,6 @@ from core.progress import Progress
 from core.sweep import Sweep
 from core.version import VERSION
 from reconstruction.calibration import Calibration
-from reconstruction.colour_field import FieldShape
 from reconstruction.colour_table import ColourTable
 from reconstruction.devices import choose_device
 
@@ -39,9 +39,11 @@ def fit_sweep(folder: Path, progress: Progress | None = None, device: str = "aut
     layout = lay_out(stops, lens)
     progress.report("Finding the light's source", 2, 2)
     gathered = gather(stops, layout, progress)
-    shape = FieldShape(layout.columns, layout.rows, gathered.evidence.moments.shape[2])
-    field = train_field(gathered.evidence, shape, trained_on, progress)
-    table = ColourTable(field.bake(), gathered.evidence.known().reshape(shape.rows, -1), layout.light_rays(stops))
+    evidence, size = gathered.evidence, (layout.rows, layout.columns)
+    coefficients = evidence.solve().reshape(*size, *evidence.moments.shape[1:])
+    denoise(coefficients, evidence.gram[:, 0, 0].reshape(size), list(gathered.unseen.values()))
+    field = train_field(coefficients, evidence.gram, trained_on, progress)
+    table = ColourTable(field.bake(), evidence.known().reshape(size), layout.light_rays(stops))
 
     checks, blurs = [], []
     for index in progress.track("Checking on unseen stops", sorted(gathered.unseen)):
@@ -63,7 +65,7 @@ def fit_sweep(folder: Path, progress: Progress | None = None, device: str = "aut
         version=VERSION,
         camera=track.camera.to_json(),
         patterns=len(stops.first.patterns),
-        channels=shape.channels,
+        channels=field.shape.channels,
         pattern_set=stops.first.info.pattern_set,
         stops=len(stops) - len(gathered.left_out),
         stops_left_out=track.left_out | gathered.left_out,

@@ -1,7 +1,7 @@
 """Streaming a sweep into evidence, leaving out the stops whose light disagrees with the rest."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _TEXELS_COMPARED = 20_000
 @dataclass
 class Gathered:
     evidence: Evidence
-    unseen: list[int] = field(default_factory=list)  # sound stops that were kept back for the check
+    unseen: dict[int, Slice] = field(default_factory=dict)  # sound stops that were kept back for the check
     left_out: dict[str, str] = field(default_factory=dict)
 
 
@@ -50,7 +50,7 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
             continue
         usual_misfit = np.maximum(usual_misfit, misfit)
         if index in unseen:
-            gathered.unseen.append(index)
+            gathered.unseen[index] = replace(part, colour=part.colour / gains.astype(np.float32))
         else:
             gathered.evidence.add(part, gains)
             all_gains.append(gains)
@@ -59,7 +59,8 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
             f"The patterns disagree between stops ({len(gathered.left_out)} of {len(z)} do not match the rest). "
             "The projector may have moved or lagged behind the camera. Run nelu3d doctor, then sweep again."
         )
-    gathered.evidence.moments *= np.mean(all_gains, 0, np.float32)
+    for colours in (gathered.evidence.moments, *(part.colour for part in gathered.unseen.values())):
+        colours *= np.mean(all_gains, 0, np.float32)
     return gathered
 
 

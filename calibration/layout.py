@@ -62,7 +62,7 @@ def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
     """
     indices = len(stops) // 2 - 1, len(stops) // 2
     lights = [stops.light(index) for index in indices]
-    colours = [np.where(light.weight[..., None] > 0, mix_down(light.readings.colour), np.nan) for light in lights]
+    colours = [np.where(light.sound()[..., None], mix_down(light.readings.colour), np.nan) for light in lights]
     side = min(int(2 * stops.half_board_mm.max() / stops.pixel_mm), 1000)
 
     def pictures(axes: np.ndarray) -> list[np.ndarray]:

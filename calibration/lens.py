@@ -86,7 +86,7 @@ def _picture(stops: Stops, index: int) -> Picture:
     corner_mm = outline.min(0)
     size = tuple(int(extent / step_mm) + 1 for extent in np.ptp(outline, axis=0))
     maps = stops.pixel_maps(index, np.column_stack([np.eye(2) * step_mm, corner_mm]), (size[0], size[1]))
-    usable = np.float32(light.weight > 0.2 * np.percentile(light.weight[::8, ::8], 90))
+    usable = light.sound().astype(np.float32)
     colour = mix_down(light.readings.colour) * usable[..., None]
     colour, usable = (
         cv2.remap(cv2.GaussianBlur(image, (0, 0), 0.7 * step_mm / stops.pixel_mm), *maps, cv2.INTER_LINEAR)

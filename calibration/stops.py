@@ -18,12 +18,18 @@ from reconstruction.readings import Readings
 
 _MIN_SIGNAL_TO_NOISE = 3.0
 _EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the reading
+_EDGE_WEIGHT = 50  # enough to know a light ray that no stop saw better, and too little to harm the others
 
 
 @dataclass(frozen=True, eq=False)
 class StopLight:
     readings: Readings
     weight: np.ndarray  # (height, width), about 1 / variance of the colour; 0 where it cannot be trusted
+    on_ink_edge: np.ndarray  # (height, width)
+
+    def sound(self) -> np.ndarray:
+        """Where the board is white and well lit."""
+        return (self.weight > 0.1 * np.percentile(self.weight[::8, ::8], 95)) & ~self.on_ink_edge
 
 
 class Stops:
@@ -68,8 +74,10 @@ class Stops:
         clipped = np.zeros(ratio.shape, bool)
         for frame in (capture.white, *capture.patterns):
             clipped |= np.atleast_3d(frame >= capture.clip_level).any(2) if frame.max() >= capture.clip_level else False
-        unusable = cv2.dilate((edges | clipped | (ratio < _MIN_SIGNAL_TO_NOISE)).view(np.uint8), None)
-        return StopLight(readings, np.where(unusable, np.float32(0), ratio**2))
+        unusable = cv2.dilate((clipped | (ratio < _MIN_SIGNAL_TO_NOISE)).view(np.uint8), None)
+        edges, weight = cv2.dilate(edges.view(np.uint8), None).view(np.bool_), ratio**2
+        np.minimum(weight, _EDGE_WEIGHT, out=weight, where=edges)
+        return StopLight(readings, weight * (unusable == 0), edges)
 
     def pixel_maps(self, index: int, plane_from_grid: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """The camera pixel (2, rows, columns) that saw each node of a grid on a stop's plane; -1 off the board.

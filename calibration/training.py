@@ -2,67 +2,67 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from calibration.evidence import Evidence
 from core.progress import Progress
+from reconstruction.adam import Adam
 from reconstruction.colour_field import TERMS, ColourField, FieldShape
 
 _BATCH = 16_384
-_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 40, 200, 600
-_FOCUS_CHANGE = 0.02  # the size expected of the terms in w, which decides them where few stops saw a light ray
+_LEAST_STEPS, _MOST_STEPS = 30, 700
+_STEPS_PER_ERROR = 100  # for each multiple of the evidence's own noise by which the start is off
+_GRID_RATE, _WEIGHT_RATE = 0.03, 0.03  # for each unit of the start's error
 
 
-def train_field(evidence: Evidence, shape: FieldShape, device: torch.device, progress: Progress) -> ColourField:
+def train_field(coefficients: np.ndarray, gram: np.ndarray, device: torch.device, progress: Progress) -> ColourField:
+    """`coefficients`, (rows, columns, TERMS, k), are the best for each texel, and `gram` says how sure each is."""
+    rows, columns, _, channels = coefficients.shape
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        field = ColourField(shape)
-    seen = torch.from_numpy(np.flatnonzero(evidence.gram[:, 0, 0]))
-    gram = torch.from_numpy(evidence.gram)[seen] + torch.diag(torch.tensor([0] + [_FOCUS_CHANGE**-2] * (TERMS - 1)))
-    best = torch.linalg.solve(gram, torch.from_numpy(evidence.moments)[seen])
-    gram /= gram[:, 0, 0].mean()
+        field = ColourField(FieldShape.fitting(columns, rows, channels))
+    seen = torch.from_numpy(np.random.default_rng(0).permutation(np.flatnonzero(gram[:, 0, 0])))
+    best, sureness = torch.from_numpy(coefficients).flatten(0, 1), torch.from_numpy(gram)
     _start_linear(field, seen, best)
-
-    order = torch.randperm(len(seen), generator=torch.Generator().manual_seed(0))
-    batches = list(
-        zip(*(part[order].to(device).split(_BATCH) for part in (field.texels()[seen], gram, best)), strict=True)
-    )
+    typical = float(sureness[seen[:_BATCH], 0, 0].mean())
+    texels = field.texels()
     field.to(device)
-    steps = int(np.clip(_EPOCHS * len(batches), _LEAST_STEPS, _MOST_STEPS))
+    batches = [part.sort()[0] for part in seen.tensor_split(-(-len(seen) // _BATCH))]
+
+    def loss(batch: Tensor) -> Tensor:
+        """The mean squared error in colour over the sweep's pixels, less what no field could remove."""
+        error = field(texels[batch].to(device)) - best[batch].to(device)
+        weighted = (sureness[batch].to(device)[..., None] * error.detach()[:, None]).sum(2)
+        return (weighted * error).sum() / (typical * len(batch) * channels)
+
+    start_error = float(loss(batches[0]).detach().sqrt())
+    noise = (TERMS / typical) ** 0.5
+    steps = int(np.clip(_STEPS_PER_ERROR * start_error / noise, _LEAST_STEPS, _MOST_STEPS))
     weights = [*field.direct.parameters(), *field.mlp.parameters()]
-    groups = [{"params": [field.grid.table], "lr": LR[0]}, {"params": weights, "lr": LR[1]}]
-    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), eps=1e-15, fused=True)
-    rates = [group["lr"] for group in optimiser.param_groups]
+    rates = (field.grids.parameters(), _GRID_RATE * start_error), (weights, _WEIGHT_RATE * start_error)
+    optimiser = Adam(rates, steps, warm_up=10)
     for step in progress.track("Training the colour field", range(steps)):
-        texels, batch_gram, batch_best = batches[step % len(batches)]
-        colour = field(texels)
-        error = colour.detach() - batch_best
-        optimiser.zero_grad()
-        colour.backward((batch_gram[..., None] * error[:, None]).sum(2) / len(texels))
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * min((step + 1) / 20, 1) * (1 - step / steps)
+        loss(batches[step % len(batches)]).backward()
         optimiser.step()
-        if DEBUG and (step % 100 == 0 or step == steps - 1):
-            print(step, float(((batch_gram @ error) * error).sum(1).mean().sqrt()))
     field.requires_grad_(False).cpu()
-    field.grid.table.copy_(field.grid.table.half())  # as the file will hold it
+    for table in field.grids.parameters():
+        table.copy_(table.half())  # as the file will hold it
     return field
 
 
-LR = [3e-3, 2e-3]
-DEBUG = False
-
-
 @torch.no_grad()
-def _start_linear(field: ColourField, seen: torch.Tensor, best: torch.Tensor) -> None:
-    """Put the evidence's principal components in the finest level, so that training starts close to its end."""
-    flat, grid = best.flatten(1), field.grid.shape
-    mean = flat.mean(0)
-    sample = (flat[:: max(len(flat) // 50_000, 1)] - mean).double()
-    basis = torch.linalg.eigh(sample.T @ sample)[1].flip(1)[:, : grid.features].float()
-    _, resolution, _, offset, _ = grid.level_rows[-1].tolist()
-    nodes = offset + (seen // field.shape.columns + 1) * resolution + seen % field.shape.columns + 1
-    field.grid.table[nodes, : basis.shape[1]] = (flat - mean) @ basis
-    field.direct.weight[:, -grid.features :] = 0
-    field.direct.weight[:, -grid.features :][:, : basis.shape[1]] = basis
+def _start_linear(field: ColourField, seen: Tensor, best: Tensor) -> None:
+    """Put the evidence's principal components in the finest levels, so that training starts close to its end."""
+    flat, shape = best.flatten(1), field.shape.grid
+    sample = flat[seen[:50_000]]
+    mean = sample.mean(0)
+    basis = torch.linalg.eigh((sample - mean).double().T @ (sample - mean).double())[1].flip(1).float()
+    _, resolution, _, offset, _ = shape.level_rows[-1].tolist()
+    rows, columns = field.shape.rows, field.shape.columns
+    finest = field.direct.weight.unflatten(1, (len(field.grids), shape.levels, -1))[:, :, -1]
+    finest.zero_()
+    for index, (table, part) in enumerate(zip(field.grids.parameters(), basis.split(shape.features, 1), strict=False)):
+        nodes = table[offset:].unflatten(0, (-1, resolution))[1 : rows + 1, 1 : columns + 1]
+        nodes[..., : part.shape[1]] = (flat @ part - mean @ part).unflatten(0, (rows, columns))
+        finest[:, index, : part.shape[1]] = part
     field.direct.bias[:] = mean
     field.mlp[-1].get_parameter("weight").zero_()

@@ -10,9 +10,10 @@ import tifffile
 
 from core.errors import Refusal
 from core.files import atomic
+from core.images import read_image, write_png
 from core.mesh import Mesh
 
-REPORT = "report.json"
+REPORT, EXTRAPOLATED = "report.json", "extrapolated.png"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Result:
     mesh: Mesh
     preview: np.ndarray  # (height, width, 3) RGB uint8
     report: dict
+    extrapolated: np.ndarray | None = None  # (height, width), true where the surface lies past the swept volume
 
     def save(self, folder: Path | str, force: bool = False) -> Path:
         folder = Path(folder)
@@ -37,7 +39,9 @@ class Result:
             tifffile.imwrite(draft / "depth.tiff", self.depth_mm)
             tifffile.imwrite(draft / "normals.tiff", self.normals, photometric="rgb")
             tifffile.imwrite(draft / "confidence.tiff", self.confidence)
-            (draft / "preview.png").write_bytes(cv2.imencode(".png", self.preview[..., ::-1])[1].tobytes())
+            write_png(draft / "preview.png", self.preview)
+            if self.extrapolated is not None:
+                write_png(draft / EXTRAPOLATED, self.extrapolated * np.uint8(255))
             (draft / REPORT).write_text(json.dumps(self.report, indent=2, ensure_ascii=False) + "\n", "utf-8")
         return folder
 
@@ -53,6 +57,7 @@ class Result:
                 points=Mesh.read_ply(folder / "points.ply"),
                 mesh=Mesh.read_ply(folder / "mesh.ply"),
                 preview=cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+                extrapolated=read_image(folder / EXTRAPOLATED) > 0 if (folder / EXTRAPOLATED).exists() else None,
             )
         except (OSError, ValueError) as error:
             raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error

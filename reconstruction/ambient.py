@@ -1,27 +1,42 @@
 """Light that reaches a pixel by other ways than straight from the projector, estimated from the scan itself.
 
-A pixel shows gains * ((1 - share) * c + added), where c is the field's colour. Each pixel's depth is left free while
-share and added are fitted, so an error in depth does not pass for ambient light.
+A pixel shows gains * ((1 - share) * c + added), where c is the field's colour. The fit has two parts: a few sources
+whose amounts hold for the whole picture, and a smooth remainder that is fitted cell by cell. Both leave each pixel's
+depth free, so an error in depth does not pass for ambient light.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numba import float32
 
+from reconstruction.readings import Window
 from reconstruction.smooth_field import solve_smooth_field
 from reconstruction.threads import kernel, spread
-from reconstruction.view import View
+from reconstruction.view import View, enlarge
 
 _CELL = 3  # readings
-_SAMPLED_COLOURS = 24_000
-_DEPTH_FREEDOM = 0.3  # in w, for each camera pixel of a reading's width
-_GLOW_SIGMAS = (3.0,)  # readings
+_SAMPLED_COLOURS = 18_000
+_DEPTH_FREEDOM = 0.7  # in w, for each camera pixel of a reading's width
+_GLOW_SIGMAS = (1.5, 4.0)  # readings
 _FIRST_SHARE = 0.1
-# How far each term may differ between cells: a least amount, and an amount for each unit of bounced light.
-_SHARE_STEP, _ADDED_STEP = (0.003, 0.25), (0.0003, 0.02)
-_ADDED_SPREAD = (0.01, 2.0)
+# How far a term may stray: a least amount, and an amount for each unit of bounced light.
+_SHARE_STEP, _ADDED_STEP, _ADDED_SPREAD = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
+_EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
+# The colour error that is left, for each unit of bounced light and of offset.
+_DOUBT_OF_BOUNCED, _DOUBT_OF_OFFSET = 0.1, 3.0
+# Far tighter than what is plausible, since the sampled readings' errors are far from independent.
+_AMOUNT_SPREAD, _FLICKER_SPREAD = 0.005, 0.004
+
+
+class Source(NamedTuple):
+    """Ambient light of a known pattern and an unknown amount."""
+
+    share: np.ndarray  # (height, width), for an amount of 1
+    colour: np.ndarray  # (height, width, k)
+    spread: float = _AMOUNT_SPREAD  # of the amount
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,53 +45,52 @@ class Ambient:
     added: np.ndarray  # (height, width, k)
     gains: np.ndarray  # (k,), as the lamp flickers from frame to frame
     bounced: np.ndarray  # (height, width), the part of share that is not a glow from close by
-    cells: np.ndarray  # (rows, columns, 1 + k), the share and offsets that were fitted cell by cell
+    doubt: np.ndarray  # (height, width), the colour error that may remain
+    cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
         height, width, channels = view.readings.colour.shape
         cells = np.zeros((-(-height // _CELL), -(-width // _CELL), 1 + channels), np.float32)
         zero = np.zeros((height, width), np.float32)
-        return cls(zero, np.zeros_like(view.readings.colour), np.ones(channels, np.float32), zero, cells)
+        return cls(zero, np.zeros_like(view.readings.colour), np.ones(channels, np.float32), zero, zero, cells)
 
-    def enlarged(self, part: tuple[slice, slice], factor: int) -> "Ambient":
-        share, added, bounced = (enlarge(image[part], factor) for image in (self.share, self.added, self.bounced))
-        return Ambient(share, added, self.gains, bounced, self.cells)
-
-
-def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
-    larger = cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
-    return larger.reshape(*larger.shape[:2], *image.shape[2:])
+    def enlarged(self, part: Window, factor: int) -> "Ambient":
+        names = "share", "added", "bounced", "doubt"
+        return replace(self, **{name: enlarge(getattr(self, name)[part], factor) for name in names})
 
 
-def fit_ambient(view: View, w: np.ndarray, trust: np.ndarray, previous: Ambient) -> Ambient:
-    """`trust`, from 0 to 1, says how far each pixel's w can be believed."""
-    height, width, channels = view.readings.colour.shape
-    table, readings = view.table, view.readings
+def fit_ambient(
+    view: View, w: np.ndarray, trust: np.ndarray, sure: np.ndarray, previous: Ambient, bounce: Source | None = None
+) -> Ambient:
+    """`trust`, from 0 to 1, says how far each w can be believed. Only `sure` readings judge the whole picture."""
+    table, readings, shape = view.table, view.readings, view.readings.colour.shape
     direct, slope, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
-    direct, slope = direct.reshape(height, width, channels), slope.reshape(height, width, channels)
-    slope *= np.float32(_DEPTH_FREEDOM * view.binning)
-    trust = trust * known.reshape(w.shape)
-    glows = _glows(direct, trust)
-    shares, added, gains = _fit_overall(view, direct, slope, trust, glows, previous)
-    added = sum(share * glow for share, glow in zip(shares[1:], glows, strict=True)) + added
+    direct, slope = direct.reshape(shape), slope.reshape(shape) * np.float32(_DEPTH_FREEDOM * view.binning)
+    trust, even = trust * known.reshape(w.shape), np.ones_like(w)
+    distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
+    sources = [*distant, *(Source(even, glow) for glow in _glows(direct, trust))]
+    amounts, offsets, gains = _fit_overall(view, direct, slope, trust * sure, sources, previous)
+    shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
+    added = np.broadcast_to(offsets, shape).copy()
+    for part, source in zip(shares, sources, strict=True):
+        added += part[..., None] * source.colour
+    share, bounced = np.sum(shares, 0), np.sum(shares[: len(distant)], 0)
 
     rows, columns, size = previous.cells.shape
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
-    left = readings.colour / gains - (1 - shares.sum()) * direct - added
+    left = readings.colour / gains - (1 - share[..., None]) * direct - added
     seen = readings.precision, readings.gain_variance, trust
     spread(_cell_equations, rows, direct, slope, left, seen, table.mean, previous.bounced, normal, target)
-    bounced = np.abs(cv2.blur(previous.cells[..., 0], (3, 3)) + shares[0])[..., None]
-    if not previous.cells.any():
-        bounced[:] = _FIRST_SHARE
-    is_share = np.arange(size) == 0
-    step = np.where(is_share, *(least + more * bounced for least, more in (_SHARE_STEP, _ADDED_STEP)))
-    pull = np.where(is_share, np.float32(1), (_ADDED_SPREAD[0] + _ADDED_SPREAD[1] * bounced) ** -2)
-    near_data = cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None)[..., None]
-    cells = solve_smooth_field(normal, target, pull, np.where(near_data, step**2, np.float32(np.inf)), previous.cells)
-    local = enlarge(cells, _CELL)[:height, :width]
-    added += local[..., :1] * table.mean + local[..., 1:]
-    return Ambient(shares.sum() + local[..., 0], added, gains, shares[0] + local[..., 0], cells)
+    cells = _fit_cells(normal, target, cv2.resize(bounced, (columns, rows)), previous.cells)
+    squared_offset = np.einsum("yxk,yxk->yx", cells[..., 1:], cells[..., 1:]) / shape[2]
+    local_share, local_added, squared_offset = (
+        enlarge(part, _CELL)[: shape[0], : shape[1]]
+        for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)
+    )
+    bounced += local_share
+    doubt = np.sqrt((_DOUBT_OF_BOUNCED * bounced) ** 2 + _DOUBT_OF_OFFSET**2 * squared_offset)
+    return Ambient(share + local_share, added + local_added, gains, bounced, doubt, cells)
 
 
 def _glows(direct: np.ndarray, trust: np.ndarray) -> list[np.ndarray]:
@@ -91,31 +105,42 @@ def _glows(direct: np.ndarray, trust: np.ndarray) -> list[np.ndarray]:
 
 
 def _fit_overall(
-    view: View, direct: np.ndarray, slope: np.ndarray, trust: np.ndarray, glows: list[np.ndarray], previous: Ambient
+    view: View, direct: np.ndarray, slope: np.ndarray, trust: np.ndarray, sources: list[Source], previous: Ambient
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What the whole picture has in common: the shares of even light and of each glow, what is added, the gains."""
-    channels, mean, readings = direct.shape[2], view.table.mean, view.readings
+    """The amount of each source, and each channel's offset and gain."""
+    channels, readings = direct.shape[2], view.readings
     rows, columns = np.nonzero(trust > 0.05)
     stride = len(rows) * channels // _SAMPLED_COLOURS + 1
     at = rows[::stride], columns[::stride]
     colour, cells = direct[at], previous.cells[at[0] // _CELL, at[1] // _CELL]
-    left = readings.colour[at] - colour - cells[:, :1] * (mean - colour) - cells[:, 1:]
-    mixed = np.stack([mean - colour, *(glow[at] - colour for glow in glows)], -1)
+    left = readings.colour[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
+    mixed = np.stack([source.share[at][:, None] * (source.colour[at] - colour) for source in sources], -1)
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(colour), channels, channels))
     root = np.sqrt(readings.precision[at] * trust[at][:, None])[..., None]
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
+    flat = design.reshape(-1, design.shape[-1]).astype(float)
     free = np.stack([colour * np.sqrt(readings.gain_variance[at])[:, None], slope[at]], -1) * root
     crossed = free.transpose(0, 2, 1) @ design
     explained = np.linalg.solve(free.transpose(0, 2, 1) @ free + np.eye(2, dtype=np.float32), crossed)
-    design, crossed, explained = (
-        part.reshape(-1, design.shape[-1]).astype(float) for part in (design, crossed, explained)
-    )
-    normal = design.T @ design - crossed.T @ explained
-    # Far tighter than what is plausible, since the samples' errors are far from independent.
-    prior = np.r_[[0.005] * mixed.shape[-1], [0.001] * 2 * channels]
-    fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior**-2), normal[:-1, -1]).astype(np.float32)
-    shares, offsets, gains = np.split(fitted, [mixed.shape[-1], -channels])
-    return shares, shares[0] * mean + offsets, 1 + gains
+    normal = flat.T @ flat - crossed.reshape(-1, flat.shape[1]).T.astype(float) @ explained.reshape(-1, flat.shape[1])
+    spreads = np.array([source.spread for source in sources] + [_FLICKER_SPREAD] * 2 * channels)
+    fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(spreads**-2), normal[:-1, -1]).astype(np.float32)
+    amounts, offsets, gains = np.split(fitted, [len(sources), -channels])
+    return amounts, offsets, 1 + gains
+
+
+def _fit_cells(normal: np.ndarray, target: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:
+    """The more light has bounced, the more freely it may vary."""
+    bounced = np.abs(cv2.blur(previous[..., 0], (3, 3)) + overall)[..., None]
+    if not previous.any():
+        bounced[:] = _FIRST_SHARE
+    is_share = np.arange(previous.shape[2]) == 0
+    share_step, added_step, added_spread = (a + b * bounced for a, b in (_SHARE_STEP, _ADDED_STEP, _ADDED_SPREAD))
+    edges = _EDGE_KEEPING * cv2.morphologyEx(previous, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    step_variance = np.where(is_share, share_step, added_step) ** 2 + edges**2
+    step_variance[cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None) == 0] = np.inf
+    pull = np.where(is_share, np.float32(1), (added_spread + 10 * _EDGE_KEEPING * np.abs(previous)) ** -2)
+    return solve_smooth_field(normal, target, pull, step_variance, previous)
 
 
 @kernel

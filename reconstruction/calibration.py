@@ -55,7 +55,7 @@ class Calibration:
 
     def save(self, path: Path | str, force: bool = False) -> Path:
         arrays = {f"field.{name}": value.cpu().numpy() for name, value in self.field.state_dict().items()}
-        arrays["field.grid.table"] = arrays["field.grid.table"].astype(np.float16)
+        arrays |= {name: value.astype(np.float16) for name, value in arrays.items() if name.endswith(".table")}
         arrays |= {
             "known": np.packbits(self.known),
             "field_from_camera": np.ascontiguousarray(self.light_rays.field_from_camera),

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from reconstruction.hash_grid import GridShape, HashGrid
 
 TERMS = 3  # along a light ray only the focus changes, and a parabola in w follows that
+_FEATURES, _HIDDEN = 8, 32
+_MOST_BYTES = (19e6, 46e6)  # the larger for many patterns that vary along both axes
 _BAKED_KNOTS = 5
 _BAKE_BATCH = 16_384
 
@@ -19,15 +21,22 @@ class FieldShape:
     columns: int
     rows: int
     channels: int
-    hidden: int = 64
+    grids: int  # side by side, since one holds at most eight features
+
+    @classmethod
+    def fitting(cls, columns: int, rows: int, channels: int) -> "FieldShape":
+        """About a feature for each number to be learnt, as far as the file's size allows."""
+        grid_bytes = 2 * _FEATURES * int(cls(columns, rows, channels, 1).grid.level_rows[:, 2].sum())
+        allowed = _MOST_BYTES[channels > _FEATURES and grid_bytes > _MOST_BYTES[0] / 4] // grid_bytes
+        return cls(columns, rows, channels, max(min(round(TERMS * channels / _FEATURES), int(allowed)), 1))
 
     @property
     def grid(self) -> GridShape:
         """Dense levels, of which the finest has a node on every texel."""
-        levels = 4
+        levels = 3
         base = math.ceil((max(self.columns, self.rows) + 2) / 2 ** (levels - 1))
         finest = base * 2 ** (levels - 1)
-        return GridShape(2, levels, 8, base, math.ceil(2 * math.log2(finest)), (self.rows + 1) / (finest - 1))
+        return GridShape(2, levels, _FEATURES, base, math.ceil(2 * math.log2(finest)), (self.rows + 1) / (finest - 1))
 
 
 def depth_terms(along: np.ndarray) -> np.ndarray:
@@ -41,21 +50,20 @@ class ColourField(nn.Module):
     def __init__(self, shape: FieldShape) -> None:
         super().__init__()
         self.shape = shape
-        self.grid = HashGrid(shape.grid)
-        width, outputs = shape.grid.width, TERMS * shape.channels
+        self.grids = nn.ModuleList(HashGrid(shape.grid) for _ in range(shape.grids))
+        width, outputs = shape.grids * shape.grid.width, TERMS * shape.channels
         self.direct = nn.Linear(width, outputs)
-        self.mlp = nn.Sequential(
-            nn.Linear(width, shape.hidden), nn.ReLU(), nn.Linear(shape.hidden, outputs, bias=False)
-        )
+        self.mlp = nn.Sequential(nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs, bias=False))
 
     def forward(self, texels: Tensor) -> Tensor:
         """Coefficients of `depth_terms`, (n, TERMS, k), at texel positions (n, 2)."""
-        features = self.grid((texels + 0.5) / self.grid.shape.finest_scale)
+        points = (texels + 0.5) / self.shape.grid.finest_scale
+        features = torch.cat([grid(points) for grid in self.grids], 1)
         return (self.direct(features) + self.mlp(features)).unflatten(1, (TERMS, -1))
 
     def texels(self) -> Tensor:
         """Every texel's (u, v), row by row."""
-        index = torch.arange(self.shape.rows * self.shape.columns, device=self.grid.table.device)
+        index = torch.arange(self.shape.rows * self.shape.columns, device=self.direct.bias.device)
         return torch.stack([index % self.shape.columns, index // self.shape.columns], 1).float()
 
     @torch.no_grad()

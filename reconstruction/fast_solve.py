@@ -3,12 +3,14 @@
 import cv2
 import numpy as np
 
-from core.errors import Refusal
 from core.progress import Progress
 from reconstruction.ambient import Ambient, fit_ambient
+from reconstruction.empty_scene import was_there_before
 from reconstruction.matching import match
+from reconstruction.measuring import nothing_measured
 from reconstruction.opinions import Opinions, continue_surfaces
 from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
+from reconstruction.readings import Readings
 from reconstruction.scene import Scene, bounds
 from reconstruction.screening import Fate, screen_matches
 
@@ -26,15 +28,20 @@ def fast_solve(scene: Scene, progress: Progress) -> Estimate:
     lit = fate == Fate.measured
     w, lead = match(view, lit)
 
+    sure = calibration.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w)) & (lead > 0.5)
     ambient = Ambient.none(view)
     for step, colour_error in enumerate(_COLOUR_ERRORS):
         progress.report(_TASK, step + 1, steps)
-        ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, ambient)
+        ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
         coarse = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=step > 1)
         w = coarse.w
     verdict = screen_matches(coarse, lead, lit)
-    inside = calibration.volume.contains(view.rays * coarse.depth_mm()[..., None], margin=0.03)
-    verdict[(verdict == Fate.measured) & ~inside] = Fate.outside_the_volume
+    verdict[(verdict == Fate.measured) & ~scene.volume.contains(view.rays, coarse.depth_mm(), 0.03)] = (
+        Fate.outside_the_volume
+    )
+    if scene.capture.empty is not None:
+        then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
+        verdict[was_there_before(view, w, then)] = Fate.in_the_empty_scene
     fate[lit] = verdict[lit]
     kept = fate == Fate.measured
     if not kept.any():
@@ -58,12 +65,3 @@ def fast_solve(scene: Scene, progress: Progress) -> Estimate:
     estimate = polish(fine, w, ambient, settled=False)
     progress.report(_TASK, steps, steps)
     return estimate
-
-
-def nothing_measured(fates: np.ndarray) -> Refusal:
-    if np.mean(fates == Fate.outside_the_volume) > 0.7:
-        return Refusal("Everything that is lit lies outside the calibrated volume. Move the object into it.")
-    return Refusal(
-        "The patterns in the scan match no surface in the calibration. Check that they are the sweep's patterns in "
-        "the same order, and that the object is in the volume. If the camera or projector has moved, recalibrate."
-    )

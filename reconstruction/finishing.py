@@ -1,13 +1,12 @@
 """From a screened depth map to everything that a result holds."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from core.mesh import Mesh
 from core.result import Result
 from core.version import VERSION
+from reconstruction.measuring import VOLUME_MARGIN, Measurement
 from reconstruction.methods import Method
 from reconstruction.readings import Window
 from reconstruction.scene import Scene
@@ -17,22 +16,12 @@ from reconstruction.surface import triangles_of
 _LAMP = np.float32([-0.35, -0.45, -0.82])  # of the preview picture
 
 
-@dataclass(frozen=True, eq=False)
-class Measurement:
-    """Maps of a window of the image, NaN in depth where nothing was measured."""
-
-    window: Window
-    depth_mm: np.ndarray
-    normals: np.ndarray
-    confidence: np.ndarray
-    fate: np.ndarray  # of the whole image
-
-
-def finish(scene: Scene, measurement: Measurement, method: Method, details: dict) -> Result:
+def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     camera, window = scene.calibration.camera, measurement.window
     measured = np.isfinite(measurement.depth_mm)
     normals = measurement.normals[measured]
-    vertices = camera.rays[window][measured] * measurement.depth_mm[measured][:, None]
+    rays, depth_mm = camera.rays[window][measured], measurement.depth_mm[measured]
+    vertices, beyond = rays * depth_mm[:, None], ~scene.calibration.volume.contains(rays, depth_mm, 2 * VOLUME_MARGIN)
     photo = _photo(scene, window, measured)
     colours, triangles = photo[window][measured], triangles_of(measurement.depth_mm, 1 / camera.focal_px)
 
@@ -46,11 +35,12 @@ def finish(scene: Scene, measurement: Measurement, method: Method, details: dict
     return Result(
         depth_mm=whole(vertices[:, 2], np.nan),
         normals=whole(normals, np.nan),
-        confidence=whole(measurement.confidence[measured], 0),
+        confidence=whole(measurement.confidence[measured] / (1 + beyond), 0),
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
         preview=preview,
-        report=_report(scene, method, measurement.fate, vertices, len(triangles)) | details,
+        report=_report(scene, method, measurement.fate, vertices, len(triangles), int(beyond.sum())),
+        extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
     )
 
 
@@ -64,7 +54,7 @@ def _photo(scene: Scene, window: Window, measured: np.ndarray) -> np.ndarray:
     return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)
 
 
-def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray, triangles: int) -> dict:
+def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray, triangles: int, beyond: int) -> dict:
     summary = scene.calibration.summary
     counts = cv2.calcHist([fate], [0], None, [len(Fate)], [0, len(Fate)]).ravel().astype(int).tolist()
     warnings = []
@@ -74,6 +64,8 @@ def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray
         warnings.append("Part of the object is overexposed and was left out. Shorten the exposure.")
     if counts[Fate.no_match] + counts[Fate.ambiguous] > len(vertices):
         warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
+    if beyond:
+        warnings.append("Part of the surface lies past the swept volume and is extrapolated; see extrapolated.png.")
     columns = np.ascontiguousarray(vertices.T)
     return {
         "version": VERSION,
@@ -82,6 +74,7 @@ def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray
         "measured": {
             "pixels": len(vertices),
             "triangles": triangles,
+            "extrapolated_pixels": beyond,
             "min_mm": [round(value, 3) for value in columns.min(1).tolist()],
             "max_mm": [round(value, 3) for value in columns.max(1).tolist()],
         },

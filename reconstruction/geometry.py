@@ -12,9 +12,15 @@ class Volume:
 
     box_from_camera: np.ndarray  # (3, 4) affine
 
-    def contains(self, points_mm: np.ndarray, margin: float = 0) -> np.ndarray:
-        box = points_mm @ self.box_from_camera[:, :3].T.astype(np.float32) + np.float32(self.box_from_camera[:, 3])
-        return (np.abs(box, out=box) <= 1 + margin) @ np.ones(3, np.uint8) == 3
+    def contains(self, rays: np.ndarray, depth_mm: np.ndarray, margin: float = 0) -> np.ndarray:
+        inside = np.ones(depth_mm.shape, bool)
+        for row in self.box_from_camera.astype(np.float32):
+            inside &= np.abs(_along(rays, row) * depth_mm + row[3]) <= 1 + margin
+        return inside
+
+    def lengthened(self, share: float) -> "Volume":
+        """With that share of the travel added at each end."""
+        return Volume(self.box_from_camera / [[1], [1], [1 + 2 * share]])
 
     @property
     def corners_mm(self) -> np.ndarray:
@@ -37,19 +43,22 @@ class LightRays:
 
     def lines(self, rays: np.ndarray) -> np.ndarray:
         """(u0, v0, du, dv) for each camera ray: it passes through (u0 + w du, v0 + w dv, w)."""
-        eye = self.field_from_camera[:, 3]
-        far = rays @ self.field_from_camera[:, :3].T.astype(np.float32)
-        scale = (far[..., 2] * np.float32(eye[3]) - far[..., 3] * np.float32(eye[2]))[..., None]
-        to_lines = np.array(
-            [[-eye[2], 0, eye[3], 0], [0, -eye[2], 0, eye[3]], [eye[0], eye[1], 0, 0], [0, 0, -eye[0], -eye[1]]]
-        )
-        return far @ to_lines.astype(np.float32) / scale
+        (u, v, w, one), eye = self.field_from_camera[:, :3], self.field_from_camera[:, 3]
+        rows = [eye[0] * w - eye[2] * u, eye[1] * w - eye[2] * v, eye[3] * u - eye[0] * one, eye[3] * v - eye[1] * one]
+        lines = rays.reshape(-1, 3) @ np.array(rows, np.float32).T
+        lines *= 1 / _along(rays, np.float32(eye[3] * w - eye[2] * one)).reshape(-1, 1)
+        return lines.reshape(*rays.shape[:-1], 4)
 
     def depth_mm(self, rays: np.ndarray, w: np.ndarray) -> np.ndarray:
         """Camera z at which each ray reaches w."""
         up, down = self.field_from_camera[2:].astype(np.float32)
-        return (up[3] - w * down[3]) / (w * (rays @ down[:3]) - rays @ up[:3])
+        return (up[3] - w * down[3]) / (w * _along(rays, down) - _along(rays, up))
 
     def w_at(self, rays: np.ndarray, depth_mm: np.ndarray) -> np.ndarray:
         up, down = self.field_from_camera[2:].astype(np.float32)
-        return (depth_mm * (rays @ up[:3]) + up[3]) / (depth_mm * (rays @ down[:3]) + down[3])
+        return (depth_mm * _along(rays, up) + up[3]) / (depth_mm * _along(rays, down) + down[3])
+
+
+def _along(rays: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """The dot product with a row's first three numbers, for rays whose z is 1."""
+    return rays[..., 0] * row[0] + rays[..., 1] * row[1] + row[2]

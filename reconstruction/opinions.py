@@ -11,7 +11,6 @@ from reconstruction.threads import inlined, kernel, spread
 from reconstruction.view import View
 
 _TAIL = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
-_BOUNCE_ERROR = 0.1  # colour error for each unit of bounced light
 _EDGE_ERROR = 0.05  # pixels by which the field may misplace a sharp edge
 
 
@@ -41,7 +40,7 @@ def _inputs(view: View, ambient: Ambient, colour_error: float) -> tuple:
     table, readings = view.table, view.readings
     return (
         (table.values, table.known, table.knot_from_w, view.lines),
-        (ambient.share, ambient.added, ambient.gains, ambient.bounced),
+        (ambient.share, ambient.added, ambient.gains, ambient.doubt),
         (readings.colour, readings.precision, readings.gain_variance, float32(colour_error**2)),
     )
 
@@ -52,13 +51,13 @@ def _compare(
 ) -> tuple:
     """Weighted products (rr, rs, ss) of residual and slope, with the pixel's gain as free as its white allows."""
     values, known, knot_from_w, lines = field
-    share, added, gains, bounced = light
+    share, added, gains, doubt = light
     observed, precision, gain_variance, model_variance = seen
     line = lines[y, x, 0], lines[y, x, 1], lines[y, x, 2], lines[y, x, 3]
     if not look_up(values, known, knot_from_w, line, w, colour, slope, 0):
         return float32(np.nan), float32(0), float32(0)
     contrast = float32(1) - share[y, x]
-    model_variance += (float32(_BOUNCE_ERROR) * bounced[y, x]) ** 2
+    model_variance += doubt[y, x] ** 2
     rr = rs = ss = rg = sg = float32(0)
     gg = float32(1) / (gain_variance[y, x] + float32(1e-9))
     for j in range(len(gains)):

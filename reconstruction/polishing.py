@@ -31,11 +31,17 @@ class Estimate:
 
 
 def polish(
-    view: View, w: np.ndarray, ambient: Ambient, colour_error: float = COLOUR_ERROR, settled: bool = True
+    view: View,
+    w: np.ndarray,
+    ambient: Ambient,
+    colour_error: float = COLOUR_ERROR,
+    settled: bool = True,
+    degree: int = 2,
+    sizes: int = 4,
 ) -> Estimate:
     """One step. Once the surface has settled, a pixel that wants to leave it by far is taken for an outlier."""
     opinions = Opinions.of(view, w, ambient, colour_error)
     weight = opinions.information * opinions.trust
     if settled:
         weight /= np.fmax((opinions.w - w) ** 2 * weight / _OUTLIER_SIGMAS**2, 1)
-    return Estimate(view, ambient, *smooth(opinions.w, weight))
+    return Estimate(view, ambient, *smooth(opinions.w, weight, degree, sizes))

@@ -7,6 +7,7 @@ import numpy as np
 from numba import float32
 
 from core.capture import Capture
+from core.errors import Refusal
 from reconstruction.noise import Noise
 from reconstruction.threads import kernel, spread
 
@@ -26,7 +27,17 @@ class Readings:
     @classmethod
     def of(cls, capture: Capture, noise: Noise, window: Window = WHOLE, binning: int = 1) -> "Readings":
         """Each reading is the mean of `binning` x `binning` pixels of the window; a part block is dropped."""
+        main = cls._of_exposure(capture, noise, window, binning)
+        if not capture.brackets:
+            return main
+        exposures = [part.info.exposure_us for part in (capture, *capture.brackets)]
+        if not all(exposures):
+            raise Refusal("A scan with brackets needs exposure_us in each capture.json. Add it, or remove brackets/.")
+        others = [cls._of_exposure(bracket, noise, window, binning) for bracket in capture.brackets]
+        return _merged([main, *others], np.array(exposures, np.float32))
 
+    @classmethod
+    def _of_exposure(cls, capture: Capture, noise: Noise, window: Window, binning: int) -> "Readings":
         def stack(*frames: np.ndarray) -> np.ndarray:
             planes = [np.atleast_3d(frame[window]) for frame in frames]
             return np.stack(planes).astype(np.uint16, copy=False)
@@ -43,6 +54,15 @@ class Readings:
         spread(_normalise, size[0], white, black, patterns, binning, sensor, *maps)
         return cls(*maps)
 
+    def white_clipped(self) -> np.ndarray:
+        return self.gain_variance >= _CLIPPED_GAIN_VARIANCE
+
+    def blind(self) -> np.ndarray:
+        """Where clipping has left too little to tell depth from brightness."""
+        blind = self.white_clipped()
+        blind[blind] = np.count_nonzero(self.precision[blind], axis=1) < 2
+        return blind
+
     def brightness_slope(self) -> np.ndarray:
         """The gradient of log(signal), (height, width, 2).
 
@@ -52,6 +72,23 @@ class Readings:
         level = np.maximum(self.signal, 3 * self.signal / np.maximum(self.signal_to_noise, 1e-3)) + 1e-6
         slopes = [cv2.Sobel(self.signal, -1, *order, ksize=1, scale=0.5) / level for order in ((1, 0), (0, 1))]
         return np.clip(cv2.merge(slopes), -3, 3)
+
+
+def _merged(parts: list[Readings], exposures: np.ndarray) -> Readings:
+    """Every exposure counts by its precision, wherever its white is not clipped. Signal is in the first one's counts."""
+    says = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
+    says[np.argmin(exposures)][~says.any(0)] = 1
+    shares = says / says.sum(0)
+    colour, precision = np.zeros((2, *parts[0].colour.shape), np.float32)
+    gain_variance, signal, squared_ratio = np.zeros((3, *says.shape[1:]), np.float32)
+    for part, share, exposure in zip(parts, shares, exposures, strict=True):
+        used = part.precision * (share > 0)[..., None]
+        colour += used * part.colour
+        precision += used
+        gain_variance += share**2 * part.gain_variance
+        signal += share * part.signal * (exposures[0] / exposure)
+        squared_ratio += (share > 0) * part.signal_to_noise * np.abs(part.signal_to_noise)
+    return Readings(colour / (precision + 1e-12), precision, gain_variance, signal, np.sqrt(squared_ratio.clip(0)))
 
 
 @kernel
@@ -97,7 +134,7 @@ def _normalise(
                 scale = float32(1) / span if span > 0 else float32(0)
                 # One white divides every channel of a mono camera; each band of a colour camera has its own.
                 shared, own = (white_variance, float32(0)) if bands == 1 else (float32(0), white_variance)
-                gain_variance[y, x] += float32(_CLIPPED_GAIN_VARIANCE) if clipped else shared * scale * scale
+                gain_variance[y, x] += float32(_CLIPPED_GAIN_VARIANCE) if clipped else min(shared * scale * scale, 0.3)
                 for index in range(len(patterns)):
                     value = (means[index + 2, x] - means[0, x]) * scale
                     variance = variances[index + 2, x] + own * value**2 + variances[0, x] * (float32(1) - value) ** 2

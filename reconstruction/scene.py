@@ -1,22 +1,24 @@
 """A capture, checked against its calibration and narrowed to the pixels that could show the object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from core.capture import Capture
 from core.errors import Refusal
-from reconstruction.ambient import enlarge
 from reconstruction.calibration import Calibration
+from reconstruction.empty_scene import looks_unchanged
+from reconstruction.geometry import Volume
 from reconstruction.noise import Noise
 from reconstruction.readings import Readings, Window
 from reconstruction.screening import Fate
-from reconstruction.view import View
+from reconstruction.view import View, enlarge
 
 _LEAST_SIGNAL_TO_NOISE = 5.0
 _LEAST_LIT = 40  # readings
 _MARGIN = 3  # readings
+_EXTRAPOLATED_SHARE = 0.25  # of the travel, at each end
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +26,18 @@ class Scene:
     capture: Capture
     calibration: Calibration
     noise: Noise
+    volume: Volume  # in which surfaces are reported
     fate: np.ndarray  # of every binned reading of the image; `measured` for those that are still to be tried
 
     @classmethod
-    def of(cls, capture: Capture, calibration: Calibration) -> "Scene":
+    def of(cls, capture: Capture, calibration: Calibration, extrapolate: bool = False) -> "Scene":
         _require_same_rig(capture, calibration)
         noise, binning = Noise.of(capture), calibration.binning
-        flash = Capture(capture.white, (capture.white,), capture.black, info=capture.info)
-        ratio = Readings.of(flash, noise, binning=binning).signal_to_noise
+        volume = calibration.volume.lengthened(_EXTRAPOLATED_SHARE if extrapolate else 0)
+        ratio = Readings.of(_flash_only(capture), noise, binning=binning).signal_to_noise
         bright = (ratio > _LEAST_SIGNAL_TO_NOISE) & (cv2.medianBlur(ratio, 3) > _LEAST_SIGNAL_TO_NOISE / 2)
         fate = np.where(bright, np.uint8(Fate.measured), np.uint8(Fate.too_dark))
-        fate[~_silhouette(calibration, fate.shape)] = Fate.outside_the_volume
+        fate[~_silhouette(calibration, volume)] = Fate.outside_the_volume
         _require_some(
             fate,
             "The scan is too dark: no light from the projector shows in the calibrated volume. Check the lens cap, the projector and the exposure, and that the object is in place.",
@@ -48,10 +51,13 @@ class Scene:
         if capture.empty is not None:
             _require_same_rig(capture.empty, calibration, "empty scene")
             window = bounds(fate == Fate.measured)
-            unchanged = _unchanged(capture, capture.empty, noise, magnified(window, binning), binning)
+            now, then = (
+                Readings.of(part, noise, magnified(window, binning), binning) for part in (capture, capture.empty)
+            )
+            unchanged = looks_unchanged(now, then)
             fate[window][unchanged & (fate[window] == Fate.measured)] = Fate.in_the_empty_scene
             _require_some(fate, "The scan shows only the empty scene. Put the object in the calibrated volume.")
-        return cls(capture, calibration, noise, fate)
+        return cls(capture, calibration, noise, volume, fate)
 
     def view(self, readings: Window, binning: int) -> View:
         """`readings` is a window on `fate`."""
@@ -109,25 +115,20 @@ def _require_same_rig(capture: Capture, calibration: Calibration, name: str = "s
         )
 
 
-def _silhouette(calibration: Calibration, shape: tuple[int, ...]) -> np.ndarray:
+def _silhouette(calibration: Calibration, volume: Volume) -> np.ndarray:
     """The readings whose rays pass through the volume, with a little to spare."""
-    corners = calibration.volume.corners_mm
-    hull = cv2.convexHull(np.float32(corners[:, :2] / corners[:, 2:]))
-    rays = calibration.camera.rays[:: calibration.binning, :: calibration.binning][: shape[0], : shape[1]]
-    coarse = rays[::8, ::8, :2]
-    distance = np.array(
-        [cv2.pointPolygonTest(hull, point, True) for point in coarse.reshape(-1, 2).tolist()], np.float32
-    )
-    spare = 12 * calibration.binning / calibration.camera.focal_px
-    return enlarge(distance.reshape(coarse.shape[:2]), 8)[: shape[0], : shape[1]] > -spare
+    camera, binning = calibration.camera, calibration.binning
+    corners = volume.corners_mm[:, :2] / volume.corners_mm[:, 2:]
+    hull = cv2.convexHull(corners.astype(np.float32))[:, 0]
+    # Cut to the view first, since the lens's distortion means nothing outside it.
+    in_view = cv2.convexHull(camera.rays[[0, 0, -1, -1], [0, -1, -1, 0], :2] * np.float32(1.05))
+    hull = cv2.intersectConvexConvex(hull, in_view)[1][:, 0]
+    rim = np.linspace(hull, np.roll(hull, -1, 0), 12).reshape(-1, 2)
+    pixels = camera.project(np.column_stack([rim, np.ones(len(rim))])) / binning
+    inside = np.zeros((camera.height // binning, camera.width // binning), np.uint8)
+    cv2.fillConvexPoly(inside, cv2.convexHull(pixels.astype(np.int32)), 1)
+    return cv2.dilate(inside, None, iterations=_MARGIN).view(np.bool_)
 
 
-def _unchanged(capture: Capture, empty: Capture, noise: Noise, window: Window, binning: int) -> np.ndarray:
-    """Where the patterns fall as they did with no object there. Light that the object reflects is allowed for."""
-    now, then = Readings.of(capture, noise, window, binning), Readings.of(empty, Noise.of(empty), window, binning)
-    variance = sum(
-        1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2 for part in (now, then)
-    ) + np.float32(0.03**2)
-    misfit = ((now.colour - then.colour) ** 2 / variance).mean(2)
-    comparable = then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE
-    return comparable & (cv2.blur(np.minimum(misfit, 8), (5, 5)) < 1.3)
+def _flash_only(capture: Capture) -> Capture:
+    return replace(capture, patterns=(capture.white,), brackets=tuple(map(_flash_only, capture.brackets)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from reconstruction.opinions import Opinions
 from reconstruction.polishing import Estimate
-from reconstruction.surface import links, normals_of, pieces
+from reconstruction.surface import facing_of, links, pieces
 
 
 class Fate(IntEnum):
@@ -29,8 +29,10 @@ _LENIENT_COLOUR_ERROR = 0.012
 _WORST_MISFIT = 3.0  # mean squared sigmas in a neighbourhood
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 _LEAST_LEAD, _LEAST_PIECE_LEAD = 0.1, 0.4
+_LEAD_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must lead by more
+_SURE_LEAD, _LEAST_EXPLAINED = 0.6, 0.3
 _LEAST_PIECE = 40  # readings
-_MOST_SEAMLESS = 0.45  # share of a piece's outline
+_MOST_SEAMLESS = 0.2  # share of a piece's outline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _LEAST_FACING = 0.13  # cosine between normal and ray
@@ -56,11 +58,11 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     fate = np.zeros(w.shape, np.uint8)
     misfit = misfit_of(estimate)
     present = np.isfinite(misfit)
-    fate[_local_mean(lead, present, 3) < _LEAST_LEAD] = Fate.ambiguous
+    fate[_local_mean(lead, present, 3) < _LEAST_LEAD + _LEAD_PER_BOUNCED * estimate.ambient.bounced] = Fate.ambiguous
     fate[~present | (_local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = Fate.no_match
 
     depth_mm = np.where(fate, np.nan, view.table.light_rays.depth_mm(view.rays, w))
-    labels = pieces(np.isfinite(depth_mm), *links(depth_mm, view.pixel_angle))
+    labels = pieces(depth_mm, view.pixel_angle)
     count = labels.max() + 1
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -72,6 +74,11 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     outline, seams = _outlines(labels, view.readings.signal, view.readings.signal_to_noise, lit)
     doubtful = (area < _LEAST_PIECE) | (total(lead) < _LEAST_PIECE_LEAD * area)
     doubtful |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
+    # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
+    doubtful[0] = True
+    beyond_doubt = ~doubtful & (total(lead) > _SURE_LEAD * area) & (span > _TELLING_SPAN / 5)
+    if area[~doubtful].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not beyond_doubt.any():
+        doubtful[:] = True
     fate[doubtful[labels] & (fate == Fate.measured)] = Fate.ambiguous
     return fate
 
@@ -84,40 +91,44 @@ def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarra
     as_image = np.float32(labels)
     outline = cv2.morphologyEx(as_image, cv2.MORPH_GRADIENT, _BOX, borderType=cv2.BORDER_CONSTANT, borderValue=0) > 0
     around = np.ones((5, 5), np.uint8)
-    shade = cv2.morphologyEx(signal, cv2.MORPH_GRADIENT, around)
-    even = shade < signal * (0.06 + 5 / np.maximum(signal_to_noise, 1))
+    kink = cv2.dilate(np.abs(signal - cv2.blur(signal, (5, 5))), _BOX)
+    even = kink < signal * (0.03 + 3 / np.maximum(signal_to_noise, 1))
     return outline, outline & even & cv2.erode(lit.view(np.uint8), around, borderValue=0).view(np.bool_)
 
 
-def screen_surface(estimate: Estimate, fate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Add what full resolution shows to `fate`. Returns the depth that is left, and each pixel's misfit."""
-    view, w = estimate.view, estimate.w
+def screen_surface(
+    estimate: Estimate, depth_mm: np.ndarray, normals: np.ndarray, misfit: np.ndarray, fate: np.ndarray
+) -> np.ndarray:
+    """Mark in `fate`, and as NaN in `depth_mm`, what full resolution shows to be unsound. Returns the local misfit."""
+    view = estimate.view
 
     def drop(where: np.ndarray, reason: Fate) -> None:
         fate[where & (fate == Fate.measured)] = reason
 
-    depth_mm, misfit = estimate.depth_mm(), misfit_of(estimate)
     present = np.isfinite(misfit)
-    drop(~present, Fate.no_match)
-    # A rim of clipped pixels is held in place by the surface around it; the middle of a highlight is not.
-    blind = np.count_nonzero(view.readings.precision, axis=2) < min(2, len(estimate.ambient.gains))
-    drop(cv2.erode((blind & present).view(np.uint8), _BOX).view(np.bool_), Fate.clipped)
     misfit = _local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
-    drop(misfit > 2 * _WORST_MISFIT, Fate.no_match)
+    # A rim of clipped pixels is held in place by the surface around it; the middle of a highlight is not.
+    drop(cv2.erode(view.readings.blind().view(np.uint8), _BOX).view(np.bool_), Fate.clipped)
+    drop(~present | (misfit > 2 * _WORST_MISFIT), Fate.no_match)
 
-    facing_slope = [float(np.median(np.diff(view.lines[..., 0], axis=axis)[::9, ::9])) for axis in (1, 0)]
-    slope = [facing_slope[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1)]
-    drop(cv2.magnitude(*slope) < _LEAST_LIGHT_SLOPE * np.hypot(*facing_slope), Fate.too_steep)
-    normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    drop(-np.einsum("yxi,yxi->yx", normals, view.rays) < _LEAST_FACING, Fate.too_steep)
+    # A shadow that is lit by reflected light passes for a surface along which the light runs.
+    facing = [float(np.median(np.diff(view.lines[::9, ::9, 0], axis=axis))) / 9 for axis in (1, 0)]
+    across, down = (facing[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
+    drop(cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(*facing), Fate.too_steep)
+    drop(facing_of(normals, view.rays) < _LEAST_FACING, Fate.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
     right, below = links(depth_mm, view.pixel_angle)
-    whole = np.zeros(w.shape, bool)
+    whole = np.zeros(fate.shape, bool)
     whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
-    drop(~whole, Fate.on_an_edge)
+    drop(~whole | np.isnan(normals[..., 0]), Fate.on_an_edge)
+    drop_specks(depth_mm, view.pixel_angle, fate)
+    return misfit
+
+
+def drop_specks(depth_mm: np.ndarray, pixel_angle: float, fate: np.ndarray) -> None:
+    """Leave in `depth_mm` only the measured pixels, less the pieces of them that are too small to believe."""
     depth_mm[fate != Fate.measured] = np.nan
-    labels = pieces(np.isfinite(depth_mm), *links(depth_mm, view.pixel_angle))
-    drop((np.bincount(labels.ravel()) < _LEAST_PIECE)[labels], Fate.ambiguous)
-    depth_mm[fate != Fate.measured] = np.nan
-    return depth_mm, misfit
+    labels = pieces(depth_mm, pixel_angle)
+    specks = (np.bincount(labels.ravel()) < _LEAST_PIECE)[labels] & (labels > 0)
+    fate[specks], depth_mm[specks] = Fate.ambiguous, np.nan

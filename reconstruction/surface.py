@@ -1,27 +1,32 @@
 """A depth map as geometry: which pixels are joined, their normals, and their triangles."""
 
+import cv2
 import numpy as np
 from numba import float32
-from scipy import ndimage
 
 from reconstruction.threads import inlined, kernel, spread
 
 STEEPEST = 8.0  # depth change per pixel width, 83 degrees; a larger step is a jump from one surface to another
 
 
-def links(depth_mm: np.ndarray, pixel_angle: float, steepest: float = STEEPEST) -> tuple[np.ndarray, np.ndarray]:
+def links(depth_mm: np.ndarray, pixel_angle: float) -> tuple[np.ndarray, np.ndarray]:
     """Whether each pixel lies on one surface with the next to the right, and with the next below."""
-    limit = depth_mm * np.float32(steepest * pixel_angle)
+    limit = depth_mm * np.float32(STEEPEST * pixel_angle)
     return np.abs(np.diff(depth_mm, axis=1)) < limit[:, 1:], np.abs(np.diff(depth_mm, axis=0)) < limit[1:]
 
 
-def pieces(present: np.ndarray, right: np.ndarray, below: np.ndarray) -> np.ndarray:
+def pieces(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
     """Label the connected pieces of surface from 1; 0 is no surface."""
-    height, width = present.shape
-    lattice = np.zeros((2 * height - 1, 2 * width - 1), bool)
-    lattice[::2, ::2] = present
-    lattice[::2, 1::2], lattice[1::2, ::2] = right, below
-    return ndimage.label(lattice)[0][::2, ::2]
+    height, width = depth_mm.shape
+    lattice = np.zeros((2 * height - 1, 2 * width - 1), np.uint8)
+    lattice[::2, ::2] = np.isfinite(depth_mm)
+    lattice[::2, 1::2], lattice[1::2, ::2] = links(depth_mm, pixel_angle)
+    return cv2.connectedComponents(lattice, connectivity=4)[1][::2, ::2].astype(np.intp)
+
+
+def facing_of(normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
+    """About the cosine between each normal and the way back along its ray."""
+    return -(normals[..., 0] * rays[..., 0] + normals[..., 1] * rays[..., 1] + normals[..., 2])
 
 
 def normals_of(depth_mm: np.ndarray, rays: np.ndarray, pixel_angle: float) -> np.ndarray:

@@ -35,3 +35,8 @@ class View:
         shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(readings.signal)]), pixel_angle, rays)
         table = calibration.table if binning == 1 else calibration.binned_table
         return cls(window, binning, readings, rays, calibration.light_rays.lines(shifted), table, shift_px, pixel_angle)
+
+
+def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    larger = cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
+    return larger.reshape(*larger.shape[:2], *image.shape[2:])

@@ -1,0 +1,41 @@
+"""Recognising the table, the fixtures and the wall from a capture that was taken without the object."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from reconstruction.ambient import Ambient
+from reconstruction.opinions import Opinions
+from reconstruction.readings import Readings
+from reconstruction.view import View
+
+_COLOUR_ERROR = 0.025  # the lamp's drift, and light that the object reflects
+_LEAST_SIGNAL_TO_NOISE = 5.0
+_SAME_SURFACE = 0.8  # in w, for each camera pixel of a reading's width
+_SPECK = np.ones((5, 5), np.uint8)
+
+
+def looks_unchanged(now: Readings, then: Readings) -> np.ndarray:
+    """Where the patterns fall as they did. This spares the search most of the background, wherever it lies."""
+    variance = np.float32(_COLOUR_ERROR**2)
+    for part in (now, then):
+        variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
+    misfit = np.einsum("yxk,yxk->yx", (now.colour - then.colour) ** 2, 1 / variance) / now.colour.shape[2]
+    return _broadly((then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5))
+
+
+def was_there_before(view: View, w: np.ndarray, then: Readings) -> np.ndarray:
+    """Where the empty scene fits the surface that was found. This catches background that the object has relit."""
+    before = replace(view, readings=then)
+    opinions = Opinions.of(before, w, Ambient.none(before), 2 * _COLOUR_ERROR)
+    agrees = (opinions.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
+    agrees &= (opinions.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (opinions.information + 1e-6)
+    present = np.isfinite(opinions.w)
+    votes, voters = (cv2.blur(part.astype(np.float32), (7, 7)) for part in (agrees, present))
+    return present & (votes > 0.75 * voters)
+
+
+def _broadly(where: np.ndarray) -> np.ndarray:
+    """Without the specks and threads in which an object happens to show the background's colour."""
+    return cv2.morphologyEx(where.view(np.uint8), cv2.MORPH_OPEN, _SPECK).view(np.bool_)

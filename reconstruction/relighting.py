@@ -1,0 +1,36 @@
+"""The SDF's starting point: the fast solve, corrected for the light that its own surface is now known to bounce."""
+
+import cv2
+import numpy as np
+
+from core.progress import Progress
+from reconstruction.ambient import Ambient, fit_ambient
+from reconstruction.bounce import trace_bounce
+from reconstruction.opinions import Opinions
+from reconstruction.polishing import Estimate, polish
+from reconstruction.readings import WHOLE
+from reconstruction.scene import Scene
+from reconstruction.view import View
+
+_COLOUR_ERRORS = (0.02, 0.005, 0.005)
+_FINE_STEPS = 2
+_DEGREE, _PATCH_SIZES = 3, 6
+
+
+def relight(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
+    task, steps = "Tracing the bounced light", len(_COLOUR_ERRORS) + _FINE_STEPS
+    binning = scene.calibration.binning
+    view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, binning)
+    w = cv2.resize(start.w, view.readings.signal.shape[::-1], interpolation=cv2.INTER_AREA)
+    bounce, ambient = trace_bounce(view, view.table.light_rays.depth_mm(view.rays, w)), Ambient.none(view)
+    for step, colour_error in enumerate(_COLOUR_ERRORS):
+        progress.report(task, step, steps)
+        w = polish(view, w, ambient).w if step else w
+        ambient = fit_ambient(
+            view, w, Opinions.of(view, w, ambient, colour_error).trust, np.isfinite(w), ambient, bounce
+        )
+    estimate, ambient = start, ambient.enlarged(WHOLE, binning)
+    for step in range(_FINE_STEPS):
+        estimate = polish(start.view, estimate.w, ambient, degree=_DEGREE, sizes=_PATCH_SIZES)
+        progress.report(task, len(_COLOUR_ERRORS) + step + 1, steps)
+    return estimate

@@ -1,0 +1,1 @@
+"""The neural SDF, volume-rendered through the frozen colour field."""
