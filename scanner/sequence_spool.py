@@ -1,0 +1,134 @@
+"""A burst's images, appended raw to one file as they come, and turned into scan folders afterwards.
+
+Encoding a PNG takes ten times as long as the camera allows for an image.
+"""
+
+import os
+import shutil
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from core.capture import Capture, CaptureInfo
+from core.errors import Refusal
+from core.files import atomic
+from core.images import write_png
+from core.json_files import read_model, write_json
+from core.progress import Progress
+from scanner.sequence_folder import BURST, SPOOL, UNPAIRED, Burst
+from scanner.sequence_packing import Packing
+from scanner.sequence_pairs import look, pair_up
+
+WAITING_BYTES = 256 << 20  # of images that the disk has yet to take; beyond this they wait in the camera's buffers
+
+
+class Header(BaseModel):
+    burst: Burst
+    info: CaptureInfo  # its time is the first pattern's
+    packing: Packing
+    to_flash: list[float]
+    counted: bool = False  # the camera saw as many triggers as were sent
+    firsts: dict[int, int] | None = None  # the pairing, once it is settled
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self._header_path, self._images = folder / SPOOL / "header.json", folder / SPOOL / "images.raw"
+        self.header = read_model(Header, self._header_path)
+
+    @staticmethod
+    def create(
+        folder: Path, burst: Burst, info: CaptureInfo, pixel_format: str, pattern: np.ndarray, flash: np.ndarray
+    ) -> None:
+        """`pattern` and `flash` are a trial pair."""
+        change = look(flash, info.black_level or 0) - look(pattern, info.black_level or 0)
+        header = Header(burst=burst, info=info, packing=Packing.of(pattern, pixel_format), to_flash=change.tolist())
+        write_json(folder / SPOOL / "header.json", header.model_dump(mode="json"))
+        (folder / SPOOL / "images.raw").touch()
+
+    def __len__(self) -> int:
+        return self._images.stat().st_size // self.header.packing.size_bytes
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[np.ndarray], None]]:
+        """Yields a function that appends an image on another thread. However the block ends, each is written."""
+        waiting: deque[Future] = deque()
+        failed = False
+
+        def append(image: np.ndarray) -> None:
+            nonlocal failed
+            if not failed:  # whatever followed half an image would be out of step
+                failed = True
+                file.write(self.header.packing.packed(image).data)
+                failed = False
+
+        def write(image: np.ndarray) -> None:
+            while waiting and (waiting[0].done() or len(waiting) * image.nbytes > WAITING_BYTES):
+                waiting.popleft().result()
+            waiting.append(writer.submit(append, image))
+
+        try:
+            with self._images.open("ab") as file:
+                try:
+                    with ThreadPoolExecutor(1, "spool") as writer:
+                        yield write
+                finally:
+                    file.flush()
+                    os.fsync(file.fileno())
+                for written in waiting:
+                    written.result()
+        except OSError as error:
+            raise Refusal(
+                f"Cannot write {self._images}: {error.strerror or error}. Check the disk. The frames so far are kept, "
+                "and reconstruct will unpack them."
+            ) from error
+
+    def close(self, started: datetime | None, counted: bool) -> None:
+        self.header.info.time = started or self.header.info.time
+        self.header.counted = counted
+        self.save_header()
+
+    def save_header(self) -> None:
+        write_json(self._header_path, self.header.model_dump(mode="json"))
+
+    def image(self, index: int) -> np.ndarray:
+        packing = self.header.packing
+        with self._images.open("rb") as file:
+            file.seek(index * packing.size_bytes)
+            return packing.unpacked(file.read(packing.size_bytes))
+
+    def keep_only(self, images: int) -> None:
+        os.truncate(self._images, images * self.header.packing.size_bytes)
+
+
+def finish_burst(folder: Path, progress: Progress) -> Burst:
+    """Unpack a burst's spool into scan folders, or go on doing so after an interruption."""
+    spool = Spool(folder)
+    header = spool.header
+    if header.firsts is None:
+        black_level = header.info.black_level or 0
+        looks = [look(spool.image(index), black_level) for index in progress.track("Pairing", range(len(spool)))]
+        pairing = pair_up(np.array(looks), np.array(header.to_flash), header.burst.asked, header.counted)
+        header.firsts, header.burst.timed, header.burst.kept = pairing.firsts, pairing.timed, len(pairing.firsts)
+        spool.save_header()
+    numbers = {first: number for number, first in header.firsts.items()}
+    # From the end, so that the spool shrinks as the folders grow, and the disk never holds both.
+    for index in progress.track("Saving", [index for index in range(len(spool)) if index - 1 not in numbers][::-1]):
+        if index not in numbers:
+            with atomic(folder / UNPAIRED / f"image_{index:06d}.png", force=True) as draft:
+                write_png(draft, spool.image(index))
+        elif not (frame := folder / f"{numbers[index]:05d}").exists():
+            since = timedelta(microseconds=numbers[index] * header.burst.period_us)
+            time = header.info.time + since if header.burst.timed and header.info.time else None
+            info = header.info.model_copy(update={"time": time})
+            Capture(spool.image(index + 1), (spool.image(index),), info=info).write(frame)
+        spool.keep_only(index)
+    write_json(folder / BURST, header.burst.model_dump())
+    shutil.rmtree((folder / SPOOL).rename(folder / f".{SPOOL}"))  # half a spool must never be found
+    return header.burst
