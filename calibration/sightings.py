@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from calibration.detection import Corners, find_board, markers_in_white_middle, settings_that_match
+from core.camera import CameraModel
 from core.capture import white_path
 from core.errors import Refusal
 from core.images import read_image
@@ -84,13 +84,13 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
     return sightings
 
 
-def sight_views(paths: list[Path], sweep: Sweep, size: tuple[int, int], progress: Progress) -> list[Corners]:
+def sight_views(sweep: Sweep, size: tuple[int, int], camera: CameraModel | None, progress: Progress) -> list[Corners]:
     views = []
-    for path in progress.track("Reading the tilted views", paths):
+    for path in progress.track(f"{'Refining' if camera else 'Reading'} the tilted views", sweep.views):
         image = read_image(path)
         if image.shape[1::-1] != size:
             raise Refusal(f"{path} is of another size than the sweep's images. Take the views with the same settings.")
-        views.append(find_board(image, sweep.board))
+        views.append(find_board(image, sweep.board, camera))
     return [view for view in views if view]
 
 

@@ -37,8 +37,11 @@ def track_sweep(sweep: Sweep, progress: Progress) -> Track:
     _require_movement(first_guess(seen, board, camera))
     stage_is_witness = True
     if sweep.camera is None:
-        views = sight_views(sweep.views, sweep, sightings.size, progress)
+        views = sight_views(sweep, sightings.size, None, progress)
         camera, stage_is_witness = estimate_camera(seen, _positions(sightings), views, board, camera)
+        if views:  # corners found without the lens have a slight bias, which is enough to add 0.02% to the focal length
+            views = sight_views(sweep, sightings.size, camera, progress)
+            camera, stage_is_witness = estimate_camera(seen, _positions(sightings), views, board, camera)
 
     while True:
         fit = _fit_board(sightings, board, camera)
