@@ -6,9 +6,9 @@ devices, which takes only the frames that a recording holds, and neither checks 
 """
 
 import argparse
+import shutil
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +19,6 @@ from drivers.clock import RealClock
 from drivers.rig import Rig
 from drivers.virtual.rig import VirtualRig
 from scanner import Scanner, Workspace
-from scanner.acquisition.scanning import capture_scan
-from scanner.history import ScanRecord
 from scanner.patterns import make_patterns
 
 FRAME_S = 1 / 60
@@ -122,13 +120,13 @@ def main(home: Path, width: int, height: int, stops: int) -> None:
         session = scanner.begin_calibration()
         report(f"Sweep of {stops} stops at {width} x {height}", bare_s, timed(session.sweep))
 
-        record = ScanRecord(rig="bench", calibration="", time=datetime.now().astimezone())
-        empty = session.kept.sweep_folder / "000"
-
-        def scan() -> None:
-            capture_scan(scanner.station.photographer, workspace.unused("scans"), record, empty, Progress())
-
-        report("One scan", *(float(np.median([timed(run) for _ in range(SCANS)])) for run in (bare_capture, scan)))
+        session.train()
+        shutil.copytree(session.kept.sweep_folder / f"{stops - 1:03d}", session.kept.empty_folder)
+        session.finish()
+        report(
+            "One scan",
+            *(float(np.median([timed(run) for _ in range(SCANS)])) for run in (bare_capture, scanner.capture)),
+        )
 
 
 if __name__ == "__main__":

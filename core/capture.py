@@ -107,7 +107,11 @@ class Capture:
             if self.empty:
                 self.empty.write(draft / "empty")
             for index, bracket in enumerate(self.brackets):
-                bracket.write(draft / "brackets" / f"{index:02d}")
+                bracket.write(bracket_folder(draft, index))
+
+
+def bracket_folder(scan: Path, index: int) -> Path:
+    return scan / "brackets" / f"{index:02d}"
 
 
 def is_capture(folder: Path) -> bool:

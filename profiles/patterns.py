@@ -25,7 +25,7 @@ class PatternSettings(BaseModel):
     angle_deg: float = Field(
         0.0,
         description="Direction in which the light varies. It should follow the baseline: 0 (upright stripes) for a "
-        "projector beside the camera, 90 for one above or below it.",
+        "projector beside the camera, 90 for one above or below it. Left out, it follows a virtual rig's baseline_deg.",
     )
     stripes: float = Field(40.0, ge=1, le=1000, description="Periods of the finest wave across the image.")
     files: tuple[Path, ...] = Field((), description="Your own images, in order, each of the projector's size.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from core.board import Board
 from profiles.camera import GenicamSettings
@@ -55,6 +55,21 @@ class SweepSettings(_Table):
         return self
 
 
+class AccuracySettings(_Table):
+    tolerance_mm: float | None = Field(
+        None, gt=0, description="The largest error of a size, spacing or position. Left out, half a camera pixel."
+    )
+    form_tolerance_mm: float | None = Field(
+        None, gt=0, description="The largest flatness or form error, peak to valley. Left out, twice tolerance_mm."
+    )
+    sphere_diameter_mm: float | None = Field(None, gt=0, description="The certified diameter of your sphere.")
+    ball_diameter_mm: float | None = Field(None, gt=0, description="The certified diameter of your ball bar's balls.")
+    ball_spacing_mm: float | None = Field(None, gt=0, description="The certified distance between their centres.")
+    check_every_hours: float = Field(
+        8, gt=0, description="Scans ask for a reference check once nothing has confirmed the calibration for this long."
+    )
+
+
 class RigProfile(_Table):
     """Either `virtual`, or a real `camera`, `projector`, `stage` and `board`."""
 
@@ -64,9 +79,18 @@ class RigProfile(_Table):
     projector: ProjectorSettings | None = None
     stage: RealStageSettings | None = None
     board: Board | None = None
-    patterns: PatternSettings = PatternSettings.model_validate({})
+    patterns: PatternSettings = Field(PatternSettings.model_validate({}), validate_default=True)
     exposure: ExposureSettings = ExposureSettings.model_validate({})
     sweep: SweepSettings = SweepSettings.model_validate({})
+    accuracy: AccuracySettings = AccuracySettings.model_validate({})
+
+    @field_validator("patterns")
+    @classmethod
+    def _stripes_cross_a_virtual_baseline(cls, patterns: PatternSettings, info: ValidationInfo) -> PatternSettings:
+        virtual = info.data.get("virtual")
+        if virtual is None or "angle_deg" in patterns.model_fields_set:
+            return patterns
+        return patterns.model_copy(update={"angle_deg": virtual.baseline_deg % 180})
 
     @model_validator(mode="after")
     def _is_one_whole_rig(self) -> Self:

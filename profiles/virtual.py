@@ -95,6 +95,12 @@ class VirtualSettings(BaseModel):
     stage_pitch_deg: float = Field(0.0, description="Fault: the board tips by this much from the near to the far end.")
     projector_bump_deg: float = Field(0.0, description="Fault: the projector has turned towards the camera's side.")
     projector_shift_mm: float = Field(0.0, description="Fault: the projector has slid along the baseline.")
+    projector_tilt_deg: float = Field(0.0, description="Fault: the projector has turned across the baseline.")
+    projector_roll_deg: float = Field(0.0, description="Fault: the projector has turned about its own axis.")
+    projector_lift_mm: float = Field(0.0, description="Fault: the projector has slid across the baseline.")
+    projector_zoom: float = Field(
+        1.0, gt=0.5, lt=2, description="Fault: multiplies the projector's focal length, as refocusing does a little."
+    )
     refocus_mm: float = Field(0.0, gt=-400, description="Fault: the projector focuses this much further away.")
 
     @model_validator(mode="before")

@@ -33,7 +33,7 @@ def commented(tables: Mapping[str, Any]) -> str:
     lines = ["# A nelu3d rig. To change a setting that starts with #, remove the #."]
     lines += [f"description = {_toml(tables.get('description', ''))}"]
     for table in RigProfile.model_fields:
-        values = tables.get(table, {} if table in ("patterns", "exposure", "sweep") else None)
+        values = tables.get(table, {} if table in ("patterns", "exposure", "sweep", "accuracy") else None)
         if isinstance(values, dict) and (model := schema.table_model(table, values)):
             lines += ["", f"[{table}]", *_commented_keys(model, values)]
     return "\n".join(lines) + "\n"

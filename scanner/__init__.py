@@ -7,20 +7,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from scanner.accuracy.choices import Artefact
+    from scanner.accuracy.verification import Verification
     from scanner.history import ReconstructionQueue, Scan
     from scanner.operators import Chore, Operator
     from scanner.recordings import fit, reconstruct
     from scanner.scanner import Scanner
     from scanner.workspace import Workspace
 
-__all__ = ["Chore", "Operator", "ReconstructionQueue", "Scan", "Scanner", "Workspace", "fit", "reconstruct"]
+__all__ = [
+    "Artefact",
+    "Chore",
+    "Operator",
+    "ReconstructionQueue",
+    "Scan",
+    "Scanner",
+    "Verification",
+    "Workspace",
+    "fit",
+    "reconstruct",
+]
 
 _MODULES = {
+    "Artefact": "accuracy.choices",
     "Chore": "operators",
     "Operator": "operators",
     "ReconstructionQueue": "history",
     "Scan": "history",
     "Scanner": "scanner",
+    "Verification": "accuracy.verification",
     "Workspace": "workspace",
     "fit": "recordings",
     "reconstruct": "recordings",

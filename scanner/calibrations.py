@@ -3,8 +3,9 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import AwareDatetime, BaseModel
 
@@ -12,6 +13,9 @@ from core.calibration_summary import CalibrationSummary
 from core.errors import Refusal
 from core.files import atomic
 from core.json_files import read_model, write_json
+
+if TYPE_CHECKING:
+    from core.capture import Capture
 
 _STATE = "state.json"
 
@@ -21,6 +25,7 @@ class State(BaseModel):
     depends_on: dict[str, str]
     positions_mm: list[float] = []  # the planned stops
     lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
+    parallax_px_per_mm: tuple[float, float] | None = None
     finished: bool = False
 
 
@@ -66,6 +71,28 @@ class KeptCalibration:
     def age_days(self) -> float:
         return (datetime.now(UTC) - self.state.begun).total_seconds() / 86_400
 
+    def empty(self) -> "Capture | None":
+        folder = self.empty_folder
+        return _read_once(folder, folder.stat().st_ino, folder.stat().st_mtime_ns) if folder.is_dir() else None
+
+    def parallax_px_per_mm(self) -> tuple[float, float]:
+        """How the patterns slide across the image as a surface in the middle of the volume moves away."""
+        if known := self.state.parallax_px_per_mm:
+            return known
+        import numpy as np
+
+        from reconstruction.calibration import Calibration
+
+        calibration = Calibration.load(self.file)  # which loads torch, so the answer is kept
+        middle_mm = calibration.volume.corners_mm.mean(0)
+        pixel_mm = middle_mm[2] / calibration.camera.focal_px
+        points_mm = middle_mm + np.array([[0, 0, 0], [pixel_mm, 0, 0], [0, pixel_mm, 0], middle_mm / middle_mm[2]])
+        light = np.c_[points_mm, np.ones(4)] @ calibration.light_rays.field_from_camera.T
+        here, *moved = light[:, :2] / light[:, 3:]
+        x, y = np.linalg.solve(np.transpose(moved[:2] - here), here - moved[2]).tolist()
+        self.update(parallax_px_per_mm=(x, y))
+        return x, y
+
     def update(self, **changes: Any) -> None:
         write_json(self.folder / _STATE, self.state.model_copy(update=changes).model_dump(mode="json"))
 
@@ -77,6 +104,13 @@ class KeptCalibration:
             for name in then | now
             if then.get(name) != now.get(name)
         ]
+
+
+@lru_cache(maxsize=1)
+def _read_once(folder: Path, *version: int) -> "Capture":
+    from core.capture import Capture
+
+    return Capture.read(folder)
 
 
 @dataclass(frozen=True)

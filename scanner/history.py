@@ -26,6 +26,7 @@ class ScanRecord(BaseModel):
     operator: str = ""
     note: str = ""
     spoiled: str = ""  # why the frames must not be reconstructed
+    warnings: list[str] = []  # for the report, such as a check that was due
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Scan:
             progress=progress,
             on_preview=on_preview,
         )
+        result.report["warnings"] += self.record.warnings
         result.save(self.result_folder, force=True)
         return result
 

@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from filelock import FileLock, Timeout
 
 from core.calibration_summary import CalibrationSummary
+from core.capture import CaptureInfo
 from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
 from drivers.rig import DEVICES, DeviceName, DeviceState, Rig
 from profiles.rig import RigProfile
+from scanner.accuracy.choices import Artefact
+from scanner.accuracy.verification import Certified, Verification, judge, known_sizes_mm
+from scanner.accuracy.watch import ReferenceCheck, Standing, Watch
 from scanner.acquisition import scanning
 from scanner.acquisition.exposure import Exposure
 from scanner.acquisition.live import LiveView
@@ -210,27 +214,67 @@ class Scanner:
     def capture_empty(self, progress: Progress | None = None) -> None:
         """Replace the active calibration's empty scene, as after a change of fixtures."""
         with self.station.using(progress) as progress:
-            scanning.capture_empty(self.station.photographer, self.usable_calibration().empty_folder, progress)
+            watch = self._watch(self.usable_calibration())
+            watch.replace_reference(scanning.capture_empty(self.station.photographer, progress))
+
+    # Proving
+
+    def standing(self) -> Standing | None:
+        """Whether a check has failed or is due. It uses no device. None without an active calibration."""
+        kept = self.calibrations.active()
+        return self._watch(kept).standing() if kept else None
+
+    def check(self, progress: Progress | None = None) -> ReferenceCheck:
+        """Compare one capture of the empty bench with the stored one. After a failure, scans refuse to run."""
+        with self.station.using(progress) as progress:
+            watch = self._watch(self._ready_calibration())
+            progress.report("Checking the reference", 0, 1)
+            take, problem = self.station.photographer.steady_take(progress, needs_light=False)
+            if problem:
+                raise Refusal(problem)
+            progress.report("Checking the reference", 1, 1)
+            return watch.check(take.capture)
+
+    def best_artefact(self) -> Artefact:
+        """The most telling one whose size the profile gives, or else the board."""
+        spacing_mm, diameter_mm = map(known_sizes_mm(self.profile).get, ("ball_spacing_mm", "sphere_diameter_mm"))
+        return Artefact.ball_bar if spacing_mm else Artefact.sphere if diameter_mm else Artefact.board
+
+    def verify(
+        self,
+        artefact: str | None = None,
+        *,
+        diameter_mm: float | None = None,
+        spacing_mm: float | None = None,
+        operator: str = "",
+        method: str = "sdf",
+        progress: Progress | None = None,
+        device: str = "auto",
+    ) -> Verification:
+        """Scan the artefact that stands in the volume, and judge it. Sizes that are left out come from the profile."""
+        if artefact is None:
+            by_size = Artefact.ball_bar if spacing_mm is not None else Artefact.sphere
+            artefact = self.best_artefact() if diameter_mm is None and spacing_mm is None else by_size
+        certified = Certified.of(self.profile, artefact, diameter_mm, spacing_mm)
+        with self.station.using(progress) as held:
+            kept, bench = self._ready_calibration(), self.bench
+            if bench:
+                bench.stand_board() if certified.artefact is Artefact.board else bench.place(certified.artefact)
+            try:
+                scan = self._capture(kept, "verifications", held, None, part=certified.artefact, operator=operator)
+            finally:
+                self.simulate(Chore.PLACE_OBJECT)
+        result = scan.reconstruct(method, progress, device=device)
+        return judge(scan, result, certified, self.profile.printed_board, self._watch(kept), method)
 
     # Scanning
 
     def capture(self, part: str = "", operator: str = "", note: str = "", progress: Progress | None = None) -> Scan:
         """Photograph the object and save the frames. The devices are then free for the next one."""
         with self.station.using(progress) as progress:
-            kept, photographer = self.usable_calibration(), self.station.photographer
-            photographer.lag_frames = max(photographer.lag_frames, kept.state.lag_frames)
-            record = ScanRecord(
-                rig=self.file.name,
-                calibration=kept.file.relative_to(self.workspace.home).as_posix(),
-                time=datetime.now().astimezone(),
-                part=part,
-                operator=operator,
-                note=note,
-            )
-            folder = self.workspace.unused("scans", f"_{self.file.key}")
-            scan = scanning.capture_scan(photographer, folder, record, kept.empty_folder, progress)
-            log.info("Saved %s", scan.folder)
-            return scan
+            watch = self._watch(self._ready_calibration())
+            watch.require_sound()
+            return self._capture(watch.kept, "scans", progress, watch, part=part, operator=operator, note=note)
 
     def scan(
         self,
@@ -245,6 +289,47 @@ class Scanner:
     ) -> Result:
         """Capture and reconstruct."""
         return self.capture(part, operator, note, progress).reconstruct(method, progress, on_preview, device)
+
+    def burst(
+        self,
+        frames: int,
+        part: str = "",
+        operator: str = "",
+        note: str = "",
+        *,
+        rate_hz: float | None = None,
+        progress: Progress | None = None,
+    ) -> Path:
+        """Record a moving scene with the analog projector. Returns a folder that holds a scan folder for each frame."""
+        from scanner.burst import record_burst
+
+        with self.station.using(progress) as progress:
+            watch, photographer = self._watch(self._ready_calibration()), self.station.photographer
+            watch.require_sound()
+            if self.profile.is_strobe:
+                watch.compare(photographer.take(progress, adapt=True).capture)
+                watch.require_sound()
+            folder = self.workspace.unused("bursts", f"_{self.file.key}")
+            labels, empty = CaptureInfo(part=part, operator=operator, note=note), watch.kept.empty()
+            record_burst(photographer, folder, frames, progress, rate_hz=rate_hz, labels=labels, empty=empty)
+            log.info("Saved %s, under the calibration %s", folder, watch.kept.name)
+            return folder
+
+    def _ready_calibration(self) -> KeptCalibration:
+        kept, photographer = self.usable_calibration(), self.station.photographer
+        photographer.lag_frames = max(photographer.lag_frames, kept.state.lag_frames)
+        return kept
+
+    def _watch(self, kept: KeptCalibration) -> Watch:
+        return Watch(kept, self.profile.accuracy, self.file.argument)
+
+    def _capture(self, kept: KeptCalibration, kind: str, progress: Progress, watch: Watch | None, **texts: Any) -> Scan:
+        calibration = kept.file.relative_to(self.workspace.home).as_posix()
+        record = ScanRecord(rig=self.file.name, calibration=calibration, time=datetime.now().astimezone(), **texts)
+        folder = self.workspace.unused(kind, f"_{self.file.key}")
+        scan = scanning.capture_scan(self.station.photographer, folder, record, kept, progress, watch)
+        log.info("Saved %s", scan.folder)
+        return scan
 
     def _unfinished(self) -> KeptCalibration:
         if kept := self.calibrations.unfinished():

@@ -102,13 +102,14 @@ class CalibrationSession:
                 log.error("The fit was refused: %s", refusal)
                 raise
         summary = self.kept.summary
+        self.kept.parallax_px_per_mm()  # while the engine is loaded
         log.info("Repeatability %.4f mm", summary.repeatability_mm)
         return summary
 
     def capture_empty(self, progress: Progress | None = None) -> None:
         """Photograph the bench without the board, so that scans leave out the table and the fixtures."""
         with self._station.looking(progress) as progress:
-            scanning.capture_empty(self._station.photographer, self.kept.empty_folder, progress)
+            scanning.capture_empty(self._station.photographer, progress).write(self.kept.empty_folder, force=True)
 
     def finish(self) -> KeptCalibration:
         """Make this the rig's active calibration."""

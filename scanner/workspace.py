@@ -21,6 +21,7 @@ from profiles.writing import commented, edited
 from scanner.calibrations import Calibrations
 
 if TYPE_CHECKING:
+    from scanner.accuracy.verification import Verification
     from scanner.history import Scan
 
 _BUNDLED = Path(profiles.__file__).parent / "bundled"
@@ -122,6 +123,12 @@ class Workspace:
             if scan.name == Path(name).name:
                 return scan
         raise Refusal(f"There is no scan named {name} in {self.home}. See their names with: nelu3d scans list")
+
+    def verifications(self, rig: str | Path) -> "list[Verification]":
+        """A rig's trend, oldest first."""
+        from scanner.accuracy.verification import verifications
+
+        return verifications(self.home / "verifications", self.rig(rig).key)
 
     def unused(self, kind: str, suffix: str = "") -> Path:
         """A free path in one of the workspace's folders, named after the time."""

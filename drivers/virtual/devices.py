@@ -127,10 +127,11 @@ class VirtualStrobe(_Device):
         )
 
     def off(self) -> None:
-        self._flashes = iter(())
+        self.close()
+        self._require_link()
 
     def close(self) -> None:
-        self.off()
+        self._flashes = iter(())
 
     def next_flash(self) -> Flash | None:
         return next(self._flashes, None) if self._plugged else None
@@ -181,7 +182,7 @@ class VirtualCamera(_Device):
         strobe = self._projector
         if not isinstance(strobe, VirtualStrobe):
             raise DeviceError("Nothing is wired to the virtual camera's trigger. Use the analog virtual rig.")
-        strobe.off()  # earlier flashes came before the camera was armed
+        strobe.close()  # earlier flashes came before the camera was armed
         self.frame_times_s = []
         fire()
         for index in range(count):

@@ -49,8 +49,11 @@ class ProjectorLens:
         # Zoomed so that the picture just covers the recommended board at both ends of the volume.
         corners = np.array(list(itertools.product((-124, 124), (-94, 94), (-HALF_DEPTH, HALF_DEPTH))), np.float32)
         seen = aimed(settings.baseline_mm, toe_in_deg).local(corners.T + column(0, 0, CENTRE_Z))
-        self.focal_px = float((self._half_panel / np.abs(seen[:2] / seen[2])).min())
-        self.pose = aimed(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
+        self.focal_px = float((self._half_panel / np.abs(seen[:2] / seen[2])).min()) * settings.projector_zoom
+        slid = aimed(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
+        tilt_deg, across = settings.projector_tilt_deg, column(-np.sin(angle), np.cos(angle), 0)
+        knock = turn(tilt_deg * np.cos(angle), tilt_deg * np.sin(angle), settings.projector_roll_deg)
+        self.pose = Pose(slid.rotation @ knock, slid.origin + settings.projector_lift_mm * across)
         self.angle = max(settings.projector_aperture_mm / self._throw_mm, 1e-4)  # that it spans, seen from the scene
 
     def towards(self, points: np.ndarray) -> np.ndarray:

@@ -41,6 +41,11 @@ class VirtualRig:
         """Put the board on the stage, in place of the object and its stand."""
         self.world.mount_board()
 
+    def stand_board(self) -> None:
+        """Stand the board in the middle of the volume."""
+        self.world.stage_mm = self.settings.travel_mm / 2
+        self.world.mount_board()
+
     def hold_board(self, view_index: int) -> None:
         """Hold the board at a tilt. Every index gives another view, and any eight in a row cover the image."""
         self.world.hold_board(view_index)

@@ -14,6 +14,11 @@ SPHERE_RADIUS_MM = 40.0
 BALL_RADIUS_MM = 15.0
 BALL_SPACING_MM = 140.0
 STEP_MM = 10.0
+CERTIFIED_MM = {
+    "sphere_diameter_mm": 2 * SPHERE_RADIUS_MM,
+    "ball_diameter_mm": 2 * BALL_RADIUS_MM,
+    "ball_spacing_mm": BALL_SPACING_MM,
+}
 
 Field = Callable[[np.ndarray], np.ndarray]
 

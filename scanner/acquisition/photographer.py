@@ -21,6 +21,7 @@ from scanner.patterns import PatternSet, make_patterns
 
 TRIES = 3
 LONGEST_LAG_FRAMES = 96
+LONGEST_FLASH_US = 50_000  # that the strobe's sketch allows
 _REPEAT = "repeat"
 OnFrame = Callable[[str, np.ndarray], object]
 
@@ -95,7 +96,7 @@ class Photographer:
         settings = self.profile.exposure
         return ExposureRules(
             shortest_us,
-            min(longest_us, settings.longest_us),
+            min(longest_us, settings.longest_us, LONGEST_FLASH_US if self.profile.is_strobe else np.inf),
             1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
             1e6 / (2 * settings.mains_hz) if settings.mains_hz and not self.profile.is_strobe else None,
         )

@@ -7,33 +7,48 @@ from pathlib import Path
 import numpy as np
 
 from calibration.detection import find_board
-from core.capture import THREADS
+from core.capture import THREADS, Capture, bracket_folder
 from core.errors import Refusal
-from core.files import atomic
+from core.files import atomic, flush
 from core.images import write_png
 from core.json_files import write_json
 from core.progress import Progress
+from scanner.accuracy.watch import Watch
+from scanner.acquisition.brackets import steady_bracketed_take
 from scanner.acquisition.live import for_display
 from scanner.acquisition.photographer import Photographer
+from scanner.calibrations import KeptCalibration
 from scanner.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
 
 _THUMBNAIL_PX = 240
 
 
-def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, empty: Path, progress: Progress) -> Scan:
-    """Frames that a moving object spoiled are kept too, but the scan is refused."""
+def capture_scan(
+    photographer: Photographer,
+    folder: Path,
+    record: ScanRecord,
+    kept: KeptCalibration,
+    progress: Progress,
+    watch: Watch | None = None,
+) -> Scan:
+    """Frames are kept even if the object moved, or `watch` finds that the rig has, but the scan is then refused."""
     camera = photographer.rig.camera.info
     with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
         saves: dict[str, Future] = {}
-        if empty.is_dir():
-            saves["empty"] = saver.submit(shutil.copytree, empty, frames / "empty")
+        empty = saver.submit(kept.empty)
+
+        def copy_empty() -> None:
+            if kept.empty_folder.is_dir():
+                flush(shutil.copytree(kept.empty_folder, frames / "empty"))
 
         def write(stem: str, frame: np.ndarray) -> None:
             write_png(frames / f"{stem}.png", frame)
+            flush(frames / f"{stem}.png")
             if stem == "white":
                 write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX))
+                flush(draft / THUMBNAIL)
 
         def save(stem: str, frame: np.ndarray) -> None:
             if stem in saves:  # a retake must land after the frame that it replaces
@@ -41,15 +56,23 @@ def capture_scan(photographer: Photographer, folder: Path, record: ScanRecord, e
             saves[stem] = saver.submit(write, stem, frame)
 
         progress.report("Capturing", 0, 1)
-        take, problem = photographer.steady_take(progress, save)
+        saves["empty"] = saver.submit(copy_empty)
+        take, problem = steady_bracketed_take(photographer, progress, save, empty.result)
         take.exposure.require_usable()
+        for index, bracket in enumerate(take.capture.brackets):
+            saves[f"bracket {index}"] = saver.submit(bracket.write, bracket_folder(frames, index))
+        warnings = []
+        if watch and not problem:
+            watch.compare(take.capture)
+            standing = watch.standing()
+            problem, warnings = standing.failure, [standing.reminder] if standing.reminder else []
         info = take.capture.info.model_copy(update=record.model_dump(include={"part", "operator", "note"}))
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
-        write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem})
+        write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem, "warnings": warnings})
         for saved in saves.values():
             saved.result()
     if problem:
-        raise Refusal(f"{problem} The frames are kept in {folder / FRAMES}.")
+        raise Refusal(f"{problem.removesuffix('.')}. The frames are kept in {folder / FRAMES}.")
     progress.report("Capturing", 1, 1)
     return Scan.open(folder)
 
@@ -58,14 +81,14 @@ class BoardInView(Refusal):
     """The empty scene still holds the board."""
 
 
-def capture_empty(photographer: Photographer, folder: Path, progress: Progress) -> None:
+def capture_empty(photographer: Photographer, progress: Progress) -> Capture:
     progress.report("Capturing the empty scene", 0, 1)
-    take, problem = photographer.steady_take(progress, needs_light=False)
+    take, problem = steady_bracketed_take(photographer, progress, needs_light=False)
     if take.exposure.brightness.clips:  # darkness is no fault: the best background is one that no light meets
         take.exposure.require_usable()
     if problem:
         raise Refusal(problem)
     if find_board(take.capture.white, photographer.profile.printed_board):
         raise BoardInView("The board is still in view. Take it away, and capture the empty scene again.")
-    take.capture.write(folder, force=True)
     progress.report("Capturing the empty scene", 1, 1)
+    return take.capture

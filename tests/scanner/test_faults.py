@@ -130,6 +130,7 @@ def test_no_fault_in_a_capture_leaves_half_a_scan(scanner, monkeypatch):
         saboteur.arm(*plan)
         return scanner.capture(progress=saboteur.progress)
 
+    scanner.check()  # or the first capture alone would note that the calibration holds
     first = capture(None, None, None)
     plans = [
         (step, n + 1, seeded.choice(faults_of(step)))

@@ -9,7 +9,7 @@ import typer
 
 from core.errors import Cancelled, Refusal
 from core.version import VERSION
-from ui.cli import history, patterns, recordings, rigs, scanning
+from ui.cli import accuracy, history, patterns, recordings, rigs, scanning
 
 INTERRUPTED = 130
 
@@ -25,6 +25,8 @@ for command in (
     rigs.board,
     scanning.calibrate,
     scanning.scan,
+    accuracy.verify,
+    accuracy.check,
     recordings.view,
     recordings.fit,
     recordings.reconstruct,

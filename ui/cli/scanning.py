@@ -9,6 +9,7 @@ from typer import Option
 
 from core.errors import Cancelled, Refusal
 from reconstruction.methods import Method
+from ui.cli.accuracy import offer_verifying
 from ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
 from ui.cli.options import Device, Force, MethodName, NoView, Rig
 
@@ -85,6 +86,7 @@ def calibrate(
             raise
         describe_calibration(summary)
         say(f"Saved {scanner.usable_calibration().file}")
+        offer_verifying(scanner, not yes, device)
         say(f"Next: nelu3d scan --rig {scanner.file.argument}")
 
 

@@ -1,0 +1,28 @@
+"""The artefacts that a rig can be verified with. Light to import."""
+
+from enum import StrEnum
+
+
+class Artefact(StrEnum):
+    board = "board"
+    flat = "flat"
+    sphere = "sphere"
+    ball_bar = "ball-bar"
+
+    @property
+    def instruction(self) -> str:
+        return {
+            Artefact.board: "Stand the board in the middle of the volume, facing the camera.",
+            Artefact.flat: "Stand the flat in the volume, with its matt face towards the camera.",
+            Artefact.sphere: "Put the matt sphere in the volume.",
+            Artefact.ball_bar: "Put the ball bar along a diagonal of the volume, with both balls in full view.",
+        }[self]
+
+    @property
+    def proves(self) -> str:
+        return {
+            Artefact.board: "The board shows form and drift. It cannot prove the scale, which came from it.",
+            Artefact.flat: "A flat shows form. It cannot prove the scale.",
+            Artefact.sphere: "A sphere shows form and size. A ball bar's length is a keener test of the scale.",
+            Artefact.ball_bar: "A ball bar proves the scale along its own direction. Try it in several.",
+        }[self]

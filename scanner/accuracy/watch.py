@@ -1,0 +1,153 @@
+"""What is known of a calibration since it was made: when it was last confirmed, and whether a check has failed."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel
+
+from core.capture import Capture
+from core.errors import Refusal
+from core.json_files import read_model, write_json
+from profiles.rig import AccuracySettings
+from scanner.accuracy.reference import Drift, measure_drift
+from scanner.calibrations import KeptCalibration
+
+DRIFT_SHARE = 0.75  # of the tolerance. A distant background shows less of a slide than the volume suffers
+MOST_CHANGE = 0.012  # of white
+_NOTED_EVERY = timedelta(minutes=5)
+
+log = logging.getLogger(__name__)
+
+
+class _Notes(BaseModel):
+    confirmed: AwareDatetime | None = None
+    failure: str = ""
+    # outdated: the board has shown that the background moved. unproven: captured when the rig might have drifted.
+    reference: Literal["good", "outdated", "unproven"] = "good"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Each text is empty, or says what is the matter and what to do."""
+
+    confirmed: datetime  # when the calibration was made, or last shown to be right
+    failure: str  # why scans do not run
+    reminder: str  # a check that is due
+
+
+@dataclass(frozen=True)
+class ReferenceCheck:
+    passed: bool
+    text: str
+    drift: Drift
+    limit_mm: float
+
+
+@dataclass(frozen=True)
+class Watch:
+    kept: KeptCalibration
+    settings: AccuracySettings
+    rig_argument: str
+
+    @property
+    def tolerance_mm(self) -> float:
+        return self.settings.tolerance_mm or self.kept.summary.pixel_mm / 2
+
+    @property
+    def form_tolerance_mm(self) -> float:
+        return self.settings.form_tolerance_mm or 2 * self.tolerance_mm
+
+    def standing(self) -> Standing:
+        notes = self._notes()
+        confirmed, reminder = notes.confirmed or self.kept.state.begun, ""
+        hours = (datetime.now(UTC) - confirmed) / timedelta(hours=1)
+        if notes.reference == "outdated":
+            reminder = f"The background has moved. Clear the bench, and run: {self._command('calibrate')} --empty-only"
+        elif notes.reference == "unproven":
+            reminder = (
+                f"The empty scene was captured after a long time unchecked. To confirm the calibration, {self._board}"
+            )
+        elif hours >= self.settings.check_every_hours:
+            check = f"clear the bench and run: {self._command('check')}"
+            reminder = (
+                f"Nothing has confirmed the calibration for {hours:.0f} hours, and a scan cannot notice every "
+                f"movement of the projector. To confirm it, {check if self.kept.empty_folder.exists() else self._board}"
+            )
+        return Standing(confirmed, notes.failure and f"{notes.failure} {self._remedy}", reminder)
+
+    def require_sound(self) -> None:
+        if failure := self.standing().failure:
+            raise Refusal(failure)
+
+    def compare(self, capture: Capture) -> ReferenceCheck | None:
+        """Judge whatever background a capture shows, and remember the verdict. None if it shows too little."""
+        notes, empty = self._notes(), self.kept.empty()
+        if empty is None or notes.reference == "outdated":
+            return None
+        drift, limit_mm = measure_drift(capture, empty, self.kept.parallax_px_per_mm()), DRIFT_SHARE * self.tolerance_mm
+        log.info("Against the empty scene: %s", drift)
+        if drift is None:
+            return None
+        if drift.shift_mm > limit_mm and drift.change < drift.shift_mm / limit_mm * MOST_CHANGE / 2:
+            fault = f"have moved by the equivalent of {drift.shift_mm:.2f} mm in depth; the limit is {limit_mm:.2f} mm"
+        elif drift.shift_mm > limit_mm or drift.change > MOST_CHANGE:
+            fault = "are no longer the same: the projector has moved, or its focus, gamma or picture has changed"
+        else:
+            if notes.failure or not notes.confirmed or datetime.now(UTC) - notes.confirmed > _NOTED_EVERY:
+                self._note(confirmed=datetime.now(UTC), failure="")
+            text = f"The calibration holds: the patterns are within {drift.shift_mm:.3f} mm of where they were."
+            return ReferenceCheck(True, f"{text} The limit is {limit_mm:.2f} mm.", drift, limit_mm)
+        self._note(failure=f"The reference check failed. The patterns on the background {fault}.")
+        return ReferenceCheck(False, self.standing().failure, drift, limit_mm)
+
+    def check(self, capture: Capture) -> ReferenceCheck:
+        if found := self.compare(capture):
+            return found
+        if self._notes().reference == "outdated":
+            raise Refusal(self.standing().reminder)
+        raise Refusal(
+            "Too little of the stored empty scene is lit and in view to compare with. Clear the bench and try again. "
+            f"If it is clear, or the background is dark, {self._board}"
+        )
+
+    def replace_reference(self, empty: Capture) -> None:
+        """A new empty scene must not hide a drift that the old one shows."""
+        vouched_for = self.compare(empty) is not None
+        self.require_sound()
+        hours = (datetime.now(UTC) - self.standing().confirmed) / timedelta(hours=1)
+        empty.write(self.kept.empty_folder, force=True)
+        if not vouched_for:
+            proven = self._notes().reference != "unproven" and hours < self.settings.check_every_hours
+            self._note(reference="good" if proven else "unproven")
+
+    def note_board(self, offset_mm: float, passed: bool) -> None:
+        """The board's markers place it without the projector, so its verdict outranks the empty scene's."""
+        notes = self._notes()
+        if abs(offset_mm) > self.tolerance_mm:
+            self._note(failure=f"The board was measured {abs(offset_mm):.2f} mm from where its markers put it.")
+        elif passed:
+            moved = notes.reference == "outdated" or (notes.failure and self.kept.empty_folder.exists())
+            self._note(confirmed=datetime.now(UTC), failure="", reference="outdated" if moved else "good")
+
+    @property
+    def _board(self) -> str:
+        return f"stand the board in the volume and run: {self._command('verify')} --artefact board"
+
+    @property
+    def _remedy(self) -> str:
+        return (
+            f"Scans would be wrong, so recalibrate: {self._command('calibrate')}. If the projector was only cold, or "
+            f"you can undo the change, run {self._command('check')}. If only the background has moved, {self._board}"
+        )
+
+    def _command(self, name: str) -> str:
+        return f"nelu3d {name} --rig {self.rig_argument}"
+
+    def _notes(self) -> _Notes:
+        path = self.kept.folder / "checks.json"
+        return read_model(_Notes, path) if path.exists() else _Notes()
+
+    def _note(self, **changes: Any) -> None:
+        write_json(self.kept.folder / "checks.json", self._notes().model_copy(update=changes).model_dump(mode="json"))

@@ -1,0 +1,162 @@
+"""Further exposures, taken only where one cannot hold both the dark and the glossy parts of an object."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from core.capture import Capture
+from core.images import binned
+from core.progress import Progress
+from drivers.camera.contract import CameraInfo
+from scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
+from scanner.acquisition.photographer import TRIES, OnFrame, Photographer, Take
+from scanner.acquisition.steadiness import compare, on_grid
+
+MOST_BRACKETS = 3
+_WEAK_LEVEL = 0.06  # of the sensor's range
+_WIDEST_STEP = 14  # whatever clips in one exposure is then not weak in the next shorter one
+_NARROWEST_STEP = 1.9
+_WEAK_SHARE, _CLIPPED_SHARE = 0.04, 0.005  # of the object. Every outline fades, and a few glints cost nothing
+_STRIPE_CONTRAST = 0.12  # standard deviation, as a share of white. Light that has bounced into a shadow has less
+_FADING = 0.25  # the spread of white, beyond which a dark patch is only the edge of a shadow
+_GRID_WIDTH_PX = 400
+_WINDOW_PX = (9, 9)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class _Survey:
+    """What one take makes of the object, on a small grid."""
+
+    size: int  # of the object, in the grid's pixels
+    weak_white: np.ndarray  # the white level of each pixel that the stripes reach but that is too dark
+
+    @classmethod
+    def of(cls, take: Take, empty: Capture | None) -> "_Survey":
+        capture, camera = take.capture, take.camera
+        first, again, white = (_small(f, camera) for f in (capture.patterns[take.witness], take.repeat, capture.white))
+        black = np.zeros_like(white) if capture.black is None else _small(capture.black, camera)
+        span = cv2.blur(white - black, (3, 3))
+        dark = cv2.erode(np.uint8(span < _WEAK_LEVEL), np.ones((3, 3), np.uint8)).astype(bool)
+        noise = float(np.std((first - again)[dark])) / 2**0.5 if dark.any() else 0
+        ours = span > max(2 * noise, 1e-3)
+        if empty is not None:
+            before = _small(empty.patterns[take.witness], camera) * np.float32(light_ratio(capture, empty))
+            ours &= cv2.blur((first - before) * (again - before), _WINDOW_PX) > (0.2 * span) ** 2 + noise**2
+        dark &= ours
+        weight = dark / np.maximum(span, 1e-3)
+        count = np.maximum(cv2.blur(np.float32(dark), _WINDOW_PX), 1e-3)
+        one, other = (first - black) * weight, (again - black) * weight
+
+        def mean(values: np.ndarray) -> np.ndarray:
+            return cv2.blur(values, _WINDOW_PX) / count
+
+        striped = mean(one * other) - mean(one) * mean(other) > _STRIPE_CONTRAST**2  # the two share no noise
+        even = mean(dark * span**2) < (1 + _FADING**2) * mean(dark * span) ** 2
+        weak = dark & (count > 0.5) & striped & even
+        return cls(int(np.count_nonzero(ours & ~dark | weak)), white[weak])
+
+
+def light_ratio(capture: Capture, other: Capture) -> float:
+    """How much brighter the camera's settings make `capture`."""
+    ours, theirs = ((c.info.exposure_us or 1) * 10 ** ((c.info.gain_db or 0) / 20) for c in (capture, other))
+    return ours / theirs
+
+
+def with_brackets(
+    photographer: Photographer, take: Take, empty: Capture | None, progress: Progress
+) -> tuple[Take, str]:
+    """The take with the brackets that it needs, and what spoils them. A fixed exposure gets none."""
+    if photographer.profile.exposure.exposure_us:
+        return take, ""
+    takes, survey = [take], _Survey.of(take, empty)
+    problem = ""
+
+    def add(exposure_us: float) -> Take:
+        nonlocal problem
+        progress.report("Capturing at other exposures", len(takes) - 1, MOST_BRACKETS)
+        log.info("Bracket at %.0f us", exposure_us)
+        photographer.set_exposure(exposure_us)
+        takes.append(photographer.take(progress))
+        problem = takes[-1].problem(needs_light=False)
+        return takes[-1]
+
+    def room() -> bool:
+        return len(takes) <= MOST_BRACKETS and not problem
+
+    longest = shortest = take
+    while room() and (exposure_us := _longer_us(photographer, longest, survey)):
+        longest = add(exposure_us)
+        survey = _Survey.of(longest, empty)
+    while room() and (exposure_us := _shorter_us(photographer, shortest, survey.size, progress)):
+        shortest = add(exposure_us)
+    if photographer.exposure_us != take.exposure.exposure_us:
+        photographer.set_exposure(take.exposure.exposure_us)
+    if len(takes) == 1:
+        return take, ""
+    # Each take vouches only for its own span of time.
+    first, last = take.capture.patterns[take.witness], photographer.witness(progress)
+    problem = problem or compare(on_grid(first, take.camera), on_grid(last, take.camera)).problem
+    progress.report("Capturing at other exposures", MOST_BRACKETS, MOST_BRACKETS)
+    return replace(take, capture=replace(take.capture, brackets=tuple(each.capture for each in takes[1:]))), problem
+
+
+def steady_bracketed_take(
+    photographer: Photographer,
+    progress: Progress,
+    on_frame: OnFrame = lambda stem, frame: None,
+    empty: Callable[[], Capture | None] = lambda: None,
+    needs_light: bool = True,
+) -> tuple[Take, str]:
+    """As `Photographer.steady_take`. What shows as it does in the empty scene is not worth a bracket."""
+    for attempt in range(TRIES):
+        take, problem = photographer.steady_take(progress, on_frame, needs_light)
+        if problem or take.exposure.problem:
+            break
+        take, problem = with_brackets(photographer, take, empty(), progress)
+        if not problem:
+            break
+        log.warning("Brackets, try %d: %s", attempt + 1, problem)
+    return take, problem
+
+
+def _longer_us(photographer: Photographer, longest: Take, survey: _Survey) -> float | None:
+    if len(survey.weak_white) <= max(_WEAK_SHARE * survey.size, _WINDOW_PX[0] * _WINDOW_PX[1]):
+        return None
+    now_us = longest.exposure.exposure_us
+    step = min(_WIDEST_STEP, TARGET_LEVEL / float(np.percentile(survey.weak_white, 95)))
+    longer_us = photographer.rules.allowed(now_us * step)
+    return longer_us if longer_us >= _NARROWEST_STEP * now_us else None
+
+
+def _shorter_us(photographer: Photographer, shortest: Take, object_size: int, progress: Progress) -> float | None:
+    """Nothing says how bright a clipped pixel is, so white is tried at ever shorter exposures."""
+    camera, now_us = shortest.camera, shortest.exposure.exposure_us
+    step = _grid_step(shortest.capture.white)
+
+    def clipped(white: np.ndarray) -> int:
+        return int(np.count_nonzero(brightest_channel(white[::step, ::step]) >= camera.clip_level))
+
+    allowed, before = _CLIPPED_SHARE * object_size, clipped(shortest.capture.white)
+    left, tried_us = before, now_us
+    for factor in (4, _WIDEST_STEP):
+        shorter_us = photographer.rules.allowed(now_us / factor)
+        if left <= allowed or shorter_us * _NARROWEST_STEP > tried_us:
+            break
+        photographer.set_exposure(shorter_us)
+        left, tried_us = clipped(photographer.white(progress)), shorter_us
+    return tried_us if left < before - allowed / 2 else None
+
+
+def _grid_step(frame: np.ndarray) -> int:
+    return max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
+
+
+def _small(frame: np.ndarray, camera: CameraInfo) -> np.ndarray:
+    """From 0 at black to 1 at clipping. One band stands for a colour film, whose mean has hardly any stripes."""
+    small = np.atleast_3d(binned(frame, _grid_step(frame)))[..., 0].astype(np.float32)
+    return (small - np.float32(camera.black_level)) / np.float32(camera.clip_level - camera.black_level)

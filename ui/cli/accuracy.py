@@ -1,0 +1,120 @@
+"""Commands that prove a rig's accuracy."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from core.errors import Refusal
+from core.files import atomic, require_free
+from ui.cli.console import say, shown_progress, table
+from ui.cli.options import Device, Force, Rig
+
+if TYPE_CHECKING:
+    from scanner import Scanner, Verification
+
+FAILED = 3
+
+
+def verify(
+    rig: Rig,
+    artefact: Annotated[
+        str | None,
+        Option(
+            help="board, flat, sphere or ball-bar. Left out, the best that the profile gives a size for.",
+            metavar="NAME",
+        ),
+    ] = None,
+    diameter_mm: Annotated[float | None, Option(help="The certified diameter of the sphere or the balls.")] = None,
+    spacing_mm: Annotated[float | None, Option(help="The certified distance between the balls' centres.")] = None,
+    operator: Annotated[str, Option(help="Who is checking.")] = "",
+    out: Annotated[Path | None, Option(help="Also write the report here.", metavar="PDF")] = None,
+    trend: Annotated[bool, Option("--trend", help="Only list this rig's earlier checks.")] = False,
+    force: Force = False,
+    device: Device = "auto",
+) -> None:
+    """Scan an artefact of known shape, and pass or fail the rig."""
+    from scanner import Scanner
+
+    if trend:
+        _list_trend(rig)
+        return
+    if out:
+        if out.is_dir() or out.suffix.lower() != ".pdf":
+            raise Refusal(f"The report is one PDF file, which {out} is not. Choose a name such as report.pdf.")
+        require_free(out, force)
+    with Scanner.open(rig) as scanner, shown_progress() as progress:
+        verification = scanner.verify(
+            artefact,
+            diameter_mm=diameter_mm,
+            spacing_mm=spacing_mm,
+            operator=operator,
+            progress=progress,
+            device=device,
+        )
+    if out:
+        with atomic(out, force) as draft:
+            shutil.copyfile(verification.report, draft)
+    _conclude(verification, out)
+
+
+def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
+    """How a calibration ends."""
+    artefact, command = scanner.best_artefact(), f"nelu3d verify --rig {scanner.file.argument}"
+    if artefact == "board":
+        say(f"Only an independent length proves the scale: {command} --diameter-mm BALL --spacing-mm BAR")
+    elif ask and scanner.operator.agree(
+        f"Only an independent length proves the scale. Verify with the {artefact} now?"
+    ):
+        if scanner.is_virtual or scanner.operator.do(artefact.instruction):
+            with shown_progress() as progress:
+                verification = scanner.verify(artefact, progress=progress, device=device)
+            _conclude(verification, None)
+    else:
+        say(f"Only an independent length proves the scale. With the {artefact} in the volume, run: {command}")
+
+
+def check(rig: Rig) -> None:
+    """Compare the empty bench with the stored one, to see whether the projector has moved."""
+    from scanner import Chore, Scanner
+
+    with Scanner.open(rig) as scanner, shown_progress() as progress:
+        scanner.simulate(Chore.CLEAR_BENCH)
+        found = scanner.check(progress)
+    _end(found.passed, found.text)
+
+
+def _conclude(verification: "Verification", out: Path | None) -> None:
+    rows = [
+        ("ok" if figure.passed else "FAIL", figure.name, f"{figure.value_mm:.3f} mm", f"limit {figure.limit_mm:.3f} mm")
+        for figure in verification.record.figures
+    ]
+    table(rows)
+    say(f"Saved {out or verification.report}")
+    _end(verification.passed, verification.advice)
+
+
+def _end(passed: bool, text: str) -> None:
+    say(f"{'PASS' if passed else 'FAIL'}. {text}")
+    if not passed:
+        raise Exit(FAILED)
+
+
+def _list_trend(rig: str) -> None:
+    from scanner import Workspace
+
+    rows = [
+        (
+            f"{record.time:%Y-%m-%d %H:%M}",
+            "PASS" if record.passed else "FAIL",
+            record.artefact,
+            record.calibration,
+            ", ".join(f"{figure.name.lower()} {figure.value_mm:.3f}" for figure in record.figures),
+        )
+        for record in (each.record for each in Workspace().verifications(rig))
+    ]
+    if rows:
+        table([("TIME", "VERDICT", "ARTEFACT", "CALIBRATION", "MILLIMETRES"), *rows])
+    else:
+        say("This rig has not been verified yet.")
