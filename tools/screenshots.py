@@ -5,6 +5,7 @@ python -m tools.screenshots --size 1920x1080 --all FOLDER     every screen, to l
 """
 
 import argparse
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -69,21 +70,27 @@ def calibrate_and_scan(desk, look, home):
     desk.see("Diameter")
     look("sphere")
     desk.click("Crop")
-    desk.xdotool("mousemove", 500, 200, "mousedown", 1, "mousemove", 800, 500)
+    desk.xdotool("mousemove", 500, 200, "mousedown", 1)
+    desk.settle()
+    desk.xdotool("mousemove", 800, 500)
     look("crop")
     desk.xdotool("mouseup", 1)
     desk.click("Rig")
+    look("rig")
     desk.click("Test the rig")
     desk.see("Linearity")
-    look("rig")
+    look("test")
 
 
 def compare(desk, look, folder):
     desk.click("CAD")
-    desk.fill("cad", str(parts.write(folder / "bracket.stl", parts.bracket())))
+    parts.write(folder / "bracket.stl", parts.bracket())
+    desk.fill("cad", "~/bracket.stl")
     desk.click("Compare")
     desk.see("RMS deviation")
     look("cad")
+    desk.click("Browse…")
+    look("browse")
 
 
 def warped_bracket(folder):
@@ -113,6 +120,7 @@ def main():
         with window(screen, folder) as desk:
             desk.resize(*size)
             calibrate_and_scan(desk, look, folder)
+        os.environ["HOME"] = scratch
         with window(screen, folder, warped_bracket(folder)) as desk:
             desk.resize(*size)
             compare(desk, look, folder)

@@ -28,7 +28,6 @@ class Deviation:
     model: str
     units: str  # of the CAD file
     matched: float  # the share of the scan that lies on the model
-    tolerance_mm: float  # how near counts as on it
 
     @cached_property
     def extremes_mm(self) -> tuple[float, float]:
@@ -57,7 +56,7 @@ def compare(mesh: Mesh, cad: CadModel, progress: Progress | None = None) -> Devi
         if matched >= LEAST_MATCHED:
             deviation_mm = mm * _signed_distances(OrientedPoints(everything.points / mm, everything.normals), cad, pose)
             pose[:3, 3] = (pose[:3, 3] + cad.centre) * mm
-            return Deviation(deviation_mm, pose, cad.name, units, matched, MATCH_DISTANCE * size_mm)
+            return Deviation(deviation_mm, pose, cad.name, units, matched)
         best = max(best, matched)
     raise Refusal(
         f"The scan does not fit {cad.name}: at best {best:.0%} of it lies within {MATCH_DISTANCE * size_mm:.1f} mm of "

@@ -49,7 +49,7 @@ def ball_on_plate():
 def write(path, part, scale=1.0):
     mesh = o3d.geometry.TriangleMesh(o3d.utility.Vector3dVector(part[0] * scale), o3d.utility.Vector3iVector(part[1]))
     assert o3d.t.io.write_triangle_mesh(
-        str(path), o3d.t.geometry.TriangleMesh.from_legacy(mesh).compute_triangle_normals()
+        str(path), o3d.t.geometry.TriangleMesh.from_legacy(mesh.compute_vertex_normals())
     )
     return path
 

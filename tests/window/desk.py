@@ -175,7 +175,9 @@ class Desk:
 
     def resize(self, width, height):
         self.xdotool("windowsize", self._id, width, height)
-        self.until(lambda: self.ask("tuple(window.shell.canvas.placed[0].box[2:])") == (width, height), True)
+        self.until(
+            lambda: self.ask("window.shell.canvas.placed[0].box.width * window.shell.canvas.scale") == width, True
+        )
 
     def close(self):
         """By a window manager's Alt+F4, which asks as the close box does. Returns the exit status."""

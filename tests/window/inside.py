@@ -16,6 +16,8 @@ import numpy as np
 from ui.widgets.controls import Button, Embedded, Field, Text
 from ui.widgets.layout import Scroll
 
+endless_move_began = threading.Event()
+
 
 def elements():
     kinds = (Button, Text, Field, Embedded, Scroll)
@@ -25,7 +27,7 @@ def elements():
             "text": getattr(item.element, "text", None) or getattr(item.element, "name", ""),
             "value": item.element.values.get(item.element.name, "") if isinstance(item.element, Field) else None,
             "enabled": getattr(item.element, "enabled", True),
-            "box": tuple(item.box),
+            "box": tuple(length * window.shell.canvas.scale for length in item.box),
             "clipped": isinstance(item.element, Button | Text) and clipped(*vars(item).values()),
         }
         for item in window.shell.canvas.placed
@@ -34,7 +36,7 @@ def elements():
 
 
 def clipped(element, box):
-    room = window.shell.window.content_rect
+    room = window.shell.canvas.placed[0].box
     outside = box.x < 0 or box.y < 0 or box.x + box.width > room.width + 1 or box.y + box.height > room.height + 1
     narrow = isinstance(element, Button) and element.natural_width() - 20 > box.width
     return outside or narrow or element.natural_height(box.width) > box.height + 1
@@ -60,7 +62,8 @@ def before_stage_move(number, action):
 def endless_move(number, halted):
     """That move lasts until it is cancelled, and stopping the stage makes the file `halted`."""
     window.rig.scanner.bench.stage.stop = Path(halted).touch
-    before_stage_move(number, lambda progress: progress.sleep(3600))
+    endless_move_began.clear()
+    before_stage_move(number, lambda progress: (endless_move_began.set(), progress.sleep(3600)))
 
 
 def answer(question):

@@ -55,12 +55,22 @@ def test_a_sweep_goes_on_after_a_pulled_cable(display, home):
     assert before.items() <= frames(home).items()
 
 
+def test_a_lens_known_from_a_file_can_be_measured_afresh(display, home):
+    with window(display, home) as desk:
+        desk.click("Try the virtual rig")
+        desk.click("Resume it")
+        desk.click("Take views instead")
+        desk.see("0 of at least")
+        assert not desk.find("Next", "Button")
+
+
 def test_stopping_and_closing_in_mid_sweep_halt_the_stage_and_keep_the_frames(display, home, tmp_path):
     halted = tmp_path / "halted"
     with window(display, home) as desk:
         go_to_the_sweep(desk)
         desk.ask(f"endless_move(2, {str(halted)!r})")
         desk.click("Start the sweep")
+        desk.until(lambda: desk.ask("endless_move_began.is_set()"))
         desk.see("1 of 7")
         desk.click("Pause")
         desk.click("Go on")
@@ -70,10 +80,11 @@ def test_stopping_and_closing_in_mid_sweep_halt_the_stage_and_keep_the_frames(di
 
         desk.ask(f"endless_move(4, {str(halted)!r})")  # the first move goes back to check the saved stop
         desk.click("Resume the sweep")
-        desk.until(lambda: stops(frames(home)) == 3)
+        desk.until(lambda: desk.ask("endless_move_began.is_set()"))
         assert desk.close() == 0
     assert halted.exists()
     before = frames(home)
+    assert stops(before) == 3
 
     with window(display, home) as desk:
         desk.see("A calibration was left unfinished")

@@ -2,11 +2,14 @@ import subprocess
 import sys
 
 import pytest
+from PIL import ImageGrab
 
 import ui.viewer
 import ui.window
 from core.errors import Refusal
+from tests.drivers.x_server import wait_for
 from tests.measure import parts
+from tests.window.desk import PATIENCE_S, environment
 
 
 @pytest.fixture
@@ -36,6 +39,21 @@ def test_a_display_that_is_gone_is_named(result, monkeypatch):
     monkeypatch.setenv("DISPLAY", "not a display")
     with pytest.raises(Refusal, match=r"cannot be opened.*mesh\.ply"):
         ui.viewer.show_result(result)
+
+
+def test_the_bare_command_opens_the_window_and_takes_it_along_when_told_to_quit(display, tmp_path):
+    def shows_anything():
+        return ImageGrab.grab(xdisplay=display).getbbox() is not None
+
+    (tmp_path / "ui.py").write_text("raise SystemExit('a file of the user was run')")
+    command = [sys.executable, "-P", "-m", "ui.cli"]
+    with subprocess.Popen(command, env=environment(display, tmp_path), cwd=tmp_path) as process:
+        try:
+            wait_for(lambda: shows_anything() or process.poll() is not None, PATIENCE_S)
+            assert process.poll() is None
+        finally:
+            process.terminate()
+    wait_for(lambda: not shows_anything(), PATIENCE_S)
 
 
 def test_a_folder_that_is_no_result_opens_no_window(tmp_path):

@@ -3,6 +3,7 @@ import pytest
 from core.errors import Refusal
 from drivers.serial_ports import Port
 from scanner import hardware, new_rig
+from scanner.scanner import Scanner
 from scanner.workspace import Workspace
 from tests.window.desk import window
 
@@ -39,6 +40,22 @@ def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(displa
         desk.see("Aim, focus and expose")
     assert workspace.rig("bench 2").read().printed_board.size_mm == (239.5, 180)
     assert [path.read_bytes()[:4] for path in tmp_path.glob("boards/*.pdf")] == [b"%PDF"]
+
+
+def test_a_real_rig_with_nothing_plugged_in_says_what_is_missing(display, tmp_path):
+    workspace = Workspace(tmp_path)
+    workspace.create_rig("bench", workspace.template("analog") | {"stage": {"driver": "manual", "travel_mm": 100}})
+    workspace.edit_rig("bench", {"projector.port": str(tmp_path / "no such port")})
+    (tmp_path / "profiles" / "typo.toml").write_text("[camra]")
+    with window(display, tmp_path) as desk:
+        desk.click("typo", "Text")
+        desk.see("Did you mean camera?", expect_error=True)
+        desk.click("bench", "Text", expect_error=True)
+        desk.see("No GenTL producer")
+        desk.see("no such port")
+        assert desk.clipped() == []
+        with pytest.raises(Refusal, match="Another program"):
+            Scanner.open("bench", workspace)
 
 
 def test_the_answers_reach_the_profile_and_no_rig_is_replaced(tmp_path):

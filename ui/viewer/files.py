@@ -39,7 +39,7 @@ class Compare(Tool):
             figure(f"RMS deviation from {found.model}", f"{found.rms_mm:.3f} mm"),
             fact("Lowest", f"{found.extremes_mm[0]:+.3f} mm"),
             fact("Highest", f"{found.extremes_mm[1]:+.3f} mm"),
-            fact(f"Within {found.tolerance_mm:.1f} mm", f"{found.matched:.1%}"),
+            fact("Lies on the model", f"{found.matched:.1%}"),
             fact("Model's units", found.units),
         ]
 

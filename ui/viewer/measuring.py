@@ -69,8 +69,8 @@ class Fitting(TwoPicks):
     def picks_changed(self) -> None:
         self.shown.mark(self.picks)
         self._facts = []
+        self.shown.clear_fit()
         if len(picks := self.picks) < 2:
-            self.shown.choose_view(self.shown.view)
             return
 
         def work(inspection: Inspection, _progress: Progress) -> tuple[list[Element | None], Colouring]:
@@ -81,7 +81,7 @@ class Fitting(TwoPicks):
         def done(outcome: tuple[list[Element | None], Colouring]) -> None:
             if self.picks is picks:
                 self._facts = outcome[0]
-                self.shown.paint(outcome[1])
+                self.shown.paint(outcome[1], shows_fit=True)
 
         self.shown.measure(f"Fitting a {self._shape}", work, done)
 

@@ -26,6 +26,7 @@ class Shown:
         self.folder: Path | None = None  # None for a preview, which is not kept
         self.view = VIEWS[0]
         self.legend = Legend("")
+        self.shows_fit = False  # a fit's residuals, in place of the view
         self.on_new_surface: Callable[[], object] = lambda: None
 
     def open(self, load: Callable[[], Result], name: str, folder: Path | None, then: Callable[[], object]) -> None:
@@ -59,15 +60,19 @@ class Shown:
     def choose_view(self, view: str) -> None:
         self.alter("Colouring", lambda inspection, _: inspection, view)
 
+    def clear_fit(self) -> None:
+        if self.shows_fit:
+            self.choose_view(self.view)
+
     def _adopt(self, outcome: Coloured) -> None:
         before, (self.inspection, self.view, colours) = self.inspection, outcome
-        self.paint(colours)
+        self.paint(colours, shows_fit=False)
         if not before or before.mesh is not self.inspection.mesh:
             self.on_new_surface()
 
-    def paint(self, colours: Colouring) -> None:
+    def paint(self, colours: Colouring, shows_fit: bool) -> None:
         assert self.inspection
-        self.legend = colours.legend
+        self.legend, self.shows_fit = colours.legend, shows_fit
         self.scene.show_mesh("scan", self.inspection.mesh, colours.colours)
 
     def mark(self, points_mm: list[np.ndarray], joined: bool = False) -> None:

@@ -48,8 +48,7 @@ class Viewer:
         shown.on_new_surface = self._take_up_tool
 
     def _choose_tool(self, name: str) -> None:
-        if isinstance(self._tools[self._tool], Fitting):
-            self.shown.choose_view(self.shown.view)
+        self.shown.clear_fit()
         self._tool = name
         self._take_up_tool()
 
@@ -62,7 +61,7 @@ class Viewer:
         shown = self.shown
         assert shown.inspection
         views = [*VIEWS, DEVIATION] if shown.inspection.deviation else VIEWS
-        bar = Row(choice(views, shown.view, shown.choose_view, grow=0), gap=6)
+        bar = Row(choice(views, "" if shown.shows_fit else shown.view, shown.choose_view, grow=0), gap=6)
         foot = Row([_legend(shown.legend), Button("Reset view", shown.reset_viewpoint, height=34)], gap=20, height=52)
         stage = Column([bar, shown.scene.view(), foot], gap=8, pad=(12, 12), fill=theme.PANEL, grow=1)
         tools = choice(self._tools, self._tool, self._choose_tool)

@@ -12,7 +12,6 @@ from open3d.visualization import gui, rendering
 from core.mesh import Mesh
 from ui.viewer.viewpoint import FIELD_OF_VIEW_DEG, Pixel, Viewpoint
 from ui.widgets import theme
-from ui.widgets.canvas import gui_colour
 from ui.widgets.controls import Embedded
 from ui.widgets.layout import Element
 from ui.widgets.shell import Shell
@@ -48,9 +47,6 @@ class Scene:
         self._scene.view.set_shadowing(False, rendering.View.ShadowType.PCF)
         self._scene.set_background([*((channel / 255) ** (1 / 2.2) for channel in _BACKGROUND), 1])
         shell.canvas.embed(self._widget)
-        self._frame = gui.Label("")
-        self._frame.background_color = gui_colour(theme.ACCENT, 0.35)
-        shell.canvas.embed(self._frame)
 
     def view(self) -> Element:
         return Embedded(self._widget, grow=1)
@@ -120,8 +116,14 @@ class Scene:
                 self._shell.post(partial(self.on_click, press.viewpoint, here))
         elif press.sliding or not self.on_frame:
             self.look_from(press.viewpoint.slid(moved_px) if press.sliding else press.viewpoint.turned(moved_px))
+        elif released:
+            self._scene.remove_geometry("frame")
+            self._changed()
+            self._shell.post(partial(self.on_frame, press.viewpoint, press.pixel, here))
         else:
-            self._frame.frame = gui.Rect(*np.minimum(press.pixel, here), *np.abs(moved_px))
-            self._frame.visible = not released
-            if released:
-                self._shell.post(partial(self.on_frame, press.viewpoint, press.pixel, here))
+            self.show_lines("frame", outline(press.viewpoint.window_mm(press.pixel, here)), theme.CAUTION)
+
+
+def outline(corners_mm: np.ndarray) -> np.ndarray:
+    """The lines from each corner to the next."""
+    return np.stack([corners_mm, np.roll(corners_mm, 1, axis=0)], axis=1)

@@ -55,6 +55,11 @@ class Viewpoint:
         pixels = self.project(points_mm)
         return np.all((pixels >= np.minimum(corner, opposite)) & (pixels <= np.maximum(corner, opposite)), axis=1)
 
+    def window_mm(self, corner: Pixel, opposite: Pixel) -> np.ndarray:
+        """The corners of that frame, held close in front of the eye."""
+        pixels = [corner, (corner[0], opposite[1]), opposite, (opposite[0], corner[1])]
+        return self.eye_mm + np.array([self.ray(pixel)[1] for pixel in pixels]) * self.distance_mm / 4
+
     def turned(self, moved_px: np.ndarray) -> "Viewpoint":
         across, down = moved_px * _TURN_PER_HEIGHT / self.frame_px[3]
         return replace(self, axes=Rotation.from_rotvec([down, -across, 0]).as_matrix() @ self.axes)

@@ -16,7 +16,7 @@ from ui.widgets.painter import Box, Painter, Placed
 _WHEEL_STEP = 40
 
 
-def gui_colour(colour: theme.Colour, opacity: float = 1.0) -> Any:
+def _gui_colour(colour: theme.Colour, opacity: float = 1.0) -> Any:
     return gui.Color(*(channel / 255 for channel in colour), opacity)
 
 
@@ -34,14 +34,16 @@ class Canvas:
         self._image.ui_image.scaling = gui.UIImage.Scaling.ANY
         self._image.set_on_mouse(self._on_mouse)
         self._root = gui.Widget()
-        self._root.background_color = gui_colour(theme.BACKDROP, 0)
+        self._root.background_color = _gui_colour(theme.BACKDROP, 0)
         self._root.add_child(self._image)
         window.add_child(self._root)
         window.set_on_layout(self._fill_window)
 
     @property
     def scale(self) -> float:
-        return self._window.theme.font_size / 16
+        """The desktop's scaling, and a little more in a large window, which is often read from the bench."""
+        desktop, room = self._window.theme.font_size / 16, self._window.content_rect
+        return desktop * (1.25 if min(room.width / 1700, room.height / 940) >= desktop else 1)
 
     def embed(self, widget: Any) -> None:
         widget.visible = False
@@ -79,7 +81,7 @@ class Canvas:
     def _editor(self, field: Field) -> Any:
         if field.name not in self._editors:
             editor = self._editors[field.name] = gui.TextEdit()
-            editor.background_color = gui_colour(theme.BACKDROP)
+            editor.background_color = _gui_colour(theme.BACKDROP)
             self._root.add_child(editor)
         editor = self._editors[field.name]
         editor.placeholder_text = field.hint

@@ -56,7 +56,7 @@ class Button(Element):
 
 
 class State(Enum):
-    WAITING = theme.FAINT
+    WAITING = mixed(theme.RAISED, theme.FAINT, 0.6)
     GOOD = theme.GOOD
     CAUTION = theme.CAUTION
     BAD = theme.BAD
@@ -85,8 +85,6 @@ class Mark(Element):
     def draw(self, painter: Painter, box: Box) -> None:
         disc = box.centred(18, 18)
         painter.fill(disc, self.state.value, 9)
-        if self.state is State.WAITING:
-            painter.fill(disc.inset(2, 2), theme.PANEL, 7)
         for path in _SIGNS[self.state]:
             painter.stroke(disc, path, theme.BACKDROP)
 

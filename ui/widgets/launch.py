@@ -22,11 +22,11 @@ def launch(module: str, arguments: list[str], instead: str) -> None:
         child = subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], stdout=output, stderr=output)
         try:
             child.wait()
-        except KeyboardInterrupt:
-            child.wait()  # it had the same Ctrl-C, and is stopping the stage
-            raise
         finally:
-            child.terminate()
+            # If interrupted, let the window stop the stage. Windows would kill it, and sends it Ctrl-C anyway.
+            if sys.platform != "win32":
+                child.terminate()
+            child.wait()
         output.seek(0)
         if child.returncode:
             raise Refusal(f"{_cause(output.read(), child.returncode)} {instead}")

@@ -24,6 +24,8 @@ _LONGEST_KEY_PRESS_S = 1.0
 # Filament drops a frame while it is still busy with the last one, and never says so. A change is drawn again later.
 _REDRAWS_S = (0.0, 0.3, 1.0, 3.0, 8.0)
 
+log = logging.getLogger("scanner.window")  # under scanner, so that it reaches the open rig's log
+
 
 class Shell:
     def __init__(self, title: str) -> None:
@@ -54,7 +56,7 @@ class Shell:
         self._posted.put(action)
 
     def fail(self, error: Exception) -> None:
-        logging.getLogger(__name__).error("%s", error, exc_info=None if isinstance(error, Refusal) else error)
+        log.error("%s", error, exc_info=None if isinstance(error, Refusal) else error)
         self.error = str(error)
         if not isinstance(error, Refusal):
             self.error = f"nelu3d has a fault ({type(error).__name__}: {error}). What was saved is safe. Try again."
@@ -76,6 +78,7 @@ class Shell:
         dialog = gui.FileDialog(gui.FileDialog.OPEN if suffixes else gui.FileDialog.OPEN_DIR, title, self.window.theme)
         if suffixes:
             dialog.add_filter(" ".join([*suffixes, *map(str.upper, suffixes)]), ", ".join(suffixes))
+        start = Path.home() / start.expanduser()
         dialog.set_path(str(next((folder for folder in (start, *start.parents) if folder.is_dir()), Path.home())))
 
         def done(path: str) -> None:
@@ -96,8 +99,9 @@ class Shell:
         release: Callable[[], object] = lambda: None,
     ) -> NoReturn:
         """The rest of the process. `tick` is called before each look at the state, and `release` at the end."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self.close())
+        for number in signal.Signals:
+            if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+                signal.signal(number, lambda *_: self.close())
         looked = 0.0
         try:
             while not self.closing or any(worker.jobs for worker in self._workers):
@@ -142,9 +146,10 @@ class Shell:
 
     def _on_key(self, event: Any) -> bool:
         """Open3D calls this only while no text field is being typed in."""
+        pressed = event.type == gui.KeyEvent.Type.DOWN and not event.is_repeat
         if event.key == gui.KeyName.ESCAPE:
-            self._close_at = math.inf
-        if event.type == gui.KeyEvent.Type.DOWN and not event.is_repeat and event.key in self.keys:
+            self._close_at, pressed = math.inf, True  # its release counts too, as a text field swallows its press
+        if pressed and event.key in self.keys:
             self.post(self.keys[event.key])
         return event.key in self.keys
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
 from scanner import recordings
@@ -60,11 +61,13 @@ class Scans:
         def fully(progress: Progress) -> Result:
             return scan.reconstruct("sdf", progress, lambda result: shell.post(partial(preview, result)))
 
+        def failed(error: Exception) -> None:
+            shell.fail(Refusal(f"{name_of(scan)} has no new mesh. {error}") if isinstance(error, Refusal) else error)
+
         if self.queue() and not scan.record.spoiled:
-            self._previewing.start("Preview", quickly, preview)
-        self._jobs[scan.name] = self._rig.computing.start(
-            name_of(scan), fully, partial(self._show, scan, finished=True)
-        )
+            self._previewing.start("Preview", quickly, preview, failed)
+        finished = partial(self._show, scan, finished=True)
+        self._jobs[scan.name] = self._rig.computing.start(name_of(scan), fully, finished, failed)
 
     def _show(self, scan: Scan, result: Result, finished: bool) -> None:
         if scan == self.chosen:

@@ -6,6 +6,7 @@ from core.calibration_summary import CalibrationSummary
 from core.progress import Progress
 from scanner.guidance import verdict
 from scanner.operators import Chore
+from ui.viewer.scene import outline
 from ui.viewer.viewpoint import Viewpoint
 from ui.widgets import theme
 from ui.widgets.controls import Button, State, Text
@@ -73,8 +74,9 @@ class Verdict(Step):
         corners, scene = np.array(self._summary.volume_corners_mm), self.guide.scene
         near, far = _in_a_ring(corners)
         self._size_mm = np.linalg.norm([near[1] - near[0], near[2] - near[1], far[0] - near[0]], axis=1)
-        rings = [np.stack([ring, np.roll(ring, 1, axis=0)], axis=1) for ring in (near, far)]
-        scene.show_lines("volume", np.concatenate([*rings, np.stack([near, far], axis=1)]), _VOLUME_COLOUR)
+        scene.show_lines(
+            "volume", np.concatenate([outline(near), outline(far), np.stack([near, far], axis=1)]), _VOLUME_COLOUR
+        )
         scene.show_lines("sight", np.stack([np.zeros((4, 3)), near], axis=1), theme.FAINT)
         scene.look_from(Viewpoint.taking_in(np.vstack([corners, np.zeros(3)]), 2.2, np.array([-1, 0.3, 0.45])))
 

@@ -68,13 +68,20 @@ class Lens(Step):
 
         self.rig.shell.browse("Intrinsics from OpenCV or ROS", Path.home(), chosen, (".json", ".yml", ".yaml", ".xml"))
 
+    def _forget_file(self) -> None:
+        def work(_progress: Progress) -> None:
+            self.scanner.edit_profile({"sweep.intrinsics": None})
+            self.guide.begun = self.scanner.begin_calibration()
+
+        self.rig.use("Starting", work, lambda _: self.enter())
+
     def controls(self) -> list[Element | None]:
         if not (status := self._status):
             return []
         if self.passed and not status.enough:
-            return [
-                check(State.GOOD, "The lens is known from a file", str(self.scanner.profile.sweep.intrinsics or ""))
-            ]
+            known = check(State.GOOD, "The lens is known from a file", str(self.scanner.profile.sweep.intrinsics or ""))
+            instead = Button("Take views instead", self._forget_file, enabled=self.rig.idle)
+            return [known, remark("The file holds only while the lens is not touched."), instead]
         fills = {True: theme.GOOD, False: theme.RAISED}
         cells = [
             Row([Row([], fill=fills[bool(seen)], radius=4, grow=1) for seen in row], gap=3, grow=1)
