@@ -1,0 +1,193 @@
+"""The method as published: an SDF that knows nothing of the surface, optimised for 10,000 steps."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from core.progress import Progress
+from reconstruction.adam import Adam
+from reconstruction.fast_solve import fast_solve
+from reconstruction.grid_shape import GridShape
+from reconstruction.measuring import Measurement, measure
+from reconstruction.scene import Scene, bounds
+from reconstruction.screening import Fate
+from reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
+from reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
+from reconstruction.sdf.paper_rays import Rays, resampled, stratified
+from reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
+from reconstruction.view import View, enlarge
+
+_SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
+_HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15
+_SURFACE_CELL, _AMBIENT_CELL = 3, 24  # at their finest, in readings of the search
+_SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE = 0.01, 0.01, 0.002
+_FIRST_SHARPNESS = 5.0  # over the depth of the volume, which makes the start a fog that fills it
+_LAST_SHARPNESS = 1.5  # over a reading's width
+_FOGGY_SHARE, _SHARPENING_SHARE = 0.1, 0.6  # of the steps
+_FIRST_AMBIENT_LOGIT = -3.0
+_MARGIN = 0.1  # of the volume's depth, at each end of a ray
+_AGREEMENT = 1.0  # in w, for each pixel of a reading's width
+_CHUNK = 2048  # rays
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The defaults are the paper's full model. Its ablations change `lookup_share` and `ambient`."""
+
+    steps: int = 10_000
+    rays: int = 128  # in each step
+    lookup_share: float = LOOKUP_SHARE
+    ambient: Literal["bounded", "unbounded", "none"] = "bounded"
+
+
+PUBLISHED = Schedule()
+
+
+@dataclass(frozen=True, eq=False)
+class ColdSurface:
+    """Where the SDF first crosses each of the mask's rays, unscreened. NaN elsewhere."""
+
+    view: View
+    w: np.ndarray
+    normals: np.ndarray
+
+
+def optimise_from_cold(
+    scene: Scene, device: torch.device, progress: Progress, schedule: Schedule = PUBLISHED
+) -> Measurement:
+    """`scene` must be fresh, since its fates are the mask.
+
+    The SDF puts a surface on every ray of the mask, even on one that shows a wall behind the volume. So a pixel is
+    reported only where the fast solve, which the optimisation never sees, finds the same surface.
+    """
+    witnessed = replace(scene, fate=scene.fate.copy())
+    witness = fast_solve(witnessed, progress)
+    cold = train_from_cold(scene, device, progress, schedule)
+    part = tuple(
+        slice(inner.start - outer.start, inner.stop - outer.start)
+        for inner, outer in zip(witness.view.window, cold.view.window, strict=True)
+    )
+    agreed = np.abs(cold.w[part] - witness.w) < _AGREEMENT * scene.calibration.binning
+    measured = measure(witnessed, replace(witness, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part].copy())
+    fate = measured.fate[measured.window]
+    fate[np.isfinite(witness.w) & ~agreed & (fate == Fate.too_dark)] = Fate.ambiguous
+    return measured
+
+
+def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
+    binning, window = scene.calibration.binning, bounds(scene.fate == Fate.measured)
+    view = scene.view(window, 1)
+    mask = enlarge(scene.fate[window], binning, cv2.INTER_NEAREST) == Fate.measured
+    # The rays just outside the mask carve the silhouette.
+    rays = Rays.of(view, cv2.dilate(mask.view(np.uint8), None, iterations=2 * binning) > 0, mask, device)
+    model = _Model(scene, view, rays)
+    optimiser = Adam(model.rates(), schedule.steps, warm_up=max(schedule.steps // 20, 1))
+    chance = torch.Generator(device).manual_seed(0)
+    for step in progress.track("Optimising the SDF from a cold start", range(schedule.steps)):
+        batch = rays[torch.randint(len(rays), (schedule.rays,), generator=chance, device=device)]
+        offsets = torch.rand(2, schedule.rays, generator=chance, device=device)
+        model.loss(batch, offsets, model.sharpness(step / schedule.steps), schedule).backward()
+        optimiser.step()
+
+    rays = Rays.of(view, mask, mask, device)
+    chunks = progress.track("Finding where the SDF crosses each ray", range(0, len(rays), _CHUNK))
+    found = torch.cat([model.crossings(rays[first : first + _CHUNK]) for first in chunks])
+    maps = np.full((*mask.shape, 4), np.nan, np.float32)
+    maps[mask] = found.cpu().numpy()
+    return ColdSurface(view, maps[..., 0], maps[..., 1:])
+
+
+def _weights_from_outside(distances: Tensor, sharpness: float) -> Tensor:
+    """A ray starts in the air. Otherwise an SDF that is negative everywhere could render a surface that it lacks."""
+    return section_weights(torch.cat([torch.full_like(distances[:1], 100), distances[1:]]), sharpness)
+
+
+class _Model:
+    """f(x) = distance to a plane across the middle of the volume + network(x), in units of half the volume's depth."""
+
+    def __init__(self, scene: Scene, view: View, rays: Rays) -> None:
+        calibration, device = scene.calibration, rays.white.device
+        self._table, corners_mm = view.table, scene.volume.corners_mm
+        ends_mm = corners_mm.reshape(2, 4, 3).mean(1)
+        near, far = calibration.light_rays.w_at(ends_mm / ends_mm[:, 2:], ends_mm[:, 2]).tolist()
+        self._near, self._span = near - _MARGIN * (far - near), (1 + 2 * _MARGIN) * (far - near)
+        facing = np.cross(corners_mm[1] - corners_mm[0], corners_mm[3] - corners_mm[0])
+        facing /= np.linalg.norm(facing) * np.sign(facing @ (ends_mm[0] - ends_mm[1]))
+        self._unit_mm = float(facing @ (ends_mm[0] - ends_mm[1])) / 2
+        self._facing, self._middle_mm = torch.tensor(np.float32([facing, ends_mm.mean(0)]), device=device)
+        self._reading = calibration.summary.pixel_mm * calibration.binning / self._unit_mm
+
+        ends = torch.tensor([[self._near], [self._near + self._span]], device=device)
+        low, high = self._points(rays, ends).aminmax(dim=0)
+        side = float((high - low).max())
+        base = max(math.ceil(side / self._reading / _SURFACE_CELL / 2 ** (_LEVELS - 1)), 2)
+        self._surface = DistanceNetwork(GridShape(3, _LEVELS, 2, base, _LOG2_ENTRIES), low, side, _HIDDEN).to(device)
+        base = max(math.ceil(max(view.rays.shape) / calibration.binning / _AMBIENT_CELL / 2), 2)
+        self._ambient = AmbientNetwork(GridShape(2, 2, 2, base, 16), len(rays.photograph), _HIDDEN).to(device)
+
+    def rates(self) -> list[tuple[list[Tensor], float]]:
+        surface, ambient = self._surface, self._ambient
+        weights: list[Tensor] = [surface.first, surface.last, ambient.first, ambient.last]
+        return [([surface.grid.table], _SURFACE_RATE), ([ambient.grid.table], _AMBIENT_RATE), (weights, _WEIGHT_RATE)]
+
+    def sharpness(self, done: float) -> float:
+        first, last = _FIRST_SHARPNESS / 2, _LAST_SHARPNESS / self._reading
+        return first * (last / first) ** min(max((done - _FOGGY_SHARE) / _SHARPENING_SHARE, 0), 1)
+
+    def loss(self, rays: Rays, offsets: Tensor, sharpness: float, schedule: Schedule) -> Tensor:
+        """`offsets`, (2, n) from 0 to 1, shift each ray's two sets of samples."""
+        w = self._near + self._span * stratified(_SEARCHING_SAMPLES, offsets[0])
+        seen = _weights_from_outside(self._distances(rays, w), sharpness)
+        w = resampled(w, seen, stratified(_RENDERED_SAMPLES, offsets[1]))
+        distances, gradients = self._sdf(self._points(rays, w))
+        sections = _weights_from_outside(distances.view(w.shape), sharpness)
+        colour = composite(sections, self._colours(rays, (w[1:] + w[:-1]) / 2))
+
+        logits = self._ambient(rays.pixels.T).T
+        logits = torch.cat([logits[:1] + _FIRST_AMBIENT_LOGIT, logits[1:]])
+        ceiling = rays.white if schedule.ambient == "bounded" else float(schedule.ambient == "unbounded")
+        under_flash, under_patterns = bounded_ambient(logits, torch.zeros_like(rays.white) + ceiling)
+        images = colour, rays.photograph, rays.white - under_flash, under_patterns, rays.weight
+        loss = (1 - schedule.lookup_share) * pattern_loss(*images) + schedule.lookup_share * lookup_loss(*images)
+        return loss + shape_loss(sections.sum(0), rays.on_object, gradients, distances)
+
+    @torch.no_grad()
+    def crossings(self, rays: Rays) -> Tensor:
+        """w and the normal, (n, 4), where the SDF first turns negative."""
+        low, step, found = torch.full_like(rays.on_object, self._near), self._span, rays.on_object > 0
+        for count in (48, 8, 8):
+            step /= count
+            w = low + step * torch.arange(count + 1, device=low.device)[:, None]
+            outside = self._distances(rays, w) > 0
+            enters, section = (outside[:-1] & ~outside[1:]).max(0)
+            low, found = low + step * section, found & enters
+        distances, gradients = self._sdf(self._points(rays, torch.stack([low, low + step])))
+        before, after = distances.chunk(2)
+        w = low + step * (before / (before - after)).clamp(0, 1)
+        normals = torch.nn.functional.normalize(gradients[: len(rays)])
+        return torch.where(found[:, None], torch.column_stack([w, normals]), math.nan)
+
+    def _points(self, rays: Rays, w: Tensor) -> Tensor:
+        return ((rays.points_mm(w) - self._middle_mm) / self._unit_mm).flatten(0, 1)
+
+    def _sdf(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        distances, gradients = self._surface(points)
+        return distances + points @ self._facing, gradients + self._facing
+
+    @torch.no_grad()
+    def _distances(self, rays: Rays, w: Tensor) -> Tensor:
+        """Without gradients, which cost three times as much."""
+        points, surface = self._points(rays, w), self._surface
+        hidden = surface.grid((points - surface.corner) / surface.side) @ surface.first.T
+        return (torch.tanh(hidden) @ surface.last[0] + points @ self._facing).view(w.shape)
+
+    def _colours(self, rays: Rays, w: Tensor) -> Tensor:
+        """(samples, k, n), from the frozen field."""
+        lines = rays.lines.T.repeat(len(w), 1).cpu().numpy()
+        colours = self._table.sample(lines, w.flatten().cpu().numpy())[0]
+        return torch.from_numpy(colours).to(w.device).view(*w.shape, -1).transpose(1, 2)

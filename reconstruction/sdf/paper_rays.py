@@ -1,0 +1,65 @@
+"""The rays that the paper's schedule trains on, and where along them it samples. Rays run along the last axis."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reconstruction.view import View
+
+_EVERYWHERE_SHARE = 0.25  # of the samples, so that a surface can still appear or vanish anywhere along the ray
+
+
+@dataclass(frozen=True, eq=False)
+class Rays:
+    directions: Tensor  # (3, n), with z = 1
+    depth_terms: Tensor  # (4, n): a ray reaches w at z = (a + b w) / (c + d w) millimetres
+    lines: Tensor  # (4, n), through the colour field
+    pixels: Tensor  # (2, n), scaled into [0, 1]
+    photograph: Tensor  # (k, n)
+    white: Tensor  # (1, n)
+    weight: Tensor  # (k, n), 0 where a pixel is clipped or off the object
+    on_object: Tensor  # (n,)
+
+    @classmethod
+    def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray, device: torch.device) -> "Rays":
+        readings, directions = view.readings, view.rays[wanted].T
+        up, down = view.table.light_rays.field_from_camera[2:]
+        white = readings.signal[wanted] / np.percentile(readings.signal[on_object], 90)
+        parts = (
+            directions,
+            np.broadcast_arrays(up[3], -down[3], -up[:3] @ directions, down[:3] @ directions),
+            view.lines[wanted].T,
+            np.stack(np.nonzero(wanted)[::-1]) / max(wanted.shape),
+            readings.colour[wanted].T * white,
+            white[None],
+            (readings.precision[wanted] > 0).T & (on_object & ~readings.white_clipped())[wanted],
+            on_object[wanted],
+        )
+        return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)).to(device) for part in parts))
+
+    def __len__(self) -> int:
+        return len(self.on_object)
+
+    def __getitem__(self, chosen: Tensor | slice) -> "Rays":
+        return Rays(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+
+    def points_mm(self, w: Tensor) -> Tensor:
+        """(samples, n, 3) at w (samples, n)."""
+        a, b, c, d = self.depth_terms
+        return ((a + b * w) / (c + d * w))[..., None] * self.directions.T
+
+
+def stratified(count: int, offsets: Tensor) -> Tensor:
+    """Even steps through [0, 1], (count, n), each ray's shifted by its own share of a step."""
+    return (torch.arange(count, device=offsets.device)[:, None] + offsets) / count
+
+
+def resampled(w: Tensor, weights: Tensor, shares: Tensor) -> Tensor:
+    """New samples, as many as `shares` has rows, that crowd where the sections between the even `w` show most."""
+    density = weights / (weights.sum(0) + 1e-4) * (1 - _EVERYWHERE_SHARE) + _EVERYWHERE_SHARE / len(weights)
+    density = density / density.sum(0)
+    below = density.cumsum(0)
+    section = torch.searchsorted(below.T.contiguous(), shares.T.contiguous()).T.clamp(max=len(weights) - 1)
+    return w.gather(0, section + 1) - (below.gather(0, section) - shares) / density.gather(0, section) * (w[1] - w[0])

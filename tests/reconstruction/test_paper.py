@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import torch
+
+from calibration.fit import fit_sweep
+from core.progress import Progress
+from reconstruction.finishing import finish
+from reconstruction.methods import Method
+from reconstruction.scene import Scene
+from reconstruction.sdf.paper import Schedule, optimise_from_cold
+from tests.reconstruction.bench import Bench
+
+
+@pytest.fixture(scope="module")
+def scan_for(tmp_path_factory):
+    bench = Bench(width=320, height=240)
+    calibration = fit_sweep(bench.sweep(tmp_path_factory.mktemp("sweep"), stops=5))
+    capture = bench.scan("steps")
+
+    def scan(steps):
+        scene = Scene.of(capture, calibration)
+        measurement = optimise_from_cold(scene, torch.device("cpu"), Progress(), Schedule(steps))
+        return bench, finish(scene, measurement, Method.paper)
+
+    return scan
+
+
+def test_the_cold_start_finds_faces_that_lie_far_from_its_first_plane(scan_for):
+    bench, result = scan_for(300)
+    coverage, error_mm, ghosts = bench.score(result)
+    assert (coverage > 0.7, error_mm < 0.4, ghosts < 0.01) == (True, True, True)
+    assert np.nanmedian((result.normals * bench.rig.true_normals()).sum(-1)) > np.cos(np.radians(10))
+
+
+def test_an_optimisation_that_has_not_converged_leaves_holes_and_invents_nothing(scan_for):
+    bench, result = scan_for(20)
+    coverage, _, ghosts = bench.score(result)
+    assert (coverage < 0.6, ghosts < 0.05) == (True, True)
