@@ -5,6 +5,7 @@ itself. The background is known not to have moved.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -33,7 +34,7 @@ class Drift:
 def measure_drift(capture: Capture, empty: Capture, parallax_px_per_mm: tuple[float, float]) -> Drift | None:
     """None if too little of the empty scene is lit and still in view."""
     factor = max(1, round(capture.white.shape[1] / _GRID_WIDTH_PX))
-    (span, lit, light), (span_then, lit_then, light_then) = _tiles(capture, factor), _tiles(empty, factor)
+    (span, lit, light), (span_then, lit_then, light_then) = _tiles(capture, factor), _kept_tiles(empty, factor)
     same = lit & lit_then
     blocks, blocks_then = (s[same].mean(1).reshape(-1, 3, _TILE_PX // 3, 3, _TILE_PX // 3) for s in (span, span_then))
     ratio = blocks.mean((2, 4)) / blocks_then.mean((2, 4)) / light_ratio(capture, empty)
@@ -60,6 +61,9 @@ def _tiles(capture: Capture, factor: int) -> tuple[np.ndarray, np.ndarray, np.nd
     span = white - black
     lit = (span.min((1, 2, 3)) > _LEVELS[0]) & (white.max((1, 2, 3)) < _LEVELS[1])
     return span, lit, np.stack([cut(pattern) - black for pattern in capture.patterns], 1)
+
+
+_kept_tiles = lru_cache(1)(_tiles)  # one empty scene serves scan after scan
 
 
 def _colours(light: np.ndarray, span: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A verification on one A4 page: the verdict, the figures, where the surface deviates, and the trend."""
 
 import textwrap
+import warnings
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -34,7 +35,10 @@ def write_report(verification: Verification, deviations_mm: list[np.ndarray], tr
     )
     _text(page, _LEFT, 0.085, textwrap.fill(method, 122), size=8, color=_FAINT)
     for path in (verification.report, verification.picture):
-        with atomic(path, force=True) as draft:
+        with atomic(path, force=True) as draft, warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", "Glyph .* missing"
+            )  # a name in a script that the font lacks shows as boxes
             page.savefig(draft, dpi=110)
 
 

@@ -177,6 +177,7 @@ def judge(scan: Scan, result: Result, certified: Certified, board: Board, watch:
         dropped=sum(each.dropped for each in elements),
         coverage=min(each.coverage for each in elements),
     )
+    watch.note_verdict(certified.artefact, record.passed)
     if POSITION in errors_mm:
         watch.note_board(errors_mm[POSITION], record.passed)
     verification = Verification(scan.folder, record)

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 class _Notes(BaseModel):
     confirmed: AwareDatetime | None = None
     failure: str = ""
+    failed_artefacts: list[str] = []  # those whose latest verification failed
     # outdated: the board has shown that the background moved. unproven: captured when the rig might have drifted.
     reference: Literal["good", "outdated", "unproven"] = "good"
 
@@ -68,6 +69,11 @@ class Watch:
         elif notes.reference == "unproven":
             reminder = (
                 f"The empty scene was captured after a long time unchecked. To confirm the calibration, {self._board}"
+            )
+        elif notes.failed_artefacts:
+            reminder = (
+                f"The last verification with the {notes.failed_artefacts[0]} failed, so this rig may be out of "
+                f"tolerance. Recalibrate, or run: {self._command('verify')} --artefact {notes.failed_artefacts[0]}"
             )
         elif hours >= self.settings.check_every_hours:
             check = f"clear the bench and run: {self._command('check')}"
@@ -121,6 +127,11 @@ class Watch:
         if not vouched_for:
             proven = self._notes().reference != "unproven" and hours < self.settings.check_every_hours
             self._note(reference="good" if proven else "unproven")
+
+    def note_verdict(self, artefact: str, passed: bool) -> None:
+        """A failure may be the artefact's, so it warns and does not stop scans."""
+        others = [name for name in self._notes().failed_artefacts if name != artefact]
+        self._note(failed_artefacts=others if passed else [*others, artefact])
 
     def note_board(self, offset_mm: float, passed: bool) -> None:
         """The board's markers place it without the projector, so its verdict outranks the empty scene's."""

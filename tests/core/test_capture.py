@@ -152,3 +152,19 @@ def test_limits_say_by_how_much(tmp_path):
         limits.require_disk(tmp_path / "not" / "yet", 1e18, "The sweep")
     with pytest.raises(Refusal, match=r"of memory.*Free"):
         limits.require_memory(1e18, "The fit")
+
+
+@pytest.mark.parametrize(
+    ("info", "message"),
+    [({"exposure_us": 9000}, None), ({}, "Give exposure_us"), ({"exposure_us": 9000, "gain_db": 6}, "gain")],
+)
+def test_brackets_are_read_back_only_if_they_can_be_merged(tmp_path, info, message):
+    frame = np.full((6, 8), 40, np.uint8)
+    bracket = Capture(frame * 3, (frame * 2,), info=CaptureInfo(**info))
+    Capture(frame, (frame,), info=CaptureInfo(exposure_us=3000), brackets=(bracket,)).write(tmp_path / "scan")
+    if message:
+        with pytest.raises(Refusal, match=message):
+            Capture.read(tmp_path / "scan")
+    else:
+        (read,) = Capture.read(tmp_path / "scan").brackets
+        assert (read.info.exposure_us, read.white[0, 0], read.patterns[0][0, 0]) == (9000, 120, 80)

@@ -147,3 +147,12 @@ def test_a_name_cannot_leave_the_workspace_or_replace_a_rig(workspace, name):
 def test_two_files_of_one_name_do_not_share_calibrations(tmp_path, workspace):
     (tmp_path / "other").mkdir()
     assert workspace.calibrations(saved(tmp_path)) != workspace.calibrations(saved(tmp_path / "other"))
+
+
+@pytest.mark.parametrize(
+    ("patterns", "angle_deg"), [("", 90), ("[patterns]\nseed = 1", 90), ("[patterns]\nangle_deg = 0", 0)]
+)
+def test_stripes_cross_a_virtual_rigs_baseline_unless_told_otherwise(tmp_path, patterns, angle_deg):
+    path = tmp_path / "rig.toml"
+    path.write_text(f"[virtual]\nbaseline_deg = -90\n{patterns}")
+    assert read_profile(path).patterns.angle_deg == angle_deg

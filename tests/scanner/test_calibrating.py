@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 
+from core.camera import CameraModel
 from core.capture import Capture
 from core.errors import Cancelled, Refusal
 from core.progress import Progress
@@ -202,3 +203,8 @@ def test_two_programs_cannot_hold_one_rig(scanner):
         Scanner.open(scanner.file.path, scanner.workspace)
     scanner.close()
     Scanner.open(RIG, scanner.workspace).close()
+
+
+def test_guided_views_find_the_focal_length_to_a_fifth_of_a_thousandth(scanner):
+    found = CameraModel.from_json(scanner.usable_calibration().summary.camera)
+    assert found.focal_px == pytest.approx(scanner.bench.camera_model.focal_px, rel=2e-4)

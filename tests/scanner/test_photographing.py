@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from core.errors import Refusal
+from core.errors import DeviceError, Refusal
 from core.progress import Progress
 from scanner import Chore, Scanner
 from scanner.acquisition.exposure import ExposureRules
@@ -146,3 +146,11 @@ def test_the_live_view_shows_markers_clipping_and_blur(opened):
     assert blurred.focus < 0.7 * view.focus
     scanner.bench.adjust(brightness=3)
     assert (scanner.live().picture(200) == (255, 40, 40)).all(-1).mean() > 0.2
+
+
+def test_an_unplugged_strobe_cannot_be_turned_off_but_can_be_closed(opened):
+    strobe = opened("analog").bench.projector
+    strobe.unplug()
+    with pytest.raises(DeviceError, match="unplugged"):
+        strobe.off()
+    strobe.close()

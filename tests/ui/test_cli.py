@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from core.errors import Refusal
-from scanner import Workspace, demo
+from scanner import Scanner, Workspace, demo
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from ui import cli, viewer
 
@@ -88,6 +88,12 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("scan --rig lcd", "--template lcd"),
         ("calibrate --rig virtual-dlp", "pass --yes"),
         ("calibrate --rig virtual-dlp --yes --resume", "no unfinished calibration"),
+        ("verify --rig virtual-dlp --out photos --force", "one PDF file"),
+        ("verify --rig virtual-dlp --artefact cube", "Choose from"),
+        ("verify --rig virtual-dlp --artefact flat --diameter-mm 30", "has no diameter"),
+        ("verify --rig virtual-dlp --spacing-mm nan", "accuracy.ball_spacing_mm"),
+        ("check --rig virtual-dlp", "has not been calibrated"),
+        ("scan --rig virtual-analog --rate-hz 50", "--frames"),
         ("rig new bench", "--template"),
         ("rig edit virtual-dlp sweep.stops", "table.key=value"),
         ("rig use virtual-dlp yesterday", "no finished calibration"),
@@ -125,10 +131,10 @@ def test_a_new_rig_takes_its_answers_and_doctor_lists_every_missing_device(nelu3
 
 
 def test_a_profile_broken_in_the_editor_is_reported_at_once(nelu3d, tmp_path, monkeypatch):
-    (tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'a').write('stopz = 3')")
+    (tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'a').write('tolerence_mm = 3')")
     monkeypatch.setenv("VISUAL", f'"{sys.executable}" editor.py')
     status, printed = nelu3d("rig edit virtual-lcd")
-    assert (status, "Did you mean stops?" in printed) == (1, True)
+    assert (status, "Did you mean tolerance_mm?" in printed) == (1, True)
     assert "virtual-dlp" in nelu3d("rig list")[1]
 
 
@@ -150,6 +156,40 @@ def test_a_scan_can_be_found_and_reconstructed_again(nelu3d, calibrated, tmp_pat
     assert (tmp_path / "first" / "mesh.ply").exists()
     assert (tmp_path / "second" / "mesh.ply").exists()
     assert "(active)" in nelu3d(f"rig show {RIG}")[1]
+
+
+def test_verify_passes_the_true_ball_bar_fails_a_wrong_length_and_keeps_the_trend(nelu3d, calibrated, tmp_path):
+    status, printed = nelu3d(f"verify --rig {RIG} --out proof.pdf --operator", "$x^$ 李")
+    assert (status, "\nPASS. " in printed) == (0, True)
+    assert abs(float(re.search(r"Sphere spacing error +(\S+)", printed)[1])) < 0.1
+    assert b"/Count 1 " in (tmp_path / "proof.pdf").read_bytes()
+    status, printed = nelu3d(f"verify --rig {RIG} --spacing-mm 140.6")
+    assert (status, re.findall(r"FAIL +(\w+ \w+)", printed)) == (3, ["Sphere spacing"])
+    assert re.findall(r"(\w+) +ball-bar", nelu3d(f"verify --rig {RIG} --trend")[1]) == ["PASS", "FAIL"]
+    with Scanner.open(RIG, calibrated) as scanner:
+        assert "verification with the ball-bar failed" in scanner.capture().record.warnings[0]
+
+
+def test_a_failed_check_has_its_own_status_and_stops_scans(nelu3d, calibrated):
+    assert nelu3d(f"check --rig {RIG}")[0] == 0
+    assert nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")[0] == 0
+    assert nelu3d(f"check --rig {RIG}")[0] == 3
+    status, printed = nelu3d(f"scan --rig {RIG}")
+    assert (status, "recalibrate" in printed, calibrated.scans()) == (1, True, [])
+
+
+def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved(
+    nelu3d, tmp_path_factory, tmp_path, monkeypatch
+):
+    workspace = small_workspace(tmp_path / "home", "analog")
+    skip_fitting(monkeypatch, tmp_path_factory)
+    status, printed = nelu3d(f"calibrate --rig {RIG}", typed=["y", "n"])
+    assert (status, "independent length" in printed) == (0, True)
+    assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
+    (burst,) = (workspace.home / "bursts").iterdir()
+    assert sorted(path.name for path in burst.iterdir()) == ["00000", "00001", "00002", "burst.json", "empty"]
+    nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")
+    assert "recalibrate" in nelu3d(f"scan --rig {RIG} --frames 3")[1]
 
 
 def test_the_demo_prints_its_error_and_survives_a_failed_viewer(nelu3d, tmp_path, tmp_path_factory, monkeypatch):

@@ -9,6 +9,7 @@ from typer import Option
 
 from core.errors import Cancelled, Refusal
 from reconstruction.methods import Method
+from ui.cli import recordings
 from ui.cli.accuracy import offer_verifying
 from ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
 from ui.cli.options import Device, Force, MethodName, NoView, Rig
@@ -96,6 +97,8 @@ def scan(
     part: Annotated[str, Option(help="The object's name, to find the scan by.")] = "",
     operator: Annotated[str, Option(help="Who is scanning.")] = "",
     note: Annotated[str, Option(help="Anything else worth keeping with the scan.")] = "",
+    frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
+    rate_hz: Annotated[float | None, Option(help="The burst's frames a second. Left out, up to 200.")] = None,
     method: MethodName = Method.sdf,
     no_view: NoView = False,
     force: Force = False,
@@ -105,8 +108,22 @@ def scan(
     from scanner import Scanner
     from scanner.recordings import require_result_free
 
+    if rate_hz is not None and frames is None:
+        raise Refusal("Only a burst has a rate. Give --frames too, or leave out --rate-hz.")
     if out:
         require_result_free(out, force)
+    if frames is not None:
+        with Scanner.open(rig) as scanner, shown_progress() as progress:
+            folder = scanner.burst(frames, part, operator, note, rate_hz=rate_hz, progress=progress)
+            calibration, standing = scanner.usable_calibration().file, scanner.standing()
+        say(f"Saved {frames:,} frames in {folder}")
+        if standing and standing.reminder:
+            say(f"Warning: {standing.reminder}")
+        if out:
+            recordings.reconstruct(folder, calibration, out, method=method, force=force, device=device)
+        else:
+            say(f'Next: nelu3d reconstruct "{folder}" --calibration "{calibration}" --out RESULTS')
+        return
     with Scanner.open(rig) as scanner:
         with shown_progress() as progress:
             saved = scanner.capture(part, operator, note, progress)
