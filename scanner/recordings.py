@@ -1,9 +1,10 @@
 """Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before torch is loaded."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from core.calibration_summary import CalibrationSummary
 from core.capture import Capture
@@ -11,18 +12,30 @@ from core.errors import Refusal
 from core.files import require_free
 from core.progress import Progress
 from core.result import Result, require_replaceable
-from reconstruction.methods import Method
+from reconstruction.methods import Coordinates, Method
+from scanner.sequence_folder import is_sequence
 
 if TYPE_CHECKING:
     from reconstruction.calibration import Calibration
 
 Preview = Callable[[Result], None]
+Choice = TypeVar("Choice", bound=StrEnum)
 
 
 def fit(
-    sweep: Path | str, out: Path | str, *, force: bool = False, device: str = "auto", progress: Progress | None = None
+    sweep: Path | str,
+    out: Path | str,
+    *,
+    coordinates: str | None = None,
+    force: bool = False,
+    device: str = "auto",
+    progress: Progress | None = None,
 ) -> CalibrationSummary:
-    """Fit the sweep in a folder and write the calibration file."""
+    """Fit the sweep in a folder and write the calibration file.
+
+    `coordinates` is light-ray or plain. By default it is light-ray, with plain as the fall-back for a dense sweep.
+    """
+    chosen = None if coordinates is None else choice(Coordinates, coordinates, "kind of coordinates")
     sweep, out = Path(sweep), Path(out)
     if out.is_dir():
         raise Refusal(f"{out} is a folder, but a calibration is one file. Choose a name such as {out / 'rig.nelu'}.")
@@ -32,7 +45,7 @@ def fit(
 
     from calibration.fit import fit_sweep
 
-    calibration = fit_sweep(sweep, progress or Progress(), device=device)
+    calibration = fit_sweep(sweep, progress or Progress(), device=device, coordinates=chosen)
     calibration.save(out, force=force)
     return calibration.summary
 
@@ -42,13 +55,18 @@ def reconstruct(
     calibration: Path | str,
     *,
     method: str = "sdf",
+    extrapolate: bool = False,
     device: str = "auto",
     progress: Progress | None = None,
     on_preview: Preview | None = None,
 ) -> Result:
-    """The surface in a capture, or in the folder that holds one."""
-    if method not in list(Method):
-        raise Refusal(f"There is no method named {method}. Choose from: {', '.join(Method)}.")
+    """The surface in a capture, or in the folder that holds one.
+
+    `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
+    """
+    chosen = choice(Method, method, "method")
+    if not isinstance(scan, Capture) and is_sequence(scan):
+        raise Refusal(f"{scan} is a folder of scans. Name one of them, or use reconstruct_sequence for them all.")
     summary = CalibrationSummary.read(Path(calibration))
     capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
 
@@ -56,16 +74,23 @@ def reconstruct(
 
     return solve(
         capture,
-        _loaded(Path(calibration), summary.id),
-        Method(method),
+        loaded(Path(calibration), summary.id),
+        chosen,
         progress or Progress(),
         on_preview,
         device=device,
+        extrapolate=extrapolate,
     )
 
 
+def choice(choices: type[Choice], name: str, what: str) -> Choice:
+    if name not in list(choices):
+        raise Refusal(f"There is no {what} named {name}. Choose from: {', '.join(choices)}.")
+    return choices(name)
+
+
 @lru_cache(maxsize=1)
-def _loaded(path: Path, calibration_id: str) -> "Calibration":
+def loaded(path: Path, calibration_id: str) -> "Calibration":
     """One calibration serves scan after scan. Its id tells when the file has been replaced."""
     from reconstruction.calibration import Calibration
 

@@ -40,3 +40,9 @@ def is_sequence(folder: Path | str) -> bool:
     if not folder.is_dir() or is_capture(folder):
         return False
     return (folder / SPOOL).is_dir() or any(map(is_capture, frame_folders(folder)))
+
+
+def shared_empty(folder: Path) -> Path | None:
+    """The empty scene of every frame that has none of its own."""
+    path = named(entries(folder), EMPTY)
+    return path if path and path.is_dir() else None

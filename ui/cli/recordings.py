@@ -1,18 +1,26 @@
 """Commands that work on recordings and need no rig."""
 
+from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
-from reconstruction.methods import Method
+from core.errors import Refusal
+from reconstruction.methods import Coordinates, Method
 from ui.cli.console import describe_calibration, describe_result, say, shown_progress
 from ui.cli.options import Device, Force, MethodName
+
+if TYPE_CHECKING:
+    from scanner.sequence_results import SequenceOutcome
 
 
 def fit(
     sweep: Annotated[Path, Argument(help="The folder of a recorded sweep.")],
     out: Annotated[Path, Option(help="The calibration file to write.", metavar="CALIBRATION")],
+    coordinates: Annotated[
+        Coordinates | None, Option(help="Left out, light-ray, with plain as the fall-back for a dense sweep.")
+    ] = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
@@ -20,28 +28,75 @@ def fit(
     from scanner import recordings
 
     with shown_progress() as progress:
-        summary = recordings.fit(sweep, out, force=force, device=device, progress=progress)
+        summary = recordings.fit(sweep, out, coordinates=coordinates, force=force, device=device, progress=progress)
     describe_calibration(summary)
     say(f"Saved {out}")
 
 
 def reconstruct(
-    scan: Annotated[Path, Argument(help="The folder of a recorded scan.")],
+    scan: Annotated[Path, Argument(help="The folder of a recorded scan, or a folder of them.")],
     calibration: Annotated[Path, Option("--calibration", help="The file that fit wrote.", metavar="CALIBRATION")],
     out: Annotated[Path, Option(help="The result folder to write.", metavar="RESULT")],
     method: MethodName = Method.sdf,
+    extrapolate: Annotated[
+        bool, Option("--extrapolate", help="Also measure a quarter of the sweep's travel past each of its ends.")
+    ] = False,
+    cold: Annotated[bool, Option("--cold", help="Solve every frame of a sequence in full, not from the last.")] = False,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler, to spread a sequence over its workers.", metavar="ADDRESS")
+    ] = None,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
-    """Make a mesh from a recorded scan."""
+    """Make a mesh from a recorded scan, or one for each frame of a sequence."""
     from scanner import recordings
+    from scanner.sequence_folder import is_sequence
 
+    if is_sequence(scan):
+        from scanner.sequence import reconstruct_sequence
+
+        with shown_progress() as progress:
+            outcome = reconstruct_sequence(
+                scan,
+                calibration,
+                out,
+                method=method,
+                extrapolate=extrapolate,
+                warm=not cold,
+                scheduler=scheduler,
+                force=force,
+                device=device,
+                progress=progress,
+            )
+        _describe_sequence(outcome)
+        return
+    if scheduler is not None:
+        raise Refusal(f"A cluster shares out frames, and {scan} is not a folder of scans. Leave out --scheduler.")
     recordings.require_result_free(out, force)
     with shown_progress() as progress:
-        result = recordings.reconstruct(scan, calibration, method=method, device=device, progress=progress)
+        result = recordings.reconstruct(
+            scan, calibration, method=method, extrapolate=extrapolate, device=device, progress=progress
+        )
     result.save(out, force)
     describe_result(result.report)
     say(f"Saved {out}")
+
+
+def _describe_sequence(outcome: "SequenceOutcome") -> None:
+    total = len(outcome.solved) + len(outcome.failed)
+    earlier = f", {outcome.earlier:,} of them from an earlier run" if outcome.earlier else ""
+    say(f"{len(outcome.solved):,} of {total:,} frames have a result{earlier}.")
+    for warning, count in outcome.warnings.items():
+        say(f"Warning, for {count:,} of them: {warning}")
+    for reason, group in groupby(outcome.failed, outcome.failed.get):
+        first, *rest = group
+        say(f"No result for {first}{f' and {len(rest):,} more, up to {rest[-1]}' if rest else ''}: {reason}")
+    say(f"Saved {outcome.folder}")
+    if outcome.failed:
+        raise Refusal(
+            f"{len(outcome.failed):,} of the frames gave no result. To try only those again, repeat the command "
+            "without --force."
+        )
 
 
 def view(result: Annotated[Path, Argument(help="The folder that scan or reconstruct wrote.")]) -> None:

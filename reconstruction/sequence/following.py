@@ -1,0 +1,128 @@
+"""A warm frame: the last frame's surface and ambient light, moved onto this frame's photographs."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from core.capture import Capture
+from core.result import Result
+from reconstruction.ambient import Ambient, fit_ambient
+from reconstruction.calibration import Calibration
+from reconstruction.finishing import finish
+from reconstruction.measuring import measure
+from reconstruction.methods import Method
+from reconstruction.opinions import Opinions, continue_surfaces
+from reconstruction.polishing import Estimate, polish
+from reconstruction.readings import WHOLE, Window
+from reconstruction.scene import Scene, bounds, magnified
+from reconstruction.screening import Fate
+from reconstruction.sequence.witness import ROUGH_COLOUR_ERROR, coarser, cross_examine
+from reconstruction.view import View
+
+_FIRST_COLOUR_ERRORS, _COLOUR_ERROR = (ROUGH_COLOUR_ERROR, 0.008), 0.004
+_LEAST_SIGNAL_TO_NOISE = 2.5
+_REACH = 3  # coarse readings by which a surface may grow in one frame
+_LEAST_NEW = 20  # coarse readings
+_MOST_LOST = 0.15
+
+
+class LostTrack(Exception):
+    """This frame needs a cold solve, and the message says why."""
+
+
+class Follower:
+    """Solves one frame after another, and remembers the light between them."""
+
+    def __init__(self, calibration: Calibration, extrapolate: bool) -> None:
+        self._calibration, self._coarse, self._extrapolate = calibration, coarser(calibration), extrapolate
+        self._light: _Light | None = None
+        self._offered: np.ndarray | None = None
+
+    def follow(self, capture: Capture, last_depth_mm: np.ndarray) -> Result:
+        """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is."""
+        light, self._light = self._light, None  # it is kept only if this frame succeeds
+        scene, binning = Scene.of(capture, self._coarse, self._extrapolate), self._coarse.binning
+        window = bounds(scene.fate == Fate.measured)
+        view, fate = scene.view(window, binning), scene.fate[window]
+        last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
+        last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
+        rough, fate[:], followed = cross_examine(scene, view, fate, last_w)
+        followed &= fate == Fate.measured
+        _require_most(np.count_nonzero(followed), np.count_nonzero(np.isfinite(last_mm)))
+        self._leave_out_the_new(scene.fate, window, followed)
+
+        kept = fate == Fate.measured
+        part = bounds(kept)
+        pixels = magnified(_within(window, part), binning)
+        # What lies behind an edge is offered too, so that the pixels along it can choose.
+        beside = _grown(kept, _REACH) & (fate == Fate.outside_the_volume)
+        rough = replace(rough, w=np.where(kept | beside, rough.w, np.nan)[part], gradient=rough.gradient[part].copy())
+        estimate, light = self._refined(scene, pixels, rough, light)
+        result = finish(scene, measure(scene, estimate), Method.preview)
+        _require_most(result.report["measured"]["pixels"], np.count_nonzero(np.isfinite(last_depth_mm)))
+        self._light = light
+        return replace(result, report=result.report | {"method": "warm"})
+
+    def _leave_out_the_new(self, fate: np.ndarray, window: Window, followed: np.ndarray) -> None:
+        """Only a cold solve admits new surface. What one has just declined is not offered to it again."""
+        new = np.zeros(fate.shape, bool)
+        new[window] = (fate[window] == Fate.measured) & ~_grown(followed, _REACH)
+        offered = np.zeros_like(new) if self._offered is None else self._offered & _grown(new, _REACH)
+        appeared = np.count_nonzero(new & ~_grown(offered, _REACH)) >= _LEAST_NEW
+        self._offered = new if appeared else offered
+        if appeared:
+            raise LostTrack("new surface appeared")
+        fate[new] = Fate.ambiguous
+
+    def _refined(
+        self, scene: Scene, pixels: Window, rough: Estimate, last: "_Light | None"
+    ) -> "tuple[Estimate, _Light]":
+        calibration = self._calibration
+        view = View.of(scene.capture, scene.noise, calibration, pixels, calibration.binning)
+        ambient = last.under(view) if last else Ambient.none(view)
+        w = continue_surfaces(view, rough.w, rough.gradient, ambient)
+        for colour_error in (*(() if last else _FIRST_COLOUR_ERRORS), _COLOUR_ERROR):
+            sure = scene.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w))
+            ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
+            binned = polish(view, w, ambient, settled=False)
+            w = binned.w
+        fine = view if view.binning == 1 else View.of(scene.capture, scene.noise, calibration, pixels, 1)
+        fine_ambient = ambient.enlarged(WHOLE, view.binning)
+        w = continue_surfaces(fine, w, binned.gradient, fine_ambient)
+        w[fine.readings.signal_to_noise < _LEAST_SIGNAL_TO_NOISE] = np.nan
+        return polish(fine, w, fine_ambient, settled=False), _Light(ambient, pixels)
+
+
+@dataclass(frozen=True, eq=False)
+class _Light:
+    ambient: Ambient
+    window: Window
+
+    def under(self, view: View) -> Ambient:
+        """The same light on another window, continued past its edges."""
+        blank = Ambient.none(view)
+
+        def recut(name: str) -> np.ndarray:
+            old, new = getattr(self.ambient, name), getattr(blank, name)
+            for axis, (was, now) in enumerate(zip(self.window, view.window, strict=True)):
+                pixels = now.start + (np.arange(new.shape[axis]) + 0.5) * (now.stop - now.start) / new.shape[axis]
+                places = (pixels - was.start) * old.shape[axis] / (was.stop - was.start)
+                old = old.take(places.astype(int), axis, mode="clip")
+            return old
+
+        return replace(self.ambient, **{name: recut(name) for name in ("share", "added", "bounced", "doubt", "cells")})
+
+
+def _require_most(now: int, before: int) -> None:
+    if not now > (1 - _MOST_LOST) * before:
+        raise LostTrack("the last surface no longer fits")
+
+
+def _grown(region: np.ndarray, readings: int) -> np.ndarray:
+    return cv2.dilate(region.view(np.uint8), None, iterations=readings).view(np.bool_)
+
+
+def _within(outer: Window, inner: Window) -> Window:
+    rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
+    return rows, columns

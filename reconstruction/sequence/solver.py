@@ -1,0 +1,90 @@
+"""One frame after another: allow for its motion, start from the last if that holds, and otherwise solve it cold."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from core.capture import Capture
+from core.errors import Refusal
+from core.progress import Progress
+from core.result import Result
+from reconstruction.calibration import Calibration
+from reconstruction.devices import choose_device
+from reconstruction.methods import Method
+from reconstruction.pipeline import reconstruct
+from reconstruction.sequence.following import Follower, LostTrack
+from reconstruction.sequence.motion import Motion
+
+
+class Neighbour(NamedTuple):
+    capture: Capture
+    share: float | None  # of the way from a frame's flash to this one, at which its pattern was shown; None if unknown
+
+
+class Solver:
+    def __init__(self, calibration: Calibration, method: Method, device: str, extrapolate: bool, warm: bool) -> None:
+        choose_device(device)  # a wrong name is no fault of any one frame
+        self._calibration, self._method, self._device, self._extrapolate = calibration, method, device, extrapolate
+        # The other methods are there to be compared with, so they must be what they say.
+        self._follower = Follower(calibration, extrapolate) if warm and method in (Method.sdf, Method.preview) else None
+        self._last: tuple[Capture, np.ndarray] | None = None
+
+    def solve(
+        self, capture: Capture, before: Neighbour | None, after: Callable[[], Neighbour | None], progress: Progress
+    ) -> Result:
+        """`after` is called only if the frame before does not show how things move."""
+        last, self._last = self._last, None
+        before = before if _alike(capture, before) else None
+        motion = Motion.between(capture, before.capture.white) if before else None
+        steadied, share = _steadied(capture, before, motion, after)
+        result, notes = None, {"start": "cold"}
+        if self._follower and last and before and before.capture is last[0]:
+            try:
+                result = self._follower.follow(steadied, motion.carried(last[1]) if motion else last[1])
+                notes["start"] = "warm"
+            except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame
+                notes["lost_track"] = str(reason)
+        result = result or reconstruct(
+            steadied, self._calibration, self._method, progress, device=self._device, extrapolate=self._extrapolate
+        )
+        self._last = capture, result.depth_mm
+        return replace(result, report=result.report | {"sequence": notes | {"flash_moved_frames": round(share, 3)}})
+
+
+def _alike(capture: Capture, other: Neighbour | None) -> bool:
+    def settings(one: Capture) -> tuple:
+        return one.white.shape, one.white.dtype, one.info.exposure_us, one.info.gain_db
+
+    return other is not None and settings(capture) == settings(other.capture)
+
+
+def _steadied(
+    capture: Capture, before: Neighbour | None, motion: Motion | None, after: Callable[[], Neighbour | None]
+) -> tuple[Capture, float]:
+    """The capture with its flash at the moment of its pattern, and how far towards the past that moved it."""
+    if len(capture.patterns) > 1 or capture.brackets or (before and not motion):
+        return capture, 0.0  # nothing moved, or there are more images than one flow could put in register
+    offers = [_offer(capture, before, motion, 1)] if before and motion else []
+    if not (motion and motion.explained):
+        later = after()
+        if later and _alike(capture, later) and (onward := Motion.between(capture, later.capture.white)):
+            offers.append(_offer(capture, later, onward, -1))
+    best = next((offer for offer in offers if offer.motion.explained), None)
+    if offers and not best:
+        gains = [np.divide(*offer.motion.fringes(capture, np.array([0, offer.share]))) for offer in offers]
+        best = offers[int(np.argmax(gains))] if max(gains) > 1 else None
+    if not best or not best.share:
+        return capture, 0.0
+    return best.motion.at_the_pattern(capture, best.share), best.sense * best.share
+
+
+class _Offer(NamedTuple):
+    motion: Motion
+    share: float
+    sense: int  # 1 towards the past
+
+
+def _offer(capture: Capture, neighbour: Neighbour, motion: Motion, sense: int) -> _Offer:
+    return _Offer(motion, motion.likely_share(capture) if neighbour.share is None else neighbour.share, sense)

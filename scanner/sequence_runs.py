@@ -1,0 +1,115 @@
+"""A run of frames: the unit of work, which gives the same results wherever and whenever it is done."""
+
+import logging
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import BaseModel
+
+from core.capture import Capture
+from core.errors import Cancelled, Refusal
+from core.folders import entries
+from core.images import LOSSLESS
+from core.json_files import read_bytes
+from core.progress import Progress
+from core.result import Result
+from core.version import VERSION
+from reconstruction.methods import Method
+from scanner.sequence_folder import Burst, shared_empty
+
+if TYPE_CHECKING:
+    from reconstruction.calibration import Calibration
+
+RUN_FRAMES = 25
+
+log = logging.getLogger(__name__)
+
+
+class Recipe(BaseModel):
+    """All that results must have in common to lie in one folder."""
+
+    calibration: str  # its id
+    method: Method
+    extrapolate: bool
+    warm: bool
+    version: str = VERSION
+
+
+@dataclass(frozen=True)
+class Run:
+    frames: list[str]  # the first is solved cold
+    wanted: frozenset[str]  # those that have no result yet; the others only lead up to them
+    before: str | None  # the neighbours at either end, whose flashes show the motion
+    after: str | None
+    burst: Burst | None
+
+
+def plan_runs(names: list[str], wanted: set[str], burst: Burst | None, length: int) -> list[Run]:
+    """Runs start at the same frames whatever is already done, and end at their last wanted frame."""
+    runs = []
+    for start in range(0, len(names), length):
+        if places := [place for place in range(start, min(start + length, len(names))) if names[place] in wanted]:
+            stop = places[-1] + 1
+            before, after = names[start - 1] if start else None, names[stop] if stop < len(names) else None
+            runs.append(Run(names[start:stop], frozenset(names[place] for place in places), before, after, burst))
+    return runs
+
+
+def solve_run(
+    folder: Path, run: Run, recipe: Recipe, calibration: "Calibration", device: str, progress: Progress
+) -> Iterator[tuple[str, Result | str]]:
+    """Each wanted frame's name, with its result or with why it has none."""
+    from reconstruction.sequence.solver import Neighbour, Solver
+
+    empty = Capture.read(path) if (path := shared_empty(folder)) else None
+
+    @lru_cache(maxsize=3)
+    def read(name: str) -> Capture:
+        capture = Capture.read(folder / name)
+        return replace(capture, empty=capture.empty or empty)
+
+    def neighbour(name: str, other: str | None) -> Neighbour | None:
+        try:
+            return Neighbour(read(other), _share(run.burst, name, other)) if other else None
+        except Refusal:  # that is reported under its own name
+            return None
+
+    solver = Solver(calibration, recipe.method, device, recipe.extrapolate, recipe.warm)
+    quiet = Progress(lambda step: progress.check())
+    for before, name, after in zip([run.before, *run.frames], run.frames, [*run.frames[1:], run.after], strict=False):
+        progress.check()
+        outcome: Result | str
+        try:
+            earlier = neighbour(name, before)
+            outcome = solver.solve(read(name), earlier, partial(neighbour, name, after), quiet)
+            outcome.report["sequence"]["photographs"] = fingerprint(folder / name)
+        except Refusal as refusal:
+            outcome = str(refusal)
+        except Cancelled:
+            raise
+        except Exception as error:  # a bug that one odd frame meets must not cost the other thousand
+            log.exception("Frame %s", name)
+            outcome = f"nelu3d failed unexpectedly ({error!r}). Please report this, with the frame."
+        if name in run.wanted:
+            yield name, outcome
+
+
+def fingerprint(frame: Path) -> str:
+    """Every burst has a frame 00000, so a name does not say what a result was made from."""
+    checksum = 0
+    for path in entries(frame):
+        if path.suffix.lower() in LOSSLESS:
+            checksum = zlib.crc32(read_bytes(path), checksum)
+    return f"{checksum:08x}"
+
+
+def _share(burst: Burst | None, name: str, other: str) -> float | None:
+    ours, theirs = (re.search(r"\d+$", text) for text in (name, other))
+    if not (burst and burst.timed and ours and theirs) or int(ours[0]) == int(theirs[0]):
+        return None
+    return burst.flash_delay_us / ((int(ours[0]) - int(theirs[0])) * burst.period_us)
