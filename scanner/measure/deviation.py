@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from core.errors import Refusal
 from core.mesh import Mesh
@@ -124,7 +124,7 @@ def _refine(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reaches: np.
             ..., 0
         ]
         move = np.tile(np.eye(4), (len(poses), 1, 1))
-        move[:, :3, :3] = Rotation.from_rotvec(step[:, :3] / arm).as_matrix()
+        move[:, :3, :3] = scipy.spatial.transform.Rotation.from_rotvec(step[:, :3] / arm).as_matrix()
         move[:, :3, 3] = step[:, 3:] + centres[:, 0] - dot(move[:, :3, :3], centres)
         poses = move @ poses
     return poses

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from core.mesh import Mesh
 from core.progress import Progress
@@ -35,7 +35,7 @@ class Inspection:
     @cached_property
     def confidence(self) -> np.ndarray:
         """For each vertex, that of the nearest measured pixel."""
-        points = KDTree(self.result.points.vertices_mm, balanced_tree=False)
+        points = scipy.spatial.KDTree(self.result.points.vertices_mm, balanced_tree=False)
         return self.result.confidence[np.isfinite(self.result.depth_mm)][points.query(self.mesh.vertices_mm)[1]]
 
     @cached_property

@@ -7,7 +7,7 @@ look alike from close by.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from scanner.measure.surface import dot, unit
 
@@ -49,7 +49,7 @@ def guess_poses(scan: OrientedPoints, model: OrientedPoints, spacing: float, anc
         weights = np.repeat(1 / np.sqrt(np.maximum(counts, 1)), counts)
         votes = np.bincount(owners[matches] * TURNS + turn, weights, len(model) * TURNS)
         for owner, best_turn in zip(*np.divmod(np.argsort(votes)[-4:], TURNS), strict=True):
-            twist = Rotation.from_rotvec([0, 0, best_turn * 2 * np.pi / TURNS]).as_matrix()
+            twist = scipy.spatial.transform.Rotation.from_rotvec([0, 0, best_turn * 2 * np.pi / TURNS]).as_matrix()
             pose = np.eye(4)
             pose[:3, :3] = model_frames[owner].T @ twist @ frame
             pose[:3, 3] = model.points[owner] - pose[:3, :3] @ scan.points[anchor]

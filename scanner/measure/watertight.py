@@ -5,8 +5,7 @@ scan's holes and islands. Its vertices lie on the measured surface; the ones tha
 """
 
 import numpy as np
-from scipy import ndimage, sparse
-from scipy.sparse.linalg import spsolve
+import scipy
 
 from core.errors import Refusal
 from core.mesh import Mesh
@@ -49,8 +48,8 @@ def _ray_grid(mesh: Mesh) -> np.ndarray:
 
 
 def _with_gaps_filled(measured: np.ndarray) -> np.ndarray:
-    bridged = measured | ndimage.binary_closing(measured, np.ones((3, 3)), iterations=2)
-    holes, _ = ndimage.label(ndimage.binary_fill_holes(bridged) & ~bridged)
+    bridged = measured | scipy.ndimage.binary_closing(measured, np.ones((3, 3)), iterations=2)
+    holes, _ = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(bridged) & ~bridged)
     small = np.bincount(holes.ravel()) <= LARGEST_FILLED_HOLE * measured.sum()
     return bridged | (small[holes] & (holes > 0))
 
@@ -74,10 +73,12 @@ def _membrane(depth_mm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     neighbours = unknown[:, None] + np.array([-1, 1, -gaps.shape[1], gaps.shape[1]])
     is_gap, known_mm = gaps.ravel()[neighbours], filled[neighbours]
     rows, columns = np.nonzero(is_gap)[0], np.searchsorted(unknown, neighbours[is_gap])
-    links = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(unknown),) * 2)
+    links = scipy.sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(unknown),) * 2)
     anchor = 1e-9  # holds a gap that touches nothing measured
-    system = sparse.diags_array((is_gap | np.isfinite(known_mm)).sum(axis=1) + anchor) - links
-    filled[unknown] = spsolve(system.tocsc(), np.nansum(known_mm, axis=1) + anchor * np.nanmax(depth_mm))
+    system = scipy.sparse.diags_array((is_gap | np.isfinite(known_mm)).sum(axis=1) + anchor) - links
+    filled[unknown] = scipy.sparse.linalg.spsolve(
+        system.tocsc(), np.nansum(known_mm, axis=1) + anchor * np.nanmax(depth_mm)
+    )
     return filled.reshape(depth_mm.shape)
 
 

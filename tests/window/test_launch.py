@@ -63,7 +63,10 @@ def test_a_folder_that_is_no_result_opens_no_window(tmp_path):
 
 @pytest.mark.parametrize(
     ("modules", "unpaid"),
-    [("ui.viewer, ui.window", {"numpy", "open3d", "PIL"}), ("ui.window.main", {"torch", "numba", "matplotlib"})],
+    [
+        ("ui.viewer, ui.window", {"numpy", "open3d", "PIL"}),
+        ("ui.window.main", {"torch", "numba", "matplotlib", "scipy.spatial"}),
+    ],
 )
 def test_starting_does_not_pay_for_heavy_imports(modules, unpaid):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True)

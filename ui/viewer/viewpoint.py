@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 FIELD_OF_VIEW_DEG = 25.0
 _TAN_HALF_FIELD = float(np.tan(np.radians(FIELD_OF_VIEW_DEG / 2)))
@@ -62,7 +62,7 @@ class Viewpoint:
 
     def turned(self, moved_px: np.ndarray) -> "Viewpoint":
         across, down = moved_px * _TURN_PER_HEIGHT / self.frame_px[3]
-        return replace(self, axes=Rotation.from_rotvec([down, -across, 0]).as_matrix() @ self.axes)
+        return replace(self, axes=cv2.Rodrigues(np.array([down, -across, 0]))[0] @ self.axes)
 
     def slid(self, moved_px: np.ndarray) -> "Viewpoint":
         return replace(self, target_mm=self.target_mm - moved_px @ self.axes[:2] * self.distance_mm / self._focal_px)
