@@ -27,12 +27,14 @@ class UnseenStop:
 
     @classmethod
     def of(cls, stops: Stops, index: int) -> "UnseenStop":
-        light, rays, plane = stops.light(index), stops.camera.rays, np.float32(stops.sweep_from_camera[2])
-        depth_mm = (np.float32(stops.centres_mm[index, 2]) - plane[3]) / (rays @ plane[:3])
-        points = rays * depth_mm[..., None]
-        across = points @ np.float32(stops.sweep_from_camera[:2, :3].T) + np.float32(stops.sweep_from_camera[:2, 3])
-        across = np.abs(across - np.float32(stops.centres_mm[index, :2]))
-        on_board = (across[..., 0] < stops.half_board_mm[0]) & (across[..., 1] < stops.half_board_mm[1])
+        light, rays, centre = stops.light(index), stops.camera.rays, stops.centres_mm[index].astype(np.float32)
+        eye = stops.sweep_from_camera[:3, 3].astype(np.float32)
+        x, y, z = cv2.split(cv2.transform(rays, stops.sweep_from_camera[:3, :3]))
+        depth_mm = (centre[2] - eye[2]) / z
+        x, y = x * depth_mm + eye[0], y * depth_mm + eye[1]
+        if stops.bow_mm():
+            depth_mm += stops.relief_mm(index, np.dstack([x, y])) / z
+        on_board = (np.abs(x - centre[0]) < stops.half_board_mm[0]) & (np.abs(y - centre[1]) < stops.half_board_mm[1])
         blank = stops.volume().contains(rays, depth_mm) & light.sound()
         return cls(light.readings, rays, depth_mm, blank, on_board & light.on_ink_edge)
 
@@ -49,8 +51,10 @@ class UnseenStop:
             colour, slope, _ = table.sample(lines, (w + offset).ravel())
             return colour.reshape(seen.shape), slope.reshape(seen.shape)
 
-        seen = seen * (predicted(np.float32(0))[0].mean((0, 1)) / np.maximum(seen.mean((0, 1)), 1e-3))  # flicker
-        costs = [(precision * (seen - predicted(offset)[0]) ** 2).sum((1, 2)) for offset in _OFFSETS]
+        seen = seen * (
+            predicted(np.zeros(1, np.float32))[0].mean((0, 1)) / np.maximum(seen.mean((0, 1)), 1e-3)
+        )  # flicker
+        costs = [(precision * (seen - predicted(offset)[0]) ** 2).sum((1, 2)) for offset in _OFFSETS[:, None]]
         offset = _OFFSETS[np.argmin(costs, 0), None]
         for _ in range(3):
             colour, slope = predicted(offset)

@@ -1,16 +1,20 @@
 """From a recorded sweep to a checked calibration."""
 
+import math
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from calibration.checking import UnseenStop
 from calibration.denoising import denoise
-from calibration.gathering import gather
-from calibration.layout import lay_out
+from calibration.gathering import Unexplained, gather
+from calibration.layout import lay_out, w_per_mm
+from calibration.learnt import Learnt
 from calibration.lens import find_lens
+from calibration.plain import learn_plainly
 from calibration.stops import Stops
 from calibration.tracking import track_sweep
 from calibration.training import train_field
@@ -19,61 +23,90 @@ from core.errors import Refusal
 from core.progress import Progress
 from core.sweep import Sweep
 from core.version import VERSION
-from reconstruction.calibration import Calibration
-from reconstruction.colour_table import ColourTable
+from reconstruction.calibration import Calibration, baked
 from reconstruction.devices import choose_device
+from reconstruction.methods import Coordinates
 
 _LEAST_STOPS = 4
 _WORST_REPEATABILITY_PX = 2
+_DENSE_STEP_PX = 3  # the most that the light may move between stops on plain coordinates
 
 
-def fit_sweep(folder: Path, progress: Progress | None = None, device: str = "auto") -> Calibration:
+def fit_sweep(
+    folder: Path, progress: Progress | None = None, device: str = "auto", coordinates: Coordinates | None = None
+) -> Calibration:
+    """By default the field is learnt on light-ray coordinates and, if those fail on a dense sweep, on plain ones."""
     progress, trained_on = progress or Progress(), choose_device(device)
     track = track_sweep(Sweep.open(folder), progress)
     if len(track.stops) < _LEAST_STOPS:
         raise Refusal(f"The sweep has {len(track.stops)} usable stops. Record at least {_LEAST_STOPS}; 12 is better.")
     stops = Stops(track)
-    progress.report("Finding the light's source", 0, 2)
-    lens = find_lens(stops)
-    progress.report("Finding the light's source", 1, 2)
-    layout = lay_out(stops, lens)
-    progress.report("Finding the light's source", 2, 2)
+    lens = find_lens(stops, progress)
+    scale = w_per_mm(stops, lens)
+    dense = math.ceil(np.ptp(stops.centres_mm[:, 2]) * scale / _DENSE_STEP_PX)
+    if coordinates != Coordinates.plain:
+        try:
+            return _checked(stops, _learn_along_light_rays(stops, lens, trained_on, progress), progress)
+        except Unexplained as failure:
+            if coordinates or len(stops) < dense:
+                raise Unexplained(
+                    f"{failure} If the light does not spread from one lens, record {dense} stops or more."
+                ) from failure
+    try:
+        return _checked(stops, learn_plainly(stops, scale, trained_on, progress), progress)
+    except Unexplained as failure:
+        raise Unexplained(f"{failure} Plain coordinates need {dense} stops or more.") from failure
+
+
+def _learn_along_light_rays(stops: Stops, lens: np.ndarray, device: torch.device, progress: Progress) -> Learnt:
+    layout = lay_out(stops, lens, w_per_mm(stops, lens))
     gathered = gather(stops, layout, progress)
     evidence, size = gathered.evidence, (layout.rows, layout.columns)
     coefficients = evidence.solve().reshape(*size, *evidence.moments.shape[1:])
     denoise(coefficients, evidence.gram[:, 0, 0].reshape(size), list(gathered.unseen.values()))
-    field = train_field(coefficients, evidence.gram, trained_on, progress)
-    table = ColourTable(field.bake(), evidence.known().reshape(size), layout.light_rays(stops))
+    return Learnt(
+        train_field(coefficients, evidence.gram, device, progress),
+        evidence.known().reshape(size),
+        layout.light_rays(stops),
+        sorted(gathered.unseen),
+        gathered.left_out,
+        float(np.std(gathered.gains)),
+    )
 
+
+def _checked(stops: Stops, learnt: Learnt, progress: Progress) -> Calibration:
+    table, track, volume = baked(learnt.field, learnt.known, learnt.light_rays), stops.track, stops.volume()
     checks, blurs = [], []
-    for index in progress.track("Checking on unseen stops", sorted(gathered.unseen)):
+    for index in progress.track("Checking on unseen stops", learnt.unseen):
         unseen = UnseenStop.of(stops, index)
         checks.append(unseen.error(table))
         blurs.append(unseen.blur_variance_px(table))
     repeatability_mm = float(np.mean([check.error_mm for check in checks]))
     if not repeatability_mm <= _WORST_REPEATABILITY_PX * stops.pixel_mm:
-        raise Refusal(
+        raise Unexplained(
             f"The calibration misplaces stops that it has not seen by {repeatability_mm:.2f} mm; the limit is "
             f"{_WORST_REPEATABILITY_PX * stops.pixel_mm:.2f} mm, two camera pixels. Check that the camera, projector "
             "and board are rigid, that the patterns are in focus, and that their stripes cross the line from camera "
             "to projector. Then sweep again."
         )
-    volume = stops.volume()
     summary = CalibrationSummary(
         id=uuid.uuid4().hex[:12],
         created=datetime.now(UTC),
         version=VERSION,
         camera=track.camera.to_json(),
         patterns=len(stops.first.patterns),
-        channels=field.shape.channels,
+        channels=learnt.field.shape.channels,
         pattern_set=stops.first.info.pattern_set,
-        stops=len(stops) - len(gathered.left_out),
-        stops_left_out=track.left_out | gathered.left_out,
+        stops=len(stops) - len(learnt.left_out),
+        stops_left_out=track.left_out | learnt.left_out,
         reprojection_px=track.motion.reprojection_px,
         scale_verified=track.motion.scale_verified,
         pixel_mm=stops.pixel_mm,
         repeatability_mm=repeatability_mm,
         checked_stops=checks,
         volume_corners_mm=volume.corners_mm.tolist(),
+        coordinates=Coordinates.light_ray if table.open_ended else Coordinates.plain,
+        board_bow_mm=stops.bow_mm(),
+        lamp_variation=learnt.lamp_variation,
     )
-    return Calibration(summary, field, table.known, table.light_rays, volume, float(np.median(blurs)))
+    return Calibration(summary, learnt.field, learnt.known, learnt.light_rays, volume, float(np.median(blurs)))

@@ -8,6 +8,7 @@ import numpy as np
 from calibration.lens import mix_down
 from calibration.stops import Stops
 from reconstruction.geometry import LightRays
+from reconstruction.threads import read_ahead
 
 _FINEST_TEXEL_PX = 0.6
 _MOST_TEXELS = 850_000  # keeps a calibration under 20 MB
@@ -23,26 +24,33 @@ class Layout:
     columns: int
     rows: int
     stretch: int
+    w_per_mm: float = 1.0
 
     def pixel_maps(self, stops: Stops, index: int) -> np.ndarray:
         z = stops.centres_mm[index, 2]
         plane_from_sample = self.middle_from_sample * (1 + self.lens[2] * z)
         plane_from_sample[:, 2] -= self.lens[:2] * z
-        return stops.pixel_maps(index, plane_from_sample, (self.columns, self.rows * self.stretch))
+        return stops.pixel_maps(index, plane_from_sample, (self.columns, self.rows * self.stretch), self.lens)
 
     def light_rays(self, stops: Stops) -> LightRays:
         a, b, r = self.lens
         texel_from_sample = np.array([[1, 0, 0], [0, 1, (1 - self.stretch) / 2]]) / [[1], [self.stretch]]
         texel_from_middle = texel_from_sample @ np.linalg.inv(np.vstack([self.middle_from_sample, [0, 0, 1]]))
         middle_from_sweep = np.array([[1, 0, a, 0], [0, 1, b, 0], [0, 0, r, 1]])
-        eye = stops.sweep_from_camera[:3, 3]
-        w_per_mm = max(np.hypot(*(self.lens[:2] + eye[:2] / eye[2])), 0.02) / stops.pixel_mm
-        field_from_sweep = np.vstack([texel_from_middle @ middle_from_sweep, [0, 0, w_per_mm, 0], middle_from_sweep[2]])
-        near, far = (float(w_per_mm * z / (1 + r * z)) for z in stops.centres_mm[[0, -1], 2])
+        field_from_sweep = np.vstack(
+            [texel_from_middle @ middle_from_sweep, [0, 0, self.w_per_mm, 0], middle_from_sweep[2]]
+        )
+        near, far = (float(self.w_per_mm * z / (1 + r * z)) for z in stops.centres_mm[[0, -1], 2])
         return LightRays(field_from_sweep @ stops.sweep_from_camera, (near, far))
 
 
-def lay_out(stops: Stops, lens: np.ndarray) -> Layout:
+def w_per_mm(stops: Stops, lens: np.ndarray) -> float:
+    """How many camera pixels the light moves across the middle of the volume for each millimetre of depth."""
+    eye = stops.sweep_from_camera[:3, 3]
+    return max(float(np.linalg.norm(lens[:2] + eye[:2] / eye[2])), 0.02) / stops.pixel_mm
+
+
+def lay_out(stops: Stops, lens: np.ndarray, w_per_mm: float, most_texels: int = _MOST_TEXELS) -> Layout:
     across, stretch = _stripes(stops, lens)
     axes = np.column_stack([across, (-across[1], across[0])])
     z = stops.centres_mm[:, 2]
@@ -50,9 +58,9 @@ def lay_out(stops: Stops, lens: np.ndarray) -> Layout:
         np.vstack([(stops.visible_outline(i) + lens[:2] * z[i]) / (1 + lens[2] * z[i]) for i in range(len(z))]) @ axes
     )
     step_mm = stops.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    step_mm *= max(np.sqrt(np.prod(np.ptp(seen, axis=0) / step_mm) / stretch / _MOST_TEXELS), 1)
+    step_mm *= max(np.sqrt(np.prod(np.ptp(seen, axis=0) / step_mm) / stretch / min(most_texels, _MOST_TEXELS)), 1)
     columns, rows = np.ceil(np.ptp(seen, axis=0) / step_mm / [1, stretch]).astype(int).tolist()
-    return Layout(lens, np.column_stack([axes * step_mm, axes @ seen.min(0)]), columns, rows, stretch)
+    return Layout(lens, np.column_stack([axes * step_mm, axes @ seen.min(0)]), columns, rows, stretch, w_per_mm)
 
 
 def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
@@ -61,7 +69,7 @@ def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
     Two stops share their light but not their noise, so products of the two measure the light alone.
     """
     indices = len(stops) // 2 - 1, len(stops) // 2
-    lights = [stops.light(index) for index in indices]
+    lights = list(read_ahead(stops.light, indices))
     colours = [np.where(light.sound()[..., None], mix_down(light.readings.colour), np.nan) for light in lights]
     side = min(int(2 * stops.half_board_mm.max() / stops.pixel_mm), 1000)
 
@@ -88,6 +96,6 @@ def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
         taps = np.convolve(np.convolve(box, box), [0.25, 0.5, 0.25] if stretch > 1 else [1])
         smooth = [cv2.sepFilter2D(picture, -1, np.ones(1), taps) for picture in turned]
         lost = mean((turned[0] - smooth[0]) * (turned[1] - smooth[1]))
-        return lost + mean((turned[0] - turned[1]) ** 2) / 2 * (taps @ taps) * 3 / min(len(stops), 30)
+        return lost + mean((turned[0] - turned[1]) ** 2) / 2 * float(taps @ taps) * 3 / min(len(stops), 30)
 
     return across, min(_STRETCHES, key=expected_error)

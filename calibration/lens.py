@@ -4,6 +4,7 @@ The point is written (a, b, r). The light at (x, y, z) in the sweep frame met th
 ((x + a z) / (1 + r z), (y + b z) / (1 + r z)), so a lens at infinity is simply r = 0.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +12,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from calibration.stops import Stops
+from core.progress import Progress
+from reconstruction.threads import read_ahead
 
 _PICTURE_WIDTH = 640
 _SPREADS = (0.6, 1.1, 1.8)  # r, in units of one over the camera's distance
@@ -39,19 +42,21 @@ def mix_down(colour: np.ndarray) -> np.ndarray:
     return cv2.transform(colour, np.float32(mix.T))
 
 
-def find_lens(stops: Stops) -> np.ndarray:
+def find_lens(stops: Stops, progress: Progress) -> np.ndarray:
     z = stops.centres_mm[:, 2]
     pairs = []
     for share in (0.5, 0.25, 0.75):  # three, so that one spoilt stop cannot mislead
         first = min(int(np.argmin(np.abs(z - z[0] - share * np.ptp(z)))), len(z) - 2)
         pairs.append((first, first + 1 + int(np.argmin(np.abs(z[first + 1 :] - z[first] - _PAIR_GAP * np.ptp(z))))))
-    pictures = {index: _picture(stops, index) for index in sorted({0, len(z) - 1, *np.ravel(pairs).tolist()})}
+    indices = sorted({0, len(z) - 1, *np.ravel(pairs).tolist()})
+    made = read_ahead(lambda index: _picture(stops, index), indices)
+    pictures = dict(zip(progress.track("Finding the light's source", indices), made, strict=True))
     eye = stops.sweep_from_camera[:3, 3]
     camera = np.array([eye[0], eye[1], 1]) / -eye[2]
     points = np.random.default_rng(0).uniform(-0.8, 0.8, (60, 100, 2)) * stops.half_board_mm
     near = [(pictures[first], pictures[second]) for first, second in pairs]
     ordered = list(pictures.values())
-    chain = list(zip(ordered, ordered[1:], strict=False))
+    chain = list(itertools.pairwise(ordered))
     wide = list(zip(ordered, ordered[max(len(ordered) // 2, 1) :], strict=False))
 
     def refine(lens: np.ndarray, compared: list[tuple[Picture, Picture]], steps: int) -> tuple[float, np.ndarray]:
@@ -62,7 +67,7 @@ def find_lens(stops: Stops) -> np.ndarray:
         if shared.sum() < 400:
             return np.inf, lens
         # One unit moves the widest pair by one node.
-        unit = ordered[0].step_mm / max(b.z_mm - a.z_mm for a, b in compared) / [1, 1, stops.half_board_mm[0]]
+        unit = ordered[0].step_mm / max(b.z_mm - a.z_mm for a, b in compared) / np.array([1, 1, stops.half_board_mm[0]])
 
         def residuals(move: np.ndarray) -> np.ndarray:
             # Stripes leave the point free along them; the faint pull picks the place nearest to the camera.
@@ -72,7 +77,7 @@ def find_lens(stops: Stops) -> np.ndarray:
         def jacobian(move: np.ndarray) -> np.ndarray:
             return np.column_stack([residuals(move + step / 2) - residuals(move - step / 2) for step in np.eye(3)])
 
-        fit = least_squares(residuals, np.zeros(3), jacobian, loss="soft_l1", f_scale=0.03, max_nfev=steps, x_scale=2)
+        fit = least_squares(residuals, np.zeros(3), jacobian, loss="cauchy", f_scale=0.03, max_nfev=steps, x_scale=2)
         return fit.cost / shared.sum(), lens + fit.x * unit
 
     guesses = [refine(guess, near, 6) for pair in near for guess in _guesses(*pair, camera)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from calibration.motion import bow_terms
 from calibration.tracking import Track
 from core.capture import Capture
 from core.errors import Refusal
@@ -18,6 +19,7 @@ from reconstruction.readings import Readings
 
 _MIN_SIGNAL_TO_NOISE = 3.0
 _EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the reading
+_RELIEF_NODES = 48
 _EDGE_WEIGHT = 50  # enough to know a light ray that no stop saw better, and too little to harm the others
 
 
@@ -79,10 +81,13 @@ class Stops:
         np.minimum(weight, _EDGE_WEIGHT, out=weight, where=edges)
         return StopLight(readings, weight * (unusable == 0), edges)
 
-    def pixel_maps(self, index: int, plane_from_grid: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    def pixel_maps(
+        self, index: int, plane_from_grid: np.ndarray, size: tuple[int, int], lens: np.ndarray | None = None
+    ) -> np.ndarray:
         """The camera pixel (2, rows, columns) that saw each node of a grid on a stop's plane; -1 off the board.
 
         `plane_from_grid` is a (2, 3) affine map to the sweep frame's x and y, and `size` is (columns, rows).
+        With a `lens`, each node follows its light ray from the plane to where the bowed board really was.
         """
         centre = self.centres_mm[index]
         sweep_from_grid = np.vstack([plane_from_grid, [0, 0, centre[2]], [0, 0, 1]])
@@ -92,10 +97,37 @@ class Stops:
                 self.camera.matrix, self.camera.distortion, grid_from_ray, np.eye(3), size, cv2.CV_32FC1
             )
         )
+        if lens is not None and self.track.motion.bow_mm.any():
+            maps += self._relief_shift(index, plane_from_grid, size, lens)
         outline = np.linalg.solve(plane_from_grid[:, :2], (self.visible_outline(index) - plane_from_grid[:, 2]).T).T
         on_board = cv2.fillConvexPoly(np.zeros(size[::-1], np.uint8), np.int32(outline * 16), 1, shift=4)
         np.copyto(maps, -1, where=on_board == 0)
         return maps
+
+    def relief_mm(self, index: int, plane_mm: np.ndarray) -> np.ndarray:
+        """How far behind a stop's plane the board was, at x and y (..., 2) in the sweep frame."""
+        on_board = plane_mm - self.centres_mm[index, :2] + self.half_board_mm
+        return bow_terms(self.track.board, on_board) @ self.track.motion.bow_mm
+
+    def bow_mm(self) -> float:
+        across = np.dstack(np.meshgrid(*np.linspace(0, 2 * self.half_board_mm, 9).T))
+        return float(np.ptp(bow_terms(self.track.board, across) @ self.track.motion.bow_mm))
+
+    def _relief_shift(
+        self, index: int, plane_from_grid: np.ndarray, size: tuple[int, int], lens: np.ndarray
+    ) -> np.ndarray:
+        nodes = np.meshgrid(*((np.arange(_RELIEF_NODES) + 0.5) * extent / _RELIEF_NODES - 0.5 for extent in size))
+        plane_mm = np.dstack(nodes).reshape(-1, 2) @ plane_from_grid[:, :2].T + plane_from_grid[:, 2]
+        z, one = self.centres_mm[index, 2], np.ones(len(plane_mm))
+        along_light = np.column_stack(
+            [lens[2] * (plane_mm + lens[:2] * z) / (1 + lens[2] * z) - lens[:2], one, 0 * one]
+        )
+        flat = np.column_stack([plane_mm, z * one, one])
+        bowed = flat + along_light * self.relief_mm(index, plane_mm)[:, None]
+        before, after = (self.camera.project(points @ self.camera_from_sweep[:3].T) for points in (flat, bowed))
+        return np.stack(
+            [cv2.resize(part.reshape(_RELIEF_NODES, -1), size) for part in (after - before).T.astype(np.float32)]
+        )
 
     def visible_outline(self, index: int) -> np.ndarray:
         """The convex part of the board that is in view, as x and y in the sweep frame."""

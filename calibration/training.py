@@ -1,5 +1,9 @@
 """Training the colour field on a sweep's evidence."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +11,9 @@ from torch import Tensor
 from core.progress import Progress
 from reconstruction.adam import Adam
 from reconstruction.colour_field import TERMS, ColourField, FieldShape
+from reconstruction.hash_grid import HashGrid
+
+AnyField = TypeVar("AnyField", bound=torch.nn.Module)
 
 _BATCH = 16_384
 _LEAST_STEPS, _MOST_STEPS = 30, 700
@@ -17,8 +24,7 @@ _GRID_RATE, _WEIGHT_RATE = 0.03, 0.03  # for each unit of the start's error
 def train_field(coefficients: np.ndarray, gram: np.ndarray, device: torch.device, progress: Progress) -> ColourField:
     """`coefficients`, (rows, columns, TERMS, k), are the best for each texel, and `gram` says how sure each is."""
     rows, columns, _, channels = coefficients.shape
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
+    with seeded():
         field = ColourField(FieldShape.fitting(columns, rows, channels))
     seen = torch.from_numpy(np.random.default_rng(0).permutation(np.flatnonzero(gram[:, 0, 0])))
     best, sureness = torch.from_numpy(coefficients).flatten(0, 1), torch.from_numpy(gram)
@@ -43,9 +49,23 @@ def train_field(coefficients: np.ndarray, gram: np.ndarray, device: torch.device
     for step in progress.track("Training the colour field", range(steps)):
         loss(batches[step % len(batches)]).backward()
         optimiser.step()
+    return freeze(field)
+
+
+@contextmanager
+def seeded() -> Iterator[None]:
+    """The same sweep gives the same field, and the caller's random numbers are left as they were."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def freeze(field: AnyField) -> AnyField:
+    """Round the grids as the file will, so that the field that is checked is the one that is stored."""
     field.requires_grad_(False).cpu()
-    for table in field.grids.parameters():
-        table.copy_(table.half())  # as the file will hold it
+    for grid in field.modules():
+        if isinstance(grid, HashGrid):
+            grid.table.copy_(grid.table.half())
     return field
 
 

@@ -44,4 +44,5 @@ class Mesh:
             raise ValueError(f"{path.name} was changed by another program")
         vertices = np.frombuffer(data, _VERTEX, vertex_count, len(header))
         faces = np.frombuffer(data, _FACE, face_count, len(header) + vertices.nbytes)
-        return cls(*(vertices[name].copy() for name in ("position", "normal", "colour")), faces["corners"].copy())
+        parts = vertices["position"], vertices["normal"], vertices["colour"], faces["corners"]
+        return cls(*(part.copy() for part in parts))

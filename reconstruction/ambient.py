@@ -70,6 +70,8 @@ def fit_ambient(
     trust, even = trust * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
     sources = [*distant, *(Source(even, glow) for glow in _glows(direct, trust))]
+    if not view.has_black:
+        sources.append(_pedestal(view, trust))
     amounts, offsets, gains = _fit_overall(view, direct, slope, trust * sure, sources, previous)
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape).copy()
@@ -91,6 +93,14 @@ def fit_ambient(
     bounced += local_share
     doubt = np.sqrt((_DOUBT_OF_BOUNCED * bounced) ** 2 + _DOUBT_OF_OFFSET**2 * squared_offset)
     return Ambient(share + local_share, added + local_added, gains, bounced, doubt, cells)
+
+
+def _pedestal(view: View, trust: np.ndarray) -> Source:
+    """With no black frame, the room's light and the sensor's black level are the same counts in every photograph."""
+    signal = view.readings.signal
+    typical = np.float32((signal * trust).sum() / (trust.sum() + 1e-6) + 1e-6)
+    share = typical / np.maximum(signal, typical / 20)
+    return Source(share, np.broadcast_to(np.float32(1), view.readings.colour.shape))
 
 
 def _glows(direct: np.ndarray, trust: np.ndarray) -> list[np.ndarray]:

@@ -18,6 +18,10 @@ from core.files import atomic
 from reconstruction.colour_field import ColourField, FieldShape
 from reconstruction.colour_table import ColourTable
 from reconstruction.geometry import LightRays, Volume
+from reconstruction.methods import Coordinates
+from reconstruction.plain_field import PlainField, PlainShape
+
+Field = ColourField | PlainField
 
 _SEARCH_SIDE_PX = 600
 
@@ -25,7 +29,7 @@ _SEARCH_SIDE_PX = 600
 @dataclass(frozen=True, eq=False)
 class Calibration:
     summary: CalibrationSummary
-    field: ColourField
+    field: Field
     known: np.ndarray  # (rows, columns), the texels at which the sweep saw the light
     light_rays: LightRays
     volume: Volume
@@ -37,7 +41,7 @@ class Calibration:
 
     @cached_property
     def table(self) -> ColourTable:
-        return ColourTable(self.field.bake(), self.known, self.light_rays)
+        return baked(self.field, self.known, self.light_rays)
 
     @cached_property
     def binning(self) -> int:
@@ -80,8 +84,9 @@ class Calibration:
                 raise damaged(path)
         except (SafetensorError, KeyError, TypeError) as error:
             raise damaged(path) from error
-        shape = FieldShape(**json.loads(metadata["field"]))
-        field = ColourField(shape).requires_grad_(False)
+        sizes, plain = json.loads(metadata["field"]), summary.coordinates == Coordinates.plain
+        field = PlainField(PlainShape(**sizes)) if plain else ColourField(FieldShape(**sizes))
+        shape = field.requires_grad_(False).shape
         field.load_state_dict({name: torch.from_numpy(arrays[f"field.{name}"]) for name in field.state_dict()})
         return cls(
             summary,
@@ -91,6 +96,10 @@ class Calibration:
             Volume(arrays["box_from_camera"]),
             float(arrays["blur_variance_px"][0]),
         )
+
+
+def baked(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:
+    return ColourTable(field.bake(), known, light_rays, open_ended=isinstance(field, ColourField))
 
 
 def _checksum(arrays: dict[str, np.ndarray], texts: dict[str, str]) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reconstruction.hash_grid import GridShape, HashGrid
+from reconstruction.grid_shape import GridShape
+from reconstruction.hash_grid import HashGrid
 
 TERMS = 3  # along a light ray only the focus changes, and a parabola in w follows that
 _FEATURES, _HIDDEN = 8, 32

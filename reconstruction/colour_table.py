@@ -1,6 +1,6 @@
 """The frozen colour field baked into a table, which the solvers read millions of times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -13,9 +13,10 @@ from reconstruction.threads import inlined, kernel, spread
 
 @dataclass(frozen=True, eq=False)
 class ColourTable:
-    values: np.ndarray  # (knots, rows, columns, k); the knots span the sweep's w, and the ends hold beyond it
+    values: np.ndarray  # (knots, rows, columns, k); the knots span the sweep's w
     known: np.ndarray  # (rows, columns), where the sweep saw the light
     light_rays: LightRays
+    open_ended: bool = True  # the end knots hold beyond the sweep, as they do along light rays
 
     @property
     def knot_from_w(self) -> tuple[float, float]:
@@ -29,6 +30,15 @@ class ColourTable:
         """Each channel's average, which is roughly what light looks like once it has been scattered."""
         return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
 
+    @cached_property
+    def planes(self) -> np.ndarray:
+        """(k, knots, rows, columns) for the search: NaN where unknown, and on the rim, where lost rays end up."""
+        planes = np.moveaxis(self.values, -1, 0).copy()
+        planes[:, :, ~self.known] = planes[:, :, [0, -1]] = planes[:, :, :, [0, -1]] = np.nan
+        if not self.open_ended:
+            planes[:, [0, -1]] = np.nan
+        return planes
+
     def blurred(self, sigma_texels: np.ndarray) -> "ColourTable":
         if not sigma_texels.any():
             return self
@@ -36,7 +46,7 @@ class ColourTable:
         values = [
             cv2.GaussianBlur(knot, (0, 0), sigmaX=across, sigmaY=down).reshape(knot.shape) for knot in self.values
         ]
-        return ColourTable(np.stack(values), self.known, self.light_rays)
+        return replace(self, values=np.stack(values))
 
     def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The colour (n, k) at w (n,) on each ray's line (n, 4), its derivative along the ray, and where it is known."""

@@ -13,6 +13,7 @@ from reconstruction.view import View
 _COLOUR_ERROR = 0.025  # the lamp's drift, and light that the object reflects
 _LEAST_SIGNAL_TO_NOISE = 5.0
 _SAME_SURFACE = 0.8  # in w, for each camera pixel of a reading's width
+_CREEP = 3  # readings
 _SPECK = np.ones((5, 5), np.uint8)
 
 
@@ -25,15 +26,21 @@ def looks_unchanged(now: Readings, then: Readings) -> np.ndarray:
     return _broadly((then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5))
 
 
-def was_there_before(view: View, w: np.ndarray, then: Readings) -> np.ndarray:
-    """Where the empty scene fits the surface that was found. This catches background that the object has relit."""
+def was_there_before(view: View, w: np.ndarray, then: Readings, known: np.ndarray) -> np.ndarray:
+    """Where the empty scene fits the surface that was found. This catches background that the object has relit.
+
+    `known` is the background so far, from which it may also creep up to the object's foot.
+    """
     before = replace(view, readings=then)
     opinions = Opinions.of(before, w, Ambient.none(before), 2 * _COLOUR_ERROR)
     agrees = (opinions.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
     agrees &= (opinions.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (opinions.information + 1e-6)
     present = np.isfinite(opinions.w)
     votes, voters = (cv2.blur(part.astype(np.float32), (7, 7)) for part in (agrees, present))
-    return present & (votes > 0.75 * voters)
+    background = known | (present & (votes > 0.75 * voters))
+    for _ in range(_CREEP):
+        background |= agrees & cv2.dilate(background.view(np.uint8), None).view(np.bool_)
+    return background
 
 
 def _broadly(where: np.ndarray) -> np.ndarray:

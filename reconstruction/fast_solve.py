@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import torch
 
 from core.progress import Progress
 from reconstruction.ambient import Ambient, fit_ambient
@@ -10,58 +11,64 @@ from reconstruction.matching import match
 from reconstruction.measuring import nothing_measured
 from reconstruction.opinions import Opinions, continue_surfaces
 from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
-from reconstruction.readings import Readings
+from reconstruction.readings import Readings, Window
 from reconstruction.scene import Scene, bounds
 from reconstruction.screening import Fate, screen_matches
+from reconstruction.view import View
 
 _TASK = "Finding the surface"
 _COLOUR_ERRORS = (0.025, 0.008, COLOUR_ERROR)  # allowed in each round, as the ambient light becomes known
+_STEPS = len(_COLOUR_ERRORS) + 2
+_COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 _LEAST_PIXEL_SIGNAL_TO_NOISE = 2.5
 
 
-def fast_solve(scene: Scene, progress: Progress) -> Estimate:
+def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = None) -> Estimate:
     """The surface at full resolution. What is left out on the way is marked in `scene.fate`."""
-    steps, calibration = len(_COLOUR_ERRORS) + 2, scene.calibration
-    progress.report(_TASK, 0, steps)
+    progress.report(_TASK, 0, _STEPS)
     window = bounds(scene.fate == Fate.measured)
-    view, fate = scene.view(window, calibration.binning), scene.fate[window]
+    view, fate = scene.view(window, scene.calibration.binning), scene.fate[window]
     lit = fate == Fate.measured
-    w, lead = match(view, lit)
+    w, lead = match(view, lit, device)
+    coarse = _settle(scene, view, w, lead, progress)
 
-    sure = calibration.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w)) & (lead > 0.5)
-    ambient = Ambient.none(view)
-    for step, colour_error in enumerate(_COLOUR_ERRORS):
-        progress.report(_TASK, step + 1, steps)
-        ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
-        coarse = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=step > 1)
-        w = coarse.w
     verdict = screen_matches(coarse, lead, lit)
-    verdict[(verdict == Fate.measured) & ~scene.volume.contains(view.rays, coarse.depth_mm(), 0.03)] = (
-        Fate.outside_the_volume
-    )
+    inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
+    verdict[(verdict == Fate.measured) & ~inside] = Fate.outside_the_volume
     if scene.capture.empty is not None:
         then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
-        verdict[was_there_before(view, w, then)] = Fate.in_the_empty_scene
+        verdict[was_there_before(view, coarse.w, then, fate == Fate.in_the_empty_scene)] = Fate.in_the_empty_scene
     fate[lit] = verdict[lit]
-    kept = fate == Fate.measured
-    if not kept.any():
+    if not (fate == Fate.measured).any():
         raise nothing_measured(verdict[lit])
-
-    progress.report(_TASK, steps - 1, steps)
-    part = bounds(kept)
-    rows, columns = (
-        slice(outer.start + inner.start, outer.start + inner.stop) for outer, inner in zip(window, part, strict=True)
-    )
-    fine, ambient = scene.view((rows, columns), 1), ambient.enlarged(part, calibration.binning)
-    # The other side of an edge is offered too, so that the pixels along it can choose.
-    offered = np.where(
-        np.isin(verdict, (Fate.measured, Fate.outside_the_volume))
-        & (cv2.dilate(kept.view(np.uint8), None, iterations=3) > 0),
-        w,
-        np.nan,
-    )
-    w = continue_surfaces(fine, offered[part].copy(), coarse.gradient[part].copy(), ambient)
-    w[fine.readings.signal_to_noise < _LEAST_PIXEL_SIGNAL_TO_NOISE] = np.nan
-    estimate = polish(fine, w, ambient, settled=False)
-    progress.report(_TASK, steps, steps)
+    progress.report(_TASK, _STEPS - 1, _STEPS)
+    estimate = _at_full_resolution(scene, window, coarse)
+    progress.report(_TASK, _STEPS, _STEPS)
     return estimate
+
+
+def _settle(scene: Scene, view: View, w: np.ndarray, lead: np.ndarray, progress: Progress) -> Estimate:
+    """Fit the ambient light and the surface by turns."""
+    depth_mm = view.table.light_rays.depth_mm(view.rays, w)
+    sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & (lead > 0.5), Ambient.none(view)
+    for step, colour_error in enumerate(_COLOUR_ERRORS):
+        progress.report(_TASK, step + 1, _STEPS)
+        ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
+        estimate = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=step > 1)
+        w = estimate.w
+    return estimate
+
+
+def _at_full_resolution(scene: Scene, window: Window, coarse: Estimate) -> Estimate:
+    fate = scene.fate[window]
+    kept = fate == Fate.measured
+    part = bounds(kept)
+    rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(window, part, strict=True))
+    view = scene.view((rows, columns), 1)
+    ambient = coarse.ambient.enlarged(part, coarse.view.binning)
+    # The wall behind an edge is offered too, so that the pixels along the edge can choose their side.
+    near = cv2.dilate(kept.view(np.uint8), None, iterations=3) > 0
+    offered = np.where(kept | (near & (fate == Fate.outside_the_volume)), coarse.w, np.nan)
+    w = continue_surfaces(view, offered[part].copy(), coarse.gradient[part].copy(), ambient)
+    w[view.readings.signal_to_noise < _LEAST_PIXEL_SIGNAL_TO_NOISE] = np.nan
+    return polish(view, w, ambient, settled=False)

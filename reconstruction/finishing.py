@@ -13,7 +13,7 @@ from reconstruction.scene import Scene
 from reconstruction.screening import Fate
 from reconstruction.surface import triangles_of
 
-_LAMP = np.float32([-0.35, -0.45, -0.82])  # of the preview picture
+_LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
 
 
 def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
@@ -31,7 +31,9 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         return image
 
     preview = photo >> 2
-    preview[window][measured] = np.clip(0.2 + 0.8 * normals @ _LAMP, 0.1, 1)[:, None] * np.float32([225, 235, 250])
+    preview[window][measured] = np.clip(0.2 + 0.8 * normals @ _LAMP, 0.1, 1)[:, None] * np.array(
+        [225, 235, 250], np.float32
+    )
     return Result(
         depth_mm=whole(vertices[:, 2], np.nan),
         normals=whole(normals, np.nan),

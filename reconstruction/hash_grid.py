@@ -1,58 +1,16 @@
-"""The multiresolution hash encoding, with its parameters laid out as tiny-cuda-nn lays them out."""
+"""The multiresolution hash encoding, on any device."""
 
 import itertools
-import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from reconstruction import tiny_cuda
+from reconstruction.grid_shape import GridShape
 from reconstruction.hash_kernels import PRIMES, gather, scatter
 from reconstruction.threads import spread
-
-
-@dataclass(frozen=True)
-class GridShape:
-    """Each level is twice as fine as the last. Points lie in [0, 1], and at most at `reach` on the last axis.
-
-    A dense level stores only the leading entries, those that such points can touch.
-    """
-
-    axes: int
-    levels: int
-    features: int
-    base: int
-    log2_entries: int
-    reach: float = 1.0
-
-    @property
-    def finest_scale(self) -> int:
-        return self.base * 2 ** (self.levels - 1) - 1
-
-    @property
-    def width(self) -> int:
-        return self.levels * self.features
-
-    @cached_property
-    def level_rows(self) -> np.ndarray:
-        """(scale, resolution, stored entries, offset, hashed) for each level."""
-        rows, offset = [], 0
-        for level in range(self.levels):
-            resolution = self.base * 2**level
-            hashed = resolution**self.axes > 2**self.log2_entries
-            entries = self.full_entries(resolution)
-            if not hashed:
-                slices = math.floor(self.reach * (resolution - 1) + 0.5) + 3
-                entries = min(entries, slices * resolution ** (self.axes - 1))
-            rows.append((resolution - 1, resolution, entries, offset, hashed))
-            offset += entries
-        return np.array(rows, np.int64)
-
-    def full_entries(self, resolution: int) -> int:
-        return min(math.ceil(resolution**self.axes / 8) * 8, 2**self.log2_entries)
 
 
 class HashGrid(nn.Module):
@@ -71,8 +29,11 @@ class HashGrid(nn.Module):
 
     def _encode(self, points: Tensor, rows: int) -> Tensor:
         points = points.detach().clamp(0, 1).contiguous()
-        encode = _Kernels.apply if points.device.type == "cpu" else encode_in_torch
-        return encode(self.table, points, self.shape, rows)
+        if points.device.type == "cpu":
+            return _Kernels.apply(self.table, points, self.shape, rows)
+        if rows == 1 and tiny_cuda.library():  # it offers no slopes of single features
+            return tiny_cuda.encode(self.table, points, self.shape)[None]
+        return encode_in_torch(self.table, points, self.shape, rows)
 
 
 def encode_in_torch(table: Tensor, points: Tensor, shape: GridShape, rows: int) -> Tensor:

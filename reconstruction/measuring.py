@@ -68,6 +68,6 @@ def nothing_measured(fates: np.ndarray) -> Refusal:
         return Refusal("The scan shows only the empty scene. Put the object in the calibrated volume.")
     return Refusal(
         "The patterns in the scan match no surface in the calibration. Check that they are the sweep's patterns in "
-        "the same order, that they are not overexposed, and that the object is in the volume. If the camera or "
-        "projector has been moved or changed, recalibrate."
+        "the same order, that they neither clip nor repeat within the volume, and that the object is in it. If the "
+        "camera or projector has been moved or changed, recalibrate."
     )

@@ -1,4 +1,4 @@
-"""The ways to reconstruct a scan. Light to import, so that a front end can list them."""
+"""The ways to fit a sweep and to reconstruct a scan. Light to import, so that a front end can list them."""
 
 from enum import StrEnum
 
@@ -8,3 +8,8 @@ class Method(StrEnum):
     preview = "preview"
     lookup = "lookup"
     paper = "paper"
+
+
+class Coordinates(StrEnum):
+    light_ray = "light-ray"
+    plain = "plain"

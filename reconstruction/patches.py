@@ -105,7 +105,7 @@ def _fit_patches(
     fits: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Patch (y, x) ends at cell (y, x). `fits` gets its residual, that residual's degrees of freedom, and its misfit."""
+    """Patch (y, x) ends at cell (y, x). `fits` gets its residual, its degrees of freedom, and its misfit."""
     terms, count = len(ridge), fits.shape[2]
     strip, sums = np.empty(cells.shape[1:]), np.empty((cells.shape[1], count))
     factor, says = np.empty((terms, terms, count)), np.empty(count)
@@ -147,7 +147,7 @@ def _tally(
     tally: np.ndarray,
 ) -> None:
     """For each cell, the sum of the votes of the patches that cover it, the larger ones too."""
-    wide = np.empty(tally.shape[1:])
+    wide: np.ndarray = np.empty(tally.shape[1:])
     for y in range(start, stop):
         wide[:] = 0
         for n in range(len(halve_across.factors)):

@@ -14,6 +14,7 @@ from reconstruction.methods import Method
 from reconstruction.relighting import relight
 from reconstruction.scene import Scene
 from reconstruction.sdf.narrow_band import optimise_sdf
+from reconstruction.sdf.paper import optimise_from_cold
 
 
 def reconstruct(
@@ -31,7 +32,9 @@ def reconstruct(
     """
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
     scene = Scene.of(capture, calibration, extrapolate)
-    estimate = fast_solve(scene, progress)
+    if method is Method.paper:
+        return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
+    estimate = fast_solve(scene, progress, computing_on)
     if method is Method.preview:
         return finish(scene, measure(scene, estimate), method)
     if method is Method.lookup:

@@ -43,14 +43,12 @@ class Readings:
             return np.stack(planes).astype(np.uint16, copy=False)
 
         white, patterns = stack(capture.white)[0], stack(*capture.patterns)
-        if capture.black is None:
-            black = np.full_like(white, capture.info.black_level or 0)
-        else:
-            black = stack(capture.black)[0]
+        level = capture.info.black_level or 0
+        black = np.full_like(white, level) if capture.black is None else stack(capture.black)[0]
         size = white.shape[0] // binning, white.shape[1] // binning
         maps = [np.empty((*size, len(patterns) * white.shape[2]), np.float32) for _ in range(2)]
         maps += [np.empty(size, np.float32) for _ in range(3)]
-        sensor = tuple(np.float32([noise.slope, noise.offset, noise.floor, capture.clip_level]))
+        sensor = tuple(map(np.float32, (noise.slope, noise.offset, noise.floor, capture.clip_level)))
         spread(_normalise, size[0], white, black, patterns, binning, sensor, *maps)
         return cls(*maps)
 
@@ -75,7 +73,7 @@ class Readings:
 
 
 def _merged(parts: list[Readings], exposures: np.ndarray) -> Readings:
-    """Every exposure counts by its precision, wherever its white is not clipped. Signal is in the first one's counts."""
+    """Every exposure counts by its precision, where its white is not clipped. Signal is in the first's counts."""
     says = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
     says[np.argmin(exposures)][~says.any(0)] = 1
     shares = says / says.sum(0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from core.capture import Capture
 from core.errors import Refusal
+from core.limits import require_memory
 from reconstruction.calibration import Calibration
 from reconstruction.empty_scene import looks_unchanged
 from reconstruction.geometry import Volume
@@ -17,6 +18,7 @@ from reconstruction.view import View, enlarge
 
 _LEAST_SIGNAL_TO_NOISE = 5.0
 _LEAST_LIT = 40  # readings
+_BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 120, 16  # the least that a scan has been seen to need
 _MARGIN = 3  # readings
 _EXTRAPOLATED_SHARE = 0.25  # of the travel, at each end
 
@@ -32,7 +34,11 @@ class Scene:
     @classmethod
     def of(cls, capture: Capture, calibration: Calibration, extrapolate: bool = False) -> "Scene":
         _require_same_rig(capture, calibration)
+        pixels, channels = calibration.camera.width * calibration.camera.height, calibration.summary.channels
+        require_memory(pixels * (_BYTES_PER_PIXEL + _BYTES_PER_COLOUR * channels), "This scan")
         noise, binning = Noise.of(capture), calibration.binning
+        if extrapolate and not calibration.table.open_ended:
+            raise Refusal("A calibration on plain coordinates knows nothing past its sweep. Leave out --extrapolate.")
         volume = calibration.volume.lengthened(_EXTRAPOLATED_SHARE if extrapolate else 0)
         ratio = Readings.of(_flash_only(capture), noise, binning=binning).signal_to_noise
         bright = (ratio > _LEAST_SIGNAL_TO_NOISE) & (cv2.medianBlur(ratio, 3) > _LEAST_SIGNAL_TO_NOISE / 2)
@@ -40,7 +46,8 @@ class Scene:
         fate[~_silhouette(calibration, volume)] = Fate.outside_the_volume
         _require_some(
             fate,
-            "The scan is too dark: no light from the projector shows in the calibrated volume. Check the lens cap, the projector and the exposure, and that the object is in place.",
+            "The scan is too dark: no light from the projector shows in the calibrated volume. "
+            "Check the lens cap, the projector and the exposure, and that the object is in place.",
         )
         if capture.mask is not None:
             blocks = capture.mask[: fate.shape[0] * binning, : fate.shape[1] * binning]

@@ -114,7 +114,7 @@ def screen_surface(
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
     facing = [float(np.median(np.diff(view.lines[::9, ::9, 0], axis=axis))) / 9 for axis in (1, 0)]
     across, down = (facing[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
-    drop(cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(*facing), Fate.too_steep)
+    drop(cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(facing[0], facing[1]), Fate.too_steep)
     drop(facing_of(normals, view.rays) < _LEAST_FACING, Fate.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.

@@ -17,7 +17,8 @@ Made = TypeVar("Made")
 # Every fast-math flag but those that would assume away NaN and infinity, which mark missing data.
 _OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}}
 kernel = numba.njit(nogil=True, **_OPTIONS)
-inlined = numba.njit(forceinline=True, **_OPTIONS)
+# These allocate nothing. Without reference counts, threads that share an array do not fight over its counter.
+inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 _pool = ThreadPoolExecutor(CORES, "kernel")

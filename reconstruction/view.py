@@ -22,6 +22,7 @@ class View:
     table: ColourTable
     shift_px: np.ndarray  # (height, width, 2), from each pixel's centre to that point
     pixel_angle: float  # a reading's width over its depth
+    has_black: bool
 
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
@@ -34,7 +35,17 @@ class View:
         pixel_angle = binning / calibration.camera.focal_px
         shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(readings.signal)]), pixel_angle, rays)
         table = calibration.table if binning == 1 else calibration.binned_table
-        return cls(window, binning, readings, rays, calibration.light_rays.lines(shifted), table, shift_px, pixel_angle)
+        return cls(
+            window,
+            binning,
+            readings,
+            rays,
+            calibration.light_rays.lines(shifted),
+            table,
+            shift_px,
+            pixel_angle,
+            capture.black is not None,
+        )
 
 
 def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

@@ -11,8 +11,8 @@ from reconstruction.polishing import COLOUR_ERROR, Estimate
 from reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 
 # In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
-SECTION_ENDS = np.float32([-2.0, -0.3, 0, 0.3, 2.0])
-_SECTION_COLOURS = np.float32([-0.5, -0.14, 0.14, 0.5])
+SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
+_SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
 SHARPNESS = 6.0  # per unit of w
 _LEAST_SHARE = 0.002
 _CORRELATED_PIXELS = 50  # over which the starting surface's error is the same
@@ -45,7 +45,7 @@ class Band:
         share = np.clip(ambient.share[at], _LEAST_SHARE, 0.95)[:, None]
         tint = np.clip(ambient.added[at] / share, 0.02, 0.98)
         # Flicker, the band's own blur and whatever else bounded light cannot express are taken out of the photograph.
-        outside = np.float32(1 / (1 + np.exp(SECTION_ENDS * SHARPNESS)))
+        outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
         rendered = np.tensordot(-np.diff(outside) / outside[0], colours, 1).T
         left = readings.colour[at] / ambient.gains - (1 - ambient.share[at][:, None]) * exact - ambient.added[at]
         seen = (1 - share) * rendered + share * tint + left

@@ -10,7 +10,7 @@ from torch import Tensor
 from core.progress import Progress
 from reconstruction.adam import Adam
 from reconstruction.calibration import Calibration
-from reconstruction.hash_grid import GridShape
+from reconstruction.grid_shape import GridShape
 from reconstruction.polishing import Estimate
 from reconstruction.sdf.band import SECTION_ENDS, SHARPNESS, Band
 from reconstruction.sdf.losses import image_loss, shape_loss

@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from reconstruction.hash_grid import GridShape, HashGrid
+from reconstruction.grid_shape import GridShape
+from reconstruction.hash_grid import HashGrid
 
 
 def _weights(outputs: int, inputs: int, seed: int) -> nn.Parameter:
@@ -23,7 +24,7 @@ class DistanceNetwork(nn.Module):
         self.first, self.last = _weights(hidden, shape.width, 1), _weights(1, hidden, 2)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The distance (n,) and its gradient (n, 3), by the chain rule, so that the eikonal loss needs no second pass."""
+        """The distance (n,) and its gradient (n, 3), by the chain rule: the eikonal loss needs no second pass."""
         hidden = self.grid.with_slopes((points - self.corner) / self.side) @ self.first.T
         value, slopes = hidden.split([1, 3])
         active = torch.tanh(value[0])

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def virtual_sweep(tmp_path_factory):
+    """A folder with seven stops of the default small bench. Copy it before changing it."""
+    from tests.reconstruction.bench import Bench
+
+    return Bench().sweep(tmp_path_factory.mktemp("sweep"))
+
+
+@pytest.fixture(scope="session")
+def virtual_calibration(virtual_sweep):
+    from calibration.fit import fit_sweep
+
+    return fit_sweep(virtual_sweep, device="cpu")

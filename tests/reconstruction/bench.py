@@ -1,0 +1,58 @@
+"""Sweeps and scans recorded straight from the virtual rig, with no acquisition in between."""
+
+import numpy as np
+
+from core.capture import Capture, CaptureInfo
+from core.sweep import Stop, write_camera, write_stops
+from drivers.virtual.rig import VirtualRig
+from profiles.patterns import PatternSettings
+from profiles.virtual import VirtualSettings
+from scanner.patterns import make_patterns
+
+
+class Bench:
+    def __init__(self, patterns=None, **settings):
+        """`patterns` are settings, or a function from the projector's width and height to images."""
+        self.rig = VirtualRig(VirtualSettings(**{"width": 400, "height": 300, **settings}))
+        size = self.rig.settings.projector_width, self.rig.settings.projector_height
+        patterns = patterns or PatternSettings(family="mixed")
+        self.patterns = patterns(*size) if callable(patterns) else make_patterns(patterns, *size).images
+        self.photographs = 0
+
+    def capture(self, frames=1.0):
+        exposure_us = frames * 1e6 / self.rig.settings.refresh_hz
+
+        def photograph(image):
+            self.photographs += 1
+            return self.rig.world.photograph(image, exposure_us, 0, self.photographs * 0.37)
+
+        white = np.full_like(self.patterns[0], 255)
+        info = CaptureInfo(exposure_us=exposure_us, clip_level=self.rig.camera.info.clip_level)
+        return Capture(photograph(white), tuple(map(photograph, self.patterns)), photograph(0 * white), info=info)
+
+    def sweep(self, folder, stops=7, before_stop=lambda index: None):
+        settings, recorded = self.rig.settings, []
+        self.rig.mount_board()
+        for index, position_mm in enumerate(np.linspace(settings.near_mm, settings.far_mm, stops).tolist()):
+            before_stop(index)
+            self.rig.world.stage_mm = position_mm
+            recorded.append(Stop(folder / f"{index:03d}", position_mm))
+            self.capture().write(recorded[-1].folder)
+        settings.board.write(folder / "board.json")
+        write_stops(folder, recorded)
+        write_camera(folder, self.rig.camera_model)
+        return folder
+
+    def scan(self, scene, frames=1.0, with_empty=True):
+        self.rig.clear()
+        empty = self.capture(frames) if with_empty else None
+        self.rig.place(scene)
+        capture = self.capture(frames)
+        return Capture(capture.white, capture.patterns, capture.black, empty=empty, info=capture.info)
+
+    def score(self, result):
+        """Coverage, mean error in mm at scale 1, and the share of points that lie off the object."""
+        truth, measured = self.rig.truth(), np.isfinite(result.depth_mm)
+        error = np.abs(result.depth_mm - truth.depth_mm) / self.rig.settings.scale
+        scored = measured & truth.measurable
+        return scored.sum() / truth.measurable.sum(), error[scored].mean(), 1 - (error[measured] < 2).mean()

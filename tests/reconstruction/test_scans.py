@@ -1,0 +1,168 @@
+"""Whole scans of the virtual rig, against its known shapes."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from core.errors import Cancelled, Refusal
+from core.progress import Progress
+from core.result import Result
+from reconstruction.calibration import Calibration
+from reconstruction.pipeline import reconstruct
+from tests.reconstruction.bench import Bench
+
+
+@pytest.fixture(scope="module")
+def pawn():
+    bench = Bench()
+    return bench, bench.scan("pawn")
+
+
+@pytest.fixture(scope="module")
+def results(pawn, virtual_calibration):
+    previews = []
+    return reconstruct(pawn[1], virtual_calibration, on_preview=previews.append), *previews
+
+
+def test_the_pawn_is_measured_whole_and_the_sdf_improves_on_its_preview(pawn, results):
+    (coverage, error_mm, astray), (_, preview_error_mm, _) = map(pawn[0].score, results)
+    assert coverage > 0.97
+    assert error_mm < min(0.11, 0.95 * preview_error_mm)
+    assert astray < 0.03
+    assert [result.report["method"] for result in results] == ["sdf", "preview"]
+
+
+def test_normals_are_right_and_face_the_camera(pawn, results):
+    truth, normals = pawn[0].rig.truth(), results[0].normals
+    both = truth.measurable & np.isfinite(results[0].depth_mm)
+    assert np.median(np.degrees(np.arccos((normals * truth.normals).sum(2)[both].clip(-1, 1)))) < 2.5
+    assert np.nanmax(normals[..., 2]) < 0.1
+
+
+def test_a_result_survives_its_folder_and_accounts_for_every_pixel(results, virtual_calibration, tmp_path):
+    result = Result.load(results[0].save(tmp_path / "Prüfung 1"))
+    measured = np.isfinite(result.depth_mm)
+    np.testing.assert_array_equal(result.depth_mm, results[0].depth_mm)
+    np.testing.assert_array_equal(result.mesh.triangles, results[0].mesh.triangles)
+    np.testing.assert_array_equal(result.points.vertices_mm[:, 2], result.depth_mm[measured])
+    np.testing.assert_array_equal(result.confidence > 0, measured)
+    np.testing.assert_array_equal(np.isfinite(result.normals).all(2), measured)
+    assert result.confidence.max() <= 1
+    assert result.report["measured"]["pixels"] + sum(result.report["left_out"].values()) == measured.size
+    assert result.report["calibration"]["id"] == virtual_calibration.summary.id
+
+
+def test_force_never_replaces_a_folder_of_photographs(pawn, results, tmp_path):
+    pawn[1].write(tmp_path / "scan")
+    with pytest.raises(Refusal, match="not a result"):
+        results[0].save(tmp_path / "scan", force=True)
+    assert (tmp_path / "scan/white.png").exists()
+
+
+def test_lookup_finds_the_pawn_pixel_by_pixel(pawn, virtual_calibration):
+    result = reconstruct(pawn[1], virtual_calibration, "lookup")
+    assert pawn[0].score(result)[0] > 0.7
+    assert np.nanmedian(np.abs(result.depth_mm - pawn[0].rig.true_depth_mm())) < 0.4
+
+
+def test_a_lit_wall_behind_the_volume_leaves_no_ghost(pawn, virtual_calibration):
+    bench, capture = pawn
+    result = reconstruct(replace(capture, empty=None), virtual_calibration, "preview")
+    assert bench.score(result)[0] > 0.95
+    above_the_stand = slice(0, np.nonzero(bench.rig.measurable())[0].max() - 25)
+    error_mm = np.abs(result.depth_mm - bench.rig.true_depth_mm())[above_the_stand]
+    assert (error_mm < 3).sum() > 0.98 * np.isfinite(result.depth_mm[above_the_stand]).sum()
+
+
+def test_a_mask_is_honoured_to_the_pixel(pawn, virtual_calibration):
+    mask = np.zeros(pawn[1].white.shape, bool)
+    mask[:151] = True
+    measured = np.isfinite(reconstruct(replace(pawn[1], mask=mask), virtual_calibration, "preview").depth_mm)
+    assert not measured[~mask].any()
+    assert measured[pawn[0].rig.measurable() & mask].mean() > 0.93
+
+
+def test_a_scan_without_black_gives_the_same_surface(pawn, virtual_calibration):
+    coverage, error_mm, _ = pawn[0].score(reconstruct(replace(pawn[1], black=None), virtual_calibration))
+    assert coverage > 0.96
+    assert error_mm < 0.13
+
+
+def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibration):
+    bench = Bench()
+    clipped = bench.scan("sphere", frames=2)
+    blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
+    assert (blown & bench.rig.measurable()).sum() > 1000
+    assert bench.score(reconstruct(clipped, virtual_calibration, "preview"))[1] < 0.15
+    merged = reconstruct(replace(clipped, brackets=(bench.capture(1),)), virtual_calibration, "preview")
+    coverage, error_mm, _ = bench.score(merged)
+    assert coverage > 0.98
+    assert error_mm < 0.05
+
+
+def test_surface_past_the_sweep_is_given_only_on_request_and_marked(virtual_calibration):
+    bench = Bench()
+    bench.rig.mount_board()
+    bench.rig.world.stage_mm = bench.rig.settings.far_mm + 15
+    capture = bench.capture()
+    with pytest.raises(Refusal):
+        reconstruct(capture, virtual_calibration, "preview")
+    result = reconstruct(capture, virtual_calibration, "preview", extrapolate=True)
+    np.testing.assert_array_equal(result.extrapolated, np.isfinite(result.depth_mm))
+    assert result.extrapolated.sum() > 10_000
+    assert np.nanmean(np.abs(result.depth_mm - bench.rig.true_depth_mm())) < 0.08
+
+
+def noise_like(image):
+    return np.random.default_rng(0).integers(0, 48, image.shape, np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda c: replace(c, patterns=c.patterns[::-1], empty=None), "match no surface"),
+        (lambda c: replace(c, patterns=c.patterns[:2]), "2 pattern images"),
+        (lambda c: replace(c, white=c.white[::2, ::2]), "200 x 150"),
+        (lambda c: replace(c, white=noise_like(c.white), black=noise_like(c.white)[::-1]), "too dark"),
+        (lambda c: replace(c, mask=np.zeros(c.white.shape, bool)), "mask"),
+        (lambda c: replace(c.empty, empty=c.empty), "only the empty scene"),
+    ],
+)
+def test_a_scan_that_cannot_be_trusted_is_refused_with_its_cause(pawn, virtual_calibration, spoil, cause):
+    with pytest.raises(Refusal, match=cause):
+        reconstruct(spoil(pawn[1]), virtual_calibration, "preview")
+
+
+def test_a_run_can_be_cancelled_while_the_sdf_is_optimised(pawn, virtual_calibration):
+    progress = Progress(lambda step: step.task == "Optimising the SDF" and progress.cancel())
+    with pytest.raises(Cancelled):
+        reconstruct(pawn[1], virtual_calibration, progress=progress)
+
+
+def test_a_calibration_reads_back_exactly(virtual_calibration, tmp_path):
+    loaded = Calibration.load(virtual_calibration.save(tmp_path / "rig.nelu"))
+    assert loaded.summary == virtual_calibration.summary
+    np.testing.assert_array_equal(loaded.table.values, virtual_calibration.table.values)
+    np.testing.assert_array_equal(loaded.known, virtual_calibration.known)
+
+
+def test_no_damage_to_a_calibration_goes_unnoticed(virtual_calibration, tmp_path):
+    path = virtual_calibration.save(tmp_path / "rig.nelu")
+    whole, random = path.read_bytes(), np.random.default_rng(0)
+    header = 8 + int.from_bytes(whole[:8], "little")
+    spoilt = [whole[:cut] for cut in (0, 5, header // 2, header, len(whole) - 1)]
+    for place in [*random.integers(0, header, 300), *random.integers(header, len(whole), 20)]:
+        spoilt.append(whole[:place] + bytes([whole[place] ^ 1 << random.integers(7)]) + whole[place + 1 :])
+    for index, data in enumerate(spoilt):
+        (tmp_path / f"{index}.nelu").write_bytes(data)
+        with pytest.raises(Refusal, match=f"{index}.nelu"):
+            Calibration.load(tmp_path / f"{index}.nelu")
+
+
+def test_a_calibration_from_a_newer_version_is_refused_by_name(virtual_calibration, tmp_path):
+    path = virtual_calibration.save(tmp_path / "rig.nelu")
+    path.write_bytes(path.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    with pytest.raises(Refusal, match="newer nelu3d"):
+        Calibration.load(path)
