@@ -1,6 +1,6 @@
 """Least squares over every corner of a sweep: one rotation, one origin, one axis, and each stop's travel.
 
-On request the print's stretch, the board's bow and the lens are fitted too. Travels are eliminated stop by stop
+On request the print's stretch, the board's bow, the stage's pitch and the lens are fitted too. Travels are eliminated stop by stop
 (a Schur complement), so the work grows only with the number of corners.
 """
 
@@ -17,8 +17,8 @@ from core.camera import CameraModel
 
 # The columns of the unknowns that all stops share.
 TURN, ORIGIN, START, AXIS = np.r_[0:3], np.r_[3:5], np.r_[5:6], np.r_[6:8]
-STRETCH, BOW, LENS = np.r_[8:10], np.r_[10:13], np.r_[13:22]
-UNKNOWNS = 22
+STRETCH, BOW, LENS, TIP = np.r_[8:10], np.r_[10:13], np.r_[13:22], np.r_[22:24]
+UNKNOWNS = 24
 LEAST_NOISE_PX = 0.002
 
 
@@ -31,6 +31,7 @@ class Geometry:
     travel_mm: np.ndarray  # (stops,)
     stretch: np.ndarray  # the print is 1 + s[0] wide and 1 - s[0] high, and sheared by s[1]
     bow_mm: np.ndarray
+    tip_per_mm: np.ndarray  # how the board's slopes along its x and y change with travel
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Beliefs:
 
     stretch: float | None = None
     bow_mm: float | None = None
+    tip_per_mm: float | None = None
     lens: LensBelief | None = None
     travel_mm: np.ndarray | None = None  # the stage's reading at each stop
     travel_sigma_mm: np.ndarray | None = None
@@ -72,7 +74,7 @@ def first_guess(seen: list[Corners], board: Board, camera: CameraModel) -> Geome
     middle = np.median(centres, 0)
     axis = np.linalg.svd(centres - middle, full_matrices=False)[2][0]
     axis = axis * np.copysign(1, axis @ rotation[:, 2])
-    return Geometry(camera, rotation, middle, axis, (centres - middle) @ axis, np.zeros(2), np.zeros(3))
+    return Geometry(camera, rotation, middle, axis, (centres - middle) @ axis, np.zeros(2), np.zeros(3), np.zeros(2))
 
 
 def adjust(seen: list[Corners], board: Board, geometry: Geometry, beliefs: Beliefs) -> Adjusted:
@@ -128,12 +130,14 @@ def adjust(seen: list[Corners], board: Board, geometry: Geometry, beliefs: Belie
 
 def _free_columns(beliefs: Beliefs) -> np.ndarray:
     optional = (beliefs.travel_mm, START), (beliefs.stretch, STRETCH), (beliefs.bow_mm, BOW), (beliefs.lens, LENS)
-    return np.concatenate([TURN, ORIGIN, AXIS, *(columns for belief, columns in optional if belief is not None)])
+    free = [columns for belief, columns in (*optional, (beliefs.tip_per_mm, TIP)) if belief is not None]
+    return np.concatenate([TURN, ORIGIN, AXIS, *free])
 
 
 def _prior(geometry: Geometry, beliefs: Beliefs) -> tuple[np.ndarray, np.ndarray]:
     information, away = np.zeros((UNKNOWNS, UNKNOWNS)), np.zeros(UNKNOWNS)
-    away[STRETCH], away[BOW] = geometry.stretch, geometry.bow_mm
+    away[STRETCH], away[BOW], away[TIP] = geometry.stretch, geometry.bow_mm, geometry.tip_per_mm
+    information[TIP, TIP] = (beliefs.tip_per_mm or np.inf) ** -2
     information[STRETCH, STRETCH] = (beliefs.stretch or np.inf) ** -2
     information[BOW, BOW] = (beliefs.bow_mm or np.inf) ** -2
     if beliefs.lens:
@@ -152,9 +156,10 @@ def _linearise(geometry: Geometry, board: Board, points_mm: np.ndarray, stop: np
     x, y = (points_mm - np.divide(board.size_mm, 2)).T
     flat = np.zeros_like(x)
     by_stretch = np.stack([np.c_[x, -y, flat], np.c_[y, x, flat] / 2], -1)
-    by_bow = bow_terms(board, points_mm)
-    on_board = np.c_[x, y, by_bow @ geometry.bow_mm] + by_stretch @ geometry.stretch
-    turned, travel_mm = on_board @ geometry.camera_from_board.T, geometry.travel_mm[stop, None]
+    travel_mm = geometry.travel_mm[stop, None]
+    by_bow, by_tip = bow_terms(board, points_mm), np.c_[x, y] * travel_mm
+    on_board = np.c_[x, y, by_bow @ geometry.bow_mm + by_tip @ geometry.tip_per_mm] + by_stretch @ geometry.stretch
+    turned = on_board @ geometry.camera_from_board.T
     pixels, by_point, by_lens = project_with_slopes(
         geometry.camera, turned + geometry.centre_mm + travel_mm * geometry.axis
     )
@@ -166,6 +171,7 @@ def _linearise(geometry: Geometry, board: Board, points_mm: np.ndarray, stop: np
         by_board @ by_stretch,
         by_board[..., 2:] * by_bow[:, None],
         by_lens,
+        by_board[..., 2:] * by_tip[:, None],
     ]
     return pixels, np.concatenate(slopes, -1), by_centre[..., 2]
 
@@ -183,4 +189,5 @@ def _moved(geometry: Geometry, step: np.ndarray, travel_step_mm: np.ndarray) -> 
         travel_mm=geometry.travel_mm + travel_step_mm,
         stretch=geometry.stretch + step[STRETCH],
         bow_mm=geometry.bow_mm + step[BOW],
+        tip_per_mm=geometry.tip_per_mm + step[TIP],
     )

@@ -32,7 +32,7 @@ class UnseenStop:
         x, y, z = cv2.split(cv2.transform(rays, stops.sweep_from_camera[:3, :3]))
         depth_mm = (centre[2] - eye[2]) / z
         x, y = x * depth_mm + eye[0], y * depth_mm + eye[1]
-        if stops.bow_mm():
+        if stops.has_relief:
             depth_mm += stops.relief_mm(index, np.dstack([x, y])) / z
         on_board = (np.abs(x - centre[0]) < stops.half_board_mm[0]) & (np.abs(y - centre[1]) < stops.half_board_mm[1])
         blank = stops.volume().contains(rays, depth_mm) & light.sound()

@@ -107,6 +107,7 @@ def _checked(stops: Stops, learnt: Learnt, progress: Progress) -> Calibration:
         volume_corners_mm=volume.corners_mm.tolist(),
         coordinates=Coordinates.light_ray if table.open_ended else Coordinates.plain,
         board_bow_mm=stops.bow_mm(),
+        stage_pitch_deg=math.degrees(np.linalg.norm(np.ptp(track.motion.tip, axis=0))),
         lamp_variation=learnt.lamp_variation,
     )
     return Calibration(summary, learnt.field, learnt.known, learnt.light_rays, volume, float(np.median(blurs)))

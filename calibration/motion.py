@@ -1,6 +1,6 @@
 """One straight motion of the board, fitted to every stop of a sweep."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,8 @@ class Motion:
     travel_mm: np.ndarray  # (stops,) ascending from 0
     reprojection_px: float
     scale_verified: bool
-    bow_mm: np.ndarray = field(default_factory=lambda: np.zeros(3))  # zero unless the corners clearly show a bow
+    bow_mm: np.ndarray  # (3,), zero unless the corners clearly show a bow
+    tip: np.ndarray  # (stops, 2), the slopes of that plane about its centre; zero unless the stage clearly pitches
 
 
 def bow_terms(board: Board, points_mm: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ class Stops:
         self.axis = motion.axis @ motion.camera_from_board
         self.centres_mm = (motion.travel_mm[:, None] - self.half_travel_mm) * self.axis
         self.pixel_mm = float(origin[2]) / self.camera.focal_px
+        self.has_relief = bool(motion.bow_mm.any() or motion.tip.any())
         self.first = Capture.read(track.stops[len(track.stops) // 2].folder)
         self.noise = Noise.of(self.first)
 
@@ -87,7 +88,7 @@ class Stops:
         """The camera pixel (2, rows, columns) that saw each node of a grid on a stop's plane; -1 off the board.
 
         `plane_from_grid` is a (2, 3) affine map to the sweep frame's x and y, and `size` is (columns, rows).
-        With a `lens`, each node follows its light ray from the plane to where the bowed board really was.
+        With a `lens`, each node follows its light ray from the plane to where a bowed or tipped board really was.
         """
         centre = self.centres_mm[index]
         sweep_from_grid = np.vstack([plane_from_grid, [0, 0, centre[2]], [0, 0, 1]])
@@ -97,7 +98,7 @@ class Stops:
                 self.camera.matrix, self.camera.distortion, grid_from_ray, np.eye(3), size, cv2.CV_32FC1
             )
         )
-        if lens is not None and self.track.motion.bow_mm.any():
+        if lens is not None and self.has_relief:
             maps += self._relief_shift(index, plane_from_grid, size, lens)
         outline = np.linalg.solve(plane_from_grid[:, :2], (self.visible_outline(index) - plane_from_grid[:, 2]).T).T
         on_board = cv2.fillConvexPoly(np.zeros(size[::-1], np.uint8), np.int32(outline * 16), 1, shift=4)
@@ -106,8 +107,9 @@ class Stops:
 
     def relief_mm(self, index: int, plane_mm: np.ndarray) -> np.ndarray:
         """How far behind a stop's plane the board was, at x and y (..., 2) in the sweep frame."""
-        on_board = plane_mm - self.centres_mm[index, :2] + self.half_board_mm
-        return bow_terms(self.track.board, on_board) @ self.track.motion.bow_mm
+        motion, off_centre = self.track.motion, plane_mm - self.centres_mm[index, :2]
+        bow = bow_terms(self.track.board, off_centre + self.half_board_mm) @ motion.bow_mm
+        return bow + off_centre @ motion.tip[index]
 
     def bow_mm(self) -> float:
         across = np.dstack(np.meshgrid(*np.linspace(0, 2 * self.half_board_mm, 9).T))

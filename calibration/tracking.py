@@ -1,10 +1,10 @@
 """Where the board was at each stop of a sweep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibration.adjustment import TURN, Adjusted, Beliefs, Geometry, adjust, first_guess
+from calibration.adjustment import TIP, TURN, Adjusted, Beliefs, Geometry, adjust, first_guess
 from calibration.motion import Motion
 from calibration.self_calibration import estimate_camera, rough_camera
 from calibration.sightings import Sightings, sight_stops, sight_views
@@ -18,6 +18,8 @@ from core.sweep import Stop, Sweep
 MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
 LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
 CORNER_BIAS_PX = 0.01  # errors below this may be the corner finder's own, and say nothing about the board
+TIP_SPREAD = np.radians(0.1)  # over the whole travel
+TIP_SIGMAS = 1.2  # these count the whole sweep as one view, so chance seldom reaches one
 TRIAL_STOPS = 40  # are enough to choose between models of the board
 
 
@@ -75,7 +77,7 @@ def _require_movement(geometry: Geometry) -> None:
 
 
 def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjusted:
-    """A stretched print or a bowed board is believed only when it explains the corners clearly better."""
+    """A stretched print, a bowed board or a pitching stage is believed only when it explains the corners clearly better."""
     seen = list(sightings.seen.values())
     trial = seen[:: -(-len(seen) // TRIAL_STOPS)]
     plain = adjust(trial, board, first_guess(trial, board, camera), Beliefs())
@@ -88,7 +90,13 @@ def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjus
         return 4 * corners * np.log(np.hypot(error_px, CORNER_BIAS_PX)) + 9 * unknowns
 
     choices = (Beliefs(), 0), (Beliefs(stretch), 2), (Beliefs(bow_mm=bow_mm), 3), (Beliefs(stretch, bow_mm), 5)
-    return adjust(seen, board, first_guess(seen, board, camera), min(choices, key=badness)[0])
+    beliefs = min(choices, key=badness)[0]
+    tipping = replace(beliefs, tip_per_mm=TIP_SPREAD / np.ptp(plain.geometry.travel_mm))
+    tipped = adjust(trial, board, plain.geometry, tipping)
+    tip = tipped.geometry.tip_per_mm
+    if tip @ np.linalg.solve(tipped.covariance[np.ix_(TIP, TIP)], tip) > TIP_SIGMAS**2:
+        beliefs = tipping
+    return adjust(seen, board, first_guess(seen, board, camera), beliefs)
 
 
 def _require_good_fit(fit: Adjusted, board: Board) -> None:
@@ -144,6 +152,7 @@ def _track(sightings: Sightings, board: Board, fit: Adjusted, line: StageLine | 
         fit.reprojection_px,
         line is not None and stage_is_witness and line.slope_sigma < MAX_SCALE_DIFFERENCE / 2,
         geometry.bow_mm * scale,
+        travel_mm[order, None] * geometry.tip_per_mm,
     )
     stops = list(sightings.seen)
     return Track(geometry.camera, board, motion, [stops[index] for index in order], sightings.left_out)

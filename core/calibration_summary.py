@@ -37,6 +37,7 @@ class CalibrationSummary(BaseModel):
     volume_corners_mm: list[tuple[float, float, float]]  # four at the near end, then the same four at the far end
     coordinates: str = "light-ray"
     board_bow_mm: float = 0.0  # peak to valley; it was corrected
+    stage_pitch_deg: float = 0.0  # from end to end; it was corrected
     lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma; it was corrected
 
     @classmethod

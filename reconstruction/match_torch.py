@@ -44,7 +44,7 @@ def score(search: Search, device: torch.device) -> Tensor:
 
 
 def aggregate(costs: Tensor, slot: np.ndarray) -> Tensor:
-    """`slot` is an image of each pixel's row in `costs`, and -1 where it has none: that reads and writes a spare row."""
+    """`slot` is an image of each pixel's row in `costs`, or -1, which reads and writes a spare row."""
     costs, slots = pad(costs, (0, 0, 0, 1)), torch.from_numpy(slot).long().to(costs.device)
     totals = torch.zeros_like(costs, dtype=torch.int16)
     for down, across in DIRECTIONS:

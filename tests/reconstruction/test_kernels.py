@@ -57,7 +57,7 @@ def test_smoothing_keeps_a_curved_surface_its_slope_and_its_holes(degree):
 
 
 def test_smoothing_removes_noise_without_rounding_a_step():
-    y, x = np.mgrid[:160, :160]
+    x = np.mgrid[:160, :160][1]
     surface = (0.1 * x + 5 * (x > 77)).astype(np.float32)
     noisy = surface + np.random.default_rng(0).normal(0, 0.3, x.shape).astype(np.float32)
     error = np.abs(smooth(noisy, np.full_like(surface, 0.3**-2), 2, 4)[0] - surface)
