@@ -17,7 +17,7 @@ from profiles.rig import RigProfile
 from profiles.strobe import StrobeSettings
 from scanner.acquisition.photographer import Photographer
 from scanner.sequence_folder import EMPTY, Burst
-from scanner.sequence_spool import Spool, finish_burst
+from scanner.sequence_spool import Spool, finish_burst, holding
 
 USUAL_RATE_HZ = 200.0
 LED_DUTY = 0.25  # of the bundled sketch
@@ -70,8 +70,9 @@ def record_burst(
         Spool.create(draft, asked, info, camera.info.pixel_format, pattern, flash)
         if empty:
             empty.write(draft / EMPTY)
-    fault = _record(photographer, Spool(folder), progress)
-    burst = finish_burst(folder, progress)
+    with holding(folder):
+        fault = _record(photographer, Spool(folder), progress)
+        burst = finish_burst(folder, progress)
     if fault or burst.kept < frames:
         cause = fault or "Triggers were lost and others were added. Check the trigger cable's ground and shielding."
         raise IncompleteBurst(

@@ -68,8 +68,8 @@ def solve_runs(
             progress.report("Waiting for a worker", 0, 1)
         while waiting and len(sent) <= workers:  # one in hand, and no more of a long sequence in memory than that
             run = waiting.popleft()
-            names = filter(None, [run.before, *run.frames, run.after])
-            photographs = _zipped(folder, filter(None, [*(folder / name for name in names), shared_empty(folder)]))
+            frames = [folder / name for name in run.surroundings]
+            photographs = _zipped(folder, filter(None, [*frames, shared_empty(folder)]))
             # Scattered data would be lost with its worker; the scheduler keeps what is part of a task.
             with _reaching(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
                 task = photographs, os.fspath(folder), run, recipe, calibration_file, device

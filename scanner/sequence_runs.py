@@ -4,6 +4,7 @@ import logging
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from reconstruction.calibration import Calibration
 
 RUN_FRAMES = 25
+_REACH = 2  # frames; a damaged neighbour is passed over
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +46,7 @@ class Recipe(BaseModel):
 class Run:
     frames: list[str]  # the first is solved cold
     wanted: frozenset[str]  # those that have no result yet; the others only lead up to them
-    before: str | None  # the neighbours at either end, whose flashes show the motion
-    after: str | None
+    surroundings: list[str]  # the frames with their neighbours at either end, whose flashes show the motion
     burst: Burst | None
 
 
@@ -55,8 +56,8 @@ def plan_runs(names: list[str], wanted: set[str], burst: Burst | None, length: i
     for start in range(0, len(names), length):
         if places := [place for place in range(start, min(start + length, len(names))) if names[place] in wanted]:
             stop = places[-1] + 1
-            before, after = names[start - 1] if start else None, names[stop] if stop < len(names) else None
-            runs.append(Run(names[start:stop], frozenset(names[place] for place in places), before, after, burst))
+            surroundings = names[max(start - _REACH, 0) : stop + _REACH]
+            runs.append(Run(names[start:stop], frozenset(names[place] for place in places), surroundings, burst))
     return runs
 
 
@@ -73,20 +74,21 @@ def solve_run(
         capture = Capture.read(folder / name)
         return replace(capture, empty=capture.empty or empty)
 
-    def neighbour(name: str, other: str | None) -> Neighbour | None:
-        try:
-            return Neighbour(read(other), _share(run.burst, name, other)) if other else None
-        except Refusal:  # that is reported under its own name
-            return None
+    def neighbour(name: str, sense: int) -> Neighbour | None:
+        ordered = run.surroundings[::sense]
+        for other in ordered[ordered.index(name) + 1 :][:_REACH]:
+            with suppress(Refusal):  # that is reported under its own name
+                return Neighbour(read(other), _share(run.burst, name, other))
+        return None
 
     solver = Solver(calibration, recipe.method, device, recipe.extrapolate, recipe.warm)
     quiet = Progress(lambda step: progress.check())
-    for before, name, after in zip([run.before, *run.frames], run.frames, [*run.frames[1:], run.after], strict=False):
+    for name in run.frames:
         progress.check()
         outcome: Result | str
         try:
-            earlier = neighbour(name, before)
-            outcome = solver.solve(read(name), earlier, partial(neighbour, name, after), quiet)
+            earlier = neighbour(name, -1)
+            outcome = solver.solve(read(name), earlier, partial(neighbour, name, 1), quiet)
             outcome.report["sequence"]["photographs"] = fingerprint(folder / name)
         except Refusal as refusal:
             outcome = str(refusal)

@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from core.capture import Capture, CaptureInfo
@@ -107,8 +108,29 @@ class Spool:
         os.truncate(self._images, images * self.header.packing.size_bytes)
 
 
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Unpacking cuts the spool short, so nothing else may be using it."""
+    lock = FileLock(folder / ".lock", timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise Refusal(f"The burst in {folder} is still being recorded or unpacked. Wait until that is done.") from None
+    except OSError as error:
+        raise Refusal(f"Cannot write in {folder}: {error.strerror}. Copy the burst to where you may write.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def finish_burst(folder: Path, progress: Progress) -> Burst:
     """Unpack a burst's spool into scan folders, or go on doing so after an interruption."""
+    with holding(folder):
+        return _unpack(folder, progress)
+
+
+def _unpack(folder: Path, progress: Progress) -> Burst:
     spool = Spool(folder)
     header = spool.header
     if header.firsts is None:

@@ -22,6 +22,7 @@ from reconstruction.view import View
 
 _FIRST_COLOUR_ERRORS, _COLOUR_ERROR = (ROUGH_COLOUR_ERROR, 0.008), 0.004
 _LEAST_SIGNAL_TO_NOISE = 2.5
+_LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # four readings in one would let the room's light in a shadow pass for lit
 _REACH = 3  # coarse readings by which a surface may grow in one frame
 _LEAST_NEW = 20  # coarse readings
 _MOST_LOST = 0.15
@@ -45,6 +46,7 @@ class Follower:
         scene, binning = Scene.of(capture, self._coarse, self._extrapolate), self._coarse.binning
         window = bounds(scene.fate == Fate.measured)
         view, fate = scene.view(window, binning), scene.fate[window]
+        fate[(fate == Fate.measured) & (view.readings.signal_to_noise < _LEAST_COARSE_SIGNAL_TO_NOISE)] = Fate.too_dark
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
         rough, fate[:], followed = cross_examine(scene, view, fate, last_w)

@@ -17,6 +17,8 @@ from reconstruction.pipeline import reconstruct
 from reconstruction.sequence.following import Follower, LostTrack
 from reconstruction.sequence.motion import Motion
 
+_MOTION_UNKNOWN = "No neighbouring frame shows how things moved, so this one was solved as if it were still."
+
 
 class Neighbour(NamedTuple):
     capture: Capture
@@ -39,7 +41,7 @@ class Solver:
         before = before if _alike(capture, before) else None
         motion = Motion.between(capture, before.capture.white) if before else None
         steadied, share = _steadied(capture, before, motion, after)
-        result, notes = None, {"start": "cold"}
+        result, notes = None, dict[str, str | float](start="cold")
         if self._follower and last and before and before.capture is last[0]:
             try:
                 result = self._follower.follow(steadied, motion.carried(last[1]) if motion else last[1])
@@ -50,7 +52,9 @@ class Solver:
             steadied, self._calibration, self._method, progress, device=self._device, extrapolate=self._extrapolate
         )
         self._last = capture, result.depth_mm
-        return replace(result, report=result.report | {"sequence": notes | {"flash_moved_frames": round(share, 3)}})
+        warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]
+        notes |= {"flash_moved_frames": round(share or 0, 3)}
+        return replace(result, report=result.report | {"sequence": notes, "warnings": warnings})
 
 
 def _alike(capture: Capture, other: Neighbour | None) -> bool:
@@ -62,14 +66,17 @@ def _alike(capture: Capture, other: Neighbour | None) -> bool:
 
 def _steadied(
     capture: Capture, before: Neighbour | None, motion: Motion | None, after: Callable[[], Neighbour | None]
-) -> tuple[Capture, float]:
-    """The capture with its flash at the moment of its pattern, and how far towards the past that moved it."""
+) -> tuple[Capture, float | None]:
+    """The capture with its flash at the moment of its pattern, and how far back that moved it. None if unknown."""
     if len(capture.patterns) > 1 or capture.brackets or (before and not motion):
         return capture, 0.0  # nothing moved, or there are more images than one flow could put in register
     offers = [_offer(capture, before, motion, 1)] if before and motion else []
     if not (motion and motion.explained):
         later = after()
-        if later and _alike(capture, later) and (onward := Motion.between(capture, later.capture.white)):
+        later = later if _alike(capture, later) else None
+        if not (before or later):
+            return capture, None
+        if later and (onward := Motion.between(capture, later.capture.white)):
             offers.append(_offer(capture, later, onward, -1))
     best = next((offer for offer in offers if offer.motion.explained), None)
     if offers and not best:

@@ -1,5 +1,5 @@
-import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -9,6 +9,7 @@ import pytest
 
 from core.capture import Capture, CaptureInfo
 from core.errors import Cancelled, DeviceError, Refusal
+from core.folders import entries
 from core.progress import Progress
 from drivers.camera import pixels
 from drivers.camera.gentl import RawFrame
@@ -23,7 +24,7 @@ from scanner.sequence_spool import Spool, finish_burst
 from tests.scanner.benches import RIG, small_workspace
 
 FRAMES = 12
-TINY = {"virtual__width": 160, "virtual__height": 120, "virtual__scene": "falling"}
+TINY = {"virtual__width": 160, "virtual__height": 120, "virtual__scene": "falling", "virtual__indirect_light": 0}
 
 
 def photographer_of(home, kind="analog", **changes):
@@ -130,7 +131,16 @@ def test_an_interruption_loses_no_frame(recorded, images, tmp_path, task, frames
     assert is_sequence(tmp_path / "b")
     finish_burst(tmp_path / "b", Progress())
     assert kept(tmp_path / "b", images) == {number: (2 * number, 2 * number + 1) for number in range(frames)}
-    assert len(os.listdir(tmp_path / "b")) == frames + 1  # noqa: PTH208
+    assert len(entries(tmp_path / "b")) == frames + 1
+
+
+def test_a_burst_is_not_unpacked_from_under_its_recorder(recorded, images, tmp_path):
+    def meddle(step):
+        if step.done == 3:
+            with ThreadPoolExecutor() as other, pytest.raises(Refusal, match="still being recorded"):
+                other.submit(finish_burst, tmp_path / "b", Progress()).result()
+
+    assert record_burst(replaying(recorded, images), tmp_path / "b", FRAMES, Progress(meddle)).kept == FRAMES
 
 
 def test_a_slow_disk_does_not_fill_the_memory(recorded, images, tmp_path, monkeypatch):
