@@ -187,7 +187,7 @@ def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved
     assert (status, "independent length" in printed) == (0, True)
     assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
     (burst,) = (workspace.home / "bursts").iterdir()
-    assert sorted(path.name for path in burst.iterdir()) == ["00000", "00001", "00002", "burst.json", "empty"]
+    assert sorted(path.name for path in burst.glob("[!.]*")) == ["00000", "00001", "00002", "burst.json", "empty"]
     nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")
     assert "recalibrate" in nelu3d(f"scan --rig {RIG} --frames 3")[1]
 

@@ -68,8 +68,11 @@ def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
         f"Only an independent length proves the scale. Verify with the {artefact} now?"
     ):
         if scanner.is_virtual or scanner.operator.do(artefact.instruction):
-            with shown_progress() as progress:
-                verification = scanner.verify(artefact, progress=progress, device=device)
+            try:
+                with shown_progress() as progress:
+                    verification = scanner.verify(artefact, progress=progress, device=device)
+            except Refusal as refusal:
+                raise Refusal(f"The calibration is saved, but not verified. {refusal} Then run: {command}") from refusal
             _conclude(verification, None)
     else:
         say(f"Only an independent length proves the scale. With the {artefact} in the volume, run: {command}")
