@@ -119,7 +119,7 @@ class _Model:
         facing = np.cross(corners_mm[1] - corners_mm[0], corners_mm[3] - corners_mm[0])
         facing /= np.linalg.norm(facing) * np.sign(facing @ (ends_mm[0] - ends_mm[1]))
         self._unit_mm = float(facing @ (ends_mm[0] - ends_mm[1])) / 2
-        self._facing, self._middle_mm = torch.tensor(np.float32([facing, ends_mm.mean(0)]), device=device)
+        self._facing, self._middle_mm = torch.tensor(np.array([facing, ends_mm.mean(0)], np.float32)).to(device)
         self._reading = calibration.summary.pixel_mm * calibration.binning / self._unit_mm
 
         ends = torch.tensor([[self._near], [self._near + self._span]], device=device)
