@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Family = Literal["mixed", "sine", "triangle", "random", "hilbert", "micro-phase", "gray", "spiral", "own"]
+Family = Literal["waves", "mixed", "sine", "triangle", "random", "hilbert", "micro-phase", "gray", "spiral", "own"]
 
 MAX_CHANNELS = 44
 _COUNT_LIMITS = {"hilbert": (2, 8), "micro-phase": (3, MAX_CHANNELS), "spiral": (1, 1)}
@@ -14,7 +14,7 @@ _COUNT_LIMITS = {"hilbert": (2, 8), "micro-phase": (3, MAX_CHANNELS), "spiral": 
 class PatternSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    family: Family = Field("mixed", description='The kind of pattern. "own" projects the images in `files`.')
+    family: Family = Field("waves", description='The kind of pattern. "own" projects the images in `files`.')
     count: int | None = Field(
         None,
         ge=1,
@@ -27,8 +27,14 @@ class PatternSettings(BaseModel):
         description="Direction in which the light varies. It should follow the baseline: 0 (upright stripes) for a "
         "projector beside the camera, 90 for one above or below it. Left out, it follows a virtual rig's baseline_deg.",
     )
-    stripes: float = Field(40.0, ge=1, le=1000, description="Periods of the finest wave across the image.")
+    stripes: float | None = Field(
+        None, ge=1, le=1000, description="Periods of the finest wave across the image. Left out: 64 for waves, else 40."
+    )
     files: tuple[Path, ...] = Field((), description="Your own images, in order, each of the projector's size.")
+
+    @property
+    def periods(self) -> float:
+        return self.stripes or (64.0 if self.family == "waves" else 40.0)
 
     @model_validator(mode="after")
     def _check_family(self) -> Self:

@@ -7,6 +7,10 @@ import numpy as np
 from profiles.patterns import PatternSettings
 
 _GOLDEN = (5**0.5 - 1) / 2
+_USUAL_GAMMA = 2.2
+# Three frequencies that never come close to falling in step again within 28 periods of the first. That reaches well
+# past the volume, so a wall behind it cannot pass for a surface inside it.
+_LEAST_ALIKE = (1, 0.551, 0.689)
 
 
 def _cosine(cycles: np.ndarray) -> np.ndarray:
@@ -17,18 +21,29 @@ def _zigzag(cycles: np.ndarray) -> np.ndarray:
     return 2 * np.abs(cycles - np.round(cycles))
 
 
-def _wave_cycles(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+def _wave_cycles(periods: float, count: int, length: int) -> np.ndarray:
     """Waves from the finest down to a quarter of its frequency, in irrational ratios so that no stretch repeats."""
-    frequencies = settings.stripes * 0.25 ** (np.arange(count) * _GOLDEN % 1)
+    frequencies = periods * 0.25 ** (np.arange(count) * _GOLDEN % 1)
     return np.outer(frequencies, np.arange(length) / length)
 
 
 def sine(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    return _cosine(_wave_cycles(settings, count, length))
+    return _cosine(_wave_cycles(settings.periods, count, length))
+
+
+def wave_light(periods: float, count: int, length: int) -> np.ndarray:
+    cycles = _wave_cycles(periods, count, length)
+    cycles[:3] = np.outer(_LEAST_ALIKE[:count], cycles[0])
+    return _cosine(cycles)
+
+
+def waves(settings: PatternSettings, count: int, length: int) -> np.ndarray:
+    """Sine waves of light. A sine of pixel values has troughs that the projector's gamma makes flat, and so useless."""
+    return wave_light(settings.periods, count, length) ** (1 / _USUAL_GAMMA)
 
 
 def triangle(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    return _zigzag(_wave_cycles(settings, count, length))
+    return _zigzag(_wave_cycles(settings.periods, count, length))
 
 
 def random(settings: PatternSettings, count: int, length: int) -> np.ndarray:
@@ -36,7 +51,7 @@ def random(settings: PatternSettings, count: int, length: int) -> np.ndarray:
     profiles = []
     for index in range(count):
         rng = np.random.default_rng([settings.seed, index])
-        knots = round(2.5 * settings.stripes) + 2
+        knots = round(2.5 * settings.periods) + 2
         edges = np.cumsum(rng.uniform(0.6, 1.4, knots))
         place = np.interp(np.linspace(edges[0], edges[-1], length), edges, np.arange(knots))
         # Each level is far from the last, since a flat stretch says nothing about depth.
@@ -54,7 +69,7 @@ def mixed(settings: PatternSettings, count: int, length: int) -> np.ndarray:
 def micro_phase(settings: PatternSettings, count: int, length: int) -> np.ndarray:
     """Gupta and Nayar's scheme: three shifts of one wave, then one image each of others in the same narrow band."""
     detuning = 0.4 * ((np.arange(1, count - 2) * _GOLDEN + 0.5) % 1 - 0.5)
-    frequencies = settings.stripes * (1 + np.concatenate([np.zeros(3), detuning]))
+    frequencies = settings.periods * (1 + np.concatenate([np.zeros(3), detuning]))
     shifts = np.concatenate([np.arange(3) / 3, np.zeros(count - 3)])
     return _cosine(np.outer(frequencies, np.arange(length) / length) + shifts[:, None])
 
@@ -87,7 +102,7 @@ def _hilbert_corners(dimensions: int, order: int) -> np.ndarray:
 def spiral(settings: PatternSettings, length: int) -> np.ndarray:
     """Red, green and blue of a helix through the colour cube: green climbs once while the other two circle."""
     climb = np.arange(length) / length
-    turns = climb * settings.stripes / 2
+    turns = climb * settings.periods / 2
     return np.array([_cosine(turns), 0.1 + 0.9 * climb, _cosine(turns + 0.25)])
 
 
@@ -98,6 +113,7 @@ def gray_bits(bits: int, length: int) -> np.ndarray:
 
 
 PROFILES: dict[str, Callable[[PatternSettings, int, int], np.ndarray]] = {
+    "waves": waves,
     "mixed": mixed,
     "sine": sine,
     "triangle": triangle,

@@ -15,11 +15,14 @@ from torch import Tensor
 from core.errors import Refusal
 from core.progress import Progress
 from profiles.patterns import MAX_CHANNELS
+from scanner.patterns.families import wave_light
 from scanner.patterns.sets import PatternSet, paint, stripe_index
 
-_STEPS = 300
+_STEPS = 100
 _WINDOW_PX = 7  # neighbours that the decoder weighs together
 _MISMATCH = 0.08  # error of the coarse search that no averaging removes, as a share of white
+_SEARCHED_VOLUMES = 2.5  # the decoder searches on past the volume, where a wall may stand
+_CLIPPING_COST = 3000
 _LIMITS = {
     "blur_px": (0, 100),
     "noise": (1e-4, 0.5),
@@ -61,28 +64,33 @@ def optimise_patterns(
         raise Refusal(f"Cannot optimise {count} patterns. Ask for 1 to {MAX_CHANNELS}.")
     columns = stripe_index(width, height, angle_deg)
     length = int(columns.max()) + 1
-    reach = min(math.ceil(conditions.disparity_px), length)
+    reach = min(math.ceil(_SEARCHED_VOLUMES * conditions.disparity_px), length)
     # The code is a ring of whole reaches, so that it has no ends and its comparisons are equal blocks.
     ring = reach * max(math.ceil(length / reach), 2)
     if conditions.shortest_period_px > length / 2:
         raise Refusal(f"No stripes with that shortest period fit {length} pixels. Make it {length // 2} or less.")
     passband = torch.fft.rfftfreq(ring) <= 1 / conditions.shortest_period_px
 
-    def bounded(light: Tensor) -> Tensor:
-        return torch.fft.irfft(torch.fft.rfft(light) * passband, ring).clamp(0, 1)
+    def in_band(light: Tensor) -> Tensor:
+        return torch.fft.irfft(torch.fft.rfft(light) * passband, ring)
 
-    start = torch.randn(count, ring, generator=torch.Generator().manual_seed(seed))
-    light = bounded(0.5 + 0.15 * start * conditions.shortest_period_px**0.5).requires_grad_()
+    def bounded(light: Tensor) -> Tensor:
+        return in_band(light).clamp(0, 1)
+
+    # From noise, descent ends in stripes that scan worse than plain waves. So it starts from those.
+    start = torch.from_numpy(wave_light(math.floor(ring / conditions.shortest_period_px), count, ring)).float()
+    jitter = 0.05 * torch.randn(count, ring, generator=torch.Generator().manual_seed(seed))
+    light = bounded(start + jitter).requires_grad_()
     optimiser = torch.optim.Adam([light])
     for step in (progress or Progress()).track("Optimising patterns", range(_STEPS)):
-        optimiser.param_groups[0]["lr"] = 0.15 * (1 - step / _STEPS)
+        optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / _STEPS)
         optimiser.zero_grad()
         # Mostly in focus, but the ends of the volume and slanted surfaces blur more.
         spread_px, confusion = _errors(bounded(light), conditions, conditions.blur_px * (1 + step % 3 // 2), reach)
-        (spread_px.mean().log() + 3 * confusion.log1p().mean()).backward()
+        # Clipping adds harmonics past the bound, which a slanted surface blurs away.
+        clipped = (in_band(light) - bounded(light)).square().mean()
+        (spread_px.mean().log() + 3 * confusion.log1p().mean() + _CLIPPING_COST * clipped).backward()
         optimiser.step()
-        with torch.no_grad():
-            light.clamp_(-0.5, 1.5)
     values = bounded(light.detach())[:, :length].numpy() ** (1 / conditions.gamma)
     return PatternSet(f"optimised-{count}", paint(np.asarray(values), columns))
 
@@ -91,7 +99,7 @@ def _errors(light: Tensor, conditions: Conditions, blur_px: float, reach: int) -
     """For each column of `light` (count, ring): the spread of its refined position, and its odds of a false match."""
     seen = (1 - conditions.indirect) * _blurred(light, blur_px)
     # Bounced light is a wide blur. An offset absorbs only the part that all the patterns share.
-    bounced = conditions.indirect * _blurred(light, reach / 8)
+    bounced = conditions.indirect * _blurred(light, conditions.disparity_px / 8)
     variance = conditions.noise**2 + (bounced - bounced.mean(0)).square().mean()
 
     windows = torch.cat([seen.roll(shift - _WINDOW_PX // 2, 1) for shift in range(_WINDOW_PX)]).T

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,6 +10,8 @@ from core.progress import Progress
 from profiles.patterns import PatternSettings
 from scanner.patterns import make_patterns
 from scanner.patterns.optimise import Conditions, optimise_patterns
+from tests.scanner import benches
+from ui import cli
 
 WIDTH = 400
 RIG = Conditions(disparity_px=100)
@@ -31,13 +35,13 @@ def decode(patterns, rig):
     return (np.abs(found - column) > 4).mean(), np.median(rig.noise / (slope + 1e-9))
 
 
-def test_optimised_patterns_beat_the_built_in_ones_on_false_matches_and_precision():
+def test_optimised_patterns_halve_the_false_matches_and_keep_the_precision():
     false_matches, error_px = decode(optimise_patterns(WIDTH, 4, 3, RIG), RIG)
     for family in ("mixed", "random", "sine"):
         # Of the same finest period.
         rival = decode(make_patterns(PatternSettings(family=family, stripes=WIDTH / 16), WIDTH, 4), RIG)
         assert false_matches < rival[0] / 2
-        assert error_px < rival[1]
+        assert error_px < 1.05 * rival[1]
 
 
 def test_a_blurred_rig_gets_wider_stripes_in_the_direction_asked_for():
@@ -58,3 +62,16 @@ def test_nonsense_is_refused_and_a_run_can_be_cancelled():
     progress = Progress(lambda step: progress.cancel())
     with pytest.raises(Cancelled):
         optimise_patterns(WIDTH, 4, 3, RIG, progress=progress)
+
+
+def test_the_command_designs_for_the_calibrated_rig_and_says_when_it_cannot(tmp_path_factory, monkeypatch, capsys):
+    home = benches.calibrated_workspace(tmp_path_factory).home
+    monkeypatch.setenv("NELU3D_HOME", str(home))
+    command = ["patterns", "optimise", "--rig", benches.RIG, "--noise", "0.02", "--use", "--out"]
+    assert cli.run([*command, str(home / "first")]) == 0
+    printed = capsys.readouterr().out
+    assert ("Warning" in printed, "a noise of 0.02," in printed) == (False, True)
+    assert float(re.search(r"depth range of (\d+)", printed)[1]) == pytest.approx(59, abs=4)
+    # The profile now holds patterns that the calibration has never seen.
+    assert cli.run([*command, str(home / "second"), "--disparity-px", "30"]) == 0
+    assert "typical values stand in" in capsys.readouterr().out

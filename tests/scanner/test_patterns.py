@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from core.errors import Refusal
 from profiles.patterns import Family, PatternSettings
-from scanner.patterns import make_patterns
+from scanner.patterns import families, make_patterns
 
 BUILT_IN = [family for family in get_args(Family) if family != "own"]
 
@@ -32,12 +32,24 @@ def test_a_family_fills_the_projector_and_turns_with_the_baseline(family):
 
 def test_the_default_set_cannot_change_unnoticed_under_saved_calibrations():
     patterns = made(1280, 800)
-    assert (patterns.name, patterns.fingerprint) == ("mixed-3", "a601c85252bb0907")
+    assert (patterns.name, patterns.fingerprint) == ("waves-3", "3394ce4130bd4525")
+    assert made(1280, 800, family="mixed").fingerprint == "a601c85252bb0907"
+
+
+@pytest.mark.parametrize("length", [480, 600, 720, 768, 800, 912, 1024, 1080, 1280, 1920, 2160, 3840])
+def test_no_default_pixel_hangs_on_how_a_machine_rounds_a_cosine(length):
+    values = 255 * families.waves(PatternSettings(), 3, length)
+    assert np.abs(values % 1 - 0.5).min() > 1e-6
+
+
+def test_the_default_does_not_repeat_where_a_wall_behind_the_volume_would_stand():
+    light = (codes(made(1280)) / 255) ** 2.2
+    assert min(np.linalg.norm(light[shift:] - light[:-shift], axis=1).mean() for shift in range(10, 560)) > 0.25
 
 
 def test_the_fingerprint_tells_sets_apart():
     sets = [made(family=family) for family in BUILT_IN]
-    sets += [made(seed=1), made(count=4), made(stripes=41), made(angle_deg=30), made(48, 640)]
+    sets += [made(family="mixed", seed=1), made(count=4), made(stripes=41), made(angle_deg=30), made(48, 640)]
     assert len({patterns.fingerprint for patterns in sets}) == len(sets)
 
 

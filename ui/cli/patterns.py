@@ -1,5 +1,6 @@
 """`nelu3d patterns`: the images that the projector shows."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,7 +22,8 @@ Size = Annotated[
 ]
 
 _FAMILIES = {
-    "mixed": "sine, triangle and random stripes together; the default",
+    "waves": "fine sine waves, corrected for the projector's gamma; the default",
+    "mixed": "sine, triangle and random stripes together",
     "sine": "sine waves",
     "triangle": "triangle waves",
     "random": "smooth random stripes",
@@ -58,16 +60,18 @@ def optimise(
     rig: Rig,
     out: Folder,
     count: Annotated[int, Option(help="How many patterns.")] = 3,
-    blur_px: Annotated[float, Option(help="The blur of both lenses together, in projector pixels.")] = 1.5,
-    noise: Annotated[float, Option(help="One pixel's noise, as a share of white.")] = 0.01,
-    disparity_px: Annotated[float, Option(help="Projector pixels that a camera ray crosses in the volume.")] = 200,
+    blur_px: Annotated[float | None, Option(help="The blur of both lenses together, in projector pixels.")] = None,
+    noise: Annotated[float | None, Option(help="One pixel's noise, as a share of white.")] = None,
+    disparity_px: Annotated[
+        float | None, Option(help="Projector pixels that a camera ray crosses in the volume.")
+    ] = None,
     size: Size = None,
     use: Annotated[
         bool, Option("--use", help="Put them in the profile. The rig must then be calibrated again.")
     ] = False,
     force: Force = False,
 ) -> None:
-    """Design stripes for a rig's blur and noise."""
+    """Design stripes for a rig's blur, noise and depth range. Those left out are measured from its calibration."""
     from scanner import Workspace
 
     workspace = Workspace()
@@ -77,7 +81,20 @@ def optimise(
 
     from scanner.patterns.optimise import Conditions, optimise_patterns
 
-    conditions, settings = Conditions(blur_px=blur_px, noise=noise, disparity_px=disparity_px), profile.patterns
+    typed = {"blur_px": blur_px, "noise": noise, "disparity_px": disparity_px}
+    given = {name: value for name, value in typed.items() if value is not None}
+    settings, conditions = profile.patterns, Conditions(**given)
+    if len(given) < len(typed):
+        from scanner.patterns.conditions import conditions_of
+
+        try:
+            conditions = replace(conditions_of(workspace, rig, width, height), **given)
+        except Refusal as refusal:
+            say(f"Warning: typical values stand in for the rig's own. {refusal}")
+    say(
+        f"Designing for a blur of {conditions.blur_px:g} px, a noise of {conditions.noise:g}, a depth range of "
+        f"{conditions.disparity_px:g} px and a gamma of {conditions.gamma:g}."
+    )
     with shown_progress() as progress:
         patterns = optimise_patterns(
             width, height, count, conditions, angle_deg=settings.angle_deg, seed=settings.seed, progress=progress
