@@ -1,0 +1,61 @@
+"""Run the benchmarks on the virtual rigs, and write their tables and error maps into the page. Use an idle machine."""
+
+import argparse
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks import ablations, comparisons, scale
+from benchmarks.page import Page, hardware
+from benchmarks.recordings import ROOT
+from benchmarks.running import Scorer, workers
+from core.errors import Refusal
+
+SCORED = {
+    "losses": comparisons.losses,  # first, since it has the longest single run
+    "families": comparisons.families,
+    "lcd": comparisons.lcd,
+    "coordinates": ablations.coordinates,
+    "stages": ablations.stages,
+    "extrapolation": ablations.extrapolation,
+    "patterns": ablations.patterns,
+}
+TIMED = {"costs": comparisons.costs, "scale": scale.scale}
+USUAL = [*SCORED, "costs"]
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SCORED | TIMED)}; left out, all but scale")
+    parser.add_argument("--width", type=int, default=480, help="of the camera, in pixels, from 320 (default: 480)")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs" / "benchmarks.md", help="the page to fill in")
+    options = parser.parse_args(arguments)
+    names, page, width, start = options.sections or USUAL, Page(options.page), options.width, time.monotonic()
+    if unknown := set(names) - {*SCORED, *TIMED}:
+        parser.error(f"there is no section named {', '.join(unknown)}; choose from {', '.join(SCORED | TIMED)}")
+    if not 320 <= width <= 4000 or not page.path.is_file():
+        parser.error("--width must be from 320 to 4000, and --page must name a file")
+    for name in names:
+        page.block(name)
+
+    def publish(name: str, text: str) -> None:
+        camera = "" if name == "scale" else f" at {width} x {width * 3 // 4}"
+        command = f"python -m benchmarks {name}" + ("" if width == parser.get_default("width") else f" --width {width}")
+        page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
+        print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)
+
+    with ThreadPoolExecutor(len(SCORED)) as sections, workers() as pool:
+        scorer = Scorer(pool)
+        texts = {name: sections.submit(run, scorer, page, width) for name, run in SCORED.items() if name in names}
+        for name, text in texts.items():
+            publish(name, text.result())
+    for name in (name for name in TIMED if name in names):
+        publish(name, TIMED[name](page, width))
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except Refusal as refusal:
+        sys.exit(f"Error: {refusal}")

@@ -1,0 +1,196 @@
+"""Rendered sweeps and scans, and the calibrations fitted to them. All are kept in the user's cache folder."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from calibration.fit import fit_sweep
+from core.capture import Capture, CaptureInfo
+from core.files import atomic
+from core.sweep import Stop, write_camera, write_stops
+from drivers.virtual.sensor import Sensor, count_levels
+from drivers.virtual.world import World
+from profiles.patterns import PatternSettings
+from profiles.virtual import VirtualSettings
+from reconstruction.calibration import Calibration
+from reconstruction.methods import Coordinates
+from scanner.patterns import make_patterns
+from scanner.patterns.conditions import measure_conditions
+from scanner.patterns.optimise import optimise_patterns
+
+ROOT = Path(__file__).parent.parent
+Images = tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A rig with its patterns and its sweep."""
+
+    kind: str
+    patterns: str  # a family and a count, as in "gray-11"; "optimised-3" is made for the rig; "@60" sets the stripes
+    width: int
+    stops: int = 12
+    coordinates: Coordinates | None = None
+
+    @property
+    def settings(self) -> VirtualSettings:
+        return VirtualSettings(kind=self.kind, width=self.width, height=self.width * 3 // 4)
+
+    def positions_mm(self) -> np.ndarray:
+        return np.linspace(self.settings.near_mm, self.settings.far_mm, self.stops)
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    depth_mm: np.ndarray  # of the object; NaN elsewhere
+    normals: np.ndarray
+    measurable: np.ndarray
+    everything_mm: np.ndarray  # with the stand, table and wall
+
+
+class Studio(World):
+    """A bench that remembers the light of every image that it has shown, so that long sets render quickly."""
+
+    def configure(self, settings: VirtualSettings) -> None:
+        super().configure(settings)
+        self._panel = lru_cache(48)(self._panel.__wrapped__)
+
+    def take(self, images: Images) -> Capture:
+        """Each frame is exposed for one frame of the projector."""
+        exposure_us, (black_level, clip_level) = 1e6 / self.settings.refresh_hz, count_levels(self.settings)
+        slides = np.full_like(images[0], 255), np.zeros_like(images[0]), *images
+        white, black, *patterns = (self.photograph(slide, exposure_us) for slide in slides)
+        info = CaptureInfo(exposure_us=exposure_us, black_level=black_level, clip_level=clip_level)
+        return Capture(white, tuple(patterns), black, info=info)
+
+    def start_afresh(self) -> None:
+        """Keep the traced scene, but draw the same noise whatever was rendered before."""
+        self._sensor = Sensor(self.settings.seed)
+        self._panel.cache_clear()
+
+    def everything_mm(self) -> np.ndarray:
+        return self._transport(0).centres.points[2].reshape(self.settings.height, -1)
+
+    def stand_board(self, position_mm: float) -> None:
+        self.stage_mm = position_mm
+        self.mount_board()
+
+
+@cache
+def _digest_of(*packages: str) -> str:
+    files = sorted(path for package in packages for path in (ROOT / package).glob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def kept(name: str, depends_on: object, make: Callable[[Path], object]) -> Path:
+    """A cached file or folder. It is made again when `depends_on` or the renderer's source changes."""
+    folder = Path(os.environ.get("NELU3D_BENCHMARK_CACHE") or user_cache_path("nelu3d", False) / "benchmarks")
+    key = hashlib.sha256(repr((depends_on, _digest_of("drivers/virtual"))).encode()).hexdigest()[:16]
+    path = folder / f"{key}-{name}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / f"{key}.lock"):
+        if not path.exists():
+            with atomic(path) as draft:
+                make(draft)
+    return path
+
+
+def kept_arrays(name: str, depends_on: object, make: Callable[[], dict]) -> dict[str, np.ndarray]:
+    def save(path: Path) -> None:
+        with path.open("wb") as file:
+            np.savez(file, **make())
+
+    with np.load(kept(f"{name}.npz", depends_on, save)) as arrays:
+        return dict(arrays)
+
+
+@cache
+def images_of(setup: Setup) -> Images:
+    size = setup.settings.projector_width, setup.settings.projector_height
+    family, count, stripes = re.fullmatch(r"(.+)-(\d+)(?:@(\d+))?", setup.patterns).groups()
+    if family == "optimised":
+        return _optimised(Setup(setup.kind, "waves-3", setup.width), int(count))
+    settings = PatternSettings(family=family, count=int(count), **({"stripes": int(stripes)} if stripes else {}))
+    return make_patterns(settings, *size).images
+
+
+def _optimised(calibrated: Setup, count: int) -> Images:
+    """What `nelu3d patterns optimise` gives once the rig has been calibrated."""
+
+    def design() -> dict:
+        shown = images_of(calibrated)
+        conditions = measure_conditions(calibration_of(calibrated), sweep_of(calibrated), shown, angle_deg=0)
+        return {"images": optimise_patterns(*shown[0].shape[::-1], count, conditions).images}
+
+    return tuple(kept_arrays("patterns", (calibrated, count, _digest_of("scanner/patterns")), design)["images"])
+
+
+def fingerprint(setup: Setup) -> tuple:
+    return setup.settings, hashlib.sha256(b"".join(image.tobytes() for image in images_of(setup))).hexdigest()
+
+
+def sweep_of(setup: Setup) -> Path:
+    """With the true intrinsics, which every system is given."""
+
+    def record(folder: Path) -> None:
+        studio, stops = Studio(setup.settings), []
+        folder.mkdir()
+        for index, position_mm in enumerate(setup.positions_mm().tolist()):
+            studio.stand_board(position_mm)
+            stops.append(Stop(folder / f"{index:03d}", position_mm))
+            studio.take(images_of(setup)).write(stops[-1].folder)
+        studio.board.write(folder / "board.json")
+        write_stops(folder, stops)
+        write_camera(folder, studio.camera_model)
+
+    return kept("sweep", (fingerprint(setup), setup.stops), record)
+
+
+def calibration_file(setup: Setup) -> Path:
+    sweep = sweep_of(setup)
+    depends_on = sweep.name, setup.coordinates, _digest_of("calibration", "reconstruction")
+    return kept("fitted.nelu", depends_on, lambda path: fit_sweep(sweep, None, "cpu", setup.coordinates).save(path))
+
+
+@lru_cache(2)
+def calibration_of(setup: Setup) -> Calibration:
+    return Calibration.load(calibration_file(setup))
+
+
+@lru_cache(6)
+def _staged(settings: VirtualSettings, scene: str) -> Studio:
+    """`scene` is one of the virtual rig's, or "board@" and a position of the stage."""
+    studio = Studio(settings)
+    name, _, position_mm = scene.partition("@")
+    studio.stand_board(float(position_mm)) if position_mm else studio.place(name)
+    return studio
+
+
+def scan_folder(setup: Setup, scene: str) -> Path:
+    def record(folder: Path) -> None:
+        studio = _staged(setup.settings, scene)
+        studio.start_afresh()
+        studio.take(images_of(setup)).write(folder)
+
+    return kept("scan", (fingerprint(setup), scene), record)
+
+
+def truth_of(setup: Setup, scene: str) -> Truth:
+    def trace() -> dict:
+        studio = _staged(setup.settings, scene)
+        truth = studio.truth()
+        measurable = truth.measurable
+        if "@" in scene:  # the board is judged on its white middle, inside the volume or not
+            measurable, (height, width) = np.zeros_like(measurable), measurable.shape
+            measurable[height * 3 // 10 : height * 7 // 10, width * 3 // 10 : width * 7 // 10] = True
+        return vars(Truth(truth.depth_mm, truth.normals, measurable, studio.everything_mm()))
+
+    return Truth(**kept_arrays("truth", (setup.settings, scene), trace))

@@ -1,0 +1,51 @@
+"""How time and memory grow with the camera and with the sweep, through the Python API."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.page import Page, cell, table
+from benchmarks.recordings import Setup, scan_folder, sweep_of, truth_of
+from benchmarks.running import Cost, alone, workers
+from benchmarks.scoring import compare
+from benchmarks.systems import Surface
+from benchmarks.trials import Trial
+from core.capture import Capture
+from scanner.recordings import fit, reconstruct
+
+WIDTHS = 800, 1264, 2584, 4000
+LONG_SWEEP = 750
+
+
+def _render(setup: Setup) -> None:
+    sweep_of(setup)
+    scan_folder(setup, "pawn")
+    truth_of(setup, "pawn")
+
+
+def _fit(setup: Setup, out: Path) -> Cost:
+    sweep = sweep_of(setup)
+    return Cost.of(lambda: fit(sweep, out, device="cpu"))
+
+
+def _scan(setup: Setup, calibration: Path) -> list:
+    folder, results = scan_folder(setup, "pawn"), []
+    first = Cost.of(lambda: results.append(reconstruct(folder, calibration, device="cpu")))
+    capture, surface = Capture.read(folder), Surface(results[0].depth_mm, results.pop().normals)
+    previews = [Cost.of(lambda: reconstruct(capture, calibration, method="preview", device="cpu")) for _ in range(2)]
+    return [first, f"{min(cost.seconds for cost in previews):.2f} s", cell(compare(surface, Trial(setup, "pawn")))]
+
+
+def scale(page: Page, width: int, widths: tuple[int, ...] = WIDTHS, long_sweep: int = LONG_SWEEP) -> str:
+    """`width` is the camera's for the long sweep."""
+    setups = [*(Setup("dlp", "waves-3", side, stops=7) for side in widths), Setup("dlp", "waves-3", width, long_sweep)]
+    with workers() as pool:
+        list(pool.map(_render, setups[::-1]))
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for index, setup in enumerate(setups):
+            calibration, settings = Path(folder, f"{index}.nelu"), setup.settings
+            camera = f"{settings.width} x {settings.height} ({settings.width * settings.height / 1e6:.2g} MP)"
+            fitted = alone(_fit, setup, calibration)
+            size = f"{calibration.stat().st_size / 1e6:.1f} MB"
+            rows.append([camera, setup.stops, fitted, size, *alone(_scan, setup, calibration)])
+    return table(["Camera", "Stops", "Fit", "Calibration", "First scan", "Warm preview", "Error, mm"], rows)
