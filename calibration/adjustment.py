@@ -1,7 +1,7 @@
 """Least squares over every corner of a sweep: one rotation, one origin, one axis, and each stop's travel.
 
-On request the print's stretch, the board's bow, the stage's pitch and the lens are fitted too. Travels are eliminated stop by stop
-(a Schur complement), so the work grows only with the number of corners.
+On request the print's stretch, the board's bow, the stage's pitch and the lens are fitted too. Travels are eliminated
+stop by stop (a Schur complement), so the work grows only with the number of corners.
 """
 
 from dataclasses import dataclass, replace

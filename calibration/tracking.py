@@ -77,7 +77,7 @@ def _require_movement(geometry: Geometry) -> None:
 
 
 def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjusted:
-    """A stretched print, a bowed board or a pitching stage is believed only when it explains the corners clearly better."""
+    """A stretched print, a bowed board or a pitching stage is believed only when the corners clearly show it."""
     seen = list(sightings.seen.values())
     trial = seen[:: -(-len(seen) // TRIAL_STOPS)]
     plain = adjust(trial, board, first_guess(trial, board, camera), Beliefs())

@@ -18,9 +18,10 @@ from reconstruction.threads import kernel, spread
 from reconstruction.view import View, enlarge
 
 _CELL = 3  # readings
-_SAMPLED_COLOURS = 18_000
+_SAMPLED_COLOURS = 36_000
 _DEPTH_FREEDOM = 0.7  # in w, for each camera pixel of a reading's width
 _GLOW_SIGMAS = (1.5, 4.0)  # readings
+_SHARP_SLOPE = 0.1  # of colour, for each unit of w
 _FIRST_SHARE = 0.1
 # How far a term may stray: a least amount, and an amount for each unit of bounced light.
 _SHARE_STEP, _ADDED_STEP, _ADDED_SPREAD = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
@@ -47,6 +48,7 @@ class Ambient:
     bounced: np.ndarray  # (height, width), the part of share that is not a glow from close by
     doubt: np.ndarray  # (height, width), the colour error that may remain
     cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
+    gamma_change: float = 0.0  # the share by which the exponent of the light's response has grown since the sweep
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
@@ -66,12 +68,14 @@ def fit_ambient(
     """`trust`, from 0 to 1, says how far each w can be believed. Only `sure` readings judge the whole picture."""
     table, readings, shape = view.table, view.readings, view.readings.colour.shape
     direct, slope, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
-    direct, slope = direct.reshape(shape), slope.reshape(shape) * np.float32(_DEPTH_FREEDOM * view.binning)
+    direct, slope = direct.reshape(shape), slope.reshape(shape)
+    response = _response(direct, slope)
+    slope *= np.float32(_DEPTH_FREEDOM * view.binning)
     trust, even = trust * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
-    sources = [*distant, *(Source(even, glow) for glow in _glows(direct, trust))]
+    sources = [*distant, *_glows(direct, trust), Source(even, response)]
     if not view.has_black:
-        sources.append(_pedestal(view, trust))
+        sources.insert(-1, _pedestal(view, trust))
     amounts, offsets, gains = _fit_overall(view, direct, slope, trust * sure, sources, previous)
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape).copy()
@@ -92,7 +96,12 @@ def fit_ambient(
     )
     bounced += local_share
     doubt = np.sqrt((_DOUBT_OF_BOUNCED * bounced) ** 2 + _DOUBT_OF_OFFSET**2 * squared_offset)
-    return Ambient(share + local_share, added + local_added, gains, bounced, doubt, cells)
+    return Ambient(share + local_share, added + local_added, gains, bounced, doubt, cells, float(amounts[-1]))
+
+
+def _response(direct: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """The colour under a larger gamma, to first order. The mid-tones of a sharp edge are blur, which gamma leaves."""
+    return direct + direct * np.log(np.maximum(direct, 1e-3)) / (1 + (slope / _SHARP_SLOPE) ** 2)
 
 
 def _pedestal(view: View, trust: np.ndarray) -> Source:
@@ -103,15 +112,16 @@ def _pedestal(view: View, trust: np.ndarray) -> Source:
     return Source(share, np.broadcast_to(np.float32(1), view.readings.colour.shape))
 
 
-def _glows(direct: np.ndarray, trust: np.ndarray) -> list[np.ndarray]:
+def _glows(direct: np.ndarray, trust: np.ndarray) -> list[Source]:
     """Light that spreads under the surface, or in the lens, is a blurred copy of the direct light."""
     weight = np.where(trust > 0, trust + np.float32(0.05), 0)
-    weighted = direct * weight[..., None]
-    return [
-        cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape)
-        / (cv2.GaussianBlur(weight, (0, 0), sigma)[..., None] + np.float32(1e-6))
-        for sigma in _GLOW_SIGMAS
-    ]
+    weighted, glows = direct * weight[..., None], []
+    for sigma in _GLOW_SIGMAS:
+        total = cv2.GaussianBlur(weight, (0, 0), sigma)[..., None] + np.float32(1e-6)
+        glows.append(
+            Source(np.ones_like(trust), cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape) / total)
+        )
+    return glows
 
 
 def _fit_overall(

@@ -17,6 +17,7 @@ from reconstruction.view import View, enlarge
 
 _MOST_PATCHES = 12_000
 _MOST_SLANT = 8.0  # a reading's area over that of one that faces the camera
+_SOFTENING = 1.2  # patches; deep in a crease the surface is too uncertain for its light to be placed exactly
 _FAINTEST = 0.01  # share of the light below which its colour is unknown
 _ALBEDO_SPREAD = 0.1
 
@@ -44,7 +45,7 @@ def trace_bounce(view: View, depth_mm: np.ndarray) -> Source:
 
     light = np.zeros((rows, columns, received.shape[1]), np.float32)
     light[filled] = received
-    light = enlarge(light, side)[:height, :width]
+    light = enlarge(cv2.GaussianBlur(light, (0, 0), _SOFTENING), side)[:height, :width]
     light = light[..., :-1] / ((light[..., -1:] + 1e-6) * (signal + 1e-3))
     colour = (light[..., 1:] + _FAINTEST * view.table.mean) / (light[..., :1] + _FAINTEST)
     return Source(np.minimum(light[..., 0], 1.5), colour, _ALBEDO_SPREAD)

@@ -13,6 +13,7 @@ from reconstruction.view import View
 _COLOUR_ERROR = 0.025  # the lamp's drift, and light that the object reflects
 _LEAST_SIGNAL_TO_NOISE = 5.0
 _SAME_SURFACE = 0.8  # in w, for each camera pixel of a reading's width
+_BRIGHTNESS_CHANGE = 0.35  # as a logarithm
 _CREEP = 3  # readings
 _SPECK = np.ones((5, 5), np.uint8)
 
@@ -23,7 +24,8 @@ def looks_unchanged(now: Readings, then: Readings) -> np.ndarray:
     for part in (now, then):
         variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
     misfit = np.einsum("yxk,yxk->yx", (now.colour - then.colour) ** 2, 1 / variance) / now.colour.shape[2]
-    return _broadly((then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5))
+    alike = (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5)
+    return _broadly(alike & _as_bright(now, then, alike))
 
 
 def was_there_before(view: View, w: np.ndarray, then: Readings, known: np.ndarray) -> np.ndarray:
@@ -35,12 +37,23 @@ def was_there_before(view: View, w: np.ndarray, then: Readings, known: np.ndarra
     opinions = Opinions.of(before, w, Ambient.none(before), 2 * _COLOUR_ERROR)
     agrees = (opinions.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
     agrees &= (opinions.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (opinions.information + 1e-6)
+    agrees &= _as_bright(view.readings, then, known)
     present = np.isfinite(opinions.w)
     votes, voters = (cv2.blur(part.astype(np.float32), (7, 7)) for part in (agrees, present))
     background = known | (present & (votes > 0.75 * voters))
     for _ in range(_CREEP):
         background |= agrees & cv2.dilate(background.view(np.uint8), None).view(np.bool_)
     return background
+
+
+def _as_bright(now: Readings, then: Readings, background: np.ndarray) -> np.ndarray:
+    """Where the flash is as bright as it was, by the background's measure: the exposures may differ."""
+    if np.count_nonzero(background) < _SPECK.size:
+        return np.ones_like(background)
+    change = np.log((now.signal + 1e-3) / (then.signal + 1e-3))
+    noise = 4 / np.maximum(np.minimum(now.signal_to_noise, then.signal_to_noise), 1)
+    unknown = now.white_clipped() | then.white_clipped()
+    return unknown | (np.abs(change - np.median(change[background][::5])) < _BRIGHTNESS_CHANGE + noise)
 
 
 def _broadly(where: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from reconstruction.measuring import nothing_measured
 from reconstruction.opinions import Opinions, continue_surfaces
 from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
 from reconstruction.readings import Readings, Window
+from reconstruction.residuals import require_same_response
 from reconstruction.scene import Scene, bounds
 from reconstruction.screening import Fate, screen_matches
 from reconstruction.view import View
@@ -41,6 +42,7 @@ def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = N
     fate[lit] = verdict[lit]
     if not (fate == Fate.measured).any():
         raise nothing_measured(verdict[lit])
+    require_same_response(coarse.ambient)
     progress.report(_TASK, _STEPS - 1, _STEPS)
     estimate = _at_full_resolution(scene, window, coarse)
     progress.report(_TASK, _STEPS, _STEPS)

@@ -45,9 +45,9 @@ class LightRays:
         """(u0, v0, du, dv) for each camera ray: it passes through (u0 + w du, v0 + w dv, w)."""
         (u, v, w, one), eye = self.field_from_camera[:, :3], self.field_from_camera[:, 3]
         rows = [eye[0] * w - eye[2] * u, eye[1] * w - eye[2] * v, eye[3] * u - eye[0] * one, eye[3] * v - eye[1] * one]
-        lines = rays.reshape(-1, 3) @ np.array(rows, np.float32).T
-        lines *= 1 / _along(rays, (eye[3] * w - eye[2] * one).astype(np.float32)).reshape(-1, 1)
-        return lines.reshape(*rays.shape[:-1], 4)
+        matrix = np.array([*rows, eye[3] * w - eye[2] * one], np.float32)
+        scale = 1 / _along(rays, matrix[-1])
+        return np.stack([_along(rays, row) * scale for row in matrix[:-1]], -1)
 
     def depth_mm(self, rays: np.ndarray, w: np.ndarray) -> np.ndarray:
         """Camera z at which each ray reaches w."""

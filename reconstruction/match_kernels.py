@@ -83,8 +83,10 @@ def _score(
             lines[pixel, 3],
         )
         for n in range(count):
-            u = min(max(u0 + depths[n] * du, float32(0)), last_column)
-            v = min(max(v0 + depths[n] * dv, float32(0)), last_row)
+            u, v = u0 + depths[n] * du, v0 + depths[n] * dv
+            # Written so that even a NaN stays inside the table.
+            u = min(u, last_column) if u > 0 else float32(0)
+            v = min(v, last_row) if v > 0 else float32(0)
             texel[n] = knots[n] + uint32(np.int32(v)) * columns + uint32(np.int32(u))
             misfit[n], mixed[n], reach[n] = 0, 0, AMBIENT_SPREAD**-2
         for channel in range(channels):

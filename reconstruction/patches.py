@@ -12,7 +12,8 @@ from reconstruction.threads import kernel, spread
 
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show
-_MISFIT_WEIGHT = 0.6
+_MISFIT_WEIGHT = 0.8
+_CURVATURE_DOUBT = 2.0  # times the energy that noise gives those terms
 _OWN_SAY = 8.0  # of a pixel, against the 16 patches of each size that cover it
 
 
@@ -67,7 +68,10 @@ def _scale(target: np.ndarray, source: np.ndarray, factor: np.ndarray) -> None:
 
 @kernel
 def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, factor: np.ndarray) -> None:
-    """Cholesky on a whole row of patches at once. In `sums`, targets become coefficients and squares residuals."""
+    """Cholesky on a whole row of patches at once. In `sums`, targets become coefficients and squares residuals.
+
+    Each degree of curvature is kept only as far as it stands out from the noise.
+    """
     terms = len(ridge)
     solution, residual, total = sums[-terms - 2 : -2], sums[-2], sums[0]
     for i in range(terms):
@@ -85,6 +89,17 @@ def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, factor: np
                     entry[x] = 1 / np.sqrt(abs(entry[x]) + 1e-30)
         _scale(solution[i], solution[i], factor[i, i])
         _subtract_product(residual, solution[i], solution[i])
+    first, count = 3, 3
+    while first < terms:
+        kept = factor[0, 1]  # the upper triangle is spare
+        kept[:] = -1e-30
+        for i in range(first, first + count):
+            _subtract_product(kept, solution[i], solution[i])
+        for x in range(uint64(len(kept))):
+            kept[x] = max(1 + _CURVATURE_DOUBT * count / kept[x], 0.0)
+        for i in range(first, first + count):
+            _scale(solution[i], solution[i], kept)
+        first, count = first + count, count + 1
     for i in range(terms - 1, -1, -1):
         for k in range(i + 1, terms):
             _subtract_product(solution[i], factor[k, i], solution[k])

@@ -13,6 +13,7 @@ from reconstruction.threads import kernel, spread
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))
+_MOST_BIAS = 0.05
 _CLIPPED_GAIN_VARIANCE = 1.0  # a clipped white leaves the pixel's gain unknown
 
 
@@ -25,19 +26,27 @@ class Readings:
     signal_to_noise: np.ndarray  # (height, width)
 
     @classmethod
-    def of(cls, capture: Capture, noise: Noise, window: Window = WHOLE, binning: int = 1) -> "Readings":
-        """Each reading is the mean of `binning` x `binning` pixels of the window; a part block is dropped."""
-        main = cls._of_exposure(capture, noise, window, binning)
+    def of(
+        cls, capture: Capture, noise: Noise, window: Window = WHOLE, binning: int = 1, by_precision: bool = False
+    ) -> "Readings":
+        """Each reading is the mean of `binning` x `binning` pixels of the window; a part block is dropped.
+
+        Noise that darkens a reading also makes it look more precise. `by_precision` is for readings that will be
+        averaged by their precision, and cancels that bias.
+        """
+        main = cls._of_exposure(capture, noise, window, binning, by_precision)
         if not capture.brackets:
             return main
         exposures = [part.info.exposure_us for part in (capture, *capture.brackets)]
         if not all(exposures):
             raise Refusal("A scan with brackets needs exposure_us in each capture.json. Add it, or remove brackets/.")
-        others = [cls._of_exposure(bracket, noise, window, binning) for bracket in capture.brackets]
+        others = [cls._of_exposure(bracket, noise, window, binning, by_precision) for bracket in capture.brackets]
         return _merged([main, *others], np.array(exposures, np.float32))
 
     @classmethod
-    def _of_exposure(cls, capture: Capture, noise: Noise, window: Window, binning: int) -> "Readings":
+    def _of_exposure(
+        cls, capture: Capture, noise: Noise, window: Window, binning: int, by_precision: bool
+    ) -> "Readings":
         def stack(*frames: np.ndarray) -> np.ndarray:
             planes = [np.atleast_3d(frame[window]) for frame in frames]
             return np.stack(planes).astype(np.uint16, copy=False)
@@ -49,7 +58,7 @@ class Readings:
         maps = [np.empty((*size, len(patterns) * white.shape[2]), np.float32) for _ in range(2)]
         maps += [np.empty(size, np.float32) for _ in range(3)]
         sensor = tuple(map(np.float32, (noise.slope, noise.offset, noise.floor, capture.clip_level)))
-        spread(_normalise, size[0], white, black, patterns, binning, sensor, *maps)
+        spread(_normalise, size[0], white, black, patterns, binning, by_precision, sensor, *maps)
         return cls(*maps)
 
     def white_clipped(self) -> np.ndarray:
@@ -97,6 +106,7 @@ def _normalise(
     black: np.ndarray,
     patterns: np.ndarray,
     binning: int,
+    by_precision: bool,
     sensor: tuple,
     colour: np.ndarray,
     precision: np.ndarray,
@@ -127,8 +137,10 @@ def _normalise(
             for x in range(width):
                 span, clipped = means[1, x] - means[0, x], variances[1, x] == np.inf
                 white_variance = (offset + slope * clip + floor) * share if clipped else variances[1, x]
-                signal[y, x] += max(span, float32(0)) / float32(bands)
+                if variances[0, x] == np.inf:  # clipped even with the projector dark
+                    span, variances[0, x] = float32(0), floor
                 signal_to_noise[y, x] += span / np.sqrt((white_variance + variances[0, x]) * float32(bands))
+                signal[y, x] += max(span, float32(0)) / float32(bands)
                 scale = float32(1) / span if span > 0 else float32(0)
                 # One white divides every channel of a mono camera; each band of a colour camera has its own.
                 shared, own = (white_variance, float32(0)) if bands == 1 else (float32(0), white_variance)
@@ -137,5 +149,9 @@ def _normalise(
                     value = (means[index + 2, x] - means[0, x]) * scale
                     variance = variances[index + 2, x] + own * value**2 + variances[0, x] * (float32(1) - value) ** 2
                     usable = span > 0 and variance < np.inf and not (clipped and bands > 1)
+                    if usable and by_precision:
+                        shot = slope * share * scale * (variances[index + 2, x] - own * value**3) / variance
+                        bias = value * (white_variance + own + own) * scale * scale + shot
+                        value += min(max(bias, float32(-_MOST_BIAS)), float32(_MOST_BIAS))
                     colour[y, x, index * bands + band] = value
                     precision[y, x, index * bands + band] = span * span / variance if usable else float32(0)

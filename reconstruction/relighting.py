@@ -12,7 +12,8 @@ from reconstruction.readings import WHOLE
 from reconstruction.scene import Scene
 from reconstruction.view import View
 
-_COLOUR_ERRORS = (0.02, 0.005, 0.005)
+_COLOUR_ERRORS = (0.02, 0.005, 0.005, 0.005)
+_RIM = 3  # readings along a silhouette, whose normals are too poor to judge the bounce by
 _FINE_STEPS = 2
 _DEGREE, _PATCH_SIZES = 3, 6
 
@@ -23,12 +24,11 @@ def relight(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
     view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, binning)
     w = cv2.resize(start.w, view.readings.signal.shape[::-1], interpolation=cv2.INTER_AREA)
     bounce, ambient = trace_bounce(view, view.table.light_rays.depth_mm(view.rays, w)), Ambient.none(view)
+    sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
     for step, colour_error in enumerate(_COLOUR_ERRORS):
         progress.report(task, step, steps)
         w = polish(view, w, ambient).w if step else w
-        ambient = fit_ambient(
-            view, w, Opinions.of(view, w, ambient, colour_error).trust, np.isfinite(w), ambient, bounce
-        )
+        ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient, bounce)
     estimate, ambient = start, ambient.enlarged(WHOLE, binning)
     for step in range(_FINE_STEPS):
         estimate = polish(start.view, estimate.w, ambient, degree=_DEGREE, sizes=_PATCH_SIZES)

@@ -28,7 +28,8 @@ class Fate(IntEnum):
 _LENIENT_COLOUR_ERROR = 0.012
 _WORST_MISFIT = 3.0  # mean squared sigmas in a neighbourhood
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
-_LEAST_LEAD, _LEAST_PIECE_LEAD = 0.1, 0.4
+_LEAST_LEAD = 0.1
+_CLEAR_LEAD, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
 _LEAD_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must lead by more
 _SURE_LEAD, _LEAST_EXPLAINED = 0.6, 0.3
 _LEAST_PIECE = 40  # readings
@@ -72,7 +73,7 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     u = np.nan_to_num(view.lines[..., 0] + w * view.lines[..., 2]).astype(float) / view.table.known.shape[1]
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
     outline, seams = _outlines(labels, view.readings.signal, view.readings.signal_to_noise, lit)
-    doubtful = (area < _LEAST_PIECE) | (total(lead) < _LEAST_PIECE_LEAD * area)
+    doubtful = (area < _LEAST_PIECE) | (total(lead > _CLEAR_LEAD) < _LEAST_CLEAR_SHARE * area)
     doubtful |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
     doubtful[0] = True

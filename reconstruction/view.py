@@ -26,7 +26,7 @@ class View:
 
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
-        readings = Readings.of(capture, noise, window, binning)
+        readings = Readings.of(capture, noise, window, binning, by_precision=True)
         height, width = readings.signal.shape
         rays = calibration.camera.rays[window][: height * binning, : width * binning]
         rays = cv2.resize(rays, (width, height), interpolation=cv2.INTER_AREA)

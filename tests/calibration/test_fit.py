@@ -51,6 +51,16 @@ def test_other_rigs_and_patterns_need_no_setting(rig, tmp_path):
     assert sphere_error_mm(bench, fit_sweep(bench.sweep(tmp_path, 6))) < 0.15
 
 
+def test_patterns_that_repeat_within_the_volume_give_no_mesh(tmp_path):
+    def phases(width, height):
+        wave = 128 + 127 * np.sin(2 * np.pi * (np.arange(width) / 50 + np.arange(3)[:, None] / 3))
+        return [np.tile(np.uint8(row), (height, 1)) for row in wave]
+
+    bench = Bench(phases, **SMALL)
+    with pytest.raises(Refusal, match="repeat"):
+        reconstruct(bench.scan("sphere"), fit_sweep(bench.sweep(tmp_path)), "preview")
+
+
 def test_a_bowed_board_a_pitching_stage_and_a_drifting_lamp_are_corrected(tmp_path):
     size = {"width": 480, "height": 360}
     bench, clean = Bench(**size, board_bow_mm=0.3, stage_pitch_deg=0.02, lamp_drift=0.03), Bench(**size)

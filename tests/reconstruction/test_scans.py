@@ -115,6 +115,19 @@ def test_surface_past_the_sweep_is_given_only_on_request_and_marked(virtual_cali
     assert np.nanmean(np.abs(result.depth_mm - bench.rig.true_depth_mm())) < 0.08
 
 
+def test_a_black_frame_that_clips_costs_only_its_own_pixels(pawn, virtual_calibration):
+    black = pawn[1].black.copy()
+    black[150:153, 195:205] = pawn[1].clip_level
+    assert pawn[0].score(reconstruct(replace(pawn[1], black=black), virtual_calibration, "preview"))[0] > 0.95
+
+
+def test_a_small_change_of_gamma_is_corrected_and_a_large_one_refused(virtual_calibration):
+    bench = Bench(projector_gamma=2.1)
+    assert bench.score(reconstruct(bench.scan("sphere"), virtual_calibration, "preview"))[1] < 0.06
+    with pytest.raises(Refusal, match=r"brighter.*recalibrate"):
+        reconstruct(Bench(projector_gamma=1.8).scan("sphere"), virtual_calibration, "preview")
+
+
 def noise_like(image):
     return np.random.default_rng(0).integers(0, 48, image.shape, np.uint16)
 
