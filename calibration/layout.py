@@ -1,5 +1,6 @@
 """Laying the field's texels over the middle plane: fine across the patterns' stripes, coarse along them."""
 
+import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -68,34 +69,35 @@ def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
 
     Two stops share their light but not their noise, so products of the two measure the light alone.
     """
-    indices = len(stops) // 2 - 1, len(stops) // 2
-    lights = list(read_ahead(stops.light, indices))
-    colours = [np.where(light.sound()[..., None], mix_down(light.readings.colour), np.nan) for light in lights]
     side = min(int(2 * stops.half_board_mm.max() / stops.pixel_mm), 1000)
 
-    def pictures(axes: np.ndarray) -> list[np.ndarray]:
+    def colour_of(index: int) -> np.ndarray:
+        light = stops.light(index)
+        return np.where(light.sound()[..., None], mix_down(light.readings.colour), np.nan)
+
+    def picture(index: int, axes: np.ndarray) -> np.ndarray:
         step = axes * stops.pixel_mm
-        layout = Layout(lens, np.column_stack([step, -step.sum(1) * side / 2]), side, side, 1)
-        return [
-            cv2.remap(colour, *layout.pixel_maps(stops, index), cv2.INTER_LINEAR, borderValue=(np.nan,) * 4)
-            for colour, index in zip(colours, indices, strict=True)
-        ]
+        maps = Layout(lens, np.column_stack([step, -step.sum(1) * side / 2]), side, side, 1).pixel_maps(stops, index)
+        return cv2.remap(colours[index], *maps, cv2.INTER_LINEAR, borderValue=(np.nan,) * 4)
 
     def mean(values: np.ndarray) -> float:
         values = values[::3, ::3]
         return float(np.nansum(values) / max(np.isfinite(values).sum(), 1))
 
-    first, second = ([cv2.Scharr(p, -1, 1, 0), cv2.Scharr(p, -1, 0, 1)] for p in pictures(np.eye(2)))
-    structure = np.array([[mean(a * b) for a in first] for b in second])
-    across = np.linalg.eigh(structure + structure.T)[1][:, -1]
-    turned = pictures(np.column_stack([across, (-across[1], across[0])]))
+    middle = range(len(stops) // 2 - 1, len(stops) // 2 + 2)  # three, in case one holds a stale frame
+    colours = dict(zip(middle, read_ahead(colour_of, middle), strict=True))
+    square = {index: picture(index, np.eye(2)) for index in middle}
+    pair = min(itertools.combinations(middle, 2), key=lambda pair: mean((square[pair[0]] - square[pair[1]]) ** 2))
+    slopes = [cv2.Scharr(square[pair[0]], -1, *order) for order in ((1, 0), (0, 1))]
+    across = np.linalg.eigh([[mean(a * b) for a in slopes] for b in slopes])[1][:, -1]
+    turned = [picture(index, np.column_stack([across, (-across[1], across[0])])) for index in pair]
+    noise = mean((turned[0] - turned[1]) ** 2) / 2
 
     def expected_error(stretch: int) -> float:
         # Averaging over a texel and interpolating between texels is about three box filters.
         box = np.ones(stretch) / stretch
         taps = np.convolve(np.convolve(box, box), [0.25, 0.5, 0.25] if stretch > 1 else [1])
-        smooth = [cv2.sepFilter2D(picture, -1, np.ones(1), taps) for picture in turned]
-        lost = mean((turned[0] - smooth[0]) * (turned[1] - smooth[1]))
-        return lost + mean((turned[0] - turned[1]) ** 2) / 2 * float(taps @ taps) * 3 / min(len(stops), 30)
+        first, second = (part - cv2.sepFilter2D(part, -1, np.ones(1), taps) for part in turned)
+        return mean(first * second) + noise * float(taps @ taps) * 3 / min(len(stops), 30)
 
     return across, min(_STRETCHES, key=expected_error)

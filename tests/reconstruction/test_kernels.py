@@ -51,7 +51,7 @@ def test_smoothing_keeps_a_curved_surface_its_slope_and_its_holes(degree):
     y, x = np.mgrid[:45, :71].astype(np.float32)
     surface = 300 + 0.4 * x - 0.002 * x * y + 0.01 * y**2
     surface[20:24, 30:50] = np.nan
-    smoothed, gradient, _ = smooth(surface, np.ones_like(surface), degree, 4)
+    smoothed, gradient, _ = smooth(surface, np.full_like(surface, 100), degree, 4)
     np.testing.assert_allclose(smoothed, surface, atol=0.02)
     np.testing.assert_allclose(gradient[:20, :, 1], (0.02 * y - 0.002 * x)[:20], atol=0.005)
 
