@@ -58,8 +58,9 @@ class Ambient:
         return cls(zero, np.zeros_like(view.readings.colour), np.ones(channels, np.float32), zero, zero, cells)
 
     def enlarged(self, part: Window, factor: int) -> "Ambient":
-        names = "share", "added", "bounced", "doubt"
-        return replace(self, **{name: enlarge(getattr(self, name)[part], factor) for name in names})
+        maps = self.share, self.added, self.bounced, self.doubt
+        share, added, bounced, doubt = (enlarge(image[part], factor) for image in maps)
+        return replace(self, share=share, added=added, bounced=bounced, doubt=doubt)
 
 
 def fit_ambient(
