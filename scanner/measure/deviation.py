@@ -17,6 +17,8 @@ MM_PER_UNIT = {"millimetres": 1.0, "centimetres": 10.0, "inches": 25.4, "metres"
 MATCH_DISTANCE = 0.01  # of the scan's size
 MATCH_COSINE = np.cos(np.radians(35))
 LEAST_MATCHED = 0.9
+WHOLLY_MATCHED = 0.99
+MIRROR_MARGIN = 0.01  # of the scan; a symmetric part fits its mirror image equally well
 LARGEST_MODEL = 8  # times the scan's size
 MOST_MODEL_POINTS = 1500
 
@@ -28,6 +30,14 @@ class Deviation:
     model: str
     units: str  # of the CAD file
     matched: float  # the share of the scan that lies on the model
+    match_mm: float  # how near to the model that is
+
+    @property
+    def misfit(self) -> str:
+        """Empty if all but a trace of the scan lies on the model."""
+        if self.matched >= WHOLLY_MATCHED:
+            return ""
+        return f"{1 - self.matched:.1%} of the scan is over {self.match_mm:.1f} mm off the model, or crosses it."
 
     @cached_property
     def extremes_mm(self) -> tuple[float, float]:
@@ -54,14 +64,29 @@ def compare(mesh: Mesh, cad: CadModel, progress: Progress | None = None) -> Devi
     for units, mm in possible.items():  # smallest first: a corner of a block also fits any larger block
         pose, matched = _align(OrientedPoints(scan.points / mm, scan.normals), cad, size_mm / mm, progress)
         if matched >= LEAST_MATCHED:
+            if matched < WHOLLY_MATCHED:
+                _require_right_hand(
+                    OrientedPoints(scan.points / mm, scan.normals), cad, size_mm / mm, matched, progress
+                )
             deviation_mm = mm * _signed_distances(OrientedPoints(everything.points / mm, everything.normals), cad, pose)
             pose[:3, 3] = (pose[:3, 3] + cad.centre) * mm
-            return Deviation(deviation_mm, pose, cad.name, units, matched)
+            return Deviation(deviation_mm, pose, cad.name, units, matched, MATCH_DISTANCE * size_mm)
         best = max(best, matched)
     raise Refusal(
         f"The scan does not fit {cad.name}: at best {best:.0%} of it lies within {MATCH_DISTANCE * size_mm:.1f} mm of "
         "the model. Check that it is the right file, and crop away whatever is not the part."
     )
+
+
+def _require_right_hand(scan: OrientedPoints, cad: CadModel, size: float, matched: float, progress: Progress) -> None:
+    """Most of a nearly symmetric part fits the model of its other-handed twin."""
+    mirror = np.array([-1, 1, 1])
+    _, mirrored = _align(OrientedPoints(scan.points * mirror, scan.normals * mirror), cad, size, progress)
+    if mirrored >= max(matched + MIRROR_MARGIN, (1 + matched) / 2):
+        raise Refusal(
+            f"The scan does not fit {cad.name}, but its mirror image: {1 - matched:.1%} of it lies off the model, and "
+            f"{1 - mirrored:.1%} off the mirrored one. Check whether this is the left or the right-handed part."
+        )
 
 
 def _size_of_shaped(scan: OrientedPoints) -> float:

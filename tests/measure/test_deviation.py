@@ -18,6 +18,7 @@ def test_any_starting_pose_is_found(shape, seed):
     vertices, triangles = shape()
     found = compare(parts.scan(shape(), rotation).mesh, CadModel("part", vertices + 3000, triangles))
     assert found.rms_mm < 0.03
+    assert not found.misfit
     assert np.degrees((Rotation.from_matrix(found.cad_from_scan[:3, :3]) * rotation).magnitude()) < 0.1
     assert found.cad_from_scan @ [0, 0, 500, 1] == pytest.approx([3000, 3000, 3000, 1], abs=0.1)
 
@@ -40,6 +41,7 @@ def test_a_bump_is_positive_and_a_dent_negative_in_an_inside_out_or_open_model(u
     assert np.median(found.deviation_mm[bump]) == pytest.approx(1.5, abs=0.05)
     assert np.median(found.deviation_mm[dent]) == pytest.approx(-0.6, abs=0.05)
     assert np.abs(found.deviation_mm[~bump & ~dent]).mean() < 0.03
+    assert float(found.misfit.partition("%")[0]) == pytest.approx(100 * bump.mean(), abs=0.5)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +53,12 @@ def test_the_wrong_model_is_refused_not_coloured(scanned, model, scale):
     vertices, triangles = model()
     with pytest.raises(Refusal, match="does not fit"):
         compare(parts.scan(scanned(), OBLIQUE).mesh, CadModel("part", vertices * scale, triangles))
+
+
+def test_a_nearly_symmetric_part_is_not_coloured_against_its_mirror_image():
+    vertices, triangles = parts.pebble()
+    with pytest.raises(Refusal, match=r"its mirror image: \d.\d% of it lies off"):
+        compare(parts.scan(parts.pebble(), OBLIQUE).mesh, CadModel("part", vertices * [-1, 1, 1], triangles))
 
 
 def test_one_flat_face_fits_anything_and_is_refused():

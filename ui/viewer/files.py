@@ -36,6 +36,7 @@ class Compare(Tool):
             return [*form, remark("The model may lie in any pose. Crop away fixtures first.")]
         return [
             *form,
+            check(State.CAUTION, found.misfit, "It is damaged, or not this part.") if found.misfit else None,
             figure(f"RMS deviation from {found.model}", f"{found.rms_mm:.3f} mm"),
             fact("Lowest", f"{found.extremes_mm[0]:+.3f} mm"),
             fact("Highest", f"{found.extremes_mm[1]:+.3f} mm"),
