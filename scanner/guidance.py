@@ -3,17 +3,24 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from core.board import Board
 from core.calibration_summary import CalibrationSummary
+from core.capture import bracket_folder
 from core.errors import DeviceError, Refusal
 from core.progress import Progress
+from core.result import Result
+from profiles.rig import RigProfile
 from scanner import recordings
+from scanner.accuracy.choices import Artefact
+from scanner.accuracy.verification import VerificationRecord, known_sizes_mm
 from scanner.acquisition.live import LiveView
 from scanner.calibrations import KeptCalibration
+from scanner.history import Scan
 
 if TYPE_CHECKING:
     from scanner.scanner import Scanner
@@ -23,6 +30,10 @@ _STILL_SHARE = 0.002  # of the image's width
 _NEAR_BEST_FOCUS = 0.85
 _MOST_BLUR_PX, _MOST_BLUR_SHARE = 2.0, 0.001  # whichever is more: the share is of the image's width
 _WORST_PRINT_ERROR = 0.1
+_SIZES = {
+    Artefact.sphere: {"diameter": "sphere_diameter_mm"},
+    Artefact.ball_bar: {"diameter": "ball_diameter_mm", "spacing": "ball_spacing_mm"},
+}
 
 
 @dataclass(frozen=True)
@@ -134,6 +145,28 @@ def typed_mm(text: str, what: str) -> float:
     raise Refusal(f"Type the {what} as a number of millimetres, such as 42.5.")
 
 
+def typed_count(text: str) -> int:
+    with suppress(ValueError):
+        return int(text)
+    raise Refusal("Type the frames as a whole number, such as 200.")
+
+
+def certified_sizes(profile: RigProfile, artefact: Artefact) -> dict[str, str]:
+    """The sizes that an artefact needs, as text to edit. One that the profile does not give is empty."""
+    known = known_sizes_mm(profile)
+    return {size: f"{known[key]:.7g}" if key in known else "" for size, key in _SIZES.get(artefact, {}).items()}
+
+
+def typed_sizes_mm(typed: dict[str, str]) -> list[float | None]:
+    """The diameter and the spacing."""
+    return [typed_mm(typed[size], f"certified {size}") if size in typed else None for size in ("diameter", "spacing")]
+
+
+def share_of_limit(record: VerificationRecord) -> float:
+    """That of the worst figure."""
+    return max(abs(figure.value_mm) / figure.limit_mm for figure in record.figures)
+
+
 def nominal_size_mm(board: Board) -> tuple[float, float]:
     return board.columns * board.square_mm, board.rows * board.square_mm
 
@@ -170,3 +203,34 @@ def verdict(summary: CalibrationSummary) -> list[Check]:
         else Check(False, "The scale is unverified", "Scan something of known size before you trust a length."),
         Check(not left_out, f"{summary.stops} stops used, {len(summary.stops_left_out) or 'none'} left out", left_out),
     ]
+
+
+def corrections(summary: CalibrationSummary) -> dict[str, str]:
+    """The faults of the board, the stage and the lamp that the fit found and allowed for."""
+    faults = {
+        "Board's bow": (summary.board_bow_mm, "{:.3f} mm"),
+        "Stage's pitch": (summary.stage_pitch_deg, "{:.3f}°"),
+        "Lamp's variation": (summary.lamp_variation, "{:.2%}"),
+    }
+    return {
+        name: form.format(abs(size))
+        for name, (size, form) in faults.items()
+        if form.format(abs(size)) != form.format(0)
+    }
+
+
+def exposures_of(scan: Scan) -> int:
+    """More than one if it was bracketed."""
+    return 1 + next(index for index in count() if not bracket_folder(scan.frames_folder, index).is_dir())
+
+
+def reconstruct_extrapolated(scan: Scan, progress: Progress, on_preview: recordings.Preview) -> Result:
+    """As `Scan.reconstruct`, and a quarter of the travel past each end of the sweep."""
+    if scan.record.spoiled:
+        raise Refusal(scan.record.spoiled)
+    result = recordings.reconstruct(
+        scan.frames_folder, scan.calibration_file, extrapolate=True, progress=progress, on_preview=on_preview
+    )
+    result.report["warnings"] += scan.record.warnings
+    result.save(scan.result_folder, force=True)
+    return result

@@ -2,6 +2,7 @@
 
 python -m tools.screenshots                          the guide's pictures, into docs/images
 python -m tools.screenshots --size 1920x1080 --all FOLDER     every screen, to look through
+python -m tools.screenshots --only analog            just the Verify and Motion pages, and extrapolation
 """
 
 import argparse
@@ -19,6 +20,7 @@ from tests.window import walks
 from tests.window.desk import display, window
 
 IN_THE_GUIDE = "welcome new-rig connect board aim lens ends sweep verdict empty rig live scan sphere cad export history"
+IN_THE_GUIDE += " verify recalibrate extrapolated motion"
 
 
 def calibrate_and_scan(desk, look, home):
@@ -82,6 +84,38 @@ def calibrate_and_scan(desk, look, home):
     look("test")
 
 
+def verify_and_move(desk, look):
+    desk.click("Verify")
+    look("unverified")
+    for artefact in ("Flat", "Board", "Sphere"):
+        walks.verify(desk, artefact)
+    look("verify")
+    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=1.0)")
+    desk.click("Check now")
+    desk.see("The reference check failed")
+    look("failed-check")
+    desk.click_first("Scan")
+    desk.until(lambda: desk.ask("window.rig.look is not None"))
+    look("recalibrate")
+    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=0.0)")
+    desk.click("Check now")
+    desk.see("The calibration holds")
+    desk.ask("place_nearer('shiny-sphere', 22)")
+    desk.click("Extrapolate")
+    walks.scan(desk, "glossy ball")
+    walks.finished_mesh(desk, "glossy ball")
+    look("extrapolated")
+    desk.ask("window.rig.scanner.bench.adjust(scene='beam')")
+    desk.click("Motion")
+    desk.until(lambda: desk.ask("window.rig.look is not None"))
+    look("record")
+    walks.record(desk, "beam", 6)
+    desk.see("6 of 6 frames")
+    desk.slide("frames", 0, 0.6)
+    desk.see("beam 00003")
+    look("motion")
+
+
 def compare(desk, look, folder):
     desk.click("CAD")
     parts.write(folder / "bracket.stl", parts.bracket())
@@ -104,6 +138,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", default="1366x768")
     parser.add_argument("--all", type=Path, metavar="FOLDER")
+    parser.add_argument("--only", choices=["dlp", "analog"])
     arguments = parser.parse_args()
     size, out = [int(side) for side in arguments.size.split("x")], arguments.all or Path("docs/images")
     out.mkdir(parents=True, exist_ok=True)
@@ -117,6 +152,13 @@ def main():
 
     with tempfile.TemporaryDirectory(prefix="nelu3d-") as scratch, display(*size) as screen:
         folder = Path(scratch)
+        if arguments.only != "dlp":
+            with window(screen, walks.calibrated_analog_rig(folder / "analog")) as desk:
+                desk.resize(*size)
+                desk.see("or press the space bar")
+                verify_and_move(desk, look)
+        if arguments.only == "analog":
+            return
         with window(screen, folder) as desk:
             desk.resize(*size)
             calibrate_and_scan(desk, look, folder)

@@ -34,9 +34,18 @@ class Inspection:
 
     @cached_property
     def confidence(self) -> np.ndarray:
-        """For each vertex, that of the nearest measured pixel."""
+        return self._at_vertices(self.result.confidence)
+
+    @cached_property
+    def extrapolated(self) -> np.ndarray | None:
+        """Which vertices lie past the swept volume, if any do."""
+        beyond = None if self.result.extrapolated is None else self._at_vertices(self.result.extrapolated)
+        return beyond if beyond is not None and beyond.any() else None
+
+    def _at_vertices(self, image: np.ndarray) -> np.ndarray:
+        """For each vertex, the value of the nearest measured pixel."""
         points = scipy.spatial.KDTree(self.result.points.vertices_mm, balanced_tree=False)
-        return self.result.confidence[np.isfinite(self.result.depth_mm)][points.query(self.mesh.vertices_mm)[1]]
+        return image[np.isfinite(self.result.depth_mm)][points.query(self.mesh.vertices_mm)[1]]
 
     @cached_property
     def _surface(self) -> Surface:

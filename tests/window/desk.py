@@ -147,6 +147,11 @@ class Desk:
 
         self.until(typed, expect_error=True)
 
+    def slide(self, name, start, end):
+        """Drag a slider from one share of its length to another."""
+        x, y, width, height = self.until(lambda: self.find(name, "Slider"))["box"]
+        self.drag(*((x + 1 + share * (width - 2), y + height / 2) for share in (start, end)))
+
     def scroll_to(self, text, area):
         def rolled():
             self.point_at(area, "Scroll")

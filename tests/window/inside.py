@@ -6,6 +6,7 @@ virtual bench, never to press anything.
 
 import sys
 import threading
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection
@@ -13,14 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ui.widgets.controls import Button, Embedded, Field, Text
+from ui.widgets.controls import Button, Embedded, Field, Slider, Text
+from ui.widgets.jobs import Job
 from ui.widgets.layout import Scroll
 
 endless_move_began = threading.Event()
 
 
 def elements():
-    kinds = (Button, Text, Field, Embedded, Scroll)
+    kinds = (Button, Text, Field, Embedded, Scroll, Slider)
     return [
         {
             "kind": type(item.element).__name__,
@@ -64,6 +66,29 @@ def endless_move(number, halted):
     window.rig.scanner.bench.stage.stop = Path(halted).touch
     endless_move_began.clear()
     before_stage_move(number, lambda progress: (endless_move_began.set(), progress.sleep(3600)))
+
+
+def hold_after_frames(count):
+    """The next sequence waits to be cancelled once it has solved this many frames."""
+    heard = Job._heard
+
+    def held(job, step):
+        heard(job, step)
+        if step.task == "Reconstructing the frames" and step.done == count:
+            Job._heard = heard
+            job.progress.sleep(3600)
+
+    Job._heard = held
+
+
+def place_nearer(scene, mm):
+    from drivers.virtual.scenes import STILL
+
+    body = STILL[scene]
+    low, high = ((x, y, z - mm) for x, y, z in (body.low, body.high))
+    moved = replace(body, distance=lambda at: body.distance(np.stack([at[0], at[1], at[2] + mm])), low=low, high=high)
+    STILL[scene] = moved
+    window.rig.scanner.bench.place(scene)
 
 
 def answer(question):

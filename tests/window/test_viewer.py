@@ -79,3 +79,23 @@ def test_only_the_right_cad_model_gives_a_colour_map(display, tmp_path):
         assert mm(desk.read("RMS deviation from my bracket.stl")) < 0.03
         desk.see("red is extra material")
         assert desk.clipped() == []
+
+
+def test_a_folder_of_results_plays_in_order_from_one_viewpoint(display, tmp_path):
+    vertices, triangles = parts.pebble()
+    for frame in (1, 2, 10, 11):
+        parts.scan((vertices + np.array([frame, 0, 0]), triangles), pixels=40).save(tmp_path / "fall" / str(frame))
+    with window(display, tmp_path, tmp_path / "fall") as desk:
+        desk.see("fall 1")
+        pixel = desk.pixel_of([0, 0, 500])
+        desk.slide("frames", 0, 0.67)
+        desk.see("fall 10")
+        desk.click("-1")
+        desk.see("fall 2")
+        desk.click("Play")
+        desk.see("fall 11")
+        desk.key("space")
+        desk.see("Play")
+        desk.idle()
+        assert desk.pixel_of([0, 0, 500]) == pytest.approx(pixel)
+        assert desk.clipped() == []

@@ -1,13 +1,24 @@
 """Stretches of a technician's work. `look(name)` is called on each screen that is worth a look."""
 
+from core.sweep import write_camera
+from scanner.scanner import Scanner
 from scanner.workspace import Workspace
 
 
-def small_rig(home, width=400, stops=7, **virtual):
-    """A workspace whose only rig of its own takes the place of the bundled virtual-dlp."""
+def small_rig(home, width=400, stops=7, rig="virtual-dlp", **virtual):
+    """A workspace whose only rig of its own takes the place of a bundled one."""
     settings = {"width": width, "height": width * 3 // 4, "projector_width": 640, "projector_height": 400} | virtual
     changes = {f"virtual.{key}": value for key, value in settings.items()}
-    Workspace(home).edit_rig("virtual-dlp", changes | {"sweep.stops": stops})
+    Workspace(home).edit_rig(rig, changes | {"sweep.stops": stops})
+    return home
+
+
+def calibrated_analog_rig(home, **sizes):
+    """A workspace in which the window opens on the Scan page."""
+    with Scanner.open("virtual-analog", small_rig(home, rig="virtual-analog", **sizes)) as scanner:
+        write_camera(scanner.begin_calibration().kept.sweep_folder, scanner.bench.camera_model)
+        scanner.calibrate(resume=True)
+    (home / "last-rig.txt").write_text("virtual-analog")
     return home
 
 
@@ -59,6 +70,9 @@ def finish(desk, look):
     desk.see("The empty scene is captured")
     look("empty")
     desk.click("Finish")
+    desk.see("The calibration is finished")
+    look("offer")
+    desk.click("Skip, and start scanning")
     desk.see("or press the space bar")
     return repeatability_mm
 
@@ -79,3 +93,19 @@ def export(desk, folder):
     desk.fill("export folder", str(folder))
     desk.click("Save")
     return desk.read("Saved")
+
+
+def verify(desk, artefact):
+    """Returns the verdict."""
+    desk.click(artefact)
+    desk.click(f"Verify the {artefact.lower()}")
+    desk.until(lambda: desk.ask("window.rig.idle"))
+    desk.settle()
+    return desk.until(lambda: desk.find("Pass", "Text") or desk.find("Fail", "Text"))["text"]
+
+
+def record(desk, scene, frames):
+    desk.click("Motion")
+    desk.fill("scene", scene)
+    desk.fill("frames", str(frames))
+    desk.click("Record")

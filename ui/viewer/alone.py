@@ -2,23 +2,27 @@
 
 from pathlib import Path
 
+from open3d.visualization import gui
+
 from core.result import Result
+from scanner.measure.frames import is_result, result_frames
 from ui.viewer.panel import Viewer
 from ui.widgets.layout import Column, Element
-from ui.widgets.parts import notice
 from ui.widgets.shell import Shell
 
 
 class ViewerWindow:
     def __init__(self, folder: Path) -> None:
         self.shell = Shell(f"{folder.name} - nelu3d")
-        self.viewer = Viewer(self.shell)
-        self.viewer.shown.open(lambda: Result.load(folder), folder.name, folder, self.viewer.shown.reset_viewpoint)
+        self.viewer = viewer = Viewer(self.shell)
+        self.shell.keys = {int(gui.KeyName.SPACE): viewer.toggle_playing}
+        if not is_result(folder) and (frames := result_frames(folder)):
+            viewer.play(folder.name, frames)
+        else:
+            viewer.shown.open(lambda: Result.load(folder), folder.name, folder, viewer.shown.reset_viewpoint)
 
     def run(self) -> None:
-        self.shell.run(self._view)
+        self.shell.run(self._view, self.viewer.tick)
 
     def _view(self) -> Element:
-        shown = self.viewer.shown
-        waiting = notice("Opening…" if shown.worker.jobs else "Nothing to show", "")
-        return Column([self.shell.banner(), self.viewer.view() if shown.inspection else waiting], pad=(12, 12))
+        return Column([self.shell.banner(), self.viewer.view()], pad=(12, 12))

@@ -11,6 +11,7 @@ VIEWS = ("Shaded", "Photo", "Normals", "Depth", "Confidence")
 DEVIATION = "Deviation"
 
 _CLAY = np.array([0.86, 0.87, 0.90], np.float32)
+_AMBER = np.array([0.94, 0.66, 0.24], np.float32)
 _LAMPS = np.array([[-0.38, -0.42, -0.45], [0.2, 0.05, -0.16]], np.float32)  # direction times strength
 
 
@@ -42,6 +43,9 @@ def colouring(inspection: Inspection, view: str) -> Colouring:
         return _scaled(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
     if view == DEVIATION and inspection.deviation:
         return _signed(mesh, inspection.deviation.deviation_mm, "Deviation from CAD, mm: red is extra material")
+    if inspection.extrapolated is not None:
+        tints = np.where(inspection.extrapolated[:, None], _AMBER, _CLAY)
+        return Colouring(_light(mesh) * tints, Legend("Amber is extrapolated: it lies past the calibrated volume."))
     return Colouring(_light(mesh) * _CLAY, Legend("Drag to turn, roll the wheel to zoom, right-drag to slide."))
 
 

@@ -88,4 +88,5 @@ class Shown:
 
 def _coloured(inspection: Inspection, view: str) -> Coloured:
     view = VIEWS[0] if view == DEVIATION and not inspection.deviation else view
+    _ = inspection.extrapolated  # the panel shows it in every view, and must not wait for it
     return inspection, view, colouring(inspection, view)

@@ -1,21 +1,30 @@
 """The viewer: a 3D view with its legend, and the tools beside it."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 
 from ui.viewer.colouring import DEVIATION, VIEWS, Legend
 from ui.viewer.files import Compare, Export
 from ui.viewer.measuring import Crop, Distance, Fitting, Tool
 from ui.viewer.model import Shown
+from ui.viewer.player import Player
 from ui.widgets import theme
 from ui.widgets.controls import Button, Picture, State, Text
 from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, choice, fact, progress_of, remark, title
+from ui.widgets.parts import card, check, choice, fact, notice, progress_of, remark, title
 from ui.widgets.shell import Shell
 
 _ABOUT = "About this scan"
+_BEYOND = "The board never stood there, so it is less sure. Shaded shows it in amber."
 
 
 class About(Tool):
+    def __init__(self, shown: Shown, reword: Callable[[str], str]) -> None:
+        super().__init__(shown)
+        self._reword = reword
+
     def view(self) -> list[Element | None]:
         inspection = self.shown.inspection
         assert inspection
@@ -23,7 +32,7 @@ class About(Tool):
         capture = report.get("capture") or {}
         left_out = {reason: count for reason, count in report.get("left_out", {}).items() if count}
         return [
-            *(check(State.CAUTION, warning) for warning in report.get("warnings", [])),
+            *(check(State.CAUTION, self._reword(warning)) for warning in report.get("warnings", [])),
             fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm"),
             fact("Triangles", f"{len(inspection.mesh.triangles):,}"),
             *(fact(key.title(), capture[key]) for key in ("operator", "note") if capture.get(key)),
@@ -33,7 +42,8 @@ class About(Tool):
 
 
 class Viewer:
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, reword: Callable[[str], str] = str) -> None:
+        """`reword` fits a report's warnings to the window that the viewer is in."""
         shown = self.shown = Shown(shell)
         self._tools: dict[str, Tool] = {
             "Distance": Distance(shown),
@@ -42,10 +52,23 @@ class Viewer:
             "Crop": Crop(shown),
             "CAD": Compare(shown),
             "Export": Export(shown),
-            _ABOUT: About(shown),
+            _ABOUT: About(shown, reword),
         }
         self._tool = _ABOUT
         shown.on_new_surface = self._take_up_tool
+        self._player: Player | None = None
+
+    def play(self, name: str, frames: list[Path]) -> None:
+        """Show the first of these results. `tick` must then be called all the while."""
+        self._player = Player(self.shown, name, frames)
+
+    def tick(self) -> None:
+        if self._player:
+            self._player.tick()
+
+    def toggle_playing(self) -> None:
+        if self._player:
+            self._player.toggle()
 
     def _choose_tool(self, name: str) -> None:
         self.shown.clear_fit()
@@ -58,20 +81,26 @@ class Viewer:
         self._tools[self._tool].take_up()
 
     def view(self) -> Element:
-        shown = self.shown
-        assert shown.inspection
+        shown, player = self.shown, self._player
+        playing = player.view() if player else None
+        if not shown.inspection or (player and not player.begun):
+            return Column([notice("Opening…" if shown.worker.jobs else "Nothing to show", ""), playing], grow=1)
         views = [*VIEWS, DEVIATION] if shown.inspection.deviation else VIEWS
         bar = Row(choice(views, "" if shown.shows_fit else shown.view, shown.choose_view, grow=0), gap=6)
         foot = Row([_legend(shown.legend), Button("Reset view", shown.reset_viewpoint, height=34)], gap=20, height=52)
-        stage = Column([bar, shown.scene.view(), foot], gap=8, pad=(12, 12), fill=theme.PANEL, grow=1)
+        stage = Column([bar, shown.scene.view(), playing, foot], gap=8, pad=(12, 12), fill=theme.PANEL, grow=1)
         tools = choice(self._tools, self._tool, self._choose_tool)
         slow = [job for job in shown.worker.jobs if job.title not in ("Picking", "Colouring")]
+        beyond = shown.inspection.extrapolated
         side = [
             title(shown.name),
             None if shown.folder else check(State.CAUTION, "Preview: not yet refined"),
+            None
+            if beyond is None
+            else check(State.CAUTION, f"{max(beyond.mean(), 0.01):.0%} is extrapolated", _BEYOND),
             Column([Row(tools[:3], gap=6), Row(tools[3:6], gap=6), Row(tools[6:])], gap=6),
             Scroll("tool", Column(self._tools[self._tool].view()), grow=1),
-            progress_of(slow[0]) if slow else None,
+            progress_of(slow[0]) if slow and not (player and player.playing) else None,
         ]
         return Row([stage, card(side, width=296)], gap=12, grow=1)
 

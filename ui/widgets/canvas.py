@@ -9,7 +9,7 @@ import open3d as o3d
 from open3d.visualization import gui
 
 from ui.widgets import theme
-from ui.widgets.controls import Button, Embedded, Field
+from ui.widgets.controls import Button, Embedded, Field, Slider
 from ui.widgets.layout import Element, Group, Scroll
 from ui.widgets.painter import Box, Painter, Placed
 
@@ -28,6 +28,7 @@ class Canvas:
         self._scrolled: dict[str, float] = {}
         self.hovered: Box | None = None
         self._pressed: Box | None = None
+        self._sliding: Placed | None = None
         self._editors: dict[str, Any] = {}
         self._embedded: list[Any] = []
         self._image = gui.ImageWidget(o3d.geometry.Image(np.full((2, 2, 4), (*theme.BACKDROP, 255), np.uint8)))
@@ -103,6 +104,7 @@ class Canvas:
         self.hovered = target
         if event.type == gui.MouseEvent.Type.BUTTON_DOWN and event.is_button_down(gui.MouseButton.LEFT):
             self._pressed = target
+            self._sliding = next((item for item in under if isinstance(item.element, Slider)), None)
         elif event.type == gui.MouseEvent.Type.BUTTON_UP:
             if action and target == self._pressed:
                 self._post(action)
@@ -110,7 +112,16 @@ class Canvas:
         elif event.type == gui.MouseEvent.Type.WHEEL:
             for name in (item.element.name for item in under if isinstance(item.element, Scroll)):
                 self._scrolled[name] = self._scrolled.get(name, 0) - _WHEEL_STEP * float(np.sign(event.wheel_dy))
+        self._slide(event)
         return gui.Widget.EventCallbackResult.HANDLED
+
+    def _slide(self, event: Any) -> None:
+        if event.type == gui.MouseEvent.Type.MOVE:  # the button was let go over something else
+            self._sliding = None
+        if self._sliding and isinstance(slider := self._sliding.element, Slider):
+            self._post(partial(slider.on_slide, slider.share_at(event.x / self.scale, self._sliding.box)))
+        if event.type == gui.MouseEvent.Type.BUTTON_UP:
+            self._sliding = None
 
 
 def _action(element: object) -> Callable[[], object] | None:

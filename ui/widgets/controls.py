@@ -104,6 +104,22 @@ class Bar(Element):
             painter.fill(track._replace(width=max(8, track.width * min(self.share, 1))), self.colour, 4)
 
 
+@dataclass(frozen=True)
+class Slider(Element):
+    name: str
+    share: float
+    on_slide: Callable[[float], object] = field(compare=False)
+
+    def share_at(self, x: float, box: Box) -> float:
+        track = box.inset(12, 0)
+        return min(max((x - track.x) / track.width, 0), 1)
+
+    def draw(self, painter: Painter, box: Box) -> None:
+        track = box.inset(12, 0)
+        Bar(self.share).draw(painter, track)
+        painter.fill(track._replace(x=track.x + track.width * self.share, width=0).centred(18, 18), theme.INK, 9)
+
+
 @dataclass(frozen=True, eq=False)
 class Picture(Element):
     """An RGB or grey uint8 image, as large as fits. Show a new array to change it."""

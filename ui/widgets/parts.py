@@ -52,6 +52,13 @@ def check(state: State, text: str, detail: str = "", grow: float = 0) -> Element
     return Column([SPRING, row, SPRING], gap=0, grow=grow)
 
 
+def banner(state: State, text: str, buttons: Sequence[Element]) -> Element:
+    """A message across the top of the window."""
+    fill = theme.BAD_PANEL if state is State.BAD else theme.mixed(theme.PANEL, state.value, 0.2)
+    actions = [Column([SPRING, button, SPRING], gap=0) for button in buttons]
+    return Row([Mark(state), Text(text, most_lines=7, grow=1), *actions], gap=10, pad=(16, 10), fill=fill)
+
+
 def notice(heading: str, text: str, *actions: Element) -> Element:
     """Fills a place that has nothing to show yet."""
     words = [Text(heading, Type.TITLE, align=0.5), Text(text, colour=theme.MUTED, align=0.5)]

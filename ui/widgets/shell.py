@@ -15,9 +15,10 @@ from open3d.visualization import gui
 from core.errors import Refusal
 from ui.widgets import theme
 from ui.widgets.canvas import Canvas
-from ui.widgets.controls import Button, Field, Mark, State, Text
+from ui.widgets.controls import Button, Field, State, Text
 from ui.widgets.jobs import Worker
-from ui.widgets.layout import Column, Element, Row
+from ui.widgets.layout import Column, Element
+from ui.widgets.parts import banner
 
 _LOOK_EVERY_S = 0.1
 _LONGEST_KEY_PRESS_S = 1.0
@@ -65,10 +66,7 @@ class Shell:
         self.error = ""
 
     def banner(self) -> Element | None:
-        if not self.error:
-            return None
-        parts = [Mark(State.BAD), Text(self.error, most_lines=7, grow=1), Button("Dismiss", self.dismiss, height=34)]
-        return Row(parts, gap=14, pad=(16, 10), fill=theme.BAD_PANEL)
+        return banner(State.BAD, self.error, [Button("Dismiss", self.dismiss)]) if self.error else None
 
     def redraw(self) -> None:
         self._redraws = [time.monotonic() + delay for delay in _REDRAWS_S]

@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from core.errors import DeviceError, Refusal
 from core.files import atomic
 from core.progress import Progress
+from scanner.accuracy.watch import ReferenceCheck, Standing
 from scanner.guidance import Look, Readiness, Viewfinder
 from scanner.operators import Chore, Unattended
 from scanner.scanner import Scanner
@@ -16,14 +18,16 @@ from scanner.workspace import RigFile, Workspace
 from ui.widgets.controls import Button, Picture, State
 from ui.widgets.jobs import Job
 from ui.widgets.layout import Element
-from ui.widgets.parts import check, notice
+from ui.widgets.parts import check, notice, primary
 from ui.widgets.shell import Shell
+from ui.window.remedies import reworded
 
 if TYPE_CHECKING:
     from drivers.rig import DeviceState
 
 _LIVE_PAUSE_S = 0.25
 _LIVE_PAUSE_WHILE_COMPUTING_S = 1.5
+_STANDING_EVERY_S = 60
 
 
 class Hands(Unattended):
@@ -54,6 +58,9 @@ class Connection:
         self.opened: Scanner | None = None
         self.states: list[DeviceState] = []
         self.readiness = Readiness()
+        self.standing: Standing | None = None
+        self.confirmation = ""  # of the check that has just passed
+        self._standing_due = 0.0
         self.look: Look | None = None
         self._viewfinder: Viewfinder | None = None
         self._live_problem = ""
@@ -77,7 +84,7 @@ class Connection:
     def open(self, rig: RigFile, then: Callable[[], object] = lambda: None) -> None:
         """Also reads the profile of the open rig afresh."""
         before, self.opened = self.opened, None
-        self.states, self.readiness = [], Readiness()
+        self.states, self.readiness, self.standing, self.confirmation = [], Readiness(), None, ""
         self.shell.dismiss()
 
         def work(_progress: Progress) -> Scanner:
@@ -103,6 +110,7 @@ class Connection:
 
         def done(outcome: "tuple[list[DeviceState], Readiness]") -> None:
             before, (self.states, self.readiness) = self.readiness, outcome
+            self._standing_due = 0.0
             self.restart_live_view()
             if self.readiness.can_scan and (self.readiness.active != before.active or not before.can_scan):
                 self.computing.start("Loading the calibration", self.readiness.warm_engine)
@@ -119,7 +127,38 @@ class Connection:
                 self.refresh()
 
         self.shell.dismiss()
+        self.confirmation, self._standing_due = "", 0.0
         return self.devices.start(title, work, done, failed)
+
+    def keep_standing(self) -> None:
+        """Read whether a check is due or has failed: after each use of the devices, and as time passes."""
+        if not self.idle:
+            self._standing_due = 0.0
+        elif self.opened and time.monotonic() >= self._standing_due:
+            self._standing_due = time.monotonic() + _STANDING_EVERY_S
+            self.standing = self.opened.standing()
+
+    def check(self) -> None:
+        """The quick reference check. A failure shows in the standing."""
+        scanner = self.scanner
+
+        def work(progress: Progress) -> ReferenceCheck:
+            scanner.simulate(Chore.CLEAR_BENCH)
+            try:
+                return scanner.check(progress)
+            finally:
+                scanner.simulate(Chore.PLACE_OBJECT)
+
+        self.use("Checking", work, lambda found: setattr(self, "confirmation", found.text if found.passed else ""))
+
+    def unready(self, go: Callable[[str], None]) -> Element | None:
+        """What a page that needs a calibrated rig shows instead."""
+        if not self.opened:
+            return notice("No rig is open", "Choose one first.", primary("Choose a rig", partial(go, "Rig")))
+        if not self.readiness.can_scan:
+            why = reworded(self.readiness.problem)[0] or "The guide takes you through it, step by step."
+            return notice("This rig needs a calibration", why, primary("Calibrate it", partial(go, "Calibrate")))
+        return None
 
     def device_checks(self) -> list[Element]:
         marks = {True: State.GOOD, False: State.BAD}

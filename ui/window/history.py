@@ -17,6 +17,7 @@ from ui.widgets.controls import Button, Field, Picture, Text
 from ui.widgets.layout import Column, Element, Row, Scroll
 from ui.widgets.parts import card, notice, primary, progress_of, remark
 from ui.window.connection import Connection
+from ui.window.remedies import reworded
 from ui.window.scans import Scans, name_of
 
 _PER_PAGE = 25
@@ -82,6 +83,7 @@ class HistoryPage:
         if chosen:
             job = self._scans.job_of(chosen)
             controls += [
+                self._scans.reach(),
                 progress_of(job) if job else Button("Reconstruct again", partial(self._scans.reconstruct, chosen)),
                 Button("Open its folder", partial(typer.launch, str(chosen.folder))),
             ]
@@ -95,7 +97,7 @@ class HistoryPage:
         if self._scans.job_of(chosen) or self._viewer.shown.worker.jobs:
             return notice(name_of(chosen), "Its mesh is on the way…")
         if chosen.record.spoiled:
-            return notice("This capture was spoiled", chosen.record.spoiled)
+            return notice("This capture was spoiled", reworded(chosen.record.spoiled)[0])
         again = primary("Reconstruct", partial(self._scans.reconstruct, chosen))
         return notice(name_of(chosen), "Its photographs are kept, but it has no mesh to show.", again)
 

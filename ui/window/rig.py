@@ -16,6 +16,7 @@ from ui.widgets.layout import Column, Element, Row, Scroll
 from ui.widgets.parts import card, check, figure, notice, primary, progress_of, remark, title
 from ui.window.connection import Connection
 from ui.window.new_rig import NewRigForm
+from ui.window.remedies import reworded
 
 _FOR_LEARNING = "virtual-dlp"
 
@@ -51,18 +52,18 @@ class RigPage:
 
         self._open(self._rig.workspace.rig(_FOR_LEARNING), begin)
 
-    def _new(self) -> None:
+    def new(self) -> None:
         self._form = NewRigForm(self._rig, self._open, lambda: setattr(self, "_form", None))
 
     def _edit(self, file: RigFile) -> None:
         """A bundled profile is first copied into the workspace."""
         typer.launch(str(self._rig.workspace.edit_rig(file.path, {}).path if file.bundled else file.path))
 
-    def _examine(self) -> None:
+    def examine(self) -> None:
         work = partial(examine, self._rig.scanner)
         self._rig.use("Testing the rig", work, lambda findings: setattr(self, "_findings", findings))
 
-    def _capture_empty(self) -> None:
+    def capture_empty(self) -> None:
         def work(progress: Progress) -> None:
             self._rig.scanner.simulate(Chore.CLEAR_BENCH)
             self._rig.scanner.capture_empty(progress)
@@ -82,7 +83,7 @@ class RigPage:
             )
             for file, description in self._rigs.items()
         ]
-        rigs = [title("Rigs"), Scroll("rigs", Column(rows, gap=8), grow=1), Button("New rig", self._new)]
+        rigs = [title("Rigs"), Scroll("rigs", Column(rows, gap=8), grow=1), Button("New rig", self.new)]
         return Row([card(rigs, width=320), self._form.view() if self._form else self._details()], gap=12, grow=1)
 
     def _details(self) -> Element:
@@ -92,10 +93,12 @@ class RigPage:
         file = rig.scanner.file
         actions = [
             Button("Reconnect", partial(self._open, file), enabled=rig.idle),
-            Button("Test the rig", self._examine, enabled=rig.idle),
+            Button("Test the rig", self.examine, enabled=rig.idle),
             Button("Edit the profile", partial(self._edit, file)),
         ]
-        found = [check(State.GOOD if item.ok else State.BAD, item.subject, item.text) for item in self._findings]
+        found = [
+            check(State.GOOD if item.ok else State.BAD, item.subject, reworded(item.text)[0]) for item in self._findings
+        ]
         devices = [
             title("Devices"),
             Scroll("devices", Column(found or rig.device_checks(), gap=14), grow=1),
@@ -117,27 +120,27 @@ class RigPage:
             "A rig is a camera, a projector and a stage that carries a printed board. You calibrate it once, and then "
             "scan with one button.\n\nThe virtual rig simulates all three, for learning without hardware.",
             primary("Try the virtual rig", self._learn),
-            Button("Set up my own rig", self._new),
+            Button("Set up my own rig", self.new),
         )
 
     def _calibration(self) -> list[Element | None]:
         ready = self._rig.readiness
         parts: list[Element | None] = [title("Calibration")]
         if ready.problem:
-            parts += [check(State.BAD, "It cannot be used", ready.problem)]
+            parts += [check(State.BAD, "It cannot be used", reworded(ready.problem)[0])]
         elif not ready.summary:
             parts += [check(State.WAITING, "Not calibrated yet", "The guide takes you through it, step by step.")]
         if ready.summary:
-            days = int(ready.age_days)
+            days, failed = int(ready.age_days), self._rig.standing and self._rig.standing.failure
             parts += [
-                check(State.GOOD, "Ready to scan") if ready.can_scan else None,
+                check(State.GOOD, "Ready to scan") if ready.can_scan and not failed else None,
                 figure("Repeatability", f"{ready.summary.repeatability_mm:.3f} mm"),
                 figure("Calibrated", {0: "Less than a day ago", 1: "A day ago"}.get(days, f"{days} days ago")),
             ]
         if ready.can_scan:
             parts += [
                 remark("If the table or the fixtures have changed, take the part away and capture them again."),
-                Row([Button("Capture the empty scene", self._capture_empty, enabled=self._rig.idle)]),
+                Row([Button("Capture the empty scene", self.capture_empty, enabled=self._rig.idle)]),
                 check(State.GOOD, "The empty scene is captured") if self._emptied else None,
             ]
         calibrate = partial(self._go, "Calibrate")

@@ -1,7 +1,6 @@
 """The Scan page: one button, the live view, and the viewer."""
 
 from collections.abc import Callable
-from functools import partial
 
 from core.progress import Progress
 from scanner.history import Scan
@@ -10,7 +9,7 @@ from ui.viewer.panel import Viewer
 from ui.widgets import theme
 from ui.widgets.controls import Button, Field, Picture, State
 from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, labelled, notice, primary, progress_of, remark
+from ui.widgets.parts import card, check, labelled, progress_of, remark
 from ui.window.connection import Connection
 from ui.window.scans import Scans
 
@@ -49,24 +48,27 @@ class ScanPage:
 
     def view(self) -> Element:
         rig = self._rig
-        if not rig.opened:
-            return notice("No rig is open", "Choose one first.", primary("Choose a rig", partial(self._go, "Rig")))
-        if not rig.readiness.can_scan:
-            why = rig.readiness.problem or "The guide takes you through it, step by step."
-            return notice("This rig needs a calibration", why, primary("Calibrate it", partial(self._go, "Calibrate")))
+        if unready := rig.unready(self._go):
+            return unready
         meshed, look = self._scans.chosen_is_shown, rig.look
         viewing = meshed and not self._aiming
         scan = Button("Scan", self.space, theme.ACCENT, rig.idle, theme.Type.FIGURE, height=76)
+        queue = [*map(progress_of, rig.devices.jobs), *self._scans.queue()]
         controls = [
             *(labelled(key.capitalize(), Field(key, self._typed)) for key in self._typed),
+            self._scans.reach(),
             Column([scan, remark("or press the space bar", align=0.5)], gap=4),
             check(State.CAUTION, look.exposure.text, look.exposure.advice) if look and not look.exposure.ok else None,
-            Scroll("queue", Column([*map(progress_of, rig.devices.jobs), *self._scans.queue()]), grow=1),
-            Picture(look.picture, height=186) if look and viewing else None,
+            Scroll("queue", Column(queue), grow=1) if queue or not (look and viewing) else None,
+            Picture(look.picture, grow=1) if look and viewing else None,
             Button("Large live view" if viewing else "Back to the mesh", self._toggle_aiming) if meshed else None,
         ]
         hint = remark(
             "Put the part inside the blue box, which is the calibrated volume. Red is overexposed.", align=0.5
         )
         stage = self._viewer.view() if viewing else card([rig.live_view(), hint], grow=1)
-        return Row([card(controls, gap=10, width=280), stage], gap=12, grow=1)
+        bracketed = (
+            f"This scan was bracketed: one exposure could not hold the part, so {self._scans.exposures} are merged."
+        )
+        news = card([check(State.GOOD, bracketed)]) if self._scans.exposures > 1 and not self._aiming else None
+        return Row([card(controls, gap=10, width=280), Column([news, stage], gap=12, grow=1)], gap=12, grow=1)

@@ -7,12 +7,15 @@ from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
 from scanner import recordings
+from scanner.guidance import exposures_of, reconstruct_extrapolated
 from scanner.history import Scan
 from ui.viewer.model import Shown
 from ui.widgets.jobs import Job
-from ui.widgets.layout import Element
-from ui.widgets.parts import progress_of
+from ui.widgets.layout import Element, Row
+from ui.widgets.parts import choice, progress_of
 from ui.window.connection import Connection
+
+_REACHES = {False: "In the volume", True: "Extrapolate"}
 
 
 def name_of(scan: Scan) -> str:
@@ -26,6 +29,21 @@ class Scans:
         self._jobs: dict[str, Job] = {}
         self.chosen: Scan | None = None
         self._in_viewer: Scan | None = None
+        self.exposures = 1  # of the chosen scan
+        self.extrapolate = False
+
+    def reach(self) -> Element:
+        """The choice of whether to measure past the swept volume."""
+
+        def choose(name: str) -> None:
+            self.extrapolate = name == _REACHES[True]
+
+        return Row(choice(_REACHES.values(), _REACHES[self.extrapolate], choose), gap=6)
+
+    def stay_inside(self) -> None:
+        self.extrapolate = False
+        if self.chosen:
+            self.reconstruct(self.chosen)
 
     @property
     def chosen_is_shown(self) -> bool:
@@ -39,7 +57,7 @@ class Scans:
         return [progress_of(job) for job in self._rig.computing.jobs if job in self._jobs.values()]
 
     def choose(self, scan: Scan) -> None:
-        self.chosen = scan
+        self.chosen, self.exposures = scan, exposures_of(scan)
         if scan.has_result:
             self._shown.open(
                 partial(Result.load, scan.result_folder), name_of(scan), scan.result_folder, self._showing(scan)
@@ -47,7 +65,8 @@ class Scans:
 
     def reconstruct(self, scan: Scan) -> None:
         """A scan that has to wait for others gets its preview at once."""
-        self.chosen, shell = scan, self._rig.shell
+        self.chosen, self.exposures = scan, exposures_of(scan)
+        shell, extrapolate = self._rig.shell, self.extrapolate
 
         def preview(result: Result) -> None:
             if self.job_of(scan):
@@ -55,11 +74,12 @@ class Scans:
 
         def quickly(progress: Progress) -> Result:
             return recordings.reconstruct(
-                scan.frames_folder, scan.calibration_file, method="preview", progress=progress
+                scan.frames_folder, scan.calibration_file, method="preview", extrapolate=extrapolate, progress=progress
             )
 
         def fully(progress: Progress) -> Result:
-            return scan.reconstruct("sdf", progress, lambda result: shell.post(partial(preview, result)))
+            solve = partial(reconstruct_extrapolated, scan) if extrapolate else partial(scan.reconstruct, "sdf")
+            return solve(progress, lambda result: shell.post(partial(preview, result)))
 
         def failed(error: Exception) -> None:
             shell.fail(Refusal(f"{name_of(scan)} has no new mesh. {error}") if isinstance(error, Refusal) else error)

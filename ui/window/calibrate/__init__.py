@@ -17,8 +17,8 @@ from ui.window.connection import Connection
 
 
 class CalibratePage:
-    def __init__(self, rig: Connection, go: Callable[[str], None]) -> None:
-        self._rig, self._go = rig, go
+    def __init__(self, rig: Connection, go: Callable[[str], None], then: Callable[[], None]) -> None:
+        self._rig, self._go, self._then = rig, go, then
         self._scene = Scene(rig.shell)
         self._guide: Guide | None = None
 
@@ -31,7 +31,11 @@ class CalibratePage:
 
     def _finished(self) -> None:
         self._guide = None
-        self._go("Scan")
+        self._then()
+
+    def start_again(self) -> None:
+        if self._guide and not self._guide.busy:
+            self._guide = None
 
     def enter(self) -> None:
         self._rig.restart_live_view()

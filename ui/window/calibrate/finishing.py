@@ -4,7 +4,7 @@ import numpy as np
 
 from core.calibration_summary import CalibrationSummary
 from core.progress import Progress
-from scanner.guidance import verdict
+from scanner.guidance import corrections, verdict
 from scanner.operators import Chore
 from ui.viewer.scene import outline
 from ui.viewer.viewpoint import Viewpoint
@@ -99,11 +99,14 @@ class Verdict(Step):
         ]
 
     def controls(self) -> list[Element | None]:
+        corrected = corrections(self._summary)
         return [
             figure("Repeatability", f"{self._summary.repeatability_mm:.3f} mm"),
             *(shown(item, State.CAUTION) for item in verdict(self._summary)),
             fact("Volume", " x ".join(f"{mm:.0f}" for mm in self._size_mm) + " mm"),
             fact("Board tracked to", f"{self._summary.reprojection_px:.2f} px"),
+            remark("Found, and corrected for") if corrected else None,
+            *(fact(name, size) for name, size in corrected.items()),
         ]
 
 
