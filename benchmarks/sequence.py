@@ -19,6 +19,7 @@ import numpy as np
 import psutil
 
 import scanner
+from benchmarks.page import hardware
 from core.capture import Capture
 from core.errors import Cancelled
 from core.progress import Progress, Step
@@ -175,11 +176,11 @@ def replayed_photographer(home: Path, pixel_format: str) -> Photographer:
 
 
 def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:
-    times_s: dict[str, list[float]] = {}
+    began: dict[str, np.ndarray] = {}
     process, memory = psutil.Process(), []
 
     def listen(step: Step) -> None:
-        times_s.setdefault(step.task, []).append(time.perf_counter())
+        began.setdefault(step.task, np.array([time.perf_counter(), time.process_time()]))
         if step.task == "Pairing":
             raise Cancelled
         if step.done % 10 == 1:
@@ -191,9 +192,10 @@ def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:
             record_burst(photographer, Path(name, "long"), pairs, Progress(listen))
         size = sum(path.stat().st_size for path in Path(name, "long").rglob("*"))
         unpacking_s = _seconds(lambda: record_burst(photographer, Path(name, "short"), 8, Progress()))[0]
-    recording_s = times_s["Pairing"][0] - times_s["Recording"][0]
+    recording_s, processor_s = began["Pairing"] - began["Recording"]
     return {
         "Pairs a second, until all are on the disk": f"**{pairs / recording_s:.0f}**",
+        "Cores busy at 200 pairs a second": f"{200 * processor_s / pairs:.2f}",
         "Disk at 200 pairs a second, MB/s": f"{200 * size / pairs / 1e6:.0f}",
         "Memory gained while recording, MB": f"{(max(memory) - memory[0]) / 1e6:.0f}",
         "Unpacking afterwards, s a frame": f"{unpacking_s / 8:.2f}",
@@ -223,10 +225,11 @@ def print_table(corner: str, columns: dict[str, dict[str, str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sequence", description=__doc__)
-    parser.add_argument("--width", type=int, default=480, help="of the virtual camera")
-    parser.add_argument("--frames", type=int, default=9, help="of each scene")
-    parser.add_argument("--pairs", type=int, default=600, help="of the megapixel bursts")
+    parser.add_argument("--width", type=int, default=800, help="of the virtual camera")
+    parser.add_argument("--frames", type=int, default=6, help="of each scene")
+    parser.add_argument("--pairs", type=int, default=400, help="of the megapixel bursts")
     options = parser.parse_args()
+    print(f"{hardware()}\n")
     formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12")}
     print_table(f"{options.pairs} pairs of 1000 x 1000", formats)
     with tempfile.TemporaryDirectory() as name:

@@ -51,12 +51,13 @@ def reconstruct_sequence(
 
     failed: dict[str, str] = {}
     progress.report(_TASK, len(done), len(names))
-    with closing(_solved(scans, runs, recipe, calibration, scheduler, device, progress)) as outcomes:
+    outcomes = _solved(scans, runs, recipe, calibration, scheduler, device, progress)
+    with closing(outcomes), results.saving() as save:
         for count, (name, outcome) in enumerate(outcomes, len(done) + 1):
             if isinstance(outcome, str):
                 failed[name] = outcome
             else:
-                results.save(name, outcome)
+                save(name, outcome)
             progress.report(_TASK, count, len(names))
     if len(failed) == len(names):
         raise Refusal(f"No frame of {scans} gave a result. The first is {names[0]}: {failed[names[0]]}")

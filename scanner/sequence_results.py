@@ -2,6 +2,9 @@
 
 import shutil
 from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,8 +69,26 @@ class Results:
                 )
         return {result.name for result in results}
 
-    def save(self, name: str, result: Result | Path) -> None:
-        """A path is a result's folder, which is moved here."""
+    @contextmanager
+    def saving(self) -> Iterator[Callable[[str, Result | Path], None]]:
+        """Yields a function that saves a result while the next is being solved, or moves its folder here at once."""
+        pending: list[Future] = []
+
+        def wait() -> None:
+            while pending:
+                pending.pop().result()
+
+        def save(name: str, result: Result | Path) -> None:
+            wait()
+            pending.append(saver.submit(self._save, name, result))
+            if isinstance(result, Path):
+                wait()
+
+        with ThreadPoolExecutor(1, "save") as saver:
+            yield save
+            wait()
+
+    def _save(self, name: str, result: Result | Path) -> None:
         if not self._ours:
             with atomic(self.folder, force=True) as draft:
                 write_json(draft / SEQUENCE, _Record(recipe=self._recipe).model_dump(mode="json"))

@@ -4,6 +4,7 @@ import logging
 import re
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -68,37 +69,45 @@ def solve_run(
     from reconstruction.sequence.solver import Neighbour, Solver
 
     empty = Capture.read(path) if (path := shared_empty(folder)) else None
+    solver = Solver(calibration, recipe.method, device, recipe.extrapolate, recipe.warm)
 
-    @lru_cache(maxsize=3)
     def read(name: str) -> Capture:
         capture = Capture.read(folder / name)
         return replace(capture, empty=capture.empty or empty)
+
+    @lru_cache(maxsize=2 * _REACH + 1)
+    def reading(name: str) -> Future[Capture]:
+        return reader.submit(read, name)
 
     def neighbour(name: str, sense: int) -> Neighbour | None:
         ordered = run.surroundings[::sense]
         for other in ordered[ordered.index(name) + 1 :][:_REACH]:
             with suppress(Refusal):  # that is reported under its own name
-                return Neighbour(read(other), _share(run.burst, name, other))
+                return Neighbour(reading(other).result(), _share(run.burst, name, other))
         return None
 
-    solver = Solver(calibration, recipe.method, device, recipe.extrapolate, recipe.warm)
-    quiet = Progress(lambda step: progress.check())
-    for name in run.frames:
-        progress.check()
-        outcome: Result | str
+    def solved(name: str) -> Result | str:
         try:
-            earlier = neighbour(name, -1)
-            outcome = solver.solve(read(name), earlier, partial(neighbour, name, 1), quiet)
-            outcome.report["sequence"]["photographs"] = fingerprint(folder / name)
+            capture, quiet = reading(name).result(), Progress(lambda step: progress.check())
+            result = solver.solve(capture, neighbour(name, -1), partial(neighbour, name, 1), quiet)
+            result.report["sequence"]["photographs"] = fingerprint(folder / name)
         except Refusal as refusal:
-            outcome = str(refusal)
+            return str(refusal)
         except Cancelled:
             raise
         except Exception as error:  # a bug that one odd frame meets must not cost the other thousand
             log.exception("Frame %s", name)
-            outcome = f"nelu3d failed unexpectedly ({error!r}). Please report this, with the frame."
-        if name in run.wanted:
-            yield name, outcome
+            return f"nelu3d failed unexpectedly ({error!r}). Please report this, with the frame."
+        return result
+
+    with ThreadPoolExecutor(1, "reader") as reader:
+        for place, name in enumerate(run.frames):
+            progress.check()
+            for ahead in run.frames[place : place + 2]:
+                reading(ahead)
+            outcome = solved(name)
+            if name in run.wanted:
+                yield name, outcome
 
 
 def fingerprint(frame: Path) -> str:

@@ -1,6 +1,6 @@
-"""A warm frame: the last frame's surface and ambient light, moved onto this frame's photographs."""
+"""A warm frame: the last frame's surface, moved onto this frame's photographs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,14 +13,15 @@ from reconstruction.finishing import finish
 from reconstruction.measuring import measure
 from reconstruction.methods import Method
 from reconstruction.opinions import Opinions, continue_surfaces
-from reconstruction.polishing import Estimate, polish
+from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
 from reconstruction.readings import WHOLE, Window
+from reconstruction.residuals import require_same_response
 from reconstruction.scene import Scene, bounds, magnified
 from reconstruction.screening import Fate
 from reconstruction.sequence.witness import ROUGH_COLOUR_ERROR, coarser, cross_examine
 from reconstruction.view import View
 
-_FIRST_COLOUR_ERRORS, _COLOUR_ERROR = (ROUGH_COLOUR_ERROR, 0.008), 0.004
+_COLOUR_ERRORS = (ROUGH_COLOUR_ERROR, 0.008, COLOUR_ERROR)
 _LEAST_SIGNAL_TO_NOISE = 2.5
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # four readings in one would let the room's light in a shadow pass for lit
 _REACH = 3  # coarse readings by which a surface may grow in one frame
@@ -33,16 +34,12 @@ class LostTrack(Exception):
 
 
 class Follower:
-    """Solves one frame after another, and remembers the light between them."""
-
     def __init__(self, calibration: Calibration, extrapolate: bool) -> None:
         self._calibration, self._coarse, self._extrapolate = calibration, coarser(calibration), extrapolate
-        self._light: _Light | None = None
         self._offered: np.ndarray | None = None
 
     def follow(self, capture: Capture, last_depth_mm: np.ndarray) -> Result:
         """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is."""
-        light, self._light = self._light, None  # it is kept only if this frame succeeds
         scene, binning = Scene.of(capture, self._coarse, self._extrapolate), self._coarse.binning
         window = bounds(scene.fate == Fate.measured)
         view, fate = scene.view(window, binning), scene.fate[window]
@@ -60,10 +57,8 @@ class Follower:
         # What lies behind an edge is offered too, so that the pixels along it can choose.
         beside = _grown(kept, _REACH) & (fate == Fate.outside_the_volume)
         rough = replace(rough, w=np.where(kept | beside, rough.w, np.nan)[part], gradient=rough.gradient[part].copy())
-        estimate, light = self._refined(scene, pixels, rough, light)
-        result = finish(scene, measure(scene, estimate), Method.preview)
+        result = finish(scene, measure(scene, self._refined(scene, pixels, rough)), Method.preview)
         _require_most(result.report["measured"]["pixels"], np.count_nonzero(np.isfinite(last_depth_mm)))
-        self._light = light
         return replace(result, report=result.report | {"method": "warm"})
 
     def _leave_out_the_new(self, fate: np.ndarray, window: Window, followed: np.ndarray) -> None:
@@ -77,43 +72,24 @@ class Follower:
             raise LostTrack("new surface appeared")
         fate[new] = Fate.ambiguous
 
-    def _refined(
-        self, scene: Scene, pixels: Window, rough: Estimate, last: "_Light | None"
-    ) -> "tuple[Estimate, _Light]":
+    def _refined(self, scene: Scene, pixels: Window, rough: Estimate) -> Estimate:
+        """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""
         calibration = self._calibration
         view = View.of(scene.capture, scene.noise, calibration, pixels, calibration.binning)
-        ambient = last.under(view) if last else Ambient.none(view)
+        ambient = Ambient.none(view)
         w = continue_surfaces(view, rough.w, rough.gradient, ambient)
-        for colour_error in (*(() if last else _FIRST_COLOUR_ERRORS), _COLOUR_ERROR):
-            sure = scene.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w))
+        sure = scene.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w))
+        for colour_error in _COLOUR_ERRORS:
             ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
-            binned = polish(view, w, ambient, settled=False)
+            binned = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=False)
             w = binned.w
-        fine = view if view.binning == 1 else View.of(scene.capture, scene.noise, calibration, pixels, 1)
-        fine_ambient = ambient.enlarged(WHOLE, view.binning)
-        w = continue_surfaces(fine, w, binned.gradient, fine_ambient)
-        w[fine.readings.signal_to_noise < _LEAST_SIGNAL_TO_NOISE] = np.nan
-        return polish(fine, w, fine_ambient, settled=False), _Light(ambient, pixels)
-
-
-@dataclass(frozen=True, eq=False)
-class _Light:
-    ambient: Ambient
-    window: Window
-
-    def under(self, view: View) -> Ambient:
-        """The same light on another window, continued past its edges."""
-        blank = Ambient.none(view)
-
-        def recut(name: str) -> np.ndarray:
-            old, new = getattr(self.ambient, name), getattr(blank, name)
-            for axis, (was, now) in enumerate(zip(self.window, view.window, strict=True)):
-                pixels = now.start + (np.arange(new.shape[axis]) + 0.5) * (now.stop - now.start) / new.shape[axis]
-                places = (pixels - was.start) * old.shape[axis] / (was.stop - was.start)
-                old = old.take(places.astype(int), axis, mode="clip")
-            return old
-
-        return replace(self.ambient, **{name: recut(name) for name in ("share", "added", "bounced", "doubt", "cells")})
+        require_same_response(ambient)
+        if view.binning > 1:
+            ambient = ambient.enlarged(WHOLE, view.binning)
+            view = View.of(scene.capture, scene.noise, calibration, pixels, 1)
+            w = continue_surfaces(view, w, binned.gradient, ambient)
+        w[view.readings.signal_to_noise < _LEAST_SIGNAL_TO_NOISE] = np.nan
+        return polish(view, w, ambient, settled=False)
 
 
 def _require_most(now: int, before: int) -> None:

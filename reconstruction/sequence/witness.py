@@ -22,7 +22,6 @@ from reconstruction.view import View
 ROUGH_COLOUR_ERROR = 0.025  # while nothing is known of the ambient light
 _SAME_SURFACE = 2.0  # steps of the search
 _MOST_SAY = 3.0  # squared sigmas that one reading may put against either surface
-_SAME_SHADE = 0.3
 _VOLUME_MARGIN = 0.03
 
 
@@ -55,8 +54,5 @@ def cross_examine(
     fate[outside & (fate == Fate.measured)] = Fate.outside_the_volume
     if scene.capture.empty is not None:
         then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
-        # A part that moves in depth comes, sooner or later, to show the same stripes as the wall behind it.
-        other_shade = np.abs(view.readings.signal - then.signal) > _SAME_SHADE * view.readings.signal
-        background = was_there_before(view, surface.w, then, fate_so_far == Fate.in_the_empty_scene)
-        fate[background & ~(followed & other_shade)] = Fate.in_the_empty_scene
+        fate[was_there_before(view, surface.w, then, fate_so_far == Fate.in_the_empty_scene)] = Fate.in_the_empty_scene
     return surface, np.where(lit, fate, fate_so_far), followed

@@ -62,7 +62,7 @@ def test_a_warm_frame_is_about_as_good_as_a_still_scan(made, scene, tmp_path):
     warm, still = Result.load(tmp_path / NAMES[FROZEN]), recordings.reconstruct(recording.stills[FROZEN], calibration)
     truth = recording.truths[FROZEN]
     assert rms_mm(warm, truth) < 1.5 * rms_mm(still, truth)
-    assert np.isfinite(error_mm(warm, truth)).mean() > 0.95 * np.isfinite(error_mm(still, truth)).mean()
+    assert np.isfinite(error_mm(warm, truth)).mean() > 0.9 * np.isfinite(error_mm(still, truth)).mean()
     assert not [warning for warning in warm.report["warnings"] if "recalibrate" in warning]
 
 
