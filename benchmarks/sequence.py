@@ -19,7 +19,6 @@ import numpy as np
 import psutil
 
 import scanner
-from benchmarks.page import hardware
 from core.capture import Capture
 from core.errors import Cancelled
 from core.progress import Progress, Step
@@ -229,7 +228,6 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=6, help="of each scene")
     parser.add_argument("--pairs", type=int, default=400, help="of the megapixel bursts")
     options = parser.parse_args()
-    print(f"{hardware()}\n")
     formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12")}
     print_table(f"{options.pairs} pairs of 1000 x 1000", formats)
     with tempfile.TemporaryDirectory() as name:
