@@ -1,16 +1,23 @@
 """Atomic output: a file or folder appears whole or not at all, even if the power fails."""
 
 import os
+import platform
+import re
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from core.errors import Refusal
 
 _PARTIAL = ".partial-"
+_SET_ASIDE = f"{_PARTIAL}old"  # within a scratch folder: the output that is being replaced
+# A shared drive may hold the live drafts of other computers, whose process numbers mean nothing here.
+_MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)):08x}-"
 
 
 def require_free(path: Path, force: bool) -> None:
@@ -21,12 +28,14 @@ def require_free(path: Path, force: bool) -> None:
 @contextmanager
 def atomic(path: Path, force: bool = False) -> Iterator[Path]:
     """Yield a hidden path beside `path`. The file or folder made there takes its place when the block succeeds."""
-    require_free(path, force)
     outermost = not any(part.startswith(_PARTIAL) for part in path.parts)  # or else another draft flushes this one
+    if outermost:
+        _discard_abandoned(path.parent.absolute())
+    require_free(path, force)
     try:
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=path.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=f"{_MADE_HERE}{os.getpid()}-", dir=path.parent))
         try:
             draft = scratch / path.name
             yield draft
@@ -38,7 +47,7 @@ def atomic(path: Path, force: bool = False) -> Iterator[Path]:
                 for named in (path, *new_folders):
                     _flush_names(named.parent)
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            _discard(scratch)
     except OSError as error:
         raise Refusal(f"Cannot write {path}: {error.strerror or error}. Check the disk and its permissions.") from error
 
@@ -54,15 +63,33 @@ def flush(path: Path) -> None:
 
 
 def _replace(path: Path, draft: Path) -> None:
-    if not (path.is_dir() or (path.exists() and draft.is_dir())):
-        draft.replace(path)
-        return
-    replaced = path.rename(draft.with_name(f"{path.name}.replaced"))
-    try:
-        draft.replace(path)
-    except BaseException:
-        replaced.rename(path)
-        raise
+    if path.is_dir() or (path.exists() and draft.is_dir()):  # one rename cannot do this
+        (draft.parent / _SET_ASIDE).mkdir()
+        path.rename(draft.parent / _SET_ASIDE / path.name)
+    draft.replace(path)
+
+
+def _discard(scratch: Path) -> None:
+    """Delete a scratch folder. An output that was set aside for a draft that never arrived is put back first."""
+    with suppress(OSError):
+        if (set_aside := scratch / _SET_ASIDE).is_dir():
+            for old in set_aside.iterdir():
+                if not (scratch.parent / old.name).exists():
+                    old.rename(scratch.parent / old.name)
+            set_aside.rename(f"{set_aside}-done")  # so that a half-deleted output is never put back
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@lru_cache(maxsize=4)  # a sequence writes thousands of results into one folder, which is searched once
+def _discard_abandoned(folder: Path) -> None:
+    """Clear away what this computer's killed programs left in a folder."""
+    with suppress(OSError):
+        for scratch in folder.glob(f"{_MADE_HERE}*"):
+            import psutil
+
+            owner = re.match(r"(\d{1,9})-", scratch.name.removeprefix(_MADE_HERE))
+            if owner and not psutil.pid_exists(int(owner[1])):
+                _discard(scratch)
 
 
 def _flush_names(folder: Path) -> None:

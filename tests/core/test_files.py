@@ -1,6 +1,7 @@
 """What a power cut or a failed rename can leave of an output."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,3 +31,37 @@ def test_a_folder_that_cannot_be_replaced_is_not_lost(tmp_path, monkeypatch):
     with pytest.raises(Refusal, match="In use"), atomic(tmp_path / "result", force=True) as draft:
         draft.mkdir()
     assert (tmp_path / "result" / "mesh.ply").read_text() == "precious"
+
+
+def writer(out, before_rename):
+    """Another program, which replaces the folder `out`, and runs `before_rename` once the old one is set aside."""
+    code = f"""
+import os, sys
+from pathlib import Path
+from core.files import atomic
+Path.replace = lambda draft, path: ({before_rename}, os.replace(draft, path))
+with atomic(Path(sys.argv[1]), force=True) as draft:
+    draft.mkdir()
+    (draft / "mesh.ply").write_text("new")
+"""
+    return subprocess.Popen([sys.executable, "-c", code, out], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def test_a_program_killed_between_two_renames_loses_no_output(tmp_path):
+    (tmp_path / "result").mkdir()
+    (tmp_path / "result" / "mesh.ply").write_text("precious")
+    writer(tmp_path / "result", "os._exit(9)").communicate()
+    assert not (tmp_path / "result").exists()
+    with pytest.raises(Refusal, match="already exists"), atomic(tmp_path / "result"):
+        pass
+    assert list(tmp_path.iterdir()) == [tmp_path / "result"]
+    assert (tmp_path / "result" / "mesh.ply").read_text() == "precious"
+
+
+def test_the_drafts_of_a_running_program_and_of_another_computer_are_left_alone(tmp_path):
+    (foreign := tmp_path / ".partial-00000000-999999999-x").mkdir()
+    with writer(tmp_path / "theirs", "print(flush=True), sys.stdin.read()") as running:
+        running.stdout.readline()
+        with atomic(tmp_path / "ours") as draft:
+            draft.touch()
+    assert ((tmp_path / "theirs" / "mesh.ply").read_text(), foreign.exists()) == ("new", True)
