@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from scanner.accuracy.choices import Artefact
     from scanner.accuracy.verification import Verification
-    from scanner.history import ReconstructionQueue, Scan
+    from scanner.history import Scan
     from scanner.operators import Chore, Operator
     from scanner.recordings import fit, reconstruct
     from scanner.scanner import Scanner
@@ -19,7 +19,6 @@ __all__ = [
     "Artefact",
     "Chore",
     "Operator",
-    "ReconstructionQueue",
     "Scan",
     "Scanner",
     "Verification",
@@ -32,7 +31,6 @@ _MODULES = {
     "Artefact": "accuracy.choices",
     "Chore": "operators",
     "Operator": "operators",
-    "ReconstructionQueue": "history",
     "Scan": "history",
     "Scanner": "scanner",
     "Verification": "accuracy.verification",

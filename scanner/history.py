@@ -1,7 +1,6 @@
 """Saved scans. Each remembers the calibration that it was taken under, and needs no rig to be reconstructed."""
 
 import logging
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +40,11 @@ class Scan:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def argument(self) -> str:
+        """What to type after `scans redo`."""
+        return f'"{self.name}"' if " " in self.name else self.name
 
     @property
     def frames_folder(self) -> Path:
@@ -99,42 +103,3 @@ def search(folder: Path, words: str) -> list[Scan]:
         if all(word in text for word in words.casefold().split()):
             found.append(scan)
     return sorted(found, key=lambda scan: scan.record.time, reverse=True)
-
-
-class ReconstructionQueue:
-    """Reconstructs scans one after another on a thread of its own, so that the next object can be captured."""
-
-    def __init__(self) -> None:
-        self._worker = ThreadPoolExecutor(1, "reconstruct")
-        self._waiting: dict[Future[Result], Progress] = {}
-
-    def submit(
-        self,
-        scan: Scan,
-        method: str = "sdf",
-        progress: Progress | None = None,
-        on_preview: recordings.Preview | None = None,
-    ) -> Future[Result]:
-        """`progress.cancel()` ends the job with `Cancelled`. Callbacks come on the queue's thread."""
-        progress = progress or Progress()
-
-        def run() -> Result:
-            progress.check()
-            return scan.reconstruct(method, progress, on_preview)
-
-        future = self._worker.submit(run)
-        self._waiting[future] = progress
-        future.add_done_callback(self._waiting.pop)
-        return future
-
-    def close(self) -> None:
-        """Cancel what is left. The frames stay in the history."""
-        for progress in list(self._waiting.values()):
-            progress.cancel()
-        self._worker.shutdown()
-
-    def __enter__(self) -> "ReconstructionQueue":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from core.capture import Capture
 from core.errors import Cancelled, Refusal
 from core.progress import Progress
 from drivers.virtual.rig import VirtualRig
-from scanner import Chore, ReconstructionQueue, Scanner, recordings
+from scanner import Chore, Scanner, recordings
 from scanner.demo import Accuracy
 from scanner.operators import Terminal
 from tests.scanner.benches import RIG, as_real, calibrated_workspace, skip_fitting
@@ -171,8 +172,8 @@ def test_nobody_at_the_terminal_is_told_how_to_do_without_views(workspace, monke
 def test_the_next_object_is_captured_while_the_last_is_reconstructed(scanner):
     begun, captured = threading.Event(), threading.Event()
     progress = Progress(lambda _: (begun.set(), captured.wait(300)))
-    with ReconstructionQueue() as queue:
-        job = queue.submit(scanner.capture(part="Zahnrad Ø5", operator="Ana"), "sdf", progress)
+    with ThreadPoolExecutor(1) as queue:
+        job = queue.submit(scanner.capture(part="Zahnrad Ø5", operator="Ana").reconstruct, "sdf", progress)
         job.add_done_callback(lambda _: begun.set())
         assert begun.wait(300)
         second = scanner.capture(part="../pawn", note="second try")
