@@ -119,8 +119,9 @@ class Workspace:
         return search(self.home / "scans", words)
 
     def scan(self, name: str) -> "Scan":
+        """By its name, or by the path of its folder or of anything in it."""
         for scan in self.scans():
-            if scan.name == Path(name).name:
+            if scan.name in Path(name).parts:
                 return scan
         raise Refusal(f"There is no scan named {name} in {self.home}. See their names with: nelu3d scans list")
 

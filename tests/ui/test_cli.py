@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import pytest
 from core.errors import Refusal
 from scanner import Scanner, Workspace, demo
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
+from tests.scanner.test_docs import examples
+from tests.stored.workspaces import stored_workspace
 from ui import cli, viewer
 
 ROOT = Path(__file__).parents[2]
@@ -130,6 +133,31 @@ def test_a_new_rig_takes_its_answers_and_doctor_lists_every_missing_device(nelu3
     assert (status, re.findall(r"FAULT +(\w+)", printed)) == (1, ["Camera", "Projector", "Stage"])
 
 
+def test_a_stage_named_on_the_command_line_is_asked_only_for_what_it_still_needs(nelu3d):
+    settings = "stage.driver=zaber stage.port=COM9 stage.travel_mm=75 patterns.angle_deg=90 exposure.mains_hz=0"
+    status, printed = nelu3d(f"rig new bench --template lcd {settings}", typed=["-1", "0.5"])
+    stage = Workspace().rig("bench").read().stage
+    assert (status, "Which stage" in printed, stage.travel_mm, stage.microstep_um) == (0, False, 75, 0.5)
+
+
+def test_a_damaged_calibration_does_not_hide_the_rig(nelu3d, tmp_path):
+    kept = stored_workspace(tmp_path / "home").calibrations(RIG).active()
+    kept.file.write_bytes(b"")
+    status, printed = nelu3d(f"rig show {RIG}")
+    assert (status, kept.name in printed, "damaged" in printed, "[exposure]" in printed) == (0, True, True, False)
+
+
+def test_the_manual_leads_from_nothing_to_a_scan(nelu3d, tmp_path, tmp_path_factory, monkeypatch):
+    skip_fitting(monkeypatch, tmp_path_factory)
+    (example,) = examples("command-line.md", "sh")
+    new, *later = (shlex.split(line, comments=True)[1:] for line in example.splitlines())
+    small = [f"{key}={value}" for key, value in (SMALL | {"sweep.stops": 5}).items()]
+    for words in [[*new, "--template", "virtual-dlp", *small], *later]:
+        status, printed = nelu3d("", *words, typed=["y", "n"])
+        assert status == 0, printed
+    assert (tmp_path / "gear-12" / "mesh.ply").exists()
+
+
 def test_a_profile_broken_in_the_editor_is_reported_at_once(nelu3d, tmp_path, monkeypatch):
     (tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'a').write('tolerence_mm = 3')")
     monkeypatch.setenv("VISUAL", f'"{sys.executable}" editor.py')
@@ -152,7 +180,7 @@ def test_a_scan_can_be_found_and_reconstructed_again(nelu3d, calibrated, tmp_pat
     (scan,) = calibrated.scans()
     assert re.search(rf"{scan.name} +mesh +\[red\]gear", nelu3d("scans list GEAR")[1])
     assert nelu3d(f"rig edit {RIG} patterns.seed=9")[0] == 0
-    assert nelu3d(f"scans redo {scan.name} --method lookup --out second")[0] == 0
+    assert nelu3d(f"scans redo scans/{scan.name}/frames --method lookup --out second")[0] == 0
     assert (tmp_path / "first" / "mesh.ply").exists()
     assert (tmp_path / "second" / "mesh.ply").exists()
     assert "(active)" in nelu3d(f"rig show {RIG}")[1]

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +16,7 @@ from ui.cli.console import say, table
 from ui.cli.options import Force, RigArgument
 
 if TYPE_CHECKING:
-    from scanner.calibrations import Calibrations
+    from scanner.calibrations import Calibrations, KeptCalibration
 
 app = Typer(help="Create, list, show and edit rig profiles.", no_args_is_help=True)
 
@@ -39,7 +40,10 @@ def new(
     workspace.new_rig_path(name, force)
     rig = workspace.create_rig(name, interview(workspace, template, _changes(settings)), force)
     say(f"Saved {rig.path}")
-    say(f"Next: nelu3d board --rig {rig.argument}, and then nelu3d doctor --rig {rig.argument}")
+    if rig.read().virtual:
+        say(f"Next: nelu3d calibrate --rig {rig.argument}")
+    else:
+        say(f"Next: nelu3d board --rig {rig.argument}, and then nelu3d doctor --rig {rig.argument}")
 
 
 @app.command("list")
@@ -66,13 +70,15 @@ def show(rig: RigArgument) -> None:
     found, calibrations = workspace.rig(rig), workspace.calibrations(rig)
     found.read()
     say(f"# {found.path}")
-    for line in read_text(found.path).split("\n"):
-        if line.strip() and not line.lstrip().startswith("#"):
-            say(f"\n{line}" if line.startswith("[") else line)
+    lines = [line for line in read_text(found.path).split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    for line, following in pairwise([*lines, "["]):
+        if not line.startswith("["):
+            say(line)
+        elif not following.startswith("["):  # a table that sets nothing is left out
+            say(f"\n{line}")
     say(f"\n# Calibrations in {calibrations.folder}" if calibrations.attempts() else "\n# Not calibrated")
     for kept in calibrations.attempts():
-        verdict = f"repeatability {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
-        say(f"# {kept.name}  {verdict}{'  (active)' if kept == calibrations.active() else ''}")
+        say(f"# {kept.name}  {_quality(kept)}{'  (active)' if kept == calibrations.active() else ''}")
 
 
 @app.command()
@@ -118,9 +124,16 @@ def board(
     say(f"Print it on {paper} at 100% (not 'fit to page'), check its ruler, and glue it to something flat and stiff.")
 
 
+def _quality(kept: "KeptCalibration") -> str:
+    try:
+        return f"repeatability {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
+    except Refusal as refusal:  # it must not hide the sound ones, to which the user may want to go back
+        return str(refusal)
+
+
 def _state(calibrations: "Calibrations") -> str:
     if kept := calibrations.active():
-        return f"{kept.age_days:.0f} days old, {kept.summary.repeatability_mm:.3f} mm"
+        return f"{kept.age_days:.0f} days old, {_quality(kept)}"
     return "unfinished" if calibrations.unfinished() else "none"
 
 

@@ -128,8 +128,12 @@ def scan(
         with shown_progress() as progress:
             saved = scanner.capture(part, operator, note, progress)
         say(f"The object may be moved. Its frames are in {saved.frames_folder}")
-        with shown_progress() as progress:
-            result = saved.reconstruct(method, progress, device=device)
+        try:
+            with shown_progress() as progress:
+                result = saved.reconstruct(method, progress, device=device)
+        except (Refusal, Cancelled, KeyboardInterrupt):
+            print(f"\nThe frames are kept. To try them again: nelu3d scans redo {saved.argument}", file=sys.stderr)
+            raise
     deliver(result, saved.result_folder, out, force, no_view)
 
 
