@@ -111,12 +111,12 @@ def test_projector_lag_and_old_frames_do_not_spoil_the_mesh(rig, caplog):
     centre_mm, radius_mm = fit_sphere(true_points_mm.astype(float))
     assert radius_mm == pytest.approx(SPHERE_RADIUS_MM, abs=0.01)
 
-    # The stand is no part of the known shape, so judge the vertices that lie in the sphere's outline.
+    # The stand and the table are in the empty scene, so next to nothing may lie outside the sphere's outline.
     columns, rows = np.rint(world.camera_model.project(result.mesh.vertices_mm)).astype(int).T
     vertices_mm = result.mesh.vertices_mm[np.isfinite(truth.depth_mm[rows, columns])]
     off_sphere_mm = np.abs(np.linalg.norm(vertices_mm - centre_mm, axis=1) - SPHERE_RADIUS_MM)
-    assert np.isfinite(result.depth_mm[truth.measurable]).mean() > 0.9
+    assert np.isfinite(result.depth_mm[truth.measurable]).mean() > 0.98
     assert len(result.mesh.triangles) > truth.measurable.sum()
-    assert len(vertices_mm) > 0.8 * len(result.mesh.vertices_mm)
-    assert np.median(off_sphere_mm) < 0.1
-    assert np.percentile(off_sphere_mm, 95) < 0.4
+    assert len(vertices_mm) > 0.995 * len(result.mesh.vertices_mm)
+    assert np.median(off_sphere_mm) < 0.03
+    assert np.percentile(off_sphere_mm, 95) < 0.1
