@@ -6,6 +6,7 @@ the default. Growth is counted from the end of the first tenth of the scans, by 
 
 import argparse
 import gc
+import operator
 import shutil
 import sys
 import tempfile
@@ -40,7 +41,7 @@ class Held(NamedTuple):
         return cls(process.memory_info().rss / 1e6, len(gc.get_objects()), process.num_threads(), handles)
 
     def since(self, earlier: "Held") -> "Held":
-        return self._make(now - then for now, then in zip(self, earlier, strict=True))
+        return Held(*map(operator.sub, self, earlier))
 
     def __str__(self) -> str:
         return f"{self.memory_mb:.1f} MB, {self.objects:,} objects, {self.threads} threads, {self.handles} handles"

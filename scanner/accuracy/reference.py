@@ -28,7 +28,6 @@ class Drift:
 
     shift_mm: float  # the error in depth that the patterns' movement would cause in the middle of the volume
     change: float  # what neither that movement nor a change of brightness explains, as a share of white
-    seen_share: float  # of the empty scene
 
 
 def measure_drift(capture: Capture, empty: Capture, parallax_px_per_mm: tuple[float, float]) -> Drift | None:
@@ -45,7 +44,7 @@ def measure_drift(capture: Capture, empty: Capture, parallax_px_per_mm: tuple[fl
     if striped.sum() < max(_FEWEST_TILES, _LEAST_SHARE * lit_then.sum()):
         return None
     shift_mm, change = _explain(now[striped], then[striped], np.divide(parallax_px_per_mm, factor).tolist())
-    return Drift(float(np.median(np.abs(shift_mm))), change, float(striped.sum() / lit_then.sum()))
+    return Drift(float(np.median(np.abs(shift_mm))), change)
 
 
 def _tiles(capture: Capture, factor: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
