@@ -88,5 +88,5 @@ def test_a_cancelled_burst_goes_on_where_it_stopped_and_plays(desk, home):
     desk.click("+1")
     desk.see("pawn 00001")
     desk.key("space")
-    desk.see("Pause")
+    desk.see("pawn 00002")
     assert desk.clipped() == []

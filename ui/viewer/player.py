@@ -1,4 +1,4 @@
-"""Playing a folder of results. Frames are read one at a time, so a long sequence needs no more memory than a scan."""
+"""Playing a folder of results. Frames are read one at a time, and only the one that is shown is kept."""
 
 import time
 from functools import partial
@@ -25,7 +25,8 @@ class Player:
         if self._shown.worker.jobs:
             return
         if self.playing and self._wanted == self._loaded and time.monotonic() > self._loaded_at + _SHORTEST_FRAME_S:
-            self._wanted = (self._wanted + 1) % len(self._frames)
+            self.playing = self._wanted < len(self._frames) - 1
+            self._wanted += self.playing
         if self._wanted != self._loaded:
             self._loaded, self._loaded_at, frame = self._wanted, time.monotonic(), self._frames[self._wanted]
             self._shown.open(partial(Result.load, frame), f"{self._name} {frame.name}", frame, self._opened)
@@ -36,7 +37,10 @@ class Player:
         self.begun = True
 
     def toggle(self) -> None:
+        """It plays once through, and never loops: a software renderer keeps memory for every picture that it draws."""
         self.playing = not self.playing
+        if self.playing and self._wanted == len(self._frames) - 1:
+            self._wanted = 0
 
     def _seek(self, index: int) -> None:
         self.playing, self._wanted = False, min(max(index, 0), len(self._frames) - 1)
