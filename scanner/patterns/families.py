@@ -8,9 +8,9 @@ from profiles.patterns import PatternSettings
 
 _GOLDEN = (5**0.5 - 1) / 2
 _USUAL_GAMMA = 2.2
-# Three frequencies that never come close to falling in step again within 28 periods of the first. That reaches well
-# past the volume, so a wall behind it cannot pass for a surface inside it.
-_LEAST_ALIKE = (1, 0.551, 0.689)
+# Three frequencies that never come close to falling in step again within 50 periods of the first. The search looks
+# that far past the volume, and a repeat would make a true surface ambiguous, or pass a wall off as one.
+_LEAST_ALIKE = (1, 0.569, 0.745)
 
 
 def _cosine(cycles: np.ndarray) -> np.ndarray:

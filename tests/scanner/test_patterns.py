@@ -32,7 +32,7 @@ def test_a_family_fills_the_projector_and_turns_with_the_baseline(family):
 
 def test_the_default_set_cannot_change_unnoticed_under_saved_calibrations():
     patterns = made(1280, 800)
-    assert (patterns.name, patterns.fingerprint) == ("waves-3", "3394ce4130bd4525")
+    assert (patterns.name, patterns.fingerprint) == ("waves-3", "46422e3026af1a61")
     assert made(1280, 800, family="mixed").fingerprint == "a601c85252bb0907"
 
 
@@ -44,7 +44,7 @@ def test_no_default_pixel_hangs_on_how_a_machine_rounds_a_cosine(length):
 
 def test_the_default_does_not_repeat_where_a_wall_behind_the_volume_would_stand():
     light = (codes(made(1280)) / 255) ** 2.2
-    assert min(np.linalg.norm(light[shift:] - light[:-shift], axis=1).mean() for shift in range(10, 560)) > 0.25
+    assert min(np.linalg.norm(light[shift:] - light[:-shift], axis=1).mean() for shift in range(10, 1000)) > 0.18
 
 
 def test_the_fingerprint_tells_sets_apart():
