@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scanner.operators import Chore, Operator
     from scanner.recordings import fit, reconstruct
     from scanner.scanner import Scanner
+    from scanner.sequence import reconstruct_sequence
     from scanner.workspace import Workspace
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Workspace",
     "fit",
     "reconstruct",
+    "reconstruct_sequence",
 ]
 
 _MODULES = {
@@ -37,6 +39,7 @@ _MODULES = {
     "Workspace": "workspace",
     "fit": "recordings",
     "reconstruct": "recordings",
+    "reconstruct_sequence": "sequence",
 }
 
 

@@ -13,7 +13,6 @@ from core.calibration_summary import CalibrationSummary
 from core.capture import bracket_folder
 from core.errors import DeviceError, Refusal
 from core.progress import Progress
-from core.result import Result
 from profiles.rig import RigProfile
 from scanner import recordings
 from scanner.accuracy.choices import Artefact
@@ -222,15 +221,3 @@ def corrections(summary: CalibrationSummary) -> dict[str, str]:
 def exposures_of(scan: Scan) -> int:
     """More than one if it was bracketed."""
     return 1 + next(index for index in count() if not bracket_folder(scan.frames_folder, index).is_dir())
-
-
-def reconstruct_extrapolated(scan: Scan, progress: Progress, on_preview: recordings.Preview) -> Result:
-    """As `Scan.reconstruct`, and a quarter of the travel past each end of the sweep."""
-    if scan.record.spoiled:
-        raise Refusal(scan.record.spoiled)
-    result = recordings.reconstruct(
-        scan.frames_folder, scan.calibration_file, extrapolate=True, progress=progress, on_preview=on_preview
-    )
-    result.report["warnings"] += scan.record.warnings
-    result.save(scan.result_folder, force=True)
-    return result

@@ -72,6 +72,7 @@ class Scan:
         progress: Progress | None = None,
         on_preview: recordings.Preview | None = None,
         device: str = "auto",
+        extrapolate: bool = False,
     ) -> Result:
         """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
         if self.record.spoiled:
@@ -81,6 +82,7 @@ class Scan:
             self.frames_folder,
             self.calibration_file,
             method=method,
+            extrapolate=extrapolate,
             device=device,
             progress=progress,
             on_preview=on_preview,
@@ -88,6 +90,17 @@ class Scan:
         result.report["warnings"] += self.record.warnings
         result.save(self.result_folder, force=True)
         return result
+
+
+def frames_of(folder: Path) -> Path:
+    """The photographs, whether `folder` holds them or is a saved scan. Those of a spoiled scan are refused."""
+    saved = folder.resolve().parent if folder.resolve().name == FRAMES else folder
+    if not (saved / RECORD).is_file():
+        return folder
+    scan = Scan.open(saved)
+    if scan.record.spoiled:
+        raise Refusal(scan.record.spoiled)
+    return scan.frames_folder
 
 
 def search(folder: Path, words: str) -> list[Scan]:

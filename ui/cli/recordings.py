@@ -50,8 +50,10 @@ def reconstruct(
 ) -> None:
     """Make a mesh from a recorded scan, or one for each frame of a sequence."""
     from scanner import recordings
+    from scanner.history import frames_of
     from scanner.sequence_folder import is_sequence
 
+    scan = frames_of(scan)
     if is_sequence(scan):
         from scanner.sequence import reconstruct_sequence
 

@@ -110,7 +110,7 @@ def scan(
 
     if rate_hz is not None and frames is None:
         raise Refusal("Only a burst has a rate. Give --frames too, or leave out --rate-hz.")
-    if out:
+    if out and frames is None:
         require_result_free(out, force)
     if frames is not None:
         with Scanner.open(rig) as scanner, shown_progress() as progress:

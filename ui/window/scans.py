@@ -7,7 +7,7 @@ from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
 from scanner import recordings
-from scanner.guidance import exposures_of, reconstruct_extrapolated
+from scanner.guidance import exposures_of
 from scanner.history import Scan
 from ui.viewer.model import Shown
 from ui.widgets.jobs import Job
@@ -78,8 +78,9 @@ class Scans:
             )
 
         def fully(progress: Progress) -> Result:
-            solve = partial(reconstruct_extrapolated, scan) if extrapolate else partial(scan.reconstruct, "sdf")
-            return solve(progress, lambda result: shell.post(partial(preview, result)))
+            return scan.reconstruct(
+                "sdf", progress, lambda result: shell.post(partial(preview, result)), extrapolate=extrapolate
+            )
 
         def failed(error: Exception) -> None:
             shell.fail(Refusal(f"{name_of(scan)} has no new mesh. {error}") if isinstance(error, Refusal) else error)
