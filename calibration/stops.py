@@ -51,12 +51,24 @@ class Stops:
         self.has_relief = bool(motion.bow_mm.any() or motion.tip.any())
         self.first = Capture.read(track.stops[len(track.stops) // 2].folder)
         self.noise = Noise.of(self.first)
+        self._require_exposure(len(self) // 2)
 
     def __len__(self) -> int:
         return len(self.centres_mm)
 
     def name(self, index: int) -> str:
         return self.track.stops[index].folder.name
+
+    def _require_exposure(self, index: int) -> None:
+        light = self.light(index)
+        usable, clipped = np.count_nonzero(light.weight), np.count_nonzero(light.readings.white_clipped())
+        if clipped > max(usable / 2, light.weight.size / 50):
+            raise Refusal(f"The board is overexposed at stop {self.name(index)}. Sweep again with a shorter exposure.")
+        if usable < light.weight.size / 50:
+            raise Refusal(
+                f"No light from the projector shows at stop {self.name(index)}: white is no brighter than black. "
+                "Check that the projector lights the board, and that the camera waits for each picture."
+            )
 
     def volume(self) -> Volume:
         blank = self.track.board.blank_mm

@@ -8,7 +8,7 @@ from core.errors import Refusal
 from reconstruction.lookup import search_pixels
 from reconstruction.polishing import Estimate
 from reconstruction.readings import Window
-from reconstruction.scene import Scene
+from reconstruction.scene import OVEREXPOSED, Scene
 from reconstruction.screening import Fate, drop_specks, misfit_of, screen_surface
 from reconstruction.surface import normals_of
 
@@ -64,6 +64,8 @@ def nothing_measured(fates: np.ndarray) -> Refusal:
     commonest = np.bincount(fates.ravel()).argmax()
     if commonest == Fate.outside_the_volume:
         return Refusal("Everything that is lit lies outside the calibrated volume. Move the object into it.")
+    if commonest == Fate.clipped:
+        return Refusal(OVEREXPOSED)
     if commonest == Fate.in_the_empty_scene:
         return Refusal("The scan shows only the empty scene. Put the object in the calibrated volume.")
     return Refusal(

@@ -64,11 +64,11 @@ class Readings:
     def white_clipped(self) -> np.ndarray:
         return self.gain_variance >= _CLIPPED_GAIN_VARIANCE
 
-    def blind(self) -> np.ndarray:
-        """Where clipping has left too little to tell depth from brightness."""
-        blind = self.white_clipped()
-        blind[blind] = np.count_nonzero(self.precision[blind], axis=1) < 2
-        return blind
+    def clipped_to_fewer_than(self, channels: int) -> np.ndarray:
+        """Where white is clipped, and fewer channels than that are left to tell depth from brightness."""
+        short = self.white_clipped()
+        short[short] = np.count_nonzero(self.precision[short], axis=1) < channels
+        return short
 
     def brightness_slope(self) -> np.ndarray:
         """The gradient of log(signal), (height, width, 2).

@@ -17,6 +17,8 @@ from reconstruction.screening import Fate
 from reconstruction.view import View, enlarge
 
 _LEAST_SIGNAL_TO_NOISE = 5.0
+_MOST_CLIPPED = 0.9
+OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped. Shorten the exposure, or close the iris."
 _LEAST_LIT = 40  # readings
 _BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 120, 16  # the least that a scan has been seen to need
 _MARGIN = 3  # readings
@@ -40,10 +42,14 @@ class Scene:
         if extrapolate and not calibration.table.open_ended:
             raise Refusal("A calibration on plain coordinates knows nothing past its sweep. Leave out --extrapolate.")
         volume = calibration.volume.lengthened(_EXTRAPOLATED_SHARE if extrapolate else 0)
-        ratio = Readings.of(_flash_only(capture), noise, binning=binning).signal_to_noise
+        flash = Readings.of(_flash_only(capture), noise, binning=binning)
+        ratio = flash.signal_to_noise
         bright = (ratio > _LEAST_SIGNAL_TO_NOISE) & (cv2.medianBlur(ratio, 3) > _LEAST_SIGNAL_TO_NOISE / 2)
         fate = np.where(bright, np.uint8(Fate.measured), np.uint8(Fate.too_dark))
-        fate[~_silhouette(calibration, volume)] = Fate.outside_the_volume
+        in_view = _silhouette(calibration, volume)
+        fate[~in_view] = Fate.outside_the_volume
+        if flash.white_clipped()[in_view].mean() > _MOST_CLIPPED:
+            raise Refusal(OVEREXPOSED)
         _require_some(
             fate,
             "The scan is too dark: no light from the projector shows in the calibrated volume. "

@@ -94,6 +94,14 @@ def test_a_stop_with_a_pattern_missing_is_named(virtual_sweep, tmp_path):
         fit_sweep(sweep)
 
 
+def test_a_sweep_whose_black_frames_are_lit_is_refused_for_that(virtual_sweep, tmp_path):
+    sweep = shutil.copytree(virtual_sweep, tmp_path / "sweep")
+    for white in sweep.glob("*/white.png"):
+        shutil.copyfile(white, white.with_stem("black"))
+    with pytest.raises(Refusal, match="no brighter than black"):
+        fit_sweep(sweep)
+
+
 def test_a_projector_that_wobbles_between_stops_is_refused(tmp_path):
     bench, random = Bench(**SMALL), np.random.default_rng(0)
     sweep = bench.sweep(tmp_path, 7, lambda stop: bench.rig.adjust(projector_bump_deg=random.normal(0, 0.4)))

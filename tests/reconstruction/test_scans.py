@@ -95,7 +95,10 @@ def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibrat
     clipped = bench.scan("sphere", frames=2)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
     assert (blown & bench.rig.measurable()).sum() > 1000
-    assert bench.score(reconstruct(clipped, virtual_calibration, "preview"))[1] < 0.15
+    alone = reconstruct(clipped, virtual_calibration, "preview")
+    assert bench.score(alone)[1] < 0.15
+    assert alone.report["left_out"]["clipped"] > 500
+    assert "overexposed" in alone.report["warnings"][0]
     merged = reconstruct(replace(clipped, brackets=(bench.capture(1),)), virtual_calibration, "preview")
     coverage, error_mm, _ = bench.score(merged)
     assert coverage > 0.98
@@ -139,6 +142,7 @@ def noise_like(image):
         (lambda c: replace(c, patterns=c.patterns[:2]), "2 pattern images"),
         (lambda c: replace(c, white=c.white[::2, ::2]), "200 x 150"),
         (lambda c: replace(c, white=noise_like(c.white), black=noise_like(c.white)[::-1]), "too dark"),
+        (lambda c: replace(c, white=np.full_like(c.white, c.clip_level)), "overexposed"),
         (lambda c: replace(c, mask=np.zeros(c.white.shape, bool)), "mask"),
         (lambda c: replace(c.empty, empty=c.empty), "only the empty scene"),
     ],
