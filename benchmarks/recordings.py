@@ -72,7 +72,7 @@ class Studio(World):
         return Capture(white, tuple(patterns), black, info=info)
 
     def start_afresh(self) -> None:
-        """Keep the traced scene, but draw the same noise whatever was rendered before."""
+        """Keep the traced scene, but free the images, and draw the same noise whatever was rendered before."""
         self._sensor = Sensor(self.settings.seed)
         self._panel.cache_clear()
 
@@ -177,8 +177,9 @@ def _staged(settings: VirtualSettings, scene: str) -> Studio:
 def scan_folder(setup: Setup, scene: str) -> Path:
     def record(folder: Path) -> None:
         studio = _staged(setup.settings, scene)
+        capture = studio.take(images_of(setup))
         studio.start_afresh()
-        studio.take(images_of(setup)).write(folder)
+        capture.write(folder)
 
     return kept("scan", (fingerprint(setup), scene), record)
 
