@@ -59,7 +59,8 @@ def outcome(scanner: Scanner, capture: Capture, method: str) -> str:
 
 def main(home: Path, rig: str, width: int, method: str) -> None:
     workspace = Workspace(home)
-    workspace.edit_rig(rig, {"virtual.width": width, "virtual.height": width * 3 // 4, "sweep.stops": 10})
+    size = {"virtual.width": width, "virtual.height": width * 3 // 4}
+    workspace.edit_rig(rig, size | {"sweep.stops": 10, "patterns.family": "mixed"})
     with Scanner.open(rig, workspace) as scanner:
         summary, bench = scanner.calibrate(), scanner.bench
         watch, sound = Watch(scanner.usable_calibration(), scanner.profile.accuracy, rig), bench.settings.model_dump()

@@ -30,7 +30,7 @@ def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = N
     window = bounds(scene.fate == Fate.measured)
     view, fate = scene.view(window, scene.calibration.binning), scene.fate[window]
     lit = fate == Fate.measured
-    w, lead = match(view, lit, device)
+    w, lead = match(view, lit, device, scene.capture.mask is not None or scene.capture.empty is not None)
     coarse = _settle(scene, view, w, lead, progress)
 
     verdict = screen_matches(coarse, lead, lit)

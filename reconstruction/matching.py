@@ -12,12 +12,15 @@ from reconstruction.view import View
 
 _DEPTHS_IN_FRONT, _DEPTHS_BEHIND = 96, 288
 _MODEL_ERROR = 0.025  # of a colour, beyond the sensor's noise
-_OUTSIDE_COST = 1  # patterns need be unique only within the volume, so a tie goes to the inside
+# Patterns need be unique only within the volume, so a tie goes to the inside: firmly, if the background is known.
+_OUTSIDE_COST, _OUTSIDE_COST_OF_OBJECT = 1, 3
 
 
-def match(view: View, lit: np.ndarray, device: torch.device | None = None) -> tuple[np.ndarray, np.ndarray]:
+def match(
+    view: View, lit: np.ndarray, device: torch.device | None = None, object_only: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The best w of each lit pixel (NaN elsewhere), and its lead over any other surface, from 0 to 1."""
-    search = plan_search(view, lit)
+    search = plan_search(view, lit, _OUTSIDE_COST_OF_OBJECT if object_only else _OUTSIDE_COST)
     slot = np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32)
     if device is None or device.type == "cpu":
         totals = match_kernels.aggregate(match_kernels.score(search), slot)
@@ -30,7 +33,7 @@ def match(view: View, lit: np.ndarray, device: torch.device | None = None) -> tu
     return w, lead
 
 
-def plan_search(view: View, lit: np.ndarray) -> Search:
+def plan_search(view: View, lit: np.ndarray, outside_cost: int = _OUTSIDE_COST) -> Search:
     table, readings = view.table, view.readings
     near, far = table.light_rays.w_range
     step = view.binning
@@ -42,6 +45,6 @@ def plan_search(view: View, lit: np.ndarray) -> Search:
     precision /= 1 + precision * (_MODEL_ERROR**2 + readings.gain_variance[lit][:, None] * colour**2)
     scale, offset = table.knot_from_w
     knots = np.clip(np.rint(depths * scale + offset), 0, len(table.values) - 1).astype(np.uint32) * table.known.size
-    handicap = (_OUTSIDE_COST * ((depths < near) | (depths > far))).astype(np.uint8)
+    handicap = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
     planes = table.planes.reshape(colour.shape[1], -1)
     return Search(colour, precision, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, handicap)
