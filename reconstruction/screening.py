@@ -37,7 +37,7 @@ _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _LEAST_FACING = 0.13  # cosine between normal and ray
-_CLIPPED_RIMS = ((2, 1), (5, 4))  # with fewer unclipped channels than the first, a rim of so many pixels is kept
+_BROAD_HIGHLIGHTS = ((2, 7), (3, 15))  # with fewer unclipped channels than the first, over half a square of that side
 _BOX = np.ones((3, 3), np.uint8)
 
 
@@ -109,10 +109,10 @@ def screen_surface(
 
     present = np.isfinite(misfit)
     misfit = _local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
-    # A rim of clipped pixels is held in place by the surface around it; the middle of a highlight is not.
-    for channels, rim_px in _CLIPPED_RIMS:
-        short = view.readings.clipped_to_fewer_than(channels).view(np.uint8)
-        drop(cv2.erode(short, _BOX, iterations=rim_px).view(np.bool_), Fate.clipped)
+    # A small highlight is held in place by the surface around it; a broad one is not.
+    for channels, side_px in _BROAD_HIGHLIGHTS:
+        short = view.readings.clipped_to_fewer_than(channels)
+        drop(short & (_local_mean(short.astype(np.float32), present, side_px) > 0.5), Fate.clipped)
     drop(~present | (misfit > 2 * _WORST_MISFIT), Fate.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
