@@ -49,7 +49,7 @@ class ColourTable:
         return replace(self, values=np.stack(values))
 
     def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The colour (n, k) at w (n,) on each ray's line (n, 4), its derivative along the ray, and where it is known."""
+        """The colour (n, k) at w (n,) on each ray's line (n, 4), its slope along the ray, and where it is known."""
         colour, slope = np.empty((2, len(w), self.values.shape[-1]), np.float32)
         known = np.empty(len(w), np.bool_)
         spread(_sample, len(w), self.values, self.known, self.knot_from_w, lines, w, colour, slope, known)
