@@ -13,7 +13,7 @@ from reconstruction.opinions import Opinions, continue_surfaces
 from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
 from reconstruction.readings import Readings, Window
 from reconstruction.residuals import require_same_response
-from reconstruction.scene import Scene, bounds
+from reconstruction.scene import Scene, bounds, within
 from reconstruction.screening import Fate, screen_matches
 from reconstruction.view import View
 
@@ -65,8 +65,7 @@ def _at_full_resolution(scene: Scene, window: Window, coarse: Estimate) -> Estim
     fate = scene.fate[window]
     kept = fate == Fate.measured
     part = bounds(kept)
-    rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(window, part, strict=True))
-    view = scene.view((rows, columns), 1)
+    view = scene.view(within(window, part), 1)
     ambient = coarse.ambient.enlarged(part, coarse.view.binning)
     # The wall behind an edge is offered too, so that the pixels along the edge can choose their side.
     near = cv2.dilate(kept.view(np.uint8), None, iterations=3) > 0

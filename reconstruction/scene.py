@@ -95,6 +95,12 @@ def bounds(present: np.ndarray) -> Window:
     )
 
 
+def within(outer: Window, inner: Window) -> Window:
+    """A window on a window, as a window on the whole."""
+    rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
+    return rows, columns
+
+
 def magnified(window: Window, factor: int) -> Window:
     rows, columns = (slice(part.start * factor, part.stop * factor) for part in window)
     return rows, columns

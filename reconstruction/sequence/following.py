@@ -16,7 +16,7 @@ from reconstruction.opinions import Opinions, continue_surfaces
 from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
 from reconstruction.readings import WHOLE, Window
 from reconstruction.residuals import require_same_response
-from reconstruction.scene import Scene, bounds, magnified
+from reconstruction.scene import Scene, bounds, magnified, within
 from reconstruction.screening import Fate
 from reconstruction.sequence.witness import ROUGH_COLOUR_ERROR, coarser, cross_examine
 from reconstruction.view import View
@@ -48,17 +48,17 @@ class Follower:
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
         rough, fate[:], followed = cross_examine(scene, view, fate, last_w)
         followed &= fate == Fate.measured
-        _require_most(np.count_nonzero(followed), np.count_nonzero(np.isfinite(last_mm)))
+        _require_most(followed, last_mm)
         self._leave_out_the_new(scene.fate, window, followed)
 
         kept = fate == Fate.measured
         part = bounds(kept)
-        pixels = magnified(_within(window, part), binning)
+        pixels = magnified(within(window, part), binning)
         # What lies behind an edge is offered too, so that the pixels along it can choose.
         beside = _grown(kept, _REACH) & (fate == Fate.outside_the_volume)
         rough = replace(rough, w=np.where(kept | beside, rough.w, np.nan)[part], gradient=rough.gradient[part].copy())
         result = finish(scene, measure(scene, self._refined(scene, pixels, rough)), Method.preview)
-        _require_most(result.report["measured"]["pixels"], np.count_nonzero(np.isfinite(last_depth_mm)))
+        _require_most(np.isfinite(result.depth_mm), last_depth_mm)
         return replace(result, report=result.report | {"method": "warm"})
 
     def _leave_out_the_new(self, fate: np.ndarray, window: Window, followed: np.ndarray) -> None:
@@ -92,15 +92,10 @@ class Follower:
         return polish(view, w, ambient, settled=False)
 
 
-def _require_most(now: int, before: int) -> None:
-    if not now > (1 - _MOST_LOST) * before:
+def _require_most(now: np.ndarray, last_mm: np.ndarray) -> None:
+    if not np.count_nonzero(now) > (1 - _MOST_LOST) * np.count_nonzero(np.isfinite(last_mm)):
         raise LostTrack("the last surface no longer fits")
 
 
 def _grown(region: np.ndarray, readings: int) -> np.ndarray:
     return cv2.dilate(region.view(np.uint8), None, iterations=readings).view(np.bool_)
-
-
-def _within(outer: Window, inner: Window) -> Window:
-    rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
-    return rows, columns

@@ -44,7 +44,7 @@ class Motion:
         before, after = (
             np.count_nonzero(cv2.absdiff(ours, image) > _UNMISTAKABLE) for image in (theirs, _sampled(theirs, flow_px))
         )
-        return cls(window, flow_px, other, after <= _MOST_UNEXPLAINED * before + 4 * _MARGIN_PX)
+        return cls(window, flow_px, other, bool(after <= _MOST_UNEXPLAINED * before + 4 * _MARGIN_PX))
 
     def carried(self, image: np.ndarray) -> np.ndarray:
         """A map of the other frame, with each value moved to where its point now is."""
@@ -62,7 +62,7 @@ class Motion:
                 moved, 1 - share, _sampled(theirs, (1 - share) * flow_px, cv2.INTER_CUBIC), share, 0
             )
         if ours.max() >= capture.clip_level:  # a mean with a clipped value would pass for a good one
-            clipped = _sampled(np.float32(ours >= capture.clip_level), -share * flow_px) > 0
+            clipped = _sampled((ours >= capture.clip_level).astype(np.float32), -share * flow_px) > 0
             moved[clipped] = ours.max()
         white = capture.white.copy()
         white[self.window] = moved
