@@ -62,9 +62,10 @@ def compare(before: np.ndarray, after: np.ndarray) -> Change:
     level = np.maximum(first, 0)
     difference = second / gain - first
 
-    # Shot noise grows as the root of the light. The blur takes out most of it, and what it took out measures it.
+    # Shot noise grows as the root of the light. It is measured by a filter that sliding stripes hardly pass.
     shot = np.sqrt(level + 0.02)
-    noise = float(np.median((np.abs(after[sparse] / gain - before[sparse] - difference[sparse]) / shot[sparse])[lit]))
+    rough = cv2.Sobel(after / gain - before, -1, 2, 2, scale=1 / 7)
+    noise = float(np.median((np.abs(rough[sparse]) / shot[sparse])[lit]))
     slope = cv2.magnitude(cv2.Sobel(first, -1, 1, 0), cv2.Sobel(first, -1, 0, 1)) / 8
     allowed = 3.5 * noise * shot + _TREMOR_PX * slope + 0.03 * level + 0.004
     return Change(gain, bool(np.count_nonzero(np.abs(difference) > allowed) > _MOVED_SHARE * first.size))

@@ -110,7 +110,7 @@ def test_a_projector_that_wobbles_between_stops_is_refused(tmp_path):
 
 
 def test_plain_coordinates_work_on_a_dense_sweep(tmp_path, monkeypatch):
-    monkeypatch.setattr(plain, "_STEPS", 200)
+    monkeypatch.setattr(plain, "_STEPS", 400)
     bench = Bench(**SMALL)
     fitted = fit_sweep(bench.sweep(tmp_path / "sweep", 24), coordinates="plain")
     calibration = Calibration.load(fitted.save(tmp_path / "rig.nelu"))

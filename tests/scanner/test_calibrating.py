@@ -75,7 +75,7 @@ def test_a_moving_object_gives_no_mesh_but_keeps_its_frames(scanner, monkeypatch
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"patterns.seed": 1}, "pattern set"),
+        ({"patterns.stripes": 50}, "pattern set"),
         ({"virtual.bits": 8}, "pixel format was Mono12 and is now Mono8"),
         ({"virtual.width": 480}, "region was 400 x 300"),
         ({"virtual.refresh_hz": 50}, "projector was 640 x 400 at 60 Hz"),

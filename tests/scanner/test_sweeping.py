@@ -100,7 +100,7 @@ def test_a_pulled_cable_costs_no_frame_and_withdraws_the_agreement(scanner):
     ("meddle", "message"),
     [
         (lambda scanner: scanner.bench.adjust(projector_bump_deg=0.03), "has moved since"),
-        (lambda scanner: scanner.edit_profile({"patterns.seed": 4}), "pattern set was"),
+        (lambda scanner: scanner.edit_profile({"patterns.stripes": 50}), "pattern set was"),
     ],
 )
 def test_halves_that_would_not_fit_together_are_refused(scanner, meddle, message):

@@ -179,7 +179,7 @@ def test_a_scan_can_be_found_and_reconstructed_again(nelu3d, calibrated, tmp_pat
     assert nelu3d(f"scan --rig {RIG} --method preview --out first --part", "[red]gear")[0] == 0
     (scan,) = calibrated.scans()
     assert re.search(rf"{scan.name} +mesh +\[red\]gear", nelu3d("scans list GEAR")[1])
-    assert nelu3d(f"rig edit {RIG} patterns.seed=9")[0] == 0
+    assert nelu3d(f"rig edit {RIG} patterns.stripes=50")[0] == 0
     assert nelu3d(f"scans redo scans/{scan.name}/frames --method lookup --out second")[0] == 0
     assert (tmp_path / "first" / "mesh.ply").exists()
     assert (tmp_path / "second" / "mesh.ply").exists()
