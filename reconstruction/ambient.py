@@ -29,7 +29,7 @@ _EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be large
 # The colour error that is left, for each unit of bounced light and of offset.
 _DOUBT_OF_BOUNCED, _DOUBT_OF_OFFSET = 0.1, 3.0
 # Far tighter than what is plausible, since the sampled readings' errors are far from independent.
-_AMOUNT_SPREAD, _FLICKER_SPREAD = 0.005, 0.004
+_AMOUNT_SPREAD, _FLICKER_SPREAD, _PEDESTAL_SPREAD = 0.005, 0.004, 0.03
 
 
 class Source(NamedTuple):
@@ -49,6 +49,7 @@ class Ambient:
     doubt: np.ndarray  # (height, width), the colour error that may remain
     cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
     gamma_change: float = 0.0  # the share by which the exponent of the light's response has grown since the sweep
+    pedestal: float = 0.0  # the counts that a missing black frame would have shown
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
@@ -75,8 +76,9 @@ def fit_ambient(
     trust, even = trust * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
     sources = [*distant, *_glows(direct, trust), Source(even, response)]
-    if not view.has_black:
-        sources.insert(-1, _pedestal(view, trust))
+    typical = 0.0 if view.has_black else float((readings.signal * trust).sum() / (trust.sum() + 1e-6)) + 1e-6
+    if typical:
+        sources.insert(-1, _pedestal(view, typical))
     amounts, offsets, gains = _fit_overall(view, direct, slope, trust * sure, sources, previous)
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape).copy()
@@ -97,7 +99,16 @@ def fit_ambient(
     )
     bounced += local_share
     doubt = np.sqrt((_DOUBT_OF_BOUNCED * bounced) ** 2 + _DOUBT_OF_OFFSET**2 * squared_offset)
-    return Ambient(share + local_share, added + local_added, gains, bounced, doubt, cells, float(amounts[-1]))
+    return Ambient(
+        share + local_share,
+        added + local_added,
+        gains,
+        bounced,
+        doubt,
+        cells,
+        float(amounts[-1]),
+        float(amounts[-2]) * typical,
+    )
 
 
 def _response(direct: np.ndarray, slope: np.ndarray) -> np.ndarray:
@@ -105,12 +116,10 @@ def _response(direct: np.ndarray, slope: np.ndarray) -> np.ndarray:
     return direct + direct * np.log(np.maximum(direct, 1e-3)) / (1 + (slope / _SHARP_SLOPE) ** 2)
 
 
-def _pedestal(view: View, trust: np.ndarray) -> Source:
+def _pedestal(view: View, typical: float) -> Source:
     """With no black frame, the room's light and the sensor's black level are the same counts in every photograph."""
-    signal = view.readings.signal
-    typical = np.float32((signal * trust).sum() / (trust.sum() + 1e-6) + 1e-6)
-    share = typical / np.maximum(signal, typical / 20)
-    return Source(share, np.broadcast_to(np.float32(1), view.readings.colour.shape))
+    share = typical / np.maximum(view.readings.signal, typical / 20)
+    return Source(share, np.broadcast_to(np.float32(1), view.readings.colour.shape), _PEDESTAL_SPREAD)
 
 
 def _glows(direct: np.ndarray, trust: np.ndarray) -> list[Source]:

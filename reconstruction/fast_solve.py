@@ -1,9 +1,12 @@
 """The fast solve: search on binned pixels, polish with the ambient light, screen, and finish at full resolution."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import torch
 
+from core.capture import Capture
 from core.progress import Progress
 from reconstruction.ambient import Ambient, fit_ambient
 from reconstruction.empty_scene import was_there_before
@@ -20,6 +23,7 @@ from reconstruction.view import View
 _TASK = "Finding the surface"
 _COLOUR_ERRORS = (0.025, 0.008, COLOUR_ERROR)  # allowed in each round, as the ambient light becomes known
 _STEPS = len(_COLOUR_ERRORS) + 2
+_LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 _LEAST_PIXEL_SIGNAL_TO_NOISE = 2.5
 
@@ -47,6 +51,18 @@ def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = N
     estimate = _at_full_resolution(scene, window, coarse)
     progress.report(_TASK, _STEPS, _STEPS)
     return estimate
+
+
+def with_room_light(scene: Scene, progress: Progress, device: torch.device | None = None) -> Capture:
+    """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
+    window = bounds(scene.fate == Fate.measured)
+    view = scene.view(window, scene.calibration.binning)
+    found = _settle(scene, view, *match(view, scene.fate[window] == Fate.measured, device), progress).ambient.pedestal
+    if found < _LEAST_PEDESTAL * np.median(view.readings.signal[scene.fate[window] == Fate.measured]):
+        return scene.capture
+    info = scene.capture.info
+    level = (info.black_level or 0) + round(found)
+    return replace(scene.capture, info=info.model_copy(update={"black_level": level}))
 
 
 def _settle(scene: Scene, view: View, w: np.ndarray, lead: np.ndarray, progress: Progress) -> Estimate:

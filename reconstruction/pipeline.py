@@ -7,7 +7,7 @@ from core.progress import Progress
 from core.result import Result
 from reconstruction.calibration import Calibration
 from reconstruction.devices import choose_device
-from reconstruction.fast_solve import fast_solve
+from reconstruction.fast_solve import fast_solve, with_room_light
 from reconstruction.finishing import finish
 from reconstruction.measuring import measure, measure_by_lookup
 from reconstruction.methods import Method
@@ -32,6 +32,8 @@ def reconstruct(
     """
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
     scene = Scene.of(capture, calibration, extrapolate)
+    if capture.black is None and not capture.brackets:
+        scene = Scene.of(with_room_light(scene, progress, computing_on), calibration, extrapolate)
     if method is Method.paper:
         return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
     estimate = fast_solve(scene, progress, computing_on)

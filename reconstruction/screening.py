@@ -1,5 +1,6 @@
 """Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
+import functools
 from enum import IntEnum
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 from reconstruction.opinions import Opinions
 from reconstruction.polishing import Estimate
 from reconstruction.surface import facing_of, links, pieces
+from reconstruction.view import View
 
 
 class Fate(IntEnum):
@@ -37,7 +39,11 @@ _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _LEAST_FACING = 0.13  # cosine between normal and ray
-_BROAD_HIGHLIGHTS = ((2, 7), (3, 15))  # with fewer unclipped channels than the first, over half a square of that side
+_BROAD_HIGHLIGHTS = (
+    (2, 7, 0.5),
+    (3, 15, 0.85),
+)  # fewer unclipped channels than this, in a square so wide, by this share
+_SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
 
@@ -58,7 +64,7 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     """The fate of each lit reading of the search, wherever in space it was matched."""
     view, w = estimate.view, estimate.w
     fate = np.zeros(w.shape, np.uint8)
-    misfit = misfit_of(estimate)
+    misfit, lit = misfit_of(estimate), lit & _projected(view)
     present = np.isfinite(misfit)
     fate[_local_mean(lead, present, 3) < _LEAST_LEAD + _LEAD_PER_BOUNCED * estimate.ambient.bounced] = Fate.ambiguous
     fate[~present | (_local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = Fate.no_match
@@ -83,6 +89,12 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
         doubtful[:] = True
     fate[doubtful[labels] & (fate == Fate.measured)] = Fate.ambiguous
     return fate
+
+
+def _projected(view: View) -> np.ndarray:
+    """Not a shadow. With no black frame, a shadow is lit by the room, and alike in every photograph."""
+    darkest = functools.reduce(np.minimum, np.moveaxis(view.readings.colour, -1, 0))
+    return np.full(darkest.shape, True) if view.has_black else cv2.blur(darkest, (5, 5)) < _SHADOW_COLOUR
 
 
 def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarray, lit: np.ndarray) -> tuple:
@@ -110,9 +122,9 @@ def screen_surface(
     present = np.isfinite(misfit)
     misfit = _local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
     # A small highlight is held in place by the surface around it; a broad one is not.
-    for channels, side_px in _BROAD_HIGHLIGHTS:
+    for channels, side_px, share in _BROAD_HIGHLIGHTS:
         short = view.readings.clipped_to_fewer_than(channels)
-        drop(short & (_local_mean(short.astype(np.float32), present, side_px) > 0.5), Fate.clipped)
+        drop(short & (_local_mean(short.astype(np.float32), present, side_px) > share), Fate.clipped)
     drop(~present | (misfit > 2 * _WORST_MISFIT), Fate.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.

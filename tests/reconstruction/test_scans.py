@@ -84,8 +84,10 @@ def test_a_mask_is_honoured_to_the_pixel(pawn, virtual_calibration):
     assert measured[pawn[0].rig.measurable() & mask].mean() > 0.93
 
 
-def test_a_scan_without_black_gives_the_same_surface(pawn, virtual_calibration):
-    coverage, error_mm, _ = pawn[0].score(reconstruct(replace(pawn[1], black=None), virtual_calibration))
+@pytest.mark.parametrize("room_light", [0.02, 0.1])
+def test_a_scan_without_black_gives_the_same_surface(virtual_calibration, room_light):
+    bench = Bench(room_light=room_light)
+    coverage, error_mm, _ = bench.score(reconstruct(replace(bench.scan("pawn"), black=None), virtual_calibration))
     assert coverage > 0.96
     assert error_mm < 0.13
 
