@@ -56,13 +56,16 @@ def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = N
 def with_room_light(scene: Scene, progress: Progress, device: torch.device | None = None) -> Capture:
     """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
     window = bounds(scene.fate == Fate.measured)
-    view = scene.view(window, scene.calibration.binning)
-    found = _settle(scene, view, *match(view, scene.fate[window] == Fate.measured, device), progress).ambient.pedestal
-    if found < _LEAST_PEDESTAL * np.median(view.readings.signal[scene.fate[window] == Fate.measured]):
+    view, lit = scene.view(window, scene.calibration.binning), scene.fate[window] == Fate.measured
+    level = _settle(scene, view, *match(view, lit, device), progress).ambient.pedestal
+    if level < _LEAST_PEDESTAL * np.median(view.readings.signal[lit]):
         return scene.capture
-    info = scene.capture.info
-    level = (info.black_level or 0) + round(found)
-    return replace(scene.capture, info=info.model_copy(update={"black_level": level}))
+
+    def levelled(capture: Capture) -> Capture:
+        info = capture.info.model_copy(update={"black_level": round(level)})
+        return replace(capture, info=info, empty=capture.empty and levelled(capture.empty))
+
+    return levelled(scene.capture)
 
 
 def _settle(scene: Scene, view: View, w: np.ndarray, lead: np.ndarray, progress: Progress) -> Estimate:

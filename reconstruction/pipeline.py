@@ -32,7 +32,7 @@ def reconstruct(
     """
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
     scene = Scene.of(capture, calibration, extrapolate)
-    if capture.black is None and not capture.brackets:
+    if capture.black is None and capture.info.black_level is None and not capture.brackets:
         scene = Scene.of(with_room_light(scene, progress, computing_on), calibration, extrapolate)
     if method is Method.paper:
         return finish(scene, optimise_from_cold(scene, computing_on, progress), method)

@@ -1,5 +1,10 @@
+import signal
+
 import pytest
 from hypothesis import settings
+
+# A suite that is started in the background inherits an ignored Ctrl-C, which several tests send.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

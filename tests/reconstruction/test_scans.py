@@ -99,7 +99,7 @@ def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibrat
     assert (blown & bench.rig.measurable()).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")
     assert bench.score(alone)[1] < 0.15
-    assert alone.report["left_out"]["clipped"] > 500
+    assert alone.report["left_out"]["clipped"] > 0.02 * alone.report["measured"]["pixels"]
     assert "overexposed" in alone.report["warnings"][0]
     merged = reconstruct(replace(clipped, brackets=(bench.capture(1),)), virtual_calibration, "preview")
     coverage, error_mm, _ = bench.score(merged)

@@ -57,7 +57,8 @@ def rms_mm(result, truth):
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_warm_frame_is_about_as_good_as_a_still_scan(made, scene, tmp_path):
     calibration, recording = made[0], made[1][scene]
-    assert reconstruct_sequence(recording.burst, calibration, tmp_path, device="cpu").solved == NAMES
+    outcome = reconstruct_sequence(recording.burst, calibration, tmp_path, device="cpu")
+    assert (outcome.failed, outcome.solved) == ({}, NAMES)
     assert [note["start"] for note in notes(tmp_path)] == ["cold"] + ["warm"] * (FRAMES - 1)
     warm, still = Result.load(tmp_path / NAMES[FROZEN]), recordings.reconstruct(recording.stills[FROZEN], calibration)
     truth = recording.truths[FROZEN]
