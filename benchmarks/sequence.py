@@ -26,7 +26,7 @@ from core.result import Result
 from core.sweep import write_camera
 from drivers.camera import pixels
 from drivers.camera.contract import CameraInfo
-from drivers.camera.gentl import RawFrame
+from drivers.camera.raw import RawFrame
 from drivers.clock import RealClock
 from drivers.rig import Rig
 from drivers.virtual.rig import VirtualRig

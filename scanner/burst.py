@@ -1,22 +1,30 @@
 """Recording a burst with the analog projector: a folder of scan folders, each of one pattern and one flash."""
 
 import math
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import cast
 
-from core.capture import Capture, CaptureInfo
+import numpy as np
+
+from core.capture import Capture
 from core.errors import DeviceError, Refusal
 from core.files import atomic
+from core.json_files import write_json
 from core.limits import MAX_FRAMES, require_count, require_disk
 from core.progress import Progress
+from drivers.camera.contract import Camera, RawCamera
+from drivers.camera.raw import RawFrame
 from drivers.projector.contract import StrobeProjector
 from drivers.projector.strobe import RISE_US, SHORTEST_FLASH_US
 from profiles.rig import RigProfile
 from profiles.strobe import StrobeSettings
 from scanner.acquisition.photographer import Photographer
-from scanner.sequence_folder import EMPTY, Burst
+from scanner.history import ScanRecord
+from scanner.sequence_folder import EMPTY, TAKEN, Burst
+from scanner.sequence_packing import Packing, packed
 from scanner.sequence_spool import Spool, finish_burst, holding
 
 USUAL_RATE_HZ = 200.0
@@ -39,35 +47,31 @@ def record_burst(
     progress: Progress,
     *,
     rate_hz: float | None = None,
-    labels: CaptureInfo | None = None,
+    taken: ScanRecord | None = None,
     empty: Capture | None = None,
 ) -> Burst:
     """Record into a new folder, as 00000/, 00001/, ... Call it while holding the devices.
 
-    `rate_hz` is in pairs a second: by default 200, or what the camera's readout allows. `labels` gives the part, the
-    operator and the note. The folder fills in place, so that an interruption loses nothing: `finish_burst` goes on.
+    `rate_hz` is in pairs a second: by default 200, or what the camera's readout allows. `taken` names the calibration
+    and the part. The folder fills in place, so that an interruption loses nothing: `finish_burst` goes on.
     """
     profile, camera = photographer.profile, photographer.rig.camera
     _require_possible(profile, frames, rate_hz)
     if folder.exists():
         raise Refusal(f"{folder} already exists. Choose another name for the burst.")
     period_us = _expose(photographer, rate_hz, progress)
-    pattern, flash = photographer.flashes(1, progress)
+    strobe = cast(StrobeProjector, photographer.rig.projector)
+    trial = list(_triggered(camera, 2, lambda: strobe.fire(1, photographer.exposure_us)))
+    packing = Packing.of(trial[0])
+    pattern, flash = (packing.unpacked(packed(image)) for image in trial)
     require_disk(folder, 2.05 * (frames + 2) * flash.nbytes, f"A burst of {frames:,} frames")
-    info = (labels or CaptureInfo()).model_copy(
-        update={
-            "exposure_us": photographer.exposure_us,
-            "gain_db": photographer.gain_db,
-            "black_level": camera.info.black_level,
-            "clip_level": camera.info.clip_level,
-            "pattern_set": "film",
-            "time": datetime.now().astimezone(),
-        }
-    )
+    info = photographer.capture_info(datetime.now().astimezone()).model_copy(update=taken.labels if taken else {})
     delay_us = max(math.ceil(photographer.exposure_us), SHORTEST_FLASH_US) + _gap_us(profile)
     asked = Burst(asked=frames, period_us=period_us, flash_delay_us=delay_us)
     with atomic(folder) as draft:
-        Spool.create(draft, asked, info, camera.info.pixel_format, pattern, flash)
+        Spool.create(draft, asked, info, packing, pattern, flash)
+        if taken:
+            write_json(draft / TAKEN, taken.model_dump(mode="json"))
         if empty:
             empty.write(draft / EMPTY)
     with holding(folder):
@@ -120,6 +124,10 @@ def _expose(photographer: Photographer, rate_hz: float | None, progress: Progres
     return period_us if rate_hz else max(period_us, math.ceil(_shortest_period_us(profile, photographer.exposure_us)))
 
 
+def _triggered(camera: Camera, count: int, fire: Callable[[], None]) -> Iterator[RawFrame | np.ndarray]:
+    return camera.grab_raw(count, fire) if isinstance(camera, RawCamera) else camera.grab_triggered(count, fire)
+
+
 def _record(photographer: Photographer, spool: Spool, progress: Progress) -> str:
     """Returns what went wrong with the devices, if anything did."""
     strobe, burst = cast(StrobeProjector, photographer.rig.projector), spool.header.burst
@@ -132,8 +140,8 @@ def _record(photographer: Photographer, spool: Spool, progress: Progress) -> str
     try:
         with spool.writing() as write:
             try:
-                for index, image in enumerate(photographer.rig.camera.grab_triggered(2 * burst.asked, fire)):
-                    write(image)
+                for index, image in enumerate(_triggered(photographer.rig.camera, 2 * burst.asked, fire)):
+                    write(packed(image))
                     if index % 2:
                         progress.report("Recording", index // 2 + 1, burst.asked)
             finally:

@@ -1,6 +1,5 @@
 """What a guided front end shows: the state of a rig's calibration, a live view that exposes itself, and checks."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
@@ -20,6 +19,7 @@ from scanner.accuracy.verification import VerificationRecord, known_sizes_mm
 from scanner.acquisition.live import LiveView
 from scanner.calibrations import KeptCalibration
 from scanner.history import Scan
+from scanner.typed import typed_mm
 
 if TYPE_CHECKING:
     from scanner.scanner import Scanner
@@ -134,20 +134,6 @@ def _board_is_still(before: LiveView, now: LiveView) -> bool:
     _, then, here = np.intersect1d(before.corners.ids, now.corners.ids, return_indices=True)
     moved_px = np.linalg.norm(before.corners.pixels[then] - now.corners.pixels[here], axis=1)
     return len(here) > 0 and bool(np.median(moved_px) < _STILL_SHARE * now.frame.shape[1])
-
-
-def typed_mm(text: str, what: str) -> float:
-    """A length as people type it: 239.5, 239,5 or 239.5 mm."""
-    with suppress(ValueError):
-        if math.isfinite(length_mm := float(text.strip().lower().removesuffix("mm").replace(",", "."))):
-            return length_mm
-    raise Refusal(f"Type the {what} as a number of millimetres, such as 42.5.")
-
-
-def typed_count(text: str) -> int:
-    with suppress(ValueError):
-        return int(text)
-    raise Refusal("Type the frames as a whole number, such as 200.")
 
 
 def certified_sizes(profile: RigProfile, artefact: Artefact) -> dict[str, str]:

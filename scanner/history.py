@@ -27,6 +27,11 @@ class ScanRecord(BaseModel):
     spoiled: str = ""  # why the frames must not be reconstructed
     warnings: list[str] = []  # for the report, such as a check that was due
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """What capture.json repeats."""
+        return self.model_dump(include={"part", "operator", "note"})
+
 
 @dataclass(frozen=True)
 class Scan:

@@ -7,7 +7,7 @@ from typing import Any
 from core.errors import Refusal
 from profiles import schema
 from scanner import hardware
-from scanner.guidance import typed_mm
+from scanner.typed import typed_mm
 from scanner.workspace import RigFile, Workspace
 
 Settings = dict[str, Any]  # by "table.key"

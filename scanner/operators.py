@@ -1,8 +1,10 @@
 """The person at the rig: what they are asked to do, and the ways of asking."""
 
-import math
 from enum import StrEnum
 from typing import Protocol
+
+from core.errors import Refusal
+from scanner.typed import typed_mm
 
 
 class Chore(StrEnum):
@@ -66,10 +68,9 @@ class Terminal:
     def ask_position(self, question: str) -> float | None:
         while text := input(f"{question} ").strip():
             try:
-                if math.isfinite(position_mm := float(text.lower().removesuffix("mm").replace(",", "."))):
-                    return position_mm
-            except ValueError:
-                self.tell("Type a number of millimetres, such as 42.5.")
+                return typed_mm(text, "position")
+            except Refusal as refusal:
+                self.tell(str(refusal))
         return None
 
     def tell(self, text: str) -> None:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from core.calibration_summary import CalibrationSummary
-from core.capture import CaptureInfo
 from core.errors import Refusal
 from core.progress import Progress
 from core.result import Result
@@ -131,12 +130,14 @@ class Scanner(RigControls):
         note: str = "",
         *,
         method: str = "sdf",
+        extrapolate: bool = False,
         progress: Progress | None = None,
         on_preview: Preview | None = None,
         device: str = "auto",
     ) -> Result:
         """Capture and reconstruct."""
-        return self.capture(part, operator, note, progress).reconstruct(method, progress, on_preview, device)
+        scan = self.capture(part, operator, note, progress)
+        return scan.reconstruct(method, progress, on_preview, device, extrapolate)
 
     def burst(
         self,
@@ -158,8 +159,8 @@ class Scanner(RigControls):
                 watch.compare(photographer.take(progress, adapt=True).capture)
                 watch.require_sound()
             folder = self.workspace.unused("bursts", f"_{self.file.key}")
-            labels, empty = CaptureInfo(part=part, operator=operator, note=note), watch.kept.empty()
-            record_burst(photographer, folder, frames, progress, rate_hz=rate_hz, labels=labels, empty=empty)
+            taken, empty = self._record(watch.kept, part=part, operator=operator, note=note), watch.kept.empty()
+            record_burst(photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=empty)
             log.info("Saved %s, under the calibration %s", folder, watch.kept.name)
             return folder
 
@@ -171,10 +172,12 @@ class Scanner(RigControls):
     def _watch(self, kept: KeptCalibration) -> Watch:
         return Watch(kept, self.profile.accuracy, self.file.argument)
 
-    def _capture(self, kept: KeptCalibration, kind: str, progress: Progress, watch: Watch | None, **texts: Any) -> Scan:
+    def _record(self, kept: KeptCalibration, **texts: Any) -> ScanRecord:
         calibration = kept.file.relative_to(self.workspace.home).as_posix()
-        record = ScanRecord(rig=self.file.name, calibration=calibration, time=datetime.now().astimezone(), **texts)
-        folder = self.workspace.unused(kind, f"_{self.file.key}")
+        return ScanRecord(rig=self.file.name, calibration=calibration, time=datetime.now().astimezone(), **texts)
+
+    def _capture(self, kept: KeptCalibration, kind: str, progress: Progress, watch: Watch | None, **texts: Any) -> Scan:
+        record, folder = self._record(kept, **texts), self.workspace.unused(kind, f"_{self.file.key}")
         scan = scanning.capture_scan(self.station.photographer, folder, record, kept, progress, watch)
         log.info("Saved %s", scan.folder)
         return scan

@@ -8,7 +8,7 @@ from core.capture import is_capture
 from core.folders import entries, named
 from core.json_files import read_model
 
-BURST, EMPTY, SPOOL, UNPAIRED = "burst.json", "empty", "spool", "unpaired"
+BURST, TAKEN, EMPTY, SPOOL, UNPAIRED = "burst.json", "taken.json", "empty", "spool", "unpaired"
 
 
 class Burst(BaseModel):

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from core.capture import Capture, CaptureInfo
-from core.errors import Refusal
+from core.errors import DeviceError, Refusal
 from core.files import atomic
 from core.images import write_png
 from core.json_files import read_model, write_json
@@ -45,11 +45,11 @@ class Spool:
 
     @staticmethod
     def create(
-        folder: Path, burst: Burst, info: CaptureInfo, pixel_format: str, pattern: np.ndarray, flash: np.ndarray
+        folder: Path, burst: Burst, info: CaptureInfo, packing: Packing, pattern: np.ndarray, flash: np.ndarray
     ) -> None:
         """`pattern` and `flash` are a trial pair."""
         change = look(flash, info.black_level or 0) - look(pattern, info.black_level or 0)
-        header = Header(burst=burst, info=info, packing=Packing.of(pattern, pixel_format), to_flash=change.tolist())
+        header = Header(burst=burst, info=info, packing=packing, to_flash=change.tolist())
         write_json(folder / SPOOL / "header.json", header.model_dump(mode="json"))
         (folder / SPOOL / "images.raw").touch()
 
@@ -57,20 +57,22 @@ class Spool:
         return self._images.stat().st_size // self.header.packing.size_bytes
 
     @contextmanager
-    def writing(self) -> Iterator[Callable[[np.ndarray], None]]:
+    def writing(self) -> Iterator[Callable[[bytes], None]]:
         """Yields a function that appends an image on another thread. However the block ends, each is written."""
         waiting: deque[Future] = deque()
         failed = False
 
-        def append(image: np.ndarray) -> None:
+        def append(image: bytes) -> None:
             nonlocal failed
             if not failed:  # whatever followed half an image would be out of step
                 failed = True
-                file.write(self.header.packing.packed(image).data)
+                file.write(image)
                 failed = False
 
-        def write(image: np.ndarray) -> None:
-            while waiting and (waiting[0].done() or len(waiting) * image.nbytes > WAITING_BYTES):
+        def write(image: bytes) -> None:
+            if len(image) != self.header.packing.size_bytes:
+                raise DeviceError("The camera changed the size of its images. Close any other program that uses it.")
+            while waiting and (waiting[0].done() or len(waiting) * len(image) > WAITING_BYTES):
                 waiting.popleft().result()
             waiting.append(writer.submit(append, image))
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
+
+from drivers.camera.raw import RawFrame
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,11 @@ class Camera(Protocol):
         """Arm the trigger line, call `fire`, and yield `count` frames in order. A dropped frame is an error."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class RawCamera(Protocol):
+    """A camera that can leave the decoding of a burst for later, since that takes longer than a fast burst allows."""
+
+    def grab_raw(self, count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
+        """As `grab_triggered`. The frames are whole, and their data ends with their last pixel."""

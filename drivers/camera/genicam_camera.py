@@ -10,7 +10,8 @@ from core.errors import DeviceError
 from drivers.camera import pixels
 from drivers.camera.contract import CameraInfo
 from drivers.camera.features import Features, configure
-from drivers.camera.gentl import LIBRARY_ERRORS, Link, NoFrame, RawFrame, SpoiledFrame, device_errors
+from drivers.camera.gentl import LIBRARY_ERRORS, Link, NoFrame, device_errors
+from drivers.camera.raw import RawFrame, SpoiledFrame
 from profiles.camera import GenicamSettings
 
 log = logging.getLogger(__name__)
@@ -94,15 +95,19 @@ class GenicamCamera:
         with self._talking():
             for _ in range(ATTEMPTS):
                 try:
-                    image = self._decode(expose())
+                    image = pixels.decode(self._as_expected(expose()))
                     # All zeros is an unfilled buffer or true darkness. Only darkness repeats.
-                    return image if image.any() else self._decode(expose())
+                    return image if image.any() else pixels.decode(self._as_expected(expose()))
                 except SpoiledFrame as spoiled:
                     log.warning("The camera's frame %s", spoiled)
                     fault = str(spoiled)
             raise DeviceError(f"The camera failed {ATTEMPTS} times: the last frame {fault}. {self._link_advice()}")
 
     def grab_triggered(self, count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
+        for frame in self.grab_raw(count, fire):
+            yield pixels.decode(frame)
+
+    def grab_raw(self, count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
         with self._talking():
             self._arm_line(count)
         fire()
@@ -115,15 +120,13 @@ class GenicamCamera:
                     if last_id is not None and frame.frame_id is not None and frame.frame_id > last_id + 1:
                         raise SpoiledFrame("was dropped")
                     last_id = frame.frame_id
-                    image = self._decode(frame)
-                    if not image.any():
-                        raise SpoiledFrame("was all zeros, as from a capped lens or an unfilled buffer")
+                    frame = pixels.whole(self._as_expected(frame))
                 except SpoiledFrame as spoiled:
                     raise DeviceError(self._explain_burst(spoiled, index, count)) from spoiled
                 # Checked before the last frame is given, since a caller need not ask for more.
                 if index == count - 1:
                     self._end_burst(count)
-            yield image
+            yield frame
 
     def close(self) -> None:
         if self._closed:
@@ -224,15 +227,14 @@ class GenicamCamera:
             )
         self._idle_on = self._settings.trigger_line
 
-    def _decode(self, frame: RawFrame) -> np.ndarray:
+    def _as_expected(self, frame: RawFrame) -> RawFrame:
         if (frame.height, frame.width) != self._shape:
             raise SpoiledFrame(f"was {frame.width} x {frame.height}, not the region's size")
-        image = pixels.decode(frame)
         sent = pixels.format_of(frame)
         if self._format not in (None, sent):
             raise SpoiledFrame(f"changed its format to {sent.name}")
         self._format = sent
-        return image
+        return frame
 
     def _explain_burst(self, spoiled: SpoiledFrame, index: int, count: int) -> str:
         if isinstance(spoiled, NoFrame) and index == 0:

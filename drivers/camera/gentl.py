@@ -8,13 +8,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from genicam import genapi, gentl
 
 from core.errors import DeviceError
+from drivers.camera.raw import RawFrame, SpoiledFrame
 
 with warnings.catch_warnings():  # Importing harvesters replaces the whole program's warning filter.
     from harvesters.core import Callback, Harvester, ImageAcquirer
@@ -32,20 +32,6 @@ class Device(NamedTuple):
     vendor: str
     model: str
     serial: str
-
-
-@dataclass(frozen=True)
-class RawFrame:
-    data: bytes
-    format_code: int  # in the Pixel Format Naming Convention
-    width: int
-    height: int
-    row_padding: int  # bytes
-    frame_id: int | None
-
-
-class SpoiledFrame(Exception):
-    """A frame was lost or damaged on its way. The message completes "The frame ..."."""
 
 
 class NoFrame(SpoiledFrame):

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 from harvesters.util import pfnc
 
 from core.errors import DeviceError
-from drivers.camera.gentl import RawFrame, SpoiledFrame
+from drivers.camera.raw import RawFrame, SpoiledFrame
 
 # 14p is missing on purpose: harvesters unpacks it wrongly.
 _READABLE = re.compile(
@@ -91,17 +91,33 @@ def decode(frame: RawFrame) -> np.ndarray:
     return np.ascontiguousarray(samples.reshape(frame.height, frame.width, -1)[..., order])
 
 
-def _unpack(frame: RawFrame, form: PixelFormat) -> np.ndarray:
-    """(height, width * channels), without the padding."""
+def whole(frame: RawFrame) -> RawFrame:
+    """Without whatever follows its last pixel. It is decoded only if its bytes leave doubt that it is sound."""
+    runs, _, run_bytes = _runs(frame)
+    frame = replace(frame, data=frame.data[: (run_bytes + frame.row_padding) * runs - frame.row_padding])
+    row_bytes = run_bytes * runs // frame.height
+    rows = np.ndarray((frame.height, row_bytes), np.uint8, frame.data, strides=(row_bytes + frame.row_padding, 1))
+    if not rows.max(axis=1).all() and not decode(frame).any():
+        raise SpoiledFrame("was all zeros, as from a capped lens or an unfilled buffer")
+    return frame
+
+
+def _runs(frame: RawFrame) -> tuple[int, int, int]:
+    """How many runs of pixels there are, and the pixels and bytes in each."""
     # Unpadded rows follow each other bit to bit, so a packed row can end in mid-byte: treat them as one run.
     runs = frame.height if frame.row_padding else 1
     run_pixels = frame.width * frame.height // runs
     bits_on_wire = (frame.format_code >> 16) & 0xFF
     run_bytes = -(-run_pixels * bits_on_wire // 8)
-    stride = run_bytes + frame.row_padding
-    if len(frame.data) < stride * runs - frame.row_padding:
+    if len(frame.data) < (run_bytes + frame.row_padding) * runs - frame.row_padding:
         raise SpoiledFrame("was cut short" if frame.data else "was empty")
-    data = np.ndarray((runs, run_bytes), np.uint8, frame.data, strides=(stride, 1))
+    return runs, run_pixels, run_bytes
+
+
+def _unpack(frame: RawFrame, form: PixelFormat) -> np.ndarray:
+    """(height, width * channels), without the padding."""
+    runs, run_pixels, run_bytes = _runs(frame)
+    data = np.ndarray((runs, run_bytes), np.uint8, frame.data, strides=(run_bytes + frame.row_padding, 1))
     if form.packed:
         whole_groups = np.pad(data, ((0, 0), (0, -run_bytes % _PACKING_GROUP_BYTES)))
         unpacked = pfnc.Dictionary.get_proxy(symbolic=form.name).expand(whole_groups.ravel())

@@ -161,19 +161,21 @@ class Photographer:
                     return self.take(progress, on_frame)
             if stem != _REPEAT:
                 on_frame(stem, frame)
+        patterns = tuple(frames[stem] for stem in sorted(frames) if stem.startswith("pattern"))
+        capture = Capture(frames["white"], patterns, frames.get("black"), info=self.capture_info(time))
+        witness = 0 if self.profile.is_strobe else self.slides.witness
+        return Take(capture, witness, frames[_REPEAT], self.rig.camera.info, exposure)
+
+    def capture_info(self, time: datetime) -> CaptureInfo:
         camera = self.rig.camera.info
-        witness, name = (0, "film") if self.profile.is_strobe else (self.slides.witness, self.slides.patterns.name)
-        info = CaptureInfo(
+        return CaptureInfo(
             exposure_us=self.exposure_us,
             gain_db=self.gain_db,
             black_level=camera.black_level,
             clip_level=camera.clip_level,
-            pattern_set=name,
+            pattern_set="film" if self.profile.is_strobe else self.slides.patterns.name,
             time=time,
         )
-        patterns = tuple(frames[stem] for stem in sorted(frames) if stem.startswith("pattern"))
-        capture = Capture(frames["white"], patterns, frames.get("black"), info=info)
-        return Take(capture, witness, frames[_REPEAT], camera, exposure)
 
     def steady_take(
         self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, needs_light: bool = True

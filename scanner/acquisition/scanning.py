@@ -66,7 +66,7 @@ def capture_scan(
             watch.compare(take.capture)
             standing = watch.standing()
             problem, warnings = standing.failure, [standing.reminder] if standing.reminder else []
-        info = take.capture.info.model_copy(update=record.model_dump(include={"part", "operator", "note"}))
+        info = take.capture.info.model_copy(update=record.labels)
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
         write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem, "warnings": warnings})
         for saved in saves.values():

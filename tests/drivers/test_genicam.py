@@ -1,6 +1,7 @@
 """The GenICam driver against the stand-in: its settings, its pixels, and its faults."""
 
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from core.errors import DeviceError
 from drivers.camera import genicam_camera
 from drivers.camera.genicam import open_camera
+from scanner.sequence_packing import Packing, packed
 from tests.drivers.fakes.genicam import FakeCamera
 
 TEXTURE = np.random.default_rng(0).uniform(0.1, 0.4, (48, 64)).astype(np.float32)
@@ -359,3 +361,15 @@ def test_a_miswired_trigger_is_named(connect, settings, message):
     with pytest.raises(DeviceError, match=message):
         list(burst(fake, camera, 2))
     assert level_of(camera.grab()) > 0
+
+
+@pytest.mark.parametrize(("name", "padding"), [("BayerRG8", 0), ("BayerGR12p", 0), ("BayerGB12", 6), ("Mono10p", 3)])
+def test_a_burst_is_spooled_as_it_came_and_unpacks_to_the_same_images(connect, name, padding):
+    fake = FakeCamera(lambda exposure_us: TEXTURE[..., None] * COLOUR * fake.scene.level, formats=[name])
+    fake.row_padding, fake.scene.level = padding, 1
+    camera = connect(fake)
+    images = list(burst(fake, camera, 4))
+    raw = list(burst(fake, SimpleNamespace(grab_triggered=camera.grab_raw), 4))
+    packing = Packing.of(raw[0])
+    assert packing.size_bytes < 2.1 * TEXTURE.size
+    np.testing.assert_array_equal([packing.unpacked(packed(frame)) for frame in raw], images)

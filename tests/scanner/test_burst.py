@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import cache
+from datetime import UTC, datetime
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,19 +11,19 @@ from core.capture import Capture, CaptureInfo
 from core.errors import Cancelled, DeviceError, Refusal
 from core.folders import entries
 from core.progress import Progress
-from drivers.camera import pixels
-from drivers.camera.gentl import RawFrame
 from drivers.rig import Rig
 from scanner import sequence_spool
 from scanner.acquisition.photographer import Photographer
 from scanner.acquisition.station import rig_for
 from scanner.burst import IncompleteBurst, record_burst
+from scanner.history import ScanRecord
 from scanner.sequence_folder import Burst, frame_folders, is_sequence
 from scanner.sequence_packing import Packing
 from scanner.sequence_spool import Spool, finish_burst
 from tests.scanner.benches import RIG, small_workspace
 
 FRAMES = 12
+TAKEN = ScanRecord(rig=RIG, calibration="none", time=datetime.now(UTC), part="Träger")
 TINY = {"virtual__width": 160, "virtual__height": 120, "virtual__scene": "falling", "virtual__indirect_light": 0}
 
 
@@ -37,7 +37,7 @@ def photographer_of(home, kind="analog", **changes):
 @cache
 def _recorded(base):
     photographer = photographer_of(base / "burst home")
-    burst = record_burst(photographer, base / "burst", FRAMES, Progress(), labels=CaptureInfo(part="Träger"))
+    burst = record_burst(photographer, base / "burst", FRAMES, Progress(), taken=TAKEN)
     return photographer, burst, [Capture.read(folder) for folder in frame_folders(base / "burst")]
 
 
@@ -145,28 +145,16 @@ def test_a_burst_is_not_unpacked_from_under_its_recorder(recorded, images, tmp_p
 
 def test_a_slow_disk_does_not_fill_the_memory(recorded, images, tmp_path, monkeypatch):
     monkeypatch.setattr(sequence_spool, "WAITING_BYTES", 3 * images[0].nbytes)
-    Spool.create(tmp_path, recorded[1], CaptureInfo(), "RGB12", *images[:2])
-    disk, packed, taken = threading.Event(), Packing.packed, []
-    monkeypatch.setattr(Packing, "packed", lambda self, image: disk.wait() and packed(self, image))
+    Spool.create(tmp_path, recorded[1], CaptureInfo(), Packing.of(images[0]), *images[:2])
+    disk, taken = threading.Event(), []
+    monkeypatch.setattr(sequence_spool, "ThreadPoolExecutor", partial(ThreadPoolExecutor, initializer=disk.wait))
     threading.Timer(0.3, disk.set).start()
     with Spool(tmp_path).writing() as write:
         for image in images:
-            write(image)
+            write(image.tobytes())
             taken.append(disk.is_set())
     assert taken.count(False) <= 4
     assert len(Spool(tmp_path)) == len(images)
-
-
-@pytest.mark.parametrize("name", ["BayerRG8", "BayerGR12", "BayerGB10", "BayerBG16"])
-def test_a_mosaic_is_spooled_small_and_comes_back_exactly(name):
-    form = pixels.pixel_format(name)
-    mosaic = np.random.default_rng(0).integers(1, form.full_scale, (90, 122), "u1" if form.bits == 8 else "u2")
-    mosaic[20:24, 30:33] = mosaic[0, 5] = form.full_scale
-    frame = RawFrame(mosaic.tobytes(), pixels.pfnc.dict_by_names[name], 122, 90, 0, None)
-    packing = Packing.of(pixels.decode(frame), name)
-    assert packing.size_bytes < 1.3 * mosaic.nbytes
-    other = pixels.decode(replace(frame, data=mosaic[::-1].tobytes()))
-    assert np.array_equal(packing.unpacked(packing.packed(other).tobytes()), other)
 
 
 def test_what_cannot_work_is_refused_before_anything_is_written(recorded, images, tmp_path, monkeypatch):

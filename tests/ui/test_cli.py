@@ -12,6 +12,7 @@ import pytest
 
 from core.errors import Refusal
 from scanner import Scanner, Workspace, demo
+from scanner.kept_bursts import KeptBurst
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from tests.scanner.test_docs import examples
 from tests.stored.workspaces import stored_workspace
@@ -215,7 +216,8 @@ def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved
     assert (status, "independent length" in printed) == (0, True)
     assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
     (burst,) = (workspace.home / "bursts").iterdir()
-    assert sorted(path.name for path in burst.glob("[!.]*")) == ["00000", "00001", "00002", "burst.json", "empty"]
+    assert sorted(path.parent.name for path in burst.glob("*/white.png")) == ["00000", "00001", "00002", "empty"]
+    assert [kept.frames for kept in KeptBurst.newest(workspace, 5)] == [3]
     nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")
     assert "recalibrate" in nelu3d(f"scan --rig {RIG} --frames 3")[1]
 

@@ -3,9 +3,10 @@ import pytest
 
 from core.errors import Refusal
 from core.progress import Progress
-from scanner.guidance import Viewfinder, typed_mm
+from scanner.guidance import Viewfinder
 from scanner.operators import Chore
 from scanner.scanner import Scanner
+from scanner.typed import typed_mm
 from tests.window.walks import small_rig
 
 

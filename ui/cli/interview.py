@@ -7,9 +7,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from core.errors import Refusal
 from profiles import schema
-from scanner.guidance import typed_mm
 from scanner.new_rig import Plugged, Question, Settings, questions
 from scanner.operators import answer
+from scanner.typed import typed_mm
 from scanner.workspace import Workspace
 from ui.cli.console import say
 

@@ -83,7 +83,7 @@ class HistoryPage:
         if chosen:
             job = self._scans.job_of(chosen)
             controls += [
-                self._scans.reach(),
+                self._scans.reach.view(),
                 progress_of(job) if job else Button("Reconstruct again", partial(self._scans.reconstruct, chosen)),
                 Button("Open its folder", partial(typer.launch, str(chosen.folder))),
             ]

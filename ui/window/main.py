@@ -45,7 +45,7 @@ class MainWindow:
         rigs, verify, motion = (
             RigPage(self.rig, self._go),
             VerifyPage(self.rig, self._go),
-            MotionPage(self.rig, self._go),
+            MotionPage(self.rig, scans.reach, self._go),
         )
         calibrate = CalibratePage(self.rig, self._go, verify.offer)
         self._pages: dict[str, Page] = {

@@ -7,9 +7,9 @@ from pathlib import Path
 import typer
 
 from core.progress import Progress
-from scanner.guidance import typed_count
 from scanner.kept_bursts import KeptBurst
 from scanner.operators import Chore
+from scanner.typed import typed_count, typed_rate_hz
 from ui.viewer.panel import Viewer
 from ui.widgets import theme
 from ui.widgets.controls import Button, Field, Text
@@ -17,15 +17,16 @@ from ui.widgets.jobs import Job
 from ui.widgets.layout import Column, Element, Row, Scroll
 from ui.widgets.parts import card, labelled, notice, primary, progress_of, remark
 from ui.window.connection import Connection
+from ui.window.reach import Reach
 
 _MOST_LISTED = 50
 
 
 class MotionPage:
-    def __init__(self, rig: Connection, go: Callable[[str], None]) -> None:
-        self._rig, self._go = rig, go
+    def __init__(self, rig: Connection, reach: Reach, go: Callable[[str], None]) -> None:
+        self._rig, self._reach, self._go = rig, reach, go
         self._reading = rig.shell.worker()
-        self._typed = {"scene": "", "frames": "50"}
+        self._typed = {"scene": "", "frames": "50", "rate": ""}
         self._bursts: list[KeptBurst] = []
         self._chosen: Path | None = None  # None shows the live view
         self._jobs: dict[Path, Job] = {}
@@ -79,17 +80,19 @@ class MotionPage:
         if not (self._can_record and self._rig.idle):
             return
         scanner, frames, name = self._rig.scanner, typed_count(self._typed["frames"]), self._typed["scene"].strip()
+        rate_hz = typed_rate_hz(self._typed["rate"])
 
         def work(progress: Progress) -> KeptBurst:
             scanner.simulate(Chore.PLACE_OBJECT)
-            return KeptBurst.record(scanner, frames, name, progress)
+            return KeptBurst.open(scanner.burst(frames, name, rate_hz=rate_hz, progress=progress))
 
         self._rig.use("Recording a burst", work, self._reconstruct)
 
     def _reconstruct(self, burst: KeptBurst, afresh: bool = False) -> None:
         self._chosen, self._last, self._in_viewer = burst.folder, burst, None
         self._rig.shell.dismiss()
-        self._jobs[burst.folder] = self._rig.computing.start(burst.name, partial(burst.reconstruct, afresh=afresh))
+        work = partial(burst.reconstruct, afresh=afresh, extrapolate=self._reach.extrapolate)
+        self._jobs[burst.folder] = self._rig.computing.start(burst.name, work)
 
     def reconstruct_afresh(self) -> None:
         if self._last:
@@ -106,11 +109,14 @@ class MotionPage:
 
     def view(self) -> Element:
         rig, burst = self._rig, self._burst
-        fields = [
-            labelled(key.capitalize(), Field(key, self._typed), grow) for key, grow in [("scene", 2), ("frames", 1)]
+        numbers = [
+            labelled("Frames", Field("frames", self._typed), grow=1),
+            labelled("Frames a second", Field("rate", self._typed, "up to 200"), grow=1),
         ]
         controls: list[Element | None] = [
-            Row(fields),
+            labelled("Scene", Field("scene", self._typed)),
+            Row(numbers),
+            self._reach.view(),
             Button("Record", self._record, theme.ACCENT, self._can_record and rig.idle, theme.Type.TITLE, height=56),
             *map(progress_of, rig.devices.jobs[:1]),
             Scroll("bursts", Column([*map(self._row, self._bursts)], gap=6), grow=1),

@@ -56,7 +56,7 @@ class ScanPage:
         queue = [*map(progress_of, rig.devices.jobs), *self._scans.queue()]
         controls = [
             *(labelled(key.capitalize(), Field(key, self._typed)) for key in self._typed),
-            self._scans.reach(),
+            self._scans.reach.view(),
             Column([scan, remark("or press the space bar", align=0.5)], gap=4),
             check(State.CAUTION, look.exposure.text, look.exposure.advice) if look and not look.exposure.ok else None,
             Scroll("queue", Column(queue), grow=1) if queue or not (look and viewing) else None,

@@ -11,11 +11,10 @@ from scanner.guidance import exposures_of
 from scanner.history import Scan
 from ui.viewer.model import Shown
 from ui.widgets.jobs import Job
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import choice, progress_of
+from ui.widgets.layout import Element
+from ui.widgets.parts import progress_of
 from ui.window.connection import Connection
-
-_REACHES = {False: "In the volume", True: "Extrapolate"}
+from ui.window.reach import Reach
 
 
 def name_of(scan: Scan) -> str:
@@ -30,18 +29,10 @@ class Scans:
         self.chosen: Scan | None = None
         self._in_viewer: Scan | None = None
         self.exposures = 1  # of the chosen scan
-        self.extrapolate = False
-
-    def reach(self) -> Element:
-        """The choice of whether to measure past the swept volume."""
-
-        def choose(name: str) -> None:
-            self.extrapolate = name == _REACHES[True]
-
-        return Row(choice(_REACHES.values(), _REACHES[self.extrapolate], choose), gap=6)
+        self.reach = Reach()
 
     def stay_inside(self) -> None:
-        self.extrapolate = False
+        self.reach.extrapolate = False
         if self.chosen:
             self.reconstruct(self.chosen)
 
@@ -66,7 +57,7 @@ class Scans:
     def reconstruct(self, scan: Scan) -> None:
         """A scan that has to wait for others gets its preview at once."""
         self.chosen, self.exposures = scan, exposures_of(scan)
-        shell, extrapolate = self._rig.shell, self.extrapolate
+        shell, extrapolate = self._rig.shell, self.reach.extrapolate
 
         def preview(result: Result) -> None:
             if self.job_of(scan):

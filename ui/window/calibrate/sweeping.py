@@ -8,8 +8,8 @@ import numpy as np
 
 from core.progress import Progress
 from scanner.acquisition.sweeper import SweepStatus
-from scanner.guidance import typed_mm
 from scanner.operators import Chore
+from scanner.typed import typed_mm
 from ui.widgets.controls import Button, Field, Picture, State, Text
 from ui.widgets.jobs import Job
 from ui.widgets.layout import Element, Row
