@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -20,9 +21,10 @@ from reconstruction.matching import match
 from reconstruction.pipeline import reconstruct
 from reconstruction.readings import Window
 from reconstruction.relighting import relight
-from reconstruction.scene import Scene, bounds
+from reconstruction.scene import Scene
 from reconstruction.screening import Fate
 from reconstruction.sdf.paper import Schedule, train_from_cold
+from reconstruction.shading import with_shading
 from reconstruction.view import enlarge
 
 System = str | Schedule  # a schedule is the paper's method
@@ -74,15 +76,15 @@ def _from_cold(capture: Capture, calibration: Calibration, schedule: Schedule) -
 
 def _searched(capture: Capture, calibration: Calibration) -> Surface:
     scene = Scene.of(capture, calibration)
-    window = bounds(scene.fate == Fate.measured)
-    view = scene.view(window, calibration.binning)
+    window, view = scene.to_search()
     depth_mm = calibration.light_rays.depth_mm(view.rays, match(view, scene.fate[window] == Fate.measured)[0])
     return Surface(_whole(enlarge(depth_mm, view.binning, cv2.INTER_LINEAR), view.window, capture))
 
 
-def _relit(capture: Capture, calibration: Calibration) -> Surface:
+def _before_the_sdf(capture: Capture, calibration: Calibration, shaded: bool) -> Surface:
     scene = Scene.of(capture, calibration)
     estimate = relight(scene, fast_solve(scene, Progress()), Progress())
+    estimate = with_shading(scene, estimate) if shaded else estimate
     return Surface(_whole(estimate.depth_mm(), estimate.view.window, capture))
 
 
@@ -97,7 +99,8 @@ def _product(**options: object) -> Callable[[Capture, Calibration], Surface]:
 _OURS = {
     "search": _searched,
     "preview": _product(method="preview"),
-    "relit": _relit,
+    "relit": partial(_before_the_sdf, shaded=False),
+    "shaded": partial(_before_the_sdf, shaded=True),
     "default": _product(),
     "extrapolated": _product(extrapolate=True),
 }

@@ -7,13 +7,14 @@ import numpy as np
 
 from reconstruction.ambient import Ambient
 from reconstruction.opinions import Opinions
+from reconstruction.polishing import Estimate
 from reconstruction.readings import Readings
-from reconstruction.view import View
 
 _COLOUR_ERROR = 0.025  # the lamp's drift, and light that the object reflects
 _LEAST_SIGNAL_TO_NOISE = 5.0
 _SAME_SURFACE = 0.8  # in w, for each camera pixel of a reading's width
 _BRIGHTNESS_CHANGE = 0.35  # as a logarithm
+_MOST_BOUNCED, _BOUNCE_DOUBT = 0.5, 1.5
 _CREEP = 3  # readings
 _SPECK = np.ones((5, 5), np.uint8)
 
@@ -28,16 +29,18 @@ def looks_unchanged(now: Readings, then: Readings) -> np.ndarray:
     return _broadly(alike & _as_bright(now, then, alike))
 
 
-def was_there_before(view: View, w: np.ndarray, then: Readings, known: np.ndarray) -> np.ndarray:
+def was_there_before(surface: Estimate, then: Readings, known: np.ndarray) -> np.ndarray:
     """Where the empty scene fits the surface that was found. This catches background that the object has relit.
 
     `known` is the background so far, from which it may also creep up to the object's foot.
     """
+    view, w = surface.view, surface.w
     before = replace(view, readings=then)
     opinions = Opinions.of(before, w, Ambient.none(before), 2 * _COLOUR_ERROR)
     agrees = (opinions.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
     agrees &= (opinions.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (opinions.information + 1e-6)
-    agrees &= _as_bright(view.readings, then, known)
+    bounced = cv2.dilate(surface.ambient.bounced, _SPECK).clip(0, _MOST_BOUNCED)
+    agrees &= _as_bright(view.readings, then, known, -_BOUNCE_DOUBT * np.log(1 - bounced))
     present = np.isfinite(opinions.w)
     votes, voters = (cv2.blur(part.astype(np.float32), (7, 7)) for part in (agrees, present))
     background = known | (present & (votes > 0.75 * voters))
@@ -46,14 +49,18 @@ def was_there_before(view: View, w: np.ndarray, then: Readings, known: np.ndarra
     return background
 
 
-def _as_bright(now: Readings, then: Readings, background: np.ndarray) -> np.ndarray:
-    """Where the flash is as bright as it was, by the background's measure: the exposures may differ."""
+def _as_bright(now: Readings, then: Readings, background: np.ndarray, relit: np.ndarray | float = 0) -> np.ndarray:
+    """Where the flash is as bright as it was, by the background's measure: the exposures may differ.
+
+    `relit` is the most that the object's reflected light may have added, as a logarithm.
+    """
     if np.count_nonzero(background) < _SPECK.size:
         return np.ones_like(background)
     change = np.log((now.signal + 1e-3) / (then.signal + 1e-3))
     noise = 4 / np.maximum(np.minimum(now.signal_to_noise, then.signal_to_noise), 1)
     unknown = now.white_clipped() | then.white_clipped()
-    return unknown | (np.abs(change - np.median(change[background][::5])) < _BRIGHTNESS_CHANGE + noise)
+    change -= np.median(change[background][::5])
+    return unknown | (np.maximum(-change, change - relit) < _BRIGHTNESS_CHANGE + noise)
 
 
 def _broadly(where: np.ndarray) -> np.ndarray:

@@ -21,8 +21,10 @@ from reconstruction.screening import Fate, screen_matches
 from reconstruction.view import View
 
 _TASK = "Finding the surface"
-_COLOUR_ERRORS = (0.025, 0.008, COLOUR_ERROR)  # allowed in each round, as the ambient light becomes known
+ROUGH_COLOUR_ERROR = 0.025  # while nothing is known of the ambient light
+_COLOUR_ERRORS = (ROUGH_COLOUR_ERROR, 0.008, COLOUR_ERROR)  # allowed in each round, as the ambient light becomes known
 _STEPS = len(_COLOUR_ERRORS) + 2
+_SURE_LEAD = 0.5
 _LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 _LEAST_PIXEL_SIGNAL_TO_NOISE = 2.5
@@ -31,33 +33,29 @@ _LEAST_PIXEL_SIGNAL_TO_NOISE = 2.5
 def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = None) -> Estimate:
     """The surface at full resolution. What is left out on the way is marked in `scene.fate`."""
     progress.report(_TASK, 0, _STEPS)
-    window = bounds(scene.fate == Fate.measured)
-    view, fate = scene.view(window, scene.calibration.binning), scene.fate[window]
+    window, view = scene.to_search()
+    fate = scene.fate[window]
     lit = fate == Fate.measured
-    w, lead = match(view, lit, device, scene.capture.mask is not None or scene.capture.empty is not None)
-    coarse = _settle(scene, view, w, lead, progress)
-
-    verdict = screen_matches(coarse, lead, lit)
-    inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
-    verdict[(verdict == Fate.measured) & ~inside] = Fate.outside_the_volume
-    if scene.capture.empty is not None:
-        then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
-        verdict[was_there_before(view, coarse.w, then, fate == Fate.in_the_empty_scene)] = Fate.in_the_empty_scene
-    fate[lit] = verdict[lit]
+    w, lead = match(view, lit, device, scene.object_only)
+    coarse = settle(scene, view, w, lead > _SURE_LEAD, progress)
+    fate[:] = screened(scene, coarse, lead, fate)
     if not (fate == Fate.measured).any():
-        raise nothing_measured(verdict[lit])
+        raise nothing_measured(fate[lit])
     require_same_response(coarse.ambient)
     progress.report(_TASK, _STEPS - 1, _STEPS)
-    estimate = _at_full_resolution(scene, window, coarse)
+    part, w, gradient = kept_part(coarse, fate)
+    ambient = coarse.ambient.enlarged(part, view.binning)
+    estimate = at_full_resolution(scene.view(within(window, part), 1), w, gradient, ambient)
     progress.report(_TASK, _STEPS, _STEPS)
     return estimate
 
 
 def with_room_light(scene: Scene, progress: Progress, device: torch.device | None = None) -> Capture:
     """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
-    window = bounds(scene.fate == Fate.measured)
-    view, lit = scene.view(window, scene.calibration.binning), scene.fate[window] == Fate.measured
-    level = _settle(scene, view, *match(view, lit, device), progress).ambient.pedestal
+    window, view = scene.to_search()
+    lit = scene.fate[window] == Fate.measured
+    w, lead = match(view, lit, device)
+    level = settle(scene, view, w, lead > _SURE_LEAD, progress).ambient.pedestal
     if level < _LEAST_PEDESTAL * np.median(view.readings.signal[lit]):
         return scene.capture
 
@@ -68,10 +66,10 @@ def with_room_light(scene: Scene, progress: Progress, device: torch.device | Non
     return levelled(scene.capture)
 
 
-def _settle(scene: Scene, view: View, w: np.ndarray, lead: np.ndarray, progress: Progress) -> Estimate:
-    """Fit the ambient light and the surface by turns."""
+def settle(scene: Scene, view: View, w: np.ndarray, sure: np.ndarray, progress: Progress) -> Estimate:
+    """Fit the ambient light and the surface by turns. The light is judged by the `sure` readings in the volume."""
     depth_mm = view.table.light_rays.depth_mm(view.rays, w)
-    sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & (lead > 0.5), Ambient.none(view)
+    sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & sure, Ambient.none(view)
     for step, colour_error in enumerate(_COLOUR_ERRORS):
         progress.report(_TASK, step + 1, _STEPS)
         ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
@@ -80,15 +78,29 @@ def _settle(scene: Scene, view: View, w: np.ndarray, lead: np.ndarray, progress:
     return estimate
 
 
-def _at_full_resolution(scene: Scene, window: Window, coarse: Estimate) -> Estimate:
-    fate = scene.fate[window]
+def screened(scene: Scene, coarse: Estimate, lead: np.ndarray, fate_so_far: np.ndarray) -> np.ndarray:
+    """The fate of each of its readings."""
+    view, lit = coarse.view, fate_so_far == Fate.measured
+    fate = screen_matches(coarse, lead, lit)
+    inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
+    fate[(fate == Fate.measured) & ~inside] = Fate.outside_the_volume
+    if scene.capture.empty is not None:
+        then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
+        fate[was_there_before(coarse, then, fate_so_far == Fate.in_the_empty_scene)] = Fate.in_the_empty_scene
+    return np.where(lit, fate, fate_so_far)
+
+
+def kept_part(coarse: Estimate, fate: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
+    """The window on `fate` that holds what was measured, and w and its gradient there."""
     kept = fate == Fate.measured
     part = bounds(kept)
-    view = scene.view(within(window, part), 1)
-    ambient = coarse.ambient.enlarged(part, coarse.view.binning)
     # The wall behind an edge is offered too, so that the pixels along the edge can choose their side.
     near = cv2.dilate(kept.view(np.uint8), None, iterations=3) > 0
     offered = np.where(kept | (near & (fate == Fate.outside_the_volume)), coarse.w, np.nan)
-    w = continue_surfaces(view, offered[part].copy(), coarse.gradient[part].copy(), ambient)
+    return part, offered[part].copy(), coarse.gradient[part].copy()
+
+
+def at_full_resolution(view: View, coarse_w: np.ndarray, gradient: np.ndarray, ambient: Ambient) -> Estimate:
+    w = continue_surfaces(view, coarse_w, gradient, ambient)
     w[view.readings.signal_to_noise < _LEAST_PIXEL_SIGNAL_TO_NOISE] = np.nan
     return polish(view, w, ambient, settled=False)

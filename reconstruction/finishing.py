@@ -63,7 +63,7 @@ def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray
     if not summary.scale_verified:
         warnings.append("Scale unverified: the calibration had only one witness of scale, the print or the stage.")
     if counts[Fate.clipped] > 0.02 * len(vertices):
-        warnings.append("Part of the object is overexposed and was left out. Shorten the exposure.")
+        warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
     if counts[Fate.no_match] + counts[Fate.ambiguous] > len(vertices):
         warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
     if beyond:

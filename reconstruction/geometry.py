@@ -54,6 +54,19 @@ class LightRays:
         up, down = self.field_from_camera[2:].astype(np.float32)
         return (up[3] - w * down[3]) / (w * _along(rays, down) - _along(rays, up))
 
+    def source_mm(self, seen_from_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The point from which the light spreads, and the direction of v. Parallel light gets a distant point."""
+        u, v, w, one = self.field_from_camera
+        source = np.linalg.svd(np.array([u, v, one]))[2][-1]
+        towards = source[:3] - source[3] * seen_from_mm
+        distance_mm = np.linalg.norm(towards) / max(abs(source[3]), 1e-12)
+        towards *= -np.sign(towards @ w[:3]) * min(distance_mm, 20 * seen_from_mm[2]) / np.linalg.norm(towards)
+        along = np.cross(u[:3], w[:3])
+        return seen_from_mm + towards, along / np.linalg.norm(along)
+
+    def mm_per_w(self, rays: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return self.depth_mm(rays, w + 0.5) - self.depth_mm(rays, w - 0.5)
+
     def w_at(self, rays: np.ndarray, depth_mm: np.ndarray) -> np.ndarray:
         up, down = self.field_from_camera[2:].astype(np.float32)
         return (depth_mm * _along(rays, up) + up[3]) / (depth_mm * _along(rays, down) + down[3])

@@ -13,6 +13,8 @@ from reconstruction.screening import Fate, drop_specks, misfit_of, screen_surfac
 from reconstruction.surface import normals_of
 
 VOLUME_MARGIN = 0.01
+_MOST_CLIPPED = 0.25  # of what was measured
+_TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
 _HALF_CONFIDENT_W, _HALF_CONFIDENT_MISFIT, _HALF_CONFIDENT_COLOUR = 0.3, 3.0, 0.03
 
 
@@ -37,6 +39,7 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     np.copyto(local, np.uint8(Fate.outside_the_volume) * ~inside, where=present & (local != Fate.masked))
     normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
     misfit = screen_surface(estimate, depth_mm, normals, misfit, local)
+    _require_exposed(scene, view.readings.white_clipped()[local == Fate.measured], fate)
     confidence = 1 / ((1 + estimate.variance / _HALF_CONFIDENT_W**2) * (1 + (misfit / _HALF_CONFIDENT_MISFIT) ** 2))
     return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, fate))
 
@@ -53,6 +56,16 @@ def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, solved.fate))
 
 
+def _require_exposed(scene: Scene, white_clipped: np.ndarray, fate: np.ndarray) -> None:
+    """What survives of an object that is mostly clipped is too poor to keep. A clipped wall is no matter.
+
+    `white_clipped` is of the measured pixels.
+    """
+    of_the_object = scene.object_only or np.count_nonzero(white_clipped) > _MOST_CLIPPED * len(white_clipped)
+    if of_the_object and np.count_nonzero(fate == Fate.clipped) > len(white_clipped):
+        raise Refusal(OVEREXPOSED)
+
+
 def _unless_empty(measurement: Measurement) -> Measurement:
     if np.isnan(measurement.depth_mm).all():
         raise nothing_measured(measurement.fate[measurement.window])
@@ -62,10 +75,10 @@ def _unless_empty(measurement: Measurement) -> Measurement:
 def nothing_measured(fates: np.ndarray) -> Refusal:
     """`fates` are those of the pixels that were tried."""
     commonest = np.bincount(fates.ravel()).argmax()
+    if np.count_nonzero(fates == Fate.clipped) > _TELLING_CLIPPED * fates.size:
+        return Refusal(OVEREXPOSED)
     if commonest == Fate.outside_the_volume:
         return Refusal("Everything that is lit lies outside the calibrated volume. Move the object into it.")
-    if commonest == Fate.clipped:
-        return Refusal(OVEREXPOSED)
     if commonest == Fate.in_the_empty_scene:
         return Refusal("The scan shows only the empty scene. Put the object in the calibrated volume.")
     return Refusal(

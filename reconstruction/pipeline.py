@@ -15,6 +15,7 @@ from reconstruction.relighting import relight
 from reconstruction.scene import Scene
 from reconstruction.sdf.narrow_band import optimise_sdf
 from reconstruction.sdf.paper import optimise_from_cold
+from reconstruction.shading import with_shading
 
 
 def reconstruct(
@@ -43,5 +44,6 @@ def reconstruct(
         return finish(scene, measure_by_lookup(scene, estimate), method)
     if on_preview:
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
-    estimate, normals = optimise_sdf(relight(scene, estimate, progress), calibration, computing_on, progress)
+    start = with_shading(scene, relight(scene, estimate, progress))
+    estimate, normals = optimise_sdf(start, calibration, computing_on, progress)
     return finish(scene, measure(scene, estimate, normals), method)

@@ -41,7 +41,10 @@ def polish(
 ) -> Estimate:
     """One step. Once the surface has settled, a pixel that wants to leave it by far is taken for an outlier."""
     opinions = Opinions.of(view, w, ambient, colour_error)
-    weight = opinions.information * opinions.trust
-    if settled:
-        weight /= np.fmax((opinions.w - w) ** 2 * weight / _OUTLIER_SIGMAS**2, 1)
+    weight = weight_of(opinions, w) if settled else opinions.information * opinions.trust
     return Estimate(view, ambient, *smooth(opinions.w, weight, degree, sizes))
+
+
+def weight_of(opinions: Opinions, settled_w: np.ndarray) -> np.ndarray:
+    weight = opinions.information * opinions.trust
+    return weight / np.fmax((opinions.w - settled_w) ** 2 * weight / _OUTLIER_SIGMAS**2, 1)

@@ -15,7 +15,7 @@ from reconstruction.view import View
 _COLOUR_ERRORS = (0.02, 0.005, 0.005, 0.005)
 _RIM = 3  # readings along a silhouette, whose normals are too poor to judge the bounce by
 _FINE_STEPS = 2
-_DEGREE, _PATCH_SIZES = 3, 6
+FINE_DEGREE, FINE_SIZES = 3, 6
 
 
 def relight(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
@@ -31,6 +31,6 @@ def relight(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
         ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient, bounce)
     estimate, ambient = start, ambient.enlarged(WHOLE, binning)
     for step in range(_FINE_STEPS):
-        estimate = polish(start.view, estimate.w, ambient, degree=_DEGREE, sizes=_PATCH_SIZES)
+        estimate = polish(start.view, estimate.w, ambient, degree=FINE_DEGREE, sizes=FINE_SIZES)
         progress.report(task, len(_COLOUR_ERRORS) + step + 1, steps)
     return estimate

@@ -72,11 +72,21 @@ class Scene:
             _require_some(fate, "The scan shows only the empty scene. Put the object in the calibrated volume.")
         return cls(capture, calibration, noise, volume, fate)
 
+    @property
+    def object_only(self) -> bool:
+        """Whether the background has been set aside."""
+        return self.capture.mask is not None or self.capture.empty is not None
+
     def view(self, readings: Window, binning: int) -> View:
         """`readings` is a window on `fate`."""
         return View.of(
             self.capture, self.noise, self.calibration, magnified(readings, self.calibration.binning), binning
         )
+
+    def to_search(self) -> tuple[Window, View]:
+        """The window on `fate` that holds all that is still to be tried, and its binned view."""
+        window = bounds(self.fate == Fate.measured)
+        return window, self.view(window, self.calibration.binning)
 
     def pixel_fates(self) -> np.ndarray:
         height, width = self.capture.white.shape[:2]

@@ -39,15 +39,13 @@ _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _LEAST_FACING = 0.13  # cosine between normal and ray
-_BROAD_HIGHLIGHTS = (
-    (2, 7, 0.5),
-    (3, 15, 0.85),
-)  # fewer unclipped channels than this, in a square so wide, by this share
+# White is clipped and fewer channels than this are not, in a square so wide, by this share.
+_BROAD_HIGHLIGHTS = (2, 7, 0.5), (3, 15, 0.85), (5, 41, 0.75)
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
 
-def _local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
+def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
     total, count = (cv2.blur(image, (side, side)) for image in (np.where(present, values, 0), np.float32(present)))
     return total / np.maximum(count, 1e-6)
 
@@ -66,8 +64,8 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     fate = np.zeros(w.shape, np.uint8)
     misfit, lit = misfit_of(estimate), lit & _projected(view)
     present = np.isfinite(misfit)
-    fate[_local_mean(lead, present, 3) < _LEAST_LEAD + _LEAD_PER_BOUNCED * estimate.ambient.bounced] = Fate.ambiguous
-    fate[~present | (_local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = Fate.no_match
+    fate[local_mean(lead, present, 3) < _LEAST_LEAD + _LEAD_PER_BOUNCED * estimate.ambient.bounced] = Fate.ambiguous
+    fate[~present | (local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = Fate.no_match
 
     depth_mm = np.where(fate, np.nan, view.table.light_rays.depth_mm(view.rays, w))
     labels = pieces(depth_mm, view.pixel_angle)
@@ -88,6 +86,7 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
     if area[~doubtful].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not beyond_doubt.any():
         doubtful[:] = True
     fate[doubtful[labels] & (fate == Fate.measured)] = Fate.ambiguous
+    fate[(fate != Fate.measured) & view.readings.white_clipped()] = Fate.clipped
     return fate
 
 
@@ -120,12 +119,14 @@ def screen_surface(
         fate[where & (fate == Fate.measured)] = reason
 
     present = np.isfinite(misfit)
-    misfit = _local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
+    misfit = local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
     # A small highlight is held in place by the surface around it; a broad one is not.
     for channels, side_px, share in _BROAD_HIGHLIGHTS:
         short = view.readings.clipped_to_fewer_than(channels)
-        drop(short & (_local_mean(short.astype(np.float32), present, side_px) > share), Fate.clipped)
-    drop(~present | (misfit > 2 * _WORST_MISFIT), Fate.no_match)
+        drop(short & (local_mean(short.astype(np.float32), present, side_px) > share), Fate.clipped)
+    misfits = ~present | (misfit > 2 * _WORST_MISFIT)
+    drop(misfits & view.readings.white_clipped(), Fate.clipped)
+    drop(misfits, Fate.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
     facing = [float(np.median(np.diff(view.lines[::9, ::9, 0], axis=axis))) / 9 for axis in (1, 0)]

@@ -1,7 +1,10 @@
 """Least squares for a small vector in each cell of a grid, tied to its neighbours."""
 
+from functools import partial
+
 import numpy as np
 
+from reconstruction.conjugate_gradients import conjugate_gradients
 from reconstruction.threads import kernel
 
 _STEPS = 40
@@ -10,7 +13,7 @@ _STEPS = 40
 def solve_smooth_field(
     normal: np.ndarray, target: np.ndarray, pull: np.ndarray, step_variance: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    """Minimise x' normal x - 2 x' target + pull x^2 + (x - neighbour's x)^2 / step_variance, by conjugate gradients.
+    """Minimise x' normal x - 2 x' target + pull x^2 + (x - neighbour's x)^2 / step_variance.
 
     `normal` is (rows, columns, n, n); the rest are (rows, columns, n).
     """
@@ -20,21 +23,8 @@ def solve_smooth_field(
     diagonal = pull + right + below + np.roll(right, 1, 1) + np.roll(below, 1, 0)
     blocks = normal + diagonal[..., None] * np.eye(target.shape[2], dtype=np.float32)
     inverses, none = np.linalg.inv(blocks), np.zeros_like(right)
-
-    x = start.copy()
-    residual = target - _multiply(blocks, right, below, x)
-    direction, last = np.zeros_like(x), 1.0
-    for _ in range(_STEPS):
-        descent = _multiply(inverses, none, none, residual)
-        progress = float(np.vdot(residual, descent))
-        if not progress > 1e-3:
-            break
-        direction, last = descent + progress / last * direction, progress
-        change = _multiply(blocks, right, below, direction)
-        length = progress / float(np.vdot(direction, change))
-        x += length * direction
-        residual -= length * change
-    return x
+    multiply, precondition = partial(_multiply, blocks, right, below), partial(_multiply, inverses, none, none)
+    return conjugate_gradients(multiply, precondition, target, start, _STEPS)
 
 
 @kernel

@@ -24,9 +24,18 @@ def pieces(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
     return cv2.connectedComponents(lattice, connectivity=4)[1][::2, ::2].astype(np.intp)
 
 
+def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Over the last axis, of three. Written out, it is several times quicker than a sum along it."""
+    return first[..., 0] * second[..., 0] + first[..., 1] * second[..., 1] + first[..., 2] * second[..., 2]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt(dot(vectors, vectors))[..., None]
+
+
 def facing_of(normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """About the cosine between each normal and the way back along its ray."""
-    return -(normals[..., 0] * rays[..., 0] + normals[..., 1] * rays[..., 1] + normals[..., 2])
+    return -dot(normals, rays)
 
 
 def normals_of(depth_mm: np.ndarray, rays: np.ndarray, pixel_angle: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from reconstruction.opinions import Opinions
 from reconstruction.polishing import COLOUR_ERROR, Estimate
+from reconstruction.screening import local_mean
 from reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 
 # In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
@@ -15,6 +16,7 @@ SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
 _SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
 SHARPNESS = 6.0  # per unit of w
 _LEAST_SHARE = 0.002
+_USUAL_ERROR, _MOST_FREEDOM, _FREEDOM_PX = 0.04, 1.5, 15  # the first in w
 _CORRELATED_PIXELS = 50  # over which the starting surface's error is the same
 
 
@@ -32,13 +34,14 @@ class Band:
     weight: Tensor  # (k, n)
     ambient_logits: Tensor  # (1 + k, n)
     stiffness: Tensor  # (n,), how dearly a move from the starting surface is paid for
+    freedom: Tensor  # (n,), which scales the network, so that its jitter cannot roughen a surface that is well known
 
     @classmethod
     def around(cls, start: Estimate, at: tuple, depth_mm: np.ndarray, normals: np.ndarray, pixel_mm: float) -> "Band":
         """`at` holds the rows and columns of the rays."""
         view, ambient, readings = start.view, start.ambient, start.view.readings
         rays, w, lines, depth_mm = view.rays[at], start.w[at], view.lines[at], depth_mm[at]
-        mm_per_w = view.table.light_rays.depth_mm(rays, w + 0.5) - view.table.light_rays.depth_mm(rays, w - 0.5)
+        mm_per_w = view.table.light_rays.mm_per_w(rays, w)
         colours = np.stack([view.table.sample(lines, w + offset)[0].T for offset in _SECTION_COLOURS])
         exact, slope, _ = view.table.sample(lines, w)
 
@@ -60,6 +63,7 @@ class Band:
         stiffness = (curvature + 0.1 * curvature.mean()) / (
             opinions.information[at] * start.variance[at] * _CORRELATED_PIXELS
         )
+        variance = np.exp(local_mean(np.log(start.variance), np.isfinite(start.w), _FREEDOM_PX)[at])
         bounded = np.column_stack([share, tint])
         parts = (
             rays.T * (depth_mm / pixel_mm),
@@ -72,6 +76,7 @@ class Band:
             weight.T,
             np.log(bounded / (1 - bounded)).T,
             stiffness,
+            np.minimum(np.sqrt(variance) / _USUAL_ERROR, _MOST_FREEDOM),
         )
         return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)) for part in parts))
 

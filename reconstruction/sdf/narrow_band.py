@@ -18,7 +18,7 @@ from reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from reconstruction.surface import normals_of
 
-_STEPS, _BATCHES = 65, 13
+_STEPS, _BATCHES = 26, 13
 _HIDDEN = 8
 _SURFACE_CELL_PX, _AMBIENT_CELL_PX = 8, 6
 _SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE = 0.01, 0.02, 0.002
@@ -76,6 +76,6 @@ def _grid(axes: int, cells: float, log2_entries: int) -> GridShape:
 def _on_the_start(surface: DistanceNetwork, rays: Band) -> tuple[Tensor, Tensor, Tensor]:
     """The SDF where each ray meets the starting surface, its gradient (n, 3), and its fall for one unit of w."""
     distance, change = surface(rays.points.T)
-    gradient = rays.normals + change.T
+    gradient = rays.normals + rays.freedom * change.T
     least = 0.1 * rays.steps[2]
-    return distance, gradient.T, torch.maximum(-(gradient * rays.steps).sum(0), least)
+    return rays.freedom * distance, gradient.T, torch.maximum(-(gradient * rays.steps).sum(0), least)

@@ -30,6 +30,10 @@ class DistanceNetwork(nn.Module):
         active = torch.tanh(value[0])
         return active @ self.last[0], (slopes * ((1 - active**2) * self.last)).sum(2).T / self.side
 
+    def distance(self, points: Tensor) -> Tensor:
+        """Without the gradient, which costs three times as much."""
+        return torch.tanh(self.grid((points - self.corner) / self.side) @ self.first.T) @ self.last[0]
+
 
 class AmbientNetwork(nn.Module):
     """Logits for each pixel's ambient light: its share of the flash, then its colour. Zero until it is trained."""

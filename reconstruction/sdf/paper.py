@@ -181,10 +181,8 @@ class _Model:
 
     @torch.no_grad()
     def _distances(self, rays: Rays, w: Tensor) -> Tensor:
-        """Without gradients, which cost three times as much."""
-        points, surface = self._points(rays, w), self._surface
-        hidden = surface.grid((points - surface.corner) / surface.side) @ surface.first.T
-        return (torch.tanh(hidden) @ surface.last[0] + points @ self._facing).view(w.shape)
+        points = self._points(rays, w)
+        return (self._surface.distance(points) + points @ self._facing).view(w.shape)
 
     def _colours(self, rays: Rays, w: Tensor) -> Tensor:
         """(samples, k, n), from the frozen field."""

@@ -1,28 +1,29 @@
 """A warm frame: the last frame's surface, moved onto this frame's photographs."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from core.capture import Capture
+from core.progress import Progress
 from core.result import Result
-from reconstruction.ambient import Ambient, fit_ambient
+from reconstruction.ambient import Ambient
 from reconstruction.calibration import Calibration
+from reconstruction.fast_solve import at_full_resolution, kept_part, settle
 from reconstruction.finishing import finish
 from reconstruction.measuring import measure
 from reconstruction.methods import Method
-from reconstruction.opinions import Opinions, continue_surfaces
-from reconstruction.polishing import COLOUR_ERROR, Estimate, polish
+from reconstruction.opinions import continue_surfaces
+from reconstruction.polishing import Estimate
 from reconstruction.readings import WHOLE, Window
 from reconstruction.residuals import require_same_response
-from reconstruction.scene import Scene, bounds, magnified, within
+from reconstruction.scene import Scene, magnified, within
 from reconstruction.screening import Fate
-from reconstruction.sequence.witness import ROUGH_COLOUR_ERROR, coarser, cross_examine
+from reconstruction.sequence.witness import coarser, cross_examine
 from reconstruction.view import View
 
-_COLOUR_ERRORS = (ROUGH_COLOUR_ERROR, 0.008, COLOUR_ERROR)
-_LEAST_SIGNAL_TO_NOISE = 2.5
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # four readings in one would let the room's light in a shadow pass for lit
 _REACH = 3  # coarse readings by which a surface may grow in one frame
 _LEAST_NEW = 20  # coarse readings
@@ -41,8 +42,8 @@ class Follower:
     def follow(self, capture: Capture, last_depth_mm: np.ndarray) -> Result:
         """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is."""
         scene, binning = Scene.of(capture, self._coarse, self._extrapolate), self._coarse.binning
-        window = bounds(scene.fate == Fate.measured)
-        view, fate = scene.view(window, binning), scene.fate[window]
+        window, view = scene.to_search()
+        fate = scene.fate[window]
         fate[(fate == Fate.measured) & (view.readings.signal_to_noise < _LEAST_COARSE_SIGNAL_TO_NOISE)] = Fate.too_dark
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
@@ -51,13 +52,9 @@ class Follower:
         _require_most(followed, last_mm)
         self._leave_out_the_new(scene.fate, window, followed)
 
-        kept = fate == Fate.measured
-        part = bounds(kept)
-        pixels = magnified(within(window, part), binning)
-        # What lies behind an edge is offered too, so that the pixels along it can choose.
-        beside = _grown(kept, _REACH) & (fate == Fate.outside_the_volume)
-        rough = replace(rough, w=np.where(kept | beside, rough.w, np.nan)[part], gradient=rough.gradient[part].copy())
-        result = finish(scene, measure(scene, self._refined(scene, pixels, rough)), Method.preview)
+        part, w, gradient = kept_part(rough, fate)
+        refined = self._refined(scene, magnified(within(window, part), binning), w, gradient)
+        result = finish(scene, measure(scene, refined), Method.preview)
         _require_most(np.isfinite(result.depth_mm), last_depth_mm)
         return replace(result, report=result.report | {"method": "warm"})
 
@@ -72,24 +69,15 @@ class Follower:
             raise LostTrack("new surface appeared")
         fate[new] = Fate.ambiguous
 
-    def _refined(self, scene: Scene, pixels: Window, rough: Estimate) -> Estimate:
+    def _refined(self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray) -> Estimate:
         """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""
-        calibration = self._calibration
-        view = View.of(scene.capture, scene.noise, calibration, pixels, calibration.binning)
-        ambient = Ambient.none(view)
-        w = continue_surfaces(view, rough.w, rough.gradient, ambient)
-        sure = scene.volume.contains(view.rays, calibration.light_rays.depth_mm(view.rays, w))
-        for colour_error in _COLOUR_ERRORS:
-            ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
-            binned = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=False)
-            w = binned.w
-        require_same_response(ambient)
-        if view.binning > 1:
-            ambient = ambient.enlarged(WHOLE, view.binning)
-            view = View.of(scene.capture, scene.noise, calibration, pixels, 1)
-            w = continue_surfaces(view, w, binned.gradient, ambient)
-        w[view.readings.signal_to_noise < _LEAST_SIGNAL_TO_NOISE] = np.nan
-        return polish(view, w, ambient, settled=False)
+        view_at = partial(View.of, scene.capture, scene.noise, self._calibration, pixels)
+        view = view_at(self._calibration.binning)
+        w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
+        binned = settle(scene, view, w, np.isfinite(w), Progress())
+        require_same_response(binned.ambient)
+        ambient = binned.ambient.enlarged(WHOLE, view.binning)
+        return at_full_resolution(view_at(1), binned.w, binned.gradient, ambient)
 
 
 def _require_most(now: np.ndarray, last_mm: np.ndarray) -> None:

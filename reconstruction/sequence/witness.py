@@ -10,19 +10,16 @@ import numpy as np
 
 from reconstruction.ambient import Ambient
 from reconstruction.calibration import Calibration
-from reconstruction.empty_scene import was_there_before
+from reconstruction.fast_solve import ROUGH_COLOUR_ERROR, screened
 from reconstruction.matching import match
 from reconstruction.opinions import Opinions
 from reconstruction.polishing import Estimate, polish
-from reconstruction.readings import Readings
 from reconstruction.scene import Scene
-from reconstruction.screening import Fate, screen_matches
+from reconstruction.screening import Fate
 from reconstruction.view import View
 
-ROUGH_COLOUR_ERROR = 0.025  # while nothing is known of the ambient light
 _SAME_SURFACE = 2.0  # steps of the search
 _MOST_SAY = 3.0  # squared sigmas that one reading may put against either surface
-_VOLUME_MARGIN = 0.03
 
 
 def coarser(calibration: Calibration) -> Calibration:
@@ -48,11 +45,4 @@ def cross_examine(
     worse = np.clip(ours.misfit - theirs.misfit, -_MOST_SAY, _MOST_SAY) * (differs & np.isfinite(theirs.w))
     followed = np.isfinite(ours.w) & ~(differs & (cv2.blur(worse, (5, 5)) >= 0))  # a tie goes to the search
     surface = polish(view, np.where(followed, ours.w, found), no_ambient, 0.4 * ROUGH_COLOUR_ERROR, settled=False)
-
-    fate = screen_matches(surface, np.where(followed, np.float32(1), lead), lit)
-    outside = ~scene.volume.contains(view.rays, surface.depth_mm(), _VOLUME_MARGIN)
-    fate[outside & (fate == Fate.measured)] = Fate.outside_the_volume
-    if scene.capture.empty is not None:
-        then = Readings.of(scene.capture.empty, scene.noise, view.window, view.binning)
-        fate[was_there_before(view, surface.w, then, fate_so_far == Fate.in_the_empty_scene)] = Fate.in_the_empty_scene
-    return surface, np.where(lit, fate, fate_so_far), followed
+    return surface, screened(scene, surface, np.where(followed, np.float32(1), lead), fate_so_far), followed

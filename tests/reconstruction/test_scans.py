@@ -94,7 +94,7 @@ def test_a_scan_without_black_gives_the_same_surface(virtual_calibration, room_l
 
 def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibration):
     bench = Bench()
-    clipped = bench.scan("sphere", frames=3)
+    clipped = bench.scan("sphere", frames=2)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
     assert (blown & bench.rig.measurable()).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")
@@ -105,6 +105,20 @@ def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibrat
     coverage, error_mm, _ = bench.score(merged)
     assert coverage > 0.98
     assert error_mm < 0.05
+
+
+@pytest.mark.parametrize("scene", ["pawn", "flat"])
+@pytest.mark.parametrize("with_empty", [True, False])
+def test_an_object_that_is_mostly_clipped_is_refused_as_overexposed(virtual_calibration, scene, with_empty):
+    with pytest.raises(Refusal, match="overexposed"):
+        reconstruct(Bench().scan(scene, 4, with_empty), virtual_calibration, "preview")
+
+
+def test_a_stand_that_the_object_lights_is_still_background(virtual_calibration):
+    bench = Bench()
+    measured = np.isfinite(reconstruct(bench.scan("flat"), virtual_calibration, "preview").depth_mm)
+    near_the_object = cv2.dilate(np.uint8(np.isfinite(bench.rig.true_depth_mm())), None, iterations=2) > 0
+    assert (measured & ~near_the_object).sum() < 0.003 * measured.sum()
 
 
 def test_surface_past_the_sweep_is_given_only_on_request_and_marked(virtual_calibration):

@@ -1,0 +1,38 @@
+"""The flash's shading adds detail to a plain surface, and must not turn a print into relief."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from core.progress import Progress
+from drivers.virtual import scenes
+from reconstruction.fast_solve import fast_solve
+from reconstruction.relighting import relight
+from reconstruction.scene import Scene
+from reconstruction.shading import with_shading
+from tests.reconstruction.bench import Bench
+
+
+def errors_mm(name, calibration):
+    """Before and after."""
+    bench = Bench()
+    scene = Scene.of(bench.scan(name), calibration)
+    relit, truth = relight(scene, fast_solve(scene, Progress()), Progress()), bench.rig.truth()
+    window = relit.view.window
+    return [
+        np.nanmedian(np.abs(surface.depth_mm() - truth.depth_mm[window])[truth.measurable[window]])
+        for surface in (relit, with_shading(scene, relit))
+    ]
+
+
+def test_shading_brings_a_plain_lumpy_surface_nearer_to_the_truth(virtual_calibration, monkeypatch):
+    monkeypatch.setitem(scenes.STILL, "figure", replace(scenes.STILL["figure"], finish=scenes.Finish()))
+    before, after = errors_mm("figure", virtual_calibration)
+    assert after < 0.92 * before
+
+
+def test_a_faint_print_does_not_become_relief(virtual_calibration, monkeypatch):
+    mottled = scenes.Finish(lambda points: 0.7 + 0.04 * np.sin(0.5 * points[0]) * np.sin(0.4 * points[1]))
+    monkeypatch.setitem(scenes.STILL, "sphere", replace(scenes.STILL["sphere"], finish=mottled))
+    before, after = errors_mm("sphere", virtual_calibration)
+    assert after < 1.05 * before
