@@ -153,22 +153,29 @@ def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[st
     }
 
 
+def _on_the_wire(counts: np.ndarray, form: pixels.PixelFormat) -> bytes:
+    if not form.packed:
+        return counts.astype(np.uint8 if form.bits == 8 else np.uint16).tobytes()
+    bits = np.unpackbits(counts.reshape(-1, 1).view(np.uint8), axis=1, count=form.bits, bitorder="little")
+    return np.packbits(bits, bitorder="little").tobytes()
+
+
 def replayed_photographer(home: Path, pixel_format: str) -> Photographer:
-    """Its camera decodes a megapixel of raw bytes for each trigger, as the real driver does, as fast as it is asked."""
+    """Its camera checks a megapixel of raw bytes for each trigger, as the real driver does, as fast as it is asked."""
     form = pixels.pixel_format(pixel_format)
     assert form
     grain = cv2.blur(np.random.default_rng(0).uniform(0.6, 0.9, (1000, 1000)), (3, 3)) * form.full_scale
-    lights = 0.55 + 0.4 * np.sin(np.arange(1000) / 8), 1
-    code, dtype = pixels.pfnc.dict_by_names[pixel_format], np.uint8 if form.bits == 8 else np.uint16
-    raw = [RawFrame((grain * light).astype(dtype).tobytes(), code, 1000, 1000, 0, None) for light in lights]
+    lights, code = (0.55 + 0.4 * np.sin(np.arange(1000) / 8), 1), pixels.pfnc.dict_by_names[pixel_format]
+    raw = [RawFrame(_on_the_wire(np.uint16(grain * light), form), code, 1000, 1000, 0, None) for light in lights]
 
-    def grab_triggered(count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
+    def grab_raw(count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
         fire()
         for index in range(count):
-            yield pixels.decode(replace(raw[index % 2], data=bytes(memoryview(raw[index % 2].data))))
+            yield pixels.whole(replace(raw[index % 2], data=bytes(memoryview(raw[index % 2].data))))
 
     info = CameraInfo("Replay", "0", (0, 0, 1000, 1000), pixel_format, 0, form.clip_level, (20, 1e6))
-    camera = SimpleNamespace(info=info, set_gain=float, set_exposure=float, grab_triggered=grab_triggered)
+    camera = SimpleNamespace(info=info, set_gain=float, set_exposure=float, grab_raw=grab_raw)
+    camera.grab_triggered = lambda count, fire: map(pixels.decode, grab_raw(count, fire))
     strobe = SimpleNamespace(fire=lambda *order: None, off=lambda: None)
     rig = Rig({"camera": lambda: camera, "projector": lambda: strobe}, RealClock())
     return Photographer(rig, Workspace(home).rig("virtual-analog").read())
@@ -190,14 +197,14 @@ def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:
         with suppress(Cancelled):
             record_burst(photographer, Path(name, "long"), pairs, Progress(listen))
         size = sum(path.stat().st_size for path in Path(name, "long").rglob("*"))
-        unpacking_s = _seconds(lambda: record_burst(photographer, Path(name, "short"), 8, Progress()))[0]
+        unpacking_s = _seconds(lambda: record_burst(photographer, Path(name, "short"), 20, Progress()))[0]
     recording_s, processor_s = began["Pairing"] - began["Recording"]
     return {
         "Pairs a second, until all are on the disk": f"**{pairs / recording_s:.0f}**",
         "Cores busy at 200 pairs a second": f"{200 * processor_s / pairs:.2f}",
         "Disk at 200 pairs a second, MB/s": f"{200 * size / pairs / 1e6:.0f}",
         "Memory gained while recording, MB": f"{(max(memory) - memory[0]) / 1e6:.0f}",
-        "Unpacking afterwards, s a frame": f"{unpacking_s / 8:.2f}",
+        "Unpacking afterwards, s a frame": f"{unpacking_s / 20:.2f}",
     }
 
 
@@ -226,9 +233,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sequence", description=__doc__)
     parser.add_argument("--width", type=int, default=800, help="of the virtual camera")
     parser.add_argument("--frames", type=int, default=6, help="of each scene")
-    parser.add_argument("--pairs", type=int, default=400, help="of the megapixel bursts")
+    parser.add_argument("--pairs", type=int, default=1000, help="of the megapixel bursts")
     options = parser.parse_args()
-    formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12")}
+    formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12p", "BayerRG12")}
     print_table(f"{options.pairs} pairs of 1000 x 1000", formats)
     with tempfile.TemporaryDirectory() as name:
         home, frozen = Path(name), list(range(2, options.frames, 3))

@@ -25,7 +25,7 @@ from scanner.acquisition.photographer import Photographer
 from scanner.history import ScanRecord
 from scanner.sequence_folder import EMPTY, TAKEN, Burst
 from scanner.sequence_packing import Packing, packed
-from scanner.sequence_spool import Spool, finish_burst, holding
+from scanner.sequence_spool import UNPACKED_AT_ONCE, Spool, finish_burst, holding
 
 USUAL_RATE_HZ = 200.0
 LED_DUTY = 0.25  # of the bundled sketch
@@ -64,7 +64,7 @@ def record_burst(
     trial = list(_triggered(camera, 2, lambda: strobe.fire(1, photographer.exposure_us)))
     packing = Packing.of(trial[0])
     pattern, flash = (packing.unpacked(packed(image)) for image in trial)
-    require_disk(folder, 2.05 * (frames + 2) * flash.nbytes, f"A burst of {frames:,} frames")
+    require_disk(folder, 2.05 * (frames + 1 + UNPACKED_AT_ONCE) * flash.nbytes, f"A burst of {frames:,} frames")
     info = photographer.capture_info(datetime.now().astimezone()).model_copy(update=taken.labels if taken else {})
     delay_us = max(math.ceil(photographer.exposure_us), SHORTEST_FLASH_US) + _gap_us(profile)
     asked = Burst(asked=frames, period_us=period_us, flash_delay_us=delay_us)

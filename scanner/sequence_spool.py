@@ -27,6 +27,7 @@ from scanner.sequence_packing import Packing
 from scanner.sequence_pairs import look, pair_up
 
 WAITING_BYTES = 256 << 20  # of images that the disk has yet to take; beyond this they wait in the camera's buffers
+UNPACKED_AT_ONCE = 4  # frames
 
 
 class Header(BaseModel):
@@ -142,8 +143,8 @@ def _unpack(folder: Path, progress: Progress) -> Burst:
         header.firsts, header.burst.timed, header.burst.kept = pairing.firsts, pairing.timed, len(pairing.firsts)
         spool.save_header()
     numbers = {first: number for number, first in header.firsts.items()}
-    # From the end, so that the spool shrinks as the folders grow, and the disk never holds both.
-    for index in progress.track("Saving", [index for index in range(len(spool)) if index - 1 not in numbers][::-1]):
+
+    def save(index: int) -> None:
         if index not in numbers:
             with atomic(folder / UNPAIRED / f"image_{index:06d}.png", force=True) as draft:
                 write_png(draft, spool.image(index))
@@ -152,7 +153,16 @@ def _unpack(folder: Path, progress: Progress) -> Burst:
             time = header.info.time + since if header.burst.timed and header.info.time else None
             info = header.info.model_copy(update={"time": time})
             Capture(spool.image(index + 1), (spool.image(index),), info=info).write(frame)
-        spool.keep_only(index)
+
+    # From the end, so that the spool shrinks as the folders grow, and the disk never holds both.
+    indices = [index for index in range(len(spool)) if index - 1 not in numbers][::-1]
+    with ThreadPoolExecutor(UNPACKED_AT_ONCE, "unpacker") as pool:
+        for done in range(0, len(indices), UNPACKED_AT_ONCE):
+            progress.report("Saving", done, len(indices))
+            batch = indices[done : done + UNPACKED_AT_ONCE]
+            list(pool.map(save, batch))
+            spool.keep_only(batch[-1])
+    progress.report("Saving", len(indices), len(indices))
     write_json(folder / BURST, header.burst.model_dump())
     shutil.rmtree((folder / SPOOL).rename(folder / f".{SPOOL}"))  # half a spool must never be found
     return header.burst
