@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import ablations, comparisons, scale
+from benchmarks import ablations, commands, comparisons, scale
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
@@ -21,13 +21,15 @@ SCORED = {
     "extrapolation": ablations.extrapolation,
     "patterns": ablations.patterns,
 }
-TIMED = {"costs": comparisons.costs, "scale": scale.scale}
+TIMED = {"costs": comparisons.costs, "scale": scale.scale, "commands": commands.commands}
 USUAL = [*SCORED, "costs"]
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SCORED | TIMED)}; left out, all but scale")
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(SCORED | TIMED)}; left out, all but the last two"
+    )
     parser.add_argument("--width", type=int, default=480, help="of the camera, in pixels, from 320 (default: 480)")
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "benchmarks.md", help="the page to fill in")
     options = parser.parse_args(arguments)
@@ -40,7 +42,7 @@ def main(arguments: list[str]) -> None:
         page.block(name)
 
     def publish(name: str, text: str) -> None:
-        camera = "" if name == "scale" else f" at {width} x {width * 3 // 4}"
+        camera = "" if name in ("scale", "commands") else f" at {width} x {width * 3 // 4}"
         command = f"python -m benchmarks {name}" + ("" if width == parser.get_default("width") else f" --width {width}")
         page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
         print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)

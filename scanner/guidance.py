@@ -14,7 +14,7 @@ from core.errors import DeviceError, Refusal
 from core.progress import Progress
 from profiles.rig import RigProfile
 from scanner import recordings
-from scanner.accuracy.choices import Artefact
+from scanner.accuracy.choices import SIZE_KEYS, Artefact
 from scanner.accuracy.verification import VerificationRecord, known_sizes_mm
 from scanner.acquisition.live import LiveView
 from scanner.calibrations import KeptCalibration
@@ -29,10 +29,6 @@ _STILL_SHARE = 0.002  # of the image's width
 _NEAR_BEST_FOCUS = 0.85
 _MOST_BLUR_PX, _MOST_BLUR_SHARE = 2.0, 0.001  # whichever is more: the share is of the image's width
 _WORST_PRINT_ERROR = 0.1
-_SIZES = {
-    Artefact.sphere: {"diameter": "sphere_diameter_mm"},
-    Artefact.ball_bar: {"diameter": "ball_diameter_mm", "spacing": "ball_spacing_mm"},
-}
 
 
 @dataclass(frozen=True)
@@ -139,7 +135,7 @@ def _board_is_still(before: LiveView, now: LiveView) -> bool:
 def certified_sizes(profile: RigProfile, artefact: Artefact) -> dict[str, str]:
     """The sizes that an artefact needs, as text to edit. One that the profile does not give is empty."""
     known = known_sizes_mm(profile)
-    return {size: f"{known[key]:.7g}" if key in known else "" for size, key in _SIZES.get(artefact, {}).items()}
+    return {size: f"{known[key]:.7g}" if key in known else "" for size, key in SIZE_KEYS.get(artefact, {}).items()}
 
 
 def typed_sizes_mm(typed: dict[str, str]) -> list[float | None]:

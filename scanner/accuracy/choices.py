@@ -26,3 +26,10 @@ class Artefact(StrEnum):
             Artefact.sphere: "A sphere shows form and size. A ball bar's length is a keener test of the scale.",
             Artefact.ball_bar: "A ball bar proves the scale along its own direction. Try it in several.",
         }[self]
+
+
+# The certified sizes that an artefact needs, and their keys in the profile.
+SIZE_KEYS = {
+    Artefact.sphere: {"diameter": "sphere_diameter_mm"},
+    Artefact.ball_bar: {"diameter": "ball_diameter_mm", "spacing": "ball_spacing_mm"},
+}

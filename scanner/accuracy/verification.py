@@ -16,7 +16,7 @@ from core.images import read_image
 from core.json_files import read_model, write_json
 from core.result import Result
 from profiles.rig import RigProfile
-from scanner.accuracy.choices import Artefact
+from scanner.accuracy.choices import SIZE_KEYS, Artefact
 from scanner.accuracy.watch import Watch
 from scanner.history import Scan
 
@@ -97,7 +97,7 @@ class Certified:
             raise Refusal(f"There is no artefact named {artefact}. Choose from: {', '.join(Artefact)}.")
         sizes = []
         for option, given in (("diameter", diameter_mm), ("spacing", spacing_mm)):
-            key = _SIZE_KEYS.get((artefact, option))
+            key = SIZE_KEYS.get(Artefact(artefact), {}).get(option)
             size_mm = known.get(key or "") if given is None else given
             if key is None and given is not None:
                 raise Refusal(f"A {artefact} has no {option}. Leave it out, or choose another artefact.")
@@ -110,16 +110,10 @@ class Certified:
         return cls(Artefact(artefact), *sizes)
 
 
-_SIZE_KEYS = {
-    ("sphere", "diameter"): "sphere_diameter_mm",
-    ("ball-bar", "diameter"): "ball_diameter_mm",
-    ("ball-bar", "spacing"): "ball_spacing_mm",
-}
-
-
 def known_sizes_mm(profile: RigProfile) -> dict[str, float]:
     """By their keys in the profile. A virtual rig knows its own artefacts."""
-    known = profile.accuracy.model_dump(include=set(_SIZE_KEYS.values()), exclude_none=True)
+    keys = {key for sizes in SIZE_KEYS.values() for key in sizes.values()}
+    known = profile.accuracy.model_dump(include=keys, exclude_none=True)
     if virtual := profile.virtual:
         from drivers.virtual.scenes import CERTIFIED_MM
 

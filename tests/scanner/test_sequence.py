@@ -16,6 +16,7 @@ from reconstruction.sequence.following import Follower, LostTrack
 from scanner import recordings, sequence_runs
 from scanner.sequence import reconstruct_sequence
 from scanner.sequence_folder import frame_folders
+from tests.scanner.test_docs import examples
 from ui.cli import run
 
 FRAMES, FROZEN = 5, 3
@@ -198,6 +199,15 @@ def test_a_missing_cluster_is_named_and_nothing_is_written(solve, tmp_path, monk
     with pytest.raises(Refusal, match=r"nelu3d\[cluster\]"):
         solve(scheduler="tcp://127.0.0.1:1")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_manuals_example_runs(made, burst, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(made[0], "rig.nelu")
+    burst.rename("BURST")
+    (code,), names = examples("moving-scenes.md", "python"), {}
+    exec(code, names)
+    assert names["outcome"].solved == NAMES
 
 
 def test_the_options_reach_the_engine(made, tmp_path, monkeypatch, capsys):

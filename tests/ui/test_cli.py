@@ -159,6 +159,23 @@ def test_the_manual_leads_from_nothing_to_a_scan(nelu3d, tmp_path, tmp_path_fact
     assert (tmp_path / "gear-12" / "mesh.ply").exists()
 
 
+def test_the_manuals_commands_for_profiles_patterns_and_proof_run(nelu3d, calibrated, tmp_path):
+    def lines(page):
+        (example,) = examples(page, "sh")
+        return [shlex.split(line, comments=True)[1:] for line in example.splitlines()]
+
+    new, edit, _in_an_editor, show = lines("rigs.md")
+    optimise, _calibrate = lines("patterns.md")
+    on_the_calibrated = [
+        [RIG if word == "bench-2" else word for word in line] for line in [*lines("accuracy.md"), optimise]
+    ]
+    for words in [new, edit, show, *on_the_calibrated]:
+        status, printed = nelu3d("", *words, typed=[""] * 9)
+        assert status == 0, printed
+    assert (tmp_path / "report.pdf").exists()
+    assert len(calibrated.rig(RIG).read().patterns.files) == 3
+
+
 def test_a_profile_broken_in_the_editor_is_reported_at_once(nelu3d, tmp_path, monkeypatch):
     (tmp_path / "editor.py").write_text("import sys; open(sys.argv[1], 'a').write('tolerence_mm = 3')")
     monkeypatch.setenv("VISUAL", f'"{sys.executable}" editor.py')
@@ -185,6 +202,17 @@ def test_a_scan_can_be_found_and_reconstructed_again(nelu3d, calibrated, tmp_pat
     assert (tmp_path / "first" / "mesh.ply").exists()
     assert (tmp_path / "second" / "mesh.ply").exists()
     assert "(active)" in nelu3d(f"rig show {RIG}")[1]
+
+
+def test_a_scan_and_its_redoing_extrapolate_on_request(nelu3d, calibrated, monkeypatch):
+    def refuse(*arguments, extrapolate, **options):
+        raise Refusal(f"extrapolate is {extrapolate}")
+
+    monkeypatch.setattr("reconstruction.pipeline.reconstruct", refuse)
+    assert "extrapolate is True" in nelu3d(f"scan --rig {RIG} --extrapolate")[1]
+    (scan,) = calibrated.scans()
+    assert "extrapolate is True" in nelu3d(f"scans redo {scan.name} --extrapolate")[1]
+    assert "extrapolate is False" in nelu3d(f"scans redo {scan.name}")[1]
 
 
 def test_verify_passes_the_true_ball_bar_fails_a_wrong_length_and_keeps_the_trend(nelu3d, calibrated, tmp_path):

@@ -6,7 +6,7 @@ from typer import Argument, Typer
 
 from reconstruction.methods import Method
 from ui.cli.console import say, shown_progress, table
-from ui.cli.options import Device, Force, MethodName, NoView
+from ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
 from ui.cli.scanning import ResultFolder, deliver
 
 app = Typer(help="Find earlier scans, and reconstruct them again.", no_args_is_help=True)
@@ -34,6 +34,7 @@ def redo(
     scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans list shows it.")],
     out: ResultFolder = None,
     method: MethodName = Method.sdf,
+    extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,
     device: Device = "auto",
@@ -46,5 +47,5 @@ def redo(
     if out:
         require_result_free(out, force)
     with shown_progress() as progress:
-        result = saved.reconstruct(method, progress, device=device)
+        result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
     deliver(result, saved.result_folder, out, force, no_view)

@@ -12,6 +12,9 @@ Rig = Annotated[str, Option("--rig", help=_RIG_HELP, metavar="RIG")]
 RigArgument = Annotated[str, Argument(help=_RIG_HELP, metavar="RIG")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 NoView = Annotated[bool, Option("--no-view", help="Do not open the mesh in the viewer.")]
+Extrapolate = Annotated[
+    bool, Option("--extrapolate", help="Also measure a quarter of the sweep's travel past each of its ends.")
+]
 Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.", metavar="NAME")]
 MethodName = Annotated[
     Method, Option(help="sdf is the most accurate; preview stops at the fast solve; lookup and paper are to compare.")

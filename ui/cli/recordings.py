@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from core.errors import Refusal
 from reconstruction.methods import Coordinates, Method
 from ui.cli.console import describe_calibration, describe_result, say, shown_progress
-from ui.cli.options import Device, Force, MethodName
+from ui.cli.options import Device, Extrapolate, Force, MethodName
 
 if TYPE_CHECKING:
     from scanner.sequence_results import SequenceOutcome
@@ -38,9 +38,7 @@ def reconstruct(
     calibration: Annotated[Path, Option("--calibration", help="The file that fit wrote.", metavar="CALIBRATION")],
     out: Annotated[Path, Option(help="The result folder to write.", metavar="RESULT")],
     method: MethodName = Method.sdf,
-    extrapolate: Annotated[
-        bool, Option("--extrapolate", help="Also measure a quarter of the sweep's travel past each of its ends.")
-    ] = False,
+    extrapolate: Extrapolate = False,
     cold: Annotated[bool, Option("--cold", help="Solve every frame of a sequence in full, not from the last.")] = False,
     scheduler: Annotated[
         str | None, Option(help="A Dask scheduler, to spread a sequence over its workers.", metavar="ADDRESS")

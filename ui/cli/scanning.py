@@ -12,7 +12,7 @@ from reconstruction.methods import Method
 from ui.cli import recordings
 from ui.cli.accuracy import offer_verifying
 from ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
-from ui.cli.options import Device, Force, MethodName, NoView, Rig
+from ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
 
 if TYPE_CHECKING:
     from core.result import Result
@@ -100,6 +100,7 @@ def scan(
     frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
     rate_hz: Annotated[float | None, Option(help="The burst's frames a second. Left out, up to 200.")] = None,
     method: MethodName = Method.sdf,
+    extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,
     device: Device = "auto",
@@ -120,7 +121,7 @@ def scan(
         if standing and standing.reminder:
             say(f"Warning: {standing.reminder}")
         if out:
-            recordings.reconstruct(folder, calibration, out, method=method, force=force, device=device)
+            recordings.reconstruct(folder, calibration, out, method, extrapolate, force=force, device=device)
         else:
             say(f'Next: nelu3d reconstruct "{folder}" --calibration "{calibration}" --out RESULTS')
         return
@@ -130,7 +131,7 @@ def scan(
         say(f"The object may be moved. Its frames are in {saved.frames_folder}")
         try:
             with shown_progress() as progress:
-                result = saved.reconstruct(method, progress, device=device)
+                result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
         except (Refusal, Cancelled, KeyboardInterrupt):
             print(f"\nThe frames are kept. To try them again: nelu3d scans redo {saved.argument}", file=sys.stderr)
             raise

@@ -1,0 +1,89 @@
+"""How long each command takes as a whole process, and the same work through a Python API that is already loaded."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from benchmarks.page import Page, table
+from benchmarks.recordings import ROOT
+from benchmarks.running import Cost
+from core.sweep import write_camera
+from drivers.virtual.optics import true_camera
+from scanner import Chore, Scanner, Workspace, fit, reconstruct
+
+WIDTHS = 560, 1920
+_RIG = "virtual-lcd"
+_COMMANDS = (
+    "--help",
+    "rig list",
+    "board --rig RIG",
+    "patterns save --rig RIG --out stripes",
+    "calibrate --rig RIG --yes",
+    "doctor --rig RIG",
+    "check --rig RIG",
+    "verify --rig RIG",
+    "scan --rig RIG --no-view",
+    "scans list",
+    "fit SWEEP --out again.nelu",
+    "reconstruct SCAN --calibration again.nelu --out sdf",
+    "reconstruct SCAN --calibration again.nelu --out preview --method preview",
+    "patterns optimise --rig RIG --out optimised",
+)
+
+
+def _seconds(work: Callable[[], object]) -> str:
+    return f"{Cost.of(work).seconds:.2f}"
+
+
+def _typed(workspace: Workspace, command: str) -> str:
+    names = {"RIG": _RIG}
+    if "SWEEP" in command or "SCAN" in command:
+        names |= {"SWEEP": workspace.calibrations(_RIG).active().sweep_folder, "SCAN": workspace.scans()[0].folder}
+    words = [sys.executable, "-m", "ui.cli", *(names.get(word, word) for word in command.split())]
+    environment = os.environ | {"NELU3D_HOME": str(workspace.home), "PYTHONPATH": str(ROOT)}
+    run = partial(subprocess.run, words, cwd=workspace.home, env=environment, stdin=subprocess.DEVNULL)
+    return _seconds(partial(run, check=True, capture_output=True))
+
+
+def _called(workspace: Workspace) -> dict[str, str]:
+    """By the command that does the same."""
+    home, sweep = workspace.home, workspace.calibrations(_RIG).active().sweep_folder
+    solve = partial(reconstruct, workspace.scans()[0].frames_folder, home / "again.nelu")
+    solve()
+    with Scanner.open(_RIG, workspace) as scanner:
+        scanner.simulate(Chore.CLEAR_BENCH)
+        times = {"check": _seconds(scanner.check), "verify": _seconds(scanner.verify), "scan": _seconds(scanner.scan)}
+    solve()
+    return times | {
+        "reconstruct": _seconds(lambda: solve().save(home / "sdf", True)),
+        "reconstruct --method preview": _seconds(lambda: solve(method="preview").save(home / "preview", True)),
+        "fit": _seconds(lambda: fit(sweep, home / "called.nelu")),
+    }
+
+
+def _name(command: str) -> str:
+    words = command.split()
+    name = " ".join(words[: 2 if words[0] in ("rig", "patterns", "scans") else 1])
+    return f"{name} --method preview" if "--method" in words else name
+
+
+def _column(width: int) -> list[str]:
+    with tempfile.TemporaryDirectory() as home:
+        workspace = Workspace(Path(home))
+        settings = {"virtual.width": width, "virtual.height": width * 3 // 4, "virtual.scene": "figure"}
+        profile = workspace.edit_rig(_RIG, settings | {"sweep.stops": 8}).read()
+        write_camera(workspace.home / "profiles", true_camera(profile.virtual))
+        workspace.edit_rig(_RIG, {"sweep.intrinsics": "camera.json"})
+        typed = {_name(command): _typed(workspace, command) for command in _COMMANDS}
+        called = _called(workspace)
+    return [f"{seconds} ({called[name]})" if name in called else seconds for name, seconds in typed.items()]
+
+
+def commands(page: Page, width: int) -> str:
+    names = [f"`{_name(command)}`" for command in _COMMANDS]
+    rows = zip(names, *map(_column, WIDTHS), strict=True)
+    return table(["Seconds (from Python)", *(f"{side} x {side * 3 // 4}" for side in WIDTHS)], rows)
