@@ -2,5 +2,7 @@
 
 import os
 
-# Unless told before it is loaded, torch's idle threads spin, and take the cores from our kernels and from the window.
+# Unless told before they are loaded, the idle threads of torch and of NumPy's BLAS spin, and take the cores from our
+# kernels and from the window.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

@@ -149,14 +149,20 @@ def _fit_overall(
     root = np.sqrt(readings.precision[at] * trust[at][:, None])[..., None]
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
     flat = design.reshape(-1, design.shape[-1]).astype(float)
-    free = np.stack([colour * np.sqrt(readings.gain_variance[at])[:, None], slope[at]], -1) * root
-    crossed = free.transpose(0, 2, 1) @ design
-    explained = np.linalg.solve(free.transpose(0, 2, 1) @ free + np.eye(2, dtype=np.float32), crossed)
-    normal = flat.T @ flat - crossed.reshape(-1, flat.shape[1]).T.astype(float) @ explained.reshape(-1, flat.shape[1])
+    by_gain, by_depth = colour * np.sqrt(readings.gain_variance[at])[:, None], slope[at]
+    explained = _explained(design, by_gain * root[..., 0], by_depth * root[..., 0]).astype(float)
+    normal = flat.T @ flat - explained.T @ explained
     spreads = np.array([source.spread for source in sources] + [_FLICKER_SPREAD] * 2 * channels)
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(spreads**-2), normal[:-1, -1]).astype(np.float32)
     amounts, offsets, gains = np.split(fitted, [len(sources), -channels])
     return amounts, offsets, 1 + gains
+
+
+def _explained(design: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The part of `design` (n, k, p) that two unknowns of each reading (n, k) take up, each with a unit prior."""
+    a, b, c = (np.einsum("nk,nk->n", *pair)[:, None] for pair in ((first, first), (first, second), (second, second)))
+    upright = (second - b / (a + 1) * first) / np.sqrt(np.maximum(c - b * b / (a + 1), 0) + 1)
+    return (np.stack([first / np.sqrt(a + 1), upright], 1) @ design).reshape(-1, design.shape[2])
 
 
 def _fit_cells(normal: np.ndarray, target: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:

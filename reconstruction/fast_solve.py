@@ -66,11 +66,18 @@ def with_room_light(scene: Scene, progress: Progress, device: torch.device | Non
     return levelled(scene.capture)
 
 
-def settle(scene: Scene, view: View, w: np.ndarray, sure: np.ndarray, progress: Progress) -> Estimate:
+def settle(
+    scene: Scene,
+    view: View,
+    w: np.ndarray,
+    sure: np.ndarray,
+    progress: Progress,
+    colour_errors: tuple[float, ...] = _COLOUR_ERRORS,
+) -> Estimate:
     """Fit the ambient light and the surface by turns. The light is judged by the `sure` readings in the volume."""
     depth_mm = view.table.light_rays.depth_mm(view.rays, w)
     sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & sure, Ambient.none(view)
-    for step, colour_error in enumerate(_COLOUR_ERRORS):
+    for step, colour_error in enumerate(colour_errors):
         progress.report(_TASK, step + 1, _STEPS)
         ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient)
         estimate = polish(view, w, ambient, max(0.4 * colour_error, COLOUR_ERROR), settled=step > 1)

@@ -8,36 +8,37 @@ from core.result import Result
 from core.version import VERSION
 from reconstruction.measuring import VOLUME_MARGIN, Measurement
 from reconstruction.methods import Method
-from reconstruction.readings import Window
 from reconstruction.scene import Scene
 from reconstruction.screening import Fate
-from reconstruction.surface import triangles_of
+from reconstruction.surface import dot, triangles_of
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
+_CLAY = np.array([225, 235, 250], np.float32)
 
 
 def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     camera, window = scene.calibration.camera, measurement.window
     measured = np.isfinite(measurement.depth_mm)
-    normals = measurement.normals[measured]
-    rays, depth_mm = camera.rays[window][measured], measurement.depth_mm[measured]
+    in_window = np.flatnonzero(measured)  # indices are several times quicker than a mask
+    rows, columns = np.divmod(in_window, measured.shape[1])
+    in_image = (rows + window[0].start) * camera.width + columns + window[1].start
+    normals, rays = _at(measurement.normals, in_window), _at(camera.rays, in_image)
+    depth_mm, confidence = _at(measurement.depth_mm, in_window), _at(measurement.confidence, in_window)
     vertices, beyond = rays * depth_mm[:, None], ~scene.calibration.volume.contains(rays, depth_mm, 2 * VOLUME_MARGIN)
-    photo = _photo(scene, window, measured)
-    colours, triangles = photo[window][measured], triangles_of(measurement.depth_mm, 1 / camera.focal_px)
+    photo = _photo(scene, in_image)
+    colours, triangles = _at(photo, in_image), triangles_of(measurement.depth_mm, 1 / camera.focal_px)
 
     def whole(values: np.ndarray, empty: float) -> np.ndarray:
-        image = np.full((camera.height, camera.width, *values.shape[1:]), empty, np.float32)
-        image[window][measured] = values
-        return image
+        image = np.full((camera.height * camera.width, *values.shape[1:]), empty, np.float32)
+        image[in_image] = values
+        return image.reshape(camera.height, camera.width, *values.shape[1:])
 
     preview = photo >> 2
-    preview[window][measured] = np.clip(0.2 + 0.8 * normals @ _LAMP, 0.1, 1)[:, None] * np.array(
-        [225, 235, 250], np.float32
-    )
+    preview.reshape(-1, 3)[in_image] = np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * _CLAY
     return Result(
-        depth_mm=whole(vertices[:, 2], np.nan),
+        depth_mm=whole(depth_mm, np.nan),
         normals=whole(normals, np.nan),
-        confidence=whole(measurement.confidence[measured] / (1 + beyond), 0),
+        confidence=whole(confidence / (1 + beyond), 0),
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
         preview=preview,
@@ -46,11 +47,15 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     )
 
 
-def _photo(scene: Scene, window: Window, measured: np.ndarray) -> np.ndarray:
+def _at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return image.reshape(-1, *image.shape[2:]).take(pixels, 0)
+
+
+def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
     """The flash photograph as 8-bit RGB for a screen, exposed for the object."""
     white = scene.capture.white
     dark = scene.capture.info.black_level or 0
-    bright = max(float(np.percentile(white[window][measured][::7], 98)), dark + 1)
+    bright = max(float(np.percentile(_at(white, measured[::7]), 98)), dark + 1)
     counts = np.arange(np.iinfo(white.dtype).max + 1)
     photo = np.uint8(255 * np.clip(0.9 * (counts - dark) / (bright - dark), 0, 1) ** (1 / 2.2)).take(white)
     return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)

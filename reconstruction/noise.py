@@ -24,11 +24,11 @@ class Noise:
     @classmethod
     def of(cls, capture: Capture) -> "Noise":
         frames = [capture.white, *capture.patterns[:3], *([] if capture.black is None else [capture.black])]
-        blocks = np.concatenate([_blocks(frame) for frame in frames])
-        quantum = max(int(np.gcd.reduce(blocks[::7].ravel())), 1)
-        blocks = blocks[blocks.max(1) < capture.clip_level].astype(np.float32)
+        blocks = np.concatenate([_blocks(frame) for frame in frames], 1)
+        quantum = max(int(np.gcd.reduce(blocks[:, ::7].ravel())), 1)
+        blocks = blocks.compress(blocks.max(0) < capture.clip_level, 1).astype(np.float32)
         floor = quantum**2 / 12
-        level, energy = blocks.mean(1), (blocks @ _ROUGHNESS) ** 2
+        level, energy = blocks.mean(0), (_ROUGHNESS @ blocks) ** 2
         bands = np.floor(12 * np.sqrt(level / max(level.max(initial=0), 1)))
         levels, variances = [], []
         for members in (bands == band for band in range(13)):
@@ -44,6 +44,7 @@ class Noise:
 
 
 def _blocks(frame: np.ndarray) -> np.ndarray:
+    """Samples of 3 x 3 pixels, as (9, n)."""
     grey = frame if frame.ndim == 2 else frame[..., 1]
     stride = max(round((grey.size / _BLOCKS_PER_FRAME) ** 0.5), 1)
-    return sliding_window_view(grey, (3, 3))[::stride, ::stride].reshape(-1, 9)
+    return sliding_window_view(grey, (3, 3))[::stride, ::stride].transpose(2, 3, 0, 1).reshape(9, -1)

@@ -24,7 +24,7 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 _pool = ThreadPoolExecutor(CORES, "kernel")
 
 
-def spread(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 4) -> None:
+def spread(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:
     """Call `work(start, stop, *arguments)` on ranges that together cover range(count)."""
     pieces = max(min(count, CORES * pieces_per_core), 1)
     ranges = [(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]

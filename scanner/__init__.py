@@ -6,6 +6,8 @@ Names are imported when they are first used, so that work on recordings never lo
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import reconstruction  # noqa: F401  # it sets up the threads, before NumPy is loaded
+
 if TYPE_CHECKING:
     from scanner.accuracy.choices import Artefact
     from scanner.accuracy.verification import Verification

@@ -24,6 +24,7 @@ from reconstruction.screening import Fate
 from reconstruction.sequence.witness import coarser, cross_examine
 from reconstruction.view import View
 
+_COLOUR_ERRORS = 0.015, 0.004  # two rounds are enough from so good a start
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # four readings in one would let the room's light in a shadow pass for lit
 _REACH = 3  # coarse readings by which a surface may grow in one frame
 _LEAST_NEW = 20  # coarse readings
@@ -74,7 +75,7 @@ class Follower:
         view_at = partial(View.of, scene.capture, scene.noise, self._calibration, pixels)
         view = view_at(self._calibration.binning)
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
-        binned = settle(scene, view, w, np.isfinite(w), Progress())
+        binned = settle(scene, view, w, np.isfinite(w), Progress(), _COLOUR_ERRORS)
         require_same_response(binned.ambient)
         ambient = binned.ambient.enlarged(WHOLE, view.binning)
         return at_full_resolution(view_at(1), binned.w, binned.gradient, ambient)
