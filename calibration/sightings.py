@@ -12,11 +12,13 @@ from core.camera import CameraModel
 from core.capture import white_path
 from core.errors import Refusal
 from core.images import read_image
+from core.limits import require_memory
 from core.progress import Progress
 from core.sweep import Stop, Sweep
 
 MIN_STOPS = 3
 FIRST_LOOK = 7  # stops, spread over the sweep, that show whether the rest is worth reading
+_FIT_BYTES_PER_PIXEL = 150  # a little under what has been measured
 NOT_FOUND = "the board was not found (blocked, blurred, too dark or out of view)"
 
 
@@ -67,6 +69,7 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
             looks[stop] = next(results)
             if stop == first[-1]:
                 size = _check_first_look(sweep, looks)
+                require_memory(_FIT_BYTES_PER_PIXEL * size[0] * size[1], "Fitting this sweep")
     finally:
         pool.shutdown(cancel_futures=True)
 

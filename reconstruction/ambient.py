@@ -18,6 +18,8 @@ from reconstruction.threads import kernel, spread
 from reconstruction.view import View, enlarge
 
 _CELL = 3  # readings
+# The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
+_OVERALL_ERROR, _SLOPE_ERROR, _CELL_ERROR = 0.004, 0.15, 0.007
 _SAMPLED_COLOURS = 36_000
 _DEPTH_FREEDOM = 0.7  # in w, for each camera pixel of a reading's width
 _GLOW_SIGMAS = (1.5, 4.0)  # readings
@@ -79,7 +81,8 @@ def fit_ambient(
     typical = 0.0 if view.has_black else float((readings.signal * trust).sum() / (trust.sum() + 1e-6)) + 1e-6
     if typical:
         sources.insert(-1, _pedestal(view, typical))
-    amounts, offsets, gains = _fit_overall(view, direct, slope, trust * sure, sources, previous)
+    precision = _doubted(readings.precision, _OVERALL_ERROR**2 + (_SLOPE_ERROR * slope) ** 2)
+    amounts, offsets, gains = _fit_overall(view, precision, direct, slope, trust * sure, sources, previous)
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape).copy()
     for part, source in zip(shares, sources, strict=True):
@@ -89,7 +92,8 @@ def fit_ambient(
     rows, columns, size = previous.cells.shape
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
     left = readings.colour / gains - (1 - share[..., None]) * direct - added
-    seen = readings.precision, readings.gain_variance, trust
+    cell_error = _CELL_ERROR if table.open_ended else 0  # the cells also mend the rougher field of plain coordinates
+    seen = _doubted(readings.precision, cell_error**2), readings.gain_variance, trust
     spread(_cell_equations, rows, direct, slope, left, seen, table.mean, previous.bounced, normal, target)
     cells = _fit_cells(normal, target, cv2.resize(bounced, (columns, rows)), previous.cells)
     squared_offset = np.einsum("yxk,yxk->yx", cells[..., 1:], cells[..., 1:]) / shape[2]
@@ -109,6 +113,10 @@ def fit_ambient(
         float(amounts[-1]),
         float(amounts[-2]) * typical,
     )
+
+
+def _doubted(precision: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    return precision / (1 + precision * variance)
 
 
 def _response(direct: np.ndarray, slope: np.ndarray) -> np.ndarray:
@@ -135,7 +143,13 @@ def _glows(direct: np.ndarray, trust: np.ndarray) -> list[Source]:
 
 
 def _fit_overall(
-    view: View, direct: np.ndarray, slope: np.ndarray, trust: np.ndarray, sources: list[Source], previous: Ambient
+    view: View,
+    precision: np.ndarray,
+    direct: np.ndarray,
+    slope: np.ndarray,
+    trust: np.ndarray,
+    sources: list[Source],
+    previous: Ambient,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The amount of each source, and each channel's offset and gain."""
     channels, readings = direct.shape[2], view.readings
@@ -146,7 +160,7 @@ def _fit_overall(
     left = readings.colour[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
     mixed = np.stack([source.share[at][:, None] * (source.colour[at] - colour) for source in sources], -1)
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(colour), channels, channels))
-    root = np.sqrt(readings.precision[at] * trust[at][:, None])[..., None]
+    root = np.sqrt(precision[at] * trust[at][:, None])[..., None]
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
     flat = design.reshape(-1, design.shape[-1]).astype(float)
     by_gain, by_depth = colour * np.sqrt(readings.gain_variance[at])[:, None], slope[at]

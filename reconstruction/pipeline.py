@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from core.capture import Capture
+from core.limits import require_memory
 from core.progress import Progress
 from core.result import Result
 from reconstruction.calibration import Calibration
@@ -16,6 +19,8 @@ from reconstruction.scene import Scene
 from reconstruction.sdf.narrow_band import optimise_sdf
 from reconstruction.sdf.paper import optimise_from_cold
 from reconstruction.shading import with_shading
+
+_SDF_BYTES_PER_PIXEL = 600  # of the surface; a little under what has been measured
 
 
 def reconstruct(
@@ -44,6 +49,7 @@ def reconstruct(
         return finish(scene, measure_by_lookup(scene, estimate), method)
     if on_preview:
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
+    require_memory(_SDF_BYTES_PER_PIXEL * int(np.isfinite(estimate.w).sum()), "Going beyond --method preview")
     start = with_shading(scene, relight(scene, estimate, progress))
     estimate, normals = optimise_sdf(start, calibration, computing_on, progress)
     return finish(scene, measure(scene, estimate, normals), method)

@@ -20,7 +20,7 @@ _LEAST_SIGNAL_TO_NOISE = 5.0
 _MOST_CLIPPED = 0.9
 OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped. Shorten the exposure, or close the iris."
 _LEAST_LIT = 40  # readings
-_BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 120, 16  # the least that a scan has been seen to need
+_BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 60, 16  # the least that a scan has been seen to need
 _MARGIN = 3  # readings
 _EXTRAPOLATED_SHARE = 0.25  # of the travel, at each end
 

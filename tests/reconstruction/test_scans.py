@@ -1,11 +1,13 @@
 """Whole scans of the virtual rig, against its known shapes."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
+from calibration.fit import fit_sweep
 from core.errors import Cancelled, Refusal
 from core.progress import Progress
 from core.result import Result
@@ -119,6 +121,22 @@ def test_a_stand_that_the_object_lights_is_still_background(virtual_calibration)
     measured = np.isfinite(reconstruct(bench.scan("flat"), virtual_calibration, "preview").depth_mm)
     near_the_object = cv2.dilate(np.uint8(np.isfinite(bench.rig.true_depth_mm())), None, iterations=2) > 0
     assert (measured & ~near_the_object).sum() < 0.003 * measured.sum()
+
+
+def test_a_camera_with_almost_no_noise_is_not_overfitted(virtual_calibration):
+    """Without noise to hide them, the faults of the ambient light's model must not be fitted."""
+    usual, quiet = (
+        bench.score(reconstruct(bench.scan("bowl"), virtual_calibration))[1] for bench in (Bench(), Bench(noise=0.1))
+    )
+    assert quiet < 1.5 * usual
+
+
+def test_too_little_memory_is_refused_before_the_work(pawn, virtual_sweep, virtual_calibration, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=5e6))
+    with pytest.raises(Refusal, match=r"This scan needs .* of memory.*Free .* more"):
+        reconstruct(pawn[1], virtual_calibration)
+    with pytest.raises(Refusal, match=r"Fitting this sweep needs .* of memory"):
+        fit_sweep(virtual_sweep)
 
 
 def test_surface_past_the_sweep_is_given_only_on_request_and_marked(virtual_calibration):
