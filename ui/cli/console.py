@@ -50,7 +50,10 @@ def describe_calibration(summary: "CalibrationSummary") -> None:
     for stop, reason in summary.stops_left_out.items():
         say(f"Warning: stop {stop} was left out: {reason}")
     if not summary.scale_verified:
-        say("Warning: scale unverified. No stage positions were given to check the size of the print against.")
+        say(
+            "Warning: scale unverified. The print's size could not be checked against the stage: that needs its "
+            "positions, and a camera file or tilted views."
+        )
 
 
 def describe_result(report: dict) -> None:
