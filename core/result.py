@@ -1,7 +1,10 @@
 """A reconstruction's result, and the folder that holds it."""
 
 import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,7 +12,7 @@ import numpy as np
 import tifffile
 
 from core.errors import Refusal
-from core.files import atomic
+from core.files import atomic, flush
 from core.images import read_image, write_png
 from core.mesh import Mesh
 
@@ -32,16 +35,25 @@ class Result:
     def save(self, folder: Path | str, force: bool = False) -> Path:
         folder = Path(folder)
         require_replaceable(folder)
+        writers: dict[str, Callable[[Path], object]] = {
+            "preview.png": partial(write_png, image=self.preview),
+            "normals.tiff": partial(tifffile.imwrite, data=self.normals, photometric="rgb"),
+            "mesh.ply": self.mesh.write_ply,
+            "points.ply": self.points.write_ply,
+            "depth.tiff": partial(tifffile.imwrite, data=self.depth_mm),
+            "confidence.tiff": partial(tifffile.imwrite, data=self.confidence),
+        }
+        if self.extrapolated is not None:
+            writers[EXTRAPOLATED] = partial(write_png, image=self.extrapolated * np.uint8(255))
+
+        def write(name: str) -> None:
+            writers[name](draft / name)
+            flush(draft / name)
+
         with atomic(folder, force) as draft:
             draft.mkdir()
-            self.mesh.write_ply(draft / "mesh.ply")
-            self.points.write_ply(draft / "points.ply")
-            tifffile.imwrite(draft / "depth.tiff", self.depth_mm)
-            tifffile.imwrite(draft / "normals.tiff", self.normals, photometric="rgb")
-            tifffile.imwrite(draft / "confidence.tiff", self.confidence)
-            write_png(draft / "preview.png", self.preview)
-            if self.extrapolated is not None:
-                write_png(draft / EXTRAPOLATED, self.extrapolated * np.uint8(255))
+            with ThreadPoolExecutor(3, "result") as pool:  # so that encoding overlaps the wait for the disk
+                list(pool.map(write, writers))
             (draft / REPORT).write_text(json.dumps(self.report, indent=2, ensure_ascii=False) + "\n", "utf-8")
         return folder
 
