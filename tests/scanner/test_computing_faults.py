@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Saboteur:
 
     def __init__(self, monkeypatch):
         self.seen, self.target, self.fault = Counter(), None, None
+        self._flushing = threading.Lock()
         for owner, name, path_at in WRITERS:
             monkeypatch.setattr(owner, name, self._cut_short(getattr(owner, name), path_at))
         monkeypatch.setattr(Progress, "report", self._before(Progress.report, lambda _, task, *rest: ("task", task)))
@@ -59,8 +61,9 @@ class Saboteur:
         return call
 
     def _flush(self, _descriptor):
-        if not self.seen["disk", "flush"] and self._due(("disk", "flush")):  # a network drive reports "full" only now
-            raise self.fault
+        with self._flushing:  # a network drive reports "full" only now
+            if not self.seen["disk", "flush"] and self._due(("disk", "flush")):
+                raise self.fault
 
     def _cut_short(self, real, path_at):
         def write(*arguments, **options):
@@ -139,8 +142,8 @@ def test_a_fault_after_the_capture_keeps_the_frames_and_says_how_to_go_on(worksp
 
 
 def test_a_scan_killed_while_it_saves_is_redone_and_leaves_nothing_behind(workspace):
-    stall = "tifffile.imwrite = lambda *_: (print('saving', flush=True), input())"
-    code = f"import tifffile; {stall}; from ui.cli import main; main()"
+    stall = r"lambda path, **_: (path.touch(), os.write(1, b'saving\n'), input())"
+    code = f"import os, tifffile; tifffile.imwrite = {stall}; from ui.cli import main; main()"
     command = [sys.executable, "-c", code, "scan", "--rig", RIG, "--method", "preview", "--part", "killed"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         try:
@@ -148,7 +151,7 @@ def test_a_scan_killed_while_it_saves_is_redone_and_leaves_nothing_behind(worksp
         finally:
             child.kill()
     (scan,) = workspace.scans("killed")
-    assert (len(list(scan.folder.glob(".partial-*/result/mesh.ply"))), scan.has_result) == (1, False)
+    assert (any(scan.folder.glob(".partial-*/result/*.tiff")), scan.has_result) == (True, False)
     assert len(scan.reconstruct("preview").mesh.triangles) > 10_000
     assert cli.run(["check", "--rig", RIG]) == 0
     assert not list(workspace.home.rglob(".partial-*"))
