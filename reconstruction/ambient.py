@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numba import float32
 
-from reconstruction.readings import Window
+from reconstruction.readings import Window, doubted
 from reconstruction.smooth_field import solve_smooth_field
 from reconstruction.threads import kernel, spread
 from reconstruction.view import View, enlarge
@@ -81,7 +81,7 @@ def fit_ambient(
     typical = 0.0 if view.has_black else float((readings.signal * trust).sum() / (trust.sum() + 1e-6)) + 1e-6
     if typical:
         sources.insert(-1, _pedestal(view, typical))
-    precision = _doubted(readings.precision, _OVERALL_ERROR**2 + (_SLOPE_ERROR * slope) ** 2)
+    precision = doubted(readings.precision, _OVERALL_ERROR**2 + (_SLOPE_ERROR * slope) ** 2)
     amounts, offsets, gains = _fit_overall(view, precision, direct, slope, trust * sure, sources, previous)
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape).copy()
@@ -93,7 +93,7 @@ def fit_ambient(
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
     left = readings.colour / gains - (1 - share[..., None]) * direct - added
     cell_error = _CELL_ERROR if table.open_ended else 0  # the cells also mend the rougher field of plain coordinates
-    seen = _doubted(readings.precision, cell_error**2), readings.gain_variance, trust
+    seen = doubted(readings.precision, cell_error**2), readings.gain_variance, trust
     spread(_cell_equations, rows, direct, slope, left, seen, table.mean, previous.bounced, normal, target)
     cells = _fit_cells(normal, target, cv2.resize(bounced, (columns, rows)), previous.cells)
     squared_offset = np.einsum("yxk,yxk->yx", cells[..., 1:], cells[..., 1:]) / shape[2]
@@ -113,10 +113,6 @@ def fit_ambient(
         float(amounts[-1]),
         float(amounts[-2]) * typical,
     )
-
-
-def _doubted(precision: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
-    return precision / (1 + precision * variance)
 
 
 def _response(direct: np.ndarray, slope: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import torch
 
 from reconstruction import match_kernels, match_torch
 from reconstruction.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
+from reconstruction.readings import doubted
 from reconstruction.view import View
 
 _DEPTHS_IN_FRONT, _DEPTHS_BEHIND = 96, 288
@@ -41,8 +42,8 @@ def plan_search(view: View, lit: np.ndarray, outside_cost: int = _OUTSIDE_COST) 
     middle = view.rays[view.rays.shape[0] // 2, view.rays.shape[1] // 2]
     with np.errstate(divide="ignore"):
         depths = depths[table.light_rays.depth_mm(middle, depths) > 0]  # not behind the camera, nor past infinity
-    colour, precision = readings.colour[lit], readings.precision[lit]
-    precision /= 1 + precision * (_MODEL_ERROR**2 + readings.gain_variance[lit][:, None] * colour**2)
+    colour = readings.colour[lit]
+    precision = doubted(readings.precision[lit], _MODEL_ERROR**2 + readings.gain_variance[lit][:, None] * colour**2)
     scale, offset = table.knot_from_w
     knots = np.clip(np.rint(depths * scale + offset), 0, len(table.values) - 1).astype(np.uint32) * table.known.size
     handicap = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)

@@ -81,6 +81,11 @@ class Readings:
         return np.clip(cv2.merge(slopes), -3, 3)
 
 
+def doubted(precision: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
+    """What is left of a precision once a further, independent error is allowed for."""
+    return precision / (1 + precision * variance)
+
+
 def _merged(parts: list[Readings], exposures: np.ndarray) -> Readings:
     """Every exposure counts by its precision, where its white is not clipped. Signal is in the first's counts."""
     says = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])

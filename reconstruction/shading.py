@@ -26,8 +26,10 @@ _BOLDNESS, _MOST_SHARE = 1.5, 1.2  # the trial is blind to errors that neighbour
 
 
 def with_shading(scene: Scene, relit: Estimate) -> Estimate:
+    if not relit.view.table.open_ended:  # then the light has no one source
+        return relit
     start = replace(relit, w=np.where(np.isfinite(measure(scene, relit).depth_mm), relit.w, np.nan))
-    if not start.view.table.open_ended or (lamp_mm := _lamp_mm(start)) is None:  # then the light has no one source
+    if (lamp_mm := _lamp_mm(start)) is None:
         return relit
     opinions = Opinions.of(start.view, start.w, start.ambient, COLOUR_ERROR)
     weight, chequer = weight_of(opinions, start.w), np.zeros(start.w.shape, bool)

@@ -1,7 +1,7 @@
 """A warm frame: the last frame's surface, moved onto this frame's photographs."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -72,7 +72,7 @@ class Follower:
 
     def _refined(self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray) -> Estimate:
         """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""
-        view_at = partial(View.of, scene.capture, scene.noise, self._calibration, pixels)
+        view_at = cache(partial(View.of, scene.capture, scene.noise, self._calibration, pixels))
         view = view_at(self._calibration.binning)
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
         binned = settle(scene, view, w, np.isfinite(w), Progress(), _COLOUR_ERRORS)
