@@ -1,4 +1,4 @@
-"""The SDF's starting point: the fast solve, corrected for the light that its own surface is now known to bounce."""
+"""The SDF's starting point: the fast solve, corrected for the light that it bounces and for misplaced stripes."""
 
 import cv2
 import numpy as np
@@ -10,11 +10,12 @@ from reconstruction.opinions import Opinions
 from reconstruction.polishing import Estimate, polish
 from reconstruction.readings import WHOLE
 from reconstruction.scene import Scene
+from reconstruction.stripes import with_stripes_mended
 from reconstruction.view import View
 
 _COLOUR_ERRORS = (0.02, 0.005, 0.005, 0.005)
 _RIM = 3  # readings along a silhouette, whose normals are too poor to judge the bounce by
-_FINE_STEPS = 2
+_FINE_STEPS = 3
 FINE_DEGREE, FINE_SIZES = 3, 6
 
 
@@ -31,6 +32,7 @@ def relight(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
         ambient = fit_ambient(view, w, Opinions.of(view, w, ambient, colour_error).trust, sure, ambient, bounce)
     estimate, ambient = start, ambient.enlarged(WHOLE, binning)
     for step in range(_FINE_STEPS):
-        estimate = polish(start.view, estimate.w, ambient, degree=FINE_DEGREE, sizes=FINE_SIZES)
+        view = with_stripes_mended(estimate) if step else start.view
+        estimate = polish(view, estimate.w, ambient, degree=FINE_DEGREE, sizes=FINE_SIZES)
         progress.report(task, len(_COLOUR_ERRORS) + step + 1, steps)
     return estimate
