@@ -111,6 +111,7 @@ def verify_and_move(desk, look):
     look("record")
     walks.record(desk, "beam", 6)
     desk.see("6 of 6 frames")
+    desk.see("beam 00000")
     desk.slide("frames", 0, 0.6)
     desk.see("beam 00003")
     look("motion")

@@ -85,6 +85,7 @@ def test_a_cancelled_burst_goes_on_where_it_stopped_and_plays(desk, home):
     desk.click("Go on reconstructing")
     desk.see("3 of 3 frames reconstructed")
     assert first.stat().st_mtime_ns == written
+    desk.see("pawn 00000")  # the buttons move when the first frame has opened
     desk.click("+1")
     desk.see("pawn 00001")
     desk.key("space")
