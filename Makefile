@@ -16,8 +16,7 @@ test: lint
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	tools/check-package
 
 install: .venv/installed
 	tools/system-packages run

@@ -10,7 +10,7 @@ from benchmarks import ablations, commands, comparisons, scale
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
-from core.errors import Refusal
+from nelu3d.core.errors import Refusal
 
 SCORED = {
     "losses": comparisons.losses,  # first, since it has the longest single run

@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 
 import numpy as np
+from nelu3d.drivers.clock import RealClock
+from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.scanner.patterns import make_patterns
 
-from core.progress import Progress
-from core.sweep import write_camera
-from drivers.clock import RealClock
-from drivers.rig import Rig
-from drivers.virtual.rig import VirtualRig
-from scanner import Scanner, Workspace
-from scanner.patterns import make_patterns
+from nelu3d import Scanner, Workspace
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import write_camera
 
 FRAME_S = 1 / 60
 LINK_BYTES_S = 350e6

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nelu3d.drivers.virtual.optics import true_camera
+
 from benchmarks.page import Page, table
 from benchmarks.recordings import ROOT
 from benchmarks.running import Cost
-from core.sweep import write_camera
-from drivers.virtual.optics import true_camera
-from scanner import Chore, Scanner, Workspace, fit, reconstruct
+from nelu3d import OperatorAction, Scanner, Workspace, fit, reconstruct
+from nelu3d.core.sweep import write_camera
 
 WIDTHS = 560, 1920
 _RIG = "virtual-lcd"
@@ -43,7 +44,7 @@ def _typed(workspace: Workspace, command: str) -> str:
     names = {"RIG": _RIG}
     if "SWEEP" in command or "SCAN" in command:
         names |= {"SWEEP": workspace.calibrations(_RIG).active().sweep_folder, "SCAN": workspace.scans()[0].folder}
-    words = [sys.executable, "-m", "ui.cli", *(names.get(word, word) for word in command.split())]
+    words = [sys.executable, "-m", "nelu3d.ui.cli", *(names.get(word, word) for word in command.split())]
     environment = os.environ | {"NELU3D_HOME": str(workspace.home), "PYTHONPATH": str(ROOT)}
     run = partial(subprocess.run, words, cwd=workspace.home, env=environment, stdin=subprocess.DEVNULL)
     return _seconds(partial(run, check=True, capture_output=True))
@@ -55,7 +56,7 @@ def _called(workspace: Workspace) -> dict[str, str]:
     solve = partial(reconstruct, workspace.scans()[0].frames_folder, home / "again.nelu")
     solve()
     with Scanner.open(_RIG, workspace) as scanner:
-        scanner.simulate(Chore.CLEAR_BENCH)
+        scanner.simulate(OperatorAction.CLEAR_BENCH)
         times = {"check": _seconds(scanner.check), "verify": _seconds(scanner.verify), "scan": _seconds(scanner.scan)}
     solve()
     return times | {

@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from nelu3d.scanner.accuracy.watch import Watch
 
-from core.capture import Capture
-from core.errors import Refusal
-from core.progress import Progress
-from scanner import Scanner, Workspace, reconstruct
-from scanner.accuracy.watch import Watch
+from nelu3d import Scanner, Workspace, reconstruct
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 SWAPPED = "swapped_patterns"
 FAULTS = {

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import psutil
 
-from scanner import Scanner, Workspace
+from nelu3d import Scanner, Workspace
 
 RIG = "virtual-dlp"
 TINY = {"width": 320, "height": 240, "projector_width": 640, "projector_height": 400}

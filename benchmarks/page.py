@@ -11,8 +11,8 @@ import numpy as np
 import psutil
 
 from benchmarks.scoring import Score
-from core.errors import Refusal
-from core.files import atomic
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
 
 _SCALE_MM = 0.01, 10
 _SHADES = 12  # few, which keeps the files small

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from benchmarks.recordings import Images, Setup, Studio, images_of, kept_arrays
-from core.capture import Capture
+from nelu3d.core.capture import Capture
 
 SUBSTEPS = 4  # in a projector pixel
 _POINTS_PER_STOP = 1000

@@ -10,21 +10,21 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
+from nelu3d.calibration.fit import fit_sweep
+from nelu3d.drivers.virtual.sensor import Sensor, count_levels
+from nelu3d.drivers.virtual.world import World
+from nelu3d.profiles.patterns import PatternSettings
+from nelu3d.profiles.virtual import VirtualSettings
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.methods import Coordinates
+from nelu3d.scanner.patterns import make_patterns
+from nelu3d.scanner.patterns.conditions import measure_conditions
+from nelu3d.scanner.patterns.optimise import optimise_patterns
 from platformdirs import user_cache_path
 
-from calibration.fit import fit_sweep
-from core.capture import Capture, CaptureInfo
-from core.files import atomic
-from core.sweep import Stop, write_camera, write_stops
-from drivers.virtual.sensor import Sensor, count_levels
-from drivers.virtual.world import World
-from profiles.patterns import PatternSettings
-from profiles.virtual import VirtualSettings
-from reconstruction.calibration import Calibration
-from reconstruction.methods import Coordinates
-from scanner.patterns import make_patterns
-from scanner.patterns.conditions import measure_conditions
-from scanner.patterns.optimise import optimise_patterns
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.files import atomic
+from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 ROOT = Path(__file__).parent.parent
 Images = tuple[np.ndarray, ...]

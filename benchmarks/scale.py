@@ -3,14 +3,15 @@
 import tempfile
 from pathlib import Path
 
+from nelu3d.scanner.offline import fit, reconstruct
+
 from benchmarks.page import Page, cell, table
 from benchmarks.recordings import Setup, scan_folder, sweep_of, truth_of
 from benchmarks.running import Cost, alone, workers
 from benchmarks.scoring import compare
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
-from core.capture import Capture
-from scanner.recordings import fit, reconstruct
+from nelu3d.core.capture import Capture
 
 WIDTHS = 800, 1264, 2584, 4000
 LONG_SWEEP = 750

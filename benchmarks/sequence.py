@@ -17,25 +17,26 @@ from unittest import mock
 import cv2
 import numpy as np
 import psutil
+from nelu3d.drivers.camera import pixels
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.drivers.camera.raw import RawFrame
+from nelu3d.drivers.clock import RealClock
+from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.drivers.virtual.world import Truth
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.sequence import solving
+from nelu3d.scanner.sequence.burst import record_burst
+from nelu3d.scanner.sequence.folder import frame_folders
+from nelu3d.scanner.sequence.solving import reconstruct_sequence
 
-import scanner
-from core.capture import Capture
-from core.errors import Cancelled
-from core.progress import Progress, Step
-from core.result import Result
-from core.sweep import write_camera
-from drivers.camera import pixels
-from drivers.camera.contract import CameraInfo
-from drivers.camera.raw import RawFrame
-from drivers.clock import RealClock
-from drivers.rig import Rig
-from drivers.virtual.rig import VirtualRig
-from drivers.virtual.world import Truth
-from scanner import Scanner, Workspace, sequence_runs
-from scanner.acquisition.photographer import Photographer
-from scanner.burst import record_burst
-from scanner.sequence import reconstruct_sequence
-from scanner.sequence_folder import frame_folders
+import nelu3d
+from nelu3d import Scanner, Workspace
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled
+from nelu3d.core.progress import Progress, Step
+from nelu3d.core.result import Result
+from nelu3d.core.sweep import write_camera
 
 SCENES = {"beam": "Bending beam", "falling": "Falling object"}
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -118,12 +119,20 @@ def _seconds(work: Callable[[], object]) -> tuple[float, float]:
 
 def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[str, str]:
     def still(number: int) -> None:
-        scanner.reconstruct(recording.stills[number], calibration, device="cpu").save(out / f"still {number}", True)
+        nelu3d.reconstruct(recording.stills[number], calibration, device="cpu").save(out / f"still {number}", True)
 
     first = next(iter(recording.stills))
     still(first)  # so that nothing is left to import, load or compile
     cold = np.mean([_seconds(partial(still, number)) for number in recording.stills], 0)
-    command = [sys.executable, "-m", "ui.cli", "reconstruct", recording.stills[first], "--calibration", calibration]
+    command = [
+        sys.executable,
+        "-m",
+        "nelu3d.ui.cli",
+        "reconstruct",
+        recording.stills[first],
+        "--calibration",
+        calibration,
+    ]
     whole = _seconds(lambda: subprocess.run([*command, "--out", out / "process"], check=True, capture_output=True))
     ticks = []
 
@@ -211,7 +220,7 @@ def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:
 def cluster_difference_mm(calibration: Path, burst: Path, out: Path) -> float:
     """Between one machine's depths and those of two workers, one of which is killed. Runs are cut to three frames."""
     out.mkdir()
-    with mock.patch.object(sequence_runs, "RUN_FRAMES", 3), loopback_cluster(out, 2) as (address, workers):
+    with mock.patch.object(solving, "RUN_FRAMES", 3), loopback_cluster(out, 2) as (address, workers):
         killing = Progress(lambda step: workers[0].kill() if step.done else None)
         reconstruct_sequence(burst, calibration, out / "alone", device="cpu")
         reconstruct_sequence(burst, calibration, out / "spread", scheduler=address, device="cpu", progress=killing)

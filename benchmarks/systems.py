@@ -7,25 +7,25 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
+from nelu3d.drivers.virtual.optics import true_camera
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.light.interreflection import relight
+from nelu3d.reconstruction.light.shading import with_shading
+from nelu3d.reconstruction.meshing.screening import PixelStatus
+from nelu3d.reconstruction.observations.normalised import Window
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.view import enlarge
+from nelu3d.reconstruction.pipeline import reconstruct
+from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+from nelu3d.reconstruction.stereo.matching import match
 
 from benchmarks import baselines
 from benchmarks.projector_model import ProjectorModel, gray_codes
 from benchmarks.recordings import calibration_of, images_of
 from benchmarks.trials import Trial
-from core.capture import Capture
-from core.progress import Progress
-from drivers.virtual.optics import true_camera
-from reconstruction.calibration import Calibration
-from reconstruction.fast_solve import fast_solve
-from reconstruction.matching import match
-from reconstruction.pipeline import reconstruct
-from reconstruction.readings import Window
-from reconstruction.relighting import relight
-from reconstruction.scene import Scene
-from reconstruction.screening import Fate
-from reconstruction.sdf.paper import Schedule, train_from_cold
-from reconstruction.shading import with_shading
-from reconstruction.view import enlarge
+from nelu3d.core.capture import Capture
+from nelu3d.core.progress import Progress
 
 System = str | Schedule  # a schedule is the paper's method
 
@@ -77,7 +77,7 @@ def _from_cold(capture: Capture, calibration: Calibration, schedule: Schedule) -
 def _searched(capture: Capture, calibration: Calibration) -> Surface:
     scene = Scene.of(capture, calibration)
     window, view = scene.to_search()
-    depth_mm = calibration.light_rays.depth_mm(view.rays, match(view, scene.fate[window] == Fate.measured)[0])
+    depth_mm = calibration.light_rays.depth_mm(view.rays, match(view, scene.fate[window] == PixelStatus.measured)[0])
     return Surface(_whole(enlarge(depth_mm, view.binning, cv2.INTER_LINEAR), view.window, capture))
 
 

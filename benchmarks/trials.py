@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.recordings import Setup, scan_folder, truth_of
-from core.capture import Capture
+from nelu3d.core.capture import Capture
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ import time
 from pathlib import Path
 
 import numpy as np
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.history import RECORD
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.widgets.theme import ACCENT
 from PIL import ImageGrab
 
-from scanner.history import RECORD
-from scanner.scanner import Scanner
-from scanner.workspace import Workspace
-from tests.measure import parts
+from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import display, environment, window
-from ui.widgets.theme import ACCENT
 
 RUNS = 3
 
@@ -44,7 +44,7 @@ def has_mesh(pixels):
 def command_shows(screen, home, arguments, seen):
     seconds_until(screen, lambda pixels: not pixels.any(), time.perf_counter())
     began = time.perf_counter()
-    command = [sys.executable, "-m", "ui.cli", *arguments]
+    command = [sys.executable, "-m", "nelu3d.ui.cli", *arguments]
     with subprocess.Popen(command, env=environment(screen, home), stderr=subprocess.DEVNULL) as process:
         try:
             return seconds_until(screen, seen, began)

@@ -7,25 +7,25 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from nelu3d.calibration.field.denoising import denoise
+from nelu3d.calibration.field.gathering import Unexplained, gather
+from nelu3d.calibration.field.layout import lay_out, w_per_mm
+from nelu3d.calibration.field.learnt import Learnt
+from nelu3d.calibration.field.plain import learn_plainly
+from nelu3d.calibration.field.projector_centre import find_lens
+from nelu3d.calibration.field.stops import Stops
+from nelu3d.calibration.field.training import train_field
+from nelu3d.calibration.field.validation import UnseenStop
+from nelu3d.calibration.poses.tracking import track_sweep
+from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.field.calibration import Calibration, baked
+from nelu3d.reconstruction.methods import Coordinates
 
-from calibration.checking import UnseenStop
-from calibration.denoising import denoise
-from calibration.gathering import Unexplained, gather
-from calibration.layout import lay_out, w_per_mm
-from calibration.learnt import Learnt
-from calibration.lens import find_lens
-from calibration.plain import learn_plainly
-from calibration.stops import Stops
-from calibration.tracking import track_sweep
-from calibration.training import train_field
-from core.calibration_summary import CalibrationSummary
-from core.errors import Refusal
-from core.progress import Progress
-from core.sweep import Sweep
-from core.version import VERSION
-from reconstruction.calibration import Calibration, baked
-from reconstruction.devices import choose_device
-from reconstruction.methods import Coordinates
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Sweep
+from nelu3d.core.version import VERSION
 
 _LEAST_STOPS = 4
 _WORST_REPEATABILITY_PX = 2

@@ -3,7 +3,7 @@
 import time
 from typing import Protocol
 
-from core.progress import Progress
+from nelu3d.core.progress import Progress
 
 
 class Clock(Protocol):

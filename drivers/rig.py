@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from nelu3d.drivers.camera.contract import Camera
+from nelu3d.drivers.clock import Clock, RealClock
+from nelu3d.drivers.projector.contract import Projector, StrobeProjector
+from nelu3d.drivers.stage.contract import Stage
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.profiles.screen import ScreenSettings
 
-from core.errors import DeviceError, Refusal
-from drivers.camera.contract import Camera
-from drivers.clock import Clock, RealClock
-from drivers.projector.contract import Projector, StrobeProjector
-from drivers.stage.contract import Stage
-from profiles.rig import RigProfile
-from profiles.screen import ScreenSettings
+from nelu3d.core.errors import DeviceError, Refusal
 
 if TYPE_CHECKING:
-    from drivers.virtual.rig import VirtualRig
+    from nelu3d.drivers.virtual.rig import VirtualRig
 
 DeviceName = Literal["camera", "projector", "stage"]
 DEVICES: tuple[DeviceName, ...] = ("camera", "projector", "stage")
@@ -141,26 +141,26 @@ def open_rig(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = None
     `film` is the slide in a virtual analog projector.
     """
     if profile.virtual:
-        from drivers.virtual.rig import VirtualRig
+        from nelu3d.drivers.virtual.rig import VirtualRig
 
         return simulated(VirtualRig(profile.virtual, profile.board, film))
 
     def camera() -> Camera:
-        from drivers.camera.genicam import open_camera
+        from nelu3d.drivers.camera.genicam import open_camera
 
         assert profile.camera
         return open_camera(profile.camera)
 
     def projector() -> Projector:
-        from drivers.projector.screen import open_screen
-        from drivers.projector.strobe import open_strobe
+        from nelu3d.drivers.projector.screen import open_screen
+        from nelu3d.drivers.projector.strobe import open_strobe
 
         settings = profile.projector
         assert settings
         return open_screen(settings) if isinstance(settings, ScreenSettings) else open_strobe(settings)
 
     def stage() -> Stage:
-        from drivers.stage.connect import open_stage
+        from nelu3d.drivers.stage.connect import open_stage
 
         assert profile.stage
         return open_stage(profile.stage, prompt)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from nelu3d.profiles import schema
+from nelu3d.profiles.rig import RigProfile
 from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
-from core.errors import Refusal
-from core.json_files import read_bytes
-from profiles import schema
-from profiles.rig import RigProfile
+from nelu3d.core.errors import Refusal
+from nelu3d.core.json_files import read_bytes
 
 _BACKSLASH_FIX = "Put a path with backslashes in single quotes, as in 'C:\\data\\camera.yml'."
 _SYNTAX_FIXES = (

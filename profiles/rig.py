@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+from nelu3d.profiles.camera import GenicamSettings
+from nelu3d.profiles.patterns import PatternSettings
+from nelu3d.profiles.screen import ScreenSettings
+from nelu3d.profiles.stage import RealStageSettings
+from nelu3d.profiles.strobe import StrobeSettings
+from nelu3d.profiles.virtual import VirtualSettings
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from core.board import Board
-from profiles.camera import GenicamSettings
-from profiles.patterns import PatternSettings
-from profiles.screen import ScreenSettings
-from profiles.stage import RealStageSettings
-from profiles.strobe import StrobeSettings
-from profiles.virtual import VirtualSettings
+from nelu3d.core.board import Board
 
 ProjectorSettings = Annotated[ScreenSettings | StrobeSettings, Field(discriminator="driver")]
 

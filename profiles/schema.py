@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
+from nelu3d.profiles.rig import RigProfile
 from pydantic import BaseModel
-
-from profiles.rig import RigProfile
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

@@ -2,9 +2,8 @@
 
 from typing import Annotated, Literal, Self
 
+from nelu3d.profiles.serial_port import DeviceSettings, PortSettings
 from pydantic import Field, model_validator
-
-from profiles.serial_port import DeviceSettings, PortSettings
 
 
 class MotorStageSettings(PortSettings):

@@ -2,9 +2,8 @@
 
 from typing import Literal
 
+from nelu3d.profiles.serial_port import PortSettings
 from pydantic import Field
-
-from profiles.serial_port import PortSettings
 
 
 class StrobeSettings(PortSettings):

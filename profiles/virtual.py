@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from core.board import Board
+from nelu3d.core.board import Board
 
 SceneName = Literal[
     "pawn", "sphere", "ball-bar", "flat", "bowl", "steps", "figure", "shiny-sphere", "beam", "falling", "moving-pawn"

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from nelu3d.profiles import schema
+from nelu3d.profiles.reading import find_line, parse_document, suggestion
+from nelu3d.profiles.rig import RigProfile
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 from tomlkit.exceptions import TOMLKitError
 
-from core.errors import Refusal
-from profiles import schema
-from profiles.reading import find_line, parse_document, suggestion
-from profiles.rig import RigProfile
+from nelu3d.core.errors import Refusal
 
 _BOARD_MEANINGS = {
     "dictionary": "The markers' ArUco dictionary.",

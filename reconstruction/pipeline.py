@@ -3,22 +3,22 @@
 from collections.abc import Callable
 
 import numpy as np
+from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.light.interreflection import relight
+from nelu3d.reconstruction.light.shading import with_shading
+from nelu3d.reconstruction.meshing.finishing import finish
+from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
+from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.sdf.narrow_band import optimise_sdf
+from nelu3d.reconstruction.sdf.paper import optimise_from_cold
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve, with_room_light
 
-from core.capture import Capture
-from core.limits import require_memory
-from core.progress import Progress
-from core.result import Result
-from reconstruction.calibration import Calibration
-from reconstruction.devices import choose_device
-from reconstruction.fast_solve import fast_solve, with_room_light
-from reconstruction.finishing import finish
-from reconstruction.measuring import measure, measure_by_lookup
-from reconstruction.methods import Method
-from reconstruction.relighting import relight
-from reconstruction.scene import Scene
-from reconstruction.sdf.narrow_band import optimise_sdf
-from reconstruction.sdf.paper import optimise_from_cold
-from reconstruction.shading import with_shading
+from nelu3d.core.capture import Capture
+from nelu3d.core.limits import require_memory
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 _SDF_BYTES_PER_PIXEL = 600  # of the surface; a little under what has been measured
 

@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from filelock import FileLock, Timeout
+from nelu3d.drivers.rig import DEVICES, DeviceName, DeviceState, Rig
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.acquisition.exposure import Exposure
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.station import Station, rig_for
+from nelu3d.scanner.acquisition.warm_up import wait_until_steady
+from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
+from nelu3d.scanner.workspace.run_log import logging_to
+from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
-from core.errors import Refusal
-from core.progress import Progress
-from drivers.rig import DEVICES, DeviceName, DeviceState, Rig
-from profiles.rig import RigProfile
-from scanner.acquisition.exposure import Exposure
-from scanner.acquisition.live import LiveView
-from scanner.acquisition.station import Station, rig_for
-from scanner.acquisition.warm_up import wait_until_steady
-from scanner.operators import Chore, Operator, Terminal, Unattended
-from scanner.run_log import logging_to
-from scanner.workspace import RigFile, Workspace
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
-    from drivers.virtual.rig import VirtualRig
+    from nelu3d.drivers.virtual.rig import VirtualRig
 
 log = logging.getLogger(__name__)
 
@@ -105,14 +105,16 @@ class RigControls:
     def bench(self) -> "VirtualRig | None":
         return self.station.rig.virtual
 
-    def simulate(self, chore: Chore) -> bool:
+    def simulate(self, chore: OperatorAction) -> bool:
         """Do a chore on a virtual bench. On a real rig this does nothing, and returns False."""
         with self.station.using(None):
             if bench := self.bench:
-                if chore is Chore.HOLD_BOARD:
+                if chore is OperatorAction.HOLD_BOARD:
                     bench.hold_board(next(self._held_views))
                 else:
-                    {Chore.CLEAR_BENCH: bench.clear, Chore.PLACE_OBJECT: bench.place}.get(chore, bench.mount_board)()
+                    {OperatorAction.CLEAR_BENCH: bench.clear, OperatorAction.PLACE_OBJECT: bench.place}.get(
+                        chore, bench.mount_board
+                    )()
         return self.is_virtual
 
     # Looking

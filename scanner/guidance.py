@@ -6,23 +6,23 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner import offline
+from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
+from nelu3d.scanner.accuracy.verification import VerificationRecord, known_sizes_mm
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
+from nelu3d.scanner.workspace.history import Scan
 
-from core.board import Board
-from core.calibration_summary import CalibrationSummary
-from core.capture import bracket_folder
-from core.errors import DeviceError, Refusal
-from core.progress import Progress
-from profiles.rig import RigProfile
-from scanner import recordings
-from scanner.accuracy.choices import SIZE_KEYS, Artefact
-from scanner.accuracy.verification import VerificationRecord, known_sizes_mm
-from scanner.acquisition.live import LiveView
-from scanner.calibrations import KeptCalibration
-from scanner.history import Scan
-from scanner.typed import typed_mm
+from nelu3d.core.board import Board
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.capture import bracket_folder
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
-    from scanner.scanner import Scanner
+    from nelu3d.scanner.scanner import Scanner
 
 _LEVEL_CHANGE = 0.08  # of the sensor's range, before the live view exposes again
 _STILL_SHARE = 0.002  # of the image's width
@@ -71,7 +71,7 @@ class Readiness:
         """Reconstruct the empty scene and forget it, so that the first scan does not wait for the engine to load."""
         if self.active and self.can_scan:
             with suppress(Refusal):
-                recordings.reconstruct(self.active.empty_folder, self.active.file, method="preview", progress=progress)
+                offline.reconstruct(self.active.empty_folder, self.active.file, method="preview", progress=progress)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,16 +11,16 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from core.board import Board
-from core.camera_file import read_camera
-from core.errors import Refusal
-from core.files import atomic, require_free
-from core.folders import entries, named
-from core.images import LOSSLESS, read_image, write_png
-from core.json_files import read_json, validated
-from core.limits import MAX_FRAMES, MAX_PATTERNS, MAX_STOPS, require_count, require_disk
-from core.progress import Progress
-from core.sweep import Stop, write_camera, write_stops
+from nelu3d.core.board import Board
+from nelu3d.core.camera_file import read_camera
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, require_free
+from nelu3d.core.folders import entries, named
+from nelu3d.core.images import LOSSLESS, read_image, write_png
+from nelu3d.core.json_files import read_json, validated
+from nelu3d.core.limits import MAX_FRAMES, MAX_PATTERNS, MAX_STOPS, require_count, require_disk
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 FLASHES = ("green", "white")  # the static rig projects its patterns in green, and takes white only for colour
 NOT_PATTERNS = (*FLASHES, "black", "red", "blue", "colors", "mask")

@@ -3,11 +3,12 @@
 from enum import StrEnum
 from typing import Protocol
 
-from core.errors import Refusal
-from scanner.typed import typed_mm
+from nelu3d.scanner.setup.typed import typed_mm
+
+from nelu3d.core.errors import Refusal
 
 
-class Chore(StrEnum):
+class OperatorAction(StrEnum):
     """What only hands can do. Each value is the instruction."""
 
     AIM = (
@@ -23,7 +24,7 @@ class Chore(StrEnum):
 class Operator(Protocol):
     def agree(self, question: str) -> bool: ...
 
-    def do(self, chore: Chore | str) -> bool:
+    def do(self, chore: OperatorAction | str) -> bool:
         """Returns once it is done, or False at once if nobody is there. A hand-moved stage asks in words of its own."""
 
     def ask_position(self, question: str) -> float | None:
@@ -38,7 +39,7 @@ class Unattended:
     def agree(self, question: str) -> bool:
         return True
 
-    def do(self, chore: Chore | str) -> bool:
+    def do(self, chore: OperatorAction | str) -> bool:
         return False
 
     def ask_position(self, question: str) -> float | None:
@@ -52,17 +53,17 @@ class Terminal:
     """Asks on the terminal. `yes` says that the rig is aimed, the board is mounted and the stage may move."""
 
     def __init__(self, yes: bool = False) -> None:
-        self._ready = {Chore.AIM, Chore.MOUNT_BOARD} if yes else set()
+        self._ready = {OperatorAction.AIM, OperatorAction.MOUNT_BOARD} if yes else set()
         self._yes = yes
 
     def agree(self, question: str) -> bool:
         return self._yes or (answer(f"{question} [y/N] ") or "").lower() in ("y", "yes")
 
-    def do(self, chore: Chore | str) -> bool:
+    def do(self, chore: OperatorAction | str) -> bool:
         if chore in self._ready:
             return True
-        if chore is Chore.HOLD_BOARD:
-            self._ready.discard(Chore.MOUNT_BOARD)  # the board is now in somebody's hands
+        if chore is OperatorAction.HOLD_BOARD:
+            self._ready.discard(OperatorAction.MOUNT_BOARD)  # the board is now in somebody's hands
         return answer(f"{chore} Then press Enter. ") is not None
 
     def ask_position(self, question: str) -> float | None:

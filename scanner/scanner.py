@@ -5,21 +5,22 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from core.calibration_summary import CalibrationSummary
-from core.errors import Refusal
-from core.progress import Progress
-from core.result import Result
-from scanner.accuracy.choices import Artefact
-from scanner.accuracy.verification import Certified, Verification, judge, known_sizes_mm
-from scanner.accuracy.watch import ReferenceCheck, Standing, Watch
-from scanner.acquisition import scanning
-from scanner.calibrations import KeptCalibration
-from scanner.controls import RigControls
-from scanner.history import Scan, ScanRecord
-from scanner.operators import Chore
-from scanner.procedure import Procedure
-from scanner.recordings import Preview
-from scanner.session import CalibrationSession, require_resumable
+from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.scanner.accuracy.verification import Certified, Verification, judge, known_sizes_mm
+from nelu3d.scanner.accuracy.watch import ReferenceCheck, Standing, Watch
+from nelu3d.scanner.acquisition import scanning
+from nelu3d.scanner.calibrating.procedure import Procedure
+from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
+from nelu3d.scanner.controls import RigControls
+from nelu3d.scanner.offline import Preview
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
+from nelu3d.scanner.workspace.history import Scan, ScanRecord
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +111,7 @@ class Scanner(RigControls):
             try:
                 scan = self._capture(kept, "verifications", held, None, part=certified.artefact, operator=operator)
             finally:
-                self.simulate(Chore.PLACE_OBJECT)
+                self.simulate(OperatorAction.PLACE_OBJECT)
         result = scan.reconstruct(method, progress, device=device)
         return judge(scan, result, certified, self.profile.printed_board, self._watch(kept), method)
 
@@ -150,7 +151,7 @@ class Scanner(RigControls):
         progress: Progress | None = None,
     ) -> Path:
         """Record a moving scene with the analog projector. Returns a folder that holds a scan folder for each frame."""
-        from scanner.burst import record_burst
+        from nelu3d.scanner.sequence.burst import record_burst
 
         with self.station.using(progress) as progress:
             watch, photographer = self._watch(self._ready_calibration()), self.station.photographer

@@ -20,6 +20,6 @@ def virtual_sweep(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def virtual_calibration(virtual_sweep):
-    from calibration.fit import fit_sweep
+    from nelu3d.calibration.fit import fit_sweep
 
     return fit_sweep(virtual_sweep, device="cpu")

@@ -3,13 +3,12 @@
 import logging
 
 from benchmarks.endurance import endure
-from scanner import Scanner
+from nelu3d import Scanner
 from tests.stored.workspaces import RIG, stored_workspace
 
 
 def test_scan_after_scan_leaks_no_memory_thread_or_handle(tmp_path, monkeypatch):
-    for package in ("scanner", "drivers"):  # or pytest would keep every log record
-        monkeypatch.setattr(logging.getLogger(package), "propagate", False)
+    monkeypatch.setattr(logging.getLogger("nelu3d"), "propagate", False)  # or pytest would keep every log record
     with Scanner.open(RIG, stored_workspace(tmp_path)) as scanner:
         _, warm, *_, last = endure(scanner, scans=12, every=2)
     grown = last.since(warm)

@@ -10,14 +10,14 @@ import time
 import numpy as np
 import pytest
 import tomlkit
+from nelu3d.drivers.projector import screen
+from nelu3d.drivers.virtual.scenes import SPHERE_RADIUS_MM
+from nelu3d.drivers.virtual.sensor import count_levels
+from nelu3d.drivers.virtual.world import World
+from nelu3d.profiles.virtual import VirtualSettings
+from nelu3d.scanner.operators import OperatorAction, Unattended
 
-from drivers.projector import screen
-from drivers.virtual.scenes import SPHERE_RADIUS_MM
-from drivers.virtual.sensor import count_levels
-from drivers.virtual.world import World
-from profiles.virtual import VirtualSettings
-from scanner import Scanner
-from scanner.operators import Chore, Unattended
+from nelu3d import Scanner
 from tests.drivers.fakes.genicam import FakeCamera
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.x_server import PROJECTOR, two_monitors
@@ -36,9 +36,9 @@ class Bench(Unattended):
         self._pictures = [(-np.inf, x_server.projected())]
 
     def do(self, chore):
-        if chore is Chore.MOUNT_BOARD:
+        if chore is OperatorAction.MOUNT_BOARD:
             self.world.mount_board()
-        elif chore is Chore.CLEAR_BENCH:
+        elif chore is OperatorAction.CLEAR_BENCH:
             self.world.clear()
         return True
 
@@ -102,7 +102,7 @@ def test_projector_lag_and_old_frames_do_not_spoil_the_mesh(rig, caplog):
     result = scanner.scan(device="cpu")
 
     # The scanner's own retakes must not be what hides a stale frame.
-    acquisition = ("drivers", "scanner.acquisition")
+    acquisition = ("nelu3d.drivers", "nelu3d.scanner.acquisition")
     assert [r.message for r in caplog.records if r.levelno >= logging.WARNING and r.name.startswith(acquisition)] == []
 
     truth = world.truth()

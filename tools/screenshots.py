@@ -11,11 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from nelu3d.scanner.workspace.workspace import Workspace
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from scanner.workspace import Workspace
-from tests.measure import parts
+from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import display, window
 

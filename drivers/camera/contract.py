@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-
-from drivers.camera.raw import RawFrame
+from nelu3d.drivers.camera.raw import RawFrame
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from genicam import genapi
+from nelu3d.drivers.camera.pixels import best_format, pixel_format
+from nelu3d.profiles.camera import GenicamSettings
 
-from core.errors import DeviceError
-from drivers.camera.pixels import best_format, pixel_format
-from profiles.camera import GenicamSettings
+from nelu3d.core.errors import DeviceError
 
 # A camera keeps whatever its last program left. These are set wherever they exist, in this order.
 PLAIN_STATE: dict[str, str | int | bool] = {

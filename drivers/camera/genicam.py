@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.errors import DeviceError
-from drivers.camera.contract import Camera
-from profiles.camera import GenicamSettings
+from nelu3d.drivers.camera.contract import Camera
+from nelu3d.profiles.camera import GenicamSettings
+
+from nelu3d.core.errors import DeviceError
 
 PRODUCER_PATH = "GENICAM_GENTL64_PATH"
 
@@ -29,8 +30,8 @@ def list_cameras(producers: Sequence[Path] = ()) -> list[FoundCamera]:
 
 def open_camera(settings: GenicamSettings) -> Camera:
     """Connect to the camera, make it linear, and prove with one frame that it delivers."""
-    from drivers.camera import gentl
-    from drivers.camera.genicam_camera import GenicamCamera
+    from nelu3d.drivers.camera import gentl
+    from nelu3d.drivers.camera.genicam_camera import GenicamCamera
 
     with ExitStack() as resources:
         found = _choose(*_discover(settings.producers, resources), settings.serial)
@@ -60,7 +61,7 @@ def _producer_files(named: Sequence[Path]) -> list[Path]:
 
 def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[FoundCamera], list[str]]:
     """The cameras, and why any producer failed. One maker's broken producer must not hide another's camera."""
-    from drivers.camera import gentl
+    from nelu3d.drivers.camera import gentl
 
     cameras: dict[tuple[str, str], FoundCamera] = {}
     failures = []

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
+from nelu3d.drivers.camera import pixels
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.drivers.camera.features import Features, configure
+from nelu3d.drivers.camera.gentl import LIBRARY_ERRORS, Link, NoFrame, device_errors
+from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
+from nelu3d.profiles.camera import GenicamSettings
 
-from core.errors import DeviceError
-from drivers.camera import pixels
-from drivers.camera.contract import CameraInfo
-from drivers.camera.features import Features, configure
-from drivers.camera.gentl import LIBRARY_ERRORS, Link, NoFrame, device_errors
-from drivers.camera.raw import RawFrame, SpoiledFrame
-from profiles.camera import GenicamSettings
+from nelu3d.core.errors import DeviceError
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,8 @@ from ctypes import POINTER, Structure, byref, c_int, c_ushort, string_at
 from typing import Any
 
 import pyglet
+from nelu3d.drivers.projector.monitors import Monitor
 from pyglet.libs.x11 import xlib, xrandr
-
-from drivers.projector.monitors import Monitor
 
 _CONNECTED = 0
 _QUARTER_TURNS = 2 | 8  # RR_Rotate_90 and RR_Rotate_270

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.errors import DeviceError
+from nelu3d.core.errors import DeviceError
 
 
 @dataclass(frozen=True)

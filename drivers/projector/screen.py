@@ -6,15 +6,14 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
+from nelu3d.drivers.projector.monitors import Monitor
+from nelu3d.profiles.screen import ScreenSettings
 
-from core.errors import DeviceError
-from drivers.projector.contract import ScreenMode, ScreenProjector
-from drivers.projector.monitors import Monitor
-from profiles.screen import ScreenSettings
+from nelu3d.core.errors import DeviceError
 
 __all__ = ["Monitor", "list_monitors", "open_screen"]
 
@@ -60,11 +59,10 @@ class _WindowProcess:
     def __init__(self) -> None:
         self._closed = False
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
-        # Not multiprocessing, which would run the user's main script again. Starting in the folder that holds our
-        # packages keeps the user's own files from shadowing them.
+        # Not multiprocessing, which would run the user's main script again. -P keeps the user's own files from
+        # shadowing our imports.
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "drivers.projector.screen_process"],
-            cwd=Path(__file__).resolve().parents[2],
+            [sys.executable, "-P", "-m", "nelu3d.drivers.projector.screen_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._printed,

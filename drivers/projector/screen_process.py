@@ -11,7 +11,7 @@ import sys
 import threading
 from typing import Any
 
-from core.errors import DeviceError
+from nelu3d.core.errors import DeviceError
 
 UPKEEP_S = 0.2
 
@@ -38,7 +38,7 @@ def main() -> None:
 
     pyglet.options["shadow_window"] = False
     pyglet.options["dpi_scaling"] = "real"
-    from drivers.projector.screen_window import Desktop, ProjectorWindow
+    from nelu3d.drivers.projector.screen_window import Desktop, ProjectorWindow
 
     desktop = Desktop()
     window = None

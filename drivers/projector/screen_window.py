@@ -4,16 +4,16 @@ import sys
 from ctypes import byref
 from dataclasses import replace
 
+from nelu3d.drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
 from pyglet import gl
 from pyglet.graphics.shader import Shader, ShaderProgram
 
-from core.errors import DeviceError
-from drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
+from nelu3d.core.errors import DeviceError
 
 if sys.platform == "win32":
-    from drivers.projector.desktop_windows import Desktop
+    from nelu3d.drivers.projector.desktop_windows import Desktop
 else:
-    from drivers.projector.desktop_x11 import Desktop
+    from nelu3d.drivers.projector.desktop_x11 import Desktop
 
 # One triangle over the whole window, in which each pixel fetches its own texel: nothing is filtered or scaled.
 _VERTEX = """#version 330 core

@@ -1,6 +1,6 @@
 """The refusals that every kind of stage shares."""
 
-from core.errors import DeviceError
+from nelu3d.core.errors import DeviceError
 
 
 def require_homed(homed: bool) -> None:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from drivers.stage.contract import Stage
-from drivers.stage.controller import Controller
-from drivers.stage.grbl import Grbl
-from drivers.stage.lookup3d import LookUp3D
-from drivers.stage.manual import ManualStage
-from drivers.stage.motor import MotorStage
-from drivers.stage.thorlabs import Thorlabs
-from drivers.stage.zaber import Zaber
-from profiles.stage import (
+from nelu3d.drivers.stage.contract import Stage
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.drivers.stage.grbl import Grbl
+from nelu3d.drivers.stage.lookup3d import LookUp3D
+from nelu3d.drivers.stage.manual import ManualStage
+from nelu3d.drivers.stage.motor import MotorStage
+from nelu3d.drivers.stage.thorlabs import Thorlabs
+from nelu3d.drivers.stage.zaber import Zaber
+from nelu3d.profiles.stage import (
     GrblSettings,
     LookUp3DSettings,
     ManualSettings,

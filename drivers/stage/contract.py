@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from core.progress import Progress
+from nelu3d.core.progress import Progress
 
 
 class Stage(Protocol):

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Generic
 
-from core.errors import DeviceError
-from drivers.serial_link import Message, SerialLink
+from nelu3d.drivers.serial_link import Message, SerialLink
+
+from nelu3d.core.errors import DeviceError
 
 
 class Controller(ABC, Generic[Message]):

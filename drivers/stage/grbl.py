@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from drivers import serial_link
-from drivers.serial_link import NoAnswer, SerialLink, cut_line
-from drivers.stage import grbl_replies as replies
-from drivers.stage.controller import Controller
-from profiles.stage import GrblSettings
+from nelu3d.drivers import serial_link
+from nelu3d.drivers.serial_link import NoAnswer, SerialLink, cut_line
+from nelu3d.drivers.stage import grbl_replies as replies
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.profiles.stage import GrblSettings
 
 HOLD, RESET, STATUS = b"!", b"\x18", b"?"
 

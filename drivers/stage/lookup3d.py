@@ -4,9 +4,9 @@ It knows only relative moves, cannot be asked where it is, and has no known orde
 steps that it has seen finished, never repeats an order, and cuts each move into short legs that it can stop between.
 """
 
-from drivers.serial_link import SerialLink, cut_line
-from drivers.stage.controller import Controller
-from profiles.stage import LookUp3DSettings
+from nelu3d.drivers.serial_link import SerialLink, cut_line
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.profiles.stage import LookUp3DSettings
 
 CLOCK_HZ = 24_000  # the motor takes one step in every `m.divider` ticks
 LEG_S = 0.2

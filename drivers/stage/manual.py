@@ -4,10 +4,11 @@ import math
 import threading
 from collections.abc import Callable
 
-from core.errors import Cancelled
-from core.progress import Progress
-from drivers.stage.checks import require_homed, require_within
-from profiles.stage import ManualSettings
+from nelu3d.drivers.stage.checks import require_homed, require_within
+from nelu3d.profiles.stage import ManualSettings
+
+from nelu3d.core.errors import Cancelled
+from nelu3d.core.progress import Progress
 
 
 class ManualStage:

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from core.errors import Cancelled, DeviceError
-from core.progress import Progress
-from drivers.serial_link import POLL_S
-from drivers.stage.checks import require_homed, require_within
-from drivers.stage.controller import Controller
-from profiles.stage import MotorStageSettings
+from nelu3d.drivers.serial_link import POLL_S
+from nelu3d.drivers.stage.checks import require_homed, require_within
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.profiles.stage import MotorStageSettings
+
+from nelu3d.core.errors import Cancelled, DeviceError
+from nelu3d.core.progress import Progress
 
 SPARE_FACTOR = 1.5
 SPARE_S = 3.0

@@ -5,9 +5,9 @@ import struct
 import time
 from typing import NamedTuple
 
-from drivers.serial_link import POLL_S, SerialLink
-from drivers.stage.controller import Controller
-from profiles.stage import ThorlabsSettings
+from nelu3d.drivers.serial_link import POLL_S, SerialLink
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.profiles.stage import ThorlabsSettings
 
 HOST, UNIT, HAS_DATA, CHANNEL = 0x01, 0x50, 0x80, 1
 

@@ -4,9 +4,9 @@ import re
 import time
 from dataclasses import dataclass
 
-from drivers.serial_link import POLL_S, SerialLink, cut_line
-from drivers.stage.controller import Controller
-from profiles.stage import ZaberSettings
+from nelu3d.drivers.serial_link import POLL_S, SerialLink, cut_line
+from nelu3d.drivers.stage.controller import Controller
+from nelu3d.profiles.stage import ZaberSettings
 
 SPEED_UNITS = 1.6384  # per microstep a second
 UNREFERENCED = ("WR", "WH")

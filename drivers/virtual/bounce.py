@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-
-from drivers.virtual.frames import dot
-from drivers.virtual.tracing import Samples
+from nelu3d.drivers.virtual.frames import dot
+from nelu3d.drivers.virtual.tracing import Samples
 
 _PATCHES = 1200
 

@@ -3,8 +3,7 @@
 import math
 
 import numpy as np
-
-from profiles.virtual import VirtualSettings
+from nelu3d.profiles.virtual import VirtualSettings
 
 _WELLS_PER_FRAME = 0.8  # from a perfect matt white in the middle of the volume
 _ANALOG_FLASH_S = 1.5e-3  # the flash that gives as much

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-
-from drivers.virtual.frames import Triple, column, turn, unit
-from drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
+from nelu3d.drivers.virtual.frames import Triple, column, turn, unit
+from nelu3d.drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
 
 STAND_Y = 50.0
 TABLE_Y = 135.0

@@ -2,8 +2,7 @@
 
 import cv2
 import numpy as np
-
-from profiles.virtual import VirtualSettings
+from nelu3d.profiles.virtual import VirtualSettings
 
 _FULL_WELL_E = 20_000
 _READ_NOISE_E = 6

@@ -1,8 +1,7 @@
 """Signed distances of simple solids: negative inside, and never more than the true distance."""
 
 import numpy as np
-
-from drivers.virtual.frames import Triple, column, dot
+from nelu3d.drivers.virtual.frames import Triple, column, dot
 
 
 def sphere(points: np.ndarray, centre: Triple, radius: float) -> np.ndarray:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
+from nelu3d.drivers.virtual.scenes import Finish
+from nelu3d.profiles.virtual import VirtualSettings
 from scipy.ndimage import map_coordinates
 
-from core.board import Board
-from core.board_print import cells
-from drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
-from drivers.virtual.scenes import Finish
-from profiles.virtual import VirtualSettings
+from nelu3d.core.board import Board
+from nelu3d.core.board_print import cells
 
 _PAPER, _INK = 0.85, 0.05
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-
-from drivers.virtual.frames import BENCH, column, dot, unit
-from drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
+from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
+from nelu3d.drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
 
 _SHORTEST_STEP_MM = 0.2
 

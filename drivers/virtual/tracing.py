@@ -3,10 +3,9 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
-
-from drivers.virtual.frames import BENCH, column, dot, unit
-from drivers.virtual.optics import ProjectorLens
-from drivers.virtual.surfaces import Surface
+from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
+from nelu3d.drivers.virtual.optics import ProjectorLens
+from nelu3d.drivers.virtual.surfaces import Surface
 
 _RAYS_AT_ONCE = 1 << 16  # keeps the temporaries in cache, and memory flat on a large sensor
 

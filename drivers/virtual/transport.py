@@ -2,15 +2,15 @@
 
 import cv2
 import numpy as np
+from nelu3d.drivers.virtual.bounce import Bounce
+from nelu3d.drivers.virtual.frames import CENTRE_Z, dot
+from nelu3d.drivers.virtual.optics import PanelSampler, ProjectorLens
+from nelu3d.drivers.virtual.sheet import Sheet
+from nelu3d.drivers.virtual.surfaces import Solid, Surface
+from nelu3d.drivers.virtual.tracing import Samples, trace
+from nelu3d.profiles.virtual import VirtualSettings
 
-from core.camera import CameraModel
-from drivers.virtual.bounce import Bounce
-from drivers.virtual.frames import CENTRE_Z, dot
-from drivers.virtual.optics import PanelSampler, ProjectorLens
-from drivers.virtual.sheet import Sheet
-from drivers.virtual.surfaces import Solid, Surface
-from drivers.virtual.tracing import Samples, trace
-from profiles.virtual import VirtualSettings
+from nelu3d.core.camera import CameraModel
 
 _SUBSAMPLES = np.mgrid[-1:2, -1:2].reshape(2, -1).astype(np.float32) / 3  # of a pixel on an edge
 _SHARP_PX, _SOFT_PX = 0.5, 1.5  # the camera's blur in focus, and the most that it reaches
@@ -79,9 +79,13 @@ class Transport:
 def _edges(samples: Samples, board: np.ndarray, focal_px: float) -> np.ndarray:
     """Pixels that one ray cannot stand for. The board's print needs no more rays, since it filters itself."""
 
-    def spread(values: np.ndarray) -> np.ndarray:
+    def parallel_for(values: np.ndarray) -> np.ndarray:
         return cv2.morphologyEx(values.reshape(board.shape), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
     brightness = samples.matt + samples.highlight
-    shading = spread(brightness) > 0.3 * brightness.reshape(board.shape) + 0.05
-    return (spread(samples.surface) > 0) | (spread(samples.points[2]) > 12 * CENTRE_Z / focal_px) | (shading & ~board)
+    shading = parallel_for(brightness) > 0.3 * brightness.reshape(board.shape) + 0.05
+    return (
+        (parallel_for(samples.surface) > 0)
+        | (parallel_for(samples.points[2]) > 12 * CENTRE_Z / focal_px)
+        | (shading & ~board)
+    )

@@ -5,18 +5,18 @@ from difflib import get_close_matches
 from functools import lru_cache, partial
 
 import numpy as np
+from nelu3d.drivers.virtual.frames import Pose
+from nelu3d.drivers.virtual.lamps import projector_dose, room_dose
+from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
+from nelu3d.drivers.virtual.scenes import MOVING, STAND, STILL
+from nelu3d.drivers.virtual.sensor import Sensor
+from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose
+from nelu3d.drivers.virtual.surfaces import TABLE, WALL, Solid, Surface
+from nelu3d.drivers.virtual.transport import Transport
+from nelu3d.profiles.virtual import VirtualSettings
 
-from core.board import Board
-from core.errors import DeviceError, Refusal
-from drivers.virtual.frames import Pose
-from drivers.virtual.lamps import projector_dose, room_dose
-from drivers.virtual.optics import ProjectorLens, panel_light, true_camera
-from drivers.virtual.scenes import MOVING, STAND, STILL
-from drivers.virtual.sensor import Sensor
-from drivers.virtual.sheet import Mount, Print, Sheet, held_pose
-from drivers.virtual.surfaces import TABLE, WALL, Solid, Surface
-from drivers.virtual.transport import Transport
-from profiles.virtual import VirtualSettings
+from nelu3d.core.board import Board
+from nelu3d.core.errors import DeviceError, Refusal
 
 _STEEPEST_COS = float(np.cos(np.radians(75)))
 

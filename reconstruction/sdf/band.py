@@ -4,12 +4,11 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
+from nelu3d.reconstruction.meshing.screening import local_mean
+from nelu3d.reconstruction.refinement.gauss_newton import COLOUR_ERROR, Estimate
+from nelu3d.reconstruction.refinement.linearisation import Linearisation
+from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 from torch import Tensor
-
-from reconstruction.opinions import Opinions
-from reconstruction.polishing import COLOUR_ERROR, Estimate
-from reconstruction.screening import local_mean
-from reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 
 # In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
 SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
@@ -54,7 +53,7 @@ class Band:
         seen = (1 - share) * rendered + share * tint + left
         white = readings.signal[at] / np.percentile(readings.signal[at][::5], 90)
 
-        opinions = Opinions.of(view, start.w, ambient, COLOUR_ERROR)
+        opinions = Linearisation.of(view, start.w, ambient, COLOUR_ERROR)
         precision = readings.precision[at] * ~readings.white_clipped()[at][:, None]
         weight = opinions.trust[at][:, None] * (precision > 0) / (1 + precision * ambient.doubt[at][:, None] ** 2)
         # The curvature of the image loss in w, for noise of this size, scaled by how much surer the start is.

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from nelu3d.reconstruction.compute.adam import Adam
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.sdf.band import SECTION_ENDS, SHARPNESS, Band
+from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
+from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
+from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from torch import Tensor
 
-from core.progress import Progress
-from reconstruction.adam import Adam
-from reconstruction.calibration import Calibration
-from reconstruction.grid_shape import GridShape
-from reconstruction.polishing import Estimate
-from reconstruction.sdf.band import SECTION_ENDS, SHARPNESS, Band
-from reconstruction.sdf.losses import image_loss, shape_loss
-from reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
-from reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
-from reconstruction.surface import normals_of
+from nelu3d.core.progress import Progress
 
 _STEPS, _BATCHES = 26, 13
 _HIDDEN = 8

@@ -3,10 +3,9 @@
 import math
 
 import torch
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
+from nelu3d.reconstruction.encoding.hash_grid import HashGrid
 from torch import Tensor, nn
-
-from reconstruction.grid_shape import GridShape
-from reconstruction.hash_grid import HashGrid
 
 
 def _weights(outputs: int, inputs: int, seed: int) -> nn.Parameter:

@@ -7,20 +7,20 @@ from typing import Literal
 import cv2
 import numpy as np
 import torch
+from nelu3d.reconstruction.compute.adam import Adam
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
+from nelu3d.reconstruction.meshing.measuring import Measurement, measure
+from nelu3d.reconstruction.meshing.screening import PixelStatus
+from nelu3d.reconstruction.observations.scene import Scene, bounds
+from nelu3d.reconstruction.observations.view import View, enlarge
+from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
+from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
+from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
+from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from torch import Tensor
 
-from core.progress import Progress
-from reconstruction.adam import Adam
-from reconstruction.fast_solve import fast_solve
-from reconstruction.grid_shape import GridShape
-from reconstruction.measuring import Measurement, measure
-from reconstruction.scene import Scene, bounds
-from reconstruction.screening import Fate
-from reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
-from reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
-from reconstruction.sdf.paper_rays import Rays, resampled, stratified
-from reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
-from reconstruction.view import View, enlarge
+from nelu3d.core.progress import Progress
 
 _SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
 _HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15
@@ -75,14 +75,14 @@ def optimise_from_cold(
     agreed = np.abs(cold.w[part] - witness.w) < _AGREEMENT * scene.calibration.binning
     measured = measure(witnessed, replace(witness, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part].copy())
     fate = measured.fate[measured.window]
-    fate[np.isfinite(witness.w) & ~agreed & (fate == Fate.too_dark)] = Fate.ambiguous
+    fate[np.isfinite(witness.w) & ~agreed & (fate == PixelStatus.too_dark)] = PixelStatus.ambiguous
     return measured
 
 
 def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
-    binning, window = scene.calibration.binning, bounds(scene.fate == Fate.measured)
+    binning, window = scene.calibration.binning, bounds(scene.fate == PixelStatus.measured)
     view = scene.view(window, 1)
-    mask = enlarge(scene.fate[window], binning, cv2.INTER_NEAREST) == Fate.measured
+    mask = enlarge(scene.fate[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
     # The rays just outside the mask carve the silhouette.
     rays = Rays.of(view, cv2.dilate(mask.view(np.uint8), None, iterations=2 * binning) > 0, mask, device)
     model = _Model(scene, view, rays)

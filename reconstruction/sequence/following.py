@@ -5,24 +5,24 @@ from functools import cache, partial
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.light.projector_response import require_same_response
+from nelu3d.reconstruction.meshing.finishing import finish
+from nelu3d.reconstruction.meshing.measuring import measure
+from nelu3d.reconstruction.meshing.screening import PixelStatus
+from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.observations.normalised import WHOLE, Window
+from nelu3d.reconstruction.observations.scene import Scene, magnified, within
+from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.refinement.linearisation import continue_surfaces
+from nelu3d.reconstruction.sequence.witness import coarser, cross_examine
+from nelu3d.reconstruction.stereo.fast_solve import at_full_resolution, kept_part, settle
 
-from core.capture import Capture
-from core.progress import Progress
-from core.result import Result
-from reconstruction.ambient import Ambient
-from reconstruction.calibration import Calibration
-from reconstruction.fast_solve import at_full_resolution, kept_part, settle
-from reconstruction.finishing import finish
-from reconstruction.measuring import measure
-from reconstruction.methods import Method
-from reconstruction.opinions import continue_surfaces
-from reconstruction.polishing import Estimate
-from reconstruction.readings import WHOLE, Window
-from reconstruction.residuals import require_same_response
-from reconstruction.scene import Scene, magnified, within
-from reconstruction.screening import Fate
-from reconstruction.sequence.witness import coarser, cross_examine
-from reconstruction.view import View
+from nelu3d.core.capture import Capture
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 _COLOUR_ERRORS = 0.015, 0.004  # two rounds are enough from so good a start
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # four readings in one would let the room's light in a shadow pass for lit
@@ -45,11 +45,13 @@ class Follower:
         scene, binning = Scene.of(capture, self._coarse, self._extrapolate), self._coarse.binning
         window, view = scene.to_search()
         fate = scene.fate[window]
-        fate[(fate == Fate.measured) & (view.readings.signal_to_noise < _LEAST_COARSE_SIGNAL_TO_NOISE)] = Fate.too_dark
+        fate[(fate == PixelStatus.measured) & (view.readings.signal_to_noise < _LEAST_COARSE_SIGNAL_TO_NOISE)] = (
+            PixelStatus.too_dark
+        )
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
         rough, fate[:], followed = cross_examine(scene, view, fate, last_w)
-        followed &= fate == Fate.measured
+        followed &= fate == PixelStatus.measured
         _require_most(followed, last_mm)
         self._leave_out_the_new(scene.fate, window, followed)
 
@@ -62,13 +64,13 @@ class Follower:
     def _leave_out_the_new(self, fate: np.ndarray, window: Window, followed: np.ndarray) -> None:
         """Only a cold solve admits new surface. What one has just declined is not offered to it again."""
         new = np.zeros(fate.shape, bool)
-        new[window] = (fate[window] == Fate.measured) & ~_grown(followed, _REACH)
+        new[window] = (fate[window] == PixelStatus.measured) & ~_grown(followed, _REACH)
         offered = np.zeros_like(new) if self._offered is None else self._offered & _grown(new, _REACH)
         appeared = np.count_nonzero(new & ~_grown(offered, _REACH)) >= _LEAST_NEW
         self._offered = new if appeared else offered
         if appeared:
             raise LostTrack("new surface appeared")
-        fate[new] = Fate.ambiguous
+        fate[new] = PixelStatus.ambiguous
 
     def _refined(self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray) -> Estimate:
         """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""

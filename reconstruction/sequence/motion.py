@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.observations.normalised import Window
 
-from core.capture import Capture
-from reconstruction.readings import Window
+from nelu3d.core.capture import Capture
 
 _CHANGED, _UNMISTAKABLE = 5, 16  # of 255, on the square root of the light, where noise is about even
 _MARGIN_PX = 16

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.pipeline import reconstruct
+from nelu3d.reconstruction.sequence.following import Follower, LostTrack
+from nelu3d.reconstruction.sequence.motion import Motion
 
-from core.capture import Capture
-from core.errors import Refusal
-from core.progress import Progress
-from core.result import Result
-from reconstruction.calibration import Calibration
-from reconstruction.devices import choose_device
-from reconstruction.methods import Method
-from reconstruction.pipeline import reconstruct
-from reconstruction.sequence.following import Follower, LostTrack
-from reconstruction.sequence.motion import Motion
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 _MOTION_UNKNOWN = "No neighbouring frame shows how things moved, so this one was solved as if it were still."
 

@@ -7,16 +7,15 @@ from dataclasses import fields
 
 import cv2
 import numpy as np
-
-from reconstruction.ambient import Ambient
-from reconstruction.calibration import Calibration
-from reconstruction.fast_solve import ROUGH_COLOUR_ERROR, screened
-from reconstruction.matching import match
-from reconstruction.opinions import Opinions
-from reconstruction.polishing import Estimate, polish
-from reconstruction.scene import Scene
-from reconstruction.screening import Fate
-from reconstruction.view import View
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.meshing.screening import PixelStatus
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, polish
+from nelu3d.reconstruction.refinement.linearisation import Linearisation
+from nelu3d.reconstruction.stereo.fast_solve import ROUGH_COLOUR_ERROR, screened
+from nelu3d.reconstruction.stereo.matching import match
 
 _SAME_SURFACE = 2.0  # steps of the search
 _MOST_SAY = 3.0  # squared sigmas that one reading may put against either surface
@@ -33,12 +32,12 @@ def cross_examine(
     scene: Scene, view: View, fate_so_far: np.ndarray, last_w: np.ndarray
 ) -> tuple[Estimate, np.ndarray, np.ndarray]:
     """The surface, the fate of each reading, and the readings at which it is the last frame's surface, moved."""
-    lit = fate_so_far == Fate.measured
+    lit = fate_so_far == PixelStatus.measured
     found, lead = match(view, lit)
     no_ambient = Ambient.none(view)
 
-    def opinions(w: np.ndarray) -> Opinions:
-        return Opinions.of(view, w, no_ambient, ROUGH_COLOUR_ERROR)
+    def opinions(w: np.ndarray) -> Linearisation:
+        return Linearisation.of(view, w, no_ambient, ROUGH_COLOUR_ERROR)
 
     ours, theirs = opinions(opinions(opinions(np.where(lit, last_w, np.nan)).w).w), opinions(found)
     differs = np.abs(ours.w - found) > _SAME_SURFACE * view.binning

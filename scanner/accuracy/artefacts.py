@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from nelu3d.calibration.target.detection import find_board
+from nelu3d.scanner.inspection.fits import FORM_SHARE, fit_plane, fit_sphere
 from scipy.ndimage import binary_fill_holes, label
 from scipy.spatial import KDTree
 
-from calibration.detection import find_board
-from core.board import Board
-from core.camera import CameraModel
-from core.errors import Refusal
-from core.result import Result
-from scanner.measure.fits import FORM_SHARE, fit_plane, fit_sphere
+from nelu3d.core.board import Board
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.errors import Refusal
+from nelu3d.core.result import Result
 
 CAP_DEGREES = 60  # around the line of sight
 _ROD_SHARE = 0.4  # of a ball's radius, kept clear around the bar's axis

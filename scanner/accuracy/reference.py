@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from nelu3d.scanner.acquisition.brackets import light_ratio
 from numpy.lib.stride_tricks import sliding_window_view
 
-from core.capture import Capture
-from core.images import binned
-from scanner.acquisition.brackets import light_ratio
+from nelu3d.core.capture import Capture
+from nelu3d.core.images import binned
 
 _GRID_WIDTH_PX = 480
 _TILE_PX, _TILE_STEP_PX = 18, 26  # with one pixel all round for the gradient

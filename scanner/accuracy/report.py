@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from nelu3d.scanner.accuracy.artefacts import CAP_DEGREES
+from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
 
-from core.files import atomic
-from core.version import VERSION
-from scanner.accuracy.artefacts import CAP_DEGREES
-from scanner.accuracy.verification import Verification, VerificationRecord
+from nelu3d.core.files import atomic
+from nelu3d.core.version import VERSION
 
 _A4_INCHES = (8.27, 11.69)
 _LEFT, _RIGHT = 0.09, 0.91

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
+from nelu3d.scanner.accuracy.watch import Watch
+from nelu3d.scanner.workspace.history import Scan
 from pydantic import AwareDatetime, BaseModel
 
-from core.board import Board
-from core.camera import CameraModel
-from core.capture import white_path
-from core.errors import Refusal
-from core.images import read_image
-from core.json_files import read_model, write_json
-from core.result import Result
-from profiles.rig import RigProfile
-from scanner.accuracy.choices import SIZE_KEYS, Artefact
-from scanner.accuracy.watch import Watch
-from scanner.history import Scan
+from nelu3d.core.board import Board
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.capture import white_path
+from nelu3d.core.errors import Refusal
+from nelu3d.core.images import read_image
+from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.result import Result
 
 RECORD = "verification.json"
 POSITION = "Position error"
@@ -115,7 +115,7 @@ def known_sizes_mm(profile: RigProfile) -> dict[str, float]:
     keys = {key for sizes in SIZE_KEYS.values() for key in sizes.values()}
     known = profile.accuracy.model_dump(include=keys, exclude_none=True)
     if virtual := profile.virtual:
-        from drivers.virtual.scenes import CERTIFIED_MM
+        from nelu3d.drivers.virtual.scenes import CERTIFIED_MM
 
         return {key: size_mm * virtual.scale for key, size_mm in CERTIFIED_MM.items()} | known
     return known
@@ -134,8 +134,8 @@ def verifications(folder: Path, rig_key: str) -> list[Verification]:
 
 def judge(scan: Scan, result: Result, certified: Certified, board: Board, watch: Watch, method: str) -> Verification:
     """Measure the artefact, and write the record and the report into the scan's folder."""
-    from scanner.accuracy import artefacts
-    from scanner.accuracy.report import write_report
+    from nelu3d.scanner.accuracy import artefacts
+    from nelu3d.scanner.accuracy.report import write_report
 
     camera = CameraModel.from_json(watch.kept.summary.camera)
     cloud, errors_mm = artefacts.Cloud.of(result, camera), {}

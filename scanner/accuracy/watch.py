@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
+from nelu3d.profiles.rig import AccuracySettings
+from nelu3d.scanner.accuracy.reference import Drift, measure_drift
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from pydantic import AwareDatetime, BaseModel
 
-from core.capture import Capture
-from core.errors import Refusal
-from core.json_files import read_model, write_json
-from profiles.rig import AccuracySettings
-from scanner.accuracy.reference import Drift, measure_drift
-from scanner.calibrations import KeptCalibration
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.json_files import read_model, write_json
 
 DRIFT_SHARE = 0.75  # of the tolerance. A distant background shows less of a slide than the volume suffers
 MOST_CHANGE = 0.012  # of white

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
+from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer, Take
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
-from core.capture import Capture
-from core.images import binned
-from core.progress import Progress
-from drivers.camera.contract import CameraInfo
-from scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
-from scanner.acquisition.photographer import TRIES, OnFrame, Photographer, Take
-from scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.core.capture import Capture
+from nelu3d.core.images import binned
+from nelu3d.core.progress import Progress
 
 MOST_BRACKETS = 3
 _WEAK_LEVEL = 0.06  # of the sensor's range

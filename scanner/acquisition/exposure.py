@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.profiles.rig import RigProfile
 
-from core.errors import Refusal
-from drivers.camera.contract import CameraInfo
-from profiles.rig import RigProfile
+from nelu3d.core.errors import Refusal
 
 TARGET_LEVEL = 0.8
 GOOD_LEVELS = (0.6, 0.92)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from nelu3d.calibration.target.detection import Corners, find_board
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.exposure import Brightness, brightest_channel
 
-from calibration.detection import Corners, find_board
-from core.board import Board
-from core.calibration_summary import CalibrationSummary
-from core.camera import CameraModel
-from drivers.camera.contract import CameraInfo
-from scanner.acquisition.exposure import Brightness, brightest_channel
+from nelu3d.core.board import Board
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.camera import CameraModel
 
 _RED, _GREEN, _BLUE = (255, 40, 40), (40, 220, 90), (70, 160, 255)
 

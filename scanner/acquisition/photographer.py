@@ -8,16 +8,16 @@ from typing import cast
 
 import cv2
 import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector, StrobeProjector
+from nelu3d.drivers.rig import Rig
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, GOOD_LEVELS, Brightness, Exposure, ExposureRules
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.patterns import PatternSet, make_patterns
 
-from core.capture import Capture, CaptureInfo
-from core.progress import Progress
-from drivers.camera.contract import CameraInfo
-from drivers.projector.contract import ScreenMode, ScreenProjector, StrobeProjector
-from drivers.rig import Rig
-from profiles.rig import RigProfile
-from scanner.acquisition.exposure import DARK_LEVEL, GOOD_LEVELS, Brightness, Exposure, ExposureRules
-from scanner.acquisition.steadiness import compare, on_grid
-from scanner.patterns import PatternSet, make_patterns
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.progress import Progress
 
 TRIES = 3
 LONGEST_LAG_FRAMES = 96

@@ -5,20 +5,20 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from nelu3d.calibration.target.detection import find_board
+from nelu3d.scanner.accuracy.watch import Watch
+from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
+from nelu3d.scanner.acquisition.live import for_display
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
+from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
 
-from calibration.detection import find_board
-from core.capture import THREADS, Capture, bracket_folder
-from core.errors import Refusal
-from core.files import atomic, flush
-from core.images import write_png
-from core.json_files import write_json
-from core.progress import Progress
-from scanner.accuracy.watch import Watch
-from scanner.acquisition.brackets import steady_bracketed_take
-from scanner.acquisition.live import for_display
-from scanner.acquisition.photographer import Photographer
-from scanner.calibrations import KeptCalibration
-from scanner.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
+from nelu3d.core.capture import THREADS, Capture, bracket_folder
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, flush
+from nelu3d.core.images import write_png
+from nelu3d.core.json_files import write_json
+from nelu3d.core.progress import Progress
 
 _THUMBNAIL_PX = 240
 

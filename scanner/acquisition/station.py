@@ -5,12 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from core.errors import Cancelled, DeviceError, Refusal
-from core.progress import Progress
-from drivers.rig import DeviceName, Prompt, Rig, open_rig
-from profiles.rig import RigProfile
-from scanner.acquisition.photographer import Photographer
-from scanner.patterns import PatternSet, make_patterns
+from nelu3d.drivers.rig import DeviceName, Prompt, Rig, open_rig
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.patterns import PatternSet, make_patterns
+
+from nelu3d.core.errors import Cancelled, DeviceError, Refusal
+from nelu3d.core.progress import Progress
 
 # What a virtual rig's calibration depends on. Its faults are left out: a real rig does not announce a bump either.
 _VIRTUAL_BUILD = ("kind", "seed", "scale", "baseline_mm", "baseline_deg", "camera_distortion")

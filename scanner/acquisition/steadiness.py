@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
 
-from core.images import binned
-from drivers.camera.contract import CameraInfo
+from nelu3d.core.images import binned
 
 _GRID_WIDTH_PX = 640
 _TREMOR_PX = 0.15  # on that grid; no bench is perfectly still

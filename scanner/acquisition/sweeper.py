@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from nelu3d.profiles.stage import ManualSettings
+from nelu3d.scanner.acquisition.live import LiveView, board_region
+from nelu3d.scanner.acquisition.photographer import TRIES, Take
+from nelu3d.scanner.acquisition.station import Station
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from pydantic import BaseModel
 
-from core.capture import Capture
-from core.errors import Refusal
-from core.files import atomic
-from core.json_files import read_model, write_json
-from core.progress import Progress
-from core.sweep import Stop, write_stops
-from profiles.stage import ManualSettings
-from scanner.acquisition.live import LiveView, board_region
-from scanner.acquisition.photographer import TRIES, Take
-from scanner.acquisition.station import Station
-from scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Stop, write_stops
 
 _CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
 

@@ -4,11 +4,11 @@ import logging
 from collections import deque
 
 import numpy as np
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner.acquisition.photographer import Photographer
-from scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 TASK = "Warming up the projector"
 DRIFT_LIMIT = 0.003  # over the profile's warm_up_s

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.reconstruction.observations.normalised import Observations
+from nelu3d.scanner.patterns.optimise import Conditions
+from nelu3d.scanner.patterns.sets import make_patterns, stripe_index
+from nelu3d.scanner.workspace.workspace import Workspace
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
 
-from core.capture import Capture
-from core.errors import Refusal
-from core.sweep import Sweep
-from reconstruction.calibration import Calibration
-from reconstruction.noise import Noise
-from reconstruction.readings import Readings
-from scanner.patterns.optimise import Conditions
-from scanner.patterns.sets import make_patterns, stripe_index
-from scanner.workspace import Workspace
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.sweep import Sweep
 
 _SAMPLES, _REACH = 1200, 0.6  # along a line through the middle of the volume, over this share of its width
 _SUBSTEPS = 4  # in a projector pixel
@@ -103,7 +103,7 @@ def _noise(sweep: Path) -> float:
     """Of one pixel on the white board, as a share of white."""
     stops = Sweep.open(sweep).stops
     capture = Capture.read(stops[len(stops) // 2].folder)
-    ratio = Readings.of(capture, Noise.of(capture)).signal_to_noise
+    ratio = Observations.of(capture, Noise.of(capture)).signal_to_noise
     return 1 / float(np.percentile(ratio, 90))
 
 

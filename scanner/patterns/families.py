@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-
-from profiles.patterns import PatternSettings
+from nelu3d.profiles.patterns import PatternSettings
 
 _GOLDEN = (5**0.5 - 1) / 2
 _USUAL_GAMMA = 2.2

@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from nelu3d.profiles.patterns import MAX_CHANNELS, PatternSettings
+from nelu3d.scanner.patterns import families
 
-from core.errors import Refusal
-from core.files import atomic
-from core.images import is_grey, read_image, size_text, write_png
-from profiles.patterns import MAX_CHANNELS, PatternSettings
-from scanner.patterns import families
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.images import is_grey, read_image, size_text, write_png
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from nelu3d.scanner.patterns.conditions import measure_conditions
 
 from benchmarks import baselines
 from benchmarks.__main__ import SCORED, TIMED
@@ -8,8 +9,7 @@ from benchmarks.recordings import ROOT, Setup, calibration_of, images_of, sweep_
 from benchmarks.scoring import compare, mean, score
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
-from core.errors import Refusal
-from scanner.patterns.conditions import measure_conditions
+from nelu3d.core.errors import Refusal
 
 SETUP = Setup("lcd", "mixed-3@24", 320, stops=5)
 FLAT = Trial(SETUP, "flat")

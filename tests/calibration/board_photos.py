@@ -5,12 +5,12 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from nelu3d.calibration.poses.motion import bow_terms
 
-from calibration.motion import bow_terms
-from core.board import Board
-from core.camera import CameraModel
-from core.images import write_png
-from core.sweep import Stop, write_camera, write_stops
+from nelu3d.core.board import Board
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.images import write_png
+from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 BOARD = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5)
 CAMERA = CameraModel(

@@ -1,9 +1,9 @@
 import cv2
 import numpy as np
 import pytest
+from nelu3d.calibration.target.detection import find_board, settings_that_match
 
-from calibration.detection import find_board, settings_that_match
-from core.camera import CameraModel
+from nelu3d.core.camera import CameraModel
 from tests.calibration.board_photos import BOARD, CAMERA, Bench
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from nelu3d.calibration.poses.tracking import track_sweep
 
-from calibration.tracking import track_sweep
-from core.camera import CameraModel
-from core.errors import Cancelled, Refusal
-from core.images import read_image, write_png
-from core.progress import Progress
-from core.sweep import Stop, Sweep
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.images import read_image, write_png
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Stop, Sweep
 from tests.calibration.board_photos import BOARD, CAMERA, Bench, tilted_views
 
 TRAVELS_MM = np.linspace(0, 120, 7)

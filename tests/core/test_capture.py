@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from core import limits
-from core.capture import Capture, CaptureInfo
-from core.errors import Refusal
-from core.images import write_png
+from nelu3d.core import limits
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.errors import Refusal
+from nelu3d.core.images import write_png
 
 
 def frame(seed, shape=(30, 40), top=4096, dtype=np.uint16):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from core.errors import Refusal
-from core.files import atomic
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot flush a folder")
@@ -38,7 +38,7 @@ def writer(out, before_rename):
     code = f"""
 import os, sys
 from pathlib import Path
-from core.files import atomic
+from nelu3d.core.files import atomic
 Path.replace = lambda draft, path: ({before_rename}, os.replace(draft, path))
 with atomic(Path(sys.argv[1]), force=True) as draft:
     draft.mkdir()

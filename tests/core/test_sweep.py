@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from core.board import Board
-from core.camera import CameraModel
-from core.camera_file import read_camera
-from core.errors import Refusal
-from core.images import write_png
-from core.sweep import Stop, Sweep, write_camera, write_stops
+from nelu3d.core.board import Board
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.camera_file import read_camera
+from nelu3d.core.errors import Refusal
+from nelu3d.core.images import write_png
+from nelu3d.core.sweep import Stop, Sweep, write_camera, write_stops
 
 BOARD = Board(columns=8, rows=6, square_mm=15, marker_mm=11)
 MATRIX, DISTORTION = [[900.5, 0, 321.25], [0, 901, 238], [0, 0, 1]], [-0.2, 0.1, 0.001, -0.002, 0.03]

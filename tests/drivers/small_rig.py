@@ -1,9 +1,8 @@
 """A virtual rig that renders in milliseconds."""
 
 import numpy as np
-
-from drivers.virtual.rig import VirtualRig
-from profiles.virtual import VirtualSettings
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.profiles.virtual import VirtualSettings
 
 FRAME_US = 1e6 / 60
 SMALL = {"width": 160, "height": 120, "projector_width": 256, "projector_height": 160, "noise": 0}

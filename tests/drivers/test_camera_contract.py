@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from nelu3d.drivers.camera import genicam_camera
+from nelu3d.drivers.camera.genicam import open_camera
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.profiles.camera import GenicamSettings
+from nelu3d.profiles.virtual import VirtualSettings
 
-from core.errors import DeviceError
-from drivers.camera import genicam_camera
-from drivers.camera.genicam import open_camera
-from drivers.virtual.rig import VirtualRig
-from profiles.camera import GenicamSettings
-from profiles.virtual import VirtualSettings
+from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.genicam import FakeCamera
 from tests.drivers.producers import TLSIMU, VIKY
 

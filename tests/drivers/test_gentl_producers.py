@@ -9,10 +9,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from nelu3d.drivers.camera.genicam import PRODUCER_PATH, list_cameras, open_camera
+from nelu3d.profiles.camera import GenicamSettings
 
-from core.errors import DeviceError
-from drivers.camera.genicam import PRODUCER_PATH, list_cameras, open_camera
-from profiles.camera import GenicamSettings
+from nelu3d.core.errors import DeviceError
 from tests.drivers.producers import TLSIMU, VIKY
 
 RED_VIKY = GenicamSettings(producers=[VIKY], serial="0", region=(0, 0, 120, 100))
@@ -69,7 +69,7 @@ def test_harvesters_does_not_keep_ctrl_c():
 
 def test_harvesters_is_imported_late_and_leaves_the_warning_filters_alone():
     script = (
-        "import sys, warnings, numpy, drivers.camera.genicam; assert 'harvesters' not in sys.modules;"
+        "import sys, warnings, numpy, nelu3d.drivers.camera.genicam; assert 'harvesters' not in sys.modules;"
         "before = list(warnings.filters); import drivers.camera.gentl; assert warnings.filters == before"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -11,11 +11,11 @@ from contextlib import closing, contextmanager, suppress
 import numpy as np
 import psutil
 import pytest
+from nelu3d.drivers.projector import screen
+from nelu3d.drivers.projector.screen import list_monitors, open_screen
+from nelu3d.profiles.screen import ScreenSettings
 
-from core.errors import DeviceError
-from drivers.projector import screen
-from drivers.projector.screen import list_monitors, open_screen
-from profiles.screen import ScreenSettings
+from nelu3d.core.errors import DeviceError
 from tests.drivers.x_server import MAIN, PROJECTOR, two_monitors, wait_for
 
 NOISE = np.random.default_rng(0).integers(0, 256, (240, 322, 3), np.uint8)
@@ -48,7 +48,7 @@ def shows(x, image):
 
 
 def window_process():
-    (process,) = [p for p in psutil.Process().children() if "drivers.projector.screen_process" in p.cmdline()]
+    (process,) = [p for p in psutil.Process().children() if "nelu3d.drivers.projector.screen_process" in p.cmdline()]
     return process
 
 
@@ -229,7 +229,7 @@ def test_a_crashed_window_is_an_error(x):
 def test_a_script_runs_once_and_takes_the_window_with_it_when_killed(x, tmp_path):
     (tmp_path / "scan.py").write_text(
         "open('runs', 'a').write('run ')\n"
-        "from drivers.projector.screen import ScreenSettings, open_screen\n"
+        "from nelu3d.drivers.projector.screen import ScreenSettings, open_screen\n"
         "projector = open_screen(ScreenSettings())\n"
         "print('open', flush=True)\n"
         "input()\n"

@@ -4,15 +4,15 @@ import errno
 from contextlib import closing
 
 import pytest
+from nelu3d.drivers import serial_ports
+from nelu3d.drivers.serial_link import SerialLink, cut_line, opening_advice
+from nelu3d.drivers.serial_ports import find_port
+from nelu3d.drivers.stage.connect import open_stage
+from nelu3d.profiles.serial_port import PortSettings
 from serial import SerialException
 from serial.tools.list_ports_common import ListPortInfo
 
-from core.errors import DeviceError
-from drivers import serial_ports
-from drivers.serial_link import SerialLink, cut_line, opening_advice
-from drivers.serial_ports import find_port
-from drivers.stage.connect import open_stage
-from profiles.serial_port import PortSettings
+from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.zaber import FakeZaber
 from tests.drivers.serial_benches import impatient
 

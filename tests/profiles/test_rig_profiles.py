@@ -1,9 +1,9 @@
 import pytest
+from nelu3d.profiles.reading import read_profile
+from nelu3d.profiles.writing import typed_value
 
-from core.errors import Refusal
-from profiles.reading import read_profile
-from profiles.writing import typed_value
-from scanner import Workspace
+from nelu3d import Workspace
+from nelu3d.core.errors import Refusal
 
 PROFILE = """\
 # Bench in room 12

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-
-from reconstruction import tiny_cuda
-from reconstruction.adam import Adam
-from reconstruction.grid_shape import GridShape
-from reconstruction.hash_grid import HashGrid, encode_in_torch
-from reconstruction.sdf.networks import DistanceNetwork
+from nelu3d.reconstruction.compute.adam import Adam
+from nelu3d.reconstruction.encoding import tiny_cuda
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
+from nelu3d.reconstruction.encoding.hash_grid import HashGrid, encode_in_torch
+from nelu3d.reconstruction.sdf.networks import DistanceNetwork
 
 DENSE = GridShape(axes=2, levels=3, features=8, base=5, log2_entries=12, reach=0.4)
 HASHED = GridShape(axes=3, levels=4, features=2, base=3, log2_entries=9)

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
+from nelu3d.reconstruction.meshing.surface import normals_of, pieces, triangles_of
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.refinement.patches import smooth
+from nelu3d.reconstruction.stereo import match_kernels, match_torch
+from nelu3d.reconstruction.stereo.matching import plan_search
 
-from reconstruction import match_kernels, match_torch
-from reconstruction.colour_table import ColourTable
-from reconstruction.geometry import LightRays
-from reconstruction.matching import plan_search
-from reconstruction.patches import smooth
-from reconstruction.scene import Scene
-from reconstruction.smooth_field import solve_smooth_field
-from reconstruction.surface import normals_of, pieces, triangles_of
 from tests.reconstruction.bench import Bench
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]

@@ -4,9 +4,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-
-from reconstruction.sdf import losses
-from reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
+from nelu3d.reconstruction.sdf import losses
+from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 
 
 def row(*values):

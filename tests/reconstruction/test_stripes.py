@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from nelu3d.drivers.virtual import scenes
+from nelu3d.drivers.virtual.shapes import box
+from nelu3d.reconstruction.light import interreflection
+from nelu3d.reconstruction.pipeline import reconstruct
 
-from drivers.virtual import scenes
-from drivers.virtual.shapes import box
-from reconstruction import relighting
-from reconstruction.pipeline import reconstruct
 from tests.reconstruction.bench import Bench
 
 
@@ -16,7 +16,7 @@ def errors_mm(name, calibration, monkeypatch):
     bench = Bench()
     capture = bench.scan(name)
     mended = reconstruct(capture, calibration)
-    monkeypatch.setattr(relighting, "with_stripes_mended", lambda surface: surface.view)
+    monkeypatch.setattr(interreflection, "with_stripes_mended", lambda surface: surface.view)
     return [bench.score(result)[1] for result in (reconstruct(capture, calibration), mended)]
 
 

@@ -4,10 +4,12 @@ import hashlib
 import shutil
 from functools import cache
 
-from core.sweep import write_camera
-from drivers.rig import Rig
-from drivers.virtual.rig import VirtualRig
-from scanner import Chore, Scanner, Workspace, recordings
+from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.scanner import offline
+
+from nelu3d import OperatorAction, Scanner, Workspace
+from nelu3d.core.sweep import write_camera
 
 RIG = "small"
 SMALL = {"virtual.width": 400, "virtual.height": 300, "virtual.projector_width": 640, "virtual.projector_height": 400}
@@ -26,7 +28,7 @@ def small_workspace(home, kind="dlp", known_lens=True, **changes):
 
 
 def ready_to_sweep(scanner, resume=False):
-    scanner.simulate(Chore.MOUNT_BOARD)
+    scanner.simulate(OperatorAction.MOUNT_BOARD)
     scanner.allow_motion()
     return scanner.begin_calibration(resume)
 
@@ -48,7 +50,7 @@ def calibrated_workspace(tmp_path_factory):
 def skip_fitting(monkeypatch, tmp_path_factory):
     """Every fit then yields the shared calibration, which was made on the same rig."""
     fitted = Workspace(_calibrated_home(tmp_path_factory.getbasetemp())).calibrations(RIG).active().file
-    monkeypatch.setattr(recordings, "fit", lambda sweep, out, **_: shutil.copy(fitted, out))
+    monkeypatch.setattr(offline, "fit", lambda sweep, out, **_: shutil.copy(fitted, out))
 
 
 def as_real(bench):

@@ -3,10 +3,10 @@ import subprocess
 import cv2
 import numpy as np
 import pytest
+from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
-from core.board import Board
-from core.errors import Refusal
-from scanner.board_pdf import write_board_pdf
+from nelu3d.core.board import Board
+from nelu3d.core.errors import Refusal
 
 BOARD = Board(columns=16, rows=12, square_mm=15, marker_mm=11)
 PX_PER_MM = 8

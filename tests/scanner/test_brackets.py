@@ -2,20 +2,20 @@
 
 import numpy as np
 import pytest
+from nelu3d.scanner.acquisition.brackets import steady_bracketed_take, with_brackets
 
-from core.capture import Capture
-from core.progress import Progress
-from scanner import Chore, Scanner
-from scanner.acquisition.brackets import steady_bracketed_take, with_brackets
+from nelu3d import OperatorAction, Scanner
+from nelu3d.core.capture import Capture
+from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, small_workspace
 
 
 def bracketed(home, kind, scene, **changes):
     with Scanner.open(RIG, small_workspace(home, kind, known_lens=False, virtual__scene=scene, **changes)) as scanner:
         photographer = scanner.station.photographer
-        scanner.simulate(Chore.CLEAR_BENCH)
+        scanner.simulate(OperatorAction.CLEAR_BENCH)
         empty = photographer.steady_take(Progress())[0].capture
-        scanner.simulate(Chore.PLACE_OBJECT)
+        scanner.simulate(OperatorAction.PLACE_OBJECT)
         take, problem = steady_bracketed_take(photographer, Progress(), empty=lambda: empty)
         assert (problem, photographer.exposure_us) == ("", take.capture.info.exposure_us)
         return take.capture

@@ -6,20 +6,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from nelu3d.drivers.rig import Rig
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.station import rig_for
+from nelu3d.scanner.sequence import spool
+from nelu3d.scanner.sequence.burst import IncompleteBurst, record_burst
+from nelu3d.scanner.sequence.folder import Burst, frame_folders, is_sequence
+from nelu3d.scanner.sequence.packing import Packing
+from nelu3d.scanner.sequence.spool import Spool, finish_burst
+from nelu3d.scanner.workspace.history import ScanRecord
 
-from core.capture import Capture, CaptureInfo
-from core.errors import Cancelled, DeviceError, Refusal
-from core.folders import entries
-from core.progress import Progress
-from drivers.rig import Rig
-from scanner import sequence_spool
-from scanner.acquisition.photographer import Photographer
-from scanner.acquisition.station import rig_for
-from scanner.burst import IncompleteBurst, record_burst
-from scanner.history import ScanRecord
-from scanner.sequence_folder import Burst, frame_folders, is_sequence
-from scanner.sequence_packing import Packing
-from scanner.sequence_spool import Spool, finish_burst
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.errors import Cancelled, DeviceError, Refusal
+from nelu3d.core.folders import entries
+from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, small_workspace
 
 FRAMES = 12
@@ -144,10 +144,10 @@ def test_a_burst_is_not_unpacked_from_under_its_recorder(recorded, images, tmp_p
 
 
 def test_a_slow_disk_does_not_fill_the_memory(recorded, images, tmp_path, monkeypatch):
-    monkeypatch.setattr(sequence_spool, "WAITING_BYTES", 3 * images[0].nbytes)
+    monkeypatch.setattr(spool, "WAITING_BYTES", 3 * images[0].nbytes)
     Spool.create(tmp_path, recorded[1], CaptureInfo(), Packing.of(images[0]), *images[:2])
     disk, taken = threading.Event(), []
-    monkeypatch.setattr(sequence_spool, "ThreadPoolExecutor", partial(ThreadPoolExecutor, initializer=disk.wait))
+    monkeypatch.setattr(spool, "ThreadPoolExecutor", partial(ThreadPoolExecutor, initializer=disk.wait))
     threading.Timer(0.3, disk.set).start()
     with Spool(tmp_path).writing() as write:
         for image in images:

@@ -6,15 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.scanner import offline
+from nelu3d.scanner.demo import Accuracy
+from nelu3d.scanner.operators import Terminal
 
-from core.camera import CameraModel
-from core.capture import Capture
-from core.errors import Cancelled, Refusal
-from core.progress import Progress
-from drivers.virtual.rig import VirtualRig
-from scanner import Chore, Scanner, recordings
-from scanner.demo import Accuracy
-from scanner.operators import Terminal
+from nelu3d import OperatorAction, Scanner
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, as_real, calibrated_workspace, skip_fitting
 
 
@@ -48,7 +49,7 @@ def test_a_scan_with_a_lagging_projector_has_the_true_shape_and_no_table(scanner
 
 
 def test_frames_are_saved_before_a_reconstruction_that_fails(scanner, monkeypatch):
-    monkeypatch.setattr(recordings, "reconstruct", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(offline, "reconstruct", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         scanner.scan(note="kept")
     (scan,) = scanner.workspace.scans()
@@ -59,7 +60,7 @@ def test_frames_are_saved_before_a_reconstruction_that_fails(scanner, monkeypatc
 
 def test_a_moving_object_gives_no_mesh_but_keeps_its_frames(scanner, monkeypatch):
     bench, grab = scanner.bench, scanner.bench.camera.grab
-    scanner.simulate(Chore.MOUNT_BOARD)
+    scanner.simulate(OperatorAction.MOUNT_BOARD)
 
     def creep_and_grab():
         bench.world.stage_mm += 0 if bench.projector._timeline[-1][1].any() else 0.4
@@ -103,7 +104,7 @@ def test_a_failed_calibration_never_becomes_active_and_needs_no_new_sweep(scanne
         raise Refusal("The board was printed at 97%.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(recordings, "fit", refuse)
+        patch.setattr(offline, "fit", refuse)
         with pytest.raises(Refusal, match="97%"):
             scanner.calibrate()
     failed = scanner.calibrations.unfinished()
@@ -131,12 +132,12 @@ def test_a_person_at_a_terminal_is_led_through_it_all(workspace, monkeypatch, ca
 
     def person(question):
         asked.append(question)
-        if question.startswith(Chore.HOLD_BOARD):
+        if question.startswith(OperatorAction.HOLD_BOARD):
             bench.hold_board(len(asked))
-        elif question.startswith(Chore.MOUNT_BOARD):
+        elif question.startswith(OperatorAction.MOUNT_BOARD):
             assert not bench.stage.homed
             bench.mount_board()
-        elif question.startswith(Chore.CLEAR_BENCH) and asked[-2] == question:  # forgotten the first time
+        elif question.startswith(OperatorAction.CLEAR_BENCH) and asked[-2] == question:  # forgotten the first time
             assert bench.stage.position_mm() == 150
             bench.clear()
         return next(positions) if question.startswith("Type") else "y"

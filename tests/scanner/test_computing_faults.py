@@ -11,14 +11,14 @@ from pathlib import Path
 
 import pytest
 import tifffile
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.ui import cli
 
-from core.mesh import Mesh
-from core.progress import Progress
-from core.result import Result
-from reconstruction.calibration import Calibration
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from tests.scanner.benches import saved_frames
 from tests.stored.workspaces import RIG, stored_workspace
-from ui import cli
 
 FULL, CTRL_C = OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()
 STATUS = {FULL: 1, CTRL_C: cli.INTERRUPTED}
@@ -106,7 +106,7 @@ def test_no_fault_in_fit_harms_the_sweep_or_the_old_calibration(virtual_sweep, s
     assert min(len(tasks), len(writes)) >= 5
     assert_no_fault_changes(tmp_path, saboteur, words, tasks, capsys)
     with monkeypatch.context() as patch:
-        patch.setattr("calibration.fit.fit_sweep", lambda *_, **__: first)
+        patch.setattr("nelu3d.calibration.fit.fit_sweep", lambda *_, **__: first)
         assert_no_fault_changes(tmp_path, saboteur, words, writes, capsys)
     assert saboteur.run(*words) == 0
     assert Calibration.load(out).summary.id != first.summary.id
@@ -123,7 +123,7 @@ def test_no_fault_in_reconstruct_leaves_half_a_result(workspace, saboteur, tmp_p
     out = tmp_path / ("old" if replacing else "new")
     assert_no_fault_changes(tmp_path, saboteur, (*words, out), tasks, capsys)
     with monkeypatch.context() as patch:
-        patch.setattr("reconstruction.pipeline.reconstruct", lambda *_, **__: first)
+        patch.setattr("nelu3d.reconstruction.pipeline.reconstruct", lambda *_, **__: first)
         assert_no_fault_changes(tmp_path, saboteur, (*words, out), writes, capsys)
     assert saboteur.run(*words, out) == 0
     assert len(Result.load(out).mesh.triangles) == pytest.approx(len(first.mesh.triangles), rel=0.01)
@@ -143,7 +143,7 @@ def test_a_fault_after_the_capture_keeps_the_frames_and_says_how_to_go_on(worksp
 
 def test_a_scan_killed_while_it_saves_is_redone_and_leaves_nothing_behind(workspace):
     stall = r"lambda path, **_: (path.touch(), os.write(1, b'saving\n'), input())"
-    code = f"import os, tifffile; tifffile.imwrite = {stall}; from ui.cli import main; main()"
+    code = f"import os, tifffile; tifffile.imwrite = {stall}; from nelu3d.ui.cli import main; main()"
     command = [sys.executable, "-c", code, "scan", "--rig", RIG, "--method", "preview", "--part", "killed"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
         try:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 import tomlkit
+from nelu3d.profiles.reading import parse_profile
+from nelu3d.profiles.virtual import VirtualSettings
 
-from core.board import Board
-from core.camera_file import read_camera
-from profiles.reading import parse_profile
-from profiles.virtual import VirtualSettings
-from scanner import Workspace
-from tests.measure import parts
+from nelu3d import Workspace
+from nelu3d.core.board import Board
+from nelu3d.core.camera_file import read_camera
+from tests.inspection import parts
 from tests.scanner.benches import SMALL, skip_fitting
 
 DOCS = Path(__file__).parents[2] / "docs"

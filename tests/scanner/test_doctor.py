@@ -1,13 +1,13 @@
 import pytest
+from nelu3d.scanner.setup.doctor import examine
 
-from scanner import Chore, Scanner
-from scanner.doctor import examine
+from nelu3d import OperatorAction, Scanner
 from tests.scanner.benches import RIG, small_workspace
 
 
 def faults(home, kind="dlp", unplugged=(), **changes):
     with Scanner.open(RIG, small_workspace(home, kind, known_lens=False, **changes)) as scanner:
-        scanner.simulate(Chore.MOUNT_BOARD)
+        scanner.simulate(OperatorAction.MOUNT_BOARD)
         for device in unplugged:
             scanner.bench.unplug(device)
         findings = examine(scanner)

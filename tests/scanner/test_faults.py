@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from core.capture import Capture
-from core.errors import DeviceError, Refusal
-from core.progress import Progress
-from core.sweep import Sweep, write_camera
-from scanner import Scanner
+from nelu3d import Scanner
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Sweep, write_camera
 from tests.scanner.benches import RIG, calibrated_workspace, saved_frames, skip_fitting
 
 CALLS = {"camera": ("grab", "set_exposure"), "projector": ("show",), "stage": ("home", "move_to")}

@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
 import pytest
+from nelu3d.scanner.workspace.history import ScanRecord, frames_of
 
-from core.errors import Refusal
-from scanner.history import ScanRecord, frames_of
+from nelu3d.core.errors import Refusal
 
 
 def saved_scan(folder, **fields):

@@ -2,16 +2,16 @@ import re
 
 import numpy as np
 import pytest
+from nelu3d.profiles.patterns import PatternSettings
+from nelu3d.scanner.patterns import make_patterns
+from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
+from nelu3d.ui import cli
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 
-from core.errors import Cancelled, Refusal
-from core.progress import Progress
-from profiles.patterns import PatternSettings
-from scanner.patterns import make_patterns
-from scanner.patterns.optimise import Conditions, optimise_patterns
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.progress import Progress
 from tests.scanner import benches
-from ui import cli
 
 WIDTH = 400
 RIG = Conditions(disparity_px=100)

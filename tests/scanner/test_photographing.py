@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 import pytest
+from nelu3d.scanner.acquisition.exposure import ExposureRules
 
-from core.errors import DeviceError, Refusal
-from core.progress import Progress
-from scanner import Chore, Scanner
-from scanner.acquisition.exposure import ExposureRules
+from nelu3d import OperatorAction, Scanner
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, small_workspace
 
 FRAME_US = 1e6 / 60
@@ -105,7 +105,7 @@ def test_noise_and_tamed_flicker_are_not_taken_for_motion(opened, kind, changes)
 def test_a_move_in_depth_alone_is_noticed(opened):
     """By half a millimetre, which changes nothing that can be seen in the white image."""
     scanner = opened()
-    scanner.simulate(Chore.MOUNT_BOARD)
+    scanner.simulate(OperatorAction.MOUNT_BOARD)
     scanner.auto_expose()
 
     def nudge(stem, frame):
@@ -137,7 +137,7 @@ def test_warm_up_lasts_until_the_lamp_is_steady(opened):
 
 def test_the_live_view_shows_markers_clipping_and_blur(opened):
     scanner = opened()
-    scanner.simulate(Chore.MOUNT_BOARD)
+    scanner.simulate(OperatorAction.MOUNT_BOARD)
     scanner.auto_expose()
     view = scanner.live()
     assert len(view.corners.ids) > 20

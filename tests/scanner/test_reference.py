@@ -3,11 +3,11 @@
 import shutil
 
 import pytest
+from nelu3d.scanner.acquisition import scanning
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner import Chore, Scanner
-from scanner.acquisition import scanning
+from nelu3d import OperatorAction, Scanner
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, calibrated_workspace
 
 
@@ -47,7 +47,7 @@ def test_another_lamp_room_gain_or_object_is_not_drift(scanner):
 
 
 def test_a_failure_outlasts_the_program_and_a_new_empty_scene_cannot_hide_it(scanner):
-    scanner.simulate(Chore.CLEAR_BENCH)
+    scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.bench.adjust(projector_shift_mm=1)
     with pytest.raises(Refusal, match=r"have moved by the equivalent of 2\.\d+ mm"):
         scanner.capture_empty()
@@ -61,7 +61,7 @@ def test_a_failure_outlasts_the_program_and_a_new_empty_scene_cannot_hide_it(sca
 
 
 def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
-    scanner.simulate(Chore.CLEAR_BENCH)
+    scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.bench.adjust(projector_shift_mm=0.4)
     kept = scanner.usable_calibration()
     verification = scanner.verify("board", method="preview")
@@ -75,7 +75,7 @@ def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
     assert not scanner.check().passed
     assert scanner.verify("board", method="preview").passed
     assert "--empty-only" in scanner.capture().record.warnings[0]
-    scanner.simulate(Chore.CLEAR_BENCH)
+    scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.capture_empty()
     assert (scanner.check().passed, scanner.standing().reminder) == (True, "")
 
@@ -86,14 +86,14 @@ def test_a_check_is_asked_for_until_some_background_confirms_the_calibration(sca
     assert f"nelu3d check --rig {RIG}" in scanner.scan(method="preview").report["warnings"][-1]
     with pytest.raises(Refusal, match="Too little of the stored empty scene"):
         scanner.check()
-    scanner.simulate(Chore.PLACE_OBJECT)
+    scanner.simulate(OperatorAction.PLACE_OBJECT)
     assert scanner.capture().record.warnings == []
 
 
 def test_an_empty_scene_that_nothing_vouches_for_proves_nothing(scanner):
     make_old(scanner)
     shutil.rmtree(scanner.usable_calibration().empty_folder)
-    scanner.simulate(Chore.CLEAR_BENCH)
+    scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.capture_empty()
     scanner.check()
     assert "--artefact board" in scanner.standing().reminder

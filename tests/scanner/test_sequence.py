@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.sequence.following import Follower, LostTrack
+from nelu3d.scanner import offline
+from nelu3d.scanner.sequence import solving
+from nelu3d.scanner.sequence.folder import frame_folders
+from nelu3d.scanner.sequence.solving import reconstruct_sequence
+from nelu3d.ui.cli import run
 
 from benchmarks.sequence import SCENES, error_mm, loopback_cluster, record_scenes
-from core.capture import Capture
-from core.errors import Cancelled, Refusal
-from core.progress import Progress
-from core.result import Result
-from reconstruction.calibration import Calibration
-from reconstruction.sequence.following import Follower, LostTrack
-from scanner import recordings, sequence_runs
-from scanner.sequence import reconstruct_sequence
-from scanner.sequence_folder import frame_folders
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from tests.scanner.test_docs import examples
-from ui.cli import run
 
 FRAMES, FROZEN = 5, 3
 NAMES = [f"{number:05d}" for number in range(FRAMES)]
@@ -35,7 +36,7 @@ def burst(made, tmp_path):
 
 @pytest.fixture
 def solve(made, burst, tmp_path, monkeypatch):
-    monkeypatch.setattr(sequence_runs, "RUN_FRAMES", 3)
+    monkeypatch.setattr(solving, "RUN_FRAMES", 3)
 
     def solve(out="out", **options):
         return reconstruct_sequence(burst, made[0], tmp_path / out, **{"method": "preview", "device": "cpu"} | options)
@@ -61,7 +62,7 @@ def test_a_warm_frame_is_about_as_good_as_a_still_scan(made, scene, tmp_path):
     outcome = reconstruct_sequence(recording.burst, calibration, tmp_path, device="cpu")
     assert (outcome.failed, outcome.solved) == ({}, NAMES)
     assert [note["start"] for note in notes(tmp_path)] == ["cold"] + ["warm"] * (FRAMES - 1)
-    warm, still = Result.load(tmp_path / NAMES[FROZEN]), recordings.reconstruct(recording.stills[FROZEN], calibration)
+    warm, still = Result.load(tmp_path / NAMES[FROZEN]), offline.reconstruct(recording.stills[FROZEN], calibration)
     truth = recording.truths[FROZEN]
     assert rms_mm(warm, truth) < 1.5 * rms_mm(still, truth)
     assert np.isfinite(error_mm(warm, truth)).mean() > 0.9 * np.isfinite(error_mm(still, truth)).mean()
@@ -172,7 +173,7 @@ def test_bad_frames_are_reported_and_stop_nothing(made, burst, tmp_path, capsys)
 
 def test_a_cluster_that_loses_a_worker_gives_one_machines_results(solve, burst, tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(sequence_runs, "RUN_FRAMES", 2)
+    monkeypatch.setattr(solving, "RUN_FRAMES", 2)
     (burst / "00004/white.png").write_bytes(b"")
     killed = []
     with loopback_cluster(tmp_path, 2) as (address, workers), distributed.Client(address) as watcher:
@@ -214,8 +215,8 @@ def test_the_options_reach_the_engine(made, tmp_path, monkeypatch, capsys):
     def refuse(*arguments, **options):
         raise Refusal(f"{options.get('coordinates')}, {options.get('extrapolate')}")
 
-    monkeypatch.setattr("calibration.fit.fit_sweep", refuse)
-    monkeypatch.setattr("reconstruction.pipeline.reconstruct", refuse)
+    monkeypatch.setattr("nelu3d.calibration.fit.fit_sweep", refuse)
+    monkeypatch.setattr("nelu3d.reconstruction.pipeline.reconstruct", refuse)
     single = ["reconstruct", str(made[1]["beam"].stills[FROZEN]), "--calibration", str(made[0])]
     for command, message in [
         (["fit", str(tmp_path)], "None, None"),

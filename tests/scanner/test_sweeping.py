@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from nelu3d.drivers.virtual.rig import VirtualRig
 
-from core.capture import Capture
-from core.errors import Cancelled, DeviceError, Refusal
-from core.progress import Progress
-from core.sweep import Sweep
-from drivers.virtual.rig import VirtualRig
-from scanner import Chore, Scanner
+from nelu3d import OperatorAction, Scanner
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled, DeviceError, Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.sweep import Sweep
 from tests.scanner.benches import RIG, ready_to_sweep, saved_frames, small_workspace
 
 POSITIONS_MM = [25, 50, 75, 100, 125]
@@ -73,7 +73,7 @@ def test_a_stop_with_something_in_the_way_is_retaken(scanner, monkeypatch):
 
 def test_a_missing_board_is_refused_at_the_first_stop(scanner):
     session = ready_to_sweep(scanner)
-    scanner.simulate(Chore.PLACE_OBJECT)
+    scanner.simulate(OperatorAction.PLACE_OBJECT)
     with pytest.raises(Refusal, match=r"25 mm failed 3 times.*not found"):
         session.sweep()
     assert (session.stops, scanner.position_mm()) == ((0, 5), 25)
@@ -140,7 +140,7 @@ def test_the_same_view_twice_or_no_board_adds_no_view(tmp_path):
     with Scanner.open(RIG, small_workspace(tmp_path, known_lens=False)) as scanner:
         session = scanner.begin_calibration()
         assert "not found" in session.add_view().rejected
-        scanner.simulate(Chore.HOLD_BOARD)
+        scanner.simulate(OperatorAction.HOLD_BOARD)
         assert session.add_view().count == 1
         assert "already" in session.add_view().rejected
         assert scanner.begin_calibration(resume=True).views().count == 1
@@ -173,8 +173,8 @@ def test_a_hand_moved_stage_is_asked_for_each_stop_once(tmp_path, monkeypatch):
         "sweep": {"near_mm": 25, "far_mm": 125, "stops": 5, "intrinsics": "camera.json"},
     }
     workspace.create_rig("by-hand", tables)
-    monkeypatch.setattr("drivers.camera.genicam.open_camera", lambda _: bench.camera)
-    monkeypatch.setattr("drivers.projector.screen.open_screen", lambda _: bench.projector)
+    monkeypatch.setattr("nelu3d.drivers.camera.genicam.open_camera", lambda _: bench.camera)
+    monkeypatch.setattr("nelu3d.drivers.projector.screen.open_screen", lambda _: bench.projector)
 
     def wind(instruction):
         marks_mm.append(float(re.search(r"([\d.]+) mm", instruction)[1]))
@@ -192,8 +192,8 @@ def test_a_hand_moved_stage_is_asked_for_each_stop_once(tmp_path, monkeypatch):
 KILLED_SWEEP = """
 import os, signal, sys
 from pathlib import Path
-from drivers.virtual.rig import VirtualRig
-from scanner import Scanner
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d import Scanner
 from tests.scanner.benches import RIG, ready_to_sweep
 
 write = Path.write_bytes

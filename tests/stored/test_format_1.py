@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from core.result import Result
-from scanner import Scanner
+from nelu3d import Scanner
+from nelu3d.core.result import Result
 from tests.stored.workspaces import RIG, stored_workspace
 
 CENTRE_MM, RADIUS_MM = (0.000, 9.781, 602.079), 40  # as the virtual rig rendered it

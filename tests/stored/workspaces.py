@@ -7,7 +7,7 @@ result, and a verification's record and report.
 import shutil
 from pathlib import Path
 
-from scanner import Workspace
+from nelu3d import Workspace
 
 RIG = "small"
 

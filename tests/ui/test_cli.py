@@ -9,14 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from nelu3d.scanner import demo
+from nelu3d.scanner.workspace.kept_bursts import KeptBurst
+from nelu3d.ui import cli, viewer
 
-from core.errors import Refusal
-from scanner import Scanner, Workspace, demo
-from scanner.kept_bursts import KeptBurst
+from nelu3d import Scanner, Workspace
+from nelu3d.core.errors import Refusal
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from tests.scanner.test_docs import examples
 from tests.stored.workspaces import stored_workspace
-from ui import cli, viewer
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,7 +54,7 @@ def calibrated(nelu3d, tmp_path_factory, monkeypatch):
 
 def run_without(modules, *arguments):
     """In a fresh process, in which these modules cannot be imported."""
-    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from ui.cli import main; main()"
+    code = f"import sys; sys.modules.update(dict.fromkeys({modules})); from nelu3d.ui.cli import main; main()"
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
 
@@ -208,7 +209,7 @@ def test_a_scan_and_its_redoing_extrapolate_on_request(nelu3d, calibrated, monke
     def refuse(*arguments, extrapolate, **options):
         raise Refusal(f"extrapolate is {extrapolate}")
 
-    monkeypatch.setattr("reconstruction.pipeline.reconstruct", refuse)
+    monkeypatch.setattr("nelu3d.reconstruction.pipeline.reconstruct", refuse)
     assert "extrapolate is True" in nelu3d(f"scan --rig {RIG} --extrapolate")[1]
     (scan,) = calibrated.scans()
     assert "extrapolate is True" in nelu3d(f"scans redo {scan.name} --extrapolate")[1]
@@ -269,7 +270,8 @@ def test_the_demo_prints_its_error_and_survives_a_failed_viewer(nelu3d, tmp_path
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_sweep_says_how_to_go_on_and_frees_the_rig(nelu3d, tmp_path, number):
     workspace = small_workspace(tmp_path / "home", sweep__stops=1000)
-    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); from ui.cli import main; main()"
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code += "; from nelu3d.ui.cli import main; main()"
     command = [sys.executable, "-c", code, "calibrate", "--rig", RIG, "--yes"]
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True, env=os.environ) as child:
         try:

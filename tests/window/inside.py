@@ -13,10 +13,9 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import numpy as np
-
-from ui.widgets.controls import Button, Embedded, Field, Slider, Text
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Scroll
+from nelu3d.ui.widgets.controls import Button, Embedded, Field, Slider, Text
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Scroll
 
 endless_move_began = threading.Event()
 
@@ -82,7 +81,7 @@ def hold_after_frames(count):
 
 
 def place_nearer(scene, mm):
-    from drivers.virtual.scenes import STILL
+    from nelu3d.drivers.virtual.scenes import STILL
 
     body = STILL[scene]
     low, high = ((x, y, z - mm) for x, y, z in (body.low, body.high))
@@ -109,11 +108,11 @@ def listen():
 if __name__ == "__main__":
     line = Connection(int(sys.argv[1]))
     if sys.argv[2:]:
-        from ui.viewer.alone import ViewerWindow
+        from nelu3d.ui.viewer.alone import ViewerWindow
 
         window = ViewerWindow(Path(sys.argv[2]))
     else:
-        from ui.window.main import MainWindow
+        from nelu3d.ui.window.main import MainWindow
 
         window = MainWindow()
     threading.Thread(target=listen, daemon=True).start()

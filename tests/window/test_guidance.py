@@ -1,19 +1,19 @@
 import cv2
 import pytest
+from nelu3d.scanner.guidance import Viewfinder
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.setup.typed import typed_mm
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner.guidance import Viewfinder
-from scanner.operators import Chore
-from scanner.scanner import Scanner
-from scanner.typed import typed_mm
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from tests.window.walks import small_rig
 
 
 @pytest.fixture
 def scanner(tmp_path):
     with Scanner.open("virtual-dlp", small_rig(tmp_path)) as scanner:
-        scanner.simulate(Chore.MOUNT_BOARD)
+        scanner.simulate(OperatorAction.MOUNT_BOARD)
         yield scanner
 
 
@@ -29,9 +29,9 @@ def test_a_board_that_is_moving_blurred_or_gone_turns_no_check_green(scanner, mo
     with monkeypatch.context() as patch:
         patch.setattr(scanner.bench.camera, "grab", lambda: cv2.GaussianBlur(grab(), (0, 0), 1))
         assert not look().focus.ok
-    scanner.simulate(Chore.HOLD_BOARD)
+    scanner.simulate(OperatorAction.HOLD_BOARD)
     assert not look().board_is_still
-    scanner.simulate(Chore.CLEAR_BENCH)
+    scanner.simulate(OperatorAction.CLEAR_BENCH)
     assert not look().board.ok
 
 

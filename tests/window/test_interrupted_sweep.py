@@ -1,8 +1,8 @@
 import pytest
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import Workspace
 
-from core.sweep import write_camera
-from scanner.scanner import Scanner
-from scanner.workspace import Workspace
+from nelu3d.core.sweep import write_camera
 from tests.window import walks
 from tests.window.desk import window
 

@@ -2,13 +2,12 @@ import subprocess
 import sys
 
 import pytest
+from nelu3d.ui import viewer, window
 from PIL import ImageGrab
 
-import ui.viewer
-import ui.window
-from core.errors import Refusal
+from nelu3d.core.errors import Refusal
 from tests.drivers.x_server import wait_for
-from tests.measure import parts
+from tests.inspection import parts
 from tests.window.desk import PATIENCE_S, environment
 
 
@@ -20,11 +19,11 @@ def result(tmp_path, monkeypatch):
 
 def test_no_display_names_what_does_the_same_job(result, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    assert not ui.viewer.has_display()
+    assert not viewer.has_display()
     with pytest.raises(Refusal, match=r"no display.*mesh\.ply"):
-        ui.viewer.show_result(result)
+        viewer.show_result(result)
     with pytest.raises(Refusal, match=r"no display.*nelu3d calibrate"):
-        ui.window.run()
+        window.run()
 
 
 def test_no_vulkan_is_a_message_and_not_a_crash(result, display, monkeypatch, tmp_path):
@@ -32,21 +31,21 @@ def test_no_vulkan_is_a_message_and_not_a_crash(result, display, monkeypatch, tm
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     monkeypatch.chdir(tmp_path)  # where a core dump would go
     with pytest.raises(Refusal, match=r"needs Vulkan.*nelu3d calibrate"):
-        ui.window.run()
+        window.run()
 
 
 def test_a_display_that_is_gone_is_named(result, monkeypatch):
     monkeypatch.setenv("DISPLAY", "not a display")
     with pytest.raises(Refusal, match=r"cannot be opened.*mesh\.ply"):
-        ui.viewer.show_result(result)
+        viewer.show_result(result)
 
 
 def test_the_bare_command_opens_the_window_and_takes_it_along_when_told_to_quit(display, tmp_path):
     def shows_anything():
         return ImageGrab.grab(xdisplay=display).getbbox() is not None
 
-    (tmp_path / "ui.py").write_text("raise SystemExit('a file of the user was run')")
-    command = [sys.executable, "-P", "-m", "ui.cli"]
+    (tmp_path / "nelu3d.py").write_text("raise SystemExit('a file of the user was run')")
+    command = [sys.executable, "-P", "-m", "nelu3d.ui.cli"]
     with subprocess.Popen(command, env=environment(display, tmp_path), cwd=tmp_path) as process:
         try:
             wait_for(lambda: shows_anything() or process.poll() is not None, PATIENCE_S)
@@ -58,14 +57,14 @@ def test_the_bare_command_opens_the_window_and_takes_it_along_when_told_to_quit(
 
 def test_a_folder_that_is_no_result_opens_no_window(tmp_path):
     with pytest.raises(Refusal, match="not a result"):
-        ui.viewer.show_result(tmp_path)
+        viewer.show_result(tmp_path)
 
 
 @pytest.mark.parametrize(
     ("modules", "unpaid"),
     [
-        ("ui.viewer, ui.window", {"numpy", "open3d", "PIL"}),
-        ("ui.window.main", {"torch", "numba", "matplotlib", "scipy.spatial"}),
+        ("nelu3d.ui.viewer, nelu3d.ui.window", {"numpy", "open3d", "PIL"}),
+        ("nelu3d.ui.window.main", {"torch", "numba", "matplotlib", "scipy.spatial"}),
     ],
 )
 def test_starting_does_not_pay_for_heavy_imports(modules, unpaid):

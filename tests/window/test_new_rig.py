@@ -1,10 +1,10 @@
 import pytest
+from nelu3d.drivers.serial_ports import Port
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.setup import hardware, new_rig
+from nelu3d.scanner.workspace.workspace import Workspace
 
-from core.errors import Refusal
-from drivers.serial_ports import Port
-from scanner import hardware, new_rig
-from scanner.scanner import Scanner
-from scanner.workspace import Workspace
+from nelu3d.core.errors import Refusal
 from tests.window.desk import window
 
 

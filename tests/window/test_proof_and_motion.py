@@ -1,9 +1,9 @@
 """Verifying, the reference check, bursts and extrapolation, in one window on one calibrated analog rig."""
 
 import pytest
+from nelu3d.scanner.workspace.workspace import Workspace
 
-from core.result import Result
-from scanner.workspace import Workspace
+from nelu3d.core.result import Result
 from tests.window import walks
 from tests.window.desk import window
 

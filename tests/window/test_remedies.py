@@ -2,14 +2,14 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
+from nelu3d.profiles.rig import AccuracySettings
+from nelu3d.scanner.accuracy.watch import Watch
+from nelu3d.scanner.guidance import corrections
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.window.remedies import reworded
 
-from core.calibration_summary import CalibrationSummary
-from core.errors import Refusal
-from profiles.rig import AccuracySettings
-from scanner.accuracy.watch import Watch
-from scanner.guidance import corrections
-from scanner.workspace import Workspace
-from ui.window.remedies import reworded
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
 
 
 @pytest.mark.parametrize("rig", ["bench-2", "/labs/a.b/rig.toml", '"C:\\my rigs\\bench 2.toml"'])

@@ -1,10 +1,10 @@
 import numpy as np
 import open3d as o3d
 import pytest
+from nelu3d.scanner.inspection.surface import is_closed
 from scipy.spatial.transform import Rotation
 
-from scanner.measure.surface import is_closed
-from tests.measure import parts
+from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import window
 

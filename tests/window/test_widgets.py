@@ -3,15 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from nelu3d.ui.viewer.viewpoint import Viewpoint
+from nelu3d.ui.widgets.controls import Button
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Column, Scroll
+from nelu3d.ui.widgets.painter import Box, Painter, text_width, wrapped
+from nelu3d.ui.widgets.theme import Type
+from nelu3d.ui.window.connection import Hands
 
-from core.errors import Cancelled
-from ui.viewer.viewpoint import Viewpoint
-from ui.widgets.controls import Button
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Column, Scroll
-from ui.widgets.painter import Box, Painter, text_width, wrapped
-from ui.widgets.theme import Type
-from ui.window.connection import Hands
+from nelu3d.core.errors import Cancelled
 
 
 def test_a_long_path_wraps_without_losing_a_letter():

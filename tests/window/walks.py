@@ -1,8 +1,9 @@
 """Stretches of a technician's work. `look(name)` is called on each screen that is worth a look."""
 
-from core.sweep import write_camera
-from scanner.scanner import Scanner
-from scanner.workspace import Workspace
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import Workspace
+
+from nelu3d.core.sweep import write_camera
 
 
 def small_rig(home, width=400, stops=7, rig="virtual-dlp", **virtual):

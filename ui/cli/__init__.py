@@ -6,10 +6,10 @@ import sys
 from typing import Annotated
 
 import typer
+from nelu3d.ui.cli import accuracy, history, patterns, recordings, rigs, scanning
 
-from core.errors import Cancelled, Refusal
-from core.version import VERSION
-from ui.cli import accuracy, history, patterns, recordings, rigs, scanning
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.version import VERSION
 
 INTERRUPTED = 130
 
@@ -50,9 +50,9 @@ def window(
         print(f"nelu3d {VERSION}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        import ui.window
+        from nelu3d.ui.window import run as open_window
 
-        ui.window.run()
+        open_window()
 
 
 def run(arguments: list[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-from ui.cli import main
+from nelu3d.ui.cli import main
 
 if __name__ == "__main__":
     main()

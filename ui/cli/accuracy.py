@@ -4,15 +4,15 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.options import Device, Force, Rig
 from typer import Exit, Option
 
-from core.errors import Refusal
-from core.files import atomic, require_free
-from ui.cli.console import say, shown_progress, table
-from ui.cli.options import Device, Force, Rig
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, require_free
 
 if TYPE_CHECKING:
-    from scanner import Scanner, Verification
+    from nelu3d import Scanner, Verification
 
 FAILED = 3
 
@@ -35,7 +35,7 @@ def verify(
     device: Device = "auto",
 ) -> None:
     """Scan an artefact of known shape, and pass or fail the rig."""
-    from scanner import Scanner
+    from nelu3d import Scanner
 
     if trend:
         _list_trend(rig)
@@ -80,10 +80,10 @@ def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
 
 def check(rig: Rig) -> None:
     """Compare the empty bench with the stored one, to see whether the projector has moved."""
-    from scanner import Chore, Scanner
+    from nelu3d import OperatorAction, Scanner
 
     with Scanner.open(rig) as scanner, shown_progress() as progress:
-        scanner.simulate(Chore.CLEAR_BENCH)
+        scanner.simulate(OperatorAction.CLEAR_BENCH)
         found = scanner.check(progress)
     _end(found.passed, found.text)
 
@@ -105,7 +105,7 @@ def _end(passed: bool, text: str) -> None:
 
 
 def _list_trend(rig: str) -> None:
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     rows = [
         (

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from core.errors import Refusal
-from core.progress import Progress, Step
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress, Step
 
 if TYPE_CHECKING:
-    from core.calibration_summary import CalibrationSummary
+    from nelu3d.core.calibration_summary import CalibrationSummary
 
 
 def say(text: str = "") -> None:
@@ -35,7 +35,7 @@ def shown_progress() -> Iterator[Progress]:
         yield Progress(_Lines())
         return
 
-    from ui.cli.bars import BARS
+    from nelu3d.ui.cli.bars import BARS
 
     try:
         yield Progress(BARS.show)
@@ -72,7 +72,7 @@ def table(rows: Sequence[Sequence[str]]) -> None:
 
 def show_if_possible(result_folder: Path) -> None:
     """The result is already saved, so a viewer that fails is only worth a warning."""
-    from ui import viewer
+    from nelu3d.ui import viewer
 
     if viewer.has_display():
         say("Close the viewer to finish.")

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
+from nelu3d.reconstruction.methods import Method
+from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
+from nelu3d.ui.cli.scanning import ResultFolder, deliver
 from typer import Argument, Typer
-
-from reconstruction.methods import Method
-from ui.cli.console import say, shown_progress, table
-from ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
-from ui.cli.scanning import ResultFolder, deliver
 
 app = Typer(help="Find earlier scans, and reconstruct them again.", no_args_is_help=True)
 
@@ -17,7 +16,7 @@ def list_scans(
     words: Annotated[list[str] | None, Argument(help="Words of the part, operator, note, rig or date.")] = None,
 ) -> None:
     """List the scans, newest first."""
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     workspace = Workspace()
     rows = []
@@ -40,8 +39,9 @@ def redo(
     device: Device = "auto",
 ) -> None:
     """Reconstruct a scan with the calibration that it was taken under."""
-    from scanner import Workspace
-    from scanner.recordings import require_result_free
+    from nelu3d.scanner.offline import require_result_free
+
+    from nelu3d import Workspace
 
     saved = Workspace().scan(scan)
     if out:

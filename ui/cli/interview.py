@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
+from nelu3d.profiles import schema
+from nelu3d.scanner.operators import answer
+from nelu3d.scanner.setup.new_rig import Plugged, Question, Settings, questions
+from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.cli.console import say
 from pydantic import TypeAdapter, ValidationError
 
-from core.errors import Refusal
-from profiles import schema
-from scanner.new_rig import Plugged, Question, Settings, questions
-from scanner.operators import answer
-from scanner.typed import typed_mm
-from scanner.workspace import Workspace
-from ui.cli.console import say
+from nelu3d.core.errors import Refusal
 
 _UNFINISHED = "You can name it later, with nelu3d rig edit."
 

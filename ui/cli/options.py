@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
+from nelu3d.reconstruction.methods import Method
 from typer import Argument, Option
-
-from reconstruction.methods import Method
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
 

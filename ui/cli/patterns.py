@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.options import Force, Rig
 from typer import Option, Typer
 
-from core.errors import Refusal
-from core.files import require_free
-from ui.cli.console import say, shown_progress, table
-from ui.cli.options import Force, Rig
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import require_free
 
 if TYPE_CHECKING:
-    from profiles.rig import RigProfile
+    from nelu3d.profiles.rig import RigProfile
 
 app = Typer(help="List, save and optimise the projector's patterns.", no_args_is_help=True)
 
@@ -45,8 +45,9 @@ def list_families() -> None:
 @app.command()
 def save(rig: Rig, out: Folder, size: Size = None, force: Force = False) -> None:
     """Write a rig's patterns as PNG files, to look at or to put on film."""
-    from scanner import Workspace
-    from scanner.patterns import make_patterns
+    from nelu3d.scanner.patterns import make_patterns
+
+    from nelu3d import Workspace
 
     profile = Workspace().rig(rig).read()
     _require_replaceable(out, force)
@@ -72,20 +73,20 @@ def optimise(
     force: Force = False,
 ) -> None:
     """Design stripes for a rig's blur, noise and depth range. Those left out are measured from its calibration."""
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     workspace = Workspace()
     profile = workspace.rig(rig).read()
     _require_replaceable(out, force)
     width, height = _size(profile, size)
 
-    from scanner.patterns.optimise import Conditions, optimise_patterns
+    from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
 
     typed = {"blur_px": blur_px, "noise": noise, "disparity_px": disparity_px}
     given = {name: value for name, value in typed.items() if value is not None}
     settings, conditions = profile.patterns, Conditions(**given)
     if len(given) < len(typed):
-        from scanner.patterns.conditions import conditions_of
+        from nelu3d.scanner.patterns.conditions import conditions_of
 
         try:
             conditions = replace(conditions_of(workspace, rig, width, height), **given)

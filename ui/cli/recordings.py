@@ -4,15 +4,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName
 from typer import Argument, Option, Typer
 
-from core.errors import Refusal
-from reconstruction.methods import Coordinates, Method
-from ui.cli.console import describe_calibration, describe_result, say, shown_progress
-from ui.cli.options import Device, Extrapolate, Force, MethodName
+from nelu3d.core.errors import Refusal
 
 if TYPE_CHECKING:
-    from scanner.sequence_results import SequenceOutcome
+    from nelu3d.scanner.sequence.results import SequenceOutcome
 
 
 def fit(
@@ -25,10 +25,10 @@ def fit(
     device: Device = "auto",
 ) -> None:
     """Make a calibration from a recorded sweep."""
-    from scanner import recordings
+    from nelu3d.scanner import offline
 
     with shown_progress() as progress:
-        summary = recordings.fit(sweep, out, coordinates=coordinates, force=force, device=device, progress=progress)
+        summary = offline.fit(sweep, out, coordinates=coordinates, force=force, device=device, progress=progress)
     describe_calibration(summary)
     say(f"Saved {out}")
 
@@ -47,13 +47,13 @@ def reconstruct(
     device: Device = "auto",
 ) -> None:
     """Make a mesh from a recorded scan, or one for each frame of a sequence."""
-    from scanner import recordings
-    from scanner.history import frames_of
-    from scanner.sequence_folder import is_sequence
+    from nelu3d.scanner import offline
+    from nelu3d.scanner.sequence.folder import is_sequence
+    from nelu3d.scanner.workspace.history import frames_of
 
     scan = frames_of(scan)
     if is_sequence(scan):
-        from scanner.sequence import reconstruct_sequence
+        from nelu3d.scanner.sequence.solving import reconstruct_sequence
 
         with shown_progress() as progress:
             outcome = reconstruct_sequence(
@@ -72,9 +72,9 @@ def reconstruct(
         return
     if scheduler is not None:
         raise Refusal(f"A cluster shares out frames, and {scan} is not a folder of scans. Leave out --scheduler.")
-    recordings.require_result_free(out, force)
+    offline.require_result_free(out, force)
     with shown_progress() as progress:
-        result = recordings.reconstruct(
+        result = offline.reconstruct(
             scan, calibration, method=method, extrapolate=extrapolate, device=device, progress=progress
         )
     result.save(out, force)
@@ -101,7 +101,7 @@ def _describe_sequence(outcome: "SequenceOutcome") -> None:
 
 def view(result: Annotated[Path, Argument(help="The folder that scan or reconstruct wrote.")]) -> None:
     """Open a result in the 3D viewer."""
-    from ui.viewer import show_result
+    from nelu3d.ui.viewer import show_result
 
     show_result(result)
 
@@ -122,7 +122,7 @@ def lookup3d(
     force: Force = False,
 ) -> None:
     """Import a recording of the LookUp3D scanner."""
-    from scanner.lookup3d import import_recording
+    from nelu3d.scanner.lookup3d import import_recording
 
     with shown_progress() as progress:
         imported = import_recording(

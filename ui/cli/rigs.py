@@ -9,14 +9,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+from nelu3d.ui.cli.console import say, table
+from nelu3d.ui.cli.options import Force, RigArgument
 from typer import Argument, Option, Typer
 
-from core.errors import Refusal
-from ui.cli.console import say, table
-from ui.cli.options import Force, RigArgument
+from nelu3d.core.errors import Refusal
 
 if TYPE_CHECKING:
-    from scanner.calibrations import Calibrations, KeptCalibration
+    from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 app = Typer(help="Create, list, show and edit rig profiles.", no_args_is_help=True)
 
@@ -33,8 +33,9 @@ def new(
     force: Force = False,
 ) -> None:
     """Make a profile: find the cameras, monitors and ports, and ask the rest."""
-    from scanner import Workspace
-    from ui.cli.interview import interview
+    from nelu3d.ui.cli.interview import interview
+
+    from nelu3d import Workspace
 
     workspace = Workspace()
     workspace.new_rig_path(name, force)
@@ -49,7 +50,7 @@ def new(
 @app.command("list")
 def list_rigs() -> None:
     """List the rigs."""
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     workspace, rows = Workspace(), [("RIG", "CALIBRATION", "DESCRIPTION")]
     for rig in workspace.rigs():
@@ -63,8 +64,9 @@ def list_rigs() -> None:
 @app.command()
 def show(rig: RigArgument) -> None:
     """Show a rig's settings and its calibrations."""
-    from profiles.reading import read_text
-    from scanner import Workspace
+    from nelu3d.profiles.reading import read_text
+
+    from nelu3d import Workspace
 
     workspace = Workspace()
     found, calibrations = workspace.rig(rig), workspace.calibrations(rig)
@@ -84,7 +86,7 @@ def show(rig: RigArgument) -> None:
 @app.command()
 def edit(rig: RigArgument, settings: Settings = None) -> None:
     """Change settings, or open the profile in an editor."""
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     workspace = Workspace()
     found = workspace.rig(rig)
@@ -101,7 +103,7 @@ def use(
     rig: RigArgument, calibration: Annotated[str, Argument(help="Its name, as nelu3d rig show lists them.")]
 ) -> None:
     """Go back to an earlier calibration."""
-    from scanner import Workspace
+    from nelu3d import Workspace
 
     say(f"Scans now use {Workspace().calibrations(rig).activate(calibration).file}")
 
@@ -112,8 +114,9 @@ def board(
     force: Force = False,
 ) -> None:
     """Write the calibration board as a true-to-scale PDF."""
-    from scanner import Workspace
-    from scanner.board_pdf import write_board_pdf
+    from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
+
+    from nelu3d import Workspace
 
     workspace = Workspace()
     printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
@@ -138,7 +141,7 @@ def _state(calibrations: "Calibrations") -> str:
 
 
 def _changes(settings: list[str] | None) -> dict[str, Any]:
-    from profiles.writing import typed_value
+    from nelu3d.profiles.writing import typed_value
 
     changes = {}
     for setting in settings or ():

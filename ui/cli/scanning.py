@@ -5,17 +5,17 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from nelu3d.reconstruction.methods import Method
+from nelu3d.ui.cli import recordings
+from nelu3d.ui.cli.accuracy import offer_verifying
+from nelu3d.ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
 from typer import Option
 
-from core.errors import Cancelled, Refusal
-from reconstruction.methods import Method
-from ui.cli import recordings
-from ui.cli.accuracy import offer_verifying
-from ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
-from ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
+from nelu3d.core.errors import Cancelled, Refusal
 
 if TYPE_CHECKING:
-    from core.result import Result
+    from nelu3d.core.result import Result
 
 ResultFolder = Annotated[Path | None, Option("--out", help="Also write the result here.", metavar="RESULT")]
 
@@ -29,13 +29,13 @@ def demo(
     device: Device = "auto",
 ) -> None:
     """Calibrate and scan on a virtual rig, with no hardware."""
-    from scanner.recordings import require_result_free
-    from scanner.workspace import Workspace
+    from nelu3d.scanner.offline import require_result_free
+    from nelu3d.scanner.workspace.workspace import Workspace
 
     out, force = (out, force) if out else (Workspace().home / "demo", True)
     require_result_free(out, force)
 
-    from scanner.demo import run_demo
+    from nelu3d.scanner.demo import run_demo
 
     say("Calibrating a virtual DLP rig and scanning a chess pawn. The first run also compiles the kernels.")
     with tempfile.TemporaryDirectory(prefix="nelu3d-demo-") as home, shown_progress() as progress:
@@ -60,13 +60,18 @@ def calibrate(
     device: Device = "auto",
 ) -> None:
     """Sweep the board through the volume, and fit it."""
-    from scanner import Chore, Scanner
-    from ui.cli.terminal import QuietingTerminal
+    from nelu3d.ui.cli.terminal import QuietingTerminal
+
+    from nelu3d import OperatorAction, Scanner
 
     with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
         if empty_only:
             scanner.usable_calibration()
-            if not scanner.simulate(Chore.CLEAR_BENCH) and not yes and not scanner.operator.do(Chore.CLEAR_BENCH):
+            if (
+                not scanner.simulate(OperatorAction.CLEAR_BENCH)
+                and not yes
+                and not scanner.operator.do(OperatorAction.CLEAR_BENCH)
+            ):
                 raise Refusal("Nobody confirmed that the bench is empty. Clear it, and pass --yes.")
             with shown_progress() as progress:
                 scanner.capture_empty(progress)
@@ -106,8 +111,9 @@ def scan(
     device: Device = "auto",
 ) -> None:
     """Photograph an object, and make its mesh."""
-    from scanner import Scanner
-    from scanner.recordings import require_result_free
+    from nelu3d.scanner.offline import require_result_free
+
+    from nelu3d import Scanner
 
     if rate_hz is not None and frames is None:
         raise Refusal("Only a burst has a rate. Give --frames too, or leave out --rate-hz.")
@@ -154,11 +160,12 @@ def doctor(
         _list_hardware()
         return
 
-    from scanner import Chore, Scanner
-    from scanner.doctor import examine
+    from nelu3d.scanner.setup.doctor import examine
+
+    from nelu3d import OperatorAction, Scanner
 
     with Scanner.open(rig) as scanner, shown_progress() as progress:
-        if not scanner.simulate(Chore.MOUNT_BOARD):
+        if not scanner.simulate(OperatorAction.MOUNT_BOARD):
             say("The board, or something else that is pale and matt, should stand still in the volume.")
         findings = examine(scanner, progress)
     table([("ok" if finding.ok else "FAULT", finding.subject, finding.text) for finding in findings])
@@ -167,7 +174,9 @@ def doctor(
 
 
 def _list_hardware() -> None:
-    from scanner import Workspace, hardware
+    from nelu3d.scanner.setup import hardware
+
+    from nelu3d import Workspace
 
     rows = [("Workspace", str(Workspace().home))]
     for kind, found in (("Camera", hardware.cameras()), ("Monitor", hardware.monitors()), ("Port", hardware.ports())):

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from core.errors import Refusal
-from scanner.measure.frames import is_result, result_frames
-from ui.widgets.launch import has_display, launch
+from nelu3d.scanner.inspection.frames import is_result, result_frames
+from nelu3d.ui.widgets.launch import has_display, launch
+
+from nelu3d.core.errors import Refusal
 
 __all__ = ["has_display", "show_result"]
 
@@ -16,4 +17,4 @@ def show_result(folder: Path | str) -> None:
     if not first:
         raise Refusal(f"{folder} is not a result, and holds none. Choose a folder that scan or reconstruct wrote.")
     instead = f"The result is safe: open {first / 'mesh.ply'} in any mesh viewer, or look at preview.png beside it."
-    launch("ui.viewer", [str(folder)], instead)
+    launch("nelu3d.ui.viewer", [str(folder)], instead)

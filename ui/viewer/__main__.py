@@ -3,6 +3,6 @@
 import sys
 from pathlib import Path
 
-from ui.viewer.alone import ViewerWindow
+from nelu3d.ui.viewer.alone import ViewerWindow
 
 ViewerWindow(Path(sys.argv[1])).run()

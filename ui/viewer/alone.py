@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from nelu3d.scanner.inspection.frames import is_result, result_frames
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.widgets.layout import Column, Element
+from nelu3d.ui.widgets.shell import Shell
 from open3d.visualization import gui
 
-from core.result import Result
-from scanner.measure.frames import is_result, result_frames
-from ui.viewer.panel import Viewer
-from ui.widgets.layout import Column, Element
-from ui.widgets.shell import Shell
+from nelu3d.core.result import Result
 
 
 class ViewerWindow:

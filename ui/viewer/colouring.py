@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from nelu3d.scanner.inspection.inspection import Inspection
 
-from core.mesh import Mesh
-from scanner.measure.inspection import Inspection
+from nelu3d.core.mesh import Mesh
 
 VIEWS = ("Shaded", "Photo", "Normals", "Depth", "Confidence")
 DEVIATION = "Deviation"

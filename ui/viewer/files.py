@@ -3,15 +3,16 @@
 import re
 from pathlib import Path
 
-from core.errors import Refusal
-from scanner.measure.cad import SUFFIXES
-from scanner.measure.export import FORMATS, export
-from ui.viewer.colouring import DEVIATION
-from ui.viewer.measuring import Tool
-from ui.viewer.model import Shown
-from ui.widgets.controls import Button, Field, State, Text
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import check, choice, fact, figure, labelled, primary, remark, typed_path
+from nelu3d.scanner.inspection.cad import SUFFIXES
+from nelu3d.scanner.inspection.export import FORMATS, export
+from nelu3d.ui.viewer.colouring import DEVIATION
+from nelu3d.ui.viewer.measuring import Tool
+from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.widgets.controls import Button, Field, State, Text
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import check, choice, fact, figure, labelled, primary, remark, typed_path
+
+from nelu3d.core.errors import Refusal
 
 
 class Compare(Tool):

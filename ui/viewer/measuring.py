@@ -3,17 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
+from nelu3d.scanner.inspection.crop import in_ball
+from nelu3d.scanner.inspection.fits import Fit, PlaneFit, SphereFit, distance_mm, fit_plane, fit_sphere
+from nelu3d.scanner.inspection.inspection import Inspection
+from nelu3d.ui.viewer.colouring import Colouring, residuals
+from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
+from nelu3d.ui.widgets.controls import Button, Text
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import choice, fact, figure, remark
 
-from core.progress import Progress
-from scanner.measure.crop import in_ball
-from scanner.measure.fits import Fit, PlaneFit, SphereFit, distance_mm, fit_plane, fit_sphere
-from scanner.measure.inspection import Inspection
-from ui.viewer.colouring import Colouring, residuals
-from ui.viewer.model import Shown
-from ui.viewer.viewpoint import Pixel, Viewpoint
-from ui.widgets.controls import Button, Text
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import choice, fact, figure, remark
+from nelu3d.core.progress import Progress
 
 
 class Tool:

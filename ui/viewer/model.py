@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nelu3d.scanner.inspection.inspection import Inspection
+from nelu3d.ui.viewer.colouring import DEVIATION, VIEWS, Colouring, Legend, colouring
+from nelu3d.ui.viewer.scene import Scene
+from nelu3d.ui.viewer.viewpoint import Viewpoint
+from nelu3d.ui.widgets.shell import Shell
 
-from core.errors import Refusal
-from core.progress import Progress
-from core.result import Result
-from scanner.measure.inspection import Inspection
-from ui.viewer.colouring import DEVIATION, VIEWS, Colouring, Legend, colouring
-from ui.viewer.scene import Scene
-from ui.viewer.viewpoint import Viewpoint
-from ui.widgets.shell import Shell
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 Coloured = tuple[Inspection, str, Colouring]
 

@@ -4,17 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-
-from ui.viewer.colouring import DEVIATION, VIEWS, Legend
-from ui.viewer.files import Compare, Export
-from ui.viewer.measuring import Crop, Distance, Fitting, Tool
-from ui.viewer.model import Shown
-from ui.viewer.player import Player
-from ui.widgets import theme
-from ui.widgets.controls import Button, Picture, State, Text
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, choice, fact, notice, progress_of, remark, title
-from ui.widgets.shell import Shell
+from nelu3d.ui.viewer.colouring import DEVIATION, VIEWS, Legend
+from nelu3d.ui.viewer.files import Compare, Export
+from nelu3d.ui.viewer.measuring import Crop, Distance, Fitting, Tool
+from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.viewer.player import Player
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Picture, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, check, choice, fact, notice, progress_of, remark, title
+from nelu3d.ui.widgets.shell import Shell
 
 _ABOUT = "About this scan"
 _BEYOND = "The board never stood there, so it is less sure. Shaded shows it in amber."

@@ -4,11 +4,12 @@ import time
 from functools import partial
 from pathlib import Path
 
-from core.result import Result
-from ui.viewer.model import Shown
-from ui.widgets.controls import Button, Slider, Text
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import primary
+from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.widgets.controls import Button, Slider, Text
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import primary
+
+from nelu3d.core.result import Result
 
 _SHORTEST_FRAME_S = 0.1
 

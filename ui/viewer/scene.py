@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 import open3d as o3d
+from nelu3d.ui.viewer.viewpoint import FIELD_OF_VIEW_DEG, Pixel, Viewpoint
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Embedded
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.shell import Shell
 from open3d.visualization import gui, rendering
 
-from core.mesh import Mesh
-from ui.viewer.viewpoint import FIELD_OF_VIEW_DEG, Pixel, Viewpoint
-from ui.widgets import theme
-from ui.widgets.controls import Embedded
-from ui.widgets.layout import Element
-from ui.widgets.shell import Shell
+from nelu3d.core.mesh import Mesh
 
 _ZOOM_STEP = 1.15
 _CLICK_SLACK_PX = 4

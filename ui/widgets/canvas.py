@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import open3d as o3d
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Embedded, Field, Slider
+from nelu3d.ui.widgets.layout import Element, Group, Scroll
+from nelu3d.ui.widgets.painter import Box, Painter, Placed
 from open3d.visualization import gui
-
-from ui.widgets import theme
-from ui.widgets.controls import Button, Embedded, Field, Slider
-from ui.widgets.layout import Element, Group, Scroll
-from ui.widgets.painter import Box, Painter, Placed
 
 _WHEEL_STEP = 40
 

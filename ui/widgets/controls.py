@@ -7,11 +7,10 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-
-from ui.widgets import theme
-from ui.widgets.layout import Element
-from ui.widgets.painter import Box, Painter, text_width, wrapped
-from ui.widgets.theme import Colour, Type, mixed
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.painter import Box, Painter, text_width, wrapped
+from nelu3d.ui.widgets.theme import Colour, Type, mixed
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from core.errors import Cancelled
-from core.progress import Progress, Step
+from nelu3d.core.errors import Cancelled
+from nelu3d.core.progress import Progress, Step
 
 
 class Job:

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from core.errors import Refusal
+from nelu3d.core.errors import Refusal
 
 
 def has_display() -> bool:
@@ -18,7 +18,7 @@ def launch(module: str, arguments: list[str], instead: str) -> None:
     if not has_display():
         raise Refusal(f"There is no display to open a window on. {instead}")
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
-        # -P keeps a folder of the user's that is called ui or core from being imported.
+        # -P keeps a file of the user's that is called numpy or nelu3d from being imported.
         child = subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], stdout=output, stderr=output)
         try:
             child.wait()

@@ -7,8 +7,8 @@ frame, which happens whenever the computer is busy. So only text fields and 3D v
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ui.widgets.painter import Box, Painter, Placed
-from ui.widgets.theme import FAINT, INK, PANEL, Colour, mixed
+from nelu3d.ui.widgets.painter import Box, Painter, Placed
+from nelu3d.ui.widgets.theme import FAINT, INK, PANEL, Colour, mixed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from nelu3d.ui.widgets.theme import BACKDROP, Colour, Type, font
 from PIL import Image, ImageDraw
-
-from ui.widgets.theme import BACKDROP, Colour, Type, font
 
 _SUPERSAMPLING = 4
 

@@ -5,12 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from core.errors import Refusal
-from ui.widgets import theme
-from ui.widgets.controls import Bar, Button, Field, Mark, State, Text
-from ui.widgets.jobs import Job
-from ui.widgets.layout import SPRING, Column, Element, Row
-from ui.widgets.theme import Type
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Bar, Button, Field, Mark, State, Text
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import SPRING, Column, Element, Row
+from nelu3d.ui.widgets.theme import Type
+
+from nelu3d.core.errors import Refusal
 
 
 def card(children: Sequence[Element | None], gap: float = 12, **size: Any) -> Element:

@@ -10,22 +10,22 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NoReturn
 
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.canvas import Canvas
+from nelu3d.ui.widgets.controls import Button, Field, State, Text
+from nelu3d.ui.widgets.jobs import Worker
+from nelu3d.ui.widgets.layout import Column, Element
+from nelu3d.ui.widgets.parts import banner
 from open3d.visualization import gui
 
-from core.errors import Refusal
-from ui.widgets import theme
-from ui.widgets.canvas import Canvas
-from ui.widgets.controls import Button, Field, State, Text
-from ui.widgets.jobs import Worker
-from ui.widgets.layout import Column, Element
-from ui.widgets.parts import banner
+from nelu3d.core.errors import Refusal
 
 _LOOK_EVERY_S = 0.1
 _LONGEST_KEY_PRESS_S = 1.0
 # Filament drops a frame while it is still busy with the last one, and never says so. A change is drawn again later.
 _REDRAWS_S = (0.0, 0.3, 1.0, 3.0, 8.0)
 
-log = logging.getLogger("scanner.window")  # under scanner, so that it reaches the open rig's log
+log = logging.getLogger(__name__)
 
 
 class Shell:

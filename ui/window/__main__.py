@@ -1,5 +1,5 @@
 """The process that `run` starts."""
 
-from ui.window.main import MainWindow
+from nelu3d.ui.window.main import MainWindow
 
 MainWindow().run()

@@ -7,23 +7,24 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from core.errors import DeviceError, Refusal
-from core.files import atomic
-from core.progress import Progress
-from scanner.accuracy.watch import ReferenceCheck, Standing
-from scanner.guidance import Look, Readiness, Viewfinder
-from scanner.operators import Chore, Unattended
-from scanner.scanner import Scanner
-from scanner.workspace import RigFile, Workspace
-from ui.widgets.controls import Button, Picture, State
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Element
-from ui.widgets.parts import check, notice, primary
-from ui.widgets.shell import Shell
-from ui.window.remedies import reworded
+from nelu3d.scanner.accuracy.watch import ReferenceCheck, Standing
+from nelu3d.scanner.guidance import Look, Readiness, Viewfinder
+from nelu3d.scanner.operators import OperatorAction, Unattended
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import RigFile, Workspace
+from nelu3d.ui.widgets.controls import Button, Picture, State
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.parts import check, notice, primary
+from nelu3d.ui.widgets.shell import Shell
+from nelu3d.ui.window.remedies import reworded
+
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
-    from drivers.rig import DeviceState
+    from nelu3d.drivers.rig import DeviceState
 
 _LIVE_PAUSE_S = 0.25
 _LIVE_PAUSE_WHILE_COMPUTING_S = 1.5
@@ -38,7 +39,7 @@ class Hands(Unattended):
         self.done = threading.Event()
         self._jobs = jobs
 
-    def do(self, chore: Chore | str) -> bool:
+    def do(self, chore: OperatorAction | str) -> bool:
         self.done.clear()
         self.request = str(chore)
         try:
@@ -143,11 +144,11 @@ class Connection:
         scanner = self.scanner
 
         def work(progress: Progress) -> ReferenceCheck:
-            scanner.simulate(Chore.CLEAR_BENCH)
+            scanner.simulate(OperatorAction.CLEAR_BENCH)
             try:
                 return scanner.check(progress)
             finally:
-                scanner.simulate(Chore.PLACE_OBJECT)
+                scanner.simulate(OperatorAction.PLACE_OBJECT)
 
         self.use("Checking", work, lambda found: setattr(self, "confirmation", found.text if found.passed else ""))
 

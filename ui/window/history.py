@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 import typer
+from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Field, Picture, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.remedies import reworded
+from nelu3d.ui.window.scans import Scans, name_of
 
-from core.errors import Refusal
-from core.images import read_image
-from core.progress import Progress
-from scanner.history import Scan
-from ui.viewer.panel import Viewer
-from ui.widgets import theme
-from ui.widgets.controls import Button, Field, Picture, Text
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, notice, primary, progress_of, remark
-from ui.window.connection import Connection
-from ui.window.remedies import reworded
-from ui.window.scans import Scans, name_of
+from nelu3d.core.errors import Refusal
+from nelu3d.core.images import read_image
+from nelu3d.core.progress import Progress
 
 _PER_PAGE = 25
 

@@ -4,25 +4,24 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Mark, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row
+from nelu3d.ui.widgets.parts import banner, choice, primary, remark
+from nelu3d.ui.widgets.shell import Shell
+from nelu3d.ui.window import remedies
+from nelu3d.ui.window.calibrate import CalibratePage
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.history import HistoryPage
+from nelu3d.ui.window.motion import MotionPage
+from nelu3d.ui.window.rig import RigPage
+from nelu3d.ui.window.scan import ScanPage
+from nelu3d.ui.window.scans import Scans
+from nelu3d.ui.window.verify import VerifyPage
 from open3d.visualization import gui
-
-from scanner.accuracy.choices import Artefact
-from scanner.workspace import Workspace
-from ui.viewer.panel import Viewer
-from ui.widgets import theme
-from ui.widgets.controls import Button, Mark, State, Text
-from ui.widgets.layout import Column, Element, Row
-from ui.widgets.parts import banner, choice, primary, remark
-from ui.widgets.shell import Shell
-from ui.window import remedies
-from ui.window.calibrate import CalibratePage
-from ui.window.connection import Connection
-from ui.window.history import HistoryPage
-from ui.window.motion import MotionPage
-from ui.window.rig import RigPage
-from ui.window.scan import ScanPage
-from ui.window.scans import Scans
-from ui.window.verify import VerifyPage
 
 
 class Page(Protocol):

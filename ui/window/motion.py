@@ -5,19 +5,19 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import typer
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.setup.typed import typed_count, typed_rate_hz
+from nelu3d.scanner.workspace.kept_bursts import KeptBurst
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Field, Text
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, labelled, notice, primary, progress_of, remark
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.reach import Reach
 
-from core.progress import Progress
-from scanner.kept_bursts import KeptBurst
-from scanner.operators import Chore
-from scanner.typed import typed_count, typed_rate_hz
-from ui.viewer.panel import Viewer
-from ui.widgets import theme
-from ui.widgets.controls import Button, Field, Text
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, labelled, notice, primary, progress_of, remark
-from ui.window.connection import Connection
-from ui.window.reach import Reach
+from nelu3d.core.progress import Progress
 
 _MOST_LISTED = 50
 
@@ -83,7 +83,7 @@ class MotionPage:
         rate_hz = typed_rate_hz(self._typed["rate"])
 
         def work(progress: Progress) -> KeptBurst:
-            scanner.simulate(Chore.PLACE_OBJECT)
+            scanner.simulate(OperatorAction.PLACE_OBJECT)
             return KeptBurst.open(scanner.burst(frames, name, rate_hz=rate_hz, progress=progress))
 
         self._rig.use("Recording a burst", work, self._reconstruct)

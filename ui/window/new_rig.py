@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from scanner import new_rig
-from scanner.workspace import RigFile
-from ui.widgets import theme
-from ui.widgets.controls import Button, Field, State, Text
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, primary, remark, title
-from ui.window.connection import Connection
+from nelu3d.scanner.setup import new_rig
+from nelu3d.scanner.workspace.workspace import RigFile
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Field, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, check, primary, remark, title
+from nelu3d.ui.window.connection import Connection
 
 _NAME, _KIND = "Name", "What kind of rig is it?"
 

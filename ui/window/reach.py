@@ -1,7 +1,7 @@
 """The choice of whether to measure past the swept volume, which every page that reconstructs shares."""
 
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import choice
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import choice
 
 _NAMES = {False: "In the volume", True: "Extrapolate"}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from scanner.accuracy.choices import Artefact
+from nelu3d.scanner.accuracy.choices import Artefact
 
 RECALIBRATE, RESUME, START_AGAIN = "Recalibrate", "Resume the calibration", "Start again"
 CAPTURE_EMPTY, TEST, NEW_RIG, CHECK = "Capture the empty scene", "Test the rig", "New rig", "Check now"

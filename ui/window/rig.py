@@ -4,19 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 import typer
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.setup.doctor import Finding, examine
+from nelu3d.scanner.workspace.workspace import RigFile
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, check, figure, notice, primary, progress_of, remark, title
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.new_rig import NewRigForm
+from nelu3d.ui.window.remedies import reworded
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner.doctor import Finding, examine
-from scanner.operators import Chore
-from scanner.workspace import RigFile
-from ui.widgets import theme
-from ui.widgets.controls import Button, State, Text
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, figure, notice, primary, progress_of, remark, title
-from ui.window.connection import Connection
-from ui.window.new_rig import NewRigForm
-from ui.window.remedies import reworded
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 _FOR_LEARNING = "virtual-dlp"
 
@@ -65,7 +65,7 @@ class RigPage:
 
     def capture_empty(self) -> None:
         def work(progress: Progress) -> None:
-            self._rig.scanner.simulate(Chore.CLEAR_BENCH)
+            self._rig.scanner.simulate(OperatorAction.CLEAR_BENCH)
             self._rig.scanner.capture_empty(progress)
 
         self._emptied = False

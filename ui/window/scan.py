@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 
-from core.progress import Progress
-from scanner.history import Scan
-from scanner.operators import Chore
-from ui.viewer.panel import Viewer
-from ui.widgets import theme
-from ui.widgets.controls import Button, Field, Picture, State
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, check, labelled, progress_of, remark
-from ui.window.connection import Connection
-from ui.window.scans import Scans
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Field, Picture, State
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, check, labelled, progress_of, remark
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.scans import Scans
+
+from nelu3d.core.progress import Progress
 
 
 class ScanPage:
@@ -23,7 +24,9 @@ class ScanPage:
     def enter(self) -> None:
         self._rig.restart_live_view()
         if self._rig.opened and self._rig.opened.is_virtual and self._rig.idle and self._rig.readiness.can_scan:
-            self._rig.devices.start("Placing the part", lambda _: self._rig.scanner.simulate(Chore.PLACE_OBJECT))
+            self._rig.devices.start(
+                "Placing the part", lambda _: self._rig.scanner.simulate(OperatorAction.PLACE_OBJECT)
+            )
 
     def tick(self) -> None:
         if self._rig.readiness.can_scan:

@@ -3,18 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 
-from core.errors import Refusal
-from core.progress import Progress
-from core.result import Result
-from scanner import recordings
-from scanner.guidance import exposures_of
-from scanner.history import Scan
-from ui.viewer.model import Shown
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Element
-from ui.widgets.parts import progress_of
-from ui.window.connection import Connection
-from ui.window.reach import Reach
+from nelu3d.scanner import offline
+from nelu3d.scanner.guidance import exposures_of
+from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.parts import progress_of
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.reach import Reach
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 
 
 def name_of(scan: Scan) -> str:
@@ -64,7 +65,7 @@ class Scans:
                 self._show(scan, result, finished=False)
 
         def quickly(progress: Progress) -> Result:
-            return recordings.reconstruct(
+            return offline.reconstruct(
                 scan.frames_folder, scan.calibration_file, method="preview", extrapolate=extrapolate, progress=progress
             )
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 
 import typer
+from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.scanner.accuracy.verification import Figure, Verification
+from nelu3d.scanner.guidance import certified_sizes, share_of_limit, typed_sizes_mm
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Field, Mark, State, Text
+from nelu3d.ui.widgets.layout import SPRING, Column, Element, Row, Scroll
+from nelu3d.ui.widgets.painter import Box, Painter
+from nelu3d.ui.widgets.parts import card, choice, labelled, notice, primary, progress_of, remark, title
+from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.remedies import CHECK, RECALIBRATE, name_of, verify_with
 
-from core.progress import Progress
-from scanner.accuracy.choices import Artefact
-from scanner.accuracy.verification import Figure, Verification
-from scanner.guidance import certified_sizes, share_of_limit, typed_sizes_mm
-from scanner.scanner import Scanner
-from ui.widgets import theme
-from ui.widgets.controls import Button, Field, Mark, State, Text
-from ui.widgets.layout import SPRING, Column, Element, Row, Scroll
-from ui.widgets.painter import Box, Painter
-from ui.widgets.parts import card, choice, labelled, notice, primary, progress_of, remark, title
-from ui.window.connection import Connection
-from ui.window.remedies import CHECK, RECALIBRATE, name_of, verify_with
+from nelu3d.core.progress import Progress
 
 _MOST_CHECKS = 40
 _ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}

@@ -1,6 +1,7 @@
 """LookUp3D's stage controller, as far as its host software shows it."""
 
-from profiles.stage import LookUp3DSettings
+from nelu3d.profiles.stage import LookUp3DSettings
+
 from tests.drivers.fakes.carriage import FakeStage
 
 

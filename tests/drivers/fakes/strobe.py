@@ -8,7 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from profiles.strobe import StrobeSettings
+from nelu3d.profiles.strobe import StrobeSettings
+
 from tests.drivers.fakes.pty_device import PtyDevice
 
 PATTERN, WHITE, TRIGGER = 1, 2, 4
@@ -31,7 +32,7 @@ class Pulse(NamedTuple):
 @functools.cache
 def build():
     """The simulator's library and the sketch's image."""
-    sketch = files("drivers.projector") / "strobe_firmware" / "strobe_firmware.ino"
+    sketch = files("nelu3d.drivers.projector") / "strobe_firmware" / "strobe_firmware.ino"
     with tempfile.TemporaryDirectory() as folder:
         hardware = ["-hardware", "/usr/share/arduino/hardware", "-hardware", "/usr/share/arduino-builder"]
         # Debian's Arduino core needs a macro that Debian's avr-gcc leaves out.

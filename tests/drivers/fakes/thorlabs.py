@@ -2,7 +2,8 @@
 
 import struct
 
-from profiles.stage import ThorlabsSettings
+from nelu3d.profiles.stage import ThorlabsSettings
+
 from tests.drivers.fakes.carriage import FakeStage
 
 

@@ -2,7 +2,8 @@
 
 import re
 
-from profiles.stage import ZaberSettings
+from nelu3d.profiles.stage import ZaberSettings
+
 from tests.drivers.fakes.carriage import FakeStage
 
 STEP_MM = 0.00009921875

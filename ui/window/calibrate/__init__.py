@@ -3,17 +3,17 @@
 from collections.abc import Callable
 from functools import partial
 
-from ui.viewer.scene import Scene
-from ui.widgets import theme
-from ui.widgets.controls import Button, Mark, State, Text
-from ui.widgets.layout import Column, Element, Row, Scroll
-from ui.widgets.parts import card, notice, primary, progress_of, remark, title
-from ui.window.calibrate.finishing import EmptyScene, Train, Verdict
-from ui.window.calibrate.lens import Lens
-from ui.window.calibrate.preparing import Aim, Connect, PrintBoard
-from ui.window.calibrate.step import Guide
-from ui.window.calibrate.sweeping import Ends, Sweep
-from ui.window.connection import Connection
+from nelu3d.ui.viewer.scene import Scene
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, Mark, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
+from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark, title
+from nelu3d.ui.window.calibrate.finishing import EmptyScene, Train, Verdict
+from nelu3d.ui.window.calibrate.lens import Lens
+from nelu3d.ui.window.calibrate.preparing import Aim, Connect, PrintBoard
+from nelu3d.ui.window.calibrate.step import Guide
+from nelu3d.ui.window.calibrate.sweeping import Ends, Sweep
+from nelu3d.ui.window.connection import Connection
 
 
 class CalibratePage:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ui.widgets import theme
-from ui.widgets.layout import Element
-from ui.widgets.painter import Box, Painter
-from ui.widgets.theme import Type
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.painter import Box, Painter
+from nelu3d.ui.widgets.theme import Type
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,20 @@
 """The steps after the sweep: training, the verdict, and the empty scene."""
 
 import numpy as np
+from nelu3d.scanner.guidance import corrections, verdict
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.viewer.scene import outline
+from nelu3d.ui.viewer.viewpoint import Viewpoint
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, State, Text
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import check, fact, figure, primary, progress_of, remark
+from nelu3d.ui.window.calibrate.drawings import ErrorChart
+from nelu3d.ui.window.calibrate.preparing import PrintSize
+from nelu3d.ui.window.calibrate.step import Step, shown
 
-from core.calibration_summary import CalibrationSummary
-from core.progress import Progress
-from scanner.guidance import corrections, verdict
-from scanner.operators import Chore
-from ui.viewer.scene import outline
-from ui.viewer.viewpoint import Viewpoint
-from ui.widgets import theme
-from ui.widgets.controls import Button, State, Text
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import check, fact, figure, primary, progress_of, remark
-from ui.window.calibrate.drawings import ErrorChart
-from ui.window.calibrate.preparing import PrintSize
-from ui.window.calibrate.step import Step, shown
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.progress import Progress
 
 
 class Train(Step):
@@ -123,7 +123,7 @@ def _in_a_ring(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class EmptyScene(Step):
     name = "Empty scene"
     title = "Capture the empty scene"
-    instruction = f"{Chore.CLEAR_BENCH} Scans will then leave them out."
+    instruction = f"{OperatorAction.CLEAR_BENCH} Scans will then leave them out."
     simulated = "the board is taken away for you."
     _parked = _captured = False
 
@@ -137,7 +137,7 @@ class EmptyScene(Step):
 
     def space(self) -> None:
         def work(progress: Progress) -> None:
-            self.scanner.simulate(Chore.CLEAR_BENCH)
+            self.scanner.simulate(OperatorAction.CLEAR_BENCH)
             self.guide.session.capture_empty(progress)
 
         if self._parked:

@@ -2,22 +2,23 @@
 
 from pathlib import Path
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner.acquisition.views import FEWEST_VIEWS, ViewStatus
-from scanner.operators import Chore
-from scanner.session import CalibrationSession
-from ui.widgets import theme
-from ui.widgets.controls import Button, State, Text
-from ui.widgets.layout import Column, Element, Row
-from ui.widgets.parts import check, primary, remark
-from ui.window.calibrate.step import Step
+from nelu3d.scanner.acquisition.views import FEWEST_VIEWS, ViewStatus
+from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Button, State, Text
+from nelu3d.ui.widgets.layout import Column, Element, Row
+from nelu3d.ui.widgets.parts import check, primary, remark
+from nelu3d.ui.window.calibrate.step import Step
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 
 class Lens(Step):
     name = "Lens"
     title = "Measure the lens"
-    instruction = f"{Chore.HOLD_BOARD} A view is taken each time that it comes to rest, or with the space bar."
+    instruction = f"{OperatorAction.HOLD_BOARD} A view is taken each time that it comes to rest, or with the space bar."
     simulated = "the board is held for you."
 
     def enter(self) -> None:
@@ -46,7 +47,7 @@ class Lens(Step):
     def space(self) -> None:
         def work(progress: Progress) -> tuple[ViewStatus, bool]:
             try:
-                self.scanner.simulate(Chore.HOLD_BOARD)
+                self.scanner.simulate(OperatorAction.HOLD_BOARD)
                 return self._read(self.guide.session.add_view(progress))
             except Exception:
                 self._taking = False

@@ -4,18 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.guidance import Check, nominal_size_mm, print_size_mm, save_print_size
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.widgets import theme
+from nelu3d.ui.widgets.controls import Bar, Button, Field, Picture, State
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import check, labelled, remark
+from nelu3d.ui.window.calibrate.drawings import RigSketch
+from nelu3d.ui.window.calibrate.step import Guide, Step, shown
 
-from core.errors import Refusal
-from core.progress import Progress
-from scanner.guidance import Check, nominal_size_mm, print_size_mm, save_print_size
-from scanner.operators import Chore
-from scanner.session import CalibrationSession
-from ui.widgets import theme
-from ui.widgets.controls import Bar, Button, Field, Picture, State
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import check, labelled, remark
-from ui.window.calibrate.drawings import RigSketch
-from ui.window.calibrate.step import Guide, Step, shown
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 
 class Connect(Step):
@@ -122,7 +122,7 @@ class PrintBoard(Step):
 
     def _write_pdf(self) -> None:
         def work(_progress: Progress) -> tuple[Path, str]:
-            from scanner.board_pdf import write_board_pdf
+            from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
             path = self.rig.workspace.unused("boards", ".pdf")
             return path, write_board_pdf(self.scanner.profile.printed_board, path)
@@ -159,7 +159,7 @@ class Aim(Step):
     def enter(self) -> None:
         self.guide.begun = None  # views taken through a lens that is then touched are worthless
         self.rig.restart_live_view()
-        self.simulate(Chore.AIM)
+        self.simulate(OperatorAction.AIM)
 
     def leave(self) -> None:
         def done(session: CalibrationSession) -> None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from scanner.guidance import Check
-from scanner.operators import Chore
-from scanner.session import CalibrationSession
-from ui.viewer.scene import Scene
-from ui.widgets.controls import State
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Element
-from ui.widgets.parts import check, remark
-from ui.window.connection import Connection
+from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.guidance import Check
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.viewer.scene import Scene
+from nelu3d.ui.widgets.controls import State
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Element
+from nelu3d.ui.widgets.parts import check, remark
+from nelu3d.ui.window.connection import Connection
 
 
 class Guide:
@@ -90,7 +90,7 @@ class Step:
     def controls(self) -> list[Element | None]:
         raise NotImplementedError
 
-    def simulate(self, chore: Chore) -> None:
+    def simulate(self, chore: OperatorAction) -> None:
         if self.scanner.is_virtual:
             self.rig.use("Simulating", lambda _: self.scanner.simulate(chore), lambda _: self.rig.restart_live_view())
 

@@ -5,16 +5,16 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from nelu3d.scanner.acquisition.sweeper import SweepStatus
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.ui.widgets.controls import Button, Field, Picture, State, Text
+from nelu3d.ui.widgets.jobs import Job
+from nelu3d.ui.widgets.layout import Element, Row
+from nelu3d.ui.widgets.parts import check, figure, primary, progress_of, remark
+from nelu3d.ui.window.calibrate.step import Guide, Step, shown
 
-from core.progress import Progress
-from scanner.acquisition.sweeper import SweepStatus
-from scanner.operators import Chore
-from scanner.typed import typed_mm
-from ui.widgets.controls import Button, Field, Picture, State, Text
-from ui.widgets.jobs import Job
-from ui.widgets.layout import Element, Row
-from ui.widgets.parts import check, figure, primary, progress_of, remark
-from ui.window.calibrate.step import Guide, Step, shown
+from nelu3d.core.progress import Progress
 
 _ENDS: tuple[Literal["near", "far"], ...] = ("near", "far")
 
@@ -22,7 +22,9 @@ _ENDS: tuple[Literal["near", "far"], ...] = ("near", "far")
 class Ends(Step):
     name = "Near and far"
     title = "Set the near and far ends"
-    instruction = f"{Chore.MOUNT_BOARD} Move it to just in front of where parts will stand, and then just behind."
+    instruction = (
+        f"{OperatorAction.MOUNT_BOARD} Move it to just in front of where parts will stand, and then just behind."
+    )
     simulated = "both ends are set already."
 
     def __init__(self, guide: Guide) -> None:
@@ -36,7 +38,7 @@ class Ends(Step):
 
     def enter(self) -> None:
         self._position_mm = None
-        self.simulate(Chore.MOUNT_BOARD)
+        self.simulate(OperatorAction.MOUNT_BOARD)
 
     def _move(self, move: Callable[[Progress], float]) -> None:
         self._position_mm = None
@@ -125,7 +127,7 @@ class Sweep(Step):
             self._saved, self._picture = status.done, status.view.picture()
 
         def work(progress: Progress) -> None:
-            self.scanner.simulate(Chore.MOUNT_BOARD)
+            self.scanner.simulate(OperatorAction.MOUNT_BOARD)
             self.scanner.warm_up(progress)
             self.guide.session.sweep(progress, on_stop)
 

@@ -1,0 +1,1 @@
+"""Learning the colour field from the light on the board."""

@@ -1,0 +1,1 @@
+"""Where the board was at each stop."""

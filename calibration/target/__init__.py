@@ -1,0 +1,1 @@
+"""Finding the board in a photograph."""

@@ -1,0 +1,63 @@
+"""The board's ArUco markers, which say roughly where each square is."""
+
+import cv2
+import numpy as np
+
+from nelu3d.core.board import Board
+from nelu3d.core.images import binned
+
+FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
+SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
+
+
+def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np.ndarray, np.ndarray]:
+    """Ids (n,) and corner pixels (n, 4, 2), from the smallest copy of a float image that shows the markers well."""
+    settings = cv2.aruco.DetectorParameters()
+    settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 11
+    settings.polygonalApproxAccuracyRate = 0.07  # blur rounds a small marker's corners
+    settings.perspectiveRemovePixelPerCell, settings.perspectiveRemoveIgnoredMarginPerCell = 8, 0.3
+    settings.minMarkerPerimeterRate = 0.02
+    settings.minMarkerDistanceRate = 0.03  # a marker lies close inside the outline of its own square
+    detector = cv2.aruco.ArucoDetector(dictionary, settings)
+    best = np.zeros(0, int), np.zeros((0, 4, 2))
+    factor = -(-max(grey.shape) // FIRST_TRY_PX)
+    while factor and min(grey.shape) >= 32 * factor:
+        quads, ids, _ = detector.detectMarkers(_evenly_lit(binned(grey, factor)))
+        if len(quads) > len(best[0]):
+            corners = np.reshape(quads, (-1, 4, 2)).astype(float)
+            best = ids.ravel(), (corners + 0.5) * factor - 0.5
+            side_px = np.median(np.linalg.norm(corners - np.roll(corners, 1, 1), axis=-1).min(1))
+            if len(quads) >= 4 and side_px >= SURE_CELL_PX * (dictionary.markerSize + 2):
+                break
+        factor //= 2
+    return best
+
+
+def _evenly_lit(grey: np.ndarray) -> np.ndarray:
+    """Eight bits, with the paper near white everywhere: a projector lights the board's rim poorly."""
+    paper = cv2.blur(cv2.dilate(binned(grey, 8), np.ones((7, 7), np.uint8)), (5, 5))
+    paper = np.maximum(paper, max(0.1 * float(np.percentile(paper, 95)), 1e-6))
+    return cv2.convertScaleAbs(grey / cv2.resize(paper, grey.shape[::-1]), alpha=220)
+
+
+def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.ndarray, np.ndarray] | None:
+    """The markers' corners on the board, in squares, and in pixels: both (n, 2).
+
+    None unless markers that the layout makes neighbours are neighbours in the image. That fails for swapped rows and
+    columns and for the wrong legacy setting, which would otherwise give plausible wrong corners.
+    """
+    layout = np.array(board.opencv().getObjPoints(), float)[..., :2] / board.square_mm
+    known = ids < len(layout)
+    squares, quads = layout[ids[known]], quads[known]
+    apart = squares.mean(1) - squares.mean(1)[:, None]
+    distance = np.linalg.norm(apart, axis=-1)
+    first, second = np.nonzero((distance > 0.5) & (distance < 2.1))
+    sides = np.stack([quads[:, 1:3].mean(1) - quads.mean(1), quads[:, 2:].mean(1) - quads.mean(1)], -1)
+    px_per_square = sides * 2 * board.square_mm / board.marker_mm
+    apart_px = quads.mean(1)[second] - quads.mean(1)[first]
+    seen_apart = (np.linalg.pinv(px_per_square)[first] @ apart_px[..., None])[..., 0]
+    agree = np.linalg.norm(seen_apart - apart[first, second], axis=-1) < 0.6
+    kept = np.unique(first[agree])
+    if len(kept) < 4 or agree.mean() < 0.8:
+        return None
+    return squares[kept].reshape(-1, 2), quads[kept].reshape(-1, 2)

@@ -1,0 +1,55 @@
+"""A structured-light 3D scanner that never calibrates its projector.
+
+Names are imported when they are first used, so that work on recordings never loads a driver.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Unless told before they are loaded, the idle threads of torch and of NumPy's BLAS spin, and take the cores from our
+# kernels and from the window.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+if TYPE_CHECKING:
+    from nelu3d.core.errors import Cancelled as Cancelled
+    from nelu3d.core.errors import DeviceError as DeviceError
+    from nelu3d.core.errors import Refusal as Refusal
+    from nelu3d.core.progress import Progress as Progress
+    from nelu3d.core.result import Result as Result
+    from nelu3d.scanner.accuracy.choices import Artefact as Artefact
+    from nelu3d.scanner.accuracy.verification import Verification as Verification
+    from nelu3d.scanner.offline import fit as fit
+    from nelu3d.scanner.offline import reconstruct as reconstruct
+    from nelu3d.scanner.operators import Operator as Operator
+    from nelu3d.scanner.operators import OperatorAction as OperatorAction
+    from nelu3d.scanner.scanner import Scanner as Scanner
+    from nelu3d.scanner.sequence.solving import reconstruct_sequence as reconstruct_sequence
+    from nelu3d.scanner.workspace.history import Scan as Scan
+    from nelu3d.scanner.workspace.workspace import Workspace as Workspace
+
+_MODULES = {
+    "Artefact": "scanner.accuracy.choices",
+    "Cancelled": "core.errors",
+    "DeviceError": "core.errors",
+    "Operator": "scanner.operators",
+    "OperatorAction": "scanner.operators",
+    "Progress": "core.progress",
+    "Refusal": "core.errors",
+    "Result": "core.result",
+    "Scan": "scanner.workspace.history",
+    "Scanner": "scanner.scanner",
+    "Verification": "scanner.accuracy.verification",
+    "Workspace": "scanner.workspace.workspace",
+    "fit": "scanner.offline",
+    "reconstruct": "scanner.offline",
+    "reconstruct_sequence": "scanner.sequence.solving",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,60 @@
+"""What a calibration says of itself. It can be read in a moment, without torch."""
+
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from nelu3d.core.errors import Refusal
+
+FORMAT = "nelu3d calibration"
+FORMAT_VERSION = 1
+
+
+class CheckedStop(BaseModel):
+    """A stop that the field had not seen, measured as if it were an object."""
+
+    depth_mm: float
+    error_mm: float
+
+
+class CalibrationSummary(BaseModel):
+    id: str
+    created: datetime
+    version: str
+    camera: dict  # as in camera.json
+    patterns: int
+    channels: int
+    pattern_set: str | None
+    stops: int
+    stops_left_out: dict[str, str]  # folder, and why
+    reprojection_px: float
+    scale_verified: bool
+    pixel_mm: float  # the width of one camera pixel in the middle of the volume
+    repeatability_mm: float
+    checked_stops: list[CheckedStop]
+    volume_corners_mm: list[tuple[float, float, float]]  # four at the near end, then the same four at the far end
+    coordinates: str = "light-ray"
+    board_bow_mm: float = 0.0  # peak to valley; it was corrected
+    stage_pitch_deg: float = 0.0  # from end to end; it was corrected
+    lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma; it was corrected
+
+    @classmethod
+    def read(cls, path: Path) -> "CalibrationSummary":
+        if not path.is_file():
+            raise Refusal(f"There is no calibration file at {path}. Make one with nelu3d fit or nelu3d calibrate.")
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                raise Refusal(f"{path} is not a nelu3d calibration. Choose a file that nelu3d fit wrote.")
+            if int(metadata["format_version"]) > FORMAT_VERSION:
+                raise Refusal(f"The calibration {path} was made by a newer nelu3d. Upgrade, or fit its sweep again.")
+            return cls.model_validate_json(metadata["summary"])
+        except (SafetensorError, ValidationError, OSError, KeyError, ValueError) as error:
+            raise damaged(path) from error
+
+
+def damaged(path: Path) -> Refusal:
+    return Refusal(f"{path} is damaged, or is not a calibration. Fit its sweep again.")

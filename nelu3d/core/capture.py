@@ -1,0 +1,201 @@
+"""One capture: the folder of photographs that is a scan, or one stop of a sweep."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.folders import entries, named
+from nelu3d.core.images import (
+    LOSSLESS,
+    PHOTOGRAPHS,
+    infer_clip_level,
+    is_grey,
+    read_image,
+    read_mask,
+    size_text,
+    write_png,
+)
+from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.limits import MAX_PATTERNS, require_count, require_memory
+
+THREADS = 4  # the codecs run outside Python's lock
+
+
+class CaptureInfo(BaseModel):
+    """capture.json. Other software may leave out any of it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    exposure_us: float | None = None
+    gain_db: float | None = None
+    black_level: float | None = None
+    clip_level: float | None = None
+    pattern_set: str | None = None
+    time: datetime | None = None
+    part: str = ""
+    operator: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """Linear uint8 or uint16 images, (height, width) or (height, width, 3) in RGB order."""
+
+    white: np.ndarray
+    patterns: tuple[np.ndarray, ...]
+    black: np.ndarray | None = None
+    mask: np.ndarray | None = None  # bool, true on the object
+    empty: "Capture | None" = None  # the same view without the object, kept in empty/
+    info: CaptureInfo = field(default_factory=CaptureInfo)
+    brackets: "tuple[Capture, ...]" = ()  # the same scene at other exposures and the same gain, in brackets/00/ ...
+
+    @cached_property
+    def clip_level(self) -> float:
+        """Values at or above this are clipped."""
+        return self.info.clip_level or infer_clip_level([self.white, *self.patterns])
+
+    @classmethod
+    def read(cls, folder: Path | str) -> "Capture":
+        folder = Path(folder)
+        paths = entries(folder)
+        frames = [white_path(folder), *pattern_paths(folder)]
+        black, mask = _frame(paths, "black"), named(paths, "mask", PHOTOGRAPHS)
+        info, empty = named(paths, "capture.json"), named(paths, "empty")
+        brackets = _bracket_folders(paths)
+        images = _read_alike([*frames, black] if black else frames)
+        white = images[0]
+        capture = cls(
+            white,
+            tuple(images[1 : len(frames)]),
+            images[-1] if black else None,
+            _read_mask(mask, white) if mask else None,
+            cls.read(empty) if empty and empty.is_dir() else None,
+            read_model(CaptureInfo, info) if info else CaptureInfo(),
+            tuple(map(cls.read, brackets)),
+        )
+        for path, other in [(empty, capture.empty), *zip(brackets, capture.brackets, strict=True)]:
+            if other and (other.white.shape, len(other.patterns)) != (white.shape, len(frames) - 1):
+                raise Refusal(
+                    f"{path} has another image size or other patterns than its scan. Take it again, or remove it."
+                )
+        for path, bracket in zip(brackets, capture.brackets, strict=True):
+            _require_mergeable(path, bracket, capture)
+        return capture
+
+    def write(self, folder: Path | str, force: bool = False) -> None:
+        """The folder appears whole or not at all. Even `force` replaces only another capture."""
+        folder = Path(folder)
+        if folder.is_dir() and entries(folder) and not is_capture(folder):
+            raise Refusal(f"{folder} exists and is not a capture, so it will not be replaced. Choose another name.")
+        frames = {"white": self.white} | {f"pattern_{index:02d}": image for index, image in enumerate(self.patterns)}
+        if self.black is not None:
+            frames["black"] = self.black
+        if self.mask is not None:
+            frames["mask"] = (self.mask != 0) * np.uint8(255)
+        with atomic(folder, force) as draft, ThreadPoolExecutor(THREADS) as pool:
+            draft.mkdir()
+            list(pool.map(write_png, [draft / f"{stem}.png" for stem in frames], frames.values()))
+            write_json(draft / "capture.json", self.info.model_dump(mode="json", exclude_defaults=True))
+            if self.empty:
+                self.empty.write(draft / "empty")
+            for index, bracket in enumerate(self.brackets):
+                bracket.write(bracket_folder(draft, index))
+
+
+def bracket_folder(scan: Path, index: int) -> Path:
+    return scan / "brackets" / f"{index:02d}"
+
+
+def is_capture(folder: Path) -> bool:
+    return folder.is_dir() and any(
+        p.stem.lower() == "white" and p.suffix.lower() in PHOTOGRAPHS for p in entries(folder)
+    )
+
+
+def white_path(folder: Path) -> Path:
+    if path := _frame(entries(folder), "white"):
+        return path
+    raise Refusal(f"{folder} holds no white.png or white.tiff. Choose the folder that holds one capture's photographs.")
+
+
+def pattern_paths(folder: Path) -> list[Path]:
+    """In the order of their numbers, which run from 0 or from 1 without a gap."""
+    paths = [path for path in entries(folder) if path.suffix.lower() in PHOTOGRAPHS]
+    numbered: dict[int, Path] = {}
+    for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
+        if match := re.fullmatch(r"pattern[-_ ]?(\d+)", path.stem.lower()):
+            first = _lossless(numbered.setdefault(int(match[1]), path))
+            if first != path and path.suffix.lower() in LOSSLESS:
+                raise Refusal(f"{folder} holds both {first.name} and {path.name}. Remove one of them.")
+    if not numbered:
+        raise Refusal(f"{folder} holds no pattern images. Name them pattern_00.png, pattern_01.png and so on.")
+    require_count(len(numbered), MAX_PATTERNS, "patterns", str(folder))
+    for number in range(min(*numbered, 1), max(numbered)):
+        if number not in numbered:
+            raise Refusal(f"pattern_{number:02d} is missing from {folder}. Copy it there, or take the capture again.")
+    return [numbered[number] for number in sorted(numbered)]
+
+
+def _bracket_folders(paths: list[Path]) -> list[Path]:
+    parent = named(paths, "brackets")
+    return [path for path in entries(parent) if path.is_dir()] if parent and parent.is_dir() else []
+
+
+def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:
+    if not (bracket.info.exposure_us and scan.info.exposure_us):
+        raise Refusal(f"Give exposure_us in the capture.json of {path} and of its scan, or remove the bracket.")
+    settings = [(c.info.gain_db or 0.0, c.white.dtype, c.black is None) for c in (bracket, scan)]
+    if settings[0] != settings[1]:
+        raise Refusal(
+            f"{path} differs from its scan in gain, in bit depth or in having a black image. Take it again with "
+            "only the exposure changed, or remove it."
+        )
+
+
+def _frame(paths: list[Path], stem: str) -> Path | None:
+    path = named(paths, stem, LOSSLESS) or named(paths, stem, PHOTOGRAPHS)
+    return _lossless(path) if path else None
+
+
+def _lossless(path: Path) -> Path:
+    if path.suffix.lower() not in LOSSLESS:
+        raise Refusal(f"{path} is neither PNG nor TIFF. Save the camera's linear frames in one of those formats.")
+    return path
+
+
+def _read_alike(paths: list[Path]) -> list[np.ndarray]:
+    """Images of one size and depth: all mono, even if saved as RGB, or all colour."""
+    white = read_image(paths[0])
+    require_memory(white.nbytes * len(paths), f"Reading {paths[0].parent}")
+    with ThreadPoolExecutor(THREADS) as pool:
+        images = [white, *pool.map(read_image, paths[1:])]
+    mono = all(map(is_grey, images))
+    if mono:
+        images = [image if image.ndim == 2 else image[..., 0].copy() for image in images]
+    for describe in (size_text, lambda i: f"{8 * i.itemsize}-bit", lambda i: "mono" if i.ndim == 2 else "in colour"):
+        for path, image in zip(paths, images, strict=True):
+            if describe(image) != describe(images[0]):
+                raise Refusal(
+                    f"{path} is {describe(image)}, but {paths[0].name} is {describe(images[0])}. Take and save all of "
+                    "a capture's images with the same size and settings."
+                )
+    return images
+
+
+def _read_mask(path: Path, white: np.ndarray) -> np.ndarray:
+    mask = read_mask(_lossless(path))
+    if mask.shape != white.shape[:2]:
+        raise Refusal(
+            f"{path} is {size_text(mask)}, but the photographs are {size_text(white)}. Draw it at their size."
+        )
+    if not mask.any():
+        raise Refusal(f"The mask {path} marks nothing. Paint the object white and the rest black, or remove the mask.")
+    return mask

@@ -1,0 +1,95 @@
+"""Image files. They pass through bytes, because OpenCV cannot open every path on Windows."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.json_files import read_bytes
+from nelu3d.core.limits import require_pixels
+
+LOSSLESS = (".png", ".tif", ".tiff")
+PHOTOGRAPHS = (*LOSSLESS, ".jpg", ".jpeg", ".bmp")
+
+
+def _decode(path: Path) -> np.ndarray:
+    damaged = Refusal(f"{path} is cut short or damaged. Copy it again, or take it again.")
+    data = read_bytes(path)
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error as error:
+        raise damaged from error
+    if image is None:
+        raise damaged
+    require_pixels(image.shape[1], image.shape[0], str(path))
+    if data[:2] in (b"II", b"MM") and image.ndim == 3 and image.itemsize > 1:
+        return _unscrambled(image, data, path)
+    return image
+
+
+def _unscrambled(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
+    """OpenCV silently scrambles a deep TIFF that stores its colours as separate planes."""
+    import tifffile
+
+    try:
+        with tifffile.TiffFile(io.BytesIO(tiff)) as file:
+            page = file.pages.first
+            return np.dstack(list(page.asarray()[2::-1])) if page.axes == "SYX" else image
+    except ValueError as error:
+        raise Refusal(f"{path} cannot be read ({error}). Save it as PNG, or as TIFF without compression.") from error
+
+
+def read_image(path: Path) -> np.ndarray:
+    """uint8 or uint16, without alpha: (height, width), or (height, width, 3) in RGB order."""
+    image = _decode(path)
+    if image.dtype not in (np.uint8, np.uint16):
+        raise Refusal(f"{path} holds {image.dtype} values. Save it with unsigned whole numbers of 8 to 16 bits.")
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """True where the image is neither zero nor transparent."""
+    marked = np.atleast_3d(_decode(path)) != 0
+    return marked[..., :3].any(-1) & marked[..., 3:].all(-1)
+
+
+def write_png(path: Path, image: np.ndarray) -> None:
+    if image.dtype not in (np.uint8, np.uint16):
+        raise TypeError(f"PNG cannot hold {image.dtype} without loss")
+    stored = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    path.write_bytes(cv2.imencode(".png", stored)[1].data)
+
+
+def is_grey(image: np.ndarray) -> bool:
+    """Whether an image is mono, or mono saved as RGB."""
+    return image.ndim == 2 or all((part[..., 1:] == part[..., :1]).all() for part in (image[::16, ::16], image))
+
+
+def size_text(image: np.ndarray) -> str:
+    return f"{image.shape[1]} x {image.shape[0]} pixels"
+
+
+def binned(image: np.ndarray, factor: int) -> np.ndarray:
+    """Means of whole blocks. Pixel p of the result has its centre at (p + 0.5) * factor - 0.5."""
+    if factor == 1:
+        return image
+    height, width = image.shape[0] // factor, image.shape[1] // factor
+    return cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
+
+
+def infer_clip_level(images: Sequence[np.ndarray]) -> float:
+    """The value at which the sensor clips, for 8 to 16 bits at either end of the stored word."""
+    peak = max(int(image.max()) for image in images)
+    used_bits = int(np.bitwise_or.reduce([np.bitwise_or.reduce(image, None) for image in images]))
+    step = min(used_bits & -used_bits, 256) if images[0].dtype == np.uint16 and used_bits else 1
+    word = next(2**bits for bits in (8, 10, 12, 14, 16) if peak < 2**bits)
+    ceiling = 2**16 - step if step > 2 else word - step
+    if 0.93 * ceiling < peak < ceiling:  # Some sensors stop short of the top, and their pixels pile up there.
+        at_peak = sum(np.count_nonzero(image == peak) for image in images)
+        just_below = sum(np.count_nonzero(image >= peak - 2 * step) for image in images) - at_peak
+        if at_peak > 20 + 5 * just_below:
+            return float(peak)
+    return float(ceiling)

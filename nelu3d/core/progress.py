@@ -1,0 +1,47 @@
+"""Progress as events that any front end can show, and cancelling from any thread."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nelu3d.core.errors import Cancelled
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Step:
+    task: str
+    done: int
+    total: int
+
+
+class Progress:
+    """Handed to every long run. Each report is also a point at which the run can be cancelled."""
+
+    def __init__(self, listener: Callable[[Step], None] | None = None) -> None:
+        self._listener = listener
+        self._cancelled = threading.Event()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def check(self) -> None:
+        if self._cancelled.is_set():
+            raise Cancelled
+
+    def sleep(self, seconds: float) -> None:
+        self._cancelled.wait(seconds)
+        self.check()
+
+    def report(self, task: str, done: int, total: int) -> None:
+        self.check()
+        if self._listener:
+            self._listener(Step(task, done, total))
+
+    def track(self, task: str, items: Sequence[Item]) -> Iterator[Item]:
+        for done, item in enumerate(items):
+            self.report(task, done, len(items))
+            yield item
+        self.report(task, len(items), len(items))

@@ -1,0 +1,81 @@
+"""A reconstruction's result, and the folder that holds it."""
+
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import tifffile
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, flush
+from nelu3d.core.images import read_image, write_png
+from nelu3d.core.mesh import Mesh
+
+REPORT, EXTRAPOLATED = "report.json", "extrapolated.png"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Maps lie on the raw pixel grid and are NaN where nothing was measured (confidence is 0 there)."""
+
+    depth_mm: np.ndarray  # (height, width) camera z
+    normals: np.ndarray  # (height, width, 3), facing the camera
+    confidence: np.ndarray  # (height, width), 0 to 1
+    points: Mesh  # no triangles; one vertex for each measured pixel, row by row
+    mesh: Mesh
+    preview: np.ndarray  # (height, width, 3) RGB uint8
+    report: dict
+    extrapolated: np.ndarray | None = None  # (height, width), true where the surface lies past the swept volume
+
+    def save(self, folder: Path | str, force: bool = False) -> Path:
+        folder = Path(folder)
+        require_replaceable(folder)
+        writers: dict[str, Callable[[Path], object]] = {
+            "preview.png": partial(write_png, image=self.preview),
+            "normals.tiff": partial(tifffile.imwrite, data=self.normals, photometric="rgb"),
+            "mesh.ply": self.mesh.write_ply,
+            "points.ply": self.points.write_ply,
+            "depth.tiff": partial(tifffile.imwrite, data=self.depth_mm),
+            "confidence.tiff": partial(tifffile.imwrite, data=self.confidence),
+        }
+        if self.extrapolated is not None:
+            writers[EXTRAPOLATED] = partial(write_png, image=self.extrapolated * np.uint8(255))
+
+        def write(name: str) -> None:
+            writers[name](draft / name)
+            flush(draft / name)
+
+        with atomic(folder, force) as draft:
+            draft.mkdir()
+            with ThreadPoolExecutor(3, "result") as pool:  # so that encoding overlaps the wait for the disk
+                list(pool.map(write, writers))
+            (draft / REPORT).write_text(json.dumps(self.report, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        return folder
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Result":
+        folder = Path(folder)
+        try:
+            return cls(
+                report=json.loads((folder / REPORT).read_bytes()),
+                depth_mm=tifffile.imread(folder / "depth.tiff"),
+                normals=tifffile.imread(folder / "normals.tiff"),
+                confidence=tifffile.imread(folder / "confidence.tiff"),
+                points=Mesh.read_ply(folder / "points.ply"),
+                mesh=Mesh.read_ply(folder / "mesh.ply"),
+                preview=cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+                extrapolated=read_image(folder / EXTRAPOLATED) > 0 if (folder / EXTRAPOLATED).exists() else None,
+            )
+        except (OSError, ValueError) as error:
+            raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
+
+
+def require_replaceable(folder: Path) -> None:
+    """Even --force replaces only a result, so that a slip of the hand cannot delete photographs."""
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / REPORT).exists():
+        raise Refusal(f"{folder} exists and is not a result, so it will not be replaced. Choose another name.")

@@ -1,0 +1,1 @@
+"""Threads, devices and solvers that every stage shares."""

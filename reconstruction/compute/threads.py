@@ -1,0 +1,44 @@
+"""Compiled kernels, and running them on every core.
+
+Kernels release the GIL and take the range of their work, so plain threads share it out. Unlike Numba's own
+`parallel`, that compiles quickly and is safe to call from several threads at once.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+# Every fast-math flag but those that would assume away NaN and infinity, which mark missing data.
+_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}}
+kernel = numba.njit(nogil=True, **_OPTIONS)
+# These allocate nothing. Without reference counts, threads that share an array do not fight over its counter.
+inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
+
+CORES: int = numba.config.NUMBA_NUM_THREADS
+_pool = ThreadPoolExecutor(CORES, "kernel")
+
+
+def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:
+    """Call `work(start, stop, *arguments)` on ranges that together cover range(count)."""
+    pieces = max(min(count, CORES * pieces_per_core), 1)
+    ranges = [(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
+    for job in [_pool.submit(work, *limits, *arguments) for limits in ranges]:
+        job.result()
+
+
+def read_ahead(make: Callable[[Item], Made], items: Iterable[Item], ahead: int = 2) -> Iterator[Made]:
+    """`map`, with the next few results made in the background and no more than that held in memory."""
+    with ThreadPoolExecutor(ahead, "reader") as pool:
+        pending: deque[Future[Made]] = deque()
+        for item in items:
+            pending.append(pool.submit(make, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

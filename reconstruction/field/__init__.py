@@ -1,0 +1,1 @@
+"""The colour field, its geometry, and the calibration file that holds them."""

@@ -1,0 +1,112 @@
+"""The frozen colour field baked into a table, which the solvers read millions of times."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.field.geometry import LightRays
+from numba import float32, uint64
+
+
+@dataclass(frozen=True, eq=False)
+class ColourTable:
+    values: np.ndarray  # (knots, rows, columns, k); the knots span the sweep's w
+    known: np.ndarray  # (rows, columns), where the sweep saw the light
+    light_rays: LightRays
+    open_ended: bool = True  # the end knots hold beyond the sweep, as they do along light rays
+
+    @property
+    def knot_from_w(self) -> tuple[float, float]:
+        """(scale, offset)"""
+        near, far = self.light_rays.w_range
+        scale = (len(self.values) - 1) / (far - near)
+        return float32(scale), float32(-near * scale)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """Each channel's average, which is roughly what light looks like once it has been scattered."""
+        return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
+
+    @cached_property
+    def planes(self) -> np.ndarray:
+        """(k, knots, rows, columns) for the search: NaN where unknown, and on the rim, where lost rays end up."""
+        planes = np.moveaxis(self.values, -1, 0).copy()
+        planes[:, :, ~self.known] = planes[:, :, [0, -1]] = planes[:, :, :, [0, -1]] = np.nan
+        if not self.open_ended:
+            planes[:, [0, -1]] = np.nan
+        return planes
+
+    def blurred(self, sigma_texels: np.ndarray) -> "ColourTable":
+        if not sigma_texels.any():
+            return self
+        across, down = sigma_texels.tolist()
+        values = [
+            cv2.GaussianBlur(knot, (0, 0), sigmaX=across, sigmaY=down).reshape(knot.shape) for knot in self.values
+        ]
+        return replace(self, values=np.stack(values))
+
+    def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The colour (n, k) at w (n,) on each ray's line (n, 4), its slope along the ray, and where it is known."""
+        colour, slope = np.empty((2, len(w), self.values.shape[-1]), np.float32)
+        known = np.empty(len(w), np.bool_)
+        parallel_for(_sample, len(w), self.values, self.known, self.knot_from_w, lines, w, colour, slope, known)
+        return colour, slope, known
+
+
+@inlined
+def look_up(
+    values: np.ndarray,
+    known: np.ndarray,
+    knot_from_w: tuple,
+    line: tuple,
+    w: float,
+    colour: np.ndarray,
+    slope: np.ndarray,
+    at: int,
+) -> bool:
+    """Trilinear colour and its derivative along the ray, written to row `at`. False where the light is unknown."""
+    knots, rows, columns, channels = values.shape
+    u, v, du, dv = line[0] + w * line[2], line[1] + w * line[3], line[2], line[3]
+    if not (0 <= u < columns - 1 and 0 <= v < rows - 1 and known[uint64(v + 0.5), uint64(u + 0.5)]):
+        return False
+    free = w * knot_from_w[0] + knot_from_w[1]
+    knot = min(max(free, float32(0)), float32(knots - 1.001))
+    dknot = knot_from_w[0] if knot == free else float32(0)
+    i, j, n, one = uint64(u), uint64(v), uint64(knot), uint64(1)
+    a, b, c = u - float32(i), v - float32(j), knot - float32(n)
+    for channel in range(uint64(channels)):
+        value, rate = float32(0), float32(0)
+        for up in range(uint64(2)):
+            top, bottom = values[n + up, j, i, channel], values[n + up, j + one, i, channel]
+            top_step = values[n + up, j, i + one, channel] - top
+            bottom_step = values[n + up, j + one, i + one, channel] - bottom
+            top, bottom = top + a * top_step, bottom + a * bottom_step
+            flat = top + b * (bottom - top)
+            weight = c if up else float32(1) - c
+            value += weight * flat
+            rate += weight * (du * (top_step + b * (bottom_step - top_step)) + dv * (bottom - top))
+            rate += flat * (dknot if up else -dknot)
+        colour[at, channel], slope[at, channel] = value, rate
+    return True
+
+
+@kernel
+def _sample(
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    known: np.ndarray,
+    knot_from_w: tuple,
+    lines: np.ndarray,
+    w: np.ndarray,
+    colour: np.ndarray,
+    slope: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for n in range(start, stop):
+        line = lines[n, 0], lines[n, 1], lines[n, 2], lines[n, 3]
+        found[n] = look_up(values, known, knot_from_w, line, w[n], colour, slope, n)
+        if not found[n]:
+            colour[n], slope[n] = 0, 0

@@ -1,0 +1,51 @@
+"""The colour field as the paper has it: a hash grid over plain x, y and z. It needs a dense sweep."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
+from nelu3d.reconstruction.encoding.hash_grid import HashGrid
+from torch import Tensor, nn
+
+_LEVELS, _FEATURES, _LOG2_ENTRIES, _HIDDEN = 8, 2, 19, 64
+_BAKE_BATCH = 32_768
+
+
+@dataclass(frozen=True)
+class PlainShape:
+    columns: int
+    rows: int
+    channels: int
+    knots: int  # steps through the sweep
+
+    @property
+    def grid(self) -> GridShape:
+        base = math.ceil((max(self.columns, self.rows, self.knots) + 2) / 2 ** (_LEVELS - 1))
+        finest = base * 2 ** (_LEVELS - 1)
+        return GridShape(3, _LEVELS, _FEATURES, base, _LOG2_ENTRIES, (self.knots + 1) / (finest - 1))
+
+
+class PlainField(nn.Module):
+    def __init__(self, shape: PlainShape) -> None:
+        super().__init__()
+        self.shape, self.grid = shape, HashGrid(shape.grid)
+        self.mlp = nn.Sequential(nn.Linear(shape.grid.width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, shape.channels))
+
+    def forward(self, texels: Tensor, along: Tensor) -> Tensor:
+        """The colour, (n, k), at flat texel indices (n,) and at places (n,) from -1 to 1 through the sweep."""
+        shape = self.shape
+        place = torch.stack([texels % shape.columns, texels // shape.columns, (along + 1) / 2 * (shape.knots - 1)], 1)
+        return self.mlp(self.grid((place + 0.5) / self.grid.shape.finest_scale))
+
+    @torch.no_grad()
+    def bake(self) -> np.ndarray:
+        """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
+        shape = self.shape
+        texels = torch.arange(shape.rows * shape.columns, device=self.grid.table.device)
+        values = torch.empty(shape.knots, len(texels), shape.channels)
+        for plane, along in zip(values, np.linspace(-1, 1, shape.knots), strict=True):
+            for batch, baked in zip(texels.split(_BAKE_BATCH), plane.split(_BAKE_BATCH), strict=True):
+                baked[:] = self(batch, torch.full(batch.shape, along, device=batch.device)).cpu()
+        return values.unflatten(1, (shape.rows, shape.columns)).numpy()

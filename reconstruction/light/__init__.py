@@ -1,0 +1,1 @@
+"""Light that does not come straight from the projector, and shading."""

@@ -1,0 +1,1 @@
+"""From a solved surface to the points and triangles that may be reported."""

@@ -1,0 +1,88 @@
+"""From a solved surface to the pixels that may be reported, each with its normal and confidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.reconstruction.meshing.screening import PixelStatus, drop_specks, misfit_of, screen_surface
+from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.reconstruction.observations.normalised import Window
+from nelu3d.reconstruction.observations.scene import OVEREXPOSED, Scene
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.stereo.lookup import search_pixels
+
+from nelu3d.core.errors import Refusal
+
+VOLUME_MARGIN = 0.01
+_MOST_CLIPPED = 0.25  # of what was measured
+_TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
+_HALF_CONFIDENT_W, _HALF_CONFIDENT_MISFIT, _HALF_CONFIDENT_COLOUR = 0.3, 3.0, 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """Maps of a window of the image, NaN in depth where nothing was measured."""
+
+    window: Window
+    depth_mm: np.ndarray
+    normals: np.ndarray
+    confidence: np.ndarray
+    fate: np.ndarray  # of the whole image
+
+
+def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None) -> Measurement:
+    """`normals` default to those of the depth map."""
+    view, fate = estimate.view, scene.pixel_fates()
+    depth_mm, misfit = estimate.depth_mm(), misfit_of(estimate)
+    local, present = fate[view.window], np.isfinite(depth_mm)
+    inside = scene.volume.contains(view.rays, depth_mm, VOLUME_MARGIN)
+    local[~present & (local == PixelStatus.measured)] = PixelStatus.too_dark
+    np.copyto(local, np.uint8(PixelStatus.outside_the_volume) * ~inside, where=present & (local != PixelStatus.masked))
+    normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
+    misfit = screen_surface(estimate, depth_mm, normals, misfit, local)
+    _require_exposed(scene, view.readings.white_clipped()[local == PixelStatus.measured], fate)
+    confidence = 1 / ((1 + estimate.variance / _HALF_CONFIDENT_W**2) * (1 + (misfit / _HALF_CONFIDENT_MISFIT) ** 2))
+    return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, fate))
+
+
+def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
+    """The fast solve says which pixels show the object; each of them then finds its depth alone."""
+    view, solved = estimate.view, measure(scene, estimate)
+    w, difference = search_pixels(view, np.isfinite(solved.depth_mm))
+    depth_mm, local = view.table.light_rays.depth_mm(view.rays, w), solved.fate[view.window]
+    normals = normals_of(depth_mm, view.rays, view.pixel_angle)
+    local[np.isnan(normals[..., 0]) & (local == PixelStatus.measured)] = PixelStatus.ambiguous
+    drop_specks(depth_mm, view.pixel_angle, local)
+    confidence = 1 / (1 + (difference / _HALF_CONFIDENT_COLOUR) ** 2)
+    return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, solved.fate))
+
+
+def _require_exposed(scene: Scene, white_clipped: np.ndarray, fate: np.ndarray) -> None:
+    """What survives of an object that is mostly clipped is too poor to keep. A clipped wall is no matter.
+
+    `white_clipped` is of the measured pixels.
+    """
+    of_the_object = scene.object_only or np.count_nonzero(white_clipped) > _MOST_CLIPPED * len(white_clipped)
+    if of_the_object and np.count_nonzero(fate == PixelStatus.clipped) > len(white_clipped):
+        raise Refusal(OVEREXPOSED)
+
+
+def _unless_empty(measurement: Measurement) -> Measurement:
+    if np.isnan(measurement.depth_mm).all():
+        raise nothing_measured(measurement.fate[measurement.window])
+    return measurement
+
+
+def nothing_measured(fates: np.ndarray) -> Refusal:
+    """`fates` are those of the pixels that were tried."""
+    commonest = np.bincount(fates.ravel()).argmax()
+    if np.count_nonzero(fates == PixelStatus.clipped) > _TELLING_CLIPPED * fates.size:
+        return Refusal(OVEREXPOSED)
+    if commonest == PixelStatus.outside_the_volume:
+        return Refusal("Everything that is lit lies outside the calibrated volume. Move the object into it.")
+    if commonest == PixelStatus.in_the_empty_scene:
+        return Refusal("The scan shows only the empty scene. Put the object in the calibrated volume.")
+    return Refusal(
+        "The patterns in the scan match no surface in the calibration. Check that they are the sweep's patterns in "
+        "the same order, that they neither clip nor repeat within the volume, and that the object is in it. If the "
+        "camera or projector has been moved or changed, recalibrate."
+    )

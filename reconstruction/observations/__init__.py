@@ -1,0 +1,1 @@
+"""From photographs to normalised colours, each with its uncertainty."""

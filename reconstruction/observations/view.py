@@ -1,0 +1,53 @@
+"""A capture's readings at one resolution, each with the line that its ray draws through the colour field."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.reconstruction.observations.normalised import Observations, Window
+
+from nelu3d.core.capture import Capture
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    window: Window
+    binning: int
+    readings: Observations
+    rays: np.ndarray  # (height, width, 3)
+    lines: np.ndarray  # (height, width, 4), through the points that the readings really describe
+    table: ColourTable
+    shift_px: np.ndarray  # (height, width, 2), from each pixel's centre to that point
+    pixel_angle: float  # a reading's width over its depth
+    has_black: bool
+
+    @classmethod
+    def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
+        readings = Observations.of(capture, noise, window, binning, by_precision=True)
+        height, width = readings.signal.shape
+        rays = calibration.camera.rays[window][: height * binning, : width * binning]
+        rays = cv2.resize(rays, (width, height), interpolation=cv2.INTER_AREA)
+        blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
+        shift_px = readings.brightness_slope() * np.float32(blur_variance)
+        pixel_angle = binning / calibration.camera.focal_px
+        shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(readings.signal)]), pixel_angle, rays)
+        table = calibration.table if binning == 1 else calibration.binned_table
+        return cls(
+            window,
+            binning,
+            readings,
+            rays,
+            calibration.light_rays.lines(shifted),
+            table,
+            shift_px,
+            pixel_angle,
+            capture.black is not None,
+        )
+
+
+def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
+    larger = cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
+    return larger.reshape(*larger.shape[:2], *image.shape[2:])

@@ -1,0 +1,1 @@
+"""Refining a surface to a fraction of a pixel."""

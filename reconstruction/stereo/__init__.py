@@ -1,0 +1,1 @@
+"""Finding the depth of each pixel, with no starting surface."""

@@ -1,0 +1,171 @@
+"""The search's cost volume and semi-global aggregation on a CPU."""
+
+from typing import NamedTuple
+
+import numpy as np
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from numba import float32, int16, uint8, uint32, uint64
+
+DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
+AMBIENT_SPREAD, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's light that is indirect
+COST_PER_SIGMA, MOST_COST, UNKNOWN_COST = 10, 80, 28
+_UNKNOWN = 1 << 20
+SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200
+SAME_SURFACE = 7  # steps
+_PAD = len(SLOPE_PENALTIES)
+
+
+class Search(NamedTuple):
+    """n pixels, each to be tried at m depths."""
+
+    colour: np.ndarray  # (n, k)
+    precision: np.ndarray  # (n, k)
+    lines: np.ndarray  # (n, 4)
+    planes: np.ndarray  # (k, knots * rows * columns), the table
+    size: tuple  # (rows, columns)
+    scattered: np.ndarray  # (k,)
+    depths: np.ndarray  # (m,), as w
+    knots: np.ndarray  # (m,), where each depth's knot starts in a plane
+    handicap: np.ndarray  # (m,), added to each depth's cost
+
+
+def score(search: Search) -> np.ndarray:
+    costs = np.empty((len(search.colour), len(search.depths)), np.uint8)
+    parallel_for(_score, len(costs), *search, costs)
+    return costs
+
+
+def aggregate(costs: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    """`slot` is an image of each pixel's row in `costs`, and -1 where it has none."""
+    totals, (height, width) = np.zeros(costs.shape, np.int16), slot.shape
+    for down, across in DIRECTIONS:
+        starts = [(0, x) for x in range(width)] if down else []
+        starts += [(y, 0 if across > 0 else width - 1) for y in range(down, height)] if across else []
+        parallel_for(_aggregate, len(starts), np.array(starts), down, across, slot, costs, totals)
+    return totals
+
+
+def choose(totals: np.ndarray) -> np.ndarray:
+    """(2, n): the best depth's fractional index, and its lead over any other surface. It spoils `totals`."""
+    chosen = np.empty((2, len(totals)), np.float32)
+    parallel_for(_choose, len(totals), totals, *chosen)
+    return chosen
+
+
+@kernel
+def _score(
+    start: int,
+    stop: int,
+    colour: np.ndarray,
+    precision: np.ndarray,
+    lines: np.ndarray,
+    planes: np.ndarray,
+    size: tuple,
+    scattered: np.ndarray,
+    depths: np.ndarray,
+    knots: np.ndarray,
+    handicap: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    """The misfit after mixing in the best share of scattered light, in sigmas above that of the pixel's best depth."""
+    count, channels = len(depths), len(planes)
+    last_row, last_column, columns = float32(size[0] - 1), float32(size[1] - 1), uint32(size[1])
+    texel, sigmas = np.empty(count, np.uint32), np.empty(count, np.int32)
+    misfit, mixed = np.empty(count, np.float32), np.empty(count, np.float32)
+    reach, looked_up = np.empty(count, np.float32), np.empty(count + 2, np.float32)
+    unit = float32(COST_PER_SIGMA / np.sqrt(max(channels / 3, 1)))
+    for pixel in range(start, stop):
+        u0, v0, du, dv = (
+            lines[pixel, 0] + float32(0.5),
+            lines[pixel, 1] + float32(0.5),
+            lines[pixel, 2],
+            lines[pixel, 3],
+        )
+        for n in range(count):
+            u, v = u0 + depths[n] * du, v0 + depths[n] * dv
+            # Written so that even a NaN stays inside the table.
+            u = min(u, last_column) if u > 0 else float32(0)
+            v = min(v, last_row) if v > 0 else float32(0)
+            texel[n] = knots[n] + uint32(np.int32(v)) * columns + uint32(np.int32(u))
+            misfit[n], mixed[n], reach[n] = 0, 0, AMBIENT_SPREAD**-2
+        for channel in range(channels):
+            plane, seen = planes[channel], colour[pixel, channel]
+            weight, grey = precision[pixel, channel], scattered[channel]
+            for n in range(count):
+                looked_up[n + 1] = plane[texel[n]]
+            looked_up[0], looked_up[-1] = looked_up[1], looked_up[-2]
+            for n in range(count):
+                error, towards = seen - looked_up[n + 1], grey - looked_up[n + 1]
+                # The surface lies anywhere within half a step, so a steep colour is a vague one.
+                change = looked_up[n + 2] - looked_up[n]
+                trust = weight / (float32(1) + weight * change * change * float32(1 / 48))
+                misfit[n] += trust * error * error
+                mixed[n] += trust * error * towards
+                reach[n] += trust * towards * towards
+        least = np.int32(_UNKNOWN)
+        for n in range(count):
+            share = min(max(mixed[n] / reach[n], float32(0)), float32(MOST_AMBIENT))
+            left = np.sqrt(abs(misfit[n] - share * (mixed[n] + mixed[n] - share * reach[n]))) * unit
+            sigmas[n] = np.int32(left if left == left else float32(_UNKNOWN))
+            least = min(least, sigmas[n])
+        row = costs[pixel]
+        for n in range(count):
+            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MOST_COST) + handicap[n])
+
+
+@kernel
+def _aggregate(
+    start: int,
+    stop: int,
+    starts: np.ndarray,
+    down: int,
+    across: int,
+    slot: np.ndarray,
+    costs: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add the cheapest path to every depth, along straight lines of pixels in both directions."""
+    count = costs.shape[1]
+    before, after = np.full(count + 2 * _PAD, 10_000, np.int16), np.full(count + 2 * _PAD, 10_000, np.int16)
+    one, two, three = int16(SLOPE_PENALTIES[0]), int16(SLOPE_PENALTIES[1]), int16(SLOPE_PENALTIES[2])
+    for line in range(start, stop):
+        y, x = starts[line]
+        for sense in (1, -1):
+            fresh, least = True, int16(0)
+            while 0 <= y < slot.shape[0] and 0 <= x < slot.shape[1]:
+                pixel = slot[y, x]
+                y, x = y + sense * down, x + sense * across
+                if pixel < 0:
+                    fresh = True
+                    continue
+                if fresh:
+                    before[_PAD:-_PAD], least, fresh = 0, int16(0), False
+                cost, total, jump, lowest = costs[pixel], totals[pixel], int16(least + JUMP_PENALTY), int16(10_000)
+                for n in range(uint64(count)):
+                    best = min(before[n + uint64(3)], jump)
+                    best = min(best, int16(min(before[n + uint64(2)], before[n + uint64(4)]) + one))
+                    best = min(best, int16(min(before[n + uint64(1)], before[n + uint64(5)]) + two))
+                    best = min(best, int16(min(before[n], before[n + uint64(6)]) + three))
+                    best = int16(best - least + cost[n])
+                    after[n + uint64(3)] = best
+                    total[n] += best
+                    lowest = min(lowest, best)
+                before, after, least = after, before, lowest
+            y, x = y - sense * down, x - sense * across
+
+
+@kernel
+def _choose(start: int, stop: int, totals: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> None:
+    count = totals.shape[1]
+    for pixel in range(start, stop):
+        total, lowest = totals[pixel], np.int32(2**30)
+        for n in range(count):
+            lowest = min(lowest, np.int32(np.int32(total[n]) << 16 | np.int32(n)))
+        at = min(max(int(lowest) & 0xFFFF, 1), count - 2)
+        left, middle, right = total[at - 1], total[at], total[at + 1]
+        best[pixel] = at + min(max((left - right) / (2 * max(max(left, right) - middle, 1)), -1), 1)
+        total[max(at - SAME_SURFACE, 0) : at + SAME_SURFACE + 1] = 30_000
+        rival = int16(30_000)
+        for n in range(count):
+            rival = min(rival, total[n])
+        ahead[pixel] = rival - middle

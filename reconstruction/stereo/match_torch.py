@@ -1,0 +1,66 @@
+"""The search's cost volume and semi-global aggregation in plain torch, for a GPU. The CPU's kernels are held to it."""
+
+import numpy as np
+import torch
+from nelu3d.reconstruction.stereo.match_kernels import (
+    AMBIENT_SPREAD,
+    COST_PER_SIGMA,
+    DIRECTIONS,
+    JUMP_PENALTY,
+    MOST_AMBIENT,
+    MOST_COST,
+    SLOPE_PENALTIES,
+    UNKNOWN_COST,
+    Search,
+)
+from torch import Tensor
+from torch.nn.functional import pad
+
+_VALUES_AT_ONCE = 40_000_000
+
+
+def score(search: Search, device: torch.device) -> Tensor:
+    colour, precision, lines, planes, scattered, depths, handicap = (
+        torch.from_numpy(getattr(search, name)).to(device)
+        for name in ("colour", "precision", "lines", "planes", "scattered", "depths", "handicap")
+    )
+    knots, (rows, columns) = torch.from_numpy(search.knots.astype(np.int64)).to(device), search.size
+    unit, costs = COST_PER_SIGMA / max(len(planes) / 3, 1) ** 0.5, []
+    batch = max(_VALUES_AT_ONCE // (len(depths) * len(planes)), 1)
+    for seen, weight, line in zip(*(part.split(batch) for part in (colour, precision, lines)), strict=True):
+        u = (line[:, :1] + 0.5 + depths * line[:, 2:3]).clamp(0, columns - 1).long()
+        v = (line[:, 1:2] + 0.5 + depths * line[:, 3:]).clamp(0, rows - 1).long()
+        expected = planes[:, knots + v * columns + u]  # (k, pixels, depths)
+        beside = pad(expected, (1, 1), mode="replicate")
+        trust = weight.T[..., None] / (1 + weight.T[..., None] * (beside[..., 2:] - beside[..., :-2]) ** 2 / 48)
+        error, towards = seen.T[..., None] - expected, scattered[:, None, None] - expected
+        mixed, reach = (trust * error * towards).sum(0), (trust * towards**2).sum(0) + AMBIENT_SPREAD**-2
+        share = (mixed / reach).clamp(0, MOST_AMBIENT)
+        sigmas = (((trust * error**2).sum(0) - share * (2 * mixed - share * reach)).abs().sqrt() * unit).floor()
+        above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MOST_COST) + handicap
+        costs.append(above.nan_to_num(UNKNOWN_COST).to(torch.uint8))
+    return torch.cat(costs)
+
+
+def aggregate(costs: Tensor, slot: np.ndarray) -> Tensor:
+    """`slot` is an image of each pixel's row in `costs`, or -1, which reads and writes a spare row."""
+    costs, slots = pad(costs, (0, 0, 0, 1)), torch.from_numpy(slot).long().to(costs.device)
+    totals = torch.zeros_like(costs, dtype=torch.int16)
+    for down, across in DIRECTIONS:
+        lines, sideways = (slots, across) if down else (slots.T, 0)
+        for ordered, step in ((lines, sideways), (lines.flip(0), -sideways)):
+            before = totals.new_zeros(ordered.shape[1], costs.shape[1])
+            for line in ordered:
+                before = pad(before, (0, 0, step, -step))
+                before = (_cheapest_arrival(before) + costs[line]) * (line >= 0)[:, None]
+                totals[line] += before
+    return totals[:-1]
+
+
+def _cheapest_arrival(before: Tensor) -> Tensor:
+    before = before - before.amin(1, keepdim=True)
+    best = before.clamp(max=JUMP_PENALTY)
+    for step, penalty in enumerate(SLOPE_PENALTIES, 1):
+        best[:, step:] = torch.minimum(best[:, step:], before[:, :-step] + penalty)
+        best[:, :-step] = torch.minimum(best[:, :-step], before[:, step:] + penalty)
+    return best

@@ -1,0 +1,1 @@
+"""Recording a calibration on a rig."""

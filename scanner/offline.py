@@ -1,0 +1,104 @@
+"""Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before torch is loaded."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.scanner.sequence.folder import is_sequence
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import require_free
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result, require_replaceable
+
+if TYPE_CHECKING:
+    from nelu3d.reconstruction.field.calibration import Calibration
+
+Preview = Callable[[Result], None]
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def fit(
+    sweep: Path | str,
+    out: Path | str,
+    *,
+    coordinates: str | None = None,
+    force: bool = False,
+    device: str = "auto",
+    progress: Progress | None = None,
+) -> CalibrationSummary:
+    """Fit the sweep in a folder and write the calibration file.
+
+    `coordinates` is light-ray or plain. By default it is light-ray, with plain as the fall-back for a dense sweep.
+    """
+    chosen = None if coordinates is None else choice(Coordinates, coordinates, "kind of coordinates")
+    sweep, out = Path(sweep), Path(out)
+    if out.is_dir():
+        raise Refusal(f"{out} is a folder, but a calibration is one file. Choose a name such as {out / 'rig.nelu'}.")
+    require_free(out, force)
+    if not sweep.is_dir():
+        raise Refusal(f"There is no sweep folder at {sweep}. Name the folder that holds 000, 001, ... and board.json.")
+
+    from nelu3d.calibration.fit import fit_sweep
+
+    calibration = fit_sweep(sweep, progress or Progress(), device=device, coordinates=chosen)
+    calibration.save(out, force=force)
+    return calibration.summary
+
+
+def reconstruct(
+    scan: Capture | Path | str,
+    calibration: Path | str,
+    *,
+    method: str = "sdf",
+    extrapolate: bool = False,
+    device: str = "auto",
+    progress: Progress | None = None,
+    on_preview: Preview | None = None,
+) -> Result:
+    """The surface in a capture, or in the folder that holds one.
+
+    `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
+    """
+    chosen = choice(Method, method, "method")
+    if not isinstance(scan, Capture) and is_sequence(scan):
+        raise Refusal(f"{scan} is a folder of scans. Name one of them, or use reconstruct_sequence for them all.")
+    summary = CalibrationSummary.read(Path(calibration))
+    capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
+
+    from nelu3d.reconstruction.pipeline import reconstruct as solve
+
+    return solve(
+        capture,
+        loaded(Path(calibration), summary.id),
+        chosen,
+        progress or Progress(),
+        on_preview,
+        device=device,
+        extrapolate=extrapolate,
+    )
+
+
+def choice(choices: type[Choice], name: str, what: str) -> Choice:
+    if name not in list(choices):
+        raise Refusal(f"There is no {what} named {name}. Choose from: {', '.join(choices)}.")
+    return choices(name)
+
+
+@lru_cache(maxsize=1)
+def loaded(path: Path, calibration_id: str) -> "Calibration":
+    """One calibration serves scan after scan. Its id tells when the file has been replaced."""
+    from nelu3d.reconstruction.field.calibration import Calibration
+
+    return Calibration.load(path)
+
+
+def require_result_free(out: Path, force: bool) -> None:
+    """Refuse now what `Result.save` would refuse after the work."""
+    require_replaceable(out)
+    require_free(out, force)

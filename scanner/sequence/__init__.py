@@ -1,0 +1,1 @@
+"""Moving scenes: recording bursts, and reconstructing sequences."""

@@ -1,0 +1,116 @@
+"""The folder of a sequence's results. It fills frame by frame, and never holds the results of two recipes."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from nelu3d.scanner.sequence.runs import Recipe, fingerprint
+from pydantic import BaseModel
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, require_free
+from nelu3d.core.folders import entries
+from nelu3d.core.json_files import read_json, read_model, write_json
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import REPORT, Result, require_replaceable
+
+SEQUENCE = "sequence.json"
+_DIFFERENCES = {
+    "calibration": "another calibration",
+    "method": "another method",
+    "extrapolate": "another choice of --extrapolate",
+    "warm": "another choice of --cold",
+    "version": "another version of nelu3d",
+}
+
+
+class _Record(BaseModel):
+    recipe: Recipe
+    failed: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class SequenceOutcome:
+    folder: Path
+    solved: list[str]  # the names of the frames that have a result, in order
+    earlier: int  # how many of those an earlier run had left
+    failed: dict[str, str]  # the others, and why
+    warnings: dict[str, int]  # each sentence in the results' reports, and how many hold it
+
+
+class Results:
+    """Nothing in the folder is touched until there is a result to save."""
+
+    def __init__(self, folder: Path, recipe: Recipe, force: bool) -> None:
+        self.folder, self._recipe = folder, recipe
+        self._ours = (folder / SEQUENCE).is_file() and not force
+        if self._ours:
+            self._require_same_recipe()
+        elif not (folder / SEQUENCE).is_file() and not (folder.is_dir() and not any(folder.iterdir())):
+            require_replaceable(folder)
+            require_free(folder, force)
+
+    def done(self, frames: list[Path], progress: Progress) -> set[str]:
+        """The frames that an earlier run has solved."""
+        if not self._ours:
+            return set()
+        by_name = {frame.name: frame for frame in frames}
+        results = [path for path in entries(self.folder) if (path / REPORT).is_file()]
+        for result in progress.track("Checking the earlier results", results):
+            made_from = read_json(result / REPORT).get("sequence", {}).get("photographs")
+            if result.name not in by_name or made_from != fingerprint(by_name[result.name]):
+                raise Refusal(
+                    f"{result} was made from photographs that are not in this sequence. Choose another folder, delete "
+                    "that result, or replace them all with --force."
+                )
+        return {result.name for result in results}
+
+    @contextmanager
+    def saving(self) -> Iterator[Callable[[str, Result | Path], None]]:
+        """Yields a function that saves a result while the next is being solved, or moves its folder here at once."""
+        pending: list[Future] = []
+
+        def wait() -> None:
+            while pending:
+                pending.pop().result()
+
+        def save(name: str, result: Result | Path) -> None:
+            wait()
+            pending.append(saver.submit(self._save, name, result))
+            if isinstance(result, Path):
+                wait()
+
+        with ThreadPoolExecutor(1, "save") as saver:
+            yield save
+            wait()
+
+    def _save(self, name: str, result: Result | Path) -> None:
+        if not self._ours:
+            with atomic(self.folder, force=True) as draft:
+                write_json(draft / SEQUENCE, _Record(recipe=self._recipe).model_dump(mode="json"))
+            self._ours = True
+        self._require_same_recipe()  # another program may have taken the folder over
+        if isinstance(result, Result):
+            result.save(self.folder / name)
+        else:
+            with atomic(self.folder / name) as draft:
+                shutil.move(result, draft)
+
+    def close(self, solved: list[str], earlier: int, failed: dict[str, str]) -> SequenceOutcome:
+        self._require_same_recipe()
+        write_json(self.folder / SEQUENCE, _Record(recipe=self._recipe, failed=failed).model_dump(mode="json"))
+        warnings = Counter(text for name in solved for text in read_json(self.folder / name / REPORT)["warnings"])
+        return SequenceOutcome(self.folder, solved, earlier, failed, dict(warnings))
+
+    def _require_same_recipe(self) -> None:
+        theirs = read_model(_Record, self.folder / SEQUENCE).recipe
+        differences = [text for key, text in _DIFFERENCES.items() if getattr(theirs, key) != getattr(self._recipe, key)]
+        if differences:
+            raise Refusal(
+                f"The results in {self.folder} were made with {' and '.join(differences)}. Go on as they were begun, "
+                "choose another folder, or replace them with --force."
+            )

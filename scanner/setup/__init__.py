@@ -1,0 +1,1 @@
+"""Describing a new rig, and testing it."""

@@ -1,0 +1,29 @@
+"""Numbers as people type them: 239.5, 239,5 or 239.5 mm."""
+
+import math
+from contextlib import suppress
+
+from nelu3d.core.errors import Refusal
+
+
+def typed_mm(text: str, what: str) -> float:
+    return _number(text, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
+
+
+def typed_rate_hz(text: str) -> float | None:
+    """None if it is left empty."""
+    advice = "Type the frames a second as a number, such as 100, or leave it empty."
+    return _number(text, "hz", advice) if text.strip() else None
+
+
+def typed_count(text: str) -> int:
+    with suppress(ValueError):
+        return int(text)
+    raise Refusal("Type the frames as a whole number, such as 200.")
+
+
+def _number(text: str, unit: str, advice: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text.strip().lower().removesuffix(unit).replace(",", "."))):
+            return number
+    raise Refusal(advice)

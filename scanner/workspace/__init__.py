@@ -1,0 +1,1 @@
+"""The folder that keeps profiles, calibrations, scans and logs."""

@@ -1,0 +1,149 @@
+"""The calibrations of one rig. Each attempt keeps a folder of its own, and one finished attempt is the active one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import AwareDatetime, BaseModel
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.json_files import read_model, write_json
+
+if TYPE_CHECKING:
+    from nelu3d.core.capture import Capture
+
+_STATE = "state.json"
+
+
+class State(BaseModel):
+    begun: AwareDatetime
+    depends_on: dict[str, str]
+    positions_mm: list[float] = []  # the planned stops
+    lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
+    parallax_px_per_mm: tuple[float, float] | None = None
+    finished: bool = False
+
+
+class _Active(BaseModel):
+    name: str
+
+
+@dataclass(frozen=True)
+class KeptCalibration:
+    folder: Path
+
+    @classmethod
+    def begin(cls, folder: Path, depends_on: dict[str, str]) -> "KeptCalibration":
+        with atomic(folder) as draft:
+            write_json(draft / _STATE, State(begun=datetime.now(UTC), depends_on=depends_on).model_dump(mode="json"))
+        return cls(folder)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "calibration.nelu"
+
+    @property
+    def sweep_folder(self) -> Path:
+        return self.folder / "sweep"
+
+    @property
+    def empty_folder(self) -> Path:
+        return self.folder / "empty"
+
+    @property
+    def summary(self) -> CalibrationSummary:
+        return CalibrationSummary.read(self.file)
+
+    @property
+    def state(self) -> State:
+        return read_model(State, self.folder / _STATE)
+
+    @property
+    def age_days(self) -> float:
+        return (datetime.now(UTC) - self.state.begun).total_seconds() / 86_400
+
+    def empty(self) -> "Capture | None":
+        folder = self.empty_folder
+        return _read_once(folder, folder.stat().st_ino, folder.stat().st_mtime_ns) if folder.is_dir() else None
+
+    def parallax_px_per_mm(self) -> tuple[float, float]:
+        """How the patterns slide across the image as a surface in the middle of the volume moves away."""
+        if known := self.state.parallax_px_per_mm:
+            return known
+        import numpy as np
+        from nelu3d.reconstruction.field.calibration import Calibration
+
+        calibration = Calibration.load(self.file)  # which loads torch, so the answer is kept
+        middle_mm = calibration.volume.corners_mm.mean(0)
+        pixel_mm = middle_mm[2] / calibration.camera.focal_px
+        points_mm = middle_mm + np.array([[0, 0, 0], [pixel_mm, 0, 0], [0, pixel_mm, 0], middle_mm / middle_mm[2]])
+        light = np.c_[points_mm, np.ones(4)] @ calibration.light_rays.field_from_camera.T
+        here, *moved = light[:, :2] / light[:, 3:]
+        x, y = np.linalg.solve(np.transpose(moved[:2] - here), here - moved[2]).tolist()
+        self.update(parallax_px_per_mm=(x, y))
+        return x, y
+
+    def update(self, **changes: Any) -> None:
+        write_json(self.folder / _STATE, self.state.model_copy(update=changes).model_dump(mode="json"))
+
+    def changes(self, now: dict[str, str]) -> list[str]:
+        """What makes it stale: each thing that it depends on and that is no longer the same."""
+        then = self.state.depends_on
+        return [
+            f"the {name} was {then.get(name, 'not set')} and is now {now.get(name, 'not set')}"
+            for name in then | now
+            if then.get(name) != now.get(name)
+        ]
+
+
+@lru_cache(maxsize=1)
+def _read_once(folder: Path, *version: int) -> "Capture":
+    from nelu3d.core.capture import Capture
+
+    return Capture.read(folder)
+
+
+@dataclass(frozen=True)
+class Calibrations:
+    folder: Path
+
+    def attempts(self) -> list[KeptCalibration]:
+        """Newest first, finished or not."""
+        begun = {}
+        for kept in (KeptCalibration(state.parent) for state in self.folder.glob(f"[!.]*/{_STATE}")):
+            with suppress(Refusal):  # a damaged one must not stand in the way of a new one
+                begun[kept] = kept.state.begun
+        return sorted(begun, key=lambda kept: begun[kept], reverse=True)
+
+    def active(self) -> KeptCalibration | None:
+        pointer = self.folder / "active.json"
+        return KeptCalibration(self.folder / read_model(_Active, pointer).name) if pointer.exists() else None
+
+    def unfinished(self) -> KeptCalibration | None:
+        """The latest attempt, if it can be resumed."""
+        return next((attempt for attempt in self.attempts()[:1] if not attempt.state.finished), None)
+
+    def activate(self, name: str) -> KeptCalibration:
+        """Make a finished calibration the one that scans use."""
+        finished = {attempt.name: attempt for attempt in self.attempts() if attempt.state.finished}
+        if name not in finished:
+            raise Refusal(
+                f"This rig has no finished calibration named {name}. It has: {', '.join(finished) or 'none'}."
+            )
+        return self.adopt(finished[name])
+
+    def adopt(self, kept: KeptCalibration) -> KeptCalibration:
+        """Finish an attempt. Reading its summary first keeps a failed or damaged one from ever becoming active."""
+        CalibrationSummary.read(kept.file)
+        write_json(self.folder / "active.json", {"name": kept.name})
+        kept.update(finished=True)
+        return kept

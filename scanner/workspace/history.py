@@ -1,0 +1,123 @@
+"""Saved scans. Each remembers the calibration that it was taken under, and needs no rig to be reconstructed."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from nelu3d.scanner import offline
+from pydantic import AwareDatetime, BaseModel
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.json_files import read_model
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import REPORT, Result
+
+RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
+
+log = logging.getLogger(__name__)
+
+
+class ScanRecord(BaseModel):
+    rig: str
+    calibration: str  # its path within the workspace, which may itself be moved
+    time: AwareDatetime
+    part: str = ""
+    operator: str = ""
+    note: str = ""
+    spoiled: str = ""  # why the frames must not be reconstructed
+    warnings: list[str] = []  # for the report, such as a check that was due
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What capture.json repeats."""
+        return self.model_dump(include={"part", "operator", "note"})
+
+
+@dataclass(frozen=True)
+class Scan:
+    folder: Path
+    record: ScanRecord
+
+    @classmethod
+    def open(cls, folder: Path) -> "Scan":
+        return cls(folder, read_model(ScanRecord, folder / RECORD))
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def argument(self) -> str:
+        """What to type after `scans redo`."""
+        return f'"{self.name}"' if " " in self.name else self.name
+
+    @property
+    def frames_folder(self) -> Path:
+        return self.folder / FRAMES
+
+    @property
+    def thumbnail(self) -> Path:
+        return self.folder / THUMBNAIL
+
+    @property
+    def result_folder(self) -> Path:
+        return self.folder / "result"
+
+    @property
+    def has_result(self) -> bool:
+        return (self.result_folder / REPORT).exists()
+
+    @property
+    def calibration_file(self) -> Path:
+        return self.folder.parents[1] / self.record.calibration
+
+    def reconstruct(
+        self,
+        method: str = "sdf",
+        progress: Progress | None = None,
+        on_preview: offline.Preview | None = None,
+        device: str = "auto",
+        extrapolate: bool = False,
+    ) -> Result:
+        """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
+        if self.record.spoiled:
+            raise Refusal(self.record.spoiled)
+        log.info("Reconstructing %s by %s", self.name, method)
+        result = offline.reconstruct(
+            self.frames_folder,
+            self.calibration_file,
+            method=method,
+            extrapolate=extrapolate,
+            device=device,
+            progress=progress,
+            on_preview=on_preview,
+        )
+        result.report["warnings"] += self.record.warnings
+        result.save(self.result_folder, force=True)
+        return result
+
+
+def frames_of(folder: Path) -> Path:
+    """The photographs, whether `folder` holds them or is a saved scan. Those of a spoiled scan are refused."""
+    saved = folder.resolve().parent if folder.resolve().name == FRAMES else folder
+    if not (saved / RECORD).is_file():
+        return folder
+    scan = Scan.open(saved)
+    if scan.record.spoiled:
+        raise Refusal(scan.record.spoiled)
+    return scan.frames_folder
+
+
+def search(folder: Path, words: str) -> list[Scan]:
+    found = []
+    for path in folder.glob(f"[!.]*/{RECORD}"):
+        try:
+            scan = Scan.open(path.parent)
+        except Refusal as error:  # one damaged record must not hide the rest
+            log.warning("%s", error)
+            continue
+        record = scan.record
+        text = " ".join([scan.name, record.rig, record.part, record.operator, record.note]).casefold()
+        if all(word in text for word in words.casefold().split()):
+            found.append(scan)
+    return sorted(found, key=lambda scan: scan.record.time, reverse=True)

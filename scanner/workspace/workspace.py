@@ -1,0 +1,152 @@
+"""The workspace: one folder for profiles, calibrations with their sweeps, scans and logs."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggestion
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.profiles.writing import commented, edited
+from nelu3d.scanner.workspace.calibrations import Calibrations
+from platformdirs import user_data_path
+
+from nelu3d import profiles
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+
+if TYPE_CHECKING:
+    from nelu3d.scanner.accuracy.verification import Verification
+    from nelu3d.scanner.workspace.history import Scan
+
+_BUNDLED = Path(profiles.__file__).parent / "bundled"
+_TEMPLATES = Path(profiles.__file__).parent / "templates"
+
+
+@dataclass(frozen=True)
+class RigFile:
+    name: str
+    path: Path
+    key: str  # names the rig's calibrations and its lock
+
+    @property
+    def bundled(self) -> bool:
+        return self.path.parent == _BUNDLED
+
+    @property
+    def argument(self) -> str:
+        """What to type after --rig."""
+        text = self.name if self.key == self.name.lower() else str(self.path)
+        return f'"{text}"' if " " in text else text
+
+    def read(self) -> RigProfile:
+        return read_profile(self.path)
+
+
+class Workspace:
+    """Nothing is created until something is saved."""
+
+    def __init__(self, home: Path | str | None = None) -> None:
+        home = home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)
+        self.home = Path(home).expanduser().resolve()
+
+    def rigs(self) -> list[RigFile]:
+        """The user's rigs, then the bundled ones that they have not edited."""
+        own = _profiles_in(self.home / "profiles")
+        bundled = {name: path for name, path in _profiles_in(_BUNDLED).items() if name not in own}
+        return [RigFile(path.stem, path, name) for name, path in (own | bundled).items()]
+
+    def templates(self) -> dict[str, Path]:
+        return _profiles_in(_TEMPLATES) | _profiles_in(_BUNDLED)
+
+    def rig(self, rig: str | Path) -> RigFile:
+        """By name, or by the path of a TOML file."""
+        known, path = self.rigs(), Path(rig).expanduser().resolve()
+        for found in known:
+            if found.key == str(rig).lower() or found.path.resolve() == path:
+                return found
+        if path.is_file():
+            # Two benches may each have a rig.toml, and must never be given each other's calibration.
+            return RigFile(path.stem, path, f"{path.stem}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}")
+        if path.suffix.lower() == ".toml":
+            raise Refusal(f"There is no profile at {path}. Check the path, or make one with nelu3d rig new.")
+        if str(rig).lower() in self.templates():
+            raise Refusal(f"{rig} is a template. Make your rig from it with: nelu3d rig new NAME --template {rig}")
+        raise Refusal(f"There is no rig named {rig}. {suggestion(str(rig), (found.key for found in known))}")
+
+    def template(self, name: str) -> dict[str, Any]:
+        """A template's tables, to be filled in and given to `create_rig`."""
+        path = self.templates().get(name.lower())
+        if path is None:
+            raise Refusal(f"There is no template named {name}. {suggestion(name, self.templates())}")
+        return parse_document(read_text(path), path).unwrap()
+
+    def new_rig_path(self, name: str, force: bool = False) -> Path:
+        if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name) or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", name):
+            raise Refusal(f"{name!r} cannot name a rig. Use letters, digits and hyphens, as in bench-2.")
+        taken = next((found for found in self.rigs() if found.key == name.lower()), None)
+        if taken and not force:
+            raise Refusal(
+                f"There is already a rig named {taken.name}. Choose another name, or replace it with --force."
+            )
+        return taken.path if taken and not taken.bundled else self.home / "profiles" / f"{name}.toml"
+
+    def create_rig(self, name: str, tables: Mapping[str, Any], force: bool = False) -> RigFile:
+        _save_profile(commented(tables), self.new_rig_path(name, force))
+        return self.rig(name)
+
+    def edit_rig(self, rig: str | Path, changes: Mapping[str, Any]) -> RigFile:
+        """Set each "table.key", keeping the comments. Nothing is saved unless the whole profile is then right."""
+        found = self.rig(rig)
+        text, path = read_text(found.path), found.path
+        if found.bundled:
+            text, path = commented(self.template(found.name)), self.new_rig_path(found.name, force=True)
+        _save_profile(edited(text, changes, path), path)
+        return self.rig(path)
+
+    def calibrations(self, rig: str | Path) -> Calibrations:
+        return Calibrations(self.home / "calibrations" / self.rig(rig).key)
+
+    def scans(self, words: str = "") -> "list[Scan]":
+        """The scans, newest first, in whose part, operator, note, rig or time every one of the words occurs."""
+        from nelu3d.scanner.workspace.history import search
+
+        return search(self.home / "scans", words)
+
+    def scan(self, name: str) -> "Scan":
+        """By its name, or by the path of its folder or of anything in it."""
+        for scan in self.scans():
+            if scan.name in Path(name).parts:
+                return scan
+        raise Refusal(f"There is no scan named {name} in {self.home}. See their names with: nelu3d scans list")
+
+    def verifications(self, rig: str | Path) -> "list[Verification]":
+        """A rig's trend, oldest first."""
+        from nelu3d.scanner.accuracy.verification import verifications
+
+        return verifications(self.home / "verifications", self.rig(rig).key)
+
+    def unused(self, kind: str, suffix: str = "") -> Path:
+        """A free path in one of the workspace's folders, named after the time."""
+        stamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
+        paths = (self.home / kind / f"{stamp}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        return next(path for path in paths if not path.exists())
+
+
+def _profiles_in(folder: Path) -> dict[str, Path]:
+    paths = (path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() == ".toml")
+    return {path.stem.lower(): path for path in paths}
+
+
+def _save_profile(text: str, path: Path) -> None:
+    try:
+        parse_profile(text, path)
+    except Refusal as refusal:
+        raise Refusal(f"Nothing was saved, because the profile would be wrong.\n{refusal}") from refusal
+    with atomic(path, force=True) as draft:
+        draft.write_text(text, "utf-8")
