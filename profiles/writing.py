@@ -16,10 +16,13 @@ from tomlkit.exceptions import TOMLKitError
 from nelu3d.core.errors import Refusal
 
 _BOARD_MEANINGS = {
+    "type": "What is printed on the board.",
+    "asymmetric": "True for a grid of circles in which every second row is shifted.",
+    "circle_mm": "The diameter of the circles to print.",
     "dictionary": "The markers' ArUco dictionary.",
-    "columns": "Squares across the board. Print it with nelu3d board.",
-    "rows": "Squares down the board.",
-    "square_mm": "The side of one square.",
+    "columns": "Squares across the board, or circles in a row. Print it with nelu3d board.",
+    "rows": "Squares down the board, or rows of circles.",
+    "square_mm": "The side of one square, or the distance between rows of circles.",
     "marker_mm": "The side of one marker.",
     "border": "Rings of printed squares around the white middle.",
     "legacy": "True for a board with an even number of rows that OpenCV before 4.6 drew.",

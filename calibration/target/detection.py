@@ -12,6 +12,7 @@ from nelu3d.calibration.target.symmetry import Smoothed, locate, symmetric_point
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import DICTIONARIES, printed_squares
 from nelu3d.core.camera import CameraModel
+from nelu3d.core.images import binned
 
 MIN_CORNERS = 6
 
@@ -22,16 +23,47 @@ class Corners:
     pixels: np.ndarray  # (n, 2)
     points_mm: np.ndarray  # (n, 3) in the board frame
     blur_px: float = 0.0  # the width of the print's edges, as a Gaussian's sigma
+    anchored: bool = True  # or else points_mm are shifted by an unknown amount, and only their hull is surely board
 
 
 def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = None) -> Corners | None:
     """The board's corners in a mono or colour image of any depth. Knowing the camera makes them a little better."""
     grey = _grey(image)
-    matched = match_layout(*find_markers(grey, board.opencv().getDictionary()), board)
-    if not matched or not (to_pixels := _board_to_image(*matched, camera)):
+    if board.type == "chessboard":
+        matched = _chessboard(grey, board)
+    else:
+        matched = match_layout(*find_markers(grey, board.opencv().getDictionary()), board)
+    return _refined(grey, board, camera, *matched) if matched else None
+
+
+def refine_board(image: np.ndarray, board: Board, camera: CameraModel | None, corners: Corners) -> Corners | None:
+    """As `find_board`, but starting from corners that were found in this view before."""
+    return _refined(_grey(image), board, camera, corners.points_mm[:, :2] / board.pitch_mm, corners.pixels)
+
+
+def _chessboard(grey: np.ndarray, board: Board) -> tuple[np.ndarray, np.ndarray] | None:
+    factor = -(-max(grey.shape) // 900)
+    small = cv2.normalize(np.sqrt(np.abs(binned(grey, factor))), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    found, pixels = cv2.findChessboardCornersSB(
+        small, (board.columns - 1, board.rows - 1), flags=cv2.CALIB_CB_EXHAUSTIVE
+    )
+    if not found:
+        return None
+    grid = (pixels.reshape(board.rows - 1, -1, 2).astype(float) + 0.5) * factor - 0.5
+    if np.linalg.det([grid[0, -1] - grid[0, 0], grid[-1, 0] - grid[0, 0]]) < 0:
+        grid = grid[::-1]
+    if grid[0, -1, 0] < grid[0, 0, 0]:
+        grid = grid[::-1, ::-1]
+    return symmetric_points(board)[1], grid.reshape(-1, 2)
+
+
+def _refined(
+    grey: np.ndarray, board: Board, camera: CameraModel | None, known: np.ndarray, pixels: np.ndarray
+) -> Corners | None:
+    if not (to_pixels := _board_to_image(known, pixels, camera)):
         return None
     ids, places = symmetric_points(board)
-    near_marker = np.abs(places[:, None] - matched[0]).max(-1).min(1) < 2.5
+    near_marker = np.abs(places[:, None] - known).max(-1).min(1) < 2.5
     ids, places = ids[near_marker], places[near_marker]
     if len(ids) < MIN_CORNERS:
         return None
@@ -52,6 +84,8 @@ def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = Non
 
 def settings_that_match(image: np.ndarray, board: Board) -> dict[str, object]:
     """The changes to `board` that would make it the board in this image; empty if there are none."""
+    if board.type != "charuco":
+        return {}
     grey = _grey(image)
     best: dict[str, object] = {}
     most = 0
@@ -70,6 +104,8 @@ def settings_that_match(image: np.ndarray, board: Board) -> dict[str, object]:
 
 
 def markers_in_white_middle(image: np.ndarray, board: Board) -> int:
+    if board.type != "charuco":
+        return 0
     matched = match_layout(*find_markers(_grey(image), board.opencv().getDictionary()), board)
     columns, rows = matched[0][::4].astype(int).T if matched else np.zeros((2, 0), int)
     return int(np.count_nonzero(~printed_squares(board)[rows, columns]))

@@ -53,7 +53,7 @@ def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.n
     distance = np.linalg.norm(apart, axis=-1)
     first, second = np.nonzero((distance > 0.5) & (distance < 2.1))
     sides = np.stack([quads[:, 1:3].mean(1) - quads.mean(1), quads[:, 2:].mean(1) - quads.mean(1)], -1)
-    px_per_square = sides * 2 * board.square_mm / board.marker_mm
+    px_per_square = sides * 2 / board.marker_share
     apart_px = quads.mean(1)[second] - quads.mean(1)[first]
     seen_apart = (np.linalg.pinv(px_per_square)[first] @ apart_px[..., None])[..., 0]
     agree = np.linalg.norm(seen_apart - apart[first, second], axis=-1) < 0.6

@@ -60,7 +60,7 @@ def locate(smooth: Smoothed, board: Board, places: np.ndarray, to_pixels: Callab
     pixels = to_pixels(places)
     axes = np.stack([to_pixels(places + step) - to_pixels(places - step) for step in np.eye(2) / 2], 1)
     image, factor, square_px = smooth.image, smooth.factor, smooth.square_px
-    margin = (1 - board.marker_mm / board.square_mm) / 2
+    margin = (1 - board.marker_share) / 2
     across = np.linspace(-1, 1, ACROSS) * np.clip(LEAST_REACH_PX * factor / square_px, min(0.6 * margin, 0.09), 0.25)
 
     # Sampling along the edges as the lens and perspective bend them keeps the symmetry exact.
@@ -87,7 +87,7 @@ def locate(smooth: Smoothed, board: Board, places: np.ndarray, to_pixels: Callab
     variance = np.mean((np.ptp(profiles, axis=-1) / (steepest + 1e-9)) ** 2, -1) / (2 * np.pi)
     shift += variance * light_slope  # blur carries light from the brighter side, and the edge with it
     contrast = np.abs(profiles[..., 0] - profiles[..., -1]).min((1, 2)) / (profiles.max((1, 2, 3)) + 1e-9)
-    good = (inside.mean(-1).min(1) > 0.15) & (contrast > 0.15) & (asymmetry < 0.04)
+    good = (inside.mean(-1).min(1) > 0.15) & (contrast > 0.15) & (asymmetry < 0.08)
     good &= (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
     if good.any():  # dirt or a shadow on one edge
         good &= asymmetry < max(5 * np.median(asymmetry[good]), 0.01)

@@ -26,7 +26,8 @@ def charuco_layout(board: "Board") -> cv2.aruco.CharucoBoard:
             f"A board of {board.columns} x {board.rows} squares needs {needed} markers, but {name} has {available}. "
             "Choose a larger dictionary."
         )
-    layout = cv2.aruco.CharucoBoard((board.columns, board.rows), board.square_mm, board.marker_mm, dictionary)
+    marker_mm = board.marker_share * board.square_mm
+    layout = cv2.aruco.CharucoBoard((board.columns, board.rows), board.square_mm, marker_mm, dictionary)
     layout.setLegacyPattern(board.legacy)
     return layout
 
@@ -46,6 +47,9 @@ def printed_squares(board: "Board") -> np.ndarray:
 
 def cells(board: "Board") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The print as a grid of rectangles: their x edges and y edges in nominal mm, and which of them are white."""
+    if board.type == "chessboard":
+        x_mm, y_mm = (np.arange(count + 1) * board.square_mm for count in board.squares)
+        return x_mm, y_mm, np.indices((board.rows, board.columns)).sum(0) % 2 == 1
     dictionary = board.opencv().getDictionary()
     bits = dictionary.markerSize + 2
     side = bits + 2  # cells across one square: the marker, and a margin on both sides
@@ -53,8 +57,8 @@ def cells(board: "Board") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     for marker, (column, row) in enumerate(marker_squares(board)):
         white[row, column] = np.pad(dictionary.generateImageMarker(marker, bits) > 0, 1, constant_values=True)
     white[~printed_squares(board)] = True
-    margin_mm = (board.square_mm - board.marker_mm) / 2
-    within_mm = np.r_[0, margin_mm + np.linspace(0, board.marker_mm, bits + 1)]
+    margin_mm = board.square_mm * (1 - board.marker_share) / 2
+    within_mm = np.r_[0, margin_mm + np.linspace(0, board.square_mm - 2 * margin_mm, bits + 1)]
     x_mm, y_mm = (
         np.r_[np.add.outer(np.arange(count) * board.square_mm, within_mm).ravel(), count * board.square_mm]
         for count in (board.columns, board.rows)

@@ -47,7 +47,7 @@ class CaptureInfo(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """Linear uint8 or uint16 images, (height, width) or (height, width, 3) in RGB order."""
+    """uint8 or uint16 images, (height, width) or (height, width, 3) in RGB order."""
 
     white: np.ndarray
     patterns: tuple[np.ndarray, ...]
@@ -123,7 +123,10 @@ def is_capture(folder: Path) -> bool:
 def white_path(folder: Path) -> Path:
     if path := _frame(entries(folder), "white"):
         return path
-    raise Refusal(f"{folder} holds no white.png or white.tiff. Choose the folder that holds one capture's photographs.")
+    raise Refusal(
+        f"{folder} holds no white.png, nor a white image in TIFF, BMP or JPEG.",
+        "Choose the folder that holds one capture's photographs.",
+    )
 
 
 def pattern_paths(folder: Path) -> list[Path]:
@@ -132,8 +135,8 @@ def pattern_paths(folder: Path) -> list[Path]:
     numbered: dict[int, Path] = {}
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
         if match := re.fullmatch(r"pattern[-_ ]?(\d+)", path.stem.lower()):
-            first = _lossless(numbered.setdefault(int(match[1]), path))
-            if first != path and path.suffix.lower() in LOSSLESS:
+            first = numbered.setdefault(int(match[1]), path)
+            if first != path and (path.suffix.lower() in LOSSLESS) == (first.suffix.lower() in LOSSLESS):
                 raise Refusal(f"{folder} holds both {first.name} and {path.name}. Remove one of them.")
     if not numbered:
         raise Refusal(f"{folder} holds no pattern images. Name them pattern_00.png, pattern_01.png and so on.")
@@ -161,14 +164,8 @@ def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:
 
 
 def _frame(paths: list[Path], stem: str) -> Path | None:
-    path = named(paths, stem, LOSSLESS) or named(paths, stem, PHOTOGRAPHS)
-    return _lossless(path) if path else None
-
-
-def _lossless(path: Path) -> Path:
-    if path.suffix.lower() not in LOSSLESS:
-        raise Refusal(f"{path} is neither PNG nor TIFF. Save the camera's linear frames in one of those formats.")
-    return path
+    """A JPEG beside a lossless file of the same name is only its preview."""
+    return named(paths, stem, LOSSLESS) or named(paths, stem, PHOTOGRAPHS)
 
 
 def _read_alike(paths: list[Path]) -> list[np.ndarray]:
@@ -191,7 +188,7 @@ def _read_alike(paths: list[Path]) -> list[np.ndarray]:
 
 
 def _read_mask(path: Path, white: np.ndarray) -> np.ndarray:
-    mask = read_mask(_lossless(path))
+    mask = read_mask(path)
     if mask.shape != white.shape[:2]:
         raise Refusal(
             f"{path} is {size_text(mask)}, but the photographs are {size_text(white)}. Draw it at their size."

@@ -11,12 +11,22 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.limits import require_pixels
 
-LOSSLESS = (".png", ".tif", ".tiff")
-PHOTOGRAPHS = (*LOSSLESS, ".jpg", ".jpeg", ".bmp")
+LOSSLESS = (".png", ".tif", ".tiff", ".bmp")
+PHOTOGRAPHS = (*LOSSLESS, ".jpg", ".jpeg")
+# OpenCV turns a TIFF as its orientation tag says. For each tag, the way back: transpose, then steps down and across.
+_TURN_BACK = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, -1, 1),
+    7: (True, -1, -1),
+    8: (True, 1, -1),
+}
 
 
 def _decode(path: Path) -> np.ndarray:
-    damaged = Refusal(f"{path} is cut short or damaged. Copy it again, or take it again.")
+    damaged = Refusal(f"{path} is cut short or damaged.", "Copy it again, or take it again.")
     data = read_bytes(path)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
@@ -25,21 +35,22 @@ def _decode(path: Path) -> np.ndarray:
     if image is None:
         raise damaged
     require_pixels(image.shape[1], image.shape[0], str(path))
-    if data[:2] in (b"II", b"MM") and image.ndim == 3 and image.itemsize > 1:
-        return _unscrambled(image, data, path)
-    return image
+    return _as_stored(image, data, path) if data[:2] in (b"II", b"MM") else image
 
 
-def _unscrambled(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
-    """OpenCV silently scrambles a deep TIFF that stores its colours as separate planes."""
+def _as_stored(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
+    """Undo what OpenCV does to a TIFF: it turns the picture, and scrambles deep colours in separate planes."""
     import tifffile
 
     try:
         with tifffile.TiffFile(io.BytesIO(tiff)) as file:
             page = file.pages.first
-            return np.dstack(list(page.asarray()[2::-1])) if page.axes == "SYX" else image
+            if page.axes == "SYX" and image.ndim == 3 and image.itemsize > 1:
+                return np.dstack(list(page.asarray()[2::-1]))
+            transpose, down, across = _TURN_BACK.get(page.tags.valueof("Orientation"), (False, 1, 1))
     except ValueError as error:
-        raise Refusal(f"{path} cannot be read ({error}). Save it as PNG, or as TIFF without compression.") from error
+        raise Refusal(f"{path} cannot be read ({error}).", "Save it as PNG, or as TIFF without compression.") from error
+    return np.ascontiguousarray((image.swapaxes(0, 1) if transpose else image)[::down, ::across])
 
 
 def read_image(path: Path) -> np.ndarray:
@@ -52,7 +63,8 @@ def read_image(path: Path) -> np.ndarray:
 
 def read_mask(path: Path) -> np.ndarray:
     """True where the image is neither zero nor transparent."""
-    marked = np.atleast_3d(_decode(path)) != 0
+    image = np.atleast_3d(_decode(path))
+    marked = image > (0 if path.suffix.lower() in LOSSLESS else image.max() // 2)  # JPEG speckles the black
     return marked[..., :3].any(-1) & marked[..., 3:].all(-1)
 
 

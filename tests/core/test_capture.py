@@ -2,11 +2,12 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 from nelu3d.core import limits
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import write_png
+from nelu3d.core.images import read_image, write_png
 
 
 def frame(seed, shape=(30, 40), top=4096, dtype=np.uint16):
@@ -104,7 +105,7 @@ def test_a_truncated_file_is_named(folder, suffix, share):
         ("white.png", None, "no white.png"),
         ("pattern_5.png", frame(0), "holds both"),
         ("white.tiff", frame(0), "holds both"),
-        ("pattern_12.jpg", frame(0, dtype=np.uint8), "neither PNG nor TIFF"),
+        ("pattern_12.jpg", frame(0, dtype=np.uint8), "pattern_12.jpg is 8-bit"),
         ("pattern_12.tiff", frame(0, dtype=np.float32), "float32"),
         ("black.png", frame(0, (15, 20)), "black.png is 20 x 15 pixels, but white.png is 40 x 30"),
         ("pattern_02.png", frame(0, dtype=np.uint8), "pattern_02.png is 8-bit"),
@@ -168,3 +169,29 @@ def test_brackets_are_read_back_only_if_they_can_be_merged(tmp_path, info, messa
     else:
         (read,) = Capture.read(tmp_path / "scan").brackets
         assert (read.info.exposure_us, read.white[0, 0], read.patterns[0][0, 0]) == (9000, 120, 80)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("suffix", [".tif", ".png", ".jpg"])
+@pytest.mark.parametrize("colours", [(), (3,)])
+def test_pixels_are_read_as_stored_whatever_the_orientation_tag(tmp_path, orientation, suffix, colours):
+    ramp = np.add.outer(np.arange(16) * 3, np.arange(24) * 8).astype(np.uint8)
+    image, path, tags = np.dstack([ramp] * 3) if colours else ramp, tmp_path / f"white{suffix}", Image.Exif()
+    tags[274] = orientation
+    if suffix == ".tif":
+        tifffile.imwrite(path, image, extratags=[(274, "H", 1, orientation)], rowsperstrip=5)
+    else:
+        Image.fromarray(image).save(path, exif=tags, quality=100)
+    assert np.abs(read_image(path).astype(int) - image).max() <= (suffix == ".jpg")
+
+
+@pytest.mark.parametrize("suffix", [".bmp", ".JPG", ".jpeg"])
+def test_grey_bmp_and_jpeg_frames_are_mono(tmp_path, suffix):
+    mask = cv2.circle(np.zeros((30, 40), np.uint8), (20, 15), 9, 255, -1)
+    images = {"white": mask * 0 + 200, "pattern_00": mask * 0 + 90, "mask": mask}
+    for name, image in images.items():
+        Image.fromarray(np.dstack([image] * 3)).save(tmp_path / f"{name}{suffix}")
+    capture = Capture.read(tmp_path)
+    assert np.array_equal(capture.white, images["white"])
+    assert np.array_equal(capture.patterns[0], images["pattern_00"])
+    assert np.array_equal(capture.mask, mask > 0)
