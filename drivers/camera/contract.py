@@ -7,6 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from nelu3d.drivers.camera.raw import RawFrame
 
+from nelu3d.core.progress import Progress
+
 
 @dataclass(frozen=True)
 class CameraInfo:
@@ -17,10 +19,13 @@ class CameraInfo:
     black_level: int  # counts in the dark
     clip_level: int  # counts at which the sensor saturates
     exposure_limits_us: tuple[float, float]
+    linear: bool = True  # False if the camera may put a tone curve or sharpening on its frames
+    live: bool = True  # False if every frame is a shutter release, with the exposure that the user set on the camera
+    optics: str = ""  # the lens settings that a calibration depends on, where the camera tells them
 
 
 class Camera(Protocol):
-    """An open camera. Frames are linear uint8 or uint16, (height, width) or (height, width, 3) in RGB order.
+    """An open camera. Frames are uint8 or uint16, (height, width) or (height, width, 3) in RGB order.
 
     Every wait has a deadline, and every failure is a `DeviceError`.
     """
@@ -34,8 +39,8 @@ class Camera(Protocol):
     def set_gain(self, gain_db: float) -> float:
         """Returns the gain that the camera really took."""
 
-    def grab(self) -> np.ndarray:
-        """A whole frame whose exposure began after this call did."""
+    def grab(self, progress: Progress | None = None) -> np.ndarray:
+        """A whole frame whose exposure began after this call did. A long wait is reported, and can be cancelled."""
 
     def grab_triggered(self, count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
         """Arm the trigger line, call `fire`, and yield `count` frames in order. A dropped frame is an error."""

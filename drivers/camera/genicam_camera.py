@@ -13,6 +13,7 @@ from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 from nelu3d.profiles.camera import GenicamSettings
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.core.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +91,7 @@ class GenicamCamera:
         self._gain_db = taken_db
         return taken_db
 
-    def grab(self) -> np.ndarray:
+    def grab(self, progress: Progress | None = None) -> np.ndarray:
         expose = self._expose_on_trigger if self._has_software_trigger else self._expose_running_free
         with self._talking():
             for _ in range(ATTEMPTS):

@@ -165,7 +165,7 @@ class VirtualCamera(_Device):
         self._gain_db = float(np.clip(round(gain_db, 1), 0, _MAX_GAIN_DB))
         return self._gain_db
 
-    def grab(self) -> np.ndarray:
+    def grab(self, progress: Progress | None = None) -> np.ndarray:
         self._require_link()
         start_s, exposure_s = self._clock.now(), self._exposure_s
         if isinstance(self._projector, VirtualScreen):
