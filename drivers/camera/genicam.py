@@ -46,20 +46,20 @@ def _producer_files(named: Sequence[Path]) -> list[Path]:
     for file in files:
         if not file.is_file():
             raise DeviceError(
-                f"The GenTL producer {file} is not a file. Set camera.producers to the maker's .cti file."
+                f"The GenTL producer {file} is not a file.", "Set camera.producers to the maker's .cti file."
             )
     if not files:
         folders = os.environ.get(PRODUCER_PATH, "").split(os.pathsep)
         files = [file for folder in folders if folder for file in sorted(Path(folder).glob("*.cti"))]
     if not files:
         raise DeviceError(
-            f"No GenTL producer (a .cti file) is in the folders on {PRODUCER_PATH}. Install the camera maker's SDK "
-            "and log in again, or set camera.producers to its .cti file."
+            f"No GenTL producer (a .cti file) is in the folders on {PRODUCER_PATH}.",
+            "Install the camera maker's SDK and log in again, or set camera.producers to its .cti file.",
         )
     return list(dict.fromkeys(file.resolve() for file in files))
 
 
-def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[FoundCamera], list[str]]:
+def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[FoundCamera], list[DeviceError]]:
     """The cameras, and why any producer failed. One maker's broken producer must not hide another's camera."""
     from nelu3d.drivers.camera import gentl
 
@@ -69,29 +69,30 @@ def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[Fou
         try:
             devices = resources.enter_context(gentl.load(file))
         except DeviceError as error:
-            failures.append(str(error))
+            failures.append(error)
             continue
         for device in devices:
             # Several producers can see one GigE camera.
             cameras.setdefault((device.model, device.serial), FoundCamera(*device, file))
     if failures and not cameras:
-        raise DeviceError("\n".join(failures))
+        raise DeviceError(" ".join(failure.cause for failure in failures), failures[0].remedy)
     return list(cameras.values()), failures
 
 
-def _choose(cameras: list[FoundCamera], failures: list[str], serial: str | None) -> FoundCamera:
+def _choose(cameras: list[FoundCamera], failures: list[DeviceError], serial: str | None) -> FoundCamera:
     matches = [camera for camera in cameras if serial in (None, camera.serial)]
     if len(matches) == 1:
         return matches[0]
     if not cameras:
         raise DeviceError(
-            "No camera was found. Check its cable and power, and that the maker's viewer sees it; then close the "
-            "viewer. A GigE camera must be on the same subnet as its network adapter."
+            "No camera was found.",
+            "Check its cable and power, and that the maker's viewer sees it; then close the viewer. A GigE camera "
+            "must be on the same subnet as its network adapter.",
         )
     seen = ", ".join(f"{camera.model} (serial {camera.serial})" for camera in cameras)
     if serial is None:
-        raise DeviceError(f"Several cameras are connected: {seen}. Set camera.serial to the scanner's.")
+        raise DeviceError(f"Several cameras are connected: {seen}.", "Set camera.serial to the scanner's.")
     if matches:
-        raise DeviceError(f"Several cameras have the serial {serial}: {seen}. Name one file in camera.producers.")
-    missing = f"No camera has the serial {serial}. Connected: {seen}. Check its cable, or correct camera.serial."
-    raise DeviceError("\n".join([missing, *failures]))
+        raise DeviceError(f"Several cameras have the serial {serial}: {seen}.", "Name one file in camera.producers.")
+    causes = [f"No camera has the serial {serial}. Connected: {seen}.", *(failure.cause for failure in failures)]
+    raise DeviceError(" ".join(causes), "Check its cable, or correct camera.serial.")

@@ -1,15 +1,18 @@
 """Fresh, whole frames from a connected GenICam camera."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 from nelu3d.drivers.camera import pixels
 from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.drivers.camera.features import Features, configure
-from nelu3d.drivers.camera.gentl import LIBRARY_ERRORS, Link, NoFrame, device_errors
+from nelu3d.drivers.camera.features import Features
+from nelu3d.drivers.camera.gentl import Link, NoFrame, device_errors
+from nelu3d.drivers.camera.linear_state import configure
 from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
+from nelu3d.drivers.camera.sensor import Sensor
 from nelu3d.profiles.camera import GenicamSettings
 
 from nelu3d.core.errors import DeviceError
@@ -18,7 +21,7 @@ from nelu3d.core.progress import Progress
 log = logging.getLogger(__name__)
 
 SOFTWARE = "Software"
-EXPOSURE = ("ExposureTime", "ExposureTimeAbs")
+NOT_INPUTS = (SOFTWARE, "Freerun", "FixedRate")  # Allied Vision lists its own clocks among the sources
 FIRST_EXPOSURE_US = 10_000
 TRANSFER_S = 2.0  # allowed for a frame beyond its exposure
 PAIR_GAP_S = 60.0  # the longest that a strobe pauses between two pairs of flashes
@@ -39,6 +42,7 @@ class GenicamCamera:
         self._link = link
         self._settings = settings
         self._features = features = Features(link.nodes)
+        self._sensor = Sensor(features)
         self._closed = False
         self._idle_on: str | None = None  # the trigger that the stream waits on, with no frame outstanding
         self._buffers = 0
@@ -47,8 +51,8 @@ class GenicamCamera:
         self._sensor_changed = True
         with self._talking():
             configure(features, settings)
-            exposure = features.node(*EXPOSURE)
-            if exposure is not None:
+            exposure_limits_us = self._sensor.exposure_limits_us()
+            if any(exposure_limits_us):
                 self.set_exposure(FIRST_EXPOSURE_US)
             self.set_gain(0)
             self._has_software_trigger = SOFTWARE in self._trigger_sources()
@@ -63,30 +67,19 @@ class GenicamCamera:
                 pixel_format=self._format.name,
                 black_level=settings.black_level or 0,
                 clip_level=self._format.clip_level,
-                exposure_limits_us=(0.0, 0.0) if exposure is None else (float(exposure.min), float(exposure.max)),
+                exposure_limits_us=exposure_limits_us,
             )
 
     def set_exposure(self, exposure_us: float) -> float:
         with self._talking():
-            node = self._features.node(*EXPOSURE)
-            if node is None:
-                raise DeviceError(
-                    "This camera has no ExposureTime, so it cannot scan. Use one whose exposure can be set."
-                )
-            taken_us = self._features.set_nearest(node, exposure_us)
+            taken_us = self._sensor.set_exposure(exposure_us)
         self._sensor_changed |= taken_us != self._exposure_us
         self._exposure_us = taken_us
         return taken_us
 
     def set_gain(self, gain_db: float) -> float:
         with self._talking():
-            if (node := self._features.node("Gain", "GainAbs")) is not None:
-                taken_db = self._features.set_nearest(node, gain_db)
-            else:
-                # A raw gain has no known unit, so only its lowest value means anything.
-                if (node := self._features.node("GainRaw")) is not None:
-                    self._features.set_nearest(node, node.min)
-                taken_db = 0.0
+            taken_db = self._sensor.set_gain(gain_db)
         self._sensor_changed |= taken_db != self._gain_db
         self._gain_db = taken_db
         return taken_db
@@ -102,7 +95,7 @@ class GenicamCamera:
                 except SpoiledFrame as spoiled:
                     log.warning("The camera's frame %s", spoiled)
                     fault = str(spoiled)
-            raise DeviceError(f"The camera failed {ATTEMPTS} times: the last frame {fault}. {self._link_advice()}")
+            raise DeviceError(f"The camera failed {ATTEMPTS} times: the last frame {fault}.", self._link_advice())
 
     def grab_triggered(self, count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
         for frame in self.grab_raw(count, fire):
@@ -123,7 +116,7 @@ class GenicamCamera:
                     last_id = frame.frame_id
                     frame = pixels.whole(self._as_expected(frame))
                 except SpoiledFrame as spoiled:
-                    raise DeviceError(self._explain_burst(spoiled, index, count)) from spoiled
+                    raise self._burst_error(spoiled, index, count) from spoiled
                 # Checked before the last frame is given, since a caller need not ask for more.
                 if index == count - 1:
                     self._end_burst(count)
@@ -133,14 +126,14 @@ class GenicamCamera:
         if self._closed:
             return
         self._closed = True
-        with self.resources, suppress(*LIBRARY_ERRORS):
+        with self.resources, suppress(DeviceError), device_errors():
             self._link.stop()
             self._features.request("TriggerMode", "Off")  # Otherwise the maker's viewer shows no picture.
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
         if self._closed:
-            raise DeviceError("The camera has been closed. Open the rig again.")
+            raise DeviceError("The camera has been closed.", "Open the rig again.")
         with device_errors():
             yield
 
@@ -148,11 +141,22 @@ class GenicamCamera:
         self._arm(SOFTWARE, BUFFERS)
         # Some sensors apply a new exposure or gain one frame late.
         for _ in range(2 if self._sensor_changed else 1):
+            if not self._wait_until_armed():
+                raise SpoiledFrame("could not be triggered")
             self._features.node("TriggerSoftware").execute()
             frame = self._link.receive(self._exposure_us / 1e6 + TRANSFER_S)
         self._sensor_changed = False
         self._idle_on = SOFTWARE
         return frame
+
+    def _wait_until_armed(self) -> bool:
+        """Lucid's cameras ignore a trigger that comes sooner."""
+        deadline = time.monotonic() + self._exposure_us / 1e6 + TRANSFER_S
+        while True:
+            overdue = time.monotonic() > deadline
+            if (armed := bool(self._features.get("TriggerArmed", default=True))) or overdue:
+                return armed
+            time.sleep(GLANCE_S)
 
     def _expose_running_free(self) -> RawFrame:
         self._link.stop()
@@ -178,13 +182,14 @@ class GenicamCamera:
         if self._idle_on != line or self._sensor_changed:
             self._link.stop()
             self._idle_on = None
-            lines = [source for source in self._trigger_sources() if source != SOFTWARE]
+            lines = [source for source in self._trigger_sources() if source not in NOT_INPUTS]
             if line not in lines:
                 advice = f"Set camera.trigger_line to one of {', '.join(lines)}" if lines else "A strobe needs one"
-                raise DeviceError(f"The camera has no trigger input {line}. {advice}.")
+                raise DeviceError(f"The camera has no trigger input {line}.", f"{advice}.")
         # Room for the whole burst, if memory allows, so that a slow disk drops nothing.
         affordable = BURST_MEMORY_BYTES // self._features.get("PayloadSize", default=1)
         self._arm(line, max(BUFFERS, min(count + 1, affordable, MOST_BUFFERS)))
+        self._wait_until_armed()
         self._sensor_changed = False
 
     def _arm(self, source: str, buffers: int) -> None:
@@ -195,20 +200,26 @@ class GenicamCamera:
         if ready and self._is_quiet(GLANCE_S):
             return
         self._link.stop()
+        # FLIR's cameras take the trigger's settings while it is off, and others show them only while it is on.
+        self._features.require("TriggerMode", "Off")
+        self._set_trigger(source, self._features.request)
         self._features.require("TriggerMode", "On")
-        self._features.require("TriggerSource", source)
-        if source != SOFTWARE:
-            self._features.require("TriggerActivation", f"{self._settings.trigger_edge.title()}Edge")
-            self._features.request("TriggerDelay", 0)
-            self._features.request("TriggerOverlap", "ReadOut")  # Otherwise a pulse during readout is ignored.
+        self._set_trigger(source, self._features.require)
         self._link.start(buffers)
         self._buffers = buffers
         # Frames left in the camera's own memory come first.
         if not self._drain(QUIET_S):
             raise DeviceError(
-                f"The camera sends frames though nothing has triggered {source}. Check the trigger cable's ground, "
-                "then unplug the camera and plug it in again."
+                f"The camera sends frames though nothing has triggered {source}.",
+                "Check the trigger cable's ground, then unplug the camera and plug it in again.",
             )
+
+    def _set_trigger(self, source: str, setter: Callable[[str, str], object]) -> None:
+        setter("TriggerSource", source)
+        if source != SOFTWARE:
+            setter("TriggerActivation", f"{self._settings.trigger_edge.title()}Edge")
+            self._features.request("TriggerDelay", 0)
+            self._features.request("TriggerOverlap", "ReadOut")  # Otherwise a pulse during readout is ignored.
 
     def _drain(self, quiet_s: float) -> bool:
         return any(self._is_quiet(quiet_s) for _ in range(MOST_OLD_FRAMES))
@@ -224,7 +235,8 @@ class GenicamCamera:
         if not self._is_quiet(self._exposure_us / 1e6 + QUIET_S):
             raise DeviceError(
                 f"The camera took more than the {count} frames that were triggered, so pattern and white cannot be "
-                "told apart. The trigger line is noisy: check its ground and shielding, then capture again."
+                "told apart.",
+                "The trigger line is noisy: check its ground and shielding, then capture again.",
             )
         self._idle_on = self._settings.trigger_line
 
@@ -237,15 +249,15 @@ class GenicamCamera:
         self._format = sent
         return frame
 
-    def _explain_burst(self, spoiled: SpoiledFrame, index: int, count: int) -> str:
+    def _burst_error(self, spoiled: SpoiledFrame, index: int, count: int) -> DeviceError:
         if isinstance(spoiled, NoFrame) and index == 0:
-            return (
-                f"No trigger reached the camera on {self._settings.trigger_line}. Check the trigger cable, "
-                "camera.trigger_line and camera.trigger_edge."
+            return DeviceError(
+                f"No trigger reached the camera on {self._settings.trigger_line}.",
+                "Check the trigger cable, camera.trigger_line and camera.trigger_edge.",
             )
-        return (
-            f"Frame {index + 1} of {count} {spoiled}, so pattern and white cannot be told apart. Capture again at a "
-            f"lower rate or with a smaller camera.region. {self._link_advice()}"
+        return DeviceError(
+            f"Frame {index + 1} of {count} {spoiled}, so pattern and white cannot be told apart.",
+            f"Capture again at a lower rate or with a smaller camera.region. {self._link_advice()}",
         )
 
     def _link_advice(self) -> str:

@@ -1,11 +1,12 @@
 """harvesters, made safe to call: producers, one camera's stream, and its raw buffers."""
 
 import ctypes
+import logging
 import signal
 import threading
 import time
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,13 +15,15 @@ from typing import Any, NamedTuple
 from genicam import genapi, gentl
 from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 
-from nelu3d.core.errors import DeviceError
+from nelu3d.core.errors import DeviceError, Refusal
 
 with warnings.catch_warnings():  # Importing harvesters replaces the whole program's warning filter.
+    from harvesters import core
     from harvesters.core import Callback, Harvester, ImageAcquirer
 
-LIBRARY_ERRORS = (gentl.GenericException, genapi.GenericException)
 POLL_S = 0.02
+
+log = logging.getLogger(__name__)
 
 # A producer can be loaded only once in a process, so all its users share it.
 _loaded: dict[Path, Any] = {}
@@ -38,13 +41,53 @@ class NoFrame(SpoiledFrame):
     """Nothing came before the deadline."""
 
 
+class _Complaints(logging.Handler):
+    """harvesters swallows a producer's errors, and prints some of them with a traceback. They come here instead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.latest: deque[str] = deque(maxlen=1)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log.info("harvesters: %s", record.getMessage())
+        self.latest.append(record.getMessage())
+
+
+def _transport_node_map(module: Any, **where: Any) -> Any:
+    """Only the camera's own features are used, so a transport module's may be missing or unreadable.
+
+    harvesters fails on both: Hikrobot's and FLIR's producers have ports with no description, or one that is not UTF-8.
+    """
+    try:
+        return core.Module._create_node_map(module, **where)
+    except (ValueError, genapi.GenericException) as error:
+        log.info("The producer's %s has no readable description: %s", type(module).__name__, error)
+        return genapi.NodeMap()
+
+
+_complaints = _Complaints()
+core._logger.handlers = [_complaints]
+core._logger.setLevel(logging.WARNING)
+for _module in (core.System, core.Interface, core.Device, core.DataStream):
+    _module._create_node_map = _transport_node_map
+
+
 @contextmanager
 def device_errors() -> Iterator[None]:
+    """Whatever a maker's library raises becomes a `DeviceError`."""
     try:
         yield
-    except LIBRARY_ERRORS as error:
+    except (Refusal, SpoiledFrame, MemoryError):
+        raise
+    except (gentl.GenericException, genapi.GenericException) as error:
         raise DeviceError(
-            f"The camera stopped answering ({error}). Check its cable and power, then try again."
+            f"The camera stopped answering ({error}).", "Check its cable and power, then try again."
+        ) from error
+    except Exception as error:
+        raise DeviceError(
+            f"The camera's software failed ({type(error).__name__}: {error}).",
+            "Update the maker's SDK and the camera's firmware, or set camera.producers to another GenTL producer that "
+            "supports this camera.",
         ) from error
 
 
@@ -61,26 +104,32 @@ def load(producer: Path) -> Iterator[list[Device]]:
         with _loading:
             _users[producer] -= 1
             if not _users[producer]:
-                with suppress(*LIBRARY_ERRORS):  # Releasing an unplugged camera fails, and nothing is left to do.
+                with suppress(Exception):  # Releasing an unplugged camera fails, and nothing is left to do.
                     _loaded.pop(producer).reset()
 
 
 def _start_harvester(producer: Path) -> Any:
     harvester = Harvester()
+    _complaints.latest.clear()
     try:
         harvester.add_file(str(producer), check_validity=True)
         harvester.update()
-    except (OSError, *LIBRARY_ERRORS) as error:
+        if harvester.device_info_list or not _complaints.latest:
+            return harvester
+        fault = f"failed while it looked for cameras ({_complaints.latest[0]})"
+    except Exception as error:
+        fault = f"cannot be loaded ({error})"
+    with suppress(Exception):
         harvester.reset()
-        raise DeviceError(
-            f"The GenTL producer {producer} cannot be loaded ({error}). Install the maker's 64-bit SDK again."
-        ) from error
-    return harvester
+    raise DeviceError(
+        f"The GenTL producer {producer} {fault}.",
+        "Close the maker's viewer. If that does not help, install the maker's 64-bit SDK and its drivers again.",
+    )
 
 
 def _describe(info: Any) -> Device:
     fields = info.property_dict
-    return Device(fields["vendor"] or "", fields["model"] or "", fields["serial_number"] or fields["id_"])
+    return Device(fields["vendor"] or "", fields["model"] or "", fields["serial_number"] or fields["id_"] or "")
 
 
 @contextmanager
@@ -95,17 +144,20 @@ def connect(producer: Path, serial: str) -> Iterator["Link"]:
                 acquirer = harvester.create(index)
             except (gentl.AccessDeniedException, gentl.ResourceInUseException, gentl.BusyException) as error:
                 raise DeviceError(
-                    f"The camera {serial} is held by another program, or this user may not open it. Close the "
-                    "maker's viewer and any other scan. On Linux, a USB camera also needs the maker's udev rules."
+                    f"The camera {serial} is held by another program, or this user may not open it.",
+                    "Close the maker's viewer and any other scan. On Linux, a USB camera also needs the maker's udev "
+                    "rules.",
                 ) from error
     finally:
         # harvesters takes Ctrl-C for itself and swallows it, which would leave the stage moving.
         if on_interrupt is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, on_interrupt)
     try:
-        yield Link(acquirer)
+        with device_errors():
+            link = Link(acquirer)
+        yield link
     finally:
-        with suppress(*LIBRARY_ERRORS):
+        with suppress(Exception):
             acquirer.destroy()
 
 

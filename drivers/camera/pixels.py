@@ -13,8 +13,15 @@ from nelu3d.core.errors import DeviceError
 
 # 14p is missing on purpose: harvesters unpacks it wrongly.
 _READABLE = re.compile(
-    r"(?P<layout>Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(?P<bits>8|10|12|14|16)(?P<packing>(?<=1[02])p|Packed)?"
+    r"(?P<layout>Mono|Bayer(?:RG|GR|GB|BG)|RGBa?|BGRa?)(?P<bits>8|10|12|14|16)"
+    r"(?P<packing>(?<=1[02])p|Packed|(?<=10)g40(?:IDS)?|(?<=12)g24(?:IDS)?)?"
 )
+# IDS's own codes, which harvesters lacks. Unlike the standard ones, they do not tell their bits.
+_IDS_FORMATS = {
+    first + offset: f"{layout}{packing}IDS"
+    for first, packing in ((0x40000000, "10g40"), (0x40000010, "12g24"))
+    for offset, layout in {1: "BayerRG", 2: "BayerGB", 3: "BayerGR", 4: "BayerBG", 15: "Mono"}.items()
+}
 # OpenCV's two-letter codes name the second row's pixels, so its BayerBG is GenICam's BayerRG.
 _MOSAICS = {"BayerRG": "RGGB", "BayerGR": "GRBG", "BayerGB": "GBRG", "BayerBG": "BGGR"}
 _PACKING_GROUP_BYTES = 15  # holds whole pixels in every packed format
@@ -26,6 +33,7 @@ class PixelFormat:
     layout: str  # Mono, BayerRG, RGB, BGRa, ...
     bits: int
     packed: bool
+    grouped: bool  # IDS's packing: the high bytes of 2 or 4 pixels, then one byte of their low bits
 
     @property
     def channels(self) -> int:
@@ -50,9 +58,10 @@ def pixel_format(name: str) -> PixelFormat | None:
     layout, bits = match["layout"], int(match["bits"])
     # RGB8Packed is only the old name of RGB8.
     is_rgb = layout.startswith(("RGB", "BGR"))
-    if is_rgb and match["packing"] == "p":
+    packing = match["packing"] or ""
+    if is_rgb and packing not in ("", "Packed"):
         return None
-    return PixelFormat(name, layout, bits, packed=bool(match["packing"]) and not is_rgb)
+    return PixelFormat(name, layout, bits, packed=bool(packing) and not is_rgb, grouped=packing.startswith("g"))
 
 
 def best_format(names: Iterable[str]) -> str | None:
@@ -68,11 +77,11 @@ def best_format(names: Iterable[str]) -> str | None:
 
 def format_of(frame: RawFrame) -> PixelFormat:
     """What the buffer says, which can differ from the PixelFormat feature: a region can shift the mosaic."""
-    name = pfnc.dict_by_ints.get(frame.format_code, hex(frame.format_code))
+    name = _IDS_FORMATS.get(frame.format_code) or pfnc.dict_by_ints.get(frame.format_code, hex(frame.format_code))
     found = pixel_format(name)
     if found is None:
         raise DeviceError(
-            f"The camera sends {name}, which cannot be read. Set camera.pixel_format to a Mono or Bayer format."
+            f"The camera sends {name}, which cannot be read.", "Set camera.pixel_format to a Mono or Bayer format."
         )
     return found
 
@@ -107,7 +116,7 @@ def _runs(frame: RawFrame) -> tuple[int, int, int]:
     # Unpadded rows follow each other bit to bit, so a packed row can end in mid-byte: treat them as one run.
     runs = frame.height if frame.row_padding else 1
     run_pixels = frame.width * frame.height // runs
-    bits_on_wire = (frame.format_code >> 16) & 0xFF
+    bits_on_wire = format_of(frame).bits if frame.format_code in _IDS_FORMATS else (frame.format_code >> 16) & 0xFF
     run_bytes = -(-run_pixels * bits_on_wire // 8)
     if len(frame.data) < (run_bytes + frame.row_padding) * runs - frame.row_padding:
         raise SpoiledFrame("was cut short" if frame.data else "was empty")
@@ -120,11 +129,20 @@ def _unpack(frame: RawFrame, form: PixelFormat) -> np.ndarray:
     data = np.ndarray((runs, run_bytes), np.uint8, frame.data, strides=(run_bytes + frame.row_padding, 1))
     if form.packed:
         whole_groups = np.pad(data, ((0, 0), (0, -run_bytes % _PACKING_GROUP_BYTES)))
-        unpacked = pfnc.Dictionary.get_proxy(symbolic=form.name).expand(whole_groups.ravel())
+        if form.grouped:
+            unpacked = _ungroup(whole_groups, form.bits - 8)
+        else:
+            unpacked = pfnc.Dictionary.get_proxy(symbolic=form.name).expand(whole_groups.ravel())
         samples = unpacked.reshape(runs, -1)[:, :run_pixels]
     else:
         samples = data.copy().view(np.uint8 if form.bits == 8 else np.uint16)
     return np.ascontiguousarray(samples).reshape(frame.height, -1)
+
+
+def _ungroup(data: np.ndarray, low_bits: int) -> np.ndarray:
+    groups = data.reshape(-1, 8 // low_bits + 1).astype(np.uint16)
+    low = groups[:, -1:] >> np.arange(0, 8, low_bits, dtype=np.uint16) & (1 << low_bits) - 1
+    return groups[:, :-1] << low_bits | low
 
 
 def _has_unfilled_band(samples: np.ndarray) -> bool:

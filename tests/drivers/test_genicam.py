@@ -84,7 +84,7 @@ def test_a_fixed_gamma_is_refused_unless_it_is_switched_off(connect):
 
 def test_a_black_level_that_cannot_be_zeroed_must_be_stated(connect):
     fake = FakeCamera(lambda exposure_us: TEXTURE * 0, read_only=["BlackLevel"])
-    with pytest.raises(DeviceError, match=r"black level is 4 .* camera\.black_level"):
+    with pytest.raises(DeviceError, match=r"black level is 4.* camera\.black_level"):
         connect(fake)
     camera = connect(fake, black_level=4)
     assert camera.info.black_level == camera.grab().mean() == 4

@@ -9,7 +9,9 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from genicam import genapi, gentl
 from nelu3d.drivers.camera.genicam import PRODUCER_PATH, list_cameras, open_camera
+from nelu3d.drivers.camera.gentl import core
 from nelu3d.profiles.camera import GenicamSettings
 
 from nelu3d.core.errors import DeviceError
@@ -70,7 +72,7 @@ def test_harvesters_does_not_keep_ctrl_c():
 def test_harvesters_is_imported_late_and_leaves_the_warning_filters_alone():
     script = (
         "import sys, warnings, numpy, nelu3d.drivers.camera.genicam; assert 'harvesters' not in sys.modules;"
-        "before = list(warnings.filters); import drivers.camera.gentl; assert warnings.filters == before"
+        "before = list(warnings.filters); import nelu3d.drivers.camera.gentl; assert warnings.filters == before"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -89,3 +91,41 @@ def test_a_missing_producer_is_explained(monkeypatch, tmp_path):
         open_camera(GenicamSettings())
     with pytest.raises(DeviceError, match=r"typo\.cti is not a file"):
         list_cameras([tmp_path / "typo.cti"])
+
+
+NOT_UTF_8 = UnicodeDecodeError("utf-8", b"\xd5", 0, 1, "invalid continuation byte")
+
+
+@pytest.mark.parametrize("error", [NOT_UTF_8, genapi.LogicalErrorException("The target port does not hold any URL.")])
+def test_a_transport_module_with_no_readable_description_does_not_stop_the_camera(monkeypatch, error):
+    create = core.Module._create_node_map
+
+    def only_the_cameras(module, **where):
+        if not isinstance(module, core.RemoteDevice):
+            raise error
+        return create(module, **where)
+
+    monkeypatch.setattr(core.Module, "_create_node_map", only_the_cameras)
+    with closing(open_camera(MONO_TLSIMU)) as camera:
+        assert camera.grab().shape == (48, 64)
+
+
+def test_a_librarys_own_exception_is_no_traceback_and_blames_no_cable(monkeypatch):
+    def unreadable(*_, **__):
+        raise NOT_UTF_8
+
+    monkeypatch.setattr(core.Module, "_create_node_map", unreadable)
+    with pytest.raises(DeviceError, match=r"software failed \(UnicodeDecodeError.*Update the maker's SDK"):
+        open_camera(MONO_TLSIMU)
+
+
+@pytest.mark.parametrize("module", [gentl.System, gentl.Interface])
+def test_a_producer_whose_error_harvesters_swallows_is_not_taken_for_no_camera(monkeypatch, capfd, module):
+    def no_driver(_):
+        raise gentl.IoException("the kernel driver is missing")
+
+    monkeypatch.setattr(module, "open", no_driver)
+    with pytest.raises(DeviceError, match=r"viky\.cti failed while it looked.*kernel driver is missing") as refusal:
+        open_camera(RED_VIKY)
+    assert "cable" not in str(refusal.value)
+    assert "Traceback" not in capfd.readouterr().err

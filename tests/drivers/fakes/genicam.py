@@ -21,6 +21,12 @@ from nelu3d.profiles.camera import GenicamSettings
 from tests.drivers.fakes.genicam_nodes import as_left_by_a_viewer, node_map
 
 ADAPTER_MTU = 1500
+IDS_CODES = {
+    "Mono10g40IDS": 0x4000000F,
+    "Mono12g24IDS": 0x4000001F,
+    "BayerRG10g40IDS": 0x40000001,
+    "BayerGR12g24IDS": 0x40000013,
+}
 
 
 class FakeCamera:
@@ -127,6 +133,15 @@ class FakeCamera:
 
     # The sensor and the wire.
 
+    def gain(self):
+        return 10 ** (self.value("Gain", 0) / 20)
+
+    def processed(self, signal):
+        return signal ** self.value("Gamma", 1)
+
+    def node(self, name):
+        return getattr(self.nodes, name)
+
     def _check_cable(self):
         if self.unplugged:
             raise gentl.IoException("the device is gone")
@@ -144,8 +159,8 @@ class FakeCamera:
         self.exposures += 1
         # Like many sensors, it applies a new exposure one frame late.
         exposure_us, self._latched_us = self._latched_us, self._exposure_us()
-        signal = np.asarray(self.scene(exposure_us), np.float32) * 10 ** (self.value("Gain", 0) / 20)
-        signal = np.clip(signal, 0, 1) ** self.value("Gamma", 1)
+        signal = np.asarray(self.scene(exposure_us), np.float32) * self.gain()
+        signal = self.processed(np.clip(signal, 0, 1))
         signal = signal[:, ::-1] if self.value("ReverseX") else signal
         left, top = self.value("OffsetX"), self.value("OffsetY")
         signal = signal[top : top + self.value("Height"), left : left + self.value("Width")]
@@ -167,7 +182,7 @@ class FakeCamera:
                 raw_buffer=memory,
                 size_filled={"empty": 0, "short": len(data) // 2}.get(fault, len(data)),
                 image_offset=0,
-                pixel_format=pfnc.dict_by_names[name],
+                pixel_format=IDS_CODES.get(name) or pfnc.dict_by_names[name],
                 width=width,
                 height=height,
                 padding_x=self.row_padding,
@@ -180,7 +195,7 @@ class FakeCamera:
 
 def encode(signal, name, black_level=0, row_padding=0):
     """The bytes that the Pixel Format Naming Convention gives for a picture."""
-    layout, bits, packing = re.fullmatch(r"(\D+)(\d+)(p|Packed)?", name).groups()
+    layout, bits, packing = re.fullmatch(r"(\D+)(\d+)(p|Packed|g\d\dIDS)?", name).groups()
     bits = int(bits)
     if layout.startswith("Bayer"):
         first, second = layout[-2:]
@@ -205,6 +220,11 @@ def _pack(counts, bits, packing):
         (first, second), spare = counts.reshape(-1, 2).T, bits - 8
         low = (first % 2**spare) | (second % 2**spare) << 4
         return np.column_stack([first >> spare, low, second >> spare]).astype(np.uint8).tobytes()
+    if packing:  # IDS: the high bytes of a group, then its low bits with the first pixel's lowest.
+        spare = bits - 8
+        groups = counts.reshape(-1, 8 // spare)
+        low = sum(column % 2**spare * 2 ** (spare * index) for index, column in enumerate(groups.T))
+        return np.column_stack([groups >> spare, low]).astype(np.uint8).tobytes()
     return (counts.astype(np.uint8) if bits == 8 else counts).tobytes()
 
 
@@ -220,7 +240,7 @@ class _Remote:
                 get_access_mode=lambda: genapi.EAccessMode.WO,
                 execute=lambda: camera._waits_on("Software") and camera._expose(),
             )
-        return getattr(camera.nodes, name)
+        return camera.node(name)
 
 
 class _Harvester:

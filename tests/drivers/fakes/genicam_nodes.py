@@ -13,7 +13,9 @@ HEADER = (
 
 
 def as_left_by_a_viewer(width, height, formats, triggers):
-    """Features by name: a bool, a list of choices with the current one first, or (value, min, max[, step])."""
+    """Features by name: a bool, a list of choices with the current one first, (value, min, max[, step]),
+    (value, min, max, unit), or a node's own XML.
+    """
     features = {
         "Width": (16, 16, width, 2),
         "Height": (16, 16, height, 2),
@@ -40,18 +42,22 @@ def as_left_by_a_viewer(width, height, formats, triggers):
     return features
 
 
-def node_map(features, deaf=(), read_only=()):
-    """A `deaf` choice takes a write without complaint and ignores it."""
-    nodes = [_node(name, spec, name in deaf, name in read_only) for name, spec in features.items()]
+def node_map(features, deaf=(), read_only=(), locked_by=None):
+    """A `deaf` choice takes a write without complaint and ignores it. `locked_by` names the node that locks one."""
+    locked_by = locked_by or {}
+    nodes = [_node(name, spec, name in deaf, name in read_only, locked_by.get(name)) for name, spec in features.items()]
     locks = '<Category Name="Root"/><Integer Name="TLParamsLocked"><Value>0</Value></Integer>'
     result = genapi.NodeMap()
     result.load_xml_from_string(f'<?xml version="1.0"?>{HEADER}{locks}{"".join(nodes)}</RegisterDescription>')
     return result
 
 
-def _node(name, spec, deaf, read_only):
-    access = "<pIsLocked>TLParamsLocked</pIsLocked>" if name in LOCKED_WHILE_STREAMING else ""
+def _node(name, spec, deaf, read_only, locked_by):
+    access = "<pIsLocked>TLParamsLocked</pIsLocked>" if name in LOCKED_WHILE_STREAMING and not locked_by else ""
     access += "<ImposedAccessMode>RO</ImposedAccessMode>" if read_only else ""
+    access += f"<pIsLocked>{locked_by}</pIsLocked>" if locked_by else ""
+    if isinstance(spec, str):
+        return spec
     if isinstance(spec, bool):
         return f'<Boolean Name="{name}">{access}<Value>{int(spec)}</Value></Boolean>'
     if isinstance(spec, list):
@@ -61,6 +67,8 @@ def _node(name, spec, deaf, read_only):
         )
     value, low, high, *step = spec
     limits = f"<Min>{low}</Min><Max>{high}</Max>"
+    if step and isinstance(step[0], str):
+        return f'<Float Name="{name}">{access}<Value>{value}</Value>{limits}<Unit>{step[0]}</Unit></Float>'
     if step:
         return f'<Integer Name="{name}">{access}<Value>{value}</Value>{limits}<Inc>{step[0]}</Inc></Integer>'
     if name.startswith("ExposureTime"):  # A sensor counts whole rows.
