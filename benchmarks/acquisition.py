@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from nelu3d.drivers.clock import RealClock
-from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.scanner.patterns import make_patterns
 
@@ -114,7 +114,7 @@ def main(home: Path, width: int, height: int, stops: int) -> None:
 
     bare_s = timed(bare_sweep)
     devices.move_to(positions_mm[0], Progress())
-    rig = Rig(dict.fromkeys(("camera", "projector", "stage"), lambda: devices), RealClock())
+    rig = Devices(dict.fromkeys(("camera", "projector", "stage"), lambda: devices), RealClock())
     with Scanner.open("virtual-dlp", workspace, devices=rig) as scanner:
         scanner.allow_motion()
         session = scanner.begin_calibration()

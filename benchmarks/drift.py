@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.accuracy.watch import Watch
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 
 from nelu3d import Scanner, Workspace, reconstruct
 from nelu3d.core.capture import Capture
@@ -33,12 +33,12 @@ FAULTS = {
 
 
 def photograph(scanner: Scanner, swapped: bool) -> Capture:
-    capture = scanner.station.photographer.steady_take(Progress())[0].capture
+    capture = scanner.photographer.steady_take(Progress())[0].capture
     return replace(capture, patterns=capture.patterns[::-1]) if swapped else capture
 
 
-def verdict(watch: Watch, capture: Capture) -> str:
-    found = watch.compare(capture)
+def verdict(monitor: DriftMonitor, capture: Capture) -> str:
+    found = monitor.compare(capture)
     if found is None:
         return "cannot tell"
     return f"{'passes' if found.passed else 'FAILS'} ({found.drift.shift_mm:.2f} mm, {found.drift.change:.1%})"
@@ -63,7 +63,10 @@ def main(home: Path, rig: str, width: int, method: str) -> None:
     workspace.edit_rig(rig, size | {"sweep.stops": 10, "patterns.family": "mixed"})
     with Scanner.open(rig, workspace) as scanner:
         summary, bench = scanner.calibrate(), scanner.bench
-        watch, sound = Watch(scanner.usable_calibration(), scanner.profile.accuracy, rig), bench.settings.model_dump()
+        monitor, sound = (
+            DriftMonitor(scanner.usable_calibration(), scanner.profile.accuracy),
+            bench.settings.model_dump(),
+        )
         print(f"{rig}, {width} pixels across, each {summary.pixel_mm:.2f} mm wide, by {method}")
         print("| Fault | Mean error, mm | Less the median | Coverage | Scan's background | Empty bench |")
         print("|---" * 6 + "|")
@@ -72,10 +75,10 @@ def main(home: Path, rig: str, width: int, method: str) -> None:
                 swapped = name == SWAPPED
                 bench.adjust(**sound | ({} if swapped else {name: value}))
                 bench.clear()
-                on_empty = verdict(watch, photograph(scanner, swapped))
+                on_empty = verdict(monitor, photograph(scanner, swapped))
                 bench.place()
                 capture = photograph(scanner, swapped)
-                cells = f"`{name}` {value}", outcome(scanner, capture, method), verdict(watch, capture), on_empty
+                cells = f"`{name}` {value}", outcome(scanner, capture, method), verdict(monitor, capture), on_empty
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

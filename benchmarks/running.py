@@ -63,11 +63,11 @@ class Cost:
         process, done = psutil.Process(), threading.Event()
         sizes = [process.memory_info().rss]
 
-        def watch() -> None:
+        def monitor() -> None:
             while not done.wait(0.005):
                 sizes.append(process.memory_info().rss)
 
-        threading.Thread(target=watch, daemon=True).start()
+        threading.Thread(target=monitor, daemon=True).start()
         start = time.perf_counter()
         try:
             work()

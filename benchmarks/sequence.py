@@ -21,9 +21,10 @@ from nelu3d.drivers.camera import pixels
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.drivers.camera.raw import RawFrame
 from nelu3d.drivers.clock import RealClock
-from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.world import Truth
+from nelu3d.scanner.acquisition.assembly import photographer_for
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.sequence import solving
 from nelu3d.scanner.sequence.burst import record_burst
@@ -60,7 +61,7 @@ def record_scenes(home: Path, width: int, frames: int, frozen: list[int]) -> tup
     recordings = {}
     with Scanner.open("virtual-analog", workspace) as rig:
         rig.calibrate(device="cpu")
-        kept, bench, photographer = rig.usable_calibration(), rig.bench, rig.station.photographer
+        kept, bench, photographer = rig.usable_calibration(), rig.bench, rig.guard.photographer
         assert bench
         for scene in SCENES:
             bench.place(scene)
@@ -186,8 +187,8 @@ def replayed_photographer(home: Path, pixel_format: str) -> Photographer:
     camera = SimpleNamespace(info=info, set_gain=float, set_exposure=float, grab_raw=grab_raw)
     camera.grab_triggered = lambda count, fire: map(pixels.decode, grab_raw(count, fire))
     strobe = SimpleNamespace(fire=lambda *order: None, off=lambda: None)
-    rig = Rig({"camera": lambda: camera, "projector": lambda: strobe}, RealClock())
-    return Photographer(rig, Workspace(home).rig("virtual-analog").read())
+    rig = Devices({"camera": lambda: camera, "projector": lambda: strobe}, RealClock())
+    return photographer_for(rig, Workspace(home).rig("virtual-analog").read())
 
 
 def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:

@@ -13,6 +13,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 if TYPE_CHECKING:
+    from nelu3d.core.errors import Action as Action
     from nelu3d.core.errors import Cancelled as Cancelled
     from nelu3d.core.errors import DeviceError as DeviceError
     from nelu3d.core.errors import Refusal as Refusal
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from nelu3d.scanner.workspace.workspace import Workspace as Workspace
 
 _MODULES = {
+    "Action": "core.errors",
     "Artefact": "scanner.accuracy.choices",
     "Cancelled": "core.errors",
     "DeviceError": "core.errors",

@@ -33,7 +33,7 @@ def read_text(path: Path) -> str:
     try:
         return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except UnicodeError as error:
-        raise Refusal(f"The profile {path} is not Unicode text. Save it again with the encoding UTF-8.") from error
+        raise Refusal(f"The profile {path} is not Unicode text.", "Save it again with the encoding UTF-8.") from error
 
 
 def read_profile(path: Path) -> RigProfile:
@@ -91,7 +91,7 @@ def _lower_keys(values: dict, path: Path) -> dict:
     lowered = {}
     for key, value in values.items():
         if key.lower() in lowered:
-            raise Refusal(f"{path} sets {key.lower()} twice, in different letter case. Keep only one of the two.")
+            raise Refusal(f"{path} sets {key.lower()} twice, in different letter case.", "Keep only one of the two.")
         lowered[key.lower()] = _lower_keys(value, path) if isinstance(value, dict) else value
     return lowered
 
@@ -102,7 +102,7 @@ def _anchored(value: Any, path: Path, place: str) -> Any:
     if not isinstance(value, str):
         return value
     if re.search(r"[\x00-\x1f]", value):  # "C:\temp" is valid TOML, and holds a tab
-        raise Refusal(f"{place} holds a backslash that was read as a control character. {_BACKSLASH_FIX}")
+        raise Refusal(f"{place} holds a backslash that was read as a control character.", f"{_BACKSLASH_FIX}")
     return path.parent / Path(value).expanduser()
 
 

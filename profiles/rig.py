@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from nelu3d.profiles.camera import GenicamSettings
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.screen import ScreenSettings
-from nelu3d.profiles.stage import RealStageSettings
+from nelu3d.profiles.stage import ManualSettings, RealStageSettings
 from nelu3d.profiles.strobe import StrobeSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -99,7 +99,7 @@ class RigProfile(_Table):
                 raise ValueError(f"[virtual] simulates every device: remove either it or [{table}]")
         for table in ("camera", "projector", "stage", "board"):
             if not self.virtual and not getattr(self, table):
-                raise ValueError(f"the [{table}] table is missing: copy it from a profile that nelu3d rig new wrote")
+                raise ValueError(f"the [{table}] table is missing: copy it from the profile of a new rig")
         for key in ("near_mm", "far_mm", "park_mm"):
             if (getattr(self.sweep, key) or 0) > self.travel_mm:
                 raise ValueError(f"sweep.{key} is past the end of the stage: set it to {self.travel_mm:g} or less")
@@ -125,6 +125,17 @@ class RigProfile(_Table):
         if self.virtual:
             return self.virtual.near_mm if near is None else near, self.virtual.far_mm if far is None else far
         return near, far
+
+    @property
+    def stage_is_manual(self) -> bool:
+        return isinstance(self.stage, ManualSettings)
+
+    @property
+    def park_mm(self) -> float:
+        """Where the carriage waits after a sweep."""
+        near_mm, far_mm = self.ends_mm
+        beyond_far_mm = self.travel_mm if (far_mm or 0) >= (near_mm or 0) else 0
+        return beyond_far_mm if self.sweep.park_mm is None else self.sweep.park_mm
 
     @property
     def projector_size(self) -> tuple[int, int] | None:

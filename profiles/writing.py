@@ -47,7 +47,7 @@ def edited(text: str, changes: Mapping[str, Any], path: Path) -> str:
     for name, value in changes.items():
         table, _, key = name.lower().rpartition(".")
         if table and not schema.table_models(table):
-            raise Refusal(f"A profile has no table [{table}]. {suggestion(table, RigProfile.model_fields)}")
+            raise Refusal(f"A profile has no table [{table}].", f"{suggestion(table, RigProfile.model_fields)}")
         offered = find_line(text, table, key, prefix=r"#\s*")
         if value is not None and offered is not None and find_line(text, table, key) is None:
             lines = text.split("\n")

@@ -1,31 +1,175 @@
-"""The scanner: calibrating, proving and scanning on an open rig. The command line and the window work through it."""
+"""The scanner: one open rig in one workspace. The command line, the window and users' scripts all work through it."""
 
 import logging
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
+from nelu3d.drivers.devices import DEVICES, DeviceName, Devices, DeviceState
+from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.choices import Artefact
-from nelu3d.scanner.accuracy.verification import Certified, Verification, judge, known_sizes_mm
-from nelu3d.scanner.accuracy.watch import ReferenceCheck, Standing, Watch
+from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, DriftMonitor, ReferenceCheck
+from nelu3d.scanner.accuracy.judging import Certified, best_artefact, judge
+from nelu3d.scanner.accuracy.verification import Verification
 from nelu3d.scanner.acquisition import scanning
-from nelu3d.scanner.calibrating.procedure import Procedure
+from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
+from nelu3d.scanner.acquisition.exposure import Exposure
+from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.warm_up import wait_until_steady
+from nelu3d.scanner.calibrating.guided import End, calibrate_with_operator
 from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
-from nelu3d.scanner.controls import RigControls
 from nelu3d.scanner.offline import Preview
-from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
+from nelu3d.scanner.operators.simulated import simulator_for
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
+from nelu3d.scanner.workspace.rig_lock import holding_rig
+from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+
+if TYPE_CHECKING:
+    from nelu3d.drivers.virtual.rig import VirtualRig
 
 log = logging.getLogger(__name__)
 
 
-class Scanner(RigControls):
+class Scanner:
+    """Methods may be called from any thread, and take turns at the devices. Only `stop` and `close` cut in."""
+
+    def __init__(self, file: RigFile, workspace: Workspace, operator: Operator | None, devices: Devices | None) -> None:
+        self.file, self.workspace = file, workspace
+        self.calibrations = workspace.calibrations(file.path)
+        profile = file.read()
+        self.operator = operator or (Unattended() if profile.virtual else Terminal())
+        with ExitStack() as stack:
+            self.log_file = stack.enter_context(holding_rig(workspace, file))
+            log.info("Rig %s: %s", file.path, profile.model_dump_json(exclude_none=True))
+            self.guard = DeviceGuard(devices or devices_for(profile, self._prompt), profile)
+            self._simulator = simulator_for(self.guard.devices)
+            stack.callback(self.guard.close)
+            self._held = stack.pop_all()
+
+    @classmethod
+    def open(
+        cls,
+        rig: str | Path,
+        workspace: Workspace | Path | str | None = None,
+        *,
+        operator: Operator | None = None,
+        devices: Devices | None = None,
+    ) -> Self:
+        """Take the rig's lock and start a log. Devices open when first used; `devices` replaces the profile's own."""
+        workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        return cls(workspace.rig(rig), workspace, operator, devices)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        log.info("Ended: %r", error or "completed")
+        self.close()
+
+    def stop(self) -> None:
+        """Halt the stage, and cancel whatever is using the devices."""
+        self.guard.stop()
+
+    # The rig
+
+    @property
+    def profile(self) -> RigProfile:
+        return self.guard.profile
+
+    @property
+    def photographer(self) -> Photographer:
+        """Use it only inside `guard.looking`."""
+        return self.guard.photographer
+
+    def edit_profile(self, changes: Mapping[str, Any]) -> None:
+        """Save and apply changes such as {"exposure.gain_db": 6}. The file keeps its comments."""
+        self.file = self.workspace.edit_rig(self.file.path, changes)
+        profile, devices = self.file.read(), self.guard.devices
+        if needs_other_devices(self.profile, profile):
+            devices = devices_for(profile, self._prompt)
+            self._simulator = simulator_for(devices)
+        self.guard.change(devices, profile)
+        log.info("Profile edited: %s", dict(changes))
+
+    def connect(self, devices: Iterable[DeviceName] = DEVICES) -> list[DeviceState]:
+        """The state of each device. Nothing moves, and a device that fails raises nothing."""
+        with self.guard.using(None):
+            self.photographer.forget()
+            return self.guard.devices.connect(devices)
+
+    @property
+    def bench(self) -> "VirtualRig | None":
+        return self.guard.devices.virtual
+
+    def simulate(self, action: OperatorAction | str) -> bool:
+        """Do an operator's action on a virtual bench. On a real rig this does nothing, and returns False."""
+        with self.guard.using(None):
+            return self._simulator.do(action)
+
+    def have_done(self, action: OperatorAction | str) -> bool:
+        """Simulate it, or else ask the operator. False if nobody is there."""
+        return self.simulate(action) or self.operator.do(action)
+
+    # Looking
+
+    def live(self, progress: Progress | None = None, find_board: bool = True) -> LiveView:
+        with self.guard.looking(progress) as progress:
+            frame, camera = self.photographer.white(progress), self.guard.devices.camera.info
+        return LiveView.of(frame, camera, self.profile.printed_board if find_board else None)
+
+    def auto_expose(self, progress: Progress | None = None) -> Exposure:
+        with self.guard.looking(progress) as progress:
+            return self.photographer.expose(progress)
+
+    def warm_up(self, progress: Progress | None = None) -> float:
+        """Wait until the projector has stopped drifting, and return the seconds that it took."""
+        with self.guard.looking(progress) as progress:
+            return wait_until_steady(self.photographer, progress)
+
+    # Moving the stage
+
+    def allow_motion(self) -> None:
+        """The user agrees that the stage may home and move. This lapses at a device's fault or a calibration's end."""
+        self.guard.allow_motion()
+
+    def move_to(self, position_mm: float, progress: Progress | None = None) -> float:
+        return self.guard.move_to(position_mm, progress)
+
+    def jog(self, distance_mm: float, progress: Progress | None = None) -> float:
+        """Move by this much, or as far as the travel goes. A stage that has not been homed starts from 0."""
+        with self.guard.using(progress, "stage") as progress:
+            return self.move_to(min(max((self.position_mm() or 0) + distance_mm, 0), self.profile.travel_mm), progress)
+
+    def position_mm(self) -> float | None:
+        """None until the stage has been homed."""
+        with self.guard.using(None, "stage"):
+            stage = self.guard.devices.stage
+            return stage.position_mm() if stage.homed else None
+
+    def set_end(self, end: End, position_mm: float | None = None) -> None:
+        """Save one end of the sweep in the profile: by default, where the stage stands."""
+        position_mm = self.position_mm() if position_mm is None else position_mm
+        if position_mm is None:
+            raise Refusal("The stage does not know where it is.", f"Move it to the {end} end first.")
+        self.edit_profile({f"sweep.{end}_mm": min(max(round(position_mm, 3), 0), self.profile.travel_mm)})
+
+    def park(self, progress: Progress | None = None) -> float:
+        return self.move_to(self.profile.park_mm, progress)
+
     # Calibrating
 
     def calibrate(
@@ -34,59 +178,60 @@ class Scanner(RigControls):
         """Run every step of a calibration, asking `self.operator` for what needs hands, and make it the active one."""
         if resume:
             self._unfinished()
-        with self.station.using(progress) as progress:
-            return Procedure(self, self.operator, progress).calibrate(resume, device)
+        with self.guard.using(progress) as progress:
+            return calibrate_with_operator(self, resume, progress, device)
 
     def begin_calibration(self, resume: bool = False) -> CalibrationSession:
-        with self.station.looking(None):
+        with self.guard.looking(None):
             if resume:
                 kept = self._unfinished()
-                require_resumable(kept, self.station)
+                require_resumable(kept, self.guard)
             else:
                 folder = self.workspace.unused(f"calibrations/{self.file.key}")
-                kept = KeptCalibration.begin(folder, self.station.depends_on())
+                kept = KeptCalibration.begin(folder, self.guard.depends_on())
             log.info("Calibrating into %s", kept.folder)
-            return CalibrationSession(self.station, self.calibrations, kept)
+            return CalibrationSession(self.guard, self.calibrations, kept)
 
     def usable_calibration(self) -> KeptCalibration:
         """The active calibration. Refuses if there is none, or if it is damaged or stale."""
-        kept, command = self.calibrations.active(), f"nelu3d calibrate --rig {self.file.argument}"
+        kept, cause = self.calibrations.active(), f"The rig {self.file.name} has not been calibrated."
+        if kept is None and self.calibrations.unfinished():
+            raise Refusal(cause, "Finish the calibration that was begun.", Action.resume_calibration)
         if kept is None:
-            resume = " --resume" if self.calibrations.unfinished() else ""
-            raise Refusal(f"The rig {self.file.name} has not been calibrated. Run: {command}{resume}")
+            raise Refusal(cause, "Calibrate it first.", Action.calibrate)
         CalibrationSummary.read(kept.file)
-        if changes := kept.changes(self.station.depends_on()):
-            raise Refusal(f"The calibration is stale: {'; '.join(changes)}. Change that back, or run: {command}")
+        if changes := kept.changes(self.guard.depends_on()):
+            cause = f"The calibration is stale: {'; '.join(changes)}."
+            raise Refusal(cause, "Change that back, or calibrate again.", Action.calibrate)
         return kept
 
     def capture_empty(self, progress: Progress | None = None) -> None:
         """Replace the active calibration's empty scene, as after a change of fixtures."""
-        with self.station.using(progress) as progress:
-            watch = self._watch(self.usable_calibration())
-            watch.replace_reference(scanning.capture_empty(self.station.photographer, progress))
+        with self.guard.using(progress) as progress:
+            monitor = self._monitor(self.usable_calibration())
+            monitor.replace_reference(scanning.capture_empty(self.photographer, progress))
 
-    # Proving
+    # Checking and verifying
 
-    def standing(self) -> Standing | None:
+    def standing(self) -> CalibrationStatus | None:
         """Whether a check has failed or is due. It uses no device. None without an active calibration."""
         kept = self.calibrations.active()
-        return self._watch(kept).standing() if kept else None
+        return self._monitor(kept).status() if kept else None
 
     def check(self, progress: Progress | None = None) -> ReferenceCheck:
         """Compare one capture of the empty bench with the stored one. After a failure, scans refuse to run."""
-        with self.station.using(progress) as progress:
-            watch = self._watch(self._ready_calibration())
+        with self.guard.using(progress) as progress:
+            monitor = self._monitor(self._ready_calibration())
             progress.report("Checking the reference", 0, 1)
-            take, problem = self.station.photographer.steady_take(progress, needs_light=False)
+            take, problem = self.photographer.steady_take(progress, needs_light=False)
             if problem:
-                raise Refusal(problem)
+                raise problem
             progress.report("Checking the reference", 1, 1)
-            return watch.check(take.capture)
+            return monitor.check(take.capture)
 
     def best_artefact(self) -> Artefact:
         """The most telling one whose size the profile gives, or else the board."""
-        spacing_mm, diameter_mm = map(known_sizes_mm(self.profile).get, ("ball_spacing_mm", "sphere_diameter_mm"))
-        return Artefact.ball_bar if spacing_mm else Artefact.sphere if diameter_mm else Artefact.board
+        return best_artefact(self.profile)
 
     def verify(
         self,
@@ -100,29 +245,25 @@ class Scanner(RigControls):
         device: str = "auto",
     ) -> Verification:
         """Scan the artefact that stands in the volume, and judge it. Sizes that are left out come from the profile."""
-        if artefact is None:
-            by_size = Artefact.ball_bar if spacing_mm is not None else Artefact.sphere
-            artefact = self.best_artefact() if diameter_mm is None and spacing_mm is None else by_size
         certified = Certified.of(self.profile, artefact, diameter_mm, spacing_mm)
-        with self.station.using(progress) as held:
-            kept, bench = self._ready_calibration(), self.bench
-            if bench:
-                bench.stand_board() if certified.artefact is Artefact.board else bench.place(certified.artefact)
+        with self.guard.using(progress) as held:
+            kept = self._ready_calibration()
+            self.simulate(certified.artefact.instruction)
             try:
                 scan = self._capture(kept, "verifications", held, None, part=certified.artefact, operator=operator)
             finally:
                 self.simulate(OperatorAction.PLACE_OBJECT)
         result = scan.reconstruct(method, progress, device=device)
-        return judge(scan, result, certified, self.profile.printed_board, self._watch(kept), method)
+        return judge(scan, result, certified, self.profile.printed_board, self._monitor(kept), method)
 
     # Scanning
 
     def capture(self, part: str = "", operator: str = "", note: str = "", progress: Progress | None = None) -> Scan:
         """Photograph the object and save the frames. The devices are then free for the next one."""
-        with self.station.using(progress) as progress:
-            watch = self._watch(self._ready_calibration())
-            watch.require_sound()
-            return self._capture(watch.kept, "scans", progress, watch, part=part, operator=operator, note=note)
+        with self.guard.using(progress) as progress:
+            monitor = self._monitor(self._ready_calibration())
+            monitor.require_no_failure()
+            return self._capture(monitor.kept, "scans", progress, monitor, part=part, operator=operator, note=note)
 
     def scan(
         self,
@@ -151,39 +292,45 @@ class Scanner(RigControls):
         progress: Progress | None = None,
     ) -> Path:
         """Record a moving scene with the analog projector. Returns a folder that holds a scan folder for each frame."""
-        from nelu3d.scanner.sequence.burst import record_burst
+        from nelu3d.scanner.sequence.burst import record_burst, require_strobe
 
-        with self.station.using(progress) as progress:
-            watch, photographer = self._watch(self._ready_calibration()), self.station.photographer
-            watch.require_sound()
-            if self.profile.is_strobe:
-                watch.compare(photographer.take(progress, adapt=True).capture)
-                watch.require_sound()
-            folder = self.workspace.unused("bursts", f"_{self.file.key}")
-            taken, empty = self._record(watch.kept, part=part, operator=operator, note=note), watch.kept.empty()
-            record_burst(photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=empty)
-            log.info("Saved %s, under the calibration %s", folder, watch.kept.name)
+        with self.guard.using(progress) as progress:
+            monitor = self._monitor(self._ready_calibration())
+            monitor.require_no_failure()
+            monitor.compare(require_strobe(self.photographer).take(progress, adapt=True).capture)
+            monitor.require_no_failure()
+            folder, kept = self.workspace.unused("bursts", f"_{self.file.key}"), monitor.kept
+            taken = self._record(kept, part=part, operator=operator, note=note)
+            record_burst(self.photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=kept.empty())
+            log.info("Saved %s, under the calibration %s", folder, kept.name)
             return folder
 
     def _ready_calibration(self) -> KeptCalibration:
-        kept, photographer = self.usable_calibration(), self.station.photographer
-        photographer.lag_frames = max(photographer.lag_frames, kept.state.lag_frames)
+        kept = self.usable_calibration()
+        self.photographer.lag_frames = max(self.photographer.lag_frames, kept.state.lag_frames)
         return kept
 
-    def _watch(self, kept: KeptCalibration) -> Watch:
-        return Watch(kept, self.profile.accuracy, self.file.argument)
+    def _monitor(self, kept: KeptCalibration) -> DriftMonitor:
+        return DriftMonitor(kept, self.profile.accuracy)
 
     def _record(self, kept: KeptCalibration, **texts: Any) -> ScanRecord:
         calibration = kept.file.relative_to(self.workspace.home).as_posix()
         return ScanRecord(rig=self.file.name, calibration=calibration, time=datetime.now().astimezone(), **texts)
 
-    def _capture(self, kept: KeptCalibration, kind: str, progress: Progress, watch: Watch | None, **texts: Any) -> Scan:
+    def _capture(
+        self, kept: KeptCalibration, kind: str, progress: Progress, monitor: DriftMonitor | None, **texts: Any
+    ) -> Scan:
         record, folder = self._record(kept, **texts), self.workspace.unused(kind, f"_{self.file.key}")
-        scan = scanning.capture_scan(self.station.photographer, folder, record, kept, progress, watch)
+        scan = scanning.capture_scan(self.photographer, folder, record, kept, progress, monitor)
         log.info("Saved %s", scan.folder)
         return scan
 
     def _unfinished(self) -> KeptCalibration:
         if kept := self.calibrations.unfinished():
             return kept
-        raise Refusal(f"The rig {self.file.name} has no unfinished calibration to resume. Calibrate without --resume.")
+        cause = f"The rig {self.file.name} has no unfinished calibration to resume."
+        raise Refusal(cause, "Calibrate from the start.", Action.restart_calibration)
+
+    def _prompt(self, instruction: str) -> None:
+        if not self.operator.do(instruction):
+            raise Refusal("The stage is moved by hand, and nobody is there to move it.", "Calibrate from a terminal.")

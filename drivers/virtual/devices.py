@@ -41,7 +41,7 @@ class _Device:
 
     def _require_link(self) -> None:
         if not self._plugged:
-            raise DeviceError(f"The virtual {self.name} is unplugged. Plug it in again.")
+            raise DeviceError(f"The virtual {self.name} is unplugged.", "Plug it in again.")
 
 
 class VirtualScreen(_Device):
@@ -114,8 +114,8 @@ class VirtualStrobe(_Device):
         step_s = flash_s + _FLASH_GAP_S
         if 0 < period_us * 1e-6 < 2 * step_s:
             raise DeviceError(
-                f"Two flashes of {exposure_us:.0f} us do not fit in a period of {period_us:.0f} us. "
-                "Lower the rate or shorten the exposure."
+                f"Two flashes of {exposure_us:.0f} us do not fit in a period of {period_us:.0f} us.",
+                "Lower the rate or shorten the exposure.",
             )
         if pairs > 1:  # as if the controller also let the object go
             self._world.released_s = start_s
@@ -181,7 +181,7 @@ class VirtualCamera(_Device):
         self._require_link()
         strobe = self._projector
         if not isinstance(strobe, VirtualStrobe):
-            raise DeviceError("Nothing is wired to the virtual camera's trigger. Use the analog virtual rig.")
+            raise DeviceError("Nothing is wired to the virtual camera's trigger.", "Use the analog virtual rig.")
         strobe.close()  # earlier flashes came before the camera was armed
         self.frame_times_s = []
         fire()
@@ -190,7 +190,7 @@ class VirtualCamera(_Device):
             flash = strobe.next_flash()
             if flash is None:
                 raise DeviceError(
-                    f"The camera got {index} of {count} triggers. Check the strobe and its trigger cable."
+                    f"The camera got {index} of {count} triggers.", "Check the strobe and its trigger cable."
                 )
             lit_s = min(flash.duration_s, self._exposure_s)
             wells = self._world.expose(flash.image, flash.start_s, lit_s)
@@ -217,11 +217,11 @@ class VirtualStage(_Device):
         self._require_link()
         if not 0 <= position_mm <= self.travel_mm:
             raise DeviceError(
-                f"{position_mm:g} mm is outside the stage's travel of 0 to {self.travel_mm:g} mm. "
-                "Choose a position within it."
+                f"{position_mm:g} mm is outside the stage's travel of 0 to {self.travel_mm:g} mm.",
+                "Choose a position within it.",
             )
         if not self.homed:
-            raise DeviceError("The virtual stage does not know where it is. Home it first.")
+            raise DeviceError("The virtual stage does not know where it is.", "Home it first.")
         self._travel(position_mm, progress)
         return self.position_mm()
 

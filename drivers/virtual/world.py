@@ -65,7 +65,9 @@ class World:
         name, names = scene_name or self.settings.scene, [*STILL, *MOVING]
         if name not in names:
             nearest = get_close_matches(name, names, 1, 0)[0]
-            raise Refusal(f"The virtual rig has no scene {name}. Did you mean {nearest}? It has {', '.join(names)}.")
+            raise Refusal(
+                f"The virtual rig has no scene {name}.", f"Did you mean {nearest}? It has {', '.join(names)}."
+            )
         self._subject, self.released_s = name, time_s
 
     def photograph(
@@ -92,7 +94,8 @@ class World:
         if image.dtype != np.uint8 or image.shape not in (size, (*size, 3)):
             raise DeviceError(
                 f"The virtual projector shows uint8 images of {width} x {height}, not {image.dtype} of shape "
-                f"{image.shape}. Make the patterns at the projector's size."
+                f"{image.shape}.",
+                "Make the patterns at the projector's size.",
             )
 
     def truth(self, time_s: float = 0) -> Truth:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 
 _PARTIAL = ".partial-"
 _SET_ASIDE = f"{_PARTIAL}old"  # within a scratch folder: the output that is being replaced
@@ -22,7 +22,7 @@ _MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)
 
 def require_free(path: Path, force: bool) -> None:
     if path.exists() and not force:
-        raise Refusal(f"{path} already exists. Choose another name, or replace it with --force.")
+        raise Refusal(f"{path} already exists.", "Choose another name, or replace it.", Action.overwrite)
 
 
 @contextmanager

@@ -76,6 +76,6 @@ class Result:
 
 
 def require_replaceable(folder: Path) -> None:
-    """Even --force replaces only a result, so that a slip of the hand cannot delete photographs."""
+    """Even `force` replaces only a result, so that a slip of the hand cannot delete photographs."""
     if folder.is_dir() and any(folder.iterdir()) and not (folder / REPORT).exists():
         raise Refusal(f"{folder} exists and is not a result, so it will not be replaced. Choose another name.")

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.result import Result
 
 CAP_DEGREES = 60  # around the line of sight
@@ -54,7 +54,9 @@ def measure_flat(cloud: Cloud) -> Element:
     try:
         plane = fit_plane(cloud.points_mm[cloud.measured])
     except Refusal as refusal:
-        raise Refusal("The scan does not show one flat face. Take everything else away, and verify again.") from refusal
+        raise Refusal(
+            "The scan does not show one flat face.", "Take everything else away, and verify again."
+        ) from refusal
     on_plane = np.zeros_like(cloud.measured)
     on_plane[cloud.measured] = plane.used
     parts = label(on_plane)[0]
@@ -65,7 +67,7 @@ def measure_board(cloud: Cloud, white: np.ndarray, board: Board, camera: CameraM
     """The white middle, and how far behind the plane of the markers it was measured."""
     corners = find_board(white, board, camera)
     if corners is None or board.blank_mm is None:
-        raise Refusal("The board was not found. Stand it in the middle of the volume, with its squares in view.")
+        raise Refusal("The board was not found.", "Stand it in the middle of the volume, with its squares in view.")
     _, turn, origin = cv2.solvePnP(corners.points_mm, corners.pixels, camera.matrix, camera.distortion)
     camera_from_board, origin_mm = cv2.Rodrigues(turn)[0], origin.ravel()
     normal = camera_from_board[:, 2]
@@ -124,8 +126,8 @@ def _find_centres(cloud: Cloud, radius_mm: float, count: int) -> list[np.ndarray
 
 def _no_sphere(diameter_mm: float, count: int) -> Refusal:
     return Refusal(
-        f"The scan does not show {'a sphere' if count == 1 else 'two balls'} of about {diameter_mm:g} mm. Check the "
-        "diameter, and that the artefact is matt and stands wholly inside the volume."
+        f"The scan does not show {('a sphere' if count == 1 else 'two balls')} of about {diameter_mm:g} mm.",
+        "Check the diameter, and that the artefact is matt and stands wholly inside the volume.",
     )
 
 
@@ -147,8 +149,9 @@ def _require_seen(cloud: Cloud, region: np.ndarray) -> None:
     points = np.count_nonzero(region & cloud.measured)
     if points < max(_FEWEST_POINTS, _LEAST_COVERAGE * region.sum()):
         raise Refusal(
-            f"Only {points:,} of the artefact's {region.sum():,} pixels were measured, too few to judge by. It must be "
-            "matt, lit, large enough and wholly inside the volume. If it is, recalibrate."
+            f"Only {points:,} of the artefact's {region.sum():,} pixels were measured, too few to judge by.",
+            "It must be matt, lit, large enough and wholly inside the volume. If it is, recalibrate.",
+            Action.calibrate,
         )
 
 

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from nelu3d.core.errors import Action
+
 
 class Artefact(StrEnum):
     board = "board"
@@ -17,6 +19,10 @@ class Artefact(StrEnum):
             Artefact.sphere: "Put the matt sphere in the volume.",
             Artefact.ball_bar: "Put the ball bar along a diagonal of the volume, with both balls in full view.",
         }[self]
+
+    @property
+    def verifying(self) -> Action:
+        return Action[f"verify_{self.name}"]
 
     @property
     def proves(self) -> str:

@@ -1,27 +1,16 @@
-"""One verification: an artefact's scan, judged against the profile's tolerances and kept beside the earlier ones."""
+"""The record of one verification, kept beside the earlier ones."""
 
 import logging
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
-from nelu3d.scanner.accuracy.watch import Watch
-from nelu3d.scanner.workspace.history import Scan
+from nelu3d.scanner.accuracy.choices import Artefact
 from pydantic import AwareDatetime, BaseModel
 
-from nelu3d.core.board import Board
-from nelu3d.core.camera import CameraModel
-from nelu3d.core.capture import white_path
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import read_image
-from nelu3d.core.json_files import read_model, write_json
-from nelu3d.core.result import Result
+from nelu3d.core.json_files import read_model
 
 RECORD = "verification.json"
-POSITION = "Position error"
 
 log = logging.getLogger(__name__)
 
@@ -81,46 +70,6 @@ class Verification:
         return "Check that the artefact is clean, matt, rigid and of the stated size. If it is, recalibrate."
 
 
-@dataclass(frozen=True)
-class Certified:
-    """An artefact, with the sizes that it is known to have."""
-
-    artefact: Artefact
-    diameter_mm: float | None = None
-    spacing_mm: float | None = None
-
-    @classmethod
-    def of(cls, profile: RigProfile, artefact: str, diameter_mm: float | None, spacing_mm: float | None) -> "Certified":
-        """Whatever is not given comes from the profile."""
-        known = known_sizes_mm(profile)
-        if artefact not in list(Artefact):
-            raise Refusal(f"There is no artefact named {artefact}. Choose from: {', '.join(Artefact)}.")
-        sizes = []
-        for option, given in (("diameter", diameter_mm), ("spacing", spacing_mm)):
-            key = SIZE_KEYS.get(Artefact(artefact), {}).get(option)
-            size_mm = known.get(key or "") if given is None else given
-            if key is None and given is not None:
-                raise Refusal(f"A {artefact} has no {option}. Leave it out, or choose another artefact.")
-            if key and not (size_mm and 0 < size_mm < math.inf):
-                raise Refusal(
-                    f"The {artefact}'s certified {option} is needed, in millimetres. Pass --{option}-mm, or set "
-                    f"accuracy.{key} in the profile."
-                )
-            sizes.append(size_mm)
-        return cls(Artefact(artefact), *sizes)
-
-
-def known_sizes_mm(profile: RigProfile) -> dict[str, float]:
-    """By their keys in the profile. A virtual rig knows its own artefacts."""
-    keys = {key for sizes in SIZE_KEYS.values() for key in sizes.values()}
-    known = profile.accuracy.model_dump(include=keys, exclude_none=True)
-    if virtual := profile.virtual:
-        from nelu3d.drivers.virtual.scenes import CERTIFIED_MM
-
-        return {key: size_mm * virtual.scale for key, size_mm in CERTIFIED_MM.items()} | known
-    return known
-
-
 def verifications(folder: Path, rig_key: str) -> list[Verification]:
     """Oldest first."""
     found = []
@@ -130,53 +79,3 @@ def verifications(folder: Path, rig_key: str) -> list[Verification]:
         except Refusal as error:  # one damaged record must not hide the rest
             log.warning("%s", error)
     return sorted((each for each in found if each.record.rig_key == rig_key), key=lambda each: each.record.time)
-
-
-def judge(scan: Scan, result: Result, certified: Certified, board: Board, watch: Watch, method: str) -> Verification:
-    """Measure the artefact, and write the record and the report into the scan's folder."""
-    from nelu3d.scanner.accuracy import artefacts
-    from nelu3d.scanner.accuracy.report import write_report
-
-    camera = CameraModel.from_json(watch.kept.summary.camera)
-    cloud, errors_mm = artefacts.Cloud.of(result, camera), {}
-    if certified.diameter_mm:
-        elements = artefacts.measure_spheres(cloud, certified.diameter_mm, 2 if certified.spacing_mm else 1)
-        errors_mm["Size error"] = max((each.diameter_mm - certified.diameter_mm for each in elements), key=abs)
-        if certified.spacing_mm:
-            spacing_mm = float(np.linalg.norm(elements[0].centre_mm - elements[1].centre_mm))
-            errors_mm["Sphere spacing error"] = spacing_mm - certified.spacing_mm
-    elif certified.artefact is Artefact.board:
-        white = read_image(white_path(scan.frames_folder))
-        middle, errors_mm[POSITION] = artefacts.measure_board(cloud, white, board, camera)
-        elements = [middle]
-    else:
-        elements = [artefacts.measure_flat(cloud)]
-    form = Figure(
-        name="Form error" if certified.diameter_mm else "Flatness",
-        value_mm=max(each.form_mm for each in elements),
-        limit_mm=watch.form_tolerance_mm,
-    )
-    record = VerificationRecord(
-        rig=scan.record.rig,
-        rig_key=watch.kept.folder.parent.name,
-        calibration=watch.kept.name,
-        time=scan.record.time,
-        operator=scan.record.operator,
-        artefact=certified.artefact,
-        diameter_mm=certified.diameter_mm,
-        spacing_mm=certified.spacing_mm,
-        method=method,
-        figures=[form, *(Figure(name=n, value_mm=mm, limit_mm=watch.tolerance_mm) for n, mm in errors_mm.items())],
-        points=sum(each.points for each in elements),
-        dropped=sum(each.dropped for each in elements),
-        coverage=min(each.coverage for each in elements),
-    )
-    watch.note_verdict(certified.artefact, record.passed)
-    if POSITION in errors_mm:
-        watch.note_board(errors_mm[POSITION], record.passed)
-    verification = Verification(scan.folder, record)
-    write_json(scan.folder / RECORD, record.model_dump(mode="json"))
-    trend = [each.record for each in verifications(scan.folder.parent, record.rig_key)]
-    write_report(verification, [each.deviation_mm for each in elements], trend)
-    log.info("Verified: %s", record.model_dump_json())
-    return verification

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
-from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer, Take
+from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.acquisition.take import Take
 
 from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
 
@@ -38,14 +40,14 @@ class _Survey:
     @classmethod
     def of(cls, take: Take, empty: Capture | None) -> "_Survey":
         capture, camera = take.capture, take.camera
-        first, again, white = (_small(f, camera) for f in (capture.patterns[take.witness], take.repeat, capture.white))
+        first, again, white = (_small(f, camera) for f in (capture.patterns[take.repeated], take.repeat, capture.white))
         black = np.zeros_like(white) if capture.black is None else _small(capture.black, camera)
         span = cv2.blur(white - black, (3, 3))
         dark = cv2.erode(np.uint8(span < _WEAK_LEVEL), np.ones((3, 3), np.uint8)).astype(bool)
         noise = float(np.std((first - again)[dark])) / 2**0.5 if dark.any() else 0
         ours = span > max(2 * noise, 1e-3)
         if empty is not None:
-            before = _small(empty.patterns[take.witness], camera) * np.float32(light_ratio(capture, empty))
+            before = _small(empty.patterns[take.repeated], camera) * np.float32(light_ratio(capture, empty))
             ours &= cv2.blur((first - before) * (again - before), _WINDOW_PX) > (0.2 * span) ** 2 + noise**2
         dark &= ours
         weight = dark / np.maximum(span, 1e-3)
@@ -69,12 +71,12 @@ def light_ratio(capture: Capture, other: Capture) -> float:
 
 def with_brackets(
     photographer: Photographer, take: Take, empty: Capture | None, progress: Progress
-) -> tuple[Take, str]:
+) -> tuple[Take, Refusal | None]:
     """The take with the brackets that it needs, and what spoils them. A fixed exposure gets none."""
     if photographer.profile.exposure.exposure_us:
-        return take, ""
+        return take, None
     takes, survey = [take], _Survey.of(take, empty)
-    problem = ""
+    problem: Refusal | None = None
 
     def add(exposure_us: float) -> Take:
         nonlocal problem
@@ -97,9 +99,9 @@ def with_brackets(
     if photographer.exposure_us != take.exposure.exposure_us:
         photographer.set_exposure(take.exposure.exposure_us)
     if len(takes) == 1:
-        return take, ""
+        return take, None
     # Each take vouches only for its own span of time.
-    first, last = take.capture.patterns[take.witness], photographer.witness(progress)
+    first, last = take.capture.patterns[take.repeated], photographer.pattern(progress)
     problem = problem or compare(on_grid(first, take.camera), on_grid(last, take.camera)).problem
     progress.report("Capturing at other exposures", MOST_BRACKETS, MOST_BRACKETS)
     return replace(take, capture=replace(take.capture, brackets=tuple(each.capture for each in takes[1:]))), problem
@@ -111,7 +113,7 @@ def steady_bracketed_take(
     on_frame: OnFrame = lambda stem, frame: None,
     empty: Callable[[], Capture | None] = lambda: None,
     needs_light: bool = True,
-) -> tuple[Take, str]:
+) -> tuple[Take, Refusal | None]:
     """As `Photographer.steady_take`. What shows as it does in the empty scene is not worth a bracket."""
     for attempt in range(TRIES):
         take, problem = photographer.steady_take(progress, on_frame, needs_light)
@@ -120,7 +122,7 @@ def steady_bracketed_take(
         take, problem = with_brackets(photographer, take, empty(), progress)
         if not problem:
             break
-        log.warning("Brackets, try %d: %s", attempt + 1, problem)
+        log.warning("Brackets, try %d: %s", attempt + 1, problem.cause)
     return take, problem
 
 

@@ -39,33 +39,34 @@ class Brightness:
 class Exposure:
     exposure_us: float
     brightness: Brightness
-    problem: str  # empty, or what is wrong and what to do
+    problem: Refusal | None
 
     @classmethod
     def judged(cls, exposure_us: float, brightness: Brightness, profile: RigProfile) -> "Exposure":
         """For an exposure that is fixed, or the best that could be found."""
-        fixed, problem = profile.exposure.exposure_us, ""
+        fixed, problem = profile.exposure.exposure_us, None
         clipping = f"{brightness.clipped_share:.0%} of the white image clips"
         if brightness.clips and fixed:
-            problem = f"{clipping}. Shorten exposure.exposure_us in the profile, or leave it out."
+            problem = Refusal(f"{clipping}.", "Shorten exposure.exposure_us in the profile, or leave it out.")
         elif brightness.clips:
             limit = "one frame, the shortest exposure that a DLP allows" if profile.is_dlp else "the shortest exposure"
             first = "Lower exposure.gain_db. If that is not enough, close" if profile.exposure.gain_db else "Close"
-            problem = (
-                f"{clipping} even at {limit}. {first} the lens's iris, dim the projector or fit a neutral-density "
-                "filter, and then calibrate."
+            problem = Refusal(
+                f"{clipping} even at {limit}.",
+                f"{first} the lens's iris, dim the projector or fit a neutral-density filter, and then calibrate.",
             )
         elif brightness.level < DARK_LEVEL:
             setting = "exposure_us" if fixed else "longest_us"
-            problem = (
-                f"The camera sees almost no light at {exposure_us / 1000:.3g} ms. Take off the lens caps and check "
-                f"that the projector is on, or raise exposure.{setting} or exposure.gain_db."
+            problem = Refusal(
+                f"The camera sees almost no light at {exposure_us / 1000:.3g} ms.",
+                "Take off the lens caps and check that the projector is on, "
+                f"or raise exposure.{setting} or exposure.gain_db.",
             )
         return cls(exposure_us, brightness, problem)
 
     def require_usable(self) -> None:
         if self.problem:
-            raise Refusal(self.problem)
+            raise self.problem
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,9 @@ class ExposureRules:
             and abs(fixed_us / self.frame_us - (frames := max(1, round(fixed_us / self.frame_us)))) > 0.005
         ):
             raise Refusal(
-                f"An exposure of {fixed_us:.0f} us is not a whole number of the DLP's frames, which spoils its grey "
-                f"levels. Set exposure.exposure_us to {frames * self.frame_us:.0f}, or leave it out."
+                f"An exposure of {fixed_us:.0f} us is not a whole number of the DLP's frames, which spoils its "
+                "grey levels.",
+                f"Set exposure.exposure_us to {frames * self.frame_us:.0f}, or leave it out.",
             )
         return fixed_us
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from nelu3d.calibration.target.detection import find_board
-from nelu3d.scanner.accuracy.watch import Watch
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
 from nelu3d.scanner.acquisition.live import for_display
 from nelu3d.scanner.acquisition.photographer import Photographer
@@ -29,10 +29,10 @@ def capture_scan(
     record: ScanRecord,
     kept: KeptCalibration,
     progress: Progress,
-    watch: Watch | None = None,
+    monitor: DriftMonitor | None = None,
 ) -> Scan:
-    """Frames are kept even if the object moved, or `watch` finds that the rig has, but the scan is then refused."""
-    camera = photographer.rig.camera.info
+    """Frames are kept even if the object moved, or `monitor` finds that the rig has, but the scan is then refused."""
+    camera = photographer.devices.camera.info
     with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
@@ -62,17 +62,20 @@ def capture_scan(
         for index, bracket in enumerate(take.capture.brackets):
             saves[f"bracket {index}"] = saver.submit(bracket.write, bracket_folder(frames, index))
         warnings = []
-        if watch and not problem:
-            watch.compare(take.capture)
-            standing = watch.standing()
-            problem, warnings = standing.failure, [standing.reminder] if standing.reminder else []
+        if monitor and not problem:
+            monitor.compare(take.capture)
+            status = monitor.status()
+            problem, warnings = status.refusal, [status.reminder] if status.reminder else []
         info = take.capture.info.model_copy(update=record.labels)
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
-        write_json(draft / RECORD, record.model_dump(mode="json") | {"spoiled": problem, "warnings": warnings})
+        findings: dict[str, object] = {"warnings": warnings}
+        if problem:
+            findings |= {"spoiled": problem.text, "spoiled_actions": list(problem.actions)}
+        write_json(draft / RECORD, record.model_dump(mode="json") | findings)
         for saved in saves.values():
             saved.result()
     if problem:
-        raise Refusal(f"{problem.removesuffix('.')}. The frames are kept in {folder / FRAMES}.")
+        raise problem.within(after=f"The frames are kept in {folder / FRAMES}.")
     progress.report("Capturing", 1, 1)
     return Scan.open(folder)
 
@@ -87,8 +90,8 @@ def capture_empty(photographer: Photographer, progress: Progress) -> Capture:
     if take.exposure.brightness.clips:  # darkness is no fault: the best background is one that no light meets
         take.exposure.require_usable()
     if problem:
-        raise Refusal(problem)
+        raise problem
     if find_board(take.capture.white, photographer.profile.printed_board):
-        raise BoardInView("The board is still in view. Take it away, and capture the empty scene again.")
+        raise BoardInView("The board is still in view.", "Take it away, and capture the empty scene again.")
     progress.report("Capturing the empty scene", 1, 1)
     return take.capture

@@ -1,6 +1,6 @@
 """Whether two photographs of one pattern show the same scene in the same light.
 
-A pattern is a better witness than the white frame: its stripes slide when a surface moves in depth.
+A pattern shows more than the white frame: its stripes slide when a surface moves in depth.
 """
 
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import binned
 
 _GRID_WIDTH_PX = 640
@@ -27,15 +28,18 @@ class Change:
         return abs(self.gain - 1) > _LIGHT_TOLERANCE
 
     @property
-    def problem(self) -> str:
+    def problem(self) -> Refusal | None:
         if self.light_changed:
-            return (
-                f"The light changed by {abs(self.gain - 1):.0%} during the capture, or something large moved. "
-                "Keep the object still and the room dark, and let nelu3d doctor check the projector and the flicker."
+            return Refusal(
+                f"The light changed by {abs(self.gain - 1):.0%} during the capture, or something large moved.",
+                "Keep the object still and the room dark, and test the rig for flicker and an unsteady projector.",
+                Action.test_rig,
             )
         if self.moved:
-            return "Something in view moved during the capture. Fix the object in place, and keep out of the picture."
-        return ""
+            return Refusal(
+                "Something in view moved during the capture.", "Fix the object in place, and keep out of the picture."
+            )
+        return None
 
 
 def on_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:

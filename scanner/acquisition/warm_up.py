@@ -7,7 +7,7 @@ import numpy as np
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 
 TASK = "Warming up the projector"
@@ -20,16 +20,16 @@ log = logging.getLogger(__name__)
 
 def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
     """Returns the seconds waited. The scene must stay still meanwhile."""
-    rig, steady_s = photographer.rig, photographer.profile.sweep.warm_up_s
-    if photographer.profile.is_strobe or not steady_s:
+    devices, steady_s = photographer.devices, photographer.profile.sweep.warm_up_s
+    if not photographer.warms_up or not steady_s:
         return 0
-    began_s = rig.clock.now()
+    began_s = devices.clock.now()
     photographer.expose(progress).require_usable()
     looks: deque[np.ndarray] = deque(maxlen=_LOOKS + 1)
     while True:
         progress.report(TASK, min(len(looks), _LOOKS), _LOOKS + 1)
-        looks.append(on_grid(photographer.witness(progress), rig.camera.info))
-        waited_s = rig.clock.now() - began_s
+        looks.append(on_grid(photographer.pattern(progress), devices.camera.info))
+        waited_s = devices.clock.now() - began_s
         if len(looks) > _LOOKS:
             change = compare(looks[0], looks[-1])
             log.info("After %.0f s: %s", waited_s, change)
@@ -38,7 +38,9 @@ def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
                 return waited_s
             if waited_s > PATIENCE_S + steady_s:
                 raise Refusal(
-                    f"The projector's picture is still changing after {waited_s / 60:.0f} minutes. Turn off its "
-                    "energy saving and dynamic contrast, keep daylight and people out of view, and run nelu3d doctor."
+                    f"The projector's picture is still changing after {waited_s / 60:.0f} minutes.",
+                    "Turn off its energy saving and dynamic contrast, keep daylight and people out of "
+                    "view, and test the rig.",
+                    Action.test_rig,
                 )
-        rig.clock.sleep(steady_s / _LOOKS, progress)
+        devices.clock.sleep(steady_s / _LOOKS, progress)

@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 from nelu3d.scanner import offline
 from nelu3d.scanner.acquisition import scanning
+from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
-from nelu3d.scanner.acquisition.station import Station
-from nelu3d.scanner.acquisition.sweeper import Sweeper, SweepStatus, saved_stops
-from nelu3d.scanner.acquisition.views import Views, ViewStatus
+from nelu3d.scanner.calibrating.sweeper import Sweeper, SweepStatus, saved_stops
+from nelu3d.scanner.calibrating.views import Views, ViewStatus
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera_file import read_camera
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import write_camera
@@ -27,10 +27,10 @@ log = logging.getLogger(__name__)
 class CalibrationSession:
     """In order: `add_view` while `needs_views`, `sweep`, `train`, `capture_empty`, `finish`."""
 
-    def __init__(self, station: Station, calibrations: Calibrations, kept: KeptCalibration) -> None:
-        self._station, self._calibrations, self.kept = station, calibrations, kept
+    def __init__(self, guard: DeviceGuard, calibrations: Calibrations, kept: KeptCalibration) -> None:
+        self._guard, self._calibrations, self.kept = guard, calibrations, kept
         self._paused = threading.Event()
-        self._size = station.rig.camera.info.region[2:]
+        self._size = guard.devices.camera.info.region[2:]
         self._adopt_intrinsics()
 
     @property
@@ -41,7 +41,7 @@ class CalibrationSession:
     def stops(self) -> tuple[int, int]:
         """How many stops have been saved, and how many there will be."""
         planned = len(self.kept.state.positions_mm)
-        return len(saved_stops(self.kept.sweep_folder, planned)), planned or self._station.profile.sweep.stops
+        return len(saved_stops(self.kept.sweep_folder, planned)), planned or self._guard.profile.sweep.stops
 
     @property
     def swept(self) -> bool:
@@ -57,28 +57,28 @@ class CalibrationSession:
 
     def add_view(self, progress: Progress | None = None) -> ViewStatus:
         """Photograph the board as it is being held."""
-        with self._station.looking(progress) as progress:
-            photographer = self._station.photographer
+        with self._guard.looking(progress) as progress:
+            photographer = self._guard.photographer
             photographer.expose(progress)
-            camera, board = self._station.rig.camera.info, self._station.profile.printed_board
+            camera, board = self._guard.devices.camera.info, self._guard.profile.printed_board
             status = self._views.add(LiveView.of(photographer.white(progress), camera, board))
             log.info("%d views. %s", status.count, status.rejected or status.advice)
             return status
 
     def sweep(self, progress: Progress | None = None, on_stop: Callable[[SweepStatus], None] = lambda _: None) -> None:
         """Take every stop that is still missing. Cancelling stops the stage, and calling this again goes on."""
-        with self._station.using(progress, "camera", "projector", "stage") as progress:
-            require_resumable(self.kept, self._station)
+        with self._guard.using(progress, "camera", "projector", "stage") as progress:
+            require_resumable(self.kept, self._guard)
             self._adopt_intrinsics()
             if self.needs_views:
-                raise Refusal(f"The camera's lens is not known yet. {self.views().advice}")
+                raise Refusal("The camera's intrinsics are not known yet.", f"{self.views().advice}")
             if not self.stops[0]:
                 self.kept.update(positions_mm=self._plan())
             self._require_room()
-            self._station.profile.printed_board.write(self.kept.sweep_folder / "board.json")
+            self._guard.profile.printed_board.write(self.kept.sweep_folder / "board.json")
             self._paused.clear()
             self._sweeper().run(progress, on_stop)
-            if (lag_frames := self._station.photographer.lag_frames) > self._station.profile.lag_frames:
+            if (lag_frames := self._guard.photographer.lag_frames) > self._guard.profile.lag_frames:
                 self.kept.update(lag_frames=lag_frames)
 
     def pause(self) -> None:
@@ -91,69 +91,71 @@ class CalibrationSession:
     def train(self, progress: Progress | None = None, device: str = "auto") -> CalibrationSummary:
         """Fit the sweep, and return the verdict. It uses no device, so the live view can run meanwhile."""
         if not self.swept:
-            raise Refusal("The sweep has {} of its {} stops. Finish it first.".format(*self.stops))
+            raise Refusal("The sweep has {} of its {} stops.".format(*self.stops), "Finish it first.")
         if not self.trained:
             # The profile's board is written again, so that a corrected print size needs no new sweep.
-            self._station.profile.printed_board.write(self.kept.sweep_folder / "board.json")
+            self._guard.profile.printed_board.write(self.kept.sweep_folder / "board.json")
             self._sweeper().write_table()
             try:
                 offline.fit(self.kept.sweep_folder, self.kept.file, device=device, progress=progress)
             except Refusal as refusal:
-                log.error("The fit was refused: %s", refusal)
+                log.error("The fit was refused: %s", refusal.text)
                 raise
         summary = self.kept.summary
         self.kept.parallax_px_per_mm()  # while the engine is loaded
-        log.info("Repeatability %.4f mm", summary.repeatability_mm)
+        log.info("Validation error %.4f mm", summary.repeatability_mm)
         return summary
 
     def capture_empty(self, progress: Progress | None = None) -> None:
         """Photograph the bench without the board, so that scans leave out the table and the fixtures."""
-        with self._station.looking(progress) as progress:
-            scanning.capture_empty(self._station.photographer, progress).write(self.kept.empty_folder, force=True)
+        with self._guard.looking(progress) as progress:
+            scanning.capture_empty(self._guard.photographer, progress).write(self.kept.empty_folder, force=True)
 
     def finish(self) -> KeptCalibration:
         """Make this the rig's active calibration."""
         if not self.trained:
-            raise Refusal("This calibration has not been trained, so it cannot be used. Sweep and train first.")
-        self._station.may_move = False  # objects will now stand in the stage's path
+            raise Refusal("This calibration has not been trained, so it cannot be used.", "Sweep and train first.")
+        self._guard.may_move = False  # objects will now stand in the stage's path
         log.info("Calibration %s is active", self.kept.name)
         return self._calibrations.adopt(self.kept)
 
     @cached_property
     def _views(self) -> Views:
-        return Views(self.kept.sweep_folder / "views", self._station.profile.printed_board, self._size)
+        return Views(self.kept.sweep_folder / "views", self._guard.profile.printed_board, self._size)
 
     def _sweeper(self) -> Sweeper:
-        return Sweeper(self._station, self.kept.sweep_folder, self.kept.state.positions_mm, self._paused)
+        return Sweeper(self._guard, self.kept.sweep_folder, self.kept.state.positions_mm, self._paused)
 
     def _adopt_intrinsics(self) -> None:
-        if path := self._station.profile.sweep.intrinsics:
+        if path := self._guard.profile.sweep.intrinsics:
             camera = read_camera(path, lambda: self._size)
             if (camera.width, camera.height) != self._size:
                 raise Refusal(
                     f"{path} describes images of {camera.width} x {camera.height}, but the camera gives "
-                    f"{self._size[0]} x {self._size[1]}. Remove sweep.intrinsics from the profile to take tilted views."
+                    f"{self._size[0]} x {self._size[1]}.",
+                    "Remove sweep.intrinsics from the profile to take tilted views.",
                 )
             write_camera(self.kept.sweep_folder, camera)
 
     def _plan(self) -> list[float]:
         """Ascending whichever way the stage runs, since every move ends with an approach from below."""
-        profile = self._station.profile
+        profile = self._guard.profile
         near_mm, far_mm = profile.ends_mm
         if near_mm is None or far_mm is None:
-            raise Refusal("The ends of the sweep are not set. Set sweep.near_mm and sweep.far_mm in the profile.")
+            raise Refusal("The ends of the sweep are not set.", "Set sweep.near_mm and sweep.far_mm in the profile.")
         return np.linspace(min(near_mm, far_mm), max(near_mm, far_mm), profile.sweep.stops).tolist()
 
     def _require_room(self) -> None:
-        station, (saved, planned) = self._station, self.stops
-        frame = station.photographer.white(Progress())
-        frames = 2 if station.profile.is_strobe else 2 + len(station.photographer.slides.patterns.images)
+        guard, (saved, planned) = self._guard, self.stops
+        frame = guard.photographer.white(Progress())
+        frames = guard.photographer.frames_per_capture
         require_disk(self.kept.folder, (planned - saved + 1) * frames * frame.nbytes, "The sweep")
 
 
-def require_resumable(kept: KeptCalibration, station: Station) -> None:
-    if changes := kept.changes(station.depends_on()):
+def require_resumable(kept: KeptCalibration, guard: DeviceGuard) -> None:
+    if changes := kept.changes(guard.depends_on()):
         raise Refusal(
-            f"The unfinished calibration cannot go on: {'; '.join(changes)}. Change that back, or calibrate from "
-            "the start."
+            f"The unfinished calibration cannot go on: {'; '.join(changes)}.",
+            "Change that back, or calibrate from the start.",
+            Action.restart_calibration,
         )

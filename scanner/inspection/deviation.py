@@ -57,8 +57,8 @@ def compare(mesh: Mesh, cad: CadModel, progress: Progress | None = None) -> Devi
     possible = {name: mm for name, mm in MM_PER_UNIT.items() if 0.6 < cad.size * mm / size_mm < LARGEST_MODEL}
     if not possible:
         raise Refusal(
-            f"{cad.name} is {cad.size:.4g} units across and the scan {size_mm:.0f} mm, which agree in no usual unit. "
-            "Check that it is the right file, and crop away whatever is not the part."
+            f"{cad.name} is {cad.size:.4g} units across and the scan {size_mm:.0f} mm, which agree in no usual unit.",
+            "Check that it is the right file, and crop away whatever is not the part.",
         )
     best = 0.0
     for units, mm in possible.items():  # smallest first: a corner of a block also fits any larger block
@@ -73,8 +73,9 @@ def compare(mesh: Mesh, cad: CadModel, progress: Progress | None = None) -> Devi
             return Deviation(deviation_mm, pose, cad.name, units, matched, MATCH_DISTANCE * size_mm)
         best = max(best, matched)
     raise Refusal(
-        f"The scan does not fit {cad.name}: at best {best:.0%} of it lies within {MATCH_DISTANCE * size_mm:.1f} mm of "
-        "the model. Check that it is the right file, and crop away whatever is not the part."
+        f"The scan does not fit {cad.name}: at best {best:.0%} of it lies within {MATCH_DISTANCE * size_mm:.1f} "
+        "mm of the model.",
+        "Check that it is the right file, and crop away whatever is not the part.",
     )
 
 
@@ -84,8 +85,9 @@ def _require_right_hand(scan: OrientedPoints, cad: CadModel, size: float, matche
     _, mirrored = _align(OrientedPoints(scan.points * mirror, scan.normals * mirror), cad, size, progress)
     if mirrored >= max(matched + MIRROR_MARGIN, (1 + matched) / 2):
         raise Refusal(
-            f"The scan does not fit {cad.name}, but its mirror image: {1 - matched:.1%} of it lies off the model, and "
-            f"{1 - mirrored:.1%} off the mirrored one. Check whether this is the left or the right-handed part."
+            f"The scan does not fit {cad.name}, but its mirror image: {1 - matched:.1%} of it lies off the model, "
+            f"and {1 - mirrored:.1%} off the mirrored one.",
+            "Check whether this is the left or the right-handed part.",
         )
 
 
@@ -97,8 +99,8 @@ def _size_of_shaped(scan: OrientedPoints) -> float:
         if sides[0] > 2 * MATCH_DISTANCE * np.linalg.norm(sides):
             return float(np.linalg.norm(sides))
     raise Refusal(
-        "The scan is too small or too flat to be placed on a model. Scan the part from a side that shows several "
-        "faces, or fit a plane to it."
+        "The scan is too small or too flat to be placed on a model.",
+        "Scan the part from a side that shows several faces, or fit a plane to it.",
     )
 
 

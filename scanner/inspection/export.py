@@ -23,11 +23,11 @@ def export(mesh: Mesh, path: Path | str, watertight: bool = False, force: bool =
     path = Path(path)
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FORMATS:
-        raise Refusal(f"{path.name} does not say which format to write. End the name in .ply, .stl, .obj or .glb.")
+        raise Refusal(f"{path.name} does not say which format to write.", "End the name in .ply, .stl, .obj or .glb.")
     if path.is_dir():
-        raise Refusal(f"{path} is a folder. Choose another name.")
+        raise Refusal(f"{path} is a folder.", "Choose another name.")
     if not len(mesh.triangles):
-        raise Refusal("This result has no surface to export. Scan the part again.")
+        raise Refusal("This result has no surface to export.", "Scan the part again.")
     with atomic(path, force) as draft:
         _WRITERS[kind](close(mesh) if watertight else mesh, draft)
     return path

@@ -54,7 +54,9 @@ def fit_plane(points_mm: np.ndarray) -> PlaneFit:
     plane, used = _robustly(points, _plane, _above_plane, smallest_sample=3)
     fit = PlaneFit(_above_plane(plane, points), used, points[used].mean(axis=0), plane[:3])
     if used.mean() < LEAST_SHARE or fit.rms_mm > 0.05 * _spreads_mm(points[used])[1]:
-        raise Refusal("The chosen patch is not flat, or too small for its noise. Choose a wide patch of one flat face.")
+        raise Refusal(
+            "The chosen patch is not flat, or too small for its noise.", "Choose a wide patch of one flat face."
+        )
     return fit
 
 
@@ -64,15 +66,21 @@ def fit_sphere(points_mm: np.ndarray) -> SphereFit:
     fit = SphereFit(_outside_sphere(sphere, points), used, sphere[:3], 2 * float(sphere[3]))
     bulge_mm, width_mm, _ = _spreads_mm(points[used])
     if width_mm < 0.15 * sphere[3]:
-        raise Refusal("The chosen patch is too flat to give a diameter. Choose a patch that covers most of the ball.")
+        raise Refusal(
+            "The chosen patch is too flat to give a diameter.", "Choose a patch that covers most of the ball."
+        )
     if used.mean() < LEAST_SHARE or fit.rms_mm > 0.15 * bulge_mm:
-        raise Refusal("The chosen patch is not part of a sphere. Choose a patch that covers the ball and little else.")
+        raise Refusal(
+            "The chosen patch is not part of a sphere.", "Choose a patch that covers the ball and little else."
+        )
     return fit
 
 
 def _enough(points_mm: np.ndarray) -> np.ndarray:
     if len(points_mm) < FEWEST_POINTS:
-        raise Refusal(f"A fit needs {FEWEST_POINTS} points, and this patch has {len(points_mm)}. Choose a larger one.")
+        raise Refusal(
+            f"A fit needs {FEWEST_POINTS} points, and this patch has {len(points_mm)}.", "Choose a larger one."
+        )
     return np.asarray(points_mm, float)
 
 

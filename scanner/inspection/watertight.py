@@ -24,7 +24,7 @@ def close(mesh: Mesh) -> Mesh:
     covered = _with_gaps_filled(measured)
     cells = _without_pinches(covered[:-1, :-1] & covered[1:, :-1] & covered[:-1, 1:] & covered[1:, 1:])
     if not cells.any():
-        raise Refusal("There is too little surface to close. Export it as measured.")
+        raise Refusal("There is too little surface to close.", "Export it as measured.")
     depth_mm = _membrane(hits[..., 2], covered & ~measured)
     colours = np.where(measured[..., None], mesh.colours[mesh.triangles[triangle, 0]], MADE_UP_COLOUR)
 

@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.sweep import Sweep
 
 _SAMPLES, _REACH = 1200, 0.6  # along a line through the middle of the volume, over this share of its width
@@ -26,13 +26,19 @@ _CAMERA_PIXELS_PER_PERIOD, _BLURS_PER_PERIOD, _LEAST_PERIOD_PX = 7, 14, 8
 def conditions_of(workspace: Workspace, rig: str, width: int, height: int) -> Conditions:
     """From the rig's active calibration. The size is the projector's."""
     file, kept = workspace.rig(rig), workspace.calibrations(rig).active()
-    advice = f"Run nelu3d calibrate --rig {file.argument}, or give --blur-px, --noise and --disparity-px."
+    advice = "Calibrate it, or give the blur, the noise and the depth range yourself."
     if kept is None or not kept.sweep_folder.is_dir():
-        raise Refusal(f"The rig {file.name} has no calibration with a sweep to measure its blur and noise. {advice}")
+        raise Refusal(
+            f"The rig {file.name} has no calibration with a sweep to measure its blur and noise.",
+            advice,
+            Action.calibrate,
+        )
     settings = file.read().patterns
     shown = make_patterns(settings, width, height)
     if shown.fingerprint not in kept.state.depends_on.get("pattern set", ""):
-        raise Refusal(f"The rig {file.name} was calibrated with other patterns, or at another size. {advice}")
+        raise Refusal(
+            f"The rig {file.name} was calibrated with other patterns, or at another size.", advice, Action.calibrate
+        )
     return measure_conditions(Calibration.load(kept.file), kept.sweep_folder, shown.images, settings.angle_deg)
 
 
@@ -109,6 +115,6 @@ def _noise(sweep: Path) -> float:
 
 def _unmeasurable() -> Refusal:
     return Refusal(
-        "The rig's blur cannot be measured, because it was not calibrated with grey stripes at the profile's angle. "
-        'Calibrate with patterns.family = "waves", or give --blur-px, --noise and --disparity-px.'
+        "The rig's blur cannot be measured, because it was not calibrated with grey stripes at the profile's angle.",
+        'Calibrate with patterns.family = "waves", or give the blur, the noise and the depth range yourself.',
     )

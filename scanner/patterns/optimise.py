@@ -47,7 +47,9 @@ class Conditions:
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             if not low <= (value := getattr(self, name)) <= high:
-                raise Refusal(f"Cannot optimise patterns for {name} = {value:g}. Give a value from {low} to {high}.")
+                raise Refusal(
+                    f"Cannot optimise patterns for {name} = {value:g}.", f"Give a value from {low} to {high}."
+                )
 
 
 def optimise_patterns(
@@ -61,14 +63,14 @@ def optimise_patterns(
     progress: Progress | None = None,
 ) -> PatternSet:
     if not 1 <= count <= MAX_CHANNELS:
-        raise Refusal(f"Cannot optimise {count} patterns. Ask for 1 to {MAX_CHANNELS}.")
+        raise Refusal(f"Cannot optimise {count} patterns.", f"Ask for 1 to {MAX_CHANNELS}.")
     columns = stripe_index(width, height, angle_deg)
     length = int(columns.max()) + 1
     reach = min(math.ceil(_SEARCHED_VOLUMES * conditions.disparity_px), length)
     # The code is a ring of whole reaches, so that it has no ends and its comparisons are equal blocks.
     ring = reach * max(math.ceil(length / reach), 2)
     if conditions.shortest_period_px > length / 2:
-        raise Refusal(f"No stripes with that shortest period fit {length} pixels. Make it {length // 2} or less.")
+        raise Refusal(f"No stripes with that shortest period fit {length} pixels.", f"Make it {length // 2} or less.")
     passband = torch.fft.rfftfreq(ring) <= 1 / conditions.shortest_period_px
 
     def in_band(light: Tensor) -> Tensor:

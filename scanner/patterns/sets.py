@@ -70,8 +70,8 @@ def _gray_code(settings: PatternSettings, width: int, height: int) -> tuple[np.n
     count = settings.count or bits
     if count > 4 * bits:
         raise Refusal(
-            f"A projector of {width} x {height} has only {4 * bits} Gray code images, not {count}. "
-            f"Set the patterns' count to {4 * bits} or less."
+            f"A projector of {width} x {height} has only {4 * bits} Gray code images, not {count}.",
+            f"Set the patterns' count to {4 * bits} or less.",
         )
     images: tuple[np.ndarray, ...] = ()
     for axis in axes:
@@ -86,7 +86,8 @@ def _read_own(files: tuple[Path, ...], width: int, height: int) -> tuple[np.ndar
     if channels > MAX_CHANNELS:
         raise Refusal(
             f"The pattern files hold {channels} channels (a colour image counts as three), and the limit is "
-            f"{MAX_CHANNELS}. List fewer files."
+            f"{MAX_CHANNELS}.",
+            "List fewer files.",
         )
     return images
 
@@ -95,13 +96,13 @@ def _read_pattern(path: Path, width: int, height: int) -> np.ndarray:
     image = read_image(path)
     if image.shape[:2] != (height, width):
         raise Refusal(
-            f"The pattern {path} is {size_text(image)}, but the projector shows "
-            f"{width} x {height}. Patterns are never rescaled: save it at the projector's size."
+            f"The pattern {path} is {size_text(image)}, but the projector shows {width} x {height}.",
+            "Patterns are never rescaled: save it at the projector's size.",
         )
     if image.dtype == np.uint16:
         image = np.rint(image / 257).astype(np.uint8)
     if (image == image[0, 0]).all():
         raise Refusal(
-            f"The pattern {path} is one flat colour. Leave it out: the scanner adds its own white and black images."
+            f"The pattern {path} is one flat colour.", "Leave it out: the scanner adds its own white and black images."
         )
     return np.ascontiguousarray(np.atleast_3d(image)[..., 0]) if is_grey(image) else image

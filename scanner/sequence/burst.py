@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 from nelu3d.drivers.camera.contract import Camera, RawCamera
 from nelu3d.drivers.camera.raw import RawFrame
-from nelu3d.drivers.projector.contract import StrobeProjector
 from nelu3d.drivers.projector.strobe import RISE_US, SHORTEST_FLASH_US
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.profiles.strobe import StrobeSettings
 from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.strobe_photographer import StrobePhotographer
 from nelu3d.scanner.sequence.folder import EMPTY, TAKEN, Burst
 from nelu3d.scanner.sequence.packing import Packing, packed
 from nelu3d.scanner.sequence.spool import UNPACKED_AT_ONCE, Spool, finish_burst, holding
@@ -35,8 +34,8 @@ VIRTUAL_GAP_US = 50
 class IncompleteBurst(DeviceError):
     """Frames were lost. The sound ones are kept, and `burst` says how many."""
 
-    def __init__(self, message: str, burst: Burst) -> None:
-        super().__init__(message)
+    def __init__(self, cause: str, remedy: str, burst: Burst) -> None:
+        super().__init__(cause, remedy)
         self.burst = burst
 
 
@@ -55,12 +54,13 @@ def record_burst(
     `rate_hz` is in pairs a second: by default 200, or what the camera's readout allows. `taken` names the calibration
     and the part. The folder fills in place, so that an interruption loses nothing: `finish_burst` goes on.
     """
-    profile, camera = photographer.profile, photographer.rig.camera
+    photographer = require_strobe(photographer)
+    profile, camera = photographer.profile, photographer.devices.camera
     _require_possible(profile, frames, rate_hz)
     if folder.exists():
-        raise Refusal(f"{folder} already exists. Choose another name for the burst.")
+        raise Refusal(f"{folder} already exists.", "Choose another name for the burst.")
     period_us = _expose(photographer, rate_hz, progress)
-    strobe = cast(StrobeProjector, photographer.rig.projector)
+    strobe = photographer.strobe
     trial = list(_triggered(camera, 2, lambda: strobe.fire(1, photographer.exposure_us)))
     packing = Packing.of(trial[0])
     pattern, flash = (packing.unpacked(packed(image)) for image in trial)
@@ -79,23 +79,25 @@ def record_burst(
         burst = finish_burst(folder, progress)
     if fault or burst.kept < frames:
         cause = fault or "Triggers were lost and others were added. Check the trigger cable's ground and shielding."
-        raise IncompleteBurst(
-            f"{cause} {burst.kept:,} of {frames:,} frames are sound, and are kept in {folder}.", burst
-        )
+        raise IncompleteBurst(cause, f"{burst.kept:,} of {frames:,} frames are sound, and are kept in {folder}.", burst)
     return burst
 
 
+def require_strobe(photographer: Photographer) -> StrobePhotographer:
+    if isinstance(photographer, StrobePhotographer):
+        return photographer
+    raise Refusal("A burst needs the analog projector, which lights a frame with one pattern.", "Take a single scan.")
+
+
 def _require_possible(profile: RigProfile, frames: int, rate_hz: float | None) -> None:
-    if not profile.is_strobe:
-        raise Refusal("A burst needs the analog projector, which lights a frame with one pattern. Scan without frames.")
     if frames < 1:
-        raise Refusal(f"A burst cannot have {frames} frames. Ask for 1 or more.")
+        raise Refusal(f"A burst cannot have {frames} frames.", "Ask for 1 or more.")
     require_count(frames, MAX_FRAMES, "frames", "The burst")
     fastest_hz = 1e6 / _shortest_period_us(profile, profile.exposure.exposure_us or SHORTEST_FLASH_US)
     if rate_hz is not None and not 1 / 60 <= rate_hz <= fastest_hz:
         raise Refusal(
-            f"This rig records from one frame a minute to {math.floor(fastest_hz)} a second, not {rate_hz:g}. "
-            "Choose such a rate, or lower projector.readout_us or exposure.exposure_us in the profile."
+            f"This rig records from one frame a minute to {math.floor(fastest_hz)} a second, not {rate_hz:g}.",
+            "Choose such a rate, or lower projector.readout_us or exposure.exposure_us in the profile.",
         )
 
 
@@ -128,9 +130,9 @@ def _triggered(camera: Camera, count: int, fire: Callable[[], None]) -> Iterator
     return camera.grab_raw(count, fire) if isinstance(camera, RawCamera) else camera.grab_triggered(count, fire)
 
 
-def _record(photographer: Photographer, spool: Spool, progress: Progress) -> str:
+def _record(photographer: StrobePhotographer, spool: Spool, progress: Progress) -> str:
     """Returns what went wrong with the devices, if anything did."""
-    strobe, burst = cast(StrobeProjector, photographer.rig.projector), spool.header.burst
+    strobe, burst = photographer.strobe, spool.header.burst
     started: list[datetime] = []
 
     def fire() -> None:
@@ -140,7 +142,7 @@ def _record(photographer: Photographer, spool: Spool, progress: Progress) -> str
     try:
         with spool.writing() as write:
             try:
-                for index, image in enumerate(_triggered(photographer.rig.camera, 2 * burst.asked, fire)):
+                for index, image in enumerate(_triggered(photographer.devices.camera, 2 * burst.asked, fire)):
                     write(packed(image))
                     if index % 2:
                         progress.report("Recording", index // 2 + 1, burst.asked)
@@ -149,6 +151,6 @@ def _record(photographer: Photographer, spool: Spool, progress: Progress) -> str
                     strobe.off()
     except DeviceError as error:
         spool.close(started[0] if started else None, counted=False)
-        return str(error)
+        return error.text
     spool.close(started[0], counted=True)
     return ""

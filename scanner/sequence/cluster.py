@@ -38,12 +38,12 @@ def connected(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client
     except ImportError:
-        raise Refusal('A cluster needs Dask. Install it with: pip install "nelu3d[cluster]"') from None
+        raise Refusal("A cluster needs Dask.", 'Install it with: pip install "nelu3d[cluster]"') from None
     try:
         client = Client(address, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:
         raise Refusal(
-            f"No Dask scheduler answers at {address} ({error}). Give the address that dask scheduler prints."
+            f"No Dask scheduler answers at {address} ({error}).", "Give the address that dask scheduler prints."
         ) from error
     with client:
         yield client
@@ -63,7 +63,7 @@ def solve_runs(
         if workers:
             worker_seen_s = time.monotonic()
         elif time.monotonic() - worker_seen_s > NO_WORKER_S:
-            raise Refusal(f"The cluster has no worker. Start one with dask worker. {_GO_ON}")
+            raise Refusal("The cluster has no worker.", f"Start one with dask worker. {_GO_ON}")
         else:
             progress.report("Waiting for a worker", 0, 1)
         while waiting and len(sent) <= workers:  # one in hand, and no more of a long sequence in memory than that
@@ -93,7 +93,9 @@ def _collected(future: "Future", run: Run) -> Solved:
         reason = "Every worker that took this run of frames died. Give the workers more memory, and run again."
         return _zipped(Path(), []), dict.fromkeys(run.wanted, reason)
     except ImportError as error:
-        raise Refusal(f"A worker cannot run nelu3d ({error}). Install it on every machine of the cluster.") from error
+        raise Refusal(
+            f"A worker cannot run nelu3d ({error}).", "Install it on every machine of the cluster."
+        ) from error
 
 
 @contextmanager
@@ -101,13 +103,15 @@ def _reaching() -> Iterator[None]:
     try:
         yield
     except (OSError, CancelledError) as error:
-        raise Refusal(f"The cluster has failed ({error}). Check its scheduler. {_GO_ON}") from error
+        raise Refusal(f"The cluster has failed ({error}).", f"Check its scheduler. {_GO_ON}") from error
 
 
 def _work(photographs: bytes, source: str, run: Run, recipe: Recipe, calibration_file: bytes, device: str) -> Solved:
     """This runs on a worker. `source` is where the user knows the photographs to be."""
     if recipe.version != VERSION:
-        raise Refusal(f"A worker has nelu3d {VERSION}, not {recipe.version}. Install one version everywhere. {_GO_ON}")
+        raise Refusal(
+            f"A worker has nelu3d {VERSION}, not {recipe.version}.", f"Install one version everywhere. {_GO_ON}"
+        )
     failed = {}
     with _unzipped(photographs) as folder, TemporaryDirectory() as out:
         for name, outcome in solve_run(folder, run, recipe, _loaded(calibration_file), device, Progress()):

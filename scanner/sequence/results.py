@@ -11,7 +11,7 @@ from pathlib import Path
 from nelu3d.scanner.sequence.runs import Recipe, fingerprint
 from pydantic import BaseModel
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.files import atomic, require_free
 from nelu3d.core.folders import entries
 from nelu3d.core.json_files import read_json, read_model, write_json
@@ -22,8 +22,8 @@ SEQUENCE = "sequence.json"
 _DIFFERENCES = {
     "calibration": "another calibration",
     "method": "another method",
-    "extrapolate": "another choice of --extrapolate",
-    "warm": "another choice of --cold",
+    "extrapolate": "another choice of whether to extrapolate",
+    "warm": "another choice of whether to solve each frame in full",
     "version": "another version of nelu3d",
 }
 
@@ -64,8 +64,9 @@ class Results:
             made_from = read_json(result / REPORT).get("sequence", {}).get("photographs")
             if result.name not in by_name or made_from != fingerprint(by_name[result.name]):
                 raise Refusal(
-                    f"{result} was made from photographs that are not in this sequence. Choose another folder, delete "
-                    "that result, or replace them all with --force."
+                    f"{result} was made from photographs that are not in this sequence.",
+                    "Choose another folder, delete that result, or replace them all.",
+                    Action.restart_sequence,
                 )
         return {result.name for result in results}
 
@@ -111,6 +112,7 @@ class Results:
         differences = [text for key, text in _DIFFERENCES.items() if getattr(theirs, key) != getattr(self._recipe, key)]
         if differences:
             raise Refusal(
-                f"The results in {self.folder} were made with {' and '.join(differences)}. Go on as they were begun, "
-                "choose another folder, or replace them with --force."
+                f"The results in {self.folder} were made with {' and '.join(differences)}.",
+                "Go on as they were begun, choose another folder, or replace them.",
+                Action.restart_sequence,
             )

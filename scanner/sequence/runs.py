@@ -92,7 +92,7 @@ def solve_run(
             result = solver.solve(capture, neighbour(name, -1), partial(neighbour, name, 1), quiet)
             result.report["sequence"]["photographs"] = fingerprint(folder / name)
         except Refusal as refusal:
-            return str(refusal)
+            return refusal.text
         except Cancelled:
             raise
         except Exception as error:  # a bug that one odd frame meets must not cost the other thousand

@@ -44,7 +44,7 @@ def reconstruct_sequence(
     chosen, summary = choice(Method, method, "method"), CalibrationSummary.read(calibration)
     recipe = Recipe(calibration=summary.id, method=chosen, extrapolate=extrapolate, warm=warm)
     if scans.resolve().is_relative_to(out.resolve()):
-        raise Refusal(f"{out} holds the photographs, so it cannot take the results. Choose another folder.")
+        raise Refusal(f"{out} holds the photographs, so it cannot take the results.", "Choose another folder.")
     results = Results(out, recipe, force)
     frames = [path for path in _frames(scans, progress) if path.resolve() != out.resolve()]
     names, done = [path.name for path in frames], results.done(frames, progress)
@@ -61,7 +61,7 @@ def reconstruct_sequence(
                 save(name, outcome)
             progress.report(_TASK, count, len(names))
     if len(failed) == len(names):
-        raise Refusal(f"No frame of {scans} gave a result. The first is {names[0]}: {failed[names[0]]}")
+        raise Refusal(f"No frame of {scans} gave a result.", f"The first is {names[0]}: {failed[names[0]]}")
     solved = [name for name in names if name not in failed]
     return results.close(solved, len(done), {name: failed[name] for name in names if name in failed})
 
@@ -71,7 +71,7 @@ def _frames(scans: Path, progress: Progress) -> list[Path]:
     if (scans / SPOOL).is_dir():
         finish_burst(scans, progress)
     if not is_sequence(scans):
-        raise Refusal(f"{scans} holds no scan folders. Name the folder that holds 00000, 00001 and so on.")
+        raise Refusal(f"{scans} holds no scan folders.", "Name the folder that holds 00000, 00001 and so on.")
     frames = frame_folders(scans)
     require_count(len(frames), MAX_FRAMES, "frames", str(scans))
     if empty := shared_empty(scans):

@@ -72,7 +72,7 @@ class Spool:
 
         def write(image: bytes) -> None:
             if len(image) != self.header.packing.size_bytes:
-                raise DeviceError("The camera changed the size of its images. Close any other program that uses it.")
+                raise DeviceError("The camera changed the size of its images.", "Close any other program that uses it.")
             while waiting and (waiting[0].done() or len(waiting) * len(image) > WAITING_BYTES):
                 waiting.popleft().result()
             waiting.append(writer.submit(append, image))
@@ -89,8 +89,8 @@ class Spool:
                     written.result()
         except OSError as error:
             raise Refusal(
-                f"Cannot write {self._images}: {error.strerror or error}. Check the disk. The frames so far are kept, "
-                "and reconstruct will unpack them."
+                f"Cannot write {self._images}: {error.strerror or error}.",
+                "Check the disk. The frames so far are kept, and reconstruct will unpack them.",
             ) from error
 
     def close(self, started: datetime | None, counted: bool) -> None:
@@ -118,9 +118,13 @@ def holding(folder: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise Refusal(f"The burst in {folder} is still being recorded or unpacked. Wait until that is done.") from None
+        raise Refusal(
+            f"The burst in {folder} is still being recorded or unpacked.", "Wait until that is done."
+        ) from None
     except OSError as error:
-        raise Refusal(f"Cannot write in {folder}: {error.strerror}. Copy the burst to where you may write.") from error
+        raise Refusal(
+            f"Cannot write in {folder}: {error.strerror}.", "Copy the burst to where you may write."
+        ) from error
     try:
         yield
     finally:

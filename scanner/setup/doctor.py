@@ -4,19 +4,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-from nelu3d.scanner.acquisition.exposure import DARK_LEVEL
-from nelu3d.scanner.acquisition.photographer import LONGEST_LAG_FRAMES
-from nelu3d.scanner.acquisition.steadiness import on_grid
 from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.setup.light_tests import light_tests_for
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
-
-FLICKER_LIMIT = 0.005  # of white, from frame to frame
-GAMMA_LIMIT = 0.04
-CONTRAST_LIMIT = 0.03
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +19,7 @@ class Finding:
     subject: str
     ok: bool
     text: str  # what was measured; for a fault, also what to do
+    actions: tuple[Action, ...] = ()
 
 
 def examine(scanner: Scanner, progress: Progress | None = None) -> list[Finding]:
@@ -38,21 +32,22 @@ def examine(scanner: Scanner, progress: Progress | None = None) -> list[Finding]
         try:
             findings.append(Finding(subject, True, test()))
         except Refusal as refusal:
-            findings.append(Finding(subject, False, str(refusal)))
+            findings.append(Finding(subject, False, refusal.text, refusal.actions))
         log.info("%s", findings[-1])
         return findings[-1].ok
 
     run("Workspace", lambda: _room(scanner))
     if can_look:
-        with scanner.station.using(progress):
-            light = _LightTests(scanner, progress)
+        with scanner.guard.using(progress):
+            light = light_tests_for(scanner.photographer, progress)
             if run("Light", light.is_seen):
-                tests = {"Exposure": light.exposure, "Flicker": light.flicker, "Linearity": light.linearity}
-                if not scanner.profile.is_strobe:
-                    tests = {"Lag": light.lag} | tests | {"Brightness": light.dynamic_contrast}
+                tests = light.tests()
                 for subject in progress.track("Testing the light", list(tests)):
                     run(subject, tests[subject])
-            run("Calibration", lambda: _calibration(scanner))
+            if scanner.calibrations.active():
+                run("Calibration", lambda: _calibration(scanner))
+            else:
+                findings.append(Finding("Calibration", True, "None yet.", (Action.calibrate,)))
     return findings
 
 
@@ -62,129 +57,5 @@ def _room(scanner: Scanner) -> str:
 
 
 def _calibration(scanner: Scanner) -> str:
-    if not scanner.calibrations.active():
-        return f"None yet. Make one with: nelu3d calibrate --rig {scanner.file.argument}"
     kept = scanner.usable_calibration()
-    return f"{kept.age_days:.0f} days old, repeatability {kept.summary.repeatability_mm:.3f} mm"
-
-
-class _LightTests:
-    """Each returns what it measured, or raises a refusal. Levels run from 0 at black to 1 at clipping."""
-
-    def __init__(self, scanner: Scanner, progress: Progress) -> None:
-        self._profile, self._rig, self._progress = scanner.profile, scanner.station.rig, progress
-        self._photographer = scanner.station.photographer
-        self._lit = np.zeros(0, bool)
-
-    def is_seen(self) -> str:
-        photographer = self._photographer
-        if not self._profile.is_strobe:
-            photographer.photograph(photographer.slides.white, self._progress, LONGEST_LAG_FRAMES)
-        self._exposure = photographer.expose(self._progress)
-        white = self._white()
-        light = white - self._dark(LONGEST_LAG_FRAMES)
-        strongest = float(np.percentile(light, 99.5))
-        if strongest < DARK_LEVEL:
-            raise Refusal(
-                "The camera does not see the projector's light. Take off the lens caps, put the board where both "
-                "point, darken the room, and check that the profile names the projector and not another device."
-            )
-        lit = light > 0.3 * strongest
-        self._lit = lit & (white < 0.95) if (lit & (white < 0.95)).any() else lit
-        return f"The camera sees the projector's light in {lit.mean():.0%} of its image."
-
-    def lag(self) -> str:
-        lag, allowed = self._photographer.measure_lag(self._progress), self._profile.lag_frames
-        if lag is None:
-            raise Refusal(
-                "The light does not settle within a second of a new picture. Turn off the projector's eco mode."
-            )
-        self._photographer.lag_frames = max(self._photographer.lag_frames, lag + 2)
-        if lag > allowed:
-            raise Refusal(
-                f"The light lags the picture by up to {lag} frames, and the profile waits for {allowed}. "
-                f"Set projector.lag_frames = {lag + 2}."
-            )
-        return f"The light follows the picture within {lag} frames, and the profile waits for {allowed}."
-
-    def exposure(self) -> str:
-        self._exposure.require_usable()
-        return f"White reaches {self._exposure.brightness.level:.0%} at {self._exposure.exposure_us / 1000:.3g} ms."
-
-    def flicker(self) -> str:
-        white = self._series(self._white)
-        flicker = float(np.ptp(white) / white.mean())
-        if flicker <= FLICKER_LIMIT:
-            return f"White varies by {flicker:.2%} from frame to frame."
-        start = f"White varies by {flicker:.1%} from frame to frame"
-        if np.ptp(self._series(self._dark)) < np.ptp(white) / 2:
-            raise Refusal(
-                f"{start}, and the projector is the cause. Let it warm up and turn off its eco mode. If it is a DLP, "
-                "set projector.dlp = true."
-            )
-        wobble = {hz: np.ptp(self._at(1e6 / (2 * hz), lambda: self._series(self._dark))) for hz in (50, 60)}
-        mains_hz = min(wobble, key=lambda hz: wobble[hz])
-        untried = self._profile.exposure.mains_hz != mains_hz and not self._profile.is_strobe
-        setting = f", or set exposure.mains_hz = {mains_hz}" if untried else ""
-        raise Refusal(f"{start}, because the room light flickers with the {mains_hz} Hz mains. Turn it off{setting}.")
-
-    def linearity(self) -> str:
-        """Twice the exposure must give twice the counts."""
-        exposure_us = self._photographer.exposure_us
-        if self._profile.is_dlp:  # which cannot go below one frame, so the picture is dimmed and the exposure doubled
-            grey = self._photographer.slides.black + np.uint8(140)
-            times_us, look = (exposure_us, 2 * exposure_us), lambda: self._look(grey)
-        else:
-            times_us, look = (exposure_us / 2, exposure_us), self._white
-        short, long = (self._at(time_us, lambda: np.mean([look() for _ in range(4)], 0)) for time_us in times_us)
-        usable = self._lit & (long < 0.95) & (short > 0.01)
-        if not usable.any():
-            raise Refusal("It could not be measured, since the picture is too dark or clips. Mend the exposure first.")
-        power = float(np.log2(long[usable].mean() / short[usable].mean()))
-        if abs(power - 1) > GAMMA_LIMIT:
-            raise Refusal(
-                f"Twice the exposure gives {2**power:.2f} times the counts, so the camera is not linear. Turn off its "
-                "gamma and look-up table, and set camera.black_level to what it reads in the dark."
-            )
-        return f"Twice the exposure gives {2**power:.2f} times the counts."
-
-    def dynamic_contrast(self) -> str:
-        """What half of the picture adds must not depend on the other half. Bounced light adds up too, and cancels."""
-        slides = self._photographer.slides
-        columns = np.arange(slides.mode.width) * 16 // slides.mode.width % 2 == 0
-        bars = slides.white * columns
-        white, black, even, odd = (self._look(image) for image in (slides.white, slides.black, bars, 255 - bars))
-        change = float(1 - (even + odd - 2 * black)[self._lit].mean() / (white - black)[self._lit].mean())
-        if abs(change) > CONTRAST_LIMIT:
-            raise Refusal(
-                f"The projector changes its brightness by {abs(change):.0%} with the picture. Turn off dynamic "
-                "contrast, auto iris and eco mode in its menu."
-            )
-        return f"The projector's brightness changes by {abs(change):.1%} with the picture."
-
-    def _look(self, image: np.ndarray, lag_frames: int | None = None) -> np.ndarray:
-        return on_grid(self._photographer.photograph(image, self._progress, lag_frames), self._rig.camera.info)
-
-    def _white(self) -> np.ndarray:
-        return on_grid(self._photographer.white(self._progress), self._rig.camera.info)
-
-    def _dark(self, lag_frames: int | None = None) -> np.ndarray:
-        if self._profile.is_strobe:
-            return on_grid(self._rig.camera.grab(), self._rig.camera.info)
-        return self._look(self._photographer.slides.black, lag_frames)
-
-    def _series(self, look: Callable[[], np.ndarray]) -> np.ndarray:
-        """Mean levels at uneven intervals, so that they cannot fall in step with a flicker."""
-        levels = []
-        for index in range(10):
-            self._rig.clock.sleep(0.0013 * index, self._progress)
-            levels.append(look()[self._lit].mean())
-        return np.array(levels)
-
-    def _at(self, exposure_us: float, measure: Callable[[], np.ndarray]) -> np.ndarray:
-        usual_us = self._photographer.exposure_us
-        self._photographer.set_exposure(exposure_us)
-        try:
-            return measure()
-        finally:
-            self._photographer.set_exposure(usual_us)
+    return f"{kept.age_days:.0f} days old, validation error {kept.summary.repeatability_mm:.3f} mm"

@@ -19,11 +19,11 @@ def typed_rate_hz(text: str) -> float | None:
 def typed_count(text: str) -> int:
     with suppress(ValueError):
         return int(text)
-    raise Refusal("Type the frames as a whole number, such as 200.")
+    raise Refusal("That is not a whole number.", "Type the frames as a whole number, such as 200.")
 
 
 def _number(text: str, unit: str, advice: str) -> float:
     with suppress(ValueError):
         if math.isfinite(number := float(text.strip().lower().removesuffix(unit).replace(",", "."))):
             return number
-    raise Refusal(advice)
+    raise Refusal("That is not a number.", advice)

@@ -137,7 +137,7 @@ class Calibrations:
         finished = {attempt.name: attempt for attempt in self.attempts() if attempt.state.finished}
         if name not in finished:
             raise Refusal(
-                f"This rig has no finished calibration named {name}. It has: {', '.join(finished) or 'none'}."
+                f"This rig has no finished calibration named {name}.", f"It has: {', '.join(finished) or 'none'}."
             )
         return self.adopt(finished[name])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from nelu3d.scanner import offline
 from pydantic import AwareDatetime, BaseModel
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
@@ -25,7 +25,12 @@ class ScanRecord(BaseModel):
     operator: str = ""
     note: str = ""
     spoiled: str = ""  # why the frames must not be reconstructed
+    spoiled_actions: list[Action] = []
     warnings: list[str] = []  # for the report, such as a check that was due
+
+    def require_unspoiled(self) -> None:
+        if self.spoiled:
+            raise Refusal(self.spoiled, action=self.spoiled_actions)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -45,11 +50,6 @@ class Scan:
     @property
     def name(self) -> str:
         return self.folder.name
-
-    @property
-    def argument(self) -> str:
-        """What to type after `scans redo`."""
-        return f'"{self.name}"' if " " in self.name else self.name
 
     @property
     def frames_folder(self) -> Path:
@@ -80,8 +80,7 @@ class Scan:
         extrapolate: bool = False,
     ) -> Result:
         """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
-        if self.record.spoiled:
-            raise Refusal(self.record.spoiled)
+        self.record.require_unspoiled()
         log.info("Reconstructing %s by %s", self.name, method)
         result = offline.reconstruct(
             self.frames_folder,
@@ -103,8 +102,7 @@ def frames_of(folder: Path) -> Path:
     if not (saved / RECORD).is_file():
         return folder
     scan = Scan.open(saved)
-    if scan.record.spoiled:
-        raise Refusal(scan.record.spoiled)
+    scan.record.require_unspoiled()
     return scan.frames_folder
 
 

@@ -60,4 +60,4 @@ class KeptBurst:
         )
         if failed := outcome.failed:
             name, why = next(iter(failed.items()))
-            raise Refusal(f"{len(failed):,} of the frames of {self.name} gave no mesh. The first is {name}: {why}")
+            raise Refusal(f"{len(failed):,} of the frames of {self.name} gave no mesh.", f"The first is {name}: {why}")

@@ -17,7 +17,7 @@ from nelu3d.scanner.workspace.calibrations import Calibrations
 from platformdirs import user_data_path
 
 from nelu3d import profiles
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.files import atomic
 
 if TYPE_CHECKING:
@@ -39,10 +39,9 @@ class RigFile:
         return self.path.parent == _BUNDLED
 
     @property
-    def argument(self) -> str:
-        """What to type after --rig."""
-        text = self.name if self.key == self.name.lower() else str(self.path)
-        return f'"{text}"' if " " in text else text
+    def reference(self) -> str:
+        """What `Workspace.rig` finds it by: its name, or its path if it lies outside the workspace."""
+        return self.name if self.key == self.name.lower() else str(self.path)
 
     def read(self) -> RigProfile:
         return read_profile(self.path)
@@ -74,25 +73,25 @@ class Workspace:
             # Two benches may each have a rig.toml, and must never be given each other's calibration.
             return RigFile(path.stem, path, f"{path.stem}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:8]}")
         if path.suffix.lower() == ".toml":
-            raise Refusal(f"There is no profile at {path}. Check the path, or make one with nelu3d rig new.")
+            raise Refusal(f"There is no profile at {path}.", "Check the path, or make a new rig.", Action.new_rig)
         if str(rig).lower() in self.templates():
-            raise Refusal(f"{rig} is a template. Make your rig from it with: nelu3d rig new NAME --template {rig}")
-        raise Refusal(f"There is no rig named {rig}. {suggestion(str(rig), (found.key for found in known))}")
+            raise Refusal(f"{rig} is a template.", "Make your own rig from it.", Action.new_rig)
+        raise Refusal(f"There is no rig named {rig}.", f"{suggestion(str(rig), (found.key for found in known))}")
 
     def template(self, name: str) -> dict[str, Any]:
         """A template's tables, to be filled in and given to `create_rig`."""
         path = self.templates().get(name.lower())
         if path is None:
-            raise Refusal(f"There is no template named {name}. {suggestion(name, self.templates())}")
+            raise Refusal(f"There is no template named {name}.", f"{suggestion(name, self.templates())}")
         return parse_document(read_text(path), path).unwrap()
 
     def new_rig_path(self, name: str, force: bool = False) -> Path:
         if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name) or re.fullmatch(r"(?i)con|prn|aux|nul|(com|lpt)\d", name):
-            raise Refusal(f"{name!r} cannot name a rig. Use letters, digits and hyphens, as in bench-2.")
+            raise Refusal(f"{name!r} cannot name a rig.", "Use letters, digits and hyphens, as in bench-2.")
         taken = next((found for found in self.rigs() if found.key == name.lower()), None)
         if taken and not force:
             raise Refusal(
-                f"There is already a rig named {taken.name}. Choose another name, or replace it with --force."
+                f"There is already a rig named {taken.name}.", "Choose another name, or replace it.", Action.overwrite
             )
         return taken.path if taken and not taken.bundled else self.home / "profiles" / f"{name}.toml"
 
@@ -123,7 +122,11 @@ class Workspace:
         for scan in self.scans():
             if scan.name in Path(name).parts:
                 return scan
-        raise Refusal(f"There is no scan named {name} in {self.home}. See their names with: nelu3d scans list")
+        raise Refusal(
+            f"There is no scan named {name} in {self.home}.",
+            "Look its name up in the list of scans.",
+            Action.list_scans,
+        )
 
     def verifications(self, rig: str | Path) -> "list[Verification]":
         """A rig's trend, oldest first."""
@@ -147,6 +150,6 @@ def _save_profile(text: str, path: Path) -> None:
     try:
         parse_profile(text, path)
     except Refusal as refusal:
-        raise Refusal(f"Nothing was saved, because the profile would be wrong.\n{refusal}") from refusal
+        raise refusal.within(before="Nothing was saved, because the profile would be wrong.") from refusal
     with atomic(path, force=True) as draft:
         draft.write_text(text, "utf-8")

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from functools import cache
 
-from nelu3d.drivers.rig import Rig
+from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.scanner import offline
 
@@ -15,13 +15,13 @@ RIG = "small"
 SMALL = {"virtual.width": 400, "virtual.height": 300, "virtual.projector_width": 640, "virtual.projector_height": 400}
 
 
-def small_workspace(home, kind="dlp", known_lens=True, **changes):
+def small_workspace(home, kind="dlp", known_intrinsics=True, **changes):
     """Settings are given as `table__key`."""
     workspace = Workspace(home)
     workspace.create_rig(RIG, workspace.template(f"virtual-{kind}"))
     settings = SMALL | {"sweep.stops": 5} | {name.replace("__", "."): value for name, value in changes.items()}
     profile = workspace.edit_rig(RIG, settings).read()
-    if known_lens:
+    if known_intrinsics:
         write_camera(home / "profiles", VirtualRig(profile.virtual).camera_model)
         workspace.edit_rig(RIG, {"sweep.intrinsics": "camera.json"})
     return workspace
@@ -36,7 +36,7 @@ def ready_to_sweep(scanner, resume=False):
 @cache
 def _calibrated_home(base):
     home = base / "calibrated"
-    with Scanner.open(RIG, small_workspace(home, known_lens=False, sweep__stops=8)) as scanner:
+    with Scanner.open(RIG, small_workspace(home, known_intrinsics=False, sweep__stops=8)) as scanner:
         scanner.calibrate()
     return home
 
@@ -55,7 +55,9 @@ def skip_fitting(monkeypatch, tmp_path_factory):
 
 def as_real(bench):
     """The bench's devices, for a scanner that must not know that they are simulated."""
-    return Rig({name: lambda name=name: getattr(bench, name) for name in ("camera", "projector", "stage")}, bench.clock)
+    return Devices(
+        {name: lambda name=name: getattr(bench, name) for name in ("camera", "projector", "stage")}, bench.clock
+    )
 
 
 def saved_frames(folder):

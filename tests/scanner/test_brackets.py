@@ -11,13 +11,15 @@ from tests.scanner.benches import RIG, small_workspace
 
 
 def bracketed(home, kind, scene, **changes):
-    with Scanner.open(RIG, small_workspace(home, kind, known_lens=False, virtual__scene=scene, **changes)) as scanner:
-        photographer = scanner.station.photographer
+    with Scanner.open(
+        RIG, small_workspace(home, kind, known_intrinsics=False, virtual__scene=scene, **changes)
+    ) as scanner:
+        photographer = scanner.photographer
         scanner.simulate(OperatorAction.CLEAR_BENCH)
         empty = photographer.steady_take(Progress())[0].capture
         scanner.simulate(OperatorAction.PLACE_OBJECT)
         take, problem = steady_bracketed_take(photographer, Progress(), empty=lambda: empty)
-        assert (problem, photographer.exposure_us) == ("", take.capture.info.exposure_us)
+        assert (problem, photographer.exposure_us) == (None, take.capture.info.exposure_us)
         return take.capture
 
 
@@ -57,8 +59,8 @@ def test_brackets_keep_to_the_longest_flash_and_to_a_fixed_exposure(tmp_path):
 
 
 def test_a_move_between_two_exposures_is_noticed(tmp_path):
-    with Scanner.open(RIG, small_workspace(tmp_path, known_lens=False, virtual__scene="shiny-sphere")) as scanner:
-        photographer = scanner.station.photographer
+    with Scanner.open(RIG, small_workspace(tmp_path, known_intrinsics=False, virtual__scene="shiny-sphere")) as scanner:
+        photographer = scanner.photographer
         take = photographer.steady_take(Progress())[0]
         scanner.bench.adjust(projector_shift_mm=0.5)
-        assert "moved" in with_brackets(photographer, take, None, Progress())[1]
+        assert "moved" in with_brackets(photographer, take, None, Progress())[1].cause

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from nelu3d.drivers.rig import Rig
-from nelu3d.scanner.acquisition.photographer import Photographer
-from nelu3d.scanner.acquisition.station import rig_for
+from nelu3d.drivers.devices import Devices
+from nelu3d.scanner.acquisition.assembly import devices_for, photographer_for
 from nelu3d.scanner.sequence import spool
 from nelu3d.scanner.sequence.burst import IncompleteBurst, record_burst
 from nelu3d.scanner.sequence.folder import Burst, frame_folders, is_sequence
@@ -28,10 +27,10 @@ TINY = {"virtual__width": 160, "virtual__height": 120, "virtual__scene": "fallin
 
 
 def photographer_of(home, kind="analog", **changes):
-    profile = small_workspace(home, kind, known_lens=False, **TINY | changes).rig(RIG).read()
-    rig = rig_for(profile, print)
+    profile = small_workspace(home, kind, known_intrinsics=False, **TINY | changes).rig(RIG).read()
+    rig = devices_for(profile, print)
     rig.virtual.place()
-    return Photographer(rig, profile)
+    return photographer_for(rig, profile)
 
 
 @cache
@@ -61,12 +60,12 @@ def replaying(recorded, delivered):
         if count > max(2, len(delivered)):
             raise DeviceError("A frame never came.")
 
-    real = source.rig.camera
+    real = source.devices.camera
     camera = SimpleNamespace(
         info=real.info, set_gain=real.set_gain, set_exposure=real.set_exposure, grab_triggered=grab_triggered
     )
-    rig = Rig({"camera": lambda: camera, "projector": lambda: source.rig.projector}, source.rig.clock)
-    return Photographer(rig, source.profile)
+    rig = Devices({"camera": lambda: camera, "projector": lambda: source.devices.projector}, source.devices.clock)
+    return photographer_for(rig, source.profile)
 
 
 def kept(folder, images):
@@ -81,7 +80,7 @@ def kept(folder, images):
 
 def test_a_burst_keeps_its_times_and_labels(recorded):
     photographer, burst, captures = recorded
-    true_s = photographer.rig.camera.frame_times_s
+    true_s = photographer.devices.camera.frame_times_s
     assert (burst.kept, burst.timed, burst.period_us) == (FRAMES, True, 5000)
     assert burst.flash_delay_us == pytest.approx(1e6 * (true_s[1] - true_s[0]))
     since_s = [(capture.info.time - captures[0].info.time).total_seconds() for capture in captures]

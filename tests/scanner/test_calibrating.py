@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.scanner import offline
-from nelu3d.scanner.demo import Accuracy
 from nelu3d.scanner.operators import Terminal
+from nelu3d.scanner.setup.demo import Accuracy
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.camera import CameraModel

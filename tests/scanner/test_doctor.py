@@ -6,7 +6,7 @@ from tests.scanner.benches import RIG, small_workspace
 
 
 def faults(home, kind="dlp", unplugged=(), **changes):
-    with Scanner.open(RIG, small_workspace(home, kind, known_lens=False, **changes)) as scanner:
+    with Scanner.open(RIG, small_workspace(home, kind, known_intrinsics=False, **changes)) as scanner:
         scanner.simulate(OperatorAction.MOUNT_BOARD)
         for device in unplugged:
             scanner.bench.unplug(device)

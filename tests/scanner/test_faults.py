@@ -93,8 +93,8 @@ def test_no_fault_in_a_calibration_loses_a_frame_or_leaves_the_rig_running(scann
 
     def start_afresh(*plan):
         scanner.bench.stage.homed = False
-        scanner.station.rig.disconnect()
-        scanner.station.photographer.forget()
+        scanner.guard.devices.disconnect()
+        scanner.photographer.forget()
         saboteur.arm(*plan)
 
     start_afresh(None, None, None)
@@ -125,8 +125,8 @@ def test_no_fault_in_a_capture_leaves_half_a_scan(scanner, monkeypatch):
     saboteur, seeded = Saboteur(scanner, monkeypatch), random.Random(7)
 
     def capture(*plan):
-        scanner.station.rig.disconnect()
-        scanner.station.photographer.forget()
+        scanner.guard.devices.disconnect()
+        scanner.photographer.forget()
         saboteur.arm(*plan)
         return scanner.capture(progress=saboteur.progress)
 

@@ -18,7 +18,7 @@ def opened(tmp_path):
     scanners = []
 
     def open_small(kind="dlp", **changes):
-        workspace = small_workspace(tmp_path / str(len(scanners)), kind, known_lens=False, **changes)
+        workspace = small_workspace(tmp_path / str(len(scanners)), kind, known_intrinsics=False, **changes)
         scanners.append(Scanner.open(RIG, workspace))
         return scanners[-1]
 
@@ -28,7 +28,7 @@ def opened(tmp_path):
 
 
 def steady_take(scanner):
-    take, problem = scanner.station.photographer.steady_take(Progress())
+    take, problem = scanner.photographer.steady_take(Progress())
     take.exposure.require_usable()
     return take, problem
 
@@ -99,7 +99,7 @@ def test_a_projector_slower_than_the_profile_says_spoils_no_frame(opened, lag_fr
 def test_noise_and_tamed_flicker_are_not_taken_for_motion(opened, kind, changes):
     scanner = opened(kind, **changes)
     scanner.auto_expose()
-    assert [scanner.station.photographer.take(Progress()).problem() for _ in range(3)] == [""] * 3
+    assert [scanner.photographer.take(Progress()).problem() for _ in range(3)] == [None] * 3
 
 
 def test_a_move_in_depth_alone_is_noticed(opened):
@@ -111,13 +111,13 @@ def test_a_move_in_depth_alone_is_noticed(opened):
     def nudge(stem, frame):
         scanner.bench.world.stage_mm += 0.5 * (stem == "white")
 
-    assert "moved" in scanner.station.photographer.take(Progress(), nudge).problem()
+    assert "moved" in scanner.photographer.take(Progress(), nudge).problem().cause
 
 
 def test_one_knock_is_retaken(opened):
     scanner = opened()
     scanner.auto_expose()
-    take, problem = scanner.station.photographer.steady_take(Progress(), lambda *_: scanner.bench.place("sphere"))
+    take, problem = scanner.photographer.steady_take(Progress(), lambda *_: scanner.bench.place("sphere"))
     assert not problem
     np.testing.assert_allclose(
         take.capture.patterns, steady_take(scanner)[0].capture.patterns, atol=0.1 * take.camera.clip_level
@@ -127,7 +127,7 @@ def test_one_knock_is_retaken(opened):
 def test_a_wandering_lamp_is_named(opened):
     scanner = opened(virtual__lamp_drift=0.3, virtual__lamp_drift_period_s=3)
     scanner.auto_expose()
-    assert "light changed" in scanner.station.photographer.take(Progress()).problem()
+    assert "light changed" in scanner.photographer.take(Progress()).problem().cause
 
 
 def test_warm_up_lasts_until_the_lamp_is_steady(opened):

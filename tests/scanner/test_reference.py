@@ -6,7 +6,7 @@ import pytest
 from nelu3d.scanner.acquisition import scanning
 
 from nelu3d import OperatorAction, Scanner
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, calibrated_workspace
 
@@ -70,11 +70,11 @@ def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
     assert "markers put it" in scanner.standing().failure
 
     scanner.bench.clear()
-    scanning.capture_empty(scanner.station.photographer, Progress()).write(kept.empty_folder, force=True)
+    scanning.capture_empty(scanner.photographer, Progress()).write(kept.empty_folder, force=True)
     scanner.bench.adjust(projector_shift_mm=0)  # the projector is now right, and the stored background is not
     assert not scanner.check().passed
     assert scanner.verify("board", method="preview").passed
-    assert "--empty-only" in scanner.capture().record.warnings[0]
+    assert "capture the empty scene again" in scanner.capture().record.warnings[0]
     scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.capture_empty()
     assert (scanner.check().passed, scanner.standing().reminder) == (True, "")
@@ -83,7 +83,7 @@ def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
 def test_a_check_is_asked_for_until_some_background_confirms_the_calibration(scanner):
     make_old(scanner)
     scanner.bench.stand_board()  # which hides the background
-    assert f"nelu3d check --rig {RIG}" in scanner.scan(method="preview").report["warnings"][-1]
+    assert "run the reference check" in scanner.scan(method="preview").report["warnings"][-1]
     with pytest.raises(Refusal, match="Too little of the stored empty scene"):
         scanner.check()
     scanner.simulate(OperatorAction.PLACE_OBJECT)
@@ -96,4 +96,4 @@ def test_an_empty_scene_that_nothing_vouches_for_proves_nothing(scanner):
     scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.capture_empty()
     scanner.check()
-    assert "--artefact board" in scanner.standing().reminder
+    assert scanner.standing().actions == (Action.verify_board,)

@@ -137,7 +137,7 @@ def test_the_time_left_counts_down(scanner):
 
 
 def test_the_same_view_twice_or_no_board_adds_no_view(tmp_path):
-    with Scanner.open(RIG, small_workspace(tmp_path, known_lens=False)) as scanner:
+    with Scanner.open(RIG, small_workspace(tmp_path, known_intrinsics=False)) as scanner:
         session = scanner.begin_calibration()
         assert "not found" in session.add_view().rejected
         scanner.simulate(OperatorAction.HOLD_BOARD)

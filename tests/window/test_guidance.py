@@ -1,9 +1,9 @@
 import cv2
 import pytest
-from nelu3d.scanner.guidance import Viewfinder
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.ui.window.guidance import Viewfinder
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress

@@ -18,7 +18,7 @@ def home(tmp_path):
 def go_to_the_sweep(desk):
     desk.click("Try the virtual rig")
     desk.click("Resume it")
-    desk.see("The lens is known")
+    desk.see("The intrinsics are known")
     desk.click("Next")
     desk.see("Set the near and far ends")
     desk.click("Next")

@@ -63,7 +63,7 @@ def finish(desk, look):
     desk.see("Step 7 of 9")
     look("train")
     desk.click("Next")
-    repeatability_mm = float(desk.read("Repeatability").split()[0])
+    repeatability_mm = float(desk.read("Validation error").split()[0])
     look("verdict")
     desk.click("Next")
     desk.click("Park the stage")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 from nelu3d.ui.cli import accuracy, history, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli.remedies import REMEDIES
 
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.version import VERSION
@@ -57,12 +58,13 @@ def window(
 
 def run(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    REMEDIES.note_rig(None)
     try:
         app(arguments, prog_name="nelu3d")
     except SystemExit as done:
         return int(done.code or 0)
     except Refusal as refusal:
-        print(f"Error: {refusal}", file=sys.stderr)
+        print(f"Error: {REMEDIES.explain(refusal)}", file=sys.stderr)
         return 1
     except Cancelled:
         return INTERRUPTED

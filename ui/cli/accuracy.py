@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Force, Rig
+from nelu3d.ui.cli.remedies import REMEDIES
 from typer import Exit, Option
 
 from nelu3d.core.errors import Refusal
@@ -42,7 +43,7 @@ def verify(
         return
     if out:
         if out.is_dir() or out.suffix.lower() != ".pdf":
-            raise Refusal(f"The report is one PDF file, which {out} is not. Choose a name such as report.pdf.")
+            raise Refusal(f"The report is one PDF file, which {out} is not.", "Choose a name such as report.pdf.")
         require_free(out, force)
     with Scanner.open(rig) as scanner, shown_progress() as progress:
         verification = scanner.verify(
@@ -61,18 +62,18 @@ def verify(
 
 def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
     """How a calibration ends."""
-    artefact, command = scanner.best_artefact(), f"nelu3d verify --rig {scanner.file.argument}"
+    artefact, command = scanner.best_artefact(), f"nelu3d verify --rig {REMEDIES.rig}"
     if artefact == "board":
         say(f"Only an independent length proves the scale: {command} --diameter-mm BALL --spacing-mm BAR")
     elif ask and scanner.operator.agree(
         f"Only an independent length proves the scale. Verify with the {artefact} now?"
     ):
-        if scanner.is_virtual or scanner.operator.do(artefact.instruction):
+        if scanner.have_done(artefact.instruction):
             try:
                 with shown_progress() as progress:
                     verification = scanner.verify(artefact, progress=progress, device=device)
             except Refusal as refusal:
-                raise Refusal(f"The calibration is saved, but not verified. {refusal} Then run: {command}") from refusal
+                raise refusal.within("The calibration is saved, but not verified.", f"Then run: {command}") from refusal
             _conclude(verification, None)
     else:
         say(f"Only an independent length proves the scale. With the {artefact} in the volume, run: {command}")
@@ -84,8 +85,8 @@ def check(rig: Rig) -> None:
 
     with Scanner.open(rig) as scanner, shown_progress() as progress:
         scanner.simulate(OperatorAction.CLEAR_BENCH)
-        found = scanner.check(progress)
-    _end(found.passed, found.text)
+        found, status = scanner.check(progress), scanner.standing()
+    _end(found.passed, REMEDIES.offering(found.text, status.actions if status and not found.passed else ()))
 
 
 def _conclude(verification: "Verification", out: Path | None) -> None:

@@ -45,7 +45,7 @@ def shown_progress() -> Iterator[Progress]:
 
 def describe_calibration(summary: "CalibrationSummary") -> None:
     depths_mm = [corner[2] for corner in summary.volume_corners_mm]
-    say(f"Repeatability: {summary.repeatability_mm:.3f} mm (a camera pixel is {summary.pixel_mm:.3f} mm wide)")
+    say(f"Validation error: {summary.repeatability_mm:.3f} mm (a camera pixel is {summary.pixel_mm:.3f} mm wide)")
     say(f"Volume: {min(depths_mm):.0f} to {max(depths_mm):.0f} mm from the camera, from {summary.stops} stops")
     for stop, reason in summary.stops_left_out.items():
         say(f"Warning: stop {stop} was left out: {reason}")
@@ -79,4 +79,4 @@ def show_if_possible(result_folder: Path) -> None:
         try:
             viewer.show_result(result_folder)
         except Refusal as refusal:
-            say(f"Warning: {refusal}")
+            say(f"Warning: {refusal.text}")

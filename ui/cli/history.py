@@ -5,6 +5,7 @@ from typing import Annotated
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
+from nelu3d.ui.cli.remedies import REMEDIES
 from nelu3d.ui.cli.scanning import ResultFolder, deliver
 from typer import Argument, Typer
 
@@ -44,6 +45,7 @@ def redo(
     from nelu3d import Workspace
 
     saved = Workspace().scan(scan)
+    REMEDIES.note_rig(saved.record.rig)
     if out:
         require_result_free(out, force)
     with shown_progress() as progress:

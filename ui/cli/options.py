@@ -3,12 +3,13 @@
 from typing import Annotated
 
 from nelu3d.reconstruction.methods import Method
+from nelu3d.ui.cli.remedies import REMEDIES
 from typer import Argument, Option
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
 
-Rig = Annotated[str, Option("--rig", help=_RIG_HELP, metavar="RIG")]
-RigArgument = Annotated[str, Argument(help=_RIG_HELP, metavar="RIG")]
+Rig = Annotated[str, Option("--rig", help=_RIG_HELP, metavar="RIG", callback=REMEDIES.note_rig)]
+RigArgument = Annotated[str, Argument(help=_RIG_HELP, metavar="RIG", callback=REMEDIES.note_rig)]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 NoView = Annotated[bool, Option("--no-view", help="Do not open the mesh in the viewer.")]
 Extrapolate = Annotated[

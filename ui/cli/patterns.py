@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Force, Rig
+from nelu3d.ui.cli.remedies import quoted
 from typer import Option, Typer
 
 from nelu3d.core.errors import Refusal
@@ -91,7 +92,8 @@ def optimise(
         try:
             conditions = replace(conditions_of(workspace, rig, width, height), **given)
         except Refusal as refusal:
-            say(f"Warning: typical values stand in for the rig's own. {refusal}")
+            say(f"Warning: typical values stand in for the rig's own. {refusal.text}")
+            say("To give them, add --blur-px, --noise and --disparity-px.")
     say(
         f"Designing for a blur of {conditions.blur_px:g} px, a noise of {conditions.noise:g}, a depth range of "
         f"{conditions.disparity_px:g} px and a gamma of {conditions.gamma:g}."
@@ -104,12 +106,12 @@ def optimise(
     say(f"Saved {len(files)} patterns in {out}")
     if use:
         edited = workspace.edit_rig(rig, {"patterns.family": "own", "patterns.count": None, "patterns.files": files})
-        say(f"The rig now projects them. Next: nelu3d calibrate --rig {edited.argument}")
+        say(f"The rig now projects them. Next: nelu3d calibrate --rig {quoted(edited.reference)}")
 
 
 def _require_replaceable(out: Path, force: bool) -> None:
     if out.is_dir() and not all(path.match("pattern_*.png") for path in out.glob("[!.]*")):
-        raise Refusal(f"{out} holds more than patterns, so it will not be replaced. Choose another name.")
+        raise Refusal(f"{out} holds more than patterns, so it will not be replaced.", "Choose another name.")
     require_free(out, force)
 
 
@@ -117,8 +119,10 @@ def _size(profile: "RigProfile", typed: str | None) -> tuple[int, int]:
     if typed is None:
         if size := profile.projector_size:
             return size
-        raise Refusal("The profile does not say how many pixels the projector has. Give them, as in --size 1920x1080.")
+        raise Refusal(
+            "The profile does not say how many pixels the projector has.", "Give them, as in --size 1920x1080."
+        )
     width, _, height = (part.strip() for part in typed.lower().replace("\u00d7", "x").partition("x"))
     if not all(side.isdecimal() and 16 <= int(side) <= 8192 for side in (width, height)):
-        raise Refusal(f"{typed} is not a size. Give a width and a height from 16 to 8192, as in --size 1920x1080.")
+        raise Refusal(f"{typed} is not a size.", "Give a width and a height from 16 to 8192, as in --size 1920x1080.")
     return int(width), int(height)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from nelu3d.ui.cli.console import say, table
 from nelu3d.ui.cli.options import Force, RigArgument
+from nelu3d.ui.cli.remedies import quoted
 from typer import Argument, Option, Typer
 
 from nelu3d.core.errors import Refusal
@@ -42,9 +43,9 @@ def new(
     rig = workspace.create_rig(name, interview(workspace, template, _changes(settings)), force)
     say(f"Saved {rig.path}")
     if rig.read().virtual:
-        say(f"Next: nelu3d calibrate --rig {rig.argument}")
+        say(f"Next: nelu3d calibrate --rig {quoted(rig.reference)}")
     else:
-        say(f"Next: nelu3d board --rig {rig.argument}, and then nelu3d doctor --rig {rig.argument}")
+        say(f"Next: nelu3d board --rig {quoted(rig.reference)}, and then nelu3d doctor --rig {quoted(rig.reference)}")
 
 
 @app.command("list")
@@ -57,7 +58,7 @@ def list_rigs() -> None:
         try:
             rows.append((rig.name, _state(workspace.calibrations(rig.path)), rig.read().description))
         except Refusal as refusal:
-            rows.append((rig.name, "?", str(refusal).replace("\n", " ")))
+            rows.append((rig.name, "?", refusal.text.replace("\n", " ")))
     table(rows)
 
 
@@ -121,7 +122,7 @@ def board(
     workspace = Workspace()
     printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
     if out.is_dir():
-        raise Refusal(f"{out} is a folder. Choose a name such as {out / 'board.pdf'}.")
+        raise Refusal(f"{out} is a folder.", f"Choose a name such as {out / 'board.pdf'}.")
     paper = write_board_pdf(printed, out, force)
     say(f"Saved {out}")
     say(f"Print it on {paper} at 100% (not 'fit to page'), check its ruler, and glue it to something flat and stiff.")
@@ -129,9 +130,9 @@ def board(
 
 def _quality(kept: "KeptCalibration") -> str:
     try:
-        return f"repeatability {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
+        return f"validation error {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
     except Refusal as refusal:  # it must not hide the sound ones, to which the user may want to go back
-        return str(refusal)
+        return refusal.text
 
 
 def _state(calibrations: "Calibrations") -> str:
@@ -148,7 +149,7 @@ def _changes(settings: list[str] | None) -> dict[str, Any]:
         name, equals, value = setting.partition("=")
         if not equals or not name.strip():
             raise Refusal(
-                f"{setting} is not a setting. Write it as table.key=value with no spaces, as in sweep.stops=19."
+                f"{setting} is not a setting.", "Write it as table.key=value with no spaces, as in sweep.stops=19."
             )
         changes[name.strip().lower()] = typed_value(name.strip(), value)
     return changes
@@ -160,5 +161,5 @@ def _open_in_editor(path: Path) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
     words = [word.strip('"') for word in shlex.split(editor, posix=not windows)]
     if not words or not (program := shutil.which(words[0])):
-        raise Refusal(f"No text editor was found. Open {path} yourself, or name an editor in EDITOR.")
+        raise Refusal("No text editor was found.", f"Open {path} yourself, or name an editor in EDITOR.")
     subprocess.run([program, *words[1:], str(path)], check=False)

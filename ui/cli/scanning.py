@@ -10,9 +10,10 @@ from nelu3d.ui.cli import recordings
 from nelu3d.ui.cli.accuracy import offer_verifying
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
+from nelu3d.ui.cli.remedies import REMEDIES, quoted
 from typer import Option
 
-from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.errors import Action, Cancelled, Refusal
 
 if TYPE_CHECKING:
     from nelu3d.core.result import Result
@@ -35,7 +36,7 @@ def demo(
     out, force = (out, force) if out else (Workspace().home / "demo", True)
     require_result_free(out, force)
 
-    from nelu3d.scanner.demo import run_demo
+    from nelu3d.scanner.setup.demo import run_demo
 
     say("Calibrating a virtual DLP rig and scanning a chess pawn. The first run also compiles the kernels.")
     with tempfile.TemporaryDirectory(prefix="nelu3d-demo-") as home, shown_progress() as progress:
@@ -67,12 +68,10 @@ def calibrate(
     with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
         if empty_only:
             scanner.usable_calibration()
-            if (
-                not scanner.simulate(OperatorAction.CLEAR_BENCH)
-                and not yes
-                and not scanner.operator.do(OperatorAction.CLEAR_BENCH)
+            if not (
+                scanner.simulate(OperatorAction.CLEAR_BENCH) or yes or scanner.have_done(OperatorAction.CLEAR_BENCH)
             ):
-                raise Refusal("Nobody confirmed that the bench is empty. Clear it, and pass --yes.")
+                raise Refusal("Nobody confirmed that the bench is empty.", "Clear it, and pass --yes.")
             with shown_progress() as progress:
                 scanner.capture_empty(progress)
             say("The empty scene is saved.")
@@ -86,14 +85,17 @@ def calibrate(
             if (kept := scanner.calibrations.unfinished()) and kept != passed_over and kept.sweep_folder.exists():
                 print(
                     f"\nThe frames so far are kept in {kept.sweep_folder}\n"
-                    f"To go on: nelu3d calibrate --rig {scanner.file.argument} --resume",
+                    f"To go on: nelu3d calibrate --rig {REMEDIES.rig} --resume",
                     file=sys.stderr,
                 )
             raise
         describe_calibration(summary)
-        say(f"Saved {scanner.usable_calibration().file}")
+        kept = scanner.usable_calibration()
+        say(f"Saved {kept.file}")
+        if not kept.empty_folder.exists():
+            say(REMEDIES.offering("It has no empty scene.", [Action.capture_empty]))
         offer_verifying(scanner, not yes, device)
-        say(f"Next: nelu3d scan --rig {scanner.file.argument}")
+        say(f"Next: nelu3d scan --rig {REMEDIES.rig}")
 
 
 def scan(
@@ -116,16 +118,16 @@ def scan(
     from nelu3d import Scanner
 
     if rate_hz is not None and frames is None:
-        raise Refusal("Only a burst has a rate. Give --frames too, or leave out --rate-hz.")
+        raise Refusal("Only a burst has a rate.", "Give --frames too, or leave out --rate-hz.")
     if out and frames is None:
         require_result_free(out, force)
     if frames is not None:
         with Scanner.open(rig) as scanner, shown_progress() as progress:
             folder = scanner.burst(frames, part, operator, note, rate_hz=rate_hz, progress=progress)
-            calibration, standing = scanner.usable_calibration().file, scanner.standing()
+            calibration, status = scanner.usable_calibration().file, scanner.standing()
         say(f"Saved {frames:,} frames in {folder}")
-        if standing and standing.reminder:
-            say(f"Warning: {standing.reminder}")
+        if status and status.reminder:
+            say(f"Warning: {REMEDIES.offering(status.reminder, status.actions)}")
         if out:
             recordings.reconstruct(folder, calibration, out, method, extrapolate, force=force, device=device)
         else:
@@ -139,8 +141,10 @@ def scan(
             with shown_progress() as progress:
                 result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
         except (Refusal, Cancelled, KeyboardInterrupt):
-            print(f"\nThe frames are kept. To try them again: nelu3d scans redo {saved.argument}", file=sys.stderr)
+            print(f"\nThe frames are kept. To try them again: nelu3d scans redo {quoted(saved.name)}", file=sys.stderr)
             raise
+        if (status := scanner.standing()) and status.reminder:  # it is among the result's warnings, in plain words
+            say(REMEDIES.offering("A check of the calibration is due.", status.actions))
     deliver(result, saved.result_folder, out, force, no_view)
 
 
@@ -153,7 +157,10 @@ def deliver(result: "Result", kept_in: Path, out: Path | None, force: bool, no_v
 
 
 def doctor(
-    rig: Annotated[str | None, Option("--rig", help="Left out, only list what is plugged in.", metavar="RIG")] = None,
+    rig: Annotated[
+        str | None,
+        Option("--rig", help="Left out, only list what is plugged in.", metavar="RIG", callback=REMEDIES.note_rig),
+    ] = None,
 ) -> None:
     """Test a rig, and list every problem with its fix. Nothing moves."""
     if rig is None:
@@ -165,12 +172,14 @@ def doctor(
     from nelu3d import OperatorAction, Scanner
 
     with Scanner.open(rig) as scanner, shown_progress() as progress:
-        if not scanner.simulate(OperatorAction.MOUNT_BOARD):
-            say("The board, or something else that is pale and matt, should stand still in the volume.")
+        if not scanner.simulate(OperatorAction.SHOW_BOARD):
+            say(OperatorAction.SHOW_BOARD)
         findings = examine(scanner, progress)
-    table([("ok" if finding.ok else "FAULT", finding.subject, finding.text) for finding in findings])
+    table(
+        [("ok" if each.ok else "FAULT", each.subject, REMEDIES.offering(each.text, each.actions)) for each in findings]
+    )
     if faults := [finding.subject.lower() for finding in findings if not finding.ok]:
-        raise Refusal(f"The rig is not ready ({', '.join(faults)}). Mend each fault above, and run doctor again.")
+        raise Refusal(f"The rig is not ready ({', '.join(faults)}).", "Mend each fault above, and run doctor again.")
 
 
 def _list_hardware() -> None:

@@ -7,6 +7,6 @@ from nelu3d.ui.cli.bars import BARS
 class QuietingTerminal(Terminal):
     """Ends the progress bar before it asks, or the bar would draw over a hand-moved stage's instructions."""
 
-    def do(self, chore: OperatorAction | str) -> bool:
+    def do(self, action: OperatorAction | str) -> bool:
         BARS.finish()
-        return super().do(chore)
+        return super().do(action)

@@ -15,6 +15,6 @@ def show_result(folder: Path | str) -> None:
     folder = Path(folder).resolve()
     first = folder if is_result(folder) else next(iter(result_frames(folder)), None)
     if not first:
-        raise Refusal(f"{folder} is not a result, and holds none. Choose a folder that scan or reconstruct wrote.")
+        raise Refusal(f"{folder} is not a result, and holds none.", "Choose a folder that scan or reconstruct wrote.")
     instead = f"The result is safe: open {first / 'mesh.ply'} in any mesh viewer, or look at preview.png beside it."
     launch("nelu3d.ui.viewer", [str(folder)], instead)

@@ -33,7 +33,7 @@ class Shown:
         def work(_progress: Progress) -> Coloured:
             result = load()
             if not len(result.mesh.triangles):
-                raise Refusal(f"{name} has no surface to show. Check that the part stood inside the volume.")
+                raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")
             return _coloured(Inspection.of(result), self.view)
 
         def done(outcome: Coloured) -> None:

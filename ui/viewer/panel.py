@@ -1,6 +1,5 @@
 """The viewer: a 3D view with its legend, and the tools beside it."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +19,6 @@ _BEYOND = "The board never stood there, so it is less sure. Shaded shows it in a
 
 
 class About(Tool):
-    def __init__(self, shown: Shown, reword: Callable[[str], str]) -> None:
-        super().__init__(shown)
-        self._reword = reword
-
     def view(self) -> list[Element | None]:
         inspection = self.shown.inspection
         assert inspection
@@ -31,7 +26,7 @@ class About(Tool):
         capture = report.get("capture") or {}
         left_out = {reason: count for reason, count in report.get("left_out", {}).items() if count}
         return [
-            *(check(State.CAUTION, self._reword(warning)) for warning in report.get("warnings", [])),
+            *(check(State.CAUTION, warning) for warning in report.get("warnings", [])),
             fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm"),
             fact("Triangles", f"{len(inspection.mesh.triangles):,}"),
             *(fact(key.title(), capture[key]) for key in ("operator", "note") if capture.get(key)),
@@ -41,8 +36,7 @@ class About(Tool):
 
 
 class Viewer:
-    def __init__(self, shell: Shell, reword: Callable[[str], str] = str) -> None:
-        """`reword` fits a report's warnings to the window that the viewer is in."""
+    def __init__(self, shell: Shell) -> None:
         shown = self.shown = Shown(shell)
         self._tools: dict[str, Tool] = {
             "Distance": Distance(shown),
@@ -51,7 +45,7 @@ class Viewer:
             "Crop": Crop(shown),
             "CAD": Compare(shown),
             "Export": Export(shown),
-            _ABOUT: About(shown, reword),
+            _ABOUT: About(shown),
         }
         self._tool = _ABOUT
         shown.on_new_surface = self._take_up_tool

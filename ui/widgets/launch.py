@@ -16,7 +16,7 @@ def has_display() -> bool:
 def launch(module: str, arguments: list[str], instead: str) -> None:
     """Run `module` until its window closes. `instead` tells how to do the same job without a window."""
     if not has_display():
-        raise Refusal(f"There is no display to open a window on. {instead}")
+        raise Refusal("There is no display to open a window on.", f"{instead}")
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
         # -P keeps a file of the user's that is called numpy or nelu3d from being imported.
         child = subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], stdout=output, stderr=output)

@@ -80,5 +80,5 @@ def progress_of(job: Job, cancel: str = "Cancel") -> Element:
 def typed_path(text: str) -> Path:
     """Windows' "Copy as path" adds quotes."""
     if not (bare := text.strip().strip("\"'")):
-        raise Refusal("No file is named. Type its path, or press Browse.")
+        raise Refusal("No file is named.", "Type its path, or press Browse.")
     return Path(bare).expanduser()

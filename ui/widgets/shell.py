@@ -18,7 +18,7 @@ from nelu3d.ui.widgets.layout import Column, Element
 from nelu3d.ui.widgets.parts import banner
 from open3d.visualization import gui
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 
 _LOOK_EVERY_S = 0.1
 _LONGEST_KEY_PRESS_S = 1.0
@@ -41,6 +41,7 @@ class Shell:
         self.window.set_on_key(self._on_key)
         self.canvas = Canvas(self.window, self.post)
         self.error = ""
+        self.actions: tuple[Action, ...] = ()  # the ways out of the error
         self.closing = False
         self.keys: dict[int, Callable[[], object]] = {}
         self._workers: list[Worker] = []
@@ -58,12 +59,14 @@ class Shell:
 
     def fail(self, error: Exception) -> None:
         log.error("%s", error, exc_info=None if isinstance(error, Refusal) else error)
-        self.error = str(error)
-        if not isinstance(error, Refusal):
+        if isinstance(error, Refusal):
+            self.error, self.actions = error.text, error.actions
+        else:
+            self.actions = ()
             self.error = f"nelu3d has a fault ({type(error).__name__}: {error}). What was saved is safe. Try again."
 
     def dismiss(self) -> None:
-        self.error = ""
+        self.error, self.actions = "", ()
 
     def banner(self) -> Element | None:
         return banner(State.BAD, self.error, [Button("Dismiss", self.dismiss)]) if self.error else None

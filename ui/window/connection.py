@@ -7,8 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nelu3d.scanner.accuracy.watch import ReferenceCheck, Standing
-from nelu3d.scanner.guidance import Look, Readiness, Viewfinder
+from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, ReferenceCheck
 from nelu3d.scanner.operators import OperatorAction, Unattended
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
@@ -17,18 +16,18 @@ from nelu3d.ui.widgets.jobs import Job
 from nelu3d.ui.widgets.layout import Element
 from nelu3d.ui.widgets.parts import check, notice, primary
 from nelu3d.ui.widgets.shell import Shell
-from nelu3d.ui.window.remedies import reworded
+from nelu3d.ui.window.guidance import Look, Readiness, Viewfinder
 
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
-    from nelu3d.drivers.rig import DeviceState
+    from nelu3d.drivers.devices import DeviceState
 
 _LIVE_PAUSE_S = 0.25
 _LIVE_PAUSE_WHILE_COMPUTING_S = 1.5
-_STANDING_EVERY_S = 60
+_STATUS_EVERY_S = 60
 
 
 class Hands(Unattended):
@@ -39,9 +38,9 @@ class Hands(Unattended):
         self.done = threading.Event()
         self._jobs = jobs
 
-    def do(self, chore: OperatorAction | str) -> bool:
+    def do(self, action: OperatorAction | str) -> bool:
         self.done.clear()
-        self.request = str(chore)
+        self.request = str(action)
         try:
             while not self.done.wait(0.1):
                 for job in self._jobs[:1]:
@@ -59,9 +58,9 @@ class Connection:
         self.opened: Scanner | None = None
         self.states: list[DeviceState] = []
         self.readiness = Readiness()
-        self.standing: Standing | None = None
+        self.status: CalibrationStatus | None = None
         self.confirmation = ""  # of the check that has just passed
-        self._standing_due = 0.0
+        self._status_due = 0.0
         self.look: Look | None = None
         self._viewfinder: Viewfinder | None = None
         self._live_problem = ""
@@ -85,7 +84,7 @@ class Connection:
     def open(self, rig: RigFile, then: Callable[[], object] = lambda: None) -> None:
         """Also reads the profile of the open rig afresh."""
         before, self.opened = self.opened, None
-        self.states, self.readiness, self.standing, self.confirmation = [], Readiness(), None, ""
+        self.states, self.readiness, self.status, self.confirmation = [], Readiness(), None, ""
         self.shell.dismiss()
 
         def work(_progress: Progress) -> Scanner:
@@ -111,7 +110,7 @@ class Connection:
 
         def done(outcome: "tuple[list[DeviceState], Readiness]") -> None:
             before, (self.states, self.readiness) = self.readiness, outcome
-            self._standing_due = 0.0
+            self._status_due = 0.0
             self.restart_live_view()
             if self.readiness.can_scan and (self.readiness.active != before.active or not before.can_scan):
                 self.computing.start("Loading the calibration", self.readiness.warm_engine)
@@ -128,19 +127,19 @@ class Connection:
                 self.refresh()
 
         self.shell.dismiss()
-        self.confirmation, self._standing_due = "", 0.0
+        self.confirmation, self._status_due = "", 0.0
         return self.devices.start(title, work, done, failed)
 
-    def keep_standing(self) -> None:
+    def keep_status(self) -> None:
         """Read whether a check is due or has failed: after each use of the devices, and as time passes."""
         if not self.idle:
-            self._standing_due = 0.0
-        elif self.opened and time.monotonic() >= self._standing_due:
-            self._standing_due = time.monotonic() + _STANDING_EVERY_S
-            self.standing = self.opened.standing()
+            self._status_due = 0.0
+        elif self.opened and time.monotonic() >= self._status_due:
+            self._status_due = time.monotonic() + _STATUS_EVERY_S
+            self.status = self.opened.standing()
 
     def check(self) -> None:
-        """The quick reference check. A failure shows in the standing."""
+        """The quick reference check. A failure shows in the status."""
         scanner = self.scanner
 
         def work(progress: Progress) -> ReferenceCheck:
@@ -157,7 +156,7 @@ class Connection:
         if not self.opened:
             return notice("No rig is open", "Choose one first.", primary("Choose a rig", partial(go, "Rig")))
         if not self.readiness.can_scan:
-            why = reworded(self.readiness.problem)[0] or "The guide takes you through it, step by step."
+            why = self.readiness.problem or "The guide takes you through it, step by step."
             return notice("This rig needs a calibration", why, primary("Calibrate it", partial(go, "Calibrate")))
         return None
 
@@ -178,9 +177,10 @@ class Connection:
             return
 
         def ended(outcome: Look | Exception) -> None:
+            problem = outcome.text if isinstance(outcome, Refusal) else str(outcome)
             self._looked = time.monotonic()
             if viewfinder is self._viewfinder:
-                self.look, self._live_problem = (outcome, "") if isinstance(outcome, Look) else (None, str(outcome))
+                self.look, self._live_problem = (outcome, "") if isinstance(outcome, Look) else (None, problem)
 
         self._watching.start("Looking", lambda progress: viewfinder.look(progress, find_board, volume), ended, ended)
 

@@ -13,7 +13,6 @@ from nelu3d.ui.widgets.controls import Button, Field, Picture, Text
 from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
 from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.remedies import reworded
 from nelu3d.ui.window.scans import Scans, name_of
 
 from nelu3d.core.errors import Refusal
@@ -97,7 +96,7 @@ class HistoryPage:
         if self._scans.job_of(chosen) or self._viewer.shown.worker.jobs:
             return notice(name_of(chosen), "Its mesh is on the way…")
         if chosen.record.spoiled:
-            return notice("This capture was spoiled", reworded(chosen.record.spoiled)[0])
+            return notice("This capture was spoiled", chosen.record.spoiled)
         again = primary("Reconstruct", partial(self._scans.reconstruct, chosen))
         return notice(name_of(chosen), "Its photographs are kept, but it has no mesh to show.", again)
 

@@ -12,16 +12,18 @@ from nelu3d.ui.widgets.controls import Button, Mark, State, Text
 from nelu3d.ui.widgets.layout import Column, Element, Row
 from nelu3d.ui.widgets.parts import banner, choice, primary, remark
 from nelu3d.ui.widgets.shell import Shell
-from nelu3d.ui.window import remedies
 from nelu3d.ui.window.calibrate import CalibratePage
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.history import HistoryPage
 from nelu3d.ui.window.motion import MotionPage
+from nelu3d.ui.window.remedies import BUTTONS
 from nelu3d.ui.window.rig import RigPage
 from nelu3d.ui.window.scan import ScanPage
 from nelu3d.ui.window.scans import Scans
 from nelu3d.ui.window.verify import VerifyPage
 from open3d.visualization import gui
+
+from nelu3d.core.errors import Action
 
 
 class Page(Protocol):
@@ -39,7 +41,7 @@ class MainWindow:
     def __init__(self) -> None:
         self.shell = Shell("nelu3d")
         self.rig = Connection(self.shell, Workspace())
-        self.viewer = Viewer(self.shell, lambda warning: remedies.reworded(warning)[0])
+        self.viewer = Viewer(self.shell)
         scans = Scans(self.rig, self.viewer.shown)
         rigs, verify, motion = (
             RigPage(self.rig, self._go),
@@ -59,18 +61,18 @@ class MainWindow:
         def to_verify(artefact: Artefact) -> None:
             verify.lead_to(artefact, showing=self._page == "Verify")
 
-        # For each button that a message can name: the page that it leads to, if any, and what it does there.
-        self._remedies: dict[str, tuple[str, Callable[[], object]]] = {
-            remedies.RECALIBRATE: ("Calibrate", lambda: None),
-            remedies.RESUME: ("Calibrate", calibrate.start_again),
-            remedies.START_AGAIN: ("Calibrate", calibrate.start_again),
-            remedies.CAPTURE_EMPTY: ("Rig", rigs.capture_empty),
-            remedies.TEST: ("Rig", rigs.examine),
-            remedies.NEW_RIG: ("Rig", rigs.new),
-            remedies.CHECK: ("", self.rig.check),
-            remedies.AFRESH: ("Motion", motion.reconstruct_afresh),
-            remedies.STAY_INSIDE: ("", scans.stay_inside),
-            **{remedies.verify_with(each): ("", partial(to_verify, each)) for each in Artefact},
+        # For each action that has a button: the page that it leads to, if any, and what it does there.
+        self._remedies: dict[Action, tuple[str, Callable[[], object]]] = {
+            Action.calibrate: ("Calibrate", lambda: None),
+            Action.resume_calibration: ("Calibrate", calibrate.start_again),
+            Action.restart_calibration: ("Calibrate", calibrate.start_again),
+            Action.capture_empty: ("Rig", rigs.capture_empty),
+            Action.test_rig: ("Rig", rigs.examine),
+            Action.new_rig: ("Rig", rigs.new),
+            Action.check: ("", self.rig.check),
+            Action.restart_sequence: ("Motion", motion.reconstruct_afresh),
+            Action.stay_in_volume: ("", scans.stay_inside),
+            **{each.verifying: ("", partial(to_verify, each)) for each in Artefact},
         }
         self._page = "Rig"
         self.shell.keys = {int(gui.KeyName.SPACE): self._space, int(gui.KeyName.ESCAPE): self.rig.devices.cancel_all}
@@ -80,7 +82,7 @@ class MainWindow:
         self.shell.run(self._view, self._tick, self.rig.close)
 
     def _tick(self) -> None:
-        self.rig.keep_standing()
+        self.rig.keep_status()
         self._pages[self._page].tick()
 
     def _begin(self) -> None:
@@ -102,25 +104,26 @@ class MainWindow:
         else:
             self._pages[self._page].space()
 
-    def _remedy(self, name: str) -> None:
-        page, action = self._remedies[name]
+    def _remedy(self, action: Action) -> None:
+        page, carry_out = self._remedies[action]
         self.shell.dismiss()
         if page:
             self._go(page)
-        action()
+        carry_out()
 
     def _message(self) -> Element | None:
         """An error, or else how the calibration stands, with a button for each way out that it names."""
         rig = self.rig
-        standing = rig.standing if rig.readiness.can_scan and self._page not in ("Calibrate", "History") else None
-        failure, reminder = (standing.failure, standing.reminder) if standing else ("", "")
+        status = rig.status if rig.readiness.can_scan and self._page not in ("Calibrate", "History") else None
+        failure, reminder = (status.failure, status.reminder) if status else ("", "")
         if not (said := self.shell.error or failure or reminder):
             done = Button("Dismiss", partial(setattr, rig, "confirmation", ""))
             return banner(State.GOOD, rig.confirmation, [done]) if rig.confirmation else None
-        text, names = remedies.reworded(said)
-        buttons = [Button(name, partial(self._remedy, name), enabled=rig.idle) for name in names]
+        actions = status.actions if status and not self.shell.error else self.shell.actions
+        offered = [action for action in actions if action in BUTTONS]
+        buttons = [Button(BUTTONS[each], partial(self._remedy, each), enabled=rig.idle) for each in offered]
         buttons += [Button("Dismiss", self.shell.dismiss)] if self.shell.error else []
-        return banner(State.BAD if self.shell.error or failure else State.CAUTION, text, buttons)
+        return banner(State.BAD if self.shell.error or failure else State.CAUTION, said, buttons)
 
     def _view(self) -> Element:
         hands, request = self.rig.hands, None

@@ -13,7 +13,6 @@ from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
 from nelu3d.ui.widgets.parts import card, check, figure, notice, primary, progress_of, remark, title
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.new_rig import NewRigForm
-from nelu3d.ui.window.remedies import reworded
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -41,7 +40,9 @@ class RigPage:
 
     def _open(self, file: RigFile, then: Callable[[], object] = lambda: None) -> None:
         if not self._rig.idle:
-            raise Refusal(f"The rig is busy: {self._rig.devices.jobs[0].title}. Let that finish, or stop it with Esc.")
+            raise Refusal(
+                f"The rig is busy: {self._rig.devices.jobs[0].title}.", "Let that finish, or stop it with Esc."
+            )
         self._chosen, self._form, self._findings = file, None, []
         self._rig.open(file, then)
         self.enter()
@@ -96,9 +97,7 @@ class RigPage:
             Button("Test the rig", self.examine, enabled=rig.idle),
             Button("Edit the profile", partial(self._edit, file)),
         ]
-        found = [
-            check(State.GOOD if item.ok else State.BAD, item.subject, reworded(item.text)[0]) for item in self._findings
-        ]
+        found = [check(State.GOOD if item.ok else State.BAD, item.subject, item.text) for item in self._findings]
         devices = [
             title("Devices"),
             Scroll("devices", Column(found or rig.device_checks(), gap=14), grow=1),
@@ -127,14 +126,14 @@ class RigPage:
         ready = self._rig.readiness
         parts: list[Element | None] = [title("Calibration")]
         if ready.problem:
-            parts += [check(State.BAD, "It cannot be used", reworded(ready.problem)[0])]
+            parts += [check(State.BAD, "It cannot be used", ready.problem)]
         elif not ready.summary:
             parts += [check(State.WAITING, "Not calibrated yet", "The guide takes you through it, step by step.")]
         if ready.summary:
-            days, failed = int(ready.age_days), self._rig.standing and self._rig.standing.failure
+            days, failed = int(ready.age_days), self._rig.status and self._rig.status.failure
             parts += [
                 check(State.GOOD, "Ready to scan") if ready.can_scan and not failed else None,
-                figure("Repeatability", f"{ready.summary.repeatability_mm:.3f} mm"),
+                figure("Validation error", f"{ready.summary.repeatability_mm:.3f} mm"),
                 figure("Calibrated", {0: "Less than a day ago", 1: "A day ago"}.get(days, f"{days} days ago")),
             ]
         if ready.can_scan:

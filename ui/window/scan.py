@@ -23,7 +23,7 @@ class ScanPage:
 
     def enter(self) -> None:
         self._rig.restart_live_view()
-        if self._rig.opened and self._rig.opened.is_virtual and self._rig.idle and self._rig.readiness.can_scan:
+        if self._rig.opened and self._rig.idle and self._rig.readiness.can_scan:
             self._rig.devices.start(
                 "Placing the part", lambda _: self._rig.scanner.simulate(OperatorAction.PLACE_OBJECT)
             )

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from nelu3d.scanner import offline
-from nelu3d.scanner.guidance import exposures_of
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.widgets.jobs import Job
 from nelu3d.ui.widgets.layout import Element
 from nelu3d.ui.widgets.parts import progress_of
 from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.guidance import exposures_of
 from nelu3d.ui.window.reach import Reach
 
 from nelu3d.core.errors import Refusal
@@ -75,7 +75,7 @@ class Scans:
             )
 
         def failed(error: Exception) -> None:
-            shell.fail(Refusal(f"{name_of(scan)} has no new mesh. {error}") if isinstance(error, Refusal) else error)
+            shell.fail(error.within(f"{name_of(scan)} has no new mesh.") if isinstance(error, Refusal) else error)
 
         if self.queue() and not scan.record.spoiled:
             self._previewing.start("Preview", quickly, preview, failed)

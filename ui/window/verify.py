@@ -7,7 +7,6 @@ from functools import partial
 import typer
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.verification import Figure, Verification
-from nelu3d.scanner.guidance import certified_sizes, share_of_limit, typed_sizes_mm
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.ui.widgets import theme
 from nelu3d.ui.widgets.controls import Button, Field, Mark, State, Text
@@ -15,8 +14,10 @@ from nelu3d.ui.widgets.layout import SPRING, Column, Element, Row, Scroll
 from nelu3d.ui.widgets.painter import Box, Painter
 from nelu3d.ui.widgets.parts import card, choice, labelled, notice, primary, progress_of, remark, title
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.remedies import CHECK, RECALIBRATE, name_of, verify_with
+from nelu3d.ui.window.guidance import certified_sizes, share_of_limit, typed_sizes_mm
+from nelu3d.ui.window.remedies import BUTTONS, name_of
 
+from nelu3d.core.errors import Action
 from nelu3d.core.progress import Progress
 
 _MOST_CHECKS = 40
@@ -89,15 +90,15 @@ class VerifyPage:
         form = [
             Column([Row(kinds[:2], gap=6), Row(kinds[2:], gap=6)], gap=6),
             Text(artefact.instruction),
-            remark("On this virtual rig, it is put there for you.") if rig.scanner.is_virtual else None,
+            remark("On this virtual rig, it is put there for you.") if rig.scanner.bench else None,
             Row([labelled(f"Certified {size}, mm", Field(size, typed), grow=1) for size in typed]) if typed else None,
             labelled("Operator", Field("verifier", self._operator)),
-            primary(verify_with(artefact), self.space, rig.idle, height=44),
+            primary(BUTTONS[artefact.verifying], self.space, rig.idle, height=44),
             *map(progress_of, rig.devices.jobs[:1]),
         ]
         quick = [
             remark("The quick check needs only the empty bench. It notices a projector that has moved."),
-            Button(CHECK, rig.check, enabled=rig.idle),
+            Button(BUTTONS[Action.check], rig.check, enabled=rig.idle),
         ]
         controls = card([Scroll("artefact", Column(form), grow=1), *quick], gap=8, width=340)
         return Row([controls, self._stage()], gap=12, grow=1)
@@ -111,14 +112,16 @@ class VerifyPage:
             return notice("This rig has not been verified yet", self._artefact.proves)
         latest, active = self._trend[-1], self._rig.readiness.active
         record, current = latest.record, bool(active and active.name == latest.record.calibration)
-        overtaken = latest.passed and self._rig.standing and self._rig.standing.failure
+        overtaken = latest.passed and self._rig.status and self._rig.status.failure
         since = ", under an earlier calibration" if not current else ", but a check has failed" if overtaken else ""
         word, colour = ("Pass", theme.GOOD) if latest.passed else ("Fail", theme.BAD)
         when = f"{name_of(record.artefact).capitalize()}, {record.time.astimezone():%Y-%m-%d %H:%M}"
         heading = [
             Text(word, theme.Type.FIGURE, theme.MUTED if since else colour),
             Text(when + since, grow=1),
-            Button(RECALIBRATE, partial(self._go, "Calibrate")) if current and not latest.passed else None,
+            Button(BUTTONS[Action.calibrate], partial(self._go, "Calibrate"))
+            if current and not latest.passed
+            else None,
             Button("Open the report", partial(typer.launch, str(latest.report))),
         ]
         checks = tuple((share_of_limit(each.record), each.record.calibration) for each in self._trend)

@@ -9,7 +9,7 @@ from nelu3d.ui.widgets.controls import Button, Mark, State, Text
 from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
 from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark, title
 from nelu3d.ui.window.calibrate.finishing import EmptyScene, Train, Verdict
-from nelu3d.ui.window.calibrate.lens import Lens
+from nelu3d.ui.window.calibrate.intrinsics import Intrinsics
 from nelu3d.ui.window.calibrate.preparing import Aim, Connect, PrintBoard
 from nelu3d.ui.window.calibrate.step import Guide
 from nelu3d.ui.window.calibrate.sweeping import Ends, Sweep
@@ -25,7 +25,7 @@ class CalibratePage:
     def _begin(self) -> None:
         self._guide = guide = Guide(self._rig, self._scene, self._begin, self._finished)
         guide.steps = [
-            step(guide) for step in (Connect, PrintBoard, Aim, Lens, Ends, Sweep, Train, Verdict, EmptyScene)
+            step(guide) for step in (Connect, PrintBoard, Aim, Intrinsics, Ends, Sweep, Train, Verdict, EmptyScene)
         ]
         guide.step.enter()
 
@@ -57,7 +57,7 @@ class CalibratePage:
         step, last = guide.step, guide.step is guide.steps[-1]
         back = Button("Back", partial(guide.turn, -1), enabled=step.can_go_back and not guide.busy, grow=1)
         onwards = guide.finish if last else step.leave
-        simulated = guide.scanner.is_virtual and step.simulated
+        simulated = guide.scanner.bench and step.simulated
         panel = [
             Text(step.instruction),
             remark(f"On this virtual rig, {step.simulated}") if simulated else None,

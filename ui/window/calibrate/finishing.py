@@ -1,7 +1,6 @@
 """The steps after the sweep: training, the verdict, and the empty scene."""
 
 import numpy as np
-from nelu3d.scanner.guidance import corrections, verdict
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.viewer.scene import outline
 from nelu3d.ui.viewer.viewpoint import Viewpoint
@@ -12,6 +11,7 @@ from nelu3d.ui.widgets.parts import check, fact, figure, primary, progress_of, r
 from nelu3d.ui.window.calibrate.drawings import ErrorChart
 from nelu3d.ui.window.calibrate.preparing import PrintSize
 from nelu3d.ui.window.calibrate.step import Step, shown
+from nelu3d.ui.window.guidance import corrections, verdict
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.progress import Progress
@@ -101,7 +101,7 @@ class Verdict(Step):
     def controls(self) -> list[Element | None]:
         corrected = corrections(self._summary)
         return [
-            figure("Repeatability", f"{self._summary.repeatability_mm:.3f} mm"),
+            figure("Validation error", f"{self._summary.repeatability_mm:.3f} mm"),
             *(shown(item, State.CAUTION) for item in verdict(self._summary)),
             fact("Volume", " x ".join(f"{mm:.0f}" for mm in self._size_mm) + " mm"),
             fact("Board tracked to", f"{self._summary.reprojection_px:.2f} px"),

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import typer
 from nelu3d.scanner.calibrating.session import CalibrationSession
-from nelu3d.scanner.guidance import Check, nominal_size_mm, print_size_mm, save_print_size
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.widgets import theme
 from nelu3d.ui.widgets.controls import Bar, Button, Field, Picture, State
@@ -13,6 +12,7 @@ from nelu3d.ui.widgets.layout import Element, Row
 from nelu3d.ui.widgets.parts import check, labelled, remark
 from nelu3d.ui.window.calibrate.drawings import RigSketch
 from nelu3d.ui.window.calibrate.step import Guide, Step, shown
+from nelu3d.ui.window.guidance import Check, nominal_size_mm, print_size_mm, save_print_size
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -43,7 +43,7 @@ class Connect(Step):
     def _resume(self) -> None:
         def work(_progress: Progress) -> tuple[CalibrationSession, str]:
             session = self.scanner.begin_calibration(resume=True)
-            return session, "Train" if session.swept else "Sweep" if session.stops[0] else "Lens"
+            return session, "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
 
         def done(outcome: tuple[CalibrationSession, str]) -> None:
             self.guide.begun = outcome[0]
@@ -69,7 +69,7 @@ class PrintSize:
 
     def __init__(self, step: Step) -> None:
         self._scanner, board = step.scanner, step.scanner.profile.printed_board
-        known = board.measured_width_mm or step.scanner.is_virtual
+        known = board.measured_width_mm or step.scanner.bench
         self._typed = {key: f"{mm:g}" * bool(known) for key, mm in zip(("width", "height"), board.size_mm, strict=True)}
 
     def _size_mm(self) -> tuple[float, float]:
@@ -80,7 +80,7 @@ class PrintSize:
         try:
             shares = np.divide(self._size_mm(), nominal_size_mm(self._scanner.profile.printed_board))
         except Refusal as refusal:
-            return Check(False, "The print is not measured yet", str(refusal))
+            return Check(False, "The print is not measured yet", refusal.text)
         return Check(True, f"Printed at {shares[0]:.1%} by {shares[1]:.1%}")
 
     def save(self, _progress: Progress) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from nelu3d.scanner.calibrating.session import CalibrationSession
-from nelu3d.scanner.guidance import Check
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.viewer.scene import Scene
 from nelu3d.ui.widgets.controls import State
@@ -11,6 +10,7 @@ from nelu3d.ui.widgets.jobs import Job
 from nelu3d.ui.widgets.layout import Element
 from nelu3d.ui.widgets.parts import check, remark
 from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.guidance import Check
 
 
 class Guide:
@@ -90,9 +90,8 @@ class Step:
     def controls(self) -> list[Element | None]:
         raise NotImplementedError
 
-    def simulate(self, chore: OperatorAction) -> None:
-        if self.scanner.is_virtual:
-            self.rig.use("Simulating", lambda _: self.scanner.simulate(chore), lambda _: self.rig.restart_live_view())
+    def simulate(self, action: OperatorAction) -> None:
+        self.rig.use("Simulating", lambda _: self.scanner.simulate(action), lambda _: self.rig.restart_live_view())
 
 
 def shown(item: Check, failing: State = State.WAITING) -> Element:

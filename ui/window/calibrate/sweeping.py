@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-from nelu3d.scanner.acquisition.sweeper import SweepStatus
+from nelu3d.scanner.calibrating.sweeper import SweepStatus
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_mm
 from nelu3d.ui.widgets.controls import Button, Field, Picture, State, Text
@@ -52,7 +52,7 @@ class Ends(Step):
 
     def controls(self) -> list[Element | None]:
         idle, profile, look = self.rig.idle, self.scanner.profile, self.rig.look
-        allowed, here_mm = self.scanner.station.may_move, self._position_mm
+        allowed, here_mm = self.scanner.guard.may_move, self._position_mm
         can_set = bool(idle and allowed and here_mm is not None and look and look.board.ok)
         ends = [
             Row(

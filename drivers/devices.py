@@ -32,8 +32,11 @@ class DeviceState:
     detail: str  # what the device is, or what is wrong and what to do
 
 
-class Rig:
-    """`openers` says how each device is opened. `virtual` is the simulated bench, if the devices stand on one."""
+class Devices:
+    """A rig's camera, projector and stage.
+
+    `openers` says how each device is opened. `virtual` is the simulated bench, if the devices stand on one.
+    """
 
     def __init__(
         self, openers: dict[DeviceName, Callable[[], Any]], clock: Clock, virtual: "VirtualRig | None" = None
@@ -63,7 +66,7 @@ class Rig:
                 states.append(DeviceState(name, True, self._probe(name)))
             except Refusal as error:
                 self.disconnect([name])
-                states.append(DeviceState(name, False, str(error)))
+                states.append(DeviceState(name, False, error.text))
             log.info("%s: %s", name, states[-1].detail)
         return states
 
@@ -135,7 +138,7 @@ def _attempt(what: str, action: Callable[[], None]) -> None:
         log.warning("Could not %s: %s", what, error)
 
 
-def open_rig(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = None) -> Rig:
+def open_devices(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = None) -> Devices:
     """`prompt` asks the person to move a hand-moved stage, and returns when that is done.
 
     `film` is the slide in a virtual analog projector.
@@ -165,14 +168,14 @@ def open_rig(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = None
         assert profile.stage
         return open_stage(profile.stage, prompt)
 
-    return Rig({"camera": camera, "projector": projector, "stage": stage}, RealClock())
+    return Devices({"camera": camera, "projector": projector, "stage": stage}, RealClock())
 
 
-def simulated(bench: "VirtualRig") -> Rig:
+def simulated(bench: "VirtualRig") -> Devices:
     def stage() -> Stage:
         bench.stage.position_mm()  # like a real one, it cannot be opened while it is unplugged
         return bench.stage
 
-    return Rig(
+    return Devices(
         {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": stage}, bench.clock, bench
     )

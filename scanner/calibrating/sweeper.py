@@ -9,15 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nelu3d.profiles.stage import ManualSettings
+from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView, board_region
-from nelu3d.scanner.acquisition.photographer import TRIES, Take
-from nelu3d.scanner.acquisition.station import Station
+from nelu3d.scanner.acquisition.photographer import TRIES
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.acquisition.take import Take
 from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
@@ -46,7 +46,7 @@ class _StopRecord(BaseModel):
 class _Checked:
     index: int
     view: LiveView
-    problem: str
+    problem: Refusal | None
 
 
 def saved_stops(folder: Path, planned: int) -> list[int]:
@@ -54,9 +54,9 @@ def saved_stops(folder: Path, planned: int) -> list[int]:
 
 
 class Sweeper:
-    def __init__(self, station: Station, folder: Path, positions_mm: list[float], paused: threading.Event) -> None:
-        self._station, self._folder, self._positions_mm, self._paused = station, folder, positions_mm, paused
-        self._photographer = station.photographer
+    def __init__(self, guard: DeviceGuard, folder: Path, positions_mm: list[float], paused: threading.Event) -> None:
+        self._guard, self._folder, self._positions_mm, self._paused = guard, folder, positions_mm, paused
+        self._photographer = guard.photographer
 
     def run(self, progress: Progress, on_stop: Callable[[SweepStatus], None]) -> None:
         """Take the stops that are not yet on the disk."""
@@ -68,9 +68,9 @@ class Sweeper:
         progress.report("Sweeping", len(saved), total)
         if saved and missing:
             self._require_unmoved(saved[-1], progress)
-        clock = self._station.rig.clock
+        clock = self._guard.devices.clock
         durations_s: list[float] = []
-        by_hand = isinstance(self._station.profile.stage, ManualSettings)
+        by_hand = self._guard.profile.stage_is_manual
 
         def conclude(check: Future[_Checked]) -> None:
             checked = self._retaken_until_good(check.result(), saver, progress)
@@ -86,7 +86,7 @@ class Sweeper:
                 while self._paused.is_set():
                     progress.sleep(0.05)
                 began_s = clock.now()
-                position_mm = self._station.move_to(self._positions_mm[index], progress)
+                position_mm = self._guard.move_to(self._positions_mm[index], progress)
                 if index == missing[0]:
                     self._photographer.expose(progress)
                 checks.append(saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)))
@@ -101,17 +101,20 @@ class Sweeper:
         write_stops(self._folder, [Stop(f, read_model(_StopRecord, f / "stop.json").position_mm) for f in folders])
 
     def _check_and_save(self, index: int, position_mm: float, take: Take) -> _Checked:
-        view = LiveView.of(take.capture.white, take.camera, self._station.profile.printed_board)
+        view = LiveView.of(take.capture.white, take.camera, self._guard.profile.printed_board)
         problem = take.problem()
         if not problem and view.corners is None:
-            problem = (
-                "The board was not found. It must be lit, sharp and mostly in view from one end of the sweep to the "
-                "other, and be the board that the profile describes."
+            problem = Refusal(
+                "The board was not found.",
+                "It must be lit, sharp and mostly in view from one end of the sweep to the other, and be the board "
+                "that the profile describes.",
             )
         if not problem and view.brightness.clipped_share > _CLIPPED_SHARE:
-            problem = f"{view.brightness.clipped_share:.1%} of the board clips. Close the lens's iris a little."
+            problem = Refusal(
+                f"{view.brightness.clipped_share:.1%} of the board clips.", "Close the lens's iris a little."
+            )
         if problem:
-            log.warning("Stop %d: %s", index, problem)
+            log.warning("Stop %d: %s", index, problem.cause)
             take.capture.write(self._folder.parent / "rejected", force=True)
         else:
             with atomic(self._folder / f"{index:03d}") as draft:
@@ -126,7 +129,7 @@ class Sweeper:
         for attempt in range(TRIES - 1):
             if not checked.problem:
                 break
-            position_mm = self._station.move_to(self._positions_mm[index], progress)
+            position_mm = self._guard.move_to(self._positions_mm[index], progress)
             view = checked.view
             on_board = board_region(view.corners, view.frame) if view.corners else None
             self._photographer.expose(progress, on_board).require_usable()
@@ -134,22 +137,22 @@ class Sweeper:
                 self._photographer.allow_for_lag(progress)
             checked = saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)).result()
         if checked.problem:
-            raise Refusal(f"The stop at {self._positions_mm[index]:g} mm failed {TRIES} times. {checked.problem}")
+            raise checked.problem.within(before=f"The stop at {self._positions_mm[index]:g} mm failed {TRIES} times.")
         return checked
 
     def _require_unmoved(self, index: int, progress: Progress) -> None:
         """Photograph a saved stop again: the two halves of a sweep must show one board on one rig."""
         before = Capture.read(self._folder / f"{index:03d}")
-        self._station.move_to(self._positions_mm[index], progress)
+        self._guard.move_to(self._positions_mm[index], progress)
         take, problem = self._photographer.steady_take(progress)
         if problem:
-            raise Refusal(problem)
-        view = LiveView.of(before.white, take.camera, self._station.profile.printed_board)
+            raise problem
+        view = LiveView.of(before.white, take.camera, self._guard.profile.printed_board)
         on_board = board_region(view.corners, view.frame) if view.corners else np.ones(before.white.shape[:2], bool)
 
         def projected_light(capture: Capture) -> np.ndarray:
             """The room's light and whatever lies around the board may well have changed since."""
-            frame = capture.patterns[take.witness]
+            frame = capture.patterns[take.repeated]
             inside = on_board if frame.ndim == 2 else on_board[..., None]
             dark = np.zeros_like(frame) if capture.black is None else capture.black
             return on_grid(frame * inside, take.camera) - on_grid(dark * inside, take.camera)
@@ -157,5 +160,7 @@ class Sweeper:
         if compare(projected_light(before), projected_light(take.capture)).moved:
             raise Refusal(
                 "The board, the camera or the projector has moved since this sweep was interrupted, so its stops "
-                "would not fit together. Calibrate from the start, without --resume."
+                "would not fit together.",
+                "Calibrate from the start.",
+                Action.restart_calibration,
             )

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from nelu3d.scanner.acquisition.views import FEWEST_VIEWS, ViewStatus
 from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.calibrating.views import FEWEST_VIEWS, ViewStatus
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.widgets import theme
 from nelu3d.ui.widgets.controls import Button, State, Text
@@ -15,9 +15,9 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 
 
-class Lens(Step):
-    name = "Lens"
-    title = "Measure the lens"
+class Intrinsics(Step):
+    name = "Intrinsics"
+    title = "Measure the camera's intrinsics"
     instruction = f"{OperatorAction.HOLD_BOARD} A view is taken each time that it comes to rest, or with the space bar."
     simulated = "the board is held for you."
 
@@ -40,7 +40,7 @@ class Lens(Step):
         look = self.rig.look
         if self._taking and self._needed and self.rig.idle and look and look is not self._judged:
             self._judged = look
-            if look.board_is_still or self.scanner.is_virtual:
+            if look.board_is_still or self.scanner.bench:
                 self.space()
         super().tick()
 
@@ -80,7 +80,9 @@ class Lens(Step):
         if not (status := self._status):
             return []
         if self.passed and not status.enough:
-            known = check(State.GOOD, "The lens is known from a file", str(self.scanner.profile.sweep.intrinsics or ""))
+            known = check(
+                State.GOOD, "The intrinsics are known from a file", str(self.scanner.profile.sweep.intrinsics or "")
+            )
             instead = Button("Take views instead", self._forget_file, enabled=self.rig.idle)
             return [known, remark("The file holds only while the lens is not touched."), instead]
         fills = {True: theme.GOOD, False: theme.RAISED}

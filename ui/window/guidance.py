@@ -9,7 +9,8 @@ import numpy as np
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner import offline
 from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
-from nelu3d.scanner.accuracy.verification import VerificationRecord, known_sizes_mm
+from nelu3d.scanner.accuracy.judging import known_sizes_mm
+from nelu3d.scanner.accuracy.verification import VerificationRecord
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.setup.typed import typed_mm
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
@@ -56,10 +57,10 @@ class Readiness:
         try:
             summary = active.summary
         except Refusal as damaged:
-            return cls(problem=str(damaged), resumable=resumable)
+            return cls(problem=damaged.text, resumable=resumable)
         changes = []
         with suppress(DeviceError):  # a missing device is reported as that, and a scan checks again
-            changes = active.changes(scanner.station.depends_on())
+            changes = active.changes(scanner.guard.depends_on())
         problem = f"It is stale: {'; '.join(changes)}. Change that back, or calibrate again." if changes else ""
         return cls(active, summary, active.age_days, problem, resumable)
 
@@ -117,7 +118,9 @@ class Viewfinder:
             view = self._scanner.live(progress, find_board)
             self._exposed_level = view.brightness.level
             good = Check(True, f"Exposed for {exposure.exposure_us / 1000:.3g} ms, without clipping")
-            self._exposure = Check(False, "The exposure is not right", exposure.problem) if exposure.problem else good
+            self._exposure = (
+                Check(False, "The exposure is not right", problem.text) if (problem := exposure.problem) else good
+            )
         if view.corners and self._exposure.ok:
             self._best_focus = max(self._best_focus, view.focus)
         still, self._last = self._last is not None and _board_is_still(self._last, view), view
@@ -157,7 +160,7 @@ def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
     size_mm = typed_mm(width, "width"), typed_mm(height, "height")
     for name, measured, nominal in zip(("width", "height"), size_mm, nominal_size_mm(board), strict=True):
         if abs(measured / nominal - 1) > _WORST_PRINT_ERROR:
-            raise Refusal(f"The {name} should be close to {nominal:g} mm. Measure across all the squares.")
+            raise Refusal(f"The {name} should be close to {nominal:g} mm.", "Measure across all the squares.")
     return size_mm
 
 

@@ -55,7 +55,7 @@ class Views:
                 calibrate_camera(self._seen, *self._size)
                 advice, enough = "These views are enough.", True
             except Refusal as refusal:
-                advice = str(refusal)
+                advice = refusal.text
         return ViewStatus(count, coverage.covered, enough, advice, rejected)
 
     def _alike(self, one: Corners, other: Corners) -> bool:

@@ -1,0 +1,149 @@
+"""Photographing with a DLP or LCD projector, which shows one image after another, each some frames late."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
+from nelu3d.scanner.acquisition.exposure import ExposureRules
+from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
+from nelu3d.scanner.patterns import PatternSet, make_patterns
+
+from nelu3d.core.progress import Progress
+
+LONGEST_LAG_FRAMES = 96
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Slides:
+    mode: ScreenMode
+    patterns: PatternSet
+    repeated: int
+    white: np.ndarray
+    black: np.ndarray
+
+
+class ScreenPhotographer(Photographer):
+    warms_up = spans_flicker = True
+    first_exposure_us = 10_000.0
+
+    _slides: Slides | None = None
+    _shown: np.ndarray | None = None
+    _shown_at_s = 0.0
+
+    @property
+    def screen(self) -> ScreenProjector:
+        return cast(ScreenProjector, self.devices.projector)
+
+    @property
+    def slides(self) -> Slides:
+        mode = self.screen.mode
+        if self._slides is None or self._slides.mode != mode:
+            patterns = make_patterns(self.profile.patterns, mode.width, mode.height)
+            black = np.zeros((mode.height, mode.width), np.uint8)
+            self._slides = Slides(mode, patterns, _most_striped(patterns), black + 255, black)
+        return self._slides
+
+    @property
+    def rules(self) -> ExposureRules:
+        shortest_us, longest_us = self.devices.camera.info.exposure_limits_us
+        settings = self.profile.exposure
+        return ExposureRules(
+            shortest_us,
+            min(longest_us, settings.longest_us),
+            1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
+            1e6 / (2 * settings.mains_hz) if settings.mains_hz else None,
+        )
+
+    @property
+    def pattern_set(self) -> str:
+        return self.slides.patterns.name
+
+    @property
+    def frames_per_capture(self) -> int:
+        return 2 + len(self.slides.patterns.images)
+
+    @property
+    def repeated(self) -> int:
+        return self.slides.repeated
+
+    def depends_on(self) -> dict[str, str]:
+        mode, patterns = self.slides.mode, self.slides.patterns
+        return {
+            "projector": f"{mode.width} x {mode.height} at {mode.refresh_hz:.0f} Hz",
+            "pattern set": f"{patterns.name} ({patterns.fingerprint})",
+        }
+
+    def forget(self) -> None:
+        super().forget()
+        self._shown = None
+
+    def photograph(self, image: np.ndarray, progress: Progress, lag_frames: int | None = None) -> np.ndarray:
+        self._ready()
+        clock = self.devices.clock
+        if image is not self._shown:
+            self.screen.show(image)
+            self._shown, self._shown_at_s = image, clock.now()
+        lag_s = (self.lag_frames if lag_frames is None else lag_frames) / self.slides.mode.refresh_hz
+        clock.sleep(self._shown_at_s + lag_s - clock.now(), progress)
+        return self.devices.camera.grab()
+
+    def white(self, progress: Progress) -> np.ndarray:
+        return self.photograph(self.slides.white, progress)
+
+    def dark(self, progress: Progress) -> np.ndarray:
+        return self.photograph(self.slides.black, progress)
+
+    def pattern(self, progress: Progress) -> np.ndarray:
+        return self.photograph(self.slides.patterns.images[self.repeated], progress)
+
+    def measure_lag(self, progress: Progress) -> int | None:
+        """Frames until the light has followed the picture, both up and down. None if it does not follow steadily."""
+
+        def level(image: np.ndarray, lag_frames: int) -> float:
+            return float(self.photograph(image, progress, lag_frames)[::4, ::4].mean())
+
+        slides, clock = self.slides, self.devices.clock
+        dark, bright = level(slides.black, LONGEST_LAG_FRAMES), level(slides.white, LONGEST_LAG_FRAMES)
+        for lag in (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
+            errors = []
+            for image, settled in ((slides.black, dark), (slides.white, bright)):
+                errors.append(abs(level(image, lag) - settled))
+                clock.sleep(self._shown_at_s + 1.1 - clock.now(), progress)
+            if max(errors) < 0.02 * (bright - dark):
+                return lag
+        return None
+
+    def allow_for_lag(self, progress: Progress) -> None:
+        if (lag := self.measure_lag(progress)) and lag + 2 > self.lag_frames:
+            self.lag_frames = lag + 2
+            log.warning("The projector lags by %d frames. Set projector.lag_frames = %d.", lag, self.lag_frames)
+
+    def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
+        """The repeated pattern stays up between captures, so that the first frame costs no wait."""
+        slides = self.slides
+        images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
+        first = f"pattern_{slides.repeated:02d}"
+        # The repeat frame follows black. If the first frame did too, light that comes late would spoil both alike.
+        if self._shown is not images[first] and self._shown is not slides.white:
+            self.white(progress)
+        order = {first: images[first], "white": slides.white} | images | {"black": slides.black, REPEAT: images[first]}
+        for stem, image in order.items():
+            yield stem, self.photograph(image, progress)
+
+    def _brightest(self, progress: Progress) -> np.ndarray:
+        return self.white(progress)
+
+    def _brightest_of(self, frames: dict[str, np.ndarray]) -> np.ndarray:
+        return frames["white"]
+
+
+def _most_striped(patterns: PatternSet) -> int:
+    """The pattern with the most edges that are broad enough for any camera to see."""
+    small = (cv2.resize(image, (160, 120), interpolation=cv2.INTER_AREA).astype(int) for image in patterns.images)
+    return int(np.argmax([sum(np.abs(np.diff(image, axis=axis)).mean() for axis in (0, 1)) for image in small]))

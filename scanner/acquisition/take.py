@@ -1,0 +1,37 @@
+"""One capture as it comes from the devices, with what is needed to tell whether it can be used."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, Exposure
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """A capture, with its first pattern photographed again at the end to show whether anything changed."""
+
+    capture: Capture
+    repeated: int  # which pattern that is
+    repeat: np.ndarray
+    camera: CameraInfo
+    exposure: Exposure
+
+    def problem(self, needs_light: bool = True) -> Refusal | None:
+        capture = self.capture
+        first = capture.patterns[self.repeated]
+        problem = compare(on_grid(first, self.camera), on_grid(self.repeat, self.camera)).problem
+        if problem or not needs_light:
+            return problem
+        dark = first if capture.black is None else capture.black
+        added = np.abs(capture.white[::8, ::8].astype(np.float32) - dark[::8, ::8])
+        if np.percentile(added, 99.9) < DARK_LEVEL * self.camera.clip_level:
+            return Refusal(
+                "The camera does not see the projector's light.",
+                "Check that it is on, uncapped and aimed at the scene.",
+            )
+        return None

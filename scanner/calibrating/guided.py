@@ -1,0 +1,132 @@
+"""A whole calibration: the session's steps in order, with an operator asked for whatever needs hands."""
+
+from typing import Literal, Protocol
+
+from nelu3d.drivers.devices import DEVICES
+from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.scanning import BoardInView
+from nelu3d.scanner.acquisition.warm_up import wait_until_steady
+from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.operators import Operator, OperatorAction
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.progress import Progress
+
+End = Literal["near", "far"]
+
+_MOST_VIEW_TRIES = 60
+
+
+class Calibratable(Protocol):
+    """The part of the scanner that a calibration uses."""
+
+    guard: DeviceGuard
+    operator: Operator
+
+    def begin_calibration(self, resume: bool) -> CalibrationSession: ...
+    def simulate(self, action: OperatorAction | str) -> bool: ...
+    def have_done(self, action: OperatorAction | str) -> bool: ...
+    def live(self, progress: Progress) -> LiveView: ...
+    def set_end(self, end: End, position_mm: float) -> None: ...
+
+
+def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSummary:
+    """Call it while holding the guard."""
+    guard = scanner.guard
+    if not scanner.operator.agree(
+        f"Once the board is mounted, the stage will home and then move within its {guard.profile.travel_mm:g} mm "
+        "of travel. Is its path clear, and may it move?"
+    ):
+        cause = "The stage was not allowed to move, so nothing was done."
+        raise Refusal(cause, "Clear its path, and answer yes.", Action.allow_motion)
+    guard.devices.require(DEVICES)
+    session = scanner.begin_calibration(resume)
+    if not session.swept:
+        _sweep(scanner, session, progress)
+    summary = session.train(progress, device)
+    guard.allow_motion()
+    guard.move_to(guard.profile.park_mm, progress)
+    _capture_empty(scanner, session, progress)
+    session.finish()
+    scanner.simulate(OperatorAction.PLACE_OBJECT)
+    return summary
+
+
+def _sweep(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+    guard, (saved, planned) = scanner.guard, session.stops
+    if saved:
+        scanner.operator.tell(f"Going on with {saved} of {planned} stops already saved. Leave the board as it is.")
+        scanner.simulate(OperatorAction.MOUNT_BOARD)
+    else:
+        if not session.views().count:
+            scanner.have_done(OperatorAction.AIM)
+        if session.needs_views:
+            _take_views(scanner, session, progress)
+        scanner.have_done(OperatorAction.MOUNT_BOARD)
+    guard.allow_motion()
+    near_mm, far_mm = guard.profile.ends_mm
+    if near_mm is None:
+        _choose_end(scanner, "near", progress)
+    if far_mm is None:
+        _choose_end(scanner, "far", progress)
+    wait_until_steady(guard.photographer, progress)
+    session.sweep(progress)
+
+
+def _take_views(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+    status = session.views()
+    for _ in range(_MOST_VIEW_TRIES):
+        scanner.operator.tell(f"View {status.count + 1}: {status.rejected or status.advice}")
+        if not scanner.have_done(OperatorAction.HOLD_BOARD):
+            raise Refusal(
+                "The camera's intrinsics are unknown, and nobody is there to hold the board for tilted views.",
+                "Calibrate from a terminal, or name a file of intrinsics as sweep.intrinsics in the profile.",
+            )
+        status = session.add_view(progress)
+        if status.enough:
+            return
+    raise Refusal(f"{_MOST_VIEW_TRIES} tries gave {status.count} usable views.", status.rejected or status.advice)
+
+
+def _choose_end(scanner: Calibratable, end: End, progress: Progress) -> None:
+    guard, operator, position_mm = scanner.guard, scanner.operator, None
+    travel_mm = guard.profile.travel_mm
+    operator.tell(
+        f"Set the {end} end: the board should be just {'before' if end == 'near' else 'behind'} every object."
+    )
+    while True:
+        accept = "" if position_mm is None else f", or press Enter to make {position_mm:g} mm the {end} end"
+        try:
+            wanted_mm = operator.ask_position(f"Type a position from 0 to {travel_mm:g} mm to move there{accept}:")
+        except EOFError:
+            raise Refusal(f"The {end} end of the sweep is not set.", f"Set sweep.{end}_mm in the profile.") from None
+        if wanted_mm is None and position_mm is not None:
+            scanner.set_end(end, position_mm)
+            return
+        if wanted_mm is not None and 0 <= wanted_mm <= travel_mm:
+            guard.move_to(wanted_mm, progress)
+            position_mm = wanted_mm
+            guard.photographer.expose(progress)
+            corners = scanner.live(progress).corners
+            operator.tell(
+                f"The camera sees {len(corners.ids)} of the board's corners."
+                if corners
+                else "The camera does not find the board here."
+            )
+
+
+def _capture_empty(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+    for _ in range(3):
+        if not scanner.have_done(OperatorAction.CLEAR_BENCH):
+            break
+        try:
+            session.capture_empty(progress)
+            return
+        except BoardInView as refusal:
+            scanner.operator.tell(refusal.text)
+    scanner.operator.tell(
+        "Warning: the empty scene was not captured, so scans will include the table and fixtures. Take the board "
+        "away, and capture the empty scene."
+    )
