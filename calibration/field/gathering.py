@@ -71,7 +71,7 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     if len(gathered.left_out) > len(stops) / 3 or not gathered.unseen or len(gathered.gains) < 3:
         raise Unexplained(
             f"The patterns disagree between stops ({len(gathered.left_out)} of {len(stops)} do not match the rest). "
-            "The projector may have moved or lagged behind the camera. Run nelu3d doctor, then sweep again."
+            "The projector may have moved or lagged behind the camera. Test the rig, then sweep again."
         )
     for colours in (gathered.evidence.moments, *(part.colour for part in gathered.unseen.values())):
         colours *= np.mean(gathered.gains, 0, np.float32)

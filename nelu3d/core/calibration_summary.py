@@ -43,12 +43,12 @@ class CalibrationSummary(BaseModel):
     @classmethod
     def read(cls, path: Path) -> "CalibrationSummary":
         if not path.is_file():
-            raise Refusal(f"There is no calibration file at {path}. Make one with nelu3d fit or nelu3d calibrate.")
+            raise Refusal(f"There is no calibration file at {path}.", "Check the path, or make a calibration first.")
         try:
             with safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
-                raise Refusal(f"{path} is not a nelu3d calibration. Choose a file that nelu3d fit wrote.")
+                raise Refusal(f"{path} is not a nelu3d calibration.", "Choose a file that a fit wrote.")
             if int(metadata["format_version"]) > FORMAT_VERSION:
                 raise Refusal(f"The calibration {path} was made by a newer nelu3d. Upgrade, or fit its sweep again.")
             return cls.model_validate_json(metadata["summary"])

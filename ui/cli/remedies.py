@@ -46,9 +46,9 @@ class Remedies:
         return self.offering(refusal.text, refusal.actions)
 
 
-REMEDIES = Remedies()  # one command runs at a time
-
-
 def quoted(argument: str) -> str:
     """Double quotes are the one form that every shell reads."""
     return f'"{argument}"' if any(not (letter.isalnum() or letter in "-_./\\:") for letter in argument) else argument
+
+
+REMEDIES = Remedies()  # one command runs at a time
