@@ -103,6 +103,8 @@ class DeviceGuard:
                 "camera's region": f"{width} x {height} at {left}, {top}",
                 "pixel format": camera.pixel_format,
             }
+            if camera.optics:
+                facts["camera's lens setting"] = camera.optics
             return facts | self.photographer.depends_on() | virtual_build(self.profile)
 
     def _make_safe(self, error: BaseException) -> None:

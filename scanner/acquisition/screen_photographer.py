@@ -91,7 +91,7 @@ class ScreenPhotographer(Photographer):
             self._shown, self._shown_at_s = image, clock.now()
         lag_s = (self.lag_frames if lag_frames is None else lag_frames) / self.slides.mode.refresh_hz
         clock.sleep(self._shown_at_s + lag_s - clock.now(), progress)
-        return self.devices.camera.grab()
+        return self.devices.camera.grab(progress)
 
     def white(self, progress: Progress) -> np.ndarray:
         return self.photograph(self.slides.white, progress)

@@ -45,7 +45,7 @@ class StrobePhotographer(Photographer):
 
     def dark(self, progress: Progress) -> np.ndarray:
         self._ready()
-        return self.devices.camera.grab()
+        return self.devices.camera.grab(progress)
 
     def pattern(self, progress: Progress) -> np.ndarray:
         return self.flashes(1, progress)[0]

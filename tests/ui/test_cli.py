@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from nelu3d.scanner import demo
+from nelu3d.scanner.setup import demo
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui import cli, viewer
 
@@ -90,8 +90,8 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("demo --out photos", "is not a result"),
         ("scan --rig virtual-dlp", "nelu3d calibrate --rig virtual-dlp"),
         ("scan --rig virtual-dpl", "Did you mean virtual-dlp?"),
-        ("scan --rig lcd", "--template lcd"),
-        ("calibrate --rig virtual-dlp", "pass --yes"),
+        ("scan --rig lcd", "nelu3d rig new NAME"),
+        ("calibrate --rig virtual-dlp", "add --yes"),
         ("calibrate --rig virtual-dlp --yes --resume", "no unfinished calibration"),
         ("verify --rig virtual-dlp --out photos --force", "one PDF file"),
         ("verify --rig virtual-dlp --artefact cube", "Choose from"),
