@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from nelu3d.drivers.virtual.optics import true_camera
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.interreflection import relight
+from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
-from nelu3d.reconstruction.meshing.screening import PixelStatus
 from nelu3d.reconstruction.observations.normalised import Window
 from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import enlarge
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
@@ -77,13 +77,15 @@ def _from_cold(capture: Capture, calibration: Calibration, schedule: Schedule) -
 def _searched(capture: Capture, calibration: Calibration) -> Surface:
     scene = Scene.of(capture, calibration)
     window, view = scene.to_search()
-    depth_mm = calibration.light_rays.depth_mm(view.rays, match(view, scene.fate[window] == PixelStatus.measured)[0])
+    depth_mm = calibration.light_rays.depth_mm(
+        view.rays, match(view, scene.status[window] == PixelStatus.measured, scene.settings.search)[0]
+    )
     return Surface(_whole(enlarge(depth_mm, view.binning, cv2.INTER_LINEAR), view.window, capture))
 
 
 def _before_the_sdf(capture: Capture, calibration: Calibration, shaded: bool) -> Surface:
-    scene = Scene.of(capture, calibration)
-    estimate = relight(scene, fast_solve(scene, Progress()), Progress())
+    scene, estimate = fast_solve(Scene.of(capture, calibration), Progress())
+    estimate = correct_interreflection(scene, estimate, Progress())
     estimate = with_shading(scene, estimate) if shaded else estimate
     return Surface(_whole(estimate.depth_mm(), estimate.view.window, capture))
 

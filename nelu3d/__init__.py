@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nelu3d.core.errors import Refusal as Refusal
     from nelu3d.core.progress import Progress as Progress
     from nelu3d.core.result import Result as Result
+    from nelu3d.reconstruction.settings import Settings as Settings
     from nelu3d.scanner.accuracy.choices import Artefact as Artefact
     from nelu3d.scanner.accuracy.verification import Verification as Verification
     from nelu3d.scanner.offline import fit as fit
@@ -42,6 +43,7 @@ _MODULES = {
     "Result": "core.result",
     "Scan": "scanner.workspace.history",
     "Scanner": "scanner.scanner",
+    "Settings": "reconstruction.settings",
     "Verification": "scanner.accuracy.verification",
     "Workspace": "scanner.workspace.workspace",
     "fit": "scanner.offline",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from nelu3d.reconstruction.compute.devices import choose_device
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.interreflection import relight
+from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
@@ -13,6 +13,7 @@ from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.sdf.narrow_band import optimise_sdf
 from nelu3d.reconstruction.sdf.paper import optimise_from_cold
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, with_room_light
 
 from nelu3d.core.capture import Capture
@@ -31,25 +32,26 @@ def reconstruct(
     on_preview: Callable[[Result], None] | None = None,
     device: str = "auto",
     extrapolate: bool = False,
+    settings: Settings = DEFAULTS,
 ) -> Result:
     """`on_preview` gets the fast solve's result while the SDF is still to be optimised.
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
-    scene = Scene.of(capture, calibration, extrapolate)
+    scene = Scene.of(capture, calibration, extrapolate, settings)
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
-        scene = Scene.of(with_room_light(scene, progress, computing_on), calibration, extrapolate)
+        scene = Scene.of(with_room_light(scene, progress, computing_on), calibration, extrapolate, settings)
     if method is Method.paper:
         return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
-    estimate = fast_solve(scene, progress, computing_on)
+    scene, estimate = fast_solve(scene, progress, computing_on)
     if method is Method.preview:
         return finish(scene, measure(scene, estimate), method)
     if method is Method.lookup:
         return finish(scene, measure_by_lookup(scene, estimate), method)
     if on_preview:
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
-    require_memory(_SDF_BYTES_PER_PIXEL * int(np.isfinite(estimate.w).sum()), "Going beyond --method preview")
-    start = with_shading(scene, relight(scene, estimate, progress))
+    require_memory(_SDF_BYTES_PER_PIXEL * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
+    start = with_shading(scene, correct_interreflection(scene, estimate, progress))
     estimate, normals = optimise_sdf(start, calibration, computing_on, progress)
     return finish(scene, measure(scene, estimate, normals), method)

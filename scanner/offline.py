@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.scanner.sequence.folder import is_sequence
 
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -60,6 +61,7 @@ def reconstruct(
     device: str = "auto",
     progress: Progress | None = None,
     on_preview: Preview | None = None,
+    settings: Settings = DEFAULTS,
 ) -> Result:
     """The surface in a capture, or in the folder that holds one.
 
@@ -81,6 +83,7 @@ def reconstruct(
         on_preview,
         device=device,
         extrapolate=extrapolate,
+        settings=settings,
     )
 
 

@@ -4,10 +4,14 @@ Many vectors are one float32 array (3, n), which keeps NumPy's loops long. Lengt
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
+from nelu3d.core import vectors
+
+dot, unit = partial(vectors.dot, axis=0), partial(vectors.unit, axis=0)
 Triple = tuple[float, float, float]
 
 CENTRE_Z = 600.0  # from the camera to the middle of the volume
@@ -16,14 +20,6 @@ HALF_DEPTH = 50.0
 
 def column(*values: float) -> np.ndarray:
     return np.array(values, np.float32)[:, None]
-
-
-def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(dot(vectors, vectors) + 1e-20)
 
 
 def turn(x_deg: float = 0, y_deg: float = 0, z_deg: float = 0) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from nelu3d.reconstruction.compute.threads import kernel
 
 Linear = Callable[[np.ndarray], np.ndarray]
-_SETTLED = 1e-3  # squared sigmas
+_CONVERGED = 1e-3  # squared sigmas
 
 
 def conjugate_gradients(
@@ -18,7 +18,7 @@ def conjugate_gradients(
     for _ in range(steps):
         descent = precondition(residual)
         progress = _dot(residual, descent)
-        if not progress > _SETTLED:
+        if not progress > _CONVERGED:
             break
         _mix(direction, progress / last, descent, 1.0)
         change, last = multiply(direction), progress

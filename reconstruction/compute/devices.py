@@ -11,4 +11,4 @@ def choose_device(name: str) -> torch.device:
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "cpu" or name in gpus or (name == "cuda" and gpus):
         return torch.device(name)
-    raise Refusal(f"This computer has no device called {name}. Use auto or cpu, or cuda where torch finds a GPU.")
+    raise Refusal(f"This computer has no device called {name}.", f"Choose from: {', '.join(['auto', 'cpu', *gpus])}.")

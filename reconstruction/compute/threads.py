@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numba
+import numba.extending
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -19,6 +20,8 @@ _OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"nsz", "arcp", "
 kernel = numba.njit(nogil=True, **_OPTIONS)
 # These allocate nothing. Without reference counts, threads that share an array do not fight over its counter.
 inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
+# For a formula that kernels, NumPy and torch all use.
+portable = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 _pool = ThreadPoolExecutor(CORES, "kernel")

@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -45,17 +46,20 @@ class Calibration:
 
     @cached_property
     def binning(self) -> int:
-        """How many pixels, each way, make one reading of the search. That keeps its cost in step with the pixels."""
+        """How many pixels, each way, are binned for the search. That keeps its cost in step with the pixels."""
         return math.ceil(math.sqrt(self.camera.width * self.camera.height) / _SEARCH_SIDE_PX)
 
     @cached_property
-    def binned_table(self) -> ColourTable:
-        """The light as those larger pixels see it."""
+    def binned_table(self) -> Callable[[int], ColourTable]:
+        """The light as pixels of a given binning see it."""
+        return cache(self._binned_table)
+
+    def _binned_table(self, binning: int) -> ColourTable:
         middle = self.volume.corners_mm.mean(0)
         steps = (middle + np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) * self.summary.pixel_mm) / middle[2]
         texels = self.light_rays.lines(steps)[:, :2]
         texels_per_px = np.linalg.norm(texels[1:] - texels[0], axis=0)
-        return self.table.blurred(texels_per_px * math.sqrt((self.binning**2 - 1) / 12))
+        return self.table.blurred(texels_per_px * math.sqrt((binning**2 - 1) / 12))
 
     def save(self, path: Path | str, force: bool = False) -> Path:
         arrays = {f"field.{name}": value.cpu().numpy() for name, value in self.field.state_dict().items()}

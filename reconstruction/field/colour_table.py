@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.field.lines import texel_at
 from numba import float32, uint64
 
 
@@ -68,7 +69,7 @@ def look_up(
 ) -> bool:
     """Trilinear colour and its derivative along the ray, written to row `at`. False where the light is unknown."""
     knots, rows, columns, channels = values.shape
-    u, v, du, dv = line[0] + w * line[2], line[1] + w * line[3], line[2], line[3]
+    (u, v), du, dv = texel_at(line, w), line[2], line[3]
     if not (0 <= u < columns - 1 and 0 <= v < rows - 1 and known[uint64(v + 0.5), uint64(u + 0.5)]):
         return False
     free = w * knot_from_w[0] + knot_from_w[1]

@@ -1,7 +1,7 @@
 """One bounce of light between the parts of a known surface.
 
-The photographs show how much light each part gives off under each pattern, so no lamp need be modelled. Hidden parts
-and anything that stands in the way are left to the fitted ambient light.
+The photographs show how much light each part gives off under each pattern, so no projector need be modelled. Hidden
+parts and anything that stands in the way are left to the fitted ambient light.
 """
 
 import math
@@ -15,23 +15,29 @@ from nelu3d.reconstruction.observations.view import View, enlarge
 from numba import float32
 
 _MOST_PATCHES = 12_000
-_MOST_SLANT = 8.0  # a reading's area over that of one that faces the camera
+_MOST_SLANT = 8.0  # a binned pixel's area over that of one that faces the camera
 _SOFTENING = 1.2  # patches; deep in a crease the surface is too uncertain for its light to be placed exactly
 _FAINTEST = 0.01  # share of the light below which its colour is unknown
-_ALBEDO_SPREAD = 0.1
+_ALBEDO_SIGMA = 0.1
 
 
 def trace_bounce(view: View, depth_mm: np.ndarray) -> Source:
     """The light that the surface throws on itself. Its amount is the surface's albedo."""
-    readings, (height, width) = view.readings, depth_mm.shape
+    observations, (height, width) = view.observations, depth_mm.shape
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
     present = np.isfinite(normals[..., 0])
     side = max(math.ceil(math.sqrt(np.count_nonzero(present) / _MOST_PATCHES)), 2)
     rows, columns = -(-height // side), -(-width // side)
 
     facing = np.maximum(facing_of(normals, view.rays), 1 / _MOST_SLANT)
-    signal = readings.signal[..., None]
-    parts = np.ones_like(signal), view.rays * depth_mm[..., None], normals, signal, signal * readings.colour.clip(-1, 2)
+    signal = observations.signal[..., None]
+    parts = (
+        np.ones_like(signal),
+        view.rays * depth_mm[..., None],
+        normals,
+        signal,
+        signal * observations.colour.clip(-1, 2),
+    )
     by_area = np.concatenate(parts, 2) * ((depth_mm * view.pixel_angle * side) ** 2 / facing)[..., None]
     by_area[~present] = 0
     by_area = np.pad(by_area, ((0, rows * side - height), (0, columns * side - width), (0, 0)))
@@ -47,7 +53,7 @@ def trace_bounce(view: View, depth_mm: np.ndarray) -> Source:
     light = enlarge(cv2.GaussianBlur(light, (0, 0), _SOFTENING), side)[:height, :width]
     light = light[..., :-1] / ((light[..., -1:] + 1e-6) * (signal + 1e-3))
     colour = (light[..., 1:] + _FAINTEST * view.table.mean) / (light[..., :1] + _FAINTEST)
-    return Source(np.minimum(light[..., 0], 1.5), colour, _ALBEDO_SPREAD)
+    return Source(np.minimum(light[..., 0], 1.5), colour, _ALBEDO_SIGMA)
 
 
 @kernel

@@ -2,16 +2,15 @@
 
 from nelu3d.reconstruction.light.ambient import Ambient
 
-from nelu3d.core.errors import Refusal
-
-_MOST_GAMMA_CHANGE = 0.12  # a smaller change is corrected
+from nelu3d.core.errors import Action, Refusal
 
 
-def require_same_response(ambient: Ambient) -> None:
+def require_same_response(ambient: Ambient, most_gamma_change: float) -> None:
     change = ambient.gamma_change
-    if abs(change) > _MOST_GAMMA_CHANGE:
+    if abs(change) > most_gamma_change:
         raise Refusal(
             f"The patterns' mid-tones are {'darker' if change > 0 else 'brighter'} than they were in the sweep, as if "
-            f"the gamma had changed by {abs(change):.0%}. Undo any change to the projector's picture settings or to "
-            "the camera's gamma, or recalibrate."
+            f"the gamma had changed by {abs(change):.0%}.",
+            "Undo any change to the projector's picture settings or to the camera's gamma, or recalibrate.",
+            Action.calibrate,
         )

@@ -7,31 +7,36 @@ by about its own expected error, over about the width that was averaged to find 
 import numpy as np
 from nelu3d.reconstruction.light.shading_equations import Terms, minimise, steps_of
 from nelu3d.reconstruction.meshing.screening import local_mean
-from nelu3d.reconstruction.meshing.surface import dot, facing_of, links, normals_of, unit
+from nelu3d.reconstruction.meshing.surface import facing_of, links, normals_of
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.settings import LightSettings
+
+from nelu3d.core.vectors import dot, unit
 
 _ROUNDS = 2
 _FREEDOM = 0.5  # of the surface's expected squared error
 _REACH, _REACH_LIMITS_PX = 0.6, (1.5, 16)  # of the side of the square that was averaged
 _LEAST_COSINE = 0.15
-_SHADING_ERROR, _TEXTURE_DOUBT, _OWN_ROUGHNESS = 0.003, 2.0, 2.0
+_TEXTURE_VARIANCE_FACTOR, _OWN_ROUGHNESS = 2.0, 2.0
 # How far log(albedo) may step from one pixel to the next: anywhere, near a highlight, and for each step in shade.
 _ALBEDO_STEP, _HIGHLIGHT_STEP, _SHADE_STEP = 0.004, 0.07, 0.5
 _HIGHLIGHT_WIDTH = 0.06  # in the cosine between the normal and the half-way vector
 
 
-def relief(surface: Estimate, information: np.ndarray, lamp_mm: np.ndarray) -> np.ndarray:
+def shape_from_shading(
+    surface: Estimate, information: np.ndarray, projector_mm: np.ndarray, settings: LightSettings
+) -> np.ndarray:
     """The change in w. `information` is each pixel's own, on its w."""
-    view, readings, depth_mm = surface.view, surface.view.readings, surface.depth_mm()
+    view, observations, depth_mm = surface.view, surface.view.observations, surface.depth_mm()
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    present = np.isfinite(normals[..., 0]) & (readings.signal > 0)
+    present = np.isfinite(normals[..., 0]) & (observations.signal > 0)
     present[[0, -1]] = False
     depth_mm[~present] = np.nan
     joined = np.zeros((2, *present.shape), np.float32)  # to the right, and below
     joined[0, :, :-1], joined[1, :-1] = links(depth_mm, view.pixel_angle)
 
-    cosine, tilt, highlight = _lighting(surface, depth_mm, normals, lamp_mm)
-    direct = readings.signal * (1 - surface.ambient.bounced.clip(0, 0.8))
+    cosine, tilt, highlight = _lighting(surface, depth_mm, normals, projector_mm)
+    direct = observations.signal * (1 - surface.ambient.bounced.clip(0, 0.8))
     shade, brightness = np.log(np.maximum(cosine, _LEAST_COSINE)), np.log(direct + 1e-3)
     shade, albedo = _finite(shade), _finite(brightness - shade)
     albedo_steps = np.abs(steps_of(albedo))
@@ -41,13 +46,13 @@ def relief(surface: Estimate, information: np.ndarray, lamp_mm: np.ndarray) -> n
     reach2 = np.clip(_REACH * averaged, *_REACH_LIMITS_PX) ** 2
     hold = present / (4 * np.pi * _FREEDOM * variance * reach2)
 
-    noise = np.maximum(readings.signal_to_noise, 1) ** -2
+    noise = np.maximum(observations.signal_to_noise, 1) ** -2
     own = local_mean((tilt**2).sum(0) * variance / reach2**2, present, 13)
     rough = 1.57 * local_mean(np.minimum(albedo_steps * joined, 0.1).mean(0), present, 13) ** 2
     texture = np.maximum(rough - 2 * noise - _OWN_ROUGHNESS * own, 0)
     whole = (joined[0] * joined[1] * np.roll(joined[0], 1, 1) * np.roll(joined[1], 1, 0)) > 0
-    usable = whole & (cosine > _LEAST_COSINE) & ~readings.white_clipped()
-    error = noise + _SHADING_ERROR**2 + _TEXTURE_DOUBT * texture
+    usable = whole & (cosine > _LEAST_COSINE) & ~observations.white_clipped()
+    error = noise + settings.shading_sigma**2 + _TEXTURE_VARIANCE_FACTOR * texture
 
     step2 = _ALBEDO_STEP**2 + (_HIGHLIGHT_STEP * highlight) ** 2 + (_SHADE_STEP * steps_of(shade)) ** 2
     edge = np.maximum(np.minimum(albedo_steps, np.abs(steps_of(brightness))) - 2 * np.sqrt(2 * noise), 0)
@@ -61,11 +66,11 @@ def relief(surface: Estimate, information: np.ndarray, lamp_mm: np.ndarray) -> n
 
 
 def _lighting(
-    surface: Estimate, depth_mm: np.ndarray, normals: np.ndarray, lamp_mm: np.ndarray
+    surface: Estimate, depth_mm: np.ndarray, normals: np.ndarray, projector_mm: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """n . l; the change in its logarithm for each of w's two slopes; and how near a highlight is, from 0 to 1."""
     view = surface.view
-    light = unit(lamp_mm - view.rays * depth_mm[..., None])
+    light = unit(projector_mm - view.rays * depth_mm[..., None])
     cosine = dot(normals, light)
     mm_per_w = view.table.light_rays.mm_per_w(view.rays, surface.w)
     rise = facing_of(normals, view.rays) * mm_per_w / (np.maximum(cosine, _LEAST_COSINE) * depth_mm * view.pixel_angle)

@@ -3,13 +3,14 @@
 import cv2
 import numpy as np
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
-from nelu3d.reconstruction.meshing.screening import PixelStatus
-from nelu3d.reconstruction.meshing.surface import dot, triangles_of
+from nelu3d.reconstruction.meshing.surface import triangles_of
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.status import PixelStatus
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
+from nelu3d.core.vectors import dot
 from nelu3d.core.version import VERSION
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
@@ -42,7 +43,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
         preview=preview,
-        report=_report(scene, method, measurement.fate, vertices, len(triangles), int(beyond.sum())),
+        report=_report(scene, method, measurement.status, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
     )
 
@@ -61,12 +62,14 @@ def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
     return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)
 
 
-def _report(scene: Scene, method: Method, fate: np.ndarray, vertices: np.ndarray, triangles: int, beyond: int) -> dict:
+def _report(
+    scene: Scene, method: Method, status: np.ndarray, vertices: np.ndarray, triangles: int, beyond: int
+) -> dict:
     summary = scene.calibration.summary
-    counts = cv2.calcHist([fate], [0], None, [len(PixelStatus)], [0, len(PixelStatus)]).ravel().astype(int).tolist()
+    counts = cv2.calcHist([status], [0], None, [len(PixelStatus)], [0, len(PixelStatus)]).ravel().astype(int).tolist()
     warnings = []
     if not summary.scale_verified:
-        warnings.append("Scale unverified: the calibration had only one witness of scale, the print or the stage.")
+        warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
     if counts[PixelStatus.clipped] > 0.02 * len(vertices):
         warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
     if counts[PixelStatus.no_match] + counts[PixelStatus.ambiguous] > len(vertices):

@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.reconstruction.meshing.screening import PixelStatus, drop_specks, misfit_of, screen_surface
+from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
 from nelu3d.reconstruction.meshing.surface import normals_of
 from nelu3d.reconstruction.observations.normalised import Window
-from nelu3d.reconstruction.observations.scene import OVEREXPOSED, Scene
+from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, Scene
+from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.stereo.lookup import search_pixels
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 
 VOLUME_MARGIN = 0.01
 _MOST_CLIPPED = 0.25  # of what was measured
@@ -26,63 +27,66 @@ class Measurement:
     depth_mm: np.ndarray
     normals: np.ndarray
     confidence: np.ndarray
-    fate: np.ndarray  # of the whole image
+    status: np.ndarray  # of the whole image
 
 
 def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None) -> Measurement:
     """`normals` default to those of the depth map."""
-    view, fate = estimate.view, scene.pixel_fates()
-    depth_mm, misfit = estimate.depth_mm(), misfit_of(estimate)
-    local, present = fate[view.window], np.isfinite(depth_mm)
-    inside = scene.volume.contains(view.rays, depth_mm, VOLUME_MARGIN)
-    local[~present & (local == PixelStatus.measured)] = PixelStatus.too_dark
+    view, depth_mm, status = estimate.view, estimate.depth_mm(), scene.pixel_status()
+    present, inside = np.isfinite(depth_mm), scene.volume.contains(view.rays, depth_mm, VOLUME_MARGIN)
+    local = dropped(status[view.window], ~present, PixelStatus.too_dark)
     np.copyto(local, np.uint8(PixelStatus.outside_the_volume) * ~inside, where=present & (local != PixelStatus.masked))
     normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
-    misfit = screen_surface(estimate, depth_mm, normals, misfit, local)
-    _require_exposed(scene, view.readings.white_clipped()[local == PixelStatus.measured], fate)
+    local, misfit = screen_surface(estimate, depth_mm, normals, local, scene.settings.screening)
+    status[view.window] = local
+    _require_exposed(scene, view.observations.white_clipped()[local == PixelStatus.measured], status)
     confidence = 1 / ((1 + estimate.variance / _HALF_CONFIDENT_W**2) * (1 + (misfit / _HALF_CONFIDENT_MISFIT) ** 2))
-    return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, fate))
+    return _measurement(view.window, depth_mm, normals, confidence, status)
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
-    """The fast solve says which pixels show the object; each of them then finds its depth alone."""
+    """The fast solve tells which pixels show the object; each of them then finds its depth alone."""
     view, solved = estimate.view, measure(scene, estimate)
     w, difference = search_pixels(view, np.isfinite(solved.depth_mm))
-    depth_mm, local = view.table.light_rays.depth_mm(view.rays, w), solved.fate[view.window]
+    depth_mm, status = view.table.light_rays.depth_mm(view.rays, w), solved.status.copy()
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    local[np.isnan(normals[..., 0]) & (local == PixelStatus.measured)] = PixelStatus.ambiguous
-    drop_specks(depth_mm, view.pixel_angle, local)
+    local = dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
+    status[view.window] = without_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
     confidence = 1 / (1 + (difference / _HALF_CONFIDENT_COLOUR) ** 2)
-    return _unless_empty(Measurement(view.window, depth_mm, normals, confidence, solved.fate))
+    return _measurement(view.window, depth_mm, normals, confidence, status)
 
 
-def _require_exposed(scene: Scene, white_clipped: np.ndarray, fate: np.ndarray) -> None:
+def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray) -> None:
     """What survives of an object that is mostly clipped is too poor to keep. A clipped wall is no matter.
 
     `white_clipped` is of the measured pixels.
     """
     of_the_object = scene.object_only or np.count_nonzero(white_clipped) > _MOST_CLIPPED * len(white_clipped)
-    if of_the_object and np.count_nonzero(fate == PixelStatus.clipped) > len(white_clipped):
-        raise Refusal(OVEREXPOSED)
+    if of_the_object and np.count_nonzero(status == PixelStatus.clipped) > len(white_clipped):
+        raise Refusal(*OVEREXPOSED)
 
 
-def _unless_empty(measurement: Measurement) -> Measurement:
-    if np.isnan(measurement.depth_mm).all():
-        raise nothing_measured(measurement.fate[measurement.window])
-    return measurement
+def _measurement(
+    window: Window, depth_mm: np.ndarray, normals: np.ndarray, confidence: np.ndarray, status: np.ndarray
+) -> Measurement:
+    depth_mm = np.where(status[window] == PixelStatus.measured, depth_mm, np.nan)
+    if np.isnan(depth_mm).all():
+        raise nothing_measured(status[window])
+    return Measurement(window, depth_mm, normals, confidence, status)
 
 
-def nothing_measured(fates: np.ndarray) -> Refusal:
-    """`fates` are those of the pixels that were tried."""
-    commonest = np.bincount(fates.ravel()).argmax()
-    if np.count_nonzero(fates == PixelStatus.clipped) > _TELLING_CLIPPED * fates.size:
-        return Refusal(OVEREXPOSED)
+def nothing_measured(statuses: np.ndarray) -> Refusal:
+    """`statuses` are those of the pixels that were tried."""
+    commonest = np.bincount(statuses.ravel()).argmax()
+    if np.count_nonzero(statuses == PixelStatus.clipped) > _TELLING_CLIPPED * statuses.size:
+        return Refusal(*OVEREXPOSED)
     if commonest == PixelStatus.outside_the_volume:
-        return Refusal("Everything that is lit lies outside the calibrated volume. Move the object into it.")
+        return Refusal("Everything that is lit lies outside the calibrated volume.", "Move the object into it.")
     if commonest == PixelStatus.in_the_empty_scene:
-        return Refusal("The scan shows only the empty scene. Put the object in the calibrated volume.")
+        return Refusal(*ONLY_THE_EMPTY_SCENE)
     return Refusal(
-        "The patterns in the scan match no surface in the calibration. Check that they are the sweep's patterns in "
-        "the same order, that they neither clip nor repeat within the volume, and that the object is in it. If the "
-        "camera or projector has been moved or changed, recalibrate."
+        "The patterns in the scan match no surface in the calibration.",
+        "Check that they are the sweep's patterns in the same order, that they neither clip nor repeat within the "
+        "volume, and that the object is in it. If the camera or projector has been moved or changed, recalibrate.",
+        Action.calibrate,
     )

@@ -1,43 +1,23 @@
 """Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
 import functools
-from enum import IntEnum
 
 import cv2
 import numpy as np
 from nelu3d.reconstruction.meshing.surface import facing_of, links, pieces
+from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
+from nelu3d.reconstruction.settings import ScreeningSettings
 
-
-class PixelStatus(IntEnum):
-    """What became of a pixel."""
-
-    measured = 0
-    outside_the_volume = 1
-    masked = 2
-    too_dark = 3
-    in_the_empty_scene = 4
-    clipped = 5
-    no_match = 6
-    ambiguous = 7
-    too_steep = 8
-    on_an_edge = 9
-
-
-_LENIENT_COLOUR_ERROR = 0.012
-_WORST_MISFIT = 3.0  # mean squared sigmas in a neighbourhood
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
-_LEAST_LEAD = 0.1
-_CLEAR_LEAD, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
-_LEAD_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must lead by more
-_SURE_LEAD, _LEAST_EXPLAINED = 0.6, 0.3
-_LEAST_PIECE = 40  # readings
+_CLEAR_UNIQUENESS, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
+_UNIQUENESS_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must win by more
+_SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
-_LEAST_FACING = 0.13  # cosine between normal and ray
 # White is clipped and fewer channels than this are not, in a square so wide, by this share.
 _BROAD_HIGHLIGHTS = (2, 7, 0.5), (3, 15, 0.85), (5, 41, 0.75)
 _SHADOW_COLOUR = 0.6
@@ -49,28 +29,33 @@ def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray
     return total / np.maximum(count, 1e-6)
 
 
-def misfit_of(estimate: Estimate) -> np.ndarray:
+def misfit_of(estimate: Estimate, settings: ScreeningSettings) -> np.ndarray:
     """Squared sigmas for each channel between the photographs and the surface, relative to the scan's usual level."""
-    opinions = Linearisation.of(estimate.view, estimate.w, estimate.ambient, _LENIENT_COLOUR_ERROR)
-    misfit = (opinions.misfit + opinions.information * (opinions.w - estimate.w) ** 2) / len(estimate.ambient.gains)
+    linearisation = Linearisation.of(estimate.view, estimate.w, estimate.ambient, settings.model_sigma)
+    misfit = (linearisation.misfit + linearisation.information * (linearisation.w - estimate.w) ** 2) / len(
+        estimate.ambient.gains
+    )
     sample = misfit[::3, ::3][np.isfinite(misfit[::3, ::3])]
     return misfit / np.float32(np.clip(np.median(sample) / 0.6 if len(sample) else 1, 1, _MOST_EXCUSED))
 
 
-def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.ndarray:
-    """The fate of each lit reading of the search, wherever in space it was matched."""
+def screen_matches(
+    estimate: Estimate, uniqueness: np.ndarray, lit: np.ndarray, settings: ScreeningSettings
+) -> np.ndarray:
+    """The status of each lit binned pixel of the search, wherever in space it was matched."""
     view, w = estimate.view, estimate.w
-    fate = np.zeros(w.shape, np.uint8)
-    misfit, lit = misfit_of(estimate), lit & _projected(view)
+    status = np.zeros(w.shape, np.uint8)
+    misfit, lit = misfit_of(estimate, settings), lit & _projected(view)
     present = np.isfinite(misfit)
-    fate[local_mean(lead, present, 3) < _LEAST_LEAD + _LEAD_PER_BOUNCED * estimate.ambient.bounced] = (
-        PixelStatus.ambiguous
-    )
-    fate[~present | (local_mean(np.minimum(misfit, 3 * _WORST_MISFIT), present, 5) > _WORST_MISFIT)] = (
-        PixelStatus.no_match
-    )
+    status[
+        local_mean(uniqueness, present, 3)
+        < settings.least_uniqueness + _UNIQUENESS_PER_BOUNCED * estimate.ambient.bounced
+    ] = PixelStatus.ambiguous
+    status[
+        ~present | (local_mean(np.minimum(misfit, 3 * settings.worst_misfit), present, 5) > settings.worst_misfit)
+    ] = PixelStatus.no_match
 
-    depth_mm = np.where(fate, np.nan, view.table.light_rays.depth_mm(view.rays, w))
+    depth_mm = np.where(status, np.nan, view.table.light_rays.depth_mm(view.rays, w))
     labels = pieces(depth_mm, view.pixel_angle)
     count = labels.max() + 1
 
@@ -78,24 +63,24 @@ def screen_matches(estimate: Estimate, lead: np.ndarray, lit: np.ndarray) -> np.
         return np.bincount(labels.ravel(), values.ravel(), count)
 
     area = np.maximum(total(present), 1)
-    u = np.nan_to_num(view.lines[..., 0] + w * view.lines[..., 2]).astype(float) / view.table.known.shape[1]
+    u = np.nan_to_num(view.texels(w)[0]).astype(float) / view.table.known.shape[1]
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
-    outline, seams = _outlines(labels, view.readings.signal, view.readings.signal_to_noise, lit)
-    doubtful = (area < _LEAST_PIECE) | (total(lead > _CLEAR_LEAD) < _LEAST_CLEAR_SHARE * area)
-    doubtful |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
+    outline, seams = _outlines(labels, view.observations.signal, view.observations.signal_to_noise, lit)
+    rejected = (area < settings.least_piece_px) | (total(uniqueness > _CLEAR_UNIQUENESS) < _LEAST_CLEAR_SHARE * area)
+    rejected |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
-    doubtful[0] = True
-    beyond_doubt = ~doubtful & (total(lead) > _SURE_LEAD * area) & (span > _TELLING_SPAN / 5)
-    if area[~doubtful].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not beyond_doubt.any():
-        doubtful[:] = True
-    fate[doubtful[labels] & (fate == PixelStatus.measured)] = PixelStatus.ambiguous
-    fate[(fate != PixelStatus.measured) & view.readings.white_clipped()] = PixelStatus.clipped
-    return fate
+    rejected[0] = True
+    certain = ~rejected & (total(uniqueness) > _SURE_UNIQUENESS * area) & (span > _TELLING_SPAN / 5)
+    if area[~rejected].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not certain.any():
+        rejected[:] = True
+    status[rejected[labels] & (status == PixelStatus.measured)] = PixelStatus.ambiguous
+    status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
+    return status
 
 
 def _projected(view: View) -> np.ndarray:
     """Not a shadow. With no black frame, a shadow is lit by the room, and alike in every photograph."""
-    darkest = functools.reduce(np.minimum, np.moveaxis(view.readings.colour, -1, 0))
+    darkest = functools.reduce(np.minimum, np.moveaxis(view.observations.colour, -1, 0))
     return np.full(darkest.shape, True) if view.has_black else cv2.blur(darkest, (5, 5)) < _SHADOW_COLOUR
 
 
@@ -113,42 +98,42 @@ def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarra
 
 
 def screen_surface(
-    estimate: Estimate, depth_mm: np.ndarray, normals: np.ndarray, misfit: np.ndarray, fate: np.ndarray
-) -> np.ndarray:
-    """Mark in `fate`, and as NaN in `depth_mm`, what full resolution shows to be unsound. Returns the local misfit."""
-    view = estimate.view
-
-    def drop(where: np.ndarray, reason: PixelStatus) -> None:
-        fate[where & (fate == PixelStatus.measured)] = reason
-
+    estimate: Estimate, depth_mm: np.ndarray, normals: np.ndarray, status: np.ndarray, settings: ScreeningSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """The status without what full resolution shows to be unsound, and the misfit around each pixel."""
+    view, misfit = estimate.view, misfit_of(estimate, settings)
     present = np.isfinite(misfit)
-    misfit = local_mean(np.minimum(misfit, 4 * _WORST_MISFIT), present, 3)
+    misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
     # A small highlight is held in place by the surface around it; a broad one is not.
     for channels, side_px, share in _BROAD_HIGHLIGHTS:
-        short = view.readings.clipped_to_fewer_than(channels)
-        drop(short & (local_mean(short.astype(np.float32), present, side_px) > share), PixelStatus.clipped)
-    misfits = ~present | (misfit > 2 * _WORST_MISFIT)
-    drop(misfits & view.readings.white_clipped(), PixelStatus.clipped)
-    drop(misfits, PixelStatus.no_match)
+        short = view.observations.clipped_to_fewer_than(channels)
+        status = dropped(
+            status, short & (local_mean(short.astype(np.float32), present, side_px) > share), PixelStatus.clipped
+        )
+    misfits = ~present | (misfit > 2 * settings.worst_misfit)
+    status = dropped(status, misfits & view.observations.white_clipped(), PixelStatus.clipped)
+    status = dropped(status, misfits, PixelStatus.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
     facing = [float(np.median(np.diff(view.lines[::9, ::9, 0], axis=axis))) / 9 for axis in (1, 0)]
     across, down = (facing[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
-    drop(cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(facing[0], facing[1]), PixelStatus.too_steep)
-    drop(facing_of(normals, view.rays) < _LEAST_FACING, PixelStatus.too_steep)
+    status = dropped(
+        status, cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(facing[0], facing[1]), PixelStatus.too_steep
+    )
+    status = dropped(status, facing_of(normals, view.rays) < settings.least_facing, PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
     right, below = links(depth_mm, view.pixel_angle)
-    whole = np.zeros(fate.shape, bool)
+    whole = np.zeros(status.shape, bool)
     whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
-    drop(~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
-    drop_specks(depth_mm, view.pixel_angle, fate)
-    return misfit
+    status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
+    return without_specks(status, depth_mm, view.pixel_angle, settings), misfit
 
 
-def drop_specks(depth_mm: np.ndarray, pixel_angle: float, fate: np.ndarray) -> None:
-    """Leave in `depth_mm` only the measured pixels, less the pieces of them that are too small to believe."""
-    depth_mm[fate != PixelStatus.measured] = np.nan
-    labels = pieces(depth_mm, pixel_angle)
-    specks = (np.bincount(labels.ravel()) < _LEAST_PIECE)[labels] & (labels > 0)
-    fate[specks], depth_mm[specks] = PixelStatus.ambiguous, np.nan
+def without_specks(
+    status: np.ndarray, depth_mm: np.ndarray, pixel_angle: float, settings: ScreeningSettings
+) -> np.ndarray:
+    """The status, less the pieces of measured surface that are too small to be told from false matches."""
+    labels = pieces(np.where(status == PixelStatus.measured, depth_mm, np.nan), pixel_angle)
+    specks = (np.bincount(labels.ravel()) < settings.least_piece_px)[labels] & (labels > 0)
+    return dropped(status, specks, PixelStatus.ambiguous)

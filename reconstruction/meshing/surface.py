@@ -5,6 +5,8 @@ import numpy as np
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from numba import float32
 
+from nelu3d.core.vectors import dot
+
 STEEPEST = 8.0  # depth change per pixel width, 83 degrees; a larger step is a jump from one surface to another
 
 
@@ -21,15 +23,6 @@ def pieces(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
     lattice[::2, ::2] = np.isfinite(depth_mm)
     lattice[::2, 1::2], lattice[1::2, ::2] = links(depth_mm, pixel_angle)
     return cv2.connectedComponents(lattice, connectivity=4)[1][::2, ::2].astype(np.intp)
-
-
-def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Over the last axis, of three. Written out, it is several times quicker than a sum along it."""
-    return first[..., 0] * second[..., 0] + first[..., 1] * second[..., 1] + first[..., 2] * second[..., 2]
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(dot(vectors, vectors))[..., None]
 
 
 def facing_of(normals: np.ndarray, rays: np.ndarray) -> np.ndarray:

@@ -29,9 +29,9 @@ class Observations:
     def of(
         cls, capture: Capture, noise: Noise, window: Window = WHOLE, binning: int = 1, by_precision: bool = False
     ) -> "Observations":
-        """Each reading is the mean of `binning` x `binning` pixels of the window; a part block is dropped.
+        """Each observation is the mean of `binning` x `binning` pixels of the window; a part block is dropped.
 
-        Noise that darkens a reading also makes it look more precise. `by_precision` is for readings that will be
+        Noise that darkens an observation also makes it look more precise. `by_precision` is for those that will be
         averaged by their precision, and cancels that bias.
         """
         main = cls._of_exposure(capture, noise, window, binning, by_precision)
@@ -39,7 +39,9 @@ class Observations:
             return main
         exposures = [part.info.exposure_us for part in (capture, *capture.brackets)]
         if not all(exposures):
-            raise Refusal("A scan with brackets needs exposure_us in each capture.json. Add it, or remove brackets/.")
+            raise Refusal(
+                "A scan with brackets needs exposure_us in each capture.json.", "Add it, or remove brackets/."
+            )
         others = [cls._of_exposure(bracket, noise, window, binning, by_precision) for bracket in capture.brackets]
         return _merged([main, *others], np.array(exposures, np.float32))
 
@@ -88,11 +90,11 @@ def with_added_variance(precision: np.ndarray, variance: np.ndarray | float) -> 
 
 def _merged(parts: list[Observations], exposures: np.ndarray) -> Observations:
     """Every exposure counts by its precision, where its white is not clipped. Signal is in the first's counts."""
-    says = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
-    says[np.argmin(exposures)][~says.any(0)] = 1
-    shares = says / says.sum(0)
+    weights = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
+    weights[np.argmin(exposures)][~weights.any(0)] = 1
+    shares = weights / weights.sum(0)
     colour, precision = np.zeros((2, *parts[0].colour.shape), np.float32)
-    gain_variance, signal, squared_ratio = np.zeros((3, *says.shape[1:]), np.float32)
+    gain_variance, signal, squared_ratio = np.zeros((3, *weights.shape[1:]), np.float32)
     for part, share, exposure in zip(parts, shares, exposures, strict=True):
         used = part.precision * (share > 0)[..., None]
         colour += used * part.colour
@@ -137,8 +139,8 @@ def _normalise(
                         for x in range(width):
                             counts = float32(row[x])
                             mean[x] += counts * share
-                            spread_out = max(offset + slope * counts, floor) * share * share
-                            summed[x] += spread_out if counts < clip else float32(np.inf)
+                            pixel_variance = max(offset + slope * counts, floor) * share * share
+                            summed[x] += pixel_variance if counts < clip else float32(np.inf)
             for x in range(width):
                 span, clipped = means[1, x] - means[0, x], variances[1, x] == np.inf
                 white_variance = (offset + slope * clip + floor) * share if clipped else variances[1, x]

@@ -6,97 +6,117 @@ import cv2
 import numpy as np
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.geometry import Volume
-from nelu3d.reconstruction.meshing.screening import PixelStatus
 from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
+from nelu3d.reconstruction.observations.same_rig import require_same_rig
+from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View, enlarge
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
 
+from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_memory
 
-_LEAST_SIGNAL_TO_NOISE = 5.0
 _MOST_CLIPPED = 0.9
-OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped. Shorten the exposure, or close the iris."
-_LEAST_LIT = 40  # readings
+OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."
+ONLY_THE_EMPTY_SCENE = "The scan shows only the empty scene.", "Put the object in the calibrated volume."
+_LEAST_LIT = 40  # binned pixels
 _BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 60, 16  # the least that a scan has been seen to need
-_MARGIN = 3  # readings
-_EXTRAPOLATED_SHARE = 0.25  # of the travel, at each end
+_MARGIN = 3  # binned pixels
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     capture: Capture
     calibration: Calibration
+    settings: Settings
     noise: Noise
     volume: Volume  # in which surfaces are reported
-    fate: np.ndarray  # of every binned reading of the image; `measured` for those that are still to be tried
+    binning: int  # camera pixels along each side of a binned pixel
+    status: np.ndarray  # of every binned pixel of the image; `measured` for those that are still to be tried
+
+    def __post_init__(self) -> None:
+        self.status.setflags(write=False)
 
     @classmethod
-    def of(cls, capture: Capture, calibration: Calibration, extrapolate: bool = False) -> "Scene":
-        _require_same_rig(capture, calibration)
+    def of(
+        cls,
+        capture: Capture,
+        calibration: Calibration,
+        extrapolate: bool = False,
+        settings: Settings = DEFAULTS,
+        binning: int | None = None,
+    ) -> "Scene":
+        require_same_rig(capture, calibration)
         pixels, channels = calibration.camera.width * calibration.camera.height, calibration.summary.channels
         require_memory(pixels * (_BYTES_PER_PIXEL + _BYTES_PER_COLOUR * channels), "This scan")
-        noise, binning = Noise.of(capture), calibration.binning
+        noise, binning = Noise.of(capture), binning or calibration.binning
         if extrapolate and not calibration.table.open_ended:
-            raise Refusal("A calibration on plain coordinates knows nothing past its sweep. Leave out --extrapolate.")
-        volume = calibration.volume.lengthened(_EXTRAPOLATED_SHARE if extrapolate else 0)
+            raise Refusal(
+                "A calibration on plain coordinates knows nothing past its sweep.", "Scan without extrapolating."
+            )
+        volume = calibration.volume.lengthened(settings.observations.extrapolated_share if extrapolate else 0)
         flash = Observations.of(_flash_only(capture), noise, binning=binning)
-        ratio = flash.signal_to_noise
-        bright = (ratio > _LEAST_SIGNAL_TO_NOISE) & (cv2.medianBlur(ratio, 3) > _LEAST_SIGNAL_TO_NOISE / 2)
-        fate = np.where(bright, np.uint8(PixelStatus.measured), np.uint8(PixelStatus.too_dark))
-        in_view = _silhouette(calibration, volume)
-        fate[~in_view] = PixelStatus.outside_the_volume
+        ratio, least = flash.signal_to_noise, settings.observations.least_signal_to_noise
+        bright = (ratio > least) & (cv2.medianBlur(ratio, 3) > least / 2)
+        status = np.where(bright, np.uint8(PixelStatus.measured), np.uint8(PixelStatus.too_dark))
+        in_view = _silhouette(calibration.camera, binning, volume)
+        status[~in_view] = PixelStatus.outside_the_volume
         if flash.white_clipped()[in_view].mean() > _MOST_CLIPPED:
-            raise Refusal(OVEREXPOSED)
+            raise Refusal(*OVEREXPOSED)
         _require_some(
-            fate,
-            "The scan is too dark: no light from the projector shows in the calibrated volume. "
+            status,
+            "The scan is too dark: no light from the projector shows in the calibrated volume.",
             "Check the lens cap, the projector and the exposure, and that the object is in place.",
         )
         if capture.mask is not None:
-            blocks = capture.mask[: fate.shape[0] * binning, : fate.shape[1] * binning]
-            fate[~blocks.reshape(fate.shape[0], binning, -1, binning).any((1, 3))] = PixelStatus.masked
+            blocks = capture.mask[: status.shape[0] * binning, : status.shape[1] * binning]
+            status[~blocks.reshape(status.shape[0], binning, -1, binning).any((1, 3))] = PixelStatus.masked
             _require_some(
-                fate, "The mask leaves no lit pixel in the calibrated volume. It must be white on the object."
+                status, "The mask leaves no lit pixel in the calibrated volume.", "It must be white on the object."
             )
         if capture.empty is not None:
-            _require_same_rig(capture.empty, calibration, "empty scene")
-            window = bounds(fate == PixelStatus.measured)
+            require_same_rig(capture.empty, calibration, "empty scene")
+            window = bounds(status == PixelStatus.measured)
             now, then = (
                 Observations.of(part, noise, magnified(window, binning), binning) for part in (capture, capture.empty)
             )
-            unchanged = looks_unchanged(now, then)
-            fate[window][unchanged & (fate[window] == PixelStatus.measured)] = PixelStatus.in_the_empty_scene
-            _require_some(fate, "The scan shows only the empty scene. Put the object in the calibrated volume.")
-        return cls(capture, calibration, noise, volume, fate)
+            unchanged = looks_unchanged(now, then, settings.background)
+            status[window] = dropped(status[window], unchanged, PixelStatus.in_the_empty_scene)
+            _require_some(status, *ONLY_THE_EMPTY_SCENE)
+        return cls(capture, calibration, settings, noise, volume, binning, status)
+
+    def with_status(self, window: Window, status: np.ndarray) -> "Scene":
+        """The same scene, with this status in that window."""
+        whole = self.status.copy()
+        whole[window] = status
+        return replace(self, status=whole)
 
     @property
     def object_only(self) -> bool:
         """Whether the background has been set aside."""
         return self.capture.mask is not None or self.capture.empty is not None
 
-    def view(self, readings: Window, binning: int) -> View:
-        """`readings` is a window on `fate`."""
-        return View.of(
-            self.capture, self.noise, self.calibration, magnified(readings, self.calibration.binning), binning
-        )
+    def view(self, window: Window, binning: int) -> View:
+        """`window` is a window on `status`."""
+        return View.of(self.capture, self.noise, self.calibration, magnified(window, self.binning), binning)
 
     def to_search(self) -> tuple[Window, View]:
-        """The window on `fate` that holds all that is still to be tried, and its binned view."""
-        window = bounds(self.fate == PixelStatus.measured)
-        return window, self.view(window, self.calibration.binning)
+        """The window on `status` that holds all that is still to be tried, and its binned view."""
+        window = bounds(self.status == PixelStatus.measured)
+        return window, self.view(window, self.binning)
 
-    def pixel_fates(self) -> np.ndarray:
+    def pixel_status(self) -> np.ndarray:
         height, width = self.capture.white.shape[:2]
-        fate = enlarge(self.fate, self.calibration.binning, cv2.INTER_NEAREST)
-        fate = np.pad(
-            fate, ((0, height - len(fate)), (0, width - fate.shape[1])), constant_values=PixelStatus.on_an_edge
+        status = enlarge(self.status, self.binning, cv2.INTER_NEAREST)
+        status = np.pad(
+            status, ((0, height - len(status)), (0, width - status.shape[1])), constant_values=PixelStatus.on_an_edge
         )
         if self.capture.mask is not None:
-            fate[~self.capture.mask] = PixelStatus.masked
-        return fate
+            status[~self.capture.mask] = PixelStatus.masked
+        return status
 
 
 def bounds(present: np.ndarray) -> Window:
@@ -118,37 +138,13 @@ def magnified(window: Window, factor: int) -> Window:
     return rows, columns
 
 
-def _require_some(fate: np.ndarray, message: str) -> None:
-    if np.count_nonzero(fate == PixelStatus.measured) < _LEAST_LIT:
-        raise Refusal(message)
+def _require_some(status: np.ndarray, cause: str, remedy: str) -> None:
+    if np.count_nonzero(status == PixelStatus.measured) < _LEAST_LIT:
+        raise Refusal(cause, remedy)
 
 
-def _require_same_rig(capture: Capture, calibration: Calibration, name: str = "scan") -> None:
-    summary, camera = calibration.summary, calibration.camera
-    height, width, bands = np.atleast_3d(capture.white).shape
-    if (width, height) != (camera.width, camera.height):
-        raise Refusal(
-            f"The {name}'s image size is {width} x {height} pixels, but the calibration's is {camera.width} x "
-            f"{camera.height}. Scan with the camera settings of the sweep, or calibrate again."
-        )
-    if len(capture.patterns) != summary.patterns:
-        raise Refusal(
-            f"The {name} has {len(capture.patterns)} pattern images, but the calibration has {summary.patterns}. "
-            "Restore any missing file, or use the calibration that was made with these patterns."
-        )
-    if bands * summary.patterns != summary.channels:
-        ours, theirs = ("mono", "colour") if bands == 1 else ("colour", "mono")
-        raise Refusal(f"The {name} is in {ours}, but the calibration is in {theirs}. Use the sweep's pixel format.")
-    if capture.info.pattern_set and summary.pattern_set not in (None, capture.info.pattern_set):
-        raise Refusal(
-            f"The {name} used the patterns {capture.info.pattern_set}, but the calibration used "
-            f"{summary.pattern_set}. Use the calibration that was made with the same patterns."
-        )
-
-
-def _silhouette(calibration: Calibration, volume: Volume) -> np.ndarray:
-    """The readings whose rays pass through the volume, with a little to spare."""
-    camera, binning = calibration.camera, calibration.binning
+def _silhouette(camera: CameraModel, binning: int, volume: Volume) -> np.ndarray:
+    """The binned pixels whose rays pass through the volume, with a little to spare."""
     corners = volume.corners_mm[:, :2] / volume.corners_mm[:, 2:]
     hull = cv2.convexHull(corners.astype(np.float32))[:, 0]
     # Cut to the view first, since the lens's distortion means nothing outside it.

@@ -1,4 +1,4 @@
-"""A capture's readings at one resolution, each with the line that its ray draws through the colour field."""
+"""A capture's observations at one resolution, each with the line that its ray draws through the colour field."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.lines import texel_at
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 
@@ -16,36 +17,39 @@ from nelu3d.core.capture import Capture
 class View:
     window: Window
     binning: int
-    readings: Observations
+    observations: Observations
     rays: np.ndarray  # (height, width, 3)
-    lines: np.ndarray  # (height, width, 4), through the points that the readings really describe
+    lines: np.ndarray  # (height, width, 4), through the points that the observations really describe
     table: ColourTable
     shift_px: np.ndarray  # (height, width, 2), from each pixel's centre to that point
-    pixel_angle: float  # a reading's width over its depth
+    pixel_angle: float  # an observation's width over its depth
     has_black: bool
 
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
-        readings = Observations.of(capture, noise, window, binning, by_precision=True)
-        height, width = readings.signal.shape
+        observations = Observations.of(capture, noise, window, binning, by_precision=True)
+        height, width = observations.signal.shape
         rays = calibration.camera.rays[window][: height * binning, : width * binning]
         rays = cv2.resize(rays, (width, height), interpolation=cv2.INTER_AREA)
         blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
-        shift_px = readings.brightness_slope() * np.float32(blur_variance)
+        shift_px = observations.brightness_slope() * np.float32(blur_variance)
         pixel_angle = binning / calibration.camera.focal_px
-        shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(readings.signal)]), pixel_angle, rays)
-        table = calibration.table if binning == 1 else calibration.binned_table
+        shifted = cv2.scaleAdd(cv2.merge([shift_px, np.zeros_like(observations.signal)]), pixel_angle, rays)
         return cls(
             window,
             binning,
-            readings,
+            observations,
             rays,
             calibration.light_rays.lines(shifted),
-            table,
+            calibration.binned_table(binning),
             shift_px,
             pixel_angle,
             capture.black is not None,
         )
+
+    def texels(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(u, v), where each ray meets the field at w."""
+        return texel_at(np.moveaxis(self.lines, -1, 0), w)
 
 
 def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Smoothing that finds its own scale: overlapping polynomial patches of every size vote on each pixel.
 
 A patch's vote counts by the inverse square of its expected error, which is its noise plus the misfit that it shows
-against the four smaller patches inside it. Flats are averaged widely; a patch across a crease or a step loses its say.
+against the four smaller patches inside it. Flats are averaged widely; a patch across a crease or a step loses its vote.
 """
 
 import numpy as np
@@ -21,8 +21,8 @@ from numba import uint64
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show
 _MISFIT_WEIGHT = 0.8
-_CURVATURE_DOUBT = 2.0  # times the energy that noise gives those terms
-_OWN_SAY = 8.0  # of a pixel, against the 16 patches of each size that cover it
+_CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
+_OWN_VOTE = 8.0  # of a pixel, against the 16 patches of each size that cover it
 
 
 def smooth(
@@ -104,7 +104,7 @@ def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, factor: np
         for i in range(first, first + count):
             _subtract_product(kept, solution[i], solution[i])
         for x in range(uint64(len(kept))):
-            kept[x] = max(1 + _CURVATURE_DOUBT * count / kept[x], 0.0)
+            kept[x] = max(1 + _CURVATURE_SHRINKAGE * count / kept[x], 0.0)
         for i in range(first, first + count):
             _scale(solution[i], solution[i], kept)
         first, count = first + count, count + 1
@@ -131,7 +131,7 @@ def _fit_patches(
     """Patch (y, x) ends at cell (y, x). `fits` gets its residual, its degrees of freedom, and its misfit."""
     terms, count = len(ridge), fits.shape[2]
     strip, sums = np.empty(cells.shape[1:]), np.empty((cells.shape[1], count))
-    factor, says = np.empty((terms, terms, count)), np.empty(count)
+    factor, vote_weights = np.empty((terms, terms, count)), np.empty(count)
     for y in range(start, stop):
         strip[:], sums[:] = 0, 0
         add_rows(strip, cells, y + 1 - _SIDE, 1, down)
@@ -139,7 +139,7 @@ def _fit_patches(
         _solve(sums, products, ridge, factor)
         for x in range(count):
             excess, freedom, misfit = sums[-2, x], sums[-1, x] - terms, 0.0
-            says[x] = sums[-2, x] = sums[-1, x] = 0
+            vote_weights[x] = sums[-2, x] = sums[-1, x] = 0
             if freedom < terms:
                 continue
             fits[y, 0, x], fits[y, 1, x] = excess, freedom
@@ -151,10 +151,10 @@ def _fit_patches(
                         misfit += smaller[row, 2, column]
             fits[y, 2, x] = misfit + max(excess - freedom - _CHANCE_SIGMAS * np.sqrt(2 * max(freedom, 1)), 0)
             precision = sums[0, x] / (terms + _MISFIT_WEIGHT * fits[y, 2, x])
-            says[x] = sums[-2, x] = precision**2
+            vote_weights[x] = sums[-2, x] = precision**2
             sums[-1, x] = precision
         for term in range(terms):
-            _scale(sums[-3 - term], sums[-3 - term], says)
+            _scale(sums[-3 - term], sums[-3 - term], vote_weights)
         add_columns(votes[y], sums[-terms - 2 :], _SIDE - 1, -1, back_across)
 
 
@@ -209,8 +209,8 @@ def _evaluate(
                         target[x] += factor * source[x]
             for x in range(side, values.shape[1], 2):
                 if values[y, x] == values[y, x]:
-                    precision, say = max(float(weight[y, x]), 1e-3), cells[-2, x >> 1] + 1e-30
-                    own = _OWN_SAY * precision**2
-                    smoothed[y, x] = (sums[0, x >> 1] + own * values[y, x]) / (say + own)
-                    gradient[y, x, 0], gradient[y, x, 1] = sums[1, x >> 1] / say, sums[2, x >> 1] / say
-                    error[y, x] = (cells[-1, x >> 1] + own / precision) / (say + own)
+                    precision, vote_weight = max(float(weight[y, x]), 1e-3), cells[-2, x >> 1] + 1e-30
+                    own = _OWN_VOTE * precision**2
+                    smoothed[y, x] = (sums[0, x >> 1] + own * values[y, x]) / (vote_weight + own)
+                    gradient[y, x, 0], gradient[y, x, 1] = sums[1, x >> 1] / vote_weight, sums[2, x >> 1] / vote_weight
+                    error[y, x] = (cells[-1, x >> 1] + own / precision) / (vote_weight + own)

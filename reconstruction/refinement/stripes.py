@@ -1,30 +1,29 @@
-"""Mending the field where it misplaces a stripe by a trace, which would leave a faint ridge all along that stripe."""
+"""Correcting the field where it misplaces a stripe slightly, which would leave a faint ridge all along it."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.field.lines import texel_at
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.refinement.gauss_newton import COLOUR_ERROR, Estimate, weight_of
-from nelu3d.reconstruction.refinement.linearisation import Linearisation
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 
-_USUAL_ERROR = 0.01  # in w
-_MOST_SHIFT = 0.015  # in w; it bounds what a real ridge can lose by running exactly along a stripe
+_USUAL_SIGMA = 0.01  # in w
 _WIDTH_TEXELS = 1.0
 
 
-def with_stripes_mended(surface: Estimate) -> View:
-    """Its view, with each stripe moved by what all the pixels on it ask of the surface in common."""
+def with_stripes_aligned(surface: Estimate, most_shift: float) -> View:
+    """Its view, with each stripe moved by the step in w that all its pixels share."""
     view = surface.view
-    opinions = Linearisation.of(view, surface.w, surface.ambient, COLOUR_ERROR)
-    at = np.nonzero(np.isfinite(opinions.w))
-    start_u, u_per_w, w = view.lines[..., 0][at], view.lines[..., 2][at], surface.w[at]
-    u = start_u + u_per_w * w
-    stripe, weight = (u - u.min(initial=0)).astype(np.intp), weight_of(opinions, surface.w)[at]
-    asked, evidence = (_pooled(stripe, values) for values in (weight * (opinions.w[at] - w), weight))
-    shift_w = np.clip(asked / (evidence + _USUAL_ERROR**-2), -_MOST_SHIFT, _MOST_SHIFT)
+    linearisation = surface.linearised()
+    at = np.nonzero(np.isfinite(linearisation.w))
+    w = surface.w[at]
+    u = view.texels(surface.w)[0][at]
+    stripe, weight = (u - u.min(initial=0)).astype(np.intp), weight_of(linearisation, surface.w)[at]
+    steps, information = (_pooled(stripe, values) for values in (weight * (linearisation.w[at] - w), weight))
+    shift_w = np.clip(steps / (information + _USUAL_SIGMA**-2), -most_shift, most_shift)
     lines = view.lines.copy()
-    lines[..., 0][at] = start_u + u_per_w * shift_w[stripe]
+    lines[..., 0][at] = texel_at(view.lines[at].T, shift_w[stripe])[0]
     return replace(view, lines=lines)
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import torch
 from nelu3d.reconstruction.meshing.screening import local_mean
-from nelu3d.reconstruction.refinement.gauss_newton import COLOUR_ERROR, Estimate
-from nelu3d.reconstruction.refinement.linearisation import Linearisation
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 from torch import Tensor
 
@@ -15,7 +14,7 @@ SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
 _SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
 SHARPNESS = 6.0  # per unit of w
 _LEAST_SHARE = 0.002
-_USUAL_ERROR, _MOST_FREEDOM, _FREEDOM_PX = 0.04, 1.5, 15  # the first in w
+_USUAL_SIGMA, _MOST_FREEDOM, _FREEDOM_PX = 0.04, 1.5, 15  # the first in w
 _CORRELATED_PIXELS = 50  # over which the starting surface's error is the same
 
 
@@ -38,29 +37,33 @@ class Band:
     @classmethod
     def around(cls, start: Estimate, at: tuple, depth_mm: np.ndarray, normals: np.ndarray, pixel_mm: float) -> "Band":
         """`at` holds the rows and columns of the rays."""
-        view, ambient, readings = start.view, start.ambient, start.view.readings
+        view, ambient, observations = start.view, start.ambient, start.view.observations
         rays, w, lines, depth_mm = view.rays[at], start.w[at], view.lines[at], depth_mm[at]
         mm_per_w = view.table.light_rays.mm_per_w(rays, w)
         colours = np.stack([view.table.sample(lines, w + offset)[0].T for offset in _SECTION_COLOURS])
-        exact, slope, _ = view.table.sample(lines, w)
+        exact, jacobian, _ = view.table.sample(lines, w)
 
         share = np.clip(ambient.share[at], _LEAST_SHARE, 0.95)[:, None]
         tint = np.clip(ambient.added[at] / share, 0.02, 0.98)
         # Flicker, the band's own blur and whatever else bounded light cannot express are taken out of the photograph.
         outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
         rendered = np.tensordot(-np.diff(outside) / outside[0], colours, 1).T
-        left = readings.colour[at] / ambient.gains - (1 - ambient.share[at][:, None]) * exact - ambient.added[at]
+        left = observations.colour[at] / ambient.gains - (1 - ambient.share[at][:, None]) * exact - ambient.added[at]
         seen = (1 - share) * rendered + share * tint + left
-        white = readings.signal[at] / np.percentile(readings.signal[at][::5], 90)
+        white = observations.signal[at] / np.percentile(observations.signal[at][::5], 90)
 
-        opinions = Linearisation.of(view, start.w, ambient, COLOUR_ERROR)
-        precision = readings.precision[at] * ~readings.white_clipped()[at][:, None]
-        weight = opinions.trust[at][:, None] * (precision > 0) / (1 + precision * ambient.doubt[at][:, None] ** 2)
+        linearisation = start.linearised()
+        precision = observations.precision[at] * ~observations.white_clipped()[at][:, None]
+        weight = (
+            linearisation.robust_weight[at][:, None]
+            * (precision > 0)
+            / (1 + precision * ambient.model_sigma[at][:, None] ** 2)
+        )
         # The curvature of the image loss in w, for noise of this size, scaled by how much surer the start is.
         scale = ((1 - LOOKUP_SHARE) * white + LOOKUP_SHARE)[:, None]
-        curvature = (weight * scale * slope**2 * (0.4 * np.sqrt(precision) + SQUARE_WEIGHT)).mean(1)
+        curvature = (weight * scale * jacobian**2 * (0.4 * np.sqrt(precision) + SQUARE_WEIGHT)).mean(1)
         stiffness = (curvature + 0.1 * curvature.mean()) / (
-            opinions.information[at] * start.variance[at] * _CORRELATED_PIXELS
+            linearisation.information[at] * start.variance[at] * _CORRELATED_PIXELS
         )
         variance = np.exp(local_mean(np.log(start.variance), np.isfinite(start.w), _FREEDOM_PX)[at])
         bounded = np.column_stack([share, tint])
@@ -75,7 +78,7 @@ class Band:
             weight.T,
             np.log(bounded / (1 - bounded)).T,
             stiffness,
-            np.minimum(np.sqrt(variance) / _USUAL_ERROR, _MOST_FREEDOM),
+            np.minimum(np.sqrt(variance) / _USUAL_SIGMA, _MOST_FREEDOM),
         )
         return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)) for part in parts))
 

@@ -13,7 +13,7 @@ def _penalty(error: Tensor, weight: Tensor) -> Tensor:
 
 
 def pattern_loss(colour: Tensor, photograph: Tensor, direct: Tensor, ambient: Tensor, weight: Tensor) -> Tensor:
-    """`direct` is white less its ambient light. `weight` is 0 where a pixel is no evidence."""
+    """`direct` is white less its ambient light. `weight` is 0 where a pixel is clipped or unlit."""
     return _penalty(direct * colour + ambient - photograph, weight)
 
 

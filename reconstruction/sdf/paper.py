@@ -10,8 +10,8 @@ import torch
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from nelu3d.reconstruction.meshing.measuring import Measurement, measure
-from nelu3d.reconstruction.meshing.screening import PixelStatus
 from nelu3d.reconstruction.observations.scene import Scene, bounds
+from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
@@ -24,14 +24,14 @@ from nelu3d.core.progress import Progress
 
 _SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
 _HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15
-_SURFACE_CELL, _AMBIENT_CELL = 3, 24  # at their finest, in readings of the search
+_SURFACE_CELL, _AMBIENT_CELL = 3, 24  # at their finest, in binned pixels of the search
 _SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE = 0.01, 0.01, 0.002
 _FIRST_SHARPNESS = 5.0  # over the depth of the volume, which makes the start a fog that fills it
-_LAST_SHARPNESS = 1.5  # over a reading's width
+_LAST_SHARPNESS = 1.5  # over a binned pixel's width
 _FOGGY_SHARE, _SHARPENING_SHARE = 0.1, 0.6  # of the steps
 _FIRST_AMBIENT_LOGIT = -3.0
 _MARGIN = 0.1  # of the volume's depth, at each end of a ray
-_AGREEMENT = 1.0  # in w, for each pixel of a reading's width
+_AGREEMENT = 1.0  # in w, for each pixel of a binned pixel's width
 _CHUNK = 2048  # rays
 
 
@@ -60,29 +60,29 @@ class ColdSurface:
 def optimise_from_cold(
     scene: Scene, device: torch.device, progress: Progress, schedule: Schedule = PUBLISHED
 ) -> Measurement:
-    """`scene` must be fresh, since its fates are the mask.
+    """The scene's status is the mask.
 
     The SDF puts a surface on every ray of the mask, even on one that shows a wall behind the volume. So a pixel is
     reported only where the fast solve, which the optimisation never sees, finds the same surface.
     """
-    witnessed = replace(scene, fate=scene.fate.copy())
-    witness = fast_solve(witnessed, progress)
+    matched, cross_check = fast_solve(scene, progress)
     cold = train_from_cold(scene, device, progress, schedule)
     part = tuple(
         slice(inner.start - outer.start, inner.stop - outer.start)
-        for inner, outer in zip(witness.view.window, cold.view.window, strict=True)
+        for inner, outer in zip(cross_check.view.window, cold.view.window, strict=True)
     )
-    agreed = np.abs(cold.w[part] - witness.w) < _AGREEMENT * scene.calibration.binning
-    measured = measure(witnessed, replace(witness, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part].copy())
-    fate = measured.fate[measured.window]
-    fate[np.isfinite(witness.w) & ~agreed & (fate == PixelStatus.too_dark)] = PixelStatus.ambiguous
-    return measured
+    agreed = np.abs(cold.w[part] - cross_check.w) < _AGREEMENT * scene.binning
+    measured = measure(matched, replace(cross_check, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part])
+    status = measured.status.copy()
+    local = status[measured.window]
+    local[np.isfinite(cross_check.w) & ~agreed & (local == PixelStatus.too_dark)] = PixelStatus.ambiguous
+    return replace(measured, status=status)
 
 
 def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
-    binning, window = scene.calibration.binning, bounds(scene.fate == PixelStatus.measured)
+    binning, window = scene.binning, bounds(scene.status == PixelStatus.measured)
     view = scene.view(window, 1)
-    mask = enlarge(scene.fate[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
+    mask = enlarge(scene.status[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
     # The rays just outside the mask carve the silhouette.
     rays = Rays.of(view, cv2.dilate(mask.view(np.uint8), None, iterations=2 * binning) > 0, mask, device)
     model = _Model(scene, view, rays)
@@ -120,12 +120,12 @@ class _Model:
         facing /= np.linalg.norm(facing) * np.sign(facing @ (ends_mm[0] - ends_mm[1]))
         self._unit_mm = float(facing @ (ends_mm[0] - ends_mm[1])) / 2
         self._facing, self._middle_mm = torch.tensor(np.array([facing, ends_mm.mean(0)], np.float32)).to(device)
-        self._reading = calibration.summary.pixel_mm * calibration.binning / self._unit_mm
+        self._binned_pixel = calibration.summary.pixel_mm * calibration.binning / self._unit_mm
 
         ends = torch.tensor([[self._near], [self._near + self._span]], device=device)
         low, high = self._points(rays, ends).aminmax(dim=0)
         side = float((high - low).max())
-        base = max(math.ceil(side / self._reading / _SURFACE_CELL / 2 ** (_LEVELS - 1)), 2)
+        base = max(math.ceil(side / self._binned_pixel / _SURFACE_CELL / 2 ** (_LEVELS - 1)), 2)
         self._surface = DistanceNetwork(GridShape(3, _LEVELS, 2, base, _LOG2_ENTRIES), low, side, _HIDDEN).to(device)
         base = max(math.ceil(max(view.rays.shape) / calibration.binning / _AMBIENT_CELL / 2), 2)
         self._ambient = AmbientNetwork(GridShape(2, 2, 2, base, 16), len(rays.photograph), _HIDDEN).to(device)
@@ -136,7 +136,7 @@ class _Model:
         return [([surface.grid.table], _SURFACE_RATE), ([ambient.grid.table], _AMBIENT_RATE), (weights, _WEIGHT_RATE)]
 
     def sharpness(self, done: float) -> float:
-        first, last = _FIRST_SHARPNESS / 2, _LAST_SHARPNESS / self._reading
+        first, last = _FIRST_SHARPNESS / 2, _LAST_SHARPNESS / self._binned_pixel
         return first * (last / first) ** min(max((done - _FOGGY_SHARE) / _SHARPENING_SHARE, 0), 1)
 
     def loss(self, rays: Rays, offsets: Tensor, sharpness: float, schedule: Schedule) -> Tensor:

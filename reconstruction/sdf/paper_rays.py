@@ -23,17 +23,17 @@ class Rays:
 
     @classmethod
     def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray, device: torch.device) -> "Rays":
-        readings, directions = view.readings, view.rays[wanted].T
+        observations, directions = view.observations, view.rays[wanted].T
         up, down = view.table.light_rays.field_from_camera[2:]
-        white = readings.signal[wanted] / np.percentile(readings.signal[on_object], 90)
+        white = observations.signal[wanted] / np.percentile(observations.signal[on_object], 90)
         parts = (
             directions,
             np.broadcast_arrays(up[3], -down[3], -up[:3] @ directions, down[:3] @ directions),
             view.lines[wanted].T,
             np.stack(np.nonzero(wanted)[::-1]) / max(wanted.shape),
-            readings.colour[wanted].T * white,
+            observations.colour[wanted].T * white,
             white[None],
-            (readings.precision[wanted] > 0).T & (on_object & ~readings.white_clipped())[wanted],
+            (observations.precision[wanted] > 0).T & (on_object & ~observations.white_clipped())[wanted],
             on_object[wanted],
         )
         return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)).to(device) for part in parts))

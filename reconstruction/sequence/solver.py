@@ -11,6 +11,7 @@ from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sequence.following import Follower, LostTrack
 from nelu3d.reconstruction.sequence.motion import Motion
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
@@ -26,11 +27,22 @@ class Neighbour(NamedTuple):
 
 
 class Solver:
-    def __init__(self, calibration: Calibration, method: Method, device: str, extrapolate: bool, warm: bool) -> None:
+    def __init__(
+        self,
+        calibration: Calibration,
+        method: Method,
+        device: str,
+        extrapolate: bool,
+        warm: bool,
+        settings: Settings = DEFAULTS,
+    ) -> None:
         choose_device(device)  # a wrong name is no fault of any one frame
         self._calibration, self._method, self._device, self._extrapolate = calibration, method, device, extrapolate
+        self._settings = settings
         # The other methods are there to be compared with, so they must be what they say.
-        self._follower = Follower(calibration, extrapolate) if warm and method in (Method.sdf, Method.preview) else None
+        self._follower = (
+            Follower(calibration, extrapolate, settings) if warm and method in (Method.sdf, Method.preview) else None
+        )
         self._last: tuple[Capture, np.ndarray] | None = None
 
     def solve(
@@ -49,7 +61,13 @@ class Solver:
             except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame
                 notes["lost_track"] = str(reason)
         result = result or reconstruct(
-            steadied, self._calibration, self._method, progress, device=self._device, extrapolate=self._extrapolate
+            steadied,
+            self._calibration,
+            self._method,
+            progress,
+            device=self._device,
+            extrapolate=self._extrapolate,
+            settings=self._settings,
         )
         self._last = capture, result.depth_mm
         warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]

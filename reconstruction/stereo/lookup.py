@@ -14,7 +14,7 @@ def search_pixels(view: View, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarra
     depths = np.arange(*table.light_rays.w_range, _STEP, dtype=np.float32)
     found = np.full((2, np.count_nonzero(wanted)), np.nan, np.float32)
     field = table.values, table.known, table.knot_from_w
-    parallel_for(_search, found.shape[1], field, view.lines[wanted], view.readings.colour[wanted], depths, found)
+    parallel_for(_search, found.shape[1], field, view.lines[wanted], view.observations.colour[wanted], depths, found)
     maps = np.full((2, *wanted.shape), np.nan, np.float32)
     maps[:, wanted] = found
     return maps[0], maps[1]
@@ -25,11 +25,11 @@ def _search(
     start: int, stop: int, field: tuple, lines: np.ndarray, seen: np.ndarray, depths: np.ndarray, found: np.ndarray
 ) -> None:
     channels = seen.shape[1]
-    colour, slope = np.empty((1, channels), np.float32), np.empty((1, channels), np.float32)
+    colour, jacobian = np.empty((1, channels), np.float32), np.empty((1, channels), np.float32)
     for pixel in range(start, stop):
         line, least = (lines[pixel, 0], lines[pixel, 1], lines[pixel, 2], lines[pixel, 3]), np.inf
         for w in depths:
-            if look_up(field[0], field[1], field[2], line, w, colour, slope, 0):
+            if look_up(field[0], field[1], field[2], line, w, colour, jacobian, 0):
                 distance = 0.0
                 for channel in range(channels):
                     distance += (colour[0, channel] - seen[pixel, channel]) ** 2

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.field.lines import texel_at
 from numba import float32, int16, uint8, uint32, uint64
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
-AMBIENT_SPREAD, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's light that is indirect
+AMBIENT_SIGMA, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's light that is indirect
 COST_PER_SIGMA, MOST_COST, UNKNOWN_COST = 10, 80, 28
 _UNKNOWN = 1 << 20
 SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200
@@ -26,7 +27,7 @@ class Search(NamedTuple):
     scattered: np.ndarray  # (k,)
     depths: np.ndarray  # (m,), as w
     knots: np.ndarray  # (m,), where each depth's knot starts in a plane
-    handicap: np.ndarray  # (m,), added to each depth's cost
+    cost_bias: np.ndarray  # (m,), added to each depth's cost
 
 
 def score(search: Search) -> np.ndarray:
@@ -46,7 +47,7 @@ def aggregate(costs: np.ndarray, slot: np.ndarray) -> np.ndarray:
 
 
 def choose(totals: np.ndarray) -> np.ndarray:
-    """(2, n): the best depth's fractional index, and its lead over any other surface. It spoils `totals`."""
+    """(2, n): the best depth's fractional index, and its margin over any other surface."""
     chosen = np.empty((2, len(totals)), np.float32)
     parallel_for(_choose, len(totals), totals, *chosen)
     return chosen
@@ -64,7 +65,7 @@ def _score(
     scattered: np.ndarray,
     depths: np.ndarray,
     knots: np.ndarray,
-    handicap: np.ndarray,
+    cost_bias: np.ndarray,
     costs: np.ndarray,
 ) -> None:
     """The misfit after mixing in the best share of scattered light, in sigmas above that of the pixel's best depth."""
@@ -75,19 +76,15 @@ def _score(
     reach, looked_up = np.empty(count, np.float32), np.empty(count + 2, np.float32)
     unit = float32(COST_PER_SIGMA / np.sqrt(max(channels / 3, 1)))
     for pixel in range(start, stop):
-        u0, v0, du, dv = (
-            lines[pixel, 0] + float32(0.5),
-            lines[pixel, 1] + float32(0.5),
-            lines[pixel, 2],
-            lines[pixel, 3],
-        )
+        # Half a texel on, so that truncating finds the nearest.
+        line = lines[pixel, 0] + float32(0.5), lines[pixel, 1] + float32(0.5), lines[pixel, 2], lines[pixel, 3]
         for n in range(count):
-            u, v = u0 + depths[n] * du, v0 + depths[n] * dv
+            u, v = texel_at(line, depths[n])
             # Written so that even a NaN stays inside the table.
             u = min(u, last_column) if u > 0 else float32(0)
             v = min(v, last_row) if v > 0 else float32(0)
             texel[n] = knots[n] + uint32(np.int32(v)) * columns + uint32(np.int32(u))
-            misfit[n], mixed[n], reach[n] = 0, 0, AMBIENT_SPREAD**-2
+            misfit[n], mixed[n], reach[n] = 0, 0, AMBIENT_SIGMA**-2
         for channel in range(channels):
             plane, seen = planes[channel], colour[pixel, channel]
             weight, grey = precision[pixel, channel], scattered[channel]
@@ -98,10 +95,10 @@ def _score(
                 error, towards = seen - looked_up[n + 1], grey - looked_up[n + 1]
                 # The surface lies anywhere within half a step, so a steep colour is a vague one.
                 change = looked_up[n + 2] - looked_up[n]
-                trust = weight / (float32(1) + weight * change * change * float32(1 / 48))
-                misfit[n] += trust * error * error
-                mixed[n] += trust * error * towards
-                reach[n] += trust * towards * towards
+                widened = weight / (float32(1) + weight * change * change * float32(1 / 48))
+                misfit[n] += widened * error * error
+                mixed[n] += widened * error * towards
+                reach[n] += widened * towards * towards
         least = np.int32(_UNKNOWN)
         for n in range(count):
             share = min(max(mixed[n] / reach[n], float32(0)), float32(MOST_AMBIENT))
@@ -110,7 +107,7 @@ def _score(
             least = min(least, sigmas[n])
         row = costs[pixel]
         for n in range(count):
-            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MOST_COST) + handicap[n])
+            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MOST_COST) + cost_bias[n])
 
 
 @kernel
@@ -155,7 +152,7 @@ def _aggregate(
 
 
 @kernel
-def _choose(start: int, stop: int, totals: np.ndarray, best: np.ndarray, ahead: np.ndarray) -> None:
+def _choose(start: int, stop: int, totals: np.ndarray, best: np.ndarray, margin: np.ndarray) -> None:
     count = totals.shape[1]
     for pixel in range(start, stop):
         total, lowest = totals[pixel], np.int32(2**30)
@@ -164,8 +161,8 @@ def _choose(start: int, stop: int, totals: np.ndarray, best: np.ndarray, ahead: 
         at = min(max(int(lowest) & 0xFFFF, 1), count - 2)
         left, middle, right = total[at - 1], total[at], total[at + 1]
         best[pixel] = at + min(max((left - right) / (2 * max(max(left, right) - middle, 1)), -1), 1)
-        total[max(at - SAME_SURFACE, 0) : at + SAME_SURFACE + 1] = 30_000
         rival = int16(30_000)
-        for n in range(count):
-            rival = min(rival, total[n])
-        ahead[pixel] = rival - middle
+        for rivals in (total[: max(at - SAME_SURFACE, 0)], total[at + SAME_SURFACE + 1 :]):
+            for n in range(len(rivals)):
+                rival = min(rival, rivals[n])
+        margin[pixel] = rival - middle

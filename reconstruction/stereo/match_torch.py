@@ -2,8 +2,9 @@
 
 import numpy as np
 import torch
+from nelu3d.reconstruction.field.lines import texel_at
 from nelu3d.reconstruction.stereo.match_kernels import (
-    AMBIENT_SPREAD,
+    AMBIENT_SIGMA,
     COST_PER_SIGMA,
     DIRECTIONS,
     JUMP_PENALTY,
@@ -20,24 +21,24 @@ _VALUES_AT_ONCE = 40_000_000
 
 
 def score(search: Search, device: torch.device) -> Tensor:
-    colour, precision, lines, planes, scattered, depths, handicap = (
+    colour, precision, lines, planes, scattered, depths, cost_bias = (
         torch.from_numpy(getattr(search, name)).to(device)
-        for name in ("colour", "precision", "lines", "planes", "scattered", "depths", "handicap")
+        for name in ("colour", "precision", "lines", "planes", "scattered", "depths", "cost_bias")
     )
     knots, (rows, columns) = torch.from_numpy(search.knots.astype(np.int64)).to(device), search.size
     unit, costs = COST_PER_SIGMA / max(len(planes) / 3, 1) ** 0.5, []
     batch = max(_VALUES_AT_ONCE // (len(depths) * len(planes)), 1)
     for seen, weight, line in zip(*(part.split(batch) for part in (colour, precision, lines)), strict=True):
-        u = (line[:, :1] + 0.5 + depths * line[:, 2:3]).clamp(0, columns - 1).long()
-        v = (line[:, 1:2] + 0.5 + depths * line[:, 3:]).clamp(0, rows - 1).long()
+        u, v = texel_at(line.T[..., None], depths)
+        u, v = (u + 0.5).clamp(0, columns - 1).long(), (v + 0.5).clamp(0, rows - 1).long()
         expected = planes[:, knots + v * columns + u]  # (k, pixels, depths)
         beside = pad(expected, (1, 1), mode="replicate")
-        trust = weight.T[..., None] / (1 + weight.T[..., None] * (beside[..., 2:] - beside[..., :-2]) ** 2 / 48)
+        widened = weight.T[..., None] / (1 + weight.T[..., None] * (beside[..., 2:] - beside[..., :-2]) ** 2 / 48)
         error, towards = seen.T[..., None] - expected, scattered[:, None, None] - expected
-        mixed, reach = (trust * error * towards).sum(0), (trust * towards**2).sum(0) + AMBIENT_SPREAD**-2
+        mixed, reach = (widened * error * towards).sum(0), (widened * towards**2).sum(0) + AMBIENT_SIGMA**-2
         share = (mixed / reach).clamp(0, MOST_AMBIENT)
-        sigmas = (((trust * error**2).sum(0) - share * (2 * mixed - share * reach)).abs().sqrt() * unit).floor()
-        above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MOST_COST) + handicap
+        sigmas = (((widened * error**2).sum(0) - share * (2 * mixed - share * reach)).abs().sqrt() * unit).floor()
+        above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MOST_COST) + cost_bias
         costs.append(above.nan_to_num(UNKNOWN_COST).to(torch.uint8))
     return torch.cat(costs)
 

@@ -7,46 +7,46 @@ import numpy as np
 import torch
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels, match_torch
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
 
-_DEPTHS_IN_FRONT, _DEPTHS_BEHIND = 96, 288
-_MODEL_ERROR = 0.025  # of a colour, beyond the sensor's noise
-# Patterns need be unique only within the volume, so a tie goes to the inside: firmly, if the background is known.
-_OUTSIDE_COST, _OUTSIDE_COST_OF_OBJECT = 1, 3
-
 
 def match(
-    view: View, lit: np.ndarray, device: torch.device | None = None, object_only: bool = False
+    view: View, lit: np.ndarray, settings: SearchSettings, device: torch.device | None = None, object_only: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best w of each lit pixel (NaN elsewhere), and its lead over any other surface, from 0 to 1."""
-    search = plan_search(view, lit, _OUTSIDE_COST_OF_OBJECT if object_only else _OUTSIDE_COST)
+    """The best w of each lit pixel (NaN elsewhere), and its uniqueness: its margin over other surfaces, 0 to 1."""
+    search = plan_search(view, lit, settings, object_only)
     slot = np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32)
     if device is None or device.type == "cpu":
         totals = match_kernels.aggregate(match_kernels.score(search), slot)
     else:
         totals = match_torch.aggregate(match_torch.score(search, device), slot).cpu().numpy()
-    best, ahead = match_kernels.choose(totals)
-    w, lead = np.full(lit.shape, np.nan, np.float32), np.zeros(lit.shape, np.float32)
+    best, margin = match_kernels.choose(totals)
+    w, uniqueness = np.full(lit.shape, np.nan, np.float32), np.zeros(lit.shape, np.float32)
     w[lit] = search.depths[0] + best * view.binning
-    lead[lit] = np.minimum(ahead / (2 * len(DIRECTIONS) * JUMP_PENALTY), 1)
-    return w, lead
+    uniqueness[lit] = np.minimum(margin / (2 * len(DIRECTIONS) * JUMP_PENALTY), 1)
+    return w, uniqueness
 
 
-def plan_search(view: View, lit: np.ndarray, outside_cost: int = _OUTSIDE_COST) -> Search:
-    table, readings = view.table, view.readings
+def plan_search(view: View, lit: np.ndarray, settings: SearchSettings, object_only: bool = False) -> Search:
+    table, observations = view.table, view.observations
     near, far = table.light_rays.w_range
     step = view.binning
-    depths = np.arange(near - _DEPTHS_IN_FRONT * step, far + _DEPTHS_BEHIND * step, step).astype(np.float32)
+    depths = np.arange(near - settings.steps_in_front * step, far + settings.steps_behind * step, step).astype(
+        np.float32
+    )
     middle = view.rays[view.rays.shape[0] // 2, view.rays.shape[1] // 2]
     with np.errstate(divide="ignore"):
         depths = depths[table.light_rays.depth_mm(middle, depths) > 0]  # not behind the camera, nor past infinity
-    colour = readings.colour[lit]
+    colour = observations.colour[lit]
     precision = with_added_variance(
-        readings.precision[lit], _MODEL_ERROR**2 + readings.gain_variance[lit][:, None] * colour**2
+        observations.precision[lit], settings.model_sigma**2 + observations.gain_variance[lit][:, None] * colour**2
     )
     scale, offset = table.knot_from_w
     knots = np.clip(np.rint(depths * scale + offset), 0, len(table.values) - 1).astype(np.uint32) * table.known.size
-    handicap = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
+    # Patterns need be unique only within the volume, so a tie goes to the inside.
+    outside_cost = settings.outside_cost_of_object if object_only else settings.outside_cost
+    cost_bias = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
     planes = table.planes.reshape(colour.shape[1], -1)
-    return Search(colour, precision, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, handicap)
+    return Search(colour, precision, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, cost_bias)

@@ -16,6 +16,7 @@ from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.result import Result
+from nelu3d.core.vectors import unit
 
 CAP_DEGREES = 60  # around the line of sight
 _ROD_SHARE = 0.4  # of a ball's radius, kept clear around the bar's axis
@@ -82,7 +83,7 @@ def measure_spheres(cloud: Cloud, diameter_mm: float, count: int) -> list[Elemen
     """One sphere, or the two of a ball bar, from left to right."""
     radius_mm = diameter_mm / 2
     centres = sorted(_find_centres(cloud, radius_mm, count), key=lambda centre: centre[0] / centre[2])
-    directions = cloud.rays / np.linalg.norm(cloud.rays, axis=-1, keepdims=True)
+    directions = unit(cloud.rays)
 
     def near_sight_line(point_mm: np.ndarray, distance_mm: float) -> np.ndarray:
         return point_mm @ point_mm - (directions @ point_mm) ** 2 < distance_mm**2

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import open3d as o3d
 from nelu3d.scanner.inspection.poses import OrientedPoints
-from nelu3d.scanner.inspection.surface import Surface, dot, is_closed, triangle_normals, unit
+from nelu3d.scanner.inspection.surface import Surface, is_closed, triangle_normals
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import dot, unit
 
 SUFFIXES = (".stl", ".obj", ".ply", ".glb")
 LARGEST_FILE_MB = 1000

@@ -7,11 +7,11 @@ import numpy as np
 import scipy
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.poses import OrientedPoints, guess_poses
-from nelu3d.scanner.inspection.surface import dot
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
+from nelu3d.core.vectors import dot
 
 MM_PER_UNIT = {"millimetres": 1.0, "centimetres": 10.0, "inches": 25.4, "metres": 1000.0, "micrometres": 0.001}
 MATCH_DISTANCE = 0.01  # of the scan's size

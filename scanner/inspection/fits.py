@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import unit
 
 FEWEST_POINTS = 30
 TRIALS = 200
@@ -123,7 +124,7 @@ def _sphere(points: np.ndarray) -> np.ndarray:
     sphere = np.append(centre, np.linalg.norm(local - centre, axis=1).mean())
     for _ in range(4):
         outward = local - sphere[:3]
-        outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-12)
+        outward = unit(outward)
         sphere += np.linalg.lstsq(np.column_stack([outward, ones]), _outside_sphere(sphere, local))[0]
     return sphere + np.append(middle, 0)
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from nelu3d.scanner.inspection.surface import dot, unit
+
+from nelu3d.core.vectors import dot, unit
 
 ANGLE_STEP = np.radians(12)
 TURNS = 30

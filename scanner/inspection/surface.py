@@ -3,6 +3,8 @@
 import numpy as np
 import open3d as o3d
 
+from nelu3d.core.vectors import unit
+
 
 class Surface:
     def __init__(self, vertices: np.ndarray, triangles: np.ndarray) -> None:
@@ -29,14 +31,6 @@ class Surface:
 def triangle_normals(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     first, second, third = vertices[triangles.T]
     return unit(np.cross(second - first, third - first))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
-
-
-def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.einsum("...i,...i->...", first, second)
 
 
 def is_closed(triangles: np.ndarray) -> bool:

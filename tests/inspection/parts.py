@@ -2,11 +2,12 @@
 
 import numpy as np
 import open3d as o3d
-from nelu3d.scanner.inspection.surface import Surface, dot, triangle_normals
+from nelu3d.scanner.inspection.surface import Surface, triangle_normals
 from scipy.spatial.transform import Rotation
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
+from nelu3d.core.vectors import dot
 
 
 def arrays(mesh):

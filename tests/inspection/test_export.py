@@ -5,10 +5,11 @@ import open3d as o3d
 import pytest
 from nelu3d.scanner.inspection.crop import crop, in_ball
 from nelu3d.scanner.inspection.export import FORMATS, export
-from nelu3d.scanner.inspection.surface import Surface, dot
+from nelu3d.scanner.inspection.surface import Surface
 from nelu3d.scanner.inspection.watertight import MADE_UP_COLOUR, close
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import dot
 from tests.inspection import parts
 
 

@@ -9,6 +9,7 @@ from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
 from nelu3d.reconstruction.meshing.surface import normals_of, pieces, triangles_of
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.refinement.patches import smooth
+from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels, match_torch
 from nelu3d.reconstruction.stereo.matching import plan_search
 
@@ -21,7 +22,10 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 def test_cost_volume_and_aggregation_match_plain_torch(virtual_calibration, device):
     view = Scene.of(Bench().scan("sphere"), virtual_calibration).view((slice(130, 160), slice(130, 170)), 1)
     lit = np.random.default_rng(0).random((30, 40)) < 0.9
-    search, slot = plan_search(view, lit), np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32)
+    search, slot = (
+        plan_search(view, lit, SearchSettings()),
+        np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32),
+    )
     costs = match_kernels.score(search)
     difference = np.abs(costs - match_torch.score(search, torch.device(device)).cpu().numpy().astype(int))
     assert len(np.unique(costs)) > 50

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from nelu3d.drivers.virtual import scenes
-from nelu3d.reconstruction.light.interreflection import relight
+from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
@@ -16,12 +16,12 @@ from tests.reconstruction.bench import Bench
 def errors_mm(name, calibration):
     """Before and after."""
     bench = Bench()
-    scene = Scene.of(bench.scan(name), calibration)
-    relit, truth = relight(scene, fast_solve(scene, Progress()), Progress()), bench.rig.truth()
-    window = relit.view.window
+    scene, start = fast_solve(Scene.of(bench.scan(name), calibration), Progress())
+    corrected, truth = correct_interreflection(scene, start, Progress()), bench.rig.truth()
+    window = corrected.view.window
     return [
         np.nanmedian(np.abs(surface.depth_mm() - truth.depth_mm[window])[truth.measurable[window]])
-        for surface in (relit, with_shading(scene, relit))
+        for surface in (corrected, with_shading(scene, corrected))
     ]
 
 

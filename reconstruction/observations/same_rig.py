@@ -1,0 +1,31 @@
+"""Whether a capture and a calibration come from one rig, set up in one way."""
+
+import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+
+
+def require_same_rig(capture: Capture, calibration: Calibration, name: str = "scan") -> None:
+    summary, camera = calibration.summary, calibration.camera
+    height, width, bands = np.atleast_3d(capture.white).shape
+    if (width, height) != (camera.width, camera.height):
+        raise Refusal(
+            f"The {name}'s image size is {width} x {height} pixels, but the calibration's is {camera.width} x "
+            f"{camera.height}.",
+            "Scan with the camera settings of the sweep, or calibrate again.",
+        )
+    if len(capture.patterns) != summary.patterns:
+        raise Refusal(
+            f"The {name} has {len(capture.patterns)} pattern images, but the calibration has {summary.patterns}.",
+            "Restore any missing file, or use the calibration that was made with these patterns.",
+        )
+    if bands * summary.patterns != summary.channels:
+        ours, theirs = ("mono", "colour") if bands == 1 else ("colour", "mono")
+        raise Refusal(f"The {name} is in {ours}, but the calibration is in {theirs}.", "Use the sweep's pixel format.")
+    if capture.info.pattern_set and summary.pattern_set not in (None, capture.info.pattern_set):
+        raise Refusal(
+            f"The {name} used the patterns {capture.info.pattern_set}, but the calibration used {summary.pattern_set}.",
+            "Use the calibration that was made with the same patterns.",
+        )

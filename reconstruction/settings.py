@@ -1,0 +1,73 @@
+"""The numbers of each stage that a real rig might need changed. Light to import.
+
+A colour runs from 0 (the black frame) to 1 (the flash). A model sigma is the error in a colour that is expected beyond
+the sensor's noise. One unit of w is the depth over which the light moves by about one camera pixel.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ObservationSettings:
+    least_signal_to_noise: float = 5.0  # of the flash in a binned pixel; a darker one is not searched
+    least_pixel_signal_to_noise: float = 2.5  # the same, for a single pixel at full resolution
+    extrapolated_share: float = 0.25  # of the volume's depth, added at each end when extrapolating
+
+
+@dataclass(frozen=True)
+class BackgroundSettings:
+    model_sigma: float = 0.025  # against the empty scene: the lamp's drift, and light that the object reflects
+    brightness_change: float = 0.35  # as a logarithm; a larger change in the flash means that something is there
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    steps_in_front: int = 96  # of one binned pixel each, searched before the volume
+    steps_behind: int = 288  # and beyond it, so that a lit wall finds its own depth
+    model_sigma: float = 0.025  # while nothing is known of the ambient light
+    outside_cost: int = 1  # tenths of a sigma by which the inside of the volume wins a tie
+    outside_cost_of_object: int = 3  # the same, once a mask or an empty scene has set the background aside
+
+
+@dataclass(frozen=True)
+class RefinementSettings:
+    rough_model_sigmas: tuple[float, ...] = (0.025, 0.008)  # one for each round, as the ambient light becomes known
+    model_sigma: float = 0.003  # of the field and the ambient light together, once both have converged
+    patch_sizes: int = 6  # the final surface is averaged over patches of 8, 16, ... pixels, in this many sizes
+    most_gamma_change: float = 0.12  # since the calibration; a smaller change is corrected and a larger one refused
+
+
+@dataclass(frozen=True)
+class LightSettings:
+    glow_sigmas_px: tuple[float, ...] = (1.5, 4.0)  # binned pixels over which light spreads in the lens or the object
+    most_stripe_shift: float = 0.015  # in w; it bounds what a real ridge can lose by running exactly along a stripe
+    shading_sigma: float = 0.003  # of log(flash), by which a matte surface departs from the cosine law
+
+
+@dataclass(frozen=True)
+class ScreeningSettings:
+    model_sigma: float = 0.012  # lenient, since only a wrong surface should fail
+    worst_misfit: float = 3.0  # mean squared sigmas in a neighbourhood
+    least_uniqueness: float = 0.1  # 0 to 1, the margin by which a match must beat every other surface
+    least_piece_px: int = 40  # a smaller piece of surface is left out
+    least_facing: float = 0.13  # cosine between a normal and its ray
+
+
+@dataclass(frozen=True)
+class SequenceSettings:
+    model_sigmas: tuple[float, ...] = (0.015, 0.004)  # one for each round of a frame that starts from the last
+    most_lost: float = 0.15  # share of the last frame's surface; a frame that loses more is solved from nothing
+
+
+@dataclass(frozen=True)
+class Settings:
+    observations: ObservationSettings = ObservationSettings()
+    background: BackgroundSettings = BackgroundSettings()
+    search: SearchSettings = SearchSettings()
+    refinement: RefinementSettings = RefinementSettings()
+    light: LightSettings = LightSettings()
+    screening: ScreeningSettings = ScreeningSettings()
+    sequence: SequenceSettings = SequenceSettings()
+
+
+DEFAULTS = Settings()
