@@ -1,21 +1,20 @@
-"""Adam with a warm-up and a linear decay.
+"""torch's fused Adam, with a warm-up and a linear decay.
 
-`torch.optim` would do, but its first use imports torch's compiler, which takes longer than a whole scan.
+It is the functional form, because the first use of `torch.optim.Adam` imports torch's compiler, which takes a second.
 """
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-
-_MOMENTUM, _MEMORY = 0.9, 0.99
+from torch.optim.adam import adam
 
 
 class Adam:
     def __init__(self, groups: Iterable[tuple[Iterable[Tensor], float]], steps: int, warm_up: int) -> None:
         """Each group is some parameters and their highest learning rate."""
         self._state = [
-            (parameter, rate, torch.zeros_like(parameter), torch.full_like(parameter, 1e-30))
+            (parameter, rate, torch.zeros_like(parameter), torch.zeros_like(parameter), parameter.new_zeros(()))
             for parameters, rate in groups
             for parameter in parameters
         ]
@@ -26,10 +25,17 @@ class Adam:
         """Move the parameters, and clear their gradients."""
         schedule = min((self._done + 1) / self._warm_up, 1) * (1 - self._done / self._steps)
         self._done += 1
-        unbiased = (1 - _MEMORY**self._done) ** 0.5 / (1 - _MOMENTUM**self._done)
-        for parameter, rate, mean, square in self._state:
-            if (gradient := parameter.grad) is not None:
-                mean.lerp_(gradient, 1 - _MOMENTUM)
-                square.lerp_(gradient.square_(), 1 - _MEMORY)
-                parameter.addcdiv_(mean, torch.sqrt(square, out=gradient), value=-rate * schedule * unbiased)
+        for parameter, rate, mean, square, count in self._state:
+            if parameter.grad is not None:
+                adam(
+                    *([parameter], [parameter.grad], [mean], [square], [], [count]),
+                    fused=True,
+                    amsgrad=False,
+                    beta1=0.9,
+                    beta2=0.99,
+                    lr=rate * schedule,
+                    weight_decay=0,
+                    eps=1e-15,
+                    maximize=False,
+                )
                 parameter.grad = None

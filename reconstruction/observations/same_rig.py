@@ -4,7 +4,7 @@ import numpy as np
 from nelu3d.reconstruction.field.calibration import Calibration
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 
 
 def require_same_rig(capture: Capture, calibration: Calibration, name: str = "scan") -> None:
@@ -15,6 +15,7 @@ def require_same_rig(capture: Capture, calibration: Calibration, name: str = "sc
             f"The {name}'s image size is {width} x {height} pixels, but the calibration's is {camera.width} x "
             f"{camera.height}.",
             "Scan with the camera settings of the sweep, or calibrate again.",
+            Action.calibrate,
         )
     if len(capture.patterns) != summary.patterns:
         raise Refusal(

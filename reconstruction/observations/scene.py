@@ -16,7 +16,7 @@ from nelu3d.reconstruction.settings import DEFAULTS, Settings
 
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_memory
 
 _MOST_CLIPPED = 0.9
@@ -55,7 +55,9 @@ class Scene:
         noise, binning = Noise.of(capture), binning or calibration.binning
         if extrapolate and not calibration.table.open_ended:
             raise Refusal(
-                "A calibration on plain coordinates knows nothing past its sweep.", "Scan without extrapolating."
+                "A calibration on plain coordinates knows nothing past its sweep.",
+                "Stay inside the volume.",
+                Action.stay_in_volume,
             )
         volume = calibration.volume.lengthened(settings.observations.extrapolated_share if extrapolate else 0)
         flash = Observations.of(_flash_only(capture), noise, binning=binning)

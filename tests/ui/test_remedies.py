@@ -30,7 +30,7 @@ def test_a_command_names_the_rig_as_it_must_be_typed():
 def test_no_refusal_below_the_front_ends_names_a_flag_or_a_command():
     named = [
         f"{path.relative_to(ROOT)}:{text.lineno}"
-        for layer in ("nelu3d", "calibration", "drivers", "profiles", "scanner")
+        for layer in ("nelu3d", "calibration", "drivers", "profiles", "reconstruction", "scanner")
         for path in (ROOT / layer).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text("utf-8")))
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("Refusal", "DeviceError")
