@@ -54,7 +54,7 @@ class SerialLink(Generic[Message]):
                 name, baud, timeout=POLL_S, write_timeout=WRITE_S, rtscts=rts_cts, exclusive=True
             )
         except (OSError, ValueError) as error:
-            raise DeviceError(f"{self.label} cannot be opened. {opening_advice(error, sys.platform)}") from error
+            raise DeviceError(f"{self.label} cannot be opened.", opening_advice(error, sys.platform)) from error
 
     def write(self, data: bytes) -> None:
         log.debug("%s is sent %r", self.label, data)
@@ -95,14 +95,14 @@ class SerialLink(Generic[Message]):
             if last == (last := query()):
                 return last
         raise DeviceError(
-            f"{self.label} gives another answer each time it is asked. "
-            "Check that nothing else moves it, and keep its USB cable away from the motor's."
+            f"{self.label} gives another answer each time it is asked.",
+            "Check that nothing else moves it, and keep its USB cable away from the motor's.",
         )
 
     def no_answer(self) -> NoAnswer:
         return NoAnswer(
-            f"{self.label} does not answer, or only with garbage. "
-            "Check its power and cable, and the profile's driver, port and baud rate."
+            f"{self.label} does not answer, or only with garbage.",
+            "Check its power and cable, and the profile's driver, port and baud rate.",
         )
 
     def close(self) -> None:
@@ -112,11 +112,13 @@ class SerialLink(Generic[Message]):
     @contextmanager
     def _connected(self) -> Iterator[None]:
         if not self._port.is_open:
-            raise DeviceError(f"{self.label} has been closed. Open the rig again.")
+            raise DeviceError(f"{self.label} has been closed.", "Open the rig again.")
         try:
             yield
         except OSError as error:
-            raise DeviceError(f"{self.label} is no longer connected ({error}). Check its cable and power.") from error
+            raise DeviceError(
+                f"{self.label} is no longer connected ({error}).", "Check its cable and power."
+            ) from error
 
 
 def cut_line(buffer: bytearray) -> str | None:

@@ -29,7 +29,7 @@ def find_port(settings: PortSettings, device: str) -> str:
     if not settings.usb_serial:
         if settings.port:
             return settings.port
-        raise DeviceError(f"The profile names no port for the {device}. Set usb_serial or port. {describe_ports()}")
+        raise DeviceError(f"The profile names no port for the {device}.", f"Set usb_serial or port. {describe_ports()}")
     wanted = settings.usb_serial.strip().casefold()
     # Windows' FTDI driver appends the channel's letter to the number.
     for spelling in (wanted, wanted + "a"):
@@ -40,12 +40,12 @@ def find_port(settings: PortSettings, device: str) -> str:
             return settings.port
         if names:
             raise DeviceError(
-                f"{' and '.join(names)} share the USB serial number {settings.usb_serial}. "
-                f"Set port as well, to say which is the {device}."
+                f"{' and '.join(names)} share the USB serial number {settings.usb_serial}.",
+                f"Set port as well, to say which is the {device}.",
             )
     raise DeviceError(
-        f"The {device} with USB serial number {settings.usb_serial} is not connected. "
-        f"Check its cable and power. {describe_ports()}"
+        f"The {device} with USB serial number {settings.usb_serial} is not connected.",
+        f"Check its cable and power. {describe_ports()}",
     )
 
 

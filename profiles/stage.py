@@ -27,9 +27,18 @@ class MotorStageSettings(PortSettings):
         return self
 
 
-class GrblSettings(MotorStageSettings):
-    driver: Literal["grbl"] = Field("grbl", description="A GRBL 1.1 or grblHAL controller.")
+class GrblPort(PortSettings):
     baud: int = Field(115200, gt=0, description="The controller's baud rate.")
+
+
+class ZaberPort(PortSettings):
+    baud: int = Field(115200, gt=0, description="The device's baud rate: 115200, or 9600 on the A series.")
+    address: int = Field(1, ge=1, le=99, description="The device's number in the chain.")
+    axis: int = Field(1, ge=1, le=9, description="The axis of that device.")
+
+
+class GrblSettings(GrblPort, MotorStageSettings):
+    driver: Literal["grbl"] = Field("grbl", description="A GRBL 1.1, grblHAL or FluidNC controller.")
     axis: Literal["X", "Y", "Z"] = Field("X", description="The axis that carries the board.")
     homing: Literal["all", "axis", "none"] = Field(
         "all",
@@ -37,11 +46,8 @@ class GrblSettings(MotorStageSettings):
     )
 
 
-class ZaberSettings(MotorStageSettings):
+class ZaberSettings(ZaberPort, MotorStageSettings):
     driver: Literal["zaber"] = Field("zaber", description="A Zaber stage that speaks the ASCII protocol.")
-    baud: int = Field(115200, gt=0, description="The device's baud rate: 115200, or 9600 on the A series.")
-    address: int = Field(1, ge=1, le=99, description="The device's number in the chain.")
-    axis: int = Field(1, ge=1, le=9, description="The axis of that device.")
     microstep_um: float = Field(gt=0, le=100, description="The microstep size on the stage's data sheet.")
 
 

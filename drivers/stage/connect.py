@@ -1,43 +1,45 @@
-"""Opening the stage that a profile describes."""
+"""Opening the stage or the turntable that a profile describes."""
 
 from collections.abc import Callable
 from typing import Any
 
-from nelu3d.drivers.stage.contract import Stage
+from nelu3d.drivers.stage.contract import Stage, Turntable
 from nelu3d.drivers.stage.controller import Controller
 from nelu3d.drivers.stage.grbl import Grbl
 from nelu3d.drivers.stage.lookup3d import LookUp3D
-from nelu3d.drivers.stage.manual import ManualStage
-from nelu3d.drivers.stage.motor import MotorStage
+from nelu3d.drivers.stage.manual import ManualStage, ManualTurntable
+from nelu3d.drivers.stage.motor import MotorStage, MotorTurntable
 from nelu3d.drivers.stage.thorlabs import Thorlabs
 from nelu3d.drivers.stage.zaber import Zaber
-from nelu3d.profiles.stage import (
-    GrblSettings,
-    LookUp3DSettings,
-    ManualSettings,
-    RealStageSettings,
-    ThorlabsSettings,
-    ZaberSettings,
-)
+from nelu3d.profiles.stage import ManualSettings, RealStageSettings
+from nelu3d.profiles.turntable import ManualTableSettings, RealTurntableSettings
+
+_CONTROLLERS: dict[str, Callable[[Any], Controller[Any]]] = {
+    "grbl": Grbl,
+    "zaber": Zaber,
+    "thorlabs": Thorlabs,
+    "lookup3d": LookUp3D,
+}
 
 
 def open_stage(settings: RealStageSettings, prompt: Callable[[str], None]) -> Stage:
     """Connect without moving anything. `prompt` blocks until the user has done what it says."""
-    controller: Controller[Any]
-    match settings:
-        case ManualSettings():
-            return ManualStage(settings, prompt)
-        case GrblSettings():
-            controller = Grbl(settings, prompt)
-        case ZaberSettings():
-            controller = Zaber(settings)
-        case ThorlabsSettings():
-            controller = Thorlabs(settings)
-        case LookUp3DSettings():
-            controller = LookUp3D(settings)
+    if isinstance(settings, ManualSettings):
+        return ManualStage(settings, prompt)
+    return MotorStage(_connected(_CONTROLLERS[settings.driver](settings)), prompt)
+
+
+def open_turntable(settings: RealTurntableSettings, prompt: Callable[[str], None]) -> Turntable:
+    """As `open_stage`."""
+    if isinstance(settings, ManualTableSettings):
+        return ManualTurntable(settings, prompt)
+    return MotorTurntable(_connected(_CONTROLLERS[settings.driver](settings)))
+
+
+def _connected(controller: Controller[Any]) -> Controller[Any]:
     try:
         controller.connect()
     except BaseException:
         controller.link.close()
         raise
-    return MotorStage(controller, settings)
+    return controller

@@ -1,4 +1,4 @@
-"""What the scanner needs of a linear stage."""
+"""What the scanner needs of a linear stage, and of a turntable."""
 
 from typing import Protocol
 
@@ -26,5 +26,31 @@ class Stage(Protocol):
 
     def stop(self) -> None:
         """Halt at once. Safe from any thread, in mid-move or at rest."""
+
+    def close(self) -> None: ...
+
+
+class Turntable(Protocol):
+    """An open turntable. It keeps every promise of a `Stage`, with angles from 0 to 360 degrees.
+
+    Nothing says which way the angles count, or that the table did not slip.
+    """
+
+    @property
+    def homed(self) -> bool: ...
+
+    @property
+    def keeps_zero(self) -> bool:
+        """Whether homing finds the same angle 0 every time. If not, 0 is wherever the table stood."""
+
+    def home(self, progress: Progress) -> None: ...
+
+    def turn_to(self, angle_deg: float, progress: Progress) -> float:
+        """Approach from below, settle, and return the angle read back. It never turns through 0, so no cable winds."""
+
+    def angle_deg(self) -> float: ...
+
+    def stop(self) -> None:
+        """Halt at once. Safe from any thread, in mid-turn or at rest."""
 
     def close(self) -> None: ...

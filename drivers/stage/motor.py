@@ -1,15 +1,14 @@
-"""What every motorised stage does alike: limits, approach, settling, read-back, deadlines and stopping."""
+"""What every motor does alike: approach, settling, read-back, deadlines and stopping."""
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from nelu3d.drivers.serial_link import POLL_S
-from nelu3d.drivers.stage.checks import require_homed, require_within
+from nelu3d.drivers.stage.axis import require_homed, require_one_turn, require_within
 from nelu3d.drivers.stage.controller import Controller
-from nelu3d.profiles.stage import MotorStageSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
@@ -18,14 +17,14 @@ SPARE_FACTOR = 1.5
 SPARE_S = 3.0
 
 
-class MotorStage:
-    """Position 0 lies one run-up past home, so that it too can be reached from below."""
+class MotorAxis:
+    """Positions are in the axis's unit. 0 lies one run-up past home, so that it too can be reached from below."""
 
-    def __init__(self, controller: Controller[Any], settings: MotorStageSettings) -> None:
+    def __init__(self, controller: Controller[Any]) -> None:
         self._controller = controller
-        self._settings = settings
-        self._zero_mm = 0.0  # position 0, as the controller counts
-        self._rest_mm: float | None = None  # where the carriage was left; None until it is homed
+        self._axis = controller.axis
+        self._zero = 0.0  # position 0, as the controller counts
+        self._rest: float | None = None  # where the motor was left; None until it is homed
         self._slack_taken_up = False
         self._talking = threading.RLock()
         self._stopping = threading.RLock()  # keeps a brake from reaching the controller after its move has ended
@@ -33,76 +32,69 @@ class MotorStage:
         self._stop_asked = False
 
     @property
-    def travel_mm(self) -> float:
-        return self._settings.usable_mm
-
-    @property
     def homed(self) -> bool:
-        return self._rest_mm is not None
+        return self._rest is not None
 
     def home(self, progress: Progress) -> None:
         progress.check()
-        self._controller.before_homing()
-        progress.check()
         with self._talking:
-            self._rest_mm = None
+            self._rest = None
             with self._motion():
                 self._controller.start_homing()
                 self._wait("homing", self._controller.homing_s, progress)
-                self._zero_mm = self._controller.link.agreed(self._controller.position_mm) + self._settings.approach_mm
-                self._arrive(-self._settings.approach_mm, 0.0, progress)
-
-    def move_to(self, position_mm: float, progress: Progress) -> float:
-        require_within(position_mm, self.travel_mm)
-        progress.check()
-        with self._talking:
-            here_mm = self.position_mm()
-            with self._motion():
-                run_up_mm = position_mm - self._settings.approach_mm
-                onward = self._slack_taken_up and position_mm >= here_mm
-                if here_mm > run_up_mm and not onward:
-                    self._run(here_mm, run_up_mm, progress)
-                    here_mm = self._read_back(run_up_mm)
-                return self._arrive(here_mm, position_mm, progress)
-
-    def position_mm(self) -> float:
-        with self._talking:
-            require_homed(self.homed)
-            try:
-                # One reading is enough when it is the very one that was agreed before.
-                found_mm = self._controller.position_mm() - self._zero_mm
-                return found_mm if found_mm == self._rest_mm else self._read_back(self._rest_mm)
-            except DeviceError:
-                self._rest_mm = None
-                raise
+                self._zero = self._controller.link.agreed(self._controller.position) + self._axis.approach
+                self._arrive(-self._axis.approach, 0.0, progress)
 
     def stop(self) -> None:
-        """The move that this ends raises `Cancelled`, or a `DeviceError` if the stage could not be stopped."""
+        """The move that this ends raises `Cancelled`, or a `DeviceError` if the motor could not be stopped."""
         with self._stopping:
             if self._moving:
                 self._stop_asked = True
                 with suppress(DeviceError):
                     self._controller.brake()
         with self._talking:
-            pass  # the moving thread lets go once the carriage is at rest
+            pass  # the moving thread lets go once the motor is at rest
 
     def close(self) -> None:
         self.stop()
         with self._talking:
-            self._rest_mm = None
-            self._controller.link.close()
+            self._rest = None
+            self._controller.close()
 
-    def _arrive(self, from_mm: float, to_mm: float, progress: Progress) -> float:
-        self._run(from_mm, to_mm, progress)
+    def _move(self, position: float, progress: Progress) -> float:
+        progress.check()
+        with self._talking:
+            here = self._position()
+            with self._motion():
+                run_up = position - self._axis.approach
+                onward = self._slack_taken_up and position >= here
+                if here > run_up and not onward:
+                    self._run(here, run_up, progress)
+                    here = self._read_back(run_up)
+                return self._arrive(here, position, progress)
+
+    def _position(self) -> float:
+        with self._talking:
+            require_homed(self.homed, self._axis.device)
+            try:
+                # One reading is enough when it is the very one that was agreed before.
+                found = self._controller.position() - self._zero
+                return found if found == self._rest else self._read_back(self._rest)
+            except DeviceError:
+                self._rest = None
+                raise
+
+    def _arrive(self, start: float, end: float, progress: Progress) -> float:
+        self._run(start, end, progress)
         self._settle(progress)
-        self._rest_mm, self._slack_taken_up = self._read_back(to_mm), True
-        return self._rest_mm
+        self._rest, self._slack_taken_up = self._read_back(end), True
+        return self._rest
 
-    def _run(self, from_mm: float, to_mm: float, progress: Progress) -> None:
+    def _run(self, start: float, end: float, progress: Progress) -> None:
         self._check(progress)
-        self._controller.start_move(self._zero_mm + to_mm)
-        seconds = abs(to_mm - from_mm) / self._controller.speed_mm_s + self._controller.ramp_s
-        self._wait(f"its move to {to_mm:g} mm", seconds, progress)
+        self._controller.start_move(self._zero + end)
+        seconds = abs(end - start) / self._controller.speed + self._controller.ramp_s
+        self._wait(f"its move to {end:g} {self._axis.unit}", seconds, progress)
 
     def _wait(self, task: str, expected_s: float, progress: Progress) -> None:
         allowed_s = expected_s * SPARE_FACTOR + SPARE_S
@@ -115,24 +107,24 @@ class MotorStage:
                 return
             if late:
                 raise self._controller.fault(
-                    f"did not finish {task} in {allowed_s:.0f} s. Check its motor's power and that nothing blocks it."
+                    f"did not finish {task} in {allowed_s:.0f} s", "Check its motor's power and that nothing blocks it."
                 )
             time.sleep(POLL_S)
 
     def _settle(self, progress: Progress) -> None:
-        deadline = time.monotonic() + self._settings.settle_s
+        deadline = time.monotonic() + self._axis.settle_s
         while (left_s := deadline - time.monotonic()) > 0:
             self._check(progress)
             time.sleep(min(left_s, POLL_S))
 
-    def _read_back(self, expected_mm: float | None) -> float:
-        found_mm = self._controller.link.agreed(self._controller.position_mm) - self._zero_mm
-        if expected_mm is not None and abs(found_mm - expected_mm) > self._settings.tolerance_mm:
+    def _read_back(self, expected: float | None) -> float:
+        found, unit = self._controller.link.agreed(self._controller.position) - self._zero, self._axis.unit
+        if expected is not None and abs(found - expected) > max(self._axis.tolerance, self._controller.step):
             raise self._controller.fault(
-                f"is at {found_mm:.3f} mm, but should be at {expected_mm:.3f} mm. "
-                "It was blocked, moved or reset. Clear its path and home it again."
+                f"is at {found:.3f} {unit}, but should be at {expected:.3f} {unit}. It was blocked, moved or reset",
+                "Clear its path and home it again.",
             )
-        return found_mm
+        return found
 
     def _check(self, progress: Progress) -> None:
         progress.check()
@@ -141,7 +133,7 @@ class MotorStage:
 
     @contextmanager
     def _motion(self) -> Iterator[None]:
-        """However the block is left, the carriage is then at rest, or the error says that it may not be."""
+        """However the block is left, the motor is then at rest, or the error says that it may not be."""
         try:
             try:
                 with self._stopping:
@@ -160,14 +152,49 @@ class MotorStage:
             raise
 
     def _halt(self, cause: BaseException) -> None:
-        """The stage stays homed only after a clean stop of a healthy move."""
+        """The axis stays homed only after a clean stop of a healthy move."""
         trusted = self.homed and not isinstance(cause, DeviceError)
-        self._rest_mm, self._slack_taken_up = None, False
+        self._rest, self._slack_taken_up = None, False
         try:
             self._controller.halt()
         except DeviceError as failure:
             reason = cause if isinstance(cause, DeviceError) else failure
-            raise DeviceError(f"{reason} It could not be stopped: if it is still moving, cut its power.") from cause
+            raise DeviceError(
+                f"{reason.cause} It could not be stopped.", f"If it is still moving, cut its power. {reason.remedy}"
+            ) from cause
         if trusted:
             with suppress(DeviceError):
-                self._rest_mm = self._read_back(None)
+                self._rest = self._read_back(None)
+
+
+class MotorStage(MotorAxis):
+    def __init__(self, controller: Controller[Any], prompt: Callable[[str], None]) -> None:
+        super().__init__(controller)
+        self._prompt = prompt
+        self.travel_mm = self._axis.travel - self._axis.approach
+
+    def home(self, progress: Progress) -> None:
+        progress.check()
+        if not self._controller.finds_home:  # No lock is held yet, so a window may call `stop` meanwhile.
+            self._prompt("Put the stage's carriage at the start of its travel, against the same mark every time.")
+        super().home(progress)
+
+    def move_to(self, position_mm: float, progress: Progress) -> float:
+        require_within(position_mm, self.travel_mm)
+        return self._move(position_mm, progress)
+
+    def position_mm(self) -> float:
+        return self._position()
+
+
+class MotorTurntable(MotorAxis):
+    @property
+    def keeps_zero(self) -> bool:
+        return self._controller.finds_home
+
+    def turn_to(self, angle_deg: float, progress: Progress) -> float:
+        require_one_turn(angle_deg)
+        return self._move(angle_deg, progress)
+
+    def angle_deg(self) -> float:
+        return self._position()

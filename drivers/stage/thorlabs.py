@@ -1,4 +1,4 @@
-"""Thorlabs' LTS stages, through the binary APT protocol."""
+"""Thorlabs' LTS and rotation stages, through the binary APT protocol."""
 
 import re
 import struct
@@ -6,8 +6,10 @@ import time
 from typing import NamedTuple
 
 from nelu3d.drivers.serial_link import POLL_S, SerialLink
+from nelu3d.drivers.stage.axis import TURN_DEG, Axis
 from nelu3d.drivers.stage.controller import Controller
 from nelu3d.profiles.stage import ThorlabsSettings
+from nelu3d.profiles.turntable import ThorlabsTableSettings
 
 HOST, UNIT, HAS_DATA, CHANNEL = 0x01, 0x50, 0x80, 1
 
@@ -28,16 +30,27 @@ DATA_BYTES = {
 
 IN_MOTION_BITS, HOMED_BIT = 0x2F0, 0x400
 PROFILED_STOP = 2
-TOP_SPEED_MM_S, ACCELERATION_MM_S2, SLOWEST_HOMING_MM_S = 50, 20, 1
+ACCELERATION, SLOWEST_HOMING = 20, 1  # in millimetres or degrees, and seconds
 
 
-class Scale(NamedTuple):
-    per_mm: int
-    per_mm_s: int
-    per_mm_s2: int
+class Model(NamedTuple):
+    """The controller's numbers for one millimetre or degree, for one a second, and for one a second squared."""
+
+    counts: float
+    speed: float
+    acceleration: float
+    top_speed: float
+    controller: str  # a pattern for the name that it gives
 
 
-EARLY, FROM_VERSION_3 = Scale(25_600, 25_600, 25_600), Scale(409_600, 21_987_328, 4_506)
+EARLY_LTS = Model(25_600, 25_600, 25_600, 50, r"LTS(\d{3})")
+LTS_FROM_VERSION_3 = Model(409_600, 21_987_328, 4_506, 50, EARLY_LTS.controller)
+TURNTABLES = {
+    "PRM1": Model(1919.6418578623391, 42_941.66, 14.66, 25, "[KT]DC"),
+    "PRMTZ8": Model(1919.6418578623391, 42_941.66, 14.66, 25, "[KT]DC"),
+    "K10CR1": Model(409_600 / 3, 7_329_109, 1_502, 10, "K10CR1"),
+    "HDR50": Model(409_600 * 66 / 360, 4_030_885, 826, 50, "(BSC|SCC|SSC)20"),
+}
 
 
 class Frame(NamedTuple):
@@ -50,7 +63,9 @@ def cut_frame(buffer: bytearray) -> Frame | None:
     while len(buffer) >= 6:
         kind, length, destination = struct.unpack_from("<HHB", buffer)
         size = length if destination & HAS_DATA else 0
-        if DATA_BYTES.get(kind) != size or destination & ~HAS_DATA != HOST:
+        # Some controllers end a move with a bare header, which then holds the channel in place of a length.
+        bare_ending = kind in (MOVED, STOPPED) and not size and length <= CHANNEL
+        if (DATA_BYTES.get(kind) != size and not bare_ending) or destination & ~HAS_DATA != HOST:
             del buffer[0]
             continue
         end = 6 + size
@@ -72,40 +87,51 @@ def with_data(kind: int, *values: int) -> bytes:
 
 
 class Thorlabs(Controller[Frame]):
-    def __init__(self, settings: ThorlabsSettings) -> None:
-        self.link = SerialLink(settings, "Thorlabs stage", cut_frame, rts_cts=True)
-        self.speed_mm_s = settings.speed_mm_s
-        self.ramp_s = settings.speed_mm_s / ACCELERATION_MM_S2
+    def __init__(self, settings: ThorlabsSettings | ThorlabsTableSettings) -> None:
+        self.axis = Axis.of(settings)
+        self.link = SerialLink(settings, f"Thorlabs {self.axis.device}", cut_frame, rts_cts=True)
+        self.speed = self.axis.speed
+        self.ramp_s = self.speed / ACCELERATION
         self._settings = settings
-        self._scale = FROM_VERSION_3
         self._awaited: int | None = None  # the message that ends the motion under way
         self._seen_homing = False
 
     def connect(self) -> None:
         self.link.write(short(NO_FLASH_PROGRAMMING))
-        model, version = self.link.agreed(self._identity)
-        if not (known := re.match(r"LTS(\d{3})", model)):
-            raise self.fault(f"is a {model!r}, whose scale is unknown. This driver is for the LTS150 and LTS300.")
-        self.require_travel(self._settings.travel_mm, int(known[1]))
-        if self.speed_mm_s > TOP_SPEED_MM_S:
-            raise self.fault(f"cannot go faster than {TOP_SPEED_MM_S} mm/s. Lower speed_mm_s.")
-        self._scale = FROM_VERSION_3 if version >= 3 else EARLY
-        self.homing_s = int(known[1]) / SLOWEST_HOMING_MM_S
+        name, version = self.link.agreed(self._identity)
+        if isinstance(self._settings, ThorlabsTableSettings):
+            self._model, length = TURNTABLES[self._settings.model], TURN_DEG
+            if not re.match(self._model.controller, name):
+                raise self.fault(
+                    f"is a {name!r}, which does not drive a {self._settings.model}",
+                    "Correct the turntable's model or port in the profile.",
+                )
+        else:
+            self._model = LTS_FROM_VERSION_3 if version >= 3 else EARLY_LTS
+            if not (known := re.match(self._model.controller, name)):
+                raise self.fault(f"is a {name!r}, whose scale is unknown", "Use an LTS150 or an LTS300.")
+            self.require_travel(length := int(known[1]))
+        if self.speed > self._model.top_speed:
+            raise self.fault(
+                f"cannot go faster than {self._model.top_speed:g} {self.axis.unit} a second",
+                f"Lower {self.axis.speed_key}.",
+            )
+        self.homing_s = length / SLOWEST_HOMING
         if self._bits() & IN_MOTION_BITS:
             self.halt()
 
     def start_homing(self) -> None:
         self._bits()  # the late end of an earlier move comes before this answer
-        acceleration, speed = ACCELERATION_MM_S2 * self._scale.per_mm_s2, round(self.speed_mm_s * self._scale.per_mm_s)
+        acceleration, speed = round(ACCELERATION * self._model.acceleration), round(self.speed * self._model.speed)
         self._awaited, self._seen_homing = HOMED, False
         self.link.write(
             short(ENABLE, CHANNEL, 1) + with_data(SET_VELOCITY, 0, acceleration, speed) + short(HOME, CHANNEL)
         )
 
-    def start_move(self, position_mm: float) -> None:
-        counts = round(position_mm * self._scale.per_mm)
+    def start_move(self, position: float) -> None:
+        counts = round(position * self._model.counts)
         if abs(counts) >= 2**31:
-            raise self.fault("reports a position far outside its travel. Switch it off and on.")
+            raise self.fault("reports a position far outside its travel", "Switch it off and on.")
         self._awaited = MOVED
         self.link.write(with_data(MOVE, counts))
 
@@ -118,9 +144,9 @@ class Thorlabs(Controller[Frame]):
             self._awaited = None  # noise ate the message, and homing's deadline is minutes away
         return self._awaited is not None
 
-    def position_mm(self) -> float:
+    def position(self) -> float:
         self._require_reference()
-        return int.from_bytes(self._ask(ASK_POSITION, POSITION)[2:], "little", signed=True) / self._scale.per_mm
+        return int.from_bytes(self._ask(ASK_POSITION, POSITION)[2:], "little", signed=True) / self._model.counts
 
     def brake(self) -> None:
         self.link.write(short(STOP, CHANNEL, PROFILED_STOP))
@@ -131,7 +157,7 @@ class Thorlabs(Controller[Frame]):
         self.brake()
         while self.link.agreed(lambda: bool(self._bits() & IN_MOTION_BITS)):
             if time.monotonic() > deadline:
-                raise self.fault("ignores the order to stop.")
+                raise self.ignores_stop()
             self.brake()  # nothing acknowledges the order, so noise may have eaten it
             time.sleep(POLL_S)
 
@@ -158,8 +184,8 @@ class Thorlabs(Controller[Frame]):
     def _heed(self, frame: Frame) -> None:
         if frame.kind in (FAULT, FAULT_IN_WORDS):
             words = frame.data[4:].split(b"\0")[0].decode("ascii", "replace")
-            raise self.fault(f"reports a fault{f' ({words!r})' if words else ''}. Switch it off and on, and home it.")
+            raise self.fault(f"reports a fault{f' ({words!r})' if words else ''}", "Switch it off and on, and home it.")
         if frame.kind == STOPPED and self._awaited is not None:
-            raise self.fault("stopped short, at a limit switch or by its buttons. Clear its path and home it again.")
+            raise self.fault("stopped short, at a limit switch or by its buttons", "Clear its path and home it again.")
         if frame.kind == self._awaited:
             self._awaited = None

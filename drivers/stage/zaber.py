@@ -5,20 +5,28 @@ import time
 from dataclasses import dataclass
 
 from nelu3d.drivers.serial_link import POLL_S, SerialLink, cut_line
+from nelu3d.drivers.stage.axis import TURN_DEG, Axis
 from nelu3d.drivers.stage.controller import Controller
 from nelu3d.profiles.stage import ZaberSettings
+from nelu3d.profiles.turntable import ZaberTableSettings
 
 SPEED_UNITS = 1.6384  # per microstep a second
 UNREFERENCED = ("WR", "WH")
 FLAGS = {
-    "FD": "has turned its driver off. Let it cool, and check its supply",
-    "FE": "cannot reach its limit sensor. Clear its path",
-    "FQ": "cannot read its encoder",
-    "FS": "has stalled. Clear its path, or lower speed_mm_s",
-    "WL": "ran into a limit sensor. Lower travel_mm",
-    "WM": "was pushed out of place",
-    "WT": "is too hot. Let it cool",
-    "WV": "has a supply voltage out of range. Check its power supply",
+    "FD": ("has turned its driver off", "Let it cool, and check its supply."),
+    "FE": ("cannot reach its limit sensor", "Clear its path."),
+    "FH": ("has its emergency stop engaged", "Release it."),
+    "FQ": ("cannot read its encoder", "Check the encoder's cable."),
+    "FS": ("has stalled", "Clear its path, or lower its speed."),
+    "FZ": ("has no active motor on this axis", "Check the motor's cable, and activate it in Zaber Launcher."),
+    "WL": ("ran into a limit sensor", "Lower travel_mm."),
+    "WM": ("was pushed out of place", "Keep hands and cables off it."),
+    "WT": ("is too hot", "Let it cool."),
+    "WV": ("has a supply voltage out of range", "Check its power supply."),
+}
+REJECTIONS = {
+    "PARKED": "Unpark it in Zaber Launcher.",
+    "DRIVERDISABLED": "Check its power supply, and enable its driver in Zaber Launcher.",
 }
 
 
@@ -48,30 +56,34 @@ def parse_reply(line: str) -> Reply | None:
 class Zaber(Controller[str]):
     ramp_s = 1.0
 
-    def __init__(self, settings: ZaberSettings) -> None:
-        self.link = SerialLink(settings, "Zaber stage", cut_line, settings.baud)
-        self.speed_mm_s = settings.speed_mm_s
+    def __init__(self, settings: ZaberSettings | ZaberTableSettings) -> None:
+        self.axis = Axis.of(settings)
+        self.link = SerialLink(settings, f"Zaber {self.axis.device}", cut_line, settings.baud)
+        self.speed = self.axis.speed
         self._settings = settings
-        self._step_mm = settings.microstep_um / 1000
         self._number = 0
 
     def connect(self) -> None:
         if self._ask("").busy:
             self.halt()
-        length_mm = (self._stored("limit.max") - self._stored("limit.min")) * self._step_mm
-        self.require_travel(self._settings.travel_mm, length_mm)
-        approach_mm_s = max(self._stored("limit.approach.maxspeed"), 1) / SPEED_UNITS * self._step_mm
-        self.homing_s = length_mm / min(approach_mm_s, self.speed_mm_s) + 5
+        if isinstance(self._settings, ZaberSettings):
+            self._microstep = self._settings.microstep_um / 1000
+            length = (self._stored("limit.max") - self._stored("limit.min")) * self._microstep
+            self.require_travel(length)
+        else:
+            self._microstep, length = TURN_DEG / self._microsteps_per_turn(), TURN_DEG
+        approach_speed = max(self._stored("limit.approach.maxspeed"), 1) / SPEED_UNITS * self._microstep
+        self.homing_s = length / min(approach_speed, self.speed) + 5
 
     def start_homing(self) -> None:
-        speed = max(1, round(self.speed_mm_s / self._step_mm * SPEED_UNITS))
+        speed = max(1, round(self.speed / self._microstep * SPEED_UNITS))
         if self._stored("maxspeed") != speed:  # the setting lives in flash, so it is not written needlessly
-            self._order(f"set maxspeed {speed}", "Lower speed_mm_s, or correct microstep_um.")
+            self._order(f"set maxspeed {speed}", f"Lower {self.axis.speed_key}.")
         self._order("warnings clear")
         self._order("home")
 
-    def start_move(self, position_mm: float) -> None:
-        self._order(f"move abs {round(position_mm / self._step_mm)}")
+    def start_move(self, position: float) -> None:
+        self._order(f"move abs {round(position / self._microstep)}")
 
     def busy(self) -> bool:
         reply = self._ask("")
@@ -79,10 +91,10 @@ class Zaber(Controller[str]):
             self._heed(reply)
         return reply.busy
 
-    def position_mm(self) -> float:
+    def position(self) -> float:
         reply = self._order("get pos")
         self._heed(reply)
-        return self._integer(reply) * self._step_mm
+        return self._integer(reply) * self._microstep
 
     def brake(self) -> None:
         self.link.write(self._frame(0, "stop"))
@@ -92,14 +104,20 @@ class Zaber(Controller[str]):
         deadline = time.monotonic() + self.stopping_s()
         while self._ask("").busy:
             if time.monotonic() > deadline:
-                raise self.fault("ignores the order to stop.")
+                raise self.ignores_stop()
             time.sleep(POLL_S)
 
     def _heed(self, reply: Reply) -> None:
         if reply.flag in UNREFERENCED:
             raise self.was_reset()
         if reply.flag[0] in "FW":
-            raise self.fault(f"{FLAGS.get(reply.flag, 'reports a fault')} (flag {reply.flag}). Then home it again.")
+            what, remedy = FLAGS.get(reply.flag, ("reports a fault", "Look it up in Zaber Launcher."))
+            raise self.fault(f"{what} (flag {reply.flag})", f"{remedy} Then home it again.")
+
+    def _microsteps_per_turn(self) -> int:
+        if self._ask("get limit.cycle.dist").accepted and (microsteps := self._stored("limit.cycle.dist")):
+            return microsteps
+        raise self.fault("is not a rotary stage", "Check the turntable's address and axis in the profile.")
 
     def _stored(self, name: str) -> int:
         return self.link.agreed(lambda: self._integer(self._order(f"get {name}")))
@@ -109,10 +127,12 @@ class Zaber(Controller[str]):
             raise self.link.no_answer()
         return int(reply.data)
 
-    def _order(self, command: str, advice: str = "Check the profile's axis, travel_mm and microstep_um.") -> Reply:
+    def _order(self, command: str, advice: str = "Check its settings in the profile.") -> Reply:
         reply = self._ask(command)
         if not reply.accepted:
-            raise self.fault(f"refused `{command}` ({reply.data}, flag {reply.flag}). {advice}")
+            raise self.fault(
+                f"refused `{command}` ({reply.data}, flag {reply.flag})", REJECTIONS.get(reply.data, advice)
+            )
         return reply
 
     def _ask(self, command: str) -> Reply:

@@ -13,7 +13,7 @@ from tests.drivers.fakes.zaber import FakeZaber
 from tests.drivers.serial_benches import connected
 
 
-@pytest.mark.parametrize("header", ["06 00 80 00 01 00", "12 04 06 00 01 50", "2a 04 06 00 01 00", "64 04 01 00 01 80"])
+@pytest.mark.parametrize("header", ["06 00 80 00 01 00", "12 04 06 00 01 50", "2a 04 06 00 01 00", "64 04 0e 00 01 50"])
 def test_apt_header_that_lost_its_data_flag_is_no_empty_answer(header):
     buffer = bytearray.fromhex(header + "12 04 06 00 81 50 01 00 00 40 06 00")
     assert cut_frame(buffer) == Frame(POSITION, bytes.fromhex("01 00 00 40 06 00"))

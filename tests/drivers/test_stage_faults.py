@@ -14,7 +14,7 @@ from nelu3d.core.progress import Progress
 from tests.drivers.fakes.pty_device import wait_until
 from tests.drivers.serial_benches import APPROACH_MM, FAKES, connected, impatient, in_mid_move
 
-KNOW_THEIR_POSITION = ["grbl", "zaber", "thorlabs"]
+OBEY_A_STOP = ["grbl", "zaber", "thorlabs"]
 
 
 @pytest.fixture(params=FAKES)
@@ -53,7 +53,7 @@ def test_stop_on_the_way_back_leaves_no_slack_in_the_next_move(fake):
         assert_reaches(stage, fake, stage.position_mm() + 0.05)
 
 
-@pytest.mark.parametrize("fake", KNOW_THEIR_POSITION, indirect=True)
+@pytest.mark.parametrize("fake", OBEY_A_STOP, indirect=True)
 def test_stop_while_homing_leaves_the_stage_unhomed_and_usable(fake):
     with connected(fake, home=False) as stage:
         with in_mid_move(fake, stage.stop), pytest.raises(Cancelled):
@@ -100,7 +100,7 @@ def test_opening_ends_the_move_of_a_killed_program(fake):
         assert not fake.carriage.moving
 
 
-@pytest.mark.parametrize("fake", KNOW_THEIR_POSITION, indirect=True)
+@pytest.mark.parametrize("fake", OBEY_A_STOP, indirect=True)
 def test_silent_stage_is_still_told_to_stop(fake):
     with connected(fake, speed_mm_s=10) as stage:
         progress = Progress()
@@ -117,14 +117,13 @@ def test_silent_stage_is_still_told_to_stop(fake):
 
 def test_move_that_never_ends_runs_into_its_deadline(fake, monkeypatch):
     with connected(fake, speed_mm_s=5) as stage:
-        monkeypatch.setattr("drivers.stage.controller.Controller.stopping_s", lambda _: 0.05)
+        monkeypatch.setattr("nelu3d.drivers.stage.controller.Controller.stopping_s", lambda _: 0.05)
         fake.carriage.frozen = True
         with impatient(reply_s=5), pytest.raises(DeviceError, match="did not finish its move"):
             stage.move_to(0.1, Progress())
         assert not stage.homed
 
 
-@pytest.mark.parametrize("fake", KNOW_THEIR_POSITION, indirect=True)
 @pytest.mark.parametrize("moving", [True, False])
 def test_reset_controller_is_not_believed_until_it_is_homed(fake, moving):
     with connected(fake) as stage:
@@ -141,7 +140,7 @@ def test_reset_controller_is_not_believed_until_it_is_homed(fake, moving):
         assert_reaches(stage, fake, 3)
 
 
-@pytest.mark.parametrize("fake", KNOW_THEIR_POSITION, indirect=True)
+@pytest.mark.parametrize("fake", OBEY_A_STOP, indirect=True)
 def test_move_that_ends_short_is_caught_by_the_read_back(fake):
     with (
         connected(fake) as stage,
@@ -171,7 +170,7 @@ def damaged(data, chance, rate):
 def test_damaged_replies_never_give_a_wrong_position(fake, seed, monkeypatch):
     chance = random.Random(seed)
     with connected(fake) as stage:
-        monkeypatch.setattr("drivers.stage.controller.Controller.stopping_s", lambda _: 0.1)
+        monkeypatch.setattr("nelu3d.drivers.stage.controller.Controller.stopping_s", lambda _: 0.1)
         fake.spoil_reply = lambda data: damaged(data, chance, 0.1)
         with impatient(), suppress(DeviceError):
             for position_mm in (2, 1, 3, 4):

@@ -10,7 +10,7 @@ from nelu3d.profiles.stage import ManualSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
-from tests.drivers.fakes.grbl import FakeGrbl
+from tests.drivers.fakes.grbl import FakeFluidNc, FakeGrbl, FakeGrblHal
 from tests.drivers.fakes.lookup3d import FakeLookUp3D
 from tests.drivers.fakes.pty_device import wait_until
 from tests.drivers.fakes.thorlabs import FakeThorlabs
@@ -25,6 +25,9 @@ from tests.drivers.serial_benches import APPROACH_MM, connected, impatient, in_m
         pytest.param(lambda: FakeGrbl({23: 1}), {}, id="homes at the negative end"),
         pytest.param(lambda: FakeGrbl({23: 3}, axis="Z"), {"axis": "Z"}, id="on Z"),
         pytest.param(lambda: FakeGrbl(banner="GrblHAL 1.1f ['$' or '$HELP' for help]"), {}, id="grblHAL"),
+        pytest.param(FakeFluidNc, {}, id="FluidNC"),
+        pytest.param(lambda: FakeFluidNc({23: 1}), {"homing": "axis"}, id="FluidNC, one axis"),
+        pytest.param(lambda: FakeThorlabs(bare_endings=True), {}, id="moves end in a bare header"),
         pytest.param(lambda: FakeZaber(address=12, checksums=True), {}, id="chained, with checksums"),
         pytest.param(lambda: FakeThorlabs(version=2), {}, id="25,600 counts"),
         pytest.param(lambda: FakeThorlabs(model="LTS300"), {"travel_mm": 300}, id="409,600 counts"),
@@ -51,6 +54,9 @@ def test_variants_move_true_millimetres_at_the_set_speed(make, settings):
         (FakeThorlabs, {"travel_mm": 300}, "can travel 150.000 mm"),
         (FakeThorlabs, {"speed_mm_s": 80}, "Lower speed_mm_s"),
         (lambda: FakeThorlabs(model="KDC101"), {}, "KDC101"),
+        (lambda: FakeFluidNc({22: 0}), {}, "homing cycle in FluidNC's configuration"),
+        (FakeLookUp3D, {"speed_mm_s": 1.1}, "between 1.18 and 50"),
+        (FakeLookUp3D, {"speed_mm_s": 51}, "between 1.18 and 50"),
     ],
 )
 def test_profile_that_does_not_fit_is_refused_on_opening_and_frees_the_port(make, settings, advice):
@@ -157,6 +163,48 @@ def test_grbl_limit_switch_touched_at_rest_does_not_block_homing():
         assert stage.homed
 
 
+@pytest.mark.parametrize("make", [FakeGrbl, FakeFluidNc])
+def test_grbl_holds_its_motor_between_moves_and_gets_its_own_setting_back(make):
+    with connected(fake := make(), home=False) as stage:
+        assert not fake.holds_motor
+        stage.home(Progress())
+        stage.move_to(10, Progress())
+        with in_mid_move(fake, stage.stop), pytest.raises(Cancelled):
+            stage.move_to(90, Progress())
+        stage.move_to(5, Progress())
+        assert (fake.holds_motor, fake.releases) == (True, 0)
+    assert fake.stored[1] == 25
+
+
+def test_grbl_that_holds_already_is_not_written_to():
+    with connected(fake := FakeGrbl({1: 255})):
+        pass
+    assert b"$1=" not in fake.heard
+
+
+def test_grblhal_is_told_which_bit_lets_one_axis_home(monkeypatch):
+    monkeypatch.setattr(serial_link, "BOOT_S", 0.05)
+    with FakeGrblHal({22: 5}) as fake, pytest.raises(DeviceError, match=r"Set \$22=7"):
+        open_stage(fake.settings(homing="axis"), pytest.fail)
+    with connected(fake := FakeGrblHal({22: 3}), homing="axis") as stage:
+        fake.homing_alarm = 9
+        with pytest.raises(DeviceError, match=r"\$44"):
+            stage.home(Progress())
+
+
+def test_fluidnc_is_given_time_to_start():
+    with connected(fake := FakeFluidNc(boot_s=serial_link.BOOT_S + 0.2)) as stage:
+        assert stage.homed
+    assert b"\x18" not in fake.heard
+
+
+def test_zaber_that_is_parked_is_named():
+    with connected(fake := FakeZaber(), home=False) as stage:
+        fake.parked = True
+        with pytest.raises(DeviceError, match="Unpark"):
+            stage.home(Progress())
+
+
 def test_zaber_rejection_is_no_acceptance():
     with connected(FakeZaber(), home=False, speed_mm_s=400) as stage, pytest.raises(DeviceError, match="BADDATA"):
         stage.home(Progress())
@@ -202,6 +250,15 @@ def test_thorlabs_fault_in_mid_move_is_named(fault, advice):
         assert not fake.carriage.moving
 
 
+def test_thorlabs_bare_stop_message_is_heeded():
+    with (
+        connected(fake := FakeThorlabs(bare_endings=True)) as stage,
+        in_mid_move(fake, fake.hit_limit),
+        pytest.raises(DeviceError, match="limit switch"),
+    ):
+        stage.move_to(90, Progress())
+
+
 def test_thorlabs_homing_ends_though_noise_ate_its_last_message():
     fake = FakeThorlabs()
     fake.spoil_reply = lambda data: b"" if data.startswith(b"\x44\x04") else data
@@ -220,8 +277,29 @@ def test_lookup3d_relative_steps_add_up_to_no_drift():
         for stop in range(1, 21):
             stage.move_to(stop * 0.117, Progress())
     assert fake.board_mm - APPROACH_MM == pytest.approx(20 * 0.117, abs=0.5 / 80)
-    assert b"home\rmove 40\r" in fake.heard
+    assert b"\rmove 40\r" in fake.heard
     assert b"\n" not in fake.heard
+
+
+def test_lookup3d_ready_at_a_limit_switch_is_no_arrival():
+    with connected(FakeLookUp3D(length_mm=60)) as stage:
+        with pytest.raises(DeviceError, match=r"60\.00 mm from home, at a limit switch"):
+            stage.move_to(90, Progress())
+        assert not stage.homed
+
+
+def test_lookup3d_moved_by_its_buttons_is_not_believed():
+    with connected(fake := FakeLookUp3D()) as stage:
+        fake.carriage.go(3, 50)
+        wait_until(lambda: not fake.carriage.moving)
+        with pytest.raises(DeviceError, match="blocked, moved or reset"):
+            stage.position_mm()
+
+
+@pytest.mark.parametrize("speed_mm_s", [1.2, 50])
+def test_lookup3d_keeps_the_speeds_at_both_ends_of_its_range(speed_mm_s):
+    with connected(fake := FakeLookUp3D(), speed_mm_s=speed_mm_s):
+        assert fake.carriage.speed_mm_s == pytest.approx(speed_mm_s)
 
 
 def test_lookup3d_says_that_its_homing_cannot_be_stopped():

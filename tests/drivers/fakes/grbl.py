@@ -6,7 +6,7 @@ from nelu3d.profiles.stage import GrblSettings
 
 from tests.drivers.fakes.carriage import FakeStage
 
-STORED = {10: 1, 13: 0, 20: 1, 22: 1, 23: 0, 24: 25.0, 25: 500.0, 27: 1.0}
+STORED = {1: 25, 10: 1, 13: 0, 20: 1, 22: 1, 23: 0, 24: 25.0, 25: 500.0, 27: 1.0}
 STORED |= {first + axis: value for first, value in {100: 250.0, 110: 6000.0, 120: 100.0}.items() for axis in range(3)}
 
 
@@ -20,6 +20,7 @@ class FakeGrbl(FakeStage):
         self.homing_alarm = None
         self.homes_one_axis = False
         self.alarms = []
+        self.releases = 0
         super().__init__(**mechanics)
 
     @property
@@ -29,6 +30,10 @@ class FakeGrbl(FakeStage):
     @property
     def machine_mm(self):
         return self._home_mm + self.away * self.carriage.motor_mm
+
+    @property
+    def holds_motor(self):
+        return self.stored[1] == 255
 
     def power_on(self):
         self._home_mm = -self.away * self.carriage.motor_mm
@@ -76,6 +81,7 @@ class FakeGrbl(FakeStage):
             self._say("ok")
         elif self.state == "Run":
             self.state = "Idle"
+            self.releases += not self.holds_motor
         elif self.state == "Idle" and self._planned:  # so Idle shows for a moment after a move's ok
             self.carriage.go(*self._planned.pop(0))
             self.state = "Run"
@@ -100,6 +106,8 @@ class FakeGrbl(FakeStage):
         if line == "$$":
             for number, value in sorted(self.stored.items()):
                 self._say(f"${number}={value:.3f}" if isinstance(value, float) else f"${number}={value}")
+        elif line.startswith("$1="):
+            self.stored[1] = int(line[3:])
         elif line.startswith("$H"):
             if not self.stored[22]:
                 return "error:5"
@@ -144,3 +152,61 @@ class FakeGrbl(FakeStage):
 
     def _say(self, line):
         self.send(f"{line}\r\n".encode())
+
+
+class FakeGrblHal(FakeGrbl):
+    def __init__(self, stored=None, **options):
+        super().__init__(stored, banner="GrblHAL 1.1f ['$' or '$HELP' for help]", resets_on_open=False, **options)
+        self.homes_one_axis = True
+
+    def _obey(self, line):
+        return "error:5" if re.fullmatch(r"\$H.", line) and not self.stored[22] & 2 else super()._obey(line)
+
+
+class FakeFluidNc(FakeGrbl):
+    """It talks for a while before its banner, and only its X axis homes. Most of its settings go by name."""
+
+    NAMED = {  # noqa: RUF012
+        "/stepping/idle_ms": 1,
+        "/axes/x/homing/feed_mm_per_min": 24,
+        "/axes/x/homing/seek_mm_per_min": 25,
+        "/axes/x/motor0/pulloff_mm": 27,
+    }
+
+    def __init__(self, stored=None, boot_s=0.0, **options):
+        self.boot_s, self._booting_s = boot_s, None
+        super().__init__(stored, banner="Grbl 3.9 [FluidNC v3.9.9 (wifi) '$' for help]", **options)
+        self.homes_one_axis = True
+
+    def opened(self):
+        self._say("[MSG:INFO: FluidNC v3.9.9 https://github.com/bdring/FluidNC]")
+        self._booting_s = self.boot_s
+
+    def tick(self, seconds):
+        if self._booting_s is None:
+            super().tick(seconds)
+        elif self._booting_s > 0:
+            self._booting_s -= seconds
+        else:
+            self._booting_s = None
+            self.power_cycle()
+            self._say("ALARM:14")  # not homed
+
+    def receive(self, data):
+        if self._booting_s is None:
+            super().receive(data)
+
+    def _obey(self, line):
+        name, _, value = line[1:].partition("=")
+        if line == "$$":
+            for number in self.stored.keys() - self.NAMED.values():
+                self._say(f"${number}={self.stored[number]}")
+        elif name in self.NAMED and value:
+            self.stored[self.NAMED[name]] = int(value)
+        elif name in self.NAMED:
+            self._say(f"${name}={self.stored[self.NAMED[name]]}")
+        elif name.startswith("/") or name.isdecimal():
+            return "error:3"
+        else:
+            return super()._obey(line)
+        return "ok"

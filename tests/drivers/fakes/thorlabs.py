@@ -10,9 +10,10 @@ from tests.drivers.fakes.carriage import FakeStage
 class FakeThorlabs(FakeStage):
     Settings = ThorlabsSettings
 
-    def __init__(self, version=3, model="LTS150", **mechanics):
-        self.version, self.model = version, model
+    def __init__(self, version=3, model="LTS150", bare_endings=False, **mechanics):
+        self.version, self.model, self.bare_endings = version, model, bare_endings
         self.counts_per_mm = 409_600 if version >= 3 else 25_600
+        self.speed_per_count = 53.68 if version >= 3 else 1
         super().__init__(**mechanics)
 
     def power_on(self):
@@ -35,8 +36,8 @@ class FakeThorlabs(FakeStage):
         self._unacknowledged += ending is not None
         if ending is None or self._unacknowledged > 50:
             return
-        if ending == 0x0444:
-            self.send(b"\x44\x04\x01\x00\x01\x50")
+        if ending == 0x0444 or self.bare_endings:
+            self.send(struct.pack("<H", ending) + b"\x01\x00\x01\x50")
         else:
             self._say(ending, struct.pack("<HiiI", 1, self._counts(), 0, self._bits()))
 
@@ -67,7 +68,7 @@ class FakeThorlabs(FakeStage):
             self._say(0x042A, struct.pack("<HI", 1, self._bits()))
         elif kind == 0x0413:
             speed = struct.unpack("<Hiii", message[6:])[3]
-            self._speed_mm_s = speed / self.counts_per_mm / (53.68 if self.version >= 3 else 1)
+            self._speed_mm_s = speed / self.counts_per_mm / self.speed_per_count
         elif kind == 0x0443 and self._enabled:
             self._homed, self._ending = False, 0x0444
             self.carriage.go(0.0, 2.0)

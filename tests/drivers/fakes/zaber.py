@@ -23,7 +23,7 @@ class FakeZaber(FakeStage):
 
     def power_on(self):
         self._zero_mm, self._referenced, self._homing, self._alert_due = self.carriage.motor_mm, False, False, False
-        self.flag = None
+        self.flag, self.parked = None, False
 
     def stall(self):
         with self.lock:
@@ -64,6 +64,8 @@ class FakeZaber(FakeStage):
                 self.stored["maxspeed"] = int(speed)
             case ["warnings", "clear"]:
                 self.flag = None
+            case ["home"] if self.parked:
+                return "RJ", "PARKED"
             case ["home"]:
                 self._homing = self._alert_due = True
                 self.carriage.go(0.0, speed_mm_s)
