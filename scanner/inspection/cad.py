@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import open3d as o3d
+from nelu3d.scanner.inspection.mesh_reading import read_triangles
 from nelu3d.scanner.inspection.poses import OrientedPoints
 from nelu3d.scanner.inspection.surface import Surface, is_closed, triangle_normals
 
@@ -30,18 +30,12 @@ class CadModel:
     def read(cls, path: Path | str) -> "CadModel":
         path = Path(path)
         if not path.is_file():
-            raise Refusal(f"There is no file at {path}. Choose the part's STL, OBJ, PLY or GLB file.")
+            raise Refusal(f"There is no file at {path}.", "Choose the part's STL, OBJ, PLY or GLB file.")
         if path.suffix.lower() not in SUFFIXES:
-            raise Refusal(f"{path.name} is not a mesh file. Export the part from your CAD program as a fine STL.")
+            raise Refusal(f"{path.name} is not a mesh file.", "Export the part from your CAD program as a fine STL.")
         if path.stat().st_size > LARGEST_FILE_MB * 1e6:
-            raise Refusal(f"{path.name} is larger than {LARGEST_FILE_MB} MB. Export the part with a coarser mesh.")
-        with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
-            mesh = o3d.io.read_triangle_mesh(str(path))
-        vertices, triangles = np.asarray(mesh.vertices), np.asarray(mesh.triangles)
-        whole = len(triangles) and 0 <= triangles.min() <= triangles.max() < len(vertices)
-        if not (whole and np.isfinite(vertices).all() and mesh.get_surface_area() > 0):
-            raise Refusal(f"{path.name} holds no readable triangles. Export the part again as an STL.")
-        return cls(path.name, vertices, triangles)
+            raise Refusal(f"{path.name} is larger than {LARGEST_FILE_MB} MB.", "Export the part with a coarser mesh.")
+        return cls(path.name, *read_triangles(path))
 
     @cached_property
     def closed(self) -> bool:

@@ -6,7 +6,6 @@ glTF prescribes metres, y up and linear colours, so a GLB is converted to those 
 from pathlib import Path
 
 import numpy as np
-import open3d as o3d
 from nelu3d.scanner.inspection.surface import triangle_normals
 from nelu3d.scanner.inspection.watertight import close
 
@@ -50,11 +49,18 @@ def _write_obj(mesh: Mesh, path: Path) -> None:
 
 
 def _write_glb(mesh: Mesh, path: Path) -> None:
-    out = o3d.t.geometry.TriangleMesh(mesh.vertices_mm * _GLTF_FROM_CAMERA / 1000, mesh.triangles)
-    out.vertex.normals = mesh.normals * _GLTF_FROM_CAMERA
-    out.vertex.colors = ((mesh.colours / 255) ** 2.2).astype(np.float32)
-    if not o3d.t.io.write_triangle_mesh(str(path), out):
-        raise OSError("the glTF writer failed")
+    """Through bytes, because Open3D cannot open every path on Windows."""
+    import trimesh
+
+    used, triangles = np.unique(mesh.triangles, return_inverse=True)
+    out = trimesh.Trimesh(
+        mesh.vertices_mm[used] * _GLTF_FROM_CAMERA / 1000,
+        triangles.reshape(-1, 3),
+        vertex_normals=mesh.normals[used] * _GLTF_FROM_CAMERA,
+        vertex_colors=np.rint((mesh.colours[used] / 255) ** 2.2 * 255).astype(np.uint8),
+        process=False,
+    )
+    path.write_bytes(trimesh.exchange.gltf.export_glb(out, include_normals=True))
 
 
 _WRITERS = {"ply": Mesh.write_ply, "stl": _write_stl, "obj": _write_obj, "glb": _write_glb}

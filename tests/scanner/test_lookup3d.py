@@ -69,3 +69,32 @@ def test_refusals_leave_no_output_and_spare_the_source(tmp_path):
         with pytest.raises(Refusal, match=message):
             import_recording(source, out, patterns=patterns, force=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "other"]
+
+
+def record_merged(folder, black_exposure):
+    """As the static rig leaves a folder: three shots in one colour file, less black; green and black stay mono."""
+    record(folder, {"green": 40_000, "black": 900 * black_exposure, "gray_01": 950})
+    shots = np.tile(np.uint16([39_900, 20_900, 5_900]), (30, 40, 1))
+    tifffile.imwrite(folder / "spiral.tiff", shots - 900, photometric="rgb")
+    return folder
+
+
+@pytest.mark.parametrize("black_exposure", [1, 10])
+def test_a_colour_pattern_of_the_mono_camera_becomes_its_three_shots(tmp_path, black_exposure):
+    source = record_merged(tmp_path / "in", black_exposure)
+    imported = import_recording(source, tmp_path / "out", patterns=["spiral", "gray"], black_scale=1 / black_exposure)
+    assert imported.patterns == ["spiral (red)", "spiral (green)", "spiral (blue)", "gray_01"]
+    assert levels(tmp_path / "out") == [40_000, 39_900, 20_900, 5_900, 950, 900]
+
+
+def test_a_long_black_frame_is_noticed_beside_colour_patterns_alone(tmp_path):
+    with pytest.raises(Refusal, match="ten times"):
+        import_recording(record_merged(tmp_path / "in", 10), tmp_path / "out", patterns=["spiral"])
+
+
+def test_a_colour_cameras_pattern_stays_in_colour(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, colour in {"white": [900, 800, 700], "pattern": [100, 700, 300]}.items():
+        tifffile.imwrite(tmp_path / f"in/{name}.tiff", np.tile(np.uint16(colour), (30, 40, 1)), photometric="rgb")
+    assert import_recording(tmp_path / "in", tmp_path / "out").patterns == ["pattern"]
+    assert Capture.read(tmp_path / "out").patterns[0][0, 0].tolist() == [100, 700, 300]
