@@ -97,6 +97,7 @@ def _checked(stops: Stops, learnt: Learnt, progress: Progress) -> Calibration:
         patterns=len(stops.first.patterns),
         channels=learnt.field.shape.channels,
         pattern_set=stops.first.info.pattern_set,
+        rig=stops.first.info.rig,
         stops=len(stops) - len(learnt.left_out),
         stops_left_out=track.left_out | learnt.left_out,
         reprojection_px=track.motion.reprojection_px,

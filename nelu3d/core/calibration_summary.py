@@ -35,6 +35,7 @@ class CalibrationSummary(BaseModel):
     repeatability_mm: float
     checked_stops: list[CheckedStop]
     volume_corners_mm: list[tuple[float, float, float]]  # four at the near end, then the same four at the far end
+    rig: dict[str, str] = {}  # as its captures named it
     coordinates: str = "light-ray"
     board_bow_mm: float = 0.0  # peak to valley; it was corrected
     stage_pitch_deg: float = 0.0  # from end to end; it was corrected

@@ -39,6 +39,7 @@ class CaptureInfo(BaseModel):
     black_level: float | None = None
     clip_level: float | None = None
     pattern_set: str | None = None
+    rig: dict[str, str] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
     time: datetime | None = None
     part: str = ""
     operator: str = ""

@@ -30,3 +30,14 @@ def require_same_rig(capture: Capture, calibration: Calibration, name: str = "sc
             f"The {name} used the patterns {capture.info.pattern_set}, but the calibration used {summary.pattern_set}.",
             "Use the calibration that was made with the same patterns.",
         )
+    # Older files, and those of other software, name nothing and so contradict nothing.
+    differences = [
+        f"its {fact} is {value}, but the calibration's is {summary.rig[fact]}"
+        for fact, value in capture.info.rig.items()
+        if summary.rig.get(fact, value) != value
+    ]
+    if differences:
+        raise Refusal(
+            f"The {name} was not taken with the rig and patterns of this calibration: {'; '.join(differences)}.",
+            "Use the calibration that was in use when it was taken.",
+        )

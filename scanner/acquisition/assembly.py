@@ -19,7 +19,7 @@ def devices_for(profile: RigProfile, prompt: Prompt) -> Devices:
 
 
 def photographer_for(devices: Devices, profile: RigProfile) -> Photographer:
-    return (StrobePhotographer if profile.is_strobe else ScreenPhotographer)(devices, profile)
+    return (StrobePhotographer if profile.is_strobe else ScreenPhotographer)(devices, profile, virtual_build(profile))
 
 
 def needs_other_devices(before: RigProfile, after: RigProfile) -> bool:

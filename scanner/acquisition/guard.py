@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from nelu3d.drivers.devices import DeviceName, Devices
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.acquisition.assembly import photographer_for, virtual_build
+from nelu3d.scanner.acquisition.assembly import photographer_for
 
 from nelu3d.core.errors import Action, Cancelled, DeviceError, Refusal
 from nelu3d.core.progress import Progress
@@ -96,16 +96,7 @@ class DeviceGuard:
     def depends_on(self) -> dict[str, str]:
         """What a calibration made now would depend on. Exposure and gain are not among these."""
         with self.looking(None):
-            camera = self.devices.camera.info
-            left, top, width, height = camera.region
-            facts = {
-                "camera": f"{camera.model} {camera.serial}",
-                "camera's region": f"{width} x {height} at {left}, {top}",
-                "pixel format": camera.pixel_format,
-            }
-            if camera.optics:
-                facts["camera's lens setting"] = camera.optics
-            return facts | self.photographer.depends_on() | virtual_build(self.profile)
+            return self.photographer.rig_facts()
 
     def _make_safe(self, error: BaseException) -> None:
         self.devices.halt()

@@ -28,8 +28,9 @@ class Photographer(ABC):
     spans_flicker: bool  # whether exposures can be fitted to the flicker of the room light
     first_exposure_us: float
 
-    def __init__(self, devices: Devices, profile: RigProfile) -> None:
-        self.devices, self.profile = devices, profile
+    def __init__(self, devices: Devices, profile: RigProfile, build: dict[str, str] | None = None) -> None:
+        """`build` is what a calibration depends on that the devices cannot tell."""
+        self.devices, self.profile, self._build = devices, profile, build or {}
         self.lag_frames = profile.lag_frames
         self.exposure_us = self.first_exposure_us
         self.gain_db = profile.exposure.gain_db
@@ -127,6 +128,19 @@ class Photographer(ABC):
         capture = Capture(frames["white"], patterns, frames.get("black"), info=self.capture_info(time))
         return Take(capture, self.repeated, frames[REPEAT], self.devices.camera.info, exposure)
 
+    def rig_facts(self) -> dict[str, str]:
+        """What a calibration made now would depend on. Exposure and gain are not among these."""
+        camera = self.devices.camera.info
+        left, top, width, height = camera.region
+        facts = {
+            "camera": f"{camera.model} {camera.serial}",
+            "camera's region": f"{width} x {height} at {left}, {top}",
+            "pixel format": camera.pixel_format,
+        }
+        if camera.optics:
+            facts["camera's lens setting"] = camera.optics
+        return facts | self.depends_on() | self._build
+
     def capture_info(self, time: datetime) -> CaptureInfo:
         camera = self.devices.camera.info
         return CaptureInfo(
@@ -135,6 +149,7 @@ class Photographer(ABC):
             black_level=camera.black_level,
             clip_level=camera.clip_level,
             pattern_set=self.pattern_set,
+            rig=self.rig_facts(),
             time=time,
         )
 

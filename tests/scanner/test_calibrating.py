@@ -36,6 +36,18 @@ def _quick_calibrations(workspace, monkeypatch, tmp_path_factory):
     workspace.edit_rig(RIG, {"sweep.stops": 5})
 
 
+@pytest.mark.parametrize(
+    ("change", "named"), [({"patterns.stripes": 60}, "pattern set"), ({"virtual.baseline_mm": 180.0}, "baseline")]
+)
+def test_a_saved_scan_is_refused_by_the_calibration_of_another_rig(workspace, tmp_path, change, named):
+    calibration = workspace.calibrations(RIG).active().file
+    workspace.edit_rig(RIG, change)
+    with Scanner.open(RIG, workspace) as other, other.guard.looking(None):
+        other.photographer.take(Progress()).capture.write(tmp_path / "scan")
+    with pytest.raises(Refusal, match=f"not taken with the rig.*{named}"):
+        offline.reconstruct(tmp_path / "scan", calibration)
+
+
 def test_a_scan_with_a_lagging_projector_has_the_true_shape_and_no_table(scanner):
     scanner.bench.adjust(lag_frames=9)
     scanner.bench.unplug("stage")
