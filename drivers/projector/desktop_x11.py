@@ -4,7 +4,7 @@ from ctypes import POINTER, Structure, byref, c_int, c_ushort, string_at
 from typing import Any
 
 import pyglet
-from nelu3d.drivers.projector.monitors import Monitor
+from nelu3d.drivers.projector.monitors import Monitor, wayland_error
 from pyglet.libs.x11 import xlib, xrandr
 
 _CONNECTED = 0
@@ -27,6 +27,10 @@ class Desktop:
         self._x = display._display
         self._root = xlib.XDefaultRootWindow(self._x)
         self._crtcs: dict[str, int] = {}
+        # Xwayland names itself in an extension since version 23, and in its monitors before.
+        has_extension = xlib.XQueryExtension(self._x, b"XWAYLAND", *(byref(c_int()) for _ in range(3)))
+        if has_extension or any(monitor.name.startswith("XWAYLAND") for monitor in self.monitors()):
+            raise wayland_error()
 
     def monitors(self) -> list[Monitor]:
         """From the server's records. Probing the hardware each time would be slow, and can flicker."""

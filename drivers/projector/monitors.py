@@ -30,6 +30,14 @@ class Monitor:
         )
 
 
+def wayland_error() -> DeviceError:
+    return DeviceError(
+        "This desktop runs Wayland, which hides from programs where their window is, whether it is rescaled, and "
+        "whether a night light tints it. The patterns cannot be shown exactly.",
+        "Log out, choose an X11 or Xorg session on the login screen, and log in again.",
+    )
+
+
 def find_projector(monitors: Sequence[Monitor], name: str | None, resolution: tuple[int, int] | None) -> Monitor:
     """The named monitor, or else the only one beside the main one, if it can show a picture pixel for pixel."""
     if name is None:
@@ -39,27 +47,30 @@ def find_projector(monitors: Sequence[Monitor], name: str | None, resolution: tu
     connected = ", ".join(map(str, monitors)) or "none"
     if not matches:
         raise DeviceError(
-            f"The projector{f' {name}' if name else ''} is not among the monitors: {connected}. Turn it on, check its "
-            "cable, and extend the desktop onto it. If it has moved to another socket, correct projector.monitor."
+            f"The projector{f' {name}' if name else ''} is not among the monitors: {connected}.",
+            "Turn it on, check its cable, and extend the desktop onto it. If it has moved to another socket, correct "
+            "projector.monitor.",
         )
     if len(matches) > 1:
-        raise DeviceError(f"Several monitors could be the projector: {connected}. Set projector.monitor to its name.")
+        raise DeviceError(
+            f"Several monitors could be the projector: {connected}.", "Set projector.monitor to its name."
+        )
     projector = matches[0]
     for other in monitors:
         if other is not projector and other.overlaps(projector):
             raise DeviceError(
-                f"The projector {projector.name} mirrors {other.name}. In the display settings, extend the desktop "
-                "onto it instead."
+                f"The projector {projector.name} mirrors {other.name}.",
+                "In the display settings, extend the desktop onto it instead.",
             )
     if projector.scaled:
         raise DeviceError(
-            f"The desktop rescales the picture on {projector.name}, which blurs the patterns. In the display "
-            "settings, turn off fractional scaling."
+            f"The desktop rescales the picture on {projector.name}, which blurs the patterns.",
+            "In the display settings, turn off fractional scaling.",
         )
     if resolution not in (None, (projector.width, projector.height)):
         raise DeviceError(
-            f"The projector is {projector}, but the profile has {list(resolution or ())}. Set its native "
-            "resolution in the display settings, or correct projector.resolution."
+            f"The projector is {projector}, but the profile has {list(resolution or ())}.",
+            "Set its native resolution in the display settings, or correct projector.resolution.",
         )
     return projector
 
@@ -70,6 +81,6 @@ def require_plain_ramps(monitor: Monitor, ramps: Sequence[Sequence[int]]) -> Non
         # Some graphics drivers report zeros until a ramp has been loaded.
         if any(ramp) and any(abs(level / 65535 - index / (len(ramp) - 1)) > 0.006 for index, level in enumerate(ramp)):
             raise DeviceError(
-                f"The desktop alters the colours on {monitor.name}. Turn off its night light, and remove any colour "
-                "profile or brightness setting for the projector."
+                f"The desktop alters the colours on {monitor.name}.",
+                "Turn off its night light, and remove any colour profile or brightness setting for the projector.",
             )

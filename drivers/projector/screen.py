@@ -1,5 +1,6 @@
 """A DLP or LCD projector that the computer sees as a monitor. Its window lives in a process of its own."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
-from nelu3d.drivers.projector.monitors import Monitor
+from nelu3d.drivers.projector.monitors import Monitor, wayland_error
 from nelu3d.profiles.screen import ScreenSettings
 
 from nelu3d.core.errors import DeviceError
@@ -37,6 +38,21 @@ def open_screen(settings: ScreenSettings) -> ScreenProjector:
     return _Screen(process, ScreenMode(monitor.name, monitor.width, monitor.height, monitor.refresh_hz))
 
 
+def _require_desktop() -> None:
+    if sys.platform == "darwin":
+        raise DeviceError(
+            "The projector's window does not work on macOS.",
+            "Capture on a Linux or Windows computer. Its recordings can then be reconstructed here.",
+        )
+    if sys.platform != "win32" and not os.environ.get("DISPLAY"):
+        if os.environ.get("WAYLAND_DISPLAY"):
+            raise wayland_error()
+        raise DeviceError(
+            "There is no desktop to put the projector's window on.",
+            "Run nelu3d from the desktop that the projector is part of. Over SSH, set DISPLAY to that desktop.",
+        )
+
+
 class _Screen:
     def __init__(self, process: "_WindowProcess", mode: ScreenMode) -> None:
         self._process = process
@@ -47,7 +63,8 @@ class _Screen:
         if image.dtype != np.uint8 or image.shape not in (size, (*size, 3)):
             raise DeviceError(
                 f"The projector shows 8-bit grey or RGB pictures of {size[1]} x {size[0]}, and was given "
-                f"{image.dtype} of shape {image.shape}. Make the patterns at its resolution."
+                f"{image.dtype} of shape {image.shape}.",
+                "Make the patterns at its resolution.",
             )
         self._process.ask(SHOW_S, "show", image.tobytes())
 
@@ -57,6 +74,7 @@ class _Screen:
 
 class _WindowProcess:
     def __init__(self) -> None:
+        _require_desktop()
         self._closed = False
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
         # Not multiprocessing, which would run the user's main script again. -P keeps the user's own files from
@@ -73,21 +91,22 @@ class _WindowProcess:
 
     def ask(self, timeout_s: float, *request: object) -> Any:
         if self._closed:
-            raise DeviceError("The projector's window has been closed. Open the rig again.")
+            raise DeviceError("The projector's window has been closed.", "Open the rig again.")
         try:
             reply = self._courier.submit(self._exchange, request).result(timeout_s)
         except TimeoutError:
             self.close()
             raise DeviceError(
-                f"The projector's window did not answer within {timeout_s:g} s. Unlock the screen, check the "
-                "projector's cable, and try again."
+                f"The projector's window did not answer within {timeout_s:g} s.",
+                "Unlock the screen, check the projector's cable, and try again.",
             ) from None
         except (EOFError, OSError, pickle.UnpicklingError):
             last_words = self._last_words()
             self.close()
             raise DeviceError(
-                f"The projector's window failed ({last_words}). Run nelu3d from the desktop that the projector "
-                "is part of, with a graphics driver for OpenGL 3.3. Over SSH, set DISPLAY to that desktop."
+                f"The projector's window failed ({last_words}).",
+                "Run nelu3d from the desktop that the projector is part of, with a graphics driver for OpenGL 3.3. "
+                "Over SSH, set DISPLAY to that desktop.",
             ) from None
         if isinstance(reply, DeviceError):
             raise reply

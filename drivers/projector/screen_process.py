@@ -40,8 +40,7 @@ def main() -> None:
     pyglet.options["dpi_scaling"] = "real"
     from nelu3d.drivers.projector.screen_window import Desktop, ProjectorWindow
 
-    desktop = Desktop()
-    window = None
+    desktop = window = None
     while True:
         try:
             request = requests.get(timeout=UPKEEP_S)
@@ -51,6 +50,7 @@ def main() -> None:
             continue
         reply: object = None
         try:
+            desktop = desktop or Desktop()
             match request:
                 case ("monitors",):
                     reply = desktop.monitors()

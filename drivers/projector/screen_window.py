@@ -65,7 +65,10 @@ class ProjectorWindow:
         self._program["channels"] = channels
         self._draw()
         if fault:
-            raise DeviceError(f"The projector was disturbed during the last capture, so take it again. {fault}")
+            raise DeviceError(
+                f"The projector was disturbed during the last capture. {fault.cause}",
+                f"{fault.remedy} Then take the capture again.",
+            )
 
     def keep_up(self) -> None:
         """Hold the picture: call this several times a second."""
@@ -86,7 +89,7 @@ class ProjectorWindow:
             now = find_projector(self._desktop.monitors(), was.name, None)
             if replace(now, left=was.left, top=was.top, primary=was.primary) != was:
                 raise DeviceError(
-                    f"The projector changed from {was} to {now}, or was rotated. Undo that in the display settings."
+                    f"The projector changed from {was} to {now}, or was rotated.", "Undo that in the display settings."
                 )
         except DeviceError:
             # The window could now lie over the technician's own monitor.
@@ -102,8 +105,8 @@ class ProjectorWindow:
         place = (*self._window.get_location(), *self._window.get_framebuffer_size())
         if place != (monitor.left, monitor.top, monitor.width, monitor.height):
             raise DeviceError(
-                f"The desktop will not let a window cover {monitor} exactly. Set the projector's scale to 100% in the "
-                "display settings. On Linux, log in to an X11 session."
+                f"The desktop will not let a window cover {monitor} exactly.",
+                "Set the projector's scale to 100% in the display settings.",
             )
         self._covering = monitor
 

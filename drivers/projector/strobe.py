@@ -65,9 +65,13 @@ class SerialStrobe:
                     self.off()
                 raise
             if answer == "error busy":
-                raise DeviceError(f"{self._link.label} is still firing. Wait for the burst's frames, or turn it off.")
+                raise DeviceError(
+                    f"{self._link.label} is still firing.", "Wait for the burst's frames, or turn it off."
+                )
             if answer != "ok":
-                raise DeviceError(f"{self._link.label} refused `{order}` ({answer}). Upload the bundled sketch again.")
+                raise DeviceError(
+                    f"{self._link.label} refused `{order}` ({answer}).", "Upload the bundled sketch again."
+                )
             self._firing = True
 
     def off(self) -> None:
@@ -76,7 +80,9 @@ class SerialStrobe:
             try:
                 self._ask("off")
             except DeviceError as error:
-                raise DeviceError(f"{error} It turns its LEDs off by itself within a second.") from error
+                raise DeviceError(
+                    f"{error.cause} It turns its LEDs off by itself within a second.", error.remedy
+                ) from error
 
     def close(self) -> None:
         try:
@@ -89,39 +95,42 @@ class SerialStrobe:
 
     def _fire_order(self, pairs: int, exposure_us: float, period_us: float) -> str:
         if not 1 <= pairs <= MOST_PAIRS:
-            raise DeviceError(f"The strobe cannot fire {pairs} pairs. Ask for 1 to {MOST_PAIRS:,}.")
+            raise DeviceError(f"The strobe cannot fire {pairs} pairs.", f"Ask for 1 to {MOST_PAIRS:,}.")
         if not 0 < exposure_us <= self._longest_flash_us:
             raise DeviceError(
-                f"The strobe's LEDs may flash for up to {self._longest_flash_us} µs, not {exposure_us:g} µs. "
-                "Shorten the exposure, and open the aperture or raise the gain instead."
+                f"The strobe's LEDs may flash for up to {self._longest_flash_us} µs, not {exposure_us:g} µs.",
+                "Shorten the exposure, and open the aperture or raise the gain instead.",
             )
         if not 0 <= period_us <= LONGEST_PERIOD_US:
-            raise DeviceError(f"The strobe cannot keep a period of {period_us:g} µs. Ask for up to a minute.")
+            raise DeviceError(f"The strobe cannot keep a period of {period_us:g} µs.", "Ask for up to a minute.")
         flash_us = max(math.ceil(exposure_us), SHORTEST_FLASH_US)  # the camera's shutter cuts a longer flash short
         for_camera_us = 2 * (RISE_US + flash_us + self._readout_us)
         for_leds_us = math.ceil(flash_us * 100 / self._duty_percent)
         shortest_us = max(for_camera_us, for_leds_us)
         if period_us and round(period_us) < shortest_us:
-            reason = (
-                f"each LED may be lit only {self._duty_percent}% of the time. Shorten the exposure"
+            reason, remedy = (
+                (f"each LED may be lit only {self._duty_percent}% of the time", "Shorten the exposure")
                 if for_leds_us > for_camera_us
-                else f"the camera is given {self._readout_us} µs to read out. Lower readout_us if it needs less"
+                else (f"the camera is given {self._readout_us} µs to read out", "Lower readout_us if it needs less")
             )
             raise DeviceError(
                 f"At an exposure of {exposure_us:g} µs the strobe can fire {1e6 / shortest_us:.1f} pairs a second, "
-                f"not {1e6 / period_us:.1f}: {reason}, or lower the rate."
+                f"not {1e6 / period_us:.1f}: {reason}.",
+                f"{remedy}, or lower the rate.",
             )
         return f"fire {pairs} {flash_us} {self._readout_us} {round(period_us) or shortest_us}"
 
     def _greet(self) -> tuple[int, int]:
-        advice = f"{self._link.label} does not run this version's sketch. Check the port, or upload strobe_firmware."
+        wrong_sketch = DeviceError(
+            f"{self._link.label} does not run this version's sketch.", "Check the port, or upload strobe_firmware."
+        )
         self._link.wait_for(parse_reply, serial_link.BOOT_S)
         try:
             found = re.fullmatch(rf"nelu3d-strobe {PROTOCOL} ([1-9]\d*) ([1-9]\d*)", self._ask("hello"))
         except NoAnswer as error:
-            raise DeviceError(advice) from error
+            raise wrong_sketch from error
         if not found:
-            raise DeviceError(advice)
+            raise wrong_sketch
         return int(found[1]), int(found[2])
 
     def _keep_alive(self) -> None:

@@ -16,7 +16,7 @@ from nelu3d.drivers.projector.screen import list_monitors, open_screen
 from nelu3d.profiles.screen import ScreenSettings
 
 from nelu3d.core.errors import DeviceError
-from tests.drivers.x_server import MAIN, PROJECTOR, two_monitors, wait_for
+from tests.drivers.x_server import MAIN, PROJECTOR, two_monitors, wait_for, wayland_desktop
 
 NOISE = np.random.default_rng(0).integers(0, 256, (240, 322, 3), np.uint8)
 MAGENTA = (255, 0, 255)
@@ -205,7 +205,19 @@ def test_a_night_light_is_refused_before_a_window_opens(x):
 
 def test_no_display_is_explained(monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
-    with pytest.raises(DeviceError, match=r"Cannot connect.*DISPLAY"):
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    with pytest.raises(DeviceError, match=r"no desktop.*DISPLAY"):
+        list_monitors()
+
+
+def test_wayland_is_named_with_its_x_server_and_without(monkeypatch, tmp_path):
+    with wayland_desktop(tmp_path) as display:
+        monkeypatch.setenv("DISPLAY", display)
+        with pytest.raises(DeviceError, match=r"runs Wayland.*X11"):
+            open_screen(ScreenSettings())
+    monkeypatch.delenv("DISPLAY")
+    monkeypatch.setenv("WAYLAND_DISPLAY", "wayland-0")
+    with pytest.raises(DeviceError, match="runs Wayland"):
         list_monitors()
 
 

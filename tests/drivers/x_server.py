@@ -1,6 +1,7 @@
 """A real X server with two monitors under a window manager. It listens on no network port."""
 
 import os
+import re
 import shlex
 import subprocess
 import time
@@ -108,3 +109,12 @@ def two_monitors(folder, size=(322, 240)):
         )
         wait_for((folder / "managed").exists)
         yield server
+
+
+@contextmanager
+def wayland_desktop(folder):
+    """Weston with no screen. Gives the display of its Xwayland."""
+    (log := folder / "weston.log").touch()
+    options = ["--backend=headless-backend.so", "--use-pixman", "--xwayland", "--no-config", "--shell=kiosk-shell.so"]
+    with _running("weston", *options, f"--log={log}", env=os.environ | {"XDG_RUNTIME_DIR": str(folder)}):
+        yield wait_for(lambda: re.search(r"listening on display (:\d+)", log.read_text()))[1]
