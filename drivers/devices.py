@@ -9,7 +9,8 @@ import numpy as np
 from nelu3d.drivers.camera.contract import Camera
 from nelu3d.drivers.clock import Clock, RealClock
 from nelu3d.drivers.projector.contract import Projector, StrobeProjector
-from nelu3d.drivers.stage.contract import Stage
+from nelu3d.drivers.serial_ports import same_port
+from nelu3d.drivers.stage.contract import Stage, Turntable
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.profiles.screen import ScreenSettings
 
@@ -18,7 +19,7 @@ from nelu3d.core.errors import DeviceError, Refusal
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig
 
-DeviceName = Literal["camera", "projector", "stage"]
+DeviceName = Literal["camera", "projector", "stage", "turntable"]
 DEVICES: tuple[DeviceName, ...] = ("camera", "projector", "stage")
 Prompt = Callable[[str], None]
 
@@ -58,6 +59,10 @@ class Devices:
     def stage(self) -> Stage:
         return self._device("stage")
 
+    @property
+    def turntable(self) -> Turntable:
+        return self._device("turntable")
+
     def connect(self, names: Iterable[DeviceName] = DEVICES) -> list[DeviceState]:
         """Try every device, whatever happens to the others. It leaves the light off and the gain at 0."""
         states = []
@@ -77,10 +82,11 @@ class Devices:
             raise DeviceError("\n".join(faults))
 
     def halt(self) -> None:
-        """Stop the stage and any flashes. Safe from any thread; it opens nothing and raises nothing."""
-        stage, projector = self._open.get("stage"), self._open.get("projector")
-        if stage:
-            _attempt("stop the stage", stage.stop)
+        """Stop the motors and any flashes. Safe from any thread; it opens nothing and raises nothing."""
+        for name in ("stage", "turntable"):
+            if axis := self._open.get(name):
+                _attempt(f"stop the {name}", axis.stop)
+        projector = self._open.get("projector")
         if isinstance(projector, StrobeProjector):
             _attempt("turn off the strobe", projector.off)
 
@@ -93,9 +99,9 @@ class Devices:
             log.warning("Could not turn off the light: %s", error)
             self.disconnect(["projector"])
 
-    def disconnect(self, names: Iterable[DeviceName] = DEVICES) -> None:
-        """A device opens afresh when it is next needed."""
-        for name in names:
+    def disconnect(self, names: Iterable[DeviceName] | None = None) -> None:
+        """These, or all. A device opens afresh when it is next needed."""
+        for name in list(self._open) if names is None else names:
             device = self._open.pop(name, None)
             if device and not self.virtual:  # simulated devices last as long as their bench
                 _attempt(f"close the {name}", device.close)
@@ -123,6 +129,8 @@ class Devices:
                 self.disconnect([name])
             place = f"at {self.stage.position_mm():.2f} mm" if self.stage.homed else "not homed yet"
             return f"{self.stage.travel_mm:g} mm of travel, {place}"
+        if name == "turntable":
+            return f"at {self.turntable.angle_deg():.1f} degrees" if self.turntable.homed else "not homed yet"
         self._light_off()
         if isinstance(self.projector, StrobeProjector):
             return "strobe controller"
@@ -166,9 +174,23 @@ def open_devices(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = 
         from nelu3d.drivers.stage.connect import open_stage
 
         assert profile.stage
+        free_shared_port("turntable")
         return open_stage(profile.stage, prompt)
 
-    return Devices({"camera": camera, "projector": projector, "stage": stage}, RealClock())
+    def turntable() -> Turntable:
+        from nelu3d.drivers.stage.connect import open_turntable
+
+        assert profile.turntable
+        free_shared_port("stage")
+        return open_turntable(profile.turntable, prompt)
+
+    def free_shared_port(holder: DeviceName) -> None:
+        """One controller may drive both axes. They are never needed together."""
+        if same_port(profile.stage, profile.turntable):
+            devices.disconnect([holder])
+
+    devices = Devices({"camera": camera, "projector": projector, "stage": stage, "turntable": turntable}, RealClock())
+    return devices
 
 
 def simulated(bench: "VirtualRig") -> Devices:

@@ -49,6 +49,16 @@ def find_port(settings: PortSettings, device: str) -> str:
     )
 
 
+def same_port(first: object, second: object) -> bool:
+    """Whether two devices' settings lead to one port today."""
+    if not (isinstance(first, PortSettings) and isinstance(second, PortSettings)):
+        return False
+    try:
+        return find_port(first, "device") == find_port(second, "device")
+    except DeviceError:
+        return False
+
+
 def describe_ports() -> str:
     ports = list_ports()
     return f"Ports found: {'; '.join(map(str, ports))}." if ports else "This computer shows no serial ports."

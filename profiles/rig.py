@@ -8,6 +8,7 @@ from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.screen import ScreenSettings
 from nelu3d.profiles.stage import ManualSettings, RealStageSettings
 from nelu3d.profiles.strobe import StrobeSettings
+from nelu3d.profiles.turntable import RealTurntableSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -78,6 +79,7 @@ class RigProfile(_Table):
     camera: GenicamSettings | None = None
     projector: ProjectorSettings | None = None
     stage: RealStageSettings | None = None
+    turntable: RealTurntableSettings | None = None
     board: Board | None = None
     patterns: PatternSettings = Field(PatternSettings.model_validate({}), validate_default=True)
     exposure: ExposureSettings = ExposureSettings.model_validate({})
@@ -94,7 +96,7 @@ class RigProfile(_Table):
 
     @model_validator(mode="after")
     def _is_one_whole_rig(self) -> Self:
-        for table in ("camera", "projector", "stage"):
+        for table in ("camera", "projector", "stage", "turntable"):
             if self.virtual and getattr(self, table):
                 raise ValueError(f"[virtual] simulates every device: remove either it or [{table}]")
         for table in ("camera", "projector", "stage", "board"):

@@ -6,7 +6,9 @@ from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
+from nelu3d.drivers.devices import open_devices
 from nelu3d.drivers.stage.connect import open_turntable
+from nelu3d.profiles.rig import RigProfile
 from nelu3d.profiles.turntable import GrblTableSettings, ManualTableSettings, ThorlabsTableSettings, ZaberTableSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
@@ -137,3 +139,19 @@ def test_a_coarse_motor_reports_the_step_that_it_reached():
 def test_a_device_that_is_not_the_profiles_turntable_is_refused(make, kind, settings, advice):
     with make() as fake, pytest.raises(DeviceError, match=advice):
         open_turntable(kind(port=fake.port, **settings), pytest.fail)
+
+
+def test_a_stage_and_a_turntable_take_turns_on_one_controller():
+    with FakeGrbl({22: 0}) as fake:
+        tables = {
+            "camera": {"driver": "genicam"},
+            "projector": {"driver": "screen"},
+            "board": {"columns": 20, "rows": 14, "square_mm": 12, "marker_mm": 9},
+            "stage": fake.settings(homing="none"),
+            "turntable": {"driver": "grbl", "port": fake.port, "axis": "Y", "steps_per_turn": 3200},
+        }
+        devices = open_devices(RigProfile.model_validate(tables), pytest.fail)
+        try:
+            assert all(state.connected for state in devices.connect(["stage", "turntable", "stage"]))
+        finally:
+            devices.disconnect()
