@@ -41,10 +41,10 @@ def reconstruct(
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
     scene = Scene.of(capture, calibration, extrapolate, settings)
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
-        scene = Scene.of(with_room_light(scene, progress, computing_on), calibration, extrapolate, settings)
+        scene = Scene.of(with_room_light(scene, progress), calibration, extrapolate, settings)
     if method is Method.paper:
         return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
-    scene, estimate = fast_solve(scene, progress, computing_on)
+    scene, estimate = fast_solve(scene, progress)
     if method is Method.preview:
         return finish(scene, measure(scene, estimate), method)
     if method is Method.lookup:

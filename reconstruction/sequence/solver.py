@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.compute.devices import require_device
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -36,7 +36,7 @@ class Solver:
         warm: bool,
         settings: Settings = DEFAULTS,
     ) -> None:
-        choose_device(device)  # a wrong name is no fault of any one frame
+        require_device(device)  # a wrong name is no fault of any one frame
         self._calibration, self._method, self._device, self._extrapolate = calibration, method, device, extrapolate
         self._settings = settings
         # The other methods are there to be compared with, so they must be what they say.

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import torch
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.projector_response import require_same_response
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
@@ -28,12 +27,12 @@ _LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 
 
-def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = None) -> tuple[Scene, Estimate]:
+def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     """The scene, narrowed to what matched, and the surface there at full resolution."""
     progress.report(_TASK, 0, 3)
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
-    w, uniqueness = match(view, lit, scene.settings.search, device, scene.object_only)
+    w, uniqueness = match(view, lit, scene.settings.search, scene.object_only)
     progress.report(_TASK, 1, 3)
     coarse = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress)
     status = screened(scene, coarse, uniqueness, scene.status[window])
@@ -48,11 +47,11 @@ def fast_solve(scene: Scene, progress: Progress, device: torch.device | None = N
     return scene.with_status(window, status), estimate
 
 
-def with_room_light(scene: Scene, progress: Progress, device: torch.device | None = None) -> Capture:
+def with_room_light(scene: Scene, progress: Progress) -> Capture:
     """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
-    w, uniqueness = match(view, lit, scene.settings.search, device)
+    w, uniqueness = match(view, lit, scene.settings.search)
     level = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress).ambient.pedestal
     if level < _LEAST_PEDESTAL * np.median(view.observations.signal[lit]):
         return scene.capture

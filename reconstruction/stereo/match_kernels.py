@@ -1,4 +1,4 @@
-"""The search's cost volume and semi-global aggregation on a CPU."""
+"""The search's cost volume and semi-global aggregation."""
 
 from typing import NamedTuple
 

@@ -4,25 +4,20 @@ The search runs well past both ends of the volume, so that a lit wall can find i
 """
 
 import numpy as np
-import torch
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import SearchSettings
-from nelu3d.reconstruction.stereo import match_kernels, match_torch
+from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
 
 
 def match(
-    view: View, lit: np.ndarray, settings: SearchSettings, device: torch.device | None = None, object_only: bool = False
+    view: View, lit: np.ndarray, settings: SearchSettings, object_only: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best w of each lit pixel (NaN elsewhere), and its uniqueness: its margin over other surfaces, 0 to 1."""
     search = plan_search(view, lit, settings, object_only)
     slot = np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32)
-    if device is None or device.type == "cpu":
-        totals = match_kernels.aggregate(match_kernels.score(search), slot)
-    else:
-        totals = match_torch.aggregate(match_torch.score(search, device), slot).cpu().numpy()
-    best, margin = match_kernels.choose(totals)
+    best, margin = match_kernels.choose(match_kernels.aggregate(match_kernels.score(search), slot))
     w, uniqueness = np.full(lit.shape, np.nan, np.float32), np.zeros(lit.shape, np.float32)
     w[lit] = search.depths[0] + best * view.binning
     uniqueness[lit] = np.minimum(margin / (2 * len(DIRECTIONS) * JUMP_PENALTY), 1)

@@ -10,16 +10,14 @@ from nelu3d.reconstruction.meshing.surface import normals_of, pieces, triangles_
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.refinement.patches import smooth
 from nelu3d.reconstruction.settings import SearchSettings
-from nelu3d.reconstruction.stereo import match_kernels, match_torch
+from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.matching import plan_search
 
+from tests.reconstruction import plain_search
 from tests.reconstruction.bench import Bench
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_cost_volume_and_aggregation_match_plain_torch(virtual_calibration, device):
+def test_cost_volume_and_aggregation_match_plain_torch(virtual_calibration):
     view = Scene.of(Bench().scan("sphere"), virtual_calibration).view((slice(130, 160), slice(130, 170)), 1)
     lit = np.random.default_rng(0).random((30, 40)) < 0.9
     search, slot = (
@@ -27,10 +25,10 @@ def test_cost_volume_and_aggregation_match_plain_torch(virtual_calibration, devi
         np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32),
     )
     costs = match_kernels.score(search)
-    difference = np.abs(costs - match_torch.score(search, torch.device(device)).cpu().numpy().astype(int))
+    difference = np.abs(costs - plain_search.score(search).numpy().astype(int))
     assert len(np.unique(costs)) > 50
     assert (difference > 0).mean() < 0.005  # rounding, at the edge of a texel or of a whole cost
-    plain = match_torch.aggregate(torch.from_numpy(costs).to(device), slot).cpu()
+    plain = plain_search.aggregate(torch.from_numpy(costs), slot)
     np.testing.assert_array_equal(match_kernels.aggregate(costs, slot), plain)
 
 

@@ -1,4 +1,4 @@
-"""The search's cost volume and semi-global aggregation in plain torch, for a GPU. The CPU's kernels are held to it."""
+"""The search's cost volume and semi-global aggregation in plain torch. The compiled kernels are held to it."""
 
 import numpy as np
 import torch
@@ -20,12 +20,12 @@ from torch.nn.functional import pad
 _VALUES_AT_ONCE = 40_000_000
 
 
-def score(search: Search, device: torch.device) -> Tensor:
+def score(search: Search) -> Tensor:
     colour, precision, lines, planes, scattered, depths, cost_bias = (
-        torch.from_numpy(getattr(search, name)).to(device)
+        torch.from_numpy(getattr(search, name))
         for name in ("colour", "precision", "lines", "planes", "scattered", "depths", "cost_bias")
     )
-    knots, (rows, columns) = torch.from_numpy(search.knots.astype(np.int64)).to(device), search.size
+    knots, (rows, columns) = torch.from_numpy(search.knots.astype(np.int64)), search.size
     unit, costs = COST_PER_SIGMA / max(len(planes) / 3, 1) ** 0.5, []
     batch = max(_VALUES_AT_ONCE // (len(depths) * len(planes)), 1)
     for seen, weight, line in zip(*(part.split(batch) for part in (colour, precision, lines)), strict=True):
@@ -45,7 +45,7 @@ def score(search: Search, device: torch.device) -> Tensor:
 
 def aggregate(costs: Tensor, slot: np.ndarray) -> Tensor:
     """`slot` is an image of each pixel's row in `costs`, or -1, which reads and writes a spare row."""
-    costs, slots = pad(costs, (0, 0, 0, 1)), torch.from_numpy(slot).long().to(costs.device)
+    costs, slots = pad(costs, (0, 0, 0, 1)), torch.from_numpy(slot).long()
     totals = torch.zeros_like(costs, dtype=torch.int16)
     for down, across in DIRECTIONS:
         lines, sideways = (slots, across) if down else (slots.T, 0)
