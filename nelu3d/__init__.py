@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from nelu3d.core.errors import Refusal as Refusal
     from nelu3d.core.progress import Progress as Progress
     from nelu3d.core.result import Result as Result
+    from nelu3d.core.whole import Whole as Whole
     from nelu3d.reconstruction.settings import Settings as Settings
     from nelu3d.scanner.accuracy.choices import Artefact as Artefact
     from nelu3d.scanner.accuracy.verification import Verification as Verification
+    from nelu3d.scanner.merging import merge as merge
     from nelu3d.scanner.offline import fit as fit
     from nelu3d.scanner.offline import reconstruct as reconstruct
     from nelu3d.scanner.operators import Operator as Operator
@@ -45,8 +47,10 @@ _MODULES = {
     "Scanner": "scanner.scanner",
     "Settings": "reconstruction.settings",
     "Verification": "scanner.accuracy.verification",
+    "Whole": "core.whole",
     "Workspace": "scanner.workspace.workspace",
     "fit": "scanner.offline",
+    "merge": "scanner.merging",
     "reconstruct": "scanner.offline",
     "reconstruct_sequence": "scanner.sequence.solving",
 }

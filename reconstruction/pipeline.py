@@ -39,9 +39,7 @@ def reconstruct(
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
     method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
-    scene = Scene.of(capture, calibration, extrapolate, settings)
-    if capture.black is None and capture.info.black_level is None and not capture.brackets:
-        scene = Scene.of(with_room_light(scene, progress), calibration, extrapolate, settings)
+    scene = prepared(capture, calibration, progress, extrapolate, settings)
     if method is Method.paper:
         return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
     scene, estimate = fast_solve(scene, progress)
@@ -55,3 +53,17 @@ def reconstruct(
     start = with_shading(scene, correct_interreflection(scene, estimate, progress))
     estimate, normals = optimise_sdf(start, calibration, computing_on, progress)
     return finish(scene, measure(scene, estimate, normals), method)
+
+
+def prepared(
+    capture: Capture,
+    calibration: Calibration,
+    progress: Progress,
+    extrapolate: bool = False,
+    settings: Settings = DEFAULTS,
+) -> Scene:
+    """The scene that every method starts from."""
+    scene = Scene.of(capture, calibration, extrapolate, settings)
+    if capture.black is None and capture.info.black_level is None and not capture.brackets:
+        scene = Scene.of(with_room_light(scene, progress), calibration, extrapolate, settings)
+    return scene

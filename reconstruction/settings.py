@@ -60,6 +60,23 @@ class SequenceSettings:
 
 
 @dataclass(frozen=True)
+class RegistrationSettings:
+    tolerance_px: float = 1.0  # two views show the same surface if they agree to this many pixel widths,
+    tolerance_share: float = 0.003  # or to this share of the object's size, if that is more
+    least_overlap: float = 0.2  # share of a view, or of a placement, that must lie on the others for it to be joined
+    most_conflict: float = 0.04  # share that may lie beside the others' surface, or where they saw nothing
+    most_left_out: float = 0.34  # share of the views that may be left out before the whole merge is refused
+    table_sigma_mm: float = 0.1  # how far the table's angles are trusted, where the shape itself says nothing
+    table_clearance_px: float = 1.0  # what lies closer to the table than this is not the object
+
+
+@dataclass(frozen=True)
+class WholeSettings:
+    cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
+    most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
+
+
+@dataclass(frozen=True)
 class Settings:
     observations: ObservationSettings = ObservationSettings()
     background: BackgroundSettings = BackgroundSettings()
@@ -68,6 +85,8 @@ class Settings:
     light: LightSettings = LightSettings()
     screening: ScreeningSettings = ScreeningSettings()
     sequence: SequenceSettings = SequenceSettings()
+    registration: RegistrationSettings = RegistrationSettings()
+    whole: WholeSettings = WholeSettings()
 
 
 DEFAULTS = Settings()

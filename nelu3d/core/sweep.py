@@ -13,7 +13,8 @@ from nelu3d.core.folders import entries, named
 from nelu3d.core.images import PHOTOGRAPHS, read_image
 from nelu3d.core.json_files import write_json
 from nelu3d.core.limits import MAX_STOPS, require_count
-from nelu3d.core.stops_table import folder_key, read_positions, write_positions
+from nelu3d.core.stops_table import read_positions, write_positions
+from nelu3d.core.tables import folder_key
 
 
 @dataclass(frozen=True)

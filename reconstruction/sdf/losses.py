@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from nelu3d.core.errors import Action, Refusal
+
 LOOKUP_SHARE = 0.1
 MASK_WEIGHT, EIKONAL_WEIGHT, SPARSITY_WEIGHT = 0.1, 0.1, 0.01
 SQUARE_WEIGHT = 10
@@ -26,7 +28,8 @@ def image_loss(*images: Tensor) -> Tensor:
 
 
 def mask_loss(opacity: Tensor, on_object: Tensor) -> Tensor:
-    return torch.nn.functional.binary_cross_entropy(opacity.clamp(1e-3, 1 - 1e-3), on_object)
+    """Binary cross-entropy. torch's own raises on NaN, which `require_finite` reports better."""
+    return -torch.log(torch.lerp(1 - opacity, opacity, on_object).clamp(1e-3, 1 - 1e-3)).mean()
 
 
 def eikonal_loss(gradients: Tensor) -> Tensor:
@@ -45,3 +48,13 @@ def shape_loss(opacity: Tensor, on_object: Tensor, gradients: Tensor, distances:
         + EIKONAL_WEIGHT * eikonal_loss(gradients)
         + SPARSITY_WEIGHT * sparsity_loss(distances)
     )
+
+
+def require_finite(loss: Tensor) -> None:
+    """Call it on the last step's loss: a NaN in any step stays in the weights."""
+    if not loss.isfinite():
+        raise Refusal(
+            "The optimisation of the surface broke down, so its result was discarded.",
+            "Scan again, or stop at the preview. Please report this with the scan's photographs.",
+            Action.use_preview,
+        )

@@ -11,7 +11,7 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.surface import normals_of
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.sdf.band import SECTION_ENDS, SHARPNESS, Band
-from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
+from nelu3d.reconstruction.sdf.losses import image_loss, require_finite, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from torch import Tensor
@@ -32,7 +32,7 @@ def optimise_sdf(
     pixel_mm, size_mm = calibration.summary.pixel_mm, float(np.ptp(calibration.volume.corners_mm, axis=0).max())
     view, depth_mm = start.view, start.depth_mm()
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    at = np.nonzero(np.isfinite(normals[..., 0]))
+    at = np.nonzero(np.isfinite(normals[..., 0]) & (start.linearised().information > 0))  # where the light is known
     band = Band.around(start, at, depth_mm, normals, pixel_mm)
     corner = band.points.amin(1) - _SURFACE_CELL_PX
     side = float((band.points.amax(1) - corner).max()) + _SURFACE_CELL_PX
@@ -58,6 +58,7 @@ def optimise_sdf(
         loss = loss + _ANCHOR * (rays.stiffness * (distance / descent.detach()) ** 2).mean()
         loss.backward()
         optimiser.step()
+    require_finite(loss)
 
     w = start.w.copy()
     with torch.no_grad():

@@ -13,7 +13,7 @@ from nelu3d.reconstruction.meshing.measuring import Measurement, measure
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
-from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
+from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, require_finite, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
@@ -91,8 +91,10 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
     for step in progress.track("Optimising the SDF from a cold start", range(schedule.steps)):
         batch = rays[torch.randint(len(rays), (schedule.rays,), generator=chance, device=device)]
         offsets = torch.rand(2, schedule.rays, generator=chance, device=device)
-        model.loss(batch, offsets, model.sharpness(step / schedule.steps), schedule).backward()
+        loss = model.loss(batch, offsets, model.sharpness(step / schedule.steps), schedule)
+        loss.backward()
         optimiser.step()
+    require_finite(loss)
 
     rays = Rays.of(view, mask, mask, device)
     chunks = progress.track("Finding where the SDF crosses each ray", range(0, len(rays), _CHUNK))

@@ -13,9 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from nelu3d.reconstruction.settings import Settings
 from nelu3d.scanner.sequence.folder import shared_empty
 from nelu3d.scanner.sequence.runs import Recipe, Run, solve_run
 
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.progress import Progress
@@ -24,11 +26,14 @@ from nelu3d.core.version import VERSION
 if TYPE_CHECKING:
     from distributed import Client, Future
     from nelu3d.reconstruction.field.calibration import Calibration
+    from nelu3d.reconstruction.whole.solved_view import SolvedView
 
 CONNECT_S = 15
 NO_WORKER_S = 600  # a batch system may take minutes to start one
 _POLL_S = 0.2
 _GO_ON = "The results so far are kept: run the same command again to go on."
+# Scattered data would be lost with its worker, so it travels as part of a task, which the scheduler keeps.
+_LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
 
 Solved = tuple[bytes, dict[str, str]]  # a zip of result folders, and why the other frames have none
 
@@ -56,22 +61,14 @@ def solve_runs(
     import dask.config
 
     calibration_file, waiting, sent = read_bytes(calibration), deque(runs), dict["Future", Run]()
-    worker_seen_s = time.monotonic()
-    while waiting or sent:
-        with _reaching():
-            workers = len(client.nthreads())
-        if workers:
-            worker_seen_s = time.monotonic()
-        elif time.monotonic() - worker_seen_s > NO_WORKER_S:
-            raise Refusal("The cluster has no worker.", f"Start one with dask worker. {_GO_ON}")
-        else:
-            progress.report("Waiting for a worker", 0, 1)
+    for workers in _watched(client, progress):
+        if not (waiting or sent):
+            return
         while waiting and len(sent) <= workers:  # one in hand, and no more of a long sequence in memory than that
             run = waiting.popleft()
             frames = [folder / name for name in run.surroundings]
             photographs = _zipped(folder, filter(None, [*frames, shared_empty(folder)]))
-            # Scattered data would be lost with its worker; the scheduler keeps what is part of a task.
-            with _reaching(), dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            with _reaching(), dask.config.set(_LARGE_TASKS):
                 task = photographs, os.fspath(folder), run, recipe, calibration_file, device
                 sent[client.submit(_work, *task, pure=False)] = run
         finished = [future for future in sent if future.done()]
@@ -83,6 +80,60 @@ def solve_runs(
         progress.sleep(0 if finished else _POLL_S)
 
 
+def solve_views(
+    address: str, captures: Iterable[Capture], calibration: Path, settings: Settings, progress: Progress
+) -> Iterator["SolvedView | Refusal"]:
+    """The views of a whole object, in order."""
+    import dask.config
+    from distributed import KilledWorker
+
+    calibration_file, sent, waiting = read_bytes(calibration), deque["Future"](), iter(captures)
+    with connected(address) as client:
+        for workers in _watched(client, progress):
+            while len(sent) <= workers and (capture := next(waiting, None)):
+                with _reaching(), dask.config.set(_LARGE_TASKS):
+                    task = VERSION, capture, calibration_file, settings
+                    sent.append(client.submit(_solve_view, *task, pure=False))
+            if not sent:
+                return
+            progress.sleep(0 if sent[0].done() else _POLL_S)
+            while sent and sent[0].done():
+                try:
+                    with _reaching():
+                        outcome = sent.popleft().result()
+                except KilledWorker as error:
+                    raise Refusal("Every worker that took a view died.", "Give the workers more memory.") from error
+                yield outcome
+
+
+def _solve_view(version: str, capture: Capture, calibration_file: bytes, settings: Settings) -> "SolvedView | Refusal":
+    """This runs on a worker."""
+    from nelu3d.reconstruction.whole.solved_view import solved_or_refused
+
+    _require_version(version)
+    return solved_or_refused(capture, _loaded(calibration_file), settings)
+
+
+def _watched(client: "Client", progress: Progress) -> Iterator[int]:
+    """The number of workers, for as long as it is asked for."""
+    worker_seen_s = time.monotonic()
+    while True:
+        with _reaching():
+            workers = len(client.nthreads())
+        if workers:
+            worker_seen_s = time.monotonic()
+        elif time.monotonic() - worker_seen_s > NO_WORKER_S:
+            raise Refusal("The cluster has no worker.", f"Start one with dask worker. {_GO_ON}")
+        else:
+            progress.report("Waiting for a worker", 0, 1)
+        yield workers
+
+
+def _require_version(version: str) -> None:
+    if version != VERSION:
+        raise Refusal(f"A worker has nelu3d {VERSION}, not {version}.", f"Install one version everywhere. {_GO_ON}")
+
+
 def _collected(future: "Future", run: Run) -> Solved:
     from distributed import KilledWorker
 
@@ -92,10 +143,6 @@ def _collected(future: "Future", run: Run) -> Solved:
     except KilledWorker:
         reason = "Every worker that took this run of frames died. Give the workers more memory, and run again."
         return _zipped(Path(), []), dict.fromkeys(run.wanted, reason)
-    except ImportError as error:
-        raise Refusal(
-            f"A worker cannot run nelu3d ({error}).", "Install it on every machine of the cluster."
-        ) from error
 
 
 @contextmanager
@@ -104,14 +151,15 @@ def _reaching() -> Iterator[None]:
         yield
     except (OSError, CancelledError) as error:
         raise Refusal(f"The cluster has failed ({error}).", f"Check its scheduler. {_GO_ON}") from error
+    except ImportError as error:
+        raise Refusal(
+            f"A worker cannot run nelu3d ({error}).", "Install it on every machine of the cluster."
+        ) from error
 
 
 def _work(photographs: bytes, source: str, run: Run, recipe: Recipe, calibration_file: bytes, device: str) -> Solved:
     """This runs on a worker. `source` is where the user knows the photographs to be."""
-    if recipe.version != VERSION:
-        raise Refusal(
-            f"A worker has nelu3d {VERSION}, not {recipe.version}.", f"Install one version everywhere. {_GO_ON}"
-        )
+    _require_version(recipe.version)
     failed = {}
     with _unzipped(photographs) as folder, TemporaryDirectory() as out:
         for name, outcome in solve_run(folder, run, recipe, _loaded(calibration_file), device, Progress()):

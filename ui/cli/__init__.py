@@ -6,7 +6,7 @@ import sys
 from typing import Annotated
 
 import typer
-from nelu3d.ui.cli import accuracy, history, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli import accuracy, history, merging, patterns, recordings, rigs, scanning
 from nelu3d.ui.cli.remedies import REMEDIES
 
 from nelu3d.core.errors import Cancelled, Refusal
@@ -31,6 +31,7 @@ for command in (
     recordings.view,
     recordings.fit,
     recordings.reconstruct,
+    merging.merge,
 ):
     app.command()(command)
 app.add_typer(rigs.app, name="rig")

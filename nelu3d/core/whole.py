@@ -1,0 +1,67 @@
+"""A whole object, merged from many views, and the folder that holds it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.images import write_png
+from nelu3d.core.json_files import write_json
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.result import REPORT, require_replaceable
+
+SOLID = "solid.ply"
+MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """In the camera frame of the first view that was used."""
+
+    mesh: Mesh  # the measured surface, and nothing else
+    solid: Mesh  # closed; the vertices that no view measured have the colour MADE_UP_RGB
+    preview: np.ndarray  # (height, width, 3) RGB uint8
+    report: dict
+
+    @property
+    def made_up(self) -> np.ndarray:
+        """For each vertex of the solid."""
+        return (self.solid.colours == MADE_UP_RGB).all(1)
+
+    @property
+    def table_plane(self) -> np.ndarray | None:
+        """(a, b, c, d): a x + b y + c z + d is a point's height above the table, as it stood in the first view."""
+        table = self.report["table"]
+        return None if table is None else np.array([*table["up"], table["offset_mm"]])
+
+    def save(self, folder: Path | str, force: bool = False) -> Path:
+        folder = Path(folder)
+        require_replaceable(folder)
+        with atomic(folder, force) as draft:
+            draft.mkdir()
+            self.mesh.write_ply(draft / "mesh.ply")
+            self.solid.write_ply(draft / SOLID)
+            write_png(draft / "preview.png", self.preview)
+            write_json(draft / REPORT, self.report)
+        return folder
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Whole":
+        folder = Path(folder)
+        try:
+            return cls(
+                Mesh.read_ply(folder / "mesh.ply"),
+                Mesh.read_ply(folder / SOLID),
+                cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+                json.loads((folder / REPORT).read_bytes()),
+            )
+        except (OSError, ValueError) as error:
+            raise Refusal(f"{folder} is not a complete merged object ({error}).", "Merge the views again.") from error
+
+
+def is_whole(folder: Path) -> bool:
+    return (folder / SOLID).is_file()

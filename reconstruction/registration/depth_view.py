@@ -1,0 +1,79 @@
+"""One view's geometry, in its camera's frame: the points that it measured, and the space that it saw through."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.compute.threads import inlined
+
+from nelu3d.core.camera import CameraModel
+
+_MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
+
+
+@dataclass(frozen=True, eq=False)
+class DepthView:
+    """The two maps are those of an ideal pinhole camera, so that a point finds its pixel by one division."""
+
+    points_mm: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3)
+    sigma_mm: np.ndarray  # (n,), along the normal
+    point_at: np.ndarray  # (rows, columns), an index into the points, or -1
+    free_mm: np.ndarray  # (rows, columns), the depth up to which a pixel and its neighbours are known to be empty
+    pinhole: np.ndarray  # the focal length, and the principal point's column and row
+
+    @classmethod
+    def of(
+        cls,
+        camera: CameraModel,
+        pixels: tuple[np.ndarray, np.ndarray],
+        surface: tuple[np.ndarray, np.ndarray, np.ndarray],
+        free_mm: np.ndarray,
+        stride: int = 1,
+    ) -> "DepthView":
+        """`surface` has the points, normals and sigmas at `pixels`, whose rows and columns are multiples of `stride`.
+
+        `free_mm` has all such pixels: 0 where nothing is known, and infinite where the background shows.
+        """
+        focal = camera.focal_px / stride
+        seen = surface[0][:, :2] / surface[0][:, 2:] * focal
+        low, high = seen.min(0), seen.max(0)
+        margin = _MARGIN * (high - low).max() + 2
+        centre, size = np.ceil(margin - low), [math.ceil(side + 2 * margin) for side in high - low]
+        ideal = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]], float)
+        raw = cv2.initUndistortRectifyMap(camera.matrix, camera.distortion, None, ideal, size, cv2.CV_32FC2)[0]
+        point_at = np.full(free_mm.shape, -1, np.int32)
+        point_at[pixels[0] // stride, pixels[1] // stride] = np.arange(len(seen))
+        return cls(
+            *surface,
+            cv2.remap(point_at, raw / stride, None, cv2.INTER_NEAREST, borderValue=-1),
+            cv2.remap(cv2.erode(free_mm, None), raw / stride, None, cv2.INTER_NEAREST),
+            np.array([focal, *centre], np.float32),
+        )
+
+    @property
+    def pixel_mm(self) -> float:
+        return float(np.median(self.points_mm[::16, 2]) / self.pinhole[0])
+
+    def only(self, kept: np.ndarray) -> "DepthView":
+        renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
+        parts = {name: getattr(self, name)[kept] for name in ("points_mm", "normals", "sigma_mm")}
+        return replace(self, point_at=renumbered[self.point_at], **parts)
+
+
+@inlined
+def transformed(matrix: np.ndarray, x: float, y: float, z: float, shift: float) -> tuple:
+    """`shift` is 1 for a point and 0 for a direction."""
+    return (
+        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + shift * matrix[0, 3],
+        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + shift * matrix[1, 3],
+        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + shift * matrix[2, 3],
+    )
+
+
+@inlined
+def pixel_of(pinhole: np.ndarray, rows: int, columns: int, x: float, y: float, z: float) -> int:
+    """A point's place in a view's flattened maps, or -1."""
+    u, v = pinhole[0] * x / z + pinhole[1] + 0.5, pinhole[0] * y / z + pinhole[2] + 0.5
+    return int(v) * columns + int(u) if z > 0 and 0 <= u < columns and 0 <= v < rows else -1

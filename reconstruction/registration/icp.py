@@ -1,0 +1,70 @@
+"""Point-to-plane ICP, for a few unknowns that move many views, and for the poses of all the views together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views, spread_out
+from nelu3d.reconstruction.registration.transforms import screw, twist_of
+
+_DAMPING = 1e-3  # of the data's weight, which keeps a round or flat shape from sliding away
+_NEIGHBOURS, _WIDEST_DEG = 10, 100
+_LAST_GATE = 0.4  # tolerances
+_POINTS_PER_ERROR = 30  # neighbouring points share their errors
+
+
+def gates_mm(views: Views, first_mm: float, steps: int) -> list[float]:
+    return np.geomspace(max(first_mm, views.tolerance_mm), _LAST_GATE * views.tolerance_mm, steps).tolist()
+
+
+def twist_scales(views: Views) -> np.ndarray:
+    """The millimetres that the surface moves for each unit of a twist."""
+    return np.repeat([views.radius_mm, 1.0], 3)
+
+
+def normal_equations(sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For one unknown twist. `twists`, (views, 6, 6), says how it moves each view."""
+    relative = twists[pairs[:, 0]] - twists[pairs[:, 1]]
+    weighted = relative.transpose(0, 2, 1) @ sums[:, :6]
+    return (weighted[..., :6] @ relative).sum(0), weighted[..., 6].sum(0)
+
+
+def gauss_newton_step(views: Views, sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> np.ndarray:
+    """The motion, (4, 4), for that unknown."""
+    hessian, gradient = normal_equations(sums, pairs, twists)
+    damping = (_DAMPING * np.trace(hessian[3:, 3:]) + 1e-6) * np.diag(twist_scales(views) ** 2)
+    return screw(-np.linalg.solve(hessian + damping, gradient), views.centre_mm)
+
+
+def neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.ndarray:
+    """Pairs of views that may overlap: a few for each, however many there are."""
+    pairs = views.pairs(members, members, poses, _WIDEST_DEG)
+    return pairs[[row for view in members for row in spread_out(np.flatnonzero(pairs[:, 0] == view), _NEIGHBOURS)]]
+
+
+def adjust_poses(
+    views: Views, members: Sequence[int], poses: np.ndarray, gates: Sequence[float], samples: int = SAMPLES
+) -> np.ndarray:
+    """All the members' poses at once. The given ones are a prior, which holds whatever the shape leaves free."""
+    start, poses, count = poses, poses.copy(), len(members)
+    pairs, slot = neighbours(views, members, poses), np.zeros(len(views), int)
+    slot[list(members)] = range(count)
+    source, target = slot[pairs].T
+    prior = np.tile(twist_scales(views) ** 2, count) / views.settings.table_sigma_mm**2
+    for gate_mm in gates:
+        sums = views.compare(pairs, poses, samples, gate_mm).sums
+        weight = np.trace(sums[:, 3:6, 3:6], axis1=1, axis2=2).sum()
+        sums /= _POINTS_PER_ERROR * min(sums[:, 6, 6].sum() / (weight + 1e-9), views.tolerance_mm**2 / 25) + 1e-6
+        blocks, gradient = np.zeros((count, count, 6, 6)), np.zeros((count, 6))
+        for one, other, sign in ((source, target, 1), (target, source, -1)):
+            np.add.at(blocks, (one, one), sums[:, :6, :6])
+            np.add.at(blocks, (one, other), -sums[:, :6, :6])
+            np.add.at(gradient, one, sign * sums[:, :6, 6])
+        strayed = np.array([twist_of(poses[view] @ np.linalg.inv(start[view]), views.centre_mm) for view in members])
+        # A view that has left its prior far behind, as when the table slips, is let go.
+        strayed_sigmas = (prior * strayed.ravel() ** 2).reshape(count, 6).sum(1)
+        held = prior / np.repeat(1 + strayed_sigmas / 9, 6)
+        hessian = blocks.transpose(0, 2, 1, 3).reshape(6 * count, -1) + np.diag(held)
+        steps = -np.linalg.solve(hessian, gradient.ravel() + held * strayed.ravel()).reshape(count, 6)
+        for view, step in zip(members, steps, strict=True):
+            poses[view] = screw(step, views.centre_mm) @ poses[view]
+    return poses

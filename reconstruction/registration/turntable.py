@@ -1,0 +1,79 @@
+"""The turntable's axis, found from the views of one placement and the table's angles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
+from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step
+from nelu3d.reconstruction.registration.transforms import adjoint, moved, screw, turned
+
+_MOST_VIEWS, _SAMPLES, _STEPS = 12, 300, 20
+_BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
+_BEHIND = (0.1, 0.5)  # radii behind the surface that the views see, at which the axis is first looked for
+_CONVINCING = 0.35  # a score past which no other direction is tried
+# From any side of the picture, seen from a little or well above, and straight from above.
+_SIDES, _TILTS = ((0, 1), (1, 0), (-1, 0), (0, -1)), (0.25, 0.8)
+_DIRECTIONS = [(0, 0, 1), *((np.cos(t) * x, np.cos(t) * y, np.sin(t)) for t in _TILTS for x, y in _SIDES)]
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """In the camera's frame. As its angle grows, the table turns anticlockwise about the direction."""
+
+    point_mm: np.ndarray
+    direction: np.ndarray
+
+    def undoing(self, angle_deg: float) -> np.ndarray:
+        return screw(np.concatenate([-np.radians(angle_deg) * self.direction, np.zeros(3)]), self.point_mm)
+
+
+def find_axis(
+    views: Views, angles_deg: dict[int, float], likely: Sequence[np.ndarray], known: Axis | None = None
+) -> Axis | None:
+    """`angles_deg` has each view of the placement. `likely` directions are tried first, and a `known` axis too."""
+    members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MOST_VIEWS)
+    pairs = _pairs(members, np.array([angles_deg[view] for view in members]))
+    middle_mm = np.median(views.middles_mm[members], 0)
+    points_mm = [middle_mm * (1 + share * views.radius_mm / np.linalg.norm(middle_mm)) for share in _BEHIND]
+    found: list[tuple[Agreement, Axis]] = []
+    for directions in (likely, np.array(_DIRECTIONS)):
+        starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
+        starts += [known] if known and not found else []
+        found += [_fitted(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
+        if any(agreement.score > _CONVINCING for agreement, _ in found):
+            break
+    agreement, axis = max(found, key=lambda pair: pair[0].score)
+    return axis if agreement.overlap > views.settings.least_overlap / 2 else None
+
+
+def poses_about(axis: Axis, angles_deg: dict[int, float], count: int) -> np.ndarray:
+    poses = np.tile(np.eye(4), (count, 1, 1))
+    for view, angle_deg in angles_deg.items():
+        poses[view] = axis.undoing(angle_deg)
+    return poses
+
+
+def _pairs(members: list[int], angles_deg: np.ndarray) -> np.ndarray:
+    """Each view with one ahead of it and one behind."""
+    pairs = []
+    for sign in (1, -1):
+        ahead = (sign * (angles_deg - angles_deg[:, None])) % 360
+        others = np.abs(np.log(np.maximum(ahead, 1e-6) / _BEST_STEP_DEG)).argmin(1)
+        pairs += [(members[n], members[other]) for n, other in enumerate(others) if 0 < ahead[n, other] < 180]
+    return np.array(pairs, int).reshape(-1, 2)
+
+
+def _fitted(views: Views, angles_deg: dict[int, float], pairs: np.ndarray, axis: Axis) -> tuple[Agreement, Axis]:
+    twists = np.zeros((len(views), 6, 6))
+    for gate_mm in gates_mm(views, 0.4 * views.radius_mm, _STEPS):
+        poses = poses_about(axis, angles_deg, len(views))
+        for view in angles_deg:
+            twists[view] = -adjoint(poses[view], views.centre_mm)
+        motion = gauss_newton_step(views, views.compare(pairs, poses, _SAMPLES, gate_mm).sums, pairs, twists)
+        axis = Axis(moved(axis.point_mm, motion), turned(axis.direction, motion))
+    if not len(pairs):
+        return Agreement(0, 0), axis
+    # The median spares the axis a view that does not belong, and a slip of the table.
+    each = [Agreement.of(met) for met in views.compare(pairs, poses_about(axis, angles_deg, len(views)), _SAMPLES).met]
+    return Agreement(np.mean([one.overlap for one in each]), np.median([one.conflict for one in each])), axis

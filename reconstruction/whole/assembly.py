@@ -1,0 +1,79 @@
+"""The registered views, seen as one object."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from nelu3d.reconstruction.registration.correspondences import spread_out
+from nelu3d.reconstruction.registration.register import Registration
+from nelu3d.reconstruction.registration.transforms import moved, turned
+from nelu3d.reconstruction.registration.turntable import Axis
+from nelu3d.reconstruction.sdf.free_space import FreeSpace
+from nelu3d.reconstruction.sdf.fusion import Cloud
+from nelu3d.reconstruction.settings import WholeSettings
+from nelu3d.reconstruction.whole.solved_view import SolvedView
+
+from nelu3d.core.views import ViewLabel
+
+_MOST_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
+_SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
+_BEST_PX = 0.025  # no point is surer than this, since no pose is
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    labels: list[ViewLabel]
+    views: list[SolvedView]
+    poses: np.ndarray  # (views, 4, 4), object_from_view; the object's frame is the first view's
+    table: np.ndarray | None  # in every camera's frame
+    axis: Axis | None  # likewise
+    tolerance_mm: float  # within which views agree
+
+    @classmethod
+    def of(
+        cls,
+        labels: Sequence[ViewLabel],
+        views: Sequence[SolvedView],
+        registration: Registration,
+        table: np.ndarray | None,
+        tolerance_mm: float,
+    ) -> "Assembly":
+        """Without the points that other views saw through."""
+        members, axis = registration.members, registration.axis
+        labels, views = [labels[view] for view in members], [views[view] for view in members]
+        whole = cls(labels, views, registration.poses[members], table, axis, tolerance_mm)
+        free_space = whole.free_space()
+        kept = [
+            view.only(free_space.least_distance_mm(moved(view.depth.points_mm, pose), np.inf) < tolerance_mm)
+            for view, pose in zip(views, whole.poses, strict=True)
+        ]
+        return replace(whole, views=kept)
+
+    @property
+    def pixel_mm(self) -> float:
+        return float(np.median([view.depth.pixel_mm for view in self.views]))
+
+    def cloud(self) -> Cloud:
+        posed = [(view.depth, pose) for view, pose in zip(self.views, self.poses, strict=True)]
+        sigma_px = np.concatenate([depth.sigma_mm for depth, _ in posed]) / np.float32(self.pixel_mm)
+        usual_px = max(_SURE_PX, float(np.median(sigma_px[::16])))
+        return Cloud(
+            np.concatenate([moved(depth.points_mm, pose) for depth, pose in posed]),
+            np.concatenate([turned(depth.normals, pose) for depth, pose in posed]),
+            usual_px**2 / (sigma_px**2 + _BEST_PX**2),
+        )
+
+    def free_space(self) -> FreeSpace:
+        chosen, tables = spread_out(range(len(self.views)), _MOST_CARVERS), list[np.ndarray]()
+        for pose in self.poses if self.table is not None else ():
+            table = self.table @ np.linalg.inv(pose)
+            if all(table[:3] @ other[:3] < 0.999 for other in tables):
+                tables.append(table)
+        return FreeSpace([self.views[view].depth for view in chosen], self.poses[chosen], tables, self.tolerance_mm)
+
+    def cell_mm(self, settings: WholeSettings) -> float:
+        """A pixel's width, or more if that would give too many cells."""
+        cloud, coarse_mm = self.cloud()[::7], 8 * self.pixel_mm
+        cells = ((cloud.points_mm - cloud.points_mm.min(0)) // coarse_mm).astype(np.int64)
+        area_mm2 = len(np.unique(cells @ [1 << 42, 1 << 21, 1])) * coarse_mm**2
+        return max(settings.cell_px * self.pixel_mm, float(np.sqrt(area_mm2 / settings.most_cells)))

@@ -1,0 +1,124 @@
+"""From the closed surface to everything that a whole object's folder holds."""
+
+import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.solid import Solid, renumbered
+from nelu3d.reconstruction.registration.transforms import moved
+from nelu3d.reconstruction.sdf.fusion import Fused
+from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
+
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.vectors import dot, unit
+from nelu3d.core.version import VERSION
+from nelu3d.core.whole import MADE_UP_RGB, Whole
+
+_WORTH_A_SCAN = 0.01  # share of the surface that one side shows to be made up
+_CAMERA_UP = np.array([0.0, -1, 0])
+_COLOUR_POINTS = 3  # for each vertex
+
+
+def finish_whole(
+    assembly: Assembly,
+    fused: Fused,
+    solid: Solid,
+    calibration: Calibration,
+    left_out: dict[str, str],
+    warnings: list[str],
+) -> Whole:
+    colours = _colours(assembly, fused, solid, calibration)
+    measured = np.zeros_like(solid.measured)
+    measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
+    parts = (part[measured] for part in (solid.vertices_mm, solid.normals, colours))
+    mesh = Mesh(*parts, renumbered(solid.triangles, measured))
+    colours[~measured] = MADE_UP_RGB
+    table = _table(assembly, mesh.vertices_mm)
+    sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], fused.grid.cell_mm)
+
+    a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
+    doubled = np.cross(b - a, c - a)
+    areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
+    measured_mm2, summary = areas_mm2[measured[solid.triangles].all(1)].sum(), calibration.summary
+    warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
+    if not summary.scale_verified:
+        warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
+    report = {
+        "version": VERSION,
+        "units": "mm",
+        "frame": assembly.labels[0].name,
+        "measured": {
+            "share": round(measured_mm2 / areas_mm2.sum(), 4),
+            "area_mm2": round(measured_mm2, 1),
+            "triangles": len(mesh.triangles),
+            "cell_mm": round(fused.grid.cell_mm, 4),
+            "min_mm": _rounded(mesh.vertices_mm.min(0), 3),
+            "max_mm": _rounded(mesh.vertices_mm.max(0), 3),
+        },
+        "solid": {"triangles": len(solid.triangles), "volume_mm3": round(dot(a, doubled).sum(dtype=float) / 6, 1)},
+        "scan_next": _next_scan(sides, areas_mm2.sum()),
+        "table": None if table is None else {"up": _rounded(table[:3], 7), "offset_mm": round(table[3], 4)},
+        "axis": assembly.axis
+        and {"point_mm": _rounded(assembly.axis.point_mm, 3), "direction": _rounded(assembly.axis.direction, 7)},
+        "views": _views(assembly, fused),
+        "left_out": left_out,
+        "scale": "verified" if summary.scale_verified else "scale unverified",
+        "warnings": warnings,
+        "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
+    }
+    return Whole(mesh, Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles), preview_of(sides), report)
+
+
+def _rounded(values: np.ndarray, digits: int) -> list:
+    return (values.astype(float).round(digits) + 0).tolist()
+
+
+def _table(assembly: Assembly, vertices_mm: np.ndarray) -> np.ndarray | None:
+    """A table that was not seen is square to its axis, under the object's lowest point."""
+    if assembly.table is not None or assembly.axis is None:
+        return assembly.table
+    up = assembly.axis.direction * np.sign(assembly.axis.direction @ (_CAMERA_UP - unit(vertices_mm[0])))
+    return np.append(up, -(vertices_mm @ up).min())
+
+
+def _next_scan(sides: list[Side], area_mm2: float) -> dict | None:
+    side = max(sides, key=lambda side: side.made_up_mm2)
+    if side.made_up_mm2 < _WORTH_A_SCAN * area_mm2:
+        return None
+    return {"side": side.name, "outwards": _rounded(side.outwards, 4), "made_up_mm2": round(side.made_up_mm2, 1)}
+
+
+def _views(assembly: Assembly, fused: Fused) -> list[dict]:
+    """A misfit is the median distance of a view's own points from the surface."""
+    return [
+        {
+            "name": label.name,
+            "placement": label.placement,
+            "angle_deg": label.angle_deg,
+            "points": len(view.photographs),
+            "misfit_mm": round(float(np.nanmedian(np.abs(fused.sample(moved(view.depth.points_mm[::5], pose))[0]))), 4),
+            "first_from_view": _rounded(pose, 8),
+        }
+        for label, view, pose in zip(assembly.labels, assembly.views, assembly.poses, strict=True)
+    ]
+
+
+def _colours(assembly: Assembly, fused: Fused, solid: Solid, calibration: Calibration) -> np.ndarray:
+    """The flashes without their shading, as 8-bit RGB for a screen."""
+    projector_mm = calibration.light_rays.source_mm(solid.vertices_mm[0].astype(float))[0].astype(np.float32)
+    stride = max(sum(len(view.photographs) for view in assembly.views) // (_COLOUR_POINTS * len(solid.normals)), 1)
+    parts = []
+    for view, pose in zip(assembly.views, assembly.poses, strict=True):
+        points_mm, shown = view.depth.points_mm[::stride], view.photographs[::stride]
+        towards = projector_mm - points_mm
+        cosine = np.maximum(dot(view.depth.normals[::stride], unit(towards)), 0.1)
+        direct = shown.flash * (1 - shown.ambient_share.clip(0, 0.9)) * dot(towards, towards) / cosine
+        parts.append((moved(points_mm, pose), cosine**2, view.tint[::stride] * direct[:, None]))
+    points_mm, weights, albedos = map(np.concatenate, zip(*parts, strict=True))
+    bands = []
+    for albedo in albedos.T:
+        total, weight = (
+            fused.grid.sample(sums, solid.vertices_mm)[0] for sums in fused.grid.splat(points_mm, weights, albedo)
+        )
+        bands.append(np.where(weight > 0, total / (weight + 1e-20), np.median(albedo[::7])))
+    albedo = np.column_stack(bands) * (0.9 / np.percentile(albedos[::7], 98))
+    return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)

@@ -1,0 +1,97 @@
+"""From solved views to a whole object."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.solid import solid_of
+from nelu3d.reconstruction.registration.correspondences import Views
+from nelu3d.reconstruction.registration.register import register
+from nelu3d.reconstruction.registration.table_plane import heights_mm, table_among, table_under
+from nelu3d.reconstruction.sdf.fusion import fuse
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.reconstruction.whole.finishing import finish_whole
+from nelu3d.reconstruction.whole.solved_view import SolvedView
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.views import ViewLabel, listed
+from nelu3d.core.whole import Whole
+
+_LEAST_POINTS = 200
+_GUESSED_TABLE = (
+    "There is no scan of the bare table, so a plane that stays in place was taken for the table, and all below it "
+    "was left out. If that plane belongs to the object, scan the bare table and merge again."
+)
+
+
+def merge_views(
+    solved: Mapping[ViewLabel, SolvedView | Refusal],
+    calibration: Calibration,
+    empty: SolvedView | None = None,
+    progress: Progress | None = None,
+    device: str = "auto",
+    settings: Settings = DEFAULTS,
+) -> Whole:
+    """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
+    progress = progress or Progress()
+    usable = _Usable.of(solved, empty, settings)
+    packed = Views([view.depth for view in usable.views], settings.registration)
+    registration = register(packed, usable.labels, None if usable.table is None else usable.table[:3], progress)
+    left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
+    assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
+
+    progress.report("Fusing the views", 0, 1)
+    cloud = assembly.cloud()
+    fused = fuse(cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
+    progress.report("Meshing", 0, 1)
+    solid = solid_of(fused)
+    return finish_whole(assembly, fused, solid, calibration, left_out, usable.warnings)
+
+
+@dataclass(frozen=True, eq=False)
+class _Usable:
+    """The views that show some of the object, without the table."""
+
+    labels: list[ViewLabel]
+    views: list[SolvedView]
+    table: np.ndarray | None  # in every camera's frame
+    left_out: dict[str, str]
+    warnings: list[str]
+
+    @classmethod
+    def of(
+        cls, solved: Mapping[ViewLabel, SolvedView | Refusal], empty: SolvedView | None, settings: Settings
+    ) -> "_Usable":
+        if len(solved) < 2:
+            raise Refusal("A whole object needs at least two views.", "Add views, or reconstruct the one as a scan.")
+        views = {label: view for label, view in solved.items() if isinstance(view, SolvedView)}
+        refusals = {label.name: view for label, view in solved.items() if isinstance(view, Refusal)}
+        _require_most(refusals, len(solved), settings)
+        table, warnings = _table(list(views.values()), empty)
+        for label, view in list(views.items()):
+            if table is not None:
+                clearance_mm = settings.registration.table_clearance_px * view.depth.pixel_mm
+                views[label] = view.only(heights_mm(view.depth.points_mm, table) > clearance_mm)
+            if len(views[label].photographs) < _LEAST_POINTS:
+                refusals[label.name] = Refusal("It shows too little of the object.", "Put the object in the volume.")
+                del views[label]
+        _require_most(refusals, len(solved), settings)
+        left_out = {name: refusal.text for name, refusal in refusals.items()}
+        return cls(list(views), list(views.values()), table, left_out, warnings)
+
+
+def _table(views: Sequence[SolvedView], empty: SolvedView | None) -> tuple[np.ndarray | None, list[str]]:
+    depths = [view.depth for view in views]
+    if empty is not None:
+        return table_under(depths, empty.depth), []
+    table = None if all(view.had_background for view in views) else table_among(depths)
+    return table, [] if table is None else [_GUESSED_TABLE]
+
+
+def _require_most(refusals: dict[str, Refusal], count: int, settings: Settings) -> None:
+    if len(refusals) > settings.registration.most_left_out * count:
+        name, first = next(iter(refusals.items()))
+        raise first.within(f"No surface was found in {listed(list(refusals))}. In view {name}:")

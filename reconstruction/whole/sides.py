@@ -1,0 +1,57 @@
+"""The solid as seen from its six sides: the preview picture, and the side that most needs another scan."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.meshing.solid import Solid
+
+from nelu3d.core.vectors import unit
+
+_PANEL_PX, _VERTEX_SPACING = 400, 1.25  # the second in cells for each pixel, so that vertices leave no gaps
+_LAMP = np.array([-0.35, -0.45, -0.82], np.float32)
+_CLAY, _MADE_UP, _BACKDROP = np.array([[225, 235, 250], [255, 90, 220], [24, 26, 30]], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    name: str  # as the object stood in the first view, seen from the camera
+    outwards: np.ndarray  # (3,)
+    picture: np.ndarray  # RGB uint8
+    made_up_mm2: float  # that shows from this side
+
+
+def sides_of(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
+    middle_mm = (solid.vertices_mm.min(0) + solid.vertices_mm.max(0)) / 2
+    right = np.cross(middle_mm, up) if abs(unit(middle_mm) @ up) < 0.99 else np.cross([0, -1, 0], up)
+    right = unit(right)
+    axes = np.array([right, -up, np.cross(up, right)], np.float32)  # right, down and away
+    points_mm, normals = (solid.vertices_mm - middle_mm) @ axes.T, solid.normals @ axes.T
+    points_mm -= (points_mm.min(0) + points_mm.max(0)) / 2
+    width_mm = 2.2 * float(np.abs(points_mm).max())
+    size = min(int(width_mm / cell_mm / _VERTEX_SPACING), 2 * _PANEL_PX)
+    turns = {"front": (0, 0), "right": (0, 1), "top": (1, 0), "back": (0, 2), "left": (0, -1), "underside": (-1, 0)}
+    sides = []
+    for name, quarters in turns.items():
+        turn = cv2.Rodrigues(np.array([*quarters, 0]) * np.pi / 2)[0].astype(np.float32)
+        shown = _nearest(points_mm @ turn.T * (size / width_mm) + size / 2, size)
+        made_up = ~solid.measured[shown] & (shown >= 0)
+        shade = np.clip(0.25 + 0.75 * normals[shown] @ (_LAMP @ turn), 0.12, 1)[..., None]
+        picture = np.where(shown[..., None] < 0, _BACKDROP, shade * np.where(made_up[..., None], _MADE_UP, _CLAY))
+        picture = cv2.resize(picture.astype(np.uint8), (_PANEL_PX, _PANEL_PX), interpolation=cv2.INTER_CUBIC)
+        cv2.putText(picture, name, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (200, 200, 200), 1, cv2.LINE_AA)
+        sides.append(Side(name, -turn[2] @ axes, picture, float(made_up.sum() * (width_mm / size) ** 2)))
+    return sides
+
+
+def preview_of(sides: list[Side]) -> np.ndarray:
+    return np.vstack([np.hstack([side.picture for side in row]) for row in (sides[:3], sides[3:])])
+
+
+def _nearest(points_px: np.ndarray, size: int) -> np.ndarray:
+    """The vertex that each pixel shows, or -1."""
+    x, y, depth = points_px.T.astype(np.int64)
+    nothing = np.iinfo(np.int64).max
+    nearest = np.full(size * size, nothing)
+    np.minimum.at(nearest, y * size + x, depth << 32 | np.arange(len(depth)))
+    return np.where(nearest == nothing, -1, nearest & 0xFFFFFFFF).reshape(size, size)

@@ -1,0 +1,78 @@
+"""One view of a whole object, solved alone. It is small, and needs nothing of the other views."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.light.interreflection import correct_interreflection
+from nelu3d.reconstruction.meshing.measuring import measure
+from nelu3d.reconstruction.meshing.surface import facing_of
+from nelu3d.reconstruction.observations.status import PixelStatus
+from nelu3d.reconstruction.pipeline import prepared
+from nelu3d.reconstruction.registration.depth_view import DepthView
+from nelu3d.reconstruction.sdf.photographs import Photographs
+from nelu3d.reconstruction.sdf.uncertainty import Uncertainty
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+
+_SURE_SIGMAS = 3
+_MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedView:
+    """It can be pickled, to keep it or to send it."""
+
+    depth: DepthView
+    photographs: Photographs  # a row for each of its points
+    tint: np.ndarray  # (points, bands), the flash's colour over its mean
+    had_background: bool  # whether an empty scene or a mask set the table aside
+
+    def only(self, kept: np.ndarray) -> "SolvedView":
+        return replace(self, depth=self.depth.only(kept), photographs=self.photographs[kept], tint=self.tint[kept])
+
+
+def solve_view(
+    capture: Capture,
+    calibration: Calibration,
+    progress: Progress | None = None,
+    settings: Settings = DEFAULTS,
+) -> SolvedView:
+    """Several threads may call this at once. It refuses whatever `reconstruct` would."""
+    progress = progress or Progress()
+    scene = prepared(capture, calibration, progress, settings=settings)
+    scene, estimate = fast_solve(scene, progress)
+    estimate = correct_interreflection(scene, estimate, progress)
+    measured, view = measure(scene, estimate), estimate.view
+    rows, columns = np.nonzero(np.isfinite(measured.depth_mm))
+    top, left = (part.start for part in view.window)
+    stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
+    kept = ((rows + top) % stride == 0) & ((columns + left) % stride == 0)
+    at = rows[kept], columns[kept]
+
+    rays, normals = view.rays[at], measured.normals[at]
+    uncertainty = Uncertainty.of(estimate, measured.depth_mm, measured.normals, at)
+    depth_mm, sigma_mm, pixels = measured.depth_mm[at], uncertainty.total_mm, (at[0] + top, at[1] + left)
+    background = measured.status == PixelStatus.in_the_empty_scene
+    free_mm = np.where(background[::stride, ::stride], np.float32(np.inf), np.float32(0))
+    margin_mm = _SURE_SIGMAS * sigma_mm / np.maximum(facing_of(normals, rays), 0.1)
+    free_mm[pixels[0] // stride, pixels[1] // stride] = depth_mm - margin_mm
+    depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
+    white = np.atleast_3d(capture.white)[pixels] + np.float32(1)
+    photographs = Photographs.of(estimate, at, uncertainty, capture.info.exposure_us)
+    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only)
+
+
+def solved_or_refused(
+    capture: Capture, calibration: Calibration, settings: Settings = DEFAULTS
+) -> SolvedView | Refusal:
+    """What `merge_views` takes for each view. One view that gives no surface need not stop the rest."""
+    try:
+        return solve_view(capture, calibration, settings=settings)
+    except Refusal as refusal:
+        return refusal.with_traceback(None)  # which would keep the photographs in memory
