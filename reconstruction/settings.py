@@ -40,7 +40,6 @@ class RefinementSettings:
 @dataclass(frozen=True)
 class LightSettings:
     glow_sigmas_px: tuple[float, ...] = (1.5, 4.0)  # binned pixels over which light spreads in the lens or the object
-    most_stripe_shift: float = 0.015  # in w; it bounds what a real ridge can lose by running exactly along a stripe
     shading_sigma: float = 0.003  # of log(flash), by which a matte surface departs from the cosine law
 
 

@@ -16,7 +16,7 @@ from nelu3d.core.files import atomic, flush
 from nelu3d.core.images import read_image, write_png
 from nelu3d.core.mesh import Mesh
 
-REPORT, EXTRAPOLATED = "report.json", "extrapolated.png"
+REPORT, EXTRAPOLATED, SIGMA = "report.json", "extrapolated.png", "sigma.tiff"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Result:
     preview: np.ndarray  # (height, width, 3) RGB uint8
     report: dict
     extrapolated: np.ndarray | None = None  # (height, width), true where the surface lies past the swept volume
+    sigma_mm: np.ndarray | None = None  # (height, width), one standard deviation of depth; older results have none
 
     def save(self, folder: Path | str, force: bool = False) -> Path:
         folder = Path(folder)
@@ -45,6 +46,8 @@ class Result:
         }
         if self.extrapolated is not None:
             writers[EXTRAPOLATED] = partial(write_png, image=self.extrapolated * np.uint8(255))
+        if self.sigma_mm is not None:
+            writers[SIGMA] = partial(tifffile.imwrite, data=self.sigma_mm)
 
         def write(name: str) -> None:
             writers[name](draft / name)
@@ -70,6 +73,7 @@ class Result:
                 mesh=Mesh.read_ply(folder / "mesh.ply"),
                 preview=cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
                 extrapolated=read_image(folder / EXTRAPOLATED) > 0 if (folder / EXTRAPOLATED).exists() else None,
+                sigma_mm=tifffile.imread(folder / SIGMA) if (folder / SIGMA).exists() else None,
             )
         except (OSError, ValueError) as error:
             raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error

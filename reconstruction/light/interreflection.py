@@ -1,4 +1,4 @@
-"""The SDF's starting point: the fast solve, corrected for the light that it bounces and for misplaced stripes."""
+"""The SDF's starting point: the fast solve, corrected for the light that it bounces."""
 
 import cv2
 import numpy as np
@@ -9,13 +9,12 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
-from nelu3d.reconstruction.refinement.stripes import with_stripes_aligned
 
 from nelu3d.core.progress import Progress
 
 _MODEL_SIGMAS = (0.02, 0.005, 0.005, 0.005)
 _RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
-_FINE_STEPS = 3
+_FINE_STEPS = 2
 FINE_DEGREE = 3
 
 
@@ -33,9 +32,8 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         ambient = fit_ambient(view, w, robust_weight, sure, ambient, light, bounce)
     estimate, ambient = start, ambient.enlarged(WHOLE, binning)
     for step in range(_FINE_STEPS):
-        view = with_stripes_aligned(estimate, light.most_stripe_shift) if step else start.view
         estimate = gauss_newton_step(
-            view, estimate.w, ambient, refinement.model_sigma, degree=FINE_DEGREE, sizes=refinement.patch_sizes
+            start.view, estimate.w, ambient, refinement.model_sigma, degree=FINE_DEGREE, sizes=refinement.patch_sizes
         )
         progress.report(task, len(_MODEL_SIGMAS) + step + 1, steps)
     return estimate

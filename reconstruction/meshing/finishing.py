@@ -45,6 +45,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         preview=preview,
         report=_report(scene, method, measurement.status, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
+        sigma_mm=whole(_at(measurement.sigma_mm, in_window), np.nan),
     )
 
 

@@ -27,6 +27,7 @@ class Measurement:
     depth_mm: np.ndarray
     normals: np.ndarray
     confidence: np.ndarray
+    sigma_mm: np.ndarray  # one standard deviation of depth
     status: np.ndarray  # of the whole image
 
 
@@ -41,7 +42,8 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     status[view.window] = local
     _require_exposed(scene, view.observations.white_clipped()[local == PixelStatus.measured], status)
     confidence = 1 / ((1 + estimate.variance / _HALF_CONFIDENT_W**2) * (1 + (misfit / _HALF_CONFIDENT_MISFIT) ** 2))
-    return _measurement(view.window, depth_mm, normals, confidence, status)
+    sigma_mm = np.sqrt(estimate.variance) * view.table.light_rays.mm_per_w(view.rays, estimate.w)
+    return _measurement(view.window, depth_mm, normals, confidence, sigma_mm, status)
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
@@ -53,7 +55,8 @@ def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     local = dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
     status[view.window] = without_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
     confidence = 1 / (1 + (difference / _HALF_CONFIDENT_COLOUR) ** 2)
-    return _measurement(view.window, depth_mm, normals, confidence, status)
+    sigma_mm = np.hypot(solved.sigma_mm, depth_mm - solved.depth_mm)
+    return _measurement(view.window, depth_mm, normals, confidence, sigma_mm, status)
 
 
 def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray) -> None:
@@ -67,12 +70,17 @@ def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray
 
 
 def _measurement(
-    window: Window, depth_mm: np.ndarray, normals: np.ndarray, confidence: np.ndarray, status: np.ndarray
+    window: Window,
+    depth_mm: np.ndarray,
+    normals: np.ndarray,
+    confidence: np.ndarray,
+    sigma_mm: np.ndarray,
+    status: np.ndarray,
 ) -> Measurement:
     depth_mm = np.where(status[window] == PixelStatus.measured, depth_mm, np.nan)
     if np.isnan(depth_mm).all():
         raise nothing_measured(status[window])
-    return Measurement(window, depth_mm, normals, confidence, status)
+    return Measurement(window, depth_mm, normals, confidence, sigma_mm, status)
 
 
 def nothing_measured(statuses: np.ndarray) -> Refusal:

@@ -16,6 +16,8 @@ _CLEAR_UNIQUENESS, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin part
 _UNIQUENESS_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must win by more
 _SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
+_MOST_BACKWARDS = 0.5  # share of a piece
+_BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 # White is clipped and fewer channels than this are not, in a square so wide, by this share.
@@ -67,6 +69,7 @@ def screen_matches(
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
     outline, seams = _outlines(labels, view.observations.signal, view.observations.signal_to_noise, lit)
     rejected = (area < settings.least_piece_px) | (total(uniqueness > _CLEAR_UNIQUENESS) < _LEAST_CLEAR_SHARE * area)
+    rejected |= total(_pattern_gradient(estimate)[1]) > _MOST_BACKWARDS * area
     rejected |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
     rejected[0] = True
@@ -76,6 +79,20 @@ def screen_matches(
     status[rejected[labels] & (status == PixelStatus.measured)] = PixelStatus.ambiguous
     status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
     return status
+
+
+def _pattern_gradient(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """How fast the pattern runs across the image, against a surface that faces the camera, and where it runs backwards.
+
+    It runs backwards only on a surface that faces away from the projector, which no light can reach. Such a match
+    has read a nearly symmetric pattern in mirror image.
+    """
+    lines = estimate.view.lines
+    step = max(min(9, min(lines.shape[:2]) // 2), 1)
+    facing = [float(np.median(np.diff(lines[::step, ::step, 0], axis=axis))) / step for axis in (1, 0)]
+    across, down = (facing[axis] + lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
+    speed, usual = cv2.magnitude(across, down), float(np.hypot(facing[0], facing[1]))
+    return speed / usual, across * facing[0] + down * facing[1] < _BACKWARDS_COSINE * speed * usual
 
 
 def _projected(view: View) -> np.ndarray:
@@ -115,11 +132,8 @@ def screen_surface(
     status = dropped(status, misfits, PixelStatus.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
-    facing = [float(np.median(np.diff(view.lines[::9, ::9, 0], axis=axis))) / 9 for axis in (1, 0)]
-    across, down = (facing[axis] + view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
-    status = dropped(
-        status, cv2.magnitude(across, down) < _LEAST_LIGHT_SLOPE * np.hypot(facing[0], facing[1]), PixelStatus.too_steep
-    )
+    speed, backwards = _pattern_gradient(estimate)
+    status = dropped(status, (speed < _LEAST_LIGHT_SLOPE) | backwards, PixelStatus.too_steep)
     status = dropped(status, facing_of(normals, view.rays) < settings.least_facing, PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.

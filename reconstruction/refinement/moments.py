@@ -26,23 +26,25 @@ def powers(degree: int) -> list[tuple[int, int]]:
 
 
 @functools.cache
-def shift(degree: int, taps: int, axis: int, backwards: bool = False) -> Shift:
+def shift(degree: int, taps: int, axis: int, backwards: bool = False, window: tuple[float, ...] = ()) -> Shift:
     """From `taps` cells side by side along x (axis 0) or y, to a frame that is centred on them and two cells wide.
 
     Backwards, it takes a polynomial's coefficients (and two plain sums) from that frame to each of the cells.
+    `window` weighs the taps.
     """
     blocks = [powers(degree), [(0, 0)], [(0, 0)]]
     blocks = blocks if backwards else [powers(2 * degree), *blocks]
-    entries, factors, first = [], [], 0
+    entries, factors, first, weights = [], [], 0, window or (1,) * taps
     for block in blocks:
         for plane, power in enumerate(block):
             for lower in range(power[axis] + 1):
                 source = block.index((lower, power[1]) if axis == 0 else (power[0], lower))
-                for tap in range(taps):
+                for tap in np.flatnonzero(weights).tolist():
                     pair = (first + source, first + plane) if backwards else (first + plane, first + source)
                     entries.append((tap, *pair))
                     offset = tap - (taps - 1) / 2
-                    factors.append(math.comb(power[axis], lower) * offset ** (power[axis] - lower) / 2 ** power[axis])
+                    binomial = math.comb(power[axis], lower) * offset ** (power[axis] - lower)
+                    factors.append(weights[tap] * binomial / 2 ** power[axis])
         first += len(block)
     return Shift(np.array(entries), np.array(factors))
 

@@ -2,6 +2,7 @@
 
 A patch's vote counts by the inverse square of its expected error, which is its noise plus the misfit that it shows
 against the four smaller patches inside it. Flats are averaged widely; a patch across a crease or a step loses its vote.
+Each vote fades to nothing at its patch's rim, as a B-spline does, so that no patch leaves a seam.
 """
 
 import numpy as np
@@ -22,15 +23,18 @@ _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show
 _MISFIT_WEIGHT = 0.8
 _CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
+# A patch votes in its middle cells, and each halving of the cells spreads that outwards. The smallest have no halving.
+_WINDOW, _SMALLEST_WINDOW, _HALVING = (0, 2, 2, 0), (0.6, 1.4, 1.4, 0.6), (0.25, 0.75, 0.75, 0.25)
 _OWN_VOTE = 8.0  # of a pixel, against the 16 patches of each size that cover it
 
 
 def smooth(
-    values: np.ndarray, weight: np.ndarray, degree: int, sizes: int
+    values: np.ndarray, weight: np.ndarray, degree: int, sizes: int, correlation: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The smoothed values, their gradient (height, width, 2) and their expected squared error.
 
     `weight` is 1 / variance. Patches are 8, 16, ... pixels wide. NaN values stay NaN.
+    `correlation` is the factor by which a mean of many pixels varies more than independent noise would let it.
     """
     height, width = values.shape
     exponents, moments = powers(degree), powers(2 * degree)
@@ -42,20 +46,21 @@ def smooth(
     parallel_for(pixel_moments, len(cells), values, weight, pixel_basis(2 * degree)[0], terms, cells)
 
     votes, fits = [], np.zeros((0, 3, 0))
-    to_patch = shift(degree, _SIDE, 0), shift(degree, _SIDE, 1), shift(degree, _SIDE, 0, True)
-    for _ in range(sizes):
+    to_patch, windows = (shift(degree, _SIDE, 0), shift(degree, _SIDE, 1)), [_SMALLEST_WINDOW] + [_WINDOW] * (sizes - 1)
+    for window in windows:
         rows, planes, columns = cells.shape
         smaller, fits = fits, np.zeros((rows + _SIDE - 1, 3, columns + _SIDE - 1))
         votes.append(np.zeros((len(fits), terms + 2, columns)))
-        parallel_for(_fit_patches, len(fits), cells, *to_patch, products, ridge, smaller, fits, votes[-1])
+        shifts = *to_patch, shift(degree, _SIDE, 0, True, window)
+        parallel_for(_fit_patches, len(fits), cells, *shifts, products, ridge, correlation, smaller, fits, votes[-1])
         finer, cells = cells, np.zeros(((rows + 1) // 2, planes, (columns + 1) // 2))
         parallel_for(pool, len(cells), finer, shift(degree, 2, 0), shift(degree, 2, 1), cells)
     tally = np.zeros((len(cells), terms + 2, cells.shape[2]))
-    to_cell = shift(degree, _SIDE, 1, True), shift(degree, 2, 0, True), shift(degree, 2, 1, True)
+    halvings = [shift(degree, _SIDE, axis, True, _HALVING) for axis in (0, 1)]
     while votes:
-        vote = votes.pop()
+        vote, to_cell = votes.pop(), shift(degree, _SIDE, 1, True, windows.pop())
         larger, tally = tally, np.zeros((len(vote) - _SIDE + 1, *vote.shape[1:]))
-        parallel_for(_tally, len(larger), vote, larger, *to_cell, tally)
+        parallel_for(_tally, len(tally), vote, larger, to_cell, *halvings, tally)
     smoothed, error = np.full((2, height, width), np.nan, np.float32)
     gradient = np.zeros((height, width, 2), np.float32)
     parallel_for(_evaluate, height, values, weight, tally, pixel_basis(degree), smoothed, gradient, error)
@@ -75,7 +80,7 @@ def _scale(target: np.ndarray, source: np.ndarray, factor: np.ndarray) -> None:
 
 
 @kernel
-def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, factor: np.ndarray) -> None:
+def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, correlation: float, factor: np.ndarray) -> None:
     """Cholesky on a whole row of patches at once. In `sums`, targets become coefficients and squares residuals.
 
     Each degree of curvature is kept only as far as it stands out from the noise.
@@ -104,7 +109,7 @@ def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, factor: np
         for i in range(first, first + count):
             _subtract_product(kept, solution[i], solution[i])
         for x in range(uint64(len(kept))):
-            kept[x] = max(1 + _CURVATURE_SHRINKAGE * count / kept[x], 0.0)
+            kept[x] = max(1 + _CURVATURE_SHRINKAGE * correlation * count / kept[x], 0.0)
         for i in range(first, first + count):
             _scale(solution[i], solution[i], kept)
         first, count = first + count, count + 1
@@ -124,6 +129,7 @@ def _fit_patches(
     back_across: Shift,
     products: np.ndarray,
     ridge: np.ndarray,
+    correlation: float,
     smaller: np.ndarray,
     fits: np.ndarray,
     votes: np.ndarray,
@@ -136,7 +142,7 @@ def _fit_patches(
         strip[:], sums[:] = 0, 0
         add_rows(strip, cells, y + 1 - _SIDE, 1, down)
         add_columns(sums, strip, 1 - _SIDE, 1, across)
-        _solve(sums, products, ridge, factor)
+        _solve(sums, products, ridge, correlation, factor)
         for x in range(count):
             excess, freedom, misfit = sums[-2, x], sums[-1, x] - terms, 0.0
             vote_weights[x] = sums[-2, x] = sums[-1, x] = 0
@@ -149,8 +155,11 @@ def _fit_patches(
                         excess -= smaller[row, 0, column]
                         freedom -= smaller[row, 1, column]
                         misfit += smaller[row, 2, column]
-            fits[y, 2, x] = misfit + max(excess - freedom - _CHANCE_SIGMAS * np.sqrt(2 * max(freedom, 1)), 0)
-            precision = sums[0, x] / (terms + _MISFIT_WEIGHT * fits[y, 2, x])
+            # Correlation moves the noise of single pixels into broad shapes, which a larger patch cannot follow.
+            expected, scatter = freedom * (correlation if len(smaller) else 1), 2 * max(freedom, 1) * correlation
+            scatter *= correlation if len(smaller) else 1
+            fits[y, 2, x] = misfit + max(excess - expected - _CHANCE_SIGMAS * np.sqrt(scatter), 0)
+            precision = sums[0, x] / (terms * correlation + _MISFIT_WEIGHT * fits[y, 2, x])
             vote_weights[x] = sums[-2, x] = precision**2
             sums[-1, x] = precision
         for term in range(terms):
@@ -170,19 +179,23 @@ def _tally(
     tally: np.ndarray,
 ) -> None:
     """For each cell, the sum of the votes of the patches that cover it, the larger ones too."""
-    wide: np.ndarray = np.empty(tally.shape[1:])
+    narrow: np.ndarray = np.empty(larger.shape[1:])
     for y in range(start, stop):
-        wide[:] = 0
-        for n in range(len(halve_across.factors)):
-            tap, plane, source = halve_across.entries[n, 0], halve_across.entries[n, 1], halve_across.entries[n, 2]
-            for x in range(tap, wide.shape[1], 2):
-                wide[plane, x] += halve_across.factors[n] * larger[y, source, x >> 1]
+        # Tap t takes larger cell n to cell 2 n - 1 + t.
+        narrow[:] = 0
         for n in range(len(halve_down.factors)):
-            row, plane, source = 2 * y + halve_down.entries[n, 0], halve_down.entries[n, 1], halve_down.entries[n, 2]
-            for x in range(uint64(wide.shape[1] if row < len(tally) else 0)):
-                tally[row, plane, x] += halve_down.factors[n] * wide[source, x]
-        for row in range(2 * y, min(2 * y + 2, len(tally))):
-            add_rows(tally[row], votes, row + _SIDE - 1, -1, down)
+            twice, factor = y + 1 - halve_down.entries[n, 0], halve_down.factors[n]
+            if twice % 2 == 0 and 0 <= twice < 2 * len(larger):
+                target, source = narrow[halve_down.entries[n, 1]], larger[twice // 2, halve_down.entries[n, 2]]
+                for x in range(uint64(len(source))):
+                    target[x] += factor * source[x]
+        for n in range(len(halve_across.factors)):
+            tap, factor = halve_across.entries[n, 0], halve_across.factors[n]
+            target = tally[y, halve_across.entries[n, 1], abs(tap - 1) :]
+            source = narrow[halve_across.entries[n, 2], int(tap == 0) :]
+            for x in range(uint64(min((len(target) + 1) // 2, len(source)))):
+                target[uint64(2) * x] += factor * source[x]
+        add_rows(tally[y], votes, y + _SIDE - 1, -1, down)
 
 
 @kernel
