@@ -4,10 +4,25 @@ import cv2
 import numpy as np
 
 from nelu3d.core.board import Board
+from nelu3d.core.board_print import marker_squares, printed_squares
 from nelu3d.core.images import binned
 
 FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
 SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
+
+
+def charuco_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
+    """Ids (n,) and places (n, 2) of the corners between four printed squares, numbered as OpenCV does.
+
+    A single ring has none, and the middles of its black squares serve instead, numbered by square.
+    """
+    usable = printed_squares(board)
+    if board.border == 1:
+        usable[tuple(marker_squares(board).T[::-1])] = False
+        usable[:: board.rows - 1, :: board.columns - 1] = False  # these have markers on one side only
+        return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 0.5
+    usable = usable[:-1, :-1] & usable[1:, :-1] & usable[:-1, 1:] & usable[1:, 1:]
+    return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 1.0
 
 
 def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,27 @@
 """Points about which the print is symmetric, located to a few thousandths of a pixel.
 
-Turned by half a turn about a chessboard corner, the print looks the same. So does its photograph, whatever the blur,
-the camera's response or the spread of the ink. Each edge that meets the corner is averaged along its length into one
-profile, and the corner moves until opposite profiles mirror each other. Lengths on the board are in squares.
+Turned by half a turn about a chessboard's corner or a circle's centre, the print looks the same. So does its
+photograph, whatever the blur, the sharpening, the camera's response or the spread of the ink. Each edge around the
+point is averaged along its length into one profile, and the point moves until opposite profiles mirror each other.
+The edges are followed as the lens and perspective bend them, so a circle gives the image of its centre, not the centre
+of its image. Lengths on the board are in squares.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from nelu3d.calibration.target.mapping import quadratic_terms, sample
 
-from nelu3d.core.board import Board
-from nelu3d.core.board_print import marker_squares, printed_squares
 from nelu3d.core.images import binned
 
 SQUARE_PX = 80  # larger squares are binned
 SMOOTHING_PX = 0.7  # keeps the interpolation from favouring pixel centres
 LEAST_REACH_PX = 3.0  # to either side of an edge
-ALONG, ACROSS = 32, 13  # samples on each edge
+REACH_BLURS = 3.0  # the same, in widths of a blurred edge
+ACROSS = 13  # samples in a profile
+LEAST_CONTRAST = 0.04  # between ink and paper, over the paper's brightness
+MOST_ASYMMETRY = 0.12  # between opposite profiles, over their contrast
 SIDES = np.array([1.0, -1.0])
 
 
@@ -26,12 +29,41 @@ SIDES = np.array([1.0, -1.0])
 class Smoothed:
     image: np.ndarray
     factor: int  # by which it was binned
-    square_px: float  # before binning
 
     @classmethod
     def of(cls, grey: np.ndarray, square_px: float) -> "Smoothed":
         factor = int(square_px // SQUARE_PX) + 1
-        return cls(cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX), factor, square_px)
+        return cls(cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX), factor)
+
+    def binned_maps(self, maps: np.ndarray) -> np.ndarray:
+        """Local maps (n, 6, 2) that lead to this image's pixels."""
+        return (maps - np.eye(6, 1) * (self.factor - 1) / 2) / self.factor
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """The edges on one side of a symmetric point. Those on the other side are opposite."""
+
+    points: np.ndarray  # (edge, along, xy) from the symmetric point, or (n, edge, along, xy)
+    normals: np.ndarray  # (edge, along, xy)
+    least_reach: float  # of the profiles, to either side of the edge
+    clear_reach: float  # up to which the print is surely symmetric
+
+    @classmethod
+    def straight(cls, start: float, end: float, clear_reach: float, out: float = 0.0) -> "Edges":
+        """One edge along each axis from `start` to `end`, which passes the point at the distance `out`."""
+        along = np.linspace(start, end, max(round(56 * (end - start)), 16))
+        points = np.stack([np.c_[0 * along + out, along], np.c_[along, 0 * along + out]])
+        return cls(points, np.broadcast_to(np.eye(2)[:, None], points.shape), min(clear_reach, 0.09), clear_reach)
+
+    @classmethod
+    def arcs(cls, radii: np.ndarray) -> "Edges":
+        """Of circles whose neighbours are one square away."""
+        angles = np.pi * np.arange(48).reshape(6, -1) / 48
+        normals = np.stack([np.cos(angles), np.sin(angles)], -1)
+        radius = float(np.median(radii))
+        clear_reach = min(radius, 0.5 - radius, 0.2)
+        return cls(np.multiply.outer(radii, normals), normals, min(clear_reach, 0.09), clear_reach)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,76 +71,70 @@ class Located:
     pixels: np.ndarray  # (n, 2)
     good: np.ndarray  # (n,) whether the image is symmetric there
     blur_px: np.ndarray  # (n,) the edges' width, as a Gaussian's sigma
+    asymmetry: np.ndarray  # (n,)
 
 
-def symmetric_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
-    """Ids (n,) and places (n, 2) of the corners between four printed squares, numbered as OpenCV does.
+def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.0) -> Located:
+    """Refine the points at the origins of local maps (n, 6, 2), which are right to within a pixel or two."""
+    count, ours = len(maps), smooth.binned_maps(maps)
+    axes = ours[:, 1:3]
+    normals = edges.normals.mean(1)
+    px_per_square = 1 / np.linalg.norm(np.linalg.pinv(axes) @ normals.T, axis=1)  # (n, edge), across each edge
+    blurred = np.minimum(REACH_BLURS * blur_px / smooth.factor / px_per_square, edges.clear_reach)
+    reach = np.clip(np.maximum(LEAST_REACH_PX / px_per_square, blurred), edges.least_reach, 0.25)
+    across = reach[..., None] * np.linspace(-1, 1, ACROSS)  # (n, edge, across)
 
-    A single ring has none, and the middles of its black squares serve instead, numbered by square.
-    """
-    usable = printed_squares(board)
-    if board.border == 1:
-        usable[tuple(marker_squares(board).T[::-1])] = False
-        usable[:: board.rows - 1, :: board.columns - 1] = False  # these have markers on one side only
-        return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 0.5
-    usable = usable[:-1, :-1] & usable[1:, :-1] & usable[:-1, 1:] & usable[1:, 1:]
-    return np.flatnonzero(usable), np.argwhere(usable)[:, ::-1] + 1.0
-
-
-def locate(smooth: Smoothed, board: Board, places: np.ndarray, to_pixels: Callable) -> Located:
-    """Refine `places` (n, 2). `to_pixels` maps the board to the image, to within a pixel or two."""
-    pixels = to_pixels(places)
-    axes = np.stack([to_pixels(places + step) - to_pixels(places - step) for step in np.eye(2) / 2], 1)
-    image, factor, square_px = smooth.image, smooth.factor, smooth.square_px
-    margin = (1 - board.marker_share) / 2
-    across = np.linspace(-1, 1, ACROSS) * np.clip(LEAST_REACH_PX * factor / square_px, min(0.6 * margin, 0.09), 0.25)
-
-    # Sampling along the edges as the lens and perspective bend them keeps the symmetry exact.
-    edges = _edges(board, min(max(margin, 0.12), 0.25))
-    lines = to_pixels((places[:, None, None, None] + edges).reshape(-1, 2)).reshape(-1, *edges.shape)
-    sideways = axes[:, :, None, None] * np.multiply.outer(SIDES, across)[..., None]
-    samples = ((lines[:, :, :, None] + sideways[..., None, :] + 0.5) / factor - 0.5).astype(np.float32)
-    ends = samples[:, :, :, [0, -1]]  # samples are (n, axis, side, across, along, xy)
-    inside = ((ends > 2) & (ends < np.array(image.shape[::-1]) - 3)).all((2, 3, 5))
+    points = np.broadcast_to(edges.points, (count, *edges.normals.shape))
+    lines = quadratic_terms(points[:, :, None] * SIDES[:, None, None]) @ ours[:, None, None]
+    sideways = (edges.normals @ axes[:, None])[:, :, None, None] * SIDES[:, None, None, None]
+    samples = sideways.astype(np.float32) * across[:, :, None, :, None, None].astype(np.float32)
+    samples += lines[:, :, :, None].astype(np.float32)  # (n, edge, side, across, along, xy)
+    ends = samples[:, :, :, [0, -1]]
+    inside = ((ends > 2) & (ends < np.array(smooth.image.shape[::-1]) - 3)).all((2, 3, 5))
     shares = (inside / np.maximum(inside.sum(-1, keepdims=True), 1)).astype(np.float32)
-    offsets = (shares[:, :, None] @ edges[:, 0]) + across[:, None] * np.eye(2)[:, None]  # (n, axis, across, xy)
+    offsets = shares[:, :, None] @ points + across[..., None] * normals[:, None]  # (n, edge, across, xy)
 
-    shift = np.zeros_like(places)
-    for _ in range(5):
-        moved = samples.reshape(len(places), -1, 2) + (shift[:, None] @ axes / factor).astype(np.float32)
-        values = cv2.remap(image, moved, None, cv2.INTER_LINEAR).reshape(samples.shape[:-1])
-        profiles = (values @ shares[:, :, None, :, None])[..., 0].astype(float)
-        step, light_slope, asymmetry = _mirror(profiles, offsets, across)
-        shift += np.clip(step, -across[-1], across[-1])
-        if np.percentile(np.abs(step), 95) * square_px < 0.01:
+    shift, step, light_slope = np.zeros((3, count, 2))
+    profiles, asymmetry = np.zeros(samples.shape[:-2]), np.zeros(count)
+    moving = np.arange(count)
+    for _ in range(6):
+        moved = samples[moving]
+        moved.view(np.complex64)[...] += (shift[moving, None] @ axes[moving] @ [1, 1j]).reshape(-1, 1, 1, 1, 1, 1)
+        values = cv2.patchNaNs(sample(smooth.image, moved).reshape(len(moved), -1)).reshape(moved.shape[:-1])
+        profiles[moving] = (values @ shares[moving, :, None, :, None])[..., 0]
+        mirrored = _mirror(profiles[moving], offsets[moving], reach[moving], normals)
+        step[moving], light_slope[moving], asymmetry[moving] = mirrored
+        limit = reach[moving].min(1, keepdims=True)
+        shift[moving] += np.clip(step[moving], -limit, limit)
+        moving = np.flatnonzero(np.abs(step).max(1) * px_per_square.max(1) > 0.01)
+        if not len(moving):
             break
 
-    steepest = np.abs(np.diff(profiles)).max(-1) / (across[1] - across[0])
-    variance = np.mean((np.ptp(profiles, axis=-1) / (steepest + 1e-9)) ** 2, -1) / (2 * np.pi)
-    shift += variance * light_slope  # blur carries light from the brighter side, and the edge with it
-    contrast = np.abs(profiles[..., 0] - profiles[..., -1]).min((1, 2)) / (profiles.max((1, 2, 3)) + 1e-9)
-    good = (inside.mean(-1).min(1) > 0.15) & (contrast > 0.15) & (asymmetry < 0.08)
-    good &= (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
-    if good.any():  # dirt or a shadow on one edge
-        good &= asymmetry < max(5 * np.median(asymmetry[good]), 0.01)
-    return Located(pixels + (shift[:, None] @ axes)[:, 0], good, np.sqrt(variance.max(1)) * square_px)
+    steepest = np.abs(np.diff(profiles)).max(-1) / np.diff(across)[..., :1]
+    variance = np.mean((np.ptp(profiles, axis=-1) / (steepest + 1e-30)) ** 2, -1) / (2 * np.pi)
+    blur = np.sqrt(variance * px_per_square**2).max(1)
+    # Blur carries light from the brighter side, and the edge with it.
+    pixels = ours[:, 0] + (shift[:, None] @ axes)[:, 0]
+    pixels += blur[:, None] ** 2 * (np.linalg.pinv(axes) @ light_slope[..., None])[..., 0]
+    rise = profiles[..., -1] - profiles[..., 0]
+    contrast = (rise * np.sign(rise[:, :1, :1])).min((1, 2))  # negative unless all the edges run the same way
+    good = (inside.mean(-1).min(1) > 0.15) & (contrast > LEAST_CONTRAST * profiles.max((1, 2, 3)))
+    good &= contrast > 0.25 * np.ptp(profiles, axis=-1).max((1, 2))
+    good &= (asymmetry < MOST_ASYMMETRY) & (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
+    return Located((pixels + 0.5) * smooth.factor - 0.5, good, blur * smooth.factor, asymmetry)
 
 
-def _edges(board: Board, margin: float) -> np.ndarray:
-    """Points on the edges around a symmetric point: (axis that the edge crosses, side, along, xy)."""
-    along, out = np.linspace(margin, 1 - margin, ALONG), np.zeros(ALONG)
-    if board.border == 1:
-        along, out = along - 0.5, out + 0.5
-    return np.stack([np.c_[out, along], np.c_[along, out]])[:, None] * SIDES[:, None, None]
-
-
-def _mirror(profiles: np.ndarray, offsets: np.ndarray, across: np.ndarray) -> tuple[np.ndarray, ...]:
+def _mirror(
+    profiles: np.ndarray, offsets: np.ndarray, reach: np.ndarray, normals: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The shift (n, 2) and the light's relative slope (n, 2) that make opposite profiles equal, and what remains."""
     count = len(profiles)
-    scaled = profiles / (np.ptp(profiles, axis=(1, 2, 3), keepdims=True) + 1e-9)
+    scaled = profiles / (np.ptp(profiles, axis=(1, 2, 3), keepdims=True) + 1e-30)
     total, difference = scaled.sum(2), (scaled[:, :, 0] - scaled[:, :, 1]).reshape(count, -1, 1)
-    by_shift = -np.gradient(total, across, axis=-1)[..., None] * np.eye(2)[:, None]
-    design = np.concatenate([by_shift, total[..., None] * offsets], -1).reshape(count, -1, 4)
-    solution = np.linalg.solve(design.mT @ design + 1e-9 * np.eye(4), design.mT @ difference)
+    slope = np.gradient(total, axis=-1) * ((ACROSS - 1) / 2 / reach[..., None])
+    design = np.concatenate([-slope[..., None] * normals[:, None], total[..., None] * offsets], -1).reshape(
+        count, -1, 4
+    )
+    solution = np.linalg.pinv(design.mT @ design, hermitian=True) @ design.mT @ difference
     remainder = np.sqrt(np.mean((difference - design @ solution) ** 2, (1, 2)))
     return solution[:, :2, 0], solution[:, 2:, 0], remainder

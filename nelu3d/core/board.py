@@ -1,75 +1,23 @@
-"""The calibration board: a ChArUco board, a chessboard or a grid of circles.
-
-Its frame has x along the columns, y along the rows and z into the paper. The origin is the outer corner of the first
-square. A circle lies in the middle of a square that is not printed.
-"""
+"""The calibration board, with its file and its picture."""
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
-
+from nelu3d.core.board_layout import BoardLayout
 from nelu3d.core.json_files import read_json, validated, write_json
 
 if TYPE_CHECKING:  # Rig profiles hold a Board, and reading one must not pay for these imports.
     import cv2
     import numpy as np
 
-_SPELLINGS = {"chess": "chessboard", "checker": "chessboard", "chequer": "chessboard", "circle": "circles"}
 _ONLY_FOR = {
     "charuco": {"dictionary", "marker_mm", "border", "legacy"},
     "circles": {"asymmetric", "circle_mm"},
 }
 
 
-class Board(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    type: Literal["charuco", "chessboard", "circles"] = "charuco"
-    dictionary: str = "DICT_4X4_250"
-    columns: int = Field(ge=3, le=200)  # of squares, or circles in each row
-    rows: int = Field(ge=3, le=200)
-    square_mm: float = Field(gt=0)  # for circles, from the centres of one row to those of the next
-    marker_mm: float | None = Field(None, gt=0)
-    border: int = Field(2, ge=0)  # rings of printed squares; 0 prints them all
-    legacy: bool = False
-    asymmetric: bool = False  # a row's circles are twice square_mm apart, and every second row is shifted by half that
-    circle_mm: float | None = Field(None, gt=0)  # the diameter to print; photographs may show any
-    measured_width_mm: float | None = Field(None, gt=0)  # on the print: all the squares, or first to last centre
-    measured_height_mm: float | None = Field(None, gt=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_plain_type(cls, data: object) -> object:
-        if not (isinstance(data, dict) and isinstance(data.get("type"), str)):
-            return data
-        typed = data["type"].strip().lower()
-        name = next((name for start, name in _SPELLINGS.items() if typed.startswith(start)), typed)
-        return data | {"type": name} | ({} if name == "charuco" else {"border": 0})
-
-    @field_validator("dictionary")
-    @classmethod
-    def _as_opencv_spells_it(cls, name: str) -> str:
-        return "DICT_" + name.strip().upper().removeprefix("DICT_")
-
-    @field_validator("square_mm", "marker_mm", "circle_mm", "measured_width_mm", "measured_height_mm", mode="before")
-    @classmethod
-    def _with_decimal_point(cls, length: object) -> object:
-        return length.replace(",", ".") if isinstance(length, str) else length
-
-    @model_validator(mode="after")
-    def _can_be_printed(self) -> Self:
-        if self.type == "charuco" and self.marker_mm is None:
-            raise ValueError('marker_mm is missing; for a board with no markers, set type to "chessboard" or "circles"')
-        if self.type == "circles" and self.diameter_mm >= self.neighbour_mm:
-            raise ValueError("circle_mm is so large that the circles would touch")
-        if self.type == "charuco" and self.marker_share >= 1:
-            raise ValueError("marker_mm must be smaller than square_mm")
-        if 2 * self.border >= min(self.columns, self.rows):
-            raise ValueError("border leaves no white middle; use 0 for a board that is printed all over")
-        return self
-
+class Board(BoardLayout):
     @classmethod
     def read(cls, path: Path) -> "Board":
         """Notes and other keys of the user's are passed over, but not a misspelt key of ours."""
@@ -80,48 +28,6 @@ class Board(BaseModel):
     def write(self, path: Path) -> None:
         unused = set().union(*(keys for name, keys in _ONLY_FOR.items() if name != self.type))
         write_json(path, self.model_dump(exclude_none=True, exclude=unused))
-
-    @property
-    def squares(self) -> tuple[int, int]:
-        """How many squares the board is wide and high."""
-        return self.columns * (2 if self.type == "circles" and self.asymmetric else 1), self.rows
-
-    @property
-    def pitch_mm(self) -> tuple[float, float]:
-        """The width and height of one square on the print."""
-        across, down = (count - (self.type == "circles") for count in self.squares)
-        return (
-            self.measured_width_mm / across if self.measured_width_mm else self.square_mm,
-            self.measured_height_mm / down if self.measured_height_mm else self.square_mm,
-        )
-
-    @property
-    def size_mm(self) -> tuple[float, float]:
-        """The area that is known to be flat board."""
-        return self.squares[0] * self.pitch_mm[0], self.squares[1] * self.pitch_mm[1]
-
-    @property
-    def marker_share(self) -> float:
-        """A marker's side over a square's; 0 on a board without markers."""
-        return (self.marker_mm or 0) / self.square_mm if self.type == "charuco" else 0.0
-
-    @property
-    def neighbour_mm(self) -> float:
-        """From a circle's centre to the nearest other."""
-        return self.square_mm * (2**0.5 if self.asymmetric else 1)
-
-    @property
-    def diameter_mm(self) -> float:
-        """Of the circles that we print."""
-        return self.circle_mm or self.neighbour_mm / 2
-
-    @property
-    def blank_mm(self) -> tuple[float, float, float, float] | None:
-        """(x0, y0, x1, y1) of the white middle."""
-        if not self.border:
-            return None
-        x, y = (self.border * pitch for pitch in self.pitch_mm)
-        return x, y, self.size_mm[0] - x, self.size_mm[1] - y
 
     def opencv(self) -> "cv2.aruco.CharucoBoard":
         """A ChArUco board in full, at its nominal size."""

@@ -1,30 +1,28 @@
 """What is printed on a board, to exact size. OpenCV's own drawing rounds the markers to whole pixels."""
 
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
+from nelu3d.core.board_layout import BoardLayout
 from nelu3d.core.errors import Refusal
 
-if TYPE_CHECKING:
-    from nelu3d.core.board import Board
-
 DICTIONARIES = {name.upper(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
+_CIRCLE_STEPS = 32  # in each quarter of a circle that is made of rectangles
 
 
-def charuco_layout(board: "Board") -> cv2.aruco.CharucoBoard:
+def charuco_layout(board: BoardLayout) -> cv2.aruco.CharucoBoard:
     name = board.dictionary
     if name not in DICTIONARIES:
         nearest = get_close_matches(name, DICTIONARIES, 1, 0)[0]
-        raise Refusal(f"The board's dictionary {board.dictionary} is not one of OpenCV's. Did you mean {nearest}?")
+        raise Refusal(f"The board's dictionary {board.dictionary} is not one of OpenCV's.", f"Did you mean {nearest}?")
     dictionary = cv2.aruco.getPredefinedDictionary(DICTIONARIES[name])
     needed, available = board.columns * board.rows // 2, len(dictionary.bytesList)
     if needed > available:
         raise Refusal(
-            f"A board of {board.columns} x {board.rows} squares needs {needed} markers, but {name} has {available}. "
-            "Choose a larger dictionary."
+            f"A board of {board.columns} x {board.rows} squares needs {needed} markers, but {name} has {available}.",
+            "Choose a larger dictionary.",
         )
     marker_mm = board.marker_share * board.square_mm
     layout = cv2.aruco.CharucoBoard((board.columns, board.rows), board.square_mm, marker_mm, dictionary)
@@ -32,12 +30,12 @@ def charuco_layout(board: "Board") -> cv2.aruco.CharucoBoard:
     return layout
 
 
-def marker_squares(board: "Board") -> np.ndarray:
+def marker_squares(board: BoardLayout) -> np.ndarray:
     """The column and row of each marker's square, by marker id: (markers, 2)."""
-    return (np.mean(board.opencv().getObjPoints(), 1)[:, :2] // board.square_mm).astype(int)
+    return (np.mean(charuco_layout(board).getObjPoints(), 1)[:, :2] // board.square_mm).astype(int)
 
 
-def printed_squares(board: "Board") -> np.ndarray:
+def printed_squares(board: BoardLayout) -> np.ndarray:
     """Whether each square lies outside the white middle: (rows, columns)."""
     printed = np.ones((board.rows, board.columns), bool)
     if board.border:
@@ -45,28 +43,44 @@ def printed_squares(board: "Board") -> np.ndarray:
     return printed
 
 
-def cells(board: "Board") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def circle_squares(board: BoardLayout) -> np.ndarray:
+    """Whether each square holds a circle: (rows, squares across)."""
+    return np.indices(board.squares[::-1]).sum(0) % (2 if board.asymmetric else 1) == 0
+
+
+def cells(board: BoardLayout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The print as a grid of rectangles: their x edges and y edges in nominal mm, and which of them are white."""
-    if board.type == "chessboard":
-        x_mm, y_mm = (np.arange(count + 1) * board.square_mm for count in board.squares)
-        return x_mm, y_mm, np.indices((board.rows, board.columns)).sum(0) % 2 == 1
-    dictionary = board.opencv().getDictionary()
+    within, white = {"charuco": _charuco, "chessboard": _chessboard, "circles": _circles}[board.type](board)
+    x_mm, y_mm = (
+        np.r_[np.add.outer(np.arange(count), within).ravel(), count] * board.square_mm for count in board.squares
+    )
+    return x_mm, y_mm, white.swapaxes(1, 2).reshape(len(y_mm) - 1, len(x_mm) - 1)
+
+
+def _chessboard(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Where the cells start within a square, and which are white: (row, column, cell down, cell across)."""
+    return np.zeros(1), np.indices((board.rows, board.columns, 1, 1)).sum(0) % 2 == 1
+
+
+def _charuco(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
+    dictionary = charuco_layout(board).getDictionary()
     bits = dictionary.markerSize + 2
-    side = bits + 2  # cells across one square: the marker, and a margin on both sides
-    white = np.zeros((board.rows, board.columns, side, side), bool)
+    white = np.zeros((board.rows, board.columns, bits + 2, bits + 2), bool)  # the marker, and a margin on both sides
     for marker, (column, row) in enumerate(marker_squares(board)):
         white[row, column] = np.pad(dictionary.generateImageMarker(marker, bits) > 0, 1, constant_values=True)
     white[~printed_squares(board)] = True
-    margin_mm = board.square_mm * (1 - board.marker_share) / 2
-    within_mm = np.r_[0, margin_mm + np.linspace(0, board.square_mm - 2 * margin_mm, bits + 1)]
-    x_mm, y_mm = (
-        np.r_[np.add.outer(np.arange(count) * board.square_mm, within_mm).ravel(), count * board.square_mm]
-        for count in (board.columns, board.rows)
-    )
-    return x_mm, y_mm, white.swapaxes(1, 2).reshape(board.rows * side, board.columns * side)
+    return np.r_[0, 0.5 + board.marker_share * np.linspace(-0.5, 0.5, bits + 1)], white
 
 
-def draw(board: "Board", px_per_mm: float) -> np.ndarray:
+def _circles(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
+    """Each circle is a fine staircase, which is as symmetric as the circle."""
+    radius = board.diameter_mm / board.square_mm / 2
+    edges = np.r_[-0.5, np.linspace(-radius, radius, 2 * _CIRCLE_STEPS + 1), 0.5]
+    middles = (edges[1:] + edges[:-1]) / 2
+    return edges[:-1] + 0.5, ~(circle_squares(board)[..., None, None] & (np.hypot.outer(middles, middles) < radius))
+
+
+def draw(board: BoardLayout, px_per_mm: float) -> np.ndarray:
     def shares(edges_mm: np.ndarray) -> np.ndarray:
         """How much of each pixel each cell covers: (pixels, cells)."""
         pixels = np.arange(round(edges_mm[-1] * px_per_mm))[:, None]
