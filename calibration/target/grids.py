@@ -65,7 +65,7 @@ def measure_grid(grey: np.ndarray, kind: str, expected: int, camera: CameraModel
     low, high = best.cells.min(0) - 1, best.cells.max(0) + 1
     cells = np.indices(high - low + 1).reshape(2, -1).T + low
     refined = refine(grey, (best.cells, best.pixels), cells, CHESSBOARD_EDGES if chessboard else None, camera)
-    return refined and Grid(Lattice(cells[refined.chosen], refined.pixels), refined.blur_px)
+    return Grid(Lattice(cells[refined.chosen], refined.pixels), refined.blur_px) if refined else None
 
 
 def place_grid(lattice: Lattice, board: Board) -> Placed | None:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.folders import entries, named
+from nelu3d.core.frame_faults import require_demosaicked, require_white_brightest
 from nelu3d.core.images import (
     LOSSLESS,
     PHOTOGRAPHS,
@@ -82,6 +83,9 @@ class Capture:
             read_model(CaptureInfo, info) if info else CaptureInfo(),
             tuple(map(cls.read, brackets)),
         )
+        require_demosaicked(white, capture.patterns, str(folder))
+        if capture.black is not None:
+            require_white_brightest(white, capture.patterns, capture.black, str(folder))
         for path, other in [(empty, capture.empty), *zip(brackets, capture.brackets, strict=True)]:
             if other and (other.white.shape, len(other.patterns)) != (white.shape, len(frames) - 1):
                 raise Refusal(

@@ -65,7 +65,7 @@ def read_mask(path: Path) -> np.ndarray:
     """True where the image is neither zero nor transparent."""
     image = np.atleast_3d(_decode(path))
     marked = image > (0 if path.suffix.lower() in LOSSLESS else image.max() // 2)  # JPEG speckles the black
-    return marked[..., :3].any(-1) & marked[..., 3:].all(-1)
+    return np.asarray(marked[..., :3].any(-1) & marked[..., 3:].all(-1))
 
 
 def write_png(path: Path, image: np.ndarray) -> None:

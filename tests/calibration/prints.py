@@ -9,6 +9,7 @@ from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 
 RING = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5)
+FULL = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5, border=0)
 CHESSBOARD = Board(type="chessboard", columns=11, rows=8, square_mm=16)
 CIRCLES = Board(type="circles", columns=9, rows=7, square_mm=20)
 STAGGERED = Board(type="circles", columns=6, rows=9, square_mm=14, asymmetric=True)

@@ -1,91 +1,109 @@
 import cv2
 import numpy as np
 import pytest
-from nelu3d.calibration.target.detection import find_board, settings_that_match
+from nelu3d.calibration.target.detection import find_board, refine_board
 
 from nelu3d.core.camera import CameraModel
-from tests.calibration.board_photos import BOARD, CAMERA, Bench
+from tests.calibration.prints import CAMERA, CHESSBOARD, CIRCLES, FULL, RING, STAGGERED, Shot, changed
 
-
-def error_px(bench, corners):
-    return np.sqrt(np.mean((corners.pixels - bench.camera.project(bench.points_mm(corners.points_mm))) ** 2))
-
-
-def board(**changes):
-    return BOARD.model_copy(update=changes)
+EACH_PRINT = pytest.mark.parametrize(
+    ("board", "count"),
+    [(RING, 36), (FULL, 99), (CHESSBOARD, 70), (CIRCLES, 63), (STAGGERED, 54)],
+    ids=["ring", "full", "chessboard", "circles", "staggered"],
+)
 
 
 @pytest.mark.parametrize(
     ("settings", "count"),
     [
-        ({}, 36),
         ({"ink_spread_px": 2}, 36),
         ({"blur_px": 1.3}, 36),
         ({"degrees": (8, 10, 180)}, 36),
         ({"degrees": (8, 10, 90), "centre_mm": (0, 0, 480)}, 36),
         ({"degrees": (-30, 20, 40), "centre_mm": (0, 0, 560)}, 36),
-        ({"board": board(legacy=True)}, 36),
-        ({"board": board(border=0)}, 99),
-        ({"board": board(border=1)}, 18),
-        ({"board": board(border=3, dictionary="DICT_5X5_100")}, 64),
+        ({"board": changed(RING, legacy=True)}, 36),
+        ({"board": changed(RING, border=1)}, 18),
+        ({"board": changed(RING, border=3, dictionary="DICT_5X5_100")}, 64),
+        ({"board": CHESSBOARD, "degrees": (8, 10, 180), "blur_px": 3}, 70),
+        ({"board": STAGGERED, "degrees": (8, 10, 180), "ink_spread_px": 3}, 54),
     ],
 )
 def test_corners_are_not_biased(settings, count):
-    bench = Bench(**settings)
-    corners = find_board(bench.photo(), bench.board, CAMERA)
+    shot = Shot(**settings)
+    corners = find_board(shot.photo(), shot.board, CAMERA)
     assert len(corners.ids) == count
-    assert error_px(bench, corners) < 0.015
+    assert shot.error_px(corners) < 0.015
+
+
+@EACH_PRINT
+def test_a_steep_faded_print_is_found_whole_through_a_webcam(board, count):
+    shot = Shot(board, degrees=(50, 10, 10), ink=0.5, electrons=3000, webcam=True)
+    corners = find_board(shot.photo(), board)
+    assert (len(corners.ids), corners.anchored) == (count, True)
+    assert shot.error_px(corners) < 0.04
+
+
+@EACH_PRINT
+def test_refining_with_the_camera_keeps_the_corners(board, count):
+    shot = Shot(board)
+    photo = shot.photo()
+    first = find_board(photo, board)
+    again = refine_board(photo, board, CAMERA, first)
+    assert again.ids.tolist() == first.ids.tolist()
+    assert sorted(set(again.ids)) == again.ids.tolist()
+    assert len(again.ids) == count
+    assert shot.error_px(again) < 0.01
+
+
+@pytest.mark.parametrize("board", [CHESSBOARD, CIRCLES, STAGGERED], ids=["chessboard", "circles", "staggered"])
+def test_part_of_a_grid_has_the_true_shape_and_admits_its_unknown_place(board):
+    corners = find_board(Shot(board, centre_mm=(90, 40, 420)).photo(), board)
+    assert not corners.anchored
+    _, turn, shift = cv2.solvePnP(corners.points_mm, corners.pixels, CAMERA.matrix, CAMERA.distortion)
+    normal, true_normal = cv2.Rodrigues(turn)[0][:, 2], Shot().rotation[:, 2]
+    np.testing.assert_allclose(normal, true_normal, atol=1e-3)
+    assert (shift[:, 0] - (90, 40, 420)) @ true_normal == pytest.approx(0, abs=0.1)
+
+
+def test_a_chessboard_is_found_with_its_rows_and_columns_swapped():
+    assert len(find_board(Shot(CHESSBOARD).photo(), changed(CHESSBOARD, columns=8, rows=11)).ids) == 70
 
 
 def test_ids_and_points_are_opencvs():
-    corners = find_board(Bench().photo(), BOARD)
-    assert np.allclose(BOARD.opencv().getChessboardCorners()[corners.ids], corners.points_mm)
+    corners = find_board(Shot().photo(), RING)
+    assert np.allclose(RING.opencv().getChessboardCorners()[corners.ids], corners.points_mm)
 
 
 def test_depth_and_colour_do_not_matter():
-    bench = Bench()
-    photo = bench.photo()
+    shot = Shot()
+    photo = shot.photo()
     for image in (photo << 4, (photo >> 4).astype(np.uint8), np.dstack([photo, photo // 2, photo // 3])):
-        assert error_px(bench, find_board(image, BOARD)) < 0.02
+        assert shot.error_px(find_board(image, RING)) < 0.02
 
 
 def test_binning_a_large_image_does_not_shift_the_corners():
     matrix = CAMERA.matrix * [[4], [4], [1]]
-    bench = Bench(camera=CameraModel(2243, 1761, matrix, CAMERA.distortion), blur_px=1.5)
-    assert error_px(bench, find_board(bench.photo(), BOARD)) < 0.02
+    shot = Shot(camera=CameraModel(2243, 1761, matrix, CAMERA.distortion), blur_px=1.5)
+    assert shot.error_px(find_board(shot.photo(), RING)) < 0.02
 
 
-def test_a_board_half_out_of_view_gives_only_true_corners():
-    bench = Bench(centre_mm=(95, 40, 420))
-    corners = find_board(bench.photo(), BOARD, CAMERA)
+def test_a_ring_half_out_of_view_gives_only_true_corners():
+    shot = Shot(centre_mm=(95, 40, 420))
+    corners = find_board(shot.photo(), RING, CAMERA)
     assert 10 < len(corners.ids) < 25
-    assert error_px(bench, corners) < 0.02
+    assert shot.error_px(corners) < 0.02
 
 
 def test_a_smudge_on_a_corner_drops_it_instead_of_moving_it():
-    bench = Bench()
-    photo = bench.photo()
-    x, y = CAMERA.project(bench.points_mm(np.array([[92.0, 16]])))[0].astype(int)
-    corners = find_board(cv2.circle(photo, (x, y), 9, 300, -1), BOARD, CAMERA)
+    shot = Shot()
+    x, y = shot.pixels(np.array([[92.0, 16, 0]]))[0].astype(int)
+    corners = find_board(cv2.circle(shot.photo(), (x, y), 9, 300, -1), RING, CAMERA)
     assert 33 <= len(corners.ids) < 36
-    assert error_px(bench, corners) < 0.02
+    assert shot.error_px(corners) < 0.02
 
 
+@pytest.mark.parametrize("board", [RING, CHESSBOARD, CIRCLES], ids=["ring", "chessboard", "circles"])
 @pytest.mark.parametrize("shape", [(200, 300), (5, 5)])
-def test_an_image_without_a_board_is_none(shape):
-    assert find_board(np.zeros(shape, np.uint16), BOARD) is None
-    assert find_board(np.random.default_rng(0).integers(0, 48, shape, np.uint16), BOARD) is None
-
-
-@pytest.mark.parametrize(
-    ("wrong", "right"),
-    [
-        ({"columns": 10, "rows": 12}, {"columns": 12, "rows": 10}),
-        ({"legacy": True}, {"legacy": False}),
-        ({"dictionary": "DICT_6X6_250"}, {"dictionary": "DICT_4X4_100"}),
-    ],
-)
-def test_a_wrong_layout_gives_no_corners_and_the_right_one_is_named(wrong, right):
-    photo = Bench().photo()
-    assert find_board(photo, board(**wrong)) is None
-    assert settings_that_match(photo, board(**wrong)) == right
+def test_an_image_without_a_board_is_none(board, shape):
+    assert find_board(np.zeros(shape, np.uint16), board) is None
+    assert find_board(np.random.default_rng(0).integers(0, 48, shape, np.uint16), board) is None

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from nelu3d.calibration.target.detection import find_board
+from nelu3d.calibration.target.diagnosis import explain_missing_board, explain_stop, require_described_board
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.frame_faults import is_bayer_mosaic
+from tests.calibration.prints import CHESSBOARD, CIRCLES, FULL, RING, STAGGERED, Shot, changed
+
+
+def mosaic(image, gains=((0.5, 1), (1, 0.7))):
+    return (image * np.tile(gains, (image.shape[0] // 2, image.shape[1] // 2))).astype(image.dtype)
+
+
+@pytest.mark.parametrize(
+    ("printed", "described", "words"),
+    [
+        (RING, changed(RING, columns=10, rows=12), "swapped.*set columns to 12, rows to 10"),
+        (RING, changed(RING, columns=11, rows=9), "inner corners.*set columns to 12, rows to 10"),
+        (FULL, changed(FULL, columns=11, rows=9), "inner corners"),
+        (FULL, changed(FULL, columns=16, rows=12), "set columns to 12, rows to 10"),
+        (RING, changed(RING, legacy=True), "set legacy to false"),
+        (RING, changed(RING, dictionary="DICT_6X6_250"), 'set dictionary to "DICT_4X4_100"'),
+        (CHESSBOARD, changed(CHESSBOARD, columns=10, rows=7), "inner corners.*set columns to 11, rows to 8"),
+        (CHESSBOARD, changed(CHESSBOARD, columns=7, rows=10), "inner corners"),
+        (CHESSBOARD, RING, 'set type to "chessboard", columns to 11, rows to 8'),
+        (CIRCLES, CHESSBOARD, 'set type to "circles", columns to 9, rows to 7'),
+        (STAGGERED, changed(STAGGERED, asymmetric=False), r"set asymmetric to true\."),
+        (CIRCLES, changed(CIRCLES, asymmetric=True), r"set asymmetric to false\."),
+        (FULL, CIRCLES, 'set type to "charuco"'),
+    ],
+)
+def test_a_wrong_description_gives_no_corners_and_the_right_one_is_named(printed, described, words):
+    photo = Shot(printed).photo()
+    assert find_board(photo, described) is None
+    with pytest.raises(Refusal, match=words):
+        raise explain_missing_board(photo, described)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (np.fliplr, "mirrored"),
+        (np.flipud, "mirrored"),
+        (lambda photo: 4095 - photo, "negative"),
+        (mosaic, "Bayer"),
+        (lambda photo: np.minimum(photo * 15.0 + 2500, 4095).astype(np.uint16), "overexposed"),
+        (lambda photo: np.random.default_rng(0).integers(0, 48, photo.shape, np.uint16), "dark"),
+        (lambda photo: photo[120:320, 150:400], "in view"),
+    ],
+)
+def test_a_spoilt_picture_is_named(spoil, words):
+    assert words in str(explain_missing_board(spoil(Shot().photo()), RING))
+
+
+def test_ink_in_the_white_middle_is_refused():
+    require_described_board(Shot(RING).photo(), RING)
+    with pytest.raises(Refusal, match="printed all over"):
+        require_described_board(Shot(FULL).photo(), RING)
+
+
+def test_white_and_black_swapped_are_named(tmp_path):
+    white = Shot().photo()
+    Capture(white // 100, (white // 2, white // 3), white).write(tmp_path / "000")
+    assert "swapped" in explain_stop(tmp_path / "000", RING).cause
+
+
+def test_a_mosaic_is_told_from_a_projectors_pixels():
+    white = Shot().photo()
+    assert is_bayer_mosaic(mosaic(white, ((0.9, 1), (1, 0.95))))
+    assert is_bayer_mosaic(white, [mosaic(white, ((1, 0.3), (0.3, 0.1)))])
+    rows, columns = np.indices(white.shape)
+    gaps = white * (1 - 0.3 * np.cos(1.55 * columns + 0.01 * rows) ** 2) * (1 - 0.3 * np.cos(1.56 * rows) ** 2)
+    assert not is_bayer_mosaic(gaps, [gaps * (columns % 8 < 4)])
