@@ -157,10 +157,10 @@ def open_devices(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = 
         return simulated(VirtualRig(profile.virtual, profile.board, film))
 
     def camera() -> Camera:
-        from nelu3d.drivers.camera.genicam import open_camera
+        from nelu3d.drivers.camera.connect import open_camera
 
         assert profile.camera
-        return open_camera(profile.camera)
+        return open_camera(profile.camera, devices.clock)
 
     def projector() -> Projector:
         from nelu3d.drivers.projector.screen import open_screen

@@ -1,7 +1,7 @@
-"""The settings of a GenICam camera."""
+"""The settings of each kind of real camera."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
 
@@ -35,3 +35,49 @@ class GenicamSettings(BaseModel):
     packet_bytes: PositiveInt | None = Field(
         None, description="A GigE camera's packet size, at most the network adapter's MTU. 1500 suits every adapter."
     )
+
+
+class UsbSettings(BaseModel):
+    """A webcam, or any other USB Video Class camera. It needs no software from its maker."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    driver: Literal["usb"] = Field("usb", description="The camera's driver.")
+    name: str | None = Field(
+        None,
+        min_length=1,
+        description="The camera's name or a part of it, or its device path. Left out, it is the only one connected.",
+    )
+    resolution: tuple[PositiveInt, PositiveInt] | None = Field(
+        None, description="[width, height] of the picture. Left out, the largest that the camera offers."
+    )
+    compressed: bool | None = Field(
+        None,
+        description="True for JPEG frames, which come faster; false for uncompressed ones, which are cleaner. "
+        "Left out, JPEG is used only if it gives a larger picture.",
+    )
+    focus: NonNegativeInt | None = Field(
+        None,
+        description="The position of a motorised lens, in the camera's own steps. Left out, calibrate finds and "
+        "saves it.",
+    )
+    white_balance_k: int = Field(6500, ge=2000, le=10_000, description="The white balance is locked at this.")
+
+
+class FolderSettings(BaseModel):
+    """A DSLR, a mirrorless camera or a phone, whose tethering program saves each photograph in a folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    driver: Literal["folder"] = Field("folder", description="The camera's driver.")
+    folder: Path = Field(description="The folder in which the photographs arrive, as JPEG, TIFF, PNG or BMP.")
+    command: str | None = Field(
+        None,
+        min_length=1,
+        description="A program with its arguments that takes one photograph. It runs in the folder, with no shell. "
+        "Left out, you are asked to press the shutter.",
+    )
+    timeout_s: float = Field(120, gt=0, le=3600, description="How long to wait for each photograph.")
+
+
+CameraSettings = Annotated[GenicamSettings | UsbSettings | FolderSettings, Field(discriminator="driver")]

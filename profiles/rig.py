@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from nelu3d.profiles.camera import GenicamSettings
+from nelu3d.profiles.camera import CameraSettings
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.screen import ScreenSettings
 from nelu3d.profiles.stage import ManualSettings, RealStageSettings
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from nelu3d.core.board import Board
 
 ProjectorSettings = Annotated[ScreenSettings | StrobeSettings, Field(discriminator="driver")]
+DEFAULT_DRIVERS = {"camera": "genicam"}
 
 
 class _Table(BaseModel):
@@ -76,7 +77,7 @@ class RigProfile(_Table):
 
     description: str = ""
     virtual: VirtualSettings | None = None
-    camera: GenicamSettings | None = None
+    camera: CameraSettings | None = None
     projector: ProjectorSettings | None = None
     stage: RealStageSettings | None = None
     turntable: RealTurntableSettings | None = None
@@ -85,6 +86,11 @@ class RigProfile(_Table):
     exposure: ExposureSettings = ExposureSettings.model_validate({})
     sweep: SweepSettings = SweepSettings.model_validate({})
     accuracy: AccuracySettings = AccuracySettings.model_validate({})
+
+    @field_validator("camera", mode="before")
+    @classmethod
+    def _a_camera_is_genicam_unless_named(cls, camera: object) -> object:
+        return {"driver": DEFAULT_DRIVERS["camera"]} | camera if isinstance(camera, dict) else camera
 
     @field_validator("patterns")
     @classmethod

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from nelu3d.profiles.rig import RigProfile
+from nelu3d.profiles.rig import DEFAULT_DRIVERS, RigProfile
 from pydantic import BaseModel
 
 
@@ -28,7 +28,8 @@ def drivers(table: str) -> dict[str, type[BaseModel]]:
 
 def table_model(table: str, values: Mapping[str, Any]) -> type[BaseModel] | None:
     models = table_models(table)
-    return models[0] if len(models) == 1 else drivers(table).get(str(values.get("driver")).lower())
+    driver = values.get("driver", DEFAULT_DRIVERS.get(table))
+    return models[0] if len(models) == 1 else drivers(table).get(str(driver).lower())
 
 
 def choices(model: type[BaseModel], key: str) -> list[Any]:

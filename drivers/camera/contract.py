@@ -7,6 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from nelu3d.drivers.camera.raw import RawFrame
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.core.progress import Progress
 
 
@@ -22,6 +23,7 @@ class CameraInfo:
     linear: bool = True  # False if the camera may put a tone curve or sharpening on its frames
     live: bool = True  # False if every frame is a shutter release, with the exposure that the user set on the camera
     optics: str = ""  # the lens settings that a calibration depends on, where the camera tells them
+    exposure_steps_us: tuple[float, ...] = ()  # rising; the only exposures that it has, if it has few
 
 
 class Camera(Protocol):
@@ -54,3 +56,18 @@ class RawCamera(Protocol):
 
     def grab_raw(self, count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
         """As `grab_triggered`. The frames are whole, and their data ends with their last pixel."""
+
+
+@runtime_checkable
+class FocusingCamera(Protocol):
+    """A camera whose lens may have a motor."""
+
+    def focus_positions(self) -> range:
+        """Empty if it has none."""
+
+    def set_focus(self, position: int) -> int:
+        """Returns the position that the lens really took, once it is there."""
+
+
+def no_trigger(camera: str) -> DeviceError:
+    return DeviceError(f"{camera} has no trigger input, which a strobe needs.", "Use a GenICam camera with it.")

@@ -1,18 +1,23 @@
 """What every camera promises, whatever is behind it."""
 
+import shutil
 from contextlib import closing
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from nelu3d.drivers.camera import genicam_camera
+from nelu3d.drivers.camera import genicam_camera, usb
 from nelu3d.drivers.camera.genicam import open_camera
+from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.camera import GenicamSettings
 from nelu3d.profiles.virtual import VirtualSettings
 
 from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.genicam import FakeCamera
+from tests.drivers.fakes.tethered import Tethered
+from tests.drivers.fakes.webcam import FakeWebcam, Lamp
 from tests.drivers.producers import TLSIMU, VIKY
 
 PRODUCERS = {
@@ -20,6 +25,7 @@ PRODUCERS = {
     "TLSimu": GenicamSettings(producers=[TLSIMU], serial="SN_InterfaceA_0", region=(0, 0, 64, 48)),
 }
 LIT = ["virtual-lcd", "triggered", "free-running"]  # The real producers draw pictures of their own.
+TONED = ["usb-V4L2", "usb-DIRECTSHOW", "folder"]  # with a tone curve, and no gain
 STROBED = ["virtual-analog", "triggered", "free-running"]
 
 
@@ -52,6 +58,26 @@ def stand_in_bench(triggers, monkeypatch, tmp_path):
     return SimpleNamespace(camera=camera, light=light, flash=flash, unplug=lambda: setattr(fake, "unplugged", True))
 
 
+def usb_bench(backend, monkeypatch):
+    clock = SimulatedClock()
+    fake = FakeWebcam(Lamp(clock, np.zeros((48, 64))), clock, (64, 48), backend)
+    return SimpleNamespace(
+        camera=usb.open_camera(fake.plug_in(monkeypatch), clock),
+        light=lambda on: fake.light.show(np.full((48, 64), 0.5 * on)),
+        unplug=lambda: setattr(fake, "unplugged", True),
+    )
+
+
+def folder_bench(tmp_path):
+    level = [100]
+    fake = Tethered(tmp_path / "photos", lambda: np.full((48, 64, 3), level[0]))
+    camera = fake.open()
+    camera.grab = partial(camera.grab, fake.obliging())
+    return SimpleNamespace(
+        camera=camera, light=lambda on: level.insert(0, 200 * on), unplug=lambda: shutil.rmtree(fake.folder)
+    )
+
+
 @pytest.fixture
 def bench(request, monkeypatch, tmp_path):
     name = request.param
@@ -59,6 +85,8 @@ def bench(request, monkeypatch, tmp_path):
         bench = SimpleNamespace(camera=open_camera(PRODUCERS[name]))
     elif name.startswith("virtual-"):
         bench = virtual_bench(name.removeprefix("virtual-"))
+    elif name in TONED:
+        bench = folder_bench(tmp_path) if name == "folder" else usb_bench(name.removeprefix("usb-"), monkeypatch)
     else:
         bench = stand_in_bench(("Software", "Line0") if name == "triggered" else ("Line0",), monkeypatch, tmp_path)
     with closing(bench.camera):
@@ -73,7 +101,7 @@ def signal(camera, frame=None):
     return (camera.grab() if frame is None else frame).mean() - camera.info.black_level
 
 
-@on([*PRODUCERS, *LIT, "virtual-analog"])
+@on([*PRODUCERS, *LIT, *TONED, "virtual-analog"])
 def test_frames_are_as_the_info_says_and_belong_to_the_caller(bench):
     info = bench.camera.info
     first, second = bench.camera.grab(), bench.camera.grab()
@@ -87,7 +115,7 @@ def test_frames_are_as_the_info_says_and_belong_to_the_caller(bench):
     bench.camera.close()  # The fixture closes it again, which must do no harm.
 
 
-@on(LIT)
+@on([*LIT, *TONED])
 def test_a_frame_shows_the_light_of_now(bench):
     signals = []
     for lit in (True, False, True, False):
@@ -109,11 +137,12 @@ def test_counts_follow_exposure_and_gain_from_the_next_frame(bench):
     assert signal(camera) / short == pytest.approx(10 ** (gain_db / 20), rel=0.03)
 
 
-@on(LIT)
+@on([*LIT, *TONED])
 def test_settings_out_of_range_return_what_was_taken(bench):
     camera = bench.camera
     assert (camera.set_exposure(0.1), camera.set_exposure(1e12)) == camera.info.exposure_limits_us
-    assert 0 == camera.set_gain(-5) < camera.set_gain(1000) < 1000
+    assert 0 == camera.set_gain(-5) <= camera.set_gain(1000) < 1000
+    assert (camera.set_gain(1000) > 0) == camera.info.linear
 
 
 @on(STROBED)
@@ -124,13 +153,13 @@ def test_triggered_frames_alternate_pattern_and_white(bench):
     assert 0 < max(signals[::2]) < 0.5 * min(signals[1::2])
 
 
-@on(STROBED)
+@on([*STROBED, *TONED])
 def test_too_few_triggers_are_an_error(bench):
     with pytest.raises(DeviceError):
         list(bench.camera.grab_triggered(4, lambda: bench.flash(1)))
 
 
-@on(LIT)
+@on([*LIT, *TONED])
 def test_an_unplugged_camera_raises_a_device_error(bench):
     bench.unplug()
     for call in (bench.camera.grab, lambda: bench.camera.set_exposure(1000), lambda: bench.camera.set_gain(1)):

@@ -1,7 +1,6 @@
 """`nelu3d rig` and `nelu3d board`: profiles, and what follows from them alone."""
 
 import os
-import shlex
 import shutil
 import subprocess
 import sys
@@ -156,10 +155,12 @@ def _changes(settings: list[str] | None) -> dict[str, Any]:
 
 
 def _open_in_editor(path: Path) -> None:
+    from nelu3d.drivers.commands import words_of
+
     windows = sys.platform == "win32"
     usual = next(filter(shutil.which, ["notepad"] if windows else ["nano", "vi"]), "")
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
-    words = [word.strip('"') for word in shlex.split(editor, posix=not windows)]
+    words = words_of(editor)
     if not words or not (program := shutil.which(words[0])):
         raise Refusal("No text editor was found.", f"Open {path} yourself, or name an editor in EDITOR.")
     subprocess.run([program, *words[1:], str(path)], check=False)

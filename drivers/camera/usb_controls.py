@@ -1,0 +1,165 @@
+"""A USB camera's controls through OpenCV, whose numbers mean something else on each back end.
+
+A write may succeed and do nothing, and a read may give -1. Only pictures prove that a setting took: see the scanner's
+camera proof.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+from nelu3d.profiles.camera import UsbSettings
+
+from nelu3d.core.errors import DeviceError
+
+UNKNOWN = -1.0
+_HUGE = 16_384
+_LONGEST_US = 1e6
+_MOST_FOCUS = 1023
+# Other programs change these, and the camera keeps them. Each changes the lens or the tone curve.
+_CALIBRATED_AT = {
+    "focus": cv2.CAP_PROP_FOCUS,
+    "zoom": cv2.CAP_PROP_ZOOM,
+    "pan": cv2.CAP_PROP_PAN,
+    "tilt": cv2.CAP_PROP_TILT,
+    "brightness": cv2.CAP_PROP_BRIGHTNESS,
+    "contrast": cv2.CAP_PROP_CONTRAST,
+    "gamma": cv2.CAP_PROP_GAMMA,
+}
+
+
+@dataclass(frozen=True)
+class Backend:
+    api: int
+    uncompressed: str  # its FOURCC
+    manual_exposure: int
+    white_balance: int  # the property that holds the temperature
+    exposure_us: Callable[[float], float]  # from the property's value
+    exposure_values: range
+    clamps: bool  # a value out of range becomes the nearest one, and is not rejected
+    grab_waits: bool  # `grab` alone takes a frame from the queue
+
+
+V4L2 = Backend(
+    cv2.CAP_V4L2, "YUYV", 1, cv2.CAP_PROP_WB_TEMPERATURE, lambda value: 100 * value, range(1, 10_001), True, True
+)
+DIRECTSHOW = Backend(
+    cv2.CAP_DSHOW,
+    "YUY2",
+    0,
+    cv2.CAP_PROP_WHITE_BALANCE_BLUE_U,
+    lambda value: 1e6 * 2**value,
+    range(-14, 1),
+    False,
+    False,
+)
+BACKENDS = {"linux": V4L2, "win32": DIRECTSHOW}
+
+
+class Controls:
+    """Opening it chooses the picture's format, and turns off everything that the camera would adjust by itself."""
+
+    def __init__(self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings) -> None:
+        self._capture, self._backend = capture, backend
+        self.pixel_format, self.size = self._choose_format(settings)
+        self._lock_automatics()
+        self._set_lowest(cv2.CAP_PROP_GAIN)
+        self._set_lowest(cv2.CAP_PROP_SHARPNESS)
+        self._set_lowest(cv2.CAP_PROP_BACKLIGHT)
+        capture.set(backend.white_balance, settings.white_balance_k)
+        self._exposure_values = self._find_exposures()
+        if settings.focus is not None and self.set_focus(settings.focus) != settings.focus:
+            raise DeviceError(
+                f"The camera's lens cannot be set to the focus {settings.focus}.",
+                "Remove camera.focus from the profile.",
+            )
+
+    @property
+    def frame_period_s(self) -> float:
+        rate_hz = self._capture.get(cv2.CAP_PROP_FPS)
+        return 1 / rate_hz if 0.1 < rate_hz < 1000 else 1 / 30
+
+    @property
+    def exposure_limits_us(self) -> tuple[float, float]:
+        shortest_us, longest_us = (self._backend.exposure_us(self._exposure_values[end]) for end in (0, -1))
+        return shortest_us, longest_us
+
+    @property
+    def exposure_steps_us(self) -> tuple[float, ...]:
+        """Empty where the steps are too fine to matter."""
+        return () if self._backend.clamps else tuple(map(self._backend.exposure_us, self._exposure_values))
+
+    def set_exposure(self, exposure_us: float) -> float:
+        as_us = self._backend.exposure_us
+        wanted_us = min(max(exposure_us, 1), _LONGEST_US)
+        value = min(self._exposure_values, key=lambda value: abs(math.log(as_us(value) / wanted_us)))
+        self._capture.set(cv2.CAP_PROP_EXPOSURE, value)
+        taken = self._capture.get(cv2.CAP_PROP_EXPOSURE)
+        return as_us(taken if taken != UNKNOWN and taken in self._exposure_values else value)
+
+    def focus_positions(self) -> range:
+        """Empty for a lens with no motor. Finding them moves the lens, which is then put back."""
+        before = self._capture.get(cv2.CAP_PROP_FOCUS)
+        if before == UNKNOWN:
+            return range(0)
+        tries = [0, *(end for bits in range(4, 11) for end in (2**bits - 6, 2**bits - 1)), _MOST_FOCUS]
+        reached = [self.set_focus(position) for position in tries]
+        self.set_focus(round(before))
+        return range(min(reached), max(reached) + 1) if min(reached) < max(reached) else range(0)
+
+    def set_focus(self, position: int) -> int:
+        self._capture.set(cv2.CAP_PROP_FOCUS, position)
+        return round(self._capture.get(cv2.CAP_PROP_FOCUS))
+
+    def calibrated_at(self) -> str:
+        values = {name: self._capture.get(control) for name, control in _CALIBRATED_AT.items()}
+        return ", ".join(f"{name} {value:g}" for name, value in values.items() if value != UNKNOWN)
+
+    def _choose_format(self, settings: UsbSettings) -> tuple[str, tuple[int, int]]:
+        plain, wanted = self._backend.uncompressed, settings.resolution
+        codes = {None: (plain, "MJPG"), False: (plain,), True: ("MJPG",)}[settings.compressed]
+        sizes = {code: self._set_format(code, wanted or (_HUGE, _HUGE)) for code in codes}
+        usable = [code for code in codes if wanted in (None, sizes[code])]
+        if not usable:
+            nearest = " or ".join(sorted({f"[{width}, {height}]" for width, height in sizes.values()}))
+            raise DeviceError(
+                f"The camera does not offer that resolution. The nearest is {nearest}.", "Correct camera.resolution."
+            )
+        best = max(usable, key=lambda code: math.prod(sizes[code]))
+        size = self._set_format(best, sizes[best])
+        code = (round(self._capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
+        return code.decode() if code.isalnum() else best, size
+
+    def _set_format(self, code: str, size: tuple[int, int]) -> tuple[int, int]:
+        """The camera takes the nearest size that it has. V4L2 needs the format first, and DirectShow needs it last."""
+        capture, fourcc = self._capture, cv2.VideoWriter.fourcc(*code)
+        for _ in range(2):
+            capture.set(cv2.CAP_PROP_FOURCC, fourcc)
+            capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
+        capture.set(cv2.CAP_PROP_FOURCC, fourcc)
+        return round(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), round(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+
+    def _lock_automatics(self) -> None:
+        self._capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, self._backend.manual_exposure)
+        for name, control in (("white balance", cv2.CAP_PROP_AUTO_WB), ("focus", cv2.CAP_PROP_AUTOFOCUS)):
+            self._capture.set(control, 0)
+            if self._capture.get(control) == 1:  # off reads 0, or 2 under DirectShow
+                raise DeviceError(
+                    f"The camera keeps its automatic {name} on.",
+                    "Turn it off in the maker's program and close that program, or use another camera.",
+                )
+
+    def _set_lowest(self, control: int) -> None:
+        any(self._capture.set(control, value) for value in (0, 1))
+
+    def _find_exposures(self) -> range:
+        """OpenCV does not tell a control's range, so it is tried. A camera that answers nothing is given all of it."""
+        values = self._backend.exposure_values
+        reached = set()
+        for value in (values[0], values[-1]) if self._backend.clamps else values:
+            self._capture.set(cv2.CAP_PROP_EXPOSURE, value)
+            reached.add(round(self._capture.get(cv2.CAP_PROP_EXPOSURE)))
+        reached.intersection_update(values)
+        return range(min(reached), max(reached) + 1) if len(reached) > 1 else values

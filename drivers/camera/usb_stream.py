@@ -1,0 +1,86 @@
+"""Fresh frames from a camera with no trigger, a queue of unknown length and a rolling shutter."""
+
+import math
+
+import cv2
+import numpy as np
+from nelu3d.drivers.clock import Clock
+
+from nelu3d.core.errors import DeviceError
+from nelu3d.core.images import binned
+from nelu3d.core.progress import Progress
+
+_LONGEST_QUEUE = 32  # V4L2 allows no more
+_WAITED = 0.5  # of a frame period. A frame that took this long to come was not in the queue
+_IN_FLIGHT = 4  # frames under way when one arrives: one exposing, one being read out, two in the camera's processing
+_CONTROL_DELAY = 3  # frames until a new setting reaches the sensor
+_MOST_UNSETTLED = 8
+_MOST_LOST = 3
+_CELL_PX = 6
+_STILL_COUNTS, _NOISY_COUNTS = 1.0, 6.0
+
+
+class Stream:
+    def __init__(self, capture: cv2.VideoCapture, grab_waits: bool, period_s: float, clock: Clock) -> None:
+        self._capture, self._grab_waits, self._period_s, self._clock = capture, grab_waits, period_s, clock
+        self._setting_changed = True
+
+    def note_new_setting(self) -> None:
+        self._setting_changed = True
+
+    def fresh(self, progress: Progress) -> np.ndarray:
+        """BGR. Every row of it was exposed after this call began."""
+        self._drain(progress)
+        for _ in range(_IN_FLIGHT - 2 + _CONTROL_DELAY * self._setting_changed):
+            progress.check()
+            self._next(decode=False)
+        self._setting_changed = False
+        return self._settled(progress)
+
+    def is_alive(self) -> None:
+        self._next(decode=False)
+
+    def _drain(self, progress: Progress) -> None:
+        """Until two frames in a row had to be waited for. One wait may only mean that the computer was busy."""
+        waits = 0
+        for _ in range(_LONGEST_QUEUE + 2):
+            progress.check()
+            began_s = self._clock.now()
+            self._next(decode=False)
+            waits = waits + 1 if self._clock.now() - began_s > _WAITED * self._period_s else 0
+            if waits == 2:
+                return
+
+    def _settled(self, progress: Progress) -> np.ndarray:
+        """The first frame that repeats the one before, since noise reduction blends earlier frames into later ones.
+
+        A scene that moves never repeats. Its last frame is returned, by when any blending has died away.
+        """
+        frame, before = self._next(), math.inf
+        for _ in range(_MOST_UNSETTLED):
+            progress.check()
+            previous, frame = frame, self._next()
+            change = _change(previous, frame)
+            if change <= _STILL_COUNTS or 0.8 * before < change <= _NOISY_COUNTS:
+                break
+            before = change
+        return frame
+
+    def _next(self, decode: bool = True) -> np.ndarray:
+        for _ in range(_MOST_LOST):
+            if self._grab_waits and not decode:
+                if self._capture.grab():
+                    return np.empty(0)
+            elif (frame := self._capture.read()[1]) is not None and frame.size:
+                return frame
+        raise DeviceError(
+            "The camera sends no pictures.",
+            "Close any other program that uses it, and plug it straight into the computer, with no hub.",
+        )
+
+
+def _change(first: np.ndarray, second: np.ndarray) -> float:
+    """In counts, of all but the hundredth of the picture that changed most."""
+    if first.shape != second.shape:
+        return math.inf
+    return float(np.percentile(np.abs(binned(cv2.subtract(first, second, dtype=cv2.CV_32F), _CELL_PX)), 99))
