@@ -20,6 +20,23 @@ _SET_ASIDE = f"{_PARTIAL}old"  # within a scratch folder: the output that is bei
 _MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)):08x}-"
 
 
+def safe_name(text: str) -> str:
+    """A user's words as a file name that every system accepts."""
+    return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", text)[:80].strip(" .") or "scan"
+
+
+def share_folder(source: Path, target: Path) -> None:
+    """A copy that takes no room, made of hard links. Our files are replaced and never rewritten, so that is safe."""
+
+    def link(original: str, copy: str) -> None:
+        try:
+            os.link(original, copy)
+        except OSError:  # FAT and some network drives have no links, and NTFS allows 1,023 to a file
+            shutil.copy2(original, copy)
+
+    flush(shutil.copytree(source, target, copy_function=link))
+
+
 def require_free(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise Refusal(f"{path} already exists.", "Choose another name, or replace it.", Action.overwrite)

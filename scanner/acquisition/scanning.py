@@ -1,6 +1,5 @@
 """Capturing an object, or the empty scene. Each frame is written while the next one is being exposed."""
 
-import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, Sc
 
 from nelu3d.core.capture import THREADS, Capture, bracket_folder
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic, flush
+from nelu3d.core.files import atomic, flush, share_folder
 from nelu3d.core.images import write_png
 from nelu3d.core.json_files import write_json
 from nelu3d.core.progress import Progress
@@ -41,7 +40,7 @@ def capture_scan(
 
         def copy_empty() -> None:
             if kept.empty_folder.is_dir():
-                flush(shutil.copytree(kept.empty_folder, frames / "empty"))
+                share_folder(kept.empty_folder, frames / "empty")
 
         def write(stem: str, frame: np.ndarray) -> None:
             write_png(frames / f"{stem}.png", frame)

@@ -2,17 +2,20 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from nelu3d.scanner import offline
 from pydantic import AwareDatetime, BaseModel
 
+from nelu3d.core.capture import bracket_folder
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.json_files import read_model
+from nelu3d.core.json_files import read_json, read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
+OWN_CALIBRATION = "calibration.nelu"  # in a scan that came from another workspace
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +55,15 @@ class Scan:
         return self.folder.name
 
     @property
+    def title(self) -> str:
+        return self.record.part or f"Scan {self.record.time.astimezone():%Y-%m-%d %H.%M.%S}"
+
+    @property
+    def exposures(self) -> int:
+        """More than one if it was bracketed."""
+        return 1 + next(index for index in count() if not bracket_folder(self.frames_folder, index).is_dir())
+
+    @property
     def frames_folder(self) -> Path:
         return self.folder / FRAMES
 
@@ -69,7 +81,21 @@ class Scan:
 
     @property
     def calibration_file(self) -> Path:
-        return self.folder.parents[1] / self.record.calibration
+        own = self.folder / OWN_CALIBRATION
+        return own if own.exists() else self.folder.parents[1] / self.record.calibration
+
+    def corrected(self, part: str | None = None, operator: str | None = None, note: str | None = None) -> "Scan":
+        """Change the details that are given, in every file of the scan that repeats them."""
+        given = {"part": part, "operator": operator, "note": note}
+        labels = {key: text.strip() for key, text in given.items() if text is not None}
+        log.info("Correcting %s from %s to %s", self.name, self.record.labels, labels)
+        for path in [*self.folder.glob(f"{FRAMES}/capture.json"), *self.folder.glob("views/[0-9]*/capture.json")]:
+            write_json(path, read_json(path) | labels)
+        if self.has_result:
+            report = read_json(self.result_folder / REPORT)
+            write_json(self.result_folder / REPORT, report | {"capture": (report.get("capture") or {}) | labels})
+        write_json(self.folder / RECORD, read_json(self.folder / RECORD) | labels)
+        return Scan.open(self.folder)
 
     def reconstruct(
         self,
@@ -104,6 +130,11 @@ def frames_of(folder: Path) -> Path:
     scan = Scan.open(saved)
     scan.record.require_unspoiled()
     return scan.frames_folder
+
+
+def named(scans: list[Scan], name: str) -> Scan | None:
+    """By its name, or by the path of its folder or of anything in it."""
+    return next((scan for scan in scans if scan.name in Path(name).parts), None)
 
 
 def search(folder: Path, words: str) -> list[Scan]:

@@ -119,9 +119,10 @@ class Workspace:
 
     def scan(self, name: str) -> "Scan":
         """By its name, or by the path of its folder or of anything in it."""
-        for scan in self.scans():
-            if scan.name in Path(name).parts:
-                return scan
+        from nelu3d.scanner.workspace.history import named
+
+        if scan := named(self.scans(), name):
+            return scan
         raise Refusal(
             f"There is no scan named {name} in {self.home}.",
             "Look its name up in the list of scans.",
@@ -136,8 +137,10 @@ class Workspace:
 
     def unused(self, kind: str, suffix: str = "") -> Path:
         """A free path in one of the workspace's folders, named after the time."""
-        stamp = datetime.now().strftime("%Y-%m-%d_%H%M%S")
-        paths = (self.home / kind / f"{stamp}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        return self.free_path(kind, datetime.now().strftime("%Y-%m-%d_%H%M%S"), suffix)
+
+    def free_path(self, kind: str, stem: str, suffix: str = "") -> Path:
+        paths = (self.home / kind / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
         return next(path for path in paths if not path.exists())
 
 

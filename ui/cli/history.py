@@ -1,5 +1,6 @@
 """`nelu3d scans`: the scans in the workspace."""
 
+from pathlib import Path
 from typing import Annotated
 
 from nelu3d.reconstruction.methods import Method
@@ -7,31 +8,35 @@ from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
 from nelu3d.ui.cli.remedies import REMEDIES
 from nelu3d.ui.cli.scanning import ResultFolder, deliver
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
-app = Typer(help="Find earlier scans, and reconstruct them again.", no_args_is_help=True)
+app = Typer(help="Find, correct, pass on and reconstruct earlier scans.", no_args_is_help=True)
+ScanName = Annotated[str, Argument(help="The scan's name, as nelu3d scans list shows it.")]
 
 
 @app.command("list")
 def list_scans(
     words: Annotated[list[str] | None, Argument(help="Words of the part, operator, note, rig or date.")] = None,
+    in_bin: Annotated[bool, Option("--bin", help="List the bin instead.")] = False,
 ) -> None:
     """List the scans, newest first."""
+    from nelu3d.scanner.workspace.scan_bin import binned
+
     from nelu3d import Workspace
 
-    workspace = Workspace()
+    workspace, sought = Workspace(), " ".join(words or ())
     rows = []
-    for scan in workspace.scans(" ".join(words or ())):
+    for scan in binned(workspace, sought) if in_bin else workspace.scans(sought):
         state = "spoiled" if scan.record.spoiled else "mesh" if scan.has_result else "frames"
         rows.append((scan.name, state, scan.record.part, scan.record.operator, scan.record.note))
     if rows:
         table([("SCAN", "HOLDS", "PART", "OPERATOR", "NOTE"), *rows])
-    say(f"{len(rows)} found in {workspace.home / 'scans'}")
+    say(f"{len(rows)} found in {workspace.home / ('bin' if in_bin else 'scans')}")
 
 
 @app.command()
 def redo(
-    scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans list shows it.")],
+    scan: ScanName,
     out: ResultFolder = None,
     method: MethodName = Method.sdf,
     extrapolate: Extrapolate = False,
@@ -51,3 +56,80 @@ def redo(
     with shown_progress() as progress:
         result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
     deliver(result, saved.result_folder, out, force, no_view)
+
+
+@app.command()
+def edit(
+    scan: ScanName,
+    part: Annotated[str | None, Option(help="The part's name or number.")] = None,
+    operator: Annotated[str | None, Option(help="Who scanned it.")] = None,
+    note: Annotated[str | None, Option(help="Anything else to remember.")] = None,
+) -> None:
+    """Correct a scan's part, operator or note."""
+    from nelu3d import Refusal, Workspace
+
+    if part is operator is note is None:
+        raise Refusal("Nothing was given to correct.", "Give --part, --operator or --note.")
+    table(list(Workspace().scan(scan).corrected(part, operator, note).record.labels.items()))
+
+
+@app.command("export")
+def export_scan(
+    scan: ScanName, out: Annotated[Path, Option(help="The ZIP file to write.")], force: Force = False
+) -> None:
+    """Write a scan as one file, with its photographs, its mesh and its calibration."""
+    from nelu3d.scanner.workspace import archive
+
+    from nelu3d import Workspace
+
+    with shown_progress() as progress:
+        archive.export_scan(Workspace().scan(scan), out, force, progress)
+    say(f"Saved {out}")
+
+
+@app.command("import")
+def import_scan(file: Annotated[Path, Argument(help="The file that nelu3d scans export wrote.")]) -> None:
+    """Add an exported scan to this workspace."""
+    from nelu3d.scanner.workspace import archive
+
+    from nelu3d import Workspace
+
+    with shown_progress() as progress:
+        scan = archive.import_scan(Workspace(), file, progress)
+    say(f"Imported {scan.name}")
+
+
+@app.command("bin")
+def move_to_bin(scan: ScanName) -> None:
+    """Move a scan to the workspace's bin."""
+    from nelu3d.scanner.workspace import scan_bin
+
+    from nelu3d import Workspace
+
+    workspace = Workspace()
+    say(
+        f"{scan_bin.move_to_bin(workspace, workspace.scan(scan)).name} is in the bin. nelu3d scans restore undoes that."
+    )
+
+
+@app.command()
+def restore(scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans list --bin shows it.")]) -> None:
+    """Take a scan out of the bin."""
+    from nelu3d.scanner.workspace import scan_bin
+
+    from nelu3d import Workspace
+
+    workspace = Workspace()
+    say(f"Restored {scan_bin.restore(workspace, scan_bin.binned_scan(workspace, scan)).name}")
+
+
+@app.command()
+def empty_bin(yes: Annotated[bool, Option("--yes", help="Confirm that they may be deleted.")] = False) -> None:
+    """Delete the scans in the bin for good."""
+    from nelu3d.scanner.workspace import scan_bin
+
+    from nelu3d import Refusal, Workspace
+
+    if not yes:
+        raise Refusal("Scans that are deleted cannot be restored.", "To delete those in the bin, add --yes.")
+    say(f"{scan_bin.empty_bin(Workspace())} deleted")
