@@ -42,6 +42,14 @@ class SweepSettings(_Table):
     park_mm: float | None = Field(
         None, ge=0, description="Where the carriage waits afterwards. Left out, the end of the travel past the far end."
     )
+    poses: int = Field(10, ge=4, le=200, description="With no stage: the fewest poses of the board.")
+    most_poses: int = Field(40, ge=4, le=200, description="With no stage: stop at this many, covered or not.")
+    coverage: float = Field(
+        0.85, ge=0, le=1, description="With no stage: the share of the lit view to cover, near, midway and far."
+    )
+    depth_mm: float | None = Field(
+        None, gt=0, description="With no stage: the depth of the volume. Left out, 40% of the lit view's width."
+    )
     intrinsics: Path | None = Field(
         None,
         description="The camera's intrinsics, as OpenCV or ROS write them. Left out, calibrate takes tilted views.",
@@ -73,7 +81,7 @@ class AccuracySettings(_Table):
 
 
 class RigProfile(_Table):
-    """Either `virtual`, or a real `camera`, `projector`, `stage` and `board`."""
+    """Either `virtual`, or a real `camera`, `projector` and `board`. With no `stage`, the board is propped by hand."""
 
     description: str = ""
     virtual: VirtualSettings | None = None
@@ -105,20 +113,23 @@ class RigProfile(_Table):
         for table in ("camera", "projector", "stage", "turntable"):
             if self.virtual and getattr(self, table):
                 raise ValueError(f"[virtual] simulates every device: remove either it or [{table}]")
-        for table in ("camera", "projector", "stage", "board"):
+        for table in ("camera", "projector", "board"):
             if not self.virtual and not getattr(self, table):
                 raise ValueError(f"the [{table}] table is missing: copy it from the profile of a new rig")
         for key in ("near_mm", "far_mm", "park_mm"):
-            if (getattr(self.sweep, key) or 0) > self.travel_mm:
+            if self.has_stage and (getattr(self.sweep, key) or 0) > self.travel_mm:
                 raise ValueError(f"sweep.{key} is past the end of the stage: set it to {self.travel_mm:g} or less")
         return self
+
+    @property
+    def has_stage(self) -> bool:
+        return self.virtual.stage if self.virtual else self.stage is not None
 
     @property
     def travel_mm(self) -> float:
         if self.virtual:
             return self.virtual.travel_mm
-        assert self.stage
-        return self.stage.usable_mm
+        return self.stage.usable_mm if self.stage else 0
 
     @property
     def printed_board(self) -> Board:

@@ -40,6 +40,7 @@ _KIND_DEFAULTS: dict[str, dict[str, Any]] = {
         "room_light": 0.003,
     },
 }
+_WEBCAM = {"colour": True, "bits": 8}
 
 
 class VirtualSettings(BaseModel):
@@ -53,6 +54,7 @@ class VirtualSettings(BaseModel):
     scale: float = Field(1.0, ge=0.01, le=100, description="Multiplies every length of the rig, board and scene.")
     baseline_mm: float = Field(200.0, ge=20, le=600, description="From the camera to the projector.")
     baseline_deg: float = Field(0.0, description="Where the projector stands: 0 right of the camera, -90 above it.")
+    stage: bool = Field(True, description="False for a bench with no stage, on which the board is propped by hand.")
     stage_reversed: bool = Field(False, description="The board comes closer as the stage's position rises.")
     room_light: float = Field(0.02, ge=0, description="Ambient light, as a share of the projector's white.")
     indirect_light: float = Field(1.0, ge=0, description="Light bounced within the scene: 1 is physical, 0 is none.")
@@ -65,6 +67,10 @@ class VirtualSettings(BaseModel):
     crosstalk: float = Field(0.12, ge=0, le=0.3, description="Share of each colour that its neighbour channel sees.")
     camera_distortion: float = Field(-0.2, ge=-1, le=1, description="The camera lens's k1.")
     noise: float = Field(1.0, ge=0, description="Multiplies the sensor's shot and read noise. 0 is none.")
+    webcam: bool = Field(False, description="The camera demosaicks, applies a tone curve, sharpens and sends JPEGs.")
+    tone_contrast: float = Field(0.25, ge=0, lt=1, description="How much of an S the webcam adds to its gamma.")
+    sharpening: float = Field(0.5, ge=0, le=3, description="The strength of the webcam's unsharp mask.")
+    jpeg_quality: int = Field(90, ge=10, le=100, description="Of the webcam's frames.")
 
     projector_width: int = Field(1280, ge=64, le=4096, description="Pixels across the projector or film.")
     projector_height: int = Field(800, ge=48, le=4096, description="Pixels down the projector or film.")
@@ -106,7 +112,9 @@ class VirtualSettings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_for_kind(cls, given: Any) -> Any:
-        return {**_KIND_DEFAULTS.get(str(given.get("kind")), {}), **given} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        return _KIND_DEFAULTS.get(str(given.get("kind")), {}) | given | (_WEBCAM if given.get("webcam") else {})
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

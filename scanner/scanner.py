@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from nelu3d.drivers.devices import DEVICES, DeviceName, Devices, DeviceState
+from nelu3d.drivers.devices import DeviceName, Devices, DeviceState
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, DriftMonitor, ReferenceCheck
@@ -20,11 +20,15 @@ from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
-from nelu3d.scanner.calibrating.guided import End, calibrate_with_operator
-from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
+from nelu3d.scanner.calibrating.calibratable import End
+from nelu3d.scanner.calibrating.guided import calibrate_with_operator
+from nelu3d.scanner.calibrating.poses.session import PoseSession
+from nelu3d.scanner.calibrating.session import require_resumable
+from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.offline import Preview
 from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
-from nelu3d.scanner.operators.simulated import simulator_for
+from nelu3d.scanner.operators.placement import Placement
+from nelu3d.scanner.operators.simulated import SimulatedOperator
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
 from nelu3d.scanner.workspace.rig_lock import holding_rig
@@ -53,7 +57,7 @@ class Scanner:
             self.log_file = stack.enter_context(holding_rig(workspace, file))
             log.info("Rig %s: %s", file.path, profile.model_dump_json(exclude_none=True))
             self.guard = DeviceGuard(devices or devices_for(profile, self._prompt), profile)
-            self._simulator = simulator_for(self.guard.devices)
+            self._simulator = SimulatedOperator(self.bench)
             stack.callback(self.guard.close)
             self._held = stack.pop_all()
 
@@ -101,21 +105,21 @@ class Scanner:
         profile, devices = self.file.read(), self.guard.devices
         if needs_other_devices(self.profile, profile):
             devices = devices_for(profile, self._prompt)
-            self._simulator = simulator_for(devices)
+            self._simulator = SimulatedOperator(devices.virtual)
         self.guard.change(devices, profile)
         log.info("Profile edited: %s", dict(changes))
 
-    def connect(self, devices: Iterable[DeviceName] = DEVICES) -> list[DeviceState]:
-        """The state of each device. Nothing moves, and a device that fails raises nothing."""
+    def connect(self, devices: Iterable[DeviceName] | None = None) -> list[DeviceState]:
+        """The state of these devices, or of all. Nothing moves, and a device that fails raises nothing."""
         with self.guard.using(None):
             self.photographer.forget()
-            return self.guard.devices.connect(devices)
+            return self.guard.devices.connect(self.guard.device_names if devices is None else devices)
 
     @property
     def bench(self) -> "VirtualRig | None":
         return self.guard.devices.virtual
 
-    def simulate(self, action: OperatorAction | str) -> bool:
+    def simulate(self, action: OperatorAction | Placement | str) -> bool:
         """Do an operator's action on a virtual bench. On a real rig this does nothing, and returns False."""
         with self.guard.using(None):
             return self._simulator.do(action)
@@ -181,16 +185,16 @@ class Scanner:
         with self.guard.using(progress) as progress:
             return calibrate_with_operator(self, resume, progress, device)
 
-    def begin_calibration(self, resume: bool = False) -> CalibrationSession:
+    def begin_calibration(self, resume: bool = False) -> SweepSession:
+        """The steps of a calibration with a stage."""
+        self.guard.require_stage()
         with self.guard.looking(None):
-            if resume:
-                kept = self._unfinished()
-                require_resumable(kept, self.guard)
-            else:
-                folder = self.workspace.unused(f"calibrations/{self.file.key}")
-                kept = KeptCalibration.begin(folder, self.guard.depends_on())
-            log.info("Calibrating into %s", kept.folder)
-            return CalibrationSession(self.guard, self.calibrations, kept)
+            return SweepSession(self.guard, self.calibrations, self._attempt(resume, by_hand=False))
+
+    def begin_poses(self, resume: bool = False) -> PoseSession:
+        """The steps of a calibration in which the board is propped by hand."""
+        with self.guard.looking(None):
+            return PoseSession(self.guard, self.calibrations, self._attempt(resume, by_hand=True))
 
     def usable_calibration(self) -> KeptCalibration:
         """The active calibration. Refuses if there is none, or if it is damaged or stale."""
@@ -324,6 +328,19 @@ class Scanner:
         scan = scanning.capture_scan(self.photographer, folder, record, kept, progress, monitor)
         log.info("Saved %s", scan.folder)
         return scan
+
+    def _attempt(self, resume: bool, by_hand: bool) -> KeptCalibration:
+        if resume:
+            kept = self._unfinished()
+            require_resumable(kept, self.guard)
+            if kept.state.by_hand != by_hand:
+                cause = f"The unfinished calibration was begun {'with' if by_hand else 'without'} a stage."
+                raise Refusal(cause, "Change that back, or calibrate from the start.", Action.restart_calibration)
+        else:
+            folder = self.workspace.unused(f"calibrations/{self.file.key}")
+            kept = KeptCalibration.begin(folder, self.guard.depends_on(), by_hand)
+        log.info("Calibrating into %s", kept.folder)
+        return kept
 
     def _unfinished(self) -> KeptCalibration:
         if kept := self.calibrations.unfinished():

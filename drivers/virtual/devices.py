@@ -152,7 +152,8 @@ class VirtualCamera(_Device):
         pixel_format = f"{'RGB' if settings.colour else 'Mono'}{settings.bits}"
         region = (0, 0, settings.width, settings.height)
         serial = f"virtual-{settings.seed}"
-        return CameraInfo("Virtual camera", serial, region, pixel_format, *count_levels(settings), _EXPOSURE_LIMITS_US)
+        model, levels = "Virtual webcam" if settings.webcam else "Virtual camera", count_levels(settings)
+        return CameraInfo(model, serial, region, pixel_format, *levels, _EXPOSURE_LIMITS_US, not settings.webcam)
 
     def set_exposure(self, exposure_us: float) -> float:
         self._require_link()

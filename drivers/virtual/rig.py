@@ -50,6 +50,15 @@ class VirtualRig:
         """Hold the board at a tilt. Every index gives another view, and any eight in a row cover the image."""
         self.world.hold_board(view_index)
 
+    def prop_board(
+        self, centre_px: tuple[float, float], offset_mm: float, far_side_deg: float, tilt_deg: float
+    ) -> None:
+        """Prop the board by hand, so a few millimetres and degrees off, `offset_mm` behind the volume's middle.
+
+        The edge that lies towards `far_side_deg` in the image (0 is right, 90 down) is turned away by `tilt_deg`.
+        """
+        self.world.prop_board(centre_px, offset_mm, far_side_deg, tilt_deg)
+
     def clear(self) -> None:
         """Leave the empty scene: table, wall and stand."""
         self.world.clear()

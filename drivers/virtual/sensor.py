@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from nelu3d.drivers.virtual.webcam import developed, mosaic
 from nelu3d.profiles.virtual import VirtualSettings
 
 _FULL_WELL_E = 20_000
@@ -11,7 +12,7 @@ _UNEVEN_RESPONSE = 0.003
 
 def count_levels(settings: VirtualSettings) -> tuple[int, int]:
     """The counts in the dark and at saturation."""
-    return 2 ** (settings.bits - 7), 2**settings.bits - 1
+    return 0 if settings.webcam else 2 ** (settings.bits - 7), 2**settings.bits - 1
 
 
 class Sensor:
@@ -25,6 +26,8 @@ class Sensor:
         if settings.colour:
             neighbours = np.array([[-1, 1, 0], [1, -2, 1], [0, 1, -1]])
             wells = cv2.transform(wells, np.eye(3) + settings.crosstalk * neighbours)
+        if settings.webcam:
+            wells = mosaic(wells)
         if settings.noise:
             if self._unevenness.shape != wells.shape:
                 self._unevenness = np.random.default_rng([self._seed, 3]).standard_normal(wells.shape, np.float32)
@@ -33,6 +36,8 @@ class Sensor:
             errors = sigma * self._rng.standard_normal(wells.shape, np.float32) + wells * self._unevenness
             wells = wells + settings.noise * errors
         signal = wells * 10 ** (float(gain_db) / 20)
+        if settings.webcam:
+            return developed(signal, settings)
         if settings.camera_gamma != 1:
             signal = np.maximum(signal, 0) ** (1 / settings.camera_gamma)
         black, clip = count_levels(settings)

@@ -111,3 +111,12 @@ def held_pose(view_index: int) -> Pose:
     tilt_deg = 22 + 4 * (view_index % 3)
     rotation = turn(tilt_deg * np.cos(lean), tilt_deg * np.sin(lean)) @ turn(0, 0, 7 * np.sin(2.4 * view_index))
     return Pose(rotation, column(34 * np.cos(shift), 24 * np.sin(shift), CENTRE_Z + 10 * (view_index % 4)))
+
+
+def propped_pose(
+    ray: np.ndarray, offset_mm: float, far_side_deg: float, tilt_deg: float, rng: np.random.Generator
+) -> Pose:
+    """Where a hand that was asked for this pose puts the board. `ray` is x / z and y / z of its middle."""
+    side = np.radians(far_side_deg)
+    rotation = turn(tilt_deg * np.sin(side), -tilt_deg * np.cos(side)) @ turn(*rng.uniform(-3, 3, 3))
+    return Pose(rotation, column(*ray, 1) * np.float32(CENTRE_Z + offset_mm) + column(*rng.uniform(-4, 4, 3)))

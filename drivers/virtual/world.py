@@ -10,7 +10,7 @@ from nelu3d.drivers.virtual.lamps import projector_dose, room_dose
 from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
 from nelu3d.drivers.virtual.scenes import MOVING, STAND, STILL
 from nelu3d.drivers.virtual.sensor import Sensor
-from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose
+from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose, propped_pose
 from nelu3d.drivers.virtual.surfaces import TABLE, WALL, Solid, Surface
 from nelu3d.drivers.virtual.transport import Transport
 from nelu3d.profiles.virtual import VirtualSettings
@@ -41,7 +41,8 @@ class World:
         self.stage_mm = settings.travel_mm / 2
         self.released_s = 0.0  # when a moving object set off
         self._sensor = Sensor(settings.seed)
-        self._view_index = 0
+        self._held = held_pose(0)
+        self._hand = np.random.default_rng([settings.seed, 4])
         self._subject: str = settings.scene  # or "mounted", "held", "nothing"
         self.configure(settings)
 
@@ -50,13 +51,19 @@ class World:
         self.camera_model = true_camera(settings)
         self._lens, self._mount, self._print = ProjectorLens(settings), Mount(settings), Print(self.board, settings)
         self._panel = lru_cache(8)(partial(_panel_of, settings))
-        self._traced: tuple[tuple[str, float], Transport] | None = None
+        self._traced: tuple[tuple[str, object], Transport] | None = None
 
     def mount_board(self) -> None:
         self._subject = "mounted"
 
     def hold_board(self, view_index: int) -> None:
-        self._subject, self._view_index = "held", view_index
+        self._subject, self._held = "held", held_pose(view_index)
+
+    def prop_board(
+        self, centre_px: tuple[float, float], offset_mm: float, far_side_deg: float, tilt_deg: float
+    ) -> None:
+        ray, offset_mm = self.camera_model.undistort(np.array(centre_px))[0], offset_mm / self.settings.scale
+        self._subject, self._held = "held", propped_pose(ray, offset_mm, far_side_deg, tilt_deg, self._hand)
 
     def clear(self) -> None:
         self._subject = "nothing"
@@ -119,11 +126,11 @@ class World:
         return pose.rotation.astype(float), corner.ravel().astype(float) * self.settings.scale
 
     def _board_pose(self) -> Pose:
-        return held_pose(self._view_index) if self._subject == "held" else self._mount.pose(self.stage_mm)
+        return self._held if self._subject == "held" else self._mount.pose(self.stage_mm)
 
     def _transport(self, time_s: float) -> Transport:
         elapsed_s = time_s - self.released_s if self._subject in MOVING else 0
-        state = self._subject, {"mounted": self.stage_mm, "held": self._view_index}.get(self._subject, elapsed_s)
+        state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, elapsed_s)
         if self._traced is None or self._traced[0] != state:
             self._traced = None  # frees the old one first
             surfaces = [*self._subject_surfaces(elapsed_s), TABLE, WALL]

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
+from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.acquisition.take import Take
@@ -141,7 +142,7 @@ def _shorter_us(photographer: Photographer, shortest: Take, object_size: int, pr
     step = _grid_step(shortest.capture.white)
 
     def clipped(white: np.ndarray) -> int:
-        return int(np.count_nonzero(brightest_channel(white[::step, ::step]) >= camera.clip_level))
+        return int(np.count_nonzero(brightest_channel(white[::step, ::step]) >= clip_counts(camera)))
 
     allowed, before = _CLIPPED_SHARE * object_size, clipped(shortest.capture.white)
     left, tried_us = before, now_us
@@ -160,5 +161,4 @@ def _grid_step(frame: np.ndarray) -> int:
 
 def _small(frame: np.ndarray, camera: CameraInfo) -> np.ndarray:
     """From 0 at black to 1 at clipping. One band stands for a colour film, whose mean has hardly any stripes."""
-    small = np.atleast_3d(binned(frame, _grid_step(frame)))[..., 0].astype(np.float32)
-    return (small - np.float32(camera.black_level)) / np.float32(camera.clip_level - camera.black_level)
+    return light_of(np.atleast_3d(binned(frame, _grid_step(frame)))[..., 0], camera)

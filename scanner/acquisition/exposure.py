@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
 from nelu3d.core.errors import Refusal
 
@@ -27,8 +28,8 @@ class Brightness:
         values = brightest_channel(frame[::step, ::step])
         if region is not None and region[::step, ::step].any():
             values = values[region[::step, ::step]]
-        level = (float(np.percentile(values, 99.9)) - info.black_level) / (info.clip_level - info.black_level)
-        return cls(level, float(np.mean(values >= info.clip_level)))
+        level = float(light_of(np.percentile(values, [99.9]), info)[0])
+        return cls(level, float(np.mean(values >= clip_counts(info))))
 
     @property
     def clips(self) -> bool:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from nelu3d.drivers.devices import DeviceName, Devices
+from nelu3d.drivers.devices import DEVICES, DeviceName, Devices
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.assembly import photographer_for
 
@@ -33,6 +33,8 @@ class DeviceGuard:
                 raise Cancelled
             self._running.append(progress)
             try:
+                if "stage" in names:
+                    self.require_stage()
                 self.devices.require(names)
                 yield progress
             except BaseException as error:
@@ -67,12 +69,22 @@ class DeviceGuard:
             self.devices, self.profile, self.photographer = devices, profile, photographer_for(devices, profile)
             self.photographer.exposure_us = before.exposure_us
 
+    @property
+    def device_names(self) -> tuple[DeviceName, ...]:
+        """Those that a calibration needs."""
+        return tuple(name for name in DEVICES if name != "stage" or self.profile.has_stage)
+
+    def require_stage(self) -> None:
+        if not self.profile.has_stage:
+            raise Refusal("This rig has no stage.", "Prop the board by hand, or add a [stage] table to the profile.")
+
     def allow_motion(self) -> None:
         log.info("The stage may move")
         self.may_move = True
 
     def move_to(self, position_mm: float, progress: Progress | None = None) -> float:
         """Home first if need be. Returns the position read back."""
+        self.require_stage()
         if not self.may_move:
             raise Refusal(
                 "The stage may not move until you have agreed.",

@@ -7,11 +7,14 @@ import numpy as np
 from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import Brightness, brightest_channel
+from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera import CameraModel
+from nelu3d.core.errors import Refusal
 
+_CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
 _RED, _GREEN, _BLUE = (255, 40, 40), (40, 220, 90), (70, 160, 255)
 
 
@@ -29,11 +32,29 @@ class LiveView:
         brightness = Brightness.of(frame, camera, board_region(corners, frame) if corners else None)
         return cls(frame, camera, brightness, corners, _focus(frame))
 
+    @property
+    def on_board(self) -> np.ndarray | None:
+        """(height, width) bool: within the outermost corners."""
+        return board_region(self.corners, self.frame) if self.corners else None
+
+    def board_problem(self) -> Refusal | None:
+        """What makes this frame unfit for a calibration."""
+        if self.corners is None:
+            return Refusal(
+                "The board was not found.",
+                "It must be lit, sharp and mostly in view, and be the board that the profile describes.",
+            )
+        if self.brightness.clipped_share > _CLIPPED_SHARE:
+            return Refusal(
+                f"{self.brightness.clipped_share:.1%} of the board clips.", "Close the lens's iris a little."
+            )
+        return None
+
     def picture(self, width_px: int = 960, volume: CalibrationSummary | None = None) -> np.ndarray:
         """RGB uint8, with clipped pixels red, the board's corners green and the calibrated volume outlined in blue."""
         picture = for_display(self.frame, self.camera, width_px)
         height, width = picture.shape[:2]
-        clipped = (brightest_channel(self.frame) >= self.camera.clip_level).astype(np.uint8) * 255
+        clipped = (brightest_channel(self.frame) >= clip_counts(self.camera)).astype(np.uint8) * 255
         picture[cv2.resize(clipped, (width, height), interpolation=cv2.INTER_AREA) > 0] = _RED
 
         def placed(pixels: np.ndarray) -> np.ndarray:
@@ -52,7 +73,7 @@ def for_display(frame: np.ndarray, camera: CameraInfo, width_px: int) -> np.ndar
     """RGB uint8 of this width, with a display's gamma."""
     size = (width_px, max(1, round(frame.shape[0] * width_px / frame.shape[1])))
     small = cv2.resize(frame, size, interpolation=cv2.INTER_AREA if width_px < frame.shape[1] else cv2.INTER_LINEAR)
-    light = (small.astype(np.float32) - camera.black_level) / (camera.clip_level - camera.black_level)
+    light = light_of(small, camera)
     picture = cv2.convertScaleAbs(cv2.pow(light.clip(0, 1), 1 / 2.2), alpha=255)
     return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
 

@@ -112,6 +112,10 @@ class Photographer(ABC):
         log.info("%s", exposure)
         return exposure
 
+    def is_well_exposed(self, brightness: Brightness) -> bool:
+        """Whether `expose` would leave the exposure as it is."""
+        return self._better_us(Exposure(self.exposure_us, brightness, None)) is None
+
     def take(self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, adapt: bool = False) -> Take:
         """`on_frame` gets each frame at once, under its file's name. `adapt` starts over if white is badly exposed."""
         time, frames = datetime.now().astimezone(), {}
@@ -158,7 +162,7 @@ class Photographer(ABC):
     ) -> tuple[Take, Refusal | None]:
         """Expose, and take until nothing changes in mid-capture. Returns the last take, and what spoils it."""
         for attempt in range(TRIES):
-            if attempt == 1:
+            if attempt == 1 and self.devices.camera.info.live:
                 self.allow_for_lag(progress)
             take = self.take(progress, on_frame, adapt=True)
             problem = take.problem(needs_light)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.levels import light_of
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import binned
@@ -45,13 +46,15 @@ class Change:
 def on_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:
     """Grey, binned to about 640 pixels across, and from 0 at black to 1 at clipping."""
     factor = max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
-    small = binned(frame, factor).astype(np.float32)
-    grey = small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
-    return (grey - info.black_level) / (info.clip_level - info.black_level)
+    small = light_of(binned(frame, factor), info)
+    return small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
 
 
-def compare(before: np.ndarray, after: np.ndarray) -> Change:
-    """Both come from `on_grid`."""
+def compare(before: np.ndarray, after: np.ndarray, within: np.ndarray | None = None) -> Change:
+    """Both come from `on_grid`. `within`, of any size, marks the only part of the image that matters."""
+    if within is not None:
+        inside = cv2.resize(within.view(np.uint8), before.shape[::-1], interpolation=cv2.INTER_NEAREST)
+        before, after = before * inside, after * inside
     first, second = _blur(before), _blur(after)
     sparse = np.s_[::3, ::3]
     lit = first[sparse] >= max(0.3 * float(np.percentile(first[sparse], 99.5)), 1e-3)

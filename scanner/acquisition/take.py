@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, Exposure
+from nelu3d.scanner.acquisition.levels import light_of
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
 from nelu3d.core.capture import Capture
@@ -21,15 +22,15 @@ class Take:
     camera: CameraInfo
     exposure: Exposure
 
-    def problem(self, needs_light: bool = True) -> Refusal | None:
+    def problem(self, needs_light: bool = True, within: np.ndarray | None = None) -> Refusal | None:
         capture = self.capture
         first = capture.patterns[self.repeated]
-        problem = compare(on_grid(first, self.camera), on_grid(self.repeat, self.camera)).problem
+        problem = compare(on_grid(first, self.camera), on_grid(self.repeat, self.camera), within).problem
         if problem or not needs_light:
             return problem
         dark = first if capture.black is None else capture.black
-        added = np.abs(capture.white[::8, ::8].astype(np.float32) - dark[::8, ::8])
-        if np.percentile(added, 99.9) < DARK_LEVEL * self.camera.clip_level:
+        added = np.abs(light_of(capture.white[::8, ::8], self.camera) - light_of(dark[::8, ::8], self.camera))
+        if np.percentile(added, 99.9) < DARK_LEVEL:
             return Refusal(
                 "The camera does not see the projector's light.",
                 "Check that it is on, uncapped and aimed at the scene.",

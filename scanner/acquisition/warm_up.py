@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
     """Returns the seconds waited. The scene must stay still meanwhile."""
     devices, steady_s = photographer.devices, photographer.profile.sweep.warm_up_s
-    if not photographer.warms_up or not steady_s:
+    if not (photographer.warms_up and steady_s and devices.camera.info.live):
         return 0
     began_s = devices.clock.now()
     photographer.expose(progress).require_usable()

@@ -1,39 +1,38 @@
 """A whole calibration: the session's steps in order, with an operator asked for whatever needs hands."""
 
-from typing import Literal, Protocol
-
 from nelu3d.drivers.devices import DEVICES
-from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.scanning import BoardInView
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
+from nelu3d.scanner.calibrating.calibratable import Calibratable, End
+from nelu3d.scanner.calibrating.poses.guided import take_poses
 from nelu3d.scanner.calibrating.session import CalibrationSession
-from nelu3d.scanner.operators import Operator, OperatorAction
+from nelu3d.scanner.calibrating.sweep_session import SweepSession
+from nelu3d.scanner.operators import OperatorAction
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 
-End = Literal["near", "far"]
-
 _MOST_VIEW_TRIES = 60
-
-
-class Calibratable(Protocol):
-    """The part of the scanner that a calibration uses."""
-
-    guard: DeviceGuard
-    operator: Operator
-
-    def begin_calibration(self, resume: bool) -> CalibrationSession: ...
-    def simulate(self, action: OperatorAction | str) -> bool: ...
-    def have_done(self, action: OperatorAction | str) -> bool: ...
-    def live(self, progress: Progress) -> LiveView: ...
-    def set_end(self, end: End, position_mm: float) -> None: ...
 
 
 def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSummary:
     """Call it while holding the guard."""
+    session = (_on_the_stage if scanner.guard.profile.has_stage else _by_hand)(scanner, resume, progress, device)
+    _capture_empty(scanner, session, progress)
+    session.finish()
+    scanner.simulate(OperatorAction.PLACE_OBJECT)
+    return session.kept.summary
+
+
+def _by_hand(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSession:
+    session = scanner.begin_poses(resume)
+    take_poses(scanner, session, progress)
+    session.train(progress, device)
+    return session
+
+
+def _on_the_stage(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSession:
     guard = scanner.guard
     if not scanner.operator.agree(
         f"Once the board is mounted, the stage will home and then move within its {guard.profile.travel_mm:g} mm "
@@ -45,16 +44,13 @@ def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progr
     session = scanner.begin_calibration(resume)
     if not session.swept:
         _sweep(scanner, session, progress)
-    summary = session.train(progress, device)
+    session.train(progress, device)
     guard.allow_motion()
     guard.move_to(guard.profile.park_mm, progress)
-    _capture_empty(scanner, session, progress)
-    session.finish()
-    scanner.simulate(OperatorAction.PLACE_OBJECT)
-    return summary
+    return session
 
 
-def _sweep(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+def _sweep(scanner: Calibratable, session: SweepSession, progress: Progress) -> None:
     guard, (saved, planned) = scanner.guard, session.stops
     if saved:
         scanner.operator.tell(f"Going on with {saved} of {planned} stops already saved. Leave the board as it is.")
@@ -75,7 +71,7 @@ def _sweep(scanner: Calibratable, session: CalibrationSession, progress: Progres
     session.sweep(progress)
 
 
-def _take_views(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+def _take_views(scanner: Calibratable, session: SweepSession, progress: Progress) -> None:
     status = session.views()
     for _ in range(_MOST_VIEW_TRIES):
         scanner.operator.tell(f"View {status.count + 1}: {status.rejected or status.advice}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.acquisition.live import LiveView, board_region
+from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import TRIES
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.acquisition.take import Take
@@ -22,8 +22,6 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, write_stops
-
-_CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
 
 log = logging.getLogger(__name__)
 
@@ -102,17 +100,7 @@ class Sweeper:
 
     def _check_and_save(self, index: int, position_mm: float, take: Take) -> _Checked:
         view = LiveView.of(take.capture.white, take.camera, self._guard.profile.printed_board)
-        problem = take.problem()
-        if not problem and view.corners is None:
-            problem = Refusal(
-                "The board was not found.",
-                "It must be lit, sharp and mostly in view from one end of the sweep to the other, and be the board "
-                "that the profile describes.",
-            )
-        if not problem and view.brightness.clipped_share > _CLIPPED_SHARE:
-            problem = Refusal(
-                f"{view.brightness.clipped_share:.1%} of the board clips.", "Close the lens's iris a little."
-            )
+        problem = take.problem() or view.board_problem()
         if problem:
             log.warning("Stop %d: %s", index, problem.cause)
             take.capture.write(self._folder.parent / "rejected", force=True)
@@ -130,9 +118,7 @@ class Sweeper:
             if not checked.problem:
                 break
             position_mm = self._guard.move_to(self._positions_mm[index], progress)
-            view = checked.view
-            on_board = board_region(view.corners, view.frame) if view.corners else None
-            self._photographer.expose(progress, on_board).require_usable()
+            self._photographer.expose(progress, checked.view.on_board).require_usable()
             if attempt == 1:
                 self._photographer.allow_for_lag(progress)
             checked = saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)).result()
@@ -148,16 +134,13 @@ class Sweeper:
         if problem:
             raise problem
         view = LiveView.of(before.white, take.camera, self._guard.profile.printed_board)
-        on_board = board_region(view.corners, view.frame) if view.corners else np.ones(before.white.shape[:2], bool)
 
         def projected_light(capture: Capture) -> np.ndarray:
             """The room's light and whatever lies around the board may well have changed since."""
-            frame = capture.patterns[take.repeated]
-            inside = on_board if frame.ndim == 2 else on_board[..., None]
-            dark = np.zeros_like(frame) if capture.black is None else capture.black
-            return on_grid(frame * inside, take.camera) - on_grid(dark * inside, take.camera)
+            light = on_grid(capture.patterns[take.repeated], take.camera)
+            return light if capture.black is None else light - on_grid(capture.black, take.camera)
 
-        if compare(projected_light(before), projected_light(take.capture)).moved:
+        if compare(projected_light(before), projected_light(take.capture), view.on_board).moved:
             raise Refusal(
                 "The board, the camera or the projector has moved since this sweep was interrupted, so its stops "
                 "would not fit together.",

@@ -3,20 +3,27 @@
 from itertools import count
 from typing import TYPE_CHECKING
 
-from nelu3d.drivers.devices import Devices
 from nelu3d.scanner.accuracy.choices import Artefact
-from nelu3d.scanner.operators.contract import Operator, OperatorAction, Unattended
+from nelu3d.scanner.operators.contract import OperatorAction
+from nelu3d.scanner.operators.placement import Placement
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig
 
 
-class SimulatedOperator(Unattended):
-    def __init__(self, bench: "VirtualRig") -> None:
+class SimulatedOperator:
+    """On a real rig there is no bench, and every action is declined."""
+
+    def __init__(self, bench: "VirtualRig | None") -> None:
         self._bench, self._views = bench, count()
 
-    def do(self, action: OperatorAction | str) -> bool:
+    def do(self, action: OperatorAction | Placement | str) -> bool:
         bench = self._bench
+        if bench is None:
+            return False
+        if isinstance(action, Placement):
+            bench.prop_board(action.centre_px, action.offset_mm, action.far_side_deg, action.tilt_deg)
+            return True
         simulations = {
             OperatorAction.AIM: bench.mount_board,
             OperatorAction.HOLD_BOARD: lambda: bench.hold_board(next(self._views)),
@@ -29,8 +36,3 @@ class SimulatedOperator(Unattended):
         }
         simulations[action]()
         return True
-
-
-def simulator_for(devices: Devices) -> Operator:
-    """On a real rig nothing is simulated: every action is declined."""
-    return SimulatedOperator(devices.virtual) if devices.virtual else Unattended()

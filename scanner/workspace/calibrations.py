@@ -24,6 +24,8 @@ class State(BaseModel):
     begun: AwareDatetime
     depends_on: dict[str, str]
     positions_mm: list[float] = []  # the planned stops
+    by_hand: bool = False  # the board is propped in poses, with no stage
+    fewest_poses: int = 0  # raised when a fit refuses them, since the same ones would only be refused again
     lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
     parallax_px_per_mm: tuple[float, float] | None = None
     finished: bool = False
@@ -38,9 +40,10 @@ class KeptCalibration:
     folder: Path
 
     @classmethod
-    def begin(cls, folder: Path, depends_on: dict[str, str]) -> "KeptCalibration":
+    def begin(cls, folder: Path, depends_on: dict[str, str], by_hand: bool = False) -> "KeptCalibration":
+        state = State(begun=datetime.now(UTC), depends_on=depends_on, by_hand=by_hand)
         with atomic(folder) as draft:
-            write_json(draft / _STATE, State(begun=datetime.now(UTC), depends_on=depends_on).model_dump(mode="json"))
+            write_json(draft / _STATE, state.model_dump(mode="json"))
         return cls(folder)
 
     @property

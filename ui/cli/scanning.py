@@ -60,7 +60,7 @@ def calibrate(
     empty_only: Annotated[bool, Option("--empty-only", help="Only capture the empty scene again.")] = False,
     device: Device = "auto",
 ) -> None:
-    """Sweep the board through the volume, and fit it."""
+    """Photograph the board through the volume, on the stage or propped by hand, and fit it."""
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
     from nelu3d import OperatorAction, Scanner

@@ -10,3 +10,7 @@ class QuietingTerminal(Terminal):
     def do(self, action: OperatorAction | str) -> bool:
         BARS.finish()
         return super().do(action)
+
+    def tell(self, text: str) -> None:
+        BARS.finish()
+        super().tell(text)

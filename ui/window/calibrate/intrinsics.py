@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.calibrating.views import FEWEST_VIEWS, ViewStatus
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.widgets import theme
@@ -56,7 +56,7 @@ class Intrinsics(Step):
         self.rig.use("Taking a view", work, self._taken)
 
     def _choose_file(self) -> None:
-        def work(path: Path) -> CalibrationSession:
+        def work(path: Path) -> SweepSession:
             self.scanner.edit_profile({"sweep.intrinsics": str(path)})
             try:
                 return self.scanner.begin_calibration(resume=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.widgets import theme
 from nelu3d.ui.widgets.controls import Bar, Button, Field, Picture, State
@@ -41,11 +41,11 @@ class Connect(Step):
             self.rig.refresh()
 
     def _resume(self) -> None:
-        def work(_progress: Progress) -> tuple[CalibrationSession, str]:
+        def work(_progress: Progress) -> tuple[SweepSession, str]:
             session = self.scanner.begin_calibration(resume=True)
             return session, "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
 
-        def done(outcome: tuple[CalibrationSession, str]) -> None:
+        def done(outcome: tuple[SweepSession, str]) -> None:
             self.guide.begun = outcome[0]
             self.guide.skip_to(outcome[1])
 
@@ -162,7 +162,7 @@ class Aim(Step):
         self.simulate(OperatorAction.AIM)
 
     def leave(self) -> None:
-        def done(session: CalibrationSession) -> None:
+        def done(session: SweepSession) -> None:
             self.guide.begun = session
             self.guide.turn(1)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.viewer.scene import Scene
 from nelu3d.ui.widgets.controls import State
@@ -21,7 +21,7 @@ class Guide:
         self.restart, self._finished = restart, finished
         self.steps: list[Step] = []
         self.index = 0
-        self.begun: CalibrationSession | None = None
+        self.begun: SweepSession | None = None
         self.training: Job | None = None
 
     @property
@@ -29,7 +29,7 @@ class Guide:
         return self.steps[self.index]
 
     @property
-    def session(self) -> CalibrationSession:
+    def session(self) -> SweepSession:
         assert self.begun
         return self.begun
 

@@ -1,0 +1,1 @@
+"""Calibrating with no stage: where the board has stood, where to prop it next, and photographing it there."""

@@ -1,0 +1,56 @@
+"""Whether the patterns still fall on the background where they did, while the board has been moved in front of it."""
+
+import cv2
+import numpy as np
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.steadiness import on_grid
+
+from nelu3d.core.capture import Capture
+
+_BACKING = 1.25  # times the print's size: the margin, the backing and the prop move with it
+_TILE_PX = 16
+_LEAST_LIGHT, _LEAST_CONTRAST = 0.03, 0.08
+_FEWEST_TILES = 12
+_MOST_SHIFT_PX = 0.4  # on the grid
+
+
+def background_has_moved(before: Capture, after: Capture, outlines_px: np.ndarray, camera: CameraInfo) -> bool:
+    """False also if too little lit background shows. `outlines_px` (n, 4, 2) are those of the board in both."""
+    (light, patterns), (light_after, patterns_after) = (_normalised(each, camera) for each in (before, after))
+    usable = np.uint8(np.minimum(light, light_after) > _LEAST_LIGHT)
+    for outline in outlines_px * light.shape[1] / before.white.shape[1]:
+        middle = outline.mean(0)
+        cv2.fillConvexPoly(usable, np.rint(middle + _BACKING * (outline - middle)).astype(np.int32), 0)
+    whole = _tiles(usable[None]).all(1)
+    slopes = np.hypot(*np.gradient((patterns + patterns_after) / 2, axis=(1, 2)))
+    first, second, slope = (_tiles(each)[whole] for each in (patterns, patterns_after, slopes))
+    striped = np.minimum(first.std(1), second.std(1)) > _LEAST_CONTRAST
+    if np.count_nonzero(striped) < _FEWEST_TILES:
+        return False
+
+    def standardised(tiles: np.ndarray) -> np.ndarray:
+        """Another exposure and the light that the board throws around change a tile's gain and offset."""
+        return (tiles[striped] - tiles[striped].mean(1, keepdims=True)) / tiles[striped].std(1, keepdims=True)
+
+    difference = (standardised(first) - standardised(second)).std(1) * first[striped].std(1)
+    shift_px = difference / np.sqrt(np.mean(slope[striped] ** 2, 1))
+    # Things in the background may have been moved. A knock to the rig leaves no part of it as it was.
+    return bool(np.percentile(shift_px, 10) > _MOST_SHIFT_PX)
+
+
+def _normalised(capture: Capture, camera: CameraInfo) -> tuple[np.ndarray, np.ndarray]:
+    """The projector's white light, and each pattern as a share of it."""
+
+    def smooth(frame: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(on_grid(frame, camera), (5, 5), 1)
+
+    black = np.float32(0) if capture.black is None else smooth(capture.black)
+    light = smooth(capture.white) - black
+    return light, np.stack([(smooth(each) - black) / np.maximum(light, _LEAST_LIGHT) for each in capture.patterns])
+
+
+def _tiles(images: np.ndarray) -> np.ndarray:
+    """From (images, height, width) to (tiles, the tile's values in every image)."""
+    count, rows, columns = len(images), images.shape[1] // _TILE_PX, images.shape[2] // _TILE_PX
+    blocks = images[:, : rows * _TILE_PX, : columns * _TILE_PX].reshape(count, rows, _TILE_PX, columns, _TILE_PX)
+    return blocks.transpose(1, 3, 0, 2, 4).reshape(rows * columns, -1)
