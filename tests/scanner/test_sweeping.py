@@ -144,7 +144,7 @@ def test_the_same_view_twice_or_no_board_adds_no_view(tmp_path):
         assert session.add_view().count == 1
         assert "already" in session.add_view().rejected
         assert scanner.begin_calibration(resume=True).views().count == 1
-        with pytest.raises(Refusal, match="lens is not known"):
+        with pytest.raises(Refusal, match="intrinsics are not known"):
             session.sweep()
 
 
