@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import require_finite
 from nelu3d.reconstruction.compute.threads import kernel
 
 Linear = Callable[[np.ndarray], np.ndarray]
@@ -18,7 +19,8 @@ def conjugate_gradients(
     for _ in range(steps):
         descent = precondition(residual)
         progress = _dot(residual, descent)
-        if not progress > _CONVERGED:
+        require_finite("a least-squares step", np.array(progress))
+        if progress <= _CONVERGED:
             break
         _mix(direction, progress / last, descent, 1.0)
         change, last = multiply(direction), progress

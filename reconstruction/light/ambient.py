@@ -78,7 +78,7 @@ def fit_ambient(
     table, observations, shape = view.table, view.observations, view.observations.colour.shape
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
-    response = _response(direct, jacobian)
+    response = gamma_direction(direct, jacobian)
     jacobian *= np.float32(_DEPTH_FREEDOM * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
@@ -124,7 +124,7 @@ def fit_ambient(
     )
 
 
-def _response(direct: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
+def gamma_direction(direct: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
     """The colour under a larger gamma, to first order. The mid-tones of a sharp edge are blur, which gamma leaves."""
     return direct + direct * np.log(np.maximum(direct, 1e-3)) / (1 + (jacobian / _SHARP_JACOBIAN) ** 2)
 
@@ -169,7 +169,9 @@ def _fit_overall(
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
     flat = design.reshape(-1, design.shape[-1]).astype(float)
     by_gain, by_depth = colour * np.sqrt(observations.gain_variance[at])[:, None], jacobian[at]
-    explained = _explained(design, by_gain * root[..., 0], by_depth * root[..., 0]).astype(float)
+    explained = (
+        taken_up(design, by_gain * root[..., 0], by_depth * root[..., 0]).reshape(-1, flat.shape[1]).astype(float)
+    )
     normal = flat.T @ flat - explained.T @ explained
     prior_sigmas = np.array([source.prior_sigma for source in sources] + [_FLICKER_SIGMA] * 2 * channels)
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior_sigmas**-2), normal[:-1, -1]).astype(np.float32)
@@ -177,11 +179,11 @@ def _fit_overall(
     return amounts, offsets, 1 + gains
 
 
-def _explained(design: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The part of `design` (n, k, p) that two unknowns of each binned pixel (n, k) take up, each with a unit prior."""
+def taken_up(design: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The part (n, 2, p) of `design` (n, k, p) that two unknowns of each pixel (n, k) take up, with unit priors."""
     a, b, c = (np.einsum("nk,nk->n", *pair)[:, None] for pair in ((first, first), (first, second), (second, second)))
     upright = (second - b / (a + 1) * first) / np.sqrt(np.maximum(c - b * b / (a + 1), 0) + 1)
-    return (np.stack([first / np.sqrt(a + 1), upright], 1) @ design).reshape(-1, design.shape[2])
+    return np.stack([first / np.sqrt(a + 1), upright], 1) @ design
 
 
 def _fit_cells(normal: np.ndarray, target: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
 from nelu3d.reconstruction.observations.normalised import WHOLE
@@ -18,6 +19,7 @@ _FINE_STEPS = 2
 FINE_DEGREE = 3
 
 
+@refusing_breakdown("Tracing the bounced light")
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
     task, steps = "Tracing the bounced light", len(_MODEL_SIGMAS) + _FINE_STEPS
     binning, light, refinement = scene.binning, scene.settings.light, scene.settings.refinement

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.interreflection import FINE_DEGREE
 from nelu3d.reconstruction.light.shape_from_shading import shape_from_shading
 from nelu3d.reconstruction.meshing.measuring import measure
@@ -25,6 +26,7 @@ _PRIOR_INFORMATION = 10.0  # squared sigmas, below which a region follows the wh
 _GAIN, _MOST_SHARE = 1.5, 1.2  # the trial is blind to errors that neighbours share, which shading corrects too
 
 
+@refusing_breakdown("Reading the shading")
 def with_shading(scene: Scene, estimate: Estimate) -> Estimate:
     if not estimate.view.table.open_ended:  # then the light has no one source
         return estimate

@@ -94,7 +94,8 @@ def nothing_measured(statuses: np.ndarray) -> Refusal:
         return Refusal(*ONLY_THE_EMPTY_SCENE)
     return Refusal(
         "The patterns in the scan match no surface in the calibration.",
-        "Check that they are the sweep's patterns in the same order, that they neither clip nor repeat within the "
-        "volume, and that the object is in it. If the camera or projector has been moved or changed, recalibrate.",
+        "Check that they are the sweep's patterns in the same order, that they neither blend, clip nor repeat "
+        "within the volume, that the scan has the sweep's gamma (linear or sRGB), and that the object is in the "
+        "volume. If the camera or projector has been moved or changed, recalibrate.",
         Action.calibrate,
     )

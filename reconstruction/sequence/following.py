@@ -5,9 +5,10 @@ from functools import cache, partial
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient
-from nelu3d.reconstruction.light.projector_response import require_same_response
+from nelu3d.reconstruction.light.frame_faults import require_same_response
 from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.methods import Method
@@ -39,6 +40,7 @@ class Follower:
         self._calibration, self._extrapolate, self._settings = calibration, extrapolate, settings
         self._offered: np.ndarray | None = None
 
+    @refusing_breakdown("Following the surface")
     def follow(self, capture: Capture, last_depth_mm: np.ndarray) -> Result:
         """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is."""
         binning = 2 * self._calibration.binning  # coarse pixels, which make the search cost a quarter
@@ -83,7 +85,7 @@ class Follower:
         view = view_at(self._calibration.binning)
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
         binned = minimise_alternately(scene, view, w, np.isfinite(w), Progress(), self._settings.sequence.model_sigmas)
-        require_same_response(binned.ambient, self._settings.refinement.most_gamma_change)
+        require_same_response(binned.ambient.gamma_change, self._settings.refinement.most_gamma_change)
         ambient = binned.ambient.enlarged(WHOLE, view.binning)
         return at_full_resolution(view_at(1), binned.w, binned.gradient, ambient, self._settings)
 

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
-from nelu3d.reconstruction.light.projector_response import require_same_response
+from nelu3d.reconstruction.light.frame_faults import require_same_response, require_sound_frames
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
 from nelu3d.reconstruction.observations.empty_scene import was_there_before
@@ -27,6 +28,7 @@ _LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 
 
+@refusing_breakdown(_TASK)
 def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     """The scene, narrowed to what matched, and the surface there at full resolution."""
     progress.report(_TASK, 0, 3)
@@ -36,9 +38,7 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     progress.report(_TASK, 1, 3)
     coarse = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress)
     status = screened(scene, coarse, uniqueness, scene.status[window])
-    if not (status == PixelStatus.measured).any():
-        raise nothing_measured(status[lit])
-    require_same_response(coarse.ambient, scene.settings.refinement.most_gamma_change)
+    _require_sound(scene, coarse, uniqueness, status, lit)
     progress.report(_TASK, 2, 3)
     part, w, gradient = kept_part(coarse, status)
     ambient = coarse.ambient.enlarged(part, view.binning)
@@ -47,6 +47,19 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     return scene.with_status(window, status), estimate
 
 
+def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
+    """A faulty frame is looked for in what was measured, or failing that in what was nearly matched."""
+    measured, most_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
+    judged = measured if measured.any() else uniqueness > _SURE_UNIQUENESS
+    require_sound_frames(
+        coarse.view, np.where(judged, coarse.w, np.nan), len(scene.capture.patterns), most_gamma_change
+    )
+    if not measured.any():
+        raise nothing_measured(status[lit])
+    require_same_response(coarse.ambient.gamma_change, most_gamma_change)
+
+
+@refusing_breakdown(_TASK)
 def with_room_light(scene: Scene, progress: Progress) -> Capture:
     """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
     window, view = scene.to_search()

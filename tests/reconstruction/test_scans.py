@@ -169,9 +169,35 @@ def noise_like(image):
     return np.random.default_rng(0).integers(0, 48, image.shape, np.uint16)
 
 
+def blended(image, other, share):
+    return cv2.addWeighted(image, 1 - share, other, share, 0)
+
+
+def late_pattern(capture, share):
+    first, second, third = capture.patterns
+    return replace(capture, patterns=(first, blended(second, first, share), third))
+
+
+def as_srgb(capture):
+    def coded(image):
+        return (capture.clip_level * (image / capture.clip_level) ** (1 / 2.2)).astype(image.dtype)
+
+    return replace(
+        capture,
+        white=coded(capture.white),
+        black=coded(capture.black),
+        patterns=tuple(map(coded, capture.patterns)),
+        empty=None,
+    )
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
+        (lambda c: late_pattern(c, 0.3), "pattern_01 seems to blend.*pattern_00"),
+        (lambda c: late_pattern(c, 0.06), "pattern_01 seems to blend.*pattern_00"),
+        (lambda c: replace(c, white=blended(c.white, c.patterns[2], 0.2)), "white seems to blend"),
+        (as_srgb, "sRGB"),
         (lambda c: replace(c, patterns=c.patterns[::-1], empty=None), "match no surface"),
         (lambda c: replace(c, patterns=c.patterns[:2]), "2 pattern images"),
         (lambda c: replace(c, white=c.white[::2, ::2]), "200 x 150"),
@@ -184,6 +210,13 @@ def noise_like(image):
 def test_a_scan_that_cannot_be_trusted_is_refused_with_its_cause(pawn, virtual_calibration, spoil, cause):
     with pytest.raises(Refusal, match=cause):
         reconstruct(spoil(pawn[1]), virtual_calibration, "preview")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_arithmetic_that_breaks_down_is_refused(pawn, virtual_calibration, monkeypatch):
+    monkeypatch.setattr("nelu3d.reconstruction.light.ambient._OVERALL_SIGMA", np.nan)
+    with pytest.raises(Refusal, match="broke down"):
+        reconstruct(pawn[1], virtual_calibration, "preview")
 
 
 def test_a_run_can_be_cancelled_while_the_sdf_is_optimised(pawn, virtual_calibration):

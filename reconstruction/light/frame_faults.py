@@ -1,0 +1,106 @@
+"""Faults that spoil a whole frame: one that blends two projected images, or a tone curve that the sweep did not have.
+
+Each fault moves the colours in a known direction. Every pixel's depth and share of stray light are left free, so what a
+fault explains is what neither a surface nor its reflections could.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from nelu3d.reconstruction.light.ambient import gamma_direction, taken_up
+from nelu3d.reconstruction.observations.normalised import with_added_variance
+from nelu3d.reconstruction.observations.view import View
+
+from nelu3d.core.errors import Action, Refusal
+
+_SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 200
+_MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2
+_BANDS = 3  # of rows, since a rolling shutter or a torn image blends only part of a frame
+_MOST_BLEND, _MOST_BLEND_LIKE_GAMMA = 0.025, 0.08  # the solver corrects most of the second kind
+_LEAST_EXPLAINED = 0.2  # of the misfit, before a fault is believed
+_RESPONSE_REMEDY = (
+    "Undo any change to the projector's picture settings or to the camera's gamma, and save the scan as the sweep was "
+    "saved (both linear, or both sRGB). Otherwise recalibrate."
+)
+
+
+class _Blend(NamedTuple):
+    frame: str
+    other: str
+    direction: np.ndarray  # (n, k), of the colours for a share of 1
+    most: float = _MOST_BLEND
+
+
+def require_same_response(gamma_change: float, most_gamma_change: float) -> None:
+    if abs(gamma_change) > most_gamma_change:
+        raise Refusal(
+            f"The patterns' mid-tones are {'darker' if gamma_change > 0 else 'brighter'} than they were in the sweep, "
+            "as if the gamma had changed.",
+            _RESPONSE_REMEDY,
+            Action.calibrate,
+        )
+
+
+def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_change: float) -> None:
+    """`w` is NaN but where the match is sure."""
+    observations, channels = view.observations, view.observations.colour.shape[2]
+    rows, columns = np.nonzero(np.isfinite(w) & ~observations.white_clipped())
+    if channels < 3 or len(rows) < _LEAST_PIXELS:  # depth and stray light leave nothing of two channels
+        return
+    stride = len(rows) // max(_SAMPLED_COLOURS // channels, _BANDS * _LEAST_PIXELS) + 1
+    at = rows[::stride], columns[::stride]
+    direct, jacobian, known = view.table.sample(view.lines[at], w[at])
+    blends = list(_blends(direct, patterns))
+    # Flicker and translucency give each channel its own gain and offset, and the solver corrects those.
+    each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(direct), channels, channels))
+    directions = [gamma_direction(direct, jacobian), *(blend.direction for blend in blends)]
+    tested = np.stack([*directions, observations.colour[at] - direct], -1)
+    root = np.sqrt(with_added_variance(observations.precision[at], _MODEL_SIGMA**2) * known[:, None])
+    design = np.concatenate([each, each * direct[..., None], tested], -1) * root[..., None]
+    free = taken_up(design, _SHARE_SIGMA * (view.table.mean - direct) * root, 3 * view.binning * jacobian * root)
+    misfit = np.square(design[..., -1]).sum(1) - np.square(free[..., -1]).sum(1)
+
+    bands = np.array_split(np.arange(len(direct)), _BANDS) if len(direct) >= _BANDS * _LEAST_PIXELS else []
+    for part in (slice(None), *bands):
+        weight = 1 / (1 + misfit[part] / (4 * np.median(misfit[part]) + 1))  # false matches must not decide
+        normal = _gram(design[part], weight) - _gram(free[part], weight) + np.eye(design.shape[2])
+        own, shared = normal[: 2 * channels, : 2 * channels], normal[: 2 * channels, 2 * channels :]
+        normal = normal[2 * channels :, 2 * channels :] - shared.T @ np.linalg.solve(own, shared)
+        amounts = (normal[-1] / normal.diagonal())[:-1]
+        explained = amounts * normal[-1, :-1] / normal[-1, -1] * np.r_[1, amounts[1:] > 0]
+        best = int(explained.argmax())
+        if explained[best] < _LEAST_EXPLAINED:
+            continue
+        if not best:
+            require_same_response(float(amounts[0]), most_gamma_change)
+        elif amounts[best] > blends[best - 1].most:
+            raise _blended(blends[best - 1], float(amounts[best]))
+
+
+def _gram(design: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    rows = (design * np.sqrt(weight)[:, None, None]).reshape(-1, design.shape[2]).astype(float)
+    return rows.T @ rows
+
+
+def _blended(blend: _Blend, share: float) -> Refusal:
+    cause = f"The photograph {blend.frame} seems to blend two images: about {min(share, 1):.0%} of it is {blend.other}."
+    remedy = "Scan again. If it recurs, let each pattern settle for longer before it is photographed."
+    if blend.frame in ("white", "black"):
+        cause, remedy = f"{cause} A change of gamma looks much the same.", f"{remedy} {_RESPONSE_REMEDY}"
+    return Refusal(cause, remedy, Action.test_rig)
+
+
+def _blends(direct: np.ndarray, patterns: int) -> Iterator[_Blend]:
+    """Each frame with those that may have been shown just before or after it."""
+    frames = direct.reshape(len(direct), patterns, -1)
+    names = [f"pattern_{index:02d}" for index in range(patterns)]
+    for index, name in enumerate(names):
+        for other in {(index - 1) % patterns, (index + 1) % patterns} - {index}:
+            direction = np.zeros_like(frames)
+            direction[:, index] = frames[:, other] - frames[:, index]
+            yield _Blend(name, names[other], direction.reshape(direct.shape))
+    for index in {0, patterns - 1}:
+        shown = frames[:, index : index + 1]
+        yield _Blend("white", names[index], (frames * (1 - shown)).reshape(direct.shape), _MOST_BLEND_LIKE_GAMMA)
+        yield _Blend("black", names[index], ((frames - 1) * shown).reshape(direct.shape), _MOST_BLEND_LIKE_GAMMA)
