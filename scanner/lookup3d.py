@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -15,14 +16,16 @@ import numpy as np
 from nelu3d.core.board import Board
 from nelu3d.core.camera_file import read_camera
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic, require_free
+from nelu3d.core.files import atomic
 from nelu3d.core.folders import entries, named
 from nelu3d.core.images import LOSSLESS, is_grey, read_image, write_png
-from nelu3d.core.json_files import read_json, validated
+from nelu3d.core.json_files import read_json, validated, write_json
 from nelu3d.core.limits import MAX_FRAMES, MAX_PATTERNS, MAX_STOPS, require_count, require_disk
+from nelu3d.core.outputs import FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, write_camera, write_stops
 
+_IMPORT_RECORD = "import.json"
 FLASHES = ("green", "white")  # the static rig projects its patterns in green, and takes white only for colour
 NOT_PATTERNS = (*FLASHES, "black", "red", "blue", "colors", "mask")
 CHANNELS = ("red", "green", "blue")
@@ -64,7 +67,7 @@ def import_recording(
     families. A sweep needs `board`, and takes `camera`; both are looked for in `source` too. `black_scale` is 0.1 for
     older recordings, whose black frames had ten times the exposure.
     """
-    _require_replaceable(source, out, force)
+    _require_replaceable(source, out, force, [path for path in (camera, board) if path])
     if not 0 < black_scale <= 1:
         raise Refusal("The black scale must lie above 0 and at most at 1.", "Use 0.1 for ten times the exposure.")
     kind, folders = _survey(source)
@@ -76,7 +79,7 @@ def import_recording(
     require_disk(out, sum(path.stat().st_size for frames in files.values() for path in frames.values()), "The import")
     _require_dark_black(next(iter(files.values())), flash, shots, black_scale)
 
-    with atomic(out, force) as draft:
+    with atomic(out, force, _IMPORT) as draft:
         draft.mkdir()
         if kind == "sweep":
             _read_board(board or named(entries(source), "board.json"), source).write(draft / "board.json")
@@ -85,15 +88,28 @@ def import_recording(
                 write_camera(draft, read_camera(camera, lambda: read_image(first[flash]).shape[1::-1]))
         for target in (progress or Progress()).track("Importing", list(files)):
             _copy_capture(files[target], flash, shots, draft / target, black_scale)
+        written = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*") if path.is_file())
+        write_json(draft / _IMPORT_RECORD, {"imported_files": written})
     return Imported(kind, len(files), list(map(str, shots)), flash)
 
 
-def _require_replaceable(source: Path, out: Path, force: bool) -> None:
+def _require_replaceable(source: Path, out: Path, force: bool, inputs: list[Path]) -> None:
     if source.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(source.resolve()):
         raise Refusal(f"{out} and the recording {source} lie one inside the other.", "Import to another folder.")
-    require_free(out, force)
-    if out.is_dir() and entries(out) and not any([*out.glob("pattern_00.*"), *out.glob("*/pattern_00.*")]):
-        raise Refusal(f"{out} exists and is not a recording, so it will not be replaced.", "Choose another name.")
+    require_free(out, force, _IMPORT, inputs)
+
+
+def _imported_files(folder: Path) -> list[Path]:
+    """Only an import can be made again, so a recording that does not list its files as imported is never replaced."""
+    with suppress(Refusal):
+        listed = read_json(folder / _IMPORT_RECORD).get("imported_files")
+        if isinstance(listed, list):
+            names = {_IMPORT_RECORD, *map(str, listed)}
+            return [path for path in folder.rglob("*") if path.relative_to(folder).as_posix() in names]
+    return []
+
+
+_IMPORT = FolderKind("an earlier import", _imported_files)
 
 
 def _images(folder: Path) -> dict[str, Path]:

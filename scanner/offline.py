@@ -13,9 +13,10 @@ from nelu3d.scanner.sequence.folder import is_sequence
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import require_free
+from nelu3d.core.mesh_files import MESH_FILE, names_mesh_file
+from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result, require_replaceable
+from nelu3d.core.result import RESULT, Result
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration
@@ -39,9 +40,7 @@ def fit(
     """
     chosen = None if coordinates is None else choice(Coordinates, coordinates, "kind of coordinates")
     sweep, out = Path(sweep), Path(out)
-    if out.is_dir():
-        raise Refusal(f"{out} is a folder, but a calibration is one file. Choose a name such as {out / 'rig.nelu'}.")
-    require_free(out, force)
+    require_free(out, force, CALIBRATION)
     if not sweep.is_dir():
         raise Refusal(f"There is no sweep folder at {sweep}. Name the folder that holds 000, 001, ... and board.json.")
 
@@ -101,7 +100,6 @@ def loaded(path: Path, calibration_id: str) -> "Calibration":
     return Calibration.load(path)
 
 
-def require_result_free(out: Path, force: bool) -> None:
-    """Refuse now what `Result.save` would refuse after the work."""
-    require_replaceable(out)
-    require_free(out, force)
+def require_result_free(out: Path, force: bool, kind: FolderKind = RESULT) -> None:
+    """Refuse now what `Result.save`, or `Whole.save`, would refuse after the work."""
+    require_free(out, force, MESH_FILE if names_mesh_file(out) else kind)

@@ -26,8 +26,10 @@ from nelu3d.core.images import (
 )
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.limits import MAX_PATTERNS, require_count, require_memory
+from nelu3d.core.outputs import FolderKind
 
 THREADS = 4  # the codecs run outside Python's lock
+_PATTERN = r"pattern[-_ ]?(\d+)"
 
 
 class CaptureInfo(BaseModel):
@@ -96,16 +98,14 @@ class Capture:
         return capture
 
     def write(self, folder: Path | str, force: bool = False) -> None:
-        """The folder appears whole or not at all. Even `force` replaces only another capture."""
+        """The folder appears whole or not at all. Even `force` replaces only another capture's files."""
         folder = Path(folder)
-        if folder.is_dir() and entries(folder) and not is_capture(folder):
-            raise Refusal(f"{folder} exists and is not a capture, so it will not be replaced. Choose another name.")
         frames = {"white": self.white} | {f"pattern_{index:02d}": image for index, image in enumerate(self.patterns)}
         if self.black is not None:
             frames["black"] = self.black
         if self.mask is not None:
             frames["mask"] = (self.mask != 0) * np.uint8(255)
-        with atomic(folder, force) as draft, ThreadPoolExecutor(THREADS) as pool:
+        with atomic(folder, force, CAPTURE) as draft, ThreadPoolExecutor(THREADS) as pool:
             draft.mkdir()
             list(pool.map(write_png, [draft / f"{stem}.png" for stem in frames], frames.values()))
             write_json(draft / "capture.json", self.info.model_dump(mode="json", exclude_defaults=True))
@@ -125,6 +125,21 @@ def is_capture(folder: Path) -> bool:
     )
 
 
+def capture_files(folder: Path) -> list[Path]:
+    """All that `Capture.read` would read there, and nothing else."""
+    if not is_capture(folder):
+        return []
+    paths = entries(folder)
+    images = [path for path in paths if path.suffix.lower() in PHOTOGRAPHS]
+    files = [path for path in images if re.fullmatch(f"white|black|mask|{_PATTERN}", path.stem.lower())]
+    files += [path for path in paths if path.name.lower() == "capture.json"]
+    inner = [path for path in paths if path.name.lower() == "empty"] + _bracket_folders(paths)
+    return files + [path for other in inner for path in capture_files(other)]
+
+
+CAPTURE = FolderKind("a capture", capture_files)
+
+
 def white_path(folder: Path) -> Path:
     if path := _frame(entries(folder), "white"):
         return path
@@ -139,7 +154,7 @@ def pattern_paths(folder: Path) -> list[Path]:
     paths = [path for path in entries(folder) if path.suffix.lower() in PHOTOGRAPHS]
     numbered: dict[int, Path] = {}
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
-        if match := re.fullmatch(r"pattern[-_ ]?(\d+)", path.stem.lower()):
+        if match := re.fullmatch(_PATTERN, path.stem.lower()):
             first = numbered.setdefault(int(match[1]), path)
             if first != path and (path.suffix.lower() in LOSSLESS) == (first.suffix.lower() in LOSSLESS):
                 raise Refusal(f"{folder} holds both {first.name} and {path.name}. Remove one of them.")

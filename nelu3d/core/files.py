@@ -1,5 +1,6 @@
-"""Atomic output: a file or folder appears whole or not at all, even if the power fails."""
+"""Atomic output: a file or folder appears whole or not at all, and a replacement that is cut short is undone."""
 
+import errno
 import os
 import platform
 import re
@@ -12,10 +13,11 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.outputs import FolderKind, Kind, require_free, writing_to
 
 _PARTIAL = ".partial-"
-_SET_ASIDE = f"{_PARTIAL}old"  # within a scratch folder: the output that is being replaced
+# Within a scratch folder: the files that are being replaced, and the names of those that take their place.
+_SET_ASIDE, _ARRIVING = f"{_PARTIAL}old", f"{_PARTIAL}new"
 # A shared drive may hold the live drafts of other computers, whose process numbers mean nothing here.
 _MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)):08x}-"
 
@@ -37,36 +39,44 @@ def share_folder(source: Path, target: Path) -> None:
     flush(shutil.copytree(source, target, copy_function=link))
 
 
-def require_free(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise Refusal(f"{path} already exists.", "Choose another name, or replace it.", Action.overwrite)
-
-
 @contextmanager
-def atomic(path: Path, force: bool = False) -> Iterator[Path]:
-    """Yield a hidden path beside `path`. The file or folder made there takes its place when the block succeeds."""
-    outermost = not any(part.startswith(_PARTIAL) for part in path.parts)  # or else another draft flushes this one
-    if outermost:
-        _discard_abandoned(path.parent.absolute())
-    require_free(path, force)
-    try:
-        new_folders = [folder for folder in path.parents if not folder.exists()]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{_MADE_HERE}{os.getpid()}-", dir=path.parent))
+def atomic(path: Path, force: bool = False, kind: Kind | None = None) -> Iterator[Path]:
+    """Yield a hidden path. The file or folder made there takes the place of `path` when the block succeeds.
+
+    A link is followed. `require_free` says what may be replaced; all else in a folder stays as it is.
+    """
+    with writing_to(path):
+        target = Path(os.path.realpath(path))
+        outermost = not any(part.startswith(_PARTIAL) for part in path.parts)  # or else another draft flushes this one
+        within = isinstance(kind, FolderKind) and target.is_dir()
+        home = target if within else target.parent
+        if outermost:
+            _discard_abandoned(home)
+        require_free(path, force, kind)
+        new_folders = [folder for folder in target.parents if not folder.exists()]
+        home.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f"{_MADE_HERE}{os.getpid()}-", dir=home))
         try:
-            draft = scratch / path.name
+            draft = scratch / (path.name or "output")
             yield draft
             if outermost:
                 flush(draft)
-            require_free(path, force)
-            _replace(path, draft)
+            replaced = require_free(path, force, kind)
+            if within:
+                _exchange(draft, [old.relative_to(path) for old in replaced])
+            else:
+                if target.is_file():
+                    with suppress(OSError):  # some drives keep no permissions
+                        shutil.copymode(target, draft)
+                draft.replace(target)
             if outermost:
-                for named in (path, *new_folders):
-                    _flush_names(named.parent)
+                for folder in (home, *(folder.parent for folder in new_folders)):
+                    _flush_names(folder)
         finally:
             _discard(scratch)
-    except OSError as error:
-        raise Refusal(f"Cannot write {path}: {error.strerror or error}. Check the disk and its permissions.") from error
+            for folder in new_folders:
+                with suppress(OSError):  # it holds the output, unless that failed
+                    folder.rmdir()
 
 
 def flush(path: Path) -> None:
@@ -79,21 +89,57 @@ def flush(path: Path) -> None:
         _sync(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
 
 
-def _replace(path: Path, draft: Path) -> None:
-    if path.is_dir() or (path.exists() and draft.is_dir()):  # one rename cannot do this
-        (draft.parent / _SET_ASIDE).mkdir()
-        path.rename(draft.parent / _SET_ASIDE / path.name)
-    draft.replace(path)
+def _exchange(draft: Path, leaving: list[Path]) -> None:
+    """Within the folder that holds the scratch: all the old files leave before any new one arrives."""
+    scratch, folder = draft.parent, draft.parents[1]
+    (scratch / _SET_ASIDE).mkdir()
+    for name in dict.fromkeys(_up_to_link(folder, name) for name in leaving):
+        (scratch / _SET_ASIDE / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).rename(scratch / _SET_ASIDE / name)
+    for emptied in sorted({parent for name in leaving for parent in name.parents[:-1]}, reverse=True):
+        with suppress(OSError):  # it holds something of the user's
+            (folder / emptied).rmdir()
+    arriving = list(_arrivals(draft, folder, Path()))
+    (scratch / _ARRIVING).write_bytes(b"\0".join(map(os.fsencode, arriving)))
+    flush(scratch / _ARRIVING)
+    for name in arriving:
+        (draft / name).replace(folder / name)
+    _flush_names(folder)
+    (scratch / _SET_ASIDE).rename(scratch / f"{_SET_ASIDE}-done")  # from here on nothing is put back
+
+
+def _up_to_link(folder: Path, name: Path) -> Path:
+    """What lies behind a link within an output belongs elsewhere, so only the link goes."""
+    return next((parent for parent in name.parents[-2::-1] if (folder / parent).is_symlink()), name)
+
+
+def _arrivals(draft: Path, folder: Path, within: Path) -> Iterator[Path]:
+    # A folder is known by its JSON file, which therefore comes last.
+    for new in sorted((draft / within).iterdir(), key=lambda new: new.suffix == ".json"):
+        name = within / new.name
+        if new.is_dir() and (folder / name).is_dir() and not (folder / name).is_symlink():
+            yield from _arrivals(draft, folder, name)
+        elif os.path.lexists(folder / name):
+            raise FileExistsError(errno.EEXIST, f"it holds {name}, which is not part of the earlier output")
+        else:
+            yield name
 
 
 def _discard(scratch: Path) -> None:
-    """Delete a scratch folder. An output that was set aside for a draft that never arrived is put back first."""
+    """Delete a scratch folder. If it was exchanging files, the new ones go and the old ones are put back first."""
+    folder, set_aside = scratch.parent, scratch / _SET_ASIDE
     with suppress(OSError):
-        if (set_aside := scratch / _SET_ASIDE).is_dir():
-            for old in set_aside.iterdir():
-                if not (scratch.parent / old.name).exists():
-                    old.rename(scratch.parent / old.name)
-            set_aside.rename(f"{set_aside}-done")  # so that a half-deleted output is never put back
+        if set_aside.is_dir():
+            if (scratch / _ARRIVING).exists():
+                draft = next(path for path in scratch.iterdir() if not path.name.startswith(_PARTIAL))
+                for name in map(os.fsdecode, filter(None, (scratch / _ARRIVING).read_bytes().split(b"\0"))):
+                    if (folder / name).exists() and not (draft / name).exists():
+                        (folder / name).rename(draft / name)
+                (scratch / _ARRIVING).unlink()
+            for old in [path for path in set_aside.rglob("*") if path.is_symlink() or path.is_file()]:
+                if not os.path.lexists(place := folder / old.relative_to(set_aside)):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    old.rename(place)
         shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -44,4 +44,5 @@ def validated(model: type[Model], data: dict, path: Path) -> Model:
 
 def write_json(path: Path, data: dict) -> None:
     with atomic(path, force=True) as draft:
-        draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        # A file name that is not UTF-8 holds lone surrogates, which this writes as JSON's own escapes.
+        draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")

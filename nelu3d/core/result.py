@@ -1,8 +1,8 @@
 """A reconstruction's result, and the folder that holds it."""
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,13 @@ import tifffile
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, flush
 from nelu3d.core.images import read_image, write_png
+from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
+from nelu3d.core.mesh_files import names_mesh_file, write_mesh
+from nelu3d.core.outputs import FolderKind, present
 
 REPORT, EXTRAPOLATED, SIGMA = "report.json", "extrapolated.png", "sigma.tiff"
+_FILES = (REPORT, "mesh.ply", "points.ply", "depth.tiff", "normals.tiff", "confidence.tiff", "preview.png")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +38,10 @@ class Result:
     sigma_mm: np.ndarray | None = None  # (height, width), one standard deviation of depth; older results have none
 
     def save(self, folder: Path | str, force: bool = False) -> Path:
+        """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the mesh."""
         folder = Path(folder)
-        require_replaceable(folder)
+        if names_mesh_file(folder):
+            return write_mesh(self.mesh, folder, force)
         writers: dict[str, Callable[[Path], object]] = {
             "preview.png": partial(write_png, image=self.preview),
             "normals.tiff": partial(tifffile.imwrite, data=self.normals, photometric="rgb"),
@@ -53,11 +59,11 @@ class Result:
             writers[name](draft / name)
             flush(draft / name)
 
-        with atomic(folder, force) as draft:
+        with atomic(folder, force, RESULT) as draft:
             draft.mkdir()
             with ThreadPoolExecutor(3, "result") as pool:  # so that encoding overlaps the wait for the disk
                 list(pool.map(write, writers))
-            (draft / REPORT).write_text(json.dumps(self.report, indent=2, ensure_ascii=False) + "\n", "utf-8")
+            write_json(draft / REPORT, self.report)
         return folder
 
     @classmethod
@@ -65,7 +71,7 @@ class Result:
         folder = Path(folder)
         try:
             return cls(
-                report=json.loads((folder / REPORT).read_bytes()),
+                report=read_json(folder / REPORT),
                 depth_mm=tifffile.imread(folder / "depth.tiff"),
                 normals=tifffile.imread(folder / "normals.tiff"),
                 confidence=tifffile.imread(folder / "confidence.tiff"),
@@ -79,7 +85,16 @@ class Result:
             raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
 
 
-def require_replaceable(folder: Path) -> None:
-    """Even `force` replaces only a result, so that a slip of the hand cannot delete photographs."""
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / REPORT).exists():
-        raise Refusal(f"{folder} exists and is not a result, so it will not be replaced. Choose another name.")
+def reports(folder: Path, figure: str) -> bool:
+    """Whether the folder's report is one of ours, with this among what it measured."""
+    with suppress(Refusal):
+        report = read_json(folder / REPORT)
+        return "version" in report and isinstance(report.get("measured"), dict) and figure in report["measured"]
+    return False
+
+
+def _is_result(folder: Path) -> bool:
+    return len(present(folder, _FILES)) == len(_FILES) or reports(folder, "pixels")
+
+
+RESULT = FolderKind.marked("a result", *_FILES, EXTRAPOLATED, SIGMA, marker=_is_result)

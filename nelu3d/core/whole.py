@@ -1,6 +1,5 @@
 """A whole object, merged from many views, and the folder that holds it."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,12 +9,17 @@ import numpy as np
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import write_png
-from nelu3d.core.json_files import write_json
+from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
-from nelu3d.core.result import REPORT, require_replaceable
+from nelu3d.core.mesh_files import names_mesh_file, write_mesh
+from nelu3d.core.outputs import FolderKind
+from nelu3d.core.result import REPORT, reports
 
 SOLID = "solid.ply"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
+WHOLE = FolderKind.marked(
+    "a merged object", REPORT, "mesh.ply", SOLID, "preview.png", marker=lambda folder: reports(folder, "share")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +43,11 @@ class Whole:
         return None if table is None else np.array([*table["up"], table["offset_mm"]])
 
     def save(self, folder: Path | str, force: bool = False) -> Path:
+        """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the measured surface."""
         folder = Path(folder)
-        require_replaceable(folder)
-        with atomic(folder, force) as draft:
+        if names_mesh_file(folder):
+            return write_mesh(self.mesh, folder, force)
+        with atomic(folder, force, WHOLE) as draft:
             draft.mkdir()
             self.mesh.write_ply(draft / "mesh.ply")
             self.solid.write_ply(draft / SOLID)
@@ -57,7 +63,7 @@ class Whole:
                 Mesh.read_ply(folder / "mesh.ply"),
                 Mesh.read_ply(folder / SOLID),
                 cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
-                json.loads((folder / REPORT).read_bytes()),
+                read_json(folder / REPORT),
             )
         except (OSError, ValueError) as error:
             raise Refusal(f"{folder} is not a complete merged object ({error}).", "Merge the views again.") from error

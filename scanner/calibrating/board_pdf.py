@@ -12,6 +12,7 @@ from nelu3d.core.board import Board
 from nelu3d.core.board_print import cells
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
+from nelu3d.core.outputs import PDF
 
 _PAPERS_MM = {"A4": (297, 210), "A3": (420, 297), "A2": (594, 420), "A1": (841, 594), "A0": (1189, 841)}
 _LARGEST_PAGE_MM = 5000  # PDF readers stop at 200 inches
@@ -39,7 +40,7 @@ def write_board_pdf(board: Board, path: Path, force: bool = False) -> str:
         f"{board.marker_mm:g} mm, {board.dictionary}, border {board.border}{', legacy' if board.legacy else ''}."
     )
     page.text(page_width / 2, 5.5, text, ha="center", va="top", size=min(7.5, page_width / 34), parse_math=False)
-    with atomic(path, force) as draft:
+    with atomic(path, force, PDF) as draft:
         figure.savefig(draft, format="pdf", bbox_inches=figure.bbox_inches, metadata={"Title": "Calibration board"})
     return paper
 

@@ -9,9 +9,15 @@ import numpy as np
 from nelu3d.profiles.patterns import MAX_CHANNELS, PatternSettings
 from nelu3d.scanner.patterns import families
 
+from nelu3d.core.capture import is_capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import is_grey, read_image, size_text, write_png
+from nelu3d.core.outputs import FolderKind
+
+PATTERNS = FolderKind(
+    "a set of patterns", lambda folder: [] if is_capture(folder) else folder.glob("pattern_[0-9][0-9].png")
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +36,7 @@ class PatternSet:
     def save(self, folder: Path, force: bool = False) -> tuple[Path, ...]:
         """Write PNG files, and return their paths for `PatternSettings(family="own", files=...)`."""
         names = [f"pattern_{index:02}.png" for index in range(len(self.images))]
-        with atomic(folder, force) as draft:
+        with atomic(folder, force, PATTERNS) as draft:
             draft.mkdir()
             for name, image in zip(names, self.images, strict=True):
                 write_png(draft / name, image)

@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from nelu3d.scanner.sequence.runs import Recipe, fingerprint
 from pydantic import BaseModel
 
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.files import atomic, require_free
+from nelu3d.core.files import atomic
 from nelu3d.core.folders import entries
 from nelu3d.core.json_files import read_json, read_model, write_json
+from nelu3d.core.mesh_files import names_mesh_file
+from nelu3d.core.outputs import FolderKind, require_free
 from nelu3d.core.progress import Progress
-from nelu3d.core.result import REPORT, Result, require_replaceable
+from nelu3d.core.result import REPORT, RESULT, Result
 
 SEQUENCE = "sequence.json"
 _DIFFERENCES = {
@@ -42,17 +44,35 @@ class SequenceOutcome:
     warnings: dict[str, int]  # each sentence in the results' reports, and how many hold it
 
 
+def _holds_results(folder: Path) -> bool:
+    with suppress(Refusal):
+        return "recipe" in read_json(folder / SEQUENCE)
+    return False
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    if _holds_results(folder):
+        yield folder / SEQUENCE
+        for frame in entries(folder):
+            with suppress(Refusal):
+                yield from RESULT.files(frame) if "sequence" in read_json(frame / REPORT) else ()
+
+
+_RESULTS = FolderKind("a result of a sequence", _files)
+
+
 class Results:
     """Nothing in the folder is touched until there is a result to save."""
 
     def __init__(self, folder: Path, recipe: Recipe, force: bool) -> None:
-        self.folder, self._recipe = folder, recipe
-        self._ours = (folder / SEQUENCE).is_file() and not force
+        self.folder, self._recipe, self._force = folder, recipe, force
+        self._ours = not force and _holds_results(folder)
         if self._ours:
             self._require_same_recipe()
-        elif not (folder / SEQUENCE).is_file() and not (folder.is_dir() and not any(folder.iterdir())):
-            require_replaceable(folder)
-            require_free(folder, force)
+        elif names_mesh_file(folder):
+            raise Refusal(f"A sequence has a mesh for each frame, so it cannot be {folder.name}.", "Name a folder.")
+        else:
+            require_free(folder, force, _RESULTS)
 
     def done(self, frames: list[Path], progress: Progress) -> set[str]:
         """The frames that an earlier run has solved."""
@@ -91,7 +111,7 @@ class Results:
 
     def _save(self, name: str, result: Result | Path) -> None:
         if not self._ours:
-            with atomic(self.folder, force=True) as draft:
+            with atomic(self.folder, self._force, _RESULTS) as draft:
                 write_json(draft / SEQUENCE, _Record(recipe=self._recipe).model_dump(mode="json"))
             self._ours = True
         self._require_same_recipe()  # another program may have taken the folder over

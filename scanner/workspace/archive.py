@@ -11,6 +11,7 @@ from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, safe_name
 from nelu3d.core.limits import require_count, require_disk
+from nelu3d.core.outputs import FileKind
 from nelu3d.core.progress import Progress
 
 SUFFIX = ".zip"
@@ -26,7 +27,7 @@ def export_scan(scan: Scan, out: Path | str, force: bool = False, progress: Prog
     files = {name: scan.folder / name for name in names if not any(part.startswith(".") for part in name.parts)}
     files[Path(OWN_CALIBRATION)] = scan.calibration_file
     with (
-        atomic(out, force) as draft,
+        atomic(out, force, FileKind("a ZIP file", (SUFFIX,), b"PK\3\4")) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive,
     ):
         for name in (progress or Progress()).track("Packing", list(files)):

@@ -9,6 +9,9 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
+from nelu3d.core.outputs import FolderKind
+
+MESHES = FolderKind("meshes", lambda folder: folder.glob("*.ply"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot flush a folder")
@@ -28,8 +31,8 @@ def test_a_folder_that_cannot_be_replaced_is_not_lost(tmp_path, monkeypatch):
     (tmp_path / "result").mkdir()
     (tmp_path / "result" / "mesh.ply").write_text("precious")
     monkeypatch.setattr(Path, "replace", locked)
-    with pytest.raises(Refusal, match="In use"), atomic(tmp_path / "result", force=True) as draft:
-        draft.mkdir()
+    with pytest.raises(Refusal, match="In use"), atomic(tmp_path / "result", True, MESHES) as draft:
+        (draft / "maps").mkdir(parents=True)
     assert (tmp_path / "result" / "mesh.ply").read_text() == "precious"
 
 
@@ -39,22 +42,24 @@ def writer(out, before_rename):
 import os, sys
 from pathlib import Path
 from nelu3d.core.files import atomic
+from nelu3d.core.outputs import FolderKind
 Path.replace = lambda draft, path: ({before_rename}, os.replace(draft, path))
-with atomic(Path(sys.argv[1]), force=True) as draft:
+with atomic(Path(sys.argv[1]), True, FolderKind("meshes", lambda folder: folder.glob("*.ply"))) as draft:
     draft.mkdir()
+    (draft / "points.ply").write_text("new")
     (draft / "mesh.ply").write_text("new")
 """
     return subprocess.Popen([sys.executable, "-c", code, out], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
-def test_a_program_killed_between_two_renames_loses_no_output(tmp_path):
+@pytest.mark.parametrize("before_rename", ["os._exit(9)", "os.replace(draft, path), os._exit(9)"])
+def test_a_program_killed_between_two_renames_loses_no_output(before_rename, tmp_path):
     (tmp_path / "result").mkdir()
     (tmp_path / "result" / "mesh.ply").write_text("precious")
-    writer(tmp_path / "result", "os._exit(9)").communicate()
-    assert not (tmp_path / "result").exists()
-    with pytest.raises(Refusal, match="already exists"), atomic(tmp_path / "result"):
+    writer(tmp_path / "result", before_rename).communicate()
+    with pytest.raises(Refusal, match="already exists"), atomic(tmp_path / "result", kind=MESHES):
         pass
-    assert list(tmp_path.iterdir()) == [tmp_path / "result"]
+    assert [path.name for path in (tmp_path / "result").iterdir()] == ["mesh.ply"]
     assert (tmp_path / "result" / "mesh.ply").read_text() == "precious"
 
 

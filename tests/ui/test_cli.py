@@ -82,7 +82,7 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
     ("command", "message"),
     [
         ("fit nowhere --out c.nelu", "no sweep folder"),
-        ("fit photos --out photos/white.png", "already exists"),
+        ("fit photos --out photos/white.png --force", "is not a calibration"),
         ("fit photos --out photos --force", "is a folder"),
         ("reconstruct photos --calibration [bold]c --out r", "no calibration file at [bold]c"),
         ("reconstruct photos --calibration c --out photos --force", "is not a result"),
@@ -103,7 +103,7 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("rig edit virtual-dlp sweep.stops", "table.key=value"),
         ("rig use virtual-dlp yesterday", "no finished calibration"),
         ("scans redo ../photos", "no scan named"),
-        ("patterns save --rig virtual-dlp --out photos --force", "holds more than patterns"),
+        ("patterns save --rig virtual-dlp --out photos --force", "is not a set of patterns"),
         ("patterns save --rig virtual-dlp --out p --size 1920", "not a size"),
         ("board --out photos --force", "is a folder"),
         ("view photos", "not a result"),

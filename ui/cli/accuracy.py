@@ -10,7 +10,8 @@ from nelu3d.ui.cli.remedies import REMEDIES
 from typer import Exit, Option
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic, require_free
+from nelu3d.core.files import atomic
+from nelu3d.core.outputs import PDF, require_free
 
 if TYPE_CHECKING:
     from nelu3d import Scanner, Verification
@@ -42,9 +43,9 @@ def verify(
         _list_trend(rig)
         return
     if out:
-        if out.is_dir() or out.suffix.lower() != ".pdf":
+        if out.suffix.lower() != ".pdf":
             raise Refusal(f"The report is one PDF file, which {out} is not.", "Choose a name such as report.pdf.")
-        require_free(out, force)
+        require_free(out, force, PDF)
     with Scanner.open(rig) as scanner, shown_progress() as progress:
         verification = scanner.verify(
             artefact,
@@ -55,7 +56,7 @@ def verify(
             device=device,
         )
     if out:
-        with atomic(out, force) as draft:
+        with atomic(out, force, PDF) as draft:
             shutil.copyfile(verification.report, draft)
     _conclude(verification, out)
 

@@ -21,7 +21,9 @@ def merge(
     """Make one closed mesh from recorded views of all sides of an object."""
     from nelu3d.scanner import merging, offline
 
-    offline.require_result_free(out, force)
+    from nelu3d.core.whole import WHOLE
+
+    offline.require_result_free(out, force, WHOLE)
     with shown_progress() as progress:
         whole = merging.merge(views, calibration, scheduler=scheduler, device=device, progress=progress)
     whole.save(out, force)

@@ -10,7 +10,7 @@ from nelu3d.ui.cli.remedies import quoted
 from typer import Option, Typer
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import require_free
+from nelu3d.core.outputs import require_free
 
 if TYPE_CHECKING:
     from nelu3d.profiles.rig import RigProfile
@@ -51,7 +51,7 @@ def save(rig: Rig, out: Folder, size: Size = None, force: Force = False) -> None
     from nelu3d import Workspace
 
     profile = Workspace().rig(rig).read()
-    _require_replaceable(out, force)
+    _require_free(out, force, profile)
     patterns = make_patterns(profile.patterns, *_size(profile, size))
     patterns.save(out, force)
     say(f"Saved the set {patterns.name} in {out}")
@@ -78,7 +78,7 @@ def optimise(
 
     workspace = Workspace()
     profile = workspace.rig(rig).read()
-    _require_replaceable(out, force)
+    _require_free(out, force, profile)
     width, height = _size(profile, size)
 
     from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
@@ -109,10 +109,10 @@ def optimise(
         say(f"The rig now projects them. Next: nelu3d calibrate --rig {quoted(edited.reference)}")
 
 
-def _require_replaceable(out: Path, force: bool) -> None:
-    if out.is_dir() and not all(path.match("pattern_*.png") for path in out.glob("[!.]*")):
-        raise Refusal(f"{out} holds more than patterns, so it will not be replaced.", "Choose another name.")
-    require_free(out, force)
+def _require_free(out: Path, force: bool, profile: "RigProfile") -> None:
+    from nelu3d.scanner.patterns.sets import PATTERNS
+
+    require_free(out, force, PATTERNS, inputs=profile.patterns.files)
 
 
 def _size(profile: "RigProfile", typed: str | None) -> tuple[int, int]:

@@ -120,8 +120,6 @@ def board(
 
     workspace = Workspace()
     printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
-    if out.is_dir():
-        raise Refusal(f"{out} is a folder.", f"Choose a name such as {out / 'board.pdf'}.")
     paper = write_board_pdf(printed, out, force)
     say(f"Saved {out}")
     say(f"Print it on {paper} at 100% (not 'fit to page'), check its ruler, and glue it to something flat and stiff.")

@@ -1,0 +1,78 @@
+"""Writing a mesh for other programs. PLY, STL and OBJ are in millimetres in the camera frame.
+
+glTF prescribes metres, y up and linear colours, so a GLB is converted to those and faces its viewer.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.outputs import FileKind, writing_to
+
+MESH_FILE = FileKind("a mesh", (".ply", ".stl", ".obj", ".glb"))
+_NOT_WRITTEN = (".3mf", ".dae", ".fbx", ".gltf", ".iges", ".igs", ".off", ".pcd", ".step", ".stp", ".xyz", ".zip")
+_GLTF_FROM_CAMERA = np.array([1.0, -1.0, -1.0], np.float32)
+
+
+def names_mesh_file(path: Path) -> bool:
+    """Whether a name that was given for an output asks for one mesh file, and not for a folder."""
+    if path.suffix.lower() not in MESH_FILE.suffixes + _NOT_WRITTEN:
+        return False
+    with writing_to(path):
+        if path.is_dir():
+            return False
+    require_mesh_name(path)
+    return True
+
+
+def require_mesh_name(path: Path) -> None:
+    if path.suffix.lower() not in MESH_FILE.suffixes:
+        raise Refusal(f"{path.name} names no format that can be written.", "End the name in .ply, .stl, .obj or .glb.")
+
+
+def write_mesh(mesh: Mesh, path: Path, force: bool = False) -> Path:
+    """The name's ending chooses the format."""
+    require_mesh_name(path)
+    if not len(mesh.triangles):
+        raise Refusal("This result has no surface to export.", "Scan the part again.")
+    with atomic(path, force, MESH_FILE) as draft:
+        _WRITERS[path.suffix.lower()[1:]](mesh, draft)
+    return path
+
+
+def _write_stl(mesh: Mesh, path: Path) -> None:
+    facets = np.zeros(len(mesh.triangles), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+    facets["corners"] = corners = mesh.vertices_mm[mesh.triangles]
+    doubled = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    facets["normal"] = doubled / np.maximum(np.linalg.norm(doubled, axis=1, keepdims=True), 1e-30)
+    with path.open("wb") as file:
+        file.writelines([b"nelu3d, millimetres".ljust(80), len(facets).to_bytes(4, "little"), facets.data])
+
+
+def _write_obj(mesh: Mesh, path: Path) -> None:
+    """Open3D keeps six digits, which is a step of 10 µm beyond a metre."""
+    with path.open("w", encoding="ascii") as file:
+        file.write("# nelu3d, millimetres\n")
+        np.savetxt(file, np.hstack([mesh.vertices_mm, mesh.colours / 255]), "v %.4f %.4f %.4f %.3f %.3f %.3f")
+        np.savetxt(file, mesh.triangles + 1, "f %d %d %d")
+
+
+def _write_glb(mesh: Mesh, path: Path) -> None:
+    """Through bytes, because Open3D cannot open every path on Windows."""
+    import trimesh
+
+    used, triangles = np.unique(mesh.triangles, return_inverse=True)
+    out = trimesh.Trimesh(
+        mesh.vertices_mm[used] * _GLTF_FROM_CAMERA / 1000,
+        triangles.reshape(-1, 3),
+        vertex_normals=mesh.normals[used] * _GLTF_FROM_CAMERA,
+        vertex_colors=np.rint((mesh.colours[used] / 255) ** 2.2 * 255).astype(np.uint8),
+        process=False,
+    )
+    path.write_bytes(trimesh.exchange.gltf.export_glb(out, include_normals=True))
+
+
+_WRITERS = {"ply": Mesh.write_ply, "stl": _write_stl, "obj": _write_obj, "glb": _write_glb}
