@@ -64,7 +64,7 @@ def test_refusals_leave_no_output_and_spare_the_source(tmp_path):
         (tmp_path / "out", [], "gray, spiral"),
         (tmp_path / "out", ["stairs"], "no pattern named stairs"),
         (tmp_path, ["gray"], "one inside the other"),
-        (other, ["gray"], "not a recording"),
+        (other, ["gray"], "not an earlier import"),
     ]:
         with pytest.raises(Refusal, match=message):
             import_recording(source, out, patterns=patterns, force=True)
