@@ -26,8 +26,18 @@ class Board(BoardLayout):
         return validated(cls, ours, path)
 
     def write(self, path: Path) -> None:
-        unused = set().union(*(keys for name, keys in _ONLY_FOR.items() if name != self.type))
-        write_json(path, self.model_dump(exclude_none=True, exclude=unused))
+        write_json(path, self.model_dump(exclude_none=True, exclude=self._unused_keys))
+
+    @property
+    def nominal_settings(self) -> dict[str, object]:
+        """Those that say what is printed, without the flags that are off."""
+        measured = {"measured_width_mm", "measured_height_mm"}
+        settings = self.model_dump(exclude_none=True, exclude=self._unused_keys | measured)
+        return {key: value for key, value in settings.items() if value is not False}
+
+    @property
+    def _unused_keys(self) -> set[str]:
+        return set().union(*(keys for name, keys in _ONLY_FOR.items() if name != self.type))
 
     def opencv(self) -> "cv2.aruco.CharucoBoard":
         """A ChArUco board in full, at its nominal size."""

@@ -1,69 +1,115 @@
 """The calibration board as a vector PDF, true to scale, with rulers to check the print."""
 
+import textwrap
 from pathlib import Path
 
 import numpy as np
 from matplotlib import path as outlines
+from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
+from matplotlib.transforms import Bbox, TransformedBbox
+from nelu3d.scanner.calibrating.board_pages import Box, Pages, lay_out
 
 from nelu3d.core.board import Board
-from nelu3d.core.board_print import cells
-from nelu3d.core.errors import Refusal
+from nelu3d.core.board_print import cells, circle_squares
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import PDF
 
-_PAPERS_MM = {"A4": (297, 210), "A3": (420, 297), "A2": (594, 420), "A1": (841, 594), "A0": (1189, 841)}
-_LARGEST_PAGE_MM = 5000  # PDF readers stop at 200 inches
-_MARGIN_MM = 15  # holds a ruler or two lines of text, clear of both the board and a printer's own margin
 _MM_PER_INCH = 25.4
+_BLEED_MM = 1.5  # the print runs this far past a cut, so that a slip of the knife leaves no white line
+_MARK_MM = (2.5, 7.0)  # from a tile's edge to the two ends of a cutting mark
 
 
-def write_board_pdf(board: Board, path: Path, force: bool = False) -> str:
-    """Returns the paper's name. The board has its nominal size: measured sizes describe an earlier print."""
-    x_mm, y_mm, white = cells(board)
-    width, height = x_mm[-1], y_mm[-1]
-    paper, page_width, page_height = _choose_paper(width, height)
-    figure = Figure((page_width / _MM_PER_INCH, page_height / _MM_PER_INCH))
-    page = figure.add_axes((0, 0, 1, 1), xlim=(0, page_width), ylim=(page_height, 0))
+def write_board_pdf(board: Board, path: Path | str, force: bool = False, paper: str | None = None) -> Pages:
+    """The board has its nominal size: measured sizes describe an earlier print. `paper` is as for `lay_out`."""
+    pages, ink = lay_out(board, paper), _ink(board)
+    with (
+        atomic(Path(path), force, PDF) as draft,
+        rc_context({"savefig.bbox": "standard"}),  # a user's own style must not crop the page
+        PdfPages(draft, metadata={"Title": "Calibration board"}) as document,
+    ):
+        for index, tile in enumerate(pages.tiles):
+            document.savefig(_page(ink, tile, pages, _caption(board, pages, index)))
+    return pages
+
+
+def _page(ink: outlines.Path, tile: Box, pages: Pages, caption: str) -> Figure:
+    width, height = pages.size_mm
+    figure = Figure((width / _MM_PER_INCH, height / _MM_PER_INCH))
+    page = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     page.set_axis_off()
+    box = Bbox.from_extents(*tile)
+    shift = (width - box.x0 - box.x1) / 2, (height - box.y0 - box.y1) / 2
+    patch = page.add_artist(_black(outlines.Path(np.add(ink.vertices, shift), ink.codes)))
+    if pages.count > 1:
+        patch.set_clip_box(TransformedBbox(box.translated(*shift).padded(_BLEED_MM), page.transData))
+        _draw_cutting_marks(page, box.translated(*shift))
+    _draw_rulers(page, width, height)
+    page.text(width / 2, 5.5, caption, ha="center", va="top", size=min(7.0, width / 38), parse_math=False)
+    return figure
 
-    left, top = (page_width - width) / 2, (page_height - height) / 2
-    rows, columns = np.nonzero(~white)
-    _fill(page, left + x_mm[columns], top + y_mm[rows], left + x_mm[columns + 1], top + y_mm[rows + 1])
-    _draw_rulers(page, page_width, page_height)
-    text = (
-        f"Print on matt {paper} at 100%, not 'fit to page', and glue it flat. All the squares together should measure "
-        f"{width:.1f} mm across and {height:.1f} mm down.\nEnter what you measure as board.measured_width_mm and "
-        f"measured_height_mm. {board.columns} x {board.rows} squares of {board.square_mm:g} mm, markers "
-        f"{board.marker_mm:g} mm, {board.dictionary}, border {board.border}{', legacy' if board.legacy else ''}."
+
+def _ink(board: Board) -> outlines.Path:
+    if board.type == "circles":
+        centres = (np.argwhere(circle_squares(board))[:, ::-1] + 0.5) * board.square_mm
+        return outlines.Path.make_compound_path(*(outlines.Path.circle(at, board.diameter_mm / 2) for at in centres))
+    x_mm, y_mm, white = cells(board)
+    rows, ends = np.nonzero(np.diff(~white, prepend=False, append=False))  # of the runs of ink in each row
+    return _rectangles(x_mm[ends[::2]], y_mm[rows[::2]], x_mm[ends[1::2]], y_mm[rows[::2] + 1])
+
+
+def _caption(board: Board, pages: Pages, index: int) -> str:
+    width, height = ((count - (board.type == "circles")) * board.square_mm for count in board.squares)
+    span = "From the first centre to the last" if board.type == "circles" else "All the squares together"
+    row, column = divmod(index, pages.across)
+    how = (
+        f"Row {row + 1} of {pages.down}, column {column + 1} of {pages.across}. Cut along the marks; glue edge to edge."
+        if pages.count > 1
+        else "Glue it flat."
     )
-    page.text(page_width / 2, 5.5, text, ha="center", va="top", size=min(7.5, page_width / 34), parse_math=False)
-    with atomic(path, force, PDF) as draft:
-        figure.savefig(draft, format="pdf", bbox_inches=figure.bbox_inches, metadata={"Title": "Calibration board"})
-    return paper
+    settings = ", ".join(f"{key} {value}" for key, value in board.nominal_settings.items())
+    text = (
+        f"Print on matt {pages.paper} at 100%, not 'fit to page'. {how} {span} should measure {width:.1f} mm across "
+        f"and {height:.1f} mm down. Enter what you measure as measured_width_mm and measured_height_mm. "
+        f"This board: {settings.replace('True', 'true')}."
+    )
+    return "\n".join(textwrap.wrap(text, len(text) // 2 + 20))
 
 
-def _choose_paper(width_mm: float, height_mm: float) -> tuple[str, float, float]:
-    needed = width_mm + 2 * _MARGIN_MM, height_mm + 2 * _MARGIN_MM
-    for name, (long, short) in _PAPERS_MM.items():
-        for page in ((long, short), (short, long)):
-            if needed[0] <= page[0] and needed[1] <= page[1]:
-                return name, *page
-    if max(needed) > _LARGEST_PAGE_MM:
-        raise Refusal(
-            f"A board of {width_mm:g} x {height_mm:g} mm does not fit a PDF page, which ends at {_LARGEST_PAGE_MM} mm. "
-            "Check that board.square_mm is in millimetres."
-        )
-    return f"{needed[0]:.0f} x {needed[1]:.0f} mm paper", *needed
+def _draw_cutting_marks(page: Axes, tile: Bbox) -> None:
+    near, far = _MARK_MM
+    x, y, half = np.repeat(tile.intervalx, 2), np.repeat(tile.intervaly, 2), 0.05
+    _fill(
+        page,
+        x - half,
+        np.tile([tile.y0 - far, tile.y1 + near], 2),
+        x + half,
+        np.tile([tile.y0 - near, tile.y1 + far], 2),
+    )
+    _fill(
+        page,
+        np.tile([tile.x0 - far, tile.x1 + near], 2),
+        y - half,
+        np.tile([tile.x0 - near, tile.x1 + far], 2),
+        y + half,
+    )
+
+
+def _rectangles(left: np.ndarray, top: np.ndarray, right: np.ndarray, bottom: np.ndarray) -> outlines.Path:
+    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]).transpose(2, 0, 1)
+    return outlines.Path.make_compound_path_from_polys(corners)
+
+
+def _black(shape: outlines.Path) -> PathPatch:
+    """One shape with no outline, so that no seam shows and none grows."""
+    return PathPatch(shape, facecolor="black", edgecolor="none", snap=False)
 
 
 def _fill(page: Axes, left: np.ndarray, top: np.ndarray, right: np.ndarray, bottom: np.ndarray) -> None:
-    """Black rectangles as one shape with no outline, so that no seam shows and none grows."""
-    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]).transpose(2, 0, 1)
-    shape = outlines.Path.make_compound_path_from_polys(corners)
-    page.add_artist(PathPatch(shape, facecolor="black", edgecolor="none", snap=False))
+    page.add_artist(_black(_rectangles(left, top, right, bottom)))
 
 
 def _draw_rulers(page: Axes, page_width: float, page_height: float) -> None:

@@ -136,7 +136,7 @@ def test_results_of_another_recipe_or_burst_are_never_mixed_in(made, solve, burs
     replace(other, summary=other.summary.model_copy(update={"id": "other"})).save(tmp_path / "other.nelu")
     with pytest.raises(Refusal, match="another calibration"):
         reconstruct_sequence(burst, tmp_path / "other.nelu", tmp_path / "out", method="preview")
-    for options, message in [({"method": "sdf"}, "another method"), ({"extrapolate": True}, "--extrapolate")]:
+    for options, message in [({"method": "sdf"}, "another method"), ({"extrapolate": True}, "extrapolate")]:
         with pytest.raises(Refusal, match=message):
             solve(**options)
     with pytest.raises(Refusal, match="no device"):

@@ -110,19 +110,40 @@ def use(
 
 def board(
     rig: Annotated[str | None, Option("--rig", help="Left out, the board of a new rig.", metavar="RIG")] = None,
+    described_in: Annotated[
+        Path | None, Option("--board", help="A sweep's board.json, to print in place of a rig's board.", metavar="FILE")
+    ] = None,
     out: Annotated[Path, Option(help="The file to write.", metavar="PDF")] = Path("board.pdf"),
+    paper: Annotated[
+        str | None,
+        Option(
+            help="A4 to A0, Letter, Legal or Tabloid; a larger board is tiled. one-sheet never tiles. Left out, one "
+            "page of A4 or A3, or else tiles of A4.",
+            metavar="NAME",
+        ),
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write the calibration board as a true-to-scale PDF."""
     from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
     from nelu3d import Workspace
+    from nelu3d.core.board import Board
 
-    workspace = Workspace()
-    printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
-    paper = write_board_pdf(printed, out, force)
+    if rig and described_in:
+        raise Refusal("A rig and a file both describe the board.", "Leave out --rig or --board.")
+    if described_in:
+        printed = Board.read(described_in)
+    else:
+        workspace = Workspace()
+        printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
+    pages = write_board_pdf(printed, out, force, paper)
     say(f"Saved {out}")
-    say(f"Print it on {paper} at 100% (not 'fit to page'), check its ruler, and glue it to something flat and stiff.")
+    say(pages.instructions)
+    if pages.count > 1:
+        say("Every joint shifts the squares a little. For a print shop's single sheet, add --paper one-sheet.")
+    elif not paper and pages.paper != "A4":
+        say("To tile it over smaller pages, add --paper A4 or --paper Letter.")
 
 
 def _quality(kept: "KeptCalibration") -> str:
