@@ -125,7 +125,7 @@ class PrintBoard(Step):
             from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
             path = self.rig.workspace.unused("boards", ".pdf")
-            return path, write_board_pdf(self.scanner.profile.printed_board, path)
+            return path, write_board_pdf(self.scanner.profile.printed_board, path).paper
 
         self.rig.use("Writing the PDF", work, lambda pdf: setattr(self, "_pdf", pdf))
 
