@@ -8,6 +8,7 @@ from nelu3d.reconstruction.registration.correspondences import Agreement, Views
 from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours
 from nelu3d.reconstruction.registration.joining import Failure, join
 from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
+from nelu3d.reconstruction.registration.wobble import on_common_axes
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -17,6 +18,7 @@ _TASK = "Fitting the views together"
 _SAMPLES = 600
 _MOST_SLIP = 0.1  # radii; a view that has slipped further is joined by its shape
 _TELLING_OVERLAP = 0.02
+_SAME_TILT = np.cos(np.radians(1))
 _REASONS = {
     Failure.no_fit: "It fits no other view. It may show another object, or share too little surface with the others.",
     Failure.ambiguous: "It fits the other views in more than one way.",
@@ -51,6 +53,7 @@ def register(views: Views, labels: Sequence[ViewLabel], up: np.ndarray | None, p
     poses = adjust_poses(views, members, poses, gates_mm(views, 3 * views.tolerance_mm, 5))
     if stray := sorted(set(members) - set(_agreeing(views, members, poses))):
         _require_joined(views, labels, members, [(stray, Failure.no_fit)], strict=True)
+    poses = on_common_axes(views, members, poses, _on_one_table(members, labels, poses, up))
     progress.report(_TASK, len(views), len(views))
     left_out = {view: _REASONS[failure] for group, failure in failures for view in group}
     return Registration(members, np.linalg.inv(poses[members[0]]) @ poses, left_out, axis)
@@ -63,6 +66,18 @@ def _placements(labels: Sequence[ViewLabel]) -> list[dict[int, float]]:
         if label.angle_deg is not None:
             placements.setdefault(label.placement, {})[view] = label.angle_deg
     return [angles for angles in placements.values() if len(set(angles.values())) > 1]
+
+
+def _on_one_table(
+    members: list[int], labels: Sequence[ViewLabel], poses: np.ndarray, up: np.ndarray | None
+) -> list[list[int]]:
+    """Views that may differ by a turn of the table alone: as labelled, or else those that stand the same way up."""
+    groups = [[view for view in angles if view in members] for angles in _placements(labels)]
+    rest = [view for view in members if all(view not in group for group in groups)]
+    while rest and up is not None:
+        groups.append([view for view in rest if poses[view, :3, :3] @ up @ poses[rest[0], :3, :3] @ up > _SAME_TILT])
+        rest = [view for view in rest if view not in groups[-1]]
+    return groups
 
 
 def _agreeing(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
