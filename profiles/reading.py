@@ -14,7 +14,8 @@ from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.json_files import read_bytes
+from nelu3d.core.json_files import nested_too_deeply, read_bytes
+from nelu3d.core.limits import MAX_TEXT_MB
 
 _BACKSLASH_FIX = "Put a path with backslashes in single quotes, as in 'C:\\data\\camera.yml'."
 _SYNTAX_FIXES = (
@@ -29,7 +30,7 @@ _SYNTAX_FIXES = (
 
 
 def read_text(path: Path) -> str:
-    data = read_bytes(path)
+    data = read_bytes(path, MAX_TEXT_MB)
     try:
         return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
     except UnicodeError as error:
@@ -43,6 +44,8 @@ def read_profile(path: Path) -> RigProfile:
 def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
     try:
         return tomlkit.parse(text)
+    except RecursionError as error:
+        raise nested_too_deeply(path) from error
     except TOMLKitError as error:
         if "already exists" in str(error):
             raise Refusal(f"{path}: {str(error).split(' at line')[0]} Keep only one of the two.") from error

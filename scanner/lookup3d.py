@@ -15,7 +15,7 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera_file import read_camera
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
 from nelu3d.core.folders import entries, named
 from nelu3d.core.images import LOSSLESS, is_grey, read_image, write_png
@@ -50,6 +50,7 @@ class _Shot:
         return self.name if self.channel is None else f"{self.name} ({CHANNELS[self.channel]})"
 
 
+@refusing_unusable_paths()
 def import_recording(
     source: Path,
     out: Path,

@@ -12,7 +12,7 @@ from nelu3d.scanner.sequence.folder import is_sequence
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.mesh_files import MESH_FILE, names_mesh_file
 from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
@@ -25,6 +25,7 @@ Preview = Callable[[Result], None]
 Choice = TypeVar("Choice", bound=StrEnum)
 
 
+@refusing_unusable_paths()
 def fit(
     sweep: Path | str,
     out: Path | str,
@@ -51,6 +52,7 @@ def fit(
     return calibration.summary
 
 
+@refusing_unusable_paths()
 def reconstruct(
     scan: Capture | Path | str,
     calibration: Path | str,

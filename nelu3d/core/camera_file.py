@@ -1,7 +1,8 @@
 """Intrinsics as other programs write them: OpenCV's YAML, XML and JSON, ROS camera_info, and LookUp3D's JSON."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal
-from nelu3d.core.json_files import read_bytes, read_json
-from nelu3d.core.limits import require_pixels
+from nelu3d.core.json_files import nested_too_deeply, read_bytes, read_json
+from nelu3d.core.limits import MAX_TEXT_MB, require_pixels
 
 SUFFIXES = (".json", ".yml", ".yaml", ".xml")
 # Keys are compared in lower case and without underscores.
@@ -18,6 +19,7 @@ MATRIX = ("cameramatrix", "k", "mtx")
 DISTORTION = ("distortioncoefficients", "distcoeffs", "distortioncoeffs", "d", "dist")
 WIDTH, HEIGHT = ("imagewidth", "resx", "width"), ("imageheight", "resy", "height")
 PINHOLE_MODELS = ("plumb_bob", "rational_polynomial", "radtan")
+_MOST_NUMBERS = 100  # YAML's references let a short file hold billions
 
 
 def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = None) -> CameraModel:
@@ -28,7 +30,7 @@ def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = N
         key = next((key for key in keys if data.get(key) is not None), None)
         try:
             return _numbers(data[key]) if key else np.zeros(0)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Refusal(f"{path} has something other than numbers under {key}. Correct it.") from error
 
     matrix, distortion = numbers(MATRIX), numbers(DISTORTION)
@@ -40,7 +42,7 @@ def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = N
     if matrix[[0, 4]].min() <= 0 or not np.allclose(matrix[[1, 3, 6, 7, 8]], [0, 0, 0, 0, 1], atol=1e-6):
         raise Refusal(f"The camera_matrix in {path} must read fx 0 cx, 0 fy cy, 0 0 1, row by row. Correct it.")
     size = np.r_[numbers(WIDTH), numbers(HEIGHT)]
-    if len(size) != 2 or size.min() < 1:
+    if len(size) != 2 or not 1 <= size.min() <= size.max() < 1e9:
         size = np.array(image_size() if image_size else [0, 0])
         if not (np.abs(matrix[[2, 5]] - size / 2) < 0.15 * size).all():
             raise Refusal(
@@ -49,6 +51,13 @@ def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = N
             )
     width, height = map(int, size)
     require_pixels(width, height, f"The camera in {path}")
+    if not (size.max() / 10 < matrix[[0, 4]].min() <= matrix[[0, 4]].max() < 1000 * size.max()):
+        raise Refusal(
+            f"The focal length in {path}, {matrix[0]:g}, cannot be that of an image {width} pixels wide.",
+            "Give the intrinsics in pixels, not in millimetres.",
+        )
+    if np.abs(matrix[[2, 5]]).max() > 100 * size.max() or np.abs(distortion).max() > 1e9:
+        raise Refusal(f"The intrinsics in {path} are not those of any lens.", "Measure them again, or remove the file.")
     return CameraModel(width, height, matrix.reshape(3, 3), distortion)
 
 
@@ -59,26 +68,43 @@ def _load(path: Path) -> dict:
 
     try:
         if path.suffix.lower() == ".xml":
-            return {node.tag: node.findtext("data", node.text) for node in ElementTree.fromstring(read_bytes(path))}
+            return {
+                node.tag: node.findtext("data", node.text)
+                for node in ElementTree.fromstring(read_bytes(path, MAX_TEXT_MB))
+            }
         # OpenCV's first line is not YAML. The base loader builds only text, lists and tables, whatever the tags.
-        data = yaml.load(re.sub(rb"%YAML[^\r\n]*", b"", read_bytes(path)), yaml.BaseLoader)
-    except (yaml.YAMLError, ElementTree.ParseError) as error:
+        data = yaml.load(re.sub(rb"%YAML[^\r\n]*", b"", read_bytes(path, MAX_TEXT_MB)), yaml.BaseLoader)
+    except RecursionError as error:
+        raise nested_too_deeply(path) from error
+    except (yaml.YAMLError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise Refusal(f"{path} cannot be read ({' '.join(str(error).split())}). Correct it.") from error
     return data if isinstance(data, dict) else {}
 
 
 def _numbers(value: object) -> np.ndarray:
     value = value["data"] if isinstance(value, dict) else value
-    numbers = np.array(value.split() if isinstance(value, str) else value, float).ravel()
+    numbers = np.array([*islice(_flattened(value), _MOST_NUMBERS)], float)
     if not np.isfinite(numbers).all():
         raise ValueError("not finite")
     return numbers
 
 
+def _flattened(value: object) -> Iterator[object]:
+    if isinstance(value, list) and value:
+        for part in value:
+            yield from _flattened(part)
+    else:
+        yield from (value.split() or [value]) if isinstance(value, str) else [value]
+
+
+def _word(value: object) -> str:
+    return "" if value is None or isinstance(value, list | dict) else str(value).strip().lower()
+
+
 def _require_pinhole(data: dict, distortion: np.ndarray, path: Path) -> None:
-    model = str(data.get("distortionmodel") or "").strip().lower()
+    model = _word(data.get("distortionmodel"))
     advice = "Calibrate the camera with OpenCV's ordinary pinhole model, or let nelu3d do so from tilted views."
-    flagged = str(data.get("fisheyemodel", data.get("fisheye", 0))).strip().lower() not in ("0", "false")
+    flagged = _word(data.get("fisheyemodel", data.get("fisheye"))) not in ("", "0", "false")
     if flagged or re.search("fisheye|equi|kannala", model):
         raise Refusal(f"{path} describes a fisheye lens model, which is not supported. {advice}")
     if model and model not in PINHOLE_MODELS:

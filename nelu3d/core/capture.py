@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
 from nelu3d.core.folders import entries, named
 from nelu3d.core.frame_faults import require_demosaicked, require_white_brightest
@@ -27,6 +27,7 @@ from nelu3d.core.images import (
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.limits import MAX_PATTERNS, require_count, require_memory
 from nelu3d.core.outputs import FolderKind
+from nelu3d.core.text import Text
 
 THREADS = 4  # the codecs run outside Python's lock
 _PATTERN = r"pattern[-_ ]?(\d+)"
@@ -35,18 +36,18 @@ _PATTERN = r"pattern[-_ ]?(\d+)"
 class CaptureInfo(BaseModel):
     """capture.json. Other software may leave out any of it."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    exposure_us: float | None = None
-    gain_db: float | None = None
-    black_level: float | None = None
-    clip_level: float | None = None
+    exposure_us: float | None = Field(None, ge=0, le=1e10)
+    gain_db: float | None = Field(None, ge=-100, le=100)
+    black_level: float | None = Field(None, gt=-(2**16), lt=2**16)
+    clip_level: float | None = Field(None, ge=0, le=2**16)
     pattern_set: str | None = None
-    rig: dict[str, str] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
+    rig: dict[str, Text] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
     time: datetime | None = None
-    part: str = ""
-    operator: str = ""
-    note: str = ""
+    part: Text = ""
+    operator: Text = ""
+    note: Text = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Capture:
         return self.info.clip_level or infer_clip_level([self.white, *self.patterns])
 
     @classmethod
+    @refusing_unusable_paths()
     def read(cls, folder: Path | str) -> "Capture":
         folder = Path(folder)
         paths = entries(folder)

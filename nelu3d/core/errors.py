@@ -1,6 +1,7 @@
 """The errors that a user is meant to read. Anything else is a bug and keeps its traceback."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum, auto
 
 
@@ -85,3 +86,16 @@ class DeviceError(Refusal):
 
 class Cancelled(Exception):
     """The user stopped the run."""
+
+
+@contextmanager
+def refusing_unusable_paths() -> Iterator[None]:
+    """Even asking whether a path exists fails if its name is too long, or its folder may not be entered."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise Refusal(
+            f"Cannot use {error.filename}: {error.strerror}.", "Check its name, the disk and its permissions."
+        ) from error

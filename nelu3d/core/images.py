@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -28,6 +29,7 @@ _TURN_BACK = {
 def _decode(path: Path) -> np.ndarray:
     damaged = Refusal(f"{path} is cut short or damaged.", "Copy it again, or take it again.")
     data = read_bytes(path)
+    require_pixels(*_stated_size(data), str(path))
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
@@ -36,6 +38,25 @@ def _decode(path: Path) -> np.ndarray:
         raise damaged
     require_pixels(image.shape[1], image.shape[0], str(path))
     return _as_stored(image, data, path) if data[:2] in (b"II", b"MM") else image
+
+
+def _stated_size(data: bytes) -> tuple[int, int]:
+    """From the header, since a small file can unpack to gigabytes. What is wrong with a header is left to OpenCV."""
+    from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
+
+    readers = {
+        b"\x89P": PngImagePlugin.PngImageFile,
+        b"\xff\xd8": JpegImagePlugin.JpegImageFile,
+        b"BM": BmpImagePlugin.BmpImageFile,
+    }
+    with suppress(Exception):
+        if data[:2] in readers:
+            return readers[data[:2]](io.BytesIO(data)).size
+        import tifffile
+
+        with tifffile.TiffFile(io.BytesIO(data)) as file:
+            return file.pages.first.imagewidth, file.pages.first.imagelength
+    return 0, 0
 
 
 def _as_stored(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:

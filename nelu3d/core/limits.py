@@ -9,6 +9,9 @@ MAX_MEGAPIXELS = 70
 MAX_PATTERNS = 44
 MAX_STOPS = 2500
 MAX_FRAMES = 100_000
+MAX_FILE_MB = 2000  # an image or a mesh
+MAX_JSON_MB = 64
+MAX_TEXT_MB = 4  # a table, a profile or a camera file
 
 
 def require_pixels(width: int, height: int, what: str) -> None:

@@ -42,7 +42,11 @@ class Mesh:
         header = _header(vertex_count, face_count)
         if not data.startswith(header):
             raise ValueError(f"{path.name} was changed by another program")
+        if len(data) < len(header) + vertex_count * _VERTEX.itemsize + face_count * _FACE.itemsize:
+            raise ValueError(f"{path.name} is cut short")
         vertices = np.frombuffer(data, _VERTEX, vertex_count, len(header))
         faces = np.frombuffer(data, _FACE, face_count, len(header) + vertices.nbytes)
+        if face_count and not 0 <= faces["corners"].min() <= faces["corners"].max() < vertex_count:
+            raise ValueError(f"{path.name} is damaged")
         parts = vertices["position"], vertices["normal"], vertices["colour"], faces["corners"]
         return cls(*(part.copy() for part in parts))

@@ -8,7 +8,7 @@ from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.camera_file import SUFFIXES, read_camera
 from nelu3d.core.capture import is_capture, white_path
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.folders import entries, named
 from nelu3d.core.images import PHOTOGRAPHS, read_image
 from nelu3d.core.json_files import write_json
@@ -32,6 +32,7 @@ class Sweep:
     stops: list[Stop]  # in the numeric order of their folders
 
     @classmethod
+    @refusing_unusable_paths()
     def open(cls, folder: Path | str) -> "Sweep":
         """Reads no image, unless the camera file leaves out the image size."""
         folder = Path(folder)

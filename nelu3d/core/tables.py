@@ -12,6 +12,7 @@ from pathlib import Path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_bytes
+from nelu3d.core.limits import MAX_TEXT_MB
 
 _NUMBER = re.compile(r"([-+]?[\d.,' ]*\d[.,]?(?:e[-+]?\d+)?) *([^\W\d]*|°)")
 
@@ -49,7 +50,7 @@ def folder_key(name: str) -> str:
 
 def read_table(path: Path, quantity: str, units: Collection[str], header: str) -> Table:
     """The right separator is the one that gives a header with a folder and the quantity, in one of the units."""
-    text = unicodedata.normalize("NFKC", read_bytes(path).decode("utf-8-sig", "replace"))
+    text = unicodedata.normalize("NFKC", read_bytes(path, MAX_TEXT_MB).decode("utf-8-sig", "replace"))
     for separator in ",;\t|":
         try:
             rows = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True))
@@ -66,7 +67,7 @@ def read_table(path: Path, quantity: str, units: Collection[str], header: str) -
 
 
 def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
-    with atomic(path, force=True) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with atomic(path, force=True) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
         csv.writer(file).writerows(rows)
 
 

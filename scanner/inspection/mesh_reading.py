@@ -1,6 +1,7 @@
 """Mesh files from other programs. They pass through bytes, because Open3D cannot open every path on Windows."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
     unreadable = Refusal(f"{path.name} holds no readable triangles.", "Export the part again as an STL.")
     kind = path.suffix.lower().removeprefix(".")
     data = _with_clean_text(read_bytes(path), kind)
+    if kind == "ply":
+        _require_claimed_size(data, path)
     try:
         with np.errstate(all="ignore"):
             mesh = trimesh.load_mesh(io.BytesIO(data), kind, process=False, skip_materials=True)
@@ -27,6 +30,16 @@ def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
     if not usable:
         raise unreadable
     return vertices, triangles
+
+
+def _require_claimed_size(ply: bytes, path: Path) -> None:
+    """Parsers set memory aside for all that the header claims. Every element takes at least a byte."""
+    claimed = sum(map(float, re.findall(rb"(?mi)^\s*element\s+\S+\s+\+?(\d+)", ply[: ply.find(b"end_header")])))
+    if claimed > len(ply):
+        raise Refusal(
+            f"{path.name} is cut short or damaged: its header claims {claimed:,.0f} elements in {len(ply):,} bytes.",
+            "Export the part again.",
+        )
 
 
 def _with_clean_text(data: bytes, kind: str) -> bytes:

@@ -14,7 +14,7 @@ from nelu3d.scanner.sequence.spool import finish_burst
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.limits import MAX_FRAMES, require_count
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
@@ -22,6 +22,7 @@ from nelu3d.core.result import Result
 _TASK = "Reconstructing the frames"
 
 
+@refusing_unusable_paths()
 def reconstruct_sequence(
     scans: Path | str,
     calibration: Path | str,

@@ -13,6 +13,7 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_json, read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
+from nelu3d.core.text import Text
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
 OWN_CALIBRATION = "calibration.nelu"  # in a scan that came from another workspace
@@ -21,13 +22,13 @@ log = logging.getLogger(__name__)
 
 
 class ScanRecord(BaseModel):
-    rig: str
+    rig: Text
     calibration: str  # its path within the workspace, which may itself be moved
     time: AwareDatetime
-    part: str = ""
-    operator: str = ""
-    note: str = ""
-    spoiled: str = ""  # why the frames must not be reconstructed
+    part: Text = ""
+    operator: Text = ""
+    note: Text = ""
+    spoiled: Text = ""  # why the frames must not be reconstructed
     spoiled_actions: list[Action] = []
     warnings: list[str] = []  # for the report, such as a check that was due
 
@@ -84,7 +85,7 @@ class Scan:
         own = self.folder / OWN_CALIBRATION
         return own if own.exists() else self.folder.parents[1] / self.record.calibration
 
-    def corrected(self, part: str | None = None, operator: str | None = None, note: str | None = None) -> "Scan":
+    def corrected(self, part: Text | None = None, operator: str | None = None, note: Text | None = None) -> "Scan":
         """Change the details that are given, in every file of the scan that repeats them."""
         given = {"part": part, "operator": operator, "note": note}
         labels = {key: text.strip() for key, text in given.items() if text is not None}

@@ -1,10 +1,11 @@
 """What commands print. Results go to standard output, and progress to standard error."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress, Step
@@ -13,8 +14,17 @@ if TYPE_CHECKING:
     from nelu3d.core.calibration_summary import CalibrationSummary
 
 
-def say(text: str = "") -> None:
-    print(text, flush=True)
+# What would move the cursor, recolour the terminal or reverse the line.
+_CONTROLS = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
+
+
+def one_line(text: str) -> str:
+    """With control characters written out, as in \\n and \\x1b."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(text: str = "", stream: TextIO | None = None) -> None:
+    print("\n".join(map(one_line, text.split("\n"))), file=stream, flush=True)
 
 
 class _Lines:
@@ -26,7 +36,7 @@ class _Lines:
     def __call__(self, step: Step) -> None:
         if step.task not in self._seen:
             self._seen.add(step.task)
-            print(f"{step.task}...", file=sys.stderr, flush=True)
+            say(f"{step.task}...", sys.stderr)
 
 
 @contextmanager
@@ -65,6 +75,7 @@ def describe_result(report: dict) -> None:
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
+    rows = [[one_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
