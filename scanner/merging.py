@@ -10,7 +10,7 @@ from nelu3d.scanner.sequence.folder import shared_empty
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import read_labels
 from nelu3d.core.whole import Whole
@@ -18,6 +18,7 @@ from nelu3d.core.whole import Whole
 _AT_ONCE = 2  # views; each one's kernels use every core already
 
 
+@refusing_unusable_paths()
 def merge(
     views: Path | str,
     calibration: Path | str,

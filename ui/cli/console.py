@@ -24,7 +24,7 @@ def one_line(text: str) -> str:
 
 
 def say(text: str = "", stream: TextIO | None = None) -> None:
-    print("\n".join(map(one_line, text.split("\n"))), file=stream, flush=True)
+    print("\n".join(map(one_line, text.expandtabs().split("\n"))), file=stream, flush=True)
 
 
 class _Lines:
@@ -75,7 +75,7 @@ def describe_result(report: dict) -> None:
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:
-    rows = [[one_line(cell) for cell in row] for row in rows]
+    rows = [[one_line(re.sub(r"\s*\n\s*", " ", cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
