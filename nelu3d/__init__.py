@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from nelu3d.scanner.accuracy.choices import Artefact as Artefact
     from nelu3d.scanner.accuracy.verification import Verification as Verification
     from nelu3d.scanner.merging import merge as merge
+    from nelu3d.scanner.inspection.batch import inspect as inspect
+    from nelu3d.scanner.inspection.inspection import Inspection as Inspection
+    from nelu3d.scanner.inspection.plan import Plan as Plan
     from nelu3d.scanner.offline import fit as fit
     from nelu3d.scanner.offline import reconstruct as reconstruct
     from nelu3d.scanner.operators import Operator as Operator
@@ -38,8 +41,10 @@ _MODULES = {
     "Artefact": "scanner.accuracy.choices",
     "Cancelled": "core.errors",
     "DeviceError": "core.errors",
+    "Inspection": "scanner.inspection.inspection",
     "Operator": "scanner.operators",
     "OperatorAction": "scanner.operators",
+    "Plan": "scanner.inspection.plan",
     "Progress": "core.progress",
     "Refusal": "core.errors",
     "Result": "core.result",
@@ -50,6 +55,7 @@ _MODULES = {
     "Whole": "core.whole",
     "Workspace": "scanner.workspace.workspace",
     "fit": "scanner.offline",
+    "inspect": "scanner.inspection.batch",
     "merge": "scanner.merging",
     "reconstruct": "scanner.offline",
     "reconstruct_sequence": "scanner.sequence.solving",

@@ -7,7 +7,18 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from nelu3d.core.board import Board
 
 SceneName = Literal[
-    "pawn", "sphere", "ball-bar", "flat", "bowl", "steps", "figure", "shiny-sphere", "beam", "falling", "moving-pawn"
+    "pawn",
+    "sphere",
+    "ball-bar",
+    "flat",
+    "bowl",
+    "steps",
+    "housing",
+    "figure",
+    "shiny-sphere",
+    "beam",
+    "falling",
+    "moving-pawn",
 ]
 
 _MAX_PIXELS = 25_000_000  # rendering takes about 200 bytes for each

@@ -89,6 +89,17 @@ def _steps(points: np.ndarray) -> np.ndarray:
     )
 
 
+def _housing(points: np.ndarray) -> np.ndarray:
+    """examples/housing.step: a stepped block with a bore and two holes, on its long side and turned to show an end."""
+    part = column(1, -1, -1) * (turn(0, 35).T @ (points - column(0, STAND_Y, 0))) + column(40, 0, 13)
+    block = union(box(part, (40, 30, 8), (40, 30, 8)), box(part, (25, 30, 13), (25, 30, 13)))
+    holes = (
+        np.hypot(part[0] - x, part[1] - y) - diameter / 2
+        for x, y, diameter in ((25, 30, 30), (66, 15, 14), (66, 45, 14))
+    )
+    return np.maximum(block, -union(*holes))
+
+
 def _figure(points: np.ndarray) -> np.ndarray:
     """A seated bear with a lumpy coat."""
     half = np.stack([np.abs(points[0]), points[1], points[2]])
@@ -157,6 +168,7 @@ STILL = {
     "flat": Body(_flat, (-64, -47, -28), (64, 51, 28)),
     "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),
     "steps": Body(_steps, (-46, -41, -31), (46, 51, 31)),
+    "housing": Body(_housing, (-42, -11, -35), (42, 51, 35)),
     "figure": Body(_figure, (-49, -51, -39), (49, 54, 35), Finish(_printed, 0.1, 40, (1, 0.85, 0.7))),
 }
 

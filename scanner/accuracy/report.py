@@ -1,26 +1,20 @@
 """A verification on one A4 page: the verdict, the figures, where the surface deviates, and the trend."""
 
-import textwrap
-import warnings
-
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from nelu3d.scanner.accuracy.artefacts import CAP_DEGREES
 from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
+from nelu3d.scanner.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, Page, write_pdf
 
 from nelu3d.core.files import atomic
 from nelu3d.core.version import VERSION
 
-_A4_INCHES = (8.27, 11.69)
-_LEFT, _RIGHT = 0.09, 0.91
-_GOOD, _BAD, _FAINT = "#1a7f37", "#c62828", "#555555"
 _MOST_CHECKS = 40
 _MARKERS = {"Flatness": "s", "Form error": "o", "Size error": "^", "Sphere spacing error": "D", "Position error": "v"}
 
 
 def write_report(verification: Verification, deviations_mm: list[np.ndarray], trend: list[VerificationRecord]) -> None:
-    page, record = Figure(_A4_INCHES), verification.record
+    page, record = Page(), verification.record
     _heading(page, record)
     _figures(page, verification)
     _maps(page, deviations_mm, record.figures[0].limit_mm / 2)
@@ -33,27 +27,19 @@ def write_report(verification: Verification, deviations_mm: list[np.ndarray], tr
         "modelled on VDI/VDE 2634 part 2, but takes one position only and claims no conformance. "
         f"nelu3d {VERSION}."
     )
-    _text(page, _LEFT, 0.085, textwrap.fill(method, 122), size=8, color=_FAINT)
-    for path in (verification.report, verification.picture):
-        with atomic(path, force=True) as draft, warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing"
-            )  # a name in a script that the font lacks shows as boxes
-            page.savefig(draft, dpi=110)
-
-
-def _text(page: Figure, x: float, y: float, text: str, size: float = 10, **style: str) -> None:
-    page.text(x, y, text, {"size": size, "va": "top", **style}, parse_math=False)
+    page.write(LEFT, 0.088, method, 8, color=FAINT)
+    with atomic(verification.report, force=True) as draft:
+        write_pdf(draft, [page])
+    with atomic(verification.picture, force=True) as draft:
+        page.savefig(draft, dpi=110)
 
 
 def _verdict(passed: bool) -> tuple[str, str]:
-    return ("PASS", _GOOD) if passed else ("FAIL", _BAD)
+    return ("PASS", GOOD) if passed else ("FAIL", BAD)
 
 
-def _heading(page: Figure, record: VerificationRecord) -> None:
-    word, colour = _verdict(record.passed)
-    _text(page, _LEFT, 0.95, "Accuracy check", 22, weight="bold")
-    _text(page, _RIGHT, 0.95, word, 22, weight="bold", color=colour, ha="right")
+def _heading(page: Page, record: VerificationRecord) -> None:
+    page.heading("Accuracy check", *_verdict(record.passed))
     sizes = {"diameter": record.diameter_mm, "spacing": record.spacing_mm}
     rows = {
         "Rig": record.rig,
@@ -62,40 +48,38 @@ def _heading(page: Figure, record: VerificationRecord) -> None:
         "Calibration": record.calibration,
         "Operator": record.operator[:70] or "not given",
     }
-    for index, (name, value) in enumerate(rows.items()):
-        _text(page, _LEFT, 0.905 - 0.018 * index, name, color=_FAINT)
-        _text(page, 0.22, 0.905 - 0.018 * index, " ".join(value.split()))
+    page.facts(0.912, rows, 9)
 
 
-def _figures(page: Figure, verification: Verification) -> None:
+def _figures(page: Page, verification: Verification) -> None:
     for x, title in ((0.58, "Measured"), (0.77, "Limit")):
-        _text(page, x, 0.795, title, color=_FAINT, ha="right")
+        page.write(x, 0.795, title, color=FAINT, ha="right")
     for index, figure in enumerate(verification.record.figures):
         y, (word, colour), signed = 0.772 - 0.024 * index, _verdict(figure.passed), index > 0
-        _text(page, _LEFT, y, figure.name, 12)
-        _text(page, 0.58, y, f"{figure.value_mm:{'+' * signed}.3f} mm", 12, weight="bold", ha="right")
-        _text(page, 0.77, y, f"{'±' * signed}{figure.limit_mm:.3f} mm", 12, ha="right")
-        _text(page, _RIGHT, y, word, 12, weight="bold", color=colour, ha="right")
-    _text(page, _LEFT, 0.692, verification.advice, color=_FAINT)
+        page.write(LEFT, y, figure.name, 12)
+        page.write(0.58, y, f"{figure.value_mm:{'+' * signed}.3f} mm", 12, weight="bold", ha="right")
+        page.write(0.77, y, f"{'±' * signed}{figure.limit_mm:.3f} mm", 12, ha="right")
+        page.write(RIGHT, y, word, 12, weight="bold", color=colour, ha="right")
+    page.write(LEFT, 0.692, verification.advice, color=FAINT)
 
 
-def _maps(page: Figure, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
-    _text(page, _LEFT, 0.655, "Deviation from the fitted shape, as the camera sees it", 11, weight="bold")
+def _maps(page: Page, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
+    page.write(LEFT, 0.655, "Deviation from the fitted shape, as the camera sees it", 11, weight="bold")
     reach_mm = min(limit_mm, max(float(np.nanpercentile(np.abs(each), 99.7)) for each in deviations_mm))
     width = 0.72 / len(deviations_mm)
     for index, deviation_mm in enumerate(deviations_mm):
         rows, columns = np.nonzero(np.isfinite(deviation_mm))
         axes = page.add_axes(
-            (_LEFT + index * width, 0.39, width - 0.02, 0.24), facecolor="#d8d8d8", xticks=[], yticks=[]
+            (LEFT + index * width, 0.39, width - 0.02, 0.24), facecolor="#d8d8d8", xticks=[], yticks=[]
         )
         shown = deviation_mm[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
         image = axes.imshow(shown, "RdBu_r", vmin=-reach_mm, vmax=reach_mm, interpolation="nearest")
     page.colorbar(image, page.add_axes((0.815, 0.39, 0.018, 0.24)), extend="both", label="mm, outwards")
 
 
-def _trend(page: Figure, records: list[VerificationRecord]) -> None:
-    _text(page, _LEFT, 0.36, "This rig's checks, each figure as a share of its limit", 11, weight="bold")
-    axes = page.add_axes((_LEFT + 0.05, 0.165, _RIGHT - _LEFT - 0.05, 0.15), ylabel="% of the limit")
+def _trend(page: Page, records: list[VerificationRecord]) -> None:
+    page.write(LEFT, 0.36, "This rig's checks, each figure as a share of its limit", 11, weight="bold")
+    axes = page.add_axes((LEFT + 0.05, 0.165, RIGHT - LEFT - 0.05, 0.15), ylabel="% of the limit")
     for index, (name, marker) in enumerate(_MARKERS.items()):
         shares = {
             place: 100 * abs(figure.value_mm) / figure.limit_mm
@@ -107,12 +91,12 @@ def _trend(page: Figure, records: list[VerificationRecord]) -> None:
             axes.plot(list(shares), list(shares.values()), marker=marker, color=f"C{2 * index}", label=name, lw=0.8)
     for place in range(1, len(records)):
         if records[place].calibration != records[place - 1].calibration:
-            axes.axvline(place - 0.5, color=_FAINT, ls=":", lw=1)
-    axes.axhline(100, color=_BAD, lw=1)
+            axes.axvline(place - 0.5, color=FAINT, ls=":", lw=1)
+    axes.axhline(100, color=BAD, lw=1)
     axes.set(xlim=(-0.5, len(records) - 0.5), ylim=(0, max(axes.get_ylim()[1], 115)))
     places = range(len(records) - 1, -1, -len(records) // 8)
     axes.set_xticks(places, [f"{records[place].time:%Y-%m-%d}\n{records[place].artefact}" for place in places])
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.tick_params(labelsize=8)
-    axes.set_xlabel("Oldest first. A dotted line marks a new calibration.", size=8, color=_FAINT)
+    axes.set_xlabel("Oldest first. A dotted line marks a new calibration.", size=8, color=FAINT)
     axes.legend(loc="lower left", bbox_to_anchor=(-0.01, 1), ncols=5, fontsize=8, frameon=False, columnspacing=1)

@@ -1,164 +1,175 @@
-"""Aligning a scan to its CAD model from any pose, and the signed deviation between them."""
+"""The signed deviation of a scan from its CAD model."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import scipy
+from nelu3d.scanner.inspection.alignment import BestFit, best_fit
 from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.poses import OrientedPoints, guess_poses
+from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, Measured
+from nelu3d.scanner.inspection.poses import OrientedPoints, moved
+from nelu3d.scanner.inspection.surface import length
 
-from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot
 
-MM_PER_UNIT = {"millimetres": 1.0, "centimetres": 10.0, "inches": 25.4, "metres": 1000.0, "micrometres": 0.001}
-MATCH_DISTANCE = 0.01  # of the scan's size
-MATCH_COSINE = np.cos(np.radians(35))
-LEAST_MATCHED = 0.9
-WHOLLY_MATCHED = 0.99
-MIRROR_MARGIN = 0.01  # of the scan; a symmetric part fits its mirror image equally well
-LARGEST_MODEL = 8  # times the scan's size
-MOST_MODEL_POINTS = 1500
-
 
 @dataclass(frozen=True, eq=False)
 class Deviation:
-    deviation_mm: np.ndarray  # for each vertex of the scan; positive where the part has more material than its model
+    """Arrays have a value for each vertex of the scan, and are computed when they are first used."""
+
+    measured: Measured
+    fit: BestFit
     cad_from_scan: np.ndarray  # (4, 4), with both in millimetres
-    model: str
-    units: str  # of the CAD file
-    matched: float  # the share of the scan that lies on the model
-    match_mm: float  # how near to the model that is
+    datums: tuple[str, ...] = ()  # the features that set the frame, if the best fit does not
+    wobbles: tuple[np.ndarray, ...] = ()  # (4, 4) each: the datums' independent errors, of one standard deviation
+
+    @property
+    def cad(self) -> CadModel:
+        return self.fit.cad
+
+    @property
+    def model(self) -> str:
+        return self.cad.name
+
+    @property
+    def units(self) -> str:
+        """Of the CAD file."""
+        return self.cad.units or ""
+
+    @property
+    def matched(self) -> float:
+        return self.fit.matched
+
+    @property
+    def judged(self) -> np.ndarray:
+        return self.measured.reliable
 
     @property
     def misfit(self) -> str:
-        """Empty if all but a trace of the scan lies on the model."""
-        if self.matched >= WHOLLY_MATCHED:
-            return ""
-        return f"{1 - self.matched:.1%} of the scan is over {self.match_mm:.1f} mm off the model, or crosses it."
+        """Empty unless this may be another part."""
+        return self.fit.doubt
+
+    @cached_property
+    def placed(self) -> OrientedPoints:
+        """The scan in the part's frame."""
+        return self.measured.cloud.moved(self.cad_from_scan)
+
+    @cached_property
+    def deviation_mm(self) -> np.ndarray:
+        """Positive where the part has more material than its model."""
+        deviation_mm, judged = against(self.cad, self.placed, self.measured.edge_mm)[0], np.flatnonzero(self.judged)
+        deviation_mm[judged] = self.measured.graph.median(deviation_mm[judged], judged)
+        return deviation_mm
+
+    @cached_property
+    def uncertainty_mm(self) -> np.ndarray:
+        """At 95%. Beside a sharp edge it includes the rounding that the scanner gives it."""
+        rounding_mm = self.measured.spacing_mm * self.cad.near_edge(self.placed.points, self.measured.edge_mm)
+        return self.uncertainty_at(slice(None)) + rounding_mm
+
+    def uncertainty_at(self, vertices: np.ndarray | slice) -> np.ndarray:
+        """At 95%, of vertices that are clear of the edges."""
+        scan, variance = self.placed[vertices], self.measured.sigma_mm[vertices] ** 2
+        for wobble in self.wobbles:
+            variance = variance + dot(moved(scan.points, wobble) - scan.points, scan.normals) ** 2
+        return COVERAGE_FACTOR * np.sqrt(variance)
 
     @cached_property
     def extremes_mm(self) -> tuple[float, float]:
-        return float(self.deviation_mm.min()), float(self.deviation_mm.max())
+        return float(self.deviation_mm[self.judged].min()), float(self.deviation_mm[self.judged].max())
 
     @cached_property
     def rms_mm(self) -> float:
-        return float(np.sqrt(np.mean(self.deviation_mm**2)))
+        return float(np.sqrt(np.mean(self.deviation_mm[self.judged] ** 2)))
 
+    @cached_property
+    def range_mm(self) -> float:
+        """A round range for the map, which shows even a small defect."""
+        reach_mm = max(float(np.quantile(np.abs(self.deviation_mm[self.judged]), 0.999)), 0.01)
+        return next(step for step in 10 ** np.floor(np.log10(reach_mm)) * np.array([1, 2, 5, 10]) if step >= reach_mm)
 
-def compare(mesh: Mesh, cad: CadModel, progress: Progress | None = None) -> Deviation:
-    """Mesh files do not state their units, so each that gives a possible size is tried. The scale is never fitted."""
-    progress = progress or Progress()
-    everything = OrientedPoints(mesh.vertices_mm.astype(float), mesh.normals.astype(float))
-    scan = everything[np.random.default_rng(0).permutation(len(everything))[:20_000]]
-    size_mm = _size_of_shaped(scan)
-    possible = {name: mm for name, mm in MM_PER_UNIT.items() if 0.6 < cad.size * mm / size_mm < LARGEST_MODEL}
-    if not possible:
-        raise Refusal(
-            f"{cad.name} is {cad.size:.4g} units across and the scan {size_mm:.0f} mm, which agree in no usual unit.",
-            "Check that it is the right file, and crop away whatever is not the part.",
+    @property
+    def seen(self) -> float:
+        """The share of the model's surface that has a measured point on or over it."""
+        return float(self._sightings[2].mean())
+
+    @cached_property
+    def shortfall_mm(self) -> float:
+        """How much shorter the scan is than the faces that it shows, in a direction whose size no two faces give.
+
+        One corner of a block lies perfectly on any larger block. Only its outline tells them apart.
+        """
+        cad, (model, triangles, seen) = self.cad, self._sightings
+        faces = cad.smooth.pieces(np.ones(len(cad.triangles), bool))
+        counts, sightings = (np.bincount(faces[triangles], each, faces.max() + 1) for each in (None, seen))
+        corners = cad.vertices[cad.triangles[(sightings >= np.maximum(0.1 * counts, 5))[faces]]].reshape(-1, 3)
+        points, normals = model.points[seen], model.normals[seen]
+        rigid, shortfalls_mm = np.hstack([np.cross(points, normals), normals]), [0.0]
+        largest = cad.normals[np.argsort(-cad.areas)[:40]]
+        for way in largest[~np.tril(np.abs(largest @ largest.T) > 0.9, -1).any(axis=1)] if len(corners) else ():
+            stretch = (points @ way) * (normals @ way)
+            if np.abs(stretch - rigid @ np.linalg.lstsq(rigid, stretch)[0]).max() < 0.005 * cad.size:
+                shortfalls_mm.append(np.ptp(corners @ way) - np.ptp(self.placed.points @ way))
+        return float(max(shortfalls_mm))
+
+    @cached_property
+    def _sightings(self) -> tuple[OrientedPoints, np.ndarray, np.ndarray]:
+        """Points spread over the model, their triangles, and whether each was seen."""
+        model = self.cad.sample(4000)
+        some = np.flatnonzero(self.judged)[:: 1 + len(self.placed) // 40_000]
+        scan, thinning = self.placed[some], np.sqrt(self.judged.sum() / len(some))
+        feet, reach_mm = (
+            scan.points - scan.normals * self.deviation_mm[some, None],
+            2 * thinning * self.measured.spacing_mm,
         )
-    best = 0.0
-    for units, mm in possible.items():  # smallest first: a corner of a block also fits any larger block
-        pose, matched = _align(OrientedPoints(scan.points / mm, scan.normals), cad, size_mm / mm, progress)
-        if matched >= LEAST_MATCHED:
-            if matched < WHOLLY_MATCHED:
-                _require_right_hand(
-                    OrientedPoints(scan.points / mm, scan.normals), cad, size_mm / mm, matched, progress
-                )
-            deviation_mm = mm * _signed_distances(OrientedPoints(everything.points / mm, everything.normals), cad, pose)
-            pose[:3, 3] = (pose[:3, 3] + cad.centre) * mm
-            return Deviation(deviation_mm, pose, cad.name, units, matched, MATCH_DISTANCE * size_mm)
-        best = max(best, matched)
-    raise Refusal(
-        f"The scan does not fit {cad.name}: at best {best:.0%} of it lies within {MATCH_DISTANCE * size_mm:.1f} "
-        "mm of the model.",
-        "Check that it is the right file, and crop away whatever is not the part.",
-    )
+        sides = 1.5 * reach_mm  # keeps a face's points from counting for its neighbour
+        tree = scipy.spatial.KDTree(np.hstack([feet, sides * scan.normals]), balanced_tree=False)
+        found = tree.query(np.hstack([model.points, sides * model.normals]), distance_upper_bound=reach_mm)
+        return model, self.cad.surface.nearest(model.points)[1], np.isfinite(found[0])
+
+    @property
+    def facts(self) -> dict[str, str]:
+        return {
+            "RMS deviation": f"{self.rms_mm:.3f} mm",
+            "Lowest": f"{self.extremes_mm[0]:+.3f} mm",
+            "Highest": f"{self.extremes_mm[1]:+.3f} mm",
+            "Model": self.model,
+            "Units": self.units,
+            "Alignment": f"datums {', '.join(self.datums)}" if self.datums else "best fit",
+            "Share of the model seen": f"{self.seen:.0%}",
+        }
 
 
-def _require_right_hand(scan: OrientedPoints, cad: CadModel, size: float, matched: float, progress: Progress) -> None:
-    """Most of a nearly symmetric part fits the model of its other-handed twin."""
-    mirror = np.array([-1, 1, 1])
-    _, mirrored = _align(OrientedPoints(scan.points * mirror, scan.normals * mirror), cad, size, progress)
-    if mirrored >= max(matched + MIRROR_MARGIN, (1 + matched) / 2):
-        raise Refusal(
-            f"The scan does not fit {cad.name}, but its mirror image: {1 - matched:.1%} of it lies off the model, "
-            f"and {1 - mirrored:.1%} off the mirrored one.",
-            "Check whether this is the left or the right-handed part.",
-        )
+def compare(mesh: Mesh | Measured, cad: CadModel, progress: Progress | None = None) -> Deviation:
+    """Align by best fit. A model that is nothing like the scan is refused."""
+    measured = mesh if isinstance(mesh, Measured) else Measured(mesh)
+    fit = best_fit(measured, cad, progress or Progress())
+    return Deviation(measured, fit, fit.poses[0])
 
 
-def _size_of_shaped(scan: OrientedPoints) -> float:
-    """The diagonal of the scan's own box."""
-    if len(scan) >= 100:
-        along_axes = scan.points @ np.linalg.eigh(np.cov(scan.points.T))[1]
-        sides = np.diff(np.quantile(along_axes, [0.002, 0.998], axis=0), axis=0)[0]
-        if sides[0] > 2 * MATCH_DISTANCE * np.linalg.norm(sides):
-            return float(np.linalg.norm(sides))
-    raise Refusal(
-        "The scan is too small or too flat to be placed on a model.",
-        "Scan the part from a side that shows several faces, or fit a plane to it.",
-    )
-
-
-def _align(scan: OrientedPoints, cad: CadModel, size: float, progress: Progress) -> tuple[np.ndarray, float]:
-    """cad_from_scan in the file's units, and the share of the scan that then matches."""
-    spacing = size / 20
-    while len(model := cad.outside.thinned(spacing)) > MOST_MODEL_POINTS:
-        spacing *= 1.15
-    progress.report("Aligning", 0, 4)
-    spread = scan.thinned(spacing)[:600]
-    poses = guess_poses(spread, model, spacing, anchors=60)
-    tolerance = MATCH_DISTANCE * size
-    # The spread points give small features their say in which of several near-symmetric poses is the right one.
-    rounds = [(spread[:120], 6, 4.0, 40), (spread, 10, 1.0, 5), (scan[:5000], 15, 0.25, 1)]
-    for done, (points, steps, reach, kept) in enumerate(rounds, 1):
-        progress.report("Aligning", done, 4)
-        poses = _refine(points, cad, poses, np.geomspace(4 * reach, reach, steps) * tolerance)
-        distances = _mismatch(scan.thinned(spacing / 3)[:3000] if kept == 1 else points, cad, poses)
-        poses = poses[np.argsort(np.minimum(distances, 2 * max(reach, 1) * tolerance).mean(axis=1))[:kept]]
-    return poses[0], float(np.mean(_mismatch(scan, cad, poses) < tolerance))
-
-
-def _placed(scan: OrientedPoints, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    turned = np.swapaxes(poses[..., :3, :3], -1, -2)
-    return scan.points @ turned + poses[..., None, :3, 3], scan.normals @ turned
-
-
-def _mismatch(scan: OrientedPoints, cad: CadModel, poses: np.ndarray) -> np.ndarray:
-    """Distances (poses, points) to the model, infinite where the two surfaces cross instead of touching."""
-    points, normals = _placed(scan, poses)
-    nearest, faces = cad.surface.nearest(points)
-    return np.where(np.abs(dot(faces, normals)) > MATCH_COSINE, np.linalg.norm(points - nearest, axis=-1), np.inf)
-
-
-def _refine(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reaches: np.ndarray) -> np.ndarray:
-    """Point-to-plane ICP on all the poses at once. A point's pull fades beyond the reach, so a dent moves nothing."""
-    poses = poses.copy()
-    for reach in reaches:
-        points, normals = _placed(scan, poses)
-        nearest, faces = cad.surface.nearest(points)
-        centres = points.mean(axis=1, keepdims=True)
-        arm = np.sqrt(np.mean((points - centres) ** 2))
-        weights = dot(faces, normals) ** 2 / (1 + np.sum((points - nearest) ** 2, axis=-1) / reach**2) ** 2
-        jacobian = np.concatenate([np.cross(points - centres, faces) / arm, faces], axis=-1)
-        weighted = np.swapaxes(jacobian * weights[..., None], 1, 2)
-        damping = np.eye(6) * (1e-4 * weights.sum(axis=1)[:, None, None] + 1e-12)  # symmetric parts can slide
-        step = np.linalg.solve(weighted @ jacobian + damping, weighted @ dot(nearest - points, faces)[..., None])[
-            ..., 0
-        ]
-        move = np.tile(np.eye(4), (len(poses), 1, 1))
-        move[:, :3, :3] = scipy.spatial.transform.Rotation.from_rotvec(step[:, :3] / arm).as_matrix()
-        move[:, :3, 3] = step[:, 3:] + centres[:, 0] - dot(move[:, :3, :3], centres)
-        poses = move @ poses
-    return poses
-
-
-def _signed_distances(scan: OrientedPoints, cad: CadModel, pose: np.ndarray) -> np.ndarray:
-    points, normals = _placed(scan, pose)
-    offsets = points - cad.surface.nearest(points)[0]
-    inside = cad.surface.encloses(points) if cad.closed else dot(offsets, normals) < 0
-    return np.linalg.norm(offsets, axis=1) * np.where(inside, -1, 1)
+def against(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's signed distance from the model, and the triangle that it is measured from."""
+    nearest, triangle = cad.surface.nearest(scan.points)
+    offsets, faces = scan.points - nearest, cad.normals[triangle]
+    distances, heights, facing = length(offsets), dot(offsets, faces), dot(faces, scan.normals)
+    if not cad.closed:
+        return np.copysign(distances, dot(offsets, scan.normals)), triangle
+    inside = heights < 0
+    off_edge = np.flatnonzero(np.abs(heights) < 0.7 * distances)  # where one triangle's side does not tell
+    if len(off_edge):
+        inside[off_edge] = cad.surface.encloses(scan.points[off_edge])
+    # A thin wall that has moved lands on its own far side. It is measured from the side that faces its way.
+    backwards = np.flatnonzero(facing < -0.7)
+    backwards = backwards[~cad.near_edge(scan.points[backwards], edge_mm)] if len(backwards) else backwards
+    if len(backwards):
+        outwards = scan.normals[backwards]
+        start = nearest[backwards] + 1e-4 * cad.size * -faces[backwards]
+        hits, far_side = cad.surface.cast(start, outwards)
+        found = (far_side >= 0) & (dot(cad.normals[far_side], outwards) > 0.7)
+        crossed = backwards[found]
+        distances[crossed], inside[crossed] = length(hits - scan.points[backwards])[found], True
+        triangle[crossed] = far_side[found]
+    return np.where(inside, -distances, distances), triangle

@@ -41,24 +41,17 @@ def test_a_bump_is_positive_and_a_dent_negative_in_an_inside_out_or_open_model(u
     assert np.median(found.deviation_mm[bump]) == pytest.approx(1.5, abs=0.05)
     assert np.median(found.deviation_mm[dent]) == pytest.approx(-0.6, abs=0.05)
     assert np.abs(found.deviation_mm[~bump & ~dent]).mean() < 0.03
-    assert float(found.misfit.partition("%")[0]) == pytest.approx(100 * bump.mean(), abs=0.5)
 
 
-@pytest.mark.parametrize(
-    ("scanned", "model", "scale"),
-    [(parts.bracket, parts.pebble, 1), (parts.pebble, parts.pebble, [1.3, 0.8, 1]), (parts.pebble, parts.pebble, 1.3)],
-    ids=["another part", "other proportions", "another size"],
-)
-def test_the_wrong_model_is_refused_not_coloured(scanned, model, scale):
-    vertices, triangles = model()
+def test_a_model_that_is_nothing_like_the_scan_is_refused():
     with pytest.raises(Refusal, match="does not fit"):
-        compare(parts.scan(scanned(), OBLIQUE).mesh, CadModel("part", vertices * scale, triangles))
+        compare(parts.scan(parts.bracket(), OBLIQUE).mesh, CadModel("part", *parts.pebble()))
 
 
-def test_a_nearly_symmetric_part_is_not_coloured_against_its_mirror_image():
+@pytest.mark.parametrize(("scale", "doubt"), [(1.3, "is another part"), ([-1, 1, 1], "other-handed")])
+def test_a_similar_model_gets_a_map_and_a_caution(scale, doubt):
     vertices, triangles = parts.pebble()
-    with pytest.raises(Refusal, match=r"its mirror image: \d.\d% of it lies off"):
-        compare(parts.scan(parts.pebble(), OBLIQUE).mesh, CadModel("part", vertices * [-1, 1, 1], triangles))
+    assert doubt in compare(parts.scan(parts.pebble(), OBLIQUE).mesh, CadModel("p", vertices * scale, triangles)).misfit
 
 
 def test_one_flat_face_fits_anything_and_is_refused():

@@ -6,7 +6,7 @@ import sys
 from typing import Annotated
 
 import typer
-from nelu3d.ui.cli import accuracy, history, merging, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
 from nelu3d.ui.cli.remedies import REMEDIES
 
 from nelu3d.core.errors import Cancelled, Refusal
@@ -32,6 +32,8 @@ for command in (
     recordings.fit,
     recordings.reconstruct,
     merging.merge,
+    inspection.inspect,
+    inspection.export,
 ):
     app.command()(command)
 app.add_typer(rigs.app, name="rig")

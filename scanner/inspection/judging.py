@@ -1,0 +1,204 @@
+"""Carrying out a plan on an aligned scan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+from nelu3d.scanner.inspection.cad import CadModel
+from nelu3d.scanner.inspection.datums import on_datums, require_fixing
+from nelu3d.scanner.inspection.deviation import Deviation
+from nelu3d.scanner.inspection.faces import Face, face_named
+from nelu3d.scanner.inspection.features import FORM_NAMES, Feature, Reading, Relation, angle, distance
+from nelu3d.scanner.inspection.plan import Plan, PlannedFeature
+from nelu3d.scanner.inspection.poses import moved
+from nelu3d.scanner.inspection.surface import length
+from nelu3d.scanner.inspection.verdicts import Check, Verdict
+
+from nelu3d.core.errors import Refusal
+
+SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
+SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
+LEAST_JUDGED = 0.6  # of the measured surface, for it to pass
+SURFACE = "whole surface"
+_RIM_SPACINGS = 4  # what a scan loses at two opposite rims
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    deviation: Deviation
+    checks: list[Check]
+    notes: list[str]
+
+
+def judge(deviation: Deviation, plan: Plan) -> Judged:
+    """Where the scan fits the model in several ways, the worst of them counts."""
+    fit, faces = deviation.fit, faces_of(plan, deviation.cad)
+    start = Deviation(deviation.measured, fit, fit.poses[0]) if deviation.datums else deviation
+    trial, notes = _worst_way(start, plan, faces) if faces else (_Trial(start, plan, faces), [])
+    checks = trial.checks if plan.datums else [*trial.surface, *trial.checks]
+    if fit.doubt and Verdict.worst(check.verdict for check in checks) is Verdict.passed:
+        checks = [*checks, Check(SURFACE, "identity", None, None, lacking="it may be another part")]
+    return Judged(trial.deviation, checks, [fit.doubt, *notes] if fit.doubt else notes)
+
+
+def faces_of(plan: Plan, cad: CadModel) -> dict[str, Face]:
+    faces = {}
+    for name, planned in plan.features.items():
+        try:
+            faces[name] = _face(cad, planned.kind, planned.at_mm)
+        except Refusal as refusal:
+            raise refusal.within(f"The plan's feature {name} cannot be found.") from refusal
+    if plan.datums:
+        require_fixing({name: faces[name] for name in plan.datums})
+    return faces
+
+
+@lru_cache(maxsize=256)  # a batch asks for the same faces for every part
+def _face(cad: CadModel, kind: str, at_mm: tuple[float, float, float]) -> Face:
+    return face_named(cad, kind, np.array(at_mm))
+
+
+def _worst_way(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_Trial", list[str]]:
+    cad, first = start.cad, _Trial(start, plan, faces)
+    samples = cad.sample(3000).points
+    samples, alike = np.vstack([samples, cad.vertices[:: 1 + len(cad.vertices) // 3000]]), [first]
+    unlike: list[_Trial] = []
+    marks = np.array([face.point_mm for face in faces.values()])
+    for pose in start.fit.poses[1:]:
+        turn = pose @ np.linalg.inv(start.cad_from_scan)
+        symmetric = _lies_on(cad, moved(samples, turn), start.measured.spacing_mm)
+        homes = cad.surface.nearest(moved(marks, turn))[1]
+        kept = all(face.triangles[home] for face, home in zip(faces.values(), homes, strict=True))
+        if not (symmetric and kept):
+            (alike if symmetric else unlike).append(_Trial(replace(start, cad_from_scan=pose), plan, faces))
+    # The ends of a symmetric part have no names, so the plan means one that was scanned.
+    most_seen = max(trial.seen for trial in alike)
+    trials = [trial for trial in alike if trial.seen == most_seen] + unlike
+    worst = max(trials, key=lambda trial: trial.badness)
+    return worst, [f"The scan fits the model in {len(trials)} ways, and the worst is reported."] * (len(trials) > 1)
+
+
+def _lies_on(cad: CadModel, points: np.ndarray, within_mm: float) -> bool:
+    return bool(length(points - cad.surface.nearest(points)[0]).max() < within_mm)
+
+
+class _Trial:
+    """The plan, carried out on one placing of the scan."""
+
+    def __init__(self, deviation: Deviation, plan: Plan, faces: dict[str, Face]) -> None:
+        self.plan, self.deviation, self._unplaced = plan, deviation, ""
+        self.features = {name: Feature.on(face, deviation) for name, face in faces.items()}
+        if unseen := next((name for name in plan.datums if self._unseen(name, SEEN_FOR_SIZE)), None):
+            self._unplaced = f"the datum {unseen} was not seen well enough"
+        elif plan.datums:
+            self.deviation = placed = on_datums(deviation, {name: self.features[name] for name in plan.datums})
+            self.features = {
+                name: replace(feature, points_mm=placed.placed.points[feature.vertices], wobbles=placed.wobbles)
+                for name, feature in self.features.items()
+            }
+
+    @property
+    def seen(self) -> int:
+        return sum(not self._unseen(name, SEEN_FOR_SIZE) for name in self.features)
+
+    @property
+    def badness(self) -> list[int]:
+        return [sum(check.verdict is bad for check in self.checks) for bad in (Verdict.failed, Verdict.not_measured)]
+
+    @cached_property
+    def surface(self) -> list[Check]:
+        if not (limit := self.plan.tolerance_mm):
+            return []
+        check, deviation = Check(SURFACE, "deviation", -limit, limit, lacking=self._unplaced), self.deviation
+        if self._unplaced:
+            return [check]
+        judged = deviation.judged
+        reading, telling = _worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
+        share = telling.sum() / len(judged)
+        lacking = (
+            f"only {share:.0%} of the points are certain enough for this tolerance" if share < LEAST_JUDGED else ""
+        )
+        if not lacking and (short_mm := deviation.shortfall_mm) > limit + _RIM_SPACINGS * deviation.measured.spacing_mm:
+            lacking = f"the scan is {short_mm:.1f} mm shorter than the model, and the face at its end was not seen"
+        return [replace(check, reading=reading, seen=deviation.seen, lacking=lacking)]
+
+    @cached_property
+    def checks(self) -> list[Check]:
+        """The whole surface is among them only with datums, since each best fit leaves it the same."""
+        checks = [check for name, planned in self.plan.features.items() for check in self._of_feature(name, planned)]
+        for apart in self.plan.distances:
+            relation = self._relation("distance", apart.between)
+            checks.append(self._of_relation("distance", apart.between, relation, apart.nominal_mm, apart.tolerance_mm))
+        for turned in self.plan.angles:
+            relation, nominal = self._relation("angle", turned.between), turned.nominal_deg
+            if nominal is not None and nominal > 90:
+                relation = relation.supplement
+            check = self._of_relation("angle", turned.between, relation, nominal, turned.tolerance_deg)
+            checks.append(replace(check, unit="deg"))
+        return [*self.surface, *checks] if self.plan.datums else checks
+
+    def _of_feature(self, name: str, planned: PlannedFeature) -> Iterator[Check]:
+        feature, unsized, partly = (
+            self.features[name],
+            self._unseen(name, SEEN_FOR_SIZE),
+            self._unseen(name, SEEN_FOR_FORM),
+        )
+        seen, unplaced = feature.seen, self._unplaced
+        if band := planned.diameter_tolerance_mm:
+            nominal = planned.diameter_mm or round(2 * feature.nominal.radius, 3)
+            reading = None if unsized else feature.diameter
+            yield Check(name, "diameter", nominal + band[0], nominal + band[1], reading, seen, unsized, nominal)
+        if limit := planned.form_mm:  # a defect in the part that was seen fails it, however little that is
+            quantity = FORM_NAMES[feature.nominal.form].lower()
+            yield Check(name, quantity, None, limit, feature.form if seen else None, seen, partly)
+        if limit := planned.position_mm:
+            reading = None if unsized or unplaced else feature.position
+            yield Check(name, "position", None, limit, reading, seen, unsized or unplaced)
+        if limit := planned.tolerance_mm:
+            reading = None
+            if seen and not unplaced:
+                heights_mm = feature.measured.graph.median(feature.nominal.heights(feature.points_mm), feature.vertices)
+                reading, telling = _worst_point(heights_mm, self.deviation.uncertainty_at(feature.vertices), limit)
+                if not partly and telling.mean() < SEEN_FOR_FORM:
+                    partly = "too uncertain for this tolerance"
+            yield Check(name, "deviation", -limit, limit, reading, seen, partly or unplaced)
+
+    def _relation(self, quantity: str, names: tuple[str, str]) -> Relation:
+        relation = (distance if quantity == "distance" else angle)(*(self.features[name] for name in names))
+        if not relation:
+            why = "they are not parallel" if quantity == "distance" else "a sphere has no direction"
+            raise Refusal(f"There is no {quantity} between {' and '.join(names)}: {why}.", "Correct the plan.")
+        return relation
+
+    def _of_relation(
+        self,
+        quantity: str,
+        names: tuple[str, str],
+        relation: Relation,
+        nominal: float | None,
+        band: tuple[float, float],
+    ) -> Check:
+        nominal = round(relation.nominal, 3) + 0 if nominal is None else nominal
+        unseen = next((f"{name}: {why}" for name in names if (why := self._unseen(name, SEEN_FOR_SIZE))), "")
+        reading, seen = None if unseen else relation.reading, min(self.features[name].seen for name in names)
+        return Check(" to ".join(names), quantity, nominal + band[0], nominal + band[1], reading, seen, unseen, nominal)
+
+    def _unseen(self, name: str, least: float) -> str:
+        seen, own = self.features[name].seen, self.plan.features[name].least_seen_percent
+        least = own / 100 if own else least
+        if seen >= least:
+            return ""
+        return f"only {np.floor(100 * seen):.0f}% was seen, and {least:.0%} is needed" if seen else "it was not seen"
+
+
+def _worst_point(deviation_mm: np.ndarray, doubt_mm: np.ndarray, limit_mm: float) -> tuple[Reading | None, np.ndarray]:
+    """And which points tell anything: those that are certain enough for the limit, and those that are surely off."""
+    size_mm = np.abs(deviation_mm)
+    telling = (doubt_mm <= limit_mm / 2) | (size_mm > doubt_mm)
+    if not telling.any():
+        return None, telling
+    least_mm, most_mm = (size_mm - doubt_mm)[telling], (size_mm + doubt_mm)[telling]
+    worst = np.argmax(least_mm if least_mm.max() > limit_mm else most_mm)
+    value, doubt = float(deviation_mm[telling][worst]), float(doubt_mm[telling][worst])
+    return Reading(value, value - doubt, value + doubt), telling

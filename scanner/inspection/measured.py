@@ -1,0 +1,94 @@
+"""A scanned surface, with how far each of its points can be trusted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from nelu3d.scanner.inspection.graph import Graph
+from nelu3d.scanner.inspection.poses import OrientedPoints
+from nelu3d.scanner.inspection.surface import length, triangle_areas
+
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.vectors import dot
+
+COVERAGE_FACTOR = 2  # standard deviations in a stated uncertainty, for 95%
+EDGE_SPACINGS = 2.5  # the scanner rounds an edge over this many points on each side
+_BRIDGE_STRETCH = 2.5  # times the usual triangle's length
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    mesh: Mesh
+    stated_sigma_mm: np.ndarray | None = None  # along each vertex's normal, if the reconstruction gave it
+    calibration_sigma_mm: float = 0.0  # common to neighbouring points, so it never averages out
+
+    @cached_property
+    def cloud(self) -> OrientedPoints:
+        return OrientedPoints(self.mesh.vertices_mm.astype(float), self.mesh.normals.astype(float))
+
+    @cached_property
+    def graph(self) -> Graph:
+        triangles = self.mesh.triangles
+        return Graph(triangles.ravel(), np.roll(triangles, 1, axis=1).ravel(), len(self.cloud))
+
+    @cached_property
+    def areas_mm2(self) -> np.ndarray:
+        """Of each vertex."""
+        return np.bincount(self.mesh.triangles.ravel(), np.repeat(self._triangle_areas / 3, 3), len(self.cloud))
+
+    @cached_property
+    def spacing_mm(self) -> float:
+        """Between neighbouring points. A triangle's longest side is the diagonal of their grid."""
+        some = slice(None, None, 1 + len(self._longest_sides) // 20_000)
+        sides, areas = self._longest_sides[some], self._triangle_areas[some]
+        return float(np.quantile(sides, 0.4, weights=areas, method="inverted_cdf") / np.sqrt(2))
+
+    @property
+    def edge_mm(self) -> float:
+        return EDGE_SPACINGS * self.spacing_mm
+
+    @cached_property
+    def reliable(self) -> np.ndarray:
+        """False on the mesh's rims and on bridges over steps, where a pixel sees two surfaces at once.
+
+        This depends on the mesh alone and never on a deviation, so a defect cannot be taken for an outlier.
+        """
+        links, suspect = self.graph.links, self.areas_mm2 == 0
+        suspect[links.indices[links.data == 1]] = True  # an edge with one triangle
+        stretched = np.zeros_like(suspect)
+        stretched[self.mesh.triangles[self._longest_sides > _BRIDGE_STRETCH * np.sqrt(2) * self.spacing_mm]] = True
+        wide = ~self.graph.around(~stretched | suspect, 2)  # a face seen at a slant is stretched too, but is wide
+        return ~self.graph.around(suspect | (stretched & ~self.graph.around(wide, 4)))
+
+    @cached_property
+    def sigma_mm(self) -> np.ndarray:
+        """Of each vertex along its normal, with the calibration's share."""
+        own_mm = np.full(len(self.cloud), self._roughness_mm) if self.stated_sigma_mm is None else self.stated_sigma_mm
+        return np.hypot(own_mm, self.calibration_sigma_mm)
+
+    @property
+    def uncertainty_mm(self) -> np.ndarray:
+        return COVERAGE_FACTOR * self.sigma_mm
+
+    def sample(self, count: int) -> OrientedPoints:
+        """Reliable points in random order, evenly spread over the area."""
+        among = np.flatnonzero(self.reliable)
+        arrival = np.random.default_rng(0).exponential(size=len(among)) / self.areas_mm2[among]
+        return self.cloud[among[np.argsort(arrival)[:count]]]
+
+    @cached_property
+    def _roughness_mm(self) -> float:
+        """The noise, from how far points stand out of their neighbours."""
+        some = np.flatnonzero(self.reliable)[:: 1 + len(self.cloud) // 20_000]
+        links, here = self.graph.links[some], self.cloud[some]
+        heights = dot(here.points - links @ self.cloud.points / links.sum(axis=1)[:, None], here.normals)
+        return 1.4826 * float(np.median(np.abs(heights))) if len(some) else 0.0
+
+    @cached_property
+    def _triangle_areas(self) -> np.ndarray:
+        return triangle_areas(self.mesh.vertices_mm, self.mesh.triangles)
+
+    @cached_property
+    def _longest_sides(self) -> np.ndarray:
+        corners = self.mesh.vertices_mm[self.mesh.triangles.T]
+        return length(corners - np.roll(corners, 1, axis=0)).max(axis=0)

@@ -1,0 +1,73 @@
+"""Commands for a finished mesh: inspect it against CAD, and export it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from nelu3d.ui.cli.accuracy import FAILED
+from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.options import Force
+from typer import Argument, Exit, Option
+
+Box = tuple[float, float, float, float, float, float]
+_BOX = "X1 Y1 Z1 X2 Y2 Z2"
+
+
+def inspect(
+    result: Annotated[Path, Argument(help="A result, a merged object, a mesh file, or a folder of results.")],
+    cad: Annotated[Path, Option(help="The part's STEP, STL, OBJ, PLY or GLB file.", metavar="FILE")],
+    out: Annotated[Path, Option(help="The folder for report.pdf, inspection.json and features.csv.", metavar="REPORT")],
+    tolerance_mm: Annotated[
+        str | None, Option(help="How far the whole measured surface may lie from the CAD, either way.", metavar="T")
+    ] = None,
+    plan: Annotated[Path | None, Option(help="A TOML file of features and tolerances.", metavar="FILE")] = None,
+    part: Annotated[str, Option(help="The part's name or number. Left out, the scan's.")] = "",
+    operator: Annotated[str, Option(help="Who is inspecting. Left out, who scanned.")] = "",
+    force: Force = False,
+) -> None:
+    """Compare a part with its CAD model, and pass or fail it. Anything but a pass exits with 3."""
+    from nelu3d import inspect as run
+
+    with shown_progress() as progress:
+        report = run(
+            result,
+            cad,
+            plan=plan,
+            tolerance_mm=tolerance_mm,
+            part=part,
+            operator=operator,
+            out=out,
+            force=force,
+            progress=progress,
+        )
+    if report.rows:
+        table([tuple(map(str.upper, report.HEADINGS)), *report.rows])
+    for note in report.notes:
+        say(f"Warning: {note}")
+    say(f"Saved {out}")
+    say(f"{report.verdict.upper()}. {report.summary}")
+    if not report.passed:
+        raise Exit(FAILED)
+
+
+def export(
+    result: Annotated[Path, Argument(help="A result, a merged object or a mesh file.")],
+    out: Annotated[Path, Option(help="The file to write. It ends in .ply, .stl, .obj or .glb.", metavar="FILE")],
+    closed: Annotated[
+        bool, Option("--closed", help="Write a watertight solid, with what was not seen made up.")
+    ] = False,
+    keep: Annotated[Box | None, Option(help="Crop to the box with these corners, in mm.", metavar=_BOX)] = None,
+    remove: Annotated[Box | None, Option(help="Crop away the box with these corners, in mm.", metavar=_BOX)] = None,
+    force: Force = False,
+) -> None:
+    """Write a mesh for other programs."""
+    from nelu3d import Inspection
+    from nelu3d.core.mesh_files import MESH_FILE
+    from nelu3d.core.outputs import require_free
+
+    require_free(out, force, MESH_FILE, inputs=[result, result / "mesh.ply", result / "solid.ply"])
+    inspection = Inspection.open(result)
+    if keep:
+        inspection = inspection.cropped(inspection.in_box(keep[:3], keep[3:]))
+    if remove:
+        inspection = inspection.cropped(~inspection.in_box(remove[:3], remove[3:]))
+    say(f"Saved {inspection.export(out, closed, force)}")
