@@ -41,3 +41,7 @@ def choices(model: type[BaseModel], key: str) -> list[Any]:
 def holds(model: type[BaseModel], key: str, kind: type) -> bool:
     """Whether the key takes values of this type, alone or in a list."""
     return key in model.model_fields and kind in _parts(model.model_fields[key].annotation)
+
+
+def is_list(model: type[BaseModel], key: str) -> bool:
+    return any(get_origin(part) in (tuple, list) for part in _parts(model.model_fields[key].annotation))

@@ -78,6 +78,10 @@ def typed_value(name: str, text: str) -> Any:
         return text
 
 
+def meaning_of(model: type[BaseModel], key: str) -> str:
+    return model.model_fields[key].description or _BOARD_MEANINGS.get(key, "")
+
+
 def _as_typed(name: str, table: Mapping[str, Any]) -> str:
     return next((key for key in table if key.lower() == name), name)
 
@@ -90,7 +94,7 @@ def _commented_keys(model: type[BaseModel], values: Mapping[str, Any]) -> list[s
     lines = []
     for key in sorted(model.model_fields, key=lambda key: key != "driver"):
         field = model.model_fields[key]
-        meaning = field.description or _BOARD_MEANINGS.get(key, "")
+        meaning = meaning_of(model, key)
         if len(choices := schema.choices(model, key)) > 1:
             meaning += f" One of {', '.join(map(_toml, choices))}."
         lines += textwrap.wrap(meaning, 110, initial_indent="# ", subsequent_indent="# ")

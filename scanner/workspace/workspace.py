@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -134,6 +135,16 @@ class Workspace:
         from nelu3d.scanner.accuracy.verification import verifications
 
         return verifications(self.home / "verifications", self.rig(rig).key)
+
+    def remembered(self, what: str) -> str:
+        """The last rig or operator, or nothing."""
+        with suppress(OSError, UnicodeError):
+            return (self.home / f"last-{what}.txt").read_text("utf-8")
+        return ""
+
+    def remember(self, what: str, text: str) -> None:
+        with suppress(Refusal), atomic(self.home / f"last-{what}.txt", force=True) as draft:
+            draft.write_text(text, "utf-8")
 
     def unused(self, kind: str, suffix: str = "") -> Path:
         """A free path in one of the workspace's folders, named after the time."""

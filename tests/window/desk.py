@@ -1,33 +1,48 @@
-"""A technician at a real X server, who has a mouse, a keyboard and eyes. The server listens on no network port."""
+"""A technician at a real X server, who finds things by what they say. The server listens on no network port."""
 
 import os
 import subprocess
-import sys
-import tempfile
 import time
-from contextlib import contextmanager
-from multiprocessing import Pipe
-from pathlib import Path
 
 import numpy as np
-from PIL import ImageGrab
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.qt import theme
+from nelu3d.ui.viewer.alone import ViewerWindow
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.window.main import MainWindow
+from PIL import Image
+from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QApplication,
+    QComboBox,
+    QFileDialog,
+    QLabel,
+    QLineEdit,
+    QMenu,
+    QScrollArea,
+    QWidget,
+)
+from shiboken6 import isValid
 
-PATIENCE_S = 600  # a loaded machine may also have to compile the engine
+PATIENCE_S = float(os.environ.get("P", 600))  # a loaded machine may also have to compile the engine
+LEFT = Qt.MouseButton.LeftButton
 
 
-@contextmanager
-def display(width=1366, height=768):
+def lasting_display(width=1366, height=768):
+    """Start Xvfb, and Qt on it. The server ends when its last client has gone, which is this process."""
     announced, announce = os.pipe()
-    command = f"Xvfb -displayfd {announce} -screen 0 {width}x{height}x24 -nolisten tcp -noreset -r".split()
-    with subprocess.Popen(command, pass_fds=[announce], stderr=subprocess.DEVNULL) as server:
-        os.close(announce)
-        try:
-            with os.fdopen(announced) as pipe:
-                number = pipe.readline().strip()
-            assert number, "Xvfb did not start"
-            yield f":{number}"
-        finally:
-            server.terminate()
+    os.set_inheritable(announce, True)
+    command = f"Xvfb -displayfd {announce} -screen 0 {width}x{height}x24 -nolisten tcp -r -terminate".split()
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    os.posix_spawnp("Xvfb", command, os.environ, file_actions=quiet)
+    os.close(announce)
+    with os.fdopen(announced) as pipe:
+        name = f":{pipe.readline().strip()}"
+    assert name != ":", "Xvfb did not start"
+    theme.dress(QApplication(["nelu3d", "-platform", "xcb", "-display", name]))
+    return name
 
 
 def environment(display_name, home):
@@ -36,172 +51,190 @@ def environment(display_name, home):
     return kept | {"DISPLAY": display_name, "NELU3D_HOME": str(home)}
 
 
-@contextmanager
-def window(display_name, home, result=None):
-    """The main window on a workspace or, given a result, the viewer alone."""
-    ours, theirs = Pipe()
-    command = [sys.executable, "-m", "tests.window.inside", str(theirs.fileno()), *([result] if result else [])]
-    options = {"env": environment(display_name, home), "cwd": Path(__file__).parents[2], "pass_fds": [theirs.fileno()]}
-    with (
-        ours,
-        tempfile.TemporaryFile("w+") as output,
-        subprocess.Popen(command, stdout=output, stderr=output, **options) as process,
-    ):
-        theirs.close()
-        try:
-            yield Desk(display_name, process, ours)
-            ours.close()
-            assert process.wait(PATIENCE_S) == 0
-            output.seek(0)
-            assert "Traceback" not in output.read()
-        finally:
-            process.kill()
-            output.seek(0)
-            print(output.read()[-5000:] if process.returncode != 0 or sys.exception() else "", end="")
+def wait(ms=20):
+    """Unlike QTest's own wait, this lets the workers' threads run."""
+    loop = QEventLoop()
+    QTimer.singleShot(ms, loop.quit)
+    loop.exec()
+
+
+def words_of(widget):
+    return widget.accessibleName() or (widget.text() if isinstance(widget, QLabel | QAbstractButton) else "")
 
 
 class Desk:
-    def __init__(self, display_name, process, line):
-        self.display, self.process, self._line = display_name, process, line
-        self._id = self.ask("window.shell.window.title") and self.xdotool("search", "--name", "nelu3d").split()[-1]
-        self.xdotool("windowmove", self._id, 0, 0, "windowfocus", self._id)
+    def __init__(self, window):
+        self.window = window
+        window.setGeometry(window.screen().geometry())
+        window.activateWindow()
+        wait()
 
-    def ask(self, question):
-        self._line.send(question)
-        assert self._line.poll(PATIENCE_S), "the window froze"
-        if isinstance(answer := self._line.recv(), Exception):
-            raise answer
-        return answer
+    @classmethod
+    def open(cls, home, viewing=None):
+        return cls(ViewerWindow(viewing) if viewing else MainWindow(Workspace(home)))
 
-    def xdotool(self, *words):
-        options = {"env": os.environ | {"DISPLAY": self.display}, "capture_output": True, "text": True}
-        return subprocess.run(["xdotool", *map(str, words)], check=True, **options).stdout
+    def close(self):
+        self.until(lambda: not isValid(self.window) or self.window.close(), expect_error=True)
+
+    @property
+    def bench(self):
+        return self.window.rig.scanner.bench
+
+    @property
+    def shown(self):
+        return self.until(lambda: self.widgets(Viewer), expect_error=True)[0].shown
+
+    def widgets(self, kind=QWidget):
+        """In reading order, more or less."""
+        return [widget for widget in self.window.findChildren(kind) if widget.isVisible()]
+
+    def texts(self):
+        return [words for widget in self.widgets() if (words := words_of(widget))]
 
     def until(self, condition, expect_error=False):
         """Gives up at once if the window shows an error that was not expected."""
         deadline = time.monotonic() + PATIENCE_S
         while not (outcome := condition()):
-            error = self.ask("window.shell.error")
-            assert expect_error or not error, error
-            assert time.monotonic() < deadline, [item["text"] for item in self.ask("elements()")]
-            time.sleep(0.1)
+            assert expect_error or not self.window.error, self.window.error.text
+            assert time.monotonic() < deadline, self.texts()
+            wait()
         return outcome
 
-    def find(self, text, *kinds):
-        """The last enabled element that is called this. With no kinds given, any text that holds it."""
-        found = [item for item in self.ask("elements()") if item["enabled"]]
-        if kinds:
-            return next((item for item in found[::-1] if item["kind"] in kinds and item["text"] == text), None)
-        return next((item for item in found if text in item["text"]), None)
+    def says(self, text):
+        return next((words for words in self.texts() if text in words), None)
 
     def see(self, text, expect_error=False):
-        return self.until(lambda: self.find(text), expect_error)["text"]
+        return self.until(lambda: self.says(text), expect_error)
 
     def read(self, label):
         """The text that follows a label."""
-        self.see(label)
-        texts = [item["text"] for item in self.ask("elements()")]
+        texts = self.until(lambda: label in (texts := self.texts()) and texts)
         return texts[texts.index(label) + 1]
 
-    def point_at(self, text, *kinds, expect_error=False):
-        x, y, width, height = self.until(lambda: self.find(text, *kinds), expect_error)["box"]
-        self.xdotool("mousemove", round(x + width / 2), round(y + height / 2))
+    def find(self, name, kind=QAbstractButton):
+        return [widget for widget in self.widgets(kind) if words_of(widget) == name and widget.isEnabled()]
 
-    def click(self, text, kind="Button", expect_error=False):
-        self.point_at(text, kind, expect_error=expect_error)
-        self.xdotool("click", 1)
-        self.settle()
+    def reach(self, name, kind, which=-1):
+        wait()
+        widget = self.until(lambda: self.find(name, kind), expect_error=self.window.error is not None)[which]
+        for area in self.widgets(QScrollArea):
+            if area.isAncestorOf(widget):
+                area.ensureWidgetVisible(widget)
+        return widget
 
-    def click_first(self, text):
-        x, y, width, height = next(item["box"] for item in self.ask("elements()") if item["text"] == text)
-        self.xdotool("mousemove", round(x + width / 2), round(y + height / 2), "click", 1)
-        self.settle()
+    def click(self, name, which=-1):
+        """On whatever is on top in the middle of the button, as a mouse would."""
+        button = self.reach(name, QAbstractButton, which)
+        QTest.mouseClick(self.window.windowHandle(), LEFT, pos=button.mapTo(self.window, button.rect().center()))
+        wait()
 
-    def settle(self):
-        """Each answer takes one turn of the window's loop, and three see an input through to the screen."""
-        for _ in range(3):
-            self.ask("None")
+    def go(self, page):
+        self.click(page, which=0)
 
-    def key(self, key):
-        self.xdotool("key", key)
-        self.settle()
+    def menu(self, entry):
+        menus = [menu for menu in self.window.findChildren(QMenu) if menu.parent().isVisible()]
+        next(each for menu in menus for each in menu.actions() if each.text().replace("&", "") == entry).trigger()
+        wait()
+
+    def key(self, key, modifier=Qt.KeyboardModifier.NoModifier):
+        QTest.keyClick(self.window.windowHandle(), getattr(Qt.Key, f"Key_{key}"), modifier)
+        wait()
 
     def fill(self, name, text):
-        """Open3D's fields look at the mouse and at special keys once a frame, so those are held down meanwhile."""
+        """By pasting, which takes any script."""
+        line = self.reach(name, QLineEdit)
+        line.setFocus()
+        line.selectAll()
+        QApplication.clipboard().setText(text)
+        QTest.keyClick(line, *((Qt.Key.Key_V, Qt.KeyboardModifier.ControlModifier) if text else (Qt.Key.Key_Delete,)))
+        QTest.keyClick(line, Qt.Key.Key_Return)
+        wait()
 
-        def held(press, release):
-            self.xdotool(*press)
-            self.ask("window.shell.window.post_redraw()")
-            self.settle()
-            self.xdotool(*release)
-            self.settle()
+    def choose(self, name, option):
+        box = self.reach(name, QComboBox)
+        box.setCurrentText(option)
+        box.textActivated.emit(box.currentText())
+        wait()
 
-        def typed():
-            self.point_at(name, "Field", expect_error=True)
-            held(["mousedown", 1], ["mouseup", 1])
-            held(["keydown", "ctrl+a"], ["keyup", "ctrl+a"])
-            self.xdotool("type", "--delay", 1, text)
-            self.settle()
-            held(["keydown", "Return"], ["keyup", "Return"])
-            return self.find(name, "Field")["value"] == text
-
-        self.until(typed, expect_error=True)
-
-    def slide(self, name, start, end):
-        """Drag a slider from one share of its length to another."""
-        x, y, width, height = self.until(lambda: self.find(name, "Slider"))["box"]
-        self.drag(*((x + 1 + share * (width - 2), y + height / 2) for share in (start, end)))
-
-    def scroll_to(self, text, area):
-        def rolled():
-            self.point_at(area, "Scroll")
-            self.xdotool("click", 5)
-            self.settle()
-            return self.find(text)
-
-        self.until(lambda: self.find(text) or rolled())
+    def answer_file(self, path):
+        """Type a path into the dialog that is open."""
+        dialog = self.until(lambda: self.widgets(QFileDialog), expect_error=True)[0]
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+        self.window.activateWindow()
+        wait()
 
     def idle(self):
-        self.until(lambda: not self.ask("window.viewer.shown.worker.jobs != []"), expect_error=True)
-        self.settle()
+        """Until the viewer shows what it was asked to."""
+        self.until(lambda: not self.shown.worker.jobs and self.shown.scene.is_drawn, expect_error=True)
+        wait()
 
     def pixel_of(self, point_mm):
-        return self.ask(f"pixel_of({[float(mm) for mm in point_mm]})")
+        return QPoint(*self.shown.scene.viewpoint.project(np.array([point_mm], float))[0].astype(int).tolist())
 
     def click_point(self, point_mm):
-        self.xdotool("mousemove", *self.pixel_of(point_mm).astype(int), "click", 1)
-        self.settle()
+        QTest.mouseClick(self.shown.scene, LEFT, pos=self.pixel_of(point_mm))
         self.idle()
 
     def drag(self, start, end):
-        for step in (["mousemove", *start], ["mousedown", 1], ["mousemove", *end], ["mouseup", 1]):
-            self.xdotool(*(round(word) if isinstance(word, float) else word for word in step))
-            self.settle()
+        QTest.mousePress(self.shown.scene, LEFT, pos=start)
+        QTest.mouseMove(self.shown.scene, end)
+        QTest.mouseRelease(self.shown.scene, LEFT, pos=end)
+        self.idle()
 
-    def resize(self, width, height):
-        self.xdotool("windowsize", self._id, width, height)
-        self.until(
-            lambda: self.ask("window.shell.canvas.placed[0].box.width * window.shell.canvas.scale") == width, True
-        )
-
-    def close(self):
-        """By a window manager's Alt+F4, which asks as the close box does. Returns the exit status."""
-        with tempfile.TemporaryDirectory() as scratch:
-            variables = os.environ | {"DISPLAY": self.display, "XDG_CACHE_HOME": scratch}
-            with subprocess.Popen(
-                "openbox", env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-            ) as manager:
-                try:
-                    deadline = time.monotonic() + PATIENCE_S
-                    while self.process.poll() is None and time.monotonic() < deadline:
-                        self.xdotool("mousemove", 500, 400, "click", 1, "key", "alt+F4")
-                        time.sleep(0.3)
-                finally:
-                    manager.terminate()
-        return self.process.returncode
+    def colour_at(self, point_mm):
+        return self.shown.scene.grab().toImage().pixelColor(self.pixel_of(point_mm)).getRgb()[:3]
 
     def screen(self):
-        return np.asarray(ImageGrab.grab(xdisplay=self.display))
+        return Image.fromqpixmap(self.window.screen().grabWindow(0)).convert("RGB")
 
     def clipped(self):
-        return [item["text"] for item in self.ask("elements()") if item["clipped"]]
+        """Text that is cut off, other than by scrolling up or down."""
+
+        def is_cut(widget):
+            needed, room = widget.sizeHint(), widget.rect()
+            if isinstance(widget, QLabel) and widget.wordWrap():
+                needed.setWidth(0)
+                needed.setHeight(widget.heightForWidth(widget.width()))
+            seen = widget.visibleRegion().boundingRect()
+            return needed.width() > room.width() or needed.height() > room.height() or 0 < seen.width() < room.width()
+
+        wait()
+        worded = [widget for kind in (QLabel, QAbstractButton) for widget in self.widgets(kind)]
+        return [widget.text() for widget in worded if len(widget.text()) > 1 and is_cut(widget)]
+
+
+class HandsOnDesk(Desk):
+    """Its clicks and keys come from the X server, as a real mouse's and keyboard's do."""
+
+    def xdotool(self, *words):
+        subprocess.run(["xdotool", *map(str, words)], check=True)
+        wait(60)
+
+    def _click_on(self, widget):
+        self.xdotool("mousemove", *widget.mapToGlobal(widget.rect().center()).toTuple(), "click", 1)
+
+    def click(self, name, which=-1):
+        button, heard = self.reach(name, QAbstractButton, which), []
+        button.clicked.connect(lambda: heard.append(name))
+        self._click_on(button)
+        self.until(lambda: heard)
+
+    def key(self, key):
+        self.xdotool("key", key.lower() if key == "Space" else key)
+
+    def fill(self, name, text):
+        self._type_into(self.reach(name, QLineEdit), text)
+
+    def answer_file(self, path):
+        dialog = self.until(lambda: self.widgets(QFileDialog))[0]
+        dialog.activateWindow()
+        self.until(dialog.isActiveWindow)
+        self._type_into(dialog.findChild(QLineEdit, "fileNameEdit"), str(path))
+        self.until(lambda: not self.widgets(QFileDialog))
+
+    def _type_into(self, line, text):
+        self._click_on(line)
+        self.xdotool("key", "ctrl+a", "type", "--delay", 1, text)
+        self.until(lambda: line.text() == text)
+        self.key("Return")

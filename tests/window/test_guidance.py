@@ -1,9 +1,9 @@
 import cv2
 import pytest
+from nelu3d.scanner.guidance.viewfinder import Viewfinder
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.setup.typed import typed_mm
-from nelu3d.ui.window.guidance import Viewfinder
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -27,7 +27,7 @@ def test_a_board_that_is_moving_blurred_or_gone_turns_no_check_green(scanner, mo
     assert (first.board_is_still, second.board_is_still, second.focus.ok) == (False, True, True)
     grab = scanner.bench.camera.grab
     with monkeypatch.context() as patch:
-        patch.setattr(scanner.bench.camera, "grab", lambda: cv2.GaussianBlur(grab(), (0, 0), 1))
+        patch.setattr(scanner.bench.camera, "grab", lambda progress: cv2.GaussianBlur(grab(progress), (0, 0), 1))
         assert not look().focus.ok
     scanner.simulate(OperatorAction.HOLD_BOARD)
     assert not look().board_is_still

@@ -1,10 +1,11 @@
+import threading
+
 import pytest
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import Workspace
 
 from nelu3d.core.sweep import write_camera
 from tests.window import walks
-from tests.window.desk import window
 
 
 @pytest.fixture
@@ -25,6 +26,13 @@ def go_to_the_sweep(desk):
     desk.see("Start the sweep")
 
 
+def hold_at_move(desk, number, button):
+    began = threading.Event()
+    walks.before_stage_move(desk, number, lambda progress: (began.set(), progress.sleep(3600)))
+    desk.click(button)
+    desk.until(began.is_set)
+
+
 def frames(home):
     sweep = Workspace(home).calibrations("virtual-dlp").unfinished().sweep_folder
     return {path.relative_to(sweep): path.read_bytes() for path in sweep.glob("[0-9]*/*.png")}
@@ -34,63 +42,62 @@ def stops(frames):
     return len({path.parent for path in frames})
 
 
-def test_a_sweep_goes_on_after_a_pulled_cable(display, home):
-    with window(display, home) as desk:
-        go_to_the_sweep(desk)
-        desk.ask("before_stage_move(4, lambda _: window.rig.scanner.bench.unplug('camera'))")
-        desk.click("Start the sweep")
-        assert "camera" in desk.until(lambda: desk.ask("window.shell.error"), expect_error=True)
-        desk.see("3 of 7", expect_error=True)
-        assert desk.clipped() == []
-        before = frames(home)
+def test_a_sweep_goes_on_after_a_pulled_cable(open_window, home):
+    desk = open_window(home)
+    go_to_the_sweep(desk)
+    walks.before_stage_move(desk, 4, lambda _, bench=desk.bench: bench.unplug("camera"))
+    desk.click("Start the sweep")
+    assert "camera" in desk.until(lambda: desk.window.error, expect_error=True).text
+    desk.see("3 of 7", expect_error=True)
+    assert desk.clipped() == []
+    before = frames(home)
 
-        desk.click("Dismiss", expect_error=True)
-        desk.click("Resume the sweep")
-        assert "camera" in desk.until(lambda: desk.ask("window.shell.error"), expect_error=True)
+    desk.click("Dismiss")
+    desk.click("Resume the sweep")
+    assert "camera" in desk.until(lambda: desk.window.error, expect_error=True).text
 
-        desk.ask("window.rig.scanner.bench.plug('camera')")
-        desk.click("Resume the sweep", expect_error=True)
-        desk.see("Every stop is checked and saved")
+    desk.bench.plug("camera")
+    desk.click("Resume the sweep")
+    desk.see("Every stop is checked and saved")
+    desk.close()
     assert (stops(before), stops(frames(home))) == (3, 7)
     assert before.items() <= frames(home).items()
 
 
-def test_a_lens_known_from_a_file_can_be_measured_afresh(display, home):
-    with window(display, home) as desk:
-        desk.click("Try the virtual rig")
-        desk.click("Resume it")
-        desk.click("Take views instead")
-        desk.see("0 of at least")
-        assert not desk.find("Next", "Button")
+def test_a_lens_known_from_a_file_can_be_measured_afresh(open_window, home):
+    desk = open_window(home)
+    desk.click("Try the virtual rig")
+    desk.click("Resume it")
+    desk.click("Take views instead")
+    desk.see("0 of at least")
+    assert not desk.find("Next")
 
 
-def test_stopping_and_closing_in_mid_sweep_halt_the_stage_and_keep_the_frames(display, home, tmp_path):
+def test_stopping_and_closing_in_mid_sweep_halt_the_stage_and_keep_the_frames(open_window, home, tmp_path):
     halted = tmp_path / "halted"
-    with window(display, home) as desk:
-        go_to_the_sweep(desk)
-        desk.ask(f"endless_move(2, {str(halted)!r})")
-        desk.click("Start the sweep")
-        desk.until(lambda: desk.ask("endless_move_began.is_set()"))
-        desk.see("1 of 7")
-        desk.click("Pause")
-        desk.click("Go on")
-        desk.key("Escape")
-        desk.see("Resume the sweep")
-        halted.unlink()
+    desk = open_window(home)
+    go_to_the_sweep(desk)
+    desk.bench.stage.stop = halted.touch
+    hold_at_move(desk, 2, "Start the sweep")
+    desk.see("1 of 7")
+    desk.click("Pause")
+    desk.click("Go on")
+    desk.key("Escape")
+    desk.see("Resume the sweep")
+    halted.unlink()
 
-        desk.ask(f"endless_move(4, {str(halted)!r})")  # the first move goes back to check the saved stop
-        desk.click("Resume the sweep")
-        desk.until(lambda: desk.ask("endless_move_began.is_set()"))
-        assert desk.close() == 0
+    hold_at_move(desk, 4, "Resume the sweep")  # the first move goes back to check the saved stop
+    desk.close()
     assert halted.exists()
     before = frames(home)
     assert stops(before) == 3
 
-    with window(display, home) as desk:
-        desk.see("A calibration was left unfinished")
-        desk.click("Calibrate this rig")
-        desk.click("Resume it")
-        desk.see("3 of 7")
-        desk.click("Resume the sweep")
-        desk.see("Every stop is checked and saved")
+    desk = open_window(home)
+    desk.see("A calibration was left unfinished")
+    desk.click("Calibrate this rig")
+    desk.click("Resume it")
+    desk.see("3 of 7")
+    desk.click("Resume the sweep")
+    desk.see("Every stop is checked and saved")
+    desk.close()
     assert before.items() <= frames(home).items()

@@ -3,7 +3,6 @@ import sys
 
 import pytest
 from nelu3d.ui import viewer, window
-from PIL import ImageGrab
 
 from nelu3d.core.errors import Refusal
 from tests.drivers.x_server import wait_for
@@ -26,23 +25,17 @@ def test_no_display_names_what_does_the_same_job(result, monkeypatch):
         window.run()
 
 
-def test_no_vulkan_is_a_message_and_not_a_crash(result, display, monkeypatch, tmp_path):
-    monkeypatch.setenv("DISPLAY", display)
-    monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
-    monkeypatch.chdir(tmp_path)  # where a core dump would go
-    with pytest.raises(Refusal, match=r"needs Vulkan.*nelu3d calibrate"):
-        window.run()
-
-
 def test_a_display_that_is_gone_is_named(result, monkeypatch):
     monkeypatch.setenv("DISPLAY", "not a display")
+    monkeypatch.chdir(result)  # where a core dump would go
     with pytest.raises(Refusal, match=r"cannot be opened.*mesh\.ply"):
         viewer.show_result(result)
 
 
 def test_the_bare_command_opens_the_window_and_takes_it_along_when_told_to_quit(display, tmp_path):
     def shows_anything():
-        return ImageGrab.grab(xdisplay=display).getbbox() is not None
+        search = ["xdotool", "search", "--onlyvisible", "--name", "^nelu3d$"]
+        return subprocess.run(search, env=environment(display, tmp_path), capture_output=True).returncode == 0
 
     (tmp_path / "nelu3d.py").write_text("raise SystemExit('a file of the user was run')")
     command = [sys.executable, "-P", "-m", "nelu3d.ui.cli"]
@@ -63,8 +56,8 @@ def test_a_folder_that_is_no_result_opens_no_window(tmp_path):
 @pytest.mark.parametrize(
     ("modules", "unpaid"),
     [
-        ("nelu3d.ui.viewer, nelu3d.ui.window", {"numpy", "open3d", "PIL"}),
-        ("nelu3d.ui.window.main", {"torch", "numba", "matplotlib", "scipy.spatial"}),
+        ("nelu3d.ui.viewer, nelu3d.ui.window", {"numpy", "open3d", "PySide6"}),
+        ("nelu3d.ui.window.main", {"torch", "numba", "matplotlib", "scipy.spatial", "open3d"}),
     ],
 )
 def test_starting_does_not_pay_for_heavy_imports(modules, unpaid):

@@ -5,57 +5,56 @@ from nelu3d.scanner.setup import hardware, new_rig
 from nelu3d.scanner.workspace.workspace import Workspace
 
 from nelu3d.core.errors import Refusal
-from tests.window.desk import window
 
 
-def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(display, tmp_path):
+def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(open_window, tmp_path):
     workspace = Workspace(tmp_path)
-    with window(display, tmp_path) as desk:
-        desk.click("Set up my own rig")
-        desk.fill("Name", "bench 2")
-        desk.click(workspace.template("dlp")["description"], "Text")
-        desk.see("Which is the camera?")
-        desk.scroll_to("A stage with a scale", "new devices")
-        desk.click("Create")
-        desk.see("One question is still open", expect_error=True)
-        assert desk.clipped() == []
-        desk.click("Dismiss", expect_error=True)
-        desk.click(workspace.template("virtual-lcd")["description"], "Text")
-        desk.click("Create")
-        desk.see("Not calibrated yet")
-        desk.ask("window.rig.scanner.bench.unplug('stage')")
-        desk.click("Calibrate this rig")
-        desk.see("Connect the rig")
-        desk.until(lambda: desk.ask("[state.connected for state in window.rig.states]") == [True, True, False])
-        assert not desk.find("Next", "Button")
-        desk.ask("window.rig.scanner.bench.plug('stage')")
-        desk.click("Next")
-        desk.fill("width", "24")
-        desk.see("The width should be close to 240 mm")
-        assert not desk.find("Next", "Button")
-        desk.fill("width", "239,5")
-        desk.click("Save the board as a PDF")
-        desk.see("Saved for")
-        desk.click("Next")
-        desk.see("Aim, focus and expose")
+    desk = open_window(tmp_path)
+    desk.click("Set up my own rig")
+    desk.fill("Name", "bench 2")
+    desk.click(workspace.template("dlp")["description"])
+    desk.see("Which is the camera?")
+    desk.click("Create")
+    desk.see("One question is still open", expect_error=True)
+    assert desk.clipped() == []
+    desk.click("Dismiss")
+    desk.click(workspace.template("virtual-lcd")["description"])
+    desk.click("Create")
+    desk.see("Not calibrated yet")
+    desk.bench.unplug("stage")
+    desk.click("Calibrate this rig")
+    desk.see("Connect the rig")
+    desk.until(lambda: [state.connected for state in desk.window.rig.states] == [True, True, False])
+    assert not desk.find("Next")
+    desk.bench.plug("stage")
+    desk.click("Next")
+    desk.fill("Measured width, mm", "24")
+    desk.see("The width should be close to 240 mm")
+    assert not desk.find("Next")
+    desk.fill("Measured width, mm", "239,5")
+    desk.click("Save the board as a PDF")
+    desk.see("Saved for")
+    desk.click("Next")
+    desk.see("Aim, focus and expose")
+    desk.close()
     assert workspace.rig("bench 2").read().printed_board.size_mm == (239.5, 180)
     assert [path.read_bytes()[:4] for path in tmp_path.glob("boards/*.pdf")] == [b"%PDF"]
 
 
-def test_a_real_rig_with_nothing_plugged_in_says_what_is_missing(display, tmp_path):
+def test_a_real_rig_with_nothing_plugged_in_says_what_is_missing(open_window, tmp_path):
     workspace = Workspace(tmp_path)
     workspace.create_rig("bench", workspace.template("analog") | {"stage": {"driver": "manual", "travel_mm": 100}})
     workspace.edit_rig("bench", {"projector.port": str(tmp_path / "no such port")})
     (tmp_path / "profiles" / "typo.toml").write_text("[camra]")
-    with window(display, tmp_path) as desk:
-        desk.click("typo", "Text")
-        desk.see("Did you mean camera?", expect_error=True)
-        desk.click("bench", "Text", expect_error=True)
-        desk.see("No GenTL producer")
-        desk.see("no such port")
-        assert desk.clipped() == []
-        with pytest.raises(Refusal, match="Another program"):
-            Scanner.open("bench", workspace)
+    desk = open_window(tmp_path)
+    desk.click("typo")
+    desk.see("Did you mean camera?", expect_error=True)
+    desk.click("bench")
+    desk.see("No GenTL producer")
+    desk.see("no such port")
+    assert desk.clipped() == []
+    with pytest.raises(Refusal, match="Another program"):
+        Scanner.open("bench", workspace)
 
 
 def test_the_answers_reach_the_profile_and_no_rig_is_replaced(tmp_path):

@@ -1,11 +1,12 @@
 """Verifying, the reference check, bursts and extrapolation, in one window on one calibrated analog rig."""
 
 import pytest
+from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.qt.jobs import Job
 
 from nelu3d.core.result import Result
 from tests.window import walks
-from tests.window.desk import window
 
 
 @pytest.fixture(scope="module")
@@ -15,18 +16,18 @@ def home(tmp_path_factory):
     return home
 
 
-@pytest.fixture(scope="module")
-def desk(display, home):
-    with window(display, home) as desk:
-        desk.see("or press the space bar")
-        yield desk
+@pytest.fixture
+def desk(open_window, home):
+    desk = open_window(home)
+    desk.see("or press the space bar")
+    return desk
 
 
 def test_a_sphere_of_another_size_fails_and_leads_to_recalibrating(desk, home):
-    desk.ask("setattr(__import__('typer'), 'launch', lambda path: setattr(window, 'launched', path))")
+    desk.window.open_file = (opened := []).append
     desk.click("Verify")
     desk.click("Sphere")
-    desk.fill("diameter", "82,0")
+    desk.fill("Certified diameter, mm", "82,0")
     assert walks.verify(desk, "Sphere") == "Fail"
     assert float(desk.read("Size error").split()[0]) == pytest.approx(-2, abs=0.5)
     assert "nelu3d" not in desk.see("The last verification with the sphere failed")
@@ -34,37 +35,39 @@ def test_a_sphere_of_another_size_fails_and_leads_to_recalibrating(desk, home):
     desk.see("Connect the rig")
 
     desk.click("Verify")
-    desk.fill("diameter", "80")
+    desk.fill("Certified diameter, mm", "80")
     assert walks.verify(desk, "Sphere") == "Pass"
-    desk.until(lambda: not desk.find("The last verification"))
+    desk.until(lambda: not desk.says("The last verification"))
     assert desk.clipped() == []
     desk.click("Open the report")
     failed, passed = Workspace(home).verifications("virtual-analog")
-    assert (failed.passed, desk.ask("window.launched")) == (False, str(passed.report))
+    assert (failed.passed, opened) == (False, [passed.report])
 
 
 def test_a_due_check_is_prompted_for_and_a_slid_projector_ends_in_recalibrate(desk, home):
     notes = Workspace(home).calibrations("virtual-analog").active().folder / "checks.json"
     notes.write_text('{"confirmed": "2020-01-01T00:00:00Z"}')
-    desk.ask("window.rig.refresh()")
-    desk.click_first("Scan")
-    assert "press “Check now”" in desk.see("Nothing has confirmed the calibration")
-    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=1.0)")
+    desk.window.rig.refresh()
+    desk.go("Scan")
+    desk.see("Nothing has confirmed the calibration")
+    desk.bench.adjust(projector_shift_mm=1.0)
     desk.click("Check now")
-    assert "recalibrate: press “Recalibrate”" in desk.see("The reference check failed")
+    desk.see("The reference check failed")
+    desk.until(lambda: desk.find("Recalibrate"))
     assert desk.clipped() == []
     desk.click("Verify the board")
     desk.see("Stand the board in the middle")
-    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=0.0)")
+    desk.bench.adjust(projector_shift_mm=0.0)
     desk.click("Check now")
     desk.see("The calibration holds")
     desk.click("Dismiss")
 
 
-def test_a_bracketed_scan_says_so_and_extrapolating_is_a_choice(desk, home):
-    desk.click_first("Scan")
-    desk.until(lambda: desk.ask("window.rig.idle"))
-    desk.ask("place_nearer('shiny-sphere', 22)")
+def test_a_bracketed_scan_says_so_and_extrapolating_is_a_choice(desk, home, monkeypatch):
+    desk.go("Scan")
+    desk.until(lambda: desk.window.rig.idle)
+    monkeypatch.setitem(STILL, "shiny-sphere", walks.nearer("shiny-sphere", 22))
+    desk.bench.place("shiny-sphere")
     desk.click("Extrapolate")
     walks.scan(desk, "shiny")
     walks.finished_mesh(desk, "shiny")
@@ -75,8 +78,14 @@ def test_a_bracketed_scan_says_so_and_extrapolating_is_a_choice(desk, home):
     assert Result.load(Workspace(home).scans()[0].result_folder).extrapolated.any()
 
 
-def test_a_cancelled_burst_goes_on_where_it_stopped_and_plays(desk, home):
-    desk.ask("hold_after_frames(1)")
+def test_a_cancelled_burst_goes_on_where_it_stopped_and_plays(desk, home, monkeypatch):
+    def held(job, step):
+        if step.task == "Reconstructing the frames" and step.done == 1:
+            monkeypatch.setattr(Job, "_heard", heard)
+            job.progress.sleep(3600)
+
+    heard = Job._heard
+    monkeypatch.setattr(Job, "_heard", held)
     walks.record(desk, "pawn", 3)
     first = desk.until(lambda: next(home.glob("bursts/*/results/00000/mesh.ply"), None))
     written = first.stat().st_mtime_ns
@@ -85,9 +94,9 @@ def test_a_cancelled_burst_goes_on_where_it_stopped_and_plays(desk, home):
     desk.click("Go on reconstructing")
     desk.see("3 of 3 frames reconstructed")
     assert first.stat().st_mtime_ns == written
-    desk.see("pawn 00000")  # the buttons move when the first frame has opened
+    desk.see("pawn 00000")
     desk.click("+1")
     desk.see("pawn 00001")
-    desk.key("space")
+    desk.key("Space")
     desk.see("pawn 00002")
     assert desk.clipped() == []

@@ -8,52 +8,52 @@ from nelu3d.scanner.inspection.fits import fit_sphere
 from nelu3d.scanner.workspace.workspace import Workspace
 
 from tests.window import walks
-from tests.window.desk import window
 
 
-def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(display, tmp_path):
+def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(open_window, tmp_path):
     home = walks.small_rig(tmp_path / "home", scene="sphere")
-    with window(display, home) as desk:
+    desk = open_window(home)
 
-        def look(name):
-            assert desk.clipped() == [], name
+    def look(name):
+        assert desk.clipped() == [], name
 
-        walks.prepare(desk, look)
-        desk.click("Start the sweep")
-        assert walks.finish(desk, look) < 0.2
+    walks.prepare(desk, look)
+    desk.click("Start the sweep")
+    assert walks.finish(desk, look) < 0.2
 
-        desk.fill("note", "a space in a field takes no scan")
-        desk.ask("setattr(window, 'hold', window.rig.computing.start('Busy', lambda progress: progress.sleep(3600)))")
-        walks.scan(desk, "dropped")
-        desk.see("Waiting its turn")
-        walks.scan(desk, "ball 1/2 100%")
-        desk.until(lambda: desk.ask("window.viewer.shown.name") == "ball 1/2 100%")
-        desk.see("Preview: not yet refined")
-        look("preview")
-        desk.click_first("Cancel")
-        desk.ask("window.hold.cancel()")
-        walks.finished_mesh(desk, "ball 1/2 100%")
-        exported = Path(walks.export(desk, tmp_path / "my meshes"))
-        look("export")
+    desk.fill("Note", "a space in a field takes no scan")
+    hold = desk.window.rig.computing.start("Busy", lambda progress: progress.sleep(3600))
+    walks.scan(desk, "dropped")
+    desk.see("Waiting its turn")
+    walks.scan(desk, "ball 1/2 100%")
+    desk.until(lambda: desk.shown.name == "ball 1/2 100%")
+    desk.see("Preview: not yet refined")
+    look("preview")
+    desk.click("Cancel", which=0)
+    hold.cancel()
+    walks.finished_mesh(desk, "ball 1/2 100%")
+    exported = Path(walks.export(desk, tmp_path / "piłka 1.5"))
+    look("export")
 
-        desk.click("History")
-        desk.see("2 scans")
-        desk.fill("search", "DROP")
-        desk.see("1 scan")
-        desk.click("dropped", "Text")
-        desk.see("it has no mesh to show")
-        desk.click("Reconstruct")
-        walks.finished_mesh(desk, "dropped")
-        look("history")
+    desk.click("History")
+    desk.see("2 scans")
+    desk.fill("Search", "DROP")
+    desk.see("1 scan")
+    desk.click("dropped")
+    desk.see("it has no mesh to show")
+    desk.click("Reconstruct")
+    walks.finished_mesh(desk, "dropped")
+    look("history")
 
-    assert exported == tmp_path / "my meshes" / "ball 1-2 100%.stl"
+    desk.close()
+    assert exported == tmp_path / "piłka 1.5.stl"
     ball = fit_sphere(np.asarray(o3d.io.read_triangle_mesh(str(exported)).vertices))
     assert ball.diameter_mm == pytest.approx(2 * SPHERE_RADIUS_MM, abs=0.3)
     scans = Workspace(home).scans()
     assert [(scan.record.part, scan.has_result) for scan in scans] == [("ball 1/2 100%", True), ("dropped", True)]
 
     Workspace(home).edit_rig("virtual-dlp", {"virtual.projector_width": 800})
-    with window(display, home) as desk:
-        desk.see("It is stale")
-        desk.click("Scan")
-        desk.see("This rig needs a calibration")
+    desk = open_window(home)
+    desk.see("It is stale")
+    desk.go("Scan")
+    desk.see("This rig needs a calibration")

@@ -1,5 +1,10 @@
 """Stretches of a technician's work. `look(name)` is called on each screen that is worth a look."""
 
+import itertools
+from dataclasses import replace
+
+import numpy as np
+from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import Workspace
 
@@ -38,13 +43,13 @@ def prepare(desk, look):
         look(name)
         desk.click("Next")
     desk.see("Start taking views")
-    desk.key("space")
+    desk.key("Space")
     desk.see("1 of at least")
     look("lens")
     desk.click("Start taking views")
     desk.click("Next")
     desk.click("Its path is clear: let the stage move")
-    desk.fill("position", "25,0 mm")
+    desk.fill("Position", "25,0 mm")
     desk.click("Go there")
     desk.see("Stage: 25.0 mm")
     desk.click("+1")
@@ -79,20 +84,20 @@ def finish(desk, look):
 
 
 def scan(desk, part):
-    desk.fill("part", part)
-    desk.until(lambda: desk.find("Scan", "Button") and desk.ask("window.rig.idle"))
-    desk.key("space")
+    desk.fill("Part", part)
+    desk.until(lambda: desk.window.rig.ready)
+    desk.key("Space")
 
 
 def finished_mesh(desk, part):
-    desk.until(lambda: desk.ask("window.viewer.shown.folder and window.viewer.shown.name") == part)
+    desk.until(lambda: desk.shown.name == part and not desk.shown.preview)
     desk.idle()
 
 
-def export(desk, folder):
+def export(desk, path):
     desk.click("Export")
-    desk.fill("export folder", str(folder))
-    desk.click("Save")
+    desk.click("Save as…")
+    desk.answer_file(path)
     return desk.read("Saved")
 
 
@@ -100,13 +105,31 @@ def verify(desk, artefact):
     """Returns the verdict."""
     desk.click(artefact)
     desk.click(f"Verify the {artefact.lower()}")
-    desk.until(lambda: desk.ask("window.rig.idle"))
-    desk.settle()
-    return desk.until(lambda: desk.find("Pass", "Text") or desk.find("Fail", "Text"))["text"]
+    desk.until(lambda: desk.window.rig.idle)
+    return desk.until(lambda: {"Pass", "Fail"} & set(desk.texts())).pop()
 
 
 def record(desk, scene, frames):
-    desk.click("Motion")
-    desk.fill("scene", scene)
-    desk.fill("frames", str(frames))
+    desk.go("Motion")
+    desk.fill("Scene", scene)
+    desk.fill("Frames", str(frames))
     desk.click("Record")
+
+
+def before_stage_move(desk, count, action):
+    """Call `action(progress)` as the virtual stage begins its n-th move from now."""
+    stage, moves = desk.bench.stage, itertools.count(1)
+
+    def move_to(position_mm, progress):
+        if next(moves) == count:
+            action(progress)
+        return type(stage).move_to(stage, position_mm, progress)
+
+    stage.move_to = move_to
+
+
+def nearer(scene, mm):
+    """A virtual scene's body, moved towards the camera."""
+    body = STILL[scene]
+    low, high = ((x, y, z - mm) for x, y, z in (body.low, body.high))
+    return replace(body, distance=lambda at: body.distance(np.stack([at[0], at[1], at[2] + mm])), low=low, high=high)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nelu3d.scanner.inspection.frames import is_result, result_frames
-from nelu3d.ui.widgets.launch import has_display, launch
+from nelu3d.ui.qt.launch import has_display, launch
 
 from nelu3d.core.errors import Refusal
 

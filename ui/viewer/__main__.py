@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from nelu3d.ui.qt.shell import run
 from nelu3d.ui.viewer.alone import ViewerWindow
 
-ViewerWindow(Path(sys.argv[1])).run()
+run(lambda: ViewerWindow(Path(sys.argv[1])))

@@ -1,28 +1,59 @@
-"""The viewer in a window of its own."""
+"""The viewer in a window of its own, and the menus of any window that holds a viewer."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from nelu3d.scanner.inspection.cad import SUFFIXES
 from nelu3d.scanner.inspection.frames import is_result, result_frames
+from nelu3d.ui.qt.parts import column
+from nelu3d.ui.qt.shell import Menus, Shell
 from nelu3d.ui.viewer.panel import Viewer
-from nelu3d.ui.widgets.layout import Column, Element
-from nelu3d.ui.widgets.shell import Shell
-from open3d.visualization import gui
+from nelu3d.ui.viewer.viewpoint import DIRECTIONS
+from PySide6.QtCore import Qt
 
-from nelu3d.core.result import Result
+from nelu3d.core.errors import Refusal
 
 
-class ViewerWindow:
-    def __init__(self, folder: Path) -> None:
-        self.shell = Shell(f"{folder.name} - nelu3d")
-        self.viewer = viewer = Viewer(self.shell)
-        self.shell.keys = {int(gui.KeyName.SPACE): viewer.toggle_playing}
-        if not is_result(folder) and (frames := result_frames(folder)):
-            viewer.play(folder.name, frames)
+class ViewerWindow(Shell):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path.name} - nelu3d")
+        self.viewer = viewer = Viewer(self)
+        if not is_result(path) and (frames := result_frames(path)):
+            viewer.player.open(path.name, frames)
         else:
-            viewer.shown.open(lambda: Result.load(folder), folder.name, folder, viewer.shown.reset_viewpoint)
+            viewer.shown.open(path, path.stem if path.is_file() else path.name, viewer.shown.look_from)
+        self.present(column([viewer], pad=(12, 10), grow=1), viewer_menus(self))
 
-    def run(self) -> None:
-        self.shell.run(self._view, self.viewer.tick)
+    def pressed(self, key: int) -> None:
+        if key == Qt.Key.Key_Space:
+            self.viewer.player.toggle()
 
-    def _view(self) -> Element:
-        return Column([self.shell.banner(), self.viewer.view()], pad=(12, 12))
+
+_OPENED: list[ViewerWindow] = []  # a window that nothing refers to would be deleted
+
+
+def viewer_menus(shell: Shell) -> Menus:
+    def open_mesh(path: Path) -> None:
+        _OPENED[:] = [*(window for window in _OPENED if not window.closing), ViewerWindow(path)]
+
+    def in_viewer(action: Callable[[Viewer], object]) -> None:
+        viewers = [viewer for viewer in shell.findChildren(Viewer) if viewer.isVisible() and viewer.shown.inspection]
+        if not viewers:
+            raise Refusal("No mesh is shown on this page.")
+        action(viewers[0])
+
+    def view(name: str) -> Callable[[], None]:
+        return partial(in_viewer, lambda viewer: viewer.shown.look_from(name))
+
+    return {
+        "&File": [
+            ("&Open a mesh…", "Ctrl+O", partial(shell.browse, "Open a mesh", open_mesh, SUFFIXES)),
+            ("Save a &picture…", "Ctrl+P", partial(in_viewer, Viewer.save_picture)),
+        ],
+        "&Edit": [
+            ("&Undo", "Ctrl+Z", partial(in_viewer, lambda viewer: viewer.shown.undo())),
+            ("&Redo", "Ctrl+Shift+Z", partial(in_viewer, lambda viewer: viewer.shown.redo())),
+        ],
+        "&View": [(name, f"Ctrl+{number}", view(name)) for number, name in enumerate(DIRECTIONS, 1)],
+    }

@@ -1,18 +1,19 @@
 """The colours of each view, and the legend that explains them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from nelu3d.scanner.inspection.inspection import Inspection
+from nelu3d.ui.qt.painted import round_up
+from nelu3d.ui.viewer.renderer import Painting
 
 from nelu3d.core.mesh import Mesh
 
 VIEWS = ("Shaded", "Photo", "Normals", "Depth", "Confidence")
 DEVIATION = "Deviation"
 
-_CLAY = np.array([0.86, 0.87, 0.90], np.float32)
-_AMBER = np.array([0.94, 0.66, 0.24], np.float32)
-_LAMPS = np.array([[-0.38, -0.42, -0.45], [0.2, 0.05, -0.16]], np.float32)  # direction times strength
+_CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (110, 112, 118)
+_MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +25,21 @@ class Legend:
 
 @dataclass(frozen=True, eq=False)
 class Colouring:
-    colours: np.ndarray  # (vertices, 3) float32, from 0 to 1
+    painting: Painting
     legend: Legend
+
+    @classmethod
+    def of(cls, mesh: Mesh, colours: np.ndarray, shading: float, legend: Legend) -> "Colouring":
+        return cls(Painting(replace(mesh, colours=colours.astype(np.uint8)), shading), legend)
 
 
 def colouring(inspection: Inspection, view: str) -> Colouring:
     mesh = inspection.mesh
     if view == "Photo":
-        return Colouring(mesh.colours / np.float32(255), Legend("The photograph under white light."))
+        return Colouring.of(mesh, mesh.colours, 0, Legend("The photograph under white light."))
     if view == "Normals":
         legend = Legend("Which way the surface faces: redder to the right, greener upwards, bluer to the camera.")
-        return Colouring(mesh.normals * np.array([0.5, -0.5, -0.5], np.float32) + 0.5, legend)
+        return Colouring.of(mesh, mesh.normals * [127, -127, -127] + 128, 0, legend)
     if view == "Depth":
         depth_mm = mesh.vertices_mm[:, 2]
         near, far = np.quantile(depth_mm, [0.002, 0.998])
@@ -44,36 +49,31 @@ def colouring(inspection: Inspection, view: str) -> Colouring:
     if view == DEVIATION and inspection.deviation:
         return _signed(mesh, inspection.deviation.deviation_mm, "Deviation from CAD, mm: red is extra material")
     if inspection.extrapolated is not None:
-        tints = np.where(inspection.extrapolated[:, None], _AMBER, _CLAY)
-        return Colouring(_light(mesh) * tints, Legend("Amber is extrapolated: it lies past the calibrated volume."))
-    return Colouring(_light(mesh) * _CLAY, Legend("Drag to turn, roll the wheel to zoom, right-drag to slide."))
+        return marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
+    return marked(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, roll the wheel to zoom, right-drag to slide.")
+
+
+def marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
+    return Colouring.of(mesh, np.array([_CLAY, _AMBER], np.uint8)[amber.astype(int)], 1, Legend(caption))
 
 
 def residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape: str) -> Colouring:
     """Colours the vertices that a fit used, and leaves the others grey."""
-    patch = Mesh(mesh.vertices_mm[vertices], mesh.normals[vertices], mesh.colours[vertices], mesh.triangles[:0])
-    fitted = _signed(patch, residuals_mm, f"Height above the {shape}, mm. Grey was not used")
-    colours = _light(mesh) * _CLAY * 0.55
-    colours[vertices] = fitted.colours
-    return Colouring(colours, fitted.legend)
+    values_mm = np.full(len(mesh.normals), np.nan)
+    values_mm[vertices] = residuals_mm
+    return _signed(mesh, values_mm, f"Height above the {shape}, mm. Grey is not part of it")
 
 
-def _signed(mesh: Mesh, values_mm: np.ndarray, caption: str) -> Colouring:
-    needed = float(np.quantile(np.abs(values_mm), 0.99))
-    limits = [step * 10.0**power for power in range(-3, 4) for step in (1, 2, 5)]
-    limit = next((limit for limit in limits if limit >= needed), needed)
-    return _scaled(mesh, values_mm, -limit, limit, "coolwarm", caption, "{:+g}")
+def _signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:
+    limit_mm = limit_mm or round_up(float(np.nanquantile(np.abs(values_mm), 0.99)))
+    return _scaled(mesh, values_mm, -limit_mm, limit_mm, "coolwarm", caption, "{:+g}")
 
 
 def _scaled(mesh: Mesh, values: np.ndarray, low: float, high: float, name: str, caption: str, tick: str) -> Colouring:
+    """NaN is grey."""
     from matplotlib import colormaps
 
-    ramp = colormaps[name](np.arange(256))[:, :3].astype(np.float32)
-    colours = ramp[np.clip((values - low) / (high - low) * 255, 0, 255).astype(np.uint8)]
+    ramp = colormaps[name](np.arange(256), bytes=True)[:, :3]
+    levels = np.nan_to_num(np.clip((values - low) / (high - low) * 255, 0, 255), nan=256).astype(int)
     ticks = tuple(tick.format(value) if value else "0" for value in (low, (low + high) / 2, high))
-    # A little shading keeps the shape readable and leaves the hue to the legend.
-    return Colouring(colours * (0.7 + 0.3 * _light(mesh)), Legend(caption, (ramp[None] * 255).astype(np.uint8), ticks))
-
-
-def _light(mesh: Mesh) -> np.ndarray:
-    return np.minimum(0.16 + np.maximum(mesh.normals @ _LAMPS.T, 0) @ np.ones((2, 1), np.float32), 1) * np.float32(1.1)
+    return Colouring.of(mesh, np.vstack([ramp, _GREY])[levels], _MAP_SHADING, Legend(caption, ramp[None], ticks))

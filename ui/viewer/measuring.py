@@ -6,12 +6,12 @@ import numpy as np
 from nelu3d.scanner.inspection.crop import in_ball
 from nelu3d.scanner.inspection.fits import Fit, PlaneFit, SphereFit, distance_mm, fit_plane, fit_sphere
 from nelu3d.scanner.inspection.inspection import Inspection
+from nelu3d.ui.qt import theme
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.parts import choice, fact, figure, remark, text
 from nelu3d.ui.viewer.colouring import Colouring, residuals
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
-from nelu3d.ui.widgets.controls import Button, Text
-from nelu3d.ui.widgets.layout import Element, Row
-from nelu3d.ui.widgets.parts import choice, fact, figure, remark
 
 from nelu3d.core.progress import Progress
 
@@ -23,7 +23,7 @@ class Tool:
     def take_up(self) -> None:
         """Called when the tool is chosen, and again when the surface changes."""
 
-    def view(self) -> list[Element | None]:
+    def controls(self) -> Children:
         raise NotImplementedError
 
 
@@ -41,13 +41,20 @@ class TwoPicks(Tool):
             self.picks_changed()
 
     def picks_changed(self) -> None:
-        self.shown.mark(self.picks, joined=True)
+        self.shown.scene.picks_mm = self.picks
+        self.shown.scene.lines = [(np.array([self.picks]), theme.CAUTION)] if len(self.picks) == 2 else []
+
+    def controls(self) -> Children:
+        return [Swap(lambda: (len(self.picks), getattr(self, "_fit", None)), lambda _: self.view())]
+
+    def view(self) -> Children:
+        raise NotImplementedError
 
 
 class Distance(TwoPicks):
-    def view(self) -> list[Element | None]:
+    def view(self) -> Children:
         if len(self.picks) < 2:
-            return [Text("Click the second point." if self.picks else "Click two points on the surface.")]
+            return [text("Click the second point." if self.picks else "Click two points on the surface.")]
         apart_mm = np.abs(self.picks[1] - self.picks[0])
         return [
             figure("Between the points", f"{distance_mm(*self.picks):.2f} mm"),
@@ -64,36 +71,39 @@ class Fitting(TwoPicks):
 
     def take_up(self) -> None:
         super().take_up()
-        self._facts: list[Element | None] = []
+        self._fit: Fit | None = None
 
     def picks_changed(self) -> None:
-        self.shown.mark(self.picks)
-        self._facts = []
+        self.shown.scene.picks_mm, self._fit = self.picks, None
         self.shown.clear_fit()
         if len(picks := self.picks) < 2:
             return
 
-        def work(inspection: Inspection, _progress: Progress) -> tuple[list[Element | None], Colouring]:
+        def work(inspection: Inspection, _progress: Progress) -> tuple[Fit, Colouring]:
             patch = np.flatnonzero(in_ball(inspection.mesh, picks[0], distance_mm(*picks)))
             fit = self._fit_shape(inspection.mesh.vertices_mm[patch])
-            return _facts(fit), residuals(inspection.mesh, patch[fit.used], fit.residuals_mm[fit.used], self._shape)
+            return fit, residuals(inspection.mesh, patch[fit.used], fit.residuals_mm[fit.used], self._shape)
 
-        def done(outcome: tuple[list[Element | None], Colouring]) -> None:
+        def done(outcome: tuple[Fit, Colouring]) -> None:
             if self.picks is picks:
-                self._facts = outcome[0]
+                self._fit = outcome[0]
                 self.shown.paint(outcome[1], shows_fit=True)
 
         self.shown.measure(f"Fitting a {self._shape}", work, done)
 
-    def view(self) -> list[Element | None]:
+    def view(self) -> Children:
         thing = "flat face" if self._shape == "plane" else "ball"
         second = f"Now click near the edge of the {thing}. Everything nearer than that is used."
-        return self._facts or [Text(second if len(self.picks) == 1 else f"Click the middle of a {thing}.")]
+        return (
+            _facts(self._fit)
+            if self._fit
+            else [text(second if len(self.picks) == 1 else f"Click the middle of a {thing}.")]
+        )
 
 
-def _facts(fit: Fit) -> list[Element | None]:
+def _facts(fit: Fit) -> Children:
     form = f"{fit.form_error_mm:.3f} mm"
-    facts: list[Element | None] = []
+    facts = []
     if isinstance(fit, SphereFit):
         facts = [figure("Diameter", f"{fit.diameter_mm:.3f} mm"), fact("Form error", form)]
         facts += [fact("Centre", ", ".join(f"{mm:z.2f}" for mm in fit.centre_mm))]
@@ -122,14 +132,9 @@ class Crop(Tool):
 
         self.shown.alter("Cropping", cropped)
 
-    def _undo(self) -> None:
-        self.shown.alter("Undoing", lambda inspection, _: inspection.before_crop or inspection)
-
-    def view(self) -> list[Element | None]:
-        inspection = self.shown.inspection
+    def controls(self) -> Children:
         return [
-            Text("Drag a frame over the view, to keep or to remove what lies in it."),
-            Row(choice(("Keep", "Remove"), self.action, lambda action: setattr(self, "action", action)), gap=6),
-            Button("Undo crop", self._undo, enabled=bool(inspection and inspection.before_crop)),
-            remark("Measurements and exports use what is left. The saved scan stays whole."),
+            text("Drag a frame over the view, to keep or to remove what lies in it."),
+            choice(("Keep", "Remove"), lambda: self.action, lambda action: setattr(self, "action", action)),
+            remark("Measurements and exports use what is left. The saved scan stays whole, and Undo goes back."),
         ]

@@ -1,129 +1,150 @@
-"""The 3D view: a mesh, marks on it, and the mouse. Its frame is the camera's, in millimetres."""
+"""The 3D view: Open3D's picture of a mesh, the marks that are drawn over it, and the mouse."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import open3d as o3d
-from nelu3d.ui.viewer.viewpoint import FIELD_OF_VIEW_DEG, Pixel, Viewpoint
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Embedded
-from nelu3d.ui.widgets.layout import Element
-from nelu3d.ui.widgets.shell import Shell
-from open3d.visualization import gui, rendering
-
-from nelu3d.core.mesh import Mesh
+from nelu3d.ui.qt import theme
+from nelu3d.ui.qt.binding import Following, bound
+from nelu3d.ui.qt.painted import image_of, round_up, write
+from nelu3d.ui.qt.shell import Shell
+from nelu3d.ui.viewer.renderer import BACKGROUND, RENDERER, Painting
+from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
+from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 
 _ZOOM_STEP = 1.15
 _CLICK_SLACK_PX = 4
-_BACKGROUND = (12, 14, 18)
+_MOVING_HEIGHT_PX = 600
+_SETTLE_S = 0.3  # after the last move, before the whole mesh is drawn
+_AXES = {"x": theme.BAD, "y": theme.GOOD, "z": "#5aa5ff"}
 
 
-@dataclass
-class _Press:
-    pixel: Pixel
-    viewpoint: Viewpoint
-    sliding: bool
-    dragged: bool = False
-
-
-class Scene:
+class Scene(Following):
     def __init__(self, shell: Shell) -> None:
+        super().__init__()
+        self.painting: Painting | None = None
+        self.lines: list[tuple[np.ndarray, str]] = []  # ends (n, 2, 3) in millimetres, and a colour
+        self.picks_mm: list[np.ndarray] = []
+        self.cursor_text = ""
         self.on_click: Callable[[Viewpoint, Pixel], object] | None = None
+        self.on_hover: Callable[[Viewpoint, Pixel], object] | None = None
         self.on_frame: Callable[[Viewpoint, Pixel, Pixel], object] | None = None  # if set, a drag draws a frame
-        self._shell = shell
-        self._press: _Press | None = None
-        self._viewpoint = Viewpoint()
-        self._widget = gui.SceneWidget()
-        self._widget.scene = self._scene = rendering.Open3DScene(shell.window.renderer)
-        self._widget.setup_camera(
-            FIELD_OF_VIEW_DEG, o3d.geometry.AxisAlignedBoundingBox([-1e4] * 3, [1e4] * 3), [0] * 3
-        )
-        self._widget.enable_scene_caching(True)
-        self._widget.set_on_mouse(self._on_mouse)
-        self._scene.view.set_post_processing(False)  # so that colours are those of the legend
-        self._scene.view.set_shadowing(False, rendering.View.ShadowType.PCF)
-        self._scene.set_background([*((channel / 255) ** (1 / 2.2) for channel in _BACKGROUND), 1])
-        shell.canvas.embed(self._widget)
+        self.frames_drawn = 0
+        self._shell, self._drawing = shell, shell.worker()
+        self._viewpoint, self._moved = Viewpoint(), 0.0
+        self._asked: tuple[object, ...] = ()
+        self._picture: tuple[QImage, Viewpoint] | None = None
+        self._press: tuple[Pixel, Viewpoint, bool] | None = None  # where, from which viewpoint, and whether it slides
+        self._dragged, self._pointer = False, (0, 0)
+        bound(self, grow=1, mouseTracking=True, minimumHeight=120)
 
-    def view(self) -> Element:
-        return Embedded(self._widget, grow=1)
-
-    def show_mesh(self, name: str, mesh: Mesh, colours: np.ndarray) -> None:
-        share = o3d.core.Tensor.from_numpy
-        geometry = o3d.t.geometry.TriangleMesh(share(mesh.vertices_mm), share(mesh.triangles))
-        geometry.vertex.colors = share(np.clip(colours, 0, 1, dtype=np.float32))
-        self._replace(name, geometry, "defaultUnlit")
-
-    def show_lines(self, name: str, ends_mm: np.ndarray, colour: theme.Colour) -> None:
-        """`ends_mm` is (lines, 2, 3)."""
-        points, pairs = ends_mm.reshape(-1, 3), np.arange(2 * len(ends_mm)).reshape(-1, 2)
-        lines = o3d.geometry.LineSet(o3d.utility.Vector3dVector(points), o3d.utility.Vector2iVector(pairs))
-        self._replace(name, lines.paint_uniform_color(np.divide(colour, 255)), "unlitLine")
-
-    def show_picks(self, points_mm: list[np.ndarray], radius_mm: float, joined: bool) -> None:
-        for name in ("pick 0", "pick 1", "between"):
-            self._scene.remove_geometry(name)
-        for index, point in enumerate(points_mm):
-            ball = o3d.geometry.TriangleMesh.create_sphere(radius_mm, 10).translate(point)
-            self._replace(f"pick {index}", ball.paint_uniform_color(np.divide(theme.CAUTION, 255)), "defaultUnlit")
-        if joined and len(points_mm) == 2:
-            self.show_lines("between", np.array([points_mm]), theme.CAUTION)
-        self._changed()
-
-    def look_from(self, viewpoint: Viewpoint) -> None:
-        self._viewpoint = viewpoint
-        self._scene.camera.look_at(viewpoint.target_mm, viewpoint.eye_mm, -viewpoint.axes[1])
-        self._changed()
-
+    @property
     def viewpoint(self) -> Viewpoint:
-        frame = self._widget.frame
-        return replace(self._viewpoint, frame_px=(frame.x, frame.y, frame.width, frame.height))
+        return replace(self._viewpoint, size_px=(self.width(), self.height()))
 
-    def _replace(self, name: str, geometry: Any, shader: str) -> None:
-        material = rendering.MaterialRecord()
-        material.shader, material.line_width = shader, 1.2 * self._shell.canvas.scale
-        self._scene.remove_geometry(name)
-        self._scene.add_geometry(name, geometry, material, False)
-        self._changed()
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the picture is of the present mesh."""
+        return not (self.painting and (self._drawing.jobs or self.painting not in self._asked))
 
-    def _changed(self) -> None:
-        self._widget.force_redraw()
-        self._shell.redraw()
+    @property
+    def _moving(self) -> bool:
+        return time.monotonic() < self._moved + _SETTLE_S
 
-    def _on_mouse(self, event: Any) -> Any:
-        """Open3D's own controls take two quick picks for a double click, and then lose the scene."""
-        here, kinds = (event.x, event.y), gui.MouseEvent.Type
-        self._shell.canvas.hovered = None
-        if event.type == kinds.WHEEL:
-            self.look_from(self.viewpoint().zoomed(_ZOOM_STEP ** np.sign(event.wheel_dy), here))
-        elif event.type == kinds.BUTTON_DOWN:
-            sliding = not event.is_button_down(gui.MouseButton.LEFT) or event.is_modifier_down(gui.KeyModifier.SHIFT)
-            self._press = _Press(here, self.viewpoint(), sliding)
-        elif self._press and event.type in (kinds.DRAG, kinds.BUTTON_UP):
-            self._follow(self._press, here, released=event.type == kinds.BUTTON_UP)
-        return gui.Widget.EventCallbackResult.CONSUMED
+    def take_in(self, points_mm: np.ndarray, direction: tuple[float, ...]) -> None:
+        aspect = self.width() / self.height() if self.isVisible() else 1.2
+        self._viewpoint = Viewpoint.taking_in(points_mm[:: 1 + len(points_mm) // 20_000], aspect, direction)
 
-    def _follow(self, press: _Press, here: Pixel, released: bool) -> None:
-        moved_px = np.subtract(here, press.pixel)
-        press.dragged |= bool(np.abs(moved_px).max() > _CLICK_SLACK_PX)
-        if released:
-            self._press = None
-        if not press.dragged:
-            if released and self.on_click and not press.sliding:
-                self._shell.post(partial(self.on_click, press.viewpoint, here))
-        elif press.sliding or not self.on_frame:
-            self.look_from(press.viewpoint.slid(moved_px) if press.sliding else press.viewpoint.turned(moved_px))
-        elif released:
-            self._scene.remove_geometry("frame")
-            self._changed()
-            self._shell.post(partial(self.on_frame, press.viewpoint, press.pixel, here))
-        else:
-            self.show_lines("frame", outline(press.viewpoint.window_mm(press.pixel, here)), theme.CAUTION)
+    def move_to(self, viewpoint: Viewpoint) -> None:
+        self._viewpoint, self._moved, self.cursor_text = viewpoint, time.monotonic(), ""
+        self.follow()
+
+    def follow(self) -> None:
+        """One picture is drawn at a time, and always the latest that is wanted."""
+        self.update()
+        painting, viewpoint, moving, scale = self.painting, self.viewpoint, self._moving, self.devicePixelRatioF()
+        scale = min(scale, _MOVING_HEIGHT_PX / self.height()) if moving else scale
+        size_px = round(self.width() * scale), round(self.height() * scale)
+        wanted = painting, self._viewpoint, size_px, moving
+        if painting and wanted != self._asked and not (self._drawing.jobs or self._shell.closing):
+
+            def done(image: QImage) -> None:
+                self._picture, self.frames_drawn = (image, viewpoint), self.frames_drawn + 1
+
+            self._asked = wanted
+            self._drawing.start(
+                "Drawing", lambda _: image_of(RENDERER.draw(painting, viewpoint, size_px, moving)), done
+            )
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.SmoothPixmapTransform)
+            painter.fillRect(self.rect(), QColor(*BACKGROUND))
+            viewpoint = self.viewpoint
+            if self._picture:  # the marks keep to the picture, which may lag behind the mouse
+                image, viewpoint = self._picture[0], replace(self._picture[1], size_px=viewpoint.size_px)
+                width = self.height() * image.width() / image.height()
+                painter.drawImage(QRectF((self.width() - width) / 2, 0, width, self.height()), image)
+            self._paint_marks(painter, viewpoint)
+            self._paint_axes_and_scale(painter, viewpoint)
+
+    def _paint_marks(self, painter: QPainter, viewpoint: Viewpoint) -> None:
+        for ends_mm, colour in self.lines:
+            painter.setPen(QPen(QColor(colour), 2))
+            ends = viewpoint.project(ends_mm.reshape(-1, 3)).reshape(-1, 4)
+            painter.drawLines([QLineF(*line) for line in ends[np.isfinite(ends).all(axis=1)]])
+        painter.setPen(QPen(QColor(theme.CAUTION), 10, c=Qt.PenCapStyle.RoundCap))
+        for x, y in viewpoint.project(np.reshape(self.picks_mm, (-1, 3))):
+            painter.drawPoint(QPointF(x, y))
+        if self._press and self._dragged and self.on_frame and not self._press[2]:
+            painter.setPen(QPen(QColor(theme.CAUTION), 2))
+            painter.drawRect(QRect(QPoint(*self._press[0]), QPoint(*self._pointer)))
+        elif self.cursor_text and self.underMouse():
+            x, y = self._pointer
+            painter.fillRect(QRectF(x + 14, y + 12, 92, 22), QColor(theme.PANEL))
+            write(painter, x + 60, y + 23, self.cursor_text, theme.INK)
+
+    def _paint_axes_and_scale(self, painter: QPainter, viewpoint: Viewpoint) -> None:
+        origin = np.array([48, self.height() - 48])
+        for (name, colour), way in zip(_AXES.items(), viewpoint.axes[:2].T, strict=True):
+            painter.setPen(QPen(QColor(colour), 2))
+            painter.drawLine(QLineF(*origin, *(origin + 28 * way)))
+            x, y = origin + (38 * way if np.hypot(*way) > 0.3 else -9)
+            write(painter, x, y, name, colour)
+        length_mm = round_up(60 * viewpoint.pixel_mm)
+        right, y, length = self.width() - 24, self.height() - 18, length_mm / viewpoint.pixel_mm
+        painter.fillRect(QRectF(right - length, y, length, 3), QColor(theme.INK))
+        write(painter, right - length / 2, y - 12, f"{length_mm:g} mm", theme.INK)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.move_to(self.viewpoint.zoomed(_ZOOM_STEP ** (event.angleDelta().y() / 120), _pixel(event)))
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        sliding = event.button() != Qt.MouseButton.LeftButton or event.modifiers() == Qt.KeyboardModifier.ShiftModifier
+        self._press, self._dragged = (_pixel(event), self.viewpoint, sliding), False
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        self._pointer = _pixel(event)
+        if self._press:
+            start, viewpoint, sliding = self._press
+            moved_px = np.subtract(self._pointer, start)
+            self._dragged |= bool(np.abs(moved_px).max() > _CLICK_SLACK_PX)
+            if self._dragged and (sliding or not self.on_frame):
+                self.move_to(viewpoint.slid(moved_px) if sliding else viewpoint.turned(moved_px))
+        elif self.on_hover:
+            self.on_hover(self.viewpoint, self._pointer)
+        self.update()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        press, self._press, here, click, frame = self._press, None, _pixel(event), self.on_click, self.on_frame
+        if press and not press[2]:
+            if self._dragged and frame:
+                self._shell.attempt(lambda: frame(press[1], press[0], here))
+            elif click and not self._dragged:
+                self._shell.attempt(lambda: click(press[1], here))
 
 
-def outline(corners_mm: np.ndarray) -> np.ndarray:
-    """The lines from each corner to the next."""
-    return np.stack([corners_mm, np.roll(corners_mm, 1, axis=0)], axis=1)
+def _pixel(event: QMouseEvent | QWheelEvent) -> Pixel:
+    return int(event.position().x()), int(event.position().y())

@@ -1,9 +1,9 @@
-"""Where the 3D view is seen from. Pixels are the window's, and millimetres are in the scanner's camera frame."""
+"""Where the 3D view is seen from. Pixels are the view's, and millimetres are in the scanner's camera frame."""
 
 from dataclasses import dataclass, field, replace
 
-import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 FIELD_OF_VIEW_DEG = 25.0
 _TAN_HALF_FIELD = float(np.tan(np.radians(FIELD_OF_VIEW_DEG / 2)))
@@ -11,6 +11,16 @@ _TURN_PER_HEIGHT = 4.0  # radians, for a drag across the view
 _MARGIN = 1.12
 
 Pixel = tuple[int, int]
+# Where the eye looks. Front is the scanner's camera.
+DIRECTIONS = {
+    "Front": (0, 0, 1),
+    "Back": (0, 0, -1),
+    "Left": (1, 0, 0),
+    "Right": (-1, 0, 0),
+    "Top": (0, 1, 1e-6),
+    "Bottom": (0, -1, 1e-6),
+    "Corner": (-1, 0.8, 1),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +28,12 @@ class Viewpoint:
     target_mm: np.ndarray = field(default_factory=lambda: np.zeros(3))
     distance_mm: float = 1.0
     axes: np.ndarray = field(default_factory=lambda: np.eye(3))  # rows: right, down and forward
-    frame_px: tuple[int, int, int, int] = (0, 0, 1, 1)  # left, top, width, height
+    size_px: Pixel = (1, 1)
 
     @classmethod
-    def taking_in(cls, points_mm: np.ndarray, aspect: float, direction: np.ndarray | None = None) -> "Viewpoint":
-        """By default from the side on which the camera stood."""
+    def taking_in(cls, points_mm: np.ndarray, aspect: float, forward: ArrayLike) -> "Viewpoint":
         middle = (points_mm.min(axis=0) + points_mm.max(axis=0)) / 2
-        forward = middle if direction is None else direction
+        forward = np.array(forward, float)
         right = np.cross([0, 1, 0], forward)
         axes = np.array([axis / np.linalg.norm(axis) for axis in (right, np.cross(forward, right), forward)])
         x, y, z = axes @ (points_mm - middle).T
@@ -37,11 +46,16 @@ class Viewpoint:
 
     @property
     def _focal_px(self) -> float:
-        return self.frame_px[3] / 2 / _TAN_HALF_FIELD
+        return self.size_px[1] / 2 / _TAN_HALF_FIELD
+
+    @property
+    def pixel_mm(self) -> float:
+        """At the distance of the target."""
+        return self.distance_mm / self._focal_px
 
     @property
     def _centre_px(self) -> np.ndarray:
-        return np.add(self.frame_px[:2], np.divide(self.frame_px[2:], 2))
+        return np.divide(self.size_px, 2)
 
     def ray(self, pixel: Pixel) -> tuple[np.ndarray, np.ndarray]:
         return self.eye_mm, np.append((np.add(pixel, 0.5) - self._centre_px) / self._focal_px, 1) @ self.axes
@@ -55,17 +69,14 @@ class Viewpoint:
         pixels = self.project(points_mm)
         return np.all((pixels >= np.minimum(corner, opposite)) & (pixels <= np.maximum(corner, opposite)), axis=1)
 
-    def window_mm(self, corner: Pixel, opposite: Pixel) -> np.ndarray:
-        """The corners of that frame, held close in front of the eye."""
-        pixels = [corner, (corner[0], opposite[1]), opposite, (opposite[0], corner[1])]
-        return self.eye_mm + np.array([self.ray(pixel)[1] for pixel in pixels]) * self.distance_mm / 4
-
     def turned(self, moved_px: np.ndarray) -> "Viewpoint":
-        across, down = moved_px * _TURN_PER_HEIGHT / self.frame_px[3]
-        return replace(self, axes=cv2.Rodrigues(np.array([down, -across, 0]))[0] @ self.axes)
+        across, down = moved_px * _TURN_PER_HEIGHT / self.size_px[1]
+        (cos_x, cos_y), (sin_x, sin_y) = np.cos([down, across]), np.sin([down, across])
+        tilt = np.array([[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]])
+        return replace(self, axes=tilt @ np.array([[cos_y, 0, -sin_y], [0, 1, 0], [sin_y, 0, cos_y]]) @ self.axes)
 
     def slid(self, moved_px: np.ndarray) -> "Viewpoint":
-        return replace(self, target_mm=self.target_mm - moved_px @ self.axes[:2] * self.distance_mm / self._focal_px)
+        return replace(self, target_mm=self.target_mm - moved_px @ self.axes[:2] * self.pixel_mm)
 
     def zoomed(self, factor: float, pixel: Pixel) -> "Viewpoint":
         """What lies under the pointer stays there."""

@@ -1,6 +1,6 @@
 """The technician's window. Importing this package loads nothing heavy."""
 
-from nelu3d.ui.widgets.launch import launch
+from nelu3d.ui.qt.launch import launch
 
 
 def run() -> None:

@@ -1,104 +1,185 @@
-"""The History page: finding a saved scan, looking at it, and reconstructing it again."""
+"""The History page: finding a saved scan, looking at it, correcting it, and passing it on."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import typer
+from nelu3d.scanner.workspace import archive, scan_bin
 from nelu3d.scanner.workspace.history import Scan
-from nelu3d.ui.viewer.panel import Viewer
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, Field, Picture, Text
-from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
-from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark
-from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.scans import Scans, name_of
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.painted import Picture
+from nelu3d.ui.qt.parts import (
+    button,
+    card,
+    choice,
+    column,
+    field,
+    menu_button,
+    notice,
+    primary,
+    progress_of,
+    remark,
+    row,
+    scroll,
+    strong,
+    tile,
+)
+from nelu3d.ui.window.page import Page
+from nelu3d.ui.window.scans import Scans
+from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.files import safe_name
 from nelu3d.core.images import read_image
 from nelu3d.core.progress import Progress
 
 _PER_PAGE = 25
 
 
-@dataclass(frozen=True)
-class _Found:
-    scans: list[tuple[Scan, np.ndarray | None]]  # with their thumbnails
-    total: int
+class HistoryPage(Page):
+    def __init__(self, *shared: Any, scans: Scans) -> None:
+        super().__init__(*shared)
+        self._scans, self._workspace, self._filing = scans, self.rig.workspace, self.shell.worker()
+        self._typed = {"search": "", "place": "Scans"}
+        self._details: dict[str, str] | None = None  # while they are being corrected
+        self._found: dict[str, tuple[Scan, np.ndarray | None]] = {}  # with their thumbnails
+        self._count, self._total = "Searching…", 0
 
-
-class HistoryPage:
-    def __init__(self, rig: Connection, scans: Scans, viewer: Viewer) -> None:
-        self._workspace, self._scans, self._viewer = rig.workspace, scans, viewer
-        self._searching = rig.shell.worker()
-        self._typed = {"search": ""}
-        self._most = _PER_PAGE
-        self._asked: tuple[str, int] | None = None
-        self._found: _Found | None = None
+    @property
+    def _in_bin(self) -> bool:
+        return self._typed["place"] == "Bin"
 
     def enter(self) -> None:
-        self._asked, self._most = None, _PER_PAGE
+        self._asked: object = None
+        self._most, self._details = _PER_PAGE, None
+        self._scans.viewer.move_into(self._place)
 
     def tick(self) -> None:
-        words, most = asked = self._typed["search"], self._most
-        if asked == self._asked or self._searching.jobs:
+        words, most, in_bin = asked = self._typed["search"], self._most, self._in_bin
+        if asked == self._asked or self._filing.jobs:
             return
 
-        def search(_progress: Progress) -> _Found:
-            scans = self._workspace.scans(words)
-            return _Found([(scan, _thumbnail(scan)) for scan in scans[:most]], len(scans))
+        def search(_progress: Progress) -> None:
+            scans = scan_bin.binned(self._workspace, words) if in_bin else self._workspace.scans(words)
+            self._found = {scan.name: (scan, _thumbnail(scan)) for scan in scans[:most]}
+            self._total, self._count = len(scans), f"{len(scans)} scan{'s' * (len(scans) != 1)}"
 
         self._asked = asked
-        self._searching.start("Searching", search, lambda found: setattr(self, "_found", found))
+        self._filing.start("Searching", search)
 
-    def space(self) -> None:
-        pass
+    def _file(self, title: str, work: Callable[[Progress], object], said: str) -> None:
+        """Change what is kept. If the work returns a scan, that is shown."""
 
-    def _more(self) -> None:
-        self._most += _PER_PAGE
+        def done(scan: object) -> None:
+            self.rig.confirmation, self._asked, self._details = said, None, None
+            if isinstance(scan, Scan):
+                self._typed["place"] = "Scans"
+                self._scans.choose(scan)
 
-    def _row(self, scan: Scan, thumbnail: np.ndarray | None) -> Element:
-        record = scan.record
+        self.shell.dismiss()
+        self._filing.start(title, work, done)
+
+    def _choose(self, scan: Scan) -> None:
+        self._details = None
+        self._scans.choose(scan)
+
+    def _bin(self, scan: Scan) -> None:
+        if self._scans.job_of(scan):
+            raise Refusal(f"{scan.title} is being reconstructed.", "Cancel that first.")
+        self._scans.chosen = None
+        said = f"{scan.title} is in the bin. You can restore it from there."
+        self._file("Moving", lambda _: scan_bin.move_to_bin(self._workspace, scan), said)
+
+    def _export(self, scan: Scan) -> None:
+        def save(path: Path) -> None:
+            self._file("Exporting", partial(archive.export_scan, scan, path, True), f"Saved {path}")
+
+        self.shell.browse("Export the scan", save, [archive.SUFFIX], safe_name(scan.title) + archive.SUFFIX)
+
+    def _import(self) -> None:
+        def load(path: Path) -> None:
+            self._file("Importing", partial(archive.import_scan, self._workspace, path), f"Imported {path.name}")
+
+        self.shell.browse("Import a scan", load, [archive.SUFFIX])
+
+    def _row(self, scan: Scan) -> QWidget:
+        record, name = scan.record, scan.record.part or "Unnamed"
         words = [
-            Text(record.part or "Unnamed", theme.Type.STRONG, most_lines=1),
-            remark(f"{record.time.astimezone():%Y-%m-%d %H:%M}", most_lines=1),
-            remark(": ".join(filter(None, [record.operator, record.note])), most_lines=1),
+            strong(name),
+            remark(f"{record.time.astimezone():%Y-%m-%d %H:%M}"),
+            remark(": ".join(filter(None, [record.operator, record.note]))[:60]),
         ]
-        picture = Element(width=72) if thumbnail is None else Picture(thumbnail, width=72, height=54)
-        fill = theme.CHOSEN if scan == self._scans.chosen else theme.RAISED
-        choose = partial(self._scans.choose, scan)
-        return Row([picture, Column(words, gap=0, grow=1)], pad=(8, 8), fill=fill, on_click=choose)
+        content = row(
+            [Picture(self._found.get(scan.name, (scan, None))[1], width=64), column(words, gap=0, grow=1)], gap=8
+        )
+        return tile(name, content, lambda: scan == self._scans.chosen, partial(self._choose, scan))
 
-    def view(self) -> Element:
-        found, chosen = self._found or _Found([], 0), self._scans.chosen
-        rows = [self._row(*entry) for entry in found.scans]
-        more = Button("Show older scans", self._more) if found.total > len(rows) else None
-        controls: list[Element | None] = [
-            Field("search", self._typed, "Search by part, operator or note"),
-            remark(f"{found.total} scan{'s' * (found.total != 1)}" if self._found else "Searching…"),
-            Scroll("history", Column([*rows, more], gap=6), grow=1),
-        ]
-        if chosen:
-            job = self._scans.job_of(chosen)
-            controls += [
-                self._scans.reach.view(),
-                progress_of(job) if job else Button("Reconstruct again", partial(self._scans.reconstruct, chosen)),
-                Button("Open its folder", partial(typer.launch, str(chosen.folder))),
+    def _actions(self, state: tuple[Scan, bool]) -> Children:
+        scan, details = state[0], self._details
+        if scan_bin.is_binned(scan):
+            yield primary(
+                "Restore", partial(self._file, "Restoring", lambda _: scan_bin.restore(self._workspace, scan), "")
+            )
+        elif details:
+            yield from (field(key.capitalize(), details, key) for key in details)
+            save = primary("Save the details", partial(self._file, "Saving", lambda _: scan.corrected(**details), ""))
+            yield row([save, button("Cancel", partial(setattr, self, "_details", None))], gap=6)
+        else:
+            actions = [
+                ("Correct its details", "", partial(setattr, self, "_details", scan.record.labels)),
+                ("Export as one file…", "", partial(self._export, scan)),
+                ("Open its folder", "", partial(self.shell.open_file, scan.folder)),
+                ("Move to the bin", "", partial(self._bin, scan)),
             ]
-        return Row([card(controls, gap=8, width=280), self._stage(chosen)], gap=12, grow=1)
+            more = menu_button("More", actions)
+            again = button(
+                "Reconstruct again",
+                partial(self._scans.reconstruct, scan),
+                enabled=lambda: not self._scans.job_of(scan),
+                grow=1,
+            )
+            yield from (progress_of(lambda: [self._scans.job_of(scan)]), self.reach_choice(), row([again, more], gap=6))
 
-    def _stage(self, chosen: Scan | None) -> Element:
-        if self._scans.chosen_is_shown:
-            return self._viewer.view()
-        if not chosen:
-            return notice("Every scan is kept", "Choose one on the left to look at it, measure it or export it.")
-        if self._scans.job_of(chosen) or self._viewer.shown.worker.jobs:
-            return notice(name_of(chosen), "Its mesh is on the way…")
-        if chosen.record.spoiled:
-            return notice("This capture was spoiled", chosen.record.spoiled)
-        again = primary("Reconstruct", partial(self._scans.reconstruct, chosen))
-        return notice(name_of(chosen), "Its photographs are kept, but it has no mesh to show.", again)
+    def _notice(self, _state: object) -> Children:
+        if not (chosen := self._scans.chosen):
+            yield notice("Every scan is kept", "Choose one on the left to look at it, measure it or export it.")
+        elif self._scans.job_of(chosen) or self._scans.viewer.shown.worker.jobs:
+            yield notice(chosen.title, "Its mesh is on the way…")
+        elif chosen.record.spoiled:
+            yield notice("This capture was spoiled", chosen.record.spoiled)
+        else:
+            again = primary("Reconstruct", partial(self._scans.reconstruct, chosen))
+            yield notice(chosen.title, "Its photographs are kept, but it has no mesh to show.", again)
+
+    def build(self) -> QWidget:
+        scans = self._scans
+        places = choice(
+            ("Scans", "Bin"), lambda: self._typed["place"], lambda name: self._typed.update(place=name), grow=0
+        )
+        listed = Swap(lambda: [scan for scan, _ in self._found.values()], partial(map, self._row), gap=6)
+        older = button(
+            "Show older scans",
+            lambda: setattr(self, "_most", self._most + _PER_PAGE),
+            visible=lambda: self._total > self._most,
+        )
+        controls = [
+            row([places, button("Import…", self._import, grow=1)], gap=6),
+            field("Search", self._typed, "search", "Search by part, operator or note", titled=False),
+            remark(lambda: self._count),
+            scroll([listed, older], gap=6),
+            progress_of(lambda: [job for job in self._filing.jobs if job.step]),
+            Swap(lambda: scans.chosen and (scans.chosen, self._details is None), self._actions, gap=8),
+        ]
+        self._place = column([], grow=1, visible=lambda: scans.chosen_is_shown)
+
+        def state() -> object:
+            return scans.chosen, scans.job_of(scans.chosen), bool(scans.viewer.shown.worker.jobs)
+
+        waiting = Swap(state, self._notice, grow=1, visible=lambda: not scans.chosen_is_shown)
+        return row([card(controls, gap=8, width=280), self._place, waiting])
 
 
 def _thumbnail(scan: Scan) -> np.ndarray | None:

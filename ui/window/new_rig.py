@@ -5,11 +5,26 @@ from functools import partial
 
 from nelu3d.scanner.setup import new_rig
 from nelu3d.scanner.workspace.workspace import RigFile
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, Field, State, Text
-from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
-from nelu3d.ui.widgets.parts import card, check, primary, remark, title
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.parts import (
+    button,
+    card,
+    check,
+    column,
+    field,
+    primary,
+    remark,
+    row,
+    scroll,
+    spring,
+    strong,
+    text,
+    tile,
+    title,
+)
+from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
+from PySide6.QtWidgets import QWidget
 
 _NAME, _KIND = "Name", "What kind of rig is it?"
 
@@ -34,53 +49,50 @@ class NewRigForm:
 
     def _search(self) -> None:
         self._searched = True
-        self._rig.use("Searching", lambda _: new_rig.Plugged.search(), lambda found: setattr(self, "_plugged", found))
+        self._rig.use("Searching", lambda _: new_rig.Plugged.search(), partial(setattr, self, "_plugged"))
 
     def _create(self) -> None:
         name = self._answers.get(_NAME, "")
         self._created(new_rig.create(self._rig.workspace, name, self._template, self._plugged, self._answers))
 
-    def _options(self, question: str, options: Iterable[str]) -> Element:
-        fills = {self._answers.get(question): theme.ACCENT}
-        rows = [
-            Row(
-                [Text(option, grow=1)],
-                pad=(12, 6),
-                fill=fills.get(option, theme.RAISED),
-                radius=6,
-                on_click=partial(self._choose, question, option),
+    def _options(self, question: str, options: Iterable[str]) -> QWidget:
+        def option(name: str) -> QWidget:
+            return tile(
+                name, text(name), lambda: self._answers.get(question) == name, partial(self._choose, question, name)
             )
-            for option in options
-        ]
-        return Column(rows, gap=4)
 
-    def _ask(self, question: new_rig.Question) -> Element:
-        if question.key:
-            answer: Element = Field(question.text, self._answers)
-        elif question.problem:
-            answer = check(State.CAUTION, question.problem, "Search again, or name it in the profile later.")
-        else:
-            answer = self._options(question.text, question.options)
-        return _titled(question.text, answer)
+        return column([strong(question), *map(option, options)], gap=4)
 
-    def view(self) -> Element:
-        idle, template = self._rig.idle, self._templates.get(self._template)
+    def _ask(self, questions: list[new_rig.Question]) -> Children:
+        for asked in questions:
+            if asked.key:
+                yield field(asked.text, self._answers, asked.text)
+            elif asked.problem:
+                later = check(State.CAUTION, asked.problem, "Search again, or name it in the settings later.")
+                yield column([strong(asked.text), later], gap=6)
+            else:
+                yield self._options(asked.text, asked.options)
+
+    def _questions(self) -> list[new_rig.Question]:
+        template = self._templates.get(self._template)
+        return new_rig.questions(template, self._plugged, self._answers) if template and self._rig.idle else []
+
+    def _why_none(self) -> str:
+        if not self._rig.idle:
+            return "Searching for cameras, monitors and ports…"
+        return "A virtual rig needs none." if self._template else "Choose the kind of rig first."
+
+    def build(self) -> QWidget:
+        create = primary("Create", self._create, enabled=lambda: self._rig.idle and bool(self._template))
         basics = [
             title("New rig"),
-            _titled(_NAME, Field(_NAME, self._answers, "such as bench-2")),
-            Scroll("kinds", Column([_titled(_KIND, self._options(_KIND, self._kinds))]), grow=1),
-            Row([primary("Create", self._create, idle and bool(template)), Button("Cancel", self._cancel)]),
+            field(_NAME, self._answers, _NAME, "such as bench-2"),
+            scroll([self._options(_KIND, self._kinds)]),
+            row([create, button("Cancel", self._cancel), spring()]),
         ]
-        asked = new_rig.questions(template, self._plugged, self._answers) if template and idle else []
-        nothing = "A virtual rig needs none." if template else "Choose the kind of rig first."
         devices = [
-            Row([title("Its devices"), Element(grow=1), Button("Search again", self._search) if asked else None]),
-            Scroll("new devices", Column([self._ask(question) for question in asked], gap=18), grow=1)
-            if asked
-            else remark(nothing if idle else "Searching for cameras, monitors and ports…"),
+            row([title("Its devices", grow=1), button("Search again", self._search, visible=self._questions)]),
+            remark(self._why_none, visible=lambda: not self._questions()),
+            scroll([Swap(self._questions, self._ask, gap=18)]),
         ]
-        return Row([card(basics, gap=18, grow=1), card(devices, grow=1)], gap=12, grow=1)
-
-
-def _titled(text: str, answer: Element) -> Element:
-    return Column([Text(text, theme.Type.STRONG), answer], gap=6)
+        return row([card(basics, grow=1), card(devices, grow=1)], grow=1)

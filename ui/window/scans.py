@@ -1,64 +1,51 @@
 """Scans on their way to a mesh, and which scan the viewer shows."""
 
-from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from nelu3d.scanner import offline
 from nelu3d.scanner.workspace.history import Scan
-from nelu3d.ui.viewer.model import Shown
-from nelu3d.ui.widgets.jobs import Job
-from nelu3d.ui.widgets.layout import Element
-from nelu3d.ui.widgets.parts import progress_of
+from nelu3d.ui.qt.jobs import Job
+from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.guidance import exposures_of
-from nelu3d.ui.window.reach import Reach
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 
 
-def name_of(scan: Scan) -> str:
-    return scan.record.part or f"Scan {scan.record.time.astimezone():%Y-%m-%d %H.%M.%S}"
-
-
 class Scans:
-    def __init__(self, rig: Connection, shown: Shown) -> None:
-        self._rig, self._shown = rig, shown
+    def __init__(self, rig: Connection, viewer: Viewer) -> None:
+        self._rig, self.viewer = rig, viewer
         self._previewing = rig.shell.worker()
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[Path, Job] = {}
         self.chosen: Scan | None = None
-        self._in_viewer: Scan | None = None
-        self.exposures = 1  # of the chosen scan
-        self.reach = Reach()
+        self._in_viewer: Path | None = None  # the scan's folder
 
     def stay_inside(self) -> None:
-        self.reach.extrapolate = False
+        self._rig.extrapolate = False
         if self.chosen:
             self.reconstruct(self.chosen)
 
     @property
     def chosen_is_shown(self) -> bool:
-        return self.chosen is not None and self.chosen == self._in_viewer
+        return self.chosen is not None and self.chosen.folder == self._in_viewer
 
-    def job_of(self, scan: Scan) -> Job | None:
-        job = self._jobs.get(scan.name)
-        return job if job in self._rig.computing.jobs else None
+    def job_of(self, scan: Scan | None) -> Job | None:
+        return self._rig.computing.running(self._jobs.get(scan.folder)) if scan else None
 
-    def queue(self) -> list[Element]:
-        return [progress_of(job) for job in self._rig.computing.jobs if job in self._jobs.values()]
+    def queue(self) -> list[Job]:
+        return [job for job in self._rig.computing.jobs if job in self._jobs.values()]
 
     def choose(self, scan: Scan) -> None:
-        self.chosen, self.exposures = scan, exposures_of(scan)
+        self.chosen = scan
         if scan.has_result:
-            self._shown.open(
-                partial(Result.load, scan.result_folder), name_of(scan), scan.result_folder, self._showing(scan)
-            )
+            self._show(scan, scan.result_folder)
 
     def reconstruct(self, scan: Scan) -> None:
         """A scan that has to wait for others gets its preview at once."""
-        self.chosen, self.exposures = scan, exposures_of(scan)
-        shell, extrapolate = self._rig.shell, self.reach.extrapolate
+        self.chosen = scan
+        shell, extrapolate = self._rig.shell, self._rig.extrapolate
 
         def preview(result: Result) -> None:
             if self.job_of(scan):
@@ -75,23 +62,17 @@ class Scans:
             )
 
         def failed(error: Exception) -> None:
-            shell.fail(error.within(f"{name_of(scan)} has no new mesh.") if isinstance(error, Refusal) else error)
+            shell.fail(error.within(f"{scan.title} has no new mesh.") if isinstance(error, Refusal) else error)
 
         if self.queue() and not scan.record.spoiled:
             self._previewing.start("Preview", quickly, preview, failed)
-        finished = partial(self._show, scan, finished=True)
-        self._jobs[scan.name] = self._rig.computing.start(name_of(scan), fully, finished, failed)
+        self._jobs[scan.folder] = self._rig.computing.start(scan.title, fully, partial(self._show, scan), failed)
 
-    def _show(self, scan: Scan, result: Result, finished: bool) -> None:
-        if scan == self.chosen:
-            self._shown.open(
-                lambda: result, name_of(scan), scan.result_folder if finished else None, self._showing(scan)
-            )
-
-    def _showing(self, scan: Scan) -> Callable[[], None]:
+    def _show(self, scan: Scan, source: Result | Path, finished: bool = True) -> None:
         def opened() -> None:
-            if scan != self._in_viewer:  # the mesh takes its preview's place without a jump
-                self._shown.reset_viewpoint()
-            self._in_viewer = scan
+            if scan.folder != self._in_viewer:  # the mesh takes its preview's place without a jump
+                self.viewer.shown.look_from()
+            self._in_viewer = scan.folder
 
-        return opened
+        if self.chosen and scan.folder == self.chosen.folder:
+            self.viewer.shown.open(source, self.chosen.title, opened, preview=not finished)

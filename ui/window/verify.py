@@ -1,21 +1,33 @@
 """The Verify page: measuring an artefact of known size, and the quick reference check."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
-import typer
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.verification import Figure, Verification
-from nelu3d.scanner.scanner import Scanner
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, Field, Mark, State, Text
-from nelu3d.ui.widgets.layout import SPRING, Column, Element, Row, Scroll
-from nelu3d.ui.widgets.painter import Box, Painter
-from nelu3d.ui.widgets.parts import card, choice, labelled, notice, primary, progress_of, remark, title
-from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.guidance import certified_sizes, share_of_limit, typed_sizes_mm
+from nelu3d.scanner.guidance.checks import certified_sizes, share_of_limit, typed_sizes_mm
+from nelu3d.ui.qt import theme
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.painted import Chart, Plot
+from nelu3d.ui.qt.parts import (
+    RIGHT,
+    button,
+    card,
+    check,
+    choice,
+    column,
+    field,
+    notice,
+    primary,
+    remark,
+    row,
+    scroll,
+    text,
+    title,
+)
+from nelu3d.ui.qt.theme import State
+from nelu3d.ui.window.page import Page
 from nelu3d.ui.window.remedies import BUTTONS, name_of
+from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Action
 from nelu3d.core.progress import Progress
@@ -24,50 +36,44 @@ _MOST_CHECKS = 40
 _ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}
 
 
-class VerifyPage:
-    def __init__(self, rig: Connection, go: Callable[[str], None]) -> None:
-        self._rig, self._go = rig, go
-        self._reading = rig.shell.worker()
-        self._scanner: Scanner | None = None
-        self._artefact = Artefact.board
-        self._typed: dict[Artefact, dict[str, str]] = {}
-        self._operator = {"verifier": ""}
-        self._trend: list[Verification] = []
-        self._offering = False
+class VerifyPage(Page):
+    _profile: object = None  # for which the form was filled in
+    _artefact = Artefact.board
+    _trend: tuple[Verification, ...] = ()
 
     def enter(self) -> None:
+        super().enter()
         self._offering = False
         self.tick()
 
     def offer(self) -> None:
         """After a calibration."""
-        self._go("Verify")
+        self.go("Verify")
         self._offering = True
-
-    def choose(self, artefact: Artefact) -> None:
-        self._artefact = artefact
 
     def lead_to(self, artefact: Artefact, showing: bool) -> None:
         """It is measured only once the page has said how to place it."""
         if showing and artefact is self._artefact:
             self.space()
         else:
-            self._go("Verify")
-            self.choose(artefact)
+            self.go("Verify")
+            self._artefact = artefact
 
     def tick(self) -> None:
-        if (scanner := self._rig.opened) and scanner is not self._scanner:
-            self._scanner, self._artefact, self._trend = scanner, scanner.best_artefact(), []
+        if (scanner := self.rig.opened) and scanner.profile is not self._profile:
+            self._profile, self._artefact, self._trend = scanner.profile, scanner.best_artefact(), ()
             self._typed = {artefact: certified_sizes(scanner.profile, artefact) for artefact in Artefact}
             self._reading.start("Reading", lambda _: scanner.workspace.verifications(scanner.file.path), self._show)
+        if self.rig.readiness.can_scan:
+            self.live.keep_looking(find_board=False)
 
     def _show(self, trend: list[Verification]) -> None:
-        self._trend = trend[-_MOST_CHECKS:]
+        self._trend = tuple(trend[-_MOST_CHECKS:])
 
     def space(self) -> None:
-        if not (self._rig.readiness.can_scan and self._rig.idle):
+        if not self.rig.ready:
             return
-        scanner, artefact, operator = self._rig.scanner, self._artefact, self._operator["verifier"].strip()
+        scanner, artefact, operator = self.rig.scanner, self._artefact, self.rig.typed_labels()["operator"]
         diameter_mm, spacing_mm = typed_sizes_mm(self._typed[artefact])
 
         def work(progress: Progress) -> Verification:
@@ -79,90 +85,88 @@ class VerifyPage:
             self._offering = False
             self._show([*self._trend, verification])
 
-        self._rig.use(f"Verifying the {name_of(artefact)}", work, done)
+        self.rig.use(f"Verifying the {name_of(artefact)}", work, done)
 
-    def view(self) -> Element:
-        rig, artefact = self._rig, self._artefact
-        if unready := rig.unready(self._go):
-            return unready
-        typed = self._typed.get(artefact, {})
-        kinds = choice(_ARTEFACTS, name_of(artefact).capitalize(), lambda name: self.choose(_ARTEFACTS[name]))
+    def build(self) -> QWidget:
+        rig, self._reading = self.rig, self.shell.worker()
+
+        def kinds(names: list[str]) -> QWidget:
+            return choice(
+                names,
+                lambda: name_of(self._artefact).capitalize(),
+                lambda name: setattr(self, "_artefact", _ARTEFACTS[name]),
+            )
+
+        def sizes(_state: object) -> Children:
+            typed = self._typed[self._artefact]
+            return [row([field(f"Certified {size}, mm", typed, size, grow=1) for size in typed])]
+
         form = [
-            Column([Row(kinds[:2], gap=6), Row(kinds[2:], gap=6)], gap=6),
-            Text(artefact.instruction),
-            remark("On this virtual rig, it is put there for you.") if rig.scanner.bench else None,
-            Row([labelled(f"Certified {size}, mm", Field(size, typed), grow=1) for size in typed]) if typed else None,
-            labelled("Operator", Field("verifier", self._operator)),
-            primary(BUTTONS[artefact.verifying], self.space, rig.idle, height=44),
-            *map(progress_of, rig.devices.jobs[:1]),
+            kinds(list(_ARTEFACTS)),
+            text(lambda: self._artefact.instruction),
+            remark("On this virtual rig, it is put there for you.", visible=lambda: rig.scanner.bench),
+            Swap(lambda: self._profile and (self._profile, self._artefact), sizes),
+            field("Operator", rig.labels, "operator"),
+            primary(lambda: BUTTONS[self._artefact.verifying], self.space, minimumHeight=44, enabled=lambda: rig.idle),
+            self.device_progress(),
+            self.small_live_view(lambda: rig.idle),
         ]
         quick = [
             remark("The quick check needs only the empty bench. It notices a projector that has moved."),
-            Button(BUTTONS[Action.check], rig.check, enabled=rig.idle),
+            button(BUTTONS[Action.check], rig.check, enabled=lambda: rig.idle),
         ]
-        controls = card([Scroll("artefact", Column(form), grow=1), *quick], gap=8, width=340)
-        return Row([controls, self._stage()], gap=12, grow=1)
 
-    def _stage(self) -> Element:
+        def state() -> object:
+            return self._offering, self._trend, self._artefact, rig.readiness, rig.status
+
+        return self.needing_calibration(
+            row([card([scroll(form, gap=8), *quick], gap=8, width=360), Swap(state, lambda _: [self._stage()], grow=1)])
+        )
+
+    def _stage(self) -> QWidget:
         if self._offering:
             why = "Only an independent length proves its scale. Choose an artefact on the left, and verify it now."
-            skip = Button("Skip, and start scanning", partial(self._go, "Scan"))
-            return notice("The calibration is finished", why, skip)
+            return notice(
+                "The calibration is finished", why, button("Skip, and start scanning", partial(self.go, "Scan"))
+            )
         if not self._trend:
             return notice("This rig has not been verified yet", self._artefact.proves)
-        latest, active = self._trend[-1], self._rig.readiness.active
+        latest, active = self._trend[-1], self.rig.readiness.active
         record, current = latest.record, bool(active and active.name == latest.record.calibration)
-        overtaken = latest.passed and self._rig.status and self._rig.status.failure
+        overtaken = latest.passed and self.rig.status and self.rig.status.failure
         since = ", under an earlier calibration" if not current else ", but a check has failed" if overtaken else ""
-        word, colour = ("Pass", theme.GOOD) if latest.passed else ("Fail", theme.BAD)
-        when = f"{name_of(record.artefact).capitalize()}, {record.time.astimezone():%Y-%m-%d %H:%M}"
+        word, colour = ("Pass", "good") if latest.passed else ("Fail", "bad")
         heading = [
-            Text(word, theme.Type.FIGURE, theme.MUTED if since else colour),
-            Text(when + since, grow=1),
-            Button(BUTTONS[Action.calibrate], partial(self._go, "Calibrate"))
-            if current and not latest.passed
-            else None,
-            Button("Open the report", partial(typer.launch, str(latest.report))),
+            text(word, f"figure {'muted' if since else colour}"),
+            text(f"{name_of(record.artefact).capitalize()}, {record.time.astimezone():%Y-%m-%d %H:%M}{since}", grow=1),
+            button(
+                BUTTONS[Action.calibrate], partial(self.go, "Calibrate"), visible=lambda: current and not latest.passed
+            ),
+            button("Open the report", partial(self.shell.open_file, latest.report)),
         ]
-        checks = tuple((share_of_limit(each.record), each.record.calibration) for each in self._trend)
-        legend = remark("Each check's worst figure, as a share of its limit. A line marks a new calibration.")
+        legend = "Each check's worst figure, as a share of its limit. A line marks a new calibration."
         parts = [
-            Row(heading, gap=14),
-            Row([_figure(each, signed=index > 0) for index, each in enumerate(record.figures)]),
+            row(heading),
+            row([_figure(each, signed=index > 0) for index, each in enumerate(record.figures)]),
             remark(f"{latest.advice} Modelled on VDI/VDE 2634-2, with no claim of conformance."),
-            Row([title("Trend"), SPRING, legend]),
-            TrendChart(checks, grow=1),
+            row([title("Trend"), remark(legend, alignment=RIGHT, grow=1)]),
+            Chart(_trend(self._trend), grow=1),
         ]
         return card(parts, grow=1)
 
 
-def _figure(figure: Figure, signed: bool) -> Element:
+def _figure(figure: Figure, signed: bool) -> QWidget:
     lines = [
-        Row([Mark(State.GOOD if figure.passed else State.BAD), Text(figure.name)], gap=8),
-        Text(f"{figure.value_mm:{'+' * signed}.3f} mm", theme.Type.FIGURE),
+        check(State.of(figure.passed, State.BAD), figure.name),
+        text(f"{figure.value_mm:{'+' * signed}.3f} mm", "figure"),
         remark(f"The limit is {'±' * signed}{figure.limit_mm:.3f} mm"),
     ]
-    return Column(lines, gap=2, pad=(14, 10), fill=theme.RAISED, grow=1)
+    return column(lines, gap=2, pad=(14, 10), look="raised", grow=1)
 
 
-@dataclass(frozen=True)
-class TrendChart(Element):
-    checks: tuple[tuple[float, str], ...]  # oldest first: the share of the limit, and the calibration's name
-
-    def draw(self, painter: Painter, box: Box) -> None:
-        top = max(1.25, *(1.05 * share for share, _ in self.checks))
-        plot = Box(box.x + 52, box.y + 22, box.width - 52, box.height - 46)
-        pitch, floor = plot.width / max(len(self.checks), 10), plot.y + plot.height
-        for index, (share, calibration) in enumerate(self.checks):
-            x, height = plot.x + index * pitch, max(plot.height * share / top, 2)
-            bar = Box(x + 0.2 * pitch, floor - height, 0.6 * pitch, height)
-            painter.fill(bar, theme.GOOD if share <= 1 else theme.BAD)
-            if pitch > 44:
-                painter.write(Box(x, bar.y - 20, pitch, 20), f"{share:.0%}", theme.Type.SMALL, theme.INK, align=0.5)
-            if index and calibration != self.checks[index - 1][1]:
-                painter.fill(Box(x, plot.y, 1, plot.height), theme.MUTED)
-        for y, label, colour in [(floor, "0", theme.FAINT), (floor - plot.height / top, "Limit", theme.CAUTION)]:
-            painter.fill(Box(plot.x, y, plot.width, 1), colour)
-            if y == floor or floor - y > 16:
-                painter.write(Box(box.x, y - 10, 44, 20), label, theme.Type.SMALL, theme.MUTED, align=1)
-        painter.write(Box(plot.x, floor + 4, plot.width, 20), "Oldest first", theme.Type.SMALL, theme.MUTED)
+def _trend(checks: tuple[Verification, ...]) -> Plot:
+    bars = [
+        (x, share_of_limit(each.record), theme.GOOD if each.passed else theme.BAD) for x, each in enumerate(checks, 1)
+    ]
+    new = [x + 0.5 for x in range(1, len(checks)) if checks[x].record.calibration != checks[x - 1].record.calibration]
+    return Plot(bars, (0.5, max(len(checks), 10) + 0.5), "Checks, oldest first", 0.6, 1, new, "{:.0%}".format)

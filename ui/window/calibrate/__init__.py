@@ -2,32 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from nelu3d.ui.viewer.scene import Scene
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, Mark, State, Text
-from nelu3d.ui.widgets.layout import Column, Element, Row, Scroll
-from nelu3d.ui.widgets.parts import card, notice, primary, progress_of, remark, title
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.parts import button, card, column, mark, primary, remark, row, scroll, spring, text, title
+from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.finishing import EmptyScene, Train, Verdict
 from nelu3d.ui.window.calibrate.intrinsics import Intrinsics
+from nelu3d.ui.window.calibrate.poses import Poses
 from nelu3d.ui.window.calibrate.preparing import Aim, Connect, PrintBoard
-from nelu3d.ui.window.calibrate.step import Guide
+from nelu3d.ui.window.calibrate.step import Guide, Step
 from nelu3d.ui.window.calibrate.sweeping import Ends, Sweep
-from nelu3d.ui.window.connection import Connection
+from nelu3d.ui.window.page import Page
+from PySide6.QtWidgets import QWidget
 
 
-class CalibratePage:
-    def __init__(self, rig: Connection, go: Callable[[str], None], then: Callable[[], None]) -> None:
-        self._rig, self._go, self._then = rig, go, then
-        self._scene = Scene(rig.shell)
+class CalibratePage(Page):
+    def __init__(self, *shared: Any, then: Callable[[], None]) -> None:
+        super().__init__(*shared)
+        self._then = then
         self._guide: Guide | None = None
 
-    def _begin(self) -> None:
-        self._guide = guide = Guide(self._rig, self._scene, self._begin, self._finished)
-        guide.steps = [
-            step(guide) for step in (Connect, PrintBoard, Aim, Intrinsics, Ends, Sweep, Train, Verdict, EmptyScene)
-        ]
-        guide.step.enter()
+    @property
+    def _step(self) -> Step | None:
+        return self._guide.step if self._guide and self._guide.suits(self.rig.opened) else None
 
     def _finished(self) -> None:
         self._guide = None
@@ -37,47 +35,42 @@ class CalibratePage:
         if self._guide and not self._guide.busy:
             self._guide = None
 
-    def enter(self) -> None:
-        self._rig.restart_live_view()
-
     def tick(self) -> None:
-        if self._rig.opened and (not self._guide or self._guide.scanner is not self._rig.opened):
-            self._begin()
-        if self._rig.opened and self._guide:
-            self._guide.step.tick()
+        if self._step:
+            self._step.tick()
+        elif self.rig.opened:
+            self._guide = guide = Guide(self.rig, self.live, self._finished)
+            photographing = (Intrinsics, Ends, Sweep) if guide.has_stage else (Poses,)
+            steps = Connect, PrintBoard, Aim, *photographing, Train, Verdict, EmptyScene
+            guide.steps = [step(guide) for step in steps]
+            guide.step.enter()
 
     def space(self) -> None:
-        if self._rig.opened and self._guide and not self._guide.busy:
-            self._guide.step.space()
+        if self._step and not self._step.guide.busy:
+            self._step.space()
 
-    def view(self) -> Element:
-        guide = self._guide
-        if not guide or guide.scanner is not self._rig.opened:
-            return notice("No rig is open", "Choose one first.", primary("Choose a rig", partial(self._go, "Rig")))
-        step, last = guide.step, guide.step is guide.steps[-1]
-        back = Button("Back", partial(guide.turn, -1), enabled=step.can_go_back and not guide.busy, grow=1)
-        onwards = guide.finish if last else step.leave
-        simulated = guide.scanner.bench and step.simulated
-        panel = [
-            Text(step.instruction),
-            remark(f"On this virtual rig, {step.simulated}") if simulated else None,
-            *step.controls(),
-        ]
+    def build(self) -> QWidget:
+        return self.needing_rig(Swap(lambda: self._step, self._show))
+
+    def _show(self, step: Step) -> Children:
+        guide, last = step.guide, step is step.guide.steps[-1]
+        simulated = remark(f"On this virtual rig, {step.simulated}") if guide.scanner.bench and step.simulated else None
+        back = button("Back", partial(guide.turn, -1), enabled=lambda: not (step.settled or guide.busy), grow=1)
+        name, onwards = ("Finish", guide.finish) if last else ("Next", step.leave)
         side = [
-            Column([remark(f"Step {guide.index + 1} of {len(guide.steps)}"), title(step.title)], gap=0),
-            Scroll(step.name, Column(panel, gap=12), grow=1),
-            *([] if step.shows_progress else map(progress_of, self._rig.devices.jobs[:1])),
-            Row([back, primary("Finish" if last else "Next", onwards, step.passed and not guide.busy, grow=2)]),
+            column([remark(f"Step {guide.index + 1} of {len(guide.steps)}"), title(step.title)], gap=0),
+            scroll([text(step.instruction), simulated, *step.controls()]),
+            None if step.shows_progress else self.device_progress(),
+            row([back, primary(name, onwards, enabled=lambda: step.passed() and not guide.busy, grow=2)]),
         ]
-        return Row([self._steps(guide), card(step.stage(), grow=1), card(side, width=360)], gap=12, grow=1)
+        restart = button("Start again", self.start_again, enabled=lambda: not guide.busy) if guide.index else None
+        steps = card([*map(_listed, guide.steps), spring(), restart], gap=2, pad=(8, 12), width=180)
+        return [row([steps, card(step.stage(), grow=1), card(side, width=360)], grow=1)]
 
-    def _steps(self, guide: Guide) -> Element:
-        rows = []
-        for index, step in enumerate(guide.steps):
-            current = index == guide.index
-            done = index < guide.index or (current and step.passed)
-            words = Text(step.name, colour=theme.INK if done or current else theme.MUTED, grow=1)
-            mark = Mark(State.GOOD if done else State.WAITING)
-            rows.append(Row([mark, words], pad=(10, 10), fill=theme.CHOSEN if current else None))
-        restart = Button("Start again", guide.restart, enabled=not guide.busy) if guide.index else None
-        return Column([*rows, Element(grow=1), restart], gap=2, pad=(8, 12), fill=theme.PANEL, width=180)
+
+def _listed(step: Step) -> QWidget:
+    ahead = step.guide.steps.index(step) - step.guide.index
+    done = mark(lambda: State.of(ahead < 0 or (not ahead and step.passed())))
+    return row(
+        [done, text(step.name, "muted" * (ahead > 0), grow=1)], gap=10, pad=(10, 10), look="chosen" * (not ahead)
+    )

@@ -1,19 +1,18 @@
 """The steps after the sweep: training, the verdict, and the empty scene."""
 
 import numpy as np
+from nelu3d.scanner.guidance.checks import corrections, verdict, volume_edges_mm
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.ui.viewer.scene import outline
+from nelu3d.ui.qt import theme
+from nelu3d.ui.qt.binding import Children
+from nelu3d.ui.qt.painted import Chart, Plot
+from nelu3d.ui.qt.parts import RIGHT, button, check, column, fact, figure, primary, progress_of, remark, row, strong
+from nelu3d.ui.qt.theme import State
+from nelu3d.ui.viewer.scene import Scene
 from nelu3d.ui.viewer.viewpoint import Viewpoint
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, State, Text
-from nelu3d.ui.widgets.layout import Element, Row
-from nelu3d.ui.widgets.parts import check, fact, figure, primary, progress_of, remark
-from nelu3d.ui.window.calibrate.drawings import ErrorChart
 from nelu3d.ui.window.calibrate.preparing import PrintSize
-from nelu3d.ui.window.calibrate.step import Step, shown
-from nelu3d.ui.window.guidance import corrections, verdict
+from nelu3d.ui.window.calibrate.step import Step
 
-from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.progress import Progress
 
 
@@ -21,13 +20,16 @@ class Train(Step):
     name = "Train"
     title = "Train"
     instruction = (
-        "nelu3d now learns the projector's light at every point of the volume, and then tests itself on stops that it "
+        "nelu3d now learns the projector's light at every point of the volume, and then tests itself on boards that it "
         "has not seen. Leave the rig as it is."
     )
-    settled = True
     _trained = False
 
-    @property
+    def tick(self) -> None:
+        """With no stage, a fit that was refused may be helped by more poses."""
+        self.settled = self.guide.has_stage or self._trained
+        super().tick()
+
     def passed(self) -> bool:
         return self._trained
 
@@ -45,79 +47,65 @@ class Train(Step):
     def _train_again(self) -> None:
         self.rig.use("Saving the size", self._size.save, lambda _: self._train())
 
-    def controls(self) -> list[Element | None]:
-        if (job := self.guide.training) and job in self.rig.computing.jobs:
-            return [progress_of(job)]
-        if self._trained:
-            return [check(State.GOOD, "Trained and tested")]
-        return [
-            check(State.CAUTION, "Not trained", "The sweep is kept, so training can be run again."),
-            remark("If the print and the stage disagreed, measure the board again. That needs no new sweep."),
+    def controls(self) -> Children:
+        again = [
+            check(State.CAUTION, "Not trained", "The photographs are kept, so training can be run again."),
+            remark("If the scale was in doubt, measure the board again. That needs no new photographs."),
             *self._size.controls(),
-            primary("Train again", self._train_again, self._size.check.ok),
+            primary("Train again", self._train_again, enabled=lambda: self._size.check().ok),
         ]
+        yield progress_of(lambda: [self.rig.computing.running(self.guide.training)])
+        yield check(State.GOOD, "Trained and tested", visible=self.passed)
+        yield column(again, visible=lambda: not (self._trained or self.guide.busy))
 
 
 class Verdict(Step):
     name = "Verdict"
     title = "The verdict"
-    instruction = "Stops that training had not seen were measured as if they were parts. This is how far off they were."
+    instruction = "Boards that training had not seen were measured as if they were parts. These are the errors."
     settled = True
-    _summary: CalibrationSummary
-
-    @property
-    def passed(self) -> bool:
-        return True
 
     def enter(self) -> None:
         self._summary = self.guide.session.kept.summary
-        corners, scene = np.array(self._summary.volume_corners_mm), self.guide.scene
-        near, far = _in_a_ring(corners)
-        self._size_mm = np.linalg.norm([near[1] - near[0], near[2] - near[1], far[0] - near[0]], axis=1)
-        scene.show_lines(
-            "volume", np.concatenate([outline(near), outline(far), np.stack([near, far], axis=1)]), _VOLUME_COLOUR
-        )
-        scene.show_lines("sight", np.stack([np.zeros((4, 3)), near], axis=1), theme.FAINT)
-        scene.look_from(Viewpoint.taking_in(np.vstack([corners, np.zeros(3)]), 2.2, np.array([-1, 0.3, 0.45])))
+        self._edges_mm = volume_edges_mm(self._summary)
 
     def tick(self) -> None:
         pass
 
-    def stage(self) -> list[Element | None]:
-        depths_mm = [corner[2] for corner in self._summary.volume_corners_mm]
-        stops = tuple(sorted((stop.depth_mm, stop.error_mm) for stop in self._summary.checked_stops))
+    def stage(self) -> Children:
+        edges_mm, scene = self._edges_mm, Scene(self.rig.shell)
+        scene.lines = [(edges_mm, "#5aa5ff"), (edges_mm[2, :, :1] * [[0], [1]], theme.FAINT)]
+        scene.move_to(Viewpoint.taking_in(np.vstack([edges_mm.reshape(-1, 3), np.zeros(3)]), 2.2, (-1, 0.3, 0.45)))
+        stops = [(stop.depth_mm, stop.error_mm, theme.GOOD) for stop in self._summary.checked_stops]
+        depths_mm = [*edges_mm[..., 2].flat, *(stop[0] for stop in stops)]
         return [
-            Text("Error of each unseen stop, mm", theme.Type.STRONG),
-            ErrorChart(stops, (min(depths_mm), max(depths_mm)), grow=1),
-            Row(
+            strong("Error of each unseen board, mm"),
+            Chart(Plot(stops, (min(depths_mm), max(depths_mm)), "Depth from the camera, mm"), grow=1),
+            row(
                 [
-                    Text("The calibrated volume", theme.Type.STRONG, grow=1),
-                    remark("Grey lines lead to the camera. Drag to turn."),
+                    strong("The calibrated volume", grow=1),
+                    remark("Grey lines lead to the camera. Drag to turn.", alignment=RIGHT, grow=1),
                 ]
             ),
-            self.guide.scene.view(),
+            scene,
         ]
 
-    def controls(self) -> list[Element | None]:
-        corrected = corrections(self._summary)
+    def controls(self) -> Children:
+        corrected, (near, _, between) = (
+            corrections(self._summary),
+            np.linalg.norm(np.diff(self._edges_mm, axis=2), axis=(2, 3)),
+        )
         return [
             figure("Validation error", f"{self._summary.repeatability_mm:.3f} mm"),
-            *(shown(item, State.CAUTION) for item in verdict(self._summary)),
-            fact("Volume", " x ".join(f"{mm:.0f}" for mm in self._size_mm) + " mm"),
+            *(
+                check(State.of(item.ok, State.CAUTION), item.text, item.advice)
+                for item in verdict(self._summary, self.guide.has_stage)
+            ),
+            fact("Volume", f"{near[0]:.0f} x {near[1]:.0f} x {between[0]:.0f} mm"),
             fact("Board tracked to", f"{self._summary.reprojection_px:.2f} px"),
             remark("Found, and corrected for") if corrected else None,
             *(fact(name, size) for name, size in corrected.items()),
         ]
-
-
-_VOLUME_COLOUR = (90, 165, 255)
-
-
-def _in_a_ring(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The near and the far corners, clockwise from the top left."""
-    x, y, _ = (corners[:4] - corners[:4].mean(axis=0)).T
-    order = np.argsort(np.arctan2(y, x))
-    return corners[:4][order], corners[4:][order]
 
 
 class EmptyScene(Step):
@@ -125,9 +113,11 @@ class EmptyScene(Step):
     title = "Capture the empty scene"
     instruction = f"{OperatorAction.CLEAR_BENCH} Scans will then leave them out."
     simulated = "the board is taken away for you."
-    _parked = _captured = False
+    _captured = False
 
-    @property
+    def enter(self) -> None:
+        self._parked = not self.guide.has_stage
+
     def passed(self) -> bool:
         return self._captured
 
@@ -143,13 +133,18 @@ class EmptyScene(Step):
         if self._parked:
             self.rig.use("Hold still", work, lambda _: setattr(self, "_captured", True))
 
-    def controls(self) -> list[Element | None]:
-        idle = self.rig.idle
-        if not self._parked:
-            why = "It moves the board out of the volume. Check that its path is clear."
-            return [check(State.WAITING, "First park the stage", why), primary("Park the stage", self._park, idle)]
-        parked = check(State.GOOD, "The stage is parked")
-        if self._captured:
-            return [parked, check(State.GOOD, "The empty scene is captured"), Button("Capture it again", self.space)]
-        capture = primary("Capture the empty scene", self.space, idle)
-        return [parked, check(State.WAITING, "Now take the board away"), capture]
+    def controls(self) -> Children:
+        why = "It moves the board out of the volume. Check that its path is clear."
+        parking = [
+            check(State.WAITING, "First park the stage", why),
+            primary("Park the stage", self._park, enabled=self.idle),
+        ]
+        capturing = [
+            check(
+                lambda: State.of(self._captured),
+                lambda: "The empty scene is captured" if self._captured else "Now take the board away",
+            ),
+            primary("Capture the empty scene", self.space, enabled=self.idle, visible=lambda: not self._captured),
+            button("Capture it again", self.space, enabled=self.idle, visible=self.passed),
+        ]
+        return [column(parking, visible=lambda: not self._parked), column(capturing, visible=lambda: self._parked)]

@@ -5,10 +5,10 @@ from pathlib import Path
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.calibrating.views import FEWEST_VIEWS, ViewStatus
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Button, State, Text
-from nelu3d.ui.widgets.layout import Column, Element, Row
-from nelu3d.ui.widgets.parts import check, primary, remark
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.painted import Picture, cells
+from nelu3d.ui.qt.parts import button, check, primary, remark, row, strong
+from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
 
 from nelu3d.core.errors import Refusal
@@ -23,21 +23,20 @@ class Intrinsics(Step):
 
     def enter(self) -> None:
         self._status: ViewStatus | None = None
-        self._needed, self._taking, self._judged = True, False, self.rig.look
-        self.rig.use("Reading the views", lambda _: self._read(self.guide.session.views()), self._taken)
+        self._needed, self._taking, self._judged = True, False, self.live.look
+        self.rig.use("Reading the views", lambda _: self._read(self.guide.sweep.views()), self._taken)
 
-    @property
     def passed(self) -> bool:
         return not self._needed
 
     def _read(self, status: ViewStatus) -> tuple[ViewStatus, bool]:
-        return status, not status.enough and self.guide.session.needs_views
+        return status, not status.enough and self.guide.sweep.needs_views
 
     def _taken(self, outcome: tuple[ViewStatus, bool]) -> None:
         self._status, self._needed = outcome
 
     def tick(self) -> None:
-        look = self.rig.look
+        look = self.live.look
         if self._taking and self._needed and self.rig.idle and look and look is not self._judged:
             self._judged = look
             if look.board_is_still or self.scanner.bench:
@@ -48,7 +47,7 @@ class Intrinsics(Step):
         def work(progress: Progress) -> tuple[ViewStatus, bool]:
             try:
                 self.scanner.simulate(OperatorAction.HOLD_BOARD)
-                return self._read(self.guide.session.add_view(progress))
+                return self._read(self.guide.sweep.add_view(progress))
             except Exception:
                 self._taking = False
                 raise
@@ -67,43 +66,36 @@ class Intrinsics(Step):
         def chosen(path: Path) -> None:
             self.rig.use("Reading the file", lambda _: work(path), lambda _: self.enter())
 
-        self.rig.shell.browse("Intrinsics from OpenCV or ROS", Path.home(), chosen, (".json", ".yml", ".yaml", ".xml"))
+        self.rig.shell.browse("Intrinsics from OpenCV or ROS", chosen, (".json", ".yml", ".yaml", ".xml"))
 
     def _forget_file(self) -> None:
         def work(_progress: Progress) -> None:
             self.scanner.edit_profile({"sweep.intrinsics": None})
-            self.guide.begun = self.scanner.begin_calibration()
+            self.guide.begin()
 
         self.rig.use("Starting", work, lambda _: self.enter())
 
-    def controls(self) -> list[Element | None]:
-        if not (status := self._status):
-            return []
-        if self.passed and not status.enough:
-            known = check(
+    def _toggle(self) -> None:
+        self._taking = not self._taking
+
+    def controls(self) -> Children:
+        return [Swap(lambda: self._status and [self._status.count, self._status.rejected, self._needed], self._report)]
+
+    def _report(self, _state: object) -> Children:
+        status = self._status
+        assert status
+        if self.passed() and not status.enough:
+            yield check(
                 State.GOOD, "The intrinsics are known from a file", str(self.scanner.profile.sweep.intrinsics or "")
             )
-            instead = Button("Take views instead", self._forget_file, enabled=self.rig.idle)
-            return [known, remark("The file holds only while the lens is not touched."), instead]
-        fills = {True: theme.GOOD, False: theme.RAISED}
-        cells = [
-            Row([Row([], fill=fills[bool(seen)], radius=4, grow=1) for seen in row], gap=3, grow=1)
-            for row in status.covered
-        ]
-        legend = remark(
-            "Green parts of the picture have held the board's squares. Bring them to the grey ones.", grow=1
-        )
-        counted = (
-            f"{status.count} views"
-            if status.count >= FEWEST_VIEWS
-            else f"{status.count} of at least {FEWEST_VIEWS} views"
-        )
-        start = primary("Start taking views", lambda: setattr(self, "_taking", True))
-        stop = Button("Stop taking views", lambda: setattr(self, "_taking", False))
-        return [
-            Row([Column(cells, gap=3, width=140, height=105), legend], gap=14),
-            check(State.GOOD if self.passed else State.WAITING, counted, status.rejected),
-            None if self.passed else Text(status.advice, theme.Type.STRONG),
-            None if self.passed else stop if self._taking else start,
-            None if self.passed else Button("Use a file of intrinsics…", self._choose_file, enabled=self.rig.idle),
-        ]
+            yield remark("The file holds only while the lens is not touched.")
+            yield button("Take views instead", self._forget_file, enabled=self.idle)
+            return
+        legend = "Green parts of the picture have held the board's squares. Bring them to the grey ones."
+        yield row([Picture(cells(status.covered), width=140, minimumHeight=105), remark(legend, grow=1)], gap=14)
+        counted = f"{status.count}{f' of at least {FEWEST_VIEWS}' * (status.count < FEWEST_VIEWS)} views"
+        yield check(State.of(self.passed()), counted, status.rejected)
+        if not self.passed():
+            yield strong(status.advice)
+            yield primary(lambda: "Stop taking views" if self._taking else "Start taking views", self._toggle)
+            yield button("Use a file of intrinsics…", self._choose_file, enabled=self.idle)

@@ -1,32 +1,31 @@
-"""The steps before the stage moves: connect, print the board, and aim."""
+"""The first steps: connect, print the board, and aim."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import typer
-from nelu3d.scanner.calibrating.sweep_session import SweepSession
+from nelu3d.scanner.guidance.checks import Check, nominal_size_mm, print_check, print_size_mm, save_print_size
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.ui.widgets import theme
-from nelu3d.ui.widgets.controls import Bar, Button, Field, Picture, State
-from nelu3d.ui.widgets.layout import Element, Row
-from nelu3d.ui.widgets.parts import check, labelled, remark
-from nelu3d.ui.window.calibrate.drawings import RigSketch
-from nelu3d.ui.window.calibrate.step import Guide, Step, shown
-from nelu3d.ui.window.guidance import Check, nominal_size_mm, print_size_mm, save_print_size
+from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.painted import Picture
+from nelu3d.ui.qt.parts import bar, button, check, column, field, remark, row
+from nelu3d.ui.qt.theme import State
+from nelu3d.ui.window.calibrate.step import Step, caption
+from nelu3d.ui.window.page import device_checks, shown
+from PySide6.QtCore import Qt
+from PySide6.QtSvgWidgets import QSvgWidget
 
-from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 
 
 class Connect(Step):
     name = "Connect"
     title = "Connect the rig"
-    instruction = "Plug in and switch on the camera, the projector and the stage. Nothing moves until you allow it."
-    simulated = "all three are simulated."
+    instruction = "Plug in and switch on the camera, the projector and any stage. Nothing moves until you allow it."
+    simulated = "they are all simulated."
     settled = True
     _ticks = 0
 
-    @property
     def passed(self) -> bool:
         return bool(self.rig.states) and all(state.connected for state in self.rig.states)
 
@@ -36,59 +35,58 @@ class Connect(Step):
 
     def tick(self) -> None:
         """Opening a device can take seconds, so missing ones are tried again only now and then."""
-        self._ticks = self._ticks + 1 if self.rig.idle and not self.passed else 0
+        self._ticks = self._ticks + 1 if self.rig.idle and not self.passed() else 0
         if self._ticks > 40:
             self.rig.refresh()
 
     def _resume(self) -> None:
-        def work(_progress: Progress) -> tuple[SweepSession, str]:
-            session = self.scanner.begin_calibration(resume=True)
-            return session, "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
+        def work(_progress: Progress) -> str:
+            self.guide.begin(resume=True)
+            if not self.guide.has_stage:
+                return "Train" if self.guide.session.trained else "Poses"
+            session = self.guide.sweep
+            return "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
 
-        def done(outcome: tuple[SweepSession, str]) -> None:
-            self.guide.begun = outcome[0]
-            self.guide.skip_to(outcome[1])
+        self.rig.use("Resuming", work, self.guide.skip_to)
 
-        self.rig.use("Resuming", work, done)
+    def stage(self) -> Children:
+        drawing = Path(__file__).with_name("rig.svg").read_bytes()
+        (sketch := QSvgWidget()).load(
+            drawing if self.guide.has_stage else drawing.replace(b'id="stage"', b'display="none"')
+        )
+        sketch.renderer().setAspectRatioMode(Qt.AspectRatioMode.KeepAspectRatio)
+        return [
+            bound(sketch, grow=1),
+            caption(
+                "Seen from above. The board is photographed all through the volume in which parts will later stand."
+            ),
+        ]
 
-    def stage(self) -> list[Element | None]:
-        caption = "Seen from above. The stage steps the board through the volume in which parts will later stand."
-        return [RigSketch(grow=1), remark(caption, align=0.5)]
-
-    def controls(self) -> list[Element | None]:
-        controls: list[Element | None] = [*self.rig.device_checks()]
-        if self.rig.readiness.resumable:
-            why = "Resume it if the camera, the projector and the board have not been touched since."
-            controls += [check(State.CAUTION, "A calibration was left unfinished", why)]
-            controls += [Button("Resume it", self._resume, enabled=self.passed and self.rig.idle)]
-        return controls
+    def controls(self) -> Children:
+        why = "Resume it if the camera, the projector and the board have not been touched since."
+        unfinished = check(State.CAUTION, "A calibration was left unfinished", why)
+        resume = button("Resume it", self._resume, enabled=lambda: self.passed() and self.rig.idle)
+        return [device_checks(self.rig), column([unfinished, resume], visible=lambda: self.rig.readiness.resumable)]
 
 
 class PrintSize:
     """The two fields for the measured size of the print, and their check."""
 
     def __init__(self, step: Step) -> None:
-        self._scanner, board = step.scanner, step.scanner.profile.printed_board
-        known = board.measured_width_mm or step.scanner.bench
-        self._typed = {key: f"{mm:g}" * bool(known) for key, mm in zip(("width", "height"), board.size_mm, strict=True)}
+        self._scanner, self._board = step.scanner, step.scanner.profile.printed_board
+        known = self._board.measured_width_mm or step.scanner.bench
+        self._typed = {
+            key: f"{mm:g}" * bool(known) for key, mm in zip(("width", "height"), self._board.size_mm, strict=True)
+        }
 
-    def _size_mm(self) -> tuple[float, float]:
-        return print_size_mm(self._scanner.profile.printed_board, self._typed["width"], self._typed["height"])
-
-    @property
     def check(self) -> Check:
-        try:
-            shares = np.divide(self._size_mm(), nominal_size_mm(self._scanner.profile.printed_board))
-        except Refusal as refusal:
-            return Check(False, "The print is not measured yet", refusal.text)
-        return Check(True, f"Printed at {shares[0]:.1%} by {shares[1]:.1%}")
+        return print_check(self._board, **self._typed)
 
     def save(self, _progress: Progress) -> None:
-        save_print_size(self._scanner, self._size_mm())
+        save_print_size(self._scanner, print_size_mm(self._board, **self._typed))
 
-    def controls(self) -> list[Element | None]:
-        fields = [labelled(f"Measured {key}, mm", Field(key, self._typed), grow=1) for key in self._typed]
-        return [Row(fields), shown(self.check)]
+    def controls(self) -> Children:
+        return [row([field(f"Measured {key}, mm", self._typed, key, grow=1) for key in self._typed]), shown(self.check)]
 
 
 class PrintBoard(Step):
@@ -99,20 +97,13 @@ class PrintBoard(Step):
         "the printed area, from outer edge to outer edge, as exactly as you can."
     )
     simulated = "the board is printed and measured already."
+    _pdf: tuple[Path, str] | None = None  # and its size of paper
 
-    def __init__(self, guide: Guide) -> None:
-        super().__init__(guide)
-        self._size = PrintSize(self)
-        self._picture: np.ndarray | None = None
-        self._pdf: tuple[Path, str] | None = None
-
-    @property
     def passed(self) -> bool:
-        return self._size.check.ok
+        return self._size.check().ok
 
     def enter(self) -> None:
-        board = self.scanner.profile.printed_board
-        self._picture = np.pad(board.image(1100 / nominal_size_mm(board)[0]), 36, constant_values=255)
+        self._size, self._board = PrintSize(self), self.scanner.profile.printed_board
 
     def leave(self) -> None:
         self.rig.use("Saving the size", self._size.save, lambda _: self.guide.turn(1))
@@ -121,25 +112,26 @@ class PrintBoard(Step):
         pass
 
     def _write_pdf(self) -> None:
-        def work(_progress: Progress) -> tuple[Path, str]:
+        def work(_progress: Progress) -> None:
             from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
             path = self.rig.workspace.unused("boards", ".pdf")
-            return path, write_board_pdf(self.scanner.profile.printed_board, path).paper
+            self._pdf = path, write_board_pdf(self._board, path)
 
-        self.rig.use("Writing the PDF", work, lambda pdf: setattr(self, "_pdf", pdf))
+        self.rig.use("Writing the PDF", work)
 
-    def stage(self) -> list[Element | None]:
-        width_mm, height_mm = nominal_size_mm(self.scanner.profile.printed_board)
-        caption = f"The printed area should be {width_mm:g} mm wide and {height_mm:g} mm high."
-        return [None if self._picture is None else Picture(self._picture, grow=1), remark(caption, align=0.5)]
+    def stage(self) -> Children:
+        width_mm, height_mm = nominal_size_mm(self._board)
+        yield Picture(np.pad(self._board.image(1100 / width_mm), 36, constant_values=255), grow=1)
+        yield caption(f"The printed area should be {width_mm:g} mm wide and {height_mm:g} mm high.")
 
-    def controls(self) -> list[Element | None]:
-        printing: list[Element | None] = [Button("Save the board as a PDF", self._write_pdf, enabled=self.rig.idle)]
-        if pdf := self._pdf:
-            printing = [check(State.GOOD, f"Saved for {pdf[1]} paper", str(pdf[0]))]
-            printing += [Button("Open the PDF", lambda: typer.launch(str(pdf[0])))]
-        return [*printing, *self._size.controls()]
+    def controls(self) -> Children:
+        def saved(pdf: tuple[Path, str]) -> Children:
+            yield check(State.GOOD, f"Saved for {pdf[1]} paper", str(pdf[0]))
+            yield button("Open the PDF", partial(self.rig.shell.open_file, pdf[0]))
+
+        write = button("Save the board as a PDF", self._write_pdf, enabled=self.idle, visible=lambda: not self._pdf)
+        return [write, Swap(lambda: self._pdf, saved), *self._size.controls()]
 
 
 class Aim(Step):
@@ -151,31 +143,29 @@ class Aim(Step):
     )
     simulated = "everything is aimed and focused already."
 
-    @property
     def passed(self) -> bool:
-        look = self.rig.look
+        look = self.live.look
         return bool(look and look.board.ok and look.exposure.ok and look.focus.ok)
 
     def enter(self) -> None:
         self.guide.begun = None  # views taken through a lens that is then touched are worthless
-        self.rig.restart_live_view()
+        self.live.restart()
         self.simulate(OperatorAction.AIM)
 
     def leave(self) -> None:
-        def done(session: SweepSession) -> None:
-            self.guide.begun = session
-            self.guide.turn(1)
+        self.rig.use("Starting", lambda _: self.guide.begin(), lambda _: self.guide.turn(1))
 
-        self.rig.use("Starting", lambda _: self.scanner.begin_calibration(), done)
+    def controls(self) -> Children:
+        live = self.live
 
-    def controls(self) -> list[Element | None]:
-        if not (look := self.rig.look):
-            return [check(State.WAITING, "Waiting for a picture")]
-        meter = Bar(round(look.focus_share, 2), theme.GOOD if look.focus.ok else theme.CAUTION, grow=1)
+        def focus() -> float:
+            return live.look.focus_share if live.look else 0
+
         return [
-            shown(look.board),
-            shown(look.exposure, State.BAD),
-            shown(look.focus),
-            Row([remark("Focus"), meter, remark(f"{look.focus_share:.0%}", align=1, width=36)]),
-            Button("Reset the focus meter", self.rig.restart_live_view),
+            check(State.WAITING, "Waiting for a picture", visible=lambda: not live.look),
+            shown(lambda: live.look and live.look.board),
+            shown(lambda: live.look and live.look.exposure, State.BAD),
+            shown(lambda: live.look and live.look.focus),
+            row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)]),
+            button("Reset the focus meter", live.restart),
         ]

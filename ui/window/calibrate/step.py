@@ -1,27 +1,27 @@
 """What the steps of the guide share."""
 
 from collections.abc import Callable
+from functools import partial
 
+from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.ui.viewer.scene import Scene
-from nelu3d.ui.widgets.controls import State
-from nelu3d.ui.widgets.jobs import Job
-from nelu3d.ui.widgets.layout import Element
-from nelu3d.ui.widgets.parts import check, remark
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.ui.qt.binding import Children
+from nelu3d.ui.qt.jobs import Job
+from nelu3d.ui.qt.parts import CENTRE, remark
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.guidance import Check
+from nelu3d.ui.window.live import LiveView
+
+caption = partial(remark, alignment=CENTRE)
 
 
 class Guide:
-    def __init__(
-        self, rig: Connection, scene: Scene, restart: Callable[[], None], finished: Callable[[], None]
-    ) -> None:
-        self.rig, self.scanner, self.scene = rig, rig.scanner, scene
-        self.restart, self._finished = restart, finished
+    def __init__(self, rig: Connection, live: LiveView, finished: Callable[[], None]) -> None:
+        self.rig, self.live, self.scanner, self._finished = rig, live, rig.scanner, finished
         self.steps: list[Step] = []
-        self.index = 0
-        self.begun: SweepSession | None = None
+        self.has_stage, self.index = self.scanner.profile.has_stage, 0
+        self.begun: CalibrationSession | None = None
         self.training: Job | None = None
 
     @property
@@ -29,13 +29,24 @@ class Guide:
         return self.steps[self.index]
 
     @property
-    def session(self) -> SweepSession:
+    def session(self) -> CalibrationSession:
         assert self.begun
         return self.begun
 
     @property
+    def sweep(self) -> SweepSession:
+        assert isinstance(self.begun, SweepSession)
+        return self.begun
+
+    def begin(self, resume: bool = False) -> None:
+        self.begun = (self.scanner.begin_calibration if self.has_stage else self.scanner.begin_poses)(resume)
+
+    @property
     def busy(self) -> bool:
         return not self.rig.idle or self.training in self.rig.computing.jobs
+
+    def suits(self, scanner: Scanner | None) -> bool:
+        return scanner is self.scanner and self.scanner.profile.has_stage == self.has_stage
 
     def turn(self, steps: int) -> None:
         self.index += steps
@@ -58,15 +69,13 @@ class Step:
     settled = False  # there is no step to go back to
 
     def __init__(self, guide: Guide) -> None:
-        self.guide, self.rig, self.scanner = guide, guide.rig, guide.scanner
+        self.guide, self.rig, self.live, self.scanner = guide, guide.rig, guide.live, guide.scanner
 
-    @property
     def passed(self) -> bool:
-        raise NotImplementedError
+        return True
 
-    @property
-    def can_go_back(self) -> bool:
-        return not self.settled
+    def idle(self) -> bool:
+        return self.rig.idle
 
     def enter(self) -> None:
         pass
@@ -75,24 +84,17 @@ class Step:
         self.guide.turn(1)
 
     def tick(self) -> None:
-        self.rig.keep_looking(find_board=True)
+        self.live.keep_looking(find_board=True)
 
     def space(self) -> None:
         pass
 
-    def stage(self) -> list[Element | None]:
+    def stage(self) -> Children:
         """The middle of the page."""
-        return [
-            self.rig.live_view(),
-            remark("Live view. Green dots are the board's corners, and red is overexposed.", align=0.5),
-        ]
+        return [self.live.view(), caption("Live view. Green dots are the board's corners, and red is overexposed.")]
 
-    def controls(self) -> list[Element | None]:
+    def controls(self) -> Children:
         raise NotImplementedError
 
     def simulate(self, action: OperatorAction) -> None:
-        self.rig.use("Simulating", lambda _: self.scanner.simulate(action), lambda _: self.rig.restart_live_view())
-
-
-def shown(item: Check, failing: State = State.WAITING) -> Element:
-    return check(State.GOOD if item.ok else failing, item.text, item.advice)
+        self.rig.use("Simulating", lambda _: self.scanner.simulate(action), lambda _: self.live.restart())

@@ -8,11 +8,14 @@ import numpy as np
 from nelu3d.scanner.calibrating.sweeper import SweepStatus
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_mm
-from nelu3d.ui.widgets.controls import Button, Field, Picture, State, Text
-from nelu3d.ui.widgets.jobs import Job
-from nelu3d.ui.widgets.layout import Element, Row
-from nelu3d.ui.widgets.parts import check, figure, primary, progress_of, remark
-from nelu3d.ui.window.calibrate.step import Guide, Step, shown
+from nelu3d.ui.qt.binding import Children
+from nelu3d.ui.qt.jobs import Job
+from nelu3d.ui.qt.painted import Picture
+from nelu3d.ui.qt.parts import button, check, column, field, figure, primary, progress_of, row, text
+from nelu3d.ui.qt.theme import State
+from nelu3d.ui.window.calibrate.step import Step, caption
+from nelu3d.ui.window.page import shown
+from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.progress import Progress
 
@@ -27,17 +30,12 @@ class Ends(Step):
     )
     simulated = "both ends are set already."
 
-    def __init__(self, guide: Guide) -> None:
-        super().__init__(guide)
-        self._typed = {"position": ""}
-        self._position_mm: float | None = None
-
-    @property
     def passed(self) -> bool:
         return None not in self.scanner.profile.ends_mm
 
     def enter(self) -> None:
-        self._position_mm = None
+        self._typed = {"position": ""}
+        self._position_mm: float | None = None
         self.simulate(OperatorAction.MOUNT_BOARD)
 
     def _move(self, move: Callable[[Progress], float]) -> None:
@@ -50,35 +48,45 @@ class Ends(Step):
     def _set(self, end: Literal["near", "far"]) -> None:
         self.rig.use("Saving the end", lambda _: self.scanner.set_end(end))
 
-    def controls(self) -> list[Element | None]:
-        idle, profile, look = self.rig.idle, self.scanner.profile, self.rig.look
-        allowed, here_mm = self.scanner.guard.may_move, self._position_mm
-        can_set = bool(idle and allowed and here_mm is not None and look and look.board.ok)
-        ends = [
-            Row(
-                [
-                    check(State.WAITING if mm is None else State.GOOD, f"{end.title()} end: {_position(mm)}", grow=1),
-                    Button(f"Set {end}", partial(self._set, end), enabled=can_set, width=90),
-                ]
-            )
-            for end, mm in zip(_ENDS, profile.ends_mm, strict=True)
+    def _can_set(self) -> bool:
+        seen = self.live.look and self.live.look.board.ok
+        return bool(self.rig.idle and self.scanner.guard.may_move and self._position_mm is not None and seen)
+
+    def _where(self) -> str:
+        if self._position_mm is None and self.rig.idle:
+            return "The stage homes before its first move."
+        return f"Stage: {_position(self._position_mm, 'moving')}"
+
+    def _end(self, end: Literal["near", "far"]) -> QWidget:
+        def set_at() -> float | None:
+            return self.scanner.profile.ends_mm[_ENDS.index(end)]
+
+        said = check(
+            lambda: State.of(set_at() is not None), lambda: f"{end.title()} end: {_position(set_at())}", grow=1
+        )
+        return row([said, button(f"Set {end}", partial(self._set, end), enabled=self._can_set, width=90)])
+
+    def controls(self) -> Children:
+        scanner = self.scanner
+        jogs = [button(f"{mm:+d}", partial(self._move, partial(scanner.jog, mm)), grow=1) for mm in (-10, -1, 1, 10)]
+        target = field(
+            "Position", self._typed, "position", f"0 to {scanner.profile.travel_mm:g} mm", titled=False, grow=1
+        )
+        moving = [
+            text(self._where),
+            row(jogs, gap=6, enabled=self.idle),
+            row([target, button("Go there", self._go, enabled=self.idle, width=90)]),
         ]
-        jogs = [
-            Button(f"{mm:+d}", partial(self._move, partial(self.scanner.jog, mm)), enabled=idle, grow=1)
-            for mm in (-10, -1, 1, 10)
-        ]
-        target = Field("position", self._typed, f"0 to {profile.travel_mm:g} mm", grow=1, height=24)
-        moving: list[Element | None] = [
-            Text(
-                "The stage homes before its first move."
-                if here_mm is None and idle
-                else f"Stage: {_position(here_mm, 'moving')}"
+        return [
+            button(
+                "Its path is clear: let the stage move",
+                scanner.allow_motion,
+                visible=lambda: not scanner.guard.may_move,
             ),
-            Row(jogs, gap=6),
-            Row([target, Button("Go there", self._go, enabled=idle, width=90)]),
+            column(moving, visible=lambda: scanner.guard.may_move),
+            shown(lambda: self.live.look and self.live.look.board),
+            *map(self._end, _ENDS),
         ]
-        consent = Button("Its path is clear: let the stage move", self.scanner.allow_motion)
-        return [*(moving if allowed else [consent]), shown(look.board) if look else None, *ends]
 
 
 def _position(mm: float | None, unknown: str = "not set") -> str:
@@ -93,31 +101,22 @@ class Sweep(Step):
         "and touch nothing. Each stop is saved as it is taken."
     )
     shows_progress = True
+    _job: Job | None = None
+    _paused = False
+    _picture: np.ndarray | None = None
 
-    def __init__(self, guide: Guide) -> None:
-        super().__init__(guide)
-        self._job: Job | None = None
-        self._paused = False
-        self._picture: np.ndarray | None = None
-        self._saved, self._planned = 0, 1
+    def _running(self) -> Job | None:
+        return self.rig.devices.running(self._job)
 
-    @property
-    def _running(self) -> bool:
-        return self._job in self.rig.devices.jobs
-
-    @property
     def passed(self) -> bool:
         return self._saved == self._planned
 
-    @property
-    def can_go_back(self) -> bool:
-        return not self._saved
-
     def enter(self) -> None:
-        self._saved, self._planned = self.guide.session.stops
+        self._saved, self._planned = self.guide.sweep.stops
+        self.settled = bool(self._saved)
 
     def tick(self) -> None:
-        if self._job and not self._running:
+        if self._job and not self._running():
             self._job = self._picture = None
             self.enter()
         super().tick()
@@ -129,7 +128,7 @@ class Sweep(Step):
         def work(progress: Progress) -> None:
             self.scanner.simulate(OperatorAction.MOUNT_BOARD)
             self.scanner.warm_up(progress)
-            self.guide.session.sweep(progress, on_stop)
+            self.guide.sweep.sweep(progress, on_stop)
 
         self._paused = False
         self.scanner.allow_motion()
@@ -137,24 +136,30 @@ class Sweep(Step):
 
     def _toggle_pause(self) -> None:
         self._paused = not self._paused
-        (self.guide.session.pause if self._paused else self.guide.session.unpause)()
+        (self.guide.sweep.pause if self._paused else self.guide.sweep.unpause)()
 
-    def stage(self) -> list[Element | None]:
-        if self._picture is None:
-            return super().stage()
-        return [Picture(self._picture, grow=1), remark("The stop that was saved last.", align=0.5)]
+    def stage(self) -> Children:
+        saved = [Picture(lambda: self._picture, grow=1), caption("The stop that was saved last.")]
+        yield column(saved, grow=1, visible=lambda: self._picture is not None)
+        yield column(super().stage(), grow=1, visible=lambda: self._picture is None)
 
-    def controls(self) -> list[Element | None]:
-        stops = figure("Stops saved", f"{self._saved} of {self._planned}")
-        if (job := self._job) and self._running:
-            sweeping = bool(job.step and job.step.task == "Sweeping")
-            pause = Button("Go on" if self._paused else "Pause", self._toggle_pause, enabled=sweeping, grow=1)
-            return [
-                stops,
-                check(State.CAUTION, "Paused after this stop") if self._paused else progress_of(job, cancel=""),
-                Row([pause, Button("Stop (Esc)", job.cancel, grow=1)]),
-            ]
-        if self.passed:
-            return [stops, check(State.GOOD, "Every stop is checked and saved")]
-        start = primary("Resume the sweep" if self._saved else "Start the sweep", self._start, self.rig.idle)
-        return [stops, check(State.CAUTION, "The stage will home and move", "Check that its path is clear."), start]
+    def controls(self) -> Children:
+        def sweeping() -> bool:
+            return bool(self._job and self._job.step and self._job.step.task == "Sweeping")
+
+        pause = button(lambda: "Go on" if self._paused else "Pause", self._toggle_pause, enabled=sweeping, grow=1)
+        running = [
+            check(State.CAUTION, "Paused after this stop", visible=lambda: self._paused),
+            progress_of(lambda: [] if self._paused else [self._job], cancel=False),
+            row([pause, button("Stop (Esc)", self.rig.devices.cancel_all, grow=1)]),
+        ]
+        waiting = [
+            check(State.CAUTION, "The stage will home and move", "Check that its path is clear."),
+            primary(lambda: "Resume the sweep" if self._saved else "Start the sweep", self._start, enabled=self.idle),
+        ]
+        return [
+            figure("Stops saved", lambda: f"{self._saved} of {self._planned}"),
+            column(running, visible=self._running),
+            column(waiting, visible=lambda: not (self._job or self.passed())),
+            check(State.GOOD, "Every stop is checked and saved", visible=lambda: self.passed() and not self._job),
+        ]

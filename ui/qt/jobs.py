@@ -23,6 +23,18 @@ class Job:
         self.cancelled = True
         self.progress.cancel()
 
+    @property
+    def share(self) -> float:
+        return self.step.done / max(self.step.total, 1) if self.step else 0
+
+    @property
+    def doing(self) -> str:
+        if self.cancelled or not self.step:
+            return "Stopping" if self.cancelled else "Working" if self.begun else "Waiting its turn"
+        if not (left := self.seconds_left):
+            return self.step.task
+        return f"{self.step.task}, {f'{left / 60:.0f} min' if left > 100 else f'{left + 0.5:.0f} s'} left"
+
     def _heard(self, step: Step) -> None:
         if self.step is None or step.task != self.step.task or step.done < self.step.done:
             self._first, self.seconds_left = (time.monotonic(), step.done), None
@@ -67,6 +79,9 @@ class Worker:
         self.jobs.append(job)
         self._thread.submit(run)
         return job
+
+    def running(self, job: Job | None) -> Job | None:
+        return job if job in self.jobs else None
 
     def cancel_all(self) -> None:
         for job in self.jobs:

@@ -1,4 +1,4 @@
-"""Starting a window in a process of its own. Open3D aborts when it cannot draw, and only a parent can say why."""
+"""Starting a window in a process of its own. Qt aborts when it cannot draw, and only a parent can say why."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ def has_display() -> bool:
 def launch(module: str, arguments: list[str], instead: str) -> None:
     """Run `module` until its window closes. `instead` tells how to do the same job without a window."""
     if not has_display():
-        raise Refusal("There is no display to open a window on.", f"{instead}")
+        raise Refusal("There is no display to open a window on.", instead)
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
         # -P keeps a file of the user's that is called numpy or nelu3d from being imported.
         child = subprocess.Popen([sys.executable, "-P", "-m", module, *arguments], stdout=output, stderr=output)
@@ -34,13 +34,11 @@ def launch(module: str, arguments: list[str], instead: str) -> None:
 
 def _cause(output: str, status: int) -> str:
     last_line = output.strip().rpartition("\n")[2]
-    if last_line.startswith("ImportError"):
-        return f"Open3D cannot be loaded ({last_line}). On Debian, install libusb-1.0-0, libegl1 and libgl1."
-    if "NoSuchDisplayException" in last_line:
+    if "could not connect to display" in output:
         return f"The display {os.environ.get('DISPLAY', '')} cannot be opened."
-    if "vulkan" in output.lower() and "vkCreateSwapchain" not in output and "Traceback" not in output:
+    if last_line.startswith("ImportError") or "platform plugin" in output:
         return (
-            "The window needs Vulkan, and this computer has no working driver for it. Update the graphics driver; "
-            "on Debian, install libvulkan1 and mesa-vulkan-drivers."
+            "Qt cannot be loaded. On Debian, install libegl1, libgl1, libdbus-1-3, libfontconfig1, libxkbcommon-x11-0, "
+            "libxcb-cursor0, libxcb-icccm4, libxcb-keysyms1 and libxcb-shape0."
         )
     return f"The window closed unexpectedly (status {status}: {last_line})."

@@ -1,0 +1,1 @@
+"""What a guided front end shows, worked out with no toolkit."""

@@ -1,0 +1,112 @@
+"""Typed sizes and finished calibrations, judged in words for the technician."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
+from nelu3d.scanner.accuracy.judging import known_sizes_mm
+from nelu3d.scanner.accuracy.verification import VerificationRecord
+from nelu3d.scanner.setup.typed import typed_mm
+
+from nelu3d.core.board import Board
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
+
+if TYPE_CHECKING:
+    from nelu3d.scanner.scanner import Scanner
+
+_WORST_PRINT_ERROR = 0.1
+
+
+@dataclass(frozen=True)
+class Check:
+    ok: bool
+    text: str
+    advice: str = ""
+
+
+def certified_sizes(profile: RigProfile, artefact: Artefact) -> dict[str, str]:
+    """The sizes that an artefact needs, as text to edit. One that the profile does not give is empty."""
+    known = known_sizes_mm(profile)
+    return {size: f"{known[key]:.7g}" if key in known else "" for size, key in SIZE_KEYS.get(artefact, {}).items()}
+
+
+def typed_sizes_mm(typed: dict[str, str]) -> list[float | None]:
+    """The diameter and the spacing."""
+    return [typed_mm(typed[size], f"certified {size}") if size in typed else None for size in ("diameter", "spacing")]
+
+
+def share_of_limit(record: VerificationRecord) -> float:
+    """That of the worst figure."""
+    return max(abs(figure.value_mm) / figure.limit_mm for figure in record.figures)
+
+
+def nominal_size_mm(board: Board) -> tuple[float, float]:
+    return board.columns * board.square_mm, board.rows * board.square_mm
+
+
+def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
+    """The measured size of the print, from what was typed."""
+    size_mm = typed_mm(width, "width"), typed_mm(height, "height")
+    for name, measured, nominal in zip(("width", "height"), size_mm, nominal_size_mm(board), strict=True):
+        if abs(measured / nominal - 1) > _WORST_PRINT_ERROR:
+            raise Refusal(f"The {name} should be close to {nominal:g} mm.", "Measure across all the squares.")
+    return size_mm
+
+
+def print_check(board: Board, width: str, height: str) -> Check:
+    try:
+        shares = np.divide(print_size_mm(board, width, height), nominal_size_mm(board))
+    except Refusal as refusal:
+        return Check(False, "The print is not measured yet", refusal.text)
+    return Check(True, f"Printed at {shares[0]:.1%} by {shares[1]:.1%}")
+
+
+def save_print_size(scanner: "Scanner", size_mm: tuple[float, float]) -> None:
+    profile, measured = scanner.profile, {"measured_width_mm": size_mm[0], "measured_height_mm": size_mm[1]}
+    if profile.board:
+        scanner.edit_profile({f"board.{key}": value for key, value in measured.items()})
+    elif size_mm != profile.printed_board.size_mm:  # a virtual rig's board has no table until it is changed
+        scanner.edit_profile({"board": profile.printed_board.model_dump(exclude_none=True) | measured})
+
+
+def verdict(summary: CalibrationSummary, has_stage: bool = True) -> list[Check]:
+    """What deserves a look in a calibration that the fit accepted."""
+    used = f"{summary.stops} {'stops' if has_stage else 'poses'}"
+    fine = summary.repeatability_mm <= summary.pixel_mm
+    left_out = "; ".join(f"{stop}: {why}" for stop, why in list(summary.stops_left_out.items())[:3])
+    return [
+        Check(
+            fine,
+            f"{'Finer' if fine else 'Coarser'} than one camera pixel ({summary.pixel_mm:.2f} mm)",
+            "" if fine else "More light, sharper focus or a stiffer stand would help.",
+        ),
+        Check(True, "The print and the stage agree on the scale")
+        if summary.scale_verified
+        else Check(False, "The scale is unverified", "Scan something of known size before you trust a length."),
+        Check(not left_out, f"{used} used, {len(summary.stops_left_out) or 'none'} left out", left_out),
+    ]
+
+
+def corrections(summary: CalibrationSummary) -> dict[str, str]:
+    """The faults of the board, the stage and the lamp that the fit found and allowed for."""
+    faults = {
+        "Board's bow": (summary.board_bow_mm, "{:.3f} mm"),
+        "Stage's pitch": (summary.stage_pitch_deg, "{:.3f}°"),
+        "Lamp's variation": (summary.lamp_variation, "{:.2%}"),
+    }
+    return {
+        name: form.format(abs(size))
+        for name, (size, form) in faults.items()
+        if form.format(abs(size)) != form.format(0)
+    }
+
+
+def volume_edges_mm(summary: CalibrationSummary) -> np.ndarray:
+    """(3, 4, 2, 3): the ends of the edges round the near face, round the far face, and between the two."""
+    corners = np.array(summary.volume_corners_mm)
+    x, y, _ = (corners[:4] - corners[:4].mean(axis=0)).T
+    near, far = corners.reshape(2, 4, 3)[:, np.argsort(np.arctan2(y, x))]
+    return np.stack([[near, far, near], [np.roll(near, -1, 0), np.roll(far, -1, 0), far]], axis=2)

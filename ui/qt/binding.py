@@ -1,0 +1,94 @@
+"""Widgets that follow the state. A property may be given as a function, which is read again at each refresh."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from PySide6.QtCore import SignalInstance
+from PySide6.QtWidgets import QBoxLayout, QFrame, QVBoxLayout, QWidget
+
+Value = TypeVar("Value")
+Widget = TypeVar("Widget", bound=QWidget)
+Live = Value | Callable[[], Value]
+Children = Iterable[QWidget | None]
+
+
+def read(value: Live[Value]) -> Value:
+    return value() if callable(value) else value
+
+
+def bound(widget: Widget, **properties: Any) -> Widget:
+    """Besides Qt's own there are `look`, for the style sheet, `grow`, a share of spare room, and a fixed `width`."""
+    if width := properties.pop("width", 0):
+        widget.setFixedWidth(width)
+    for name, value in properties.items():
+        if callable(value):
+            vars(widget).setdefault("bindings", {})[name] = value
+        else:
+            widget.setProperty(name, value)
+    return widget
+
+
+def refresh(widget: QWidget) -> None:
+    """Nothing in a hidden widget is read, so it may rely on whatever makes it visible."""
+    bindings = vars(widget).get("bindings", {})
+    if "visible" in bindings:
+        widget.setVisible(bool(bindings["visible"]()))
+    if widget.isHidden():
+        return
+    for name, value in bindings.items():
+        if name != "visible" and (now := value()) != widget.property(name):
+            widget.setProperty(name, now)
+            if name == "look":
+                widget.style().polish(widget)
+    if isinstance(widget, Following):
+        widget.follow()
+    for child in widget.children():
+        if isinstance(child, QWidget) and not child.isWindow():
+            refresh(child)
+
+
+def on(widget: Widget, signal: SignalInstance, action: Callable[..., object], with_value: bool = False) -> Widget:
+    """Carry out an action through the widget's window, which shows any error and then refreshes."""
+
+    def triggered(*values: object) -> None:
+        window: Any = widget.window()
+        window.attempt(lambda: action(*values[:with_value]))
+
+    signal.connect(triggered)
+    return widget
+
+
+def fill(layout: QBoxLayout, children: Children) -> None:
+    for child in filter(None, children):
+        layout.addWidget(child, child.property("grow") or 0)
+
+
+class Following(QFrame):
+    """A widget with more to do at each refresh than to set properties."""
+
+    def follow(self) -> None:
+        raise NotImplementedError
+
+
+class Swap(Following):
+    """A column that is built afresh whenever its state has changed. `build` is given the state, unless that is None."""
+
+    def __init__(self, state: Callable[[], Any], build: Callable[[Any], Children], gap: int = 12, **properties: Any):
+        super().__init__()
+        self._state, self._build, self._built_for = state, build, None
+        self._column = QVBoxLayout(bound(self, **properties))
+        self._column.setContentsMargins(0, 0, 0, 0)
+        self._column.setSpacing(gap)
+
+    def follow(self) -> None:
+        if (state := self._state()) == self._built_for:
+            return
+        self._built_for = state
+        while (item := self._column.takeAt(0)) and (old := item.widget()):
+            vars(old).pop("bindings", None)
+            old.hide()
+            old.deleteLater()
+        children = [] if state is None else list(filter(None, self._build(state)))
+        fill(self._column, children)
+        for child in children:
+            child.show()

@@ -1,0 +1,57 @@
+"""The live view, which gives way to every other use of the devices."""
+
+import time
+from typing import Any
+
+from nelu3d.scanner.guidance.viewfinder import Look, Viewfinder
+from nelu3d.ui.qt.painted import Picture
+from nelu3d.ui.qt.parts import button, column, notice
+from nelu3d.ui.window.connection import Connection
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
+
+PAUSE_S = 0.25
+_PAUSE_WHILE_COMPUTING_S = 1.5
+
+
+class LiveView:
+    def __init__(self, rig: Connection) -> None:
+        self._rig, self._watching = rig, rig.shell.worker()
+        self.restart()
+
+    def restart(self) -> None:
+        self.look: Look | None = None
+        self._viewfinder = Viewfinder(self._rig.opened) if self._rig.opened else None
+        self._problem, self._looked, self._connection = "", 0.0, self._rig.connections
+
+    def keep_looking(self, find_board: bool) -> None:
+        """Called all the while by a page that shows the live view."""
+        rig = self._rig
+        if self._connection != rig.connections:
+            self.restart()
+        pause_s = _PAUSE_WHILE_COMPUTING_S if rig.computing.jobs else PAUSE_S
+        viewfinder, volume = self._viewfinder, None if find_board else rig.readiness.summary
+        waiting = self._watching.jobs or self._problem or time.monotonic() < self._looked + pause_s
+        if waiting or not (viewfinder and rig.opened and rig.idle):
+            return
+
+        def ended(outcome: Look | Exception) -> None:
+            problem = outcome.text if isinstance(outcome, Refusal) else str(outcome)
+            self._looked = time.monotonic()
+            if viewfinder is self._viewfinder:
+                self.look, self._problem = (outcome, "") if isinstance(outcome, Look) else (None, problem)
+
+        self._watching.start("Looking", lambda progress: viewfinder.look(progress, find_board, volume), ended, ended)
+
+    def picture(self, **properties: Any) -> QWidget:
+        return Picture(lambda: self.look and self.look.picture, grow=1, **properties)
+
+    def view(self, **properties: Any) -> QWidget:
+        again = button("Try again", self._rig.refresh, enabled=lambda: self._rig.idle)
+        parts = [
+            notice("No picture", lambda: self._problem, again, visible=lambda: self._problem),
+            notice("", "Waiting for the camera…", visible=lambda: not (self.look or self._problem)),
+            self.picture(visible=lambda: self.look),
+        ]
+        return column(parts, grow=1, **properties)
