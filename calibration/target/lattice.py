@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 NEIGHBOURS = 24  # a steep view puts many points nearer than the next one along the longer axis
 TOLERANCE = 0.3  # of a step, between where a point is expected and where it is
@@ -41,7 +41,7 @@ def as_xy(points: np.ndarray) -> np.ndarray:
 
 def nearest_neighbours(points: np.ndarray) -> np.ndarray:
     """Indices (n, k), nearest first."""
-    return KDTree(as_xy(points)).query(as_xy(points), min(NEIGHBOURS + 1, len(points)))[1][:, 1:]
+    return scipy.spatial.KDTree(as_xy(points)).query(as_xy(points), min(NEIGHBOURS + 1, len(points)))[1][:, 1:]
 
 
 def largest_lattice(

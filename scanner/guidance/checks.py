@@ -44,7 +44,20 @@ def share_of_limit(record: VerificationRecord) -> float:
 
 
 def nominal_size_mm(board: Board) -> tuple[float, float]:
-    return board.columns * board.square_mm, board.rows * board.square_mm
+    """What is to be measured on the print: all the squares, or from the first circle's centre to the last's."""
+    across, down = (count - (board.type == "circles") for count in board.squares)
+    return across * board.square_mm, down * board.square_mm
+
+
+def known_size_mm(board: Board) -> tuple[float, float]:
+    width_mm, height_mm = nominal_size_mm(board)
+    return board.measured_width_mm or width_mm, board.measured_height_mm or height_mm
+
+
+def what_to_measure(board: Board) -> str:
+    if board.type == "circles":
+        return "Measure from the centre of the first circle to the centre of the last, across and down."
+    return "Measure across all the squares, from outer edge to outer edge."
 
 
 def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
@@ -52,7 +65,7 @@ def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
     size_mm = typed_mm(width, "width"), typed_mm(height, "height")
     for name, measured, nominal in zip(("width", "height"), size_mm, nominal_size_mm(board), strict=True):
         if abs(measured / nominal - 1) > _WORST_PRINT_ERROR:
-            raise Refusal(f"The {name} should be close to {nominal:g} mm.", "Measure across all the squares.")
+            raise Refusal(f"The {name} should be close to {nominal:g} mm.", what_to_measure(board))
     return size_mm
 
 
@@ -68,7 +81,7 @@ def save_print_size(scanner: "Scanner", size_mm: tuple[float, float]) -> None:
     profile, measured = scanner.profile, {"measured_width_mm": size_mm[0], "measured_height_mm": size_mm[1]}
     if profile.board:
         scanner.edit_profile({f"board.{key}": value for key, value in measured.items()})
-    elif size_mm != profile.printed_board.size_mm:  # a virtual rig's board has no table until it is changed
+    elif size_mm != known_size_mm(profile.printed_board):  # a virtual rig's board has no table until it is changed
         scanner.edit_profile({"board": profile.printed_board.model_dump(exclude_none=True) | measured})
 
 

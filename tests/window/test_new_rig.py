@@ -33,7 +33,7 @@ def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(open_w
     assert not desk.find("Next")
     desk.fill("Measured width, mm", "239,5")
     desk.click("Save the board as a PDF")
-    desk.see("Saved for")
+    desk.see("Open the PDF")
     desk.click("Next")
     desk.see("Aim, focus and expose")
     desk.close()

@@ -1,6 +1,6 @@
 """Qt's widgets in the arrangements that the pages use. Other keywords are properties, as `bound` takes them."""
 
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from PySide6.QtWidgets import (
 CENTRE = Qt.AlignmentFlag.AlignCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 Action = Callable[[], object]
-Entries = list[tuple[str, str, Action]]  # of a menu: the name, its keys, and what it does
+Entries = Sequence[tuple[str, str, Action]]  # of a menu: the name, its keys, and what it does
 
 
 def _box(

@@ -24,7 +24,7 @@ from PySide6.QtGui import QCloseEvent, QDesktopServices, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QTextBrowser, QVBoxLayout, QWidget
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import require_free
+from nelu3d.core.outputs import require_free
 from nelu3d.core.version import VERSION
 
 _REFRESH_MS = 100
@@ -72,7 +72,7 @@ class Shell(QMainWindow):
         self.setCentralWidget(column([content, bound(QWidget(), minimumHeight=_BAR_HEIGHT)], gap=0))
         self._bar = Swap(lambda: _STOPPING if self.closing else self.message(), self._message_bar)
         self._bar.setParent(self)
-        menus["&File"].append(("&Quit", "Ctrl+Q", self.close))
+        menus["&File"] = [*menus["&File"], ("&Quit", "Ctrl+Q", self.close)]
         menus["&Help"] = [("&Keys and mouse", "F1", self._show_help), ("&Log", "Ctrl+L", self._show_log)]
         for name, entries in menus.items():
             add_entries(self.menuBar().addMenu(name), self, entries)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nelu3d.scanner.inspection.cad import SUFFIXES
 from nelu3d.scanner.inspection.frames import is_result, result_frames
 from nelu3d.ui.qt.parts import column
 from nelu3d.ui.qt.shell import Menus, Shell
@@ -13,6 +12,7 @@ from nelu3d.ui.viewer.viewpoint import DIRECTIONS
 from PySide6.QtCore import Qt
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.mesh_files import MESH_FILE
 
 
 class ViewerWindow(Shell):
@@ -48,7 +48,7 @@ def viewer_menus(shell: Shell) -> Menus:
 
     return {
         "&File": [
-            ("&Open a mesh…", "Ctrl+O", partial(shell.browse, "Open a mesh", open_mesh, SUFFIXES)),
+            ("&Open a mesh…", "Ctrl+O", partial(shell.browse, "Open a mesh", open_mesh, MESH_FILE.suffixes)),
             ("Save a &picture…", "Ctrl+P", partial(in_viewer, Viewer.save_picture)),
         ],
         "&Edit": [

@@ -1,13 +1,18 @@
 """The colours of each view, and the legend that explains them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from nelu3d.scanner.inspection.inspection import Inspection
 from nelu3d.ui.qt.painted import round_up
 from nelu3d.ui.viewer.renderer import Painting
 
 from nelu3d.core.mesh import Mesh
+
+if TYPE_CHECKING:
+    from nelu3d.scanner.inspection.inspection import Inspection
 
 VIEWS = ("Shaded", "Photo", "Normals", "Depth", "Confidence")
 DEVIATION = "Deviation"
@@ -29,7 +34,7 @@ class Colouring:
     legend: Legend
 
     @classmethod
-    def of(cls, mesh: Mesh, colours: np.ndarray, shading: float, legend: Legend) -> "Colouring":
+    def of(cls, mesh: Mesh, colours: np.ndarray, shading: float, legend: Legend) -> Colouring:
         return cls(Painting(replace(mesh, colours=colours.astype(np.uint8)), shading), legend)
 
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from nelu3d.scanner.inspection.cad import SUFFIXES
-from nelu3d.scanner.inspection.export import FORMATS, export
 from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.parts import check, choice, fact, figure, primary, remark, text
 from nelu3d.ui.qt.theme import State
@@ -11,6 +9,7 @@ from nelu3d.ui.viewer.colouring import DEVIATION
 from nelu3d.ui.viewer.measuring import Tool
 
 from nelu3d.core.files import safe_name
+from nelu3d.core.mesh_files import MESH_FILE
 
 
 class Compare(Tool):
@@ -18,6 +17,8 @@ class Compare(Tool):
         self.shown.alter("Comparing with CAD", lambda shown, progress: shown.compared(path, progress), DEVIATION)
 
     def controls(self) -> Children:
+        from nelu3d.scanner.inspection.cad import SUFFIXES
+
         yield primary("Compare with CAD…", lambda: self.shown.shell.browse("CAD model", self._compare, SUFFIXES))
         if not (self.shown.inspection and (found := self.shown.inspection.deviation)):
             yield remark("The model may lie in any pose. Crop away fixtures first.")
@@ -38,9 +39,11 @@ class Export(Tool):
 
     def _ask(self) -> None:
         name = f"{safe_name(self.shown.name)}.{self._kind.lower()}"
-        self.shown.shell.browse("Export the mesh", self._export, [f".{kind}" for kind in FORMATS], name)
+        self.shown.shell.browse("Export the mesh", self._export, MESH_FILE.suffixes, name)
 
     def _export(self, path: Path) -> None:
+        from nelu3d.scanner.inspection.export import export
+
         closed, self._written = self._shape == "Closed", ""
         self.shown.measure(
             f"Writing {path.name}",
@@ -58,7 +61,11 @@ class Export(Tool):
         if self.shown.preview:
             return [text("This is only a preview. Export the finished mesh, which will take its place.")]
         return [
-            choice(map(str.upper, FORMATS), lambda: self._kind, lambda kind: setattr(self, "_kind", kind)),
+            choice(
+                [suffix[1:].upper() for suffix in MESH_FILE.suffixes],
+                lambda: self._kind,
+                lambda kind: setattr(self, "_kind", kind),
+            ),
             choice(("Measured", "Closed"), lambda: self._shape, lambda shape: setattr(self, "_shape", shape)),
             remark(self._explanation),
             primary("Save as…", self._ask),

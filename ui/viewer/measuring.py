@@ -1,11 +1,12 @@
 """The tools that work with the mouse: distance, plane, sphere and crop."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from nelu3d.scanner.inspection.crop import in_ball
 from nelu3d.scanner.inspection.fits import Fit, PlaneFit, SphereFit, distance_mm, fit_plane, fit_sphere
-from nelu3d.scanner.inspection.inspection import Inspection
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.parts import choice, fact, figure, remark, text
@@ -14,6 +15,9 @@ from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
 
 from nelu3d.core.progress import Progress
+
+if TYPE_CHECKING:
+    from nelu3d.scanner.inspection.inspection import Inspection
 
 
 class Tool:
@@ -80,6 +84,8 @@ class Fitting(TwoPicks):
             return
 
         def work(inspection: Inspection, _progress: Progress) -> tuple[Fit, Colouring]:
+            from nelu3d.scanner.inspection.crop import in_ball
+
             patch = np.flatnonzero(in_ball(inspection.mesh, picks[0], distance_mm(*picks)))
             fit = self._fit_shape(inspection.mesh.vertices_mm[patch])
             return fit, residuals(inspection.mesh, patch[fit.used], fit.residuals_mm[fit.used], self._shape)

@@ -1,10 +1,11 @@
 """What the viewer shows, and the jobs that change it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from nelu3d.scanner.inspection.inspection import Inspection
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.colouring import DEVIATION, VIEWS, Colouring, Legend, colouring
 from nelu3d.ui.viewer.renderer import RENDERER
@@ -15,7 +16,11 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 
-Coloured = tuple[Inspection, str, Colouring]
+if TYPE_CHECKING:
+    from nelu3d.scanner.inspection.inspection import Inspection
+
+    Coloured = tuple[Inspection, str, Colouring]
+
 _MOST_UNDONE = 10
 
 
@@ -32,6 +37,8 @@ class Shown:
 
     def open(self, source: Result | Path, name: str, then: Callable[[], object], preview: bool = False) -> None:
         def work(_progress: Progress) -> Coloured:
+            from nelu3d.scanner.inspection.inspection import Inspection  # which loads Open3D
+
             inspection = Inspection.of(Result.load(source) if isinstance(source, Path) else source)
             if not len(inspection.mesh.triangles):
                 raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")

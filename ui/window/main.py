@@ -66,7 +66,11 @@ class MainWindow(Shell):
         self.go("Rig")
         self.present(column([self._top(), column([self._stack], pad=(12, 10), grow=1)], gap=0), viewer_menus(self))
         if last := rig.last_rig():
-            rig.open(last, lambda: rig.readiness.can_scan and self.page == "Rig" and self.go("Scan"))
+            rig.open(last, self._to_work)
+
+    def _to_work(self) -> None:
+        if self.rig.readiness.can_scan and self.page == "Rig":
+            self.go("Scan")
 
     def go(self, page: str) -> None:
         self.page = page

@@ -64,7 +64,7 @@ class Page:
         return column([self._advice(), self.live.picture(minimumHeight=130)], gap=6, visible=visible)
 
     def _advice(self) -> QWidget:
-        return shown(lambda: self.live.look and self.live.look.advice, State.CAUTION)
+        return shown(lambda: self.live.look.advice if self.live.look else None, State.CAUTION)
 
     def device_progress(self) -> QWidget:
         return progress_of(lambda: self.rig.devices.jobs[:1])

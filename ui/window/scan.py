@@ -39,8 +39,8 @@ class ScanPage(Page):
             self._scans.reconstruct(scan)
 
         if self.rig.ready:
-            capture = partial(self.rig.scanner.capture, **self.rig.typed_labels())
-            self.rig.use("Hold still", lambda progress: capture(progress=progress), captured)
+            capture = partial(self.rig.scanner.capture, *self.rig.typed_labels().values())
+            self.rig.use("Hold still", capture, captured)
 
     def _toggle_aiming(self) -> None:
         self._aiming = not self._aiming

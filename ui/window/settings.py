@@ -111,7 +111,7 @@ class SettingsForm:
         watching = [
             live.view(),
             Chart(lambda: live.look and _histogram(live.look), minimumHeight=170),
-            shown(lambda: live.look and live.look.exposure, State.BAD),
+            shown(lambda: live.look.exposure if live.look else None, State.BAD),
         ]
         return row([card(tables, gap=6, width=180), card(form, grow=1), card(watching, grow=1)], grow=1)
 

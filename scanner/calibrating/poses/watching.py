@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import TRIES, Photographer
 from nelu3d.scanner.acquisition.take import Take
-from scipy.spatial import KDTree
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -79,4 +79,4 @@ def photograph_board(photographer: Photographer, progress: Progress) -> BoardSho
 
 def _shift_px(before: Corners, after: Corners) -> float:
     """By the nearest corner, since a chessboard's corners have no names that last from one look to the next."""
-    return float(np.median(KDTree(before.pixels).query(after.pixels)[0]))
+    return float(np.median(scipy.spatial.KDTree(before.pixels).query(after.pixels)[0]))

@@ -58,7 +58,7 @@ class Poses(Step):
                 return
 
     def _picture(self) -> np.ndarray | None:
-        return self._view and _outlined(self._view, self._status)
+        return _outlined(self._view, self._status) if self._view else None
 
     def stage(self) -> Children:
         def maps(status: PoseStatus) -> Children:

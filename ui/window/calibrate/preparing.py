@@ -4,11 +4,19 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.guidance.checks import Check, nominal_size_mm, print_check, print_size_mm, save_print_size
+from nelu3d.scanner.guidance.checks import (
+    Check,
+    known_size_mm,
+    nominal_size_mm,
+    print_check,
+    print_size_mm,
+    save_print_size,
+    what_to_measure,
+)
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import bar, button, check, column, field, remark, row
+from nelu3d.ui.qt.parts import bar, button, check, column, field, remark, row, text
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step, caption
 from nelu3d.ui.window.page import device_checks, shown
@@ -76,7 +84,8 @@ class PrintSize:
         self._scanner, self._board = step.scanner, step.scanner.profile.printed_board
         known = self._board.measured_width_mm or step.scanner.bench
         self._typed = {
-            key: f"{mm:g}" * bool(known) for key, mm in zip(("width", "height"), self._board.size_mm, strict=True)
+            key: f"{mm:g}" * bool(known)
+            for key, mm in zip(("width", "height"), known_size_mm(self._board), strict=True)
         }
 
     def check(self) -> Check:
@@ -86,18 +95,19 @@ class PrintSize:
         save_print_size(self._scanner, print_size_mm(self._board, **self._typed))
 
     def controls(self) -> Children:
-        return [row([field(f"Measured {key}, mm", self._typed, key, grow=1) for key in self._typed]), shown(self.check)]
+        return [
+            text(what_to_measure(self._board)),
+            row([field(f"Measured {key}, mm", self._typed, key, grow=1) for key in self._typed]),
+            shown(self.check),
+        ]
 
 
 class PrintBoard(Step):
     name = "Board"
     title = "Print and measure the board"
-    instruction = (
-        "Print the board at 100% on matt paper, and glue it to something flat and stiff, such as glass. Then measure "
-        "the printed area, from outer edge to outer edge, as exactly as you can."
-    )
+    instruction = "Print the board at 100% on matt paper, and glue it to something flat and stiff, such as glass."
     simulated = "the board is printed and measured already."
-    _pdf: tuple[Path, str] | None = None  # and its size of paper
+    _pdf: tuple[Path, str] | None = None  # and how to print it
 
     def passed(self) -> bool:
         return self._size.check().ok
@@ -116,18 +126,18 @@ class PrintBoard(Step):
             from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
             path = self.rig.workspace.unused("boards", ".pdf")
-            self._pdf = path, write_board_pdf(self._board, path)
+            self._pdf = path, write_board_pdf(self._board, path).instructions
 
         self.rig.use("Writing the PDF", work)
 
     def stage(self) -> Children:
         width_mm, height_mm = nominal_size_mm(self._board)
         yield Picture(np.pad(self._board.image(1100 / width_mm), 36, constant_values=255), grow=1)
-        yield caption(f"The printed area should be {width_mm:g} mm wide and {height_mm:g} mm high.")
+        yield caption(f"You should measure {width_mm:g} mm across and {height_mm:g} mm down.")
 
     def controls(self) -> Children:
         def saved(pdf: tuple[Path, str]) -> Children:
-            yield check(State.GOOD, f"Saved for {pdf[1]} paper", str(pdf[0]))
+            yield check(State.GOOD, f"Saved {pdf[0].name}", pdf[1])
             yield button("Open the PDF", partial(self.rig.shell.open_file, pdf[0]))
 
         write = button("Save the board as a PDF", self._write_pdf, enabled=self.idle, visible=lambda: not self._pdf)
@@ -163,9 +173,9 @@ class Aim(Step):
 
         return [
             check(State.WAITING, "Waiting for a picture", visible=lambda: not live.look),
-            shown(lambda: live.look and live.look.board),
-            shown(lambda: live.look and live.look.exposure, State.BAD),
-            shown(lambda: live.look and live.look.focus),
+            shown(lambda: live.look.board if live.look else None),
+            shown(lambda: live.look.exposure if live.look else None, State.BAD),
+            shown(lambda: live.look.focus if live.look else None),
             row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)]),
             button("Reset the focus meter", live.restart),
         ]

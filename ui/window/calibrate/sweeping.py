@@ -84,7 +84,7 @@ class Ends(Step):
                 visible=lambda: not scanner.guard.may_move,
             ),
             column(moving, visible=lambda: scanner.guard.may_move),
-            shown(lambda: self.live.look and self.live.look.board),
+            shown(lambda: self.live.look.board if self.live.look else None),
             *map(self._end, _ENDS),
         ]
 
