@@ -1,172 +1,149 @@
-"""Retake the guide's pictures by working the real window on the virtual rig, under Xvfb.
+"""Retake the guide's pictures by working the real window on virtual rigs, under Xvfb.
 
-python -m tools.screenshots                          the guide's pictures, into docs/images
-python -m tools.screenshots --size 1920x1080 --all FOLDER     every screen, to look through
-python -m tools.screenshots --only analog            just the Verify and Motion pages, and extrapolation
+python -m tools.screenshots                                        the guide's pictures, into docs/images
+python -m tools.screenshots --size 3840x2160 --scale 2 --all FOLDER     every screen, to look through
+python -m tools.screenshots --only analog                          one of the tours
 """
 
 import argparse
 import os
+import re
 import tempfile
-import time
 from pathlib import Path
 
+from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.workspace.workspace import Workspace
-from PIL import Image
-from scipy.spatial.transform import Rotation
+from PySide6.QtCore import QPoint
 
-from tests.inspection import parts
 from tests.window import walks
-from tests.window.desk import display, window
+from tests.window.desk import Desk, lasting_display, wait
 
-IN_THE_GUIDE = "welcome new-rig connect board aim lens ends sweep verdict empty rig live scan sphere cad export history"
-IN_THE_GUIDE += " verify recalibrate extrapolated motion"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
-def calibrate_and_scan(desk, look, home):
+def staged(home, look):
+    desk = Desk.open(home)
     desk.click("New rig")
     desk.fill("Name", "bench-2")
-    desk.click(Workspace(home).template("dlp")["description"], "Text")
+    desk.click(Workspace(home).template("dlp")["description"])
     desk.see("Which is the camera?")
-    look("new-rig")
+    look(desk, "new-rig")
     desk.click("Cancel")
     walks.prepare(desk, look)
-    desk.ask("before_stage_move(7, lambda progress: progress.sleep(3600))")
+    walks.before_stage_move(desk, 7, lambda progress: progress.sleep(3600))
     desk.click("Start the sweep")
     desk.see("5 of 15")
-    look("sweep")
+    look(desk, "sweep")
     desk.key("Escape")
-    desk.ask("before_stage_move(2, lambda _: window.rig.scanner.bench.unplug('camera'))")
+    walks.before_stage_move(desk, 2, lambda _: desk.bench.unplug("camera"))
     desk.click("Resume the sweep")
     desk.see("Dismiss", expect_error=True)
-    look("fault")
-    desk.ask("window.rig.scanner.bench.plug('camera')")
-    desk.click("Resume the sweep", expect_error=True)
+    look(desk, "fault")
+    desk.bench.plug("camera")
+    desk.click("Resume the sweep")
+    desk.see("Every stop is checked and saved")
+    desk.click("Next")
     walks.finish(desk, look)
-    desk.fill("operator", "QA")
-    desk.until(lambda: desk.ask("window.rig.look is not None"))
-    look("live")
-    for scene, note in [("figure", "first article"), ("sphere", "reference ball"), ("pawn", "batch 12")]:
-        desk.ask(f"window.rig.scanner.bench.place({scene!r})")
-        desk.fill("note", note)
+    desk.fill("Operator", "QA")
+    desk.until(lambda: desk.window.live.look)
+    look(desk, "live")
+    for scene, note in [("figure", "first article"), ("sphere", "próbka 样品 7"), ("pawn", "batch 12")]:
+        desk.bench.place(scene)
+        desk.fill("Note", note)
         walks.scan(desk, scene)
         walks.finished_mesh(desk, scene)
-    desk.drag((640, 400), (680, 410))
-    look("scan")
+    desk.drag(QPoint(300, 300), QPoint(340, 310))
+    look(desk, "scan")
     desk.click("Depth")
     desk.click("Export")
-    desk.fill("export folder", "~/meshes")
-    look("export")
-    desk.click("History")
-    desk.click("figure", "Text")
+    look(desk, "export")
+    desk.click("Save as…")
+    look(desk, "browse")
+    desk.answer_file(home / "pawn")
+    desk.go("History")
+    desk.click("figure")
     desk.click("About this scan")
     walks.finished_mesh(desk, "figure")
     desk.click("Confidence")
-    look("history")
-    desk.click("sphere", "Text")
-    walks.finished_mesh(desk, "sphere")
-    desk.click("Sphere")
-    front_mm = desk.ask("min(window.viewer.shown.inspection.mesh.vertices_mm[::9].tolist(), key=lambda p: p[2])")
-    desk.click_point(front_mm)
-    desk.click_point([front_mm[0] + 32, front_mm[1], front_mm[2] + 16])
-    desk.see("Diameter")
-    look("sphere")
-    desk.click("Crop")
-    desk.xdotool("mousemove", 500, 200, "mousedown", 1)
-    desk.settle()
-    desk.xdotool("mousemove", 800, 500)
-    look("crop")
-    desk.xdotool("mouseup", 1)
-    desk.click("Rig")
-    look("rig")
+    look(desk, "history")
+    desk.menu("Correct its details")
+    look(desk, "correct")
+    desk.go("Rig")
+    look(desk, "rig")
+    desk.click("Settings")
+    desk.until(lambda: desk.window.live.look)
+    look(desk, "settings")
+    desk.click("Virtual")
+    look(desk, "settings-virtual")
+    desk.click("Done")
     desk.click("Test the rig")
     desk.see("Linearity")
-    look("test")
+    look(desk, "test")
+    desk.menu("Keys and mouse")
+    look(desk, "help")
+    desk.close()
 
 
-def verify_and_move(desk, look):
-    desk.click("Verify")
-    look("unverified")
+def analog(home, look):
+    desk = Desk.open(walks.calibrated_analog_rig(home))
+    desk.see("or press the space bar")
+    desk.go("Verify")
+    look(desk, "unverified")
     for artefact in ("Flat", "Board", "Sphere"):
         walks.verify(desk, artefact)
-    look("verify")
-    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=1.0)")
+    look(desk, "verify")
+    desk.bench.adjust(projector_shift_mm=1.0)
     desk.click("Check now")
     desk.see("The reference check failed")
-    look("failed-check")
-    desk.click_first("Scan")
-    desk.until(lambda: desk.ask("window.rig.look is not None"))
-    look("recalibrate")
-    desk.ask("window.rig.scanner.bench.adjust(projector_shift_mm=0.0)")
+    desk.go("Scan")
+    desk.until(lambda: desk.window.live.look)
+    look(desk, "recalibrate")
+    desk.bench.adjust(projector_shift_mm=0.0)
     desk.click("Check now")
     desk.see("The calibration holds")
-    desk.ask("place_nearer('shiny-sphere', 22)")
+    STILL["shiny-sphere"] = walks.nearer("shiny-sphere", 22)
+    desk.bench.place("shiny-sphere")
     desk.click("Extrapolate")
     walks.scan(desk, "glossy ball")
     walks.finished_mesh(desk, "glossy ball")
-    look("extrapolated")
-    desk.ask("window.rig.scanner.bench.adjust(scene='beam')")
-    desk.click("Motion")
-    desk.until(lambda: desk.ask("window.rig.look is not None"))
-    look("record")
+    look(desk, "extrapolated")
+    desk.bench.adjust(scene="beam")
+    desk.go("Motion")
+    desk.until(lambda: desk.window.live.look)
+    look(desk, "record")
     walks.record(desk, "beam", 6)
-    desk.see("6 of 6 frames")
     desk.see("beam 00000")
-    desk.slide("frames", 0, 0.6)
-    desk.see("beam 00003")
-    look("motion")
-
-
-def compare(desk, look, folder):
-    desk.click("CAD")
-    parts.write(folder / "bracket.stl", parts.bracket())
-    desk.fill("cad", "~/bracket.stl")
-    desk.click("Compare")
-    desk.see("RMS deviation")
-    look("cad")
-    desk.click("Browse…")
-    look("browse")
-
-
-def warped_bracket(folder):
-    vertices, triangles = parts.bracket()
-    vertices[[4, 10], 0] += 0.5
-    turned = Rotation.from_euler("xyz", [150, 40, 10], degrees=True)
-    return parts.scan((vertices, triangles), turned, noise_mm=0.01, pixels=600).save(folder / "bracket")
+    desk.click("+1")
+    desk.see("beam 00001")
+    look(desk, "motion")
+    desk.close()
 
 
 def main():
+    tours = {tour.__name__: tour for tour in (staged, analog)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", default="1366x768")
+    parser.add_argument("--scale", default="1", help="as the desktop would set it")
     parser.add_argument("--all", type=Path, metavar="FOLDER")
-    parser.add_argument("--only", choices=["dlp", "analog"])
+    parser.add_argument("--only", choices=tours, nargs="+", default=list(tours))
     arguments = parser.parse_args()
-    size, out = [int(side) for side in arguments.size.split("x")], arguments.all or Path("docs/images")
-    out.mkdir(parents=True, exist_ok=True)
+    in_the_guide = re.findall(r"images/([\w-]+)\.webp", (DOCS / "guide.md").read_text("utf-8"))
+    (out := arguments.all or DOCS / "images").mkdir(parents=True, exist_ok=True)
 
-    def look(name):
-        if arguments.all or name in IN_THE_GUIDE.split():
-            desk.idle()
-            time.sleep(2)  # nothing tells when a frame has reached the screen
-            Image.fromarray(desk.screen()).save(out / f"{name}.webp", quality=88, method=6)
+    def look(desk, name):
+        if arguments.all or name in in_the_guide:
+            desk.settle()
+            wait(300)
+            desk.screen().save(out / f"{name}.webp", quality=88)
             print(name, "clipped:", desk.clipped() or "nothing", flush=True)
 
-    with tempfile.TemporaryDirectory(prefix="nelu3d-") as scratch, display(*size) as screen:
-        folder = Path(scratch)
-        if arguments.only != "dlp":
-            with window(screen, walks.calibrated_analog_rig(folder / "analog")) as desk:
-                desk.resize(*size)
-                desk.see("or press the space bar")
-                verify_and_move(desk, look)
-        if arguments.only == "analog":
-            return
-        with window(screen, folder) as desk:
-            desk.resize(*size)
-            calibrate_and_scan(desk, look, folder)
-        os.environ["HOME"] = scratch
-        with window(screen, folder, warped_bracket(folder)) as desk:
-            desk.resize(*size)
-            compare(desk, look, folder)
+    for name in [name for name in os.environ if name.startswith("GENICAM_GENTL")]:
+        del os.environ[name]  # so that no search for cameras can reach the network
+    os.environ["QT_SCALE_FACTOR"] = arguments.scale
+    os.environ["DISPLAY"] = lasting_display(*map(int, arguments.size.split("x")))
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory(prefix="nelu3d-") as home:
+            tours[name](Path(home), look)
 
 
 if __name__ == "__main__":

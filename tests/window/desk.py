@@ -169,6 +169,14 @@ class Desk:
         self.until(lambda: not self.shown.worker.jobs and self.shown.scene.is_drawn, expect_error=True)
         wait()
 
+    def settle(self):
+        """Until any mesh is drawn in full."""
+        for viewer in self.widgets(Viewer):
+            self.idle()
+            self.until(lambda viewer=viewer: not viewer.shown.scene.moving)
+            wait(150)
+            self.idle()
+
     def pixel_of(self, point_mm):
         return QPoint(*self.shown.scene.viewpoint.project(np.array([point_mm], float))[0].astype(int).tolist())
 

@@ -14,11 +14,13 @@ def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(open_wind
     home = walks.small_rig(tmp_path / "home", scene="sphere")
     desk = open_window(home)
 
-    def look(name):
+    def look(desk, name):
         assert desk.clipped() == [], name
 
     walks.prepare(desk, look)
     desk.click("Start the sweep")
+    desk.see("Every stop is checked and saved")
+    desk.click("Next")
     assert walks.finish(desk, look) < 0.2
 
     desk.fill("Note", "a space in a field takes no scan")
@@ -28,12 +30,12 @@ def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(open_wind
     walks.scan(desk, "ball 1/2 100%")
     desk.until(lambda: desk.shown.name == "ball 1/2 100%")
     desk.see("Preview: not yet refined")
-    look("preview")
+    look(desk, "preview")
     desk.click("Cancel", which=0)
     hold.cancel()
     walks.finished_mesh(desk, "ball 1/2 100%")
     exported = Path(walks.export(desk, tmp_path / "piłka 1.5"))
-    look("export")
+    look(desk, "export")
 
     desk.click("History")
     desk.see("2 scans")
@@ -43,7 +45,7 @@ def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(open_wind
     desk.see("it has no mesh to show")
     desk.click("Reconstruct")
     walks.finished_mesh(desk, "dropped")
-    look("history")
+    look(desk, "history")
 
     desk.close()
     assert exported == tmp_path / "piłka 1.5.stl"

@@ -1,4 +1,4 @@
-"""Stretches of a technician's work. `look(name)` is called on each screen that is worth a look."""
+"""Stretches of a technician's work. `look(desk, name)` is called on each screen that is worth a look."""
 
 import itertools
 from dataclasses import replace
@@ -31,7 +31,7 @@ def calibrated_analog_rig(home, **sizes):
 def prepare(desk, look):
     """From the welcome to the start of the sweep."""
     desk.see("Welcome to nelu3d")
-    look("welcome")
+    look(desk, "welcome")
     desk.click("Try the virtual rig")
     for name, heading, sign in [
         ("connect", "Connect the rig", "mm of travel"),
@@ -40,12 +40,12 @@ def prepare(desk, look):
     ]:
         desk.see(heading)
         desk.see(sign)
-        look(name)
+        look(desk, name)
         desk.click("Next")
     desk.see("Start taking views")
     desk.key("Space")
     desk.see("1 of at least")
-    look("lens")
+    look(desk, "lens")
     desk.click("Start taking views")
     desk.click("Next")
     desk.click("Its path is clear: let the stage move")
@@ -56,28 +56,27 @@ def prepare(desk, look):
     desk.see("Stage: 26.0 mm")
     desk.click("Set near")
     desk.see("Near end: 26.0 mm")
-    look("ends")
+    look(desk, "ends")
     desk.click("Next")
     desk.see("Start the sweep")
 
 
 def finish(desk, look):
-    """From the end of the sweep to the Scan page."""
-    desk.see("Every stop is checked and saved")
-    desk.click("Next")
-    desk.see("Step 7 of 9")
-    look("train")
+    """From the training to the Scan page."""
+    desk.see("nelu3d now learns")
+    look(desk, "train")
     desk.click("Next")
     repeatability_mm = float(desk.read("Validation error").split()[0])
-    look("verdict")
+    look(desk, "verdict")
     desk.click("Next")
-    desk.click("Park the stage")
+    if desk.window.rig.scanner.profile.has_stage:
+        desk.click("Park the stage")
     desk.click("Capture the empty scene")
     desk.see("The empty scene is captured")
-    look("empty")
+    look(desk, "empty")
     desk.click("Finish")
     desk.see("The calibration is finished")
-    look("offer")
+    look(desk, "offer")
     desk.click("Skip, and start scanning")
     desk.see("or press the space bar")
     return repeatability_mm

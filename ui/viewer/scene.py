@@ -50,7 +50,7 @@ class Scene(Following):
         return not (self.painting and (self._drawing.jobs or self.painting not in self._asked))
 
     @property
-    def _moving(self) -> bool:
+    def moving(self) -> bool:
         return time.monotonic() < self._moved + _SETTLE_S
 
     def take_in(self, points_mm: np.ndarray, direction: tuple[float, ...]) -> None:
@@ -64,7 +64,7 @@ class Scene(Following):
     def follow(self) -> None:
         """One picture is drawn at a time, and always the latest that is wanted."""
         self.update()
-        painting, viewpoint, moving, scale = self.painting, self.viewpoint, self._moving, self.devicePixelRatioF()
+        painting, viewpoint, moving, scale = self.painting, self.viewpoint, self.moving, self.devicePixelRatioF()
         scale = min(scale, _MOVING_HEIGHT_PX / self.height()) if moving else scale
         size_px = round(self.width() * scale), round(self.height() * scale)
         wanted = painting, self._viewpoint, size_px, moving
