@@ -68,7 +68,7 @@ def lookup3d(capture: Capture, table: np.ndarray) -> np.ndarray:
     return depth_mm
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Modelled(Calibration):
     modelled: ColourTable
 

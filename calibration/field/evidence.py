@@ -3,103 +3,63 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.calibration.field.layout import Layout
-from nelu3d.calibration.field.stops import StopLight
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
-from nelu3d.reconstruction.field.colour_field import TERMS, depth_terms
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.field.stripes import TERMS
 from numba import float32, uint64
-
-_KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
-_FOCUS_CHANGE = 0.02  # the size expected of the terms in w, which decides them where few stops saw a light ray
 
 
 @dataclass(frozen=True, eq=False)
 class Slice:
     """One stop, resampled to the field's texels."""
 
-    colour: np.ndarray  # (texels, k)
-    weight: np.ndarray  # (texels,)
-    along: float  # -1 to 1 through the sweep
+    colour: np.ndarray  # (rows, columns, k)
+    weight: np.ndarray  # (rows, columns)
+    along: np.ndarray  # (rows, columns), -1 to 1 through the sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The normal equations of each node's polynomial in w. Least squares on them is least squares on the pixels."""
+
+    gram: np.ndarray  # (..., TERMS, TERMS)
+    moments: np.ndarray  # (..., TERMS, k)
 
     @classmethod
-    def of(cls, light: StopLight, pixel_maps: np.ndarray, layout: Layout, along: float) -> "Slice":
-        colour = np.zeros((layout.rows * layout.columns, light.readings.colour.shape[2]), np.float32)
-        weight = np.zeros(len(colour), np.float32)
-        parallel_for(
-            _resample, layout.rows, light.readings.colour, light.weight, pixel_maps, layout.stretch, colour, weight
-        )
-        return cls(colour, weight, along)
+    def empty(cls, size: tuple[int, ...], channels: int) -> "Evidence":
+        return cls(np.zeros((*size, TERMS, TERMS), np.float32), np.zeros((*size, TERMS, channels), np.float32))
 
+    @property
+    def weight(self) -> np.ndarray:
+        return self.gram[..., 0, 0]
 
-class Evidence:
-    """The normal equations of each texel's polynomial in w. Least squares on them is least squares on the pixels."""
-
-    def __init__(self, texels: int, channels: int) -> None:
-        self.gram = np.zeros((texels, TERMS, TERMS), np.float32)
-        self.moments = np.zeros((texels, TERMS, channels), np.float32)
+    def __getitem__(self, index: object) -> "Evidence":
+        return Evidence(self.gram[index], self.moments[index])  # type: ignore[call-overload]
 
     def add(self, part: Slice, gains: np.ndarray) -> None:
-        terms = depth_terms(np.array([part.along]))[0]
-        parallel_for(
-            _add, len(self.gram), part.colour, part.weight, np.float32(1 / gains), terms, self.gram, self.moments
-        )
+        scales = np.float32(1 / gains)
+        parallel_for(_add, len(self.gram), part.colour, part.weight, part.along, scales, self.gram, self.moments)
 
-    def mean_slice(self) -> Slice:
-        weight = self.gram[:, 0, 0]
-        return Slice(self.moments[:, 0] / np.maximum(weight, 1e-9)[:, None], weight, 0)
+    def absorb(self, other: "Evidence") -> None:
+        np.add(self.gram, other.gram, out=self.gram)
+        np.add(self.moments, other.moments, out=self.moments)
 
-    def solve(self) -> np.ndarray:
-        """Each texel's best coefficients, (texels, TERMS, k)."""
-        coefficients = np.empty_like(self.moments)
-        parallel_for(_solve, len(self.gram), self.gram, self.moments, coefficients)
-        return coefficients
+    def solve(self, precisions: tuple[float, float]) -> np.ndarray:
+        """Each node's best coefficients, given a prior precision for the first term and one for the terms in w."""
+        gram, moments = (np.ascontiguousarray(a).reshape(-1, *a.shape[-2:]) for a in (self.gram, self.moments))
+        coefficients = np.empty_like(moments)
+        parallel_for(_solve, len(gram), gram, moments, np.minimum(precisions, 1e30), coefficients)
+        return coefficients.reshape(self.moments.shape)
 
-    def known(self) -> np.ndarray:
-        return self.gram[:, 0, 0] > _KNOWN_TO**-2
+    def gains(self, coefficients: np.ndarray) -> np.ndarray:
+        """By how much those coefficients lower each node's weighted squared error."""
+        return np.einsum("...tk,...tk->...", coefficients, 2 * self.moments - self.gram @ coefficients)
 
-
-@inlined
-def _cubic(t: float) -> tuple:
-    """Catmull-Rom weights, which neither blur nor shift a smooth image."""
-    half, one = float32(0.5), float32(1)
-    before, after = -half * t * (one - t) * (one - t), -half * t * t * (one - t)
-    return before, one - t - before - before + after, t + before - after - after, after
-
-
-@kernel
-def _resample(
-    start: int,
-    stop: int,
-    image: np.ndarray,
-    image_weight: np.ndarray,
-    pixel_maps: np.ndarray,
-    stretch: int,
-    colour: np.ndarray,
-    weight: np.ndarray,
-) -> None:
-    height, width, channels = image.shape
-    columns = pixel_maps.shape[2]
-    for row in range(start, stop):
-        for column in range(columns):
-            texel, least = uint64(row * columns + column), float32(np.inf)
-            # Every sample counts alike, or a slanted stripe would be read off centre.
-            for sample in range(row * stretch, (row + 1) * stretch):
-                x, y = pixel_maps[0, sample, column], pixel_maps[1, sample, column]
-                inside = 1 <= x < width - 2 and 1 <= y < height - 2
-                least = min(least, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
-            if least == 0:
-                continue
-            weight[texel] = least * stretch
-            for sample in range(row * stretch, (row + 1) * stretch):
-                x, y = pixel_maps[0, sample, column], pixel_maps[1, sample, column]
-                across, down = _cubic(x - np.floor(x)), _cubic(y - np.floor(y))
-                left, top = uint64(x - 1), uint64(y - 1)
-                for channel in range(uint64(channels)):
-                    total = float32(0)
-                    for j in range(uint64(4)):
-                        for i in range(uint64(4)):
-                            total += down[j] * across[i] * image[top + j, left + i, channel]
-                    colour[texel, channel] += total / float32(stretch)
+    def left_at_nodes(self, coefficients: np.ndarray, stride: tuple[int, int]) -> "Evidence":
+        """What texels' `coefficients` leave unexplained, shared out bilinearly among the nodes of a coarser grid."""
+        rows, columns = (-(-(size - 1) // step) + 1 for size, step in zip(self.gram.shape, stride[::-1], strict=False))
+        nodes = Evidence.empty((rows, columns), self.moments.shape[-1])
+        parallel_for(_restrict, rows, self.gram, self.moments, coefficients, *stride, nodes.gram, nodes.moments)
+        return nodes
 
 
 @kernel
@@ -108,28 +68,33 @@ def _add(
     stop: int,
     colour: np.ndarray,
     weight: np.ndarray,
+    along: np.ndarray,
     scales: np.ndarray,
-    terms: np.ndarray,
     gram: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    for texel in range(start, stop):
-        for i in range(TERMS):
-            for j in range(TERMS):
-                gram[texel, i, j] += weight[texel] * terms[i] * terms[j]
-            for channel in range(len(scales)):
-                moments[texel, i, channel] += weight[texel] * terms[i] * colour[texel, channel] * scales[channel]
+    for y in range(start, stop):
+        for x in range(uint64(weight.shape[1])):
+            if weight[y, x] > 0:
+                terms = float32(1), along[y, x], float32(1.5) * along[y, x] * along[y, x] - float32(0.5)
+                for i in range(TERMS):
+                    for j in range(TERMS):
+                        gram[y, x, i, j] += weight[y, x] * terms[i] * terms[j]
+                    for channel in range(uint64(len(scales))):
+                        moments[y, x, i, channel] += weight[y, x] * terms[i] * colour[y, x, channel] * scales[channel]
 
 
 @kernel
-def _solve(start: int, stop: int, gram: np.ndarray, moments: np.ndarray, coefficients: np.ndarray) -> None:
-    """Gauss-Jordan on each texel: far quicker than a library call for a million tiny systems."""
+def _solve(
+    start: int, stop: int, gram: np.ndarray, moments: np.ndarray, precisions: np.ndarray, coefficients: np.ndarray
+) -> None:
+    """Gauss-Jordan on each node: far quicker than a library call for a million tiny systems."""
     system = np.empty((TERMS, TERMS + moments.shape[2]))
-    for texel in range(start, stop):
+    for node in range(start, stop):
         for i in range(TERMS):
             for j in range(system.shape[1]):
-                system[i, j] = gram[texel, i, j] if j < TERMS else moments[texel, i, j - TERMS]
-            system[i, i] += _FOCUS_CHANGE**-2 if i else 1e-6
+                system[i, j] = gram[node, i, j] if j < TERMS else moments[node, i, j - TERMS]
+            system[i, i] += precisions[min(i, 1)]
         for pivot in range(TERMS):
             for i in range(TERMS):
                 factor = system[i, pivot] / system[pivot, pivot] if i != pivot else 0.0
@@ -137,4 +102,35 @@ def _solve(start: int, stop: int, gram: np.ndarray, moments: np.ndarray, coeffic
                     system[i, j] -= factor * system[pivot, j]
         for i in range(TERMS):
             for channel in range(moments.shape[2]):
-                coefficients[texel, i, channel] = system[i, TERMS + channel] / system[i, i]
+                coefficients[node, i, channel] = system[i, TERMS + channel] / system[i, i]
+
+
+@kernel
+def _restrict(
+    start: int,
+    stop: int,
+    gram: np.ndarray,
+    moments: np.ndarray,
+    coefficients: np.ndarray,
+    across: int,
+    down: int,
+    node_gram: np.ndarray,
+    node_moments: np.ndarray,
+) -> None:
+    rows, columns, _, channels = moments.shape
+    for y in range(max((start - 1) * down + 1, 0), min(stop * down, rows)):
+        for x in range(columns):
+            if gram[y, x, 0, 0] == 0:
+                continue
+            for row in range(max(y // down, start), min(-(-y // down) + 1, stop)):
+                for column in range(x // across, -(-x // across) + 1):
+                    share = float32((1 - abs(y / down - row)) * (1 - abs(x / across - column)))
+                    for i in range(TERMS):
+                        a, b, c = share * gram[y, x, i, 0], share * gram[y, x, i, 1], share * gram[y, x, i, 2]
+                        node_gram[row, column, i, 0] += a
+                        node_gram[row, column, i, 1] += b
+                        node_gram[row, column, i, 2] += c
+                        for k in range(uint64(channels)):
+                            fitted = a * coefficients[y, x, 0, k] + b * coefficients[y, x, 1, k]
+                            fitted += c * coefficients[y, x, 2, k]
+                            node_moments[row, column, i, k] += share * moments[y, x, i, k] - fitted

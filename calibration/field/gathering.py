@@ -2,18 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from nelu3d.calibration.field.evidence import Evidence, Slice
 from nelu3d.calibration.field.layout import Layout
-from nelu3d.calibration.field.stops import Stops
+from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import read_ahead
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 
-_MOST_CHECKED = 3
+_MOST_HELD_OUT = 3
 _FLICKER_LIMITS = (0.85, 1.18)
 _TEXELS_COMPARED = 20_000
 
@@ -24,70 +24,110 @@ class Unexplained(Refusal):
 
 @dataclass
 class Gathered:
-    evidence: Evidence
-    unseen: dict[int, Slice] = field(default_factory=dict)  # sound stops that were kept back for the check
+    training: Evidence
+    validation: Evidence
+    held_out: list[int] = field(default_factory=list)  # the stops in `validation`
     left_out: dict[str, str] = field(default_factory=dict)
-    gains: list[np.ndarray] = field(default_factory=list)  # of each stop in the evidence
+    gains: list[np.ndarray] = field(default_factory=list)  # of each stop in either
 
 
-def held_out(count: int) -> set[int]:
-    """The stops on which the fit will be checked, spread through the sweep."""
-    checked = min(max(count // 5, 1), _MOST_CHECKED)
-    return {round((count - 1) * (place + 0.5) / checked) for place in range(checked)}
+def held_out(near_to_far: list[int]) -> list[int]:
+    """The stops on which the fit will be validated, spread through the sweep."""
+    count = min(max(round(len(near_to_far) / 4), 1), _MOST_HELD_OUT)
+    return [near_to_far[round((len(near_to_far) - 1) * (place + 0.5) / count)] for place in range(count)]
 
 
 def slices_of(stops: Stops, layout: Layout, indices: list[int]) -> Iterator[Slice]:
-    z = stops.centres_mm[:, 2]
-    w = z / (1 + layout.lens[2] * z)
-    along = (2 * (w - w[0]) / np.ptp(w) - 1).tolist()
-    return read_ahead(lambda i: Slice.of(stops.light(i), layout.pixel_maps(stops, i), layout, along[i]), indices)
+    def resampled(stop: int) -> Slice:
+        light = stops.light(stop)
+        return layout.slice(stops, stop, light.observations.colour, light.weight)
+
+    return read_ahead(resampled, indices)
 
 
 def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     """Work outwards from the middle, so that each stop is compared with stops that overlap it well."""
-    order, unseen = np.argsort(np.abs(stops.centres_mm[:, 2]), kind="stable").tolist(), held_out(len(stops))
+    ordered, size, photographs = stops.near_to_far, (layout.rows, layout.columns), stops.photographs
+    order, unseen = sorted(ordered, key=lambda stop: abs(2 * ordered.index(stop) - len(ordered) + 1)), held_out(ordered)
+    if len(order) < 4:
+        _require_still_projector(sorted(set(range(len(photographs.stops))) - set(order)), stops)
     slices = slices_of(stops, layout, order)
     first = list(itertools.islice(slices, 3))
-    pairs = [(_compare(b, a)[1], a) for a, b in itertools.combinations(first, 2)]
-    usual_misfit, reference = min(pairs, key=lambda pair: pair[0].max())
-    gathered = Gathered(Evidence(*reference.colour.shape))
-    for index, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
-        gains, misfit = _compare(part, gathered.evidence.mean_slice() if gathered.gains else reference)
-        odd = ~(misfit < 3 * usual_misfit + 0.02) | (gains < _FLICKER_LIMITS[0]) | (gains > _FLICKER_LIMITS[1])
+    pairs = [(_compare(_Sample.of(b), _Sample.of(a))[1], a) for a, b in itertools.combinations(first, 2)]
+    usual_misfit, trusted = min(pairs, key=lambda pair: np.nan_to_num(pair[0].max(), nan=9))
+    usual_misfit, reference = np.nan_to_num(usual_misfit, nan=0.05), _Sample.of(trusted)
+    gathered = Gathered(Evidence.empty(size, photographs.channels), Evidence.empty(size, photographs.channels))
+    moved = set(range(len(photographs.stops))) - set(stops.used)
+    for stop, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
+        sample = _Sample.of(part)
+        gains, misfit = _compare(sample, reference)
+        odd = (misfit > 3 * usual_misfit + 0.02) | (gains < _FLICKER_LIMITS[0]) | (gains > _FLICKER_LIMITS[1])
         if odd.any():
-            pattern = int(np.argmax(odd)) // (len(odd) // len(stops.first.patterns))
-            gathered.left_out[stops.name(index)] = f"its pattern_{pattern:02d} does not match the other stops"
-            if index in unseen:  # the check falls to the next stop that is not an end
-                unseen |= set(
-                    [i for i in order[order.index(index) + 1 :] if 0 < i < len(stops) - 1 and i not in unseen][:1]
-                )
+            pattern = int(np.argmax(odd)) // (len(odd) // len(photographs.typical.patterns))
+            gathered.left_out[photographs.name(stop)] = f"its pattern_{pattern:02d} does not match the other stops"
+            moved |= {stop} if odd.mean() > 0.5 else set()
+            if stop in unseen:  # validation falls to the next stop that is not an end
+                unseen += [i for i in order[order.index(stop) + 1 :] if i in ordered[1:-1] and i not in unseen][:1]
             continue
-        usual_misfit = np.maximum(usual_misfit, misfit)
-        if index in unseen:
-            gathered.unseen[index] = replace(part, colour=part.colour / gains.astype(np.float32))
-        else:
-            gathered.evidence.add(part, gains)
-            gathered.gains.append(gains)
-    if len(gathered.left_out) > len(stops) / 3 or not gathered.unseen or len(gathered.gains) < 3:
+        usual_misfit, reference = np.fmax(usual_misfit, misfit), reference.merged(sample, gains)
+        (gathered.validation if stop in unseen else gathered.training).add(part, gains)
+        gathered.held_out += [stop] * (stop in unseen)
+        gathered.gains.append(gains)
+    if len(gathered.left_out) > len(order) / 3 or not gathered.held_out or len(gathered.gains) < 4:
         raise Unexplained(
-            f"The patterns disagree between stops ({len(gathered.left_out)} of {len(stops)} do not match the rest). "
-            "The projector may have moved or lagged behind the camera. Test the rig, then sweep again."
+            f"The patterns disagree between stops ({len(gathered.left_out)} of {len(order)} do not match the rest). "
+            "The projector may have moved or lagged behind the camera.",
+            "Test the rig, then sweep again.",
+            Action.test_rig,
         )
-    for colours in (gathered.evidence.moments, *(part.colour for part in gathered.unseen.values())):
-        colours *= np.mean(gathered.gains, 0, np.float32)
+    _require_still_projector(sorted(moved), stops)
+    gathered.left_out |= {
+        photographs.name(stop): "its light is not where the other stops put it" for stop in moved - set(stops.used)
+    }
+    for evidence in (gathered.training, gathered.validation):
+        np.multiply(evidence.moments, np.mean(gathered.gains, 0, np.float32), out=evidence.moments)
     return gathered
 
 
-def _compare(part: Slice, reference: Slice) -> tuple[np.ndarray, np.ndarray]:
-    """For each channel: how much brighter the lamp was, and the misfit that no change of contrast explains."""
-    stride = max(len(part.weight) // _TEXELS_COMPARED, 1)
-    weight = np.minimum(part.weight[::stride], reference.weight[::stride]).astype(float)
-    if np.count_nonzero(weight) < 50:
-        return np.ones(part.colour.shape[1]), np.full(part.colour.shape[1], np.inf)
+def _require_still_projector(moved: list[int], stops: Stops) -> None:
+    """A board that moved spoils one stop. A projector that moved spoils all that follow, and every later scan."""
+    count = len(stops.photographs.stops)
+    if moved and (moved[-1] == count - 1 or 1 in np.diff(moved) or len(moved) > 1 + count // 12):
+        raise Unexplained(
+            f"The light is not where it should be at stop {', '.join(map(stops.photographs.name, moved[:8]))}. The "
+            "projector or the camera moved during the sweep, or the board moved while it was photographed.",
+            "Fasten them, let the projector warm up, and sweep again.",
+            Action.calibrate,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    colour: np.ndarray  # (n, k)
+    weight: np.ndarray  # (n,)
+
+    @classmethod
+    def of(cls, part: Slice) -> "_Sample":
+        stride = max(part.weight.size // _TEXELS_COMPARED, 1)
+        return cls(part.colour.reshape(part.weight.size, -1)[::stride], part.weight.ravel()[::stride].astype(float))
+
+    def merged(self, other: "_Sample", gains: np.ndarray) -> "_Sample":
+        weight = self.weight + other.weight
+        share = (other.weight / (weight + 1e-9))[:, None]
+        return _Sample(self.colour + share * (other.colour / gains - self.colour), weight)
+
+
+def _compare(sample: _Sample, reference: _Sample) -> tuple[np.ndarray, np.ndarray]:
+    """For each channel: how much brighter the lamp was, and the misfit that no change of contrast explains.
+
+    The misfit is NaN where the two hardly overlap.
+    """
+    weight, channels = np.minimum(sample.weight, reference.weight), sample.colour.shape[1]
+    if np.count_nonzero(weight) < 200:
+        return np.ones(channels), np.full(channels, np.nan)
     weight /= weight.sum()
-    ours, theirs = part.colour[::stride], reference.colour[::stride]
-    our_mean, their_mean = weight @ ours, weight @ theirs
-    ours, theirs = ours - our_mean, theirs - their_mean
+    our_mean, their_mean = weight @ sample.colour, weight @ reference.colour
+    ours, theirs = sample.colour - our_mean, reference.colour - their_mean
     contrast = np.maximum(weight @ (ours * theirs), 0) / (weight @ theirs**2 + 1e-6)
-    gains = np.where(their_mean > 0.02, our_mean / np.maximum(their_mean, 0.02), 1)
+    gains = np.where(their_mean > 0.1, our_mean / np.maximum(their_mean, 0.1), 1)
     return gains, np.sqrt(weight @ (ours - contrast * theirs) ** 2)

@@ -5,98 +5,155 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.calibration.field.projector_centre import mix_down
-from nelu3d.calibration.field.stops import Stops
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.calibration.field.evidence import Slice
+from nelu3d.calibration.light.pictures import mix_down
+from nelu3d.calibration.light.stops import Stops
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, read_ahead
 from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.field.stripes import cubic_weights
+from numba import float32, uint64
 
 _FINEST_TEXEL_PX = 0.6
-_MOST_TEXELS = 850_000  # keeps a calibration under 20 MB
+_MOST_TEXELS = 850_000
 _STRETCHES = (1, 2, 4, 8, 12)
+_NODE_STEP = 12  # samples between the points that are projected exactly
+_TRIAL_SIDE = 800  # samples
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """Texels are averages of `stretch` samples along v. Sample (i, j) lies at middle_from_sample @ (i, j, 1)."""
 
-    lens: np.ndarray
     middle_from_sample: np.ndarray  # (2, 3)
     columns: int
     rows: int
     stretch: int
-    w_per_mm: float = 1.0
-
-    def pixel_maps(self, stops: Stops, index: int) -> np.ndarray:
-        z = stops.centres_mm[index, 2]
-        plane_from_sample = self.middle_from_sample * (1 + self.lens[2] * z)
-        plane_from_sample[:, 2] -= self.lens[:2] * z
-        return stops.pixel_maps(index, plane_from_sample, (self.columns, self.rows * self.stretch), self.lens)
 
     def light_rays(self, stops: Stops) -> LightRays:
-        a, b, r = self.lens
         texel_from_sample = np.array([[1, 0, 0], [0, 1, (1 - self.stretch) / 2]]) / [[1], [self.stretch]]
         texel_from_middle = texel_from_sample @ np.linalg.inv(np.vstack([self.middle_from_sample, [0, 0, 1]]))
-        middle_from_sweep = np.array([[1, 0, a, 0], [0, 1, b, 0], [0, 0, r, 1]])
-        field_from_sweep = np.vstack(
-            [texel_from_middle @ middle_from_sweep, [0, 0, self.w_per_mm, 0], middle_from_sweep[2]]
-        )
-        near, far = (float(self.w_per_mm * z / (1 + r * z)) for z in stops.centres_mm[[0, -1], 2])
-        return LightRays(field_from_sweep @ stops.sweep_from_camera, (near, far))
+        x, y, depth, one = stops.beam.middle_from_camera
+        near, far = (stops.w_per_mm * end for end in stops.depth_range)
+        return LightRays(np.vstack([texel_from_middle @ [x, y, one], stops.w_per_mm * depth, one]), (near, far))
+
+    def slice(self, stops: Stops, stop: int, colour: np.ndarray, weight: np.ndarray) -> Slice:
+        """Resample a stop's maps from camera pixels to texels."""
+        counts = self.columns, self.rows * self.stretch
+        samples = np.dstack(np.meshgrid(*(np.arange(count // _NODE_STEP + 2) * _NODE_STEP for count in counts)))
+        middle_mm = samples @ self.middle_from_sample[:, :2].T + self.middle_from_sample[:, 2]
+        points_mm, board_mm = stops.bundle.intersect(stop, *stops.beam.rays(middle_mm))
+        along = np.interp(stops.beam.coordinates(points_mm)[..., 2], stops.depth_range, (-1, 1))
+        nodes = np.dstack([stops.bundle.pixels_of(points_mm, board_mm), along]).astype(np.float32)
+        size = self.rows, self.columns
+        part = Slice(np.zeros((*size, colour.shape[2]), np.float32), *np.zeros((2, *size), np.float32))
+        parallel_for(_resample, self.rows, colour, weight, nodes, self.stretch, part.colour, part.weight, part.along)
+        return part
 
 
-def w_per_mm(stops: Stops, lens: np.ndarray) -> float:
-    """How many camera pixels the light moves across the middle of the volume for each millimetre of depth."""
-    eye = stops.sweep_from_camera[:3, 3]
-    return max(float(np.linalg.norm(lens[:2] + eye[:2] / eye[2])), 0.02) / stops.pixel_mm
-
-
-def lay_out(stops: Stops, lens: np.ndarray, w_per_mm: float, most_texels: int = _MOST_TEXELS) -> Layout:
-    across, stretch = _stripes(stops, lens)
+def lay_out(stops: Stops, most_texels: int = _MOST_TEXELS, margin: float = 0.0) -> Layout:
+    """`margin` is the share of the field's length that is added at each end of the stripes."""
+    across, stretch = _stripes(stops)
     axes = np.column_stack([across, (-across[1], across[0])])
-    z = stops.centres_mm[:, 2]
-    seen = (
-        np.vstack([(stops.visible_outline(i) + lens[:2] * z[i]) / (1 + lens[2] * z[i]) for i in range(len(z))]) @ axes
-    )
-    step_mm = stops.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    step_mm *= max(np.sqrt(np.prod(np.ptp(seen, axis=0) / step_mm) / stretch / min(most_texels, _MOST_TEXELS)), 1)
-    columns, rows = np.ceil(np.ptp(seen, axis=0) / step_mm / [1, stretch]).astype(int).tolist()
-    return Layout(lens, np.column_stack([axes * step_mm, axes @ seen.min(0)]), columns, rows, stretch, w_per_mm)
+    seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
+    extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
+    step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
+    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / min(most_texels, _MOST_TEXELS)), 1)
+    columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
+    corner_mm = (seen.min(0) + seen.max(0) - extent_mm) / 2
+    return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)
 
 
-def _stripes(stops: Stops, lens: np.ndarray) -> tuple[np.ndarray, int]:
+def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
     """The direction in which the light changes most, and over how many pixels it may be averaged at right angles.
 
     Two stops share their light but not their noise, so products of the two measure the light alone.
     """
-    side = min(int(2 * stops.half_board_mm.max() / stops.pixel_mm), 1000)
+    pixel_mm, count = stops.bundle.pixel_mm, len(stops.used)
+    side = min(int(2 * stops.bundle.half_board_mm.max() / pixel_mm), _TRIAL_SIDE)
+    middle = stops.near_to_far[count // 2 - 1 : count // 2 + 2]  # three, in case one holds a stale frame
+    centre_mm = np.median([stops.outlines[stop][:, :2].mean(0) for stop in middle], 0)
 
-    def colour_of(index: int) -> np.ndarray:
-        light = stops.light(index)
-        return np.where(light.sound()[..., None], mix_down(light.readings.colour), np.nan)
+    def maps_of(stop: int) -> tuple[np.ndarray, np.ndarray]:
+        light = stops.light(stop)
+        return mix_down(light.observations.colour), light.weight * light.sound()
 
-    def picture(index: int, axes: np.ndarray) -> np.ndarray:
-        step = axes * stops.pixel_mm
-        maps = Layout(lens, np.column_stack([step, -step.sum(1) * side / 2]), side, side, 1).pixel_maps(stops, index)
-        return cv2.remap(colours[index], *maps, cv2.INTER_LINEAR, borderValue=(np.nan,) * 4)
+    def picture(stop: int, axes: np.ndarray) -> np.ndarray:
+        step = axes * pixel_mm
+        part = Layout(np.column_stack([step, centre_mm - step.sum(1) * side / 2]), side, side, 1).slice(
+            stops, stop, *maps[stop]
+        )
+        part.colour[part.weight == 0] = np.nan
+        return part.colour
 
     def mean(values: np.ndarray) -> float:
         values = values[::3, ::3]
-        return float(np.nansum(values) / max(np.isfinite(values).sum(), 1))
+        return float((np.nansum(values) + 1e-9) / (np.isfinite(values).sum() + 1e-9))
 
-    middle = range(len(stops) // 2 - 1, len(stops) // 2 + 2)  # three, in case one holds a stale frame
-    colours = dict(zip(middle, read_ahead(colour_of, middle), strict=True))
-    square = {index: picture(index, np.eye(2)) for index in middle}
+    maps = dict(zip(middle, read_ahead(maps_of, middle), strict=True))
+    square = {stop: picture(stop, np.eye(2)) for stop in middle}
     pair = min(itertools.combinations(middle, 2), key=lambda pair: mean((square[pair[0]] - square[pair[1]]) ** 2))
     slopes = [cv2.Scharr(square[pair[0]], -1, *order) for order in ((1, 0), (0, 1))]
     across = np.linalg.eigh([[mean(a * b) for a in slopes] for b in slopes])[1][:, -1]
-    turned = [picture(index, np.column_stack([across, (-across[1], across[0])])) for index in pair]
+    turned = [picture(stop, np.column_stack([across, (-across[1], across[0])])) for stop in pair]
     noise = mean((turned[0] - turned[1]) ** 2) / 2
 
     def expected_error(stretch: int) -> float:
         # Averaging over a texel and interpolating between texels is about three box filters.
         box = np.ones(stretch) / stretch
         taps = np.convolve(np.convolve(box, box), [0.25, 0.5, 0.25] if stretch > 1 else [1])
-        first, second = (part - cv2.sepFilter2D(part, -1, np.ones(1), taps) for part in turned)
-        return mean(first * second) + noise * float(taps @ taps) * 3 / min(len(stops), 30)
+        first, second = (part[:, ::2] - cv2.sepFilter2D(part[:, ::2].copy(), -1, np.ones(1), taps) for part in turned)
+        return mean(first * second) + noise * float(taps @ taps) * 3 / min(count, 30)
 
     return across, min(_STRETCHES, key=expected_error)
+
+
+@inlined
+def _between(nodes: np.ndarray, row: int, column: int, part: int) -> float:
+    y, x, one = uint64(row // _NODE_STEP), uint64(column // _NODE_STEP), uint64(1)
+    down, across = float32(row % _NODE_STEP / _NODE_STEP), float32(column % _NODE_STEP / _NODE_STEP)
+    top = nodes[y, x, part] + across * (nodes[y, x + one, part] - nodes[y, x, part])
+    bottom = nodes[y + one, x, part] + across * (nodes[y + one, x + one, part] - nodes[y + one, x, part])
+    return top + down * (bottom - top)
+
+
+@kernel
+def _resample(
+    start: int,
+    stop: int,
+    image: np.ndarray,
+    image_weight: np.ndarray,
+    nodes: np.ndarray,
+    stretch: int,
+    colour: np.ndarray,
+    weight: np.ndarray,
+    along: np.ndarray,
+) -> None:
+    height, width, channels = image.shape
+    pixels = np.empty((stretch, 2), np.float32)
+    for row in range(start, stop):
+        for column in range(weight.shape[1]):
+            least = float32(np.inf)
+            # Every sample counts alike, or a slanted stripe would be read off centre.
+            for sample in range(stretch):
+                x, y = (
+                    _between(nodes, row * stretch + sample, column, 0),
+                    _between(nodes, row * stretch + sample, column, 1),
+                )
+                pixels[sample, 0], pixels[sample, 1], inside = x, y, 1 <= x < width - 2 and 1 <= y < height - 2
+                least = min(least, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
+                if least == 0:
+                    break
+            if least == 0:
+                continue
+            weight[row, column] = least * stretch
+            along[row, column] = _between(nodes, row * stretch + stretch // 2, column, 2)
+            for sample in range(stretch):
+                x, y = pixels[sample, 0], pixels[sample, 1]
+                across, down = cubic_weights(x - np.floor(x)), cubic_weights(y - np.floor(y))
+                left, top = uint64(x - 1), uint64(y - 1)
+                for channel in range(uint64(channels)):
+                    total = float32(0)
+                    for j in range(uint64(4)):
+                        for i in range(uint64(4)):
+                            total += down[j] * across[i] * image[top + j, left + i, channel]
+                    colour[row, column, channel] += total / float32(stretch)

@@ -1,88 +1,119 @@
-"""Training the colour field on a sweep's evidence."""
+"""Training the colour field: first without the validation stops, which say what each part may learn, then on all."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
-import torch
-from nelu3d.reconstruction.compute.adam import Adam
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid
-from nelu3d.reconstruction.field.colour_field import TERMS, ColourField, FieldShape
-from torch import Tensor
+from nelu3d.calibration.field.evidence import Evidence
+from nelu3d.calibration.field.levels import STRIDES, train_level
+from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
+from nelu3d.calibration.field.stripe_training import StripeFit, retrain_stripes, train_stripes
+from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Level, StripeFamily
 
 from nelu3d.core.progress import Progress
 
-AnyField = TypeVar("AnyField", bound=torch.nn.Module)
-
-_BATCH = 16_384
-_LEAST_STEPS, _MOST_STEPS = 30, 700
-_STEPS_PER_ERROR = 100  # for each multiple of the evidence's own noise by which the start is off
-_GRID_RATE, _WEIGHT_RATE = 0.03, 0.03  # for each unit of the start's error
-
-
-def train_field(coefficients: np.ndarray, gram: np.ndarray, device: torch.device, progress: Progress) -> ColourField:
-    """`coefficients`, (rows, columns, TERMS, k), are the best for each texel, and `gram` says how sure each is."""
-    rows, columns, _, channels = coefficients.shape
-    with seeded():
-        field = ColourField(FieldShape.fitting(columns, rows, channels))
-    seen = torch.from_numpy(np.random.default_rng(0).permutation(np.flatnonzero(gram[:, 0, 0])))
-    best, sureness = torch.from_numpy(coefficients).flatten(0, 1), torch.from_numpy(gram)
-    _start_linear(field, seen, best)
-    typical = float(sureness[seen[:_BATCH], 0, 0].mean())
-    texels = field.texels()
-    field.to(device)
-    batches = [part.sort()[0] for part in seen.tensor_split(-(-len(seen) // _BATCH))]
-
-    def loss(batch: Tensor) -> Tensor:
-        """The mean squared error in colour over the sweep's pixels, less what no field could remove."""
-        error = field(texels[batch].to(device)) - best[batch].to(device)
-        weighted = (sureness[batch].to(device)[..., None] * error.detach()[:, None]).sum(2)
-        return (weighted * error).sum() / (typical * len(batch) * channels)
-
-    start_error = float(loss(batches[0]).detach().sqrt())
-    noise = (TERMS / typical) ** 0.5
-    steps = int(np.clip(_STEPS_PER_ERROR * start_error / noise, _LEAST_STEPS, _MOST_STEPS))
-    weights = [*field.direct.parameters(), *field.mlp.parameters()]
-    rates = (field.grids.parameters(), _GRID_RATE * start_error), (weights, _WEIGHT_RATE * start_error)
-    optimiser = Adam(rates, steps, warm_up=10)
-    for step in progress.track("Training the colour field", range(steps)):
-        loss(batches[step % len(batches)]).backward()
-        optimiser.step()
-    return freeze(field)
+_KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
+_STRIPED = 0.25  # a channel has stripes if it changes this much less along them, in squares, than across them
+_STRIPE_STEP = 12  # texels over which that is judged
+_STRIPES_SUFFICE = 0.012  # if the grid adds less than this to them, they are believed where no board was seen
+_REACH = 0.25  # of the field's length: how far along a stripe that goes
 
 
-@contextmanager
-def seeded() -> Iterator[None]:
-    """The same sweep gives the same field, and the caller's random numbers are left as they were."""
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)
-        yield
+@dataclass(frozen=True, eq=False)
+class _Family:
+    channels: np.ndarray
+    along_u: bool
+    fit: StripeFit
+
+    def stored(self) -> StripeFamily:
+        return StripeFamily(self.channels, self.along_u, self.fit.stripes)
 
 
-def freeze(field: AnyField) -> AnyField:
-    """Round the grids as the file will, so that the field that is checked is the one that is stored."""
-    field.requires_grad_(False).cpu()
-    for grid in field.modules():
-        if isinstance(grid, HashGrid):
-            grid.table.copy_(grid.table.half())
-    return field
+@dataclass(frozen=True, eq=False)
+class Trained:
+    field: ColourField
+    coefficients: np.ndarray  # the field's own, at every texel
+    known: np.ndarray  # (rows, columns)
+    families: list[_Family]
+    chosen: dict[tuple[int, int], Precisions]  # for the levels that gained
 
 
-@torch.no_grad()
-def _start_linear(field: ColourField, seen: Tensor, best: Tensor) -> None:
-    """Put the evidence's principal components in the finest levels, so that training starts close to its end."""
-    flat, shape = best.flatten(1), field.shape.grid
-    sample = flat[seen[:50_000]]
-    mean = sample.mean(0)
-    basis = torch.linalg.eigh((sample - mean).double().T @ (sample - mean).double())[1].flip(1).float()
-    _, resolution, _, offset, _ = shape.level_rows[-1].tolist()
-    rows, columns = field.shape.rows, field.shape.columns
-    finest = field.direct.weight.unflatten(1, (len(field.grids), shape.levels, -1))[:, :, -1]
-    finest.zero_()
-    for index, (table, part) in enumerate(zip(field.grids.parameters(), basis.split(shape.features, 1), strict=False)):
-        nodes = table[offset:].unflatten(0, (-1, resolution))[1 : rows + 1, 1 : columns + 1]
-        nodes[..., : part.shape[1]] = (flat @ part - mean @ part).unflatten(0, (rows, columns))
-        finest[:, index, : part.shape[1]] = part
-    field.direct.bias[:] = mean
-    field.mlp[-1].get_parameter("weight").zero_()
+def train_with_validation(training: Evidence, validation: Evidence, stretch: int, progress: Progress) -> Trained:
+    families = []
+    for along_u, channels in enumerate(_striped_channels(training, validation, stretch)):
+        if len(channels):
+            parts = (_part(evidence, channels, bool(along_u)) for evidence in (training, validation))
+            families.append(_Family(channels, bool(along_u), train_stripes(*parts)))
+    return _with_levels(training, families, validation, progress)
+
+
+def train_on_all(evidence: Evidence, before: Trained, progress: Progress) -> Trained:
+    families = [
+        _Family(each.channels, each.along_u, retrain_stripes(each.fit, _part(evidence, each.channels, each.along_u)))
+        for each in before.families
+    ]
+    return _with_levels(evidence, families, before.chosen, progress)
+
+
+def _with_levels(
+    evidence: Evidence, families: list[_Family], judge: Evidence | dict[tuple[int, int], Precisions], progress: Progress
+) -> Trained:
+    """`judge` is the validation evidence, or what was chosen with it."""
+    rows, columns, _, channels = evidence.moments.shape
+    base = np.float32(evidence.moments[::2, ::2, 0].sum((0, 1), float) / evidence.weight[::2, ::2].sum(dtype=float))
+    for family in families:
+        base[family.channels] = 0
+    shape, stored = FieldShape(columns, rows, channels), tuple(family.stored() for family in families)
+    coefficients = ColourField(shape, base, stored, ()).coefficients()
+    from_stripes, chosen = coefficients[::3, ::3, 0].copy(), {}
+    levels: list[Level] = []
+    task = "Training the colour field" if isinstance(judge, Evidence) else "Training on every stop"
+    for stride in progress.track(task, STRIDES if isinstance(judge, Evidence) else list(judge)):
+        left = evidence.left_at_nodes(coefficients, stride)
+        if isinstance(judge, Evidence):
+            precisions = choose_precisions(left, judge.left_at_nodes(coefficients, stride))
+        else:
+            precisions = judge[stride]
+        if precisions:
+            chosen[stride] = precisions
+            levels.append(train_level(left, evidence, coefficients, stride, precisions))
+    seen = evidence.weight > _KNOWN_TO**-2
+    added = (coefficients[::3, ::3, 0] - from_stripes)[seen[::3, ::3]]
+    suffice = sum(len(family.channels) for family in families) == channels and added.std() < _STRIPES_SUFFICE
+    known = seen | np.all([_reached(family, seen) for family in families], 0) if suffice else seen
+    return Trained(ColourField(shape, base, stored, tuple(levels)), coefficients, known, families, chosen)
+
+
+def _striped_channels(training: Evidence, validation: Evidence, stretch: int) -> tuple[np.ndarray, np.ndarray]:
+    """The channels whose stripes run along v, and those whose stripes run along u."""
+    channels = np.arange(training.moments.shape[-1])
+    if stretch > 1:
+        return channels, channels[:0]
+    every = slice(None, None, _STRIPE_STEP)
+    first, second = training[every, every], validation[every, every]
+    weight = first.weight + second.weight
+    colour = (first.moments[:, :, 0] + second.moments[:, :, 0]) / np.maximum(weight, 1e-6)[..., None]
+    sound = weight > 0.1 * np.percentile(weight[weight > 0], 90)
+    sound = sound[:-1, :-1] & sound[1:, :-1] & sound[:-1, 1:]
+    along_u, along_v = (((next_ - colour[:-1, :-1])[sound] ** 2).sum(0) for next_ in (colour[:-1, 1:], colour[1:, :-1]))
+    return channels[along_v < _STRIPED * along_u], channels[along_u < _STRIPED * along_v]
+
+
+def _part(evidence: Evidence, channels: np.ndarray, along_u: bool) -> Evidence:
+    if len(channels) < evidence.moments.shape[-1]:
+        evidence = Evidence(evidence.gram, np.ascontiguousarray(evidence.moments[..., channels]))
+    if along_u:
+        evidence = Evidence(*(np.ascontiguousarray(part.swapaxes(0, 1)) for part in (evidence.gram, evidence.moments)))
+    return evidence
+
+
+def _reached(family: _Family, seen: np.ndarray) -> np.ndarray:
+    """The texels that lie on a well-measured stripe, and not far along it from where it was seen."""
+    seen = np.ascontiguousarray(seen.T) if family.along_u else seen
+    rows, columns = seen.shape
+    support = family.fit.support
+    places = family.fit.stripes.places(rows, columns).clip(0, len(support) - 1).astype(np.intp)
+    measured = cv2.erode(support, np.ones((5, 1), np.uint8)).ravel() > 16 * _KNOWN_TO**-2
+    near = cv2.dilate(seen.view(np.uint8), np.ones((2 * int(_REACH * rows) + 1, columns // 30 | 1), np.uint8)) > 0
+    reached = near & measured[places]
+    return reached.T if family.along_u else reached

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.calibration.target.detection import Corners, find_board, markers_in_white_middle, settings_that_match
+from nelu3d.calibration.target.detection import Corners, find_board
+from nelu3d.calibration.target.diagnosis import explain_stop, require_described_board
 
-from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
@@ -16,7 +16,7 @@ from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, Sweep
 
-MIN_STOPS = 3
+MIN_STOPS = 4
 FIRST_LOOK = 7  # stops, spread over the sweep, that show whether the rest is worth reading
 _FIT_BYTES_PER_PIXEL = 150  # a little under what has been measured
 NOT_FOUND = "the board was not found (blocked, blurred, too dark or out of view)"
@@ -37,7 +37,8 @@ class Sightings:
             reasons = "".join(f"\n{name}: {reason.rstrip('.')}." for name, reason in list(self.left_out.items())[:5])
             raise Refusal(
                 f"Only {len(self.seen)} of the sweep's {len(self.seen) + len(self.left_out)} stops can be used, and a "
-                f"fit needs at least {MIN_STOPS}. Sweep again with the board in clear view.{reasons}"
+                f"fit needs at least {MIN_STOPS}.{reasons}",
+                "Record more stops, with the board in clear view; twelve is a good number.",
             )
 
 
@@ -53,12 +54,15 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
         try:
             image = read_image(white_path(stop.folder))
         except Refusal as fault:
-            return _Look(fault=str(fault))
+            return _Look(fault=fault.text)
         return _Look((image.shape[1], image.shape[0]), find_board(image, sweep.board, sweep.camera))
 
     if not sweep.stops:
-        raise Refusal(f"{sweep.folder} holds no stops. Put each stop's photographs in a numbered folder: 000, 001, ...")
-    sweep.board.opencv()  # a board that cannot exist is refused once, not at every stop
+        raise Refusal(
+            f"{sweep.folder} holds no stops.", "Put each stop's photographs in a numbered folder: 000, 001, ..."
+        )
+    if sweep.board.type == "charuco":
+        sweep.board.opencv()  # a board that cannot exist is refused once, not at every stop
     first = [sweep.stops[i] for i in np.unique(np.linspace(0, len(sweep.stops) - 1, FIRST_LOOK).astype(int))]
     order = list(dict.fromkeys([*first, *sweep.stops]))
     looks: dict[Stop, _Look] = {}
@@ -82,18 +86,23 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
             sightings.seen[stop] = found.corners
         else:
             sightings.left_out[stop.folder.name] = found.fault
-    _leave_out_spoilt(sightings)
+    unfound = [stop for stop in sweep.stops if sightings.left_out.get(stop.folder.name) == NOT_FOUND]
+    if len(sightings.seen) < MIN_STOPS and len(unfound) > len(sightings.seen):
+        found_at = f"The board was found at only {len(sightings.seen)} of {len(sweep.stops)} stops."
+        raise explain_stop(unfound[len(unfound) // 2].folder, sweep.board).within(before=found_at)
     sightings.require_enough()
     return sightings
 
 
-def sight_views(sweep: Sweep, size: tuple[int, int], camera: CameraModel | None, progress: Progress) -> list[Corners]:
+def sight_views(sweep: Sweep, size: tuple[int, int], progress: Progress) -> list[Corners]:
     views = []
-    for path in progress.track(f"{'Refining' if camera else 'Reading'} the tilted views", sweep.views):
+    for path in progress.track("Reading the tilted views", sweep.views):
         image = read_image(path)
         if image.shape[1::-1] != size:
-            raise Refusal(f"{path} is of another size than the sweep's images. Take the views with the same settings.")
-        views.append(find_board(image, sweep.board, camera))
+            raise Refusal(
+                f"{path} is of another size than the sweep's images.", "Take the views with the same settings."
+            )
+        views.append(find_board(image, sweep.board, sweep.camera))
     return [view for view in views if view]
 
 
@@ -106,35 +115,26 @@ def _check_first_look(sweep: Sweep, looks: dict[Stop, _Look]) -> tuple[int, int]
     if camera and size != (camera.width, camera.height):
         raise Refusal(
             f"The camera file is for an image size of {camera.width} x {camera.height} pixels, but the sweep's is "
-            f"{size[0]} x {size[1]}. Use intrinsics that were measured with the same region and binning."
+            f"{size[0]} x {size[1]}.",
+            "Use intrinsics that were measured with the same region and binning.",
         )
     if not any(look.corners for look in looks.values()):
         readable = [stop for stop, look in looks.items() if look.size]
-        changes = settings_that_match(read_image(white_path(readable[len(readable) // 2].folder)), sweep.board)
-        if changes:
-            settings = ", ".join(f"{key} to {str(v).lower() if key == 'legacy' else v}" for key, v in changes.items())
-            raise Refusal(f"The markers in the photographs are not those of board.json. To match them, set {settings}.")
-        raise Refusal(
-            "The board was not found in the sweep's white images. Check that its markers are lit, sharp and in view, "
-            "and that board.json gives the print's dictionary, columns, rows, square_mm and marker_mm."
-        )
+        raise explain_stop(readable[len(readable) // 2].folder, sweep.board)
     clear = next(stop for stop, look in looks.items() if look.corners)
-    if markers_in_white_middle(read_image(white_path(clear.folder)), sweep.board):
-        raise Refusal(
-            "The board has markers where board.json puts its white middle. Check its rows and columns, and set border "
-            "to the number of printed rings of squares, or to 0 if it is printed all over."
-        )
+    require_described_board(read_image(white_path(clear.folder)), sweep.board)
     return size
 
 
-def _leave_out_spoilt(sightings: Sightings) -> None:
-    """Focus and the visible corners change slowly along a sweep, so a stop is judged by its neighbours."""
-    stops, seen = list(sightings.seen), list(sightings.seen.values())
-    for index, (stop, corners) in enumerate(zip(stops, seen, strict=True)):
+def spoilt_on_a_stage(sightings: Sightings) -> dict[Stop, str]:
+    """Focus and the visible corners change slowly along a stage, so a stop is judged by its neighbours."""
+    faults, seen = {}, list(sightings.seen.values())
+    for index, (stop, corners) in enumerate(sightings.seen.items()):
         others = seen[max(index - 2, 0) : index] + seen[index + 1 : index + 3]
-        if others and corners.blur_px > 1.6 * np.median([other.blur_px for other in others]):
-            sightings.leave_out(stop, "it is blurred: the board was probably still moving")
+        if corners.blur_px > 1.6 * np.median([other.blur_px for other in others]):
+            faults[stop] = "it is blurred: the board was probably still moving"
         elif 0 < index < len(seen) - 1:
             expected = np.intersect1d(seen[index - 1].ids, seen[index + 1].ids)
             if np.isin(expected, corners.ids).sum() < 2 / 3 * len(expected):
-                sightings.leave_out(stop, "part of the board is blocked")
+                faults[stop] = "part of the board is blocked"
+    return faults

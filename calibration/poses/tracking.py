@@ -1,13 +1,29 @@
-"""Where the board was at each stop of a sweep."""
+"""Where the board was at each stop, from its corners and from the stage if there was one."""
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
-from nelu3d.calibration.camera.self_calibration import estimate_camera, rough_camera
-from nelu3d.calibration.poses.adjustment import TIP, TURN, Adjusted, Beliefs, Geometry, adjust, first_guess
-from nelu3d.calibration.poses.motion import Motion
-from nelu3d.calibration.poses.sightings import Sightings, sight_stops, sight_views
-from nelu3d.calibration.poses.stage import MAX_SCALE_DIFFERENCE, StageLine, fit_stage_line, require_same_scale
+from nelu3d.calibration.camera.intrinsics import (
+    MAX_LENGTH_UNCERTAINTY,
+    TILT_ADVICE,
+    length_uncertainty,
+    misfitting,
+    rough_camera,
+    with_focal,
+)
+from nelu3d.calibration.poses.adjustment import CORNER_BIAS_PX, RIGID_ADVICE, Adjusted, Problem, adjust
+from nelu3d.calibration.poses.bundle import FOCAL, PRINT_SCALE, STAGE_SCALE, Bundle
+from nelu3d.calibration.poses.priors import Group, Priors
+from nelu3d.calibration.poses.sightings import Sightings, sight_stops, sight_views, spoilt_on_a_stage
+from nelu3d.calibration.poses.stage_model import LOOSE_PX, StageModel
+from nelu3d.calibration.poses.stage_positions import (
+    MAX_SCALE_DIFFERENCE,
+    StageLine,
+    fit_stage_line,
+    require_same_scale,
+)
+from nelu3d.calibration.target.detection import Corners
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
@@ -15,144 +31,176 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, Sweep
 
-MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
-LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
-CORNER_BIAS_PX = 0.01  # errors below this may be the corner finder's own, and say nothing about the board
-TIP_SPREAD = np.radians(0.1)  # over the whole travel
-TIP_SIGMAS = 1.2  # these count the whole sweep as one view, so chance seldom reaches one
-TRIAL_STOPS = 40  # are enough to choose between models of the board
+_MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
+_LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
+_MOST_WOBBLE = 1.6  # how much worse the corners may fit a stiff stage than free poses
+_VERIFIED_SCALE = 0.002
+_WORST_BY_CORNERS, _WORST_WITH_LIGHT = 0.015, 0.005  # uncertainty of a length, with no stage
 
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    camera: CameraModel
-    board: Board  # with the width and height that the sweep shows, where these clearly differ from the stated ones
-    motion: Motion
-    stops: list[Stop]  # the usable ones, nearest to the camera first, as in motion.travel_mm
+    board: Board
+    stops: list[Stop]  # the usable ones; the fit holds their poses, and after them those of the tilted views
+    fit: Adjusted
     left_out: dict[str, str]  # folder name, and why
+    scale_verified: bool
+
+    def outline_mm(self, stop: int) -> np.ndarray:
+        """The convex part of the board that is in view, as (n, 2) from its middle."""
+        bundle, corners = self.fit.bundle, self.fit.problem.seen[stop]
+        board = bundle.half_board_mm * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
+        if not corners.anchored:
+            board = cv2.convexHull(np.float32(corners.points_mm[:, :2] - bundle.half_board_mm))[:, 0]
+        outline = board * (1 + bundle.shared[PRINT_SCALE])
+        eye = -bundle.centres_mm[stop] @ bundle.rotations[stop]
+        border = bundle.camera.undistort(np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * self.size)
+        border = np.c_[border, np.ones(4)] @ bundle.rotations[stop]
+        if border[:, 2].min() < 0.02:  # the horizon of a steep board is in view
+            return outline
+        view = eye[:2] - border[:, :2] * eye[2] / border[:, 2:]
+        return cv2.intersectConvexConvex(np.float32(view), np.float32(outline))[1].reshape(-1, 2).astype(float)
+
+    def outline_in_camera(self, stop: int) -> np.ndarray:
+        """Points (n, 3) all along that outline."""
+        bundle, corners = self.fit.bundle, self.outline_mm(stop)
+        along = np.linspace(corners, np.roll(corners, -1, 0), 8, endpoint=False, axis=1).reshape(-1, 2)
+        return along @ bundle.rotations[stop, :, :2].T + bundle.centres_mm[stop]
+
+    def outline_px(self, stop: int) -> np.ndarray:
+        return self.fit.bundle.camera.project(self.outline_in_camera(stop))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.fit.bundle.camera.width, self.fit.bundle.camera.height
 
 
 def track_sweep(sweep: Sweep, progress: Progress) -> Track:
     board, sightings = sweep.board, sight_stops(sweep, progress)
-    seen = list(sightings.seen.values())
-    camera = sweep.camera or rough_camera(seen, _positions(sightings), board, sightings.size)
-    _require_movement(first_guess(seen, board, camera))
-    stage_is_witness = True
-    if sweep.camera is None:
-        views = sight_views(sweep, sightings.size, None, progress)
-        camera, stage_is_witness = estimate_camera(seen, _positions(sightings), views, board, camera)
-        if views:  # corners found without the lens have a slight bias, which is enough to add 0.02% to the focal length
-            views = sight_views(sweep, sightings.size, camera, progress)
-            camera, stage_is_witness = estimate_camera(seen, _positions(sightings), views, board, camera)
-
+    views = sight_views(sweep, sightings.size, progress)
     while True:
-        fit = _fit_board(sightings, board, camera)
-        _require_good_fit(fit, board)
-        line = fit_stage_line(_positions(sightings), fit.geometry.travel_mm, _pixel_mm(fit.geometry))
-        if line:
-            require_same_scale(line, board)
-        faults = _faults(list(sightings.seen), fit, line)
+        fit = _fit_corners(sightings, views, board, sweep.camera)
+        stage, line = fit.problem.stage, None
+        if stage:
+            line = fit_stage_line(_positions(sightings), stage.travel_mm(fit.bundle), fit.bundle.pixel_mm)
+        faults = (stage and spoilt_on_a_stage(sightings)) or _faults(list(sightings.seen), fit, line)
         if not faults:
-            return _track(sightings, board, fit, line, stage_is_witness)
+            break
         for stop, reason in faults.items():
             sightings.leave_out(stop, reason)
         sightings.require_enough()
+    verified = False
+    if line:
+        fit, verified = _with_positions(fit, line, board)
+    require_sure_lengths(fit, sweep.camera is not None, MAX_LENGTH_UNCERTAINTY if line else _WORST_BY_CORNERS)
+    return Track(board, list(sightings.seen), fit, sightings.left_out, verified)
 
 
 def _positions(sightings: Sightings) -> np.ndarray:
     return np.array([stop.position_mm for stop in sightings.seen], float)
 
 
-def _pixel_mm(geometry: Geometry) -> float:
-    return float(geometry.centre_mm[2]) / geometry.camera.focal_px
+def _fit_corners(sightings: Sightings, views: list[Corners], board: Board, given: CameraModel | None) -> Adjusted:
+    """Free poses, or poses on a stage if the corners fit that about as well."""
+    seen, stops = [*sightings.seen.values(), *views], np.arange(len(sightings.seen))
+    start = Bundle.guessed(seen, board.size_mm, given or rough_camera(seen, sightings.size))
+    _require_movement(start.of_stops(stops))
+    stage, positions = StageModel.through(start, stops), _positions(sightings)
+    if stage and not (given or views) and np.ptp(np.nan_to_num(positions)) and np.isfinite(positions).sum() > 1:
+        known = np.isfinite(positions)  # the focal length at which the board moves about as far as the stage says
+        ratio = np.clip(np.ptp(positions[known]) / (np.ptp(stage.travel_mm(start)[known]) + 1e-9), 0.2, 5)
+        start = Bundle.guessed(seen, board.size_mm, with_focal(start.camera, start.camera.focal_px * ratio))
+        stage = StageModel.through(start, stops)
+    priors = Priors.of_camera_and_board(start, intrinsics_given=given is not None)
+    fit = adjust(Problem(seen, priors), start)
+    if stage:
+        free_px = np.hypot(np.median(fit.stop_error_px), CORNER_BIAS_PX)
+        for model in (stage, replace(stage, wobble_px=LOOSE_PX)):
+            staged = adjust(Problem(seen, stage.with_unknowns(priors, start), model), start)
+            if np.percentile(staged.stop_error_px[stops], 25) < _MOST_WOBBLE * free_px or _bumped(staged):
+                fit = staged
+                break
+    _require_good_fit(fit)
+    return fit
 
 
-def _require_movement(geometry: Geometry) -> None:
-    moved_mm = np.ptp(geometry.travel_mm) * (geometry.axis @ geometry.camera_from_board[:, 2])
-    if moved_mm < LEAST_TRAVEL_SHARE * geometry.centre_mm[2]:
+def _bumped(fit: Adjusted) -> bool:
+    """One stop that is off the line pulls the line away from the others, until it is left out."""
+    return bool(0 < misfitting(fit).mean() < 1 / 3)
+
+
+def _require_movement(bundle: Bundle) -> None:
+    edges_mm = bundle.rotations[:, :, :2] @ (bundle.half_board_mm[:, None] * [[-1, 1, 0, 0], [0, 0, -1, 1]])
+    moved_mm = np.ptp(bundle.normals[0] @ (edges_mm + bundle.centres_mm[..., None]))
+    if moved_mm < _LEAST_TRAVEL_SHARE * np.median(bundle.centres_mm[:, 2]):
         raise Refusal(
-            f"The board moved only {moved_mm:.1f} mm in depth during the sweep. Check that the stage has power, that "
-            "it carries the board, and that it runs towards or away from the camera."
+            f"The board moved only {moved_mm:.1f} mm in depth during the sweep.",
+            "Move it towards and away from the camera between stops. If a stage carries it, check that the stage has "
+            "power, and that it runs in that direction.",
         )
 
 
-def _fit_board(sightings: Sightings, board: Board, camera: CameraModel) -> Adjusted:
-    """A stretched print, a bowed board or a pitching stage is believed only when the corners clearly show it."""
-    seen = list(sightings.seen.values())
-    trial = seen[:: -(-len(seen) // TRIAL_STOPS)]
-    plain = adjust(trial, board, first_guess(trial, board, camera), Beliefs())
-    corners = len(np.unique(np.concatenate([each.ids for each in trial])))
-    stretch, bow_mm = 0.005, max(board.size_mm) / 200
-
-    def badness(choice: tuple[Beliefs, int]) -> float:
-        beliefs, unknowns = choice
-        error_px = adjust(trial, board, plain.geometry, beliefs).reprojection_px
-        return 4 * corners * np.log(np.hypot(error_px, CORNER_BIAS_PX)) + 9 * unknowns
-
-    choices = (Beliefs(), 0), (Beliefs(stretch), 2), (Beliefs(bow_mm=bow_mm), 3), (Beliefs(stretch, bow_mm), 5)
-    beliefs = min(choices, key=badness)[0]
-    tipping = replace(beliefs, tip_per_mm=TIP_SPREAD / np.ptp(plain.geometry.travel_mm))
-    tipped = adjust(trial, board, plain.geometry, tipping)
-    tip = tipped.geometry.tip_per_mm
-    if tip @ np.linalg.solve(tipped.covariance[np.ix_(TIP, TIP)], tip) > TIP_SIGMAS**2:
-        beliefs = tipping
-    return adjust(seen, board, first_guess(seen, board, camera), beliefs)
-
-
-def _require_good_fit(fit: Adjusted, board: Board) -> None:
-    if not fit.reprojection_px <= MAX_REPROJECTION_PX * max(fit.geometry.camera.width / 2000, 1):
+def _require_good_fit(fit: Adjusted) -> None:
+    bundle = fit.bundle
+    if not fit.reprojection_px <= _MAX_REPROJECTION_PX * max(bundle.camera.width / 2000, 1):
         raise Refusal(
-            f"No straight motion fits the board's corners better than {fit.reprojection_px:.1f} pixels. Check that the "
-            "camera file belongs to this camera and lens, and that the board and camera are fixed firmly."
+            f"No lens and poses fit the board's corners better than {fit.reprojection_px:.1f} pixels.",
+            RIGID_ADVICE,
         )
-    tilt_sigma = np.sqrt(np.abs(fit.covariance[TURN, TURN]).max())
-    if not tilt_sigma * max(board.size_mm) / 2 <= 3 * _pixel_mm(fit.geometry):
+    tilt_sigma = np.sqrt(np.median(fit.pose_covariance[:, [0, 1], [0, 1]].max(1)))
+    if not tilt_sigma * bundle.half_board_mm.max() <= 3 * bundle.pixel_mm:
         raise Refusal(
-            "Too little of the board's squares is in view to tell its tilt. Move it until at least two of its sides "
-            "show at most stops."
+            "Too little of the board's squares is in view to tell its tilt.",
+            "Move it until at least two of its sides show at most stops.",
         )
 
 
 def _faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[Stop, str]:
-    faults = {}
-    travel_mm = fit.geometry.travel_mm
-    for index, stop in enumerate(stops):
-        if fit.stop_error_px[index] > max(6 * np.median(fit.stop_error_px), 0.3):
-            faults[stop] = f"the board is {fit.stop_error_px[index]:.1f} pixels off its line: something was bumped"
+    faults, bundle = {}, fit.bundle
+    for index, (stop, off) in enumerate(zip(stops, misfitting(fit), strict=False)):
+        error_px = fit.stop_error_px[index]
+        if off and fit.problem.stage:
+            faults[stop] = f"the board is {error_px:.1f} pixels off its line: something was bumped"
+        elif off:
+            faults[stop] = f"its corners are {error_px:.1f} pixels from any pose: the board was bent or moving"
         elif line and stop.position_mm is not None and not line.agrees[index]:
             faults[stop] = f"its stage position and its markers disagree by {abs(line.miss_mm[index]):.2f} mm"
     if faults:
         return faults
-    order = np.argsort(travel_mm)
-    repeats = np.diff(travel_mm[order]) < min(0.2 * np.ptp(travel_mm) / len(stops), _pixel_mm(fit.geometry))
-    for group in np.split(order, np.flatnonzero(~repeats) + 1):
-        kept, *others = sorted(group)
-        faults |= {stops[index]: f"the board had not moved from stop {stops[kept].folder.name}" for index in others}
+    places = np.c_[bundle.centres_mm, bundle.normals * bundle.half_board_mm.max()][: len(stops)]
+    same_mm = min(0.2 * np.ptp(places, axis=0).max() / len(stops), bundle.pixel_mm)
+    for index, stop in enumerate(stops):
+        if len(twins := np.flatnonzero(np.linalg.norm(places[:index] - places[index], axis=1) < same_mm)):
+            faults[stop] = f"the board had not moved from stop {stops[twins[0]].folder.name}"
     return faults
 
 
-def _track(sightings: Sightings, board: Board, fit: Adjusted, line: StageLine | None, stage_is_witness: bool) -> Track:
-    geometry = fit.geometry
-    travel_mm = line.best_travel(geometry.travel_mm, fit.travel_sigma_mm) if line else geometry.travel_mm
-    # A stage's screw is truer than a printer, but not truer than a print that somebody has measured.
-    measured = board.measured_width_mm or board.measured_height_mm
-    scale = 1 / line.scale if line and line.scales_differ and not measured else 1.0
-    size_mm = np.multiply(board.size_mm, scale) * (1 + geometry.stretch[0] * np.array([1, -1]))
-    if tuple(size_mm) != board.size_mm:
-        board = board.model_copy(
-            update={"measured_width_mm": float(size_mm[0]), "measured_height_mm": float(size_mm[1])}
+def _with_positions(fit: Adjusted, line: StageLine, board: Board) -> tuple[Adjusted, bool]:
+    """The fit with the stage's positions in it, and whether print and stage bear out each other's scale.
+
+    A print that is too small looks just like a focal length that is too long, unless the board was tilted.
+    """
+    stage, priors = fit.problem.stage, fit.problem.priors
+    assert stage is not None
+    focal_sigma = float(np.sqrt(fit.covariance[FOCAL, FOCAL][0])) / fit.bundle.camera.focal_px
+    stage_gives_focal = focal_sigma > MAX_LENGTH_UNCERTAINTY / 2
+    if not (stage_gives_focal and abs(np.log(line.scale)) < 4 * focal_sigma + MAX_SCALE_DIFFERENCE):
+        require_same_scale(line, board, focal_is_known=0 < focal_sigma < abs(line.scale - 1) / 4)
+    if line.scales_differ and not stage_gives_focal:
+        # A stage's screw is truer than a printer, but not truer than a print that somebody has measured.
+        measured = board.measured_width_mm or board.measured_height_mm
+        priors = priors.with_group("scale", Group(STAGE_SCALE if measured else PRINT_SCALE, MAX_SCALE_DIFFERENCE))
+    stage = stage.reporting(line.reading_mm, np.where(line.agrees, line.scatter_mm / line.scale, np.inf))
+    agree = abs(line.scale - 1) + 2 * line.slope_sigma < _VERIFIED_SCALE
+    return adjust(replace(fit.problem, priors=priors, stage=stage), fit.bundle), agree and not stage_gives_focal
+
+
+def require_sure_lengths(fit: Adjusted, given: bool, limit: float = _WORST_WITH_LIGHT) -> None:
+    """`given` is whether the sweep has a camera file."""
+    if not length_uncertainty(fit) <= limit:
+        cause = "The camera file's intrinsics do not fit the photographs" if given else "The sweep has no camera file"
+        raise Refusal(
+            f"{cause}, and its poses cannot determine the lens well enough: lengths could be off by more than "
+            f"{limit:.1%}.",
+            f"Add about ten stops, or photographs in the sweep's views folder, {TILT_ADVICE}.",
         )
-    order = np.argsort(travel_mm)
-    nearest_centre_mm = (geometry.centre_mm + travel_mm.min() * geometry.axis) * scale
-    motion = Motion(
-        geometry.camera_from_board,
-        nearest_centre_mm - geometry.camera_from_board[:, :2] @ size_mm / 2,
-        geometry.axis,
-        (travel_mm[order] - travel_mm.min()) * scale,
-        fit.reprojection_px,
-        line is not None and stage_is_witness and line.slope_sigma < MAX_SCALE_DIFFERENCE / 2,
-        geometry.bow_mm * scale,
-        travel_mm[order, None] * geometry.tip_per_mm,
-    )
-    stops = list(sightings.seen)
-    return Track(geometry.camera, board, motion, [stops[index] for index in order], sightings.left_out)

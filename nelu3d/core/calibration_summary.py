@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from nelu3d.core.errors import Refusal
 
 FORMAT = "nelu3d calibration"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class CheckedStop(BaseModel):
@@ -32,10 +32,12 @@ class CalibrationSummary(BaseModel):
     reprojection_px: float
     scale_verified: bool
     pixel_mm: float  # the width of one camera pixel in the middle of the volume
-    repeatability_mm: float
+    repeatability_mm: float  # the validation error: the mean of the checked stops' errors
     checked_stops: list[CheckedStop]
     volume_corners_mm: list[tuple[float, float, float]]  # four at the near end, then the same four at the far end
     rig: dict[str, str] = {}  # as its captures named it
+    thin: list[str] = []  # sentences on where the board was seldom seen
+    camera_gamma: float = 1.0  # of its tone curve in the mid-tones; it was corrected
     coordinates: str = "light-ray"
     board_bow_mm: float = 0.0  # peak to valley; it was corrected
     stage_pitch_deg: float = 0.0  # from end to end; it was corrected

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
-import torch
 from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape
 from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.format_1 import FirstField, FirstShape
 from nelu3d.reconstruction.field.geometry import LightRays, Volume
-from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
+from nelu3d.reconstruction.field.response import LINEAR, Response
 from nelu3d.reconstruction.methods import Coordinates
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
@@ -22,9 +23,21 @@ from nelu3d.core.calibration_summary import FORMAT, FORMAT_VERSION, CalibrationS
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.files import atomic
 
-Field = ColourField | PlainField
-
 _SEARCH_SIDE_PX = 600
+
+
+class Field(Protocol):
+    @property
+    def shape(self) -> FieldShape: ...
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether it holds beyond the sweep's ends, as a field along light rays does."""
+
+    def bake(self) -> np.ndarray:
+        """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
+
+    def arrays(self) -> dict[str, np.ndarray]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +48,7 @@ class Calibration:
     light_rays: LightRays
     volume: Volume
     blur_variance_px: float  # of the camera
+    response: Response = LINEAR
 
     @cached_property
     def camera(self) -> CameraModel:
@@ -62,8 +76,8 @@ class Calibration:
         return self.table.blurred(texels_per_px * math.sqrt((binning**2 - 1) / 12))
 
     def save(self, path: Path | str, force: bool = False) -> Path:
-        arrays = {f"field.{name}": value.cpu().numpy() for name, value in self.field.state_dict().items()}
-        arrays |= {name: value.astype(np.float16) for name, value in arrays.items() if name.endswith(".table")}
+        arrays = {f"field.{name}": np.ascontiguousarray(value) for name, value in self.field.arrays().items()}
+        arrays |= {f"response.{name}": value for name, value in self.response.arrays().items()}
         arrays |= {
             "known": np.packbits(self.known),
             "field_from_camera": np.ascontiguousarray(self.light_rays.field_from_camera),
@@ -88,10 +102,12 @@ class Calibration:
                 raise damaged(path)
         except (SafetensorError, KeyError, TypeError) as error:
             raise damaged(path) from error
-        sizes, plain = json.loads(metadata["field"]), summary.coordinates == Coordinates.plain
-        field = PlainField(PlainShape(**sizes)) if plain else ColourField(FieldShape(**sizes))
-        shape = field.requires_grad_(False).shape
-        field.load_state_dict({name: torch.from_numpy(arrays[f"field.{name}"]) for name in field.state_dict()})
+
+        def part(name: str) -> dict[str, np.ndarray]:
+            return {key.removeprefix(name): array for key, array in arrays.items() if key.startswith(name)}
+
+        field = _stored_field(summary, json.loads(metadata["field"]), part("field."))
+        shape = field.shape
         return cls(
             summary,
             field,
@@ -99,11 +115,22 @@ class Calibration:
             LightRays(arrays["field_from_camera"], tuple(arrays["w_range"].tolist())),
             Volume(arrays["box_from_camera"]),
             float(arrays["blur_variance_px"][0]),
+            Response.from_arrays(part("response.")),
         )
 
 
 def baked(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:
-    return ColourTable(field.bake(), known, light_rays, open_ended=isinstance(field, ColourField))
+    return ColourTable(field.bake(), known, light_rays, field.open_ended)
+
+
+def _stored_field(summary: CalibrationSummary, sizes: dict[str, int], arrays: dict[str, np.ndarray]) -> Field:
+    if summary.coordinates == Coordinates.plain:
+        from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
+
+        return PlainField.from_arrays(PlainShape(**sizes), arrays)
+    if "grids" in sizes:
+        return FirstField(FirstShape(**sizes), arrays)
+    return ColourField.from_arrays(FieldShape(**sizes), arrays)
 
 
 def _checksum(arrays: dict[str, np.ndarray], texts: dict[str, str]) -> str:

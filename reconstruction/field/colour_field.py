@@ -1,19 +1,18 @@
-"""The colour field c(x): a hash grid with a small MLP, on light-ray coordinates."""
+"""The colour field c(x) on light-ray coordinates: for each ray (u, v), the colour as a parabola in w.
 
-import math
+It is the sum of the stripes, which an MLP shapes, and of a multiresolution grid that holds whatever they leave.
+"""
+
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-import torch
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid
-from torch import Tensor, nn
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.field.mlp import Mlp
+from nelu3d.reconstruction.field.stripes import TERMS, Stripes
+from numba import float32, uint64
 
-TERMS = 3  # along a light ray only the focus changes, and a parabola in w follows that
-_FEATURES, _HIDDEN = 8, 32
-_MOST_BYTES = (19e6, 46e6)  # the larger for many patterns that vary along both axes
 _BAKED_KNOTS = 5
-_BAKE_BATCH = 16_384
 
 
 @dataclass(frozen=True)
@@ -21,22 +20,89 @@ class FieldShape:
     columns: int
     rows: int
     channels: int
-    grids: int  # side by side, since one holds at most eight features
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    stride: tuple[int, int]  # texels between its nodes, along u and along v
+    features: np.ndarray  # float16 (node rows, node columns, features)
+    decoder: np.ndarray  # (features, TERMS * k)
+
+    def add_to(self, coefficients: np.ndarray) -> None:
+        nodes = self.features.astype(np.float32) @ self.decoder
+        add_nodes(coefficients, nodes, self.stride)
+
+
+@dataclass(frozen=True, eq=False)
+class StripeFamily:
+    """The channels whose stripes run one way."""
+
+    channels: np.ndarray
+    along_u: bool  # or else along v
+    stripes: Stripes
+
+    def add_to(self, coefficients: np.ndarray) -> None:
+        rows, columns, _, channels = coefficients.shape
+        if len(self.channels) == channels and not self.along_u:
+            return self.stripes.add_to(coefficients)
+        part = np.zeros(
+            (*((columns, rows) if self.along_u else (rows, columns)), TERMS, len(self.channels)), np.float32
+        )
+        self.stripes.add_to(part)
+        coefficients[..., self.channels] += part.swapaxes(0, 1) if self.along_u else part
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class ColourField:
+    shape: FieldShape
+    base: np.ndarray  # (k,), the mean colour of channels that have no stripes
+    families: tuple[StripeFamily, ...]
+    levels: tuple[Level, ...]  # coarsest first
+    open_ended: ClassVar[bool] = True
+
+    def coefficients(self) -> np.ndarray:
+        """Of `depth_terms`, at every texel: (rows, columns, TERMS, k)."""
+        coefficients = np.zeros((self.shape.rows, self.shape.columns, TERMS, self.shape.channels), np.float32)
+        if self.base.any():
+            coefficients[:, :, 0] = self.base
+        for family in self.families:
+            family.add_to(coefficients)
+        for level in self.levels:
+            level.add_to(coefficients)
+        return coefficients
+
+    def bake(self) -> np.ndarray:
+        return at_knots(self.coefficients())
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"base": self.base}
+        for index, family in enumerate(self.families):
+            stripes, mlp = family.stripes, family.stripes.mlp
+            parts = {"channels": family.channels, "along_u": np.array([family.along_u]), "profile": stripes.profile}
+            parts |= {"mean": stripes.mean, "mlp.hidden": mlp.hidden, "mlp.output": mlp.output}
+            arrays |= {f"stripes.{index}.{name}": array for name, array in parts.items()}
+        for index, level in enumerate(self.levels):
+            parts = {"stride": np.array(level.stride), "features": level.features, "decoder": level.decoder}
+            arrays |= {f"levels.{index}.{name}": array for name, array in parts.items()}
+        return arrays
 
     @classmethod
-    def fitting(cls, columns: int, rows: int, channels: int) -> "FieldShape":
-        """About a feature for each number to be learnt, as far as the file's size allows."""
-        grid_bytes = 2 * _FEATURES * int(cls(columns, rows, channels, 1).grid.level_rows[:, 2].sum())
-        allowed = _MOST_BYTES[channels > _FEATURES and grid_bytes > _MOST_BYTES[0] / 4] // grid_bytes
-        return cls(columns, rows, channels, max(min(round(TERMS * channels / _FEATURES), int(allowed)), 1))
+    def from_arrays(cls, shape: FieldShape, arrays: dict[str, np.ndarray]) -> "ColourField":
+        def each(kind: str, *names: str) -> list[list[np.ndarray]]:
+            count = sum(key.startswith(kind) and key.endswith(names[0]) for key in arrays)
+            return [[arrays[f"{kind}.{index}.{name}"] for name in names] for index in range(count)]
 
-    @property
-    def grid(self) -> GridShape:
-        """Dense levels, of which the finest has a node on every texel."""
-        levels = 3
-        base = math.ceil((max(self.columns, self.rows) + 2) / 2 ** (levels - 1))
-        finest = base * 2 ** (levels - 1)
-        return GridShape(2, levels, _FEATURES, base, math.ceil(2 * math.log2(finest)), (self.rows + 1) / (finest - 1))
+        families = [
+            StripeFamily(channels, bool(along_u[0]), Stripes(profile, mean, Mlp(*weights)))
+            for channels, along_u, profile, mean, *weights in each(
+                "stripes", "channels", "along_u", "profile", "mean", "mlp.hidden", "mlp.output"
+            )
+        ]
+        levels = [
+            Level(tuple(stride.tolist()), *rest) for stride, *rest in each("levels", "stride", "features", "decoder")
+        ]
+        return cls(shape, arrays["base"], tuple(families), tuple(levels))
 
 
 def depth_terms(along: np.ndarray) -> np.ndarray:
@@ -44,34 +110,39 @@ def depth_terms(along: np.ndarray) -> np.ndarray:
     return np.polynomial.legendre.legvander(along, TERMS - 1).astype(np.float32)
 
 
-class ColourField(nn.Module):
-    """For a light ray (u, v), the network gives the colour as a polynomial in w."""
+def at_knots(coefficients: np.ndarray) -> np.ndarray:
+    """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
+    rows, columns, _, channels = coefficients.shape
+    values = np.empty((_BAKED_KNOTS, rows, columns, channels), np.float32)
+    parallel_for(_at_knots, rows, coefficients, depth_terms(np.linspace(-1, 1, _BAKED_KNOTS)), values)
+    return values
 
-    def __init__(self, shape: FieldShape) -> None:
-        super().__init__()
-        self.shape = shape
-        self.grids = nn.ModuleList(HashGrid(shape.grid) for _ in range(shape.grids))
-        width, outputs = shape.grids * shape.grid.width, TERMS * shape.channels
-        self.direct = nn.Linear(width, outputs)
-        self.mlp = nn.Sequential(nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs, bias=False))
 
-    def forward(self, texels: Tensor) -> Tensor:
-        """Coefficients of `depth_terms`, (n, TERMS, k), at texel positions (n, 2)."""
-        points = (texels + 0.5) / self.shape.grid.finest_scale
-        features = torch.cat([grid(points) for grid in self.grids], 1)
-        return (self.direct(features) + self.mlp(features)).unflatten(1, (TERMS, -1))
+def add_nodes(coefficients: np.ndarray, nodes: np.ndarray, stride: tuple[int, int]) -> None:
+    """Add the bilinear interpolation of `nodes`, the first of which lies on the first texel."""
+    flat = [array.reshape(*array.shape[:2], -1) for array in (nodes, coefficients)]
+    parallel_for(_add_nodes, len(coefficients), *flat, *stride)
 
-    def texels(self) -> Tensor:
-        """Every texel's (u, v), row by row."""
-        index = torch.arange(self.shape.rows * self.shape.columns, device=self.direct.bias.device)
-        return torch.stack([index % self.shape.columns, index // self.shape.columns], 1).float()
 
-    @torch.no_grad()
-    def bake(self) -> np.ndarray:
-        """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
-        terms = torch.from_numpy(depth_terms(np.linspace(-1, 1, _BAKED_KNOTS)))
-        texels = self.texels()
-        values = torch.empty(_BAKED_KNOTS, len(texels), self.shape.channels)
-        for batch, baked in zip(texels.split(_BAKE_BATCH), values.split(_BAKE_BATCH, 1), strict=True):
-            baked[:] = (terms @ self(batch).cpu().transpose(0, 1).flatten(1)).view(baked.shape)
-        return values.unflatten(1, (self.shape.rows, self.shape.columns)).numpy()
+@kernel
+def _at_knots(start: int, stop: int, coefficients: np.ndarray, terms: np.ndarray, values: np.ndarray) -> None:
+    for row in range(start, stop):
+        for knot in range(len(terms)):
+            for column in range(uint64(values.shape[2])):
+                for channel in range(uint64(values.shape[3])):
+                    total = float32(0)
+                    for term in range(TERMS):
+                        total += terms[knot, term] * coefficients[row, column, term, channel]
+                    values[knot, row, column, channel] = total
+
+
+@kernel
+def _add_nodes(start: int, stop: int, nodes: np.ndarray, target: np.ndarray, across: int, down: int) -> None:
+    for row in range(start, stop):
+        lower = float32(row % down / down)
+        line = nodes[row // down] * (float32(1) - lower) + nodes[min(row // down + 1, len(nodes) - 1)] * lower
+        for column in range(target.shape[1]):
+            left, right = uint64(column // across), uint64(min(column // across + 1, len(line) - 1))
+            share = float32(column % across) / float32(across)
+            for n in range(uint64(target.shape[2])):
+                target[row, column, n] += line[left, n] + share * (line[right, n] - line[left, n])

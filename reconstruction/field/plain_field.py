@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from nelu3d.reconstruction.encoding.hash_grid import HashGrid
+from nelu3d.reconstruction.field.colour_field import FieldShape
 from torch import Tensor, nn
 
 _LEVELS, _FEATURES, _LOG2_ENTRIES, _HIDDEN = 8, 2, 19, 64
@@ -14,10 +15,7 @@ _BAKE_BATCH = 32_768
 
 
 @dataclass(frozen=True)
-class PlainShape:
-    columns: int
-    rows: int
-    channels: int
+class PlainShape(FieldShape):
     knots: int  # steps through the sweep
 
     @property
@@ -28,6 +26,8 @@ class PlainShape:
 
 
 class PlainField(nn.Module):
+    open_ended = False
+
     def __init__(self, shape: PlainShape) -> None:
         super().__init__()
         self.shape, self.grid = shape, HashGrid(shape.grid)
@@ -38,6 +38,16 @@ class PlainField(nn.Module):
         shape = self.shape
         place = torch.stack([texels % shape.columns, texels // shape.columns, (along + 1) / 2 * (shape.knots - 1)], 1)
         return self.mlp(self.grid((place + 0.5) / self.grid.shape.finest_scale))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+        return arrays | {"grid.table": arrays["grid.table"].astype(np.float16)}
+
+    @classmethod
+    def from_arrays(cls, shape: PlainShape, arrays: dict[str, np.ndarray]) -> "PlainField":
+        field = cls(shape).requires_grad_(False)
+        field.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return field
 
     @torch.no_grad()
     def bake(self) -> np.ndarray:

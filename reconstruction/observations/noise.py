@@ -42,6 +42,9 @@ class Noise:
         slope = max(np.median(np.subtract(variances[1:], variances[0]) / np.subtract(levels[1:], levels[0])), 0)
         return cls(float(slope), float(variances[0] - slope * levels[0]), float(variances[0]))
 
+    def times(self, gain: float) -> "Noise":
+        return Noise(self.slope * gain, self.offset * gain, self.floor * gain)
+
 
 def _blocks(frame: np.ndarray) -> np.ndarray:
     """Samples of 3 x 3 pixels, as (9, n)."""

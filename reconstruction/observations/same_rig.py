@@ -2,6 +2,7 @@
 
 import numpy as np
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.response import LinearCapture
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
@@ -22,7 +23,8 @@ def require_same_rig(capture: Capture, calibration: Calibration, name: str = "sc
             f"The {name} has {len(capture.patterns)} pattern images, but the calibration has {summary.patterns}.",
             "Restore any missing file, or use the calibration that was made with these patterns.",
         )
-    if bands * summary.patterns != summary.channels:
+    to_be_merged = calibration.response.band_weights.size and not isinstance(capture, LinearCapture)
+    if bands != (3 if to_be_merged else summary.channels // summary.patterns):
         ours, theirs = ("mono", "colour") if bands == 1 else ("colour", "mono")
         raise Refusal(f"The {name} is in {ours}, but the calibration is in {theirs}.", "Use the sweep's pixel format.")
     if capture.info.pattern_set and summary.pattern_set not in (None, capture.info.pattern_set):

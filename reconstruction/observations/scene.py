@@ -50,9 +50,12 @@ class Scene:
         binning: int | None = None,
     ) -> "Scene":
         require_same_rig(capture, calibration)
+        if capture.empty is not None:
+            require_same_rig(capture.empty, calibration, "empty scene")
         pixels, channels = calibration.camera.width * calibration.camera.height, calibration.summary.channels
         require_memory(pixels * (_BYTES_PER_PIXEL + _BYTES_PER_COLOUR * channels), "This scan")
-        noise, binning = Noise.of(capture), binning or calibration.binning
+        capture = calibration.response.linearise(capture)
+        noise, binning = Noise.of(capture).times(calibration.response.noise_gain), binning or calibration.binning
         if extrapolate and not calibration.table.open_ended:
             raise Refusal(
                 "A calibration on plain coordinates knows nothing past its sweep.",
@@ -80,7 +83,6 @@ class Scene:
                 status, "The mask leaves no lit pixel in the calibrated volume.", "It must be white on the object."
             )
         if capture.empty is not None:
-            require_same_rig(capture.empty, calibration, "empty scene")
             window = bounds(status == PixelStatus.measured)
             now, then = (
                 Observations.of(part, noise, magnified(window, binning), binning) for part in (capture, capture.empty)

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from nelu3d.calibration.poses.motion import bow_terms
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
@@ -22,6 +21,11 @@ PX_PER_MM, MARGIN_MM = 10, 8
 def rotation(degrees):
     x, y, roll = np.radians(degrees)
     return cv2.Rodrigues(np.array([x, y, 0]))[0] @ cv2.Rodrigues(np.array([0, 0, roll]))[0]
+
+
+def bow_terms(board, on_board_mm):
+    x, y = np.moveaxis(2 * on_board_mm[..., :2] / np.float32(board.size_mm) - 1, -1, 0)
+    return np.stack([x * x, x * y, y * y], -1)
 
 
 @dataclass

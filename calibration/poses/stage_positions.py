@@ -1,4 +1,4 @@
-"""The stage's positions beside the travel that the markers show: two witnesses of scale and of every stop."""
+"""The stage's positions beside the travel that the markers show: a second measure of scale and of every stop."""
 
 from dataclasses import dataclass
 
@@ -11,8 +11,9 @@ MAX_SCALE_DIFFERENCE = 0.005
 MIN_POSITIONS = 3
 UNITS_MM = {"micrometres": 0.001, "centimetres": 10.0, "inches": 25.4, "metres": 1000.0}
 _UNRELATED = (
-    "The stage's positions do not follow the board's movement. Check that each row of stops.csv belongs to its "
-    "folder, and that the stage neither sticks nor slips. Without stops.csv the markers alone are used."
+    "The stage's positions do not follow the board's movement.",
+    "Check that each row of stops.csv belongs to its folder, and that the stage neither sticks nor slips. Without "
+    "stops.csv the board's corners alone are used.",
 )
 
 
@@ -36,13 +37,6 @@ class StageLine:
     def scales_differ(self) -> bool:
         return abs(self.scale - 1) > 4 * self.slope_sigma + 5e-5
 
-    def best_travel(self, travel_mm: np.ndarray, sigma_mm: np.ndarray) -> np.ndarray:
-        """Each stop's travel from both witnesses, weighed by their scatter, in the print's scale."""
-        stage_variance = max(self.scatter_mm**2 - float(np.median(sigma_mm)) ** 2, self.scatter_mm**2 / 4)
-        by_stage = travel_mm - self.miss_mm if self.scales_differ else self.reading_mm
-        trust = sigma_mm**2 / (sigma_mm**2 + stage_variance)
-        return travel_mm + np.where(self.agrees, trust * (by_stage - travel_mm), 0)
-
 
 def fit_stage_line(positions: np.ndarray, travel_mm: np.ndarray, pixel_mm: float) -> StageLine | None:
     """None when too few stops have a position, which is NaN otherwise."""
@@ -51,12 +45,12 @@ def fit_stage_line(positions: np.ndarray, travel_mm: np.ndarray, pixel_mm: float
         return None
     run, rise = (values[known] - values[known, None] for values in (positions, travel_mm))
     if not run.any():
-        raise Refusal(_UNRELATED)
+        raise Refusal(*_UNRELATED)
     rough = travel_mm - np.median(rise[run > 0] / run[run > 0]) * positions
     rough -= np.nanmedian(rough)
     agrees = np.abs(rough) < max(9 * np.nanmedian(np.abs(rough)), pixel_mm / 2)
     if agrees.sum() < 2 / 3 * known.sum() or not np.ptp(positions[agrees]):
-        raise Refusal(_UNRELATED)
+        raise Refusal(*_UNRELATED)
     centred, middle_mm = positions - positions[agrees].mean(), travel_mm[agrees].mean()
     spread = float(np.linalg.norm(centred[agrees]))
     slope = float(centred[agrees] @ travel_mm[agrees]) / spread**2
@@ -64,29 +58,35 @@ def fit_stage_line(positions: np.ndarray, travel_mm: np.ndarray, pixel_mm: float
     scatter_mm = float(np.linalg.norm(miss_mm[agrees]) / np.sqrt(max(agrees.sum() - 2, 1)))
     scatter_mm = max(scatter_mm, 0.05 * pixel_mm / agrees.sum())  # a few stops can agree by luck
     if scatter_mm > 0.02 * np.ptp(travel_mm[agrees]) or np.ptp(travel_mm[agrees]) < np.ptp(travel_mm[known]) / 10:
-        raise Refusal(_UNRELATED)
+        raise Refusal(*_UNRELATED)
     return StageLine(slope, scatter_mm / spread, scatter_mm, middle_mm + np.sign(slope) * centred, miss_mm, agrees)
 
 
-def require_same_scale(line: StageLine, board: Board) -> None:
+def require_same_scale(line: StageLine, board: Board, focal_is_known: bool) -> None:
+    """`focal_is_known` says that the photographs themselves bear out the focal length."""
     difference = abs(line.scale - 1)
     if difference <= MAX_SCALE_DIFFERENCE:
         return
     if difference < 6 * line.slope_sigma:
-        raise Refusal(_UNRELATED)
+        raise Refusal(*_UNRELATED)
     reported = float(np.ptp(line.reading_mm[line.agrees]))
     if not 0.4 < line.scale < 2.5:
         unit = next((name for name, mm in UNITS_MM.items() if abs(line.scale / mm - 1) < 0.05), "another unit")
         raise Refusal(
             f"The stage's positions span {reported:g}, but the board moved {reported * line.scale:.4g} mm. They seem "
-            f"to be in {unit}. Give both the positions in stops.csv and the board's square_mm in millimetres."
+            f"to be in {unit}.",
+            "Give both the positions in stops.csv and the board's square_mm in millimetres.",
         )
     if board.measured_width_mm or board.measured_height_mm:
         advice = "Measure the print's width and height again, and check the stage's scale with a ruler."
     else:
         count, word = (10, "ten") if max(board.columns, board.rows) >= 10 else (3, "three")
         advice = f"Measure {word} squares (they should span {count * board.square_mm:.1f} mm) and set board.square_mm."
+    printed = f"board was printed at {round(100 / line.scale, 1):g}%"
+    cause = f"The {printed}." if focal_is_known else f"Either the {printed}, or the intrinsics are for another focus."
+    if not focal_is_known:
+        advice += " If the print is right, calibrate the lens again, or remove the camera file."
     raise Refusal(
-        f"The stage reported {reported:.1f} mm of travel, but the board moved {reported * line.scale:.1f} mm.\n"
-        f"The board was probably printed at {round(100 / line.scale, 1):g}%. {advice}"
+        f"The stage reported {reported:.1f} mm of travel, but the board moved {reported * line.scale:.1f} mm.\n{cause}",
+        advice,
     )

@@ -1,0 +1,42 @@
+"""Learning the field on light-ray coordinates: validate on stops that are left out, then train on all of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.calibration.field.gathering import gather
+from nelu3d.calibration.field.layout import lay_out
+from nelu3d.calibration.field.training import train_on_all, train_with_validation
+from nelu3d.calibration.field.validation import Validation, validate
+from nelu3d.calibration.light.stops import Stops
+from nelu3d.reconstruction.field.calibration import Field
+from nelu3d.reconstruction.field.colour_field import at_knots
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.geometry import LightRays
+
+from nelu3d.core.progress import Progress
+
+_BEYOND_THE_BOARDS = 0.1  # of the stripes' length, at each end, where poses were propped by hand
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    field: Field
+    known: np.ndarray  # (rows, columns)
+    light_rays: LightRays
+    validation: Validation
+    left_out: dict[str, str]
+    lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma
+
+
+def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
+    layout = lay_out(stops, margin=0 if stops.track.fit.problem.stage else _BEYOND_THE_BOARDS)
+    gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
+    trained = train_with_validation(gathered.training, gathered.validation, layout.stretch, progress)
+    table = ColourTable(at_knots(trained.coefficients), trained.known, light_rays)
+    validation = validate(stops, gathered.held_out, table, progress)
+    del table
+    gathered.training.absorb(gathered.validation)
+    trained = train_on_all(gathered.training, trained, progress)
+    return Learnt(
+        trained.field, trained.known, light_rays, validation, gathered.left_out, float(np.std(gathered.gains))
+    )

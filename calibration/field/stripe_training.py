@@ -1,0 +1,191 @@
+"""Training the stripes' profile and their MLP by turns.
+
+The warp can exceed a stripe's width, so it is first learnt in a narrow band across the stripes, which then widens.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from nelu3d.calibration.field.evidence import Evidence
+from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp
+from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
+from numba import float32, uint64
+
+_CELLS = 48  # along each side
+_BANDS = (0.02, 0.03, 0.04, 0.07, 0.12, 0.25, 0.5, 1.0, 1.0)  # half-widths, as shares of the field
+_ROWS_READ = 60  # while the band widens
+_OVERHANG = 0.1
+_WARP_SIGMA = 0.05  # of the field's width
+_CONTROL_SIGMAS = np.array([3.0, 3.0, 3.0, 0.5])  # for each variation
+_FREEDOMS = (0.0, 0.003, 0.05, 1.0)
+# The controls whose freedom is chosen together: blur and contrast, how those change with depth, and a drift with depth.
+_TERM, _VARIATION = np.divmod(np.arange(CONTROLS), VARIATIONS)
+_GROUPS = (_TERM == 0) & (_VARIATION > 0), (_TERM > 0) & (_VARIATION > 0), (_TERM > 0) & (_VARIATION == 0)
+
+
+@dataclass(frozen=True, eq=False)
+class StripeFit:
+    stripes: Stripes
+    sigmas: np.ndarray  # (CONTROLS,), the freedom that validation gave the MLP's outputs
+    precisions: Precisions | None  # and the profile's terms in w
+    support: np.ndarray  # (length,), the weight behind each node of the profile
+
+
+def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
+    rows, columns, _, channels = training.moments.shape
+    mean = np.float32(training.moments[:, :, 0].sum((0, 1), float) / training.weight.sum(dtype=float))
+    profile = np.zeros((columns + 2 * int(_OVERHANG * columns + 4), TERMS, channels), np.float32)
+    profile[:, 0] = mean
+    stripes, sigmas = Stripes(profile, mean, untrained_mlp()), np.eye(CONTROLS)[0] * _WARP_SIGMA * columns
+    coverage = np.sqrt(training.weight[:, ::4]).sum(1)
+    middle = int(np.argmax(cv2.GaussianBlur(coverage, (1, 0), sigmaX=0, sigmaY=rows / 10)))
+    for band in _BANDS:
+        reach = max(round(band * rows), 3)
+        first, last = max(middle - reach, 0), min(middle + reach + 1, rows)
+        read = np.arange(first, last, (last - first) // _ROWS_READ + 1)
+        if stripes.profile is not profile:
+            stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, training, read), sigmas))
+        stripes = _with_profile(stripes, _profile_left(stripes, training, read))
+
+    every = np.arange(rows)
+    stripes = _with_profile(stripes, _profile_left(stripes, training, every))
+    seen, unseen = _cells(stripes, training, every), _cells(stripes, validation, every)
+    for group in _GROUPS:
+        options = [np.where(group, freedom * _CONTROL_SIGMAS[_VARIATION], sigmas) for freedom in _FREEDOMS]
+        sigmas = max(options, key=lambda option: unseen.gain(improved(stripes.mlp, seen, option)))
+    stripes = replace(stripes, mlp=improved(stripes.mlp, seen, sigmas, train_hidden=True))
+    stripes = _with_profile(stripes, _profile_left(stripes, training, every))
+    left = _profile_left(stripes, training, every)
+    precisions = choose_precisions(left, _profile_left(stripes, validation, every))
+    return StripeFit(_with_profile(stripes, left, precisions), sigmas, precisions, left.weight)
+
+
+def retrain_stripes(fit: StripeFit, evidence: Evidence) -> StripeFit:
+    """On more evidence, with the freedoms that validation chose."""
+    every = np.arange(len(evidence.gram))
+    stripes = _with_profile(fit.stripes, _profile_left(fit.stripes, evidence, every), fit.precisions)
+    stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, evidence, every), fit.sigmas, True))
+    left = _profile_left(stripes, evidence, every)
+    return replace(fit, stripes=_with_profile(stripes, left, fit.precisions), support=left.weight)
+
+
+def _with_profile(stripes: Stripes, left: Evidence, precisions: Precisions | None = None) -> Stripes:
+    in_w = min(precisions[1] if precisions else np.inf, 1e30)
+    left.moments[:, 1:] -= np.float32(in_w) * stripes.profile[:, 1:]
+    return replace(stripes, profile=stripes.profile + left.solve((1.0, in_w)))
+
+
+def _by_cell_row(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
+    """Where each row of cells starts in `rows`."""
+    return np.searchsorted(rows * _CELLS // len(evidence.gram), np.arange(_CELLS + 1))
+
+
+def _profile_left(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Evidence:
+    """What the stripes leave unexplained in those rows, gathered at the profile's nodes."""
+    left, starts = (
+        Evidence.empty((8, len(stripes.profile)), len(stripes.mean)),
+        np.linspace(0, len(rows), 9).astype(int),
+    )
+    parallel_for(
+        _gather_profile, 8, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, left.gram, left.moments
+    )
+    return Evidence(left.gram.sum(0), left.moments.sum(0))
+
+
+def _cells(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Cells:
+    sums, places = np.zeros((_CELLS, _CELLS, CONTROLS, CONTROLS + 1), np.float32), np.zeros((_CELLS, _CELLS, 2))
+    starts = _by_cell_row(evidence, rows)
+    parallel_for(_gather_cells, _CELLS, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, sums, places)
+    filled = sums[..., 0, 0] > 0
+    sums = sums[filled].astype(float)
+    places = 2 * places[filled] / sums[:, :1, 0] / (np.array(evidence.gram.shape[1::-1]) - 1) - 1
+    return Cells(places, stripes.mlp(places), sums[..., :-1], sums[..., -1])
+
+
+@inlined
+def _residual(gram: np.ndarray, moments: np.ndarray, y: int, x: int, read: np.ndarray, left: np.ndarray) -> None:
+    channels = uint64(left.shape[1])
+    for i in range(TERMS):
+        for k in range(channels):
+            fitted = gram[y, x, i, 0] * read[k] + gram[y, x, i, 1] * read[channels + k]
+            left[i, k] = moments[y, x, i, k] - fitted - gram[y, x, i, 2] * read[channels + channels + k]
+
+
+@kernel
+def _gather_profile(
+    start: int,
+    stop: int,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    nodes: np.ndarray,
+    gram: np.ndarray,
+    moments: np.ndarray,
+    node_gram: np.ndarray,
+    node_moments: np.ndarray,
+) -> None:
+    flat, columns = table.reshape(len(table), -1), gram.shape[1]
+    line, read, left = np.empty_like(nodes[0]), np.empty_like(flat[0]), np.empty_like(moments[0, 0])
+    for part in range(start, stop):
+        for y in rows[starts[part] : starts[part + 1]]:
+            row_controls(nodes, y, len(gram), line)
+            for x in range(columns):
+                if gram[y, x, 0, 0] == 0:
+                    continue
+                at = evaluate(flat, line, x, columns, read)
+                _residual(gram, moments, y, x, read, left)
+                for node in range(int(at), int(at) + 2):
+                    share = float32(1 - abs(at - node))
+                    for i in range(TERMS):
+                        for j in range(TERMS):
+                            node_gram[part, node, i, j] += share * gram[y, x, i, j]
+                        for k in range(uint64(left.shape[1])):
+                            node_moments[part, node, i, k] += share * left[i, k]
+
+
+@kernel
+def _gather_cells(
+    start: int,
+    stop: int,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    table: np.ndarray,
+    nodes: np.ndarray,
+    gram: np.ndarray,
+    moments: np.ndarray,
+    sums: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    flat, columns, channels = table.reshape(len(table), -1), gram.shape[1], table.shape[2]
+    line, read, left = np.empty_like(nodes[0]), np.empty_like(flat[0]), np.empty_like(moments[0, 0])
+    variations, overlap = (
+        read[TERMS * channels :].reshape(VARIATIONS, channels),
+        np.empty((VARIATIONS, VARIATIONS), np.float32),
+    )
+    for row in range(start, stop):
+        for y in rows[starts[row] : starts[row + 1]]:
+            row_controls(nodes, y, len(gram), line)
+            for x in range(columns):
+                if gram[y, x, 0, 0] == 0:
+                    continue
+                evaluate(flat, line, x, columns, read)
+                _residual(gram, moments, y, x, read, left)
+                column = x * _CELLS // columns
+                for a in range(VARIATIONS):
+                    for b in range(VARIATIONS):
+                        overlap[a, b] = 0
+                        for k in range(uint64(channels)):
+                            overlap[a, b] += variations[a, k] * variations[b, k]
+                    for i in range(TERMS):
+                        for k in range(uint64(channels)):
+                            sums[row, column, i * VARIATIONS + a, CONTROLS] += left[i, k] * variations[a, k]
+                        for j in range(TERMS):
+                            for b in range(VARIATIONS):
+                                sums[row, column, i * VARIATIONS + a, j * VARIATIONS + b] += (
+                                    gram[y, x, i, j] * overlap[a, b]
+                                )
+                places[row, column, 0] += x * gram[y, x, 0, 0] * overlap[0, 0]
+                places[row, column, 1] += y * gram[y, x, 0, 0] * overlap[0, 0]

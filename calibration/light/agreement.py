@@ -1,0 +1,186 @@
+"""The light's part in the adjustment: one ray has one colour, at whichever stop it is caught."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from nelu3d.calibration.light.beam import Beam
+from nelu3d.calibration.light.falloff import Falloff
+from nelu3d.calibration.light.pictures import Picture
+from nelu3d.calibration.poses.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle
+from nelu3d.calibration.poses.flatness import height_terms
+
+_SAMPLES = 70_000
+# Neighbouring samples share the errors of the paper and the lens, so a whole board counts as only so many.
+_INDEPENDENT_SAMPLES = 300
+_TWO_WAY = 0.1  # light that varies this much at right angles to its stripes says something there too
+_LEAST_COLOUR_ERROR = 5e-4
+
+
+def without_each_rays_colour(colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Each colour (stops, rays, k) less its ray's, once each stop's brightness and contrast have been allowed for."""
+    total = weight.sum(0)
+    usual = np.einsum("sr,srk->rk", weight / (total + 1e-12), colour)
+    shares = weight * (1 - weight / (total + 1e-12))
+    shares = (shares / (shares.sum(1, keepdims=True) + 1e-12))[:, None]
+    ours, theirs = colour - shares @ colour, usual - shares @ usual
+    return ours - (shares @ (ours * theirs) / (shares @ theirs**2 + 1e-6)).clip(0.5, 2) * theirs
+
+
+@dataclass(frozen=True, eq=False)
+class Caught:
+    """Light rays where they meet each stop. Arrays begin (stops, rays)."""
+
+    points_mm: np.ndarray
+    board_mm: np.ndarray
+    pixels: np.ndarray
+    colour: np.ndarray
+    weight: np.ndarray  # 0 where the ray was not seen
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return np.einsum("sr,sr...->r...", self.weight / (self.weight.sum(0) + 1e-12), values)
+
+    def residuals(self) -> np.ndarray:
+        return without_each_rays_colour(self.colour, self.weight)
+
+    def unspoilt(self) -> np.ndarray:
+        """(stops,), 1 or less: little for a stop whose colours fit much worse than the others'."""
+        return self._unspoilt(np.linalg.norm(self.residuals(), axis=-1))
+
+    def _unspoilt(self, sizes: np.ndarray) -> np.ndarray:
+        misfits = (self.weight * sizes).sum(1) / (self.weight.sum(1) + 1e-12)
+        return np.maximum(misfits / (2 * np.median(misfits) + 1e-9), 1) ** -4
+
+    def robust(self) -> "Caught":
+        """With little weight on a spoilt stop, and on whatever hides or shades a part of the board."""
+        caught, sound = self, self.weight > 0.3
+        for _ in range(2 if sound.any() else 0):
+            residuals = caught.residuals()
+            squares = np.einsum("srk,srk->sr", residuals, residuals)
+            unspoilt, squares = caught._unspoilt(np.sqrt(squares)), squares * self.weight
+            usual = np.median(squares[sound]) + _LEAST_COLOUR_ERROR**2
+            caught = replace(self, weight=self.weight / (1 + squares / (10 * usual)) * unspoilt[:, None])
+        return caught
+
+
+@dataclass(frozen=True, eq=False)
+class Agreement:
+    stops: list[int]
+    pictures: list[Picture]
+    beam: Beam  # its frame stays, and the bundle holds its centre
+    middle_mm: np.ndarray  # (rays, 2)
+
+    @classmethod
+    def of(cls, stops: list[int], pictures: list[Picture], beam: Beam, bundle: Bundle) -> "Agreement":
+        board_mm = np.random.default_rng(0).uniform(-1, 1, (len(stops), _SAMPLES // len(stops) ** 2, 2))
+        points_mm = board_mm * bundle.half_board_mm @ bundle.rotations[stops, :, :2].mT + bundle.centres_mm[stops, None]
+        return cls(stops, pictures, beam, beam.coordinates(points_mm)[..., :2].reshape(-1, 2))
+
+    @property
+    def samples(self) -> int:
+        return len(self.stops) * len(self.middle_mm)
+
+    def beam_of(self, bundle: Bundle) -> Beam:
+        return replace(self.beam, centre=bundle.shared[PROJECTOR])
+
+    def catch(self, bundle: Bundle) -> Caught:
+        rays, parts = self.beam_of(bundle).rays(self.middle_mm), []
+        for stop, picture in zip(self.stops, self.pictures, strict=True):
+            points_mm, board_mm = bundle.intersect(stop, *rays)
+            pixels = bundle.pixels_of(points_mm, board_mm)
+            weight = picture.at(picture.weight, pixels)
+            parts.append((points_mm, board_mm, pixels, picture.at(picture.colour, pixels), weight * (weight > 0.01)))
+        caught = Caught(*(np.array(part, float) for part in zip(*parts, strict=True)))
+        return replace(caught, weight=caught.weight * (np.count_nonzero(caught.weight, 0) > 1))
+
+    def __call__(self, bundle: Bundle) -> tuple[list[int], np.ndarray]:
+        """Normal equations over the shared unknowns, these stops' poses and the residual, less the rays' colours."""
+        beam, caught = self.beam_of(bundle), self.catch(bundle).robust()
+        seen = [np.flatnonzero(weight) for weight in caught.weight]
+        gradients, jacobians = np.zeros((*caught.colour.shape, 2)), []
+        for place, rays in enumerate(seen):
+            gradients[place, rays], jacobian = self._linearise(bundle, beam, caught, place, rays)
+            jacobians.append(jacobian)
+        # A ray's gradient is averaged over the stops, so that its noise does not pass for information.
+        colours, steepness, directions = np.linalg.svd(caught.mean(gradients), full_matrices=False)
+        ways = 2 if np.mean(steepness[:, 1] ** 2) > _TWO_WAY * np.mean(steepness[:, 0] ** 2) else 1
+        gradient = steepness[..., None] * directions
+        if ways == 1:
+            gradient = _straightened(gradient[:, 0], caught.weight.sum(0), self.middle_mm)[:, None]
+        residuals = np.einsum("srk,rkw->srw", caught.residuals(), colours[..., :ways])
+
+        size = SHARED + POSE * len(seen) + 1
+        normal, sums = np.zeros((size, size)), np.zeros((len(gradient), ways, size))
+        for place, (rays, jacobian) in enumerate(zip(seen, jacobians, strict=True)):
+            columns = np.r_[:SHARED, SHARED + POSE * place + np.arange(POSE), size - 1]
+            rows = np.dstack([gradient[rays] @ jacobian, residuals[place, rays]])
+            weighted = rows * caught.weight[place, rays, None, None]
+            normal[np.ix_(columns, columns)] += np.tensordot(weighted, rows, ((0, 1), (0, 1)))
+            sums[np.ix_(rays, np.arange(ways), columns)] += weighted
+        sums = (sums / np.sqrt(caught.weight.sum(0) + 1e-12)[:, None, None]).reshape(-1, size)
+        normal -= sums.T @ sums
+        variance = normal[-1, -1] / (ways * caught.weight.sum() + 1e-12) + _LEAST_COLOUR_ERROR**2
+        normal *= _INDEPENDENT_SAMPLES / len(gradient) / variance
+        normal[np.ix_(*[np.r_[PROJECTOR, -1]] * 2)] += self.falloff(
+            bundle, caught, self.paper_signals(caught)
+        ).centre_equations
+        return self.stops, normal
+
+    def paper_signals(self, caught: Caught) -> np.ndarray:
+        """White less black, (stops, rays); NaN off the paper."""
+        signals = np.array([p.at(p.paper_signal, at) for p, at in zip(self.pictures, caught.pixels, strict=True)])
+        return np.where(caught.weight < 0.1, np.nan, signals)
+
+    def falloff(self, bundle: Bundle, caught: Caught, signals: np.ndarray) -> Falloff:
+        exposures = np.array([picture.exposure for picture in self.pictures])
+        return Falloff.of(signals, exposures, caught.points_mm, bundle.normals[self.stops], self.beam_of(bundle))
+
+    def shifts_px(self, bundle: Bundle) -> np.ndarray:
+        """How far each stop's light lies from the others', towards the camera; NaN where that cannot be told."""
+        beam, caught = self.beam_of(bundle), self.catch(bundle)
+        step_mm = (beam.centre - beam.camera)[:2] / max(beam.parallax, 1e-9) * bundle.pixel_mm / 2
+        ahead, behind = (replace(self, middle_mm=self.middle_mm + step).catch(bundle) for step in (step_mm, -step_mm))
+        slope, residuals = caught.mean(ahead.colour - behind.colour), caught.residuals()
+        shared = caught.weight * (1 - caught.weight / (caught.weight.sum(0) + 1e-12))
+        information = shared @ (slope**2).sum(1)
+        shifts_px = np.einsum("sr,srk,rk->s", caught.weight, residuals, slope) / (information + 1e-12)
+        left = replace(caught, colour=caught.colour - shifts_px[:, None, None] * slope)
+        return np.where((information > 0.05 * np.median(information)) & (left.unspoilt() > 0.1), shifts_px, np.nan)
+
+    def _linearise(self, bundle: Bundle, beam: Beam, caught: Caught, place: int, rays: np.ndarray) -> tuple:
+        """The colour's gradient over the middle plane (n, 4, 2), and how the unknowns move each pixel's light there."""
+        if not len(rays):
+            return np.zeros((0, 4, 2)), np.zeros((0, 2, SHARED + POSE))
+        stop, picture, middle_mm = self.stops[place], self.pictures[place], self.middle_mm[rays]
+        points_mm, normal = caught.points_mm[place, rays], bundle.normals[stop]
+        pixels, by_point, by_intrinsics = bundle.project(points_mm)
+        z = (points_mm - beam.origin_mm) @ beam.axes[:, 2]
+        spread = (1 + beam.centre[2] * z)[:, None, None]
+        slopes = (beam.centre[:2] - middle_mm * beam.centre[2])[..., None]
+        middle_by_point = (beam.axes.T[:2] + slopes * beam.axes[:, 2]) / spread
+        # A pixel's point stays on the paper, so it is fixed by the pixel and by the paper's height.
+        by_pixel_and_height = middle_by_point @ np.linalg.inv(np.hstack([by_point, np.tile(normal, (len(z), 1, 1))]))
+        by_pixel, by_height = by_pixel_and_height[..., :2], by_pixel_and_height[..., 2:]
+
+        jacobian = np.zeros((len(z), 2, SHARED + POSE))
+        jacobian[..., INTRINSICS] = -by_pixel @ by_intrinsics
+        jacobian[..., FLATNESS] = by_height * height_terms(caught.board_mm[place, rays] / bundle.half_board_mm)[:, None]
+        jacobian[..., PROJECTOR] = (
+            np.dstack([np.tile(np.eye(2), (len(z), 1, 1)), -middle_mm]) * z[:, None, None] / spread
+        )
+        lever = np.cross(points_mm - bundle.centres_mm[stop], normal)
+        jacobian[..., SHARED:] = by_height * np.c_[lever, np.tile(normal, (len(z), 1))][:, None]
+        steps = np.eye(2) * picture.binning / 2
+        gradient = np.dstack(
+            [picture.at(picture.colour, pixels + s) - picture.at(picture.colour, pixels - s) for s in steps]
+        )
+        return gradient / picture.binning @ np.linalg.inv(by_pixel), jacobian
+
+
+def _straightened(gradient: np.ndarray, weight: np.ndarray, middle_mm: np.ndarray) -> np.ndarray:
+    """Stripes bend only gently. Noise in their direction would seem to fix the light's centre along them."""
+    across, along = np.linalg.eigh((gradient * weight[:, None]).T @ gradient)[1].T[::-1]
+    x, y = (middle_mm / np.abs(middle_mm).max(0)).T
+    terms = np.polynomial.legendre.legvander2d(x, y, [3, 3])
+    steepness, root = gradient @ across, np.sqrt(weight)
+    bend = terms @ np.linalg.lstsq(terms * (steepness * root)[:, None], gradient @ along * root, rcond=1e-3)[0]
+    return steepness[:, None] * (across + bend[:, None] * along)

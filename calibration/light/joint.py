@@ -1,0 +1,76 @@
+"""Adjusting the poses, intrinsics, board, light's centre and camera's response on corners and light together."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from nelu3d.calibration.camera.response import with_merged_bands, with_tone_curve
+from nelu3d.calibration.light.agreement import Agreement
+from nelu3d.calibration.light.beam import Beam
+from nelu3d.calibration.light.centre_search import find_centre
+from nelu3d.calibration.light.disturbances import hidden_parts, moved_light
+from nelu3d.calibration.light.photographs import Photographs
+from nelu3d.calibration.light.pictures import Picture
+from nelu3d.calibration.light.stops import Stops
+from nelu3d.calibration.poses.adjustment import Adjusted, adjust
+from nelu3d.calibration.poses.bundle import PROJECTOR
+from nelu3d.calibration.poses.priors import Group
+from nelu3d.calibration.poses.tracking import Track
+from nelu3d.reconstruction.compute.threads import read_ahead
+
+from nelu3d.core.progress import Progress
+
+_MOST_STOPS = 24  # the rest of a longer sweep follow from their corners
+_PICTURE_PX = 600
+_CENTRE_SIGMA = 0.4  # of the angle between the light and the camera
+_STEPS, _SETTLED_PX = 5, 1e-3
+
+
+def adjust_with_light(track: Track, progress: Progress) -> Stops:
+    photographs, count = with_merged_bands(Photographs(track.stops)), len(track.stops)
+    stops = np.unique(np.linspace(0, count - 1, _MOST_STOPS).round().astype(int)).tolist()
+    pictures = _pictures(track, photographs, stops, progress)
+    steps = iter(progress.track("Finding the light", range(4)))
+    next(steps)
+    beam = find_centre(track.fit.bundle.of_stops(stops), pictures)
+    next(steps)
+    fit, agreement = _adjusted(_with_centre(track.fit, beam), stops, pictures, beam)
+    next(steps)
+    if (linearised := with_tone_curve(photographs, agreement, fit.bundle)) is not photographs:
+        photographs, pictures = linearised, _pictures(track, linearised, stops, Progress())
+    next(steps)
+    fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
+    if moved := moved_light(agreement, fit):
+        kept = [place for place, stop in enumerate(stops) if stop not in moved]
+        if len(kept) > 2:
+            stops, pictures = [stops[place] for place in kept], [pictures[place] for place in kept]
+            fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
+    next(steps, None)
+    beam, used = agreement.beam_of(fit.bundle), [stop for stop in range(count) if stop not in moved]
+    w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
+    return Stops(replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), used)
+
+
+def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
+    camera = track.fit.bundle.camera
+    binning = math.ceil(math.sqrt(camera.width * camera.height) / _PICTURE_PX)
+    square_px = track.board.square_mm / track.fit.bundle.pixel_mm
+
+    def picture(stop: int) -> Picture:
+        return Picture.of(photographs, stop, track.outline_px(stop), square_px, binning)
+
+    made = read_ahead(picture, stops)
+    return [next(made) for _ in progress.track("Reading the light", stops)]
+
+
+def _with_centre(fit: Adjusted, beam: Beam) -> Adjusted:
+    """The light's centre joins the unknowns. Along stripes, where little else fixes it, it leans to the camera's."""
+    shared, sigma = fit.bundle.shared.copy(), np.array([_CENTRE_SIGMA, _CENTRE_SIGMA, beam.camera[2]])
+    shared[PROJECTOR] = beam.centre
+    priors = fit.problem.priors.with_mean(PROJECTOR, beam.camera).with_group("light", Group(PROJECTOR, sigma))
+    return replace(fit, problem=replace(fit.problem, priors=priors), bundle=replace(fit.bundle, shared=shared))
+
+
+def _adjusted(fit: Adjusted, stops: list[int], pictures: list[Picture], beam: Beam) -> tuple[Adjusted, Agreement]:
+    agreement = Agreement.of(stops, pictures, beam, fit.bundle)
+    return adjust(replace(fit.problem, light=agreement), fit.bundle, _STEPS, _SETTLED_PX), agreement

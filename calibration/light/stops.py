@@ -1,0 +1,49 @@
+"""The adjusted stops of a sweep: where the paper was, and the light that fell on it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+from nelu3d.calibration.light.beam import Beam
+from nelu3d.calibration.light.photographs import Photographs, StopLight
+from nelu3d.calibration.poses.bundle import Bundle
+from nelu3d.calibration.poses.tracking import Track
+
+
+@dataclass(frozen=True, eq=False)
+class Stops:
+    track: Track
+    photographs: Photographs
+    beam: Beam
+    w_per_mm: float  # camera pixels that the light moves across the middle of the volume, for each millimetre of depth
+    hidden: dict[int, np.ndarray]  # coarse maps of an image, true where something hid or shaded the board
+    used: list[int]  # the stops whose light agrees with their corners
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.track.fit.bundle
+
+    @cached_property
+    def outlines(self) -> dict[int, np.ndarray]:
+        """The beam's coordinates (n, 3) along the edge of each stop's board, as far as it is in view."""
+        return {stop: self.beam.coordinates(self.track.outline_in_camera(stop)) for stop in self.used}
+
+    @cached_property
+    def near_to_far(self) -> list[int]:
+        return sorted(self.used, key=lambda stop: self.beam.coordinates(self.bundle.centres_mm[stop])[2])
+
+    @cached_property
+    def depth_range(self) -> tuple[float, float]:
+        """Of the beam's third coordinate."""
+        depths = np.vstack(list(self.outlines.values()))[:, 2]
+        return float(depths.min()), float(depths.max())
+
+    def light(self, stop: int) -> StopLight:
+        """With no weight off the board."""
+        light = self.photographs.light(stop)
+        usable = np.zeros(light.weight.shape, np.uint8)
+        cv2.fillPoly(usable, [np.int32(16 * self.track.outline_px(stop))], 1, shift=4)
+        if stop in self.hidden:
+            usable[cv2.resize(self.hidden[stop].view(np.uint8), usable.shape[::-1]) > 0] = 0
+        return replace(light, weight=light.weight * usable, on_ink_edge=light.on_ink_edge & usable.view(np.bool_))

@@ -1,0 +1,87 @@
+"""The camera's response: what turns its stored values back into amounts of light."""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from nelu3d.core.capture import Capture
+
+_CLIPPED = 65_535
+_TOP = 64_000  # the brightest linear value that is not clipped
+_NEARLY_FULL = 0.985  # compression and sharpening leave clipped pixels a little short of the top
+
+
+@dataclass(frozen=True, eq=False)
+class LinearCapture(Capture):
+    """A capture that has been through a response, and must not go through it again."""
+
+    @cached_property
+    def clip_level(self) -> float:
+        return _CLIPPED
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    curve: np.ndarray = field(default_factory=lambda: np.zeros(0))  # light, 0 to 1, at even steps; empty if linear
+    full_scale: float = 0.0  # the stored value at the curve's end
+    band_weights: np.ndarray = field(default_factory=lambda: np.zeros(0))  # to merge R, G and B; empty to keep them
+    noise_gain: float = 1.0  # the variance of a mean of many pixels, over what their roughness suggests
+
+    @property
+    def exponent(self) -> float:
+        """The gamma that comes nearest to the curve in its mid-tones."""
+        if not self.curve.size:
+            return 1.0
+        dark, bright = np.interp([0.3, 0.8], np.linspace(0, 1, len(self.curve)), self.curve)
+        return float(np.log(bright / dark) / np.log(0.8 / 0.3))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {each.name: np.atleast_1d(getattr(self, each.name)).astype(float) for each in fields(self)}
+        return {name: array for name, array in arrays.items() if array.size}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Response":
+        return cls(**{name: array if array.size > 1 else array.item() for name, array in arrays.items()})
+
+    def linearise(self, capture: Capture) -> Capture:
+        if isinstance(capture, LinearCapture) or not (self.curve.size or self.band_weights.size):
+            return capture
+        table = self._table(capture)
+        level = capture.info.black_level
+        info = capture.info.model_copy(update={"black_level": level and float(table[int(level)])})
+
+        def linear(frame: np.ndarray) -> np.ndarray:
+            light = cv2.LUT(frame, table) if frame.dtype == np.uint8 else table.take(frame)
+            if frame.ndim == 2 or not self.band_weights.size:
+                return light
+            merged = cv2.transform(light, self.band_weights[None])
+            if light.max() == _CLIPPED:
+                merged[cv2.inRange(light, (0, 0, 0), (_TOP,) * 3) == 0] = _CLIPPED
+            return merged
+
+        converted = replace(
+            capture,
+            white=linear(capture.white),
+            patterns=tuple(map(linear, capture.patterns)),
+            black=None if capture.black is None else linear(capture.black),
+            empty=capture.empty and self.linearise(capture.empty),
+            brackets=tuple(map(self.linearise, capture.brackets)),
+            info=info,
+        )
+        return LinearCapture(**{each.name: getattr(converted, each.name) for each in fields(converted)})
+
+    def _table(self, capture: Capture) -> np.ndarray:
+        """The linear value of every stored one."""
+        stored, clip_level = np.arange(np.iinfo(capture.white.dtype).max + 1), capture.clip_level
+        if not self.curve.size:
+            return np.where(stored < clip_level, np.rint(stored * (_TOP / clip_level)), _CLIPPED).astype(np.uint16)
+        same_depth = (self.full_scale > 255) == (len(stored) > 256)
+        full_scale = self.full_scale if same_depth else clip_level
+        light = _TOP * np.interp(stored / full_scale, np.linspace(0, 1, len(self.curve)), self.curve)
+        clipped = stored >= min(capture.info.clip_level or np.inf, _NEARLY_FULL * full_scale)
+        return np.where(clipped, _CLIPPED, np.rint(light)).astype(np.uint16)
+
+
+LINEAR = Response()
