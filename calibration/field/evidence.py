@@ -35,6 +35,9 @@ class Evidence:
     def __getitem__(self, index: object) -> "Evidence":
         return Evidence(self.gram[index], self.moments[index])  # type: ignore[call-overload]
 
+    def mean_colour(self) -> np.ndarray:
+        return (self.moments[:, :, 0].sum((0, 1), float) / self.weight.sum(dtype=float)).astype(np.float32)
+
     def add(self, part: Slice, gains: np.ndarray) -> None:
         scales = np.float32(1 / gains)
         parallel_for(_add, len(self.gram), part.colour, part.weight, part.along, scales, self.gram, self.moments)

@@ -23,7 +23,7 @@ def train_level(
         trial = coefficients.copy()
         add_nodes(trial, nodes, stride)
         again = evidence.left_at_nodes(trial, stride)
-        pull = np.float32(np.minimum([precisions[0], precisions[1], precisions[1]], 1e30))[:, None] * nodes
+        pull = np.minimum([precisions[0], precisions[1], precisions[1]], 1e30).astype(np.float32)[:, None] * nodes
         nodes += Evidence(again.gram, again.moments - pull).solve(precisions)
     level = _compressed(nodes, left.weight, stride)
     level.add_to(coefficients)

@@ -36,7 +36,7 @@ class StripeFit:
 
 def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
     rows, columns, _, channels = training.moments.shape
-    mean = np.float32(training.moments[:, :, 0].sum((0, 1), float) / training.weight.sum(dtype=float))
+    mean = training.mean_colour()
     profile = np.zeros((columns + 2 * int(_OVERHANG * columns + 4), TERMS, channels), np.float32)
     profile[:, 0] = mean
     stripes, sigmas = Stripes(profile, mean, untrained_mlp()), np.eye(CONTROLS)[0] * _WARP_SIGMA * columns

@@ -60,7 +60,7 @@ def _with_levels(
 ) -> Trained:
     """`judge` is the validation evidence, or what was chosen with it."""
     rows, columns, _, channels = evidence.moments.shape
-    base = np.float32(evidence.moments[::2, ::2, 0].sum((0, 1), float) / evidence.weight[::2, ::2].sum(dtype=float))
+    base = evidence[::2, ::2].mean_colour()
     for family in families:
         base[family.channels] = 0
     shape, stored = FieldShape(columns, rows, channels), tuple(family.stored() for family in families)

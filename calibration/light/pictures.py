@@ -37,7 +37,7 @@ class Picture:
 
     def at(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """One of the picture's maps at camera pixels (n, 2) or (rows, columns, 2); 0 outside it."""
-        places = np.float32((pixels + 0.5) / self.binning - 0.5)
+        places = ((pixels + 0.5) / self.binning - 0.5).astype(np.float32)
         values = cv2.remap(image, places if places.ndim == 3 else places[None], None, cv2.INTER_LINEAR)
         return values.reshape(*pixels.shape[:-1], *image.shape[2:])
 

@@ -47,7 +47,7 @@ class Priors:
             "stretch": Group(
                 unknowns.PRINT_STRETCH, 0.005, _HELD_OR_FREE if intrinsics_given else (0.03, 0.2, 1.0), rarity=2.0
             ),
-            "bow": Group(unknowns.FLATNESS[DEGREES == 2], height_mm[DEGREES == 2], _HELD_OR_FREE, rarity=0.5),
+            "bow": Group(unknowns.FLATNESS[DEGREES == 2], height_mm[DEGREES == 2], (0.0, 0.15, 1.0), rarity=0.5),
             "waves": Group(unknowns.FLATNESS[DEGREES > 2], height_mm[DEGREES > 2], _HELD_OR_FREE),
         }
         return cls(start.shared.copy(), groups)

@@ -56,6 +56,6 @@ class FirstField:
 
 def _interpolated(nodes: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     top, left = y.astype(int), x.astype(int)
-    down, across = np.float32(y - top)[:, None, None], np.float32(x - left)[:, None]
+    down, across = (y - top).astype(np.float32)[:, None, None], (x - left).astype(np.float32)[:, None]
     lines = nodes[top] * (1 - down) + nodes[top + 1] * down
     return lines[:, left] * (1 - across) + lines[:, left + 1] * across

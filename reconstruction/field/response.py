@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -43,7 +44,8 @@ class Response:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Response":
-        return cls(**{name: array if array.size > 1 else array.item() for name, array in arrays.items()})
+        parts: dict[str, Any] = {name: array if array.size > 1 else array.item() for name, array in arrays.items()}
+        return cls(**parts)
 
     def linearise(self, capture: Capture) -> Capture:
         if isinstance(capture, LinearCapture) or not (self.curve.size or self.band_weights.size):
