@@ -198,6 +198,12 @@ def simulated(bench: "VirtualRig") -> Devices:
         bench.stage.position_mm()  # like a real one, it cannot be opened while it is unplugged
         return bench.stage
 
+    def turntable() -> Turntable:
+        bench.turntable.angle_deg()
+        return bench.turntable
+
     return Devices(
-        {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": stage}, bench.clock, bench
+        {"camera": lambda: bench.camera, "projector": lambda: bench.projector, "stage": stage, "turntable": turntable},
+        bench.clock,
+        bench,
     )

@@ -126,6 +126,10 @@ class RigProfile(_Table):
         return self.virtual.stage if self.virtual else self.stage is not None
 
     @property
+    def has_turntable(self) -> bool:
+        return self.virtual.turntable if self.virtual else self.turntable is not None
+
+    @property
     def travel_mm(self) -> float:
         if self.virtual:
             return self.virtual.travel_mm

@@ -66,6 +66,7 @@ class VirtualSettings(BaseModel):
     baseline_mm: float = Field(200.0, ge=20, le=600, description="From the camera to the projector.")
     baseline_deg: float = Field(0.0, description="Where the projector stands: 0 right of the camera, -90 above it.")
     stage: bool = Field(True, description="False for a bench with no stage, on which the board is propped by hand.")
+    turntable: bool = Field(True, description="False for a stand that does not turn: the part is turned by hand.")
     stage_reversed: bool = Field(False, description="The board comes closer as the stage's position rises.")
     room_light: float = Field(0.02, ge=0, description="Ambient light, as a share of the projector's white.")
     indirect_light: float = Field(1.0, ge=0, description="Light bounced within the scene: 1 is physical, 0 is none.")

@@ -16,6 +16,7 @@ from nelu3d.scanner.accuracy.verification import Verification
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
 from nelu3d.scanner.acquisition.exposure import Exposure
+from nelu3d.scanner.acquisition.focusing import sharpest_focus
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import Photographer
@@ -27,8 +28,11 @@ from nelu3d.scanner.calibrating.session import require_resumable
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.offline import Preview
 from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
-from nelu3d.scanner.operators.placement import Placement
+from nelu3d.scanner.operators.placement import PartPose, Placement
 from nelu3d.scanner.operators.simulated import SimulatedOperator
+from nelu3d.scanner.turning.guided import take_placements
+from nelu3d.scanner.turning.kept_views import KeptViews
+from nelu3d.scanner.turning.session import ViewSession, require_views
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
 from nelu3d.scanner.workspace.rig_lock import holding_rig
@@ -38,6 +42,7 @@ from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig
@@ -119,7 +124,7 @@ class Scanner:
     def bench(self) -> "VirtualRig | None":
         return self.guard.devices.virtual
 
-    def simulate(self, action: OperatorAction | Placement | str) -> bool:
+    def simulate(self, action: OperatorAction | Placement | PartPose | str) -> bool:
         """Do an operator's action on a virtual bench. On a real rig this does nothing, and returns False."""
         with self.guard.using(None):
             return self._simulator.do(action)
@@ -138,6 +143,13 @@ class Scanner:
     def auto_expose(self, progress: Progress | None = None) -> Exposure:
         with self.guard.looking(progress) as progress:
             return self.photographer.expose(progress)
+
+    def focus(self, progress: Progress | None = None) -> int:
+        """Focus a webcam's motorised lens on the board, and save the position in the profile."""
+        with self.guard.looking(progress) as progress:
+            position = sharpest_focus(self.photographer, progress)
+            self.edit_profile({"camera.focus": position})
+            return position
 
     def warm_up(self, progress: Progress | None = None) -> float:
         """Wait until the projector has stopped drifting, and return the seconds that it took."""
@@ -309,6 +321,56 @@ class Scanner:
             log.info("Saved %s, under the calibration %s", folder, kept.name)
             return folder
 
+    # Whole objects
+
+    def scan_views(
+        self,
+        views: int = 8,
+        part: str = "",
+        operator: str = "",
+        note: str = "",
+        *,
+        placements: int | None = None,
+        progress: Progress | None = None,
+        device: str = "auto",
+    ) -> Whole:
+        """Turn the table through `views` angles in each placement, and merge. With no `placements`, each is offered."""
+        with self.begin_views(views, part, operator, note, placements=placements) as session:
+            take_placements(self, session, progress or Progress())
+            return session.merge(progress, device)
+
+    def begin_views(
+        self, views: int = 8, part: str = "", operator: str = "", note: str = "", *, placements: int | None = None
+    ) -> ViewSession:
+        """The steps of `scan_views`."""
+        require_views(views, placements)
+        record = self._record(self.usable_calibration(), part=part, operator=operator, note=note, views=views)
+        folder = self.workspace.unused("scans", f"_{self.file.key}")
+        return ViewSession(self, KeptViews.begin(folder, record, placements))
+
+    def last_scan(self) -> Scan | None:
+        return next((scan for scan in self.workspace.scans() if scan.record.rig == self.file.name), None)
+
+    def unfinished_views(self) -> Scan | None:
+        """The rig's last scan, if that is a whole object which has not been merged as it stands."""
+        scan = self.last_scan()
+        return scan if scan and scan.is_whole and not KeptViews.open(scan).plan.merged else None
+
+    def resume_views(self, scan: Scan | None = None) -> ViewSession:
+        """Go on with a whole object, by default the unfinished one. If the part has moved, start a new placement."""
+        if scan := scan or self.unfinished_views():
+            return ViewSession(self, KeptViews.open(scan))
+        raise Refusal(
+            f"The last scan of the rig {self.file.name} is not an unfinished whole object.", "Start a new one."
+        )
+
+    def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan:
+        """As `capture`, in a folder of the caller's."""
+        with self.guard.using(progress):
+            monitor = self._monitor(self._ready_calibration())
+            monitor.require_no_failure()
+            return scanning.capture_scan(self.photographer, folder, record, monitor.kept, progress, monitor)
+
     def _ready_calibration(self) -> KeptCalibration:
         kept = self.usable_calibration()
         self.photographer.lag_frames = max(self.photographer.lag_frames, kept.state.lag_frames)
@@ -350,4 +412,6 @@ class Scanner:
 
     def _prompt(self, instruction: str) -> None:
         if not self.operator.do(instruction):
-            raise Refusal("The stage is moved by hand, and nobody is there to move it.", "Calibrate from a terminal.")
+            raise Refusal(
+                "The stage or table is moved by hand, and nobody is there to move it.", "Run this from a terminal."
+            )

@@ -8,6 +8,7 @@ import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.drivers.clock import Clock
 from nelu3d.drivers.projector.contract import ScreenMode
+from nelu3d.drivers.stage.axis import require_homed, require_one_turn
 from nelu3d.drivers.virtual.sensor import count_levels
 from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.virtual import VirtualSettings
@@ -20,6 +21,7 @@ _MAX_GAIN_DB = 24.0
 _TRANSFER_S = 0.012  # of one untriggered frame
 _FLASH_GAP_S = 50e-6
 _STAGE_MM_S = 25.0
+_TABLE_DEG_S = 30.0
 _SETTLE_S = 0.2
 
 
@@ -241,3 +243,37 @@ class VirtualStage(_Device):
         distance_mm = abs(position_mm - self.position_mm()) / self._world.settings.scale
         self._clock.sleep(distance_mm / _STAGE_MM_S + _SETTLE_S, progress)
         self._world.stage_mm = float(position_mm)
+
+
+class VirtualTurntable(_Device):
+    """The stand itself, which is round and plain, so that only the object on it is seen to turn."""
+
+    name = "turntable"
+    homed = False
+    keeps_zero = True
+
+    def home(self, progress: Progress) -> None:
+        self._turn(0, progress)
+        self.homed = True
+
+    def turn_to(self, angle_deg: float, progress: Progress) -> float:
+        self._require_link()
+        require_one_turn(angle_deg)
+        require_homed(self.homed, self.name)
+        self._turn(angle_deg, progress)
+        return self.angle_deg()
+
+    def angle_deg(self) -> float:
+        self._require_link()
+        return self._world.table_deg
+
+    def stop(self) -> None:
+        """A turn takes no wall time, so there is never one to halt."""
+
+    def unplug(self) -> None:
+        super().unplug()
+        self.homed = False
+
+    def _turn(self, angle_deg: float, progress: Progress) -> None:
+        self._clock.sleep(abs(angle_deg - self.angle_deg()) / _TABLE_DEG_S + _SETTLE_S, progress)
+        self._world.table_deg = float(angle_deg)

@@ -1,17 +1,17 @@
-"""The virtual rig: three devices that share one simulated bench, and what a person would do at that bench."""
+"""The virtual rig: devices that share one simulated bench, and what a person would do at that bench."""
 
 from typing import Any, Literal
 
 import numpy as np
 from nelu3d.drivers.clock import SimulatedClock
-from nelu3d.drivers.virtual.devices import VirtualCamera, VirtualScreen, VirtualStage, VirtualStrobe
+from nelu3d.drivers.virtual.devices import VirtualCamera, VirtualScreen, VirtualStage, VirtualStrobe, VirtualTurntable
 from nelu3d.drivers.virtual.world import Truth, World
 from nelu3d.profiles.virtual import VirtualSettings
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 
-DeviceName = Literal["camera", "projector", "stage"]
+DeviceName = Literal["camera", "projector", "stage", "turntable"]
 
 
 class VirtualRig:
@@ -28,6 +28,7 @@ class VirtualRig:
         )
         self.camera = VirtualCamera(self.world, self.clock, self.projector)
         self.stage = VirtualStage(self.world, self.clock)
+        self.turntable = VirtualTurntable(self.world, self.clock)
 
     @property
     def settings(self) -> VirtualSettings:
@@ -67,6 +68,20 @@ class VirtualRig:
         """Put an object on the stand, by default the settings' own."""
         self.world.place(scene_name, self.clock.now())
 
+    def lay(self, placement: int, angle_deg: float | None = None) -> None:
+        """Turn the object over by hand: 0 is upright, 1 on its side, 2 upside down and 3 on its back."""
+        self.world.placement = placement
+        if angle_deg is not None:
+            self.world.table_deg = angle_deg
+
+    def object_pose(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `camera_from_object` rotation, and the object's origin in millimetres."""
+        return self.world.object_pose()
+
+    def true_distance_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """From each point (n, 3) in the camera frame to a still object as it now lies; negative inside."""
+        return self.world.distance_mm(points_mm)
+
     def adjust(self, **changes: Any) -> None:
         """Change settings in mid-use, as in `adjust(projector_bump_deg=0.2)`."""
         self.world.configure(VirtualSettings(**{**self.settings.model_dump(), **changes}))
@@ -93,5 +108,5 @@ class VirtualRig:
         return self.truth(time_s).measurable
 
     def close(self) -> None:
-        for device in (self.camera, self.projector, self.stage):
+        for device in (self.camera, self.projector, self.stage, self.turntable):
             device.close()

@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from functools import lru_cache, partial
 
 import numpy as np
-from nelu3d.drivers.virtual.frames import Pose
+from nelu3d.drivers.virtual.frames import BENCH, Pose
 from nelu3d.drivers.virtual.lamps import projector_dose, room_dose
 from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
+from nelu3d.drivers.virtual.placements import pose_on_table, posed
 from nelu3d.drivers.virtual.scenes import MOVING, STAND, STILL
 from nelu3d.drivers.virtual.sensor import Sensor
 from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose, propped_pose
@@ -39,6 +40,7 @@ class World:
     def __init__(self, settings: VirtualSettings, board: Board | None = None) -> None:
         self.board = board or settings.board
         self.stage_mm = settings.travel_mm / 2
+        self.table_deg, self.placement = 0.0, 0  # how a still object lies on the stand
         self.released_s = 0.0  # when a moving object set off
         self._sensor = Sensor(settings.seed)
         self._held = held_pose(0)
@@ -76,6 +78,7 @@ class World:
                 f"The virtual rig has no scene {name}.", f"Did you mean {nearest}? It has {', '.join(names)}."
             )
         self._subject, self.released_s = name, time_s
+        self.table_deg, self.placement = 0.0, 0
 
     def photograph(
         self, image: np.ndarray | None, exposure_us: float, gain_db: float = 0, time_s: float = 0
@@ -125,12 +128,27 @@ class World:
         corner = pose.origin - pose.rotation[:, :2] @ self._print.half_size
         return pose.rotation.astype(float), corner.ravel().astype(float) * self.settings.scale
 
+    def object_pose(self) -> tuple[np.ndarray, np.ndarray]:
+        pose = pose_on_table(STILL[self._subject], self.placement, self.table_deg)
+        origin = BENCH.rotation @ pose.origin + BENCH.origin
+        return (BENCH.rotation @ pose.rotation).astype(float), origin.ravel().astype(float) * self.settings.scale
+
+    def distance_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """The scenes' distances are only bounds, so each is divided by its own slope."""
+        (rotation, origin_mm), scale, body = self.object_pose(), self.settings.scale, STILL[self._subject]
+        points = ((points_mm - origin_mm) @ rotation).T / scale
+        slopes = [
+            body.distance(points + step[:, None]) - body.distance(points - step[:, None]) for step in 0.01 * np.eye(3)
+        ]
+        return scale * body.distance(points) / np.maximum(np.linalg.norm(slopes, axis=0) / 0.02, 0.3)
+
     def _board_pose(self) -> Pose:
         return self._held if self._subject == "held" else self._mount.pose(self.stage_mm)
 
     def _transport(self, time_s: float) -> Transport:
         elapsed_s = time_s - self.released_s if self._subject in MOVING else 0
-        state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, elapsed_s)
+        lying = elapsed_s, self.placement, self.table_deg
+        state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, lying)
         if self._traced is None or self._traced[0] != state:
             self._traced = None  # frees the old one first
             surfaces = [*self._subject_surfaces(elapsed_s), TABLE, WALL]
@@ -144,4 +162,6 @@ class World:
         if self._subject == "nothing":
             return [Solid(STAND)]
         body = STILL.get(self._subject) or MOVING[self._subject](elapsed_s, self.settings.speed_mm_s)
+        if self._subject in STILL and (self.placement or self.table_deg):
+            body = posed(body, pose_on_table(body, self.placement, self.table_deg))
         return [Solid(body), Solid(STAND)]

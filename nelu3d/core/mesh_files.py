@@ -1,8 +1,9 @@
-"""Writing a mesh for other programs. PLY, STL and OBJ are in millimetres in the camera frame.
+"""Writing a mesh for other programs. PLY, STL and OBJ are in millimetres, in the camera frame or upright.
 
 glTF prescribes metres, y up and linear colours, so a GLB is converted to those and faces its viewer.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from nelu3d.core.outputs import FileKind, writing_to
 MESH_FILE = FileKind("a mesh", (".ply", ".stl", ".obj", ".glb"))
 _NOT_WRITTEN = (".3mf", ".dae", ".fbx", ".gltf", ".iges", ".igs", ".off", ".pcd", ".step", ".stp", ".xyz", ".zip")
 _GLTF_FROM_CAMERA = np.array([1.0, -1.0, -1.0], np.float32)
+_LEVEL_CAMERA_FROM_TABLE = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
 
 
 def names_mesh_file(path: Path) -> bool:
@@ -33,14 +35,22 @@ def require_mesh_name(path: Path) -> None:
         raise Refusal(f"{path.name} names no format that can be written.", "End the name in .ply, .stl, .obj or .glb.")
 
 
-def write_mesh(mesh: Mesh, path: Path, force: bool = False) -> Path:
-    """The name's ending chooses the format."""
+def write_mesh(mesh: Mesh, path: Path, force: bool = False, table_from_camera: np.ndarray | None = None) -> Path:
+    """The name's ending chooses the format. Given the table's frame, a 4 x 4 with z up, the mesh stands on it."""
     require_mesh_name(path)
     if not len(mesh.triangles):
         raise Refusal("This result has no surface to export.", "Scan the part again.")
+    if table_from_camera is not None:
+        is_gltf = path.suffix.lower() == ".glb"
+        mesh = _moved(mesh, _LEVEL_CAMERA_FROM_TABLE @ table_from_camera if is_gltf else table_from_camera)
     with atomic(path, force, MESH_FILE) as draft:
         _WRITERS[path.suffix.lower()[1:]](mesh, draft)
     return path
+
+
+def _moved(mesh: Mesh, pose: np.ndarray) -> Mesh:
+    rotation, shift_mm = pose[:3, :3].astype(np.float32), pose[:3, 3].astype(np.float32)
+    return replace(mesh, vertices_mm=mesh.vertices_mm @ rotation.T + shift_mm, normals=mesh.normals @ rotation.T)
 
 
 def _write_stl(mesh: Mesh, path: Path) -> None:

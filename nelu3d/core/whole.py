@@ -14,6 +14,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
 from nelu3d.core.outputs import FolderKind
 from nelu3d.core.result import REPORT, reports
+from nelu3d.core.vectors import unit
 
 SOLID = "solid.ply"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
@@ -42,11 +43,24 @@ class Whole:
         table = self.report["table"]
         return None if table is None else np.array([*table["up"], table["offset_mm"]])
 
+    @property
+    def table_from_camera(self) -> np.ndarray | None:
+        """4 x 4, for exports: z is the height above the table, x runs to the camera's right, the part is centred."""
+        if (plane := self.table_plane) is None:
+            return None
+        up = plane[:3]
+        right = np.eye(3)[0 if abs(up[0]) < 0.8 else 1]  # or else the camera lies on its side
+        away = unit(np.cross(up, right))
+        rotation = np.array([np.cross(away, up), away, up])
+        level_mm = self.solid.vertices_mm @ rotation[:2].T
+        shift_mm = [*-(level_mm.min(0) + level_mm.max(0)) / 2, plane[3]]
+        return np.vstack([np.column_stack([rotation, shift_mm]), [0, 0, 0, 1]])
+
     def save(self, folder: Path | str, force: bool = False) -> Path:
-        """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the measured surface."""
+        """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the measured surface, upright."""
         folder = Path(folder)
         if names_mesh_file(folder):
-            return write_mesh(self.mesh, folder, force)
+            return write_mesh(self.mesh, folder, force, self.table_from_camera)
         with atomic(folder, force, WHOLE) as draft:
             draft.mkdir()
             self.mesh.write_ply(draft / "mesh.ply")

@@ -24,7 +24,11 @@ def photographer_for(devices: Devices, profile: RigProfile) -> Photographer:
 
 def needs_other_devices(before: RigProfile, after: RigProfile) -> bool:
     """Whether an edit of the profile touches what the devices were opened with."""
-    tables = ["virtual", *(["board"] if after.virtual else DEVICES), *(["patterns"] if after.is_strobe else [])]
+    tables = [
+        "virtual",
+        *(["board"] if after.virtual else [*DEVICES, "turntable"]),
+        *(["patterns"] if after.is_strobe else []),
+    ]
     return any(getattr(before, table) != getattr(after, table) for table in tables)
 
 

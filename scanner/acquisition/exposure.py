@@ -76,10 +76,13 @@ class ExposureRules:
     longest_us: float
     frame_us: float | None  # a DLP builds each grey level over one frame
     flicker_us: float | None
+    steps_us: tuple[float, ...] = ()  # of a camera that has no others
 
     def allowed(self, wanted_us: float) -> float:
         """The longest allowed exposure that is no longer than `wanted_us`, or else the shortest of all."""
         wanted_us = min(max(wanted_us, self.shortest_us), self.longest_us)
+        if self.steps_us:
+            return max((step for step in self.steps_us if step <= 1.005 * wanted_us), default=self.steps_us[0])
         unit_us = self.frame_us or self.flicker_us
         if unit_us is None or (self.frame_us is None and wanted_us < unit_us):
             return wanted_us

@@ -116,6 +116,6 @@ class DeviceGuard:
         self.photographer.forget()
         if isinstance(error, DeviceError):
             self.may_move = False  # a stage that was reset has to home again, which is a new move to agree to
-            self.devices.disconnect(["camera", "stage"])
+            self.devices.disconnect(["camera", "stage", "turntable"])
         expected = isinstance(error, Refusal | Cancelled | KeyboardInterrupt)
         log.error("Stopped: %s", str(error) or type(error).__name__, exc_info=not expected)

@@ -58,6 +58,7 @@ class ScreenPhotographer(Photographer):
             min(longest_us, settings.longest_us),
             1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
             1e6 / (2 * settings.mains_hz) if settings.mains_hz else None,
+            self.devices.camera.info.exposure_steps_us,
         )
 
     @property
@@ -83,15 +84,21 @@ class ScreenPhotographer(Photographer):
         super().forget()
         self._shown = None
 
-    def photograph(self, image: np.ndarray, progress: Progress, lag_frames: int | None = None) -> np.ndarray:
-        self._ready()
-        clock = self.devices.clock
+    def show(self, image: np.ndarray) -> None:
         if image is not self._shown:
             self.screen.show(image)
-            self._shown, self._shown_at_s = image, clock.now()
+            self._shown, self._shown_at_s = image, self.devices.clock.now()
+
+    def photograph(self, image: np.ndarray, progress: Progress, lag_frames: int | None = None) -> np.ndarray:
+        self._ready()
+        self.show(image)
+        clock, camera = self.devices.clock, self.devices.camera
         lag_s = (self.lag_frames if lag_frames is None else lag_frames) / self.slides.mode.refresh_hz
         clock.sleep(self._shown_at_s + lag_s - clock.now(), progress)
-        return self.devices.camera.grab(progress)
+        frame = camera.grab(progress)
+        if not camera.info.live:  # its exposure is whatever the user set on it, and only a photograph tells
+            self.exposure_us = camera.info.exposure_limits_us[0]
+        return frame
 
     def white(self, progress: Progress) -> np.ndarray:
         return self.photograph(self.slides.white, progress)

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 
 import numpy as np
+from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
@@ -19,7 +20,11 @@ log = logging.getLogger(__name__)
 
 
 def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
-    """Returns the seconds waited. The scene must stay still meanwhile."""
+    """Returns the seconds waited. The scene must stay still meanwhile.
+
+    The camera is proven first, since one that adjusts itself would hide a drift, or pass for one.
+    """
+    prove_camera(photographer, progress)
     devices, steady_s = photographer.devices, photographer.profile.sweep.warm_up_s
     if not (photographer.warms_up and steady_s and devices.camera.info.live):
         return 0

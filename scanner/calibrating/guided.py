@@ -1,6 +1,7 @@
 """A whole calibration: the session's steps in order, with an operator asked for whatever needs hands."""
 
 from nelu3d.drivers.devices import DEVICES
+from nelu3d.scanner.acquisition.focusing import needs_focusing
 from nelu3d.scanner.acquisition.scanning import BoardInView
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable, End
@@ -18,6 +19,9 @@ _MOST_VIEW_TRIES = 60
 
 def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSummary:
     """Call it while holding the guard."""
+    if not resume and needs_focusing(scanner.guard.photographer):
+        scanner.have_done(OperatorAction.FOCUS)
+        scanner.operator.tell(f"The camera's focus is locked at {scanner.focus(progress)}, and saved in the profile.")
     session = (_on_the_stage if scanner.guard.profile.has_stage else _by_hand)(scanner, resume, progress, device)
     _capture_empty(scanner, session, progress)
     session.finish()

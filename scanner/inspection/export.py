@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from nelu3d.scanner.inspection.watertight import close
 
 from nelu3d.core.mesh import Mesh
@@ -11,9 +12,15 @@ from nelu3d.core.outputs import require_free
 FORMATS = tuple(suffix[1:] for suffix in MESH_FILE.suffixes)
 
 
-def export(mesh: Mesh, path: Path | str, watertight: bool = False, force: bool = False) -> Path:
-    """The name's ending chooses the format."""
+def export(
+    mesh: Mesh,
+    path: Path | str,
+    watertight: bool = False,
+    force: bool = False,
+    table_from_camera: np.ndarray | None = None,
+) -> Path:
+    """The name's ending chooses the format. With a whole object's `table_from_camera`, the mesh stands upright."""
     path = Path(path)
     require_mesh_name(path)
     require_free(path, force, MESH_FILE)
-    return write_mesh(close(mesh) if watertight and len(mesh.triangles) else mesh, path, force)
+    return write_mesh(close(mesh) if watertight and len(mesh.triangles) else mesh, path, force, table_from_camera)

@@ -16,6 +16,11 @@ class OperatorAction(StrEnum):
     SHOW_BOARD = "The board, or something else that is pale and matt, should stand still in the volume."
     CLEAR_BENCH = "Take the board away. Leave the table and the fixtures that will be there during scans."
     PLACE_OBJECT = "Put the object in the volume."
+    TURN_OVER = (
+        "Turn the part over, so that its hidden side shows along with some of what has been seen. Set it down in the "
+        "middle of the table."
+    )
+    FOCUS = "Stand the board in the middle of the volume, and aim the camera at it. The camera then focuses itself."
 
 
 class Operator(Protocol):

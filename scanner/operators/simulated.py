@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.operators.contract import OperatorAction
-from nelu3d.scanner.operators.placement import Placement
+from nelu3d.scanner.operators.placement import PartPose, Placement
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig
@@ -17,14 +17,19 @@ class SimulatedOperator:
     def __init__(self, bench: "VirtualRig | None") -> None:
         self._bench, self._views = bench, count()
 
-    def do(self, action: OperatorAction | Placement | str) -> bool:
+    def do(self, action: OperatorAction | Placement | PartPose | str) -> bool:
         bench = self._bench
         if bench is None:
             return False
         if isinstance(action, Placement):
             bench.prop_board(action.centre_px, action.offset_mm, action.far_side_deg, action.tilt_deg)
             return True
+        if isinstance(action, PartPose):
+            bench.lay(action.placement - 1, action.angle_deg)
+            return True
         simulations = {
+            OperatorAction.FOCUS: bench.stand_board,
+            OperatorAction.TURN_OVER: lambda: bench.lay(bench.world.placement + 1),
             OperatorAction.AIM: bench.mount_board,
             OperatorAction.HOLD_BOARD: lambda: bench.hold_board(next(self._views)),
             OperatorAction.MOUNT_BOARD: bench.mount_board,

@@ -1,4 +1,4 @@
-"""The demo: the real calibration and scan on a virtual rig, and the error against the shape that was simulated."""
+"""The demo: a real calibration and a whole object on a virtual rig, and the error against the simulated shape."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,30 +9,28 @@ from nelu3d.scanner.workspace.workspace import Workspace
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 
 RIG = "virtual-dlp"
-SETTINGS = {"sweep.stops": 12}
+SETTINGS = {"sweep.stops": 10, "virtual.width": 640, "virtual.height": 480}
+VIEWS, PLACEMENTS = 6, 2
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    mean_mm: float  # depth error, with nothing aligned or trimmed
+    """Of the distance from the mesh's vertices to the true surface, with nothing aligned or trimmed."""
+
+    mean_mm: float
     median_mm: float
-    coverage: float  # of the surface that is lit, swept and not grazed
-
-    @classmethod
-    def of(cls, depth_mm: np.ndarray, true_depth_mm: np.ndarray, measurable: np.ndarray) -> "Accuracy":
-        errors_mm = np.abs(depth_mm - true_depth_mm)[measurable & np.isfinite(depth_mm)]
-        return cls(float(errors_mm.mean()), float(np.median(errors_mm)), errors_mm.size / measurable.sum())
 
 
-def run_demo(home: Path, progress: Progress, device: str = "auto") -> tuple[CalibrationSummary, Result, Accuracy]:
+def run_demo(home: Path, progress: Progress, device: str = "auto") -> tuple[CalibrationSummary, Whole, Accuracy]:
     workspace = Workspace(home)
     workspace.edit_rig(RIG, SETTINGS)
     with Scanner.open(RIG, workspace) as scanner:
         summary = scanner.calibrate(progress=progress, device=device)
-        result = scanner.scan(part="pawn", progress=progress, device=device)
+        whole = scanner.scan_views(VIEWS, part="pawn", placements=PLACEMENTS, progress=progress, device=device)
         assert scanner.bench
-        truth = scanner.bench.truth()
-    return summary, result, Accuracy.of(result.depth_mm, truth.depth_mm, truth.measurable)
+        scanner.bench.place()  # as in the first view
+        errors_mm = np.abs(scanner.bench.true_distance_mm(whole.mesh.vertices_mm))
+    return summary, whole, Accuracy(float(errors_mm.mean()), float(np.median(errors_mm)))

@@ -27,6 +27,8 @@ def examine(scanner: Scanner, progress: Progress | None = None) -> list[Finding]
     progress = progress or Progress()
     findings = [Finding(state.name.capitalize(), state.connected, state.detail) for state in scanner.connect()]
     can_look = findings[0].ok and findings[1].ok
+    if scanner.profile.turntable:
+        findings += [Finding("Turntable", state.connected, state.detail) for state in scanner.connect(["turntable"])]
 
     def run(subject: str, test: Callable[[], str]) -> bool:
         try:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from nelu3d.drivers.camera.genicam import FoundCamera, list_cameras
+from nelu3d.drivers.camera import genicam, usb
 from nelu3d.drivers.projector.screen import Monitor, list_monitors
 from nelu3d.drivers.serial_ports import Port, list_ports
 
@@ -19,12 +19,21 @@ class Found(Generic[Device]):
     problem: str  # why there are none, and what to do
 
 
-def cameras() -> Found[FoundCamera]:
-    return _find(
-        list_cameras,
+def cameras() -> Found[dict[str, str | None]]:
+    """Each with the keys of its [camera] table."""
+    industrial = _find(
+        genicam.list_cameras,
         lambda camera: f"{camera.vendor} {camera.model}, serial number {camera.serial}",
-        "No camera was found. Check its cable, and close the maker's viewer.",
+        "No GenICam camera was found. Check its cable, and close the maker's viewer.",
     )
+    webcams = _find(usb.list_cameras, lambda camera: f"{camera.name} (USB, {camera.path})", "No webcam was found.")
+    names = [camera.name for camera in webcams.devices.values()]
+    devices = {
+        words: {"driver": "genicam", "serial": each.serial or None} for words, each in industrial.devices.items()
+    }
+    for words, webcam in webcams.devices.items():  # a name outlasts a path, but twins share theirs
+        devices[words] = {"driver": "usb", "name": webcam.name if names.count(webcam.name) == 1 else webcam.path}
+    return Found(devices, "" if devices else f"{webcams.problem} {industrial.problem}")
 
 
 def monitors() -> Found[Monitor]:
@@ -43,5 +52,5 @@ def _find(lister: Callable[[], list[Device]], describe: Callable[[Device], str],
     try:
         devices = {describe(device): device for device in lister()}
     except Refusal as refusal:
-        return Found({}, str(refusal))
+        return Found({}, refusal.text)
     return Found(devices, "" if devices else if_none)

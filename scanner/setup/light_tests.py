@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.exposure import DARK_LEVEL
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import LONGEST_LAG_FRAMES, ScreenPhotographer
@@ -26,7 +27,9 @@ class LightTests:
 
     def tests(self) -> dict[str, Callable[[], str]]:
         """Those that can follow `is_seen`, by their subjects."""
-        return {"Exposure": self.exposure, "Flicker": self.flicker, "Linearity": self.linearity}
+        camera = self._devices.camera.info
+        tests = {"Exposure": self.exposure} | ({"Flicker": self.flicker} if camera.live else {})
+        return tests | ({"Linearity": self.linearity} if camera.linear else {})
 
     def is_seen(self) -> str:
         self._settle(lit=True)
@@ -122,7 +125,14 @@ class ScreenLightTests(LightTests):
     _photographer: ScreenPhotographer
 
     def tests(self) -> dict[str, Callable[[], str]]:
-        return {"Lag": self.lag} | super().tests() | {"Brightness": self.dynamic_contrast}
+        """A camera with a tone curve cannot add light up, and one that is not live would wear out its shutter."""
+        camera = self._devices.camera.info
+        tests = ({"Lag": self.lag} if camera.live else {}) | {"Settings": self.settings} | super().tests()
+        return tests | ({"Brightness": self.dynamic_contrast} if camera.linear else {})
+
+    def settings(self) -> str:
+        held = prove_camera(self._photographer, self._progress)
+        return f"The pictures show that these hold: {', '.join(held)}." if held else "The picture is too poor to tell."
 
     def lag(self) -> str:
         lag, allowed = self._photographer.measure_lag(self._progress), self._profile.lag_frames

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from nelu3d.scanner import offline
+from nelu3d.scanner import merging, offline
 from pydantic import AwareDatetime, BaseModel
 
 from nelu3d.core.capture import bracket_folder
@@ -14,8 +14,10 @@ from nelu3d.core.json_files import read_json, read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.text import Text
+from nelu3d.core.whole import Whole
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
+VIEWS = "views"  # in place of the frames, in the scan of a whole object
 OWN_CALIBRATION = "calibration.nelu"  # in a scan that came from another workspace
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ class ScanRecord(BaseModel):
     part: Text = ""
     operator: Text = ""
     note: Text = ""
+    views: int = 0  # in the first placement of a whole object; 0 for a single scan
     spoiled: Text = ""  # why the frames must not be reconstructed
     spoiled_actions: list[Action] = []
     warnings: list[str] = []  # for the report, such as a check that was due
@@ -69,6 +72,14 @@ class Scan:
         return self.folder / FRAMES
 
     @property
+    def is_whole(self) -> bool:
+        return self.record.views > 0
+
+    @property
+    def views_folder(self) -> Path:
+        return self.folder / VIEWS
+
+    @property
     def thumbnail(self) -> Path:
         return self.folder / THUMBNAIL
 
@@ -90,7 +101,7 @@ class Scan:
         given = {"part": part, "operator": operator, "note": note}
         labels = {key: text.strip() for key, text in given.items() if text is not None}
         log.info("Correcting %s from %s to %s", self.name, self.record.labels, labels)
-        for path in [*self.folder.glob(f"{FRAMES}/capture.json"), *self.folder.glob("views/[0-9]*/capture.json")]:
+        for path in [*self.folder.glob(f"{FRAMES}/capture.json"), *self.folder.glob(f"{VIEWS}/[0-9]*/capture.json")]:
             write_json(path, read_json(path) | labels)
         if self.has_result:
             report = read_json(self.result_folder / REPORT)
@@ -107,6 +118,8 @@ class Scan:
         extrapolate: bool = False,
     ) -> Result:
         """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
+        if self.is_whole:
+            raise Refusal(f"The scan {self.name} holds the views of a whole object.", "Merge them instead.")
         self.record.require_unspoiled()
         log.info("Reconstructing %s by %s", self.name, method)
         result = offline.reconstruct(
@@ -121,6 +134,17 @@ class Scan:
         result.report["warnings"] += self.record.warnings
         result.save(self.result_folder, force=True)
         return result
+
+    def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
+        """As `reconstruct`, for a whole object."""
+        log.info("Merging %s", self.name)
+        return self.keep(merging.merge(self.views_folder, self.calibration_file, device=device, progress=progress))
+
+    def keep(self, whole: Whole) -> Whole:
+        whole.report["warnings"] += self.record.warnings
+        whole.report["capture"] = self.record.model_dump(mode="json", include={"part", "operator", "note", "time"})
+        whole.save(self.result_folder, force=True)
+        return whole
 
 
 def frames_of(folder: Path) -> Path:

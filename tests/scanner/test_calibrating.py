@@ -9,7 +9,6 @@ import pytest
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.scanner import offline
 from nelu3d.scanner.operators import Terminal
-from nelu3d.scanner.setup.demo import Accuracy
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.camera import CameraModel
@@ -53,9 +52,9 @@ def test_a_scan_with_a_lagging_projector_has_the_true_shape_and_no_table(scanner
     scanner.bench.unplug("stage")
     result = scanner.scan(part="pawn", method="preview")
     truth = scanner.bench.truth()
-    accuracy = Accuracy.of(result.depth_mm, truth.depth_mm, truth.measurable)
-    assert accuracy.mean_mm < 0.5
-    assert accuracy.coverage > 0.8
+    errors_mm = np.abs(result.depth_mm - truth.depth_mm)[truth.measurable]
+    assert np.nanmean(errors_mm) < 0.5
+    assert np.isfinite(errors_mm).mean() > 0.8
     assert np.isnan(truth.depth_mm[np.isfinite(result.depth_mm)]).mean() < 0.1
     assert result.report["capture"]["part"] == "pawn"
 

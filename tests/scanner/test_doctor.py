@@ -1,7 +1,8 @@
 import pytest
+from nelu3d.drivers.virtual.devices import VirtualCamera
 from nelu3d.scanner.setup.doctor import examine
 
-from nelu3d import OperatorAction, Scanner
+from nelu3d import OperatorAction, Refusal, Scanner
 from tests.scanner.benches import RIG, small_workspace
 
 
@@ -15,7 +16,7 @@ def faults(home, kind="dlp", unplugged=(), **changes):
     return {finding.subject: finding.text for finding in findings if not finding.ok}
 
 
-@pytest.mark.parametrize("kind", ["dlp", "lcd", "analog"])
+@pytest.mark.parametrize("kind", ["dlp", "lcd", "analog", "webcam"])
 def test_a_sound_rig_has_no_fault(tmp_path, kind):
     assert faults(tmp_path, kind) == {}
 
@@ -48,6 +49,15 @@ def test_each_fault_is_told_from_the_others(tmp_path, kind, changes, subject, fi
     found = faults(tmp_path, kind, **changes)
     assert list(found) == [subject]
     assert fix in found[subject]
+
+
+def test_a_camera_that_ignores_its_exposure_is_named_by_doctor_and_by_calibrate(tmp_path, monkeypatch):
+    obey = VirtualCamera.set_exposure
+    monkeypatch.setattr(VirtualCamera, "set_exposure", lambda camera, asked_us: obey(camera, 12_000) and asked_us)
+    assert "ignores its exposure" in faults(tmp_path / "a", "lcd")["Settings"]
+    workspace = small_workspace(tmp_path / "b", "lcd")
+    with Scanner.open(RIG, workspace) as scanner, pytest.raises(Refusal, match="ignores its exposure"):
+        scanner.calibrate()
 
 
 def test_one_fault_does_not_hide_the_next(tmp_path):

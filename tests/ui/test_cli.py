@@ -15,6 +15,7 @@ from nelu3d.ui import cli, viewer
 
 from nelu3d import Scanner, Workspace
 from nelu3d.core.errors import Refusal
+from tests.drivers.fakes.webcam import FakeWebcam
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from tests.scanner.test_docs import examples
 from tests.stored.workspaces import stored_workspace
@@ -87,7 +88,7 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("reconstruct photos --calibration [bold]c --out r", "no calibration file at [bold]c"),
         ("reconstruct photos --calibration c --out photos --force", "is not a result"),
         ("scan --rig virtual-dlp --out photos", "is not a result"),
-        ("demo --out photos", "is not a result"),
+        ("demo --out photos", "is not a merged object"),
         ("scan --rig virtual-dlp", "nelu3d calibrate --rig virtual-dlp"),
         ("scan --rig virtual-dpl", "Did you mean virtual-dlp?"),
         ("scan --rig lcd", "nelu3d rig new NAME"),
@@ -99,6 +100,9 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("verify --rig virtual-dlp --spacing-mm nan", "accuracy.ball_spacing_mm"),
         ("check --rig virtual-dlp", "has not been calibrated"),
         ("scan --rig virtual-analog --rate-hz 50", "--frames"),
+        ("scan --rig virtual-dlp --placements 2", "Give it with --views"),
+        ("scan --rig virtual-dlp --views 8 --frames 5", "not for a whole object"),
+        ("scan --rig virtual-dlp --resume", "not an unfinished whole object"),
         ("rig new bench", "--template"),
         ("rig edit virtual-dlp sweep.stops", "table.key=value"),
         ("rig use virtual-dlp yesterday", "no finished calibration"),
@@ -123,7 +127,7 @@ def test_a_refusal_ends_with_its_cause_and_leaves_no_output(nelu3d, tmp_path, co
 
 
 def test_a_new_rig_takes_its_answers_and_doctor_lists_every_missing_device(nelu3d, tmp_path):
-    answers = ["2", "7", "2", "2", "2", "far", "150 mm", "0,047625"]  # DLP; above; 60 Hz; Zaber; its two lengths
+    answers = ["2", "2", "7", "2", "2", "2", "far", "150 mm", "0,047625"]  # DLP; later; 60 Hz; above; Zaber; lengths
     assert nelu3d("rig new bench-2", f"stage.port={tmp_path / 'absent'}", typed=answers)[0] == 0
     profile = Workspace().rig("bench-2").read()
     assert (profile.patterns.angle_deg, profile.exposure.mains_hz, profile.is_dlp) == (90, 60, True)
@@ -137,9 +141,24 @@ def test_a_new_rig_takes_its_answers_and_doctor_lists_every_missing_device(nelu3
 
 def test_a_stage_named_on_the_command_line_is_asked_only_for_what_it_still_needs(nelu3d):
     settings = "stage.driver=zaber stage.port=COM9 stage.travel_mm=75 patterns.angle_deg=90 exposure.mains_hz=0"
+    settings += " camera.serial=007"
     status, printed = nelu3d(f"rig new bench --template lcd {settings}", typed=["-1", "0.5"])
     stage = Workspace().rig("bench").read().stage
     assert (status, "Which stage" in printed, stage.travel_mm, stage.microstep_um) == (0, False, 75, 0.5)
+
+
+def test_the_cheapest_rig_offers_each_webcam_by_name_and_a_watched_folder(nelu3d, tmp_path, monkeypatch):
+    FakeWebcam(None, None, (64, 48)).plug_in(monkeypatch, names=("Integrated Camera", "C920"))
+    status, printed = nelu3d("rig new cheap --template webcam", typed=["2"])
+    profile = Workspace().rig("cheap").read()
+    assert (status, profile.camera.driver, profile.camera.name, profile.stage) == (0, "usb", "C920", None)
+    assert "1  Integrated Camera (USB" in printed
+
+    answers = ["3", "", '"my photos"', "gphoto2 --capture-image-and-download", "1", "1", "6", "4"]
+    assert nelu3d("rig new dslr --template lcd", typed=answers)[0] == 0
+    profile = Workspace().rig("dslr").read()
+    assert (profile.camera.folder, profile.camera.command) == (tmp_path / "my photos", answers[3])
+    assert (profile.stage, profile.turntable.driver) == (None, "manual")
 
 
 def test_a_damaged_calibration_does_not_hide_the_rig(nelu3d, tmp_path):
@@ -257,12 +276,13 @@ def test_the_demo_prints_its_error_and_survives_a_failed_viewer(nelu3d, tmp_path
 
     skip_fitting(monkeypatch, tmp_path_factory)
     monkeypatch.setattr(demo, "SETTINGS", SMALL | {"sweep.stops": 5})
+    monkeypatch.setattr(demo, "VIEWS", 4)
     monkeypatch.setattr(viewer, "has_display", lambda: True)
     monkeypatch.setattr(viewer, "show_result", no_vulkan)
     status, printed = nelu3d("demo --out pawn")
     assert (status, "Warning: The window needs Vulkan." in printed) == (0, True)
     assert float(re.search(r"mean error ([\d.]+) mm", printed)[1]) < 0.5
-    assert (tmp_path / "pawn" / "mesh.ply").exists()
+    assert (tmp_path / "pawn" / "solid.ply").exists()
     assert not (tmp_path / "home").exists()
 
 

@@ -64,7 +64,8 @@ def test_the_answers_reach_the_profile_and_no_rig_is_replaced(tmp_path):
     for _ in range(2):  # the stage's own questions follow the choice of stage
         for question in new_rig.questions(workspace.template("lcd"), plugged, answers):
             options = [option for option in question.options if "Zaber" in option or "60 Hz" in option]
-            answers[question.text] = [*options, *question.options, "12,5"][0]
+            if question.text not in (new_rig.CAMERA, new_rig.TURNTABLE):
+                answers[question.text] = [*options, *question.options, "12,5"][0]
     profile = new_rig.create(workspace, " bench-2 ", "lcd", plugged, answers).read()
     stage = profile.stage
     assert (stage.driver, stage.port, stage.travel_mm, stage.microstep_um) == ("zaber", "COM3", 12.5, 12.5)

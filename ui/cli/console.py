@@ -85,9 +85,13 @@ def show_if_possible(result_folder: Path) -> None:
     """The result is already saved, so a viewer that fails is only worth a warning."""
     from nelu3d.ui import viewer
 
-    if viewer.has_display():
-        say("Close the viewer to finish.")
-        try:
-            viewer.show_result(result_folder)
-        except Refusal as refusal:
-            say(f"Warning: {refusal.text}")
+    if not result_folder.is_dir():
+        return
+    if not viewer.has_display():
+        say(f"There is no display, so the mesh is not shown. {result_folder / 'preview.png'} is a picture of it.")
+        return
+    say("Close the viewer to finish.")
+    try:
+        viewer.show_result(result_folder)
+    except Refusal as refusal:
+        say(f"Warning: {refusal.text}")

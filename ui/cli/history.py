@@ -6,8 +6,9 @@ from typing import Annotated
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
-from nelu3d.ui.cli.remedies import REMEDIES
+from nelu3d.ui.cli.remedies import REMEDIES, quoted
 from nelu3d.ui.cli.scanning import ResultFolder, deliver
+from nelu3d.ui.cli.views import deliver_whole
 from typer import Argument, Option, Typer
 
 app = Typer(help="Find, correct, pass on and reconstruct earlier scans.", no_args_is_help=True)
@@ -48,14 +49,37 @@ def redo(
     from nelu3d.scanner.offline import require_result_free
 
     from nelu3d import Workspace
+    from nelu3d.core.errors import Refusal
+    from nelu3d.core.result import RESULT
+    from nelu3d.core.whole import WHOLE
 
     saved = Workspace().scan(scan)
     REMEDIES.note_rig(saved.record.rig)
     if out:
-        require_result_free(out, force)
+        require_result_free(out, force, WHOLE if saved.is_whole else RESULT)
+    if saved.is_whole:
+        if extrapolate or method != Method.sdf:
+            raise Refusal("--method and --extrapolate are not for a whole object.", "Leave them out.")
+        with shown_progress() as progress:
+            whole = saved.merge(progress, device)
+        deliver_whole(whole, saved.result_folder, out, force, no_view)
+        return
     with shown_progress() as progress:
         result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
     deliver(result, saved.result_folder, out, force, no_view)
+
+
+@app.command()
+def drop(scan: ScanName, views: Annotated[list[str], Argument(help="Their numbers, such as 003.")]) -> None:
+    """Leave views out of a whole object. Their frames are kept, in its folder dropped."""
+    from nelu3d.scanner.turning.kept_views import KeptViews
+
+    from nelu3d import Workspace
+
+    kept = KeptViews.open(Workspace().scan(scan))
+    for entry in {kept.named(name) for name in views}:
+        kept.drop(entry)
+    say(f"{len(kept.entries)} views are left. To merge them: nelu3d scans redo {quoted(kept.scan.name)}")
 
 
 @app.command()

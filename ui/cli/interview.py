@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
-from nelu3d.profiles import schema
 from nelu3d.scanner.operators import answer
-from nelu3d.scanner.setup.new_rig import Plugged, Question, Settings, questions
-from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.setup.new_rig import CAMERA, Plugged, Question, Settings, apply, questions
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.cli.console import say
-from pydantic import TypeAdapter, ValidationError
 
 from nelu3d.core.errors import Refusal
 
@@ -24,19 +21,10 @@ def interview(workspace: Workspace, template: str | None, given: Settings) -> di
         if template is None:
             raise Refusal(f"No kind of rig was chosen. Name one with --template: {', '.join(kinds.values())}.")
     tables = workspace.template(template)
-    _apply(tables, given)
+    apply(tables, given)
     if "virtual" not in tables:
         _ask_about_devices(tables, given)
     return tables
-
-
-def _apply(tables: dict[str, Any], settings: Settings) -> None:
-    for name, value in settings.items():
-        table, _, key = name.rpartition(".")
-        holder = tables.setdefault(table, {}) if table else tables
-        if not isinstance(holder, dict):
-            raise Refusal(f"A profile has no table [{table}]. Write a setting as table.key=value.")
-        holder[key] = value
 
 
 def _ask_about_devices(tables: dict[str, Any], given: Settings) -> None:
@@ -45,18 +33,35 @@ def _ask_about_devices(tables: dict[str, Any], given: Settings) -> None:
     answers: dict[str, str] = {}
     while question := next((q for q in questions(tables, plugged, answers) if q.text not in answers), None):
         if question.key and question.key not in given:
-            _apply(tables, _ask_number(question, tables["stage"]))
-        elif question.problem:
-            say(f"\n{question.text} {question.problem} {_UNFINISHED}")
-        elif question.options and not any(settings.keys() & given for settings in question.options.values()):
-            options = [*question.options, "Leave it for later"]
-            _apply(tables, question.options.get(_choose(question.text, options) or "", {}))
+            apply(tables, _ask_to_type(question))
+        elif not _is_given(question, given):
+            apply(tables, _ask_to_choose(question))
         answers[question.text] = _option_in_force(question, tables)
 
 
+def _is_given(question: Question, given: Settings) -> bool:
+    if question.text == CAMERA:
+        return any(f"camera.{key}" in given for key in ("driver", "serial", "name"))
+    return any(settings.keys() & given for settings in question.options.values())
+
+
 def _option_in_force(question: Question, tables: dict[str, Any]) -> str:
-    values = {f"stage.{key}": value for key, value in tables["stage"].items()}
+    values = {
+        f"{name}.{key}": value
+        for name, table in tables.items()
+        if isinstance(table, dict)
+        for key, value in table.items()
+    }
     return next((words for words, settings in question.options.items() if settings.items() <= values.items()), "")
+
+
+def _ask_to_choose(question: Question) -> Settings:
+    text = f"{question.text} {question.problem} {_UNFINISHED}" if question.problem else question.text
+    if question.options:
+        return question.options.get(_choose(text, [*question.options, "Leave it for later"]) or "", {})
+    if question.problem:
+        say(f"\n{text}")
+    return {}
 
 
 def _choose(question: str, options: Iterable[str]) -> str | None:
@@ -70,14 +75,10 @@ def _choose(question: str, options: Iterable[str]) -> str | None:
     return None
 
 
-def _ask_number(question: Question, stage: dict[str, Any]) -> Settings:
-    model, key = schema.drivers("stage")[stage["driver"]], question.key.removeprefix("stage.")
-    kind: TypeAdapter[float] = TypeAdapter(model.model_fields[key].rebuild_annotation())
+def _ask_to_type(question: Question) -> Settings:
     while (typed := answer(f"\n{question.text} ")) is not None:
         try:
-            return {question.key: kind.validate_python(typed_mm(typed, key))}
-        except ValidationError as error:
-            say(f"{error.errors()[0]['msg']}.")
-        except Refusal:
-            say("Type a number, such as 42.5.")
+            return question.read(typed)
+        except Refusal as refusal:
+            say(refusal.text)
     return {}

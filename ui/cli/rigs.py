@@ -29,7 +29,7 @@ Settings = Annotated[
 def new(
     name: Annotated[str, Argument(help="What to call the rig, such as bench-2.")],
     settings: Settings = None,
-    template: Annotated[str | None, Option(help="dlp, lcd, analog, or a virtual rig.", metavar="NAME")] = None,
+    template: Annotated[str | None, Option(help="webcam, dlp, lcd, analog, or a virtual rig.", metavar="NAME")] = None,
     force: Force = False,
 ) -> None:
     """Make a profile: find the cameras, monitors and ports, and ask the rest."""

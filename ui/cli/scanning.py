@@ -9,8 +9,10 @@ from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli import recordings
 from nelu3d.ui.cli.accuracy import offer_verifying
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
+from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
 from nelu3d.ui.cli.remedies import REMEDIES, quoted
+from nelu3d.ui.cli.views import ViewOptions, scan_whole
 from typer import Option
 
 from nelu3d.core.errors import Action, Cancelled, Refusal
@@ -23,31 +25,30 @@ ResultFolder = Annotated[Path | None, Option("--out", help="Also write the resul
 
 def demo(
     out: Annotated[
-        Path | None, Option(help="Where to write the result. By default, demo in the workspace.", metavar="DIR")
+        Path | None, Option(help="Where to write the result. By default, in the workspace.", metavar="DIR")
     ] = None,
     no_view: NoView = False,
     force: Force = False,
     device: Device = "auto",
 ) -> None:
-    """Calibrate and scan on a virtual rig, with no hardware."""
+    """Calibrate and scan a whole object on a virtual rig, with no hardware."""
     from nelu3d.scanner.offline import require_result_free
     from nelu3d.scanner.workspace.workspace import Workspace
 
-    out, force = (out, force) if out else (Workspace().home / "demo", True)
-    require_result_free(out, force)
+    from nelu3d.core.whole import WHOLE
+
+    out, force = (out, force) if out else (Workspace().home / "demo-pawn", True)
+    require_result_free(out, force, WHOLE)
 
     from nelu3d.scanner.setup.demo import run_demo
 
-    say("Calibrating a virtual DLP rig and scanning a chess pawn. The first run also compiles the kernels.")
+    say("Calibrating a virtual DLP rig, and scanning a whole chess pawn. The first run also compiles the kernels.")
     with tempfile.TemporaryDirectory(prefix="nelu3d-demo-") as home, shown_progress() as progress:
-        summary, result, accuracy = run_demo(Path(home), progress, device)
-    result.save(out, force)
+        summary, whole, accuracy = run_demo(Path(home), progress, device)
+    whole.save(out, force)
     describe_calibration(summary)
-    describe_result(result.report)
-    say(
-        f"Against the known shape: mean error {accuracy.mean_mm:.3f} mm, median {accuracy.median_mm:.3f} mm, "
-        f"over {accuracy.coverage:.0%} of the visible surface."
-    )
+    describe_whole(whole.report)
+    say(f"Against the known shape: mean error {accuracy.mean_mm:.3f} mm, median {accuracy.median_mm:.3f} mm.")
     say(f"Saved {out}")
     if not no_view:
         show_if_possible(out)
@@ -104,6 +105,15 @@ def scan(
     part: Annotated[str, Option(help="The object's name, to find the scan by.")] = "",
     operator: Annotated[str, Option(help="Who is scanning.")] = "",
     note: Annotated[str, Option(help="Anything else worth keeping with the scan.")] = "",
+    views: Annotated[int | None, Option(help="Scan the whole object, in this many views of each placement.")] = None,
+    placements: Annotated[int | None, Option(help="In how many ways it is laid down. Left out, you are asked.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with a whole object that was interrupted.")] = False,
+    add_to: Annotated[
+        str | None, Option(help="Add a placement, as the part now lies, to this whole object.", metavar="SCAN")
+    ] = None,
+    retake: Annotated[
+        list[str] | None, Option(help="Take a view of the last whole object again. It may be repeated.", metavar="VIEW")
+    ] = None,
     frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
     rate_hz: Annotated[float | None, Option(help="The burst's frames a second. Left out, up to 200.")] = None,
     method: MethodName = Method.sdf,
@@ -119,6 +129,13 @@ def scan(
 
     if rate_hz is not None and frames is None:
         raise Refusal("Only a burst has a rate.", "Give --frames too, or leave out --rate-hz.")
+    whole = ViewOptions(views, placements, resume, add_to, retake or [])
+    whole.require_consistent()
+    if whole.asked:
+        if frames is not None or extrapolate or method != Method.sdf:
+            raise Refusal("--frames, --method and --extrapolate are not for a whole object.", "Leave them out.")
+        scan_whole(rig, whole, (part, operator, note), out, force, no_view, device)
+        return
     if out and frames is None:
         require_result_free(out, force)
     if frames is not None:

@@ -7,6 +7,10 @@ from nelu3d.ui.cli.bars import BARS
 class QuietingTerminal(Terminal):
     """Ends the progress bar before it asks, or the bar would draw over a hand-moved stage's instructions."""
 
+    def agree(self, question: str) -> bool:
+        BARS.finish()
+        return super().agree(question)
+
     def do(self, action: OperatorAction | str) -> bool:
         BARS.finish()
         return super().do(action)

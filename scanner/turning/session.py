@@ -1,0 +1,167 @@
+"""One whole object, from its first view to its mesh. Every view is on the disk before the table turns again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, Self
+
+from nelu3d.drivers.devices import DeviceName
+from nelu3d.scanner.turning.kept_views import Entry, KeptViews
+from nelu3d.scanner.turning.solving import BackgroundSolver
+from nelu3d.scanner.turning.turning import Bench, ByHand, OnTurntable
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
+from nelu3d.scanner.workspace.history import Scan, ScanRecord
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_count
+from nelu3d.core.progress import Progress
+from nelu3d.core.views import MAX_VIEWS
+from nelu3d.core.whole import Whole
+
+FEWEST_VIEWS = 2
+
+
+class ViewTaker(Bench, Protocol):
+    """The part of the scanner that a session uses."""
+
+    def usable_calibration(self) -> KeptCalibration: ...
+    def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan: ...
+
+
+@dataclass(frozen=True)
+class View:
+    name: str
+    placement: int  # counted from 1
+    angle_deg: float | None  # None for a part that was turned by hand
+    thumbnail: Path
+    problem: Refusal | None  # why it gave no surface, once it has been solved
+
+
+def require_views(views: int, placements: int | None = None, before: int = 0) -> None:
+    if placements is not None and placements < 1:
+        raise Refusal(f"A whole object cannot be made from {placements} placements.", "Take 1 or more.")
+    if views < FEWEST_VIEWS:
+        raise Refusal(
+            f"A whole object cannot be made from fewer than {FEWEST_VIEWS} views.", "Take 8 or more for most parts."
+        )
+    require_count(before + views * (placements or 1), MAX_VIEWS, "views", "The whole object")
+
+
+class ViewSession:
+    """`views` may be read from any thread. Close it, to end the solving in the background."""
+
+    def __init__(self, scanner: ViewTaker, kept: KeptViews) -> None:
+        self._scanner, self._kept = scanner, kept
+        self._solver = BackgroundSolver(kept.scan.views_folder, kept.scan.calibration_file)
+        has_table = scanner.guard.profile.has_turntable
+        self._turning = (OnTurntable if has_table else ByHand)(scanner, kept)
+        self._devices: list[DeviceName] = ["camera", "projector"]
+        self._devices += ["turntable"] if has_table else []
+        for entry in kept.entries:
+            self._solver.begin(entry.name)
+
+    def close(self) -> None:
+        self._solver.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def scan(self) -> Scan:
+        return self._kept.scan
+
+    @property
+    def placement(self) -> int:
+        """The one in which the part now lies, counted from 1."""
+        return self._kept.plan.placement
+
+    @property
+    def placements_asked(self) -> int | None:
+        return self._kept.plan.placements
+
+    @property
+    def views_missing(self) -> int:
+        """In the present placement."""
+        return len(self._kept.missing_steps)
+
+    @property
+    def views(self) -> list[View]:
+        return [self._view(entry) for entry in self._kept.entries]
+
+    def capture_placement(
+        self, progress: Progress | None = None, on_view: Callable[[View], object] = lambda view: None
+    ) -> None:
+        """Turn the part, and take the views that its placement still lacks. After a fault, call it again."""
+        if not self.views_missing:
+            return
+        with self._scanner.guard.using(progress, *self._devices) as progress:
+            self._require_its_calibration()
+            task, total = f"Taking the views of placement {self.placement}", self._kept.plan.steps
+            for step in self._turning.in_order(self._kept.missing_steps):
+                progress.report(task, total - self.views_missing, total)
+                on_view(self._take(step, progress))
+            progress.report(task, total, total)
+
+    def next_placement(self, views: int | None = None) -> None:
+        """Say that the part has been turned over. The new placement has as many views as the last, or `views`."""
+        plan = self._kept.plan
+        require_views(plan.steps if views is None else views, before=len(self._kept.entries))
+        self._require_its_calibration()
+        plan.placement += bool(self._kept.present)
+        plan.steps, plan.merged = views or plan.steps, False
+        self._kept.save()
+
+    def retake(self, name: str | int, progress: Progress | None = None) -> View:
+        """Turn back to a view, and take it again. Its earlier frames are set aside once the new ones are saved."""
+        entry = self._kept.named(name)
+        if entry.placement != self.placement:
+            raise Refusal(
+                f"The part has been turned over since view {entry.name}, which therefore cannot be taken again.",
+                "Drop that view, and add a placement if its side is then missing.",
+            )
+        with self._scanner.guard.using(progress, *self._devices) as progress:
+            self._require_its_calibration()
+            return self._take(entry.step, progress, replacing=entry)
+
+    def drop(self, name: str | int) -> None:
+        """Leave a view out. Its frames move to the folder `dropped`."""
+        entry = self._kept.named(name)
+        self._solver.finish()
+        self._kept.drop(entry)
+
+    def preview(self, progress: Progress | None = None, device: str = "auto") -> Whole:
+        """The views so far, merged and not saved."""
+        return self._solver.merge([entry.label for entry in self._kept.entries], progress or Progress(), device)
+
+    def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
+        """Merge the views, and keep the result in the scan in place of any earlier one. It uses no device."""
+        whole = self.preview(progress, device)
+        Scan.open(self.scan.folder).keep(whole)
+        self._kept.plan.merged = True
+        self._kept.save()
+        return whole
+
+    def _take(self, step: int, progress: Progress, replacing: Entry | None = None) -> View:
+        kept, reached = self._kept, self._turning.turn_to(step, progress)
+        name = replacing.name if replacing else kept.next_name
+        taken = self._scanner.capture_into(kept.unused_take(), kept.scan.record, progress)
+        if replacing:
+            self._solver.finish()
+        entry = Entry(name=name, placement=self.placement, step=step, run=reached.run, angle_deg=reached.angle_deg)
+        kept.add(entry, taken, replacing)
+        self._solver.begin(name)
+        return self._view(entry)
+
+    def _view(self, entry: Entry) -> View:
+        thumbnail, problem = self._kept.thumbnail_of(entry), self._solver.problem(entry.name)
+        return View(entry.name, entry.placement, entry.angle_deg, thumbnail, problem)
+
+    def _require_its_calibration(self) -> None:
+        if self._scanner.usable_calibration().file != self.scan.calibration_file:
+            raise Refusal(
+                f"The rig's calibration is not the one under which the scan {self.scan.name} was begun.",
+                "Merge the views that it has, or start the object again.",
+            )
