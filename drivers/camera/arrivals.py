@@ -28,7 +28,7 @@ def listing(folder: Path) -> dict[Path, Stamp]:
         ) from error
     for subfolder in [entry for entry in entries if entry.is_dir()]:
         with suppress(OSError):
-            entries += _visible(subfolder)
+            entries += _visible(Path(subfolder))
     stamps = {}
     for entry in entries:
         if (path := Path(entry)).suffix.lower() in (*PHOTOGRAPHS, *UNREADABLE):
@@ -75,6 +75,6 @@ class Arrival:
         return self._old.get(path) != stamp and not twin
 
 
-def _visible(folder: Path | os.DirEntry) -> list[os.DirEntry]:
+def _visible(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
         return [entry for entry in entries if not entry.name.startswith((".", "~"))]

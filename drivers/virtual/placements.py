@@ -36,7 +36,7 @@ def _laid(body: Body, placement: int) -> Pose:
     rotation = _TURNED_OVER[placement]
     if not placement:
         return Pose(rotation, column(0, 0, 0))
-    axes = (np.arange(low, high, _SAMPLE_MM, np.float32) for low, high in zip(body.low, body.high, strict=True))
+    axes = (np.arange(low, high, _SAMPLE_MM, dtype=np.float32) for low, high in zip(body.low, body.high, strict=True))
     points = np.stack(np.meshgrid(*axes)).reshape(3, -1)
     distance = body.distance(points)
     inside, depth = rotation @ points[:, distance < 0], -distance[distance < 0]

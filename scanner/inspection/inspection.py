@@ -168,7 +168,9 @@ class Inspection:
             )
         if closed and not self.result:
             raise Refusal("Only a result or a merged object can be closed.", "Open its folder, not the mesh file.")
-        return export(whole.solid if closed and whole else mesh, path, closed and not whole, force)
+        if whole:
+            return export(whole.solid if closed else mesh, path, False, force, whole.table_from_camera)
+        return export(mesh, path, closed, force)
 
     def _vertex_at(self, point_mm: np.ndarray) -> int:
         corners = self.mesh.triangles[self._surface.nearest(np.asarray(point_mm)[None])[1][0]]
