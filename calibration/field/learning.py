@@ -7,6 +7,7 @@ from nelu3d.calibration.field.gathering import gather
 from nelu3d.calibration.field.layout import lay_out
 from nelu3d.calibration.field.training import train_on_all, train_with_validation
 from nelu3d.calibration.field.validation import Validation, validate
+from nelu3d.calibration.field.volume import margin_of
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.field.calibration import Field
 from nelu3d.reconstruction.field.colour_field import at_knots
@@ -14,8 +15,6 @@ from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.geometry import LightRays
 
 from nelu3d.core.progress import Progress
-
-_BEYOND_THE_BOARDS = 0.1  # of the stripes' length, at each end, where poses were propped by hand
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Learnt:
 
 
 def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
-    layout = lay_out(stops, margin=0 if stops.track.fit.problem.stage else _BEYOND_THE_BOARDS)
+    layout = lay_out(stops, margin=margin_of(stops))
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
     trained = train_with_validation(gathered.training, gathered.validation, layout.stretch, progress)
     table = ColourTable(at_knots(trained.coefficients), trained.known, light_rays)

@@ -11,13 +11,19 @@ _WIDEST_GAP = 0.35  # of the volume's depth
 _SIDES = {"left side": (0, -1), "right side": (0, 1), "top": (1, -1), "bottom": (1, 1)}
 
 
+def margin_of(stops: Stops) -> float:
+    """Boards propped by hand have a ragged outline, and stripes can be followed this share of it further each way."""
+    return 0.0 if stops.track.fit.problem.stage else 0.15
+
+
 def volume_of(stops: Stops) -> Volume:
     """A box about the boards. Within it, only the light rays that the field knows are used."""
     bundle, track = stops.bundle, stops.track
     if not track.fit.problem.stage:
         points_mm = np.vstack([track.outline_in_camera(stop) for stop in stops.used]) @ stops.beam.axes
         low, high = points_mm.min(0), points_mm.max(0)
-        return Volume(np.c_[2 * stops.beam.axes.T, -low - high] / (high - low)[:, None])
+        size_mm = (high - low) * (1 + 2 * np.array([margin_of(stops)] * 2 + [0]))
+        return Volume(np.c_[2 * stops.beam.axes.T, -low - high] / size_mm[:, None])
     near_mm, far_mm = bundle.centres_mm[[stops.near_to_far[0], stops.near_to_far[-1]]]
     half_mm = bundle.half_board_mm - (track.board.blank_mm[:2] if track.board.blank_mm else 0)
     attitude = bundle.rotations[stops.near_to_far[len(stops.used) // 2]]
@@ -28,7 +34,8 @@ def volume_of(stops: Stops) -> Volume:
 def thin_places(stops: Stops, volume: Volume) -> list[str]:
     """Sentences for the operator. Sides are as the camera sees them."""
     camera, corners_mm = stops.bundle.camera, volume.corners_mm
-    shares = np.dstack(np.meshgrid(*[np.linspace(0.02, 0.98, 15)] * 2)).reshape(-1, 2)
+    inset = 0.02 + margin_of(stops) / (1 + 2 * margin_of(stops))
+    shares = np.dstack(np.meshgrid(*[np.linspace(inset, 1 - inset, 15)] * 2)).reshape(-1, 2)
     middle_mm = (corners_mm[:4] + corners_mm[4:]) / 2
     points_mm = middle_mm[0] + shares @ (middle_mm[[1, 3]] - middle_mm[0])
     pixels = camera.project(points_mm)

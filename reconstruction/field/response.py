@@ -1,7 +1,7 @@
 """The camera's response: what turns its stored values back into amounts of light."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import cv2
@@ -54,13 +54,18 @@ class Response:
         level = capture.info.black_level
         info = capture.info.model_copy(update={"black_level": level and float(table[int(level)])})
 
+        shares = self._band_shares(capture, table)
+
         def linear(frame: np.ndarray) -> np.ndarray:
             light = cv2.LUT(frame, table) if frame.dtype == np.uint8 else table.take(frame)
             if frame.ndim == 2 or not self.band_weights.size:
                 return light
             merged = cv2.transform(light, self.band_weights[None])
-            if light.max() == _CLIPPED:
-                merged[cv2.inRange(light, (0, 0, 0), (_TOP,) * 3) == 0] = _CLIPPED
+            if shares:
+                pixels, weights = shares
+                bands = light[pixels]
+                clipped = ((bands == _CLIPPED) & (weights > 0)).any(1)
+                merged[pixels] = np.where(clipped, _CLIPPED, np.rint((bands * weights).sum(1)))
             return merged
 
         converted = replace(
@@ -73,6 +78,19 @@ class Response:
             info=info,
         )
         return LinearCapture(**{each.name: getattr(converted, each.name) for each in fields(converted)})
+
+    def _band_shares(self, capture: Capture, table: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray] | None:
+        """The pixels at which some band clips, and weights (n, 3) that leave it out there in every frame."""
+        if capture.white.ndim == 2 or not self.band_weights.size:
+            return None
+        clipped = reduce(np.maximum, capture.patterns, capture.white) >= np.searchsorted(table, _CLIPPED)
+        if not clipped.any():
+            return None
+        near = cv2.dilate(clipped.view(np.uint8), None)
+        pixels = np.nonzero(cv2.transform(near, np.ones((1, 3))))
+        weights = self.band_weights * (near[pixels] == 0)
+        weights[~weights.any(1)] = 0, 1, 0  # green clips last
+        return pixels, weights / weights.sum(1, keepdims=True)
 
     def _table(self, capture: Capture) -> np.ndarray:
         """The linear value of every stored one."""
