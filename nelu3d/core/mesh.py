@@ -10,8 +10,8 @@ _VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1
 _FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
-def _header(vertices: int, faces: int) -> bytes:
-    lines = ["ply", "format binary_little_endian 1.0", "comment millimetres, camera frame"]
+def _header(vertices: int, faces: int, frame: str = "camera") -> bytes:
+    lines = ["ply", "format binary_little_endian 1.0", f"comment millimetres, {frame} frame"]
     lines += [f"element vertex {vertices}"]
     lines += [f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")]
     lines += [f"property uchar {name}" for name in ("red", "green", "blue")]
@@ -26,12 +26,12 @@ class Mesh:
     colours: np.ndarray  # (n, 3) RGB uint8
     triangles: np.ndarray  # (m, 3) int32, anticlockwise seen from outside
 
-    def write_ply(self, path: Path) -> None:
+    def write_ply(self, path: Path, frame: str = "camera") -> None:
         vertices, faces = np.empty(len(self.vertices_mm), _VERTEX), np.empty(len(self.triangles), _FACE)
         vertices["position"], vertices["normal"], vertices["colour"] = self.vertices_mm, self.normals, self.colours
         faces["count"], faces["corners"] = 3, self.triangles
         with path.open("wb") as file:
-            file.writelines([_header(len(vertices), len(faces)), vertices.data, faces.data])
+            file.writelines([_header(len(vertices), len(faces), frame), vertices.data, faces.data])
 
     @classmethod
     def read_ply(cls, path: Path) -> "Mesh":

@@ -3,7 +3,9 @@
 glTF prescribes metres, y up and linear colours, so a GLB is converted to those and faces its viewer.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,11 +42,13 @@ def write_mesh(mesh: Mesh, path: Path, force: bool = False, table_from_camera: n
     require_mesh_name(path)
     if not len(mesh.triangles):
         raise Refusal("This result has no surface to export.", "Scan the part again.")
+    kind = path.suffix.lower()[1:]
+    write = _WRITERS[kind]
     if table_from_camera is not None:
-        is_gltf = path.suffix.lower() == ".glb"
-        mesh = _moved(mesh, _LEVEL_CAMERA_FROM_TABLE @ table_from_camera if is_gltf else table_from_camera)
+        write = partial(Mesh.write_ply, frame="table") if kind == "ply" else write
+        mesh = _moved(mesh, _LEVEL_CAMERA_FROM_TABLE @ table_from_camera if kind == "glb" else table_from_camera)
     with atomic(path, force, MESH_FILE) as draft:
-        _WRITERS[path.suffix.lower()[1:]](mesh, draft)
+        write(mesh, draft)
     return path
 
 
@@ -85,4 +89,9 @@ def _write_glb(mesh: Mesh, path: Path) -> None:
     path.write_bytes(trimesh.exchange.gltf.export_glb(out, include_normals=True))
 
 
-_WRITERS = {"ply": Mesh.write_ply, "stl": _write_stl, "obj": _write_obj, "glb": _write_glb}
+_WRITERS: dict[str, Callable[[Mesh, Path], None]] = {
+    "ply": Mesh.write_ply,
+    "stl": _write_stl,
+    "obj": _write_obj,
+    "glb": _write_glb,
+}

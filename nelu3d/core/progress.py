@@ -40,6 +40,12 @@ class Progress:
         if self._listener:
             self._listener(Step(task, done, total))
 
+    def without(self, task: str) -> "Progress":
+        """For a run within a run: it is cancelled with this one, and passes on every report but that task's."""
+        inner = Progress(lambda step: None if step.task == task else self.report(step.task, step.done, step.total))
+        inner._cancelled = self._cancelled
+        return inner
+
     def track(self, task: str, items: Sequence[Item]) -> Iterator[Item]:
         for done, item in enumerate(items):
             self.report(task, done, len(items))

@@ -147,7 +147,7 @@ class ViewSession:
     def _take(self, step: int, progress: Progress, replacing: Entry | None = None) -> View:
         kept, reached = self._kept, self._turning.turn_to(step, progress)
         name = replacing.name if replacing else kept.next_name
-        taken = self._scanner.capture_into(kept.unused_take(), kept.scan.record, progress)
+        taken = self._scanner.capture_into(kept.unused_take(), kept.scan.record, progress.without("Capturing"))
         if replacing:
             self._solver.finish()
         entry = Entry(name=name, placement=self.placement, step=step, run=reached.run, angle_deg=reached.angle_deg)
