@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.folders import expanded
 from nelu3d.core.json_files import nested_too_deeply, read_bytes
 from nelu3d.core.limits import MAX_TEXT_MB
 
@@ -106,7 +107,7 @@ def _anchored(value: Any, path: Path, place: str) -> Any:
         return value
     if re.search(r"[\x00-\x1f]", value):  # "C:\temp" is valid TOML, and holds a tab
         raise Refusal(f"{place} holds a backslash that was read as a control character.", f"{_BACKSLASH_FIX}")
-    return path.parent / Path(value).expanduser()
+    return path.parent / expanded(value)
 
 
 def _place(text: str, path: Path, table: str, key: str | None) -> str:

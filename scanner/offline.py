@@ -17,6 +17,7 @@ from nelu3d.core.mesh_files import MESH_FILE, names_mesh_file
 from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import RESULT, Result
+from nelu3d.core.sweep import Sweep
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration
@@ -42,8 +43,10 @@ def fit(
     chosen = None if coordinates is None else choice(Coordinates, coordinates, "kind of coordinates")
     sweep, out = Path(sweep), Path(out)
     require_free(out, force, CALIBRATION)
-    if not sweep.is_dir():
+    if not sweep.exists():
         raise Refusal(f"There is no sweep folder at {sweep}. Name the folder that holds 000, 001, ... and board.json.")
+
+    Sweep.open(sweep)
 
     from nelu3d.calibration.fit import fit_sweep
 

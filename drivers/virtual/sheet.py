@@ -19,12 +19,12 @@ class Print:
 
     def __init__(self, board: Board, settings: VirtualSettings) -> None:
         x_mm, y_mm, white = cells(board)
-        width = (board.measured_width_mm or x_mm[-1] * settings.print_scale) / settings.scale
-        height = (board.measured_height_mm or y_mm[-1] * settings.print_scale) / settings.scale
+        print_scale = 1 if board.measured_width_mm or board.measured_height_mm else settings.print_scale
+        width, height = (side * print_scale / settings.scale for side in board.size_mm)
         self._edges = (x_mm / x_mm[-1] - 0.5) * width, (y_mm / y_mm[-1] - 0.5) * height
         areas = np.outer(np.diff(self._edges[1]), np.diff(self._edges[0]))
         self._ink_area = np.pad((areas * ~white).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-        square = column(width / board.columns, height / board.rows)
+        square = column(width / board.squares[0], height / board.rows)
         self.half_size = column(width / 2, height / 2)
         self.half_paper = self.half_size + 0.75 * square
         self.half_blank = self.half_size - board.border * square if board.border else 0 * square

@@ -4,11 +4,15 @@ Its frame has x along the columns, y along the rows and z into the paper. The or
 square. A circle lies in the middle of a square that is not printed.
 """
 
+import re
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-_SPELLINGS = {"chess": "chessboard", "checker": "chessboard", "chequer": "chessboard", "circle": "circles"}
+_SPELLINGS = {"chessboard": "chess|checker|chequer", "circles": "circle|dot"}
+_LEAST_SQUARE_MM = 0.1  # this or less was given in metres, as OpenCV's examples do
+_PRINT_SCALES = (0.45, 2.2)  # two paper sizes down or up
+_MOST_STRETCH = 0.05  # between the two directions
 
 
 class BoardLayout(BaseModel):
@@ -33,8 +37,9 @@ class BoardLayout(BaseModel):
         if not (isinstance(data, dict) and isinstance(data.get("type"), str)):
             return data
         typed = data["type"].strip().lower()
-        name = next((name for start, name in _SPELLINGS.items() if typed.startswith(start)), typed)
-        return data | {"type": name} | ({} if name == "charuco" else {"border": 0})
+        name = next((name for name, spellings in _SPELLINGS.items() if re.search(spellings, typed)), typed)
+        staggered = {"asymmetric": True} if name == "circles" and re.search("asym|acircle", typed) else {}
+        return staggered | data | {"type": name} | ({} if name == "charuco" else {"border": 0})
 
     @field_validator("dictionary")
     @classmethod
@@ -44,7 +49,7 @@ class BoardLayout(BaseModel):
     @field_validator("square_mm", "marker_mm", "circle_mm", "measured_width_mm", "measured_height_mm", mode="before")
     @classmethod
     def _with_decimal_point(cls, length: object) -> object:
-        return length.replace(",", ".") if isinstance(length, str) else length
+        return length.replace(",", ".").removesuffix("mm").strip() if isinstance(length, str) else length
 
     @model_validator(mode="after")
     def _can_be_printed(self) -> Self:
@@ -58,19 +63,37 @@ class BoardLayout(BaseModel):
             raise ValueError("border leaves no white middle; use 0 for a board that is printed all over")
         return self
 
+    @model_validator(mode="after")
+    def _has_a_likely_size(self) -> Self:
+        """With no stage, nothing else would show a wrong size, and every scan would have it."""
+        if self.square_mm <= _LEAST_SQUARE_MM:
+            raise ValueError(f"square_mm is {self.square_mm:g}, which looks like metres; give millimetres")
+        across, down = (pitch / self.square_mm for pitch in self.pitch_mm)
+        if not _PRINT_SCALES[0] < across < _PRINT_SCALES[1] or abs(down / across - 1) > _MOST_STRETCH:
+            width, height = self.nominal_span_mm
+            raise ValueError(
+                f"measured_width_mm and measured_height_mm should be about {width:g} and {height:g}; check that they "
+                "span the whole print, are in millimetres, and are not swapped"
+            )
+        return self
+
     @property
     def squares(self) -> tuple[int, int]:
         """How many squares the board is wide and high."""
         return self.columns * (2 if self.type == "circles" and self.asymmetric else 1), self.rows
 
     @property
-    def pitch_mm(self) -> tuple[float, float]:
-        """The width and height of one square on the print."""
+    def nominal_span_mm(self) -> tuple[float, float]:
+        """What the measured width and height would be on a true print."""
         across, down = (count - (self.type == "circles") for count in self.squares)
-        return (
-            self.measured_width_mm / across if self.measured_width_mm else self.square_mm,
-            self.measured_height_mm / down if self.measured_height_mm else self.square_mm,
-        )
+        return across * self.square_mm, down * self.square_mm
+
+    @property
+    def pitch_mm(self) -> tuple[float, float]:
+        """The width and height of one square on the print. One measured side stands for both: printers scale evenly."""
+        measured = self.measured_width_mm, self.measured_height_mm
+        across, down = ((side or 0) / span for side, span in zip(measured, self.nominal_span_mm, strict=True))
+        return (across or down or 1) * self.square_mm, (down or across or 1) * self.square_mm
 
     @property
     def size_mm(self) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import entries, named
+from nelu3d.core.folders import entries, missing_from, named
 from nelu3d.core.frame_faults import require_demosaicked, require_white_brightest
 from nelu3d.core.images import (
     LOSSLESS,
@@ -65,7 +65,8 @@ class Capture:
     @cached_property
     def clip_level(self) -> float:
         """Values at or above this are clipped."""
-        return self.info.clip_level or infer_clip_level([self.white, *self.patterns])
+        stated = min(self.info.clip_level or 0, np.iinfo(self.white.dtype).max)
+        return stated or infer_clip_level([self.white, *self.patterns])
 
     @classmethod
     @refusing_unusable_paths()
@@ -87,6 +88,8 @@ class Capture:
             read_model(CaptureInfo, info) if info else CaptureInfo(),
             tuple(map(cls.read, brackets)),
         )
+        if info:
+            _require_fitting_levels(info, capture)
         require_demosaicked(white, capture.patterns, str(folder))
         if capture.black is not None:
             require_white_brightest(white, capture.patterns, capture.black, str(folder))
@@ -143,12 +146,15 @@ CAPTURE = FolderKind("a capture", capture_files)
 
 
 def white_path(folder: Path) -> Path:
-    if path := _frame(entries(folder), "white"):
+    paths = entries(folder)
+    if path := _frame(paths, "white"):
         return path
-    raise Refusal(
-        f"{folder} holds no white.png, nor a white image in TIFF, BMP or JPEG.",
-        "Choose the folder that holds one capture's photographs.",
-    )
+    if other := next((path for path in paths if path.stem.lower() == "white" and path.is_file()), None):
+        raise Refusal(f"{other} is of a type that cannot be read.", "Convert the frames to PNG, TIFF, BMP or JPEG.")
+    remedy = "Choose the folder that holds one capture's photographs."
+    if any(path.suffix.lower() in PHOTOGRAPHS for path in paths):
+        remedy = "Name the picture under full light white, and the others pattern_00, pattern_01 and so on."
+    raise missing_from(folder, "white.png, nor a white image in TIFF, BMP or JPEG", remedy, is_capture)
 
 
 def pattern_paths(folder: Path) -> list[Path]:
@@ -172,6 +178,18 @@ def pattern_paths(folder: Path) -> list[Path]:
 def _bracket_folders(paths: list[Path]) -> list[Path]:
     parent = named(paths, "brackets")
     return [path for path in entries(parent) if path.is_dir()] if parent and parent.is_dir() else []
+
+
+def _require_fitting_levels(path: Path, capture: Capture) -> None:
+    """They are often given for the sensor's bits, where the files hold more or fewer."""
+    info, white = capture.info, capture.white
+    if (info.black_level or 0) >= min(info.clip_level or np.inf, np.iinfo(white.dtype).max):
+        raise Refusal(f"The black_level in {path} leaves no room for light.", "Give it in the images' stored values.")
+    if info.clip_level and (peak := int(white[::4, ::4].max())) > 2 * info.clip_level:
+        raise Refusal(
+            f"The clip_level in {path} is {info.clip_level:g}, but the images hold values up to {peak}.",
+            "Give it and black_level in the images' stored values, or leave them out.",
+        )
 
 
 def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:

@@ -93,9 +93,10 @@ def refusing_unusable_paths() -> Iterator[None]:
     """Even asking whether a path exists fails if its name is too long, or its folder may not be entered."""
     try:
         yield
-    except OSError as error:
-        if error.filename is None:
+    except (OSError, RuntimeError) as error:
+        fault = error if isinstance(error, OSError) else error.__context__  # as pathlib reports a loop of links
+        if not isinstance(fault, OSError) or fault.filename is None:
             raise
         raise Refusal(
-            f"Cannot use {error.filename}: {error.strerror}.", "Check its name, the disk and its permissions."
+            f"Cannot use {fault.filename}: {fault.strerror}.", "Check its name, the disk and its permissions."
         ) from error

@@ -1,10 +1,18 @@
 """Folders as people and operating systems leave them: any letter case, litter, numbers without leading zeros."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 from nelu3d.core.errors import Refusal
+
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
+
+
+def expanded(path: Path | str) -> Path:
+    """With ~ as the home folder. Unlike pathlib, this leaves a name such as ~backup as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def numeric_order(name: str) -> list[str | int]:
@@ -15,15 +23,31 @@ def entries(folder: Path) -> list[Path]:
     """What a folder holds, in numeric order, without hidden files and the litter of zip tools."""
     try:
         paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir"))]
+    except NotADirectoryError as error:
+        remedy = "Unpack it first." if folder.suffix.lower() in _ARCHIVES else "Name the folder that holds the files."
+        raise Refusal(f"{folder} is not a folder.", remedy) from error
     except OSError as error:
-        raise Refusal(f"Cannot open the folder {folder}: {error.strerror or error}. Check the path.") from error
+        raise Refusal(f"Cannot open the folder {folder}: {error.strerror or error}.", "Check the path.") from error
     return sorted(paths, key=lambda path: numeric_order(path.name))
 
 
-def named(paths: Iterable[Path], stem: str, suffixes: Iterable[str] = ("",)) -> Path | None:
+def named(paths: Collection[Path], stem: str, suffixes: Iterable[str] = ("",)) -> Path | None:
     """The one path with this name, in any letter case."""
     names = {stem + suffix for suffix in suffixes}
     found = [path for path in paths if path.name.lower() in names]
     if len(found) > 1:
         raise Refusal(f"{found[0].parent} holds both {found[0].name} and {found[1].name}. Remove one of them.")
-    return found[0] if found else None
+    if found:
+        return found[0]
+    for path in paths:  # Windows hides the ending that an editor adds
+        if path.stem.lower() in names and (inner := Path(path.stem).suffix) and path.suffix.lower() in (".txt", inner):
+            raise Refusal(f"{path} has a second ending, which Windows may hide.", f"Rename it to {path.stem}.")
+    return None
+
+
+def missing_from(folder: Path, what: str, remedy: str, holds_it: Callable[[Path], object]) -> Refusal:
+    """Unpacking an archive often leaves what is wanted one folder further down."""
+    below = [path for path in entries(folder) if path.is_dir()]
+    if len(below) == 1 and holds_it(below[0]):
+        remedy = f"Did you mean {below[0]}?"
+    return Refusal(f"{folder} holds no {what}.", remedy)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import tifffile
 
@@ -77,11 +76,11 @@ class Result:
                 confidence=tifffile.imread(folder / "confidence.tiff"),
                 points=Mesh.read_ply(folder / "points.ply"),
                 mesh=Mesh.read_ply(folder / "mesh.ply"),
-                preview=cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+                preview=read_image(folder / "preview.png"),
                 extrapolated=read_image(folder / EXTRAPOLATED) > 0 if (folder / EXTRAPOLATED).exists() else None,
                 sigma_mm=tifffile.imread(folder / SIGMA) if (folder / SIGMA).exists() else None,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, Refusal) as error:
             raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
 
 

@@ -8,8 +8,8 @@ from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.camera_file import SUFFIXES, read_camera
 from nelu3d.core.capture import is_capture, white_path
-from nelu3d.core.errors import Refusal, refusing_unusable_paths
-from nelu3d.core.folders import entries, named
+from nelu3d.core.errors import refusing_unusable_paths
+from nelu3d.core.folders import entries, missing_from, named
 from nelu3d.core.images import PHOTOGRAPHS, read_image
 from nelu3d.core.json_files import write_json
 from nelu3d.core.limits import MAX_STOPS, require_count
@@ -40,7 +40,10 @@ class Sweep:
         board, table, views = (named(paths, name) for name in ("board.json", "stops.csv", "views"))
         camera = named(paths, "camera", SUFFIXES)
         if not board:
-            raise Refusal(f"{folder} holds no board.json. Choose the folder of a sweep, or add its board.json.")
+            remedy = "Choose the folder of a sweep, or add its board.json."
+            if is_capture(folder):
+                remedy = "It is a single capture. Choose the folder of a sweep, with one for each pose of the board."
+            raise missing_from(folder, "board.json", remedy, lambda below: named(entries(below), "board.json"))
         folders = [path for path in paths if _is_stop(path)]
         require_count(len(folders), MAX_STOPS, "stops", f"The sweep {folder}")
         positions = read_positions(table, [path.name for path in folders]) if table else {}

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
-from nelu3d.core.images import write_png
+from nelu3d.core.images import read_image, write_png
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
@@ -76,10 +75,10 @@ class Whole:
             return cls(
                 Mesh.read_ply(folder / "mesh.ply"),
                 Mesh.read_ply(folder / SOLID),
-                cv2.imdecode(np.fromfile(folder / "preview.png", np.uint8), cv2.IMREAD_COLOR_RGB),
+                read_image(folder / "preview.png"),
                 read_json(folder / REPORT),
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, Refusal) as error:
             raise Refusal(f"{folder} is not a complete merged object ({error}).", "Merge the views again.") from error
 
 

@@ -22,6 +22,7 @@ from safetensors.numpy import save
 from nelu3d.core.calibration_summary import FORMAT, FORMAT_VERSION, CalibrationSummary, damaged
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.files import atomic
+from nelu3d.core.outputs import CALIBRATION
 
 _SEARCH_SIDE_PX = 600
 
@@ -87,7 +88,7 @@ class Calibration:
         }
         texts = {"summary": self.summary.model_dump_json(), "field": json.dumps(asdict(self.field.shape))}
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "checksum": _checksum(arrays, texts)}
-        with atomic(Path(path), force) as draft:
+        with atomic(Path(path), force, CALIBRATION) as draft:
             draft.write_bytes(save(arrays, metadata | texts))
         return Path(path)
 

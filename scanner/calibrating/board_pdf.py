@@ -62,7 +62,7 @@ def _ink(board: Board) -> outlines.Path:
 
 
 def _caption(board: Board, pages: Pages, index: int) -> str:
-    width, height = ((count - (board.type == "circles")) * board.square_mm for count in board.squares)
+    width, height = board.nominal_span_mm
     span = "From the first centre to the last" if board.type == "circles" else "All the squares together"
     row, column = divmod(index, pages.across)
     how = (

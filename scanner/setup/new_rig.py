@@ -14,6 +14,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.folders import expanded
 
 Settings = dict[str, Any]  # by "table.key". A table's name with None removes the table
 
@@ -147,7 +148,7 @@ def _typed_question(table: str, model: type[BaseModel], key: str) -> Question:
 
 def _typed(text: str, name: str, setting: FieldInfo) -> Any:
     if setting.annotation is Path:  # a path that is copied from a file manager comes in quotes
-        return str(Path(text.strip("\"'")).expanduser().absolute())
+        return str(expanded(text.strip("\"'")).absolute())
     if setting.annotation not in (int, float):
         return text
     try:

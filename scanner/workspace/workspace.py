@@ -18,8 +18,10 @@ from nelu3d.scanner.workspace.calibrations import Calibrations
 from platformdirs import user_data_path
 
 from nelu3d import profiles
-from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
+from nelu3d.core.folders import expanded
+from nelu3d.core.text import storable
 
 if TYPE_CHECKING:
     from nelu3d.scanner.accuracy.verification import Verification
@@ -53,8 +55,9 @@ class Workspace:
 
     def __init__(self, home: Path | str | None = None) -> None:
         home = home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)
-        self.home = Path(home).expanduser().resolve()
+        self.home = expanded(home).resolve()
 
+    @refusing_unusable_paths()
     def rigs(self) -> list[RigFile]:
         """The user's rigs, then the bundled ones that they have not edited."""
         own = _profiles_in(self.home / "profiles")
@@ -64,9 +67,10 @@ class Workspace:
     def templates(self) -> dict[str, Path]:
         return _profiles_in(_TEMPLATES) | _profiles_in(_BUNDLED)
 
+    @refusing_unusable_paths()
     def rig(self, rig: str | Path) -> RigFile:
         """By name, or by the path of a TOML file."""
-        known, path = self.rigs(), Path(rig).expanduser().resolve()
+        known, path = self.rigs(), expanded(rig).resolve()
         for found in known:
             if found.key == str(rig).lower() or found.path.resolve() == path:
                 return found
@@ -161,6 +165,11 @@ def _profiles_in(folder: Path) -> dict[str, Path]:
 
 
 def _save_profile(text: str, path: Path) -> None:
+    if storable(text) != text:
+        raise Refusal(
+            "Nothing was saved, because a setting holds a character that is not Unicode.",
+            "Set the terminal's encoding to UTF-8, or rename the file that the setting names.",
+        )
     try:
         parse_profile(text, path)
     except Refusal as refusal:

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from nelu3d.calibration.target.detection import find_board, refine_board
+from nelu3d.calibration.target.detection import find_board
 
 from nelu3d.core.camera import CameraModel
 from tests.calibration.prints import CAMERA, CHESSBOARD, CIRCLES, FULL, RING, STAGGERED, Shot, changed
@@ -44,15 +44,12 @@ def test_a_steep_faded_print_is_found_whole_through_a_webcam(board, count):
 
 
 @EACH_PRINT
-def test_refining_with_the_camera_keeps_the_corners(board, count):
+def test_each_print_is_found_whole_and_numbered_in_order(board, count):
     shot = Shot(board)
-    photo = shot.photo()
-    first = find_board(photo, board)
-    again = refine_board(photo, board, CAMERA, first)
-    assert again.ids.tolist() == first.ids.tolist()
-    assert sorted(set(again.ids)) == again.ids.tolist()
-    assert len(again.ids) == count
-    assert shot.error_px(again) < 0.01
+    corners = find_board(shot.photo(), board, CAMERA)
+    assert sorted(set(corners.ids)) == corners.ids.tolist()
+    assert len(corners.ids) == count
+    assert shot.error_px(corners) < 0.01
 
 
 @pytest.mark.parametrize("board", [CHESSBOARD, CIRCLES, STAGGERED], ids=["chessboard", "circles", "staggered"])

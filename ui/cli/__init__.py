@@ -1,15 +1,19 @@
 """The command line. Each command imports what it needs when it runs, so that --help answers at once."""
 
 import gc
+import os
+import re
 import signal
 import sys
 from typing import Annotated
 
 import typer
 from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli.console import say
 from nelu3d.ui.cli.remedies import REMEDIES
 
-from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.errors import Cancelled, Refusal, refusing_unusable_paths
+from nelu3d.core.folders import expanded
 from nelu3d.core.version import VERSION
 
 INTERRUPTED = 130
@@ -63,15 +67,29 @@ def run(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit status."""
     REMEDIES.note_rig(None)
     try:
-        app(arguments, prog_name="nelu3d")
+        with refusing_unusable_paths():
+            app([*map(_prepared, sys.argv[1:] if arguments is None else arguments)], prog_name="nelu3d")
     except SystemExit as done:
         return int(done.code or 0)
     except Refusal as refusal:
-        print(f"Error: {REMEDIES.explain(refusal)}", file=sys.stderr)
+        say(f"Error: {REMEDIES.explain(refusal)}", sys.stderr)
+        return 1
+    except MemoryError:
+        say("Error: The memory ran out. Close other programs, or use a smaller camera region.", sys.stderr)
         return 1
     except Cancelled:
         return INTERRUPTED
     return 0
+
+
+def _prepared(argument: str) -> str:
+    """Shells leave ~ as it is within quotes, after --out= and on Windows, which would make a folder named ~."""
+    flag, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else ("", argument)
+    if re.match(r"~[/\\]", value):
+        value = str(expanded(value))
+    if os.access(value, os.F_OK) and not os.access(value, os.R_OK):  # Typer would call this a mistake in the command
+        raise Refusal(f"You have no permission to read {value}.", "Ask its owner for it, or choose another.")
+    return f"{flag}={value}" if flag else value
 
 
 def main() -> None:
