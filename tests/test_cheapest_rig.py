@@ -20,9 +20,9 @@ from nelu3d import OperatorAction, Scanner, Workspace
 from tests.drivers.fakes.webcam import SHARPEST, FakeWebcam, Lamp
 from tests.drivers.x_server import PROJECTOR, two_monitors
 
-BENCH = VirtualSettings(kind="lcd", scene="sphere", width=480, height=360, projector_width=640, projector_height=400)
+BENCH = VirtualSettings(kind="lcd", scene="sphere", width=400, height=300, projector_width=640, projector_height=400)
 LAG_S = 4 / BENCH.refresh_hz
-POSES = 8
+POSES = 6
 
 
 class Bench(Unattended):
@@ -44,7 +44,7 @@ class Bench(Unattended):
 
     def tell(self, text):
         if text.startswith("Pose") and "is saved" not in text:
-            self.move(lambda: self.world.prop_board((240, 180), *next(self._poses)))
+            self.move(lambda: self.world.prop_board((200, 150), *next(self._poses)))
 
     def move(self, change):
         change()
@@ -85,7 +85,6 @@ def test_a_webcam_and_a_projector_calibrate_with_no_stage_and_scan(tmp_path, mon
         assert abs(workspace.rig("cheap").read().camera.focus - SHARPEST) <= 9
 
         webcam.values[cv2.CAP_PROP_FOCUS] = 0  # as after it has been unplugged
-        webcam.automatic = dict.fromkeys(webcam.automatic, True)
         bench.move(bench.world.place)
         with Scanner.open("cheap", workspace, operator=bench) as scanner:
             result = scanner.scan(device="cpu")

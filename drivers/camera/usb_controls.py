@@ -63,8 +63,8 @@ class Controls:
     def __init__(self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings) -> None:
         self._capture, self._backend = capture, backend
         self.pixel_format, self.size = self._choose_format(settings)
+        capture.read()  # some cameras change their controls when the stream starts
         self._lock_automatics()
-        self._set_lowest(cv2.CAP_PROP_GAIN)
         self._set_lowest(cv2.CAP_PROP_SHARPNESS)
         self._set_lowest(cv2.CAP_PROP_BACKLIGHT)
         capture.set(backend.white_balance, settings.white_balance_k)
@@ -95,6 +95,7 @@ class Controls:
         wanted_us = min(max(exposure_us, 1), _LONGEST_US)
         value = min(self._exposure_values, key=lambda value: abs(math.log(as_us(value) / wanted_us)))
         self._capture.set(cv2.CAP_PROP_EXPOSURE, value)
+        self._set_lowest(cv2.CAP_PROP_GAIN)  # which some raise by themselves with each new exposure
         taken = self._capture.get(cv2.CAP_PROP_EXPOSURE)
         return as_us(taken if taken != UNKNOWN and taken in self._exposure_values else value)
 

@@ -38,8 +38,7 @@ class CameraProof:
     def require_all(self) -> list[str]:
         """Returns the settings that were seen to hold. A linear camera reads back its automatics, and is believed."""
         info = self._camera.info
-        tests = [] if info.linear else [self._brightness, self._white_balance, self._focus]
-        tests = [self._evenness, *tests] if info.live and not info.linear else tests
+        tests = [] if info.linear else [self._evenness, self._brightness, self._white_balance, self._focus]
         tests += [self._exposure] if info.live else []
         proven = [name for test in self._progress.track(TASK, tests) for name in test()]
         return list(dict.fromkeys(proven))
@@ -134,7 +133,7 @@ class CameraProof:
     def _evenness(self) -> list[str]:
         """A rolling shutter turns flicker into bands, which fall elsewhere in each frame."""
         whites = []
-        for index in range(4):
+        for index in range(4 if self._camera.info.live else 2):
             self._wait(0.037 * index)
             whites.append(self._look(self._slides.white).mean(-1))
         lit = (mean := np.mean(whites, 0)) > 0.3 * np.percentile(mean, 99.5)
@@ -144,7 +143,7 @@ class CameraProof:
             raise DeviceError(
                 f"Bands of {depth:.0%} run through the picture, because the light flickers while the rows are read.",
                 "Turn off the room light or set exposure.mains_hz, and set projector.dlp as the projector is. If the "
-                "bands stay, dim the projector, so that the exposure is longer.",
+                "bands stay, lengthen the exposure: dim the projector, or close the iris.",
             )
         return []
 

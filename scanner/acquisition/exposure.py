@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.profiles.camera import FolderSettings, UsbSettings
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
@@ -47,7 +48,13 @@ class Exposure:
         """For an exposure that is fixed, or the best that could be found."""
         fixed, problem = profile.exposure.exposure_us, None
         clipping = f"{brightness.clipped_share:.0%} of the white image clips"
-        if brightness.clips and fixed:
+        if isinstance(profile.camera, FolderSettings):
+            if brightness.clips:
+                problem = Refusal(f"{clipping}.", "Shorten the shutter time on the camera, or lower its ISO.")
+            elif brightness.level < DARK_LEVEL:
+                remedy = "Take off the lens cap and check that the projector is on, or lengthen the shutter time."
+                problem = Refusal("The photograph shows almost no light.", remedy)
+        elif brightness.clips and fixed:
             problem = Refusal(f"{clipping}.", "Shorten exposure.exposure_us in the profile, or leave it out.")
         elif brightness.clips:
             limit = "one frame, the shortest exposure that a DLP allows" if profile.is_dlp else "the shortest exposure"
@@ -58,10 +65,10 @@ class Exposure:
             )
         elif brightness.level < DARK_LEVEL:
             setting = "exposure_us" if fixed else "longest_us"
+            gain = "" if isinstance(profile.camera, UsbSettings) else " or exposure.gain_db"
             problem = Refusal(
                 f"The camera sees almost no light at {exposure_us / 1000:.3g} ms.",
-                "Take off the lens caps and check that the projector is on, "
-                f"or raise exposure.{setting} or exposure.gain_db.",
+                f"Take off the lens caps and check that the projector is on, or raise exposure.{setting}{gain}.",
             )
         return cls(exposure_us, brightness, problem)
 

@@ -136,8 +136,10 @@ class ScreenPhotographer(Photographer):
         slides = self.slides
         images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
         first = f"pattern_{slides.repeated:02d}"
+        if not self.devices.camera.info.live:
+            self.set_exposure(self.exposure_us)  # the user may have set another since the last capture
         # The repeat frame follows black. If the first frame did too, light that comes late would spoil both alike.
-        if self._shown is not images[first] and self._shown is not slides.white:
+        elif self._shown is not images[first] and self._shown is not slides.white:
             self.white(progress)
         order = {first: images[first], "white": slides.white} | images | {"black": slides.black, REPEAT: images[first]}
         for stem, image in order.items():

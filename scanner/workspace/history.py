@@ -118,8 +118,7 @@ class Scan:
         extrapolate: bool = False,
     ) -> Result:
         """Compute the surface from the saved frames, and keep it in `result_folder` in place of any earlier one."""
-        if self.is_whole:
-            raise Refusal(f"The scan {self.name} holds the views of a whole object.", "Merge them instead.")
+        self.require_single()
         self.record.require_unspoiled()
         log.info("Reconstructing %s by %s", self.name, method)
         result = offline.reconstruct(
@@ -134,6 +133,10 @@ class Scan:
         result.report["warnings"] += self.record.warnings
         result.save(self.result_folder, force=True)
         return result
+
+    def require_single(self) -> None:
+        if self.is_whole:
+            raise Refusal(f"The scan {self.name} holds the views of a whole object.", "Merge them, or name one view.")
 
     def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
         """As `reconstruct`, for a whole object."""
@@ -153,6 +156,7 @@ def frames_of(folder: Path) -> Path:
     if not (saved / RECORD).is_file():
         return folder
     scan = Scan.open(saved)
+    scan.require_single()
     scan.record.require_unspoiled()
     return scan.frames_folder
 

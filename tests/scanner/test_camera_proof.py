@@ -108,4 +108,4 @@ def test_a_phone_whose_files_tell_nothing_is_proven_in_a_few_photographs(automat
             prove_camera(photographer, phone.obliging())
     else:
         assert set(prove_camera(photographer, phone.obliging())) == LOCKS
-    assert phone.presses <= 7
+    assert phone.presses <= 9

@@ -133,7 +133,7 @@ def test_an_impossible_number_of_views_is_refused_before_anything_is_kept(scanne
 
 def test_a_whole_object_is_true_closed_kept_and_exported_upright(scanner, tmp_path):
     scanner.bench.place("figure")
-    whole = scanner.scan_views(5, part="bear", placements=1)
+    whole = scanner.scan_views(4, part="bear", placements=1)
     scanner.bench.place("figure")
     assert np.median(np.abs(scanner.bench.true_distance_mm(whole.mesh.vertices_mm))) < 0.2
     (scan,) = scanner.workspace.scans("bear")

@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from nelu3d.drivers.virtual.devices import VirtualTurntable
 from nelu3d.scanner.setup import demo
+from nelu3d.scanner.turning.solving import BackgroundSolver
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui import cli, viewer
 
 from nelu3d import Scanner, Workspace
 from nelu3d.core.errors import Refusal
+from nelu3d.core.views import read_labels
 from tests.drivers.fakes.webcam import FakeWebcam
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from tests.scanner.test_docs import examples
@@ -268,6 +271,31 @@ def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved
     assert [kept.frames for kept in KeptBurst.newest(workspace, 5)] == [3]
     nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")
     assert "recalibrate" in nelu3d(f"scan --rig {RIG} --frames 3")[1]
+
+
+def test_a_whole_object_that_is_interrupted_says_how_to_go_on_and_is_mended(nelu3d, calibrated, monkeypatch):
+    def unmerged(*_):
+        raise Refusal("The views do not join.")
+
+    turn_to, turns = VirtualTurntable.turn_to, iter(["ok", "ok", "pulled"])
+
+    def turn_or_fail(table, *arguments):
+        if next(turns, "ok") == "pulled":
+            table.unplug()
+        return turn_to(table, *arguments)
+
+    monkeypatch.setattr(VirtualTurntable, "turn_to", turn_or_fail)
+    monkeypatch.setattr(BackgroundSolver, "_solve", lambda *_: None)
+    monkeypatch.setattr(BackgroundSolver, "merge", unmerged)
+    status, printed = nelu3d(f"scan --rig {RIG} --views 3 --part cog")
+    assert (status, "2 views so far" in printed, f"nelu3d scan --rig {RIG} --resume" in printed) == (1, True, True)
+    assert "3 views so far" in nelu3d(f"scan --rig {RIG} --resume")[1]
+    (scan,) = calibrated.scans("cog")
+    assert "has no view 7" in nelu3d(f"scans drop {scan.name} 1 7")[1]
+    assert "2 views are left" in nelu3d(f"scans drop {scan.name} 1")[1]
+    assert "4 views so far" in nelu3d(f"scan --rig {RIG} --add-to {scan.name} --views 2")[1]
+    assert "turned over since view 000" in nelu3d(f"scan --rig {RIG} --retake 000")[1]
+    assert [label.placement for label in read_labels(scan.views_folder)] == ["1", "1", "2", "2"]
 
 
 def test_the_demo_prints_its_error_and_survives_a_failed_viewer(nelu3d, tmp_path, tmp_path_factory, monkeypatch):

@@ -20,9 +20,12 @@ def merge(
 ) -> None:
     """Make one closed mesh from recorded views of all sides of an object."""
     from nelu3d.scanner import merging, offline
+    from nelu3d.scanner.workspace.history import RECORD, VIEWS
 
     from nelu3d.core.whole import WHOLE
 
+    if (views / RECORD).is_file() and (views / VIEWS).is_dir():  # a whole object's scan in a workspace
+        views /= VIEWS
     offline.require_result_free(out, force, WHOLE)
     with shown_progress() as progress:
         whole = merging.merge(views, calibration, scheduler=scheduler, device=device, progress=progress)

@@ -1,7 +1,7 @@
 """A webcam behind OpenCV's VideoCapture, with a webcam's faults.
 
 It runs free with a rolling shutter, delivers late, and keeps its oldest frames when its queue is full. Settings reach
-the sensor some frames after they are written, and it starts with everything automatic.
+the sensor some frames after they are written, and each stream starts with everything automatic.
 """
 
 import sys
@@ -42,7 +42,7 @@ class FakeWebcam:
         self.code, self.size, self._width = self.backend.uncompressed, (32, 24), 32
         self._written = [(-np.inf, dict(self.values))]
         self._waiting, self._arrived = deque(), 0
-        self._last, self._boost, self._tint = None, 1.0, np.ones(3)
+        self._last, self._streaming = None, False
         self._random = np.random.default_rng(0)
 
     def plug_in(self, monkeypatch, names=("HD Pro Webcam C920",), **settings):
@@ -59,6 +59,7 @@ class FakeWebcam:
     def _open(self, is_ours, api):
         assert api == self.backend.api
         self.is_open = is_ours and not self.busy
+        self._streaming = False
         self._waiting.clear()
         self._arrived = int(self.clock.now() / self.period_s)
         return self
@@ -126,6 +127,8 @@ class FakeWebcam:
 
     def _dequeue(self):
         """The number of a frame. Frame n ends its exposure at n periods, and arrives `delay` frames later."""
+        if not self._streaming:
+            self._streaming, self.automatic = True, dict.fromkeys(AUTOMATICS, True)
         if not self._waiting:
             self.clock.sleep((self._arrived + 1) * self.period_s - self.clock.now())
         latest = max(int(self.clock.now() / self.period_s + 1e-6), self._arrived + (not self._waiting))
@@ -142,20 +145,19 @@ class FakeWebcam:
         rows = np.array_split(np.arange(self.size[1]), BANDS)
         scenes = [self.light(began_s + self.period_s * band / BANDS) for band in range(BANDS)]
         scene = np.concatenate([np.atleast_3d(each)[at, : self.size[0]] for each, at in zip(scenes, rows, strict=True)])
-        scene = np.broadcast_to(scene, (*self.size[::-1], 3)).astype(np.float32)
+        scene = scene.astype(np.float32)
 
         focus = SHARPEST + 60 * (number // 7 % 2) if self._adjusts("focus") else values[cv2.CAP_PROP_FOCUS]
         if focus != SHARPEST:
-            scene = cv2.GaussianBlur(scene, (0, 0), abs(focus - SHARPEST) / 30)
+            scene = np.atleast_3d(cv2.GaussianBlur(scene, (0, 0), abs(focus - SHARPEST) / 30))
         obeys = not self._adjusts("exposure") and "exposure time" not in self.stuck
         signal = scene * (self.backend.exposure_us(values[cv2.CAP_PROP_EXPOSURE]) / 10_000 if obeys else 1)
-        if self._adjusts("exposure") or self._adjusts("gain"):
-            self._boost = min(0.3 / max(signal.mean(), 1e-6), 30)
+        boost = min(0.3 / max(signal.mean(), 1e-6), 30)
         if self._adjusts("exposure"):
-            signal = signal * self._boost
+            signal = signal * boost
         signal = signal + self.noise * np.sqrt(np.abs(signal)) * self._random.standard_normal(signal.shape, np.float32)
         if self._adjusts("gain") and not self._adjusts("exposure"):
-            signal *= self._boost
+            signal *= boost
         if self._adjusts("white balance"):
             signal *= ((signal.mean() + 0.01) / (signal.mean((0, 1)) + 0.01)) ** 0.5
         frame = 255 * (signal * (1 + values[cv2.CAP_PROP_GAIN] / 32)).clip(0, 1) ** (1 / 2.2)
@@ -164,7 +166,7 @@ class FakeWebcam:
             last_number, last = self._last or (number - 1, frame)
             frame = frame + self.blend ** (number - last_number) * (last - frame)
             self._last = number, frame
-        bgr = np.rint(frame[..., ::-1]).astype(np.uint8)
+        bgr = np.rint(frame[..., ::-1]).astype(np.uint8).repeat(3 // frame.shape[2], 2)
         return cv2.imdecode(cv2.imencode(".jpg", bgr)[1], cv2.IMREAD_COLOR) if self.code == "MJPG" else bgr
 
 
