@@ -64,12 +64,14 @@ class CadModel:
 
     @cached_property
     def normals(self) -> np.ndarray:
-        """Of each triangle, out of the material, whichever way the file wound it."""
-        normals, centres = triangle_normals(self.vertices, self.triangles), self.vertices[self.triangles].mean(axis=1)
-        if self.closed:
-            return np.where(self.surface.encloses(centres + 2e-5 * self.size * normals)[:, None], -normals, normals)
+        """Of each triangle, out of the material, whichever way the file wound it: rays from outside vote by patch."""
+        normals, (_, first, second) = triangle_normals(self.vertices, self.triangles), self._edges
+        alike = (second >= 0) & (dot(normals[first], normals[second]) > _SMOOTH_COSINE)
+        patches = Graph(first[alike], second[alike], len(normals)).pieces(np.ones(len(normals), bool))
         _, triangle, directions = self._sightings
-        return -normals if np.mean(dot(normals[triangle], directions) > 0) > 0.5 else normals
+        votes = np.bincount(patches[triangle], np.sign(dot(normals[triangle], directions)), patches.max() + 1)
+        inwards = np.where(np.abs(votes) > 2, votes, votes.sum()) > 0
+        return np.where(inwards[patches, None], -normals, normals)
 
     @cached_property
     def outside(self) -> OrientedPoints:

@@ -15,6 +15,8 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot
 
+_THIN_WALL = 0.05  # of the model's size
+
 
 @dataclass(frozen=True, eq=False)
 class Deviation:
@@ -163,13 +165,11 @@ def against(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tuple[np.nda
         inside[off_edge] = cad.surface.encloses(scan.points[off_edge])
     # A thin wall that has moved lands on its own far side. It is measured from the side that faces its way.
     backwards = np.flatnonzero(facing < -0.7)
-    backwards = backwards[~cad.near_edge(scan.points[backwards], edge_mm)] if len(backwards) else backwards
+    backwards = backwards[~cad.near_edge(nearest[backwards], edge_mm)] if len(backwards) else backwards
     if len(backwards):
-        outwards = scan.normals[backwards]
-        start = nearest[backwards] + 1e-4 * cad.size * -faces[backwards]
-        hits, far_side = cad.surface.cast(start, outwards)
-        found = (far_side >= 0) & (dot(cad.normals[far_side], outwards) > 0.7)
-        crossed = backwards[found]
-        distances[crossed], inside[crossed] = length(hits - scan.points[backwards])[found], True
-        triangle[crossed] = far_side[found]
+        hits, far_side = cad.surface.cast(nearest[backwards] - 1e-4 * cad.size * faces[backwards], -faces[backwards])
+        thin = length(hits - nearest[backwards]) < _THIN_WALL * cad.size
+        crossed = backwards[thin]
+        distances[crossed], inside[crossed] = length(hits[thin] - scan.points[crossed]), True
+        triangle[crossed] = far_side[thin]
     return np.where(inside, -distances, distances), triangle

@@ -13,6 +13,7 @@ from nelu3d.core.vectors import dot
 
 COVERAGE_FACTOR = 2  # standard deviations in a stated uncertainty, for 95%
 EDGE_SPACINGS = 2.5  # the scanner rounds an edge over this many points on each side
+_SMOOTH_ERROR = 0.05  # of the spacing: the usual error that neighbours share, and that roughness cannot show
 _BRIDGE_STRETCH = 2.5  # times the usual triangle's length
 
 
@@ -78,11 +79,12 @@ class Measured:
 
     @cached_property
     def _roughness_mm(self) -> float:
-        """The noise, from how far points stand out of their neighbours."""
+        """For a mesh that states no uncertainty: from how far points stand out of their neighbours."""
         some = np.flatnonzero(self.reliable)[:: 1 + len(self.cloud) // 20_000]
         links, here = self.graph.links[some], self.cloud[some]
         heights = dot(here.points - links @ self.cloud.points / links.sum(axis=1)[:, None], here.normals)
-        return 1.4826 * float(np.median(np.abs(heights))) if len(some) else 0.0
+        noise_mm = 1.4826 * float(np.median(np.abs(heights))) if len(some) else 0.0
+        return float(np.hypot(noise_mm, _SMOOTH_ERROR * self.spacing_mm))
 
     @cached_property
     def _triangle_areas(self) -> np.ndarray:

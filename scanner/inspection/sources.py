@@ -50,7 +50,11 @@ def _read_mesh(path: Path) -> Mesh:
     with suppress(ValueError, OSError):
         return Mesh.read_ply(path)
     vertices, triangles = welded(*read_triangles(path))
-    vertices = vertices * [1000, -1000, -1000] if kind == "glb" else vertices  # from glTF's metres and axes
+    return bare_mesh(vertices * [1000, -1000, -1000] if kind == "glb" else vertices, triangles)  # glTF is in metres
+
+
+def bare_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:
+    """Grey, and with the normals of its triangles."""
     first, second, third = vertices[triangles.T]
     doubled = np.cross(second - first, third - first).repeat(3, axis=0)
     normals = unit(np.column_stack([np.bincount(triangles.ravel(), part, len(vertices)) for part in doubled.T]))
