@@ -1,20 +1,19 @@
 """The best fit of a scan to its CAD model, from any pose. A local defect does not pull it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from nelu3d.scanner.inspection.cad import MM_PER_UNIT, CadModel
+from nelu3d.scanner.inspection.icp import MATCH_COSINE, Contact, consensus, loss_of, refine
 from nelu3d.scanner.inspection.measured import Measured
-from nelu3d.scanner.inspection.poses import OrientedPoints, motions
+from nelu3d.scanner.inspection.poses import OrientedPoints
 from nelu3d.scanner.inspection.surface import length
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.core.vectors import dot
 
 MATCH_DISTANCE = 0.01  # of the scan's size
 NEAR_DISTANCE = 0.04
-MATCH_COSINE = np.cos(np.radians(35))
 LEAST_MATCHED, LEAST_NEAR = 0.5, 0.7  # of the scan; below both, a map would mean nothing
 SURELY_MATCHED = 0.9
 WHOLLY_MATCHED = 0.99
@@ -28,6 +27,7 @@ _CHECK = "Check that it is the right file, and crop away whatever is not the par
 class BestFit:
     cad: CadModel  # in millimetres
     poses: np.ndarray  # (n, 4, 4) cad_from_scan: the best, then any others that fit as well
+    symmetric: list[bool]  # for each pose: it differs from the best by a symmetry of the model
     matched: float  # the share of the scan that lies on the model
     near: float  # and the share that lies anywhere near it
     size_mm: float  # of the scan
@@ -62,7 +62,7 @@ def best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
         return fit
     mirror = _align(scan.moved(np.diag([-1.0, 1, 1, 1])), fit.cad, size_mm, progress, most_poses=2)
     mirrored = mirror.matched >= max(fit.matched + MIRROR_MARGIN, (3 + fit.matched) / 4)
-    return BestFit(fit.cad, fit.poses, fit.matched, fit.near, size_mm, mirrored)
+    return replace(fit, mirrored=mirrored)
 
 
 def _size_of_shaped(scan: OrientedPoints) -> float:
@@ -99,23 +99,36 @@ def _align(
     poses = table.guess_poses(spread, anchors=50)
     for done, (points, steps, reach, kept) in enumerate([(spread[:80], 5, 4, 32), (spread[:400], 7, 1, most_poses)], 1):
         progress.report("Aligning", done, 3)
-        poses = _refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
-        loss = _loss(points if done == 1 else fine[:1500], cad, poses, 2 * reach * match_mm)
+        poses = refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
+        loss = loss_of(points, cad, poses, 2 * reach * match_mm)
         poses = _distinct(poses[np.argsort(loss)], spread[:20], 2 * reach * match_mm)[:kept]
-    poses = poses[: np.count_nonzero(_loss(fine[:500], cad, poses, 2 * match_mm) <= loss.min() + 0.1) or 1]
-    poses = _refine(fine[:800], cad, poses, np.geomspace(1, 0.25, 4) * match_mm)
-    loss = _loss(fine, cad, poses, match_mm)
-    poses = poses[np.argsort(loss)][np.sort(loss) <= 1.01 * loss.min() + 0.001]
-    poses = _distinct(poses, spread[:20], 2 * match_mm)
+    poses = np.array([consensus(spread, cad, pose)[0] for pose in poses])
+    loss = loss_of(fine[:500], cad, poses, 2 * match_mm)
+    poses = poses[loss <= loss.min() + 0.1]
+    poses = refine(fine[:800], cad, poses, np.geomspace(1, 0.25, 4) * match_mm)
+    loss = loss_of(fine, cad, poses, match_mm)
+    poses, loss = poses[np.argsort(loss)], np.sort(loss)
+    rival = (loss <= 1.01 * loss[0] + 0.001) | _symmetric(cad, poses, match_mm)
+    poses = _distinct(poses[rival], spread[:20], 2 * match_mm)
     # The reach closes in on the noise, so that the fit ends on the good faces and not halfway to a bad one.
-    for points in (scan[:2000], scan[:2000], scan[:2000], scan[:8000]):
-        noise_mm = 1.4826 * np.median(np.minimum(_mismatch(points[:2000], cad, poses[:1]), size_mm))
+    for points in (scan[:2000], scan[:2000], scan[:8000]):
+        best, noise_mm = consensus(points[:2000], cad, poses[0])
         reach_mm = np.clip(5 * noise_mm, 0.05 * match_mm, 2 * match_mm)
-        poses[:1] = _refine(points, cad, poses[:1], np.full(3, reach_mm))
-    poses[1:] = _refine(scan[:1500], cad, poses[1:], np.full(3, reach_mm)) if len(poses) > 1 else poses[1:]
-    away_mm = _mismatch(scan[:8000], cad, poses[:1])
+        poses[:1] = refine(points, cad, best[None], np.full(3, reach_mm))
+    for index in range(1, len(poses)):
+        start = consensus(scan[:1500], cad, poses[index])[0]
+        poses[index] = refine(scan[:1500], cad, start[None], np.full(3, reach_mm))[0]
+    contact = Contact(scan[:8000], cad, poses[:1])
+    touching = (contact.agreement > MATCH_COSINE) | (contact.away_mm < match_mm / 2)  # a rounded edge crosses
+    away_mm = np.where(touching, contact.away_mm, np.inf)
     matched, near = (float(np.mean(away_mm < share * size_mm)) for share in (MATCH_DISTANCE, NEAR_DISTANCE))
-    return BestFit(cad, poses, matched, near, size_mm)
+    return BestFit(cad, poses, _symmetric(cad, poses, match_mm / 2).tolist(), matched, near, size_mm)
+
+
+def _symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
+    """Whether the model lies on itself when it is moved from the first pose to each."""
+    turned = cad.landmarks.moved(poses @ np.linalg.inv(poses[0])).points
+    return length(turned - cad.surface.nearest(turned)[0]).max(axis=1) < within_mm
 
 
 def _distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.ndarray:
@@ -123,37 +136,3 @@ def _distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.nd
     placed = scan.moved(poses).points
     same = length(placed[:, None] - placed).max(axis=-1) < apart_mm
     return poses[~np.tril(same, -1).any(axis=1)]
-
-
-def _loss(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reach_mm: float) -> np.ndarray:
-    """About the share of the points that are off the model."""
-    return np.mean(np.minimum(_mismatch(scan, cad, poses) / reach_mm, 1) ** 2, axis=1)
-
-
-def _mismatch(scan: OrientedPoints, cad: CadModel, poses: np.ndarray) -> np.ndarray:
-    """Distances (poses, points) to the model, infinite where the two surfaces cross instead of touching."""
-    placed = scan.moved(poses)
-    nearest, triangle = cad.surface.nearest(placed.points)
-    return np.where(_agreement(cad, triangle, placed) > MATCH_COSINE, length(placed.points - nearest), np.inf)
-
-
-def _agreement(cad: CadModel, triangle: np.ndarray, placed: OrientedPoints) -> np.ndarray:
-    """An open model, such as one sheet, has no outside."""
-    cosines = dot(cad.normals[triangle], placed.normals)
-    return np.maximum(cosines, 0) if cad.closed else np.abs(cosines)
-
-
-def _refine(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reaches_mm: np.ndarray) -> np.ndarray:
-    """Point-to-plane ICP on all the poses at once. A point's pull fades beyond the reach, so a dent moves nothing."""
-    arm = np.sqrt(np.mean((scan.points - scan.points.mean(axis=0)) ** 2))
-    for reach_mm in reaches_mm:
-        placed = scan.moved(poses)
-        nearest, triangle = cad.surface.nearest(placed.points)
-        faces, gaps, centres = cad.normals[triangle], nearest - placed.points, placed.points.mean(axis=1)
-        weights = _agreement(cad, triangle, placed) ** 2 / (1 + dot(gaps, gaps) / reach_mm**2) ** 2
-        jacobian = np.concatenate([np.cross(placed.points - centres[:, None], faces) / arm, faces], axis=-1)
-        weighted = np.swapaxes(jacobian * weights[..., None], 1, 2)
-        damping = np.eye(6) * (1e-4 * weights.sum(axis=1)[:, None, None] + 1e-12)  # symmetric parts can slide
-        step = np.linalg.solve(weighted @ jacobian + damping, weighted @ dot(gaps, faces)[..., None])[..., 0]
-        poses = motions(step[:, :3] / arm, step[:, 3:], centres) @ poses
-    return poses

@@ -88,6 +88,13 @@ class CadModel:
         points, triangle = self.surface.cast(targets - directions * self.size, directions)
         return points[triangle >= 0], triangle[triangle >= 0], directions[triangle >= 0]
 
+    @cached_property
+    def landmarks(self) -> OrientedPoints:
+        """Points all over the model, with some on each small detail."""
+        spread, some = self.sample(500), slice(None, None, 1 + len(self.triangles) // 500)
+        centres = self.vertices[self.triangles[some]].mean(axis=1)
+        return OrientedPoints(np.vstack([spread.points, centres]), np.vstack([spread.normals, self.normals[some]]))
+
     def pair_table(self, spacing: float) -> PairTable:
         """At about this spacing. Parts of a batch share the table."""
         level = round(4 * np.log2(spacing))

@@ -15,6 +15,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot
 
+_RIM = 1.5  # spacings from the end of a face to its outermost judged point
 _THIN_WALL = 0.05  # of the model's size
 
 
@@ -99,8 +100,8 @@ class Deviation:
         return float(self._sightings[2].mean())
 
     @cached_property
-    def shortfall_mm(self) -> float:
-        """How much shorter the scan is than the faces that it shows, in a direction whose size no two faces give.
+    def outline_error_mm(self) -> float:
+        """How much longer the scan is than the faces that it shows, in a direction whose size no two faces give.
 
         One corner of a block lies perfectly on any larger block. Only its outline tells them apart.
         """
@@ -109,13 +110,15 @@ class Deviation:
         counts, sightings = (np.bincount(faces[triangles], each, faces.max() + 1) for each in (None, seen))
         corners = cad.vertices[cad.triangles[(sightings >= np.maximum(0.1 * counts, 5))[faces]]].reshape(-1, 3)
         points, normals = model.points[seen], model.normals[seen]
-        rigid, shortfalls_mm = np.hstack([np.cross(points, normals), normals]), [0.0]
+        rigid, errors_mm = np.hstack([np.cross(points, normals), normals]), [0.0]
         largest = cad.normals[np.argsort(-cad.areas)[:40]]
         for way in largest[~np.tril(np.abs(largest @ largest.T) > 0.9, -1).any(axis=1)] if len(corners) else ():
             stretch = (points @ way) * (normals @ way)
             if np.abs(stretch - rigid @ np.linalg.lstsq(rigid, stretch)[0]).max() < 0.005 * cad.size:
-                shortfalls_mm.append(np.ptp(corners @ way) - np.ptp(self.placed.points @ way))
-        return float(max(shortfalls_mm))
+                open_ends = 2 - (np.abs(normals @ way).max() > 0.9)
+                along_mm = (self.placed.points @ way)[self.judged]
+                errors_mm.append(np.ptp(along_mm) + open_ends * _RIM * self.measured.spacing_mm - np.ptp(corners @ way))
+        return float(max(errors_mm, key=abs))
 
     @cached_property
     def _sightings(self) -> tuple[OrientedPoints, np.ndarray, np.ndarray]:

@@ -12,10 +12,12 @@ from nelu3d.scanner.inspection.surface import length
 from nelu3d.core.errors import Refusal
 from nelu3d.core.vectors import dot, unit
 
-_EXACT = 2e-5  # of the model's size: a mesh's corners lie on the true surface, to the digits that its file keeps
+_EXACT = 4e-6  # of the model's size, for files that keep few digits
+_DIGITS = 2e-7  # single precision
 _TYPED_MM = 0.5  # how far from its face a typed point may lie
 _COPLANAR_COSINE = np.cos(np.radians(0.2))
 _FACET_COSINE = np.cos(np.radians(25))
+_PATCH = 10  # triangles
 _FEWEST_FACETS = 4  # any two lie on a cylinder, and so do a flat and the first facets of its two fillets
 
 
@@ -103,35 +105,39 @@ def _flat(cad: CadModel, seed: int) -> Face:
 
 
 def _curved(cad: CadModel, seed: int) -> Face | None:
-    """Each of some random patches around the seed proposes a shape, since one may reach onto a tangent face."""
-    links, random = cad.smooth.links, np.random.default_rng(0)
-    for attempt in range(16):
-        patch = [seed]
-        for _ in range(60):
-            here = patch[-1] if attempt % 2 and random.random() < 0.8 else patch[random.integers(len(patch))]
-            beside = [n for n in links.indices[links.indptr[here] : links.indptr[here + 1]] if n not in patch]
-            patch += [random.choice(beside)] if beside and len(patch) < 14 else []
+    """Each of some patches around the seed proposes a shape, since one may reach onto a tangent face."""
+    links, random, sizes = cad.smooth.links, np.random.default_rng(0), np.log(cad.areas + 1e-30)
+    for attempt in range(12):
+        # The facets of one face tend to be alike in size. Later patches care less about that.
+        unlike, patch = np.abs(sizes - sizes[seed]) + 0.3 * attempt * random.random(len(sizes)), [seed]
+        while len(patch) < _PATCH and len(beside := np.setdiff1d(links[patch].indices, patch)):
+            patch.append(beside[np.argmin(unlike[beside])])
         if _facets(cad.normals[patch]) < 3:
             continue
         corners = OrientedPoints(cad.vertices[cad.triangles[patch].ravel()], cad.normals[patch].repeat(3, axis=0))
         for form in ("cylinder", "sphere"):
-            if face := _grown(cad, seed, Shape.guess(form, corners).fitted(corners.points), corners.points):
+            shape = Shape.guess(form, corners).fitted(corners.points)
+            # A mesh's corners lie on the true surface, far more closely than the middles of its facets do.
+            sag_mm = np.abs(shape.heights(corners.points.reshape(-1, 3, 3).mean(axis=1))).max()
+            exact_mm = min(0.1 * sag_mm, _EXACT * cad.size) + _DIGITS * np.abs(corners.points).max()
+            fits = np.abs(shape.heights(corners.points)).max() < exact_mm and 0 < shape.radius < 10 * cad.size
+            if fits and (face := _grown(cad, seed, shape, 3 * exact_mm)):
                 return face
     return None
 
 
-def _grown(cad: CadModel, seed: int, shape: Shape, corners: np.ndarray) -> Face | None:
-    exact_mm, centres = max(_EXACT * cad.size, 1e-6 * np.abs(corners).max()), cad.vertices[cad.triangles].mean(axis=1)
-    for _ in range(4):
-        if not np.abs(shape.heights(corners)).max() < exact_mm or not 0 < shape.radius < 10 * cad.size:
-            return None
-        on_it = (np.abs(shape.heights(cad.vertices)) < exact_mm)[cad.triangles].all(axis=1)
-        on_it &= dot(shape.normals(centres), cad.normals) > _FACET_COSINE
-        triangles = cad.smooth.connected(on_it, np.arange(len(on_it)) == seed)
-        if not triangles.any():
+def _grown(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -> Face | None:
+    triangles = seeds = np.arange(len(cad.triangles)) == seed
+    for _ in range(10):
+        on_it, count = (np.abs(shape.heights(cad.vertices)) < exact_mm)[cad.triangles].all(axis=1), triangles.sum()
+        centres = cad.vertices[cad.triangles[on_it]].mean(axis=1)
+        on_it[on_it] = dot(shape.normals(centres), cad.normals[on_it]) > _FACET_COSINE
+        if not (triangles := cad.smooth.connected(on_it, seeds)).any():
             return None
         corners = cad.vertices[np.unique(cad.triangles[triangles])]
-        shape, exact_mm = shape.fitted(corners), 1.3 * exact_mm
+        shape = shape.fitted(corners)
+        if triangles.sum() <= count:
+            break
     # The two rims of a cone or of one band of a fillet lie on a sphere too, but have no corner between them.
     inner = ~cad.near_edge(corners, 0.01 * shape.radius, triangles)
     if _facets(cad.normals[triangles]) < _FEWEST_FACETS or (shape.form == "sphere" and inner.sum() < 4):
@@ -144,5 +150,8 @@ def _grown(cad: CadModel, seed: int, shape: Shape, corners: np.ndarray) -> Face 
 
 
 def _facets(normals: np.ndarray) -> int:
-    """How many directions there are among the first few hundred."""
-    return int(np.count_nonzero(~np.tril(normals[:300] @ normals[:300].T > _COPLANAR_COSINE, -1).any(axis=1)))
+    """How many directions there are, counting no further than is needed."""
+    count = 0
+    while len(normals) and count < _FEWEST_FACETS:
+        normals, count = normals[1:][normals[1:] @ normals[0] <= _COPLANAR_COSINE], count + 1
+    return count

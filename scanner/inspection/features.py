@@ -69,7 +69,7 @@ class Feature:
             return [Shape("point", shape.centre + sigma_mm * way, shape.axis) for way in np.eye(3)]
         jacobian = shape.jacobian(self.points_mm)
         strengths, ways = np.linalg.eigh(jacobian.T @ jacobian / len(jacobian))
-        noise_mm = max(sigma_mm, self.residuals_mm.std()) / np.sqrt(max(len(jacobian) / _CORRELATED_POINTS, 1))
+        noise_mm = max(sigma_mm, self.residuals_mm.std()) / np.sqrt(max(len(jacobian) / _CORRELATED_POINTS, len(ways)))
         bias = self.measured.calibration_sigma_mm * np.eye(len(ways))[0]
         return [shape.stepped(step) for step in (bias, *(noise_mm * ways / np.sqrt(np.maximum(strengths, 1e-12))).T)]
 

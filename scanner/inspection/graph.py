@@ -31,18 +31,15 @@ class Graph:
         return pieces
 
     def median(self, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Each of these nodes' value, replaced twice by the median of its neighbours' among them.
+        """Each of these nodes' value, replaced by the median of its own and its neighbours' among them.
 
         This removes single points and lines, which are noise, and keeps the height of anything three points wide.
         """
-        table, rows = self._table[nodes], np.arange(len(nodes))
-        everywhere = np.full(len(self._table) + 1, np.nan, np.float32)
-        for _ in range(2):
-            everywhere[nodes] = values
-            ranked = np.sort(everywhere[table], axis=1)
-            count = np.count_nonzero(ranked == ranked, axis=1)
-            values = (ranked[rows, (count - 1) // 2] + ranked[rows, count // 2]) / 2
-        return values.astype(float)
+        everywhere, rows = np.full(len(self._table) + 1, np.nan, np.float32), np.arange(len(nodes))
+        everywhere[nodes] = values
+        ranked = np.sort(everywhere[self._table[nodes]], axis=1)
+        count = np.count_nonzero(~np.isnan(ranked), axis=1)
+        return (ranked[rows, (count - 1) // 2] + ranked[rows, count // 2]).astype(float) / 2
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -12,16 +12,14 @@ from nelu3d.scanner.inspection.faces import Face, face_named
 from nelu3d.scanner.inspection.features import FORM_NAMES, Feature, Reading, Relation, angle, distance
 from nelu3d.scanner.inspection.plan import Plan, PlannedFeature
 from nelu3d.scanner.inspection.poses import moved
-from nelu3d.scanner.inspection.surface import length
 from nelu3d.scanner.inspection.verdicts import Check, Verdict
 
 from nelu3d.core.errors import Refusal
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
-LEAST_JUDGED = 0.6  # of the measured surface, for it to pass
+LEAST_JUDGED = 0.3  # of the measured points, once rims and edges are set aside
 SURFACE = "whole surface"
-_RIM_SPACINGS = 4  # what a scan loses at two opposite rims
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +58,11 @@ def _face(cad: CadModel, kind: str, at_mm: tuple[float, float, float]) -> Face:
 
 
 def _worst_way(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_Trial", list[str]]:
-    cad, first = start.cad, _Trial(start, plan, faces)
-    samples = cad.sample(3000).points
-    samples, alike = np.vstack([samples, cad.vertices[:: 1 + len(cad.vertices) // 3000]]), [first]
+    cad, alike = start.cad, [_Trial(start, plan, faces)]
     unlike: list[_Trial] = []
     marks = np.array([face.point_mm for face in faces.values()])
-    for pose in start.fit.poses[1:]:
+    for pose, symmetric in zip(start.fit.poses[1:], start.fit.symmetric[1:], strict=True):
         turn = pose @ np.linalg.inv(start.cad_from_scan)
-        symmetric = _lies_on(cad, moved(samples, turn), start.measured.spacing_mm)
         homes = cad.surface.nearest(moved(marks, turn))[1]
         kept = all(face.triangles[home] for face, home in zip(faces.values(), homes, strict=True))
         if not (symmetric and kept):
@@ -77,10 +72,6 @@ def _worst_way(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_
     trials = [trial for trial in alike if trial.seen == most_seen] + unlike
     worst = max(trials, key=lambda trial: trial.badness)
     return worst, [f"The scan fits the model in {len(trials)} ways, and the worst is reported."] * (len(trials) > 1)
-
-
-def _lies_on(cad: CadModel, points: np.ndarray, within_mm: float) -> bool:
-    return bool(length(points - cad.surface.nearest(points)[0]).max() < within_mm)
 
 
 class _Trial:
@@ -115,12 +106,13 @@ class _Trial:
             return [check]
         judged = deviation.judged
         reading, telling = _worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
-        share = telling.sum() / len(judged)
-        lacking = (
-            f"only {share:.0%} of the points are certain enough for this tolerance" if share < LEAST_JUDGED else ""
-        )
-        if not lacking and (short_mm := deviation.shortfall_mm) > limit + _RIM_SPACINGS * deviation.measured.spacing_mm:
-            lacking = f"the scan is {short_mm:.1f} mm shorter than the model, and the face at its end was not seen"
+        certain = np.mean(deviation.uncertainty_at(np.flatnonzero(judged)[::7]) <= limit / 2)
+        lacking = ""
+        if certain < SEEN_FOR_FORM or telling.sum() < LEAST_JUDGED * len(judged):
+            lacking = f"only {telling.sum() / len(judged):.0%} of the points are certain enough for this tolerance"
+        if not lacking and abs(longer_mm := deviation.outline_error_mm) > limit + deviation.measured.edge_mm:
+            longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"
+            lacking = f"the scan is about {longer} than the model, and the face at its end was not seen"
         return [replace(check, reading=reading, seen=deviation.seen, lacking=lacking)]
 
     @cached_property

@@ -35,10 +35,11 @@ def _picture(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.n
     cad, scan = deviation.cad, deviation.placed
     right = unit(np.cross([0, 0, 1.0], towards))
     view = np.stack([right, np.cross(right, towards), -towards])  # across, down, away
-    front = np.flatnonzero(deviation.judged & (scan.normals @ towards > 0))
-    corners, points = cad.vertices @ view.T, scan.points[front] @ view.T
+    corners = cad.vertices @ view.T
     low, high = corners.min(axis=0) - 0.04 * cad.size, corners.max(axis=0) + 0.04 * cad.size
     pixel_mm = max((high - low)[:2].max() / _MOST_PIXELS, 0.8 * deviation.measured.spacing_mm)
+    front = np.flatnonzero(deviation.judged & (scan.normals @ towards > 0))
+    points = scan.points[front] @ view.T
     x, y = (np.arange(low[axis], high[axis], pixel_mm) for axis in (0, 1))
     hits, triangle = cad.surface.cast(np.stack(np.broadcast_arrays(x, y[:, None], low[2]), -1) @ view, -towards)
     shade = 0.6 + 0.4 * np.abs(dot(cad.normals[triangle], towards))
@@ -47,7 +48,7 @@ def _picture(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.n
     # Each point covers four pixels, the far ones first. One that lies deep behind the model's front is hidden.
     cells = np.floor((points[:, :2] - low[:2]) / pixel_mm).astype(int)
     inside = ((cells >= 0) & (cells < [len(x) - 1, len(y) - 1])).all(axis=1)
-    order = np.flatnonzero(inside)[np.argsort(-points[inside, 2])]
+    order = np.flatnonzero(inside)[np.argsort(-points[inside, 2].astype(np.float32))]
     columns, rows = (
         (cells[order, axis, None] + offsets).ravel() for axis, offsets in enumerate([(0, 1, 0, 1), (0, 0, 1, 1)])
     )
@@ -55,6 +56,8 @@ def _picture(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.n
     behind_mm = (depths_mm - 4 * np.maximum(-values_mm, 0)).repeat(4) + (hits @ towards)[rows, columns]
     visible = ~(behind_mm > 5 * pixel_mm)
     lit = 0.75 + 0.25 * scan.normals[front[order]] @ towards
-    colours = colormaps[COLOURS](0.5 + values_mm / (2 * range_mm))[:, :3] * lit[:, None]
-    picture[rows[visible], columns[visible]] = colours.repeat(4, axis=0)[visible]
+    on_top = np.full(picture.shape[:2], -1)
+    on_top[rows[visible], columns[visible]] = np.flatnonzero(visible) // 4
+    shown = on_top[on_top >= 0]
+    picture[on_top >= 0] = colormaps[COLOURS](0.5 + values_mm[shown] / (2 * range_mm))[:, :3] * lit[shown, None]
     return (255 * picture).astype(np.uint8)

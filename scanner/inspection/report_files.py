@@ -95,10 +95,10 @@ def _write_csv(path: Path, parts: list[dict[str, Any]]) -> None:
         for part in parts:
             for check in part["checks"] or [{"verdict": part["verdict"], "reason": part["summary"]}]:
                 row = {column: part[column] for column in _PART_COLUMNS} | check
-                writer.writerow({key: _as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
+                writer.writerow({key: as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """An apostrophe stops a spreadsheet from running a name as a formula, or turning 007 or 3-4 into a number."""
     guarded = _FORMULA.sub(r"\1'", text)
     return f"'{text}" if guarded == text and _NUMBER_OR_DATE.fullmatch(text) else guarded

@@ -14,6 +14,7 @@ from nelu3d.core.vectors import dot, unit
 FEWEST_POINTS = 30
 _WALL_COSINE = np.cos(np.radians(55))
 _CORE_COSINE = np.cos(np.radians(12))
+_CLOSE_COSINE = np.cos(np.radians(4.5))
 _FORMS: tuple[Form, ...] = ("plane", "cylinder", "sphere")
 _DEFECT_HEIGHT = 0.04  # of the scan's size; with no model, anything taller is taken to be designed
 
@@ -100,10 +101,13 @@ def _spread(
             return None
         if abs(region.sum() - count) < 0.01 * count:
             break
-    # A patch of a curved surface ends where it turns away gradually. A real face keeps close to its shape throughout.
-    misfit_deg = np.degrees(np.arccos(np.median(dot(shape.normals(cloud.points[region]), normals[region]))))
-    bend = 1 - length(shape.normals(cloud.points[region]).mean(axis=0))
-    return (region, shape) if misfit_deg < 4.5 and (form == "plane" or bend > 0.02) else None
+    # A patch of some other surface ends where it has turned away. A real face keeps close to its shape throughout.
+    points, facing = cloud.points[region], shape.normals(cloud.points[region])
+    if np.median(dot(facing, normals[region])) < _CLOSE_COSINE:
+        return None
+    noise_mm, bend = np.median(measured.sigma_mm[region]), 1 - length(facing.mean(axis=0))
+    close = np.median(np.abs(shape.heights(points))) < max(0.003 * shape.radius, 2 * noise_mm)
+    return (region, shape) if form == "plane" or (close and bend > 0.02 and len(points) > 3 * FEWEST_POINTS) else None
 
 
 def _with_defects(measured: Measured, core: np.ndarray, shape: Shape, tallest_mm: float) -> np.ndarray:

@@ -81,16 +81,3 @@ def scan(part, rotation=None, noise_mm=0.03, pixels=160):
         photo,
         {"measured": {"pixels": int(seen.sum()), "triangles": len(triangles)}, "warnings": [], "capture": {}},
     )
-
-
-def all_round(part, pixels=200):
-    """The part seen from four sides, as one mesh in some other frame."""
-    part = part[0] - (part[0].min(axis=0) + part[0].max(axis=0)) / 2, part[1]
-    vertices, triangles, count = [], [], 0
-    for side in [(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)]:
-        turn = Rotation.align_vectors([[0, 0, -1]], [side])[0]
-        view = scan(part, turn, 0.02, pixels).mesh
-        vertices.append(turn.inv().apply(view.vertices_mm - [0, 0, 500]))
-        triangles.append(view.triangles + count)
-        count += len(view.vertices_mm)
-    return np.vstack(vertices), np.vstack(triangles)
