@@ -57,7 +57,8 @@ def refine(
         maps = local_maps(to_pixels, places[tried])
         same = apart[tried].min(1) == 0  # a known point is a better start than any smooth map
         maps[same, 0] = known[1][apart[tried].argmin(1)[same]]
-        located = _locate(smooth, maps, edges, found.blur_px if found else 0.0)
+        shapes = edges or _circles(smooth, maps, same)
+        located = _locate(smooth, maps, shapes, found.blur_px if found else 0.0) if shapes else None
         if located is None:
             return None
         good = located.good & (np.linalg.norm(located.pixels - maps[:, 0], axis=1) < STRAY * square_px + STRAY_PX)
@@ -73,15 +74,11 @@ def refine(
     return found
 
 
-def _locate(smooth: Smoothed, maps: np.ndarray, edges: tuple[Edges, ...] | None, blur_px: float) -> Located | None:
-    if edges is None:
-        if (radii := circle_radii(smooth, maps)) is None:
-            return None
-        edges = (Edges.arcs(radii),)
+def _locate(smooth: Smoothed, maps: np.ndarray, edges: tuple[Edges, ...], blur_px: float) -> Located | None:
     located = locate(smooth, maps, edges[0], blur_px)
     if not located.good.any():
         return None
-    usual = max(4 * float(np.median(located.asymmetry[located.good])), 0.01)  # more is dirt, or a shadow on one edge
+    usual = max(6 * float(np.median(located.asymmetry[located.good])), 0.01)  # more is dirt, or a shadow on one edge
     located.good[located.asymmetry > usual] = False
     for shorter in edges[1:]:
         if len(failed := np.flatnonzero(~located.good)):
@@ -91,17 +88,20 @@ def _locate(smooth: Smoothed, maps: np.ndarray, edges: tuple[Edges, ...] | None,
     return located
 
 
-def circle_radii(smooth: Smoothed, maps: np.ndarray) -> np.ndarray | None:
-    """In squares (n,). None unless the shapes are round on the board: not squares, nor a grid of another kind."""
+def _circles(smooth: Smoothed, maps: np.ndarray, known: np.ndarray) -> tuple[Edges] | None:
+    """Outlines at the radii seen. None unless the `known` shapes are round on the board, unlike squares."""
     radii, angles = np.linspace(0, 0.5, 33), 2 * np.pi * np.arange(24) / 24
     polar = radii[:, None, None] * np.c_[np.cos(angles), np.sin(angles)]
     pixels = quadratic_terms(polar.reshape(-1, 2)) @ smooth.binned_maps(maps)
     values = sample(smooth.image, pixels).reshape(len(maps), len(radii), -1)
-    whole = np.isfinite(values).all((1, 2))
+    whole = known & np.isfinite(values).all((1, 2))
     if not whole.any():
         return None
     values = np.nan_to_num(values)
-    typical = np.median(values[whole] - values[whole, -1:].mean(-1, keepdims=True), 0)
+    values -= values[:, -1:].mean(-1, keepdims=True)
+    depth = np.abs(values.mean(2)).max(1)
+    clear = whole & (depth >= 0.4 * np.percentile(depth[whole], 85))  # some may lie outside the light
+    typical = np.median(values[clear], 0)
     ink = typical.mean(1)[np.abs(typical.mean(1)).argmax()]
     if not ink:
         return None
@@ -111,4 +111,5 @@ def circle_radii(smooth: Smoothed, maps: np.ndarray) -> np.ndarray | None:
         return None
     fall = -np.diff(values.mean(2) / ink)
     edge = np.maximum(fall - 0.5 * fall.max(1, keepdims=True), 0) + 1e-12
-    return edge @ (radii[1:] + radii[:-1]) / 2 / edge.sum(1)
+    found = edge @ (radii[1:] + radii[:-1]) / 2 / edge.sum(1)
+    return (Edges.arcs(np.where(depth > 0.1 * np.median(depth[clear]), found, np.median(found[clear]))),)

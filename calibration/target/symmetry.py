@@ -21,7 +21,9 @@ LEAST_REACH_PX = 3.0  # to either side of an edge
 REACH_BLURS = 3.0  # the same, in widths of a blurred edge
 ACROSS = 13  # samples in a profile
 LEAST_CONTRAST = 0.04  # between ink and paper, over the paper's brightness
+LEAST_SHARE = 0.02  # of the well-lit points' contrast; those outside the light are too noisy
 MOST_ASYMMETRY = 0.12  # between opposite profiles, over their contrast
+MOST_LIGHT_SLOPE = 0.6  # relative, across one square; more is the edge of the light or of a shadow
 SIDES = np.array([1.0, -1.0])
 
 
@@ -116,11 +118,14 @@ def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.
     # Blur carries light from the brighter side, and the edge with it.
     pixels = ours[:, 0] + (shift[:, None] @ axes)[:, 0]
     pixels += blur[:, None] ** 2 * (np.linalg.pinv(axes) @ light_slope[..., None])[..., 0]
-    rise = profiles[..., -1] - profiles[..., 0]
-    contrast = (rise * np.sign(rise[:, :1, :1])).min((1, 2))  # negative unless all the edges run the same way
+    # On a small or steep print a profile ends on a marker, and only its middle shows the edge.
+    rises = np.stack([profiles[..., -1 - inset] - profiles[..., inset] for inset in (0, ACROSS // 3)])
+    contrast = (rises * np.sign(rises[..., :1, :1])).min((2, 3)).max(0)  # negative unless all edges run the same way
     good = (inside.mean(-1).min(1) > 0.15) & (contrast > LEAST_CONTRAST * profiles.max((1, 2, 3)))
     good &= contrast > 0.25 * np.ptp(profiles, axis=-1).max((1, 2))
     good &= (asymmetry < MOST_ASYMMETRY) & (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
+    good &= contrast > LEAST_SHARE * np.percentile(contrast, 90)
+    good &= np.abs(light_slope).max(1) < MOST_LIGHT_SLOPE
     return Located((pixels + 0.5) * smooth.factor - 0.5, good, blur * smooth.factor, asymmetry)
 
 

@@ -62,6 +62,20 @@ def test_part_of_a_grid_has_the_true_shape_and_admits_its_unknown_place(board):
     assert (shift[:, 0] - (90, 40, 420)) @ true_normal == pytest.approx(0, abs=0.1)
 
 
+@pytest.mark.parametrize(("board", "count"), [(FULL, 60), (CIRCLES, 35)], ids=["full", "circles"])
+def test_only_the_lit_part_of_a_board_is_measured(board, count):
+    corners = find_board(Shot(board, lit_columns=slice(230, 560)).photo(), board, CAMERA)
+    assert len(corners.ids) >= count
+    assert corners.pixels[:, 0].min() > 225
+
+
+def test_the_narrow_margins_of_a_steep_print_do_not_hide_its_corners():
+    shot = Shot(changed(FULL, marker_mm=12), degrees=(0, 62, 0))
+    corners = find_board(shot.photo(), shot.board)
+    assert len(corners.ids) > 90
+    assert shot.error_px(corners) < 0.05
+
+
 def test_a_chessboard_is_found_with_its_rows_and_columns_swapped():
     assert len(find_board(Shot(CHESSBOARD).photo(), changed(CHESSBOARD, columns=8, rows=11)).ids) == 70
 
