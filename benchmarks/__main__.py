@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import ablations, commands, comparisons, scale
+from benchmarks import ablations, commands, comparisons, field, scale
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
@@ -16,6 +16,7 @@ SCORED = {
     "losses": comparisons.losses,  # first, since it has the longest single run
     "families": comparisons.families,
     "lcd": comparisons.lcd,
+    "field": field.parts,
     "coordinates": ablations.coordinates,
     "stages": ablations.stages,
     "extrapolation": ablations.extrapolation,

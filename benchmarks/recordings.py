@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from filelock import FileLock
 from nelu3d.calibration.fit import fit_sweep
@@ -22,6 +23,7 @@ from nelu3d.scanner.patterns.conditions import measure_conditions
 from nelu3d.scanner.patterns.optimise import optimise_patterns
 from platformdirs import user_cache_path
 
+from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.files import atomic
 from nelu3d.core.sweep import Stop, write_camera, write_stops
@@ -86,7 +88,7 @@ class Studio(World):
 
 @cache
 def _digest_of(*packages: str) -> str:
-    files = sorted(path for package in packages for path in (ROOT / package).glob("*.py"))
+    files = sorted(path for package in packages for path in (ROOT / package).rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
 
 
@@ -116,6 +118,9 @@ def kept_arrays(name: str, depends_on: object, make: Callable[[], dict]) -> dict
 def images_of(setup: Setup) -> Images:
     size = setup.settings.projector_width, setup.settings.projector_height
     family, count, stripes = re.fullmatch(r"(.+)-(\d+)(?:@(\d+))?", setup.patterns).groups()
+    if family == "speckle":
+        noise = np.random.default_rng(0).standard_normal((int(count), *size[::-1]))
+        return tuple(np.uint8(np.clip(128 + 1500 * cv2.GaussianBlur(plane, (0, 0), 6), 0, 255)) for plane in noise)
     if family == "optimised":
         return _optimised(Setup(setup.kind, "waves-3", setup.width), int(count))
     settings = PatternSettings(family=family, count=int(count), **({"stripes": int(stripes)} if stripes else {}))
@@ -152,6 +157,22 @@ def sweep_of(setup: Setup) -> Path:
         write_camera(folder, studio.camera_model)
 
     return kept("sweep", (fingerprint(setup), setup.stops), record)
+
+
+def poses_of(setup: Setup) -> Path:
+    """A chessboard propped by hand, with no intrinsics."""
+
+    def record(folder: Path) -> None:
+        studio = Studio(setup.settings, Board(type="chessboard", columns=11, rows=8, square_mm=18))
+        folder.mkdir()
+        for index, offset_mm in enumerate(np.linspace(-45, 45, setup.stops).tolist()):
+            side = 2.4 * index
+            centre_px = (0.5 + 0.08 * np.array([np.cos(side + 1), np.sin(side + 1)])) * setup.width * (1, 0.75)
+            studio.prop_board(centre_px, offset_mm, np.degrees(side), 22)
+            studio.take(images_of(setup)).write(folder / f"{index:03d}")
+        studio.board.write(folder / "board.json")
+
+    return kept("poses", (fingerprint(setup), setup.stops), record)
 
 
 def calibration_file(setup: Setup) -> Path:

@@ -14,6 +14,7 @@ from nelu3d.calibration.light.joint import adjust_with_light
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.bundle import STAGE_PITCH
 from nelu3d.calibration.poses.tracking import Track, require_sure_lengths, track_sweep
+from nelu3d.calibration.settings import DEFAULTS, FitSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_field import ColourField
 from nelu3d.reconstruction.methods import Coordinates
@@ -28,7 +29,11 @@ _DENSE_STEP_PX = 3  # the most that the light may move between stops on plain co
 
 
 def fit_sweep(
-    folder: Path, progress: Progress | None = None, device: str = "auto", coordinates: Coordinates | None = None
+    folder: Path,
+    progress: Progress | None = None,
+    device: str = "auto",
+    coordinates: Coordinates | None = None,
+    settings: FitSettings = DEFAULTS,
 ) -> Calibration:
     """By default the field is learnt on light-ray coordinates and, if those fail on a dense sweep, on plain ones.
 
@@ -39,12 +44,12 @@ def fit_sweep(
     stage = track.fit.problem.stage
     if coordinates == Coordinates.plain and not stage:
         raise Refusal("Plain coordinates need a sweep on a stage.", "Use light-ray coordinates for poses set by hand.")
-    stops = adjust_with_light(track, progress)
+    stops = adjust_with_light(track, settings, progress)
     dense = math.ceil(np.ptp(stops.depth_range) * stops.w_per_mm / _DENSE_STEP_PX)
     if coordinates != Coordinates.plain:
         try:
             learnt = learn_along_light_rays(stops, progress)
-            require_sure_lengths(stops.track.fit, sweep.camera is not None)
+            require_sure_lengths(stops.track.fit, sweep.camera is not None, settings.worst_length_uncertainty)
             return _calibration(stops, learnt)
         except Unexplained as failure:
             if not stage:

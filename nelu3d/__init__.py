@@ -13,6 +13,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 if TYPE_CHECKING:
+    from nelu3d.calibration.settings import FitSettings as FitSettings
     from nelu3d.core.errors import Action as Action
     from nelu3d.core.errors import Cancelled as Cancelled
     from nelu3d.core.errors import DeviceError as DeviceError
@@ -23,10 +24,10 @@ if TYPE_CHECKING:
     from nelu3d.reconstruction.settings import Settings as Settings
     from nelu3d.scanner.accuracy.choices import Artefact as Artefact
     from nelu3d.scanner.accuracy.verification import Verification as Verification
-    from nelu3d.scanner.merging import merge as merge
     from nelu3d.scanner.inspection.batch import inspect as inspect
     from nelu3d.scanner.inspection.inspection import Inspection as Inspection
     from nelu3d.scanner.inspection.plan import Plan as Plan
+    from nelu3d.scanner.merging import merge as merge
     from nelu3d.scanner.offline import fit as fit
     from nelu3d.scanner.offline import reconstruct as reconstruct
     from nelu3d.scanner.operators import Operator as Operator
@@ -41,6 +42,7 @@ _MODULES = {
     "Artefact": "scanner.accuracy.choices",
     "Cancelled": "core.errors",
     "DeviceError": "core.errors",
+    "FitSettings": "calibration.settings",
     "Inspection": "scanner.inspection.inspection",
     "Operator": "scanner.operators",
     "OperatorAction": "scanner.operators",

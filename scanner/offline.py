@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from nelu3d.calibration.settings import FitSettings
 from nelu3d.reconstruction.methods import Coordinates, Method
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.scanner.sequence.folder import is_sequence
@@ -35,6 +36,7 @@ def fit(
     force: bool = False,
     device: str = "auto",
     progress: Progress | None = None,
+    settings: FitSettings | None = None,
 ) -> CalibrationSummary:
     """Fit the sweep in a folder and write the calibration file.
 
@@ -50,7 +52,9 @@ def fit(
 
     from nelu3d.calibration.fit import fit_sweep
 
-    calibration = fit_sweep(sweep, progress or Progress(), device=device, coordinates=chosen)
+    calibration = fit_sweep(
+        sweep, progress or Progress(), device=device, coordinates=chosen, settings=settings or FitSettings()
+    )
     calibration.save(out, force=force)
     return calibration.summary
 

@@ -14,7 +14,6 @@ from nelu3d.reconstruction.field.stripes import cubic_weights
 from numba import float32, uint64
 
 _FINEST_TEXEL_PX = 0.6
-_MOST_TEXELS = 850_000
 _STRETCHES = (1, 2, 4, 8, 12)
 _NODE_STEP = 12  # samples between the points that are projected exactly
 _TRIAL_SIDE = 800  # samples
@@ -50,14 +49,14 @@ class Layout:
         return part
 
 
-def lay_out(stops: Stops, most_texels: int = _MOST_TEXELS, margin: float = 0.0) -> Layout:
+def lay_out(stops: Stops, most_texels: float = np.inf, margin: float = 0.0) -> Layout:
     """`margin` is the share of the field's length that is added at each end of the stripes."""
     across, stretch = _stripes(stops)
     axes = np.column_stack([across, (-across[1], across[0])])
     seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
     extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
     step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / min(most_texels, _MOST_TEXELS)), 1)
+    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / min(most_texels, stops.settings.most_texels)), 1)
     columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
     corner_mm = (seen.min(0) + seen.max(0) - extent_mm) / 2
     return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)

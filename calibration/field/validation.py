@@ -18,7 +18,6 @@ _TILE_PX = 16
 _TILES = 150
 _EDGE_PIXELS = 20_000
 _OFFSETS = np.arange(-8, 8.1, 0.5, dtype=np.float32)  # in w; a field that knows nothing misses by about 4
-_WORST_ERROR_PX = 2
 _NOISE_GAINS = 1.6, 12.0  # less than the first may be chance
 
 
@@ -39,11 +38,14 @@ def validate(stops: Stops, unseen: list[int], table: ColourTable, progress: Prog
     checks, noise_gains, blurs = zip(
         *[next(results) for _ in progress.track("Checking on unseen stops", unseen)], strict=True
     )
-    error_mm, limit_mm = float(np.mean([check.error_mm for check in checks])), _WORST_ERROR_PX * stops.bundle.pixel_mm
+    error_mm, limit_mm = (
+        float(np.mean([check.error_mm for check in checks])),
+        stops.settings.worst_validation_px * stops.bundle.pixel_mm,
+    )
     if not error_mm <= limit_mm:
         raise Unexplained(
             f"The calibration misplaces stops that it has not seen by {error_mm:.2f} mm; the limit is {limit_mm:.2f} "
-            "mm, two camera pixels."
+            "mm."
             if np.isfinite(error_mm)
             else "The stops share too little white paper in the light, so the calibration cannot be checked.",
             "Check that the camera, projector and board are rigid, that the stops overlap, that the patterns are in "

@@ -9,13 +9,12 @@ from nelu3d.calibration.poses.adjustment import Adjusted, adjust
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.priors import Priors
 
-_LEAST_SHIFT_PX = 0.08
 _CELLS = 24, 18  # across and down the image
 _LEAST_HIDDEN_MISFIT = 0.1  # of colour
 _MOST_HIDDEN = 0.3  # a stop that is wrong over more than this has some other fault
 
 
-def moved_light(agreement: Agreement, fit: Adjusted) -> set[int]:
+def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> set[int]:
     """The stops at which the light is not where the other stops' light and its own corners put it."""
     held = replace(fit.problem, priors=Priors(fit.bundle.shared, {}), light=None)
     by_corners, beam = adjust(held, fit.bundle, 2), agreement.beam_of(fit.bundle)
@@ -30,7 +29,7 @@ def moved_light(agreement: Agreement, fit: Adjusted) -> set[int]:
     apart = np.abs(gaps) > 0.2 * np.ptp(depths)
     shifts_px -= np.median((shifts_px[:, None] - shifts_px)[apart] / gaps[apart]) * depths
     sigma_px = np.sqrt(by_corners.pose_covariance[stops, 5, 5]) * beam.parallax / fit.bundle.pixel_mm
-    limit_px = np.maximum(5 * sigma_px, max(2 * by_corners.reprojection_px, _LEAST_SHIFT_PX))
+    limit_px = np.maximum(5 * sigma_px, max(2 * by_corners.reprojection_px, least_shift_px))
     return set(stops[np.abs(shifts_px - np.median(shifts_px)) > limit_px].tolist())
 
 

@@ -16,19 +16,19 @@ from nelu3d.calibration.poses.adjustment import Adjusted, adjust
 from nelu3d.calibration.poses.bundle import PROJECTOR
 from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
+from nelu3d.calibration.settings import FitSettings
 from nelu3d.reconstruction.compute.threads import read_ahead
 
 from nelu3d.core.progress import Progress
 
-_MOST_STOPS = 24  # the rest of a longer sweep follow from their corners
 _PICTURE_PX = 600
 _CENTRE_SIGMA = 0.4  # of the angle between the light and the camera
 _STEPS, _SETTLED_PX = 5, 1e-3
 
 
-def adjust_with_light(track: Track, progress: Progress) -> Stops:
+def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -> Stops:
     photographs, count = with_merged_bands(Photographs(track.stops)), len(track.stops)
-    stops = np.unique(np.linspace(0, count - 1, _MOST_STOPS).round().astype(int)).tolist()
+    stops = np.unique(np.linspace(0, count - 1, settings.most_light_stops).round().astype(int)).tolist()
     pictures = _pictures(track, photographs, stops, progress)
     steps = iter(progress.track("Finding the light", range(4)))
     next(steps)
@@ -40,7 +40,7 @@ def adjust_with_light(track: Track, progress: Progress) -> Stops:
         photographs, pictures = linearised, _pictures(track, linearised, stops, Progress())
     next(steps)
     fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
-    if moved := moved_light(agreement, fit):
+    if moved := moved_light(agreement, fit, settings.least_light_shift_px):
         kept = [place for place, stop in enumerate(stops) if stop not in moved]
         if len(kept) > 2:
             stops, pictures = [stops[place] for place in kept], [pictures[place] for place in kept]
@@ -48,7 +48,9 @@ def adjust_with_light(track: Track, progress: Progress) -> Stops:
     next(steps, None)
     beam, used = agreement.beam_of(fit.bundle), [stop for stop in range(count) if stop not in moved]
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
-    return Stops(replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), used)
+    return Stops(
+        replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), used, settings
+    )
 
 
 def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:

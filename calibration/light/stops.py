@@ -9,6 +9,7 @@ from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.photographs import Photographs, StopLight
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.tracking import Track
+from nelu3d.calibration.settings import FitSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,7 @@ class Stops:
     w_per_mm: float  # camera pixels that the light moves across the middle of the volume, for each millimetre of depth
     hidden: dict[int, np.ndarray]  # coarse maps of an image, true where something hid or shaded the board
     used: list[int]  # the stops whose light agrees with their corners
+    settings: FitSettings
 
     @property
     def bundle(self) -> Bundle:

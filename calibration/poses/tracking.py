@@ -35,7 +35,7 @@ _MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least
 _LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
 _MOST_WOBBLE = 1.6  # how much worse the corners may fit a stiff stage than free poses
 _VERIFIED_SCALE = 0.002
-_WORST_BY_CORNERS, _WORST_WITH_LIGHT = 0.015, 0.005  # uncertainty of a length, with no stage
+_WORST_BY_CORNERS = 0.015  # uncertainty of a length with no stage, before the light tightens it
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,7 @@ def _with_positions(fit: Adjusted, line: StageLine, board: Board) -> tuple[Adjus
     return adjust(replace(fit.problem, priors=priors, stage=stage), fit.bundle), agree and not stage_gives_focal
 
 
-def require_sure_lengths(fit: Adjusted, given: bool, limit: float = _WORST_WITH_LIGHT) -> None:
+def require_sure_lengths(fit: Adjusted, given: bool, limit: float) -> None:
     """`given` is whether the sweep has a camera file."""
     if not length_uncertainty(fit) <= limit:
         cause = "The camera file's intrinsics do not fit the photographs" if given else "The sweep has no camera file"

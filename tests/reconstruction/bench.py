@@ -11,9 +11,9 @@ from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 
 class Bench:
-    def __init__(self, patterns=None, **settings):
+    def __init__(self, patterns=None, board=None, **settings):
         """`patterns` are settings, or a function from the projector's width and height to images."""
-        self.rig = VirtualRig(VirtualSettings(**{"width": 400, "height": 300, **settings}))
+        self.rig = VirtualRig(VirtualSettings(**{"width": 400, "height": 300, **settings}), board)
         size = self.rig.settings.projector_width, self.rig.settings.projector_height
         patterns = patterns or PatternSettings(family="mixed")
         self.patterns = patterns(*size) if callable(patterns) else make_patterns(patterns, *size).images
@@ -41,6 +41,17 @@ class Bench:
         settings.board.write(folder / "board.json")
         write_stops(folder, recorded)
         write_camera(folder, self.rig.camera_model)
+        return folder
+
+    def poses(self, folder, count, places=None):
+        """Propped by hand, with no camera file. `places` are of the board's middle, as shares of the image."""
+        size = self.rig.settings.width, self.rig.settings.height
+        for index, offset_mm in enumerate(np.linspace(-40, 40, count)[np.argsort(np.arange(count) * 0.62 % 1)]):
+            side = 2.4 * index
+            place = places[index] if places else 0.5 + 0.06 * np.array([np.cos(side + 1), np.sin(side + 1)])
+            self.rig.prop_board(np.multiply(place, size), offset_mm, np.degrees(side), 22)
+            self.capture().write(folder / f"{index:03d}")
+        self.rig.world.board.write(folder / "board.json")
         return folder
 
     def scan(self, scene, frames=1.0, with_empty=True):
