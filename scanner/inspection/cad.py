@@ -29,7 +29,8 @@ class CadModel:
 
     def __init__(self, name: str, vertices: np.ndarray, triangles: np.ndarray, units: str | None = None) -> None:
         self.name, self.units = name, units
-        self.vertices, self.triangles = welded(np.asarray(vertices, float), triangles)
+        kept, self.triangles = welded(vertices, triangles)
+        self.vertices = vertices[kept].astype(float)
         self.size = float(length(np.ptp(self.vertices, axis=0)))
         self.surface = Surface(self.vertices, self.triangles)
         self._in_units: dict[str, CadModel] = {}

@@ -15,7 +15,6 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot
 
-_RIM = 1.5  # spacings from the end of a face to its outermost judged point
 _THIN_WALL = 0.05  # of the model's size
 
 
@@ -116,8 +115,11 @@ class Deviation:
             stretch = (points @ way) * (normals @ way)
             if np.abs(stretch - rigid @ np.linalg.lstsq(rigid, stretch)[0]).max() < 0.005 * cad.size:
                 open_ends = 2 - (np.abs(normals @ way).max() > 0.9)
-                along_mm = (self.placed.points @ way)[self.judged]
-                errors_mm.append(np.ptp(along_mm) + open_ends * _RIM * self.measured.spacing_mm - np.ptp(corners @ way))
+                along_mm, spacing_mm = self.placed.points @ way, self.measured.spacing_mm
+                # Strays on the rim can only lengthen the scan, and leaving the rim out can only shorten it.
+                least_mm, most_mm = np.ptp(along_mm[self.judged]), np.ptp(along_mm) + open_ends * spacing_mm / 2
+                errors_mm.append(max(least_mm + open_ends * spacing_mm - np.ptp(cad.vertices @ way), 0))
+                errors_mm.append(min(most_mm - np.ptp(corners @ way), 0))
         return float(max(errors_mm, key=abs))
 
     @cached_property

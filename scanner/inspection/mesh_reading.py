@@ -12,6 +12,11 @@ from nelu3d.core.json_files import read_bytes
 
 def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The vertices and triangles of an STL, OBJ, PLY or GLB file, with all its parts in their places."""
+    return read_coloured(path)[:2]
+
+
+def read_coloured(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """The same, and the vertices' RGB colours if it has any."""
     import trimesh
 
     unreadable = Refusal(f"{path.name} holds no readable triangles.", "Export the part again as an STL.")
@@ -23,13 +28,14 @@ def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
             mesh = trimesh.load_mesh(io.BytesIO(data), kind, process=False, skip_materials=True)
             vertices, triangles = np.array(mesh.vertices), np.array(mesh.faces)
+            colours = np.array(mesh.visual.vertex_colors[:, :3]) if mesh.visual.kind == "vertex" else None
             whole = len(triangles) and 0 <= triangles.min() <= triangles.max() < len(vertices)
             usable = whole and np.isfinite(vertices).all() and mesh.area > 0
     except Exception as error:  # Its parsers raise whatever a damaged file happens to cause.
         raise unreadable from error
     if not usable:
         raise unreadable
-    return vertices, triangles
+    return vertices, triangles, colours
 
 
 def _require_claimed_size(ply: bytes, path: Path) -> None:

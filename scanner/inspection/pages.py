@@ -21,7 +21,8 @@ _BOTTOM = 0.07
 _METHOD = (
     "A check passes or fails only if it does so by more than its uncertainty (±, at 95%). Shapes and datums are "
     "least-squares fits, and form is peak to valley about them. No point is dropped for its deviation. The mesh's "
-    "rims, bridges over steps and details under three points wide are not judged, and nor is what was not seen."
+    "rims, bridges over steps and details under three points wide are not judged, and nor is what was not seen. "
+    "Beside a sharp edge, the uncertainty includes the rounding that a scan gives it."
 )
 
 

@@ -146,7 +146,10 @@ class Plan(_Table):
         ]
 
     def with_tolerance(self, tolerance_mm: float | str | None) -> "Plan":
-        return self._with(tolerance_mm=None if tolerance_mm == "" else tolerance_mm)
+        try:
+            return self._with(tolerance_mm=None if tolerance_mm == "" else tolerance_mm)
+        except Refusal as refusal:
+            raise Refusal(f"{tolerance_mm} is not a tolerance.", "Give millimetres above 0, as in 0.4.") from refusal
 
     def with_feature(self, name: str, feature: Feature, **tolerances: Any) -> "Plan":
         if not feature.face:
@@ -215,6 +218,8 @@ def _explain(fault: Mapping[str, Any]) -> str:
         message = "give a point on the face as three numbers, as in at_mm = [10, 20.5, 0]"
     elif "between" in keys:
         message = 'name two features, as in between = ["top", "base"]'
+    elif fault["type"] == "float_parsing":
+        message = "write the number alone, as in 0.4"
     elif fault["type"] == "missing":
         message = "it is missing"
     elif fault["type"] in ("tuple_type", "dict_type", "model_type") and keys[0] != "datums":

@@ -1,11 +1,12 @@
 """Where a surface to inspect comes from: a result, a merged object, a saved scan or a mesh file."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from nelu3d.scanner.inspection.export import FORMATS
-from nelu3d.scanner.inspection.mesh_reading import read_triangles
+from nelu3d.scanner.inspection.mesh_reading import read_coloured
 from nelu3d.scanner.inspection.surface import welded
 
 from nelu3d.core.errors import Refusal
@@ -22,6 +23,8 @@ _CLAY = 200
 
 def read_source(path: Path) -> tuple[Result | Whole | None, Mesh, dict]:
     """What was stored, its mesh and its report."""
+    if path.name == _MESH and (path.parent / REPORT).is_file():
+        path = path.parent
     if path.is_file():
         return None, _read_mesh(path), {}
     if (path / "result").is_dir():
@@ -49,8 +52,13 @@ def _read_mesh(path: Path) -> Mesh:
         raise Refusal(f"{path.name} is not a mesh file.", "Name a result's folder, or a PLY, STL, OBJ or GLB file.")
     with suppress(ValueError, OSError):
         return Mesh.read_ply(path)
-    vertices, triangles = welded(*read_triangles(path))
-    return bare_mesh(vertices * [1000, -1000, -1000] if kind == "glb" else vertices, triangles)  # glTF is in metres
+    vertices, triangles, colours = read_coloured(path)
+    if kind == "glb":  # from metres, y up and linear colours
+        vertices = vertices * [1000, -1000, -1000]
+        colours = None if colours is None else np.uint8(255 * (colours / 255) ** (1 / 2.2))
+    kept, triangles = welded(vertices, triangles)
+    mesh = bare_mesh(vertices[kept], triangles)
+    return mesh if colours is None else replace(mesh, colours=colours[kept])
 
 
 def bare_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:

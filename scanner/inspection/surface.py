@@ -46,11 +46,11 @@ def length(vectors: np.ndarray) -> np.ndarray:
 
 
 def welded(vertices: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With one vertex for each corner, which STL and STEP repeat, and without triangles that this collapses."""
+    """Which vertices to keep, since STL and STEP repeat every corner, and the triangles among those."""
     step = 1e-6 * np.ptp(vertices, axis=0).max()
     _, first, merged = np.unique(np.rint(vertices / step), axis=0, return_index=True, return_inverse=True)
     triangles = merged[triangles]
-    return vertices[first], triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
+    return first, triangles[(triangles != np.roll(triangles, 1, axis=1)).all(axis=1)]
 
 
 def is_closed(triangles: np.ndarray) -> bool:

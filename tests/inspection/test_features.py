@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from nelu3d.drivers.virtual.frames import column, turn
+from nelu3d.drivers.virtual.scenes import STAND_Y, STILL
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.faces import face_named
 from nelu3d.scanner.inspection.features import angle, distance
@@ -78,6 +80,11 @@ def test_a_ball_is_a_sphere_and_nothing_else():
         inspection.select(point, "plane")
     face = face_named(CadModel("ball", *parts.ball_on_plate()), "sphere", np.array([-25.0, 0, -20]))
     assert face.shape.radius == pytest.approx(20)
+
+
+def test_the_example_model_is_the_virtual_rigs_housing():
+    bench = turn(0, 35) @ (column(1, -1, -1) * (housing().sample(2000).points.T - column(40, 0, 13)))
+    assert np.abs(STILL["housing"].distance(bench + column(0, STAND_Y, 0))).max() < 0.005
 
 
 def test_a_step_file_in_inches_is_read_in_millimetres(tmp_path):

@@ -44,5 +44,5 @@ def test_names_and_line_ends_do_not_change_the_triangles(tmp_path, kind, encodin
 @pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian"])
 def test_a_ply_that_claims_two_billion_vertices_is_refused(tmp_path, encoding):
     (path := tmp_path / "part.ply").write_text(PLY.format(2 * 10**9).replace("ascii", encoding), "utf-8")
-    with pytest.raises(Refusal, match="no readable triangles"):
+    with pytest.raises(Refusal, match="claims 2,000,000,001 elements"):
         read_triangles(path)

@@ -62,7 +62,7 @@ def test_a_batch_goes_on_past_a_damaged_result_and_shows_trends(results):
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
-        (["--tolerance-mm", "0"], "greater than 0"),
+        (["--tolerance-mm", "0"], "0 is not a tolerance"),
         (["--plan", "none.toml"], "Cannot read none.toml"),
         (["--cad", "cut.step"], "no readable faces"),
         (["--out", "RESULT", "--force"], "is not an inspection report"),
@@ -81,6 +81,7 @@ def test_export_crops_and_converts(results):
     box = ["0", "-99", "0", "99", "99", "999"]
     assert cli.run(["export", str(results / "2"), "--out", "half.glb", "--remove", *box]) == 0
     assert Inspection.open("half.glb").bounds_mm[:, 0] == pytest.approx([whole.bounds_mm[0, 0], 0], abs=0.5)
+    assert Inspection.open("half.glb").mesh.colours == pytest.approx(200, abs=1)
     assert cli.run(["export", str(results / "2"), "--out", "half.glb"]) == 1
     assert cli.run(["export", str(results / "2"), "--out", "solid.stl", "--closed"]) == 0
     assert np.all(Inspection.open("solid.stl").measured.graph.links.data == 2)
