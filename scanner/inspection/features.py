@@ -85,7 +85,8 @@ class Feature:
         telling = (doubt_mm <= 2 * np.median(doubt_mm)) | (np.abs(heights_mm) > doubt_mm)
         heights_mm, doubt_mm = heights_mm[telling], doubt_mm[telling]
         low = max(np.max(heights_mm - doubt_mm) - np.min(heights_mm + doubt_mm), 0)
-        return Reading(np.ptp(heights_mm), low, np.max(heights_mm + doubt_mm) - np.min(heights_mm - doubt_mm))
+        high = np.max(heights_mm + doubt_mm) - np.min(heights_mm - doubt_mm)
+        return Reading(float(np.ptp(heights_mm)), float(low), float(high))
 
     @property
     def position(self) -> Reading:

@@ -55,7 +55,7 @@ def _read_mesh(path: Path) -> Mesh:
     vertices, triangles, colours = read_coloured(path)
     if kind == "glb":  # from metres, y up and linear colours
         vertices = vertices * [1000, -1000, -1000]
-        colours = None if colours is None else np.uint8(255 * (colours / 255) ** (1 / 2.2))
+        colours = None if colours is None else (255 * (colours / 255) ** (1 / 2.2)).astype(np.uint8)
     kept, triangles = welded(vertices, triangles)
     mesh = bare_mesh(vertices[kept], triangles)
     return mesh if colours is None else replace(mesh, colours=colours[kept])

@@ -64,7 +64,7 @@ def test_a_thin_wall_that_moved_by_its_own_thickness_does_not_pass_for_its_far_s
     assert judged(view.inspection, cad).inspection.deviation_at(view.at([-20, 10, 0])) == pytest.approx(-2, abs=0.1)
 
 
-@pytest.mark.parametrize(("longer_mm", "verdict"), [(0, "pass"), (-4, "not measured"), (5, "not measured")])
+@pytest.mark.parametrize(("longer_mm", "verdict"), [(0, "pass"), (-4, "not measured"), (5, "fail")])
 def test_one_corner_of_a_block_of_another_length_does_not_pass(longer_mm, verdict):
     view = View(block(), vertices=shifted(block(), lambda x, y, z: x > 0, [longer_mm, 0, 0]))
     assert judged(view.inspection, block()).verdict == verdict
