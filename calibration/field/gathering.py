@@ -129,5 +129,8 @@ def _compare(sample: _Sample, reference: _Sample) -> tuple[np.ndarray, np.ndarra
     our_mean, their_mean = weight @ sample.colour, weight @ reference.colour
     ours, theirs = sample.colour - our_mean, reference.colour - their_mean
     contrast = np.maximum(weight @ (ours * theirs), 0) / (weight @ theirs**2 + 1e-6)
-    gains = np.where(their_mean > 0.1, our_mean / np.maximum(their_mean, 0.1), 1)
+    # Bounced light moves the mean, and focus moves the peaks. Only the lamp moves both alike.
+    by_mean = our_mean / np.maximum(their_mean, 0.1)
+    by_peaks = weight @ (sample.colour * reference.colour) / (weight @ reference.colour**2 + 1e-6)
+    gains = np.where(their_mean > 0.1, np.median([by_mean, by_peaks, np.ones(channels)], 0), 1)
     return gains, np.sqrt(weight @ (ours - contrast * theirs) ** 2)
