@@ -46,6 +46,7 @@ class LightSettings:
 @dataclass(frozen=True)
 class ScreeningSettings:
     model_sigma: float = 0.012  # lenient, since only a wrong surface should fail
+    most_sigma: float = 0.8  # in w; a point that is less certain is left out
     worst_misfit: float = 3.0  # mean squared sigmas in a neighbourhood
     least_uniqueness: float = 0.1  # 0 to 1, the margin by which a match must beat every other surface
     least_piece_px: int = 40  # a smaller piece of surface is left out

@@ -31,6 +31,17 @@ class ColourTable:
         return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
 
     @cached_property
+    def squared_slopes(self) -> np.ndarray:
+        """The mean square of each channel's change from one texel to the next along u."""
+        steps = np.diff(self.values[len(self.values) // 2], axis=1)[self.known[:, 1:] & self.known[:, :-1]]
+        return np.square(steps[::7]).mean(0, float).astype(np.float32) + np.float32(1e-12)
+
+    @property
+    def depth_weights(self) -> np.ndarray:
+        """Each channel's usual share in deciding a depth."""
+        return self.squared_slopes / self.squared_slopes.sum()
+
+    @cached_property
     def planes(self) -> np.ndarray:
         """(k, knots, rows, columns) for the search: NaN where unknown, and on the rim, where lost rays end up."""
         planes = np.moveaxis(self.values, -1, 0).copy()

@@ -6,7 +6,7 @@ depth free, so an error in depth does not pass for ambient light.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,14 +21,18 @@ _CELL = 3  # binned pixels
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
 _OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.007
 _SAMPLED_COLOURS = 36_000
-_DEPTH_FREEDOM = 0.7  # in w, for each camera pixel of a binned pixel's width
+# In w, for each camera pixel of a binned pixel's width: before a surface is good enough to trace, and after.
+_DEPTH_FREEDOM, _TRACED_DEPTH_FREEDOM = 0.7, 0.25
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
 _FIRST_SHARE = 0.1
 # How far a term may stray: a least amount, and an amount for each unit of bounced light.
-_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
-_EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
-# The colour error that is left, for each unit of bounced light and of offset.
-_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET = 0.1, 3.0
+_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.0035), (0.01, 2.0)
+_STEP_PER_STRIPES = 0.2  # of an offset, since the traced stripes are never quite right
+_EDGE_KEEPING = 0.15  # a step or an offset that the last fit showed may be larger in the next
+# The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
+_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 1.0, 0.15
+# A share steps at every crease and shadow, so each pixel has its own: near the cells', and free in the overall fit.
+_SHARE_SIGMA, _OVERALL_SHARE_SIGMA = 0.2, 0.3
 # Far tighter than what is plausible, since the sampled binned pixels' errors are far from independent.
 _AMOUNT_SIGMA, _FLICKER_SIGMA, _PEDESTAL_SIGMA = 0.005, 0.004, 0.03
 
@@ -41,6 +45,14 @@ class Source(NamedTuple):
     prior_sigma: float = _AMOUNT_SIGMA  # of the amount
 
 
+class Bounce(NamedTuple):
+    """The light that was traced from one part of a surface to another."""
+
+    matte: Source  # its amount is about 1
+    mirrored: np.ndarray | None = None  # (height, width, k), the stripes that a metal adds to its grey light
+    roughness: float | None = None  # of that metal
+
+
 @dataclass(frozen=True, eq=False)
 class Ambient:
     share: np.ndarray  # (height, width)
@@ -48,21 +60,33 @@ class Ambient:
     gains: np.ndarray  # (k,), as the lamp flickers from frame to frame
     bounced: np.ndarray  # (height, width), the part of share that is not a glow from close by
     model_sigma: np.ndarray  # (height, width), the colour error that may remain
+    share_sigma: np.ndarray  # (height, width), by which a single pixel's share may stray
+    stripes: np.ndarray  # (height, width), the root mean square of the stripes in the traced light
     cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
     gamma_change: float = 0.0  # the share by which the exponent of the light's response has grown since the sweep
     pedestal: float = 0.0  # the counts that a missing black frame would have shown
+    matte: bool = False  # whether the bounce has been traced, and found to be no metal's
+    roughness: float | None = None  # of the metal that it was found to be
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
         height, width, channels = view.observations.colour.shape
         cells = np.zeros((-(-height // _CELL), -(-width // _CELL), 1 + channels), np.float32)
         zero = np.zeros((height, width), np.float32)
-        return cls(zero, np.zeros_like(view.observations.colour), np.ones(channels, np.float32), zero, zero, cells)
+        return cls(
+            zero, np.zeros_like(view.observations.colour), np.ones(channels, np.float32), zero, zero, zero, zero, cells
+        )
+
+    def without_offsets(self) -> "Ambient":
+        """Less the part that could explain almost any colour."""
+        height, width = self.share.shape
+        offsets = enlarge(self.cells[..., 1:].copy(), _CELL)[:height, :width]
+        return replace(self, added=self.added - offsets, model_sigma=np.zeros_like(self.share))
 
     def enlarged(self, part: Window, factor: int) -> "Ambient":
-        maps = self.share, self.added, self.bounced, self.model_sigma
-        share, added, bounced, model_sigma = (enlarge(image[part], factor) for image in maps)
-        return replace(self, share=share, added=added, bounced=bounced, model_sigma=model_sigma)
+        names = "share", "added", "bounced", "model_sigma", "share_sigma", "stripes"
+        maps: dict[str, Any] = {name: enlarge(getattr(self, name)[part], factor) for name in names}
+        return replace(self, **maps)
 
 
 def fit_ambient(
@@ -72,17 +96,21 @@ def fit_ambient(
     sure: np.ndarray,
     previous: Ambient,
     settings: LightSettings,
-    bounce: Source | None = None,
+    bounce: Bounce | None = None,
 ) -> Ambient:
     """`robust_weight` runs from 0 to 1. Only `sure` pixels count towards what holds for the whole picture."""
     table, observations, shape = view.table, view.observations, view.observations.colour.shape
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
     response = gamma_direction(direct, jacobian)
-    jacobian *= np.float32(_DEPTH_FREEDOM * view.binning)
+    jacobian *= np.float32((_TRACED_DEPTH_FREEDOM if bounce else _DEPTH_FREEDOM) * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
-    distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce] if bounce else [])]
-    sources = [*distant, *_glows(direct, robust_weight, settings.glow_sigmas_px), Source(even, response)]
+    distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce.matte] if bounce else [])]
+    sources = [
+        *distant,
+        *_glows(direct, observations.signal * (robust_weight > 0), settings.glow_sigmas_px),
+        Source(even, response),
+    ]
     typical = (
         0.0
         if view.has_black
@@ -91,11 +119,18 @@ def fit_ambient(
     if typical:
         sources.insert(-1, _pedestal(view, typical))
     precision = with_added_variance(observations.precision, _OVERALL_SIGMA**2 + (_JACOBIAN_SIGMA * jacobian) ** 2)
-    amounts, offsets, gains = _fit_overall(view, precision, direct, jacobian, robust_weight * sure, sources, previous)
+    mirrored = np.float32(0) if not bounce or bounce.mirrored is None else bounce.mirrored
+    amounts, offsets, gains = _fit_overall(
+        view, observations.colour - mirrored, precision, direct, jacobian, robust_weight * sure, sources, previous
+    )
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
-    added = np.broadcast_to(offsets, shape).copy()
+    added = np.broadcast_to(offsets, shape) + mirrored
     for part, source in zip(shares, sources, strict=True):
         added += part[..., None] * source.colour
+    stripes = np.zeros_like(w)
+    if bounce:
+        matte = shares[1][..., None] * (bounce.matte.colour - table.mean)
+        stripes = np.sqrt(np.abs(cv2.blur(np.square(matte + mirrored) @ table.depth_weights, (7, 7))))
     share, bounced = np.sum(shares, 0), np.sum(shares[: len(distant)], 0)
 
     rows, columns, size = previous.cells.shape
@@ -104,23 +139,33 @@ def fit_ambient(
     cell_sigma = _CELL_SIGMA if table.open_ended else 0  # the cells also correct the rougher field of plain coordinates
     seen = with_added_variance(observations.precision, cell_sigma**2), observations.gain_variance, robust_weight
     parallel_for(_cell_equations, rows, direct, jacobian, left, seen, table.mean, previous.bounced, normal, target)
-    cells = _fit_cells(normal, target, cv2.resize(bounced, (columns, rows)), previous.cells)
-    squared_offset = np.einsum("yxk,yxk->yx", cells[..., 1:], cells[..., 1:]) / shape[2]
+    cells = _fit_cells(
+        normal, target, *(cv2.resize(part, (columns, rows)) for part in (bounced, stripes)), previous.cells
+    )
+    squared_offset = np.square(cells[..., 1:]) @ table.depth_weights
     local_share, local_added, squared_offset = (
         enlarge(part, _CELL)[: shape[0], : shape[1]]
         for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)
     )
     bounced += local_share
-    model_sigma = np.sqrt((_SIGMA_PER_BOUNCED * bounced) ** 2 + _SIGMA_PER_OFFSET**2 * squared_offset)
+    model_sigma = np.sqrt(
+        (_SIGMA_PER_BOUNCED * bounced) ** 2
+        + _SIGMA_PER_OFFSET**2 * squared_offset
+        + (_SIGMA_PER_STRIPES * stripes) ** 2
+    )
     return Ambient(
         share + local_share,
         added + local_added,
         gains,
         bounced,
         model_sigma,
+        _SHARE_SIGMA * cv2.dilate(np.abs(bounced), None, iterations=2),
+        stripes,
         cells,
         float(amounts[-1]),
         float(amounts[-2]) * typical,
+        bounce is not None and bounce.roughness is None,
+        bounce.roughness if bounce else None,
     )
 
 
@@ -135,20 +180,22 @@ def _pedestal(view: View, typical: float) -> Source:
     return Source(share, np.broadcast_to(np.float32(1), view.observations.colour.shape), _PEDESTAL_SIGMA)
 
 
-def _glows(direct: np.ndarray, robust_weight: np.ndarray, sigmas_px: tuple[float, ...]) -> list[Source]:
+def _glows(direct: np.ndarray, signal: np.ndarray, sigmas_px: tuple[float, ...]) -> list[Source]:
     """Light that spreads under the surface, or in the lens, is a blurred copy of the direct light."""
-    weight = np.where(robust_weight > 0, robust_weight + np.float32(0.05), 0)
-    weighted, glows = direct * weight[..., None], []
+    if signal.any():  # a highlight is bright, but none of its light goes in
+        signal = np.minimum(signal, np.median(signal[signal > 0][::5]))
+    weighted, glows = direct * signal[..., None], []
     for sigma in sigmas_px:
-        total = cv2.GaussianBlur(weight, (0, 0), sigma)[..., None] + np.float32(1e-6)
+        total = cv2.GaussianBlur(signal, (0, 0), sigma)[..., None] + np.float32(1e-6)
         glows.append(
-            Source(np.ones_like(robust_weight), cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape) / total)
+            Source(np.ones_like(signal), cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape) / total)
         )
     return glows
 
 
 def _fit_overall(
     view: View,
+    seen: np.ndarray,
     precision: np.ndarray,
     direct: np.ndarray,
     jacobian: np.ndarray,
@@ -162,16 +209,16 @@ def _fit_overall(
     stride = len(rows) * channels // _SAMPLED_COLOURS + 1
     at = rows[::stride], columns[::stride]
     colour, cells = direct[at], previous.cells[at[0] // _CELL, at[1] // _CELL]
-    left = observations.colour[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
+    left = seen[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
     mixed = np.stack([source.share[at][:, None] * (source.colour[at] - colour) for source in sources], -1)
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(colour), channels, channels))
     root = np.sqrt(precision[at] * robust_weight[at][:, None])[..., None]
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
     flat = design.reshape(-1, design.shape[-1]).astype(float)
     by_gain, by_depth = colour * np.sqrt(observations.gain_variance[at])[:, None], jacobian[at]
-    explained = (
-        taken_up(design, by_gain * root[..., 0], by_depth * root[..., 0]).reshape(-1, flat.shape[1]).astype(float)
-    )
+    by_share = (view.table.mean - colour) * np.float32(_OVERALL_SHARE_SIGMA)
+    explained = taken_up(design, *(part * root[..., 0] for part in (by_gain, by_depth, by_share)))
+    explained = explained.reshape(-1, flat.shape[1]).astype(float)
     normal = flat.T @ flat - explained.T @ explained
     prior_sigmas = np.array([source.prior_sigma for source in sources] + [_FLICKER_SIGMA] * 2 * channels)
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior_sigmas**-2), normal[:-1, -1]).astype(np.float32)
@@ -179,20 +226,27 @@ def _fit_overall(
     return amounts, offsets, 1 + gains
 
 
-def taken_up(design: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The part (n, 2, p) of `design` (n, k, p) that two unknowns of each pixel (n, k) take up, with unit priors."""
-    a, b, c = (np.einsum("nk,nk->n", *pair)[:, None] for pair in ((first, first), (first, second), (second, second)))
-    upright = (second - b / (a + 1) * first) / np.sqrt(np.maximum(c - b * b / (a + 1), 0) + 1)
-    return np.stack([first / np.sqrt(a + 1), upright], 1) @ design
+def taken_up(design: np.ndarray, *unknowns: np.ndarray) -> np.ndarray:
+    """The part (n, m, p) of `design` (n, k, p) that m unknowns of each pixel (n, k) take up, each with a unit prior."""
+    basis: list[np.ndarray] = []
+    for unknown in unknowns:
+        overlaps = [np.einsum("nk,nk->n", unknown, earlier)[:, None] for earlier in basis]
+        squared = np.einsum("nk,nk->n", unknown, unknown)[:, None] - sum(overlap**2 for overlap in overlaps)
+        upright = unknown - sum(overlap * earlier for overlap, earlier in zip(overlaps, basis, strict=True))
+        basis.append(upright / np.sqrt(np.maximum(squared, 0) + 1))
+    return np.stack(basis, 1) @ design
 
 
-def _fit_cells(normal: np.ndarray, target: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:
+def _fit_cells(
+    normal: np.ndarray, target: np.ndarray, overall: np.ndarray, stripes: np.ndarray, previous: np.ndarray
+) -> np.ndarray:
     """The more light has bounced, the more freely it may vary."""
     bounced = np.abs(cv2.blur(previous[..., 0], (3, 3)) + overall)[..., None]
     if not previous.any():
         bounced[:] = _FIRST_SHARE
     is_share = np.arange(previous.shape[2]) == 0
     share_step, added_step, added_sigma = (a + b * bounced for a, b in (_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA))
+    added_step = added_step + _STEP_PER_STRIPES * stripes[..., None]
     edges = _EDGE_KEEPING * cv2.morphologyEx(previous, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     step_variance = np.where(is_share, share_step, added_step) ** 2 + edges**2
     step_variance[cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None) == 0] = np.inf

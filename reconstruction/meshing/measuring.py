@@ -1,10 +1,11 @@
-"""From a solved surface to the pixels that may be reported, each with its normal and confidence."""
+"""From a solved surface to the pixels that may be reported, each with its normal and uncertainty."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
 from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.normalised import Window
 from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, Scene
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
@@ -16,7 +17,6 @@ from nelu3d.core.errors import Action, Refusal
 VOLUME_MARGIN = 0.01
 _MOST_CLIPPED = 0.25  # of what was measured
 _TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
-_HALF_CONFIDENT_W, _HALF_CONFIDENT_MISFIT, _HALF_CONFIDENT_COLOUR = 0.3, 3.0, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Measurement:
     window: Window
     depth_mm: np.ndarray
     normals: np.ndarray
-    confidence: np.ndarray
+    confidence: np.ndarray  # a half where sigma is the width of a pixel
     sigma_mm: np.ndarray  # one standard deviation of depth
     status: np.ndarray  # of the whole image
 
@@ -38,25 +38,24 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     local = dropped(status[view.window], ~present, PixelStatus.too_dark)
     np.copyto(local, np.uint8(PixelStatus.outside_the_volume) * ~inside, where=present & (local != PixelStatus.masked))
     normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
-    local, misfit = screen_surface(estimate, depth_mm, normals, local, scene.settings.screening)
+    uncertainty = Uncertainty.of(estimate, scene.calibration.summary.repeatability_mm)
+    local = screen_surface(estimate, depth_mm, normals, uncertainty, local, scene.settings.screening)
     status[view.window] = local
     _require_exposed(scene, view.observations.white_clipped()[local == PixelStatus.measured], status)
-    confidence = 1 / ((1 + estimate.variance / _HALF_CONFIDENT_W**2) * (1 + (misfit / _HALF_CONFIDENT_MISFIT) ** 2))
-    sigma_mm = np.sqrt(estimate.variance) * view.table.light_rays.mm_per_w(view.rays, estimate.w)
-    return _measurement(view.window, depth_mm, normals, confidence, sigma_mm, status)
+    sigma_mm = uncertainty.total * view.table.light_rays.mm_per_w(view.rays, estimate.w)
+    return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     """The fast solve tells which pixels show the object; each of them then finds its depth alone."""
     view, solved = estimate.view, measure(scene, estimate)
-    w, difference = search_pixels(view, np.isfinite(solved.depth_mm))
+    w = search_pixels(view, np.isfinite(solved.depth_mm))[0]
     depth_mm, status = view.table.light_rays.depth_mm(view.rays, w), solved.status.copy()
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
     local = dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
     status[view.window] = without_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
-    confidence = 1 / (1 + (difference / _HALF_CONFIDENT_COLOUR) ** 2)
     sigma_mm = np.hypot(solved.sigma_mm, depth_mm - solved.depth_mm)
-    return _measurement(view.window, depth_mm, normals, confidence, sigma_mm, status)
+    return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
 
 
 def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray) -> None:
@@ -70,16 +69,12 @@ def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray
 
 
 def _measurement(
-    window: Window,
-    depth_mm: np.ndarray,
-    normals: np.ndarray,
-    confidence: np.ndarray,
-    sigma_mm: np.ndarray,
-    status: np.ndarray,
+    scene: Scene, window: Window, depth_mm: np.ndarray, normals: np.ndarray, sigma_mm: np.ndarray, status: np.ndarray
 ) -> Measurement:
     depth_mm = np.where(status[window] == PixelStatus.measured, depth_mm, np.nan)
     if np.isnan(depth_mm).all():
         raise nothing_measured(status[window])
+    confidence = 1 / (1 + (sigma_mm / np.float32(scene.calibration.summary.pixel_mm)) ** 2)
     return Measurement(window, depth_mm, normals, confidence, sigma_mm, status)
 
 

@@ -1,34 +1,34 @@
 """Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
 import functools
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from nelu3d.reconstruction.meshing.surface import facing_of, links, pieces
+from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
+from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.settings import ScreeningSettings
+from nelu3d.reconstruction.stereo.occlusion import outbid
 
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 _CLEAR_UNIQUENESS, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
-_UNIQUENESS_PER_BOUNCED = 0.7  # ambient light can explain almost anything, so a match that needs it must win by more
+_CLEAR_MISFIT = 1.0  # with grey stray light only, since light of any colour could explain any match
 _SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
+_COST_OF_BOUNCE, _COST_MARGIN = 4.0, 0.7  # in units of misfit
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _MOST_BACKWARDS = 0.5  # share of a piece
 _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
-# White is clipped and fewer channels than this are not, in a square so wide, by this share.
-_BROAD_HIGHLIGHTS = (2, 7, 0.5), (3, 15, 0.85), (5, 41, 0.75)
+_HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
+_BESIDE_PX, _JUMP_SLOPE, _SIGMA_BESIDE_A_JUMP = 11, 5.0, 0.4  # the last is a share of the usual limit
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
-
-
-def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
-    total, count = (cv2.blur(image, (side, side)) for image in (np.where(present, values, 0), np.float32(present)))
-    return total / np.maximum(count, 1e-6)
 
 
 def misfit_of(estimate: Estimate, settings: ScreeningSettings) -> np.ndarray:
@@ -49,10 +49,7 @@ def screen_matches(
     status = np.zeros(w.shape, np.uint8)
     misfit, lit = misfit_of(estimate, settings), lit & _projected(view)
     present = np.isfinite(misfit)
-    status[
-        local_mean(uniqueness, present, 3)
-        < settings.least_uniqueness + _UNIQUENESS_PER_BOUNCED * estimate.ambient.bounced
-    ] = PixelStatus.ambiguous
+    status[local_mean(uniqueness, present, 3) < settings.least_uniqueness] = PixelStatus.ambiguous
     status[
         ~present | (local_mean(np.minimum(misfit, 3 * settings.worst_misfit), present, 5) > settings.worst_misfit)
     ] = PixelStatus.no_match
@@ -68,7 +65,11 @@ def screen_matches(
     u = np.nan_to_num(view.texels(w)[0]).astype(float) / view.table.known.shape[1]
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
     outline, seams = _outlines(labels, view.observations.signal, view.observations.signal_to_noise, lit)
-    rejected = (area < settings.least_piece_px) | (total(uniqueness > _CLEAR_UNIQUENESS) < _LEAST_CLEAR_SHARE * area)
+    unaided = misfit_of(replace(estimate, ambient=estimate.ambient.without_offsets()), settings)
+    unaided = local_mean(np.minimum(unaided, 3 * settings.worst_misfit), present, 5)
+    rejected = (area < settings.least_piece_px) | (
+        total((uniqueness > _CLEAR_UNIQUENESS) & (unaided < _CLEAR_MISFIT)) < _LEAST_CLEAR_SHARE * area
+    )
     rejected |= total(_pattern_gradient(estimate)[1]) > _MOST_BACKWARDS * area
     rejected |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
@@ -77,6 +78,10 @@ def screen_matches(
     if area[~rejected].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not certain.any():
         rejected[:] = True
     status[rejected[labels] & (status == PixelStatus.measured)] = PixelStatus.ambiguous
+    cost = _COST_OF_BOUNCE * estimate.ambient.bounced + unaided
+    status[outbid(view, np.where(status == PixelStatus.measured, w, np.nan), cost, _COST_MARGIN)] = (
+        PixelStatus.ambiguous
+    )
     status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
     return status
 
@@ -87,9 +92,7 @@ def _pattern_gradient(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
     It runs backwards only on a surface that faces away from the projector, which no light can reach. Such a match
     has read a nearly symmetric pattern in mirror image.
     """
-    lines = estimate.view.lines
-    step = max(min(9, min(lines.shape[:2]) // 2), 1)
-    facing = [float(np.median(np.diff(lines[::step, ::step, 0], axis=axis))) / step for axis in (1, 0)]
+    lines, facing = estimate.view.lines, estimate.view.texel_steps[0]
     across, down = (facing[axis] + lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
     speed, usual = cv2.magnitude(across, down), float(np.hypot(facing[0], facing[1]))
     return speed / usual, across * facing[0] + down * facing[1] < _BACKWARDS_COSINE * speed * usual
@@ -115,20 +118,27 @@ def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarra
 
 
 def screen_surface(
-    estimate: Estimate, depth_mm: np.ndarray, normals: np.ndarray, status: np.ndarray, settings: ScreeningSettings
-) -> tuple[np.ndarray, np.ndarray]:
-    """The status without what full resolution shows to be unsound, and the misfit around each pixel."""
+    estimate: Estimate,
+    depth_mm: np.ndarray,
+    normals: np.ndarray,
+    uncertainty: Uncertainty,
+    status: np.ndarray,
+    settings: ScreeningSettings,
+) -> np.ndarray:
+    """The status without what full resolution shows to be unsound."""
     view, misfit = estimate.view, misfit_of(estimate, settings)
     present = np.isfinite(misfit)
     misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
-    # A small highlight is held in place by the surface around it; a broad one is not.
-    for channels, side_px, share in _BROAD_HIGHLIGHTS:
-        short = view.observations.clipped_to_fewer_than(channels)
-        status = dropped(
-            status, short & (local_mean(short.astype(np.float32), present, side_px) > share), PixelStatus.clipped
-        )
+    # A small highlight is held in place by the surface around it. A broad one is not, and beside a jump a pixel that
+    # says little may be held by the wrong surface.
+    blind, beside = view.observations.clipped_to_fewer_than(2), _beside_a_jump(depth_mm, view.pixel_angle)
+    blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MOST_BLIND
     misfits = ~present | (misfit > 2 * settings.worst_misfit)
-    status = dropped(status, misfits & view.observations.white_clipped(), PixelStatus.clipped)
+    uncertain = ~(uncertainty.decisive < settings.most_sigma)
+    uncertain |= beside & (np.hypot(uncertainty.noise, uncertainty.light) > _SIGMA_BESIDE_A_JUMP * settings.most_sigma)
+    status = dropped(
+        status, (blind | beside | misfits | uncertain) & view.observations.white_clipped(), PixelStatus.clipped
+    )
     status = dropped(status, misfits, PixelStatus.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
@@ -141,7 +151,17 @@ def screen_surface(
     whole = np.zeros(status.shape, bool)
     whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
     status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
-    return without_specks(status, depth_mm, view.pixel_angle, settings), misfit
+    status = dropped(status, uncertain, PixelStatus.too_uncertain)
+    return without_specks(status, depth_mm, view.pixel_angle, settings)
+
+
+def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
+    furthest, nearest = (
+        cv2.dilate(np.where(present, depth_mm, 0), around),
+        cv2.erode(np.where(present, depth_mm, np.inf), around),
+    )
+    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
 
 
 def without_specks(

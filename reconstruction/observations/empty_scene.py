@@ -64,9 +64,12 @@ def _as_bright(
         return np.ones_like(background)
     change = np.log((now.signal + 1e-3) / (then.signal + 1e-3))
     noise = 4 / np.maximum(np.minimum(now.signal_to_noise, then.signal_to_noise), 1)
-    unknown = now.white_clipped() | then.white_clipped()
     change -= np.median(change[background][::5])
-    return unknown | (np.maximum(-change, change - reflected) < settings.brightness_change + noise)
+    darker, brighter = (
+        -change * ~now.white_clipped(),
+        (change - reflected) * ~then.white_clipped(),
+    )  # clipping hides one
+    return np.maximum(darker, brighter) < settings.brightness_change + noise
 
 
 def _broadly(where: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ class PixelStatus(IntEnum):
     ambiguous = 7
     too_steep = 8
     on_an_edge = 9
+    too_uncertain = 10
 
 
 def dropped(status: np.ndarray, where: np.ndarray, reason: PixelStatus) -> np.ndarray:

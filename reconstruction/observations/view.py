@@ -1,6 +1,7 @@
 """A capture's observations at one resolution, each with the line that its ray draws through the colour field."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -46,6 +47,13 @@ class View:
             pixel_angle,
             capture.black is not None,
         )
+
+    @cached_property
+    def texel_steps(self) -> np.ndarray:
+        """(2, 2): how far u and v move for a step across and a step down, on a surface that faces the camera."""
+        step = max(min(9, min(self.lines.shape[:2]) // 2), 1)
+        texels = self.lines[::step, ::step, :2]
+        return np.stack([np.median(np.diff(texels, axis=axis), (0, 1)) / step for axis in (1, 0)], 1)
 
     def texels(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(u, v), where each ray meets the field at w."""

@@ -7,6 +7,7 @@ from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.refinement.patches import smooth
+from nelu3d.reconstruction.refinement.residuals import AS_EXPECTED, NoiseScale
 
 _OUTLIER_SIGMAS = 3.5
 
@@ -21,6 +22,7 @@ class Estimate:
     w: np.ndarray
     gradient: np.ndarray  # (height, width, 2), of w across and down
     variance: np.ndarray  # of w
+    bias_w: np.ndarray | float = 0.0  # by which w lies too deep, where light sinks below the surface
 
     def linearised(self) -> Linearisation:
         return Linearisation.of(self.view, self.w, self.ambient, self.model_sigma)
@@ -28,7 +30,7 @@ class Estimate:
     def depth_mm(self) -> np.ndarray:
         """Camera z at the centre of each pixel, which is not quite the point that its observation describes."""
         shift = self.view.shift_px
-        w = self.w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
+        w = self.w - self.bias_w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
         return self.view.table.light_rays.depth_mm(self.view.rays, w)
 
 
@@ -40,11 +42,14 @@ def gauss_newton_step(
     converged: bool = True,
     degree: int = 2,
     sizes: int = 4,
+    scale: NoiseScale = AS_EXPECTED,
 ) -> Estimate:
     """One step. Once the surface has converged, a pixel whose step is very long is taken for an outlier."""
     linearisation = Linearisation.of(view, w, ambient, model_sigma)
     weight = weight_of(linearisation, w) if converged else linearisation.information * linearisation.robust_weight
-    return Estimate(view, ambient, model_sigma, *smooth(linearisation.w, weight, degree, sizes))
+    return Estimate(
+        view, ambient, model_sigma, *smooth(linearisation.w, weight / scale.pixel, degree, sizes, scale.correlation)
+    )
 
 
 def weight_of(linearisation: Linearisation, converged_w: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ def _inputs(view: View, ambient: Ambient, model_sigma: float) -> tuple:
     table, observations = view.table, view.observations
     return (
         (table.values, table.known, table.knot_from_w, view.lines),
-        (ambient.share, ambient.added, ambient.gains, ambient.model_sigma),
+        (ambient.share, ambient.added, ambient.gains, ambient.model_sigma, ambient.share_sigma, table.mean),
         (observations.colour, observations.precision, observations.gain_variance, float32(model_sigma**2)),
     )
 
@@ -48,16 +48,17 @@ def _inputs(view: View, ambient: Ambient, model_sigma: float) -> tuple:
 def _compare(
     field: tuple, light: tuple, seen: tuple, y: int, x: int, w: float, colour: np.ndarray, jacobian: np.ndarray
 ) -> tuple:
-    """Weighted products (rr, rs, ss) of residual and Jacobian, with the pixel's gain as free as its white allows."""
+    """Weighted products (rr, rs, ss) of residual and Jacobian, with the pixel's gain and ambient share eliminated."""
     values, known, knot_from_w, lines = field
-    share, added, gains, model_sigma = light
+    share, added, gains, model_sigma, share_sigma, grey = light
     observed, precision, gain_variance, model_variance = seen
     line = lines[y, x, 0], lines[y, x, 1], lines[y, x, 2], lines[y, x, 3]
     if not look_up(values, known, knot_from_w, line, w, colour, jacobian, 0):
         return float32(np.nan), float32(0), float32(0)
     contrast = float32(1) - share[y, x]
     model_variance += model_sigma[y, x] ** 2
-    rr = rs = ss = rg = sg = float32(0)
+    rr = rs = ss = rg = sg = ra = sa = ga = float32(0)
+    aa = float32(1) / (share_sigma[y, x] ** 2 + float32(1e-9))
     gg = float32(1) / (gain_variance[y, x] + float32(1e-9))
     for j in range(len(gains)):
         level = gains[j] * (contrast * colour[0, j] + added[y, x, j])
@@ -70,7 +71,14 @@ def _compare(
         rg += weight * residual * level
         sg += weight * rate * level
         gg += weight * level * level
-    return rr - rg * rg / gg, rs - rg * sg / gg, max(ss - sg * sg / gg, float32(0))
+        towards = grey[j] - colour[0, j]
+        ra += weight * residual * towards
+        sa += weight * rate * towards
+        ga += weight * level * towards
+        aa += weight * towards * towards
+    ra, sa, aa = ra - rg * ga / gg, sa - sg * ga / gg, aa - ga * ga / gg
+    rr, rs, ss = rr - rg * rg / gg - ra * ra / aa, rs - rg * sg / gg - ra * sa / aa, ss - sg * sg / gg - sa * sa / aa
+    return rr, rs, max(ss, float32(0))
 
 
 @kernel

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
-from nelu3d.reconstruction.meshing.screening import local_mean
+from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, SQUARE_WEIGHT
 from torch import Tensor

@@ -9,6 +9,7 @@ from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.frame_faults import require_same_response, require_sound_frames
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
+from nelu3d.reconstruction.observations.contrast import shadows_of
 from nelu3d.reconstruction.observations.empty_scene import was_there_before
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import Scene, bounds, within
@@ -16,6 +17,7 @@ from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation, continue_surfaces
+from nelu3d.reconstruction.refinement.residuals import noise_scale
 from nelu3d.reconstruction.settings import Settings
 from nelu3d.reconstruction.stereo.matching import match
 
@@ -33,6 +35,8 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     """The scene, narrowed to what matched, and the surface there at full resolution."""
     progress.report(_TASK, 0, 3)
     window, view = scene.to_search()
+    shadow = shadows_of(view, scene.status[window] == PixelStatus.measured)
+    scene = scene.with_status(window, dropped(scene.status[window], shadow, PixelStatus.too_dark))
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search, scene.object_only)
     progress.report(_TASK, 1, 3)
@@ -124,4 +128,6 @@ def at_full_resolution(
 ) -> Estimate:
     w = continue_surfaces(view, coarse_w, gradient, ambient)
     w[view.observations.signal_to_noise < settings.observations.least_pixel_signal_to_noise] = np.nan
-    return gauss_newton_step(view, w, ambient, settings.refinement.model_sigma, converged=False)
+    model_sigma = settings.refinement.model_sigma
+    scale = noise_scale(view, w, ambient, model_sigma)
+    return gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)

@@ -8,7 +8,7 @@ from nelu3d.reconstruction.field.lines import texel_at
 from numba import float32, int16, uint8, uint32, uint64
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
-AMBIENT_SIGMA, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's light that is indirect
+AMBIENT_SIGMA, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's direct light that is really indirect
 COST_PER_SIGMA, MOST_COST, UNKNOWN_COST = 10, 80, 28
 _UNKNOWN = 1 << 20
 SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200
@@ -21,6 +21,7 @@ class Search(NamedTuple):
 
     colour: np.ndarray  # (n, k)
     precision: np.ndarray  # (n, k)
+    lost_contrast: np.ndarray  # (n,), a share of indirect light that costs nothing, since the photographs show it
     lines: np.ndarray  # (n, 4)
     planes: np.ndarray  # (k, knots * rows * columns), the table
     size: tuple  # (rows, columns)
@@ -59,6 +60,7 @@ def _score(
     stop: int,
     colour: np.ndarray,
     precision: np.ndarray,
+    lost_contrast: np.ndarray,
     lines: np.ndarray,
     planes: np.ndarray,
     size: tuple,
@@ -84,7 +86,7 @@ def _score(
             u = min(u, last_column) if u > 0 else float32(0)
             v = min(v, last_row) if v > 0 else float32(0)
             texel[n] = knots[n] + uint32(np.int32(v)) * columns + uint32(np.int32(u))
-            misfit[n], mixed[n], reach[n] = 0, 0, AMBIENT_SIGMA**-2
+            misfit[n], mixed[n], reach[n] = 0, 0, 1e-3
         for channel in range(channels):
             plane, seen = planes[channel], colour[pixel, channel]
             weight, grey = precision[pixel, channel], scattered[channel]
@@ -99,10 +101,13 @@ def _score(
                 misfit[n] += widened * error * error
                 mixed[n] += widened * error * towards
                 reach[n] += widened * towards * towards
-        least = np.int32(_UNKNOWN)
+        least, free, stiffness = np.int32(_UNKNOWN), lost_contrast[pixel], float32(AMBIENT_SIGMA**-2)
+        most = free + float32(MOST_AMBIENT) * (float32(1) - free)
         for n in range(count):
-            share = min(max(mixed[n] / reach[n], float32(0)), float32(MOST_AMBIENT))
-            left = np.sqrt(abs(misfit[n] - share * (mixed[n] + mixed[n] - share * reach[n]))) * unit
+            share = min(mixed[n] / reach[n], (mixed[n] + free * stiffness) / (reach[n] + stiffness))
+            share = min(max(share, float32(0)), most)
+            doubt = stiffness * max(share - free, float32(0)) ** 2
+            left = np.sqrt(abs(misfit[n] - share * (mixed[n] + mixed[n] - share * reach[n]) + doubt)) * unit
             sigmas[n] = np.int32(left if left == left else float32(_UNKNOWN))
             least = min(least, sigmas[n])
         row = costs[pixel]

@@ -4,6 +4,7 @@ The search runs well past both ends of the volume, so that a lit wall can find i
 """
 
 import numpy as np
+from nelu3d.reconstruction.observations.contrast import contrast_of
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import SearchSettings
@@ -44,4 +45,7 @@ def plan_search(view: View, lit: np.ndarray, settings: SearchSettings, object_on
     outside_cost = settings.outside_cost_of_object if object_only else settings.outside_cost
     cost_bias = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
     planes = table.planes.reshape(colour.shape[1], -1)
-    return Search(colour, precision, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, cost_bias)
+    lost = np.maximum(1 - contrast_of(view, lit)[lit], 0)
+    return Search(
+        colour, precision, lost, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, cost_bias
+    )

@@ -67,3 +67,8 @@ class Bench:
         error = np.abs(result.depth_mm - truth.depth_mm) / self.rig.settings.scale
         scored = measured & truth.measurable
         return scored.sum() / truth.measurable.sum(), error[scored].mean(), 1 - (error[measured] < 2).mean()
+
+    def within_two_sigmas(self, result):
+        truth = self.rig.truth()
+        scored = truth.measurable & np.isfinite(result.depth_mm)
+        return (np.abs(result.depth_mm - truth.depth_mm) < 2 * result.sigma_mm)[scored].mean()

@@ -21,23 +21,29 @@ _VALUES_AT_ONCE = 40_000_000
 
 
 def score(search: Search) -> Tensor:
-    colour, precision, lines, planes, scattered, depths, cost_bias = (
+    colour, precision, lost, lines, planes, scattered, depths, cost_bias = (
         torch.from_numpy(getattr(search, name))
-        for name in ("colour", "precision", "lines", "planes", "scattered", "depths", "cost_bias")
+        for name in ("colour", "precision", "lost_contrast", "lines", "planes", "scattered", "depths", "cost_bias")
     )
     knots, (rows, columns) = torch.from_numpy(search.knots.astype(np.int64)), search.size
     unit, costs = COST_PER_SIGMA / max(len(planes) / 3, 1) ** 0.5, []
     batch = max(_VALUES_AT_ONCE // (len(depths) * len(planes)), 1)
-    for seen, weight, line in zip(*(part.split(batch) for part in (colour, precision, lines)), strict=True):
+    for seen, weight, free, line in zip(
+        *(part.split(batch) for part in (colour, precision, lost[:, None], lines)), strict=True
+    ):
         u, v = texel_at(line.T[..., None], depths)
         u, v = (u + 0.5).clamp(0, columns - 1).long(), (v + 0.5).clamp(0, rows - 1).long()
         expected = planes[:, knots + v * columns + u]  # (k, pixels, depths)
         beside = pad(expected, (1, 1), mode="replicate")
         widened = weight.T[..., None] / (1 + weight.T[..., None] * (beside[..., 2:] - beside[..., :-2]) ** 2 / 48)
         error, towards = seen.T[..., None] - expected, scattered[:, None, None] - expected
-        mixed, reach = (widened * error * towards).sum(0), (widened * towards**2).sum(0) + AMBIENT_SIGMA**-2
-        share = (mixed / reach).clamp(0, MOST_AMBIENT)
-        sigmas = (((widened * error**2).sum(0) - share * (2 * mixed - share * reach)).abs().sqrt() * unit).floor()
+        mixed, reach = (widened * error * towards).sum(0), (widened * towards**2).sum(0) + 1e-3
+        share = torch.minimum(mixed / reach, (mixed + free / AMBIENT_SIGMA**2) / (reach + AMBIENT_SIGMA**-2))
+        share = torch.minimum(share.clamp(min=0), free + MOST_AMBIENT * (1 - free))
+        doubt = ((share - free).clamp(min=0) / AMBIENT_SIGMA) ** 2
+        sigmas = (
+            ((widened * error**2).sum(0) - share * (2 * mixed - share * reach) + doubt).abs().sqrt() * unit
+        ).floor()
         above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MOST_COST) + cost_bias
         costs.append(above.nan_to_num(UNKNOWN_COST).to(torch.uint8))
     return torch.cat(costs)

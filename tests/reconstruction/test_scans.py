@@ -96,11 +96,11 @@ def test_a_scan_without_black_gives_the_same_surface(virtual_calibration, room_l
 
 def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibration):
     bench = Bench()
-    clipped = bench.scan("sphere", frames=2)
+    clipped = bench.scan("sphere", frames=3.4)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
     assert (blown & bench.rig.measurable()).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")
-    assert bench.score(alone)[1] < 0.15
+    assert bench.within_two_sigmas(alone) > 0.9
     assert alone.report["left_out"]["clipped"] > 0.02 * alone.report["measured"]["pixels"]
     assert "overexposed" in alone.report["warnings"][0]
     merged = reconstruct(replace(clipped, brackets=(bench.capture(1),)), virtual_calibration, "preview")
@@ -247,6 +247,6 @@ def test_no_damage_to_a_calibration_goes_unnoticed(virtual_calibration, tmp_path
 
 def test_a_calibration_from_a_newer_version_is_refused_by_name(virtual_calibration, tmp_path):
     path = virtual_calibration.save(tmp_path / "rig.nelu")
-    path.write_bytes(path.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    path.write_bytes(path.read_bytes().replace(b'"format_version":"2"', b'"format_version":"9"'))
     with pytest.raises(Refusal, match="newer nelu3d"):
         Calibration.load(path)

@@ -1,0 +1,71 @@
+"""How far each point of a surface may lie from the truth.
+
+Each term is the error that one cause would give, read off the scan. Their factors were fitted together to the errors
+of rendered, path-traced and photographed scans, so that about 95% lie within two sigmas.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
+
+_OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.5
+_OF_STRIPES, _OF_GREY, _OF_UNTRACED = 0.45, 0.018, 0.035
+_OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
+_OF_VALIDATION = 0.5
+_OF_SUBSURFACE = 0.5  # of the correction, since the albedo and the refractive index are assumed
+_SIDE_PX, _SURROUNDINGS_PX = 7, 15
+_USUAL_MISFIT = 1.2
+_LEAST_CONTRAST = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Maps of one standard deviation, in w."""
+
+    noise: np.ndarray  # the sensor's, and the detail that averaging it has cost
+    light: np.ndarray  # from light that came by another way, and so is shared by the pixels around
+    blur: np.ndarray  # as the lens rounds a crease or mixes an edge
+    shared: np.ndarray  # by the whole scan: the calibration's, and that of the depth to which light sinks
+
+    @classmethod
+    def of(cls, estimate: Estimate, validation_mm: float) -> "Uncertainty":
+        view, ambient, linearisation = estimate.view, estimate.ambient, estimate.linearised()
+        present = np.isfinite(linearisation.w)
+
+        weight, box = weight_of(linearisation, estimate.w), (_SIDE_PX, _SIDE_PX)
+        total = cv2.blur(weight, box).clip(1e-3)
+        lean = cv2.blur(weight * np.where(present, linearisation.w - estimate.w, 0), box) / total
+        smoothed_away = local_mean(lean**2 - 2 / (total * _SIDE_PX**2), present, _SIDE_PX + 2).clip(0)
+        noise = _OF_NOISE**2 * estimate.variance + _OF_SMOOTHING**2 * smoothed_away
+
+        # What is left in the colours across the direction of depth has its like along it.
+        misfit = local_mean(np.minimum(linearisation.misfit / max(len(ambient.gains) - 1, 1), 20), present, _SIDE_PX)
+        unexplained = (misfit - _USUAL_MISFIT).clip(0) / (local_mean(linearisation.information, present, 5) + 1e-3)
+        slope = np.float32(np.sqrt(view.table.squared_slopes.sum()) * np.median(np.abs(view.lines[::9, ::9, 2])))
+        stray = (_OF_STRIPES * ambient.stripes) ** 2 + (_OF_GREY * ambient.bounced**2) ** 2
+        light = _OF_MISFIT**2 * unexplained + stray / (slope * (1 - ambient.share).clip(_LEAST_CONTRAST, 1)) ** 2
+        if not ambient.matte:
+            # Mirrored stripes can restore the contrast, so the worst of the surroundings stands for each point.
+            around = (_SURROUNDINGS_PX, _SURROUNDINGS_PX)
+            worst = cv2.blur(cv2.dilate(ambient.bounced.clip(0, 1), np.ones(around, np.uint8)), around)
+            light += (_OF_UNTRACED * worst**2 / (1.05 - worst) / slope) ** 2
+
+        bend = np.maximum(*(np.abs(cv2.Sobel(estimate.w, -1, *order, ksize=1)) for order in ((2, 0), (0, 2))))
+        bend = np.where(np.isfinite(bend), np.minimum(bend, _MOST_BEND), np.float32(_BEND_AT_AN_EDGE))
+        blur = _OF_BEND**2 * cv2.blur(bend**2, (3, 3)).clip(0)
+        validation = np.float32(_OF_VALIDATION * validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w)
+        return cls(
+            np.sqrt(noise), np.sqrt(light), np.sqrt(blur), np.hypot(validation, _OF_SUBSURFACE * estimate.bias_w)
+        )
+
+    @property
+    def total(self) -> np.ndarray:
+        return np.sqrt(self.noise**2 + self.light**2 + self.blur**2 + self.shared**2)
+
+    @property
+    def decisive(self) -> np.ndarray:
+        """What a point may be left out for. A rounded crease is better than a slit along it."""
+        return np.sqrt(self.noise**2 + self.light**2 + (self.blur / 2) ** 2)

@@ -1,0 +1,43 @@
+"""How much of the patterns' contrast survives around each pixel. It needs no depth, so the search can use it."""
+
+import cv2
+import numpy as np
+from nelu3d.reconstruction.observations.view import View
+
+_SIDE = 5  # binned pixels
+_DULL_PERCENTILE = 10
+_SHADOW_CONTRAST, _SHADOW_SLOPE = 0.3, 0.07  # of those on a surface that faces the camera
+_PENUMBRA = 2  # binned pixels
+
+
+def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
+    total, count = (cv2.blur(image, (side, side)) for image in (np.where(present, values, 0), np.float32(present)))
+    return total / np.maximum(count, 1e-6)
+
+
+def contrast_of(view: View, lit: np.ndarray) -> np.ndarray:
+    """1 is the contrast of the patterns' dullest stretches."""
+    return np.sqrt(np.maximum(local_mean(_energy_of(view), lit, _SIDE), 0))
+
+
+def shadows_of(view: View, lit: np.ndarray) -> np.ndarray:
+    """The bright pixels that the projector does not reach. Their light has bounced until it is grey and even."""
+    table, energy = view.table, _energy_of(view)
+    usual = table.squared_slopes.sum() * np.square(view.texel_steps[0]).sum()
+    slopes = (cv2.Sobel(view.observations.colour, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
+    varying = sum(_energy(np.atleast_3d(slope), np.float32(0)) for slope in slopes) / (usual + 1e-12)
+    grey = lit & (energy < _SHADOW_CONTRAST**2)
+    even = grey & (cv2.blur(varying, (3, 3)) < _SHADOW_SLOPE**2)
+    return grey & (cv2.dilate(even.view(np.uint8), None, iterations=_PENUMBRA) > 0)
+
+
+def _energy_of(view: View) -> np.ndarray:
+    table, stretch = view.table, max(round(_SIDE * float(np.linalg.norm(view.texel_steps[0]))), 1)
+    projected = cv2.blur(_energy(table.values[len(table.values) // 2], table.mean), (stretch, 1))
+    dullest = np.percentile(projected[table.known][::7], _DULL_PERCENTILE)
+    return _energy(view.observations.colour, table.mean) / np.float32(dullest + 1e-6)
+
+
+def _energy(colour: np.ndarray, grey: np.ndarray | np.floating) -> np.ndarray:
+    difference = colour - grey
+    return np.einsum("yxk,yxk->yx", difference, difference)
