@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, TypeVar
 from nelu3d.calibration.settings import FitSettings
 from nelu3d.reconstruction.methods import Coordinates, Method
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.scanner.flipped_scans import require_unflipped
 from nelu3d.scanner.sequence.folder import is_sequence
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal, refusing_unusable_paths
+from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
 from nelu3d.core.mesh_files import MESH_FILE, names_mesh_file
 from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
@@ -83,16 +84,15 @@ def reconstruct(
 
     from nelu3d.reconstruction.pipeline import reconstruct as solve
 
-    return solve(
-        capture,
-        loaded(Path(calibration), summary.id),
-        chosen,
-        progress or Progress(),
-        on_preview,
-        device=device,
-        extrapolate=extrapolate,
-        settings=settings,
-    )
+    field, progress = loaded(Path(calibration), summary.id), progress or Progress()
+    try:
+        return solve(
+            capture, field, chosen, progress, on_preview, device=device, extrapolate=extrapolate, settings=settings
+        )
+    except Refusal as refusal:
+        if Action.calibrate in refusal.actions:
+            require_unflipped(capture, lambda other: solve(other, field, Method.preview, progress, None, device=device))
+        raise
 
 
 def choice(choices: type[Choice], name: str, what: str) -> Choice:

@@ -15,7 +15,9 @@ from nelu3d.scanner.calibrating.board_pages import Box, Pages, lay_out
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import cells, circle_squares
+from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
+from nelu3d.core.images import PHOTOGRAPHS
 from nelu3d.core.outputs import PDF
 
 _MM_PER_INCH = 25.4
@@ -25,6 +27,8 @@ _MARK_MM = (2.5, 7.0)  # from a tile's edge to the two ends of a cutting mark
 
 def write_board_pdf(board: Board, path: Path | str, force: bool = False, paper: str | None = None) -> Pages:
     """The board has its nominal size: measured sizes describe an earlier print. `paper` is as for `lay_out`."""
+    if Path(path).suffix.lower() in (*PHOTOGRAPHS, ".svg", ".json"):
+        raise Refusal(f"The board is written as a PDF, which {path} is not.", "End the name in .pdf.")
     pages, ink = lay_out(board, paper), _ink(board)
     with (
         atomic(Path(path), force, PDF) as draft,

@@ -9,7 +9,7 @@ from nelu3d.scanner.inspection.inspection import Inspection, Report
 from nelu3d.scanner.inspection.plan import Plan
 from nelu3d.scanner.inspection.provenance import Provenance
 from nelu3d.scanner.inspection.record import Record, tally
-from nelu3d.scanner.inspection.report_files import REPORT, save_report
+from nelu3d.scanner.inspection.report_files import report_kind, save_report
 from nelu3d.scanner.inspection.sources import parts_in
 from nelu3d.scanner.inspection.verdicts import Verdict
 
@@ -74,7 +74,7 @@ def inspect(
     plan = plan if isinstance(plan, Plan) else Plan.read(plan) if plan else Plan()
     plan = plan if tolerance_mm is None else plan.with_tolerance(tolerance_mm)
     if out:
-        require_free(Path(out), force, REPORT)
+        require_free(Path(out), force, report_kind(Path(out)))
     folders = [] if isinstance(result, Result | Whole) else parts_in(Path(result))
     require_count(len(folders), MOST_PARTS, "results", str(result) if folders else "")
     report: Report | Batch

@@ -14,7 +14,7 @@ from nelu3d.scanner.inspection.verdicts import Check, Verdict
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_json, write_json
-from nelu3d.core.outputs import FolderKind
+from nelu3d.core.outputs import PDF, FolderKind, Kind
 from nelu3d.core.version import VERSION
 
 INSPECTION = "inspection.json"
@@ -46,11 +46,20 @@ def _is_report(folder: Path) -> bool:
 REPORT = FolderKind.marked("an inspection report", "report.pdf", INSPECTION, "features.csv", marker=_is_report)
 
 
+def report_kind(out: Path) -> Kind:
+    """A name that ends in .pdf asks for that one file."""
+    return PDF if out.suffix.lower() == ".pdf" else REPORT
+
+
 def save_report(folder: Path, records: Sequence[Record], batch: bool, force: bool) -> Path:
     from nelu3d.scanner.inspection.pages import report_pages
     from nelu3d.scanner.pdf import write_pdf
 
     time, parts = datetime.now().astimezone(), [_part(record) for record in records]
+    if report_kind(folder) is PDF:
+        with atomic(folder, force, PDF) as draft:
+            write_pdf(draft, report_pages(records, batch, time))
+        return folder
     about = {"version": VERSION, "inspected": time.isoformat(timespec="seconds"), "plan": records[0].plan.tables}
     whole = {"verdict": Verdict.worst(record.verdict for record in records), "parts": parts} if batch else parts[0]
     with atomic(folder, force, REPORT) as draft:

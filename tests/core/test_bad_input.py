@@ -131,3 +131,13 @@ def test_a_tilde_that_the_shell_left_means_home(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     assert cli.run(["patterns", "save", "--rig", "virtual-dlp", "--out=~/stripes"]) == 0
     assert (tmp_path / "home" / "stripes" / "pattern_00.png").exists()
+
+
+def test_a_mirrored_scan_is_named_and_one_with_swapped_patterns_is_not_taken_for_it(tmp_path):
+    scan = stored_workspace(tmp_path).scans()[0]
+    capture = Capture.read(scan.frames_folder)
+    mirrored = Capture(capture.white[:, ::-1].copy(), tuple(image[:, ::-1].copy() for image in capture.patterns))
+    with pytest.raises(Refusal, match="only when it is flipped"):
+        nelu3d.reconstruct(mirrored, scan.calibration_file, method="preview")
+    with pytest.raises(Refusal, match="pattern"):
+        nelu3d.reconstruct(Capture(capture.white, capture.patterns[::-1]), scan.calibration_file, method="preview")

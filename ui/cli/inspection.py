@@ -64,7 +64,9 @@ def export(
     from nelu3d.core.mesh_files import MESH_FILE
     from nelu3d.core.outputs import require_free
 
-    require_free(out, force, MESH_FILE, inputs=[result, result / "mesh.ply", result / "solid.ply"])
+    require_free(
+        out, force, MESH_FILE, inputs=[result, *(result / name for name in ("mesh.ply", "points.ply", "solid.ply"))]
+    )
     inspection = Inspection.open(result)
     if keep:
         inspection = inspection.cropped(inspection.in_box(keep[:3], keep[3:]))
