@@ -8,8 +8,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import crossed_cells
+from nelu3d.reconstruction.sdf.creases import Faces
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid, node_at, place_of
 
@@ -21,7 +23,8 @@ _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
 _HELD = 0.3  # the weight of points past which a node is theirs alone
 _SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 12, 120, 1.6
 _IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
-_CORRECTIONS = 1
+_COHERENT = 0.99  # the length of the mean normal, for a sure piece of surface
+_LEAST_SURE, _OUTVOTED = 0.1, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,7 @@ class Fused:
     grid: SparseGrid
     distance_mm: np.ndarray  # at each node; negative inside
     support: np.ndarray  # the weight of the points near each node
+    normals: np.ndarray  # (nodes, 3), their mean, which is short where they disagree
 
     def sample(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.grid.sample(self.distance_mm, points_mm)
@@ -64,8 +68,8 @@ def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> list[Fused]:
         middles_mm = last.grid.positions_mm(cells) + np.float32(last.grid.cell_mm / 2)
         grid = last.grid.finer(np.concatenate([middles_mm, some.points_mm]), _BAND)
         levels.append(_fitted(grid, distances_mm(levels, grid.positions_mm()), some, free_space, _SWEEPS, finest))
-    for _ in range(_CORRECTIONS):
-        _correct(levels[-1], cloud)
+    _correct(levels[-1], cloud)
+    _trim_creases(levels[-1])
     return levels
 
 
@@ -88,22 +92,37 @@ def _fitted(
     grid: SparseGrid, start: np.ndarray, cloud: Cloud, free_space: FreeSpace, sweeps: int, finest: bool = False
 ) -> Fused:
     """The outermost nodes keep their start, which keeps the zero set closed."""
-    said, support = grid.splat(cloud.points_mm, cloud.weights, np.zeros_like(cloud.weights), cloud.normals)
+    values = np.column_stack([np.zeros_like(cloud.weights), cloud.normals])
+    sums, support = grid.splat(cloud.points_mm, cloud.weights, values, cloud.normals)
+    said = sums[:, 0]
     inner = grid.inner()
     held = inner & (support > _HELD) & finest  # a coarse grid blurs thin parts into the space that was seen
     distance_mm = np.where(held, said / np.maximum(support, _HELD), np.minimum(start, 4 * grid.cell_mm))
     loose = np.flatnonzero(inner & ~held)
     least = free_space.least_distance_mm(grid.positions_mm(loose), _IN_THE_OPEN * grid.cell_mm)
     _diffuse(grid.index, grid.blocks, loose, said[loose], support[loose], least, sweeps, distance_mm)
-    return Fused(grid, distance_mm, support)
+    return Fused(grid, distance_mm, support, sums[:, 1:] / (support[:, None] + np.float32(1e-12)))
 
 
 def _correct(fused: Fused, cloud: Cloud) -> None:
     """Tangent planes lie outside a convex surface, so their mean swells it. Take away what the points still show."""
     limit = fused.grid.cell_mm / 2
     left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
-    said = fused.grid.splat(cloud.points_mm, cloud.weights, left)[0]
+    said = fused.grid.splat(cloud.points_mm, cloud.weights, left[:, None])[0][:, 0]
     fused.distance_mm[:] -= fused.grid.inner() * said / (fused.support + _HELD / 3)
+
+
+def _trim_creases(fused: Fused) -> None:
+    grid, distance_mm = fused.grid, fused.distance_mm
+    near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner())
+    points_mm, normals, own_mm = grid.positions_mm(near), fused.normals[near], distance_mm[near]
+    weights = fused.support[near] / (1 - (own_mm / (2 * grid.cell_mm)) ** 2) ** 5
+    coherent = dot(normals, normals) > _COHERENT**2
+    sure = coherent & (np.abs(own_mm) < 0.5 * grid.cell_mm) & (weights > _LEAST_SURE)
+    faces = Faces.of(grid, points_mm[sure] - own_mm[sure, None] * normals[sure], normals[sure], weights[sure])
+    meeting = faces.near(points_mm)
+    share = np.clip(2 - weights / (_OUTVOTED * meeting.weight + 1e-9), 0, 1)
+    distance_mm[near] += share * meeting.kind * np.maximum(meeting.kind * (meeting.distances_mm[:, 0] - own_mm), 0)
 
 
 @kernel

@@ -60,13 +60,16 @@ class SparseGrid:
     def splat(
         self, points_mm: np.ndarray, weights: np.ndarray, values: np.ndarray, gradients: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At each node, the weighted sum of what the nearby points say of it, and the sum of their weights."""
-        sums = np.zeros((len(self), 2), np.float32)
+        """At each node, the weighted sums (nodes, c) of the nearby points' values (n, c), and the sum of their weights.
+
+        `gradients` are those of the first value.
+        """
+        sums = np.zeros((len(self), values.shape[1] + 1), np.float32)
         slopes = np.zeros_like(points_mm) if gradients is None else gradients * np.float32(self.cell_mm)
-        given = self.in_cells(points_mm), weights.astype(np.float32), values.astype(np.float32), slopes
+        given = self.in_cells(points_mm), weights.astype(np.float32), np.ascontiguousarray(values, np.float32), slopes
         first, last = SIDE * int(self.blocks[0, 0]), SIDE * int(self.blocks[-1, 0] + 1)
-        parallel_for(_splat, last - first, first, self.index, *given, sums)
-        return sums[:, 0].copy(), sums[:, 1].copy()
+        parallel_for(_splat, last - first, first, self.index, *given, sums, (0,) * values.shape[1])
+        return sums[:, :-1], sums[:, -1].copy()
 
 
 @inlined
@@ -142,8 +145,9 @@ def _splat(
     values: np.ndarray,
     slopes: np.ndarray,
     sums: np.ndarray,
+    channels: tuple,
 ) -> None:
-    """For a range of x, so that no two threads write one node."""
+    """For a range of x, so that no two threads write one node. The length of `channels` is compiled in."""
     for n in range(len(points)):
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         if not _within(index, x, y, z):
@@ -151,14 +155,14 @@ def _splat(
         for i in range(max(int(x) + 1 - _REACH, first + start), min(int(x) + 1 + _REACH, first + stop)):
             for j in range(int(y) + 1 - _REACH, int(y) + 1 + _REACH):
                 dx, dy = float32(i) - x, float32(j) - y
-                left, said = (
-                    float32(1) - (dx * dx + dy * dy) / float32(_REACH**2),
-                    slopes[n, 0] * dx + slopes[n, 1] * dy,
-                )
-                for k in range(int(z) + 1 - _REACH, int(z) + 1 + _REACH):
+                left = float32(1) - (dx * dx + dy * dy) / float32(_REACH**2)
+                rise = slopes[n, 0] * dx + slopes[n, 1] * dy
+                for k in range(int(z) + 1 - _REACH, int(z) + 1 + _REACH if left > 0 else 0):
                     dz, node = float32(k) - z, node_at(index, i, j, k)
                     bell = max(left - dz * dz / float32(_REACH**2), float32(0)) ** 2
                     if node >= 0:
-                        weight = weights[n] * bell * bell
-                        sums[np.uint64(node), 0] += weight * (values[n] + said + slopes[n, 2] * dz)
-                        sums[np.uint64(node), 1] += weight
+                        weight, row = weights[n] * bell * bell, np.uint64(node)
+                        sums[row, 0] += weight * (values[n, 0] + rise + slopes[n, 2] * dz)
+                        for channel in range(1, len(channels)):
+                            sums[row, channel] += weight * values[n, channel]
+                        sums[row, len(channels)] += weight

@@ -114,11 +114,8 @@ def _colours(assembly: Assembly, fused: Fused, solid: Solid, calibration: Calibr
         direct = shown.flash * (1 - shown.ambient_share.clip(0, 0.9)) * dot(towards, towards) / cosine
         parts.append((moved(points_mm, pose), cosine**2, view.tint[::stride] * direct[:, None]))
     points_mm, weights, albedos = map(np.concatenate, zip(*parts, strict=True))
-    bands = []
-    for albedo in albedos.T:
-        total, weight = (
-            fused.grid.sample(sums, solid.vertices_mm)[0] for sums in fused.grid.splat(points_mm, weights, albedo)
-        )
-        bands.append(np.where(weight > 0, total / (weight + 1e-20), np.median(albedo[::7])))
-    albedo = np.column_stack(bands) * (0.9 / np.percentile(albedos[::7], 98))
+    sums, weight = fused.grid.splat(points_mm, weights, albedos)
+    weight, *totals = (fused.grid.sample(part.copy(), solid.vertices_mm)[0][:, None] for part in (weight, *sums.T))
+    albedo = np.where(weight > 0, np.hstack(totals) / (weight + 1e-20), np.median(albedos[::7], 0))
+    albedo *= 0.9 / np.percentile(albedos[::7], 98)
     return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)
