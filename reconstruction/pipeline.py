@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.compute.devices import on_device, require_device
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
@@ -11,8 +11,6 @@ from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.sdf.narrow_band import optimise_sdf
-from nelu3d.reconstruction.sdf.paper import optimise_from_cold
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, with_room_light
 
@@ -38,10 +36,13 @@ def reconstruct(
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
-    method, progress, computing_on = Method(method), progress or Progress(), choose_device(device)
+    method, progress = Method(method), progress or Progress()
+    require_device(device)
     scene = prepared(capture, calibration, progress, extrapolate, settings)
     if method is Method.paper:
-        return finish(scene, optimise_from_cold(scene, computing_on, progress), method)
+        from nelu3d.reconstruction.sdf.paper import optimise_from_cold
+
+        return finish(scene, on_device(device, lambda chosen: optimise_from_cold(scene, chosen, progress)), method)
     scene, estimate = fast_solve(scene, progress)
     if method is Method.preview:
         return finish(scene, measure(scene, estimate), method)
@@ -51,7 +52,10 @@ def reconstruct(
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
     require_memory(_SDF_BYTES_PER_PIXEL * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
     start = with_shading(scene, correct_interreflection(scene, estimate, progress))
-    estimate, normals = optimise_sdf(start, calibration, computing_on, progress)
+
+    from nelu3d.reconstruction.sdf.single_view import optimise_view  # a preview loads no torch
+
+    estimate, normals = on_device(device, lambda chosen: optimise_view(start, settings.sdf, chosen, progress))
     return finish(scene, measure(scene, estimate, normals), method)
 
 

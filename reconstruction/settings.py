@@ -71,7 +71,16 @@ class RegistrationSettings:
 
 
 @dataclass(frozen=True)
+class SdfSettings:
+    steps: int  # 0 keeps the starting surface
+    batches: int  # that the rays are dealt into; each step renders one
+    cell_px: float  # of the network's finest grid, in pixel widths
+    anchor: float = 0.5  # how firmly the start holds the surface; a lone view's start has used all its photographs
+
+
+@dataclass(frozen=True)
 class WholeSettings:
+    sdf: SdfSettings = SdfSettings(steps=70, batches=7, cell_px=2.0)
     cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
     most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
 
@@ -84,9 +93,12 @@ class Settings:
     refinement: RefinementSettings = RefinementSettings()
     light: LightSettings = LightSettings()
     screening: ScreeningSettings = ScreeningSettings()
+    sdf: SdfSettings = SdfSettings(steps=14, batches=7, cell_px=4.0, anchor=8.0)
     sequence: SequenceSettings = SequenceSettings()
     registration: RegistrationSettings = RegistrationSettings()
     whole: WholeSettings = WholeSettings()
 
 
 DEFAULTS = Settings()
+# A whole object, coarse and unrefined, to show while views are still being taken.
+ROUGH = Settings(whole=WholeSettings(SdfSettings(steps=0, batches=1, cell_px=2.0), cell_px=2.5))

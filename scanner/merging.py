@@ -33,7 +33,7 @@ def merge(
     labels, summary = read_labels(views), CalibrationSummary.read(calibration)
     empty = Capture.read(folder) if (folder := shared_empty(views)) else None
 
-    from nelu3d.reconstruction.compute.devices import choose_device
+    from nelu3d.reconstruction.compute.devices import require_device
     from nelu3d.reconstruction.compute.threads import read_ahead
     from nelu3d.reconstruction.whole.merging import merge_views
     from nelu3d.reconstruction.whole.solved_view import solved_or_refused
@@ -47,7 +47,7 @@ def merge(
             yield replace(capture, empty=capture.empty or empty)
         yield from [table] if table else []
 
-    choose_device(device)
+    require_device(device)
     field = loaded(calibration, summary.id)
     if scheduler is None:
         outcomes = read_ahead(lambda capture: solved_or_refused(capture, field, settings), captures(), _AT_ONCE)

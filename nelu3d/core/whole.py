@@ -15,10 +15,10 @@ from nelu3d.core.outputs import FolderKind
 from nelu3d.core.result import REPORT, reports
 from nelu3d.core.vectors import unit
 
-SOLID = "solid.ply"
+SOLID, SIGMA = "solid.ply", "sigma.npy"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
 WHOLE = FolderKind.marked(
-    "a merged object", REPORT, "mesh.ply", SOLID, "preview.png", marker=lambda folder: reports(folder, "share")
+    "a merged object", REPORT, "mesh.ply", SOLID, SIGMA, "preview.png", marker=lambda folder: reports(folder, "share")
 )
 
 
@@ -30,6 +30,7 @@ class Whole:
     solid: Mesh  # closed; the vertices that no view measured have the colour MADE_UP_RGB
     preview: np.ndarray  # (height, width, 3) RGB uint8
     report: dict
+    sigma_mm: np.ndarray | None = None  # for each vertex of the mesh, one standard deviation along its normal
 
     @property
     def made_up(self) -> np.ndarray:
@@ -65,6 +66,8 @@ class Whole:
             self.mesh.write_ply(draft / "mesh.ply")
             self.solid.write_ply(draft / SOLID)
             write_png(draft / "preview.png", self.preview)
+            if self.sigma_mm is not None:
+                np.save(draft / SIGMA, self.sigma_mm)
             write_json(draft / REPORT, self.report)
         return folder
 
@@ -77,8 +80,9 @@ class Whole:
                 Mesh.read_ply(folder / SOLID),
                 read_image(folder / "preview.png"),
                 read_json(folder / REPORT),
+                np.load(folder / SIGMA) if (folder / SIGMA).exists() else None,
             )
-        except (OSError, ValueError, Refusal) as error:
+        except (OSError, ValueError, EOFError, Refusal) as error:
             raise Refusal(f"{folder} is not a complete merged object ({error}).", "Merge the views again.") from error
 
 

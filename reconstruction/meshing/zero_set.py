@@ -32,18 +32,13 @@ def crossed_cells(grid: SparseGrid, values: np.ndarray) -> np.ndarray:
     return np.flatnonzero((inside > 0) & (inside < 255))
 
 
-def zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices in millimetres, and quadrilaterals that run anticlockwise seen from where the values are positive."""
+def zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Vertices in millimetres, quadrilaterals that run anticlockwise seen from outside, and each vertex's cell."""
     values = values.copy()
     _unpinch(grid.index, grid.blocks, crossed_cells(grid, values), grid.inner(), _JUST_INSIDE * grid.cell_mm, values)
-    vertices, quads = _net(grid.index, grid.blocks, crossed_cells(grid, values), values)
-    return vertices * np.float32(grid.cell_mm) + grid.origin_mm, quads
-
-
-def triangulated(quads: np.ndarray, misfits: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-    """Each quadrilateral is cut along the diagonal, from its first corner or its second, with the smaller misfit."""
-    quads = np.where((misfits[0] <= misfits[1])[:, None], quads, np.roll(quads, -1, 1))
-    return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
+    cells = crossed_cells(grid, values)
+    vertices, quads = _net(grid.index, grid.blocks, cells, values)
+    return vertices * np.float32(grid.cell_mm) + grid.origin_mm, quads, cells
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 from nelu3d.core.camera import CameraModel
 
@@ -56,6 +56,12 @@ class DepthView:
     def pixel_mm(self) -> float:
         return float(np.median(self.points_mm[::16, 2]) / self.pinhole[0])
 
+    def saw_through(self, points_mm: np.ndarray, object_from_view: np.ndarray, margin_mm: float) -> np.ndarray:
+        seen, view_from_object = np.empty(len(points_mm), bool), np.linalg.inv(object_from_view).astype(np.float32)
+        camera = view_from_object, self.pinhole, self.free_mm, np.float32(margin_mm)
+        parallel_for(_saw_through, len(seen), points_mm, *camera, seen, pieces_per_core=1)
+        return seen
+
     def only(self, kept: np.ndarray) -> "DepthView":
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
         parts = {name: getattr(self, name)[kept] for name in ("points_mm", "normals", "sigma_mm")}
@@ -77,3 +83,21 @@ def pixel_of(pinhole: np.ndarray, rows: int, columns: int, x: float, y: float, z
     """A point's place in a view's flattened maps, or -1."""
     u, v = pinhole[0] * x / z + pinhole[1] + 0.5, pinhole[0] * y / z + pinhole[2] + 0.5
     return int(v) * columns + int(u) if z > 0 and 0 <= u < columns and 0 <= v < rows else -1
+
+
+@kernel
+def _saw_through(
+    start: int,
+    stop: int,
+    points: np.ndarray,
+    view_from_object: np.ndarray,
+    pinhole: np.ndarray,
+    free: np.ndarray,
+    margin: float,
+    seen: np.ndarray,
+) -> None:
+    (rows, columns), flat = free.shape, free.ravel()
+    for n in range(start, stop):
+        x, y, z = transformed(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
+        pixel = pixel_of(pinhole, rows, columns, x, y, z)
+        seen[n] = pixel >= 0 and z + margin < flat[pixel]

@@ -7,11 +7,12 @@ the larger of the two, or the smaller.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import float32
-
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid
+from numba import float32
 
+COHERENT, LEAST_SURE = 0.99, 0.1  # the length of the mean normal, and the weight, of a sure piece of surface
+_OUTVOTED = 0.5  # of the faces' weight
 _REACH = 5.0  # cells
 _SAME_FACE, _APART = 0.88, 0.85  # cosines between normals
 _FLAT = 0.988  # the length of a face's mean normal
@@ -51,6 +52,10 @@ class Meeting:
     distances_mm: np.ndarray  # (n, 2); the first is the surface's
     normals: np.ndarray  # (n, 2, 3)
 
+    def outvotes(self, weights: np.ndarray) -> np.ndarray:
+        """From 0 to 1: how far the faces overrule what was measured at each point with these weights."""
+        return np.clip(2 - (weights + 1e-6) / (_OUTVOTED * self.weight + 1e-9), 0, 1)
+
 
 @inlined
 def _gather(index: np.ndarray, starts: np.ndarray, pieces: np.ndarray, point: tuple, faces: np.ndarray) -> int:
@@ -58,14 +63,19 @@ def _gather(index: np.ndarray, starts: np.ndarray, pieces: np.ndarray, point: tu
     x, y, z = point
     count = 0
     for around in range(27):
-        block = index[(int(x) >> 2) + around // 9 - 1, (int(y) >> 2) + around // 3 % 3 - 1, (int(z) >> 2) + around % 3 - 1]
+        block = index[
+            (int(x) >> 2) + around // 9 - 1, (int(y) >> 2) + around // 3 % 3 - 1, (int(z) >> 2) + around % 3 - 1
+        ]
         for n in range(starts[block], starts[block + 1]):
             dx, dy, dz = x - pieces[n, 0], y - pieces[n, 1], z - pieces[n, 2]
             bell = float32(1) - (dx * dx + dy * dy + dz * dz) / float32(_REACH**2)
             if bell <= 0:
                 continue
             a, b, c, face = pieces[n, 3], pieces[n, 4], pieces[n, 5], 0
-            while face < count and a * faces[face, 1] + b * faces[face, 2] + c * faces[face, 3] < _SAME_FACE * faces[face, 0]:
+            while (
+                face < count
+                and a * faces[face, 1] + b * faces[face, 2] + c * faces[face, 3] < _SAME_FACE * faces[face, 0]
+            ):
                 face += 1
             if face == _MOST_FACES:
                 continue
@@ -90,7 +100,13 @@ def _product(faces: np.ndarray, one: int, at: int, other: int, other_at: int) ->
 
 @kernel
 def _meet(
-    start: int, stop: int, index: np.ndarray, starts: np.ndarray, pieces: np.ndarray, points: np.ndarray, found: np.ndarray
+    start: int,
+    stop: int,
+    index: np.ndarray,
+    starts: np.ndarray,
+    pieces: np.ndarray,
+    points: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     faces = np.empty((_MOST_FACES, 9), np.float32)
     for n in range(start, stop):
@@ -114,7 +130,9 @@ def _meet(
             opposite = _product(faces, face, 1, first, 1) < -_APART
             if one * other < 0 or opposite:
                 continue
-            if second < 0 or (sense * faces[face, 4] > kind * faces[second, 4] if sense == kind else faces[face, 0] > faces[second, 0]):
+            if second < 0 or (
+                sense * faces[face, 4] > kind * faces[second, 4] if sense == kind else faces[face, 0] > faces[second, 0]
+            ):
                 second, kind = face, sense
         if second < 0:
             continue

@@ -8,12 +8,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import crossed_cells
-from nelu3d.reconstruction.sdf.creases import Faces
+from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid, node_at, place_of
+
+from nelu3d.core.vectors import dot
 
 _COARSEST_CELLS = 32  # across the object
 _MARGIN = 0.2  # of the object's size
@@ -23,8 +24,6 @@ _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
 _HELD = 0.3  # the weight of points past which a node is theirs alone
 _SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 12, 120, 1.6
 _IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
-_COHERENT = 0.99  # the length of the mean normal, for a sure piece of surface
-_LEAST_SURE, _OUTVOTED = 0.1, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +116,11 @@ def _trim_creases(fused: Fused) -> None:
     near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner())
     points_mm, normals, own_mm = grid.positions_mm(near), fused.normals[near], distance_mm[near]
     weights = fused.support[near] / (1 - (own_mm / (2 * grid.cell_mm)) ** 2) ** 5
-    coherent = dot(normals, normals) > _COHERENT**2
-    sure = coherent & (np.abs(own_mm) < 0.5 * grid.cell_mm) & (weights > _LEAST_SURE)
+    coherent = dot(normals, normals) > COHERENT**2
+    sure = coherent & (np.abs(own_mm) < 0.5 * grid.cell_mm) & (weights > LEAST_SURE)
     faces = Faces.of(grid, points_mm[sure] - own_mm[sure, None] * normals[sure], normals[sure], weights[sure])
     meeting = faces.near(points_mm)
-    share = np.clip(2 - weights / (_OUTVOTED * meeting.weight + 1e-9), 0, 1)
+    share = meeting.outvotes(weights)
     distance_mm[near] += share * meeting.kind * np.maximum(meeting.kind * (meeting.distances_mm[:, 0] - own_mm), 0)
 
 

@@ -3,19 +3,18 @@
 import torch
 from torch import Tensor
 
-from nelu3d.core.errors import Action, Refusal
-
 LOOKUP_SHARE = 0.1
 MASK_WEIGHT, EIKONAL_WEIGHT, SPARSITY_WEIGHT = 0.1, 0.1, 0.01
 SQUARE_WEIGHT = 10
 
 
 def _penalty(error: Tensor, weight: Tensor) -> Tensor:
-    return (weight * torch.addcmul(error.abs(), error, error, value=SQUARE_WEIGHT)).mean()
+    error = weight * error
+    return torch.addcmul(error.abs(), error, error, value=SQUARE_WEIGHT).mean()
 
 
 def pattern_loss(colour: Tensor, photograph: Tensor, direct: Tensor, ambient: Tensor, weight: Tensor) -> Tensor:
-    """`direct` is white less its ambient light. `weight` is 0 where a pixel is clipped or unlit."""
+    """`direct` is white less its ambient light. `weight` scales each error; it is 0 for a clipped or unlit pixel."""
     return _penalty(direct * colour + ambient - photograph, weight)
 
 
@@ -28,7 +27,7 @@ def image_loss(*images: Tensor) -> Tensor:
 
 
 def mask_loss(opacity: Tensor, on_object: Tensor) -> Tensor:
-    """Binary cross-entropy. torch's own raises on NaN, which `require_finite` reports better."""
+    """Binary cross-entropy. torch's own raises on NaN, which is better refused at the end."""
     return -torch.log(torch.lerp(1 - opacity, opacity, on_object).clamp(1e-3, 1 - 1e-3)).mean()
 
 
@@ -48,13 +47,3 @@ def shape_loss(opacity: Tensor, on_object: Tensor, gradients: Tensor, distances:
         + EIKONAL_WEIGHT * eikonal_loss(gradients)
         + SPARSITY_WEIGHT * sparsity_loss(distances)
     )
-
-
-def require_finite(loss: Tensor) -> None:
-    """Call it on the last step's loss: a NaN in any step stays in the weights."""
-    if not loss.isfinite():
-        raise Refusal(
-            "The optimisation of the surface broke down, so its result was discarded.",
-            "Scan again, or stop at the preview. Please report this with the scan's photographs.",
-            Action.use_preview,
-        )

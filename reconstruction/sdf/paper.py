@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 import torch
 from nelu3d.reconstruction.compute.adam import Adam
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown, require_finite
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from nelu3d.reconstruction.meshing.measuring import Measurement, measure
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
-from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, require_finite, shape_loss
+from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
@@ -79,6 +80,7 @@ def optimise_from_cold(
     return replace(measured, status=status)
 
 
+@refusing_breakdown("Optimising the SDF")
 def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
     binning, window = scene.binning, bounds(scene.status == PixelStatus.measured)
     view = scene.view(window, 1)
@@ -94,7 +96,7 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
         loss = model.loss(batch, offsets, model.sharpness(step / schedule.steps), schedule)
         loss.backward()
         optimiser.step()
-    require_finite(loss)
+    require_finite("its loss", loss.detach().cpu().numpy())  # a NaN in any step stays in the weights
 
     rays = Rays.of(view, mask, mask, device)
     chunks = progress.track("Finding where the SDF crosses each ray", range(0, len(rays), _CHUNK))

@@ -37,6 +37,12 @@ class SparseGrid:
     def in_cells(self, points_mm: np.ndarray) -> np.ndarray:
         return (points_mm.astype(np.float32, copy=False) - self.origin_mm) / np.float32(self.cell_mm)
 
+    def cells_of(self, points_mm: np.ndarray) -> np.ndarray:
+        """The lowest node of each point's cell; negative outside the blocks."""
+        places = self.in_cells(points_mm).astype(np.int32).clip(0, SIDE * np.array(self.index.shape, np.int32) - 1).T
+        i, j, k = places % SIDE
+        return (self.index[tuple(places // SIDE)] - 1) * NODES + (i * SIDE + j) * SIDE + k
+
     def places(self, nodes: np.ndarray) -> np.ndarray:
         return self.blocks[nodes // NODES] * SIDE + _OFFSETS[nodes % NODES]
 

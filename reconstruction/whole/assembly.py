@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from nelu3d.reconstruction.registration.correspondences import spread_out
+from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.registration.register import Registration
 from nelu3d.reconstruction.registration.transforms import moved, turned
 from nelu3d.reconstruction.registration.turntable import Axis
@@ -17,6 +19,7 @@ from nelu3d.core.views import ViewLabel
 
 _MOST_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
+_POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
 _BEST_PX = 0.025  # no point is surer than this, since no pose is
 
 
@@ -49,31 +52,46 @@ class Assembly:
         ]
         return replace(whole, views=kept)
 
-    @property
+    @cached_property
     def pixel_mm(self) -> float:
         return float(np.median([view.depth.pixel_mm for view in self.views]))
 
+    @cached_property
+    def _usual_sigma_mm(self) -> float:
+        """Of a point whose weight is 1."""
+        sigmas_mm = np.concatenate([view.depth.sigma_mm[::16] for view in self.views])
+        return max(_SURE_PX * self.pixel_mm, float(np.median(sigmas_mm)))
+
+    def sigma_mm(self, support: np.ndarray) -> np.ndarray:
+        """Of the fused surface, along its normal, where the points have this weight."""
+        return np.float32(self._usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(1e-3)))
+
+    @cached_property
     def cloud(self) -> Cloud:
         posed = [(view.depth, pose) for view, pose in zip(self.views, self.poses, strict=True)]
-        sigma_px = np.concatenate([depth.sigma_mm for depth, _ in posed]) / np.float32(self.pixel_mm)
-        usual_px = max(_SURE_PX, float(np.median(sigma_px[::16])))
+        sigma_mm = np.concatenate([depth.sigma_mm for depth, _ in posed])
         return Cloud(
             np.concatenate([moved(depth.points_mm, pose) for depth, pose in posed]),
             np.concatenate([turned(depth.normals, pose) for depth, pose in posed]),
-            usual_px**2 / (sigma_px**2 + _BEST_PX**2),
+            self._usual_sigma_mm**2 / (sigma_mm**2 + (_BEST_PX * self.pixel_mm) ** 2),
         )
 
+    def carvers(self) -> tuple[list[DepthView], np.ndarray]:
+        """The views whose free space counts, and their poses."""
+        chosen = spread_out(range(len(self.views)), _MOST_CARVERS)
+        return [self.views[view].depth for view in chosen], self.poses[chosen]
+
     def free_space(self) -> FreeSpace:
-        chosen, tables = spread_out(range(len(self.views)), _MOST_CARVERS), list[np.ndarray]()
+        tables = list[np.ndarray]()
         for pose in self.poses if self.table is not None else ():
             table = self.table @ np.linalg.inv(pose)
             if all(table[:3] @ other[:3] < 0.999 for other in tables):
                 tables.append(table)
-        return FreeSpace([self.views[view].depth for view in chosen], self.poses[chosen], tables, self.tolerance_mm)
+        return FreeSpace(*self.carvers(), tables, self.tolerance_mm)
 
     def cell_mm(self, settings: WholeSettings) -> float:
         """A pixel's width, or more if that would give too many cells."""
-        cloud, coarse_mm = self.cloud()[::7], 8 * self.pixel_mm
+        cloud, coarse_mm = self.cloud[::7], 8 * self.pixel_mm
         cells = ((cloud.points_mm - cloud.points_mm.min(0)) // coarse_mm).astype(np.int64)
         area_mm2 = len(np.unique(cells @ [1 << 42, 1 << 21, 1])) * coarse_mm**2
         return max(settings.cell_px * self.pixel_mm, float(np.sqrt(area_mm2 / settings.most_cells)))

@@ -1,13 +1,12 @@
 """From the closed surface to everything that a whole object's folder holds."""
 
 import numpy as np
-from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid, renumbered
 from nelu3d.reconstruction.registration.transforms import moved
-from nelu3d.reconstruction.sdf.fusion import Fused
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
 
+from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import dot, unit
 from nelu3d.core.version import VERSION
@@ -20,25 +19,25 @@ _COLOUR_POINTS = 3  # for each vertex
 
 def finish_whole(
     assembly: Assembly,
-    fused: Fused,
     solid: Solid,
-    calibration: Calibration,
+    projector_mm: np.ndarray,
+    summary: CalibrationSummary,
     left_out: dict[str, str],
     warnings: list[str],
 ) -> Whole:
-    colours = _colours(assembly, fused, solid, calibration)
+    colours = _colours(assembly, solid, projector_mm)
     measured = np.zeros_like(solid.measured)
     measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
     parts = (part[measured] for part in (solid.vertices_mm, solid.normals, colours))
     mesh = Mesh(*parts, renumbered(solid.triangles, measured))
     colours[~measured] = MADE_UP_RGB
     table = _table(assembly, mesh.vertices_mm)
-    sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], fused.grid.cell_mm)
+    sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
 
     a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
     doubled = np.cross(b - a, c - a)
     areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
-    measured_mm2, summary = areas_mm2[measured[solid.triangles].all(1)].sum(), calibration.summary
+    measured_mm2 = areas_mm2[measured[solid.triangles].all(1)].sum()
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
     if not summary.scale_verified:
         warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
@@ -50,7 +49,7 @@ def finish_whole(
             "share": round(measured_mm2 / areas_mm2.sum(), 4),
             "area_mm2": round(measured_mm2, 1),
             "triangles": len(mesh.triangles),
-            "cell_mm": round(fused.grid.cell_mm, 4),
+            "cell_mm": round(solid.grid.cell_mm, 4),
             "min_mm": _rounded(mesh.vertices_mm.min(0), 3),
             "max_mm": _rounded(mesh.vertices_mm.max(0), 3),
         },
@@ -59,13 +58,15 @@ def finish_whole(
         "table": None if table is None else {"up": _rounded(table[:3], 7), "offset_mm": round(table[3], 4)},
         "axis": assembly.axis
         and {"point_mm": _rounded(assembly.axis.point_mm, 3), "direction": _rounded(assembly.axis.direction, 7)},
-        "views": _views(assembly, fused),
+        "views": _views(assembly, solid),
         "left_out": left_out,
         "scale": "verified" if summary.scale_verified else "scale unverified",
         "warnings": warnings,
         "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
+        "capture": assembly.views[0].info.model_dump(mode="json"),
     }
-    return Whole(mesh, Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles), preview_of(sides), report)
+    closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
+    return Whole(mesh, closed, preview_of(sides), report, assembly.sigma_mm(solid.support[measured]))
 
 
 def _rounded(values: np.ndarray, digits: int) -> list:
@@ -87,24 +88,29 @@ def _next_scan(sides: list[Side], area_mm2: float) -> dict | None:
     return {"side": side.name, "outwards": _rounded(side.outwards, 4), "made_up_mm2": round(side.made_up_mm2, 1)}
 
 
-def _views(assembly: Assembly, fused: Fused) -> list[dict]:
-    """A misfit is the median distance of a view's own points from the surface."""
+def _views(assembly: Assembly, solid: Solid) -> list[dict]:
     return [
         {
             "name": label.name,
             "placement": label.placement,
             "angle_deg": label.angle_deg,
             "points": len(view.photographs),
-            "misfit_mm": round(float(np.nanmedian(np.abs(fused.sample(moved(view.depth.points_mm[::5], pose))[0]))), 4),
+            "misfit_mm": round(_misfit_mm(moved(view.depth.points_mm[::5], pose), solid), 4),
             "first_from_view": _rounded(pose, 8),
         }
         for label, view, pose in zip(assembly.labels, assembly.views, assembly.poses, strict=True)
     ]
 
 
-def _colours(assembly: Assembly, fused: Fused, solid: Solid, calibration: Calibration) -> np.ndarray:
+def _misfit_mm(points_mm: np.ndarray, solid: Solid) -> float:
+    """The median distance of a view's own points from the surface. One that misses its cells counts as a cell."""
+    vertex = solid.vertex_near(points_mm)
+    distance_mm = np.abs(dot(points_mm - solid.vertices_mm[vertex], solid.normals[vertex]))
+    return float(np.median(np.where(vertex < 0, solid.grid.cell_mm, distance_mm)))
+
+
+def _colours(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> np.ndarray:
     """The flashes without their shading, as 8-bit RGB for a screen."""
-    projector_mm = calibration.light_rays.source_mm(solid.vertices_mm[0].astype(float))[0].astype(np.float32)
     stride = max(sum(len(view.photographs) for view in assembly.views) // (_COLOUR_POINTS * len(solid.normals)), 1)
     parts = []
     for view, pose in zip(assembly.views, assembly.poses, strict=True):
@@ -114,8 +120,8 @@ def _colours(assembly: Assembly, fused: Fused, solid: Solid, calibration: Calibr
         direct = shown.flash * (1 - shown.ambient_share.clip(0, 0.9)) * dot(towards, towards) / cosine
         parts.append((moved(points_mm, pose), cosine**2, view.tint[::stride] * direct[:, None]))
     points_mm, weights, albedos = map(np.concatenate, zip(*parts, strict=True))
-    sums, weight = fused.grid.splat(points_mm, weights, albedos)
-    weight, *totals = (fused.grid.sample(part.copy(), solid.vertices_mm)[0][:, None] for part in (weight, *sums.T))
+    sums, weight = solid.grid.splat(points_mm, weights, albedos)
+    weight, *totals = (solid.grid.sample(part.copy(), solid.vertices_mm)[0][:, None] for part in (weight, *sums.T))
     albedo = np.where(weight > 0, np.hstack(totals) / (weight + 1e-20), np.median(albedos[::7], 0))
     albedo *= 0.9 / np.percentile(albedos[::7], 98)
     return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
+from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.sharpening import sharpened
 from nelu3d.reconstruction.meshing.solid import solid_of
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.register import register
@@ -13,6 +16,7 @@ from nelu3d.reconstruction.sdf.fusion import fuse
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
+from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 
 from nelu3d.core.errors import Refusal
@@ -27,6 +31,7 @@ _GUESSED_TABLE = (
 )
 
 
+@refusing_breakdown("Merging the views")
 def merge_views(
     solved: Mapping[ViewLabel, SolvedView | Refusal],
     calibration: Calibration,
@@ -44,11 +49,21 @@ def merge_views(
     assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
 
     progress.report("Fusing the views", 0, 1)
-    cloud = assembly.cloud()
-    fused = fuse(cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
-    progress.report("Meshing", 0, 1)
+    fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
+    progress.report("Fusing the views", 1, 1)
     solid = solid_of(fused)
-    return finish_whole(assembly, fused, solid, calibration, left_out, usable.warnings)
+    projector_mm = calibration.light_rays.source_mm(packed.centre_mm)[0].astype(np.float32)
+    if settings.whole.sdf.steps:
+        from nelu3d.reconstruction.whole.refining import refined  # which loads torch
+
+        shading = shading_of(assembly, solid, projector_mm) if calibration.table.open_ended else None
+        start = assembly, fused, solid, shading, calibration, settings.whole.sdf
+        assembly, solid = on_device(device, lambda chosen: refined(*start, chosen, progress))
+    progress.report("Meshing", 0, 1)
+    solid = sharpened(solid)
+    whole = finish_whole(assembly, solid, projector_mm, calibration.summary, left_out, usable.warnings)
+    progress.report("Meshing", 1, 1)
+    return whole
 
 
 @dataclass(frozen=True, eq=False)

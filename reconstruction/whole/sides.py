@@ -9,7 +9,7 @@ from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.core.vectors import unit
 
 _PANEL_PX, _VERTEX_SPACING = 400, 1.25  # the second in cells for each pixel, so that vertices leave no gaps
-_LAMP = np.array([-0.35, -0.45, -0.82], np.float32)
+_LAMP = np.array([-0.3, -0.35, -0.89], np.float32)
 _CLAY, _MADE_UP, _BACKDROP = np.array([[225, 235, 250], [255, 90, 220], [24, 26, 30]], np.float32)
 
 
@@ -36,7 +36,7 @@ def sides_of(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
         turn = cv2.Rodrigues(np.array([*quarters, 0]) * np.pi / 2)[0].astype(np.float32)
         shown = _nearest(points_mm @ turn.T * (size / width_mm) + size / 2, size)
         made_up = ~solid.measured[shown] & (shown >= 0)
-        shade = np.clip(0.25 + 0.75 * normals[shown] @ (_LAMP @ turn), 0.12, 1)[..., None]
+        shade = np.clip(0.4 + 0.6 * normals[shown] @ (_LAMP @ turn), 0.35, 1)[..., None]
         picture = np.where(shown[..., None] < 0, _BACKDROP, shade * np.where(made_up[..., None], _MADE_UP, _CLAY))
         picture = cv2.resize(picture.astype(np.uint8), (_PANEL_PX, _PANEL_PX), interpolation=cv2.INTER_CUBIC)
         cv2.putText(picture, name, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (200, 200, 200), 1, cv2.LINE_AA)

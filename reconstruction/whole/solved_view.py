@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.meshing.surface import facing_of
 from nelu3d.reconstruction.observations.status import PixelStatus
+from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import prepared
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.sdf.photographs import Photographs
@@ -16,11 +18,12 @@ from nelu3d.reconstruction.sdf.uncertainty import Uncertainty
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 
-from nelu3d.core.capture import Capture
+from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 
 _SURE_SIGMAS = 3
+_RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
 
@@ -32,6 +35,7 @@ class SolvedView:
     photographs: Photographs  # a row for each of its points
     tint: np.ndarray  # (points, bands), the flash's colour over its mean
     had_background: bool  # whether an empty scene or a mask set the table aside
+    info: CaptureInfo
 
     def only(self, kept: np.ndarray) -> "SolvedView":
         return replace(self, depth=self.depth.only(kept), photographs=self.photographs[kept], tint=self.tint[kept])
@@ -49,7 +53,7 @@ def solve_view(
     scene, estimate = fast_solve(scene, progress)
     estimate = correct_interreflection(scene, estimate, progress)
     measured, view = measure(scene, estimate), estimate.view
-    rows, columns = np.nonzero(np.isfinite(measured.depth_mm))
+    rows, columns = np.nonzero(_within_silhouettes(measured.depth_mm, view))
     top, left = (part.start for part in view.window)
     stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
     kept = ((rows + top) % stride == 0) & ((columns + left) % stride == 0)
@@ -64,8 +68,15 @@ def solve_view(
     free_mm[pixels[0] // stride, pixels[1] // stride] = depth_mm - margin_mm
     depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
     white = np.atleast_3d(capture.white)[pixels] + np.float32(1)
-    photographs = Photographs.of(estimate, at, uncertainty, capture.info.exposure_us)
-    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only)
+    photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
+    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info)
+
+
+def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:
+    """The measured pixels, less those that only the lens's blur has lit. They continue the surface past its edge."""
+    present, signal = np.isfinite(depth_mm), view.observations.signal
+    rim = cv2.dilate(np.uint8(~present), None, iterations=_RIM_PX) > 0
+    return present & ~(rim & (signal < _DIM * cv2.dilate(signal, None, iterations=_RIM_PX)))
 
 
 def solved_or_refused(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from nelu3d.drivers.devices import DeviceName
+from nelu3d.reconstruction.settings import DEFAULTS, ROUGH, Settings
 from nelu3d.scanner.turning.kept_views import Entry, KeptViews
 from nelu3d.scanner.turning.solving import BackgroundSolver
 from nelu3d.scanner.turning.turning import Bench, ByHand, OnTurntable
@@ -133,16 +134,20 @@ class ViewSession:
         self._kept.drop(entry)
 
     def preview(self, progress: Progress | None = None, device: str = "auto") -> Whole:
-        """The views so far, merged and not saved."""
-        return self._solver.merge([entry.label for entry in self._kept.entries], progress or Progress(), device)
+        """The views so far, merged quickly and coarsely, and not saved."""
+        return self._merged(progress, device, ROUGH)
 
     def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
         """Merge the views, and keep the result in the scan in place of any earlier one. It uses no device."""
-        whole = self.preview(progress, device)
+        whole = self._merged(progress, device, DEFAULTS)
         Scan.open(self.scan.folder).keep(whole)
         self._kept.plan.merged = True
         self._kept.save()
         return whole
+
+    def _merged(self, progress: Progress | None, device: str, settings: Settings) -> Whole:
+        labels = [entry.label for entry in self._kept.entries]
+        return self._solver.merge(labels, progress or Progress(), device, settings)
 
     def _take(self, step: int, progress: Progress, replacing: Entry | None = None) -> View:
         kept, reached = self._kept, self._turning.turn_to(step, progress)

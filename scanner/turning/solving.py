@@ -4,6 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nelu3d.reconstruction.settings import Settings
 from nelu3d.scanner.offline import loaded
 
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -42,7 +43,7 @@ class BackgroundSolver:
         outcome = solve.result() if solve and solve.done() and not (solve.cancelled() or solve.exception()) else None
         return outcome if isinstance(outcome, Refusal) else None
 
-    def merge(self, labels: list[ViewLabel], progress: Progress, device: str) -> Whole:
+    def merge(self, labels: list[ViewLabel], progress: Progress, device: str, settings: Settings) -> Whole:
         from nelu3d.reconstruction.whole.merging import merge_views
 
         for label in labels:
@@ -50,7 +51,8 @@ class BackgroundSolver:
                 self.begin(label.name)
         solved = {label: self._outcome(label.name, progress) for label in progress.track("Solving the views", labels)}
         table = self._outcome(EMPTY, progress) if EMPTY in self._solves else None
-        return merge_views(solved, self._calibration(), None if isinstance(table, Refusal) else table, progress, device)
+        table = None if isinstance(table, Refusal) else table
+        return merge_views(solved, self._calibration(), table, progress, device, settings)
 
     def close(self) -> None:
         self._worker.shutdown(cancel_futures=True)

@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 from nelu3d.reconstruction.sdf import losses
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 
-from nelu3d.core.errors import Refusal
-
 
 def row(*values):
     return torch.tensor([values], dtype=torch.float32)
@@ -64,6 +62,5 @@ def test_shape_losses_have_the_papers_forms_and_weights():
     assert total == pytest.approx(0.1 * mask + 0.1 * eikonal + 0.01 * sparsity)
 
 
-def test_an_arithmetic_fault_ends_in_a_refusal():
-    with pytest.raises(Refusal, match="broke down"):
-        losses.require_finite(losses.mask_loss(row(0.5, math.nan)[0], row(1, 1)[0]))
+def test_the_mask_loss_passes_a_nan_on_without_raising():
+    assert losses.mask_loss(row(0.5, math.nan)[0], row(1, 1)[0]).isnan()

@@ -1,0 +1,73 @@
+"""Surfels and their rays, dealt into batches that stay on the device."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.sdf.rays import Hits, Rays, ray_arrays
+from nelu3d.reconstruction.sdf.surfels import Surfels
+from torch import Tensor
+
+_GAP_PX = 32  # between the pictures of the mosaic
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Every so many surfels, so that it covers the whole surface and reads the grids in order."""
+
+    points_mm: Tensor  # (n, 3), from the surfels' middle
+    normals: Tensor  # (3, n)
+    sigma_mm: Tensor  # (n,)
+    shading_axes: Tensor  # (2, 3, n), or (0, 3, n)
+    shading_targets: Tensor  # (2, n), or (0, n)
+    rays: Rays
+    missed: Tensor  # (m,)
+    clearance_mm: Tensor  # (m,)
+
+
+def mosaic_px(views: Sequence[Hits]) -> int:
+    """The side of the square that holds all the pictures."""
+    widest = max(np.ptp(hits.photographs.pixels, axis=0).max() for hits in views if len(hits.w))
+    return (int(widest) + _GAP_PX) * math.ceil(math.sqrt(len(views)))
+
+
+def batches_of(
+    surfels: Surfels, views: Sequence[Hits], table: ColourTable, count: int, device: torch.device
+) -> list[Batch]:
+    side_px, across = mosaic_px(views), math.ceil(math.sqrt(len(views)))
+
+    def dealt(view: int) -> list[list[np.ndarray]]:
+        hits = views[view]
+        pixels = hits.photographs.pixels - hits.photographs.pixels.min(0, initial=np.inf)
+        places = pixels.T / np.float32(side_px) + np.float32(divmod(view, across))[:, None] / across
+        parts = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, places, *ray_arrays(hits, table)
+        chosen = (np.flatnonzero(hits.surfel % count == batch) for batch in range(count))
+        return [[part.take(rays, -1) for part in parts] for rays in chosen]
+
+    def moved(array: np.ndarray) -> Tensor:
+        kind = np.int64 if array.dtype.kind == "i" else np.float32
+        return torch.from_numpy(np.ascontiguousarray(array, kind)).to(device)
+
+    batches, shading, middle_mm = [], surfels.shading, surfels.middle_mm
+    for batch, each_view in enumerate(zip(*read_ahead(dealt, range(len(views))), strict=True)):
+        own, missing = slice(batch, None, count), surfels.missed % count == batch
+        normals = surfels.normals[own].T
+        axes = np.zeros((0, *normals.shape)) if shading is None else shading.axes[own].transpose(1, 2, 0)
+        targets = axes[:, 0] if shading is None else shading.targets[own].T
+        batches.append(
+            Batch(
+                moved(surfels.points_mm[own] - middle_mm),
+                moved(normals),
+                moved(surfels.sigma_mm[own]),
+                moved(axes),
+                moved(targets),
+                Rays(*(moved(np.concatenate(parts, -1)) for parts in zip(*each_view, strict=True))),
+                moved(surfels.missed[missing] // count),
+                moved(surfels.clearance_mm[missing]),
+            )
+        )
+    return batches

@@ -1,0 +1,70 @@
+"""The camera rays that meet the starting surface, with everything about them that training leaves fixed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.sdf.photographs import Photographs
+from torch import Tensor
+
+# In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
+SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
+_SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
+SHARPNESS = 6.0  # per unit of w
+_LEAST_SHARE = 0.002
+_OUTLIER_SIGMAS = 3.0
+_CORRELATION = 2.0  # neighbouring pixels share a view's own errors, so those count for more than noise
+
+
+@dataclass(frozen=True, eq=False)
+class Hits:
+    """Where the pixels of one view meet the starting surface."""
+
+    photographs: Photographs
+    surfel: np.ndarray  # (n,), the nearest
+    w: np.ndarray  # (n,)
+    descent_mm: np.ndarray  # (n,), the fall of the SDF for one unit of w
+    sigma_mm: np.ndarray  # (n,), of the view's own surface
+
+
+@dataclass(frozen=True, eq=False)
+class Rays:
+    """The last axis runs over the rays."""
+
+    surfel: Tensor  # (n,)
+    view: Tensor  # (n,)
+    descent_mm: Tensor  # (n,)
+    places: Tensor  # (2, n), in a mosaic of all the pictures, scaled into [0, 1]
+    colours: Tensor  # (sections, k, n), from the frozen field
+    photograph: Tensor  # (k, n), over the flash
+    weight: Tensor  # (k, n), 1 / sigma
+    ambient_logits: Tensor  # (1 + k, n)
+
+
+def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
+    """The colours, the photograph, the weight and the ambient logits of `Rays`."""
+    shown = hits.photographs
+    colours = np.stack([table.sample(shown.lines, hits.w + offset)[0].T for offset in _SECTION_COLOURS])
+    exact, slope, known = table.sample(shown.lines, hits.w)
+    exact, slope, precision, added = (part.T.copy() for part in (exact, slope, shown.precision, shown.ambient_colour))
+    level, slope = (1 - shown.ambient_share) * exact + added, (1 - shown.ambient_share) * slope
+    left, precision = shown.colour.T - level, precision * known
+
+    # The flash's noise scales all of a pixel's colours alike. Its likeliest amount is taken out, with the depth free.
+    gg, gs, ss, gr, sr = (
+        (precision * a * b).sum(0)
+        for a, b in ((level, level), (level, slope), (slope, slope), (level, left), (slope, left))
+    )
+    gg, ss = gg + 1 / shown.flash_variance, ss + np.float32(1e-3)
+    left -= level * (gr * ss - sr * gs) / (gg * ss - gs * gs)
+    information, pull = ss - gs * gs / gg, sr - gr * gs / gg
+    variance = 1 / information + _CORRELATION * (hits.sigma_mm / hits.descent_mm) ** 2
+    variance *= np.maximum((pull / information) ** 2 / variance / _OUTLIER_SIGMAS**2, 1) ** 2
+
+    share = np.clip(shown.ambient_share, _LEAST_SHARE, 0.95)
+    tint = np.clip(added / share, 0.02, 0.98)
+    # The sections' own blur, and whatever bounded light cannot express, are put into the photograph.
+    outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
+    photograph = (1 - share) * np.tensordot(-np.diff(outside) / outside[0], colours, 1) + share * tint + left
+    bounded = np.vstack([share, tint])
+    return colours, photograph, np.sqrt(precision / (ss * variance)), np.log(bounded / (1 - bounded))
