@@ -19,6 +19,7 @@ from nelu3d.core.json_files import nested_too_deeply, read_bytes
 from nelu3d.core.limits import MAX_TEXT_MB
 
 _BACKSLASH_FIX = "Put a path with backslashes in single quotes, as in 'C:\\data\\camera.yml'."
+_MOST_QUOTED = 200  # characters of a line
 _SYNTAX_FIXES = (
     (r"[\u201c\u201d\u2018\u2019\u201e]", 'Use straight quotes (").'),
     (r'=.*"[^"]*\\', _BACKSLASH_FIX),
@@ -48,10 +49,12 @@ def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
     except RecursionError as error:
         raise nested_too_deeply(path) from error
     except TOMLKitError as error:
+        if "nested" in str(error):
+            raise nested_too_deeply(path) from error
         if "already exists" in str(error):
             raise Refusal(f"{path}: {str(error).split(' at line')[0]} Keep only one of the two.") from error
         number = getattr(error, "line", 1)
-        line = [*text.split("\n"), ""][number - 1].strip()
+        line = [*text.split("\n"), ""][number - 1].strip()[:_MOST_QUOTED]
         fixes = (fix for symptom, fix in _SYNTAX_FIXES if re.search(symptom, line))
         fix = next(fixes, "Each line must be a [table], a key = value, or a # comment. Check its quotes and brackets.")
         raise Refusal(f"{path}, line {number}, cannot be read: {line}\n{fix}") from error

@@ -1,7 +1,7 @@
 """Image files. They pass through bytes, because OpenCV cannot open every path on Windows."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,9 +42,9 @@ def _decode(path: Path) -> np.ndarray:
 
 def _stated_size(data: bytes) -> tuple[int, int]:
     """From the header, since a small file can unpack to gigabytes. What is wrong with a header is left to OpenCV."""
-    from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
+    from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
-    readers = {
+    readers: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
         b"\x89P": PngImagePlugin.PngImageFile,
         b"\xff\xd8": JpegImagePlugin.JpegImageFile,
         b"BM": BmpImagePlugin.BmpImageFile,

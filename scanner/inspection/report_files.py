@@ -98,7 +98,7 @@ def _check(check: Check) -> dict[str, Any]:
 
 def _write_csv(path: Path, parts: list[dict[str, Any]]) -> None:
     """Excel takes a file for UTF-8 only if it begins with the byte-order mark."""
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
         writer = csv.DictWriter(file, _PART_COLUMNS + _CHECK_COLUMNS)
         writer.writeheader()
         for part in parts:

@@ -7,16 +7,13 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
+from tests.calibration.board_photos import BOARD, CAMERA, MARGIN_MM, PX_PER_MM, rotation
 
-RING = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5)
+RING = BOARD
 FULL = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5, border=0)
 CHESSBOARD = Board(type="chessboard", columns=11, rows=8, square_mm=16)
 CIRCLES = Board(type="circles", columns=9, rows=7, square_mm=20)
 STAGGERED = Board(type="circles", columns=6, rows=9, square_mm=14, asymmetric=True)
-CAMERA = CameraModel(
-    560, 440, np.array([[1000.0, 0, 283], [0, 1000, 216], [0, 0, 1]]), np.array([-0.2, 0.1, 0.0003, -0.0002, 0])
-)
-PX_PER_MM, MARGIN_MM = 10, 8
 
 
 def changed(board, **changes):
@@ -40,8 +37,7 @@ class Shot:
 
     @property
     def rotation(self):
-        x, y, roll = np.radians(self.degrees)
-        return cv2.Rodrigues(np.array([x, y, 0]))[0] @ cv2.Rodrigues(np.array([0, 0, roll]))[0]
+        return rotation(self.degrees)
 
     def pixels(self, points_mm):
         return self.camera.project(
