@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from nelu3d.scanner.inspection.deviation import Deviation
 from nelu3d.scanner.inspection.faces import Face
-from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, Measured
+from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, WEAK, Measured
 from nelu3d.scanner.inspection.selection import over_face
 from nelu3d.scanner.inspection.shapes import Shape
 from nelu3d.scanner.inspection.surface import length
@@ -55,7 +55,14 @@ class Feature:
 
     @cached_property
     def shape(self) -> Shape:
-        return self.nominal if self.kind == "point" else self.nominal.fitted(self.points_mm)
+        return self.nominal if self.kind == "point" else self.nominal.fitted(self.points_mm, self._weights)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """By each point's uncertainty, and never by its deviation."""
+        variances = self.measured.sigma_mm[self.vertices] ** 2
+        weights = 1 / np.maximum(variances, np.median(variances) + 1e-12)
+        return weights / weights.sum()
 
     @cached_property
     def residuals_mm(self) -> np.ndarray:
@@ -64,12 +71,15 @@ class Feature:
     @cached_property
     def variants(self) -> list[Shape]:
         """The shape, moved by one standard deviation of each of its independent errors."""
-        shape, sigma_mm = self.shape, float(np.sqrt(np.mean(self.measured.sigma_mm[self.vertices] ** 2)))
+        shape, weights = self.shape, self._weights
+        sigma_mm = np.sqrt(weights @ self.measured.sigma_mm[self.vertices] ** 2)
         if self.kind == "point":
             return [Shape("point", shape.centre + sigma_mm * way, shape.axis) for way in np.eye(3)]
         jacobian = shape.jacobian(self.points_mm)
-        strengths, ways = np.linalg.eigh(jacobian.T @ jacobian / len(jacobian))
-        noise_mm = max(sigma_mm, self.residuals_mm.std()) / np.sqrt(max(len(jacobian) / _CORRELATED_POINTS, len(ways)))
+        strengths, ways = np.linalg.eigh(jacobian.T * weights @ jacobian)
+        noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2)) / np.sqrt(
+            max(len(jacobian) / _CORRELATED_POINTS, len(ways))
+        )
         bias = self.measured.calibration_sigma_mm * np.eye(len(ways))[0]
         return [shape.stepped(step) for step in (bias, *(noise_mm * ways / np.sqrt(np.maximum(strengths, 1e-12))).T)]
 
@@ -82,7 +92,7 @@ class Feature:
         """Peak to valley about the least-squares shape, which is never less than the narrowest zone."""
         doubt_mm = self.measured.uncertainty_mm[self.vertices]
         heights_mm = self.residuals_mm
-        telling = (doubt_mm <= 2 * np.median(doubt_mm)) | (np.abs(heights_mm) > doubt_mm)
+        telling = (doubt_mm <= WEAK * np.median(doubt_mm)) | (np.abs(heights_mm) > doubt_mm)
         heights_mm, doubt_mm = heights_mm[telling], doubt_mm[telling]
         low = max(np.max(heights_mm - doubt_mm) - np.min(heights_mm + doubt_mm), 0)
         high = np.max(heights_mm + doubt_mm) - np.min(heights_mm - doubt_mm)

@@ -65,7 +65,9 @@ class Inspection:
         sigma_mm = None
         if isinstance(self.result, Result) and self.result.sigma_mm is not None:
             points = self.mesh.vertices_mm
-            sigma_mm = self._at_vertices(self.result.sigma_mm) * np.abs(dot(self.mesh.normals, points) / points[:, 2])
+            sigma_mm = self._of_pixels(self.result.sigma_mm) * np.abs(dot(self.mesh.normals, points) / points[:, 2])
+        elif isinstance(self.result, Whole) and self.result.sigma_mm is not None:
+            sigma_mm = self._of_points(self.result.sigma_mm, self.result.mesh.vertices_mm)
         return Measured(self.mesh, sigma_mm, self.report.get("calibration", {}).get("repeatability_mm", 0.0))
 
     @cached_property
@@ -75,7 +77,7 @@ class Inspection:
 
     @cached_property
     def confidence(self) -> np.ndarray | None:
-        return self._at_vertices(self.result.confidence) if isinstance(self.result, Result) else None
+        return self._of_pixels(self.result.confidence) if isinstance(self.result, Result) else None
 
     @property
     def uncertainty_mm(self) -> np.ndarray:
@@ -86,7 +88,7 @@ class Inspection:
     def extrapolated(self) -> np.ndarray | None:
         """Which vertices lie past the swept volume, if any do."""
         image = self.result.extrapolated if isinstance(self.result, Result) else None
-        beyond = None if image is None else self._at_vertices(image)
+        beyond = None if image is None else self._of_pixels(image)
         return beyond if beyond is not None and beyond.any() else None
 
     def pick(self, origin_mm: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
@@ -176,10 +178,12 @@ class Inspection:
         corners = self.mesh.triangles[self._surface.nearest(np.asarray(point_mm)[None])[1][0]]
         return int(corners[np.argmin(np.linalg.norm(self.mesh.vertices_mm[corners] - point_mm, axis=1))])
 
-    def _at_vertices(self, image: np.ndarray) -> np.ndarray:
-        """For each vertex, the value of the nearest measured pixel."""
+    def _of_pixels(self, image: np.ndarray) -> np.ndarray:
         assert isinstance(self.result, Result)
-        values, points = image[np.isfinite(self.result.depth_mm)], self.result.points.vertices_mm
+        return self._of_points(image[np.isfinite(self.result.depth_mm)], self.result.points.vertices_mm)
+
+    def _of_points(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """For each vertex, the value of the nearest of the result's points. They differ once the mesh is cropped."""
         if np.array_equal(points, self.mesh.vertices_mm):
             return values
         return values[scipy.spatial.KDTree(points, balanced_tree=False).query(self.mesh.vertices_mm)[1]]

@@ -10,6 +10,7 @@ from nelu3d.scanner.inspection.datums import on_datums, require_fixing
 from nelu3d.scanner.inspection.deviation import Deviation
 from nelu3d.scanner.inspection.faces import Face, face_named
 from nelu3d.scanner.inspection.features import FORM_NAMES, Feature, Reading, Relation, angle, distance
+from nelu3d.scanner.inspection.measured import WEAK
 from nelu3d.scanner.inspection.plan import Plan, PlannedFeature
 from nelu3d.scanner.inspection.poses import moved
 from nelu3d.scanner.inspection.verdicts import Check, Verdict
@@ -18,6 +19,7 @@ from nelu3d.core.errors import Refusal
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
+LEAST_CERTAIN = 0.7  # of the measured points, for the whole surface to pass
 LEAST_JUDGED = 0.3  # of the measured points, once rims and edges are set aside
 SURFACE = "whole surface"
 
@@ -106,9 +108,9 @@ class _Trial:
             return [check]
         judged = deviation.judged
         reading, telling = _worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
-        certain = np.mean(deviation.uncertainty_at(np.flatnonzero(judged)[::7]) <= limit / 2)
+        certain = np.mean(_certain(deviation.uncertainty_at(np.flatnonzero(judged)[::7]), limit))
         lacking = ""
-        if certain < SEEN_FOR_FORM or telling.sum() < LEAST_JUDGED * len(judged):
+        if certain < LEAST_CERTAIN or telling.sum() < LEAST_JUDGED * len(judged):
             lacking = f"only {telling.sum() / len(judged):.0%} of the points are certain enough for this tolerance"
         if not lacking and abs(longer_mm := deviation.outline_error_mm) > limit + deviation.measured.edge_mm:
             longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"
@@ -184,10 +186,15 @@ class _Trial:
         return f"only {np.floor(100 * seen):.0f}% was seen, and {least:.0%} is needed" if seen else "it was not seen"
 
 
+def _certain(doubt_mm: np.ndarray, limit_mm: float) -> np.ndarray:
+    """A gauge should be four times as fine as the tolerance. Twice will do, if the scan as a whole is no better."""
+    return doubt_mm <= np.clip(WEAK * np.median(doubt_mm[::7]), limit_mm / 4, limit_mm / 2)
+
+
 def _worst_point(deviation_mm: np.ndarray, doubt_mm: np.ndarray, limit_mm: float) -> tuple[Reading | None, np.ndarray]:
-    """And which points tell anything: those that are certain enough for the limit, and those that are surely off."""
+    """And which points count. An uncertain one cannot vouch for the surface, but does count if it reads too far off."""
     size_mm = np.abs(deviation_mm)
-    telling = (doubt_mm <= limit_mm / 2) | (size_mm > doubt_mm)
+    telling = _certain(doubt_mm, limit_mm) | (size_mm > np.maximum(doubt_mm, limit_mm))
     if not telling.any():
         return None, telling
     least_mm, most_mm = (size_mm - doubt_mm)[telling], (size_mm + doubt_mm)[telling]

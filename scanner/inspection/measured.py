@@ -12,6 +12,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import dot
 
 COVERAGE_FACTOR = 2  # standard deviations in a stated uncertainty, for 95%
+WEAK = 2  # times the usual uncertainty, as where the surface was seen only at a slant
 EDGE_SPACINGS = 3  # the scanner rounds an edge over this many points on each side
 _SMOOTH_ERROR = 0.05  # of the spacing: the usual error that neighbours share, and that roughness cannot show
 _BRIDGE_STRETCH = 2.5  # times the usual triangle's length

@@ -67,12 +67,13 @@ class Shape:
         away = self.heights(middle) * self.axis if self.form == "plane" else self.radial(middle)
         return replace(self, centre=middle - away)
 
-    def fitted(self, points: np.ndarray) -> "Shape":
+    def fitted(self, points: np.ndarray, weights: np.ndarray | float = 1.0) -> "Shape":
         """By Gauss-Newton on true distances. The centre stays where it was along a plane or an axis."""
         shape = self
         for _ in range(20):
             jacobian = shape.jacobian(points)
-            step = np.linalg.lstsq(jacobian.T @ jacobian, jacobian.T @ shape.heights(points))[0]
+            weighted = jacobian.T * weights
+            step = np.linalg.lstsq(weighted @ jacobian, weighted @ shape.heights(points))[0]
             shape = shape.stepped(step)
             if np.abs(step).max() < 1e-6:
                 break
