@@ -1,9 +1,15 @@
-"""How long the window keeps a technician waiting, under Xvfb. Run it on an idle machine: python -m benchmarks.window
+"""The window's waits and its memory, under Xvfb. Time it on an idle machine: python -m benchmarks.window [PART ...]
 
-The first two times run from the command until its pixels are on the X server's screen. The third runs from the end
-of a capture until the viewer holds its preview; the virtual rig is calibrated first.
+start    from the command until its pixels are on the X server's screen
+turn     pictures a second, and the memory gained, over a thousand turns of a mesh of two million triangles
+scan     from the end of a capture until the viewer holds its preview, and the longest time that the window stood still
+live     the memory gained over an hour's worth of live frames, taken without the pause between them
+
+Memory is that of the window's process and Open3D's together.
 """
 
+import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -12,28 +18,40 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.history import RECORD
 from nelu3d.scanner.workspace.workspace import Workspace
-from nelu3d.ui.widgets.theme import ACCENT
-from PIL import ImageGrab
+from nelu3d.ui.qt.theme import ACCENT
+from nelu3d.ui.window import live as live_view
+from PIL import ImageColor, ImageGrab
+from PySide6.QtCore import QTimer
 
 from tests.inspection import parts
 from tests.window import walks
-from tests.window.desk import display, environment, window
+from tests.window.desk import Desk, environment, lasting_display, wait
 
-RUNS = 3
+RUNS, TURNS, WARM_UP = 3, 1000, 40
 
 
-def seconds_until(screen, seen, began):
-    while not seen(np.asarray(ImageGrab.grab(xdisplay=screen))[::8, ::8]):
+def report(name, times_s):
+    print(f"{name}: {statistics.median(times_s):.2f} s (runs: {', '.join(f'{s:.2f}' for s in times_s)})", flush=True)
+
+
+def memory_mb():
+    ours = psutil.Process()
+    return sum(each.memory_info().rss for each in (ours, *ours.children()) if each.name() != "Xvfb") / 1e6
+
+
+def seconds_until(seen, began):
+    while not seen(np.asarray(ImageGrab.grab(xdisplay=os.environ["DISPLAY"]))[::8, ::8]):
         assert time.perf_counter() < began + 120, "it never appeared"
         time.sleep(0.03)
     return time.perf_counter() - began
 
 
 def has_controls(pixels):
-    return (np.abs(pixels - np.array(ACCENT)).max(axis=2) < 3).any()
+    return (np.abs(pixels - np.array(ImageColor.getrgb(ACCENT))).max(axis=2) < 3).any()
 
 
 def has_mesh(pixels):
@@ -41,46 +59,110 @@ def has_mesh(pixels):
     return np.mean(pixels[35:55, 60:100].min(axis=2) > 90) > 0.25
 
 
-def command_shows(screen, home, arguments, seen):
-    seconds_until(screen, lambda pixels: not pixels.any(), time.perf_counter())
+def command_shows(home, arguments, seen):
+    seconds_until(lambda pixels: not pixels.any(), time.perf_counter())
     began = time.perf_counter()
     command = [sys.executable, "-m", "nelu3d.ui.cli", *arguments]
-    with subprocess.Popen(command, env=environment(screen, home), stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, env=environment(os.environ["DISPLAY"], home), stderr=subprocess.DEVNULL) as process:
         try:
-            return seconds_until(screen, seen, began)
+            return seconds_until(seen, began)
         finally:
             process.terminate()
 
 
-def report(name, times_s):
-    print(f"{name}: {statistics.median(times_s):.2f} s (runs: {', '.join(f'{s:.2f}' for s in times_s)})", flush=True)
+def large_result(home):
+    return (
+        home / "large"
+        if (home / "large").exists()
+        else parts.scan(parts.ball_on_plate(), pixels=1460).save(home / "large")
+    )
 
 
-def capture_to_preview(screen, home):
+def calibrated_desk(home):
     with Scanner.open("virtual-dlp", home) as scanner:
-        scanner.calibrate()
-        scanner.scan()  # so that the engine is compiled, as it is from a technician's second day on
-    with window(screen, home) as desk:
-        desk.click("Try the virtual rig")
-        desk.see("or press the space bar")
-        desk.until(lambda: desk.ask("not window.rig.computing.jobs"))
-        for run in range(RUNS):
-            walks.scan(desk, f"part {run}")
-            while desk.ask("window.viewer.shown.name") != f"part {run}":
-                time.sleep(0.02)
-            yield time.time() - (Workspace(home).scans()[0].folder / RECORD).stat().st_mtime
-            walks.finished_mesh(desk, f"part {run}")
+        if not scanner.calibrations.active():
+            scanner.calibrate()
+    desk = Desk.open(home)
+    desk.until(lambda: desk.window.rig.opened or desk.click("Try the virtual rig"))
+    desk.until(lambda: desk.window.live.look and desk.window.live.look.placing and not desk.window.rig.computing.jobs)
+    return desk
+
+
+def start(home):
+    report("nelu3d, to its first window", [command_shows(home, [], has_controls) for _ in range(RUNS)])
+    view = ["view", str(large_result(home))]
+    report(
+        "nelu3d view, to a mesh of two million triangles", [command_shows(home, view, has_mesh) for _ in range(RUNS)]
+    )
+
+
+def turn(home):
+    desk = Desk.open(home, large_result(home))
+    desk.settle()
+    scene = desk.shown.scene
+
+    def turned(times):
+        """To and fro, so that the mesh stays as large in the picture."""
+        for step in range(times):
+            drawn = scene.frames_drawn
+            scene.move_to(scene.viewpoint.turned(np.array([4 if step % 40 < 20 else -4, 0])))
+            while scene.frames_drawn == drawn:
+                wait(2)
+
+    turned(WARM_UP)
+    before_mb, began = memory_mb(), time.perf_counter()
+    turned(TURNS)
+    rate, triangles = TURNS / (time.perf_counter() - began), len(desk.shown.surface.mesh.triangles)
+    print(
+        f"{TURNS:,} turns of {triangles:,} triangles: {rate:.1f} a second, {memory_mb() - before_mb:+.1f} MB",
+        flush=True,
+    )
+    desk.close()
+
+
+def scan(home):
+    desk, beats, previews_s = calibrated_desk(home), [], []
+    walks.scan(desk, "so that the engine is compiled")
+    walks.finished_mesh(desk, "so that the engine is compiled")
+    pulse = QTimer(desk.window, interval=10, timeout=lambda: beats.append(time.perf_counter()))
+    pulse.start()
+    for name in map(str, range(RUNS)):
+        walks.scan(desk, name)
+        desk.until(lambda name=name: desk.shown.name == name)
+        previews_s.append(time.time() - (Workspace(home).scans()[0].folder / RECORD).stat().st_mtime)
+        walks.finished_mesh(desk, name)
+    report("virtual-dlp, from the end of a capture to its preview", previews_s)
+    print(f"The longest that the window stood still meanwhile: {np.diff(beats).max():.2f} s", flush=True)
+    desk.close()
+
+
+def live(home):
+    desk, frames = calibrated_desk(home), round(3600 / live_view.PAUSE_S)
+    view, live_view.PAUSE_S = desk.window.live, 0
+
+    def shown(times):
+        for _ in range(times):
+            look = view.look
+            desk.window.tick()
+            while view.look is look:
+                wait(2)
+
+    shown(WARM_UP)
+    before_mb = memory_mb()
+    shown(frames)
+    print(f"{frames:,} live frames: {memory_mb() - before_mb:+.1f} MB", flush=True)
+    desk.close()
 
 
 def main():
-    with tempfile.TemporaryDirectory() as scratch, display() as screen:
-        home = Path(scratch)
-        report("nelu3d, to its first window", [command_shows(screen, home, [], has_controls) for _ in range(RUNS)])
-        result = parts.scan(parts.ball_on_plate(), pixels=1460)
-        view = ["view", str(result.save(home / "large"))]
-        times_s = [command_shows(screen, home, view, has_mesh) for _ in range(RUNS)]
-        report(f"nelu3d view, to a mesh of {len(result.mesh.triangles):,} triangles", times_s)
-        report("virtual-dlp, from the end of a capture to its preview", list(capture_to_preview(screen, home)))
+    known = {part.__name__: part for part in (start, turn, scan, live)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    names = parser.parse_args().parts or known
+    os.environ["DISPLAY"] = lasting_display()
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names:
+            known[name](Path(scratch))
 
 
 if __name__ == "__main__":

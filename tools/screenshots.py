@@ -14,7 +14,9 @@ from pathlib import Path
 from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.workspace.workspace import Workspace
 from PySide6.QtCore import QPoint
+from PySide6.QtTest import QTest
 
+from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import Desk, lasting_display, wait
 
@@ -62,7 +64,7 @@ def staged(home, look):
     desk.answer_file(home / "pawn")
     desk.go("History")
     desk.click("figure")
-    desk.click("About this scan")
+    desk.click("About")
     walks.finished_mesh(desk, "figure")
     desk.click("Confidence")
     look(desk, "history")
@@ -81,6 +83,40 @@ def staged(home, look):
     look(desk, "test")
     desk.menu("Keys and mouse")
     look(desk, "help")
+    desk.close()
+
+
+def by_hand(home, look):
+    desk = Desk.open(home)
+    walks.calibrate_by_hand(desk, lambda desk, name: look(desk, name if name == "poses" else f"{name}-by-hand"))
+    desk.bench.adjust(scene="figure")
+    desk.go("Whole object")
+    desk.until(lambda: desk.window.live.look)
+    look(desk, "whole-start")
+    walks.turn_all_round(desk, "figure", 8)
+    look(desk, "whole")
+    desk.close()
+
+
+def inspection(home, look):
+    desk = Desk.open(home, walks.bracket_scan(home / "bracket", moved_mm=0.5))
+    walks.compare(desk, parts.write(home / "bracket.stl", parts.bracket()))
+    first, second = walks.on_faces(desk)
+    QTest.mouseMove(desk.window.windowHandle(), desk.shown.scene.mapTo(desk.window, desk.pixel_of(second)))
+    desk.until(lambda: desk.shown.scene.cursor_text)
+    look(desk, "cad")
+    walks.plan(desk, first, second)
+    desk.click("Inspect")
+    desk.see("Save the report…")
+    look(desk, "plan")
+    desk.click("Feature")
+    desk.click_point(first)
+    desk.click_point(second)
+    look(desk, "feature")
+    desk.click("Section")
+    desk.click("z")
+    desk.click_point(second)
+    look(desk, "section")
     desk.close()
 
 
@@ -120,7 +156,7 @@ def analog(home, look):
 
 
 def main():
-    tours = {tour.__name__: tour for tour in (staged, analog)}
+    tours = {tour.__name__: tour for tour in (staged, by_hand, inspection, analog)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", default="1366x768")
     parser.add_argument("--scale", default="1", help="as the desktop would set it")

@@ -43,14 +43,8 @@ def share_of_limit(record: VerificationRecord) -> float:
     return max(abs(figure.value_mm) / figure.limit_mm for figure in record.figures)
 
 
-def nominal_size_mm(board: Board) -> tuple[float, float]:
-    """What is to be measured on the print: all the squares, or from the first circle's centre to the last's."""
-    across, down = (count - (board.type == "circles") for count in board.squares)
-    return across * board.square_mm, down * board.square_mm
-
-
 def known_size_mm(board: Board) -> tuple[float, float]:
-    width_mm, height_mm = nominal_size_mm(board)
+    width_mm, height_mm = board.nominal_span_mm
     return board.measured_width_mm or width_mm, board.measured_height_mm or height_mm
 
 
@@ -63,7 +57,7 @@ def what_to_measure(board: Board) -> str:
 def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
     """The measured size of the print, from what was typed."""
     size_mm = typed_mm(width, "width"), typed_mm(height, "height")
-    for name, measured, nominal in zip(("width", "height"), size_mm, nominal_size_mm(board), strict=True):
+    for name, measured, nominal in zip(("width", "height"), size_mm, board.nominal_span_mm, strict=True):
         if abs(measured / nominal - 1) > _WORST_PRINT_ERROR:
             raise Refusal(f"The {name} should be close to {nominal:g} mm.", what_to_measure(board))
     return size_mm
@@ -71,7 +65,7 @@ def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
 
 def print_check(board: Board, width: str, height: str) -> Check:
     try:
-        shares = np.divide(print_size_mm(board, width, height), nominal_size_mm(board))
+        shares = np.divide(print_size_mm(board, width, height), board.nominal_span_mm)
     except Refusal as refusal:
         return Check(False, "The print is not measured yet", refusal.text)
     return Check(True, f"Printed at {shares[0]:.1%} by {shares[1]:.1%}")
@@ -100,6 +94,7 @@ def verdict(summary: CalibrationSummary, has_stage: bool = True) -> list[Check]:
         if summary.scale_verified
         else Check(False, "The scale is unverified", "Scan something of known size before you trust a length."),
         Check(not left_out, f"{used} used, {len(summary.stops_left_out) or 'none'} left out", left_out),
+        *(Check(False, "The board was seldom seen in one part", thin) for thin in summary.thin),
     ]
 
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 from nelu3d.scanner.acquisition.exposure import brightest_channel
+from nelu3d.scanner.acquisition.focusing import needs_focusing
 from nelu3d.scanner.acquisition.levels import light_of
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.guidance.checks import Check
+from nelu3d.scanner.guidance.placing import PlacingWatch
+from nelu3d.scanner.operators import OperatorAction
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.progress import Progress
@@ -30,6 +33,8 @@ class Look:
     exposure: Check
     best_focus: float  # the sharpest that the board has been
     board_is_still: bool
+    needs_focusing: bool  # the lens has a motor, and has not been focused with it
+    placing: Check | None  # of a part in the volume
 
     @property
     def board(self) -> Check:
@@ -39,8 +44,8 @@ class Look:
 
     @property
     def advice(self) -> Check | None:
-        """What to put right before a scan."""
-        return None if self.exposure.ok else self.exposure
+        """What matters most before a scan."""
+        return self.placing if self.exposure.ok else self.exposure
 
     @property
     def histogram(self) -> np.ndarray:
@@ -55,6 +60,8 @@ class Look:
     @property
     def focus(self) -> Check:
         corners, most_px = self.view.corners, max(_MOST_BLUR_PX, _MOST_BLUR_SHARE * self.view.frame.shape[1])
+        if self.needs_focusing:
+            return Check(False, "Not focused yet", OperatorAction.FOCUS)
         if corners and corners.blur_px <= most_px and self.focus_share >= _NEAR_BEST_FOCUS:
             return Check(True, f"In focus: edges blur by {corners.blur_px:.1f} px")
         return Check(False, "Not in focus", "Turn the ring past the best point, and back until the bar is full.")
@@ -69,6 +76,12 @@ class Viewfinder:
         self._exposure = Check(False, "")
         self._best_focus = 0.0
         self._last: LiveView | None = None
+        self._placing = PlacingWatch(scanner)
+
+    def is_live(self) -> bool:
+        """If not, each look releases a shutter, and must be asked for."""
+        with self._scanner.guard.looking(None):
+            return self._scanner.guard.devices.camera.info.live
 
     def look(self, progress: Progress, find_board: bool, volume: CalibrationSummary | None = None) -> Look:
         view = self._scanner.live(progress, find_board)
@@ -83,7 +96,10 @@ class Viewfinder:
         if view.corners and self._exposure.ok:
             self._best_focus = max(self._best_focus, view.focus)
         still, self._last = self._last is not None and _board_is_still(self._last, view), view
-        return Look(view, view.picture(volume=volume), self._exposure, self._best_focus, still)
+        with self._scanner.guard.looking(progress):
+            unfocused = needs_focusing(self._scanner.photographer)
+        placing = self._placing.judge(view, progress) if volume and view.camera.live and self._exposure.ok else None
+        return Look(view, view.picture(volume=volume), self._exposure, self._best_focus, still, unfocused, placing)
 
 
 def outlined(view: LiveView, outline_px: np.ndarray) -> np.ndarray:

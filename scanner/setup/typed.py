@@ -16,10 +16,10 @@ def typed_rate_hz(text: str) -> float | None:
     return _number(text, "hz", advice) if text.strip() else None
 
 
-def typed_count(text: str) -> int:
+def typed_count(text: str, what: str = "frames", example: int = 200) -> int:
     with suppress(ValueError):
         return int(text)
-    raise Refusal("That is not a whole number.", "Type the frames as a whole number, such as 200.")
+    raise Refusal("That is not a whole number.", f"Type the {what} as a whole number, such as {example}.")
 
 
 def _number(text: str, unit: str, advice: str) -> float:

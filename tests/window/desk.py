@@ -107,9 +107,9 @@ class Desk:
         return self.until(lambda: self.says(text), expect_error)
 
     def read(self, label):
-        """The text that follows a label."""
+        """The text that follows the last label with these words."""
         texts = self.until(lambda: label in (texts := self.texts()) and texts)
-        return texts[texts.index(label) + 1]
+        return texts[len(texts) - texts[::-1].index(label)]
 
     def find(self, name, kind=QAbstractButton):
         return [widget for widget in self.widgets(kind) if words_of(widget) == name and widget.isEnabled()]

@@ -68,6 +68,7 @@ def test_a_bracketed_scan_says_so_and_extrapolating_is_a_choice(desk, home, monk
     desk.until(lambda: desk.window.rig.idle)
     monkeypatch.setitem(STILL, "shiny-sphere", walks.nearer("shiny-sphere", 22))
     desk.bench.place("shiny-sphere")
+    desk.see("Too near")
     desk.click("Extrapolate")
     walks.scan(desk, "shiny")
     walks.finished_mesh(desk, "shiny")

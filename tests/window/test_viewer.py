@@ -1,12 +1,15 @@
+import multiprocessing
+
 import numpy as np
 import open3d as o3d
 import pytest
 from nelu3d.scanner.inspection.surface import is_closed
+from PIL import Image
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QSlider
-from scipy.spatial.transform import Rotation
+from PySide6.QtWidgets import QSlider, QTableWidget
 
+from nelu3d import inspect
 from tests.inspection import parts
 from tests.window import walks
 
@@ -19,7 +22,7 @@ def test_clicks_on_the_mesh_give_its_true_measures(open_window, tmp_path):
     desk = open_window(tmp_path, parts.scan(parts.ball_on_plate()).save(tmp_path / "plate"))
     desk.click("Distance")
     desk.idle()
-    assert min(desk.colour_at([30, 0, 500])) > 120
+    assert min(desk.colour_at([-35, -10, 466])) > 40 + min(desk.colour_at([-15, 10, 466])) > 60  # it is lit
     desk.click_point([10, -20, 500])
     desk.click_point([40, 20, 500])
     assert mm(desk.read("Between the points")) == pytest.approx(50, abs=0.5)
@@ -29,23 +32,26 @@ def test_clicks_on_the_mesh_give_its_true_measures(open_window, tmp_path):
     assert scene.viewpoint.pixel_mm < pixel_mm / 1.1
     desk.drag(QPoint(500, 300), QPoint(540, 320))
 
-    desk.click("Sphere")
+    desk.click("Feature")
     desk.click_point([-25, 0, 460])
-    desk.click_point([-25, 14, 465.7])
     assert mm(desk.read("Diameter")) == pytest.approx(40, abs=0.1)
-    desk.click("Plane")
     desk.click_point([30, 0, 500])
-    desk.click_point([30, 20, 500])
-    assert mm(desk.read("RMS")) == pytest.approx(0.03, abs=0.005)
+    assert mm(desk.read("Flatness")) < 0.3
+    assert mm(desk.read("Distance")) == pytest.approx(20, abs=0.1)
     assert desk.clipped() == []
+    desk.click("Plane")
     desk.click_point([-25, 0, 460])
-    desk.click_point([-25, 14, 465.7])
-    desk.see("not flat", expect_error=True)
+    desk.until(lambda: desk.window.error, expect_error=True)
     assert not desk.says("Flatness")
+
+    desk.click("Section")
+    desk.click("y")
+    desk.click_point([30, 0, 500])
+    assert mm(desk.read("Extent along z")) == pytest.approx(40, abs=0.3)
 
     desk.menu("Front")
     desk.click("Normals")
-    desk.until(lambda: np.allclose(desk.colour_at([30, 0, 500]), [127, 127, 255], atol=3))
+    desk.until(lambda: np.allclose(desk.colour_at([30, 20, 500]), [127, 127, 255], atol=3))
     for view, legend in [("Photo", "white light"), ("Depth", "Depth from"), ("Confidence", "1 is sure")]:
         desk.click(view)
         desk.see(legend)
@@ -71,20 +77,61 @@ def test_clicks_on_the_mesh_give_its_true_measures(open_window, tmp_path):
     assert desk.clipped() == []
 
 
-def test_only_the_right_cad_model_gives_a_colour_map(open_window, tmp_path):
-    result = parts.scan(parts.bracket(), Rotation.from_euler("xyz", [140, 35, 70], degrees=True))
-    desk = open_window(tmp_path, result.save(tmp_path / "bracket"))
-    desk.click("CAD")
-    desk.click("Compare with CAD…")
-    desk.answer_file(parts.write(tmp_path / "pebble.stl", parts.pebble()))
-    desk.see("does not fit pebble.stl", expect_error=True)
-    assert not desk.find("Deviation")
-    desk.click("Compare with CAD…")
-    desk.answer_file(parts.write(tmp_path / "my bracket.stl", parts.bracket(), 1 / 25.4))
-    assert desk.read("Model's units") == "inches"
-    assert mm(desk.read("RMS deviation from my bracket.stl")) < 0.03
-    desk.see("red is extra material")
+def test_a_plan_made_by_clicks_passes_a_good_part_and_fails_a_bad_one(open_window, tmp_path):
+    good = walks.bracket_scan(tmp_path / "good")
+    desk = open_window(viewing=good)
+    desk.window.open_file = (opened := []).append
+    walks.compare(desk, parts.write(tmp_path / "my bracket.stl", parts.bracket(), 1 / 25.4))
+    assert desk.read("Units") == "inches"
+    assert mm(desk.read("RMS deviation")) < 0.03
+    desk.fill("Range of the colours, ± mm", "0,7")
+    desk.see("+0.7")
+    first, second = walks.on_faces(desk)
+    QTest.mouseMove(desk.window.windowHandle(), desk.shown.scene.mapTo(desk.window, desk.pixel_of(first)))
+    assert abs(mm(desk.until(lambda: desk.shown.scene.cursor_text))) < 0.1
+
+    walks.plan(desk, first, second)
     assert desk.clipped() == []
+    desk.click("Inspect")
+    desk.see("Every check is within its limits")
+    assert desk.widgets(QTableWidget)[0].rowCount() == 4
+    desk.click("Save the report…")
+    desk.answer_file(tmp_path / "report")
+    assert desk.until(lambda: opened)[0].read_bytes()[:4] == b"%PDF"
+    desk.click("Save…")
+    desk.answer_file(tmp_path / "plan")
+    bad = walks.bracket_scan(tmp_path / "bad", moved_mm=0.8)
+    assert inspect(bad, tmp_path / "my bracket.stl", plan=tmp_path / "plan.toml").verdict == "fail"
+
+    walks.compare(desk, parts.write(tmp_path / "pebble.stl", parts.pebble()))
+    desk.see("pebble.stl", expect_error=True)
+    assert not desk.find("Deviation")
+
+
+@pytest.mark.parametrize("name", ["part/mesh.ply", "part.glb"])
+def test_a_mesh_file_opens_at_its_size_and_its_picture_is_saved(open_window, tmp_path, name):
+    result = parts.scan(parts.pebble(), pixels=60)
+    result.save(tmp_path / "part")
+    result.save(tmp_path / "part.glb")
+    desk = open_window(viewing=tmp_path / name)
+    assert mm(desk.read("Size")) == pytest.approx(np.ptp(result.mesh.vertices_mm[:, 0]), abs=0.1)
+    desk.idle()
+    desk.menu("Save a picture…")
+    desk.answer_file(tmp_path / "picture")
+    picture = np.asarray(Image.open(tmp_path / "picture.png").convert("L"))
+    assert np.mean(picture > 80) > 0.1
+
+
+def test_a_renderer_that_dies_is_a_message_and_costs_nothing(open_window, tmp_path):
+    desk = open_window(viewing=parts.scan(parts.pebble(), pixels=40).save(tmp_path / "part"))
+    desk.idle()
+    next(child for child in multiprocessing.active_children() if child.name == "renderer").kill()
+    desk.menu("Left")
+    desk.see("Open3D cannot draw the mesh", expect_error=True)
+    assert walks.export(desk, tmp_path / "part.stl")
+    drawn = desk.shown.scene.frames_drawn
+    desk.menu("Top")
+    desk.until(lambda: desk.shown.scene.frames_drawn > drawn)
 
 
 def test_a_folder_of_results_plays_in_order_from_one_viewpoint(open_window, tmp_path):

@@ -29,7 +29,7 @@ def test_from_an_empty_workspace_to_an_exported_mesh_of_the_right_size(open_wind
     desk.see("Waiting its turn")
     walks.scan(desk, "ball 1/2 100%")
     desk.until(lambda: desk.shown.name == "ball 1/2 100%")
-    desk.see("Preview: not yet refined")
+    desk.see("Preview: not yet finished")
     look(desk, "preview")
     desk.click("Cancel", which=0)
     hold.cancel()

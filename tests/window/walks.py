@@ -7,8 +7,11 @@ import numpy as np
 from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import Workspace
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from nelu3d.core.sweep import write_camera
+from tests.inspection import parts
 
 
 def small_rig(home, width=400, stops=7, rig="virtual-dlp", **virtual):
@@ -132,3 +135,73 @@ def nearer(scene, mm):
     body = STILL[scene]
     low, high = ((x, y, z - mm) for x, y, z in (body.low, body.high))
     return replace(body, distance=lambda at: body.distance(np.stack([at[0], at[1], at[2] + mm])), low=low, high=high)
+
+
+def bracket_scan(folder, moved_mm=0.0):
+    vertices, triangles = parts.bracket()
+    vertices[[4, 10], 0] += moved_mm
+    turned = Rotation.from_euler("xyz", [150, 40, 10], degrees=True)
+    return parts.scan((vertices, triangles), turned, noise_mm=0.01, pixels=300).save(folder)
+
+
+def compare(desk, cad_file):
+    desk.click("CAD")
+    desk.click("Compare with CAD…")
+    desk.answer_file(cad_file)
+    desk.idle()
+
+
+def on_faces(desk):
+    """The middles of the two most regular faces of the bracket in view."""
+    mesh = desk.shown.surface.mesh
+    _, face, counts = np.unique(mesh.normals.round(0), axis=0, return_inverse=True, return_counts=True)
+    for largest in np.argsort(-counts)[:2]:
+        points = mesh.vertices_mm[face == largest]
+        inner = KDTree(points).query(points, 150)[0][:, -1]
+        yield points[np.argmin(inner)]
+
+
+def plan(desk, first, second):
+    desk.click("Feature")
+    for point_mm in (first, second):
+        desk.click_point(point_mm)
+        desk.fill("Flatness, mm", "0,3")
+        if point_mm is second:
+            desk.fill("Angle, ± degrees", "0.5")
+        desk.click("Add to the plan")
+        desk.see("It is in the plan")
+    desk.click("Plan")
+    desk.fill("Whole surface, ± mm", "0.3")
+
+
+def calibrate_by_hand(desk, look):
+    """From the welcome to the Scan page, on a rig with no stage."""
+    desk.click("virtual-webcam")
+    desk.click("Calibrate this rig")
+    for heading in ("Connect the rig", "Print and measure the board", "Aim, focus and expose"):
+        desk.see(heading)
+        desk.click("Next")
+    desk.see("0 poses")
+    for poses in ("1 pose", "2 poses"):
+        desk.until(lambda: desk.window.rig.idle)
+        desk.key("Space")
+        desk.see(poses)
+    desk.until(lambda: desk.window.rig.idle and desk.window.live.look)
+    look(desk, "poses")
+    desk.click("Start taking poses")
+    desk.see("which is enough")
+    desk.click("Next")
+    return finish(desk, look)
+
+
+def turn_all_round(desk, part, views):
+    desk.go("Whole object")
+    desk.fill("Part", part)
+    desk.fill("Views in one turn", str(views))
+    desk.click("Scan all round")
+    grown(desk, views)
+
+
+def grown(desk, views):
+    """Until the model holds that many views."""
+    desk.until(lambda: desk.window.rig.idle and desk.says("Views") and desk.read("Views") == str(views))

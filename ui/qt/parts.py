@@ -18,6 +18,8 @@ from PySide6.QtWidgets import (
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
     QWidget,
 )
 
@@ -80,17 +82,26 @@ def add_entries(menu: QMenu, owner: QWidget, entries: Entries) -> QMenu:
     return menu
 
 
-def menu_button(words: str, entries: Entries) -> QPushButton:
-    made = button(f"{words} ▾", lambda: None)
+def menu_button(words: str, entries: Entries, **properties: Any) -> QPushButton:
+    made = button(f"{words} ▾", lambda: None, **properties)
     made.setMenu(add_entries(QMenu(made), made, entries))
     return made
 
 
-def choice(options: Iterable[str], chosen: Callable[[], str], choose: Callable[[str], object], grow: int = 1) -> QFrame:
-    def option(name: str) -> QPushButton:
-        return button(name, partial(choose, name), checkable=True, checked=lambda: chosen() == name, grow=grow)
+def choice(
+    names: Sequence[str], chosen: Callable[[], str], choose: Callable[[str], object], grow: int = 1, across: int = 9
+) -> QFrame:
+    made = [
+        button(name, partial(choose, name), checkable=True, checked=lambda name=name: chosen() == name, grow=grow)
+        for name in names
+    ]
+    return column([row(made[start : start + across], gap=6) for start in range(0, len(made), across)], gap=6)
 
-    return row(map(option, options), gap=6)
+
+def options(names: Sequence[str], values: dict[str, str], key: str, **layout: int) -> QFrame:
+    """A choice that is kept in `values[key]`. The first is the default."""
+    values.setdefault(key, names[0])
+    return choice(names, lambda: values[key], partial(values.__setitem__, key), **layout)
 
 
 def tile(name: str, content: QWidget, chosen: Callable[[], bool], action: Action) -> QPushButton:
@@ -103,12 +114,19 @@ def tile(name: str, content: QWidget, chosen: Callable[[], bool], action: Action
 
 
 def field(
-    label: str, values: MutableMapping[str, str], key: str, hint: str = "", titled: bool = True, **more: Any
+    label: str,
+    values: MutableMapping[str, str],
+    key: str,
+    hint: str = "",
+    titled: bool = True,
+    entered: Action = lambda: None,
+    **more: Any,
 ) -> QFrame:
     """A line to type in, which is kept in `values[key]`. Enter leaves it."""
     line = bound(QLineEdit(), text=lambda: values.get(key, ""), placeholderText=hint, accessibleName=label)
     line.textEdited.connect(lambda typed: values.update({key: typed}))
     line.returnPressed.connect(lambda: line.window().setFocus())
+    on(line, line.returnPressed, entered)
     return column([remark(label) if titled else None, line], gap=3, **more)
 
 
@@ -118,6 +136,22 @@ def figure(label: str, value: Live[str]) -> QFrame:
 
 def fact(label: str, value: Live[str], look: str = "") -> QFrame:
     return row([text(label, f"{look} muted", wordWrap=False), text(value, look, alignment=RIGHT, grow=1)])
+
+
+def facts(values: dict[str, str]) -> list[QFrame]:
+    """The first is the headline."""
+    return [(fact if index else figure)(*item) for index, item in enumerate(values.items())]
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> QTableWidget:
+    made = bound(QTableWidget(len(rows), len(headings)), editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+    made.setHorizontalHeaderLabels(headings)
+    for index, cell in enumerate(cell for cells in rows for cell in cells):
+        made.setItem(*divmod(index, len(headings)), QTableWidgetItem(cell))
+    made.verticalHeader().hide()
+    made.horizontalHeader().setStretchLastSection(True)
+    made.resizeColumnsToContents()
+    return made
 
 
 def mark(state: Live[State]) -> QLabel:

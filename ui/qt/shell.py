@@ -142,13 +142,14 @@ class Shell(QMainWindow):
     def browse(self, title: str, chosen: Callable[[Path], object], suffixes: Sequence[str], name: str = "") -> None:
         """Ask for a file to open or, given a name, to save. A file that exists is chosen only once that is agreed."""
         patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in suffixes)
-        dialog = QFileDialog(self, title, str(self._folder / name), f"{', '.join(suffixes)} ({patterns})")
+        dialog = QFileDialog(self, title, str(self._folder / name), f"{', '.join(suffixes)} ({patterns or '*'})")
+        dialog.setOption(QFileDialog.Option.HideNameFilterDetails)
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave if name else QFileDialog.AcceptMode.AcceptOpen)
         dialog.setFileMode(QFileDialog.FileMode.AnyFile if name else QFileDialog.FileMode.ExistingFile)
 
         def done(path: Path) -> None:
             self._folder = path.parent
-            if name and path.suffix.lower() not in suffixes:
+            if name and suffixes and path.suffix.lower() not in suffixes:
                 require_free(path := path.with_name(path.name + Path(name).suffix), force=False)
             chosen(path)
 

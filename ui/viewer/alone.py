@@ -53,7 +53,7 @@ def viewer_menus(shell: Shell) -> Menus:
         ],
         "&Edit": [
             ("&Undo", "Ctrl+Z", partial(in_viewer, lambda viewer: viewer.shown.undo())),
-            ("&Redo", "Ctrl+Shift+Z", partial(in_viewer, lambda viewer: viewer.shown.redo())),
+            ("&Redo", "Ctrl+Shift+Z", partial(in_viewer, lambda viewer: viewer.shown.undo(again=True))),
         ],
         "&View": [(name, f"Ctrl+{number}", view(name)) for number, name in enumerate(DIRECTIONS, 1)],
     }

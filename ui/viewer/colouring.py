@@ -10,12 +10,13 @@ from nelu3d.ui.qt.painted import round_up
 from nelu3d.ui.viewer.renderer import Painting
 
 from nelu3d.core.mesh import Mesh
+from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 
 if TYPE_CHECKING:
     from nelu3d.scanner.inspection.inspection import Inspection
 
-VIEWS = ("Shaded", "Photo", "Normals", "Depth", "Confidence")
-DEVIATION = "Deviation"
+DEVIATION, UNSEEN = "Deviation", "Unseen"
 
 _CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (110, 112, 118)
 _MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
@@ -38,7 +39,13 @@ class Colouring:
         return cls(Painting(replace(mesh, colours=colours.astype(np.uint8)), shading), legend)
 
 
-def colouring(inspection: Inspection, view: str) -> Colouring:
+def views_of(inspection: Inspection) -> list[str]:
+    result = inspection.result
+    own = ["Depth", "Confidence"] if isinstance(result, Result) else [UNSEEN] if result else ["Depth"]
+    return ["Shaded", "Photo", "Normals", *own, *[DEVIATION] * bool(inspection.deviation)]
+
+
+def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
     mesh = inspection.mesh
     if view == "Photo":
         return Colouring.of(mesh, mesh.colours, 0, Legend("The photograph under white light."))
@@ -49,16 +56,21 @@ def colouring(inspection: Inspection, view: str) -> Colouring:
         depth_mm = mesh.vertices_mm[:, 2]
         near, far = np.quantile(depth_mm, [0.002, 0.998])
         return _scaled(mesh, depth_mm, near, max(far, near + 0.2), "turbo", "Depth from the camera, mm", "{:.1f}")
-    if view == "Confidence":
+    if view == "Confidence" and inspection.confidence is not None:
         return _scaled(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
-    if view == DEVIATION and inspection.deviation:
-        return _signed(mesh, inspection.deviation.deviation_mm, "Deviation from CAD, mm: red is extra material")
+    if view == DEVIATION and (found := inspection.deviation):
+        caption = "Deviation from CAD, mm: red is extra material, and grey is not judged"
+        return _signed(mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm)
+    if view == UNSEEN and isinstance(whole := inspection.result, Whole):
+        return _marked(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
     if inspection.extrapolated is not None:
-        return marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
-    return marked(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, roll the wheel to zoom, right-drag to slide.")
+        return _marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
+    return _marked(
+        mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, roll the wheel to zoom, right-drag to slide."
+    )
 
 
-def marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
+def _marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
     return Colouring.of(mesh, np.array([_CLAY, _AMBER], np.uint8)[amber.astype(int)], 1, Legend(caption))
 
 

@@ -1,146 +1,142 @@
-"""The tools that work with the mouse: distance, plane, sphere and crop."""
+"""The tools that need only the mesh: its facts, distances, sections, cropping and export."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from nelu3d.scanner.inspection.fits import Fit, PlaneFit, SphereFit, distance_mm, fit_plane, fit_sphere
+from nelu3d.scanner.guidance import reports
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children, Swap
-from nelu3d.ui.qt.parts import choice, fact, figure, remark, text
-from nelu3d.ui.viewer.colouring import Colouring, residuals
+from nelu3d.ui.qt.parts import button, check, fact, facts, options, primary, remark, text
+from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
 
-from nelu3d.core.progress import Progress
-
-if TYPE_CHECKING:
-    from nelu3d.scanner.inspection.inspection import Inspection
+from nelu3d.core.files import safe_name
+from nelu3d.core.mesh_files import MESH_FILE
 
 
 class Tool:
+    hint = ""  # what to do, until there is something to show
+
     def __init__(self, shown: Shown) -> None:
-        self.shown = shown
+        self.shown, self.scene, self.browse = shown, shown.scene, shown.shell.browse
+        self.typed: dict[str, str] = {}
 
     def take_up(self) -> None:
         """Called when the tool is chosen, and again when the surface changes."""
-
-    def controls(self) -> Children:
-        raise NotImplementedError
-
-
-class TwoPicks(Tool):
-    def take_up(self) -> None:
-        self.picks: list[np.ndarray] = []
-        self.shown.scene.on_click = self._clicked
+        self.found: Any = None
+        self.scene.on_click, self.scene.on_frame = self._clicked, None
+        self.scene.picks_mm, self.scene.lines = [], []
 
     def _clicked(self, viewpoint: Viewpoint, pixel: Pixel) -> None:
-        self.shown.measure("Picking", lambda inspection, _: inspection.pick(*viewpoint.ray(pixel)), self._picked)
+        def done(point_mm: np.ndarray | None) -> None:
+            if point_mm is not None and self.scene.on_click == self._clicked:
+                self.picked(point_mm)
 
-    def _picked(self, point_mm: np.ndarray | None) -> None:
-        if point_mm is not None and self.shown.scene.on_click == self._clicked:
-            self.picks = [*self.picks, point_mm] if len(self.picks) < 2 else [point_mm]
-            self.picks_changed()
+        self.shown.measure("", lambda inspection, _: inspection.pick(*viewpoint.ray(pixel)), done)
 
-    def picks_changed(self) -> None:
-        self.shown.scene.picks_mm = self.picks
-        self.shown.scene.lines = [(np.array([self.picks]), theme.CAUTION)] if len(self.picks) == 2 else []
+    def picked(self, point_mm: np.ndarray) -> None:
+        pass
 
     def controls(self) -> Children:
-        return [Swap(lambda: (len(self.picks), getattr(self, "_fit", None)), lambda _: self.view())]
-
-    def view(self) -> Children:
-        raise NotImplementedError
-
-
-class Distance(TwoPicks):
-    def view(self) -> Children:
-        if len(self.picks) < 2:
-            return [text("Click the second point." if self.picks else "Click two points on the surface.")]
-        apart_mm = np.abs(self.picks[1] - self.picks[0])
         return [
-            figure("Between the points", f"{distance_mm(*self.picks):.2f} mm"),
-            *(fact(axis, f"{mm:.2f} mm") for axis, mm in zip(("Across", "Down", "In depth"), apart_mm, strict=True)),
-            remark("Click again to start a new distance."),
+            text(self.hint, visible=lambda: self.hint and not self.found),
+            Swap(lambda: self.found, self.report, gap=8),
         ]
 
+    def report(self, found: Any) -> Children:
+        return facts(found)
 
-class Fitting(TwoPicks):
-    def __init__(self, shown: Shown, shape: str) -> None:
-        super().__init__(shown)
-        self._shape = shape
-        self._fit_shape: Callable[[np.ndarray], Fit] = fit_plane if shape == "plane" else fit_sphere
 
-    def take_up(self) -> None:
-        super().take_up()
-        self._fit: Fit | None = None
-
-    def picks_changed(self) -> None:
-        self.shown.scene.picks_mm, self._fit = self.picks, None
-        self.shown.clear_fit()
-        if len(picks := self.picks) < 2:
-            return
-
-        def work(inspection: Inspection, _progress: Progress) -> tuple[Fit, Colouring]:
-            from nelu3d.scanner.inspection.crop import in_ball
-
-            patch = np.flatnonzero(in_ball(inspection.mesh, picks[0], distance_mm(*picks)))
-            fit = self._fit_shape(inspection.mesh.vertices_mm[patch])
-            return fit, residuals(inspection.mesh, patch[fit.used], fit.residuals_mm[fit.used], self._shape)
-
-        def done(outcome: tuple[Fit, Colouring]) -> None:
-            if self.picks is picks:
-                self._fit = outcome[0]
-                self.shown.paint(outcome[1], shows_fit=True)
-
-        self.shown.measure(f"Fitting a {self._shape}", work, done)
-
-    def view(self) -> Children:
-        thing = "flat face" if self._shape == "plane" else "ball"
-        second = f"Now click near the edge of the {thing}. Everything nearer than that is used."
-        return (
-            _facts(self._fit)
-            if self._fit
-            else [text(second if len(self.picks) == 1 else f"Click the middle of a {thing}.")]
+class About(Tool):
+    def controls(self) -> Children:
+        inspection = self.shown.surface
+        yield from (
+            check(State.of(note.ok, State.CAUTION), note.text, note.advice) for note in reports.notes(inspection.report)
         )
+        yield fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm")
+        yield fact("Triangles", f"{len(inspection.mesh.triangles):,}")
+        yield from (fact(*item) for item in reports.facts(inspection.report).items())
+        if left_out := reports.pixels_left_out(inspection.report):
+            yield from (remark("Pixels left out"), *(fact(*item, "small") for item in left_out.items()))
 
 
-def _facts(fit: Fit) -> Children:
-    form = f"{fit.form_error_mm:.3f} mm"
-    facts = []
-    if isinstance(fit, SphereFit):
-        facts = [figure("Diameter", f"{fit.diameter_mm:.3f} mm"), fact("Form error", form)]
-        facts += [fact("Centre", ", ".join(f"{mm:z.2f}" for mm in fit.centre_mm))]
-    elif isinstance(fit, PlaneFit):
-        tilt_deg = np.degrees(np.arccos(min(abs(fit.normal[2]), 1)))
-        facts = [figure("Flatness", form), fact("Tilt to the camera", f"{tilt_deg:.2f}°")]
-    return [
-        *facts,
-        fact("RMS", f"{fit.rms_mm:.3f} mm"),
-        fact("Points used", f"{fit.used.sum():,} of {len(fit.used):,}"),
-        remark("Form is peak to valley of the best 99.7% of the points used. Click again to start a new fit."),
-    ]
+class Distance(Tool):
+    hint = "Click two points on the surface."
+
+    def picked(self, point_mm: np.ndarray) -> None:
+        picks = self.scene.picks_mm = [*self.scene.picks_mm, point_mm] if len(self.scene.picks_mm) < 2 else [point_mm]
+        self.scene.lines, self.found = [], None
+        if len(picks) == 2:
+            apart_mm, names = np.abs(picks[1] - picks[0]), ("Between the points", "Across", "Down", "In depth")
+            self.found = {
+                name: f"{mm:.2f} mm" for name, mm in zip(names, (np.linalg.norm(apart_mm), *apart_mm), strict=True)
+            }
+            self.scene.lines = [(np.array([picks]), theme.CAUTION)]
+
+
+class Section(Tool):
+    hint = "Choose the axis that the cut is square to, and click a point that it passes through."
+
+    def picked(self, point_mm: np.ndarray) -> None:
+        def done(section: Any) -> None:
+            self.found, self.scene.lines = section, [(section.lines_mm, theme.CAUTION)]
+
+        self.shown.measure("Cutting", lambda inspection, _: inspection.section(self.typed["axis"], point_mm), done)
+
+    def controls(self) -> Children:
+        return [options(("x", "y", "z"), self.typed, "axis"), *super().controls()]
+
+    def report(self, found: Any) -> Children:
+        save = partial(self.browse, "Save the section", partial(found.save, force=True), [".csv"], "section.csv")
+        return [*facts(found.facts), button("Save as CSV…", save)]
 
 
 class Crop(Tool):
-    action = "Keep"
+    hint = "Drag a frame over the view, to keep or to remove what lies in it."
 
     def take_up(self) -> None:
-        self.shown.scene.on_frame = self._framed
+        super().take_up()
+        self.scene.on_frame = self._framed
 
     def _framed(self, viewpoint: Viewpoint, corner: Pixel, opposite: Pixel) -> None:
-        keep = self.action == "Keep"
-
-        def cropped(inspection: Inspection, _progress: Progress) -> Inspection:
-            return inspection.cropped(viewpoint.frames(inspection.mesh.vertices_mm, corner, opposite) == keep)
-
-        self.shown.alter("Cropping", cropped)
+        keep = self.typed["action"] == "Keep"
+        self.shown.alter(
+            "Cropping",
+            lambda whole, _: whole.cropped(viewpoint.frames(whole.mesh.vertices_mm, corner, opposite) == keep),
+        )
 
     def controls(self) -> Children:
+        note = remark("Measurements and exports use what is left. The saved scan stays whole, and Undo goes back.")
+        return [text(self.hint), options(("Keep", "Remove"), self.typed, "action"), note]
+
+
+class Export(Tool):
+    def _ask(self) -> None:
+        name = f"{safe_name(self.shown.name)}.{self.typed['kind'].lower()}"
+        self.browse("Export the mesh", self._export, MESH_FILE.suffixes, name)
+
+    def _export(self, path: Path) -> None:
+        closed, self.found = self.typed["shape"] == "Closed", None
+        self.shown.measure(
+            f"Writing {path.name}",
+            lambda inspection, _: inspection.export(path, closed, force=True),
+            partial(setattr, self, "found"),
+        )
+
+    def controls(self) -> Children:
+        if self.shown.preview:
+            return [text("This is only a preview. Export the finished mesh, which will take its place.")]
         return [
-            text("Drag a frame over the view, to keep or to remove what lies in it."),
-            choice(("Keep", "Remove"), lambda: self.action, lambda action: setattr(self, "action", action)),
-            remark("Measurements and exports use what is left. The saved scan stays whole, and Undo goes back."),
+            options(("STL", "PLY", "OBJ", "GLB"), self.typed, "kind"),
+            options(("Measured", "Closed"), self.typed, "shape"),
+            remark(lambda: "In metres, as glTF requires." if self.typed["kind"] == "GLB" else "In millimetres."),
+            remark("Measured is only what was seen. Closed is a watertight solid, with its gaps made up."),
+            primary("Save as…", self._ask),
+            *super().controls(),
         ]
+
+    def report(self, found: Path) -> Children:
+        return [check(State.GOOD, "Saved", str(found))]

@@ -1,13 +1,14 @@
-"""What the viewer shows, and the jobs that change it."""
+"""What the viewer shows, and the jobs that change it. A job with no title is too quick to be listed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nelu3d.ui.qt.shell import Shell
-from nelu3d.ui.viewer.colouring import DEVIATION, VIEWS, Colouring, Legend, colouring
+from nelu3d.ui.viewer.colouring import DEVIATION, Colouring, Legend, colouring, views_of
 from nelu3d.ui.viewer.renderer import RENDERER
 from nelu3d.ui.viewer.scene import Scene
 from nelu3d.ui.viewer.viewpoint import DIRECTIONS
@@ -15,9 +16,10 @@ from nelu3d.ui.viewer.viewpoint import DIRECTIONS
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 
 if TYPE_CHECKING:
-    from nelu3d.scanner.inspection.inspection import Inspection
+    from nelu3d.scanner.inspection.inspection import Inspection, Report
 
     Coloured = tuple[Inspection, str, Colouring]
 
@@ -25,24 +27,31 @@ _MOST_UNDONE = 10
 
 
 class Shown:
-    def __init__(self, shell: Shell) -> None:
+    def __init__(self, shell: Shell, on_new_surface: Callable[[], object]) -> None:
         self.shell, self.scene, self.worker = shell, Scene(shell), shell.worker()
         self.inspection: Inspection | None = None
+        self.report: Report | None = None
         self.name, self.preview = "", False
-        self.view, self.legend = VIEWS[0], Legend("")
-        self.shows_fit = False  # a fit's residuals, in place of the view
-        self.on_new_surface: Callable[[], object] = lambda: None
+        self.view, self.legend = "Shaded", Legend("")
+        self.range_mm = 0.0  # of the deviation's colours; 0 leaves it to the deviation
+        self.shows_fit = False  # a feature's residuals, in place of the view
         self.past: list[Inspection] = []
         self._future: list[Inspection] = []
+        self._on_new_surface, self._read_at = on_new_surface, self.scene.pointer
 
-    def open(self, source: Result | Path, name: str, then: Callable[[], object], preview: bool = False) -> None:
+    @property
+    def surface(self) -> Inspection:
+        assert self.inspection
+        return self.inspection
+
+    def open(self, source: Result | Whole | Path, name: str, then: Callable[[], object], preview: bool = False) -> None:
         def work(_progress: Progress) -> Coloured:
             from nelu3d.scanner.inspection.inspection import Inspection  # which loads Open3D
 
-            inspection = Inspection.of(Result.load(source) if isinstance(source, Path) else source)
+            inspection = Inspection.open(source) if isinstance(source, Path) else Inspection.of(source)
             if not len(inspection.mesh.triangles):
                 raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")
-            return self._coloured(inspection, self.view)
+            return self._coloured(inspection)
 
         def done(outcome: Coloured) -> None:
             self.name, self.preview, self.past, self._future = name, preview, [], []
@@ -57,39 +66,39 @@ class Shown:
         if inspection := self.inspection:
             self.shell.dismiss()
             self.worker.start(
-                title,
-                lambda progress: work(inspection, progress),
-                lambda outcome: self.inspection is inspection and done(outcome),
+                title, partial(work, inspection), lambda made: self.inspection is inspection and done(made)
             )
 
-    def alter(self, title: str, make: Callable[[Inspection, Progress], Inspection], view: str = "") -> None:
+    def alter(
+        self,
+        title: str,
+        make: Callable[[Inspection, Progress], Inspection],
+        view: str = "",
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
         """A change that can be undone."""
 
         def done(outcome: Coloured) -> None:
-            if self.inspection and outcome[0] is not self.inspection:
-                self.past, self._future = [*self.past, self.inspection][-_MOST_UNDONE:], []
+            if outcome[0] is not self.surface:
+                self.past, self._future = [*self.past, self.surface][-_MOST_UNDONE:], []
             self._adopt(outcome)
+            then()
 
-        self.measure(title, lambda shown, progress: self._coloured(make(shown, progress), view or self.view), done)
+        self.measure(title, lambda shown, progress: self._coloured(make(shown, progress), view), done)
 
-    def undo(self) -> None:
-        self._step(self.past, self._future)
+    def undo(self, again: bool = False) -> None:
+        source, target = (self._future, self.past) if again else (self.past, self._future)
 
-    def redo(self) -> None:
-        self._step(self._future, self.past)
-
-    def _step(self, source: list[Inspection], target: list[Inspection]) -> None:
         def done(outcome: Coloured) -> None:
-            target.extend(filter(None, [self.inspection]))
+            target.append(self.surface)
             source.pop()
             self._adopt(outcome)
 
-        if source:
-            wanted = source[-1]
-            self.measure("Undoing", lambda *_: self._coloured(wanted, self.view), done)
+        if source and not self.worker.jobs:
+            self.measure("Undoing", lambda *_: self._coloured(source[-1]), done)
 
     def choose_view(self, view: str) -> None:
-        self.alter("Colouring", lambda inspection, _: inspection, view)
+        self.alter("", lambda inspection, _: inspection, view)
 
     def clear_fit(self) -> None:
         if self.shows_fit:
@@ -99,16 +108,28 @@ class Shown:
         self.scene.painting, self.legend, self.shows_fit = colours.painting, colours.legend, shows_fit
 
     def look_from(self, direction: str = "Front") -> None:
-        if self.inspection:
-            self.scene.take_in(self.inspection.mesh.vertices_mm, DIRECTIONS[direction])
+        self.scene.take_in(self.surface.mesh.vertices_mm, DIRECTIONS[direction])
 
-    def _coloured(self, inspection: Inspection, view: str) -> Coloured:
-        view = VIEWS[0] if view == DEVIATION and not inspection.deviation else view
-        _ = inspection.extrapolated  # the panel shows it in every view, and must not wait for it
-        return inspection, view, colouring(inspection, view)
+    def read_under_cursor(self) -> None:
+        scene, inspection = self.scene, self.inspection
+        if self.view != DEVIATION or self.shows_fit or scene.moving:
+            scene.cursor_text = ""
+        elif inspection and scene.pointer != self._read_at and not self.worker.jobs:
+            self._read_at, ray = scene.pointer, scene.viewpoint.ray(scene.pointer)
+
+            def work(_progress: Progress) -> str:
+                value_mm = None if (point_mm := inspection.pick(*ray)) is None else inspection.deviation_at(point_mm)
+                return "" if value_mm is None else f"{value_mm:+.3f} mm"
+
+            self.worker.start("", work, partial(setattr, scene, "cursor_text"))
+
+    def _coloured(self, inspection: Inspection, view: str = "") -> Coloured:
+        view = view if (view := view or self.view) in views_of(inspection) else "Shaded"
+        _ = inspection.extrapolated, inspection.deviation and inspection.deviation.facts  # or the panel would wait
+        return inspection, view, colouring(inspection, view, self.range_mm)
 
     def _adopt(self, outcome: Coloured) -> None:
         before, (self.inspection, self.view, colours) = self.inspection, outcome
         self.paint(colours, shows_fit=False)
-        if not before or before.mesh is not self.inspection.mesh:
-            self.on_new_surface()
+        if before is not self.inspection:
+            self._on_new_surface()

@@ -45,7 +45,7 @@ class Renderer:
             context = multiprocessing.get_context("spawn")
             (self._pipe, theirs), self._held = context.Pipe(), None
             with theirs:
-                context.Process(target=_serve, args=(theirs,), daemon=True).start()
+                context.Process(target=_serve, args=(theirs,), name="renderer", daemon=True).start()
         return self._pipe
 
     def draw(self, painting: Painting, viewpoint: Viewpoint, size_px: tuple[int, int], moving: bool) -> np.ndarray:
@@ -106,12 +106,13 @@ class _Canvas:
             utility.Vector3dVector(np.array(values, float))
             for values in (mesh.vertices_mm, mesh.normals, mesh.colours / 255)
         )
+        self.mesh.compute_triangle_normals()  # without which Open3D lights nothing
 
     def simplify(self, full: "_Canvas") -> None:
         self.mesh, self._shading = full.mesh, full._shading
         if len(full.mesh.triangles) > 1.5 * _MOVING_TRIANGLES:
             cell_mm = (2.6 * full.mesh.get_surface_area() / _MOVING_TRIANGLES) ** 0.5
-            self.mesh = full.mesh.simplify_vertex_clustering(cell_mm)
+            self.mesh = full.mesh.simplify_vertex_clustering(cell_mm).compute_triangle_normals()
 
     def draw(self, viewpoint: Viewpoint, size_px: tuple[int, int]) -> np.ndarray:
         if size_px != self._size_px:  # a hidden window cannot be resized

@@ -29,15 +29,15 @@ class Scene(Following):
         self.picks_mm: list[np.ndarray] = []
         self.cursor_text = ""
         self.on_click: Callable[[Viewpoint, Pixel], object] | None = None
-        self.on_hover: Callable[[Viewpoint, Pixel], object] | None = None
         self.on_frame: Callable[[Viewpoint, Pixel, Pixel], object] | None = None  # if set, a drag draws a frame
         self.frames_drawn = 0
         self._shell, self._drawing = shell, shell.worker()
         self._viewpoint, self._moved = Viewpoint(), 0.0
         self._asked: tuple[object, ...] = ()
+        self._painted: tuple[object, ...] = ()
         self._picture: tuple[QImage, Viewpoint] | None = None
         self._press: tuple[Pixel, Viewpoint, bool] | None = None  # where, from which viewpoint, and whether it slides
-        self._dragged, self._pointer = False, (0, 0)
+        self._dragged, self.pointer = False, (0, 0)
         bound(self, grow=1, mouseTracking=True, minimumHeight=120)
 
     @property
@@ -58,12 +58,14 @@ class Scene(Following):
         self._viewpoint = Viewpoint.taking_in(points_mm[:: 1 + len(points_mm) // 20_000], aspect, direction)
 
     def move_to(self, viewpoint: Viewpoint) -> None:
-        self._viewpoint, self._moved, self.cursor_text = viewpoint, time.monotonic(), ""
+        self._viewpoint, self._moved = viewpoint, time.monotonic()
         self.follow()
 
     def follow(self) -> None:
         """One picture is drawn at a time, and always the latest that is wanted."""
-        self.update()
+        if self._painted != (self.frames_drawn, id(self.lines), id(self.picks_mm), self.cursor_text, self._viewpoint):
+            self._painted = self.frames_drawn, id(self.lines), id(self.picks_mm), self.cursor_text, self._viewpoint
+            self.update()
         painting, viewpoint, moving, scale = self.painting, self.viewpoint, self.moving, self.devicePixelRatioF()
         scale = min(scale, _MOVING_HEIGHT_PX / self.height()) if moving else scale
         size_px = round(self.width() * scale), round(self.height() * scale)
@@ -100,9 +102,9 @@ class Scene(Following):
             painter.drawPoint(QPointF(x, y))
         if self._press and self._dragged and self.on_frame and not self._press[2]:
             painter.setPen(QPen(QColor(theme.CAUTION), 2))
-            painter.drawRect(QRect(QPoint(*self._press[0]), QPoint(*self._pointer)))
-        elif self.cursor_text and self.underMouse():
-            x, y = self._pointer
+            painter.drawRect(QRect(QPoint(*self._press[0]), QPoint(*self.pointer)))
+        elif self.cursor_text:
+            x, y = self.pointer
             painter.fillRect(QRectF(x + 14, y + 12, 92, 22), QColor(theme.PANEL))
             write(painter, x + 60, y + 23, self.cursor_text, theme.INK)
 
@@ -126,15 +128,13 @@ class Scene(Following):
         self._press, self._dragged = (_pixel(event), self.viewpoint, sliding), False
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        self._pointer = _pixel(event)
+        self.pointer = _pixel(event)
         if self._press:
             start, viewpoint, sliding = self._press
-            moved_px = np.subtract(self._pointer, start)
+            moved_px = np.subtract(self.pointer, start)
             self._dragged |= bool(np.abs(moved_px).max() > _CLICK_SLACK_PX)
             if self._dragged and (sliding or not self.on_frame):
                 self.move_to(viewpoint.slid(moved_px) if sliding else viewpoint.turned(moved_px))
-        elif self.on_hover:
-            self.on_hover(self.viewpoint, self._pointer)
         self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:

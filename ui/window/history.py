@@ -1,24 +1,21 @@
 """The History page: finding a saved scan, looking at it, correcting it, and passing it on."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from nelu3d.scanner.workspace import archive, scan_bin
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.qt.binding import Children, Swap
-from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.parts import (
     button,
     card,
-    choice,
     column,
     field,
     menu_button,
     notice,
+    options,
     primary,
     progress_of,
     remark,
@@ -27,13 +24,12 @@ from nelu3d.ui.qt.parts import (
     strong,
     tile,
 )
-from nelu3d.ui.window.page import Page
+from nelu3d.ui.window.page import Page, thumbnail
 from nelu3d.ui.window.scans import Scans
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import safe_name
-from nelu3d.core.images import read_image
 from nelu3d.core.progress import Progress
 
 _PER_PAGE = 25
@@ -45,7 +41,7 @@ class HistoryPage(Page):
         self._scans, self._workspace, self._filing = scans, self.rig.workspace, self.shell.worker()
         self._typed = {"search": "", "place": "Scans"}
         self._details: dict[str, str] | None = None  # while they are being corrected
-        self._found: dict[str, tuple[Scan, np.ndarray | None]] = {}  # with their thumbnails
+        self._found: list[Scan] = []
         self._count, self._total = "Searching…", 0
 
     @property
@@ -64,7 +60,7 @@ class HistoryPage(Page):
 
         def search(_progress: Progress) -> None:
             scans = scan_bin.binned(self._workspace, words) if in_bin else self._workspace.scans(words)
-            self._found = {scan.name: (scan, _thumbnail(scan)) for scan in scans[:most]}
+            self._found = scans[:most]
             self._total, self._count = len(scans), f"{len(scans)} scan{'s' * (len(scans) != 1)}"
 
         self._asked = asked
@@ -93,6 +89,10 @@ class HistoryPage(Page):
         said = f"{scan.title} is in the bin. You can restore it from there."
         self._file("Moving", lambda _: scan_bin.move_to_bin(self._workspace, scan), said)
 
+    def _empty_bin(self) -> None:
+        self._scans.chosen = None
+        self._file("Deleting", lambda _: scan_bin.empty_bin(self._workspace), "The bin is empty.")
+
     def _export(self, scan: Scan) -> None:
         def save(path: Path) -> None:
             self._file("Exporting", partial(archive.export_scan, scan, path, True), f"Saved {path}")
@@ -112,9 +112,7 @@ class HistoryPage(Page):
             remark(f"{record.time.astimezone():%Y-%m-%d %H:%M}"),
             remark(": ".join(filter(None, [record.operator, record.note]))[:60]),
         ]
-        content = row(
-            [Picture(self._found.get(scan.name, (scan, None))[1], width=64), column(words, gap=0, grow=1)], gap=8
-        )
+        content = row([thumbnail(scan.thumbnail), column(words, gap=0, grow=1)], gap=8)
         return tile(name, content, lambda: scan == self._scans.chosen, partial(self._choose, scan))
 
     def _actions(self, state: tuple[Scan, bool]) -> Children:
@@ -156,10 +154,8 @@ class HistoryPage(Page):
 
     def build(self) -> QWidget:
         scans = self._scans
-        places = choice(
-            ("Scans", "Bin"), lambda: self._typed["place"], lambda name: self._typed.update(place=name), grow=0
-        )
-        listed = Swap(lambda: [scan for scan, _ in self._found.values()], partial(map, self._row), gap=6)
+        places = options(("Scans", "Bin"), self._typed, "place", grow=0)
+        listed = Swap(lambda: self._found, partial(map, self._row), gap=6)
         older = button(
             "Show older scans",
             lambda: setattr(self, "_most", self._most + _PER_PAGE),
@@ -170,6 +166,11 @@ class HistoryPage(Page):
             field("Search", self._typed, "search", "Search by part, operator or note", titled=False),
             remark(lambda: self._count),
             scroll([listed, older], gap=6),
+            menu_button(
+                "Empty the bin",
+                [("Delete these scans for good", "", self._empty_bin)],
+                visible=lambda: self._in_bin and self._total and not self._typed["search"],
+            ),
             progress_of(lambda: [job for job in self._filing.jobs if job.step]),
             Swap(lambda: scans.chosen and (scans.chosen, self._details is None), self._actions, gap=8),
         ]
@@ -180,9 +181,3 @@ class HistoryPage(Page):
 
         waiting = Swap(state, self._notice, grow=1, visible=lambda: not scans.chosen_is_shown)
         return row([card(controls, gap=8, width=280), self._place, waiting])
-
-
-def _thumbnail(scan: Scan) -> np.ndarray | None:
-    with suppress(Refusal):
-        return read_image(scan.thumbnail)
-    return None

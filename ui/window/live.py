@@ -5,11 +5,12 @@ from typing import Any
 
 from nelu3d.scanner.guidance.viewfinder import Look, Viewfinder
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import button, column, notice
+from nelu3d.ui.qt.parts import button, column, notice, progress_of
 from nelu3d.ui.window.connection import Connection
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 
 PAUSE_S = 0.25
 _PAUSE_WHILE_COMPUTING_S = 1.5
@@ -22,6 +23,7 @@ class LiveView:
 
     def restart(self) -> None:
         self.look: Look | None = None
+        self.on_request = self._requested = False  # the camera has a shutter; a picture has been asked for
         self._viewfinder = Viewfinder(self._rig.opened) if self._rig.opened else None
         self._problem, self._looked, self._connection = "", 0.0, self._rig.connections
 
@@ -36,13 +38,18 @@ class LiveView:
         if waiting or not (viewfinder and rig.opened and rig.idle):
             return
 
-        def ended(outcome: Look | Exception) -> None:
-            problem = outcome.text if isinstance(outcome, Refusal) else str(outcome)
-            self._looked = time.monotonic()
+        def work(progress: Progress) -> None:
+            on_request, requested, self._requested = not viewfinder.is_live(), self._requested, False
+            look = viewfinder.look(progress, find_board, volume) if requested or not on_request else self.look
             if viewfinder is self._viewfinder:
-                self.look, self._problem = (outcome, "") if isinstance(outcome, Look) else (None, problem)
+                self.look, self.on_request = look, on_request
 
-        self._watching.start("Looking", lambda progress: viewfinder.look(progress, find_board, volume), ended, ended)
+        def ended(error: Exception | None) -> None:
+            self._looked = time.monotonic()
+            if error and viewfinder is self._viewfinder:
+                self.look, self._problem = None, error.text if isinstance(error, Refusal) else str(error)
+
+        self._watching.start("Taking a picture", work, ended, ended)
 
     def picture(self, **properties: Any) -> QWidget:
         return Picture(lambda: self.look and self.look.picture, grow=1, **properties)
@@ -51,7 +58,9 @@ class LiveView:
         again = button("Try again", self._rig.refresh, enabled=lambda: self._rig.idle)
         parts = [
             notice("No picture", lambda: self._problem, again, visible=lambda: self._problem),
-            notice("", "Waiting for the camera…", visible=lambda: not (self.look or self._problem)),
-            self.picture(visible=lambda: self.look),
+            notice("", "Waiting for the camera…", visible=lambda: not (self.look or self._problem or self.on_request)),
+            self.picture(visible=lambda: self.look or self.on_request),
+            progress_of(lambda: [job for job in self._watching.jobs if job.step and self.on_request]),
+            button("Take a picture", lambda: setattr(self, "_requested", True), visible=lambda: self.on_request),
         ]
         return column(parts, grow=1, **properties)

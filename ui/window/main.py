@@ -22,6 +22,7 @@ from nelu3d.ui.window.rig import RigPage
 from nelu3d.ui.window.scan import ScanPage
 from nelu3d.ui.window.scans import Scans
 from nelu3d.ui.window.verify import VerifyPage
+from nelu3d.ui.window.whole import WholePage
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
@@ -41,6 +42,7 @@ class MainWindow(Shell):
             "Calibrate": calibrate,
             "Verify": verify,
             "Scan": ScanPage(*shared, scans=self.scans),
+            "Whole object": WholePage(*shared),
             "Motion": motion,
             "History": history,
         }
@@ -129,6 +131,6 @@ class MainWindow(Shell):
             return [row([row(pair, gap=5) for pair in marks])]
 
         name = text(lambda: rig.opened.file.name if rig.opened else "No rig is open", alignment=RIGHT, grow=1)
-        pages = choice(self._pages, lambda: self.page, self.go)
+        pages = choice(list(self._pages), lambda: self.page, self.go)
         pages.setMinimumWidth(84 * len(self._pages))
         return row([title("nelu3d"), pages, name, Swap(lambda: rig.states, devices)], gap=16, pad=(20, 6), look="bar")

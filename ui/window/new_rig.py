@@ -5,7 +5,7 @@ from functools import partial
 
 from nelu3d.scanner.setup import new_rig
 from nelu3d.scanner.workspace.workspace import RigFile
-from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.parts import (
     button,
     card,
@@ -55,23 +55,21 @@ class NewRigForm:
         name = self._answers.get(_NAME, "")
         self._created(new_rig.create(self._rig.workspace, name, self._template, self._plugged, self._answers))
 
-    def _options(self, question: str, options: Iterable[str]) -> QWidget:
+    def _options(self, question: str, options: Iterable[str], note: QWidget | None = None) -> QWidget:
         def option(name: str) -> QWidget:
             return tile(
                 name, text(name), lambda: self._answers.get(question) == name, partial(self._choose, question, name)
             )
 
-        return column([strong(question), *map(option, options)], gap=4)
+        return column([strong(question), note, *map(option, options)], gap=4)
 
     def _ask(self, questions: list[new_rig.Question]) -> Children:
         for asked in questions:
             if asked.key:
                 yield field(asked.text, self._answers, asked.text)
-            elif asked.problem:
-                later = check(State.CAUTION, asked.problem, "Search again, or name it in the settings later.")
-                yield column([strong(asked.text), later], gap=6)
             else:
-                yield self._options(asked.text, asked.options)
+                later = check(State.CAUTION, asked.problem, "Search again, or name it in the settings later.")
+                yield self._options(asked.text, asked.options, bound(later, visible=lambda said=asked.problem: said))
 
     def _questions(self) -> list[new_rig.Question]:
         template = self._templates.get(self._template)

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from nelu3d.scanner.guidance.checks import Check
+from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt.binding import Swap, bound
 from nelu3d.ui.qt.parts import RIGHT, card, check, choice, column, field, notice, primary, progress_of, remark, row
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QLabel, QWidget
 
 _REACH = ("In the volume", "Extrapolate")
 
@@ -46,6 +50,12 @@ class Page:
         )
         return self.needing_rig(column([missing, bound(content, grow=1, visible=lambda: rig.readiness.can_scan)]))
 
+    def place_part(self) -> None:
+        """On a virtual rig."""
+        self.live.restart()
+        if self.rig.ready:
+            self.rig.devices.start("Placing the part", lambda _: self.rig.scanner.simulate(OperatorAction.PLACE_OBJECT))
+
     def label_fields(self) -> list[QWidget]:
         return [field(key.capitalize(), self.rig.labels, key) for key in self.rig.labels]
 
@@ -61,7 +71,7 @@ class Page:
         return card([self.live.view(), foot], grow=1, visible=visible)
 
     def small_live_view(self, visible: Callable[[], object]) -> QWidget:
-        return column([self._advice(), self.live.picture(minimumHeight=130)], gap=6, visible=visible)
+        return column([self._advice(), self.live.picture(minimumHeight=180)], gap=6, visible=visible)
 
     def _advice(self) -> QWidget:
         return shown(lambda: self.live.look.advice if self.live.look else None, State.CAUTION)
@@ -75,6 +85,12 @@ def device_checks(rig: Connection) -> Swap:
         lambda: rig.states,
         lambda states: [check(State.of(s.connected, State.BAD), s.name.capitalize(), s.detail) for s in states],
     )
+
+
+def thumbnail(path: Path) -> QWidget:
+    small = QPixmap(path).scaledToWidth(128, Qt.TransformationMode.SmoothTransformation) if path.exists() else QPixmap()
+    small.setDevicePixelRatio(2)
+    return bound(QLabel(pixmap=small), width=64)
 
 
 def shown(item: Callable[[], Check | None], failing: State = State.WAITING) -> Swap:

@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.qt.parts import CENTRE, button, card, check, column, progress_of, remark, row, scroll
 from nelu3d.ui.qt.theme import State
@@ -24,10 +23,8 @@ class ScanPage(Page):
         return self._scans.chosen_is_shown and not self._aiming
 
     def enter(self) -> None:
-        super().enter()
+        self.place_part()
         self._scans.viewer.move_into(self._place)
-        if self.rig.ready:
-            self.rig.devices.start("Placing the part", lambda _: self.rig.scanner.simulate(OperatorAction.PLACE_OBJECT))
 
     def tick(self) -> None:
         if self.rig.readiness.can_scan:

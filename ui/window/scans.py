@@ -12,6 +12,7 @@ from nelu3d.ui.window.connection import Connection
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 
 
 class Scans:
@@ -56,7 +57,9 @@ class Scans:
                 scan.frames_folder, scan.calibration_file, method="preview", extrapolate=extrapolate, progress=progress
             )
 
-        def fully(progress: Progress) -> Result:
+        def fully(progress: Progress) -> Result | Whole:
+            if scan.is_whole:
+                return scan.merge(progress)
             return scan.reconstruct(
                 "sdf", progress, lambda result: shell.post(partial(preview, result)), extrapolate=extrapolate
             )
@@ -64,11 +67,11 @@ class Scans:
         def failed(error: Exception) -> None:
             shell.fail(error.within(f"{scan.title} has no new mesh.") if isinstance(error, Refusal) else error)
 
-        if self.queue() and not scan.record.spoiled:
+        if self.queue() and not (scan.record.spoiled or scan.is_whole):
             self._previewing.start("Preview", quickly, preview, failed)
         self._jobs[scan.folder] = self._rig.computing.start(scan.title, fully, partial(self._show, scan), failed)
 
-    def _show(self, scan: Scan, source: Result | Path, finished: bool = True) -> None:
+    def _show(self, scan: Scan, source: Result | Whole | Path, finished: bool = True) -> None:
         def opened() -> None:
             if scan.folder != self._in_viewer:  # the mesh takes its preview's place without a jump
                 self.viewer.shown.look_from()

@@ -118,8 +118,11 @@ class SettingsForm:
 
 @lru_cache(maxsize=1)
 def _histogram(look: Look) -> Plot:
+    """Heights are square roots, so that a small, bright part shows beside its background."""
     shares = look.histogram
     width = 100 / len(shares)
     colours = [theme.MUTED] * (len(shares) - 1) + [theme.BAD]
-    bars = [((index + 0.5) * width, share, colours[index]) for index, share in enumerate(shares)]
-    return Plot(bars, (0, 100), "Share of the pixels at each brightness, in % of clipping", width, tick="{:.0%}".format)
+    bars = [((index + 0.5) * width, share**0.5, colours[index]) for index, share in enumerate(shares)]
+    return Plot(
+        bars, (0, 100), "Share of the pixels at each brightness, in % of clipping", width, tick=lambda y: f"{y**2:.0%}"
+    )

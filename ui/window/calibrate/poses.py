@@ -45,6 +45,7 @@ class Poses(Step):
         self.rig.use("Taking a pose", partial(self._take, wait=False))
 
     def _take(self, progress: Progress, wait: bool = True) -> None:
+        wait &= not self.live.on_request
         if not self._warm:
             self.scanner.simulate(self._status.target.placement)
             self.scanner.warm_up(progress)

@@ -7,7 +7,6 @@ import numpy as np
 from nelu3d.scanner.guidance.checks import (
     Check,
     known_size_mm,
-    nominal_size_mm,
     print_check,
     print_size_mm,
     save_print_size,
@@ -131,7 +130,7 @@ class PrintBoard(Step):
         self.rig.use("Writing the PDF", work)
 
     def stage(self) -> Children:
-        width_mm, height_mm = nominal_size_mm(self._board)
+        width_mm, height_mm = self._board.nominal_span_mm
         yield Picture(np.pad(self._board.image(1100 / width_mm), 36, constant_values=255), grow=1)
         yield caption(f"You should measure {width_mm:g} mm across and {height_mm:g} mm down.")
 
@@ -165,6 +164,9 @@ class Aim(Step):
     def leave(self) -> None:
         self.rig.use("Starting", lambda _: self.guide.begin(), lambda _: self.guide.turn(1))
 
+    def _focus(self) -> None:
+        self.rig.use("Focusing", self.scanner.focus, lambda _: self.live.restart())
+
     def controls(self) -> Children:
         live = self.live
 
@@ -177,5 +179,11 @@ class Aim(Step):
             shown(lambda: live.look.exposure if live.look else None, State.BAD),
             shown(lambda: live.look.focus if live.look else None),
             row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)]),
+            button(
+                "Focus the camera",
+                self._focus,
+                enabled=self.idle,
+                visible=lambda: live.look and live.look.needs_focusing,
+            ),
             button("Reset the focus meter", live.restart),
         ]

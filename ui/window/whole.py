@@ -1,0 +1,160 @@
+"""The Whole object page: the table turns, and the model grows view by view."""
+
+from collections.abc import Callable
+from functools import partial
+
+from nelu3d.scanner.guidance.checks import Check
+from nelu3d.scanner.guidance.reports import coverage
+from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.setup.typed import typed_count
+from nelu3d.scanner.turning.session import FEWEST_VIEWS, View, ViewSession
+from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.jobs import Job
+from nelu3d.ui.qt.parts import button, card, column, field, menu_button, primary, progress_of, remark, row, scroll, text
+from nelu3d.ui.qt.theme import State
+from nelu3d.ui.viewer.colouring import UNSEEN
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.window.page import Page, shown, thumbnail
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.whole import Whole
+
+
+class WholePage(Page):
+    _session: ViewSession | None = None
+    _scanner: object = None  # to which the session belongs
+    _unfinished: Scan | None = None
+    _merging: Job | None = None
+    _coverage: Check | None = None
+    _changes = _merged_at = 0  # of the views: so far, and when they were last merged
+    _modelled = _finished = False
+
+    def enter(self) -> None:
+        (super().enter if self._session else self.place_part)()
+        if (scanner := self.rig.opened) and not self._session:
+            self._scanner = scanner
+            self.viewer.shown.worker.start(
+                "", lambda _: scanner.unfinished_views(), partial(setattr, self, "_unfinished")
+            )
+
+    def tick(self) -> None:
+        if self._scanner is not self.rig.opened and self.rig.opened:
+            self._end()
+        session = self._session
+        if session and self._merged_at != self._changes and len(session.views) >= FEWEST_VIEWS and not self._busy():
+            self._merge(final=False)
+        if self.rig.readiness.can_scan:
+            self.live.keep_looking(find_board=False)
+
+    def space(self) -> None:
+        """Take the views that are missing or, if none is, those of the part as it has been turned over."""
+        if not self.rig.ready:
+            return
+        count, labels = typed_count(self._typed["views"], "views", 8), self.rig.typed_labels().values()
+
+        def work(progress: Progress) -> None:
+            self._session = self._session or self.rig.scanner.begin_views(count, *labels)
+            if not self._session.views_missing:
+                self._session.next_placement(count)
+            self._session.capture_placement(progress, self._changed)
+
+        self.rig.use("Turning the part", work)
+
+    def _changed(self, _outcome: object = None) -> None:
+        self._changes, self._finished = self._changes + 1, False
+
+    def _busy(self) -> Job | None:
+        return self.rig.computing.running(self._merging)
+
+    def _merge(self, final: bool = True) -> None:
+        session, self._merged_at = self._session, self._changes
+        assert session
+
+        def opened() -> None:
+            if not self._modelled:
+                self.viewer.shown.look_from("Corner")
+            self._modelled = session is self._session
+
+        def done(whole: Whole) -> None:
+            if session is self._session:
+                self._coverage, self._finished = coverage(whole.report), final and self._merged_at == self._changes
+                self.viewer.shown.view = "Shaded" if final else UNSEEN
+                self.viewer.shown.open(whole, session.scan.title, opened, preview=not final)
+
+        def not_yet(error: Exception) -> None:
+            self._coverage = Check(False, "No model yet", error.text if isinstance(error, Refusal) else str(error))
+
+        if job := self._busy():
+            job.cancel()
+        work, failed = (session.merge, None) if final else (session.preview, not_yet)
+        self._merging = self.rig.computing.start("Merging" if final else "Growing the model", work, done, failed)
+
+    def _resume(self) -> None:
+        self._session = self.rig.scanner.resume_views(self._unfinished)
+        self._changed()
+
+    def _end(self) -> None:
+        """An object that was not finished keeps its views, and can be merged from History."""
+        if session := self._session:
+            self.rig.computing.start("Closing", lambda _: session.close())
+        self._session, self._coverage, self._modelled, self._finished = None, None, False, False
+        self.enter()
+
+    def _listed(self, session: ViewSession, view: View) -> QWidget:
+        def change(title: str, work: Callable[[Progress], object]) -> Callable[[], object]:
+            return partial(self.rig.use, title, work, self._changed)
+
+        actions = [
+            (f"Retake view {view.name}", "", change("Retaking", partial(session.retake, view.name))),
+            (f"Drop view {view.name}", "", change("Dropping", lambda _: session.drop(view.name))),
+        ]
+        where = f"Side {view.placement}" + ("" if view.angle_deg is None else f", {view.angle_deg:.0f}°")
+        words = [text(where), text(view.problem.text, "small bad") if view.problem else None]
+        menu = menu_button(view.name, actions, enabled=lambda: self.rig.idle)
+        return row([thumbnail(view.thumbnail), column(words, gap=0, grow=1), menu], gap=8)
+
+    def _verb(self) -> str:
+        if not self._session:
+            return "Scan all round"
+        return "Take the missing views" if self._session.views_missing else "It is turned over: go on"
+
+    def _progress(self, session: ViewSession) -> Children:
+        turn = remark(OperatorAction.TURN_OVER, visible=lambda: self.rig.idle and not session.views_missing)
+        views = Swap(lambda: (session.views, self._changes), lambda now: map(partial(self._listed, session), now[0]), 4)
+        finish = primary("Finish", self._merge, enabled=lambda: self.rig.idle and not self._finished, grow=1)
+        yield scroll(
+            [
+                shown(lambda: self._coverage, State.CAUTION),
+                turn,
+                self.small_live_view(lambda: self._modelled and self.rig.idle),
+                views,
+            ],
+            gap=8,
+        )
+        yield row([finish, button("Next object", self._end, enabled=lambda: self.rig.idle)], gap=6)
+
+    def build(self) -> QWidget:
+        self.viewer, self._typed = Viewer(self.shell), {"views": "8"}
+        resume = button("Go on with the last object", self._resume, visible=lambda: self._unfinished)
+        by_hand = remark(
+            "With no turntable, you are asked to turn the part.",
+            visible=lambda: not self.rig.scanner.profile.has_turntable,
+        )
+        controls = [
+            column(
+                [*self.label_fields(), field("Views in one turn", self._typed, "views")],
+                gap=8,
+                visible=lambda: not self._session,
+            ),
+            primary(self._verb, self.space, minimumHeight=44, enabled=lambda: self.rig.idle),
+            progress_of(lambda: [*self.rig.devices.jobs[:1], self._busy()]),
+            scroll([by_hand, resume], visible=lambda: not self._session),
+            Swap(lambda: self._session, self._progress, gap=8, grow=1, visible=lambda: self._session),
+        ]
+        aim = self.large_live_view("Stand the part in the middle of the blue box", lambda: not self._modelled)
+        return self.needing_calibration(
+            row([card(controls, gap=8, width=280), bound(self.viewer, visible=lambda: self._modelled), aim])
+        )
