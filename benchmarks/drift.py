@@ -1,85 +1,137 @@
-"""What scans do after the projector has changed, and what notices: python benchmarks/drift.py
+"""Whether a bumped projector can give a wrong scan in silence: python benchmarks/drift.py
 
-A virtual rig is calibrated once. Under each fault a pawn is reconstructed as `nelu3d reconstruct` would, with nothing
-but the engine to stop it. Beside that stand the reference check's verdicts, on that scan's own background and on the
-empty bench. Errors are of depth against the true shape: as they are, and less their median, which a rigid move hides.
+A virtual rig is calibrated before each backdrop and scans a pawn, as its commands would. The projector is bumped after
+the calibration, or in the course of it. A scan is silently wrong if its mean error of depth, against the true shape and
+with nothing aligned, is over twice the undisturbed one while it says that it was checked. The exit status is then 1.
 """
 
 import argparse
+import sys
 import tempfile
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 
-from nelu3d import Scanner, Workspace, reconstruct
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
+from nelu3d import Progress, Refusal, Scanner, Workspace
+from nelu3d.core.progress import Step
 
-SWAPPED = "swapped_patterns"
-FAULTS = {
-    "projector_shift_mm": (0, 0.03, 0.1, 0.3, 1, 5),
-    "projector_lift_mm": (1, 5),
-    "projector_bump_deg": (0.003, 0.01, 0.1, 1),
-    "projector_tilt_deg": (0.1, 1),
-    "projector_roll_deg": (0.05, 0.5),
-    "projector_zoom": (1.001, 1.01),
-    "refocus_mm": (10, 50, 200),
-    "projector_gamma": (2.1, 2.0, 1.8, 1.0),
-    SWAPPED: (1,),
+Fault = dict[str, Any]
+
+STOPS = 10
+BACKDROPS = ("pale", "dark", "wall", "none")
+AFTERWARDS: list[Fault] = [
+    *({"projector_bump_deg": degrees} for degrees in (0.001, 0.002, 0.005, 0.02, 0.1, -0.5, 2)),
+    *({"projector_tilt_deg": degrees} for degrees in (0.1, 0.5)),
+    *({"projector_roll_deg": degrees} for degrees in (0.05, 0.5)),
+    *({"projector_shift_mm": mm} for mm in (0.03, 0.3, 2)),
+    {"projector_lift_mm": 2},
+    {"projector_bump_deg": 0.15, "projector_shift_mm": -2},  # which cancel on the wall
+    {"projector_bump_deg": 0.1, "brightness": 0.8},
+    {"projector_bump_deg": 0.1, "brightness": 1.2},
+    {"projector_bump_deg": 0.1, "limited_range": True},
+    {"projector_zoom": 1.002},
+    *({"refocus_mm": mm} for mm in (50, -200)),
+    *({"projector_gamma": gamma} for gamma in (2.0, 1.6)),
+    *({"wall_shift_mm": mm} for mm in (0.5, 5)),
+]
+MEANWHILE: list[Fault] = [{"projector_bump_deg": degrees} for degrees in (0.005, 0.02, 0.1)]
+MOMENTS = {  # the report of progress at which the bump comes
+    "in mid-sweep": Step("Sweeping", STOPS // 2 - 1, STOPS),
+    "before the last stop": Step("Sweeping", STOPS - 2, STOPS),  # a stop is reported once the next has been taken
+    "as the board is removed": Step("Capturing the empty scene", 0, 1),
 }
 
 
-def photograph(scanner: Scanner, swapped: bool) -> Capture:
-    capture = scanner.photographer.steady_take(Progress())[0].capture
-    return replace(capture, patterns=capture.patterns[::-1]) if swapped else capture
+@dataclass(frozen=True)
+class Outcome:
+    word: str
+    error_mm: float | None = None  # None if there was no scan
+    coverage: float = 0
+
+    def is_silently_wrong(self, undisturbed_mm: float) -> bool:
+        return bool(self.error_mm and self.word != "unchecked" and self.error_mm > 2 * undisturbed_mm)
+
+    def __str__(self) -> str:
+        return f"{self.word}, {self.error_mm:.3f} mm over {self.coverage:.0%}" if self.error_mm else self.word
 
 
-def verdict(monitor: DriftMonitor, capture: Capture) -> str:
-    found = monitor.compare(capture)
-    if found is None:
-        return "cannot tell"
-    return f"{'passes' if found.passed else 'FAILS'} ({found.drift.shift_mm:.2f} mm, {found.drift.change:.1%})"
-
-
-def outcome(scanner: Scanner, capture: Capture, method: str) -> str:
-    kept, truth = scanner.usable_calibration(), scanner.bench.truth()
+def scanned(scanner: Scanner, method: str) -> Outcome:
+    assert scanner.bench
     try:
-        depth_mm = reconstruct(replace(capture, empty=kept.empty()), kept.file, method=method).depth_mm
-    except Refusal as refusal:
-        return f"refused: {str(refusal)[:40]}... | | "
-    errors_mm = (depth_mm - truth.depth_mm)[truth.measurable & np.isfinite(depth_mm)]
-    if not errors_mm.size:
-        return "only ghosts | | 0%"
-    shape_mm = np.abs(errors_mm - np.median(errors_mm)).mean()
-    return f"{np.abs(errors_mm).mean():.3f} | {shape_mm:.3f} | {errors_mm.size / truth.measurable.sum():.0%}"
+        result = scanner.scan(method=method)
+    except Refusal:
+        return Outcome("refused")
+    drift, truth = result.report["drift"], scanner.bench.truth()
+    word = "unchecked" if not drift["checked"] else "corrected" if drift["corrected"] else "steady"
+    errors_mm = np.abs(result.depth_mm - truth.depth_mm)[truth.measurable]
+    return Outcome(word, float(np.nanmean(errors_mm)), float(np.isfinite(errors_mm).mean()))
 
 
-def main(home: Path, rig: str, width: int, method: str) -> None:
-    workspace = Workspace(home)
+def afterwards(scanner: Scanner, fault: Fault, method: str) -> Iterator[Outcome]:
+    """The scan, and if that is refused, the scan after restoring."""
+    assert scanner.bench
+    kept = scanner.usable_calibration()
+    notes = (kept.folder / "checks.json").read_bytes()
+    scanner.bench.adjust(**fault)
+    yield (outcome := scanned(scanner, method))
+    if not outcome.error_mm:
+        empty = kept.empty()
+        try:
+            scanner.restore()
+            yield scanned(scanner, method)
+        except Refusal:
+            yield Outcome("needs a new calibration")
+        assert empty
+        empty.write(kept.empty_folder, force=True)
+    scanner.calibrations.adopt(kept)
+    (kept.folder / "checks.json").write_bytes(notes)
+
+
+def meanwhile(scanner: Scanner, fault: Fault, moment: Step, method: str) -> Outcome:
+    bench = scanner.bench
+    assert bench
+    try:
+        scanner.calibrate(progress=Progress(lambda step: bench.adjust(**fault) if step == moment else None))
+    except Refusal:
+        return Outcome("calibration refused")
+    return scanned(scanner, method)
+
+
+def main(home: Path, rig: str, width: int, method: str, backdrops: list[str], when: list[str]) -> int:
+    workspace, wrong = Workspace(home), 0
     size = {"virtual.width": width, "virtual.height": width * 3 // 4}
-    workspace.edit_rig(rig, size | {"sweep.stops": 10, "patterns.family": "mixed"})
-    with Scanner.open(rig, workspace) as scanner:
-        summary, bench = scanner.calibrate(), scanner.bench
-        monitor, sound = (
-            DriftMonitor(scanner.usable_calibration(), scanner.profile.accuracy),
-            bench.settings.model_dump(),
-        )
-        print(f"{rig}, {width} pixels across, each {summary.pixel_mm:.2f} mm wide, by {method}")
-        print("| Fault | Mean error, mm | Less the median | Coverage | Scan's background | Empty bench |")
-        print("|---" * 6 + "|")
-        for name, values in FAULTS.items():
-            for value in values:
-                swapped = name == SWAPPED
-                bench.adjust(**sound | ({} if swapped else {name: value}))
-                bench.clear()
-                on_empty = verdict(monitor, photograph(scanner, swapped))
-                bench.place()
-                capture = photograph(scanner, swapped)
-                cells = f"`{name}` {value}", outcome(scanner, capture, method), verdict(monitor, capture), on_empty
-                print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"{rig}, {width} pixels across, by {method}\n")
+    print("| Backdrop | Fault | When | Scan | After restoring |\n" + "|---" * 5 + "|")
+    for backdrop in backdrops:
+        workspace.edit_rig(rig, size | {"sweep.stops": STOPS, "virtual.backdrop": backdrop})
+        with Scanner.open(rig, workspace) as scanner:
+            assert scanner.bench
+            scanner.calibrate()
+            sound, undisturbed = scanner.bench.settings.model_dump(), scanned(scanner, method)
+            assert undisturbed.error_mm
+            print(f"| {backdrop} | none | | {undisturbed} | |", flush=True)
+            trials = [*product(AFTERWARDS, [""])] * ("afterwards" in when)
+            for fault, moment in trials + [*product(MEANWHILE, MOMENTS)] * ("meanwhile" in when):
+                scanner.bench.adjust(**sound)
+                scanner.bench.place()
+                outcomes = (
+                    [meanwhile(scanner, fault, MOMENTS[moment], method)]
+                    if moment
+                    else [*afterwards(scanner, fault, method)]
+                )
+                silent = [each.is_silently_wrong(undisturbed.error_mm) for each in outcomes]
+                wrong += any(silent)
+                cells = [f"{each}{' SILENTLY WRONG' * bad}" for each, bad in zip(outcomes, silent, strict=True)]
+                named = ", ".join(f"`{name}` {value}" for name, value in fault.items())
+                print(
+                    f"| {backdrop} | {named} | {moment or 'afterwards'} | {' | '.join([*cells, ''][:2])} |", flush=True
+                )
+    print(f"\nSilently wrong: {wrong}")
+    return min(wrong, 1)
 
 
 if __name__ == "__main__":
@@ -87,5 +139,7 @@ if __name__ == "__main__":
     parser.add_argument("--rig", default="virtual-dlp")
     parser.add_argument("--width", type=int, default=480)
     parser.add_argument("--method", default="sdf")
+    parser.add_argument("--backdrops", nargs="+", choices=BACKDROPS, default=BACKDROPS)
+    parser.add_argument("--when", nargs="+", choices=("afterwards", "meanwhile"), default=("afterwards", "meanwhile"))
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder), **vars(parser.parse_args()))
+        sys.exit(main(Path(folder), **vars(parser.parse_args())))

@@ -13,6 +13,7 @@ from nelu3d.calibration.field.volume import thin_places, volume_of
 from nelu3d.calibration.light.joint import adjust_with_light
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.bundle import STAGE_PITCH
+from nelu3d.calibration.poses.known_board import shape_of
 from nelu3d.calibration.poses.tracking import Track, require_sure_lengths, track_sweep
 from nelu3d.calibration.settings import DEFAULTS, FitSettings
 from nelu3d.reconstruction.field.calibration import Calibration
@@ -98,6 +99,8 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         board_bow_mm=bundle.bow_mm,
         stage_pitch_deg=math.degrees(np.linalg.norm(bundle.shared[STAGE_PITCH]) * travel_mm),
         lamp_variation=learnt.lamp_variation,
+        board_shape=shape_of(bundle),
+        simulated=typical.info.simulated,
     )
     return Calibration(
         summary, learnt.field, learnt.known, learnt.light_rays, volume, validation.blur_variance_px, response

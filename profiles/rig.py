@@ -66,6 +66,8 @@ class SweepSettings(_Table):
 
 
 class AccuracySettings(_Table):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # serial numbers get typed without quotes
+
     tolerance_mm: float | None = Field(
         None, gt=0, description="The largest error of a size, spacing or position. Left out, half a camera pixel."
     )
@@ -75,9 +77,17 @@ class AccuracySettings(_Table):
     sphere_diameter_mm: float | None = Field(None, gt=0, description="The certified diameter of your sphere.")
     ball_diameter_mm: float | None = Field(None, gt=0, description="The certified diameter of your ball bar's balls.")
     ball_spacing_mm: float | None = Field(None, gt=0, description="The certified distance between their centres.")
+    flat_serial: str | None = Field(None, description="The serial number of your flat, for the reports.")
+    sphere_serial: str | None = Field(None, description="The serial number of your sphere.")
+    ball_bar_serial: str | None = Field(None, description="The serial number of your ball bar.")
     check_every_hours: float = Field(
         8, gt=0, description="Scans ask for a reference check once nothing has confirmed the calibration for this long."
     )
+
+    @property
+    def drift_limit_mm(self) -> float | None:
+        """The drift that may go uncorrected, if `tolerance_mm` is set. The rest of that is for the scan's own error."""
+        return self.tolerance_mm and 0.75 * self.tolerance_mm
 
 
 class RigProfile(_Table):

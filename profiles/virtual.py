@@ -69,6 +69,9 @@ class VirtualSettings(BaseModel):
     turntable: bool = Field(True, description="False for a stand that does not turn: the part is turned by hand.")
     stage_reversed: bool = Field(False, description="The board comes closer as the stage's position rises.")
     room_light: float = Field(0.02, ge=0, description="Ambient light, as a share of the projector's white.")
+    backdrop: Literal["pale", "dark", "wall", "none"] = Field(
+        "pale", description="The wall, table and stand: pale, nearly black, all black but the wall, or all black."
+    )
     indirect_light: float = Field(1.0, ge=0, description="Light bounced within the scene: 1 is physical, 0 is none.")
     speed_mm_s: float = Field(400.0, ge=0, description="Of the falling object, and the beam's tip at its fastest.")
 
@@ -119,6 +122,8 @@ class VirtualSettings(BaseModel):
     projector_zoom: float = Field(
         1.0, gt=0.5, lt=2, description="Fault: multiplies the projector's focal length, as refocusing does a little."
     )
+    limited_range: bool = Field(False, description="Fault: the video link squeezes pixel values into 16 to 235.")
+    wall_shift_mm: float = Field(0.0, gt=-100, description="Fault: the wall has moved away by this much.")
     refocus_mm: float = Field(0.0, gt=-400, description="Fault: the projector focuses this much further away.")
 
     @model_validator(mode="before")

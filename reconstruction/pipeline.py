@@ -1,9 +1,12 @@
 """From a capture and a calibration to a result, by any of the methods."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from nelu3d.reconstruction.compute.devices import on_device, require_device
+from nelu3d.reconstruction.drift.following import drift_of
+from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
@@ -31,6 +34,7 @@ def reconstruct(
     device: str = "auto",
     extrapolate: bool = False,
     settings: Settings = DEFAULTS,
+    drift: Drift | None = None,
 ) -> Result:
     """`on_preview` gets the fast solve's result while the SDF is still to be optimised.
 
@@ -38,7 +42,7 @@ def reconstruct(
     """
     method, progress = Method(method), progress or Progress()
     require_device(device)
-    scene = prepared(capture, calibration, progress, extrapolate, settings)
+    scene = prepared(capture, calibration, progress, extrapolate, settings, drift)
     if method is Method.paper:
         from nelu3d.reconstruction.sdf.paper import optimise_from_cold
 
@@ -65,9 +69,17 @@ def prepared(
     progress: Progress,
     extrapolate: bool = False,
     settings: Settings = DEFAULTS,
+    drift: Drift | None = None,
 ) -> Scene:
-    """The scene that every method starts from."""
+    """The scene that every method starts from. Its calibration follows the projector's drift.
+
+    `drift` is given if it has been measured already, and `calibration` has been corrected for it.
+    """
+    if drift is None:
+        drift = drift_of(capture, calibration)
+        calibration = drift.corrected(calibration)
+    capture = drift.relit(capture)
     scene = Scene.of(capture, calibration, extrapolate, settings)
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
         scene = Scene.of(with_room_light(scene, progress), calibration, extrapolate, settings)
-    return scene
+    return replace(scene, drift=drift)

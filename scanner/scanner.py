@@ -15,6 +15,7 @@ from nelu3d.scanner.accuracy.judging import Certified, best_artefact, judge
 from nelu3d.scanner.accuracy.verification import Verification
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
+from nelu3d.scanner.acquisition.checking import checked_take
 from nelu3d.scanner.acquisition.exposure import Exposure
 from nelu3d.scanner.acquisition.focusing import sharpest_focus
 from nelu3d.scanner.acquisition.guard import DeviceGuard
@@ -22,8 +23,9 @@ from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import End
-from nelu3d.scanner.calibrating.guided import calibrate_with_operator
-from nelu3d.scanner.calibrating.poses.session import PoseSession
+from nelu3d.scanner.calibrating.guided import calibrate_with_operator, restore_with_operator
+from nelu3d.scanner.calibrating.pose_session import PoseSession
+from nelu3d.scanner.calibrating.restoring import RestoreSession
 from nelu3d.scanner.calibrating.session import require_resumable
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.offline import Preview
@@ -195,7 +197,8 @@ class Scanner:
         if resume:
             self._unfinished()
         with self.guard.using(progress) as progress:
-            return calibrate_with_operator(self, resume, progress, device)
+            calibrate_with_operator(self, resume, progress, device)
+            return self.usable_calibration().summary
 
     def begin_calibration(self, resume: bool = False) -> SweepSession:
         """The steps of a calibration with a stage."""
@@ -227,6 +230,17 @@ class Scanner:
             monitor = self._monitor(self.usable_calibration())
             monitor.replace_reference(scanning.capture_empty(self.photographer, progress))
 
+    def restore(self, progress: Progress | None = None) -> str:
+        """After a bump, find the projector again from a pose or two of the board. Returns the outcome in words."""
+        with self.guard.using(progress) as progress:
+            return restore_with_operator(self, progress)
+
+    def begin_restore(self, progress: Progress | None = None) -> RestoreSession:
+        """The steps of `restore`."""
+        with self.guard.looking(progress) as progress:
+            folder = self.workspace.unused(f"calibrations/{self.file.key}")
+            return RestoreSession(self.guard, self.calibrations, self._ready_calibration(), folder, progress)
+
     # Checking and verifying
 
     def standing(self) -> CalibrationStatus | None:
@@ -239,11 +253,11 @@ class Scanner:
         with self.guard.using(progress) as progress:
             monitor = self._monitor(self._ready_calibration())
             progress.report("Checking the reference", 0, 1)
-            take, problem = self.photographer.steady_take(progress, needs_light=False)
+            _, drift, problem = checked_take(self.photographer, monitor, progress, needs_light=False)
             if problem:
                 raise problem
             progress.report("Checking the reference", 1, 1)
-            return monitor.check(take.capture)
+            return monitor.check(drift)
 
     def best_artefact(self) -> Artefact:
         """The most telling one whose size the profile gives, or else the board."""
@@ -256,6 +270,7 @@ class Scanner:
         diameter_mm: float | None = None,
         spacing_mm: float | None = None,
         operator: str = "",
+        serial: str = "",
         method: str = "sdf",
         progress: Progress | None = None,
         device: str = "auto",
@@ -263,14 +278,14 @@ class Scanner:
         """Scan the artefact that stands in the volume, and judge it. Sizes that are left out come from the profile."""
         certified = Certified.of(self.profile, artefact, diameter_mm, spacing_mm)
         with self.guard.using(progress) as held:
-            kept = self._ready_calibration()
+            monitor = self._monitor(self._ready_calibration())
             self.simulate(certified.artefact.instruction)
             try:
-                scan = self._capture(kept, "verifications", held, None, part=certified.artefact, operator=operator)
+                scan = self._capture(monitor, "verifications", held, part=certified.artefact, operator=operator)
             finally:
                 self.simulate(OperatorAction.PLACE_OBJECT)
         result = scan.reconstruct(method, progress, device=device)
-        return judge(scan, result, certified, self.profile.printed_board, self._monitor(kept), method)
+        return judge(scan, result, certified, self.profile.printed_board, monitor, method, serial)
 
     # Scanning
 
@@ -279,7 +294,7 @@ class Scanner:
         with self.guard.using(progress) as progress:
             monitor = self._monitor(self._ready_calibration())
             monitor.require_no_failure()
-            return self._capture(monitor.kept, "scans", progress, monitor, part=part, operator=operator, note=note)
+            return self._capture(monitor, "scans", progress, part=part, operator=operator, note=note)
 
     def scan(
         self,
@@ -313,11 +328,19 @@ class Scanner:
         with self.guard.using(progress) as progress:
             monitor = self._monitor(self._ready_calibration())
             monitor.require_no_failure()
-            monitor.compare(require_strobe(self.photographer).take(progress, adapt=True).capture)
+            photographer = require_strobe(self.photographer)
+            for _ in range(2):  # as for a scan, one odd frame must not be taken for a moved projector
+                if not (drift := monitor.measure(photographer.take(progress, adapt=True).capture)).failed:
+                    break
+            monitor.note(drift)
             monitor.require_no_failure()
-            folder, kept = self.workspace.unused("bursts", f"_{self.file.key}"), monitor.kept
+            folder, kept, empty = (
+                self.workspace.unused("bursts", f"_{self.file.key}"),
+                monitor.kept,
+                monitor.reference(),
+            )
             taken = self._record(kept, part=part, operator=operator, note=note)
-            record_burst(self.photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=kept.empty())
+            record_burst(self.photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=empty)
             log.info("Saved %s, under the calibration %s", folder, kept.name)
             return folder
 
@@ -369,7 +392,7 @@ class Scanner:
         with self.guard.using(progress):
             monitor = self._monitor(self._ready_calibration())
             monitor.require_no_failure()
-            return scanning.capture_scan(self.photographer, folder, record, monitor.kept, progress, monitor)
+            return scanning.capture_scan(self.photographer, folder, record, monitor, progress)
 
     def _ready_calibration(self) -> KeptCalibration:
         kept = self.usable_calibration()
@@ -383,11 +406,9 @@ class Scanner:
         calibration = kept.file.relative_to(self.workspace.home).as_posix()
         return ScanRecord(rig=self.file.name, calibration=calibration, time=datetime.now().astimezone(), **texts)
 
-    def _capture(
-        self, kept: KeptCalibration, kind: str, progress: Progress, monitor: DriftMonitor | None, **texts: Any
-    ) -> Scan:
-        record, folder = self._record(kept, **texts), self.workspace.unused(kind, f"_{self.file.key}")
-        scan = scanning.capture_scan(self.photographer, folder, record, kept, progress, monitor)
+    def _capture(self, monitor: DriftMonitor, kind: str, progress: Progress, **texts: Any) -> Scan:
+        record, folder = self._record(monitor.kept, **texts), self.workspace.unused(kind, f"_{self.file.key}")
+        scan = scanning.capture_scan(self.photographer, folder, record, monitor, progress, kind == "verifications")
         log.info("Saved %s", scan.folder)
         return scan
 

@@ -38,6 +38,15 @@ class VirtualRig:
     def camera_model(self) -> CameraModel:
         return self.world.camera_model
 
+    def set_up(self) -> None:
+        """Begin a calibration: the board is mounted, and no card has been fixed yet."""
+        self.world.set_card(False)
+        self.mount_board()
+
+    def fix_card(self) -> None:
+        """Fix a pale card at the edge of the view."""
+        self.world.set_card(True)
+
     def mount_board(self) -> None:
         """Put the board on the stage, in place of the object and its stand."""
         self.world.mount_board()

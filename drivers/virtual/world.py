@@ -9,10 +9,11 @@ from nelu3d.drivers.virtual.frames import BENCH, Pose
 from nelu3d.drivers.virtual.lamps import projector_dose, room_dose
 from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
 from nelu3d.drivers.virtual.placements import pose_on_table, posed
-from nelu3d.drivers.virtual.scenes import MOVING, STAND, STILL
+from nelu3d.drivers.virtual.room import room, stand
+from nelu3d.drivers.virtual.scenes import MOVING, STILL
 from nelu3d.drivers.virtual.sensor import Sensor
 from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose, propped_pose
-from nelu3d.drivers.virtual.surfaces import TABLE, WALL, Solid, Surface
+from nelu3d.drivers.virtual.surfaces import Solid, Surface
 from nelu3d.drivers.virtual.transport import Transport
 from nelu3d.profiles.virtual import VirtualSettings
 
@@ -46,6 +47,7 @@ class World:
         self._held = held_pose(0)
         self._hand = np.random.default_rng([settings.seed, 4])
         self._subject: str = settings.scene  # or "mounted", "held", "nothing"
+        self._has_card = settings.backdrop == "none"  # as a calibration will have left it
         self.configure(settings)
 
     def configure(self, settings: VirtualSettings) -> None:
@@ -66,6 +68,9 @@ class World:
     ) -> None:
         ray, offset_mm = self.camera_model.undistort(np.array(centre_px))[0], offset_mm / self.settings.scale
         self._subject, self._held = "held", propped_pose(ray, offset_mm, far_side_deg, tilt_deg, self._hand)
+
+    def set_card(self, present: bool) -> None:
+        self._has_card, self._traced = present, None
 
     def clear(self) -> None:
         self._subject = "nothing"
@@ -151,7 +156,7 @@ class World:
         state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, lying)
         if self._traced is None or self._traced[0] != state:
             self._traced = None  # frees the old one first
-            surfaces = [*self._subject_surfaces(elapsed_s), TABLE, WALL]
+            surfaces = [*self._subject_surfaces(elapsed_s), *room(self.settings, self._has_card)]
             self._traced = state, Transport(surfaces, self.camera_model, self._lens, self.settings)
         return self._traced[1]
 
@@ -160,8 +165,8 @@ class World:
         if self._subject in ("mounted", "held"):
             return [Sheet(self._print, self._board_pose(), self.settings.board_bow_mm)]
         if self._subject == "nothing":
-            return [Solid(STAND)]
+            return [stand(self.settings)]
         body = STILL.get(self._subject) or MOVING[self._subject](elapsed_s, self.settings.speed_mm_s)
         if self._subject in STILL and (self.placement or self.table_deg):
             body = posed(body, pose_on_table(body, self.placement, self.table_deg))
-        return [Solid(body), Solid(STAND)]
+        return [Solid(body), stand(self.settings)]

@@ -19,6 +19,13 @@ class CheckedStop(BaseModel):
     error_mm: float
 
 
+class BoardShape(BaseModel):
+    """The print as the fit found it, so that it can be measured from again."""
+
+    size_mm: tuple[float, float]  # as stated
+    terms: list[float]  # its scale, stretch and flatness
+
+
 class CalibrationSummary(BaseModel):
     id: str
     created: datetime
@@ -42,6 +49,9 @@ class CalibrationSummary(BaseModel):
     board_bow_mm: float = 0.0  # peak to valley; it was corrected
     stage_pitch_deg: float = 0.0  # from end to end; it was corrected
     lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma; it was corrected
+    board_shape: BoardShape | None = None
+    restored_from: str | None = None  # the id of the calibration whose projector has since moved
+    simulated: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "CalibrationSummary":

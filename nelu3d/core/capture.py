@@ -45,6 +45,9 @@ class CaptureInfo(BaseModel):
     pattern_set: str | None = None
     rig: dict[str, Text] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
     time: datetime | None = None
+    simulated: bool = False
+    reference_for: str | None = None  # in an empty scene: the id of the calibration whose light it is known to show
+    drift_limit_mm: float | None = Field(None, gt=0)  # what may go uncorrected, if the rig has a limit of its own
     part: Text = ""
     operator: Text = ""
     note: Text = ""

@@ -14,6 +14,7 @@ class Action(StrEnum):
     allow_motion = auto()
     capture_empty = auto()
     check = auto()
+    restore = auto()
     verify_board = auto()
     verify_flat = auto()
     verify_sphere = auto()
@@ -36,6 +37,7 @@ _IN_PYTHON = {
     Action.allow_motion: "To allow it, call scanner.allow_motion(), or pass an operator that agrees.",
     Action.capture_empty: "To capture the empty scene, call scanner.capture_empty().",
     Action.check: "To run the reference check, call scanner.check().",
+    Action.restore: "To restore the calibration with the board, call scanner.restore().",
     Action.verify_board: 'To verify with the board, call scanner.verify("board").',
     Action.verify_flat: 'To verify with the flat, call scanner.verify("flat").',
     Action.verify_sphere: 'To verify with the sphere, call scanner.verify("sphere").',

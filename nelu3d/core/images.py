@@ -96,6 +96,15 @@ def write_png(path: Path, image: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(".png", stored)[1].data)
 
 
+def marked_simulated(picture: np.ndarray) -> np.ndarray:
+    """An RGB picture that nobody can take for one of a real part."""
+    scale = picture.shape[1] / 900
+    corner, thickness = (round(12 * scale), round(34 * scale)), max(1, round(2 * scale))
+    return cv2.putText(
+        picture, "SIMULATED", corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 170, 40), thickness, cv2.LINE_AA
+    )
+
+
 def is_grey(image: np.ndarray) -> bool:
     """Whether an image is mono, or mono saved as RGB."""
     return image.ndim == 2 or all((part[..., 1:] == part[..., :1]).all() for part in (image[::16, ::16], image))

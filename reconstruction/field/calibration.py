@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Protocol
@@ -75,6 +75,15 @@ class Calibration:
         texels = self.light_rays.lines(steps)[:, :2]
         texels_per_px = np.linalg.norm(texels[1:] - texels[0], axis=0)
         return self.table.blurred(texels_per_px * math.sqrt((binning**2 - 1) / 12))
+
+    def moved(self, calibrated_from_camera: np.ndarray) -> "Calibration":
+        """With the projector elsewhere. The affine matrix (4, 4) takes a point to where its light used to fall."""
+        light_rays = replace(
+            self.light_rays, field_from_camera=self.light_rays.field_from_camera @ calibrated_from_camera
+        )
+        volume = replace(self.volume, box_from_camera=self.volume.box_from_camera @ calibrated_from_camera)
+        summary = self.summary.model_copy(update={"volume_corners_mm": list(map(tuple, volume.corners_mm.tolist()))})
+        return replace(self, summary=summary, light_rays=light_rays, volume=volume)
 
     def save(self, path: Path | str, force: bool = False) -> Path:
         arrays = {f"field.{name}": np.ascontiguousarray(value) for name, value in self.field.arrays().items()}

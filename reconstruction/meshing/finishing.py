@@ -8,6 +8,7 @@ from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 
+from nelu3d.core.images import marked_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.core.vectors import dot
@@ -42,7 +43,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         confidence=whole(confidence / (1 + beyond), 0),
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
-        preview=preview,
+        preview=marked_simulated(preview) if scene.capture.info.simulated else preview,
         report=_report(scene, method, measurement.status, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(_at(measurement.sigma_mm, in_window), np.nan),
@@ -75,6 +76,10 @@ def _report(
         warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
     if counts[PixelStatus.no_match] + counts[PixelStatus.ambiguous] > len(vertices):
         warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
+    if scene.drift and scene.drift.of_another_calibration:
+        warnings.append(
+            "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
+        )
     if beyond:
         warnings.append("Part of the surface lies past the swept volume and is extrapolated; see extrapolated.png.")
     columns = np.ascontiguousarray(vertices.T)
@@ -82,6 +87,7 @@ def _report(
         "version": VERSION,
         "method": str(method),
         "units": "mm",
+        "simulated": scene.capture.info.simulated,
         "measured": {
             "pixels": len(vertices),
             "triangles": triangles,
@@ -93,6 +99,7 @@ def _report(
             reason.name.replace("_", " "): counts[reason] for reason in PixelStatus if reason and counts[reason]
         },
         "scale": "verified" if summary.scale_verified else "scale unverified",
+        "drift": scene.drift and scene.drift.report,
         "warnings": warnings,
         "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
         "capture": scene.capture.info.model_dump(mode="json"),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.geometry import Volume
 from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
@@ -36,6 +37,7 @@ class Scene:
     volume: Volume  # in which surfaces are reported
     binning: int  # camera pixels along each side of a binned pixel
     status: np.ndarray  # of every binned pixel of the image; `measured` for those that are still to be tried
+    drift: Drift | None = None  # which `calibration` has been corrected for
 
     def __post_init__(self) -> None:
         self.status.setflags(write=False)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from nelu3d.reconstruction.compute.devices import require_device
+from nelu3d.reconstruction.drift.following import drift_of
+from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -39,10 +41,9 @@ class Solver:
         require_device(device)  # a wrong name is no fault of any one frame
         self._calibration, self._method, self._device, self._extrapolate = calibration, method, device, extrapolate
         self._settings = settings
-        # The other methods are there to be compared with, so they must be what they say.
-        self._follower = (
-            Follower(calibration, extrapolate, settings) if warm and method in (Method.sdf, Method.preview) else None
-        )
+        self._warm = warm and method in (Method.sdf, Method.preview)  # the others are there to be compared with
+        self._follower: Follower | None = None
+        self._drift: Drift | None = None
         self._last: tuple[Capture, np.ndarray] | None = None
 
     def solve(
@@ -50,13 +51,14 @@ class Solver:
     ) -> Result:
         """`after` is called only if the frame before does not show how things move."""
         last, self._last = self._last, None
+        drift = self._drift or self._start(capture)
         before = before if _alike(capture, before) else None
         motion = Motion.between(capture, before.capture.white) if before else None
         steadied, share = _steadied(capture, before, motion, after)
         result, notes = None, dict[str, str | float](start="cold")
         if self._follower and last and before and before.capture is last[0]:
             try:
-                result = self._follower.follow(steadied, motion.carried(last[1]) if motion else last[1])
+                result = self._follower.follow(drift.relit(steadied), motion.carried(last[1]) if motion else last[1])
                 notes["start"] = "warm"
             except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame
                 notes["lost_track"] = str(reason)
@@ -68,11 +70,19 @@ class Solver:
             device=self._device,
             extrapolate=self._extrapolate,
             settings=self._settings,
+            drift=drift,
         )
         self._last = capture, result.depth_mm
         warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]
         notes |= {"flash_moved_frames": round(share or 0, 3)}
-        return replace(result, report=result.report | {"sequence": notes, "warnings": warnings})
+        return replace(result, report=result.report | {"sequence": notes, "drift": drift.report, "warnings": warnings})
+
+    def _start(self, capture: Capture) -> Drift:
+        """A sequence is over too soon for the projector to drift any further."""
+        self._drift = drift_of(capture, self._calibration)
+        self._calibration = self._drift.corrected(self._calibration)
+        self._follower = Follower(self._calibration, self._extrapolate, self._settings) if self._warm else None
+        return self._drift
 
 
 def _alike(capture: Capture, other: Neighbour | None) -> bool:

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from nelu3d.profiles.rig import AccuracySettings
+from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
 from nelu3d.scanner.accuracy.choices import Artefact
-from nelu3d.scanner.accuracy.reference import Drift, measure_drift
+from nelu3d.scanner.accuracy.reference import ReferenceState, agrees_with_sweep, tied_to
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from pydantic import AwareDatetime, BaseModel
 
@@ -15,15 +16,16 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model, write_json
 
-DRIFT_SHARE = 0.75  # of the tolerance. A distant background shows less of a slide than the volume suffers
-MOST_CHANGE = 0.012  # of white
 _NOTED_EVERY = timedelta(minutes=5)
-_WITH_BOARD = "stand the board in the volume and verify with it."
+_RESTORE = "Restore the calibration, which takes a pose or two of the board and a new empty scene."
 _REMEDY = (
-    "Scans would be wrong, so recalibrate. If the projector was only cold, or you can undo the change, run the "
-    f"reference check. If only the background has moved, {_WITH_BOARD}"
+    "Scans would be wrong, so restore the calibration with the board, or recalibrate. If the projector was only cold, "
+    "or you can undo the change, run the reference check."
 )
-_OUTDATED = "The background has moved.", "Clear the bench, and capture the empty scene again.", Action.capture_empty
+_UNFIT = {
+    "outdated": "The background has moved, so scans are not checked for drift.",
+    "unproven": "The empty scene is not tied to the calibration, so scans are not checked for drift.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -71,13 +73,18 @@ class DriftMonitor:
     def form_tolerance_mm(self) -> float:
         return self.settings.form_tolerance_mm or 2 * self.tolerance_mm
 
+    @property
+    def limit_mm(self) -> float:
+        """The drift that may go uncorrected."""
+        return self.settings.drift_limit_mm or default_limit_mm(self.kept.summary)
+
     def status(self) -> CalibrationStatus:
         notes = self._notes()
         confirmed = notes.confirmed or self.kept.state.begun
         due = self._due(notes, (datetime.now(UTC) - confirmed) / timedelta(hours=1))
         reminder = due.text if due else ""
         if notes.failure:
-            ways_out = Action.calibrate, Action.check, Action.verify_board
+            ways_out = Action.restore, Action.calibrate, Action.check
             return CalibrationStatus(confirmed, f"{notes.failure} {_REMEDY}", reminder, ways_out)
         return CalibrationStatus(confirmed, "", reminder, due.actions if due else ())
 
@@ -85,47 +92,71 @@ class DriftMonitor:
         if refusal := self.status().refusal:
             raise refusal
 
-    def compare(self, capture: Capture) -> ReferenceCheck | None:
-        """Judge whatever background a capture shows, and remember the verdict. None if it shows too little."""
+    def reference(self) -> Capture | None:
+        """The empty scene, unless it is known to be outdated. That of an earlier version is tied now, if it can be."""
         notes, empty = self._notes(), self.kept.empty()
-        if empty is None or notes.reference == "outdated":
-            return None
-        drift, limit_mm = measure_drift(capture, empty, self.kept.parallax_px_per_mm()), DRIFT_SHARE * self.tolerance_mm
-        log.info("Against the empty scene: %s", drift)
-        if drift is None:
-            return None
-        if drift.shift_mm > limit_mm and drift.change < drift.shift_mm / limit_mm * MOST_CHANGE / 2:
-            fault = f"have moved by the equivalent of {drift.shift_mm:.2f} mm in depth; the limit is {limit_mm:.2f} mm"
-        elif drift.shift_mm > limit_mm or drift.change > MOST_CHANGE:
-            fault = "are no longer the same: the projector has moved, or its focus, gamma or picture has changed"
-        else:
-            if notes.failure or not notes.confirmed or datetime.now(UTC) - notes.confirmed > _NOTED_EVERY:
-                self._note(confirmed=datetime.now(UTC), failure="")
-            text = f"The calibration holds: the patterns are within {drift.shift_mm:.3f} mm of where they were."
-            return ReferenceCheck(True, f"{text} The limit is {limit_mm:.2f} mm.", drift, limit_mm)
-        self._note(failure=f"The reference check failed. The patterns on the background {fault}.")
-        return ReferenceCheck(False, self.status().failure, drift, limit_mm)
+        if empty and notes.reference == "good" and not empty.info.reference_for:
+            self.adopt_reference(empty)
+            return self.kept.empty()
+        return None if notes.reference == "outdated" else empty
 
-    def check(self, capture: Capture) -> ReferenceCheck:
-        if found := self.compare(capture):
-            return found
-        if self._notes().reference == "outdated":
-            raise Refusal(*_OUTDATED)
+    def measure(self, capture: Capture) -> Drift:
+        """Judge whatever background a capture shows."""
+        from nelu3d.reconstruction.drift.following import measure_drift
+
+        if (empty := self.reference()) is None:
+            return Drift(Verdict.unseen, self.limit_mm)
+        drift = measure_drift(capture, empty, self.kept.loaded(), self.limit_mm)
+        log.info("Against the empty scene: %s", drift.text)
+        return drift
+
+    def note(self, drift: Drift) -> None:
+        """After a failure, scans refuse to run until a check passes."""
+        notes, now = self._notes(), datetime.now(UTC)
+        if drift.failed:
+            self._note(failure=f"The reference check failed. {drift.text}")
+        elif drift.checked and (notes.failure or not notes.confirmed or now - notes.confirmed > _NOTED_EVERY):
+            self._note(confirmed=now, failure="")
+
+    def check(self, drift: Drift) -> ReferenceCheck:
+        self.note(drift)
+        if drift.failed or drift.checked:
+            return ReferenceCheck(drift.checked, self.status().failure or drift.text, drift, drift.limit_mm)
+        if cause := _UNFIT.get(self._notes().reference):
+            raise Refusal(cause, _RESTORE, Action.restore)
         raise Refusal(
             "Too little of the stored empty scene is lit and in view to compare with.",
-            f"Clear the bench and try again. If it is clear, or the background is dark, {_WITH_BOARD}",
-            Action.verify_board,
+            "Clear the bench and try again. If it is clear, restore the calibration, which will ask for a card.",
+            Action.restore,
         )
+
+    def adopt_reference(self, empty: Capture) -> ReferenceState:
+        """Keep a calibration's first empty scene. Only the calibration's own photographs can vouch for it."""
+        from nelu3d.reconstruction.drift.following import can_be_reference
+
+        agrees = agrees_with_sweep(empty, self.kept, self.limit_mm)
+        self._keep(empty, tied=bool(agrees))
+        if agrees is False:
+            self._note(failure="The projector or the background has moved since the board was photographed.")
+        return ReferenceState(not can_be_reference(empty, self.kept.loaded()), bool(agrees))
 
     def replace_reference(self, empty: Capture) -> None:
         """A new empty scene must not hide a drift that the old one shows."""
-        vouched_for = self.compare(empty) is not None
+        drift = self.measure(empty)
+        self.note(drift)
         self.require_no_failure()
-        hours = (datetime.now(UTC) - self.status().confirmed) / timedelta(hours=1)
-        empty.write(self.kept.empty_folder, force=True)
-        if not vouched_for:
-            proven = self._notes().reference != "unproven" and hours < self.settings.check_every_hours
-            self._note(reference="good" if proven else "unproven")
+        if drift.motion or (drift.shift_mm or 0) > self.limit_mm / 2:
+            cause = f"The projector has drifted by {drift.shift_mm:.2f} mm, which a new empty scene would hide."
+            raise Refusal(cause, _RESTORE, Action.restore)
+        if drift.checked:
+            self._keep(empty, tied=True)
+        else:
+            self.adopt_reference(empty)
+
+    def note_restored(self, empty: Capture, tied: bool) -> None:
+        """The board has just shown that this calibration is right."""
+        self._keep(empty, tied)
+        self._note(confirmed=datetime.now(UTC), failure="")
 
     def note_verdict(self, artefact: Artefact, passed: bool) -> None:
         """A failure may be the artefact's, so it warns and does not stop scans."""
@@ -137,30 +168,30 @@ class DriftMonitor:
         notes = self._notes()
         if abs(offset_mm) > self.tolerance_mm:
             self._note(failure=f"The board was measured {abs(offset_mm):.2f} mm from where its markers put it.")
-        elif passed:
-            moved = notes.reference == "outdated" or (notes.failure and self.kept.empty_folder.exists())
-            self._note(confirmed=datetime.now(UTC), failure="", reference="outdated" if moved else "good")
+        elif passed and abs(offset_mm) <= self.limit_mm:
+            moved = notes.failure and self.kept.empty_folder.exists()
+            self._note(confirmed=datetime.now(UTC), failure="", reference="outdated" if moved else notes.reference)
+
+    def _keep(self, empty: Capture, tied: bool) -> None:
+        self._note(reference="unproven")  # until the frames are on the disk
+        tied_to(empty, self.kept.summary.id if tied else None).write(self.kept.empty_folder, force=True)
+        if tied:
+            self._note(reference="good")
 
     def _due(self, notes: _Notes, unconfirmed_hours: float) -> Refusal | None:
         """What the user is reminded of. It does not stop scans."""
-        if notes.reference == "outdated":
-            return Refusal(*_OUTDATED)
-        if notes.reference == "unproven":
-            cause = "The empty scene was captured after a long time unchecked."
-            return Refusal(cause, f"To confirm the calibration, {_WITH_BOARD}", Action.verify_board)
+        if cause := _UNFIT.get(notes.reference):
+            return Refusal(cause, _RESTORE, Action.restore)
         if notes.failed_artefacts:
             artefact = notes.failed_artefacts[0]
             cause = f"The last verification with the {artefact} failed, so this rig may be out of tolerance."
             return Refusal(cause, "Recalibrate, or verify with it again.", (Action.calibrate, artefact.verifying))
         if unconfirmed_hours < self.settings.check_every_hours:
             return None
-        cause = (
-            f"Nothing has confirmed the calibration for {unconfirmed_hours:.0f} hours, and a scan cannot notice every "
-            "movement of the projector."
-        )
+        cause = f"Nothing has confirmed the calibration for {unconfirmed_hours:.0f} hours."
         if self.kept.empty_folder.exists():
             return Refusal(cause, "To confirm it, clear the bench and run the reference check.", Action.check)
-        return Refusal(cause, f"To confirm it, {_WITH_BOARD}", Action.verify_board)
+        return Refusal(cause, _RESTORE, Action.restore)
 
     def _notes(self) -> _Notes:
         path = self.kept.folder / "checks.json"

@@ -76,7 +76,7 @@ def best_artefact(profile: RigProfile) -> Artefact:
 
 
 def judge(
-    scan: Scan, result: Result, certified: Certified, board: Board, monitor: DriftMonitor, method: str
+    scan: Scan, result: Result, certified: Certified, board: Board, monitor: DriftMonitor, method: str, serial: str
 ) -> Verification:
     """Measure the artefact, and write the record and the report into the scan's folder."""
     from nelu3d.scanner.accuracy import artefacts
@@ -108,6 +108,8 @@ def judge(
         time=scan.record.time,
         operator=scan.record.operator,
         artefact=certified.artefact,
+        serial=serial or getattr(monitor.settings, f"{certified.artefact.name}_serial", None) or "",
+        simulated=result.report["simulated"],
         diameter_mm=certified.diameter_mm,
         spacing_mm=certified.spacing_mm,
         method=method,

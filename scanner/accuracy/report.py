@@ -39,11 +39,12 @@ def _verdict(passed: bool) -> tuple[str, str]:
 
 
 def _heading(page: Page, record: VerificationRecord) -> None:
-    page.heading("Accuracy check", *_verdict(record.passed))
+    page.heading("SIMULATED accuracy check" if record.simulated else "Accuracy check", *_verdict(record.passed))
     sizes = {"diameter": record.diameter_mm, "spacing": record.spacing_mm}
     rows = {
-        "Rig": record.rig,
+        "Rig": f"{record.rig} (simulated: no real rig was measured)" if record.simulated else record.rig,
         "Artefact": ", ".join([record.artefact, *(f"{name} {mm:.7g} mm" for name, mm in sizes.items() if mm)]),
+        **({"Serial number": record.serial[:70]} if record.serial else {}),
         "Time": f"{record.time:%Y-%m-%d %H:%M %z}",
         "Calibration": record.calibration,
         "Operator": record.operator[:70] or "not given",

@@ -32,6 +32,8 @@ class VerificationRecord(BaseModel):
     time: AwareDatetime
     operator: str = ""
     artefact: Artefact
+    serial: str = ""  # the artefact's
+    simulated: bool = False
     diameter_mm: float | None = None  # as certified
     spacing_mm: float | None = None
     method: str

@@ -97,15 +97,32 @@ def with_brackets(
         survey = _Survey.of(longest, empty)
     while room() and (exposure_us := _shorter_us(photographer, shortest, survey.size, progress)):
         shortest = add(exposure_us)
+    return _joined(photographer, take, takes[1:], problem, progress)
+
+
+def with_bracket_at(
+    photographer: Photographer, take: Take, exposure_us: float, progress: Progress
+) -> tuple[Take, Refusal | None]:
+    progress.report("Capturing at other exposures", 0, MOST_BRACKETS)
+    log.info("Bracket at %.0f us", exposure_us)
+    photographer.set_exposure(exposure_us)
+    bracket = photographer.take(progress)
+    return _joined(photographer, take, [bracket], bracket.problem(needs_light=False), progress)
+
+
+def _joined(
+    photographer: Photographer, take: Take, others: list[Take], problem: Refusal | None, progress: Progress
+) -> tuple[Take, Refusal | None]:
     if photographer.exposure_us != take.exposure.exposure_us:
         photographer.set_exposure(take.exposure.exposure_us)
-    if len(takes) == 1:
+    if not others:
         return take, None
     # Each take vouches only for its own span of time.
     first, last = take.capture.patterns[take.repeated], photographer.pattern(progress)
     problem = problem or compare(on_grid(first, take.camera), on_grid(last, take.camera)).problem
     progress.report("Capturing at other exposures", MOST_BRACKETS, MOST_BRACKETS)
-    return replace(take, capture=replace(take.capture, brackets=tuple(each.capture for each in takes[1:]))), problem
+    brackets = (*take.capture.brackets, *(each.capture for each in others))
+    return replace(take, capture=replace(take.capture, brackets=brackets)), problem
 
 
 def steady_bracketed_take(

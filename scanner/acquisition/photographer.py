@@ -29,7 +29,7 @@ class Photographer(ABC):
     first_exposure_us: float
 
     def __init__(self, devices: Devices, profile: RigProfile, build: dict[str, str] | None = None) -> None:
-        """`build` is what a calibration depends on that the devices cannot tell."""
+        """`build` is what a calibration depends on that only a simulated rig can tell."""
         self.devices, self.profile, self._build = devices, profile, build or {}
         self.lag_frames = profile.lag_frames
         self.exposure_us = self.first_exposure_us
@@ -155,6 +155,8 @@ class Photographer(ABC):
             pattern_set=self.pattern_set,
             rig=self.rig_facts(),
             time=time,
+            drift_limit_mm=self.profile.accuracy.drift_limit_mm,
+            simulated=bool(self._build),
         )
 
     def steady_take(

@@ -7,9 +7,9 @@ import numpy as np
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
+from nelu3d.scanner.acquisition.checking import checked_take
 from nelu3d.scanner.acquisition.live import for_display
 from nelu3d.scanner.acquisition.photographer import Photographer
-from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
 
 from nelu3d.core.capture import THREADS, Capture, bracket_folder
@@ -26,21 +26,20 @@ def capture_scan(
     photographer: Photographer,
     folder: Path,
     record: ScanRecord,
-    kept: KeptCalibration,
+    monitor: DriftMonitor,
     progress: Progress,
-    monitor: DriftMonitor | None = None,
+    verifying: bool = False,
 ) -> Scan:
-    """Frames are kept even if the object moved, or `monitor` finds that the rig has, but the scan is then refused."""
+    """Frames are kept even if the object or the projector moved, but the scan is then refused.
+
+    `verifying` goes on without a reference that disagrees, since the artefact is then the better judge.
+    """
     camera = photographer.devices.camera.info
     with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
         saves: dict[str, Future] = {}
-        empty = saver.submit(kept.empty)
-
-        def copy_empty() -> None:
-            if kept.empty_folder.is_dir():
-                share_folder(kept.empty_folder, frames / "empty")
+        saver.submit(monitor.kept.empty)  # it is read once, and then remembered
 
         def write(stem: str, frame: np.ndarray) -> None:
             write_png(frames / f"{stem}.png", frame)
@@ -55,16 +54,20 @@ def capture_scan(
             saves[stem] = saver.submit(write, stem, frame)
 
         progress.report("Capturing", 0, 1)
-        saves["empty"] = saver.submit(copy_empty)
-        take, problem = steady_bracketed_take(photographer, progress, save, empty.result)
+        take, drift, problem = checked_take(photographer, monitor, progress, save)
         take.exposure.require_usable()
         for index, bracket in enumerate(take.capture.brackets):
             saves[f"bracket {index}"] = saver.submit(bracket.write, bracket_folder(frames, index))
+        if monitor.reference() and not (verifying and drift.failed):
+            share_folder(monitor.kept.empty_folder, frames / "empty")
         warnings = []
-        if monitor and not problem:
-            monitor.compare(take.capture)
+        if not (problem or verifying):
+            monitor.note(drift)
             status = monitor.status()
-            problem, warnings = status.refusal, [status.reminder] if status.reminder else []
+            problem, warnings = (
+                status.refusal,
+                [text for text in ("" if drift.checked else drift.text, status.reminder) if text],
+            )
         info = take.capture.info.model_copy(update=record.labels)
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
         findings: dict[str, object] = {"warnings": warnings}

@@ -16,6 +16,7 @@ from nelu3d.core.images import binned
 _GRID_WIDTH_PX = 640
 _TREMOR_PX = 0.15  # on that grid; no bench is perfectly still
 _LIGHT_TOLERANCE = 0.015
+_CLIPPING = 0.95
 _MOVED_SHARE = 2e-4
 
 
@@ -57,7 +58,8 @@ def compare(before: np.ndarray, after: np.ndarray, within: np.ndarray | None = N
         before, after = before * inside, after * inside
     first, second = _blur(before), _blur(after)
     sparse = np.s_[::3, ::3]
-    lit = first[sparse] >= max(0.3 * float(np.percentile(first[sparse], 99.5)), 1e-3)
+    unclipped = np.where(first[sparse] < _CLIPPING, first[sparse], 0)  # what clips shows neither noise nor gain
+    lit = unclipped >= max(0.3 * float(np.percentile(unclipped, 99.5)), 1e-3)
     if not lit.any():
         return Change(1.0, False)
     # Sliding stripes fool the median, and an object that leaves fools the sum. A change of light shows in both.

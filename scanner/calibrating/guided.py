@@ -1,32 +1,54 @@
 """A whole calibration: the session's steps in order, with an operator asked for whatever needs hands."""
 
 from nelu3d.drivers.devices import DEVICES
-from nelu3d.scanner.acquisition.focusing import needs_focusing
+from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition.scanning import BoardInView
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable, End
-from nelu3d.scanner.calibrating.poses.guided import take_poses
+from nelu3d.scanner.calibrating.guided_poses import take_poses
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.errors import Action, DeviceError, Refusal
 from nelu3d.core.progress import Progress
 
 _MOST_VIEW_TRIES = 60
+_MOST_REFUSED_STEPS = 4
 
 
-def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSummary:
+def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> None:
     """Call it while holding the guard."""
-    if not resume and needs_focusing(scanner.guard.photographer):
-        scanner.have_done(OperatorAction.FOCUS)
-        scanner.operator.tell(f"The camera's focus is locked at {scanner.focus(progress)}, and saved in the profile.")
     session = (_on_the_stage if scanner.guard.profile.has_stage else _by_hand)(scanner, resume, progress, device)
-    _capture_empty(scanner, session, progress)
+    reference = _capture_empty(scanner, session, progress)
+    if reference and reference.needs_card and scanner.have_done(OperatorAction.FIX_CARD):
+        reference = session.capture_empty(progress)
     session.finish()
+    if reference and not (reference.tied or reference.needs_card):
+        scanner.operator.tell("The board must show that the projector has not moved since it was photographed.")
+        try:
+            scanner.operator.tell(restore_with_operator(scanner, progress))
+        except DeviceError:
+            raise
+        except Refusal as refusal:  # the calibration is saved all the same, and its status says what is lacking
+            scanner.operator.tell(f"Warning: the empty scene is not tied to the calibration. {refusal.text}")
     scanner.simulate(OperatorAction.PLACE_OBJECT)
-    return session.kept.summary
+
+
+def restore_with_operator(scanner: Calibratable, progress: Progress) -> str:
+    session, refused = scanner.begin_restore(progress), 0
+    while not session.done:
+        if not (scanner.simulate(session.action) or scanner.operator.do(session.instruction)):
+            raise Refusal("Nobody is there to prop the board.", "Restore the calibration from a terminal.")
+        try:
+            session.step(progress)
+        except Refusal as refusal:
+            refused += 1
+            if refusal.actions or isinstance(refusal, DeviceError) or refused == _MOST_REFUSED_STEPS:
+                raise
+            scanner.operator.tell(refusal.text)
+    scanner.simulate(OperatorAction.PLACE_OBJECT)
+    return session.text
 
 
 def _by_hand(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSession:
@@ -117,16 +139,16 @@ def _choose_end(scanner: Calibratable, end: End, progress: Progress) -> None:
             )
 
 
-def _capture_empty(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> None:
+def _capture_empty(scanner: Calibratable, session: CalibrationSession, progress: Progress) -> ReferenceState | None:
     for _ in range(3):
         if not scanner.have_done(OperatorAction.CLEAR_BENCH):
             break
         try:
-            session.capture_empty(progress)
-            return
+            return session.capture_empty(progress)
         except BoardInView as refusal:
             scanner.operator.tell(refusal.text)
     scanner.operator.tell(
         "Warning: the empty scene was not captured, so scans will include the table and fixtures. Take the board "
         "away, and capture the empty scene."
     )
+    return None

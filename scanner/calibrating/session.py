@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 from nelu3d.scanner import offline
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
+from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
@@ -44,19 +46,19 @@ class CalibrationSession(ABC):
                 self._note_refused_fit()
                 raise
         summary = self.kept.summary
-        self.kept.parallax_px_per_mm()  # while the engine is loaded
         log.info("Validation error %.4f mm", summary.repeatability_mm)
         return summary
 
-    def capture_empty(self, progress: Progress | None = None) -> None:
-        """Photograph the bench without the board, so that scans leave out the table and the fixtures."""
+    def capture_empty(self, progress: Progress | None = None) -> ReferenceState:
+        """Photograph the bench without the board. Scans leave out what it shows, and are checked against it."""
+        self._require_trained()
         with self._guard.looking(progress) as progress:
-            scanning.capture_empty(self._guard.photographer, progress).write(self.kept.empty_folder, force=True)
+            empty = scanning.capture_empty(self._guard.photographer, progress)
+        return DriftMonitor(self.kept, self._guard.profile.accuracy).adopt_reference(empty)
 
     def finish(self) -> KeptCalibration:
         """Make this the rig's active calibration."""
-        if not self.trained:
-            raise Refusal("This calibration has not been trained, so it cannot be used.", "Sweep and train first.")
+        self._require_trained()
         self._guard.may_move = False  # objects will now stand in the stage's path
         log.info("Calibration %s is active", self.kept.name)
         return self._calibrations.adopt(self.kept)
@@ -67,6 +69,10 @@ class CalibrationSession(ABC):
 
     @abstractmethod
     def _note_refused_fit(self) -> None: ...
+
+    def _require_trained(self) -> None:
+        if not self.trained:
+            raise Refusal("This calibration has not been trained, so it cannot be used.", "Sweep and train first.")
 
     def _write_board(self) -> None:
         self._guard.profile.printed_board.write(self.kept.sweep_folder / "board.json")

@@ -15,6 +15,10 @@ class OperatorAction(StrEnum):
     MOUNT_BOARD = "Fix the board to the stage, facing the camera, and keep the stage's path clear."
     SHOW_BOARD = "The board, or something else that is pale and matt, should stand still in the volume."
     CLEAR_BENCH = "Take the board away. Leave the table and the fixtures that will be there during scans."
+    FIX_CARD = (
+        "Too little of the background is lit for scans to be checked against. Fix a pale, matt card at the edge of the "
+        "view, in the light and just behind the volume, where no object will hide or shade it. It must stay there."
+    )
     PLACE_OBJECT = "Put the object in the volume."
     TURN_OVER = (
         "Turn the part over, so that its hidden side shows along with some of what has been seen. Set it down in the "

@@ -30,7 +30,8 @@ class SimulatedOperator:
         simulations = {
             OperatorAction.FOCUS: bench.stand_board,
             OperatorAction.TURN_OVER: lambda: bench.lay(bench.world.placement + 1),
-            OperatorAction.AIM: bench.mount_board,
+            OperatorAction.AIM: bench.set_up,
+            OperatorAction.FIX_CARD: bench.fix_card,
             OperatorAction.HOLD_BOARD: lambda: bench.hold_board(next(self._views)),
             OperatorAction.MOUNT_BOARD: bench.mount_board,
             OperatorAction.SHOW_BOARD: bench.mount_board,

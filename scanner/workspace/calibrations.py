@@ -15,6 +15,8 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 
 if TYPE_CHECKING:
+    from nelu3d.reconstruction.field.calibration import Calibration
+
     from nelu3d.core.capture import Capture
 
 _STATE = "state.json"
@@ -27,7 +29,6 @@ class State(BaseModel):
     by_hand: bool = False  # the board is propped in poses, with no stage
     fewest_poses: int = 0  # raised when a fit refuses them, since the same ones would only be refused again
     lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
-    parallax_px_per_mm: tuple[float, float] | None = None
     finished: bool = False
 
 
@@ -78,22 +79,17 @@ class KeptCalibration:
         folder = self.empty_folder
         return _read_once(folder, folder.stat().st_ino, folder.stat().st_mtime_ns) if folder.is_dir() else None
 
-    def parallax_px_per_mm(self) -> tuple[float, float]:
-        """How the patterns slide across the image as a surface in the middle of the volume moves away."""
-        if known := self.state.parallax_px_per_mm:
-            return known
-        import numpy as np
-        from nelu3d.reconstruction.field.calibration import Calibration
+    def loaded(self) -> "Calibration":
+        from nelu3d.scanner.offline import loaded
 
-        calibration = Calibration.load(self.file)  # which loads torch, so the answer is kept
-        middle_mm = calibration.volume.corners_mm.mean(0)
-        pixel_mm = middle_mm[2] / calibration.camera.focal_px
-        points_mm = middle_mm + np.array([[0, 0, 0], [pixel_mm, 0, 0], [0, pixel_mm, 0], middle_mm / middle_mm[2]])
-        light = np.c_[points_mm, np.ones(4)] @ calibration.light_rays.field_from_camera.T
-        here, *moved = light[:, :2] / light[:, 3:]
-        x, y = np.linalg.solve(np.transpose(moved[:2] - here), here - moved[2]).tolist()
-        self.update(parallax_px_per_mm=(x, y))
-        return x, y
+        return loaded(self.file, self.summary.id)
+
+    def successor(self, folder: Path) -> "KeptCalibration":
+        """A new attempt on the same rig, in a folder that is still to be made."""
+        write_json(folder / _STATE, self.state.model_dump(mode="json"))
+        new = KeptCalibration(folder)
+        new.update(begun=datetime.now(UTC), finished=False)
+        return new
 
     def update(self, **changes: Any) -> None:
         write_json(self.folder / _STATE, self.state.model_copy(update=changes).model_dump(mode="json"))

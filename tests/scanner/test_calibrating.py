@@ -73,9 +73,9 @@ def test_a_moving_object_gives_no_mesh_but_keeps_its_frames(scanner, monkeypatch
     bench, grab = scanner.bench, scanner.bench.camera.grab
     scanner.simulate(OperatorAction.MOUNT_BOARD)
 
-    def creep_and_grab():
+    def creep_and_grab(progress):
         bench.world.stage_mm += 0 if bench.projector._timeline[-1][1].any() else 0.4
-        return grab()
+        return grab(progress)
 
     monkeypatch.setattr(bench.camera, "grab", creep_and_grab)
     with pytest.raises(Refusal, match=r"moved during the capture.*kept in"):
@@ -148,7 +148,9 @@ def test_a_person_at_a_terminal_is_led_through_it_all(workspace, monkeypatch, ca
         elif question.startswith(OperatorAction.MOUNT_BOARD):
             assert not bench.stage.homed
             bench.mount_board()
-        elif question.startswith(OperatorAction.CLEAR_BENCH) and asked[-2] == question:  # forgotten the first time
+        elif question.startswith("Prop the board"):
+            bench.prop_board((200, 150), 0, 0, 22)
+        elif question.startswith(OperatorAction.CLEAR_BENCH) and asked.count(question) > 1:  # forgotten the first time
             assert bench.stage.position_mm() == 150
             bench.clear()
         return next(positions) if question.startswith("Type") else "y"
@@ -163,7 +165,7 @@ def test_a_person_at_a_terminal_is_led_through_it_all(workspace, monkeypatch, ca
         with pytest.raises(Refusal, match="agreed"):
             scanner.park()
     assert kept.state.positions_mm == [30, 52.5, 75, 97.5, 120]
-    assert kept.empty_folder.exists()
+    assert kept.empty().info.reference_for == kept.summary.id
     assert "still in view" in capsys.readouterr().out
 
 

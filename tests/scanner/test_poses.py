@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nelu3d.scanner.calibrating.poses.guided import take_poses
+from nelu3d.scanner.calibrating.guided_poses import take_poses
 
 from nelu3d import Scanner, Workspace
 from nelu3d.core.errors import Action, Refusal

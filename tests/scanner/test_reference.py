@@ -1,11 +1,16 @@
-"""A projector that has changed must stop scans, and nothing but a real check may start them again."""
+"""A projector that has moved is followed or stops scans, and no scan passes for checked when it was not."""
 
 import shutil
+from dataclasses import replace
 
+import cv2
+import numpy as np
 import pytest
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition import scanning
 
-from nelu3d import OperatorAction, Scanner
+from nelu3d import OperatorAction, Scanner, reconstruct
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, calibrated_workspace
@@ -17,83 +22,175 @@ def scanner(tmp_path_factory):
         yield opened
 
 
-def make_old(scanner):
-    kept = scanner.usable_calibration()
-    kept.update(begun=kept.state.begun.replace(year=2020))
+def monitor_of(scanner):
+    return DriftMonitor(scanner.usable_calibration(), scanner.profile.accuracy)
 
 
-@pytest.mark.parametrize(
-    "fault", [{"projector_shift_mm": 0.3}, {"projector_bump_deg": 1}, {"projector_gamma": 1.6}, {"refocus_mm": -200}]
-)
-def test_an_ordinary_scan_sees_the_change_on_its_background(scanner, fault):
+def adopt_bench_as_reference(scanner):
+    """As if the calibration had been made before this backdrop."""
+    scanner.bench.clear()
+    monitor_of(scanner).note_restored(scanning.capture_empty(scanner.photographer, Progress()), tied=True)
+    scanner.bench.place()
+
+
+def offset_mm(scanner, result):
+    truth = scanner.bench.truth()
+    return float(np.nanmedian((result.depth_mm - truth.depth_mm)[truth.measurable]))
+
+
+def test_a_drifted_projector_is_followed_whatever_its_brightness(scanner):
+    undisturbed_mm = offset_mm(scanner, scanner.scan(method="preview"))
+    scanner.bench.adjust(projector_bump_deg=0.2, projector_roll_deg=0.2, brightness=0.8, limited_range=True)
+    result = scanner.scan(method="preview")
+    drift, true_mm = result.report["drift"], 0.2 / 57.3 * (600**2 + 200**2) / 200
+    assert (drift["checked"], drift["corrected"], result.report["warnings"]) == (True, True, [])
+    assert drift["shift_mm"] == pytest.approx(true_mm, rel=0.05)
+    assert offset_mm(scanner, result) == pytest.approx(undisturbed_mm, abs=0.05)
+    assert np.isnan(scanner.bench.true_depth_mm()[np.isfinite(result.depth_mm)]).mean() < 0.04  # no stand
+
+
+@pytest.mark.parametrize("fault", [{"wall_shift_mm": 1}, {"projector_gamma": 1.4}])
+def test_what_is_no_movement_of_the_projector_is_not_corrected(scanner, fault):
     scanner.bench.adjust(**fault)
-    with pytest.raises(Refusal, match=r"recalibrate.*frames are kept"):
+    drift = monitor_of(scanner).measure(scanner.photographer.take(Progress(), adapt=True).capture)
+    assert drift.failed or abs(drift.shift_mm) < drift.limit_mm
+
+
+def test_a_turned_camera_is_not_taken_for_a_turned_projector(scanner):
+    capture, matrix = scanner.photographer.take(Progress(), adapt=True).capture, scanner.bench.camera_model.matrix
+    warp = matrix @ cv2.Rodrigues(np.radians([0.05, 0.05, 0]))[0] @ np.linalg.inv(matrix)
+
+    def turned(frame):
+        return cv2.warpPerspective(frame, warp, frame.shape[::-1], flags=cv2.INTER_LANCZOS4)
+
+    capture = Capture(
+        turned(capture.white), tuple(map(turned, capture.patterns)), turned(capture.black), info=capture.info
+    )
+    assert monitor_of(scanner).measure(capture).failed
+
+
+def test_one_wall_cannot_determine_a_slide_so_scans_stop_until_it_is_undone(scanner):
+    scanner.bench.adjust(backdrop="wall")
+    adopt_bench_as_reference(scanner)
+    scanner.bench.adjust(projector_shift_mm=0.3)
+    with pytest.raises(Refusal, match=r"equivalent of 0\.[6-9]\d mm.*frames are kept") as refused:
         scanner.capture()
-    with pytest.raises(Refusal, match="recalibrate"):
-        scanner.workspace.scans()[0].reconstruct()
+    assert refused.value.action == Action.restore
+    with pytest.raises(Refusal, match="disagrees with its empty scene"):
+        reconstruct(Capture.read(scanner.workspace.scans()[0].frames_folder), scanner.usable_calibration().file)
+    scanner.bench.adjust(projector_shift_mm=0)
+    with pytest.raises(Refusal, match="reference check failed"):
+        scanner.capture()
+    assert scanner.check().passed
+    scanner.capture()
 
 
-def test_the_shift_is_given_as_the_error_in_depth_that_it_causes(scanner):
-    scanner.bench.adjust(projector_bump_deg=0.01)
-    true_mm = 0.01 / 57.3 * (600**2 + 200**2) / 200
-    assert scanner.check().drift.shift_mm == pytest.approx(true_mm, rel=0.25)
+def test_a_black_backdrop_gets_an_exposure_of_its_own(scanner):
+    scanner.bench.adjust(backdrop="dark", noise=4)
+    adopt_bench_as_reference(scanner)
+    assert scanner.capture().record.warnings == []
+    scanner.bench.adjust(projector_bump_deg=0.005)
+    drift = scanner.check().drift
+    assert drift.failed or drift.motion
 
 
 def test_another_lamp_room_gain_or_object_is_not_drift(scanner):
     scanner.edit_profile({"exposure.gain_db": 1})
-    scanner.bench.adjust(brightness=0.9, room_light=0.2, noise=2)
+    scanner.bench.adjust(brightness=0.5, room_light=0.2, noise=2)
     scanner.bench.place("bowl")
-    assert scanner.check().passed
+    assert scanner.check().drift.verdict == "steady"
 
 
-def test_a_failure_outlasts_the_program_and_a_new_empty_scene_cannot_hide_it(scanner):
+def test_one_late_frame_is_retaken_and_blocks_nothing(scanner, monkeypatch):
+    take, spoiled = scanner.photographer.take, []
+
+    def once_blended(*arguments, **options):
+        taken = take(*arguments, **options)
+        if spoiled:
+            return taken
+        spoiled.append(late := (taken.repeated + 1) % 3)
+        patterns = list(taken.capture.patterns)
+        patterns[late] = patterns[late] // 2 + patterns[late - 1] // 2
+        return replace(taken, capture=replace(taken.capture, patterns=tuple(patterns)))
+
+    scanner.auto_expose()
+    monkeypatch.setattr(scanner.photographer, "take", once_blended)
+    assert (scanner.capture().record.warnings, scanner.standing().failure) == ([], "")
+    assert "no longer the same" in scanner.log_file.read_text("utf-8")
+
+
+def test_a_scan_that_hides_the_backdrop_says_that_it_was_not_checked(scanner):
+    scanner.bench.world.stage_mm = 25
+    scanner.bench.mount_board()
+    report = scanner.scan(method="preview").report
+    assert (report["drift"]["checked"], report["simulated"]) == (False, True)
+    assert "Not checked for drift" in report["warnings"][-1]
+    with pytest.raises(Refusal, match="Too little of the stored empty scene"):
+        scanner.check()
+
+
+def test_a_new_empty_scene_cannot_hide_a_drift(scanner):
     scanner.simulate(OperatorAction.CLEAR_BENCH)
-    scanner.bench.adjust(projector_shift_mm=1)
-    with pytest.raises(Refusal, match=r"have moved by the equivalent of 2\.\d+ mm"):
+    scanner.capture_empty()
+    assert scanner.check().passed
+    scanner.bench.adjust(projector_bump_deg=0.02)
+    with pytest.raises(Refusal, match="would hide"):
         scanner.capture_empty()
-    scanner.close()
-    with Scanner.open(RIG, scanner.workspace) as later:  # whose projector is back in its place
-        with pytest.raises(Refusal, match="reference check failed"):
-            later.capture()
-        assert later.workspace.scans() == []
-        assert later.check().passed
-        later.capture()
+
+
+@pytest.mark.parametrize(
+    ("stops_show_backdrop", "bump_deg", "outcome"),
+    [(True, 0, "checked"), (True, 0.02, "refused"), (False, 0.02, "unchecked")],
+)
+def test_only_the_sweep_vouches_for_an_empty_scene(scanner, stops_show_backdrop, bump_deg, outcome):
+    kept = scanner.usable_calibration()
+    for stop in kept.sweep_folder.glob("00[07]") if stops_show_backdrop else ():
+        shutil.rmtree(stop)
+        scanner.photographer.take(Progress(), adapt=True).capture.write(stop)
+    scanner.bench.adjust(projector_bump_deg=bump_deg)
+    scanner.bench.clear()
+    scanning.capture_empty(scanner.photographer, Progress()).write(kept.empty_folder, force=True)  # as version 0.1 did
+    try:
+        found = "unchecked" if scanner.capture().record.warnings else "checked"
+    except Refusal:
+        found = "refused"
+    assert found == outcome
+    if found != "checked":
+        with pytest.raises(Refusal, match="not tied"):
+            scanner.check()
+
+
+def test_two_poses_restore_a_bumped_calibration(scanner):
+    before, undisturbed_mm = scanner.usable_calibration(), offset_mm(scanner, scanner.scan(method="preview"))
+    scanner.bench.adjust(projector_bump_deg=2, projector_shift_mm=-8, projector_tilt_deg=0.5)
+    assert "restored" in scanner.restore()
+    after, result = scanner.usable_calibration(), scanner.scan(method="preview")
+    assert (after.summary.restored_from, len(list(after.folder.glob("poses/*")))) == (before.summary.id, 2)
+    assert (result.report["drift"]["checked"], result.report["drift"]["corrected"]) == (True, False)
+    assert offset_mm(scanner, result) == pytest.approx(undisturbed_mm, abs=0.04)
+
+
+def test_with_no_backdrop_a_card_is_asked_for_and_then_checks_scans(scanner):
+    kept = scanner.usable_calibration()
+    shutil.rmtree(kept.empty_folder)
+    scanner.bench.adjust(backdrop="none")
+    session, actions = scanner.begin_restore(), []
+    while not session.done:
+        actions.append(session.action)
+        scanner.simulate(session.action)
+        session.step()
+    assert (OperatorAction.FIX_CARD in actions, session.kept) == (True, kept)
+    scanner.bench.place()
+    assert scanner.check().passed
+    scanner.bench.adjust(projector_bump_deg=0.01)
+    assert not scanner.check().passed
 
 
 def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
-    scanner.simulate(OperatorAction.CLEAR_BENCH)
-    scanner.bench.adjust(projector_shift_mm=0.4)
-    kept = scanner.usable_calibration()
-    verification = scanner.verify("board", method="preview")
-    position = verification.record.figures[1]
-    assert (verification.passed, abs(position.value_mm)) == (False, pytest.approx(0.4 * 3, rel=0.15))
-    assert "markers put it" in scanner.standing().failure
-
-    scanner.bench.clear()
-    scanning.capture_empty(scanner.photographer, Progress()).write(kept.empty_folder, force=True)
-    scanner.bench.adjust(projector_shift_mm=0)  # the projector is now right, and the stored background is not
+    scanner.bench.adjust(backdrop="wall")
+    adopt_bench_as_reference(scanner)
+    scanner.bench.adjust(wall_shift_mm=1)
     assert not scanner.check().passed
-    assert scanner.verify("board", method="preview").passed
-    assert "capture the empty scene again" in scanner.capture().record.warnings[0]
-    scanner.simulate(OperatorAction.CLEAR_BENCH)
-    scanner.capture_empty()
-    assert (scanner.check().passed, scanner.standing().reminder) == (True, "")
-
-
-def test_a_check_is_asked_for_until_some_background_confirms_the_calibration(scanner):
-    make_old(scanner)
-    scanner.bench.stand_board()  # which hides the background
-    assert "run the reference check" in scanner.scan(method="preview").report["warnings"][-1]
-    with pytest.raises(Refusal, match="Too little of the stored empty scene"):
-        scanner.check()
-    scanner.simulate(OperatorAction.PLACE_OBJECT)
-    assert scanner.capture().record.warnings == []
-
-
-def test_an_empty_scene_that_nothing_vouches_for_proves_nothing(scanner):
-    make_old(scanner)
-    shutil.rmtree(scanner.usable_calibration().empty_folder)
-    scanner.simulate(OperatorAction.CLEAR_BENCH)
-    scanner.capture_empty()
-    scanner.check()
-    assert scanner.standing().actions == (Action.verify_board,)
+    verification = scanner.verify("board", serial="B-7", method="preview")
+    assert (verification.passed, verification.record.serial, verification.record.simulated) == (True, "B-7", True)
+    assert "background has moved" in scanner.capture().record.warnings[-1]

@@ -13,10 +13,10 @@ from nelu3d.core.calibration_summary import CalibrationSummary
 @pytest.mark.parametrize(
     ("notes", "buttons"),
     [
-        ("{}", ["Verify the board"]),
-        ('{"failure": "It moved."}', ["Recalibrate", "Check now", "Verify the board"]),
-        ('{"reference": "outdated"}', ["Capture the empty scene"]),
-        ('{"reference": "unproven"}', ["Verify the board"]),
+        ("{}", ["Restore with the board"]),
+        ('{"failure": "It moved."}', ["Restore with the board", "Recalibrate", "Check now"]),
+        ('{"reference": "outdated"}', ["Restore with the board"]),
+        ('{"reference": "unproven"}', ["Restore with the board"]),
         ('{"failed_artefacts": ["ball-bar"]}', ["Recalibrate", "Verify the ball bar"]),
     ],
 )

@@ -32,6 +32,7 @@ for command in (
     scanning.scan,
     accuracy.verify,
     accuracy.check,
+    accuracy.restore,
     recordings.view,
     recordings.fit,
     recordings.reconstruct,

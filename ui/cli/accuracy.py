@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.console import SIMULATED, say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Force, Rig
 from nelu3d.ui.cli.remedies import REMEDIES
 from typer import Exit, Option
@@ -31,6 +31,7 @@ def verify(
     diameter_mm: Annotated[float | None, Option(help="The certified diameter of the sphere or the balls.")] = None,
     spacing_mm: Annotated[float | None, Option(help="The certified distance between the balls' centres.")] = None,
     operator: Annotated[str, Option(help="Who is checking.")] = "",
+    serial: Annotated[str, Option(help="The artefact's serial number, for the report.")] = "",
     out: Annotated[Path | None, Option(help="Also write the report here.", metavar="PDF")] = None,
     trend: Annotated[bool, Option("--trend", help="Only list this rig's earlier checks.")] = False,
     force: Force = False,
@@ -52,6 +53,7 @@ def verify(
             diameter_mm=diameter_mm,
             spacing_mm=spacing_mm,
             operator=operator,
+            serial=serial,
             progress=progress,
             device=device,
         )
@@ -90,12 +92,25 @@ def check(rig: Rig) -> None:
     _end(found.passed, REMEDIES.offering(found.text, status.actions if status and not found.passed else ()))
 
 
+def restore(rig: Rig) -> None:
+    """After a bump, find the projector again from a pose or two of the board."""
+    from nelu3d.ui.cli.terminal import QuietingTerminal
+
+    from nelu3d import Scanner
+
+    with Scanner.open(rig, operator=QuietingTerminal()) as scanner, shown_progress() as progress:
+        outcome = scanner.restore(progress)
+    say(outcome)
+
+
 def _conclude(verification: "Verification", out: Path | None) -> None:
     rows = [
         ("ok" if figure.passed else "FAIL", figure.name, f"{figure.value_mm:.3f} mm", f"limit {figure.limit_mm:.3f} mm")
         for figure in verification.record.figures
     ]
     table(rows)
+    if verification.record.simulated:
+        say(SIMULATED)
     say(f"Saved {out or verification.report}")
     _end(verification.passed, verification.advice)
 

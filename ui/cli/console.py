@@ -23,6 +23,9 @@ def one_line(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+SIMULATED = "Simulated: this comes from a virtual rig, and measures nothing real."
+
+
 def say(text: str = "", stream: TextIO | None = None) -> None:
     print("\n".join(map(one_line, text.expandtabs().split("\n"))), file=stream, flush=True)
 
@@ -70,6 +73,10 @@ def describe_result(report: dict) -> None:
     say(
         f"Measured {report['measured']['pixels']:,} pixels; the mesh has {report['measured']['triangles']:,} triangles."
     )
+    if report.get("simulated"):
+        say(SIMULATED)
+    if (drift := report.get("drift")) and drift["checked"] and drift["corrected"]:
+        say(drift["text"])
     for warning in report["warnings"]:
         say(f"Warning: {warning}")
 

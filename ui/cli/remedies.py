@@ -11,6 +11,7 @@ _SENTENCES = {
     Action.allow_motion: "To agree in advance, add --yes",
     Action.capture_empty: "To capture the empty scene: nelu3d calibrate --rig {rig} --empty-only",
     Action.check: "To run the reference check: nelu3d check --rig {rig}",
+    Action.restore: "To restore the calibration with the board: nelu3d restore --rig {rig}",
     Action.verify_board: "To verify with the board: nelu3d verify --rig {rig} --artefact board",
     Action.verify_flat: "To verify with the flat: nelu3d verify --rig {rig} --artefact flat",
     Action.verify_sphere: "To verify with the sphere: nelu3d verify --rig {rig} --artefact sphere",

@@ -95,6 +95,8 @@ def calibrate(
         say(f"Saved {kept.file}")
         if not kept.empty_folder.exists():
             say(REMEDIES.offering("It has no empty scene.", [Action.capture_empty]))
+        elif (status := scanner.standing()) and (said := status.failure or status.reminder):
+            say(REMEDIES.offering(said, status.actions))
         offer_verifying(scanner, not yes, device)
         say(f"Next: nelu3d scan --rig {REMEDIES.rig}")
 
@@ -161,7 +163,7 @@ def scan(
             print(f"\nThe frames are kept. To try them again: nelu3d scans redo {quoted(saved.name)}", file=sys.stderr)
             raise
         if (status := scanner.standing()) and status.reminder:  # it is among the result's warnings, in plain words
-            say(REMEDIES.offering("A check of the calibration is due.", status.actions))
+            say(REMEDIES.offering("The calibration needs attention.", status.actions))
     deliver(result, saved.result_folder, out, force, no_view)
 
 

@@ -17,6 +17,7 @@ BUTTONS = {
     Action.test_rig: "Test the rig",
     Action.new_rig: "New rig",
     Action.check: "Check now",
+    Action.restore: "Restore with the board",
     Action.restart_sequence: "Reconstruct afresh",
     Action.stay_in_volume: "Stay inside the volume",
     **{each.verifying: f"Verify the {name_of(each)}" for each in Artefact},

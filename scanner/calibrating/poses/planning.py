@@ -45,9 +45,12 @@ def next_target(coverage: Coverage) -> PoseTarget:
         centre_px = volume.camera.width / 2, volume.camera.height / 2
         placement = Placement(centre_px=centre_px, offset_mm=0, far_edge="right", tilt_deg=TILT_DEG)
         where = "in the middle of the light, where the middle of your objects will be"
+    return PoseTarget(instruction_for(placement, where), placement, volume.pose_of(placement).outline_px(volume.camera))
+
+
+def instruction_for(placement: Placement, where: str) -> str:
     verb = "Turn" if placement.far_edge in ("left", "right") else "Lean"
-    instruction = f"Prop the board {where}. {verb} its {placement.far_edge} edge 20 to 25 degrees away from the camera."
-    return PoseTarget(instruction, placement, volume.pose_of(placement).outline_px(volume.camera))
+    return f"Prop the board {where}. {verb} its {placement.far_edge} edge 20 to 25 degrees away from the camera."
 
 
 class _Merit:

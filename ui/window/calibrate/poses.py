@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 from nelu3d.scanner.acquisition.live import LiveView
-from nelu3d.scanner.calibrating.poses.session import PoseSession, PoseStatus
+from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.scanner.guidance.viewfinder import outlined
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.painted import Picture, cells

@@ -2,7 +2,7 @@
 
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable
-from nelu3d.scanner.calibrating.poses.session import PoseSession, PoseStatus
+from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.scanner.calibrating.poses.watching import PATIENCE_S
 from nelu3d.scanner.operators import OperatorAction
 

@@ -1,0 +1,142 @@
+"""The verdict on one capture: the calibration holds, can be corrected, is wrong, or could not be checked."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from nelu3d.reconstruction.drift.comparison import Comparison, striped
+from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
+from nelu3d.reconstruction.drift.locating import Located, locate
+from nelu3d.reconstruction.drift.motion import Motion, fit_motion, moved
+from nelu3d.reconstruction.drift.relighting import relit
+from nelu3d.reconstruction.drift.rivals import only_the_projector_explains
+from nelu3d.reconstruction.drift.tiles import FEWEST, Tiles
+from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.observations.same_rig import require_same_rig
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
+
+_NEGLIGIBLE = 1 / 3  # of the limit
+_HIDDEN_SHARE = 0.5  # of the volume's width and height
+_SAME_SLANT = 0.06
+_LEAST_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
+
+log = logging.getLogger(__name__)
+
+
+def drift_of(capture: Capture, calibration: Calibration) -> Drift:
+    """Against the capture's own empty scene. Refuses a drift that cannot be corrected."""
+    limit_mm = capture.info.drift_limit_mm or default_limit_mm(calibration.summary)
+    if capture.empty is None:
+        return Drift(Verdict.unseen, limit_mm)
+    drift = measure_drift(capture, capture.empty, calibration, limit_mm)
+    if drift.failed:
+        raise Refusal(
+            f"The scan disagrees with its empty scene. {drift.text}",
+            "Restore the calibration or calibrate again, and then scan again. If only the background has moved, remove "
+            "the scan's folder named empty.",
+            Action.restore,
+        )
+    return drift
+
+
+def measure_drift(capture: Capture, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:
+    require_same_rig(calibration.response.linearise(capture), calibration)
+    reference = calibration.response.linearise(reference)
+    require_same_rig(reference, calibration, "empty scene")
+    drift = _judged(tiles_of(capture, calibration), reference, calibration, limit_mm)
+    tied = reference.info.reference_for == calibration.summary.id
+    return replace(drift, tied=tied, of_another_calibration=bool(reference.info.reference_for) and not tied)
+
+
+def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit_mm: float) -> bool | None:
+    """Whether the patterns lie in the same place on whatever background both show. None if that cannot be told."""
+    _, shift_mm, sigma_mm = _compared(tiles_of(capture, calibration), tiles_of(other, calibration), calibration)
+    if shift_mm is None:
+        return None
+    return True if shift_mm + sigma_mm < limit_mm / 2 else False if shift_mm > 3 * sigma_mm else None
+
+
+def can_be_reference(empty: Capture, calibration: Calibration) -> bool:
+    """Whether enough of it is lit away from the middle of the volume, which objects will hide."""
+    tiles, corners_mm = tiles_of(empty, calibration), calibration.volume.corners_mm
+    outline = corners_mm[:, :2] / corners_mm[:, 2:]
+    places = rays_through(calibration.camera, tiles.centres_px)[striped(tiles), :2]
+    aside = (np.abs(places - outline.mean(0)) > _HIDDEN_SHARE * np.ptp(outline, axis=0) / 2).any(1)
+    return bool(np.count_nonzero(aside) >= 2 * FEWEST)
+
+
+def tiles_of(capture: Capture, calibration: Calibration) -> Tiles:
+    return Tiles.of(calibration.response.linearise(capture), calibration.binning)
+
+
+def _judged(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:
+    then = tiles_of(reference, calibration)
+    comparison, shift_mm, sigma_mm = _compared(now, then, calibration)
+    if shift_mm is not None and shift_mm <= max(_NEGLIGIBLE * limit_mm, 3 * sigma_mm):
+        sure = shift_mm + 2 * sigma_mm <= limit_mm
+        return Drift(Verdict.steady, limit_mm, shift_mm) if sure else Drift(Verdict.unseen, limit_mm)
+    usable = striped(then)
+    if len(candidates := np.intersect1d(comparison.even, usable)) < FEWEST:
+        return Drift(Verdict.unseen, limit_mm)
+
+    before, after = locate(then, candidates, calibration), locate(now, candidates, calibration)
+    motion, empty = _followed(before, after, then, reference, calibration, limit_mm)
+    # Only the light's place was fitted. The relit reference shows whether its shape is still the same.
+    if motion and empty and _compared(now, tiles_of(empty, calibration), calibration)[1] is not None:
+        return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)
+    if shift_mm is not None:
+        if motion:  # a distant backdrop shows less of a slide than the volume suffers
+            shift_mm = max(shift_mm, motion.shift_mm - 2 * motion.sigma_mm)
+        return Drift(Verdict.steady if shift_mm <= limit_mm else Verdict.moved, limit_mm, shift_mm)
+    backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _objects(before, after, calibration))
+    if len(backdrop) < max(FEWEST, _LEAST_SHARE_SEEN * len(usable)):
+        return Drift(Verdict.unseen, limit_mm)
+    if motion and not empty and motion.shift_mm > limit_mm:
+        return Drift(Verdict.moved, limit_mm, motion.shift_mm)
+    return Drift(Verdict.changed, limit_mm)
+
+
+def _compared(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Comparison, float | None, float]:
+    """With the shift and its sigma, as errors of depth in the middle of the volume."""
+    parallax = parallax_px_per_mm(calibration)
+    px_per_mm = float(np.linalg.norm(parallax))
+    comparison = Comparison.of(now, then, parallax / px_per_mm)
+    shift = comparison.shift
+    log.info("%d tiles look alike in the flash. %s", len(comparison.even), shift)
+    return (comparison, shift.rms_px / px_per_mm, shift.sigma_px / px_per_mm) if shift else (comparison, None, np.inf)
+
+
+def _followed(
+    before: Located, after: Located, tiles: Tiles, reference: Capture, calibration: Calibration, limit_mm: float
+) -> tuple[Motion | None, Capture | None]:
+    """The motion that fits best, and the relit reference if that motion is sure enough to correct a scan by."""
+    _, first, second = np.intersect1d(before.which, after.which, return_indices=True)
+    gradient = before.gradient[first]
+    same = np.linalg.norm(after.gradient[second] - gradient, axis=1) < _SAME_SLANT * np.linalg.norm(gradient, axis=1)
+    if np.count_nonzero(same) < FEWEST:
+        return None, None
+    old, new = before.part(first[same]), after.part(second[same])
+    then, now = (Readings(calibration, each.rays, each.w) for each in (old, new))
+    motion = fit_motion(then.points_mm, now, np.hypot(old.sigma, new.sigma))
+    log.info("From %d tiles: %.3f mm, sigma %.3f mm", len(old.w), motion.shift_mm, motion.sigma_mm)
+    if 1.5 * motion.sigma_mm > min(limit_mm, motion.shift_mm):
+        return motion, None
+    if not only_the_projector_explains(motion, then, old.gradient, new.w - old.w):
+        return motion, None
+
+    every = Readings(calibration, before.rays, before.w)
+    shifts_w = every.offsets_w(moved(motion.calibrated_from_camera, every.points_mm))
+    sources_px = before.gradient * (shifts_w / np.sum(before.gradient**2, 1))[:, None]
+    return motion, relit(reference, tiles.centres_px[before.which], sources_px)
+
+
+def _objects(before: Located, after: Located, calibration: Calibration) -> np.ndarray:
+    """The tiles that now show something in the volume, and did not."""
+    was, now = (
+        each.which[calibration.volume.contains(each.rays, calibration.light_rays.depth_mm(each.rays, each.w), 0.2)]
+        for each in (before, after)
+    )
+    return np.setdiff1d(now, was)
