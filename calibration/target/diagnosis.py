@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from nelu3d.calibration.target.markers import find_markers, match_layout
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import DICTIONARIES, printed_squares
-from nelu3d.core.capture import Capture
+from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.errors import Refusal
-from nelu3d.core.frame_faults import require_demosaicked
-from nelu3d.core.images import binned, infer_clip_level
+from nelu3d.core.frame_faults import FrameFault, require_demosaicked
+from nelu3d.core.images import binned, infer_clip_level, read_image
 
 LEAST_MARKERS = 4
 MOST_COLUMNS = 60  # that are tried when the given counts are far off
@@ -29,10 +30,12 @@ Settings = dict[str, object]
 
 def explain_stop(folder: Path, board: Board) -> Refusal:
     """Why the board is not found in a stop's white image. Its other frames may tell."""
-    try:
-        return explain_missing_board(Capture.read(folder).white, board)
-    except Refusal as fault:
-        return fault
+    with suppress(Refusal):  # a missing or damaged pattern is not why
+        try:
+            Capture.read(folder)
+        except FrameFault as fault:
+            return fault
+    return explain_missing_board(read_image(white_path(folder)), board)
 
 
 def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:

@@ -11,9 +11,13 @@ _LEAST_MOSAIC = 0.015  # the amplitude of the 2 x 2 pattern, over the brightness
 _LEAST_MOSAIC_IN_COLOURS = 0.08
 
 
+class FrameFault(Refusal):
+    """The frames can be read, but are not what their names say."""
+
+
 def require_demosaicked(white: np.ndarray, patterns: Sequence[np.ndarray], what: str) -> None:
     if is_bayer_mosaic(white, patterns):
-        raise Refusal(
+        raise FrameFault(
             f"{what} holds a colour camera's raw Bayer mosaic, not finished pictures.",
             "Demosaic (debayer) the frames, or set the camera's software to save RGB or mono.",
         )
@@ -23,7 +27,7 @@ def require_white_brightest(white: np.ndarray, patterns: Sequence[np.ndarray], b
     step = len(white) // 100 + 1
     white_level, *levels, black_level = (image[::step, ::step].mean() for image in (white, *patterns, black))
     if 1.05 * white_level < np.mean(levels) < black_level / 1.05:
-        raise Refusal(
+        raise FrameFault(
             f"The white and black images of {what} are swapped: black is the brightest and white the darkest.",
             "Exchange their names. White is taken with the projector fully on.",
         )
