@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from nelu3d.calibration.target.detection import find_board
-from nelu3d.scanner.inspection.fits import FORM_SHARE, fit_plane, fit_sphere
+from nelu3d.scanner.accuracy.fits import FORM_SHARE, fit_plane, fit_sphere
 from scipy.ndimage import binary_fill_holes, label
 from scipy.spatial import KDTree
 

@@ -15,7 +15,3 @@ def crop(mesh: Mesh, keep: np.ndarray) -> Mesh:
     used[triangles] = True
     renumbered = (np.cumsum(used) - 1).astype(np.int32)[triangles]
     return Mesh(mesh.vertices_mm[used], mesh.normals[used], mesh.colours[used], renumbered)
-
-
-def in_ball(mesh: Mesh, centre_mm: np.ndarray, radius_mm: float) -> np.ndarray:
-    return np.linalg.norm(mesh.vertices_mm - centre_mm, axis=1) <= radius_mm

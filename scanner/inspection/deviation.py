@@ -33,17 +33,9 @@ class Deviation:
         return self.fit.cad
 
     @property
-    def model(self) -> str:
-        return self.cad.name
-
-    @property
     def units(self) -> str:
         """Of the CAD file."""
         return self.cad.units or ""
-
-    @property
-    def matched(self) -> float:
-        return self.fit.matched
 
     @property
     def judged(self) -> np.ndarray:
@@ -143,7 +135,7 @@ class Deviation:
             "RMS deviation": f"{self.rms_mm:.3f} mm",
             "Lowest": f"{self.extremes_mm[0]:+.3f} mm",
             "Highest": f"{self.extremes_mm[1]:+.3f} mm",
-            "Model": self.model,
+            "Model": self.cad.name,
             "Units": self.units,
             "Alignment": f"datums {', '.join(self.datums)}" if self.datums else "best fit",
             "Share of the model seen": f"{self.seen:.0%}",

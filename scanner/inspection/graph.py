@@ -27,8 +27,15 @@ class Graph:
     def pieces(self, within: np.ndarray) -> np.ndarray:
         """A number for each connected piece, and -1 outside."""
         pieces, inside = np.full(len(within), -1), np.flatnonzero(within)
-        pieces[inside] = scipy.sparse.csgraph.connected_components(self.links[inside][:, inside], directed=False)[1]
+        links = self.links if within.all() else self.links[inside][:, inside]
+        # The links run both ways, and this search is the one that needs no transposed copy.
+        pieces[inside] = scipy.sparse.csgraph.connected_components(links, connection="strong")[1]
         return pieces
+
+    def sizes(self, within: np.ndarray) -> np.ndarray:
+        """Of the piece that each node belongs to, and 0 outside."""
+        pieces = self.pieces(within) + 1
+        return np.bincount(pieces)[pieces] * within
 
     def median(self, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """Each of these nodes' value, replaced by the median of its own and its neighbours' among them.

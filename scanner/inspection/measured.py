@@ -15,6 +15,7 @@ COVERAGE_FACTOR = 2  # standard deviations in a stated uncertainty, for 95%
 WEAK = 2  # times the usual uncertainty, as where the surface was seen only at a slant
 EDGE_SPACINGS = 3  # the scanner rounds an edge over this many points on each side
 _SMOOTH_ERROR = 0.05  # of the spacing: the usual error that neighbours share, and that roughness cannot show
+_SMALL_RIM_POINTS, _SCRAP_POINTS = 50, 300
 _BRIDGE_STRETCH = 2.5  # times the usual triangle's length
 
 
@@ -60,7 +61,10 @@ class Measured:
         stretched = np.zeros_like(suspect)
         stretched[self.mesh.triangles[self._longest_sides > _BRIDGE_STRETCH * np.sqrt(2) * self.spacing_mm]] = True
         wide = ~self.graph.around(~stretched | suspect, 2)  # a face seen at a slant is stretched too, but is wide
-        return ~self.graph.around(suspect | (stretched & ~self.graph.around(wide, 4)))
+        suspect |= stretched & ~self.graph.around(wide, 4)
+        # A pimple or a pit makes a small rim of its own, with its shadow or its steep side. It is still judged.
+        scraps = self.graph.sizes(np.ones_like(suspect)) < _SCRAP_POINTS
+        return ~self.graph.around(suspect & ((self.graph.sizes(suspect) > _SMALL_RIM_POINTS) | scraps))
 
     @cached_property
     def sigma_mm(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.webcam import tone_curve
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.scanner.inspection.fits import fit_sphere
+from nelu3d.scanner.accuracy.fits import fit_sphere
 
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture

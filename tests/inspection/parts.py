@@ -81,3 +81,7 @@ def scan(part, rotation=None, noise_mm=0.03, pixels=160):
         photo,
         {"measured": {"pixels": int(seen.sum()), "triangles": len(triangles)}, "warnings": [], "capture": {}},
     )
+
+
+def in_ball(mesh, centre_mm, radius_mm):
+    return np.linalg.norm(mesh.vertices_mm - centre_mm, axis=1) <= radius_mm

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.crop import crop, in_ball
+from nelu3d.scanner.inspection.crop import crop
 from nelu3d.scanner.inspection.deviation import compare
 from scipy.spatial.transform import Rotation
 
@@ -35,7 +35,7 @@ def test_other_units_are_noticed(tmp_path, name, mm, units):
 def test_a_bump_is_positive_and_a_dent_negative_in_an_inside_out_or_open_model(untidy):
     vertices, triangles = parts.pebble()
     mesh = parts.scan(parts.pebble(), OBLIQUE).mesh
-    bump, dent = (in_ball(mesh, mesh.vertices_mm[len(mesh.vertices_mm) * tenth // 10], 6) for tenth in (3, 7))
+    bump, dent = (parts.in_ball(mesh, mesh.vertices_mm[len(mesh.vertices_mm) * tenth // 10], 6) for tenth in (3, 7))
     moved = mesh.vertices_mm + mesh.normals * (1.5 * bump - 0.6 * dent)[:, None]
     found = compare(Mesh(moved, mesh.normals, mesh.colours, mesh.triangles), CadModel("p", vertices, untidy(triangles)))
     assert np.median(found.deviation_mm[bump]) == pytest.approx(1.5, abs=0.05)

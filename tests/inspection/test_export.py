@@ -3,7 +3,7 @@ import json
 import numpy as np
 import open3d as o3d
 import pytest
-from nelu3d.scanner.inspection.crop import crop, in_ball
+from nelu3d.scanner.inspection.crop import crop
 from nelu3d.scanner.inspection.export import FORMATS, export
 from nelu3d.scanner.inspection.surface import Surface
 from nelu3d.scanner.inspection.watertight import MADE_UP_COLOUR, close
@@ -73,7 +73,17 @@ def test_a_ragged_scan_closes_without_moving_what_was_measured(mesh):
 
 def test_a_dropout_is_filled_and_a_bore_stays_open(mesh):
     dropout, bore = np.array([15, -25, 500]), np.array([35, 10, 500])
-    solid = close(crop(mesh, ~in_ball(mesh, dropout, 4) & ~in_ball(mesh, bore, 14)))
+    solid = close(crop(mesh, ~parts.in_ball(mesh, dropout, 4) & ~parts.in_ball(mesh, bore, 14)))
     hits, _ = Surface(solid.vertices_mm, solid.triangles).cast(np.zeros(3), np.array([dropout, bore]))
     assert hits[0] == pytest.approx(dropout, abs=0.1)
     assert np.isnan(hits[1]).all()
+
+
+def test_a_crop_keeps_its_triangles_where_they_were():
+    mesh = parts.scan(parts.ball_on_plate()).mesh
+    keep = mesh.vertices_mm[:, 0] > 10
+    cropped = crop(mesh, keep)
+    kept = mesh.triangles[keep[mesh.triangles].all(axis=1)]
+    assert np.array_equal(cropped.vertices_mm[cropped.triangles], mesh.vertices_mm[kept])
+    with pytest.raises(Refusal, match="leave nothing"):
+        crop(mesh, np.zeros_like(keep))

@@ -54,6 +54,14 @@ def test_a_moved_face_gets_its_map_and_does_not_pull_the_fit(by_mm):
     assert report.inspection.deviation_at(view.at([5, 5, 26])) == pytest.approx(0, abs=0.05)
 
 
+def test_a_pimple_is_judged_although_its_shadow_leaves_a_hole_beside_it():
+    view = View(housing(), warp=bump([66, 30, 16], 1, 3.5))
+    mesh = view.inspection.mesh
+    shaded = view.inspection.cropped(np.linalg.norm(mesh.vertices_mm - view.at([65, 30, 16.8]), axis=1) > 0.8)
+    assert len(shaded.mesh.vertices_mm) < len(mesh.vertices_mm)
+    assert judged(shaded, housing()).verdict == "fail"
+
+
 def test_a_thin_wall_that_moved_by_its_own_thickness_does_not_pass_for_its_far_side():
     def ribbed(x):
         outline = [(0, 0), (80, 0), (80, 20), (x + 2, 20), (x + 2, 32), (x, 32), (x, 20), (0, 20)]

@@ -1,4 +1,4 @@
-"""Distances, and planes and spheres fitted to measured points of which some belong to other surfaces."""
+"""Finding an artefact's plane or sphere among measured points, of which some belong to other surfaces."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,12 +27,6 @@ class Fit:
     def rms_mm(self) -> float:
         return float(np.sqrt(np.mean(self.residuals_mm[self.used] ** 2)))
 
-    @property
-    def form_error_mm(self) -> float:
-        """Peak to valley of the best 99.7% of the points used."""
-        residuals = self.residuals_mm[self.used]
-        return float(np.ptp(residuals[np.abs(residuals) <= np.quantile(np.abs(residuals), FORM_SHARE)]))
-
 
 @dataclass(frozen=True, eq=False)
 class PlaneFit(Fit):
@@ -44,10 +38,6 @@ class PlaneFit(Fit):
 class SphereFit(Fit):
     centre_mm: np.ndarray
     diameter_mm: float
-
-
-def distance_mm(first_mm: np.ndarray, second_mm: np.ndarray) -> float:
-    return float(np.linalg.norm(np.subtract(first_mm, second_mm, dtype=float)))
 
 
 def fit_plane(points_mm: np.ndarray) -> PlaneFit:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from nelu3d.scanner.inspection.crop import crop, in_ball
-from nelu3d.scanner.inspection.fits import distance_mm, fit_plane, fit_sphere
+from nelu3d.scanner.accuracy.fits import fit_plane, fit_sphere
 
 from nelu3d.core.errors import Refusal
 from tests.inspection import parts
@@ -14,27 +13,22 @@ def patch(height):
     return np.column_stack([X, Y, 500 - height + NOISE])
 
 
-def test_distance_counts_depth():
-    assert distance_mm([1, 2, 500], [4, 6, 512]) == pytest.approx(13)
-
-
 def test_a_neighbouring_face_does_not_tilt_a_plane():
     fit = fit_plane(patch(np.where(X > 8, 3.0, 0.0)))
     assert fit.normal == pytest.approx([0, 0, -1], abs=1e-4)
     assert fit.used.mean() == pytest.approx(np.mean(X <= 8), abs=0.001)
     assert fit.rms_mm == pytest.approx(0.02, rel=0.05)
-    assert fit.form_error_mm == pytest.approx(0.12, rel=0.05)
 
 
 def test_robustness_does_not_hide_a_warp():
     fit = fit_plane(patch(0.8 * (X / 20) ** 2))
     assert fit.used.all()
-    assert 0.8 < fit.form_error_mm < 0.92
+    assert 0.8 < np.ptp(fit.residuals_mm) < 1
 
 
 def test_the_plate_behind_a_ball_does_not_change_its_diameter():
     mesh = parts.scan(parts.ball_on_plate()).mesh
-    fit = fit_sphere(mesh.vertices_mm[in_ball(mesh, np.array([-25, 0, 460]), 46)])
+    fit = fit_sphere(mesh.vertices_mm[parts.in_ball(mesh, np.array([-25, 0, 460]), 46)])
     assert fit.used.mean() < 0.9
     assert fit.diameter_mm == pytest.approx(40, abs=0.03)
     assert fit.centre_mm == pytest.approx([-25, 0, 480], abs=0.02)
@@ -53,13 +47,3 @@ def test_the_plate_behind_a_ball_does_not_change_its_diameter():
 def test_the_wrong_shape_gets_no_figure(fit, points, cause):
     with pytest.raises(Refusal, match=cause):
         fit(points)
-
-
-def test_a_crop_keeps_its_triangles_where_they_were():
-    mesh = parts.scan(parts.ball_on_plate()).mesh
-    keep = mesh.vertices_mm[:, 0] > 10
-    cropped = crop(mesh, keep)
-    kept = mesh.triangles[keep[mesh.triangles].all(axis=1)]
-    assert np.array_equal(cropped.vertices_mm[cropped.triangles], mesh.vertices_mm[kept])
-    with pytest.raises(Refusal, match="leave nothing"):
-        crop(mesh, np.zeros_like(keep))
