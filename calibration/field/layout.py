@@ -28,6 +28,12 @@ class Layout:
     rows: int
     stretch: int
 
+    @property
+    def aspect(self) -> float:
+        """A texel's length along v, over its width."""
+        width_mm, length_mm = np.linalg.norm(self.middle_from_sample[:, :2], axis=0)
+        return float(self.stretch * length_mm / width_mm)
+
     def light_rays(self, stops: Stops) -> LightRays:
         texel_from_sample = np.array([[1, 0, 0], [0, 1, (1 - self.stretch) / 2]]) / [[1], [self.stretch]]
         texel_from_middle = texel_from_sample @ np.linalg.inv(np.vstack([self.middle_from_sample, [0, 0, 1]]))
@@ -92,7 +98,12 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
     square = {stop: picture(stop, np.eye(2)) for stop in middle}
     pair = min(itertools.combinations(middle, 2), key=lambda pair: mean((square[pair[0]] - square[pair[1]]) ** 2))
     slopes = [cv2.Scharr(square[pair[0]], -1, *order) for order in ((1, 0), (0, 1))]
-    across = np.linalg.eigh([[mean(a * b) for a in slopes] for b in slopes])[1][:, -1]
+    strengths, directions = np.linalg.eigh([[mean(a * b) for a in slopes] for b in slopes])
+    across = directions[:, -1]
+    if strengths[0] > 0.3 * strengths[1]:  # stripes both ways: four times the slope's angle is the same for both
+        slope = slopes[0][::2, ::2] + 1j * slopes[1][::2, ::2]
+        angle = np.angle(np.nansum(slope**4)) / 4
+        across = np.array([np.cos(angle), np.sin(angle)])
     turned = [picture(stop, np.column_stack([across, (-across[1], across[0])])) for stop in pair]
     noise = mean((turned[0] - turned[1]) ** 2) / 2
 

@@ -30,7 +30,7 @@ class Learnt:
 def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
     layout = lay_out(stops, margin=margin_of(stops))
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
-    trained = train_with_validation(gathered.training, gathered.validation, layout.stretch, progress)
+    trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)
     table = ColourTable(at_knots(trained.coefficients), trained.known, light_rays)
     validation = validate(stops, gathered.held_out, table, progress)
     del table

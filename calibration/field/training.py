@@ -13,9 +13,9 @@ from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Le
 from nelu3d.core.progress import Progress
 
 _KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
-_STRIPED = 0.25  # a channel has stripes if it changes this much less along them, in squares, than across them
-_STRIPE_STEP = 12  # texels over which that is judged
-_STRIPES_SUFFICE = 0.012  # if the grid adds less than this to them, they are believed where no board was seen
+_STRIPED = 0.4  # a channel has stripes if it changes this much less along them, in squares, than across them
+_LONG_TEXELS = 5  # length over width; only light that is striped throughout gets longer ones
+_STRIPES_SUFFICE = 0.15  # if the grid adds less than this share to them, they are believed where no board was seen
 _REACH = 0.25  # of the field's length: how far along a stripe that goes
 
 
@@ -38,9 +38,9 @@ class Trained:
     chosen: dict[tuple[int, int], Precisions]  # for the levels that gained
 
 
-def train_with_validation(training: Evidence, validation: Evidence, stretch: int, progress: Progress) -> Trained:
+def train_with_validation(training: Evidence, validation: Evidence, aspect: float, progress: Progress) -> Trained:
     families = []
-    for along_u, channels in enumerate(_striped_channels(training, validation, stretch)):
+    for along_u, channels in enumerate(_striped_channels(training, validation, aspect)):
         if len(channels):
             parts = (_part(evidence, channels, bool(along_u)) for evidence in (training, validation))
             families.append(_Family(channels, bool(along_u), train_stripes(*parts)))
@@ -67,6 +67,7 @@ def _with_levels(
     coefficients = ColourField(shape, base, stored, ()).coefficients()
     from_stripes, chosen = coefficients[::3, ::3, 0].copy(), {}
     levels: list[Level] = []
+    striped = sum(len(family.channels) for family in families) == channels
     task = "Training the colour field" if isinstance(judge, Evidence) else "Training on every stop"
     for stride in progress.track(task, STRIDES if isinstance(judge, Evidence) else list(judge)):
         left = evidence.left_at_nodes(coefficients, stride)
@@ -76,27 +77,38 @@ def _with_levels(
             precisions = judge[stride]
         if precisions:
             chosen[stride] = precisions
-            levels.append(train_level(left, evidence, coefficients, stride, precisions))
+            levels.append(train_level(left, evidence, coefficients, stride, precisions, striped))
     seen = evidence.weight > _KNOWN_TO**-2
-    added = (coefficients[::3, ::3, 0] - from_stripes)[seen[::3, ::3]]
-    suffice = sum(len(family.channels) for family in families) == channels and added.std() < _STRIPES_SUFFICE
+    sampled = seen[::3, ::3]
+    added = (coefficients[::3, ::3, 0] - from_stripes)[sampled]
+    suffice = striped and added.std() < _STRIPES_SUFFICE * from_stripes[sampled].std()
     known = seen | np.all([_reached(family, seen) for family in families], 0) if suffice else seen
     return Trained(ColourField(shape, base, stored, tuple(levels)), coefficients, known, families, chosen)
 
 
-def _striped_channels(training: Evidence, validation: Evidence, stretch: int) -> tuple[np.ndarray, np.ndarray]:
+def _striped_channels(training: Evidence, validation: Evidence, aspect: float) -> tuple[np.ndarray, np.ndarray]:
     """The channels whose stripes run along v, and those whose stripes run along u."""
     channels = np.arange(training.moments.shape[-1])
-    if stretch > 1:
+    if aspect > _LONG_TEXELS:
         return channels, channels[:0]
-    every = slice(None, None, _STRIPE_STEP)
-    first, second = training[every, every], validation[every, every]
-    weight = first.weight + second.weight
-    colour = (first.moments[:, :, 0] + second.moments[:, :, 0]) / np.maximum(weight, 1e-6)[..., None]
-    sound = weight > 0.1 * np.percentile(weight[weight > 0], 90)
-    sound = sound[:-1, :-1] & sound[1:, :-1] & sound[:-1, 1:]
-    along_u, along_v = (((next_ - colour[:-1, :-1])[sound] ** 2).sum(0) for next_ in (colour[:-1, 1:], colour[1:, :-1]))
-    return channels[along_v < _STRIPED * along_u], channels[along_u < _STRIPED * along_v]
+    weight = training.weight + validation.weight
+    sound = weight > 0.1 * np.percentile(weight[weight > 0][::20], 90)
+    rows, columns = np.argwhere(sound)[:: sound.sum() // 20_000 + 1].T
+
+    def change(down: int, across: int) -> np.ndarray:
+        there = np.minimum(rows + down, len(sound) - 1), np.minimum(columns + across, sound.shape[1] - 1)
+        a, b = (
+            (training.moments[at][:, 0] + validation.moments[at][:, 0]) / (weight[at][:, None] + 1e-6)
+            for at in ((rows, columns), there)
+        )
+        return ((a - b)[sound[there]] ** 2).mean(0) + 1e-9
+
+    # The short step suits fine stripes that slant a little, and the long one shows broad stripes through the noise.
+    ratios = np.log([change(step, 0) / change(0, round(step * aspect)) for step in (1, 4, 16)])
+    clearest = ratios[np.abs(ratios).argmax(0), channels]
+    striped = np.abs(clearest) > -np.log(_STRIPED)
+    striped |= striped.mean() > 2 / 3  # the broadest of a set of stripes can hide in the noise
+    return channels[striped & (clearest < 0)], channels[striped & (clearest >= 0)]
 
 
 def _part(evidence: Evidence, channels: np.ndarray, along_u: bool) -> Evidence:

@@ -10,9 +10,12 @@ from nelu3d.calibration.field import training
 from nelu3d.calibration.fit import fit_sweep
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.webcam import tone_curve
+from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.scanner.accuracy.fits import fit_sphere
+from nelu3d.scanner.inspection.fits import fit_sphere
+from nelu3d.scanner.patterns import make_patterns
 
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture
@@ -74,6 +77,19 @@ def test_the_stripes_mlp_fills_what_dark_squares_and_uneven_poses_leave(sweep, c
     grid_alone = fit_sweep(sweep)
     assert calibration.known.mean() > grid_alone.known.mean() + 0.1
     assert calibration.summary.repeatability_mm < 0.8 * grid_alone.summary.repeatability_mm
+
+
+def test_stripes_that_run_both_ways_are_each_followed(tmp_path):
+    def crossed(width, height):
+        upright, level = (
+            make_patterns(PatternSettings(family="waves", angle_deg=a), width, height).images for a in (0, 90)
+        )
+        return [*upright, *level]
+
+    bench = Bench(crossed, CHESSBOARD)
+    calibration = fit_sweep(bench.poses(tmp_path, 4))
+    assert sorted(family.channels.tolist() for family in calibration.field.families) == [[0, 1, 2], [3, 4, 5]]
+    assert_measures_the_sphere(bench, calibration, 0.2)
 
 
 def test_a_webcams_tone_curve_is_found_and_kept(tmp_path):
