@@ -10,6 +10,7 @@ import numpy as np
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.patterns import PatternSet, make_patterns
 
 from nelu3d.core.progress import Progress
@@ -142,8 +143,20 @@ class ScreenPhotographer(Photographer):
         elif self._shown is not images[first] and self._shown is not slides.white:
             self.white(progress)
         order = {first: images[first], "white": slides.white} | images | {"black": slides.black, REPEAT: images[first]}
+        frame = None
         for stem, image in order.items():
-            yield stem, self.photograph(image, progress)
+            before, frame = frame, self.photograph(image, progress)
+            if before is not None and self._is_second_press(before, frame):
+                log.warning("The photograph for %s shows the picture before it, so it is taken again", stem)
+                frame = self.photograph(image, progress)
+            yield stem, frame
+
+    def _is_second_press(self, before: np.ndarray, frame: np.ndarray) -> bool:
+        """A shutter that is pressed twice sends a second file, which may arrive when the next picture is up."""
+        camera = self.devices.camera.info
+        if camera.live:
+            return False
+        return compare(on_grid(before, camera), on_grid(frame, camera)).problem is None
 
     def _brightest(self, progress: Progress) -> np.ndarray:
         return self.white(progress)

@@ -1,5 +1,6 @@
 """A camera's locks, proven from its pictures: the real drivers, with a lamp and a webcam that cheats."""
 
+from itertools import count
 from types import SimpleNamespace
 
 import cv2
@@ -109,3 +110,19 @@ def test_a_phone_whose_files_tell_nothing_is_proven_in_a_few_photographs(automat
     else:
         assert set(prove_camera(photographer, phone.obliging())) == LOCKS
     assert phone.presses <= 9
+
+
+def test_the_late_file_of_a_double_press_is_not_taken_for_the_next_pattern(tmp_path):
+    lamp, asked = Lamp(SimpleNamespace(now=lambda: 0), np.full((HEIGHT, WIDTH, 3), 0.1)), count(1)
+    dslr = Tethered(tmp_path, lambda: 255 * lamp(0) ** (1 / 2.2))
+    photographer = photographer_of(dslr.open(), lamp, dslr, albedo=0.6, patterns={"stripes": 12})
+
+    def press(step):
+        if not step.done and (number := next(asked)) != 4:
+            dslr.press()
+            if number == 3:
+                dslr.write(3, "second.jpg", dslr.photograph())
+
+    clumsy, careful = photographer.take(Progress(press)).capture, photographer.take(dslr.obliging()).capture
+    assert np.abs(np.array(clumsy.patterns, int) - careful.patterns).mean((1, 2, 3)).max() < 3
+    assert dslr.presses == 2 * 6

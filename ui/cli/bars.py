@@ -13,6 +13,8 @@ class Bars:
 
     def show(self, step: Step) -> None:
         if self._bar is None or step.task != self._task:
+            if self._bar and self._bar.tasks[0].total == 1:  # a task of one step ends when the next begins
+                self._bar.update(self._bar.task_ids[0], completed=1)
             self.finish()
             self._task = step.task
             self._bar = Progress(

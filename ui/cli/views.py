@@ -48,12 +48,14 @@ def scan_whole(
     device: str,
 ) -> None:
     """`labels` are the part, the operator and the note."""
+    from nelu3d.reconstruction.compute.devices import require_device
     from nelu3d.scanner.offline import require_result_free
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
     from nelu3d import Scanner
     from nelu3d.core.whole import WHOLE
 
+    require_device(device)
     if out:
         require_result_free(out, force, WHOLE)
     with Scanner.open(rig) as scanner:
