@@ -14,7 +14,6 @@ from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.scanner.accuracy.fits import fit_sphere
-from nelu3d.scanner.inspection.fits import fit_sphere
 from nelu3d.scanner.patterns import make_patterns
 
 from nelu3d.core.board import Board
