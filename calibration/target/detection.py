@@ -22,6 +22,12 @@ class Corners:
     blur_px: float = 0.0  # the width of the print's edges, as a Gaussian's sigma
     anchored: bool = True  # or else ids and points_mm have an unknown offset, and only their hull is surely board
 
+    def region(self, shape: tuple[int, ...]) -> np.ndarray:
+        """(height, width) bool: within the outermost corners."""
+        region = np.zeros(shape[:2], np.uint8)
+        cv2.fillConvexPoly(region, cv2.convexHull(self.pixels.astype(np.int32)), 1)
+        return region.view(bool)
+
 
 def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = None) -> Corners | None:
     """The board's corners in a mono or colour image of any depth. Knowing the camera makes them a little better."""

@@ -85,8 +85,8 @@ class ProjectorLens:
 
 def panel_light(image: np.ndarray, settings: VirtualSettings) -> list[np.ndarray]:
     """For each of the camera's channels, ever more blurred copies of the image's light, one below the other."""
-    ends = (16 / 255, 235 / 255) if settings.limited_range else (0, 1)
-    light = cv2.LUT(image, np.linspace(*ends, 256, dtype=np.float32) ** settings.projector_gamma)
+    low, high = (16 / 255, 235 / 255) if settings.limited_range else (0, 1)
+    light = cv2.LUT(image, np.linspace(low, high, 256, dtype=np.float32) ** settings.projector_gamma)
     if light.ndim == 3 and not settings.colour:
         light = cv2.transform(light, _LUMINANCE)
     stacks = []

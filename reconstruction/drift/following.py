@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from nelu3d.reconstruction.drift.comparison import Comparison, striped
+from nelu3d.reconstruction.drift.fixtures import with_fixtures_relit
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.locating import Located, locate
 from nelu3d.reconstruction.drift.motion import Motion, fit_motion, moved
@@ -39,6 +40,9 @@ def drift_of(capture: Capture, calibration: Calibration) -> Drift:
             "the scan's folder named empty.",
             Action.restore,
         )
+    if drift.empty and (drift.shift_mm or 0) > calibration.summary.pixel_mm:
+        empty = with_fixtures_relit(drift.empty, capture.empty, calibration, drift.corrected(calibration))
+        return replace(drift, empty=empty)
     return drift
 
 

@@ -55,7 +55,8 @@ def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration) -> Located
     colour = tiles.cut(tiles.colour, which) - calibration.table.mean
 
     parallax = parallax_px_per_mm(calibration)
-    normals = stripe_normals(*(tiles.cut(each, which) for each in gradients(tiles.colour)), shares)
+    across, down = (tiles.cut(each, which) for each in gradients(tiles.colour))
+    normals = stripe_normals(across, down, shares)
     normals *= np.where(normals @ parallax > 0, -_PER_PIXEL, _PER_PIXEL)[:, None]
     scores, slants = np.empty((2, len(which), light.shape[2] - 2 * _MARGIN), np.float32)
     some = np.s_[:, ::3]

@@ -25,9 +25,13 @@ def relit(empty: Capture, centres_px: np.ndarray, sources_px: np.ndarray) -> Cap
     return _warped(empty, sources)
 
 
+def black_of(capture: Capture) -> np.ndarray:
+    return np.asarray((capture.info.black_level or 0) if capture.black is None else capture.black, np.float32)
+
+
 def _warped(capture: Capture, sources: np.ndarray) -> Capture:
     """Only the patterns move. The flash shows the surfaces, which stay."""
-    black = np.float32(capture.info.black_level or 0 if capture.black is None else capture.black)
+    black = black_of(capture)
     span, top = np.maximum(capture.white - black, 1), np.iinfo(capture.white.dtype).max
 
     def shifted(pattern: np.ndarray) -> np.ndarray:

@@ -3,16 +3,18 @@
 Which pixels count is decided by where they look, never by how well they fit. Of those, the worst 0.3% are dropped.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from nelu3d.calibration.poses.known_board import placed
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.scanner.accuracy.fits import FORM_SHARE, fit_plane, fit_sphere
 from scipy.ndimage import binary_fill_holes, label
 from scipy.spatial import KDTree
 
 from nelu3d.core.board import Board
+from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.result import Result
@@ -21,6 +23,7 @@ from nelu3d.core.vectors import unit
 CAP_DEGREES = 60  # around the line of sight
 _ROD_SHARE = 0.4  # of a ball's radius, kept clear around the bar's axis
 _EDGE_PX = 4
+_PAPER_SHARE = 0.85  # of the brightest pixel nearby
 _LEAST_COVERAGE = 0.7
 _FEWEST_POINTS = 200
 
@@ -64,19 +67,22 @@ def measure_flat(cloud: Cloud) -> Element:
     return _plane_within(cloud, _shrunk(binary_fill_holes(parts == np.bincount(parts[on_plane]).argmax())))
 
 
-def measure_board(cloud: Cloud, white: np.ndarray, board: Board, camera: CameraModel) -> tuple[Element, float]:
-    """The white middle, and how far behind the plane of the markers it was measured."""
-    corners = find_board(white, board, camera)
-    if corners is None or board.blank_mm is None:
+def measure_board(cloud: Cloud, white: np.ndarray, board: Board, summary: CalibrationSummary) -> tuple[Element, float]:
+    """The bare paper, less the bow that the calibration found, and how far behind its corners it was measured."""
+    corners = find_board(white, board, CameraModel.from_json(summary.camera))
+    if corners is None:
         raise Refusal("The board was not found.", "Stand it in the middle of the volume, with its squares in view.")
-    _, turn, origin = cv2.solvePnP(corners.points_mm, corners.pixels, camera.matrix, camera.distortion)
-    camera_from_board, origin_mm = cv2.Rodrigues(turn)[0], origin.ravel()
-    normal = camera_from_board[:, 2]
-    on_board = (cloud.rays * (origin_mm @ normal / (cloud.rays @ normal))[..., None] - origin_mm) @ camera_from_board
-    blank = np.reshape(board.blank_mm, (2, 2))
-    middle = ((on_board[..., :2] > blank[0]) & (on_board[..., :2] < blank[1])).all(-1)
-    element = _plane_within(cloud, _shrunk(middle))
-    return element, float((element.centre_mm - origin_mm) @ normal)
+    pose = placed(corners, board, summary)
+    (normal,), (centre_mm,), on_board = pose.normals, pose.centres_mm, pose.intersect(0, np.zeros(3), cloud.rays)[1]
+    if board.blank_mm:
+        low, high = np.reshape(board.blank_mm, (2, 2)) - pose.half_board_mm
+        paper = _shrunk(((on_board > low) & (on_board < high)).all(-1))
+    else:
+        grey, within = np.atleast_3d(white).mean(2, np.float32), corners.region(white.shape)
+        paper = _shrunk(within & (grey > _PAPER_SHARE * cv2.dilate(grey, np.ones((31, 31), np.uint8))), 1)
+    flattened = replace(cloud, points_mm=cloud.points_mm - pose.height_mm(on_board)[..., None] * normal)
+    element = _plane_within(flattened, paper)
+    return element, float((element.centre_mm - centre_mm) @ normal)
 
 
 def measure_spheres(cloud: Cloud, diameter_mm: float, count: int) -> list[Element]:
@@ -132,8 +138,8 @@ def _no_sphere(diameter_mm: float, count: int) -> Refusal:
     )
 
 
-def _shrunk(region: np.ndarray) -> np.ndarray:
-    kernel = np.ones((2 * _EDGE_PX + 1,) * 2, np.uint8)
+def _shrunk(region: np.ndarray, edge_px: int = _EDGE_PX) -> np.ndarray:
+    kernel = np.ones((2 * edge_px + 1,) * 2, np.uint8)
     return cv2.erode(np.uint8(region), kernel, borderValue=0).astype(bool)
 
 

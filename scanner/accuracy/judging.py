@@ -92,7 +92,7 @@ def judge(
             errors_mm["Sphere spacing error"] = spacing_mm - certified.spacing_mm
     elif certified.artefact is Artefact.board:
         white = read_image(white_path(scan.frames_folder))
-        middle, errors_mm[POSITION] = artefacts.measure_board(cloud, white, board, camera)
+        middle, errors_mm[POSITION] = artefacts.measure_board(cloud, white, board, monitor.kept.summary)
         elements = [middle]
     else:
         elements = [artefacts.measure_flat(cloud)]

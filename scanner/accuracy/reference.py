@@ -3,14 +3,13 @@
 import logging
 from dataclasses import dataclass, replace
 
-import numpy as np
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Sweep
 
-_STOPS_COMPARED, _STOPS_AGREEING = 6, 2
+_EARLY_STOPS = 2
 
 log = logging.getLogger(__name__)
 
@@ -22,20 +21,22 @@ class ReferenceState:
 
 
 def agrees_with_sweep(empty: Capture, kept: KeptCalibration, limit_mm: float) -> bool | None:
-    """By the background that shows beside the board. None if too little does."""
+    """By the background that shows beside the board. None if too little does.
+
+    Only a stop from the start of the sweep can vouch, since that leaves no time in which a bump could go unseen.
+    """
     from nelu3d.reconstruction.drift.following import is_unmoved
 
     try:
-        stops = [
-            each for each in Sweep.open(kept.sweep_folder).stops if each.folder.name not in kept.summary.stops_left_out
-        ]
-        chosen = np.unique(np.linspace(0, len(stops) - 1, min(len(stops), _STOPS_COMPARED)).round().astype(int))
-        verdicts = [is_unmoved(Capture.read(stops[index].folder), empty, kept.loaded(), limit_mm) for index in chosen]
+        left_out = kept.summary.stops_left_out
+        stops = [stop.folder for stop in Sweep.open(kept.sweep_folder).stops if stop.folder.name not in left_out]
+        compared = stops[:_EARLY_STOPS] + stops[_EARLY_STOPS:][-1:]
+        verdicts = [is_unmoved(Capture.read(stop), empty, kept.loaded(), limit_mm) for stop in compared]
     except Refusal as refusal:  # a sweep may be deleted once it has been fitted
         log.warning("%s", refusal.text)
         return None
     log.info("The empty scene against the sweep: %s", verdicts)
-    return False if False in verdicts else verdicts.count(True) >= _STOPS_AGREEING or None
+    return False if False in verdicts else True in verdicts[:_EARLY_STOPS] or None
 
 
 def tied_to(empty: Capture, calibration_id: str | None) -> Capture:

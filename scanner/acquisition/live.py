@@ -29,13 +29,13 @@ class LiveView:
     @classmethod
     def of(cls, frame: np.ndarray, camera: CameraInfo, board: Board | None) -> "LiveView":
         corners = find_board(frame, board) if board else None
-        brightness = Brightness.of(frame, camera, board_region(corners, frame) if corners else None)
+        brightness = Brightness.of(frame, camera, corners.region(frame.shape) if corners else None)
         return cls(frame, camera, brightness, corners, _focus(frame))
 
     @property
     def on_board(self) -> np.ndarray | None:
         """(height, width) bool: within the outermost corners."""
-        return board_region(self.corners, self.frame) if self.corners else None
+        return self.corners.region(self.frame.shape) if self.corners else None
 
     def board_problem(self) -> Refusal | None:
         """What makes this frame unfit for a calibration."""
@@ -76,12 +76,6 @@ def for_display(frame: np.ndarray, camera: CameraInfo, width_px: int) -> np.ndar
     light = light_of(small, camera)
     picture = cv2.convertScaleAbs(cv2.pow(light.clip(0, 1), 1 / 2.2), alpha=255)
     return picture if picture.ndim == 3 else cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB)
-
-
-def board_region(corners: Corners, frame: np.ndarray) -> np.ndarray:
-    region = np.zeros(frame.shape[:2], np.uint8)
-    cv2.fillConvexPoly(region, cv2.convexHull(corners.pixels.astype(np.int32)), 1)
-    return region.view(bool)
 
 
 def _focus(frame: np.ndarray) -> float:

@@ -144,7 +144,7 @@ def test_a_new_empty_scene_cannot_hide_a_drift(scanner):
 )
 def test_only_the_sweep_vouches_for_an_empty_scene(scanner, stops_show_backdrop, bump_deg, outcome):
     kept = scanner.usable_calibration()
-    for stop in kept.sweep_folder.glob("00[07]") if stops_show_backdrop else ():
+    for stop in kept.sweep_folder.glob("000") if stops_show_backdrop else ():
         shutil.rmtree(stop)
         scanner.photographer.take(Progress(), adapt=True).capture.write(stop)
     scanner.bench.adjust(projector_bump_deg=bump_deg)

@@ -68,7 +68,7 @@ class _Merit:
             return -math.inf
         depths_mm = np.where(self._view, pose.depths_mm(volume.rays), np.nan)
         seen = np.isfinite(depths_mm)
-        cells = max(np.count_nonzero(seen), 1)
+        cells = max(int(np.count_nonzero(seen)), 1)
         filled = np.count_nonzero(volume.layers(depths_mm) & self._open) / cells
         gaps = np.fmin.reduce(np.abs(coverage.depths_mm - depths_mm) / volume.depth_mm, initial=0.5)[seen].sum() / cells
         surplus = self._tilts[placement.far_edge] - min(self._tilts.values())

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 from nelu3d.calibration.target.detection import Corners
-from nelu3d.scanner.acquisition.live import board_region
 from nelu3d.scanner.acquisition.steadiness import on_grid
 from nelu3d.scanner.acquisition.take import Take
 from nelu3d.scanner.operators.placement import Placement
@@ -44,7 +43,7 @@ def grid_shape(size: tuple[int, int]) -> tuple[int, int]:
 
 def lit_cells(take: Take, corners: Corners) -> np.ndarray:
     capture = take.capture
-    on_board = board_region(corners, capture.white)
+    on_board = corners.region(capture.white.shape)
     light = on_grid(capture.white, take.camera)
     if capture.black is not None:
         light -= on_grid(capture.black, take.camera)
