@@ -1,6 +1,7 @@
 """The best fit of a scan to its CAD model, from any pose. A local defect does not pull it."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from nelu3d.scanner.inspection.cad import MM_PER_UNIT, CadModel
@@ -19,15 +20,14 @@ SURELY_MATCHED = 0.9
 WHOLLY_MATCHED = 0.99
 MIRROR_MARGIN = 0.01  # of the scan; a symmetric part fits its mirror image equally well
 MODEL_SIZES = 0.5, 8  # times the scan's size
-MOST_POSES = 12
+MOST_POSES, MOST_SYMMETRIES = 12, 24
 _CHECK = "Check that it is the right file, and crop away whatever is not the part."
 
 
 @dataclass(frozen=True, eq=False)
 class BestFit:
     cad: CadModel  # in millimetres
-    poses: np.ndarray  # (n, 4, 4) cad_from_scan: the best, then any others that fit as well
-    symmetric: list[bool]  # for each pose: it differs from the best by a symmetry of the model
+    poses: np.ndarray  # (n, 4, 4) cad_from_scan: the best, then any that fit as well and are not its twins
     matched: float  # the share of the scan that lies on the model
     near: float  # and the share that lies anywhere near it
     size_mm: float  # of the scan
@@ -89,9 +89,18 @@ def _possible_sizes(cad: CadModel, size_mm: float) -> list[CadModel]:
     raise Refusal(f"The scan does not fit {cad.name}: it is {size_mm:.0f} mm across, and the model {across}.", _CHECK)
 
 
-def _align(
-    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int = MOST_POSES
-) -> BestFit:
+@lru_cache(maxsize=2)
+def symmetries(cad: CadModel) -> np.ndarray:
+    """(n, 4, 4): the turns that leave the model as it is, other than none. Of a round part's, these are a few."""
+    poses = _search(cad.outside, cad, cad.size, Progress(), MOST_SYMMETRIES)[0]
+    poses = refine(cad.outside[:1000], cad, poses, np.full(3, 0.25 * MATCH_DISTANCE * cad.size))
+    return (poses @ np.linalg.inv(poses[0]))[_symmetric(cad, poses, MATCH_DISTANCE * cad.size / 2)][1:]
+
+
+def _search(
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Different poses that fit, the best first, and the loss of each."""
     progress.report("Aligning", 0, 3)
     table, match_mm = cad.pair_table(size_mm / 20), MATCH_DISTANCE * size_mm
     # Thinned points give small features their say in which of several nearly symmetric poses is the right one.
@@ -101,15 +110,23 @@ def _align(
         progress.report("Aligning", done, 3)
         poses = refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
         loss = loss_of(points, cad, poses, 2 * reach * match_mm)
-        poses = _distinct(poses[np.argsort(loss)], spread[:20], 2 * reach * match_mm)[:kept]
+        poses = poses[np.argsort(loss)]
+        poses = poses[_distinct(poses, spread[:20], 2 * reach * match_mm)][:kept]
     poses = np.array([consensus(spread, cad, pose)[0] for pose in poses])
     loss = loss_of(fine[:500], cad, poses, 2 * match_mm)
-    poses = poses[loss <= loss.min() + 0.1]
-    poses = refine(fine[:800], cad, poses, np.geomspace(1, 0.25, 4) * match_mm)
+    poses = refine(fine[:800], cad, poses[loss <= loss.min() + 0.1], np.geomspace(1, 0.25, 4) * match_mm)
     loss = loss_of(fine, cad, poses, match_mm)
-    poses, loss = poses[np.argsort(loss)], np.sort(loss)
-    rival = (loss <= 1.01 * loss[0] + 0.001) | _symmetric(cad, poses, match_mm)
-    poses = _distinct(poses[rival], spread[:20], 2 * match_mm)
+    order = np.argsort(loss)
+    order = order[_distinct(poses[order], spread[:20], 2 * match_mm)]
+    return poses[order], loss[order]
+
+
+def _align(
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int = MOST_POSES
+) -> BestFit:
+    (poses, loss), match_mm = _search(scan, cad, size_mm, progress, most_poses), MATCH_DISTANCE * size_mm
+    rivals = (loss <= 1.01 * loss[0] + 0.001) & ~_symmetric(cad, poses, match_mm)
+    poses = np.concatenate([poses[:1], poses[1:][rivals[1:]]])
     # The reach closes in on the noise, so that the fit ends on the good faces and not halfway to a bad one.
     for points in (scan[:2000], scan[:2000], scan[:8000]):
         best, noise_mm = consensus(points[:2000], cad, poses[0])
@@ -122,7 +139,7 @@ def _align(
     touching = (contact.agreement > MATCH_COSINE) | (contact.away_mm < match_mm / 2)  # a rounded edge crosses
     away_mm = np.where(touching, contact.away_mm, np.inf)
     matched, near = (float(np.mean(away_mm < share * size_mm)) for share in (MATCH_DISTANCE, NEAR_DISTANCE))
-    return BestFit(cad, poses, _symmetric(cad, poses, match_mm / 2).tolist(), matched, near, size_mm)
+    return BestFit(cad, poses, matched, near, size_mm)
 
 
 def _symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
@@ -132,7 +149,7 @@ def _symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray
 
 
 def _distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.ndarray:
-    """The first of each group of poses that put the scan in the same place."""
+    """Marks the first of each group of poses that put the scan in the same place."""
     placed = scan.moved(poses).points
     same = length(placed[:, None] - placed).max(axis=-1) < apart_mm
-    return poses[~np.tril(same, -1).any(axis=1)]
+    return ~np.tril(same, -1).any(axis=1)

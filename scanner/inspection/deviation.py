@@ -91,17 +91,19 @@ class Deviation:
         return float(self._sightings[2].mean())
 
     @cached_property
-    def outline_error_mm(self) -> float:
+    def outline_error_mm(self) -> float | None:
         """How much longer the scan is than the faces that it shows, in a direction whose size no two faces give.
 
-        One corner of a block lies perfectly on any larger block. Only its outline tells them apart.
+        One corner of a block lies perfectly on any larger block. Only its outline tells them apart. None if
+        there is no such direction.
         """
         cad, (model, triangles, seen) = self.cad, self._sightings
         faces = cad.smooth.pieces(np.ones(len(cad.triangles), bool))
         counts, sightings = (np.bincount(faces[triangles], each, faces.max() + 1) for each in (None, seen))
         corners = cad.vertices[cad.triangles[(sightings >= np.maximum(0.1 * counts, 5))[faces]]].reshape(-1, 3)
         points, normals = model.points[seen], model.normals[seen]
-        rigid, errors_mm = np.hstack([np.cross(points, normals), normals]), [0.0]
+        rigid = np.hstack([np.cross(points, normals), normals])
+        errors_mm: list[float] = []
         largest = cad.normals[np.argsort(-cad.areas)[:40]]
         for way in largest[~np.tril(np.abs(largest @ largest.T) > 0.9, -1).any(axis=1)] if len(corners) else ():
             stretch = (points @ way) * (normals @ way)
@@ -112,7 +114,7 @@ class Deviation:
                 least_mm, most_mm = np.ptp(along_mm[self.judged]), np.ptp(along_mm) + open_ends * spacing_mm / 2
                 errors_mm.append(max(least_mm + open_ends * spacing_mm - np.ptp(cad.vertices @ way), 0))
                 errors_mm.append(min(most_mm - np.ptp(corners @ way), 0))
-        return float(max(errors_mm, key=abs))
+        return float(max(errors_mm, key=abs)) if errors_mm else None
 
     @cached_property
     def _sightings(self) -> tuple[OrientedPoints, np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+from nelu3d.scanner.inspection.alignment import symmetries
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.datums import on_datums, require_fixing
 from nelu3d.scanner.inspection.deviation import Deviation
@@ -39,6 +40,12 @@ def judge(deviation: Deviation, plan: Plan) -> Judged:
     checks = trial.checks if plan.datums else [*trial.surface, *trial.checks]
     if fit.doubt and Verdict.worst(check.verdict for check in checks) is Verdict.passed:
         checks = [*checks, Check(SURFACE, "identity", None, None, lacking="it may be another part")]
+    if plan.tolerance_mm and trial.deviation.outline_error_mm is not None:
+        within_mm = plan.tolerance_mm + start.measured.edge_mm
+        notes.append(
+            f"In some direction no two opposite faces were seen, so the size that way is known only from the outline, "
+            f"to {within_mm:.1f} mm."
+        )
     return Judged(trial.deviation, checks, [fit.doubt, *notes] if fit.doubt else notes)
 
 
@@ -60,15 +67,13 @@ def _face(cad: CadModel, kind: str, at_mm: tuple[float, float, float]) -> Face:
 
 
 def _worst_way(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_Trial", list[str]]:
-    cad, alike = start.cad, [_Trial(start, plan, faces)]
-    unlike: list[_Trial] = []
-    marks = np.array([face.point_mm for face in faces.values()])
-    for pose, symmetric in zip(start.fit.poses[1:], start.fit.symmetric[1:], strict=True):
-        turn = pose @ np.linalg.inv(start.cad_from_scan)
+    cad, marks = start.cad, np.array([face.point_mm for face in faces.values()])
+    alike = [_Trial(start, plan, faces)]
+    for turn in symmetries(cad):
         homes = cad.surface.nearest(moved(marks, turn))[1]
-        kept = all(face.triangles[home] for face, home in zip(faces.values(), homes, strict=True))
-        if not (symmetric and kept):
-            (alike if symmetric else unlike).append(_Trial(replace(start, cad_from_scan=pose), plan, faces))
+        if not all(face.triangles[home] for face, home in zip(faces.values(), homes, strict=True)):
+            alike.append(_Trial(replace(start, cad_from_scan=turn @ start.cad_from_scan), plan, faces))
+    unlike = [_Trial(replace(start, cad_from_scan=pose), plan, faces) for pose in start.fit.poses[1:]]
     # The ends of a symmetric part have no names, so the plan means one that was scanned.
     most_seen = max(trial.seen for trial in alike)
     trials = [trial for trial in alike if trial.seen == most_seen] + unlike
@@ -112,7 +117,7 @@ class _Trial:
         lacking = ""
         if certain < LEAST_CERTAIN or telling.sum() < LEAST_JUDGED * len(judged):
             lacking = f"only {telling.sum() / len(judged):.0%} of the points are certain enough for this tolerance"
-        if not lacking and abs(longer_mm := deviation.outline_error_mm) > limit + deviation.measured.edge_mm:
+        if not lacking and abs(longer_mm := deviation.outline_error_mm or 0) > limit + deviation.measured.edge_mm:
             longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"
             lacking = f"the scan is about {longer} than the model, and the face at its end was not seen"
         return [replace(check, reading=reading, seen=deviation.seen, lacking=lacking)]

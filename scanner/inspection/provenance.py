@@ -45,7 +45,7 @@ class Provenance:
             ", ".join(filter(None, [rig, devices.get("camera")])),
             ", ".join(filter(None, [calibration.get("id"), f"made {made:%Y-%m-%d %H:%M}" if made else ""])),
             verification,
-            bool(report.get("simulated")) or "virtual kind" in devices,
+            bool(report.get("simulated")) or "virtual kind" in devices,  # older results say it only so
             cautions,
         )
 
@@ -62,7 +62,7 @@ class Provenance:
         if record := self.verification:
             rows["Last verification"] = (
                 f"{record.time:%Y-%m-%d %H:%M}, {'passed' if record.passed else 'FAILED'}, {record.artefact}, "
-                f"serial number {getattr(record, 'serial', '') or _UNKNOWN}"
+                f"serial number {record.serial or _UNKNOWN}"
             )
         return {name: text or _UNKNOWN for name, text in rows.items()}
 

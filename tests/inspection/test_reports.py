@@ -5,15 +5,20 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
+from nelu3d.scanner.accuracy.verification import RECORD, VerificationRecord
+from nelu3d.scanner.inspection.provenance import Provenance
 from nelu3d.scanner.inspection.report_files import as_text
 from nelu3d.scanner.pdf import Page, write_pdf
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.ui import cli
 
-from nelu3d import Inspection
+from nelu3d import Inspection, Workspace
+from nelu3d.core.json_files import write_json
 from tests.inspection import parts
 from tests.inspection.specimens import EXAMPLES, View, bump, housing
 
@@ -74,6 +79,31 @@ def test_a_refusal_exits_with_1_and_leaves_nothing(results, capfd, more, cause):
     assert cli.run(["inspect", str(results / "2"), "--cad", CAD, "--out", "report", *more]) == 1
     assert cause in capfd.readouterr().err.splitlines()[-1]
     assert not Path("report").exists()
+
+
+def test_the_report_names_the_rig_and_its_last_verification_before_the_scan(virtual_calibration):
+    workspace, now = Workspace(), datetime.now(UTC)
+    kept = KeptCalibration.begin(workspace.home / "calibrations" / "bench-2" / "first", {})
+    virtual_calibration.save(kept.file)
+    for days in (-2, -1, 1):
+        record = VerificationRecord(
+            rig="bench-2",
+            rig_key="bench-2",
+            calibration="first",
+            artefact="ball-bar",
+            method="sdf",
+            time=now + timedelta(days),
+            serial=f"BB{days}",
+            figures=[],
+            points=1,
+            dropped=0,
+            coverage=1,
+        )
+        write_json(workspace.home / "verifications" / str(days) / RECORD, record.model_dump(mode="json"))
+    report = {"calibration": {"id": virtual_calibration.summary.id}, "capture": {"time": now.isoformat()}}
+    rows = Provenance.of(report, "result", "", "").rows
+    assert rows["Rig"] == "bench-2"
+    assert rows["Last verification"].endswith("passed, ball-bar, serial number BB-1")
 
 
 def test_export_crops_and_converts(results):

@@ -42,7 +42,7 @@ def with_bridges(mesh):
 def test_a_perfect_stepped_block_passes_despite_its_edges_and_bridges():
     report = judged(with_bridges(View(housing(), (-0.5, 0.5, 1)).inspection.mesh), housing(), 0.3)
     assert np.abs(report.inspection.deviation.deviation_mm).max() > 2
-    assert (report.verdict, report.notes) == ("pass", [])
+    assert (report.verdict, report.inspection.deviation.misfit) == ("pass", "")
 
 
 @pytest.mark.parametrize("by_mm", [0.8, 2, -6])
