@@ -7,8 +7,8 @@ import numpy as np
 from nelu3d.reconstruction.drift.robust import robust_fit
 from nelu3d.reconstruction.drift.tiles import FEWEST, SIDE, Tiles, centred, gradients, mean_product, without_noise
 
-MOST_CHANGE = 0.012  # of white: what no shift, gain or offset explains
-
+_MOST_CHANGE = 0.009  # of white: what no shift, gain or offset explains
+_SMOOTH_NOISE = 0.6  # of its variance, which compression may spread over neighbouring pixels
 _MOST_TILES = 300
 _LEAST_CONTRAST = 0.04
 _UNEVENNESS = 0.08  # of the flash within a tile; an object throws some light on its surroundings
@@ -80,7 +80,7 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
 
     alike = (variance > _LEAST_CONTRAST**2) & (unexplained < _MOST_UNEXPLAINED * variance)
     alike &= (np.abs(gains) < _MOST_GAIN_CHANGE) & (np.abs(shifts) < _MOST_SHIFT)
-    unchanged = alike & (without_noise(left, shares) < MOST_CHANGE**2 + 3 * unexplained / values**0.5)
+    unchanged = alike & (without_noise(left, shares) < _MOST_CHANGE**2 + _SMOOTH_NOISE * unexplained)
     if np.count_nonzero(unchanged) < FEWEST:
         return None
     # On an object that hides the backdrop, a few tiles match by chance.
