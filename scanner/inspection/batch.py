@@ -91,16 +91,18 @@ def inspect(
 
 def _batch(folders: list[Path], cad: CadModel, plan: Plan, part: str, operator: str, progress: Progress) -> Batch:
     """A part that cannot be read or placed is not measured. A fault in the plan stops the batch."""
-    records, refusals = [], []
-    for folder in progress.track("Inspecting", folders):
+    from nelu3d.reconstruction.compute.threads import read_ahead  # which loads Numba
+
+    def record_of(folder: Path) -> Record:
         try:
             inspection = Inspection.open(folder).compared(cad, Progress(lambda _: progress.check()))
         except Refusal as refusal:
-            refusals.append(refusal)
-            records.append(Record(Provenance.of({}, folder.name, part, operator), plan, [], [refusal.text]))
-            continue
+            return Record(Provenance.of({}, folder.name, part, operator), plan, [], [refusal.text])
         report = inspection.judge(plan, part, operator)
-        records.append(Record(*(getattr(report, field.name) for field in fields(Record))))  # without the mesh
-    if len(refusals) == len(folders):
-        raise refusals[0].within(f"No part could be inspected. The first was {folders[0].name}.")
+        return Record(*(getattr(report, field.name) for field in fields(Record)))  # without the mesh
+
+    made = read_ahead(record_of, folders)
+    records = [record for _, record in zip(progress.track("Inspecting", folders), made, strict=True)]
+    if all(record.cad_from_scan is None for record in records):
+        raise Refusal(f"No part could be inspected. The first was {folders[0].name}.", records[0].summary)
     return Batch(records)

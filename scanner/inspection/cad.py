@@ -33,6 +33,7 @@ class CadModel:
         self.vertices = vertices[kept].astype(float)
         self.size = float(length(np.ptp(self.vertices, axis=0)))
         self.surface = Surface(self.vertices, self.triangles)
+        self.surface.nearest(self.vertices[:1])  # the first query builds the tree, which threads must not do at once
         self._in_units: dict[str, CadModel] = {}
         self._pair_tables: dict[int, PairTable] = {}
 

@@ -68,7 +68,7 @@ class Inspection:
             sigma_mm = self._of_pixels(self.result.sigma_mm) * np.abs(dot(self.mesh.normals, points) / points[:, 2])
         elif isinstance(self.result, Whole) and self.result.sigma_mm is not None:
             sigma_mm = self._of_points(self.result.sigma_mm, self.result.mesh.vertices_mm)
-        return Measured(self.mesh, sigma_mm, self.report.get("calibration", {}).get("repeatability_mm", 0.0))
+        return Measured(self.mesh, sigma_mm, (self.report.get("calibration") or {}).get("repeatability_mm") or 0.0)
 
     @cached_property
     def bounds_mm(self) -> np.ndarray:

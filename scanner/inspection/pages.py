@@ -5,8 +5,6 @@ from datetime import datetime
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 from nelu3d.scanner.inspection.pictures import COLOURS
 from nelu3d.scanner.inspection.record import Record, tally, trends
@@ -103,11 +101,13 @@ def _maps(flow: _Flow, record: Record) -> None:
         axes = page.add_axes((LEFT + index * width, flow.y - 0.21, width, 0.21))
         axes.set_axis_off()
         axes.imshow(picture, interpolation="none")
-    scale = ScalarMappable(Normalize(-record.range_mm, record.range_mm), COLOURS)
     bar = page.add_axes((0.25, flow.y - 0.225, 0.5, 0.01))
-    page.colorbar(scale, bar, orientation="horizontal", extend="both", ticks=np.linspace(-1, 1, 5) * record.range_mm)
-    bar.tick_params(labelsize=8)
-    bar.set_xlabel("Deviation from CAD, mm. Red is extra material, and grey was not judged.", size=8, color=FAINT)
+    bar.set_axis_off()
+    bar.imshow(np.linspace(0, 1, 128)[None], COLOURS, aspect="auto", interpolation="none")
+    for share in np.linspace(-1, 1, 5):
+        page.write(0.5 + share / 4, flow.y - 0.227, f"{share * record.range_mm:.3g}", 8, ha="center")
+    legend = "Deviation from CAD, mm. Red is extra material, and grey was not judged."
+    page.write(0.5, flow.y - 0.243, legend, 8, color=FAINT, ha="center")
     flow.y -= 0.28
 
 
