@@ -63,7 +63,9 @@ def command_shows(home, arguments, seen):
     seconds_until(lambda pixels: not pixels.any(), time.perf_counter())
     began = time.perf_counter()
     command = [sys.executable, "-m", "nelu3d.ui.cli", *arguments]
-    with subprocess.Popen(command, env=environment(os.environ["DISPLAY"], home), stderr=subprocess.DEVNULL) as process:
+    variables = environment(os.environ["DISPLAY"], home)
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installation keeps its compiled modules
+    with subprocess.Popen(command, env=variables, stderr=subprocess.DEVNULL) as process:
         try:
             return seconds_until(seen, began)
         finally:
@@ -89,6 +91,7 @@ def calibrated_desk(home):
 
 
 def start(home):
+    command_shows(home, [], has_controls)
     report("nelu3d, to its first window", [command_shows(home, [], has_controls) for _ in range(RUNS)])
     view = ["view", str(large_result(home))]
     report(

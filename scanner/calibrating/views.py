@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nelu3d.calibration.camera.intrinsics import calibrate_camera
 from nelu3d.calibration.camera.view_coverage import view_coverage
 from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.scanner.acquisition.live import LiveView
@@ -51,6 +50,8 @@ class Views:
         if count < FEWEST_VIEWS:
             advice = f"Take {FEWEST_VIEWS - count} more, in other places and tilts." if coverage.complete else advice
         elif coverage.complete or count >= 2 * FEWEST_VIEWS:  # the projector may not reach every part of the image
+            from nelu3d.calibration.camera.intrinsics import calibrate_camera  # SciPy would slow the window's start
+
             try:
                 calibrate_camera(self._seen, *self._size)
                 advice, enough = "These views are enough.", True

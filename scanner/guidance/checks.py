@@ -1,16 +1,17 @@
 """Typed sizes and finished calibrations, judged in words for the technician."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
+from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
 from nelu3d.scanner.accuracy.judging import known_sizes_mm
-from nelu3d.scanner.accuracy.verification import VerificationRecord
+from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
 from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
-from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Refusal
 
@@ -33,9 +34,16 @@ def certified_sizes(profile: RigProfile, artefact: Artefact) -> dict[str, str]:
     return {size: f"{known[key]:.7g}" if key in known else "" for size, key in SIZE_KEYS.get(artefact, {}).items()}
 
 
-def typed_sizes_mm(typed: dict[str, str]) -> list[float | None]:
-    """The diameter and the spacing."""
-    return [typed_mm(typed[size], f"certified {size}") if size in typed else None for size in ("diameter", "spacing")]
+def typed_sizes_mm(typed: dict[str, str]) -> dict[str, Any]:
+    """As `Scanner.verify` takes them."""
+    return {f"{size}_mm": typed_mm(text, f"certified {size}") for size, text in typed.items()}
+
+
+def outdated_by(latest: Verification, active: KeptCalibration | None, status: CalibrationStatus | None) -> str:
+    """Why a verification no longer speaks for the rig, as the end of a sentence."""
+    if not (active and active.name == latest.record.calibration):
+        return ", under an earlier calibration"
+    return ", but a check has failed" if latest.passed and status and status.failure else ""
 
 
 def share_of_limit(record: VerificationRecord) -> float:
@@ -43,40 +51,43 @@ def share_of_limit(record: VerificationRecord) -> float:
     return max(abs(figure.value_mm) / figure.limit_mm for figure in record.figures)
 
 
-def known_size_mm(board: Board) -> tuple[float, float]:
-    width_mm, height_mm = board.nominal_span_mm
-    return board.measured_width_mm or width_mm, board.measured_height_mm or height_mm
+class PrintSize:
+    """The measured size of the printed board, as it is being typed."""
 
+    def __init__(self, scanner: "Scanner") -> None:
+        self._scanner, self._board = scanner, scanner.profile.printed_board
+        board = self._board
+        self._nominal_mm = dict(zip(("width", "height"), board.nominal_span_mm, strict=True))
+        self._known_mm = {key: getattr(board, f"measured_{key}_mm") or mm for key, mm in self._nominal_mm.items()}
+        known = board.measured_width_mm or scanner.bench
+        self.typed = {key: f"{mm:g}" if known else "" for key, mm in self._known_mm.items()}
 
-def what_to_measure(board: Board) -> str:
-    if board.type == "circles":
-        return "Measure from the centre of the first circle to the centre of the last, across and down."
-    return "Measure across all the squares, from outer edge to outer edge."
+    @property
+    def instruction(self) -> str:
+        if self._board.type == "circles":
+            return "Measure from the centre of the first circle to the centre of the last, across and down."
+        return "Measure across all the squares, from outer edge to outer edge."
 
+    def check(self) -> Check:
+        try:
+            across, down = (mm / self._nominal_mm[key] for key, mm in self._size_mm().items())
+        except Refusal as refusal:
+            return Check(False, "The print is not measured yet", refusal.text)
+        return Check(True, f"Printed at {across:.1%} by {down:.1%}")
 
-def print_size_mm(board: Board, width: str, height: str) -> tuple[float, float]:
-    """The measured size of the print, from what was typed."""
-    size_mm = typed_mm(width, "width"), typed_mm(height, "height")
-    for name, measured, nominal in zip(("width", "height"), size_mm, board.nominal_span_mm, strict=True):
-        if abs(measured / nominal - 1) > _WORST_PRINT_ERROR:
-            raise Refusal(f"The {name} should be close to {nominal:g} mm.", what_to_measure(board))
-    return size_mm
+    def save(self, _progress: object = None) -> None:
+        measured = {f"measured_{key}_mm": mm for key, mm in self._size_mm().items()}
+        if self._scanner.profile.board:
+            self._scanner.edit_profile({f"board.{key}": value for key, value in measured.items()})
+        elif self._size_mm() != self._known_mm:  # a virtual rig's board has no table until it is changed
+            self._scanner.edit_profile({"board": self._board.model_dump(exclude_none=True) | measured})
 
-
-def print_check(board: Board, width: str, height: str) -> Check:
-    try:
-        shares = np.divide(print_size_mm(board, width, height), board.nominal_span_mm)
-    except Refusal as refusal:
-        return Check(False, "The print is not measured yet", refusal.text)
-    return Check(True, f"Printed at {shares[0]:.1%} by {shares[1]:.1%}")
-
-
-def save_print_size(scanner: "Scanner", size_mm: tuple[float, float]) -> None:
-    profile, measured = scanner.profile, {"measured_width_mm": size_mm[0], "measured_height_mm": size_mm[1]}
-    if profile.board:
-        scanner.edit_profile({f"board.{key}": value for key, value in measured.items()})
-    elif size_mm != known_size_mm(profile.printed_board):  # a virtual rig's board has no table until it is changed
-        scanner.edit_profile({"board": profile.printed_board.model_dump(exclude_none=True) | measured})
+    def _size_mm(self) -> dict[str, float]:
+        size_mm = {key: typed_mm(text, key) for key, text in self.typed.items()}
+        for key, nominal_mm in self._nominal_mm.items():
+            if abs(size_mm[key] / nominal_mm - 1) > _WORST_PRINT_ERROR:
+                raise Refusal(f"The {key} should be close to {nominal_mm:g} mm.")
+        return size_mm
 
 
 def verdict(summary: CalibrationSummary, has_stage: bool = True) -> list[Check]:

@@ -1,5 +1,7 @@
 """Verifying, the reference check, bursts and extrapolation, in one window on one calibrated analog rig."""
 
+import json
+
 import pytest
 from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.workspace.workspace import Workspace
@@ -44,9 +46,10 @@ def test_a_sphere_of_another_size_fails_and_leads_to_recalibrating(desk, home):
     assert (failed.passed, opened) == (False, [passed.report])
 
 
-def test_a_due_check_is_prompted_for_and_a_slid_projector_ends_in_recalibrate(desk, home):
+def test_a_due_check_is_prompted_for_and_a_slid_projector_is_restored(desk, home):
     notes = Workspace(home).calibrations("virtual-analog").active().folder / "checks.json"
-    notes.write_text('{"confirmed": "2020-01-01T00:00:00Z"}')
+    fresh = notes.read_text()
+    notes.write_text(json.dumps(json.loads(fresh) | {"confirmed": "2020-01-01T00:00:00Z"}))
     desk.window.rig.refresh()
     desk.go("Scan")
     desk.see("Nothing has confirmed the calibration")
@@ -55,17 +58,24 @@ def test_a_due_check_is_prompted_for_and_a_slid_projector_ends_in_recalibrate(de
     desk.see("The reference check failed")
     desk.until(lambda: desk.find("Recalibrate"))
     assert desk.clipped() == []
-    desk.click("Verify the board")
-    desk.see("Stand the board in the middle")
     desk.bench.adjust(projector_shift_mm=0.0)
     desk.click("Check now")
     desk.see("The calibration holds")
-    desk.click("Dismiss")
+    before = desk.window.rig.readiness.active
+    desk.bench.adjust(projector_shift_mm=1.0)
+    desk.go("Verify")
+    desk.click("Check now")
+    desk.click("Restore with the board")
+    desk.until(lambda: desk.window.rig.readiness.active != before)
+    desk.click("Check now")
+    desk.see("The calibration holds")
+    Workspace(home).calibrations("virtual-analog").activate(before.name)
+    notes.write_text(fresh)
 
 
 def test_a_bracketed_scan_says_so_and_extrapolating_is_a_choice(desk, home, monkeypatch):
     desk.go("Scan")
-    desk.until(lambda: desk.window.rig.idle)
+    desk.until(lambda: desk.window.rig.idle())
     monkeypatch.setitem(STILL, "shiny-sphere", walks.nearer("shiny-sphere", 22))
     desk.bench.place("shiny-sphere")
     desk.see("Too near")

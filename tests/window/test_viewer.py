@@ -85,6 +85,7 @@ def test_a_plan_made_by_clicks_passes_a_good_part_and_fails_a_bad_one(open_windo
     assert desk.read("Units") == "inches"
     assert mm(desk.read("RMS deviation")) < 0.03
     desk.fill("Range of the colours, ± mm", "0,7")
+    desk.click("Set")
     desk.see("+0.7")
     first, second = walks.on_faces(desk)
     QTest.mouseMove(desk.window.windowHandle(), desk.shown.scene.mapTo(desk.window, desk.pixel_of(first)))

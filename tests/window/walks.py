@@ -79,6 +79,7 @@ def finish(desk, look):
     look(desk, "empty")
     desk.click("Finish")
     desk.see("The calibration is finished")
+    desk.until(lambda: desk.window.rig.idle() and not desk.window.rig.restoring)
     look(desk, "offer")
     desk.click("Skip, and start scanning")
     desk.see("or press the space bar")
@@ -87,7 +88,7 @@ def finish(desk, look):
 
 def scan(desk, part):
     desk.fill("Part", part)
-    desk.until(lambda: desk.window.rig.ready)
+    desk.until(lambda: desk.window.rig.ready())
     desk.key("Space")
 
 
@@ -107,7 +108,7 @@ def verify(desk, artefact):
     """Returns the verdict."""
     desk.click(artefact)
     desk.click(f"Verify the {artefact.lower()}")
-    desk.until(lambda: desk.window.rig.idle)
+    desk.until(lambda: desk.window.rig.idle())
     return desk.until(lambda: {"Pass", "Fail"} & set(desk.texts())).pop()
 
 
@@ -183,10 +184,10 @@ def calibrate_by_hand(desk, look):
         desk.click("Next")
     desk.see("0 poses")
     for poses in ("1 pose", "2 poses"):
-        desk.until(lambda: desk.window.rig.idle)
+        desk.until(lambda: desk.window.rig.idle())
         desk.key("Space")
         desk.see(poses)
-    desk.until(lambda: desk.window.rig.idle and desk.window.live.look)
+    desk.until(lambda: desk.window.rig.idle() and desk.window.live.look)
     look(desk, "poses")
     desk.click("Start taking poses")
     desk.see("which is enough")
@@ -204,4 +205,4 @@ def turn_all_round(desk, part, views):
 
 def grown(desk, views):
     """Until the model holds that many views."""
-    desk.until(lambda: desk.window.rig.idle and desk.says("Views") and desk.read("Views") == str(views))
+    desk.until(lambda: desk.window.rig.idle() and desk.says("Views") and desk.read("Views") == str(views))

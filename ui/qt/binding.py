@@ -1,15 +1,16 @@
 """Widgets that follow the state. A property may be given as a function, which is read again at each refresh."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from PySide6.QtCore import SignalInstance
-from PySide6.QtWidgets import QBoxLayout, QFrame, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
 Value = TypeVar("Value")
 Widget = TypeVar("Widget", bound=QWidget)
-Live = Value | Callable[[], Value]
+Live: TypeAlias = Callable[[], Value] | Value
 Children = Iterable[QWidget | None]
+_DOWN = QBoxLayout.Direction.TopToBottom
 
 
 def read(value: Live[Value]) -> Value:
@@ -36,7 +37,9 @@ def refresh(widget: QWidget) -> None:
     if widget.isHidden():
         return
     for name, value in bindings.items():
-        if name != "visible" and (now := value()) != widget.property(name):
+        if name != "visible" and (
+            now := bool(value()) if name in ("enabled", "checked") else value()
+        ) != widget.property(name):
             widget.setProperty(name, now)
             if name == "look":
                 widget.style().polish(widget)
@@ -58,9 +61,15 @@ def on(widget: Widget, signal: SignalInstance, action: Callable[..., object], wi
     return widget
 
 
-def fill(layout: QBoxLayout, children: Children) -> None:
+def fill(
+    widget: QWidget, children: Children, way: QBoxLayout.Direction = _DOWN, gap: int = 12, pad: tuple[int, int] = (0, 0)
+) -> QBoxLayout:
+    layout = QBoxLayout(way, widget)
+    layout.setSpacing(gap)
+    layout.setContentsMargins(*pad, *pad)
     for child in filter(None, children):
         layout.addWidget(child, child.property("grow") or 0)
+    return layout
 
 
 class Following(QFrame):
@@ -71,24 +80,19 @@ class Following(QFrame):
 
 
 class Swap(Following):
-    """A column that is built afresh whenever its state has changed. `build` is given the state, unless that is None."""
+    """A column that `build` makes afresh from the state whenever that has changed. It hides while that is empty."""
 
     def __init__(self, state: Callable[[], Any], build: Callable[[Any], Children], gap: int = 12, **properties: Any):
         super().__init__()
-        self._state, self._build, self._built_for = state, build, None
-        self._column = QVBoxLayout(bound(self, **properties))
-        self._column.setContentsMargins(0, 0, 0, 0)
-        self._column.setSpacing(gap)
+        self._state, self._build, self._built_for, self._gap = state, build, None, gap
+        self._content = QFrame()
+        self._column = fill(bound(self, visible=state, **properties), [self._content])
 
     def follow(self) -> None:
-        if (state := self._state()) == self._built_for:
-            return
-        self._built_for = state
-        while (item := self._column.takeAt(0)) and (old := item.widget()):
-            vars(old).pop("bindings", None)
+        if (state := self._state()) and state != self._built_for:
+            self._built_for, old, self._content = state, self._content, QFrame(self)
+            self._column.replaceWidget(old, self._content)
             old.hide()
             old.deleteLater()
-        children = [] if state is None else list(filter(None, self._build(state)))
-        fill(self._column, children)
-        for child in children:
-            child.show()
+            fill(self._content, self._build(state), gap=self._gap)
+            self._content.show()

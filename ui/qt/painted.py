@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import floor, log10
 from typing import Any
 
 import numpy as np
+from nelu3d.scanner.guidance.colouring import round_up
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Following, Live, bound, read
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
@@ -24,12 +24,6 @@ def cells(covered: np.ndarray, wanted: np.ndarray | bool = True, side_px: int = 
     colours = np.array([QColor(each).getRgb() for each in (theme.PANEL, theme.FAINT, theme.GOOD)], np.uint8)[:, :3]
     cell = np.pad(np.ones((side_px - 4,) * 2, int), 2)
     return colours[np.kron(np.where(covered, 2, wanted), cell)]
-
-
-def round_up(value: float) -> float:
-    """To the next of 1, 2, 5, 10, 20 and so on."""
-    power = 10.0 ** floor(log10(value := max(value, 1e-4)))
-    return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
 
 def write(painter: QPainter, x: float, y: float, words: str, colour: str = theme.MUTED) -> None:

@@ -15,13 +15,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Swap, bound, refresh
+from nelu3d.ui.qt.binding import Swap, bound, fill, refresh
+from nelu3d.ui.qt.inputs import Action, Entries, add_entries, button
 from nelu3d.ui.qt.jobs import Worker
-from nelu3d.ui.qt.parts import Action, Entries, add_entries, button, column, mark, row, text
+from nelu3d.ui.qt.labels import mark, text
+from nelu3d.ui.qt.layouts import column, row
 from nelu3d.ui.qt.theme import State
 from PySide6.QtCore import Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QTextBrowser, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QTextBrowser, QWidget
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
@@ -69,11 +71,12 @@ class Shell(QMainWindow):
 
     def present(self, content: QWidget, menus: Menus) -> None:
         """The bar lies over the room that is kept for it, so that a long message grows upwards and moves nothing."""
+        self._content = content
         self.setCentralWidget(column([content, bound(QWidget(), minimumHeight=_BAR_HEIGHT)], gap=0))
         self._bar = Swap(lambda: _STOPPING if self.closing else self.message(), self._message_bar)
         self._bar.setParent(self)
-        menus["&File"] = [*menus["&File"], ("&Quit", "Ctrl+Q", self.close)]
-        menus["&Help"] = [("&Keys and mouse", "F1", self._show_help), ("&Log", "Ctrl+L", self._show_log)]
+        menus["&File"]["&Quit\tCtrl+Q"] = self.close
+        menus["&Help"] = {"&Keys and mouse\tF1": self._show_help, "&Log\tCtrl+L": self._show_log}
         for name, entries in menus.items():
             add_entries(self.menuBar().addMenu(name), self, entries)
         self._timer = QTimer(self, interval=_REFRESH_MS)
@@ -176,7 +179,7 @@ class Shell(QMainWindow):
 
     def _show_text(self, title: str, **content: str) -> QTextBrowser:
         dialog, page = bound(QDialog(self), windowTitle=title), bound(QTextBrowser(), **content)
-        QVBoxLayout(dialog).addWidget(page)
+        fill(dialog, [page])
         dialog.finished.connect(dialog.deleteLater)
         dialog.resize(900, 520)
         dialog.show()
@@ -198,7 +201,7 @@ class Shell(QMainWindow):
     def closeEvent(self, event: QCloseEvent) -> None:
         """The window stays until every job has stopped."""
         self.closing = True
-        self.centralWidget().setEnabled(False)
+        self._content.setEnabled(False)
         for worker in self._workers:
             worker.cancel_all()
         event.setAccepted(not any(worker.jobs for worker in self._workers))

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
 from nelu3d.scanner.inspection.frames import is_result, result_frames
-from nelu3d.ui.qt.parts import column
+from nelu3d.ui.qt.layouts import column
 from nelu3d.ui.qt.shell import Menus, Shell
+from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.panel import Viewer
-from nelu3d.ui.viewer.viewpoint import DIRECTIONS
 from PySide6.QtCore import Qt
 
 from nelu3d.core.errors import Refusal
@@ -43,17 +44,14 @@ def viewer_menus(shell: Shell) -> Menus:
             raise Refusal("No mesh is shown on this page.")
         action(viewers[0])
 
-    def view(name: str) -> Callable[[], None]:
-        return partial(in_viewer, lambda viewer: viewer.shown.look_from(name))
+    def of_shown(action: Callable[..., object], *arguments: object) -> Callable[[], None]:
+        return partial(in_viewer, lambda viewer: action(viewer.shown, *arguments))
 
     return {
-        "&File": [
-            ("&Open a mesh…", "Ctrl+O", partial(shell.browse, "Open a mesh", open_mesh, MESH_FILE.suffixes)),
-            ("Save a &picture…", "Ctrl+P", partial(in_viewer, Viewer.save_picture)),
-        ],
-        "&Edit": [
-            ("&Undo", "Ctrl+Z", partial(in_viewer, lambda viewer: viewer.shown.undo())),
-            ("&Redo", "Ctrl+Shift+Z", partial(in_viewer, lambda viewer: viewer.shown.undo(again=True))),
-        ],
-        "&View": [(name, f"Ctrl+{number}", view(name)) for number, name in enumerate(DIRECTIONS, 1)],
+        "&File": {
+            "&Open a mesh…\tCtrl+O": partial(shell.browse, "Open a mesh", open_mesh, MESH_FILE.suffixes),
+            "Save a &picture…\tCtrl+P": partial(in_viewer, Viewer.save_picture),
+        },
+        "&Edit": {"&Undo\tCtrl+Z": of_shown(Shown.undo), "&Redo\tCtrl+Shift+Z": of_shown(Shown.undo, True)},
+        "&View": {f"{name}\tCtrl+{key}": of_shown(Shown.look_from, name) for key, name in enumerate(DIRECTIONS, 1)},
     }

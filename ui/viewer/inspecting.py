@@ -7,48 +7,29 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from nelu3d.scanner.guidance.planning import PlanDraft
+from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, residuals
 from nelu3d.scanner.setup.typed import typed_mm
 from nelu3d.ui.qt.binding import Children, Swap
-from nelu3d.ui.qt.parts import (
-    button,
-    check,
-    fact,
-    facts,
-    field,
-    menu_button,
-    options,
-    primary,
-    remark,
-    row,
-    strong,
-    text,
-)
+from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, primary
+from nelu3d.ui.qt.labels import check, fact, facts, remark, strong, text
+from nelu3d.ui.qt.layouts import column, row, spring
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.viewer.colouring import DEVIATION, Colouring, residuals
 from nelu3d.ui.viewer.measuring import Tool
-from nelu3d.ui.viewer.model import Shown
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
-    from nelu3d.scanner.inspection.features import Feature
+    from nelu3d.scanner.inspection import features
     from nelu3d.scanner.inspection.inspection import Inspection, Report
 
 
-class PlanningTool(Tool):
-    def __init__(self, shown: Shown, draft: PlanDraft) -> None:
-        super().__init__(shown)
-        self.draft = draft
-
-
-class Features(PlanningTool):
+class Feature(Tool):
     hint = "Click a plane, a cylinder, a hole or a sphere. Click a second for the distance and the angle."
 
     def take_up(self) -> None:
         super().take_up()
-        self._last: Feature | None = None
+        self._last: features.Feature | None = None
 
     def picked(self, point_mm: np.ndarray) -> None:
         kind, before, self.found = self.typed["kind"].lower(), self._last, None
@@ -67,10 +48,8 @@ class Features(PlanningTool):
         self.shown.measure("Measuring", work, done)
 
     def controls(self) -> Children:
-        return [
-            options(("Any", "Plane", "Hole", "Cylinder", "Sphere"), self.typed, "kind", across=3),
-            *super().controls(),
-        ]
+        yield options(("Any", "Plane", "Hole", "Cylinder", "Sphere"), self.typed, "kind", across=3)
+        yield from super().controls()
 
     def report(self, found: tuple) -> Children:
         feature, measured, before, related = found
@@ -86,7 +65,7 @@ class Features(PlanningTool):
             yield check(State.GOOD, "It is in the plan", visible=lambda: self.draft.name_of(feature))
 
 
-class Compare(PlanningTool):
+class CAD(Tool):
     def _compare(self, path: Path) -> None:
         """The last model's map goes first, so that a refusal cannot leave it on the screen."""
 
@@ -110,10 +89,11 @@ class Compare(PlanningTool):
             return
         yield check(State.CAUTION, found.misfit) if found.misfit else None
         yield from facts(found.facts)
-        yield field("Range of the colours, ± mm", self.typed, "range", f"{found.range_mm:g}", entered=self._set_range)
+        entry = field("Range of the colours, ± mm", self.typed, "range", f"{found.range_mm:g}", grow=1)
+        yield row([entry, column([spring(), button("Set", self._set_range)], gap=0)], gap=6)
 
 
-class Planning(PlanningTool):
+class Plan(Tool):
     def _inspect(self) -> None:
         plan, cad_file = self.draft.finished(), self.draft.cad_file
 
@@ -138,13 +118,13 @@ class Planning(PlanningTool):
 
         def listed(_plan: object) -> Children:
             yield from map(remark, draft.plan.lines or ["Compare with CAD, and add features with the Feature tool."])
-            removals = [(name, "", partial(draft.remove, name)) for name in draft.plan.features]
+            removals: Entries = {name: partial(draft.remove, name) for name in draft.plan.features}
             yield menu_button("Remove a feature", removals) if removals else None
 
         opening = button("Open…", partial(self.browse, "Open a plan", draft.read, [".toml"]), grow=1)
         saving = button("Save…", partial(self.browse, "Save the plan", draft.save, [".toml"], "plan.toml"), grow=1)
         return [
-            row([opening, saving, primary("Inspect", self._inspect, enabled=not self.shown.preview, grow=1)], gap=6),
+            row([opening, saving, primary("Inspect", self._inspect, not self.shown.preview, grow=1)], gap=6),
             *super().controls(),
             field("Whole surface, ± mm", draft.typed, "tolerance", "not judged"),
             field("Three datums, with commas", draft.typed, "datums", "best fit"),
@@ -152,9 +132,7 @@ class Planning(PlanningTool):
         ]
 
     def report(self, found: Report) -> Children:
-        name = f"{safe_name(self.shown.name)} report"
+        save, name = partial(self._save_report, found), f"{safe_name(self.shown.name)} report"
         yield text(found.verdict.capitalize(), "figure good" if found.passed else "figure bad")
         yield from map(remark, [found.summary, *found.notes])
-        yield button(
-            "Save the report…", partial(self.browse, "Save the report", partial(self._save_report, found), [], name)
-        )
+        yield button("Save the report…", partial(self.browse, "Save the report", save, [], name))

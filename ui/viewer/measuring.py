@@ -6,22 +6,28 @@ from typing import Any
 
 import numpy as np
 from nelu3d.scanner.guidance import reports
+from nelu3d.scanner.guidance.planning import PlanDraft
+from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children, Swap
-from nelu3d.ui.qt.parts import button, check, fact, facts, options, primary, remark, text
+from nelu3d.ui.qt.inputs import button, options, primary
+from nelu3d.ui.qt.labels import check, fact, facts, remark, text
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.model import Shown
-from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.mesh_files import MESH_FILE
 
+_DISTANCES = "Between the points", "Across", "Down", "In depth"
+
 
 class Tool:
+    """Its class's name is the name on its button."""
+
     hint = ""  # what to do, until there is something to show
 
-    def __init__(self, shown: Shown) -> None:
-        self.shown, self.scene, self.browse = shown, shown.scene, shown.shell.browse
+    def __init__(self, shown: Shown, draft: PlanDraft) -> None:
+        self.shown, self.draft, self.scene, self.browse = shown, draft, shown.scene, shown.shell.browse
         self.typed: dict[str, str] = {}
 
     def take_up(self) -> None:
@@ -41,10 +47,8 @@ class Tool:
         pass
 
     def controls(self) -> Children:
-        return [
-            text(self.hint, visible=lambda: self.hint and not self.found),
-            Swap(lambda: self.found, self.report, gap=8),
-        ]
+        yield text(self.hint, visible=lambda: self.hint and not self.found)
+        yield Swap(lambda: self.found, self.report, gap=8)
 
     def report(self, found: Any) -> Children:
         return facts(found)
@@ -53,9 +57,8 @@ class Tool:
 class About(Tool):
     def controls(self) -> Children:
         inspection = self.shown.surface
-        yield from (
-            check(State.of(note.ok, State.CAUTION), note.text, note.advice) for note in reports.notes(inspection.report)
-        )
+        for note in reports.notes(inspection.report):
+            yield check(State.of(note.ok, State.CAUTION), note.text, note.advice)
         yield fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm")
         yield fact("Triangles", f"{len(inspection.mesh.triangles):,}")
         yield from (fact(*item) for item in reports.facts(inspection.report).items())
@@ -70,10 +73,9 @@ class Distance(Tool):
         picks = self.scene.picks_mm = [*self.scene.picks_mm, point_mm] if len(self.scene.picks_mm) < 2 else [point_mm]
         self.scene.lines, self.found = [], None
         if len(picks) == 2:
-            apart_mm, names = np.abs(picks[1] - picks[0]), ("Between the points", "Across", "Down", "In depth")
-            self.found = {
-                name: f"{mm:.2f} mm" for name, mm in zip(names, (np.linalg.norm(apart_mm), *apart_mm), strict=True)
-            }
+            apart_mm = np.abs(picks[1] - picks[0])
+            lengths = zip(_DISTANCES, (np.linalg.norm(apart_mm), *apart_mm), strict=True)
+            self.found = {name: f"{mm:.2f} mm" for name, mm in lengths}
             self.scene.lines = [(np.array([picks]), theme.CAUTION)]
 
 
@@ -102,15 +104,12 @@ class Crop(Tool):
         self.scene.on_frame = self._framed
 
     def _framed(self, viewpoint: Viewpoint, corner: Pixel, opposite: Pixel) -> None:
-        keep = self.typed["action"] == "Keep"
-        self.shown.alter(
-            "Cropping",
-            lambda whole, _: whole.cropped(viewpoint.frames(whole.mesh.vertices_mm, corner, opposite) == keep),
-        )
+        keep = viewpoint.frames(self.shown.surface.mesh.vertices_mm, corner, opposite) == (self.typed["way"] == "Keep")
+        self.shown.alter("Cropping", lambda inspection, _: inspection.cropped(keep))
 
     def controls(self) -> Children:
         note = remark("Measurements and exports use what is left. The saved scan stays whole, and Undo goes back.")
-        return [text(self.hint), options(("Keep", "Remove"), self.typed, "action"), note]
+        return [text(self.hint), options(("Keep", "Remove"), self.typed, "way"), note]
 
 
 class Export(Tool):
@@ -119,12 +118,8 @@ class Export(Tool):
         self.browse("Export the mesh", self._export, MESH_FILE.suffixes, name)
 
     def _export(self, path: Path) -> None:
-        closed, self.found = self.typed["shape"] == "Closed", None
-        self.shown.measure(
-            f"Writing {path.name}",
-            lambda inspection, _: inspection.export(path, closed, force=True),
-            partial(setattr, self, "found"),
-        )
+        self.found, write = None, partial(self.shown.surface.export, path, self.typed["shape"] == "Closed", force=True)
+        self.shown.measure(f"Writing {path.name}", lambda *_: write(), partial(setattr, self, "found"))
 
     def controls(self) -> Children:
         if self.shown.preview:

@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, Legend, colouring, views_of
+from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.shell import Shell
-from nelu3d.ui.viewer.colouring import DEVIATION, Colouring, Legend, colouring, views_of
 from nelu3d.ui.viewer.renderer import RENDERER
 from nelu3d.ui.viewer.scene import Scene
-from nelu3d.ui.viewer.viewpoint import DIRECTIONS
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
@@ -21,6 +21,7 @@ from nelu3d.core.whole import Whole
 if TYPE_CHECKING:
     from nelu3d.scanner.inspection.inspection import Inspection, Report
 
+    Change = Callable[[Inspection, Progress], Inspection]
     Coloured = tuple[Inspection, str, Colouring]
 
 _MOST_UNDONE = 10
@@ -63,19 +64,11 @@ class Shown:
 
     def measure(self, title: str, work: Callable[[Inspection, Progress], Any], done: Callable[[Any], object]) -> None:
         """`done` is skipped if another surface has taken this one's place meanwhile."""
-        if inspection := self.inspection:
-            self.shell.dismiss()
-            self.worker.start(
-                title, partial(work, inspection), lambda made: self.inspection is inspection and done(made)
-            )
+        inspection = self.surface
+        self.shell.dismiss()
+        self.worker.start(title, partial(work, inspection), lambda made: self.inspection is inspection and done(made))
 
-    def alter(
-        self,
-        title: str,
-        make: Callable[[Inspection, Progress], Inspection],
-        view: str = "",
-        then: Callable[[], object] = lambda: None,
-    ) -> None:
+    def alter(self, title: str, make: Change, view: str = "", then: Callable[[], object] = lambda: None) -> None:
         """A change that can be undone."""
 
         def done(outcome: Coloured) -> None:

@@ -3,39 +3,25 @@
 from functools import partial
 from pathlib import Path
 
+from nelu3d.scanner.guidance.colouring import Legend, views_of
 from nelu3d.scanner.guidance.planning import PlanDraft
+from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.binding import Children, Following, Swap, bound, fill
+from nelu3d.ui.qt.inputs import Entries, button, choice, menu_button, progress_of
+from nelu3d.ui.qt.labels import CENTRE, RIGHT, check, notice, remark, table, text, title
+from nelu3d.ui.qt.layouts import card, either, row, scroll, spring
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import (
-    CENTRE,
-    RIGHT,
-    button,
-    card,
-    check,
-    choice,
-    menu_button,
-    notice,
-    progress_of,
-    remark,
-    row,
-    scroll,
-    spring,
-    table,
-    text,
-    title,
-)
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.viewer.colouring import Legend, views_of
-from nelu3d.ui.viewer.inspecting import Compare, Features, Planning
-from nelu3d.ui.viewer.measuring import About, Crop, Distance, Export, Section, Tool
+from nelu3d.ui.viewer.inspecting import CAD, Feature, Plan
+from nelu3d.ui.viewer.measuring import About, Crop, Distance, Export, Section
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.player import Player
-from nelu3d.ui.viewer.viewpoint import DIRECTIONS
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.files import atomic, safe_name
 
+_TOOLS = Distance, Feature, Section, Crop, CAD, Plan, About, Export
 _BEYOND = "The board never stood there, so it is less sure. Shaded shows it in amber."
 
 
@@ -44,22 +30,9 @@ class Viewer(Following):
         super().__init__()
         self.shown, draft = Shown(shell, self._take_up_tool), PlanDraft()
         self.player, shown = Player(self.shown), self.shown
-        self._tools: dict[str, Tool] = {
-            "Distance": Distance(shown),
-            "Feature": Features(shown, draft),
-            "Section": Section(shown),
-            "Crop": Crop(shown),
-            "CAD": Compare(shown, draft),
-            "Plan": Planning(shown, draft),
-            "About": About(shown),
-            "Export": Export(shown),
-        }
-        self._tool = "About"
-        nothing = notice(
-            lambda: "Opening…" if shown.worker.jobs else "Nothing to show", visible=lambda: not shown.inspection
-        )
-        (layout := QVBoxLayout(bound(self, grow=1))).setContentsMargins(0, 0, 0, 0)
-        fill(layout, [nothing, row([self._stage(), self._side()], grow=1, visible=lambda: shown.inspection)])
+        self._tools, self._tool = {tool.__name__: tool(shown, draft) for tool in _TOOLS}, "About"
+        nothing = notice(lambda: "Opening…" if shown.worker.jobs else "Nothing to show")
+        fill(bound(self, grow=1), [either(lambda: shown.inspection, row([self._stage(), self._side()]), nothing)])
 
     def follow(self) -> None:
         self.player.tick()
@@ -94,24 +67,18 @@ class Viewer(Following):
         shown = self.shown
 
         def views(names: list[str]) -> Children:
-            return [choice(names, lambda: "" if shown.shows_fit else shown.view, shown.choose_view, grow=0)]
+            return [choice(names, lambda: "" if shown.shows_fit else shown.view, shown.choose_view)]
 
-        looks = [(name, "", partial(shown.look_from, name)) for name in DIRECTIONS]
+        looks: Entries = {name: partial(shown.look_from, name) for name in DIRECTIONS}
         top = [
             Swap(lambda: views_of(shown.surface), views),
             spring(),
-            menu_button("View", [*looks, ("Save a picture…", "", self.save_picture)]),
-            button("Undo", shown.undo, enabled=lambda: bool(shown.past)),
+            menu_button("View", looks | {"Save a picture…": self.save_picture}),
+            button("Undo", shown.undo, lambda: shown.past),
         ]
-        self._picture = card(
-            [shown.scene, Swap(lambda: shown.legend, _legend, gap=2, minimumHeight=48)], gap=6, pad=(0, 0), grow=1
-        )
-        checks = Swap(
-            lambda: shown.report,
-            lambda report: [table(report.HEADINGS, report.rows)],
-            maximumHeight=170,
-            visible=lambda: shown.report,
-        )
+        legend = Swap(lambda: shown.legend, _legend, gap=2, minimumHeight=48)
+        self._picture = card([shown.scene, legend], gap=6, pad=(0, 0), grow=1)
+        checks = Swap(lambda: shown.report, lambda report: [table(report.HEADINGS, report.rows)], maximumHeight=170)
         return card([row(top, gap=6), self._picture, checks, self.player.build()], gap=8, pad=(12, 12), grow=1)
 
     def _side(self) -> QWidget:

@@ -5,7 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from nelu3d.ui.qt.binding import bound, on
-from nelu3d.ui.qt.parts import RIGHT, button, primary, row, text
+from nelu3d.ui.qt.inputs import button, primary
+from nelu3d.ui.qt.labels import RIGHT, text
+from nelu3d.ui.qt.layouts import row
 from nelu3d.ui.viewer.model import Shown
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSlider, QWidget
@@ -51,14 +53,12 @@ class Player:
         self._seek(self._wanted + frames)
 
     def build(self) -> QWidget:
-        slider = bound(
-            QSlider(Qt.Orientation.Horizontal), maximum=lambda: self._last, value=lambda: self._wanted, grow=1
-        )
+        slider = bound(QSlider(Qt.Orientation.Horizontal), maximum=lambda: self._last, value=lambda: self._wanted)
         controls = [
             primary(lambda: "Pause" if self.playing else "Play", self.toggle, width=72),
-            button("-1", partial(self._step, -1), enabled=lambda: self._wanted > 0),
-            button("+1", partial(self._step, 1), enabled=lambda: self._wanted < self._last),
-            on(slider, slider.actionTriggered, lambda: self._seek(slider.sliderPosition())),
+            button("-1", partial(self._step, -1), lambda: self._wanted > 0),
+            button("+1", partial(self._step, 1), lambda: self._wanted < self._last),
+            on(bound(slider, grow=1), slider.actionTriggered, lambda: self._seek(slider.sliderPosition())),
             text(lambda: f"{self._wanted + 1:,} of {self._last + 1:,}", alignment=RIGHT, wordWrap=False),
         ]
         return row(controls, gap=6, visible=lambda: self._frames)

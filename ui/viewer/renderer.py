@@ -10,26 +10,19 @@ import os
 import tempfile
 import threading
 from contextlib import chdir, suppress
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nelu3d.ui.viewer.viewpoint import FIELD_OF_VIEW_DEG, Viewpoint
+from nelu3d.scanner.guidance.colouring import Painting
+from nelu3d.scanner.guidance.viewpoint import FIELD_OF_VIEW_DEG, Viewpoint
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.mesh import Mesh
 
 BACKGROUND = (12, 14, 18)
 _MOVING_TRIANGLES = 60_000
 _LAMPS = [(-38, 42, 45), (20, -5, 16)]  # right, up and towards the eye; the length is the strength, in percent
-
-
-@dataclass(frozen=True, eq=False)
-class Painting:
-    mesh: Mesh  # with the colours to draw
-    shading: float  # from 0, for exactly those colours, to 1
 
 
 class Renderer:

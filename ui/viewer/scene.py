@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from nelu3d.scanner.guidance.colouring import Painting, round_up
+from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Following, bound
-from nelu3d.ui.qt.painted import image_of, round_up, write
+from nelu3d.ui.qt.painted import image_of, write
 from nelu3d.ui.qt.shell import Shell
-from nelu3d.ui.viewer.renderer import BACKGROUND, RENDERER, Painting
-from nelu3d.ui.viewer.viewpoint import Pixel, Viewpoint
+from nelu3d.ui.viewer.renderer import BACKGROUND, RENDERER
 from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 
@@ -76,9 +78,8 @@ class Scene(Following):
                 self._picture, self.frames_drawn = (image, viewpoint), self.frames_drawn + 1
 
             self._asked = wanted
-            self._drawing.start(
-                "Drawing", lambda _: image_of(RENDERER.draw(painting, viewpoint, size_px, moving)), done
-            )
+            draw = partial(RENDERER.draw, painting, viewpoint, size_px, moving)
+            self._drawing.start("Drawing", lambda _: image_of(draw()), done)
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         with QPainter(self) as painter:

@@ -4,9 +4,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, ReferenceCheck
+from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
+from nelu3d.scanner.calibrating.restoring import RestoreSession
+from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.guidance.readiness import Readiness
 from nelu3d.scanner.operators import OperatorAction, Unattended
 from nelu3d.scanner.scanner import Scanner
@@ -52,24 +55,23 @@ class Connection:
         self.states: list[DeviceState] = []
         self.readiness = Readiness()
         self.status: CalibrationStatus | None = None
-        self.confirmation = ""  # of the check that has just passed
+        self.confirmation = ""  # of what has just been done
         self._status_due = 0.0
         self.connections = 0  # counts each time that the devices were connected afresh
         self.labels = {"part": "", "operator": workspace.remembered("operator"), "note": ""}  # of the next scan
         self.extrapolate = False
+        self.restoring: RestoreSession | None = None
 
     @property
     def scanner(self) -> Scanner:
         assert self.opened
         return self.opened
 
-    @property
     def idle(self) -> bool:
         return not self.devices.jobs
 
-    @property
     def ready(self) -> bool:
-        return self.readiness.can_scan and self.idle
+        return self.readiness.can_scan and self.idle()
 
     def last_rig(self) -> RigFile | None:
         with suppress(Refusal):
@@ -78,7 +80,7 @@ class Connection:
 
     def open(self, rig: RigFile, then: Callable[[], object] = lambda: None) -> None:
         """Also reads the profile of the open rig afresh."""
-        before, self.opened = self.opened, None
+        before, self.opened, self.restoring = self.opened, None, None
         self.states, self.readiness, self.status, self.confirmation = [], Readiness(), None, ""
         self.shell.dismiss()
 
@@ -114,6 +116,7 @@ class Connection:
             before, (self.states, self.readiness) = self.readiness, outcome
             self._status_due = 0.0
             self.connections += 1
+            self.restoring = self.restoring if self.readiness.active == before.active else None
             if self.readiness.can_scan and (self.readiness.active != before.active or not before.can_scan):
                 self.computing.start("Loading the calibration", self.readiness.warm_engine)
             then()
@@ -134,21 +137,31 @@ class Connection:
 
     def keep_status(self) -> None:
         """Read whether a check is due or has failed: after each use of the devices, and as time passes."""
-        if not self.idle:
+        if not self.idle():
             self._status_due = 0.0
         elif self.opened and time.monotonic() >= self._status_due:
             self._status_due = time.monotonic() + _STATUS_EVERY_S
             self.status = self.opened.standing()
 
+    def errand(self, title: str, work: Callable[[Scanner, Progress], str]) -> None:
+        """Use the devices, and show what the work returns."""
+        self.use(title, partial(work, self.scanner), partial(setattr, self, "confirmation"))
+
+    def restore(self) -> None:
+        """Begin a restore or, once its instruction has been carried out, go on with it."""
+
+        def done(session: RestoreSession) -> None:
+            self.restoring, self.confirmation = None if session.done else session, session.text
+            if session.done:
+                self.refresh()
+            elif self.scanner.bench:
+                self.restore()
+
+        if self.idle():
+            self.use("Restoring", partial(errands.restore_step, self.scanner, self.restoring), done)
+
     def check(self) -> None:
-        """The quick reference check. A failure shows in the status."""
-        scanner = self.scanner
+        self.errand("Checking", errands.check)
 
-        def work(progress: Progress) -> ReferenceCheck:
-            scanner.simulate(OperatorAction.CLEAR_BENCH)
-            try:
-                return scanner.check(progress)
-            finally:
-                scanner.simulate(OperatorAction.PLACE_OBJECT)
-
-        self.use("Checking", work, lambda found: setattr(self, "confirmation", found.text if found.passed else ""))
+    def capture_empty(self) -> None:
+        self.errand("Hold still", errands.capture_empty)

@@ -4,8 +4,10 @@ import time
 from typing import Any
 
 from nelu3d.scanner.guidance.viewfinder import Look, Viewfinder
+from nelu3d.ui.qt.inputs import button, progress_of
+from nelu3d.ui.qt.labels import notice
+from nelu3d.ui.qt.layouts import column
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import button, column, notice, progress_of
 from nelu3d.ui.window.connection import Connection
 from PySide6.QtWidgets import QWidget
 
@@ -35,7 +37,7 @@ class LiveView:
         pause_s = _PAUSE_WHILE_COMPUTING_S if rig.computing.jobs else PAUSE_S
         viewfinder, volume = self._viewfinder, None if find_board else rig.readiness.summary
         waiting = self._watching.jobs or self._problem or time.monotonic() < self._looked + pause_s
-        if waiting or not (viewfinder and rig.opened and rig.idle):
+        if waiting or not (viewfinder and rig.opened and rig.idle()):
             return
 
         def work(progress: Progress) -> None:
@@ -55,7 +57,7 @@ class LiveView:
         return Picture(lambda: self.look and self.look.picture, grow=1, **properties)
 
     def view(self, **properties: Any) -> QWidget:
-        again = button("Try again", self._rig.refresh, enabled=lambda: self._rig.idle)
+        again = button("Try again", self._rig.refresh, self._rig.idle)
         parts = [
             notice("No picture", lambda: self._problem, again, visible=lambda: self._problem),
             notice("", "Waiting for the camera…", visible=lambda: not (self.look or self._problem or self.on_request)),

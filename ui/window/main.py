@@ -6,7 +6,9 @@ from functools import partial
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.binding import Swap
-from nelu3d.ui.qt.parts import RIGHT, choice, column, mark, remark, row, text, title
+from nelu3d.ui.qt.inputs import choice
+from nelu3d.ui.qt.labels import RIGHT, mark, remark, text, title
+from nelu3d.ui.qt.layouts import column, row
 from nelu3d.ui.qt.shell import Message, Shell
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.alone import viewer_menus
@@ -34,17 +36,22 @@ class MainWindow(Shell):
         super().__init__("nelu3d")
         self.rig = rig = Connection(self, workspace)
         self.live, self.scans = LiveView(rig), Scans(rig, Viewer(self))
-        shared = rig, self.live, self.go
-        rigs, verify, motion = RigPage(*shared), VerifyPage(*shared), MotionPage(*shared)
-        calibrate, history = CalibratePage(*shared, then=verify.offer), HistoryPage(*shared, scans=self.scans)
+        shared = rig, self.live, self.scans, self.go
+        rigs, verify, motion, calibrate = (
+            RigPage(*shared),
+            VerifyPage(*shared),
+            MotionPage(*shared),
+            CalibratePage(*shared),
+        )
+        calibrate.then = verify.offer
         self._pages: dict[str, Page] = {
             "Rig": rigs,
             "Calibrate": calibrate,
             "Verify": verify,
-            "Scan": ScanPage(*shared, scans=self.scans),
+            "Scan": ScanPage(*shared),
             "Whole object": WholePage(*shared),
             "Motion": motion,
-            "History": history,
+            "History": HistoryPage(*shared),
         }
 
         def to_verify(artefact: Artefact) -> None:
@@ -55,9 +62,10 @@ class MainWindow(Shell):
             Action.calibrate: ("Calibrate", lambda: None),
             Action.resume_calibration: ("Calibrate", calibrate.start_again),
             Action.restart_calibration: ("Calibrate", calibrate.start_again),
-            Action.capture_empty: ("Rig", rigs.capture_empty),
+            Action.capture_empty: ("", rig.capture_empty),
             Action.test_rig: ("Rig", rigs.examine),
             Action.new_rig: ("Rig", rigs.new),
+            Action.restore: ("Verify", self._restore_afresh),
             Action.check: ("", rig.check),
             Action.restart_sequence: ("Motion", motion.reconstruct_afresh),
             Action.stay_in_volume: ("", self.scans.stay_inside),
@@ -66,7 +74,8 @@ class MainWindow(Shell):
         self._remedies = {key: (BUTTONS[key], partial(self._remedy, *remedy)) for key, remedy in remedies.items()}
         self._stack, self._built = QStackedWidget(), dict[str, QWidget]()
         self.go("Rig")
-        self.present(column([self._top(), column([self._stack], pad=(12, 10), grow=1)], gap=0), viewer_menus(self))
+        body = column([self._stack], pad=(12, 10), grow=1)
+        self.present(column([self._top(), body], gap=0), viewer_menus(self))
         if last := rig.last_rig():
             rig.open(last, self._to_work)
 
@@ -90,8 +99,10 @@ class MainWindow(Shell):
     def pressed(self, key: int) -> None:
         if key == Qt.Key.Key_Escape:
             self.rig.devices.cancel_all()
+        elif key == Qt.Key.Key_Space and self.rig.hands.request:
+            self.rig.hands.done.set()
         elif key == Qt.Key.Key_Space:
-            (self.rig.hands.done.set if self.rig.hands.request else self._pages[self.page].space)()
+            (self.rig.restore if self.rig.restoring else self._pages[self.page].space)()
 
     def release(self) -> None:
         self.rig.close()
@@ -102,25 +113,33 @@ class MainWindow(Shell):
             self.go(page)
         carry_out()
 
-    def _forget_confirmation(self) -> None:
-        self.rig.confirmation = ""
+    def _restore_afresh(self) -> None:
+        self.rig.restoring = None
+        self.rig.restore()
+
+    def _forget(self) -> None:
+        self.rig.confirmation, self.rig.restoring = "", None
 
     def message(self) -> Message:
         """A request, an error, or else how the calibration stands, with a button for each way out that it names."""
         rig = self.rig
 
         def ways_out(actions: tuple[Action, ...]) -> tuple[tuple[str, Callable[[], object]], ...]:
-            return tuple(self._remedies[action] for action in actions if action in self._remedies and rig.idle)
+            return tuple(self._remedies[action] for action in actions if action in self._remedies and rig.idle())
 
         if rig.hands.request:
             return Message(State.WAITING, rig.hands.request, (("Done (space)", rig.hands.done.set),))
         if self.error:
             return Message(State.BAD, self.error.text, (*ways_out(self.error.actions), ("Dismiss", self.dismiss)))
+        if rig.restoring and rig.idle():
+            return Message(
+                State.WAITING, rig.restoring.instruction, (("Done (space)", rig.restore), ("Cancel", self._forget))
+            )
         status = rig.status if rig.readiness.can_scan and self.page not in ("Calibrate", "History") else None
         if status and (said := status.failure or status.reminder):
             return Message(State.BAD if status.failure else State.CAUTION, said, ways_out(status.actions))
         if rig.confirmation:
-            return Message(State.GOOD, rig.confirmation, (("Dismiss", self._forget_confirmation),))
+            return Message(State.GOOD, rig.confirmation, (("Dismiss", self._forget),))
         return Message(None, "Esc stops the rig. F1 lists the other keys.")
 
     def _top(self) -> QWidget:
@@ -132,5 +151,5 @@ class MainWindow(Shell):
 
         name = text(lambda: rig.opened.file.name if rig.opened else "No rig is open", alignment=RIGHT, grow=1)
         pages = choice(list(self._pages), lambda: self.page, self.go)
-        pages.setMinimumWidth(84 * len(self._pages))
+        pages.setMinimumWidth(96 * len(self._pages))
         return row([title("nelu3d"), pages, name, Swap(lambda: rig.states, devices)], gap=16, pad=(20, 6), look="bar")

@@ -3,30 +3,17 @@
 from functools import partial
 from pathlib import Path
 
-from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.setup.typed import typed_count, typed_rate_hz
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.inputs import button, field, primary, progress_of, tile
 from nelu3d.ui.qt.jobs import Job
-from nelu3d.ui.qt.parts import (
-    button,
-    card,
-    column,
-    field,
-    notice,
-    primary,
-    progress_of,
-    remark,
-    row,
-    scroll,
-    strong,
-    tile,
-)
+from nelu3d.ui.qt.labels import notice, remark, strong
+from nelu3d.ui.qt.layouts import either, row, scroll, sidebar
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page
 from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.progress import Progress
 
 _MOST_LISTED = 50
 
@@ -36,7 +23,6 @@ class MotionPage(Page):
     _last: KeptBurst | None = None  # to be reconstructed
     _in_viewer: KeptBurst | None = None
 
-    @property
     def _can_record(self) -> bool:
         return self.rig.readiness.can_scan and self.rig.scanner.profile.is_strobe
 
@@ -62,30 +48,25 @@ class MotionPage(Page):
             if burst != self._in_viewer:
                 self._in_viewer = burst
                 self.viewer.player.open(burst.name, burst.results)
-        elif not self._chosen and self._can_record:
-            self.live.keep_looking(find_board=False)
+        elif not self._chosen and self._can_record():
+            super().tick()
 
     def space(self) -> None:
         if not self._chosen:
             self._record()
-        elif self._in_viewer and self._in_viewer == self._burst:
+        elif self._playable():
             self.viewer.player.toggle()
 
     def _record(self) -> None:
-        if not (self._can_record and self.rig.idle):
-            return
-        scanner, frames, name = self.rig.scanner, typed_count(self._typed["frames"]), self._typed["scene"].strip()
-        rate_hz, operator = typed_rate_hz(self._typed["rate"]), self.rig.typed_labels()["operator"]
-
-        def work(progress: Progress) -> KeptBurst:
-            scanner.simulate(OperatorAction.PLACE_OBJECT)
-            return KeptBurst.open(scanner.burst(frames, name, operator, rate_hz=rate_hz, progress=progress))
-
-        self.rig.use("Recording a burst", work, self._reconstruct)
+        if self._can_record() and self.rig.idle():
+            frames, rate_hz = typed_count(self._typed["frames"]), typed_rate_hz(self._typed["rate"])
+            labels = [self._typed["scene"].strip(), self.rig.typed_labels()["operator"]]
+            work = partial(errands.record, self.rig.scanner, frames, rate_hz, labels)
+            self.rig.use("Recording a burst", work, self._reconstruct)
 
     def _reconstruct(self, burst: KeptBurst, afresh: bool = False) -> None:
         self._chosen, self._last, self._in_viewer = burst.folder, burst, None
-        self.shell.dismiss()
+        self.rig.shell.dismiss()
         work = partial(burst.reconstruct, afresh=afresh, extrapolate=self.rig.extrapolate)
         self._jobs[burst.folder] = self.rig.computing.start(burst.name, work)
 
@@ -93,23 +74,21 @@ class MotionPage(Page):
         if self._last:
             self._reconstruct(self._last, afresh=True)
 
+    def _playable(self) -> bool:
+        return self._burst is not None and self._burst == self._in_viewer
+
     def _row(self, burst: KeptBurst) -> QWidget:
-        when = remark(f"{burst.taken.time.astimezone():%Y-%m-%d %H:%M}")
-        words = column(
-            [strong(burst.name), when, remark(lambda: "Reconstructing" if self._job_of(burst) else burst.state)], gap=0
-        )
-        return tile(
-            burst.name, words, lambda: burst.folder == self._chosen, partial(setattr, self, "_chosen", burst.folder)
-        )
+        state = remark(lambda: "Reconstructing" if self._job_of(burst) else burst.state)
+        lines = [strong(burst.name), remark(f"{burst.taken.time.astimezone():%Y-%m-%d %H:%M}"), state]
+        choose = partial(setattr, self, "_chosen", burst.folder)
+        return tile(burst.name, lines, lambda: burst.folder == self._chosen, choose)
 
     def _actions(self, burst: KeptBurst) -> Children:
-        verb = "Go on reconstructing" if burst.results else "Reconstruct"
+        onwards = primary("Go on reconstructing" if burst.results else "Reconstruct", partial(self._reconstruct, burst))
         yield progress_of(lambda: [self._job_of(burst)])
-        yield primary(
-            verb, partial(self._reconstruct, burst), visible=lambda: not (burst.finished or self._job_of(burst))
-        )
+        yield bound(onwards, visible=lambda: not (burst.finished or self._job_of(burst)))
         back = button("Live view", partial(setattr, self, "_chosen", None))
-        yield row([back, button("Open its folder", partial(self.shell.open_file, burst.folder))], gap=6)
+        yield row([back, button("Open its folder", partial(self.rig.shell.open_file, burst.folder))], gap=6)
 
     def _waiting(self) -> str:
         if (burst := self._burst) and not self._job_of(burst) and not burst.results:
@@ -118,32 +97,22 @@ class MotionPage(Page):
 
     def build(self) -> QWidget:
         """It has a viewer of its own, so that the last scan stays on the Scan page."""
-        self.viewer, self._reading = Viewer(self.shell), self.shell.worker()
+        self.viewer, self._reading = Viewer(self.rig.shell), self.rig.shell.worker()
         self._bursts: list[KeptBurst] = []
         self._jobs: dict[Path, Job] = {}
         self._typed = typed = {"scene": "", "frames": "50", "rate": ""}
+        rate = field("Frames a second", typed, "rate", "up to 200", grow=1)
         controls = [
             field("Scene", typed, "scene"),
-            row(
-                [field("Frames", typed, "frames", grow=1), field("Frames a second", typed, "rate", "up to 200", grow=1)]
-            ),
+            row([field("Frames", typed, "frames", grow=1), rate]),
             self.reach_choice(),
-            button("Record", self._record, look="primary title", enabled=lambda: self._can_record and self.rig.idle),
+            button("Record", self._record, lambda: self._can_record() and self.rig.idle(), look="primary title"),
             self.device_progress(),
             scroll([Swap(lambda: self._bursts, partial(map, self._row), gap=6)]),
             Swap(lambda: self._burst, self._actions, gap=8),
         ]
-
-        def playable() -> bool:
-            return self._burst is not None and self._burst == self._in_viewer
-
         why = "Only the analog projector lights a whole frame with one pattern. Try virtual-analog to see how."
-        other = primary("Choose a rig", partial(self.go, "Rig"))
-        unable = notice("This rig cannot record motion", why, other, visible=lambda: not self._can_record)
-        aim = column([unable, self.large_live_view("Keep the motion inside the blue box", lambda: self._can_record)])
-        stages = [
-            bound(self.viewer, visible=playable),
-            notice("The burst is saved", self._waiting, visible=lambda: self._chosen and not playable()),
-            bound(self.needing_calibration(aim), visible=lambda: not self._chosen),
-        ]
-        return row([card(controls, gap=8, width=280), *stages])
+        unable = notice("This rig cannot record motion", why, primary("Choose a rig", partial(self.go, "Rig")))
+        aim = either(self._can_record, self.large_live_view("Keep the motion inside the blue box"), unable)
+        burst = either(self._playable, self.viewer, notice("The burst is saved", self._waiting))
+        return row([sidebar(controls), either(lambda: self._chosen, burst, self.needing_calibration(aim))])

@@ -6,22 +6,9 @@ from functools import partial
 from nelu3d.scanner.setup import new_rig
 from nelu3d.scanner.workspace.workspace import RigFile
 from nelu3d.ui.qt.binding import Children, Swap, bound
-from nelu3d.ui.qt.parts import (
-    button,
-    card,
-    check,
-    column,
-    field,
-    primary,
-    remark,
-    row,
-    scroll,
-    spring,
-    strong,
-    text,
-    tile,
-    title,
-)
+from nelu3d.ui.qt.inputs import button, field, primary, tile
+from nelu3d.ui.qt.labels import check, remark, strong, text, title
+from nelu3d.ui.qt.layouts import card, column, row, scroll, to_the_left
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from PySide6.QtWidgets import QWidget
@@ -57,9 +44,8 @@ class NewRigForm:
 
     def _options(self, question: str, options: Iterable[str], note: QWidget | None = None) -> QWidget:
         def option(name: str) -> QWidget:
-            return tile(
-                name, text(name), lambda: self._answers.get(question) == name, partial(self._choose, question, name)
-            )
+            choose = partial(self._choose, question, name)
+            return tile(name, [text(name)], lambda: self._answers.get(question) == name, choose)
 
         return column([strong(question), note, *map(option, options)], gap=4)
 
@@ -73,20 +59,20 @@ class NewRigForm:
 
     def _questions(self) -> list[new_rig.Question]:
         template = self._templates.get(self._template)
-        return new_rig.questions(template, self._plugged, self._answers) if template and self._rig.idle else []
+        return new_rig.questions(template, self._plugged, self._answers) if template and self._rig.idle() else []
 
     def _why_none(self) -> str:
-        if not self._rig.idle:
+        if not self._rig.idle():
             return "Searching for cameras, monitors and ports…"
         return "A virtual rig needs none." if self._template else "Choose the kind of rig first."
 
     def build(self) -> QWidget:
-        create = primary("Create", self._create, enabled=lambda: self._rig.idle and bool(self._template))
+        create = primary("Create", self._create, lambda: self._rig.idle() and self._template)
         basics = [
             title("New rig"),
             field(_NAME, self._answers, _NAME, "such as bench-2"),
             scroll([self._options(_KIND, self._kinds)]),
-            row([create, button("Cancel", self._cancel), spring()]),
+            to_the_left(create, button("Cancel", self._cancel)),
         ]
         devices = [
             row([title("Its devices", grow=1), button("Search again", self._search, visible=self._questions)]),

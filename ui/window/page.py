@@ -1,26 +1,35 @@
 """What the pages share."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from nelu3d.drivers.devices import DeviceState
 from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt.binding import Swap, bound
-from nelu3d.ui.qt.parts import RIGHT, card, check, choice, column, field, notice, primary, progress_of, remark, row
+from nelu3d.ui.qt.inputs import choice, field, primary, progress_of
+from nelu3d.ui.qt.labels import RIGHT, check, notice, remark
+from nelu3d.ui.qt.layouts import card, column, either, row
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
+from nelu3d.ui.window.scans import Scans
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QLabel, QWidget
 
+FIRST_TIME = "The guide takes you through it, step by step."
 _REACH = ("In the volume", "Extrapolate")
 
 
+@dataclass(eq=False)
 class Page:
-    def __init__(self, rig: Connection, live: LiveView, go: Callable[[str], None]) -> None:
-        self.rig, self.shell, self.live, self.go = rig, rig.shell, live, go
+    rig: Connection
+    live: LiveView
+    scans: Scans
+    go: Callable[[str], None]
 
     def build(self) -> QWidget:
         """Called once, before the page is first entered."""
@@ -30,30 +39,25 @@ class Page:
         self.live.restart()
 
     def tick(self) -> None:
-        pass
+        if self.rig.readiness.can_scan:
+            self.live.keep_looking(find_board=False)
 
     def space(self) -> None:
         """The space bar was pressed."""
 
     def needing_rig(self, content: QWidget) -> QWidget:
         choose = primary("Choose a rig", partial(self.go, "Rig"))
-        missing = notice("No rig is open", "Choose one first.", choose, visible=lambda: not self.rig.opened)
-        return column([missing, bound(content, grow=1, visible=lambda: self.rig.opened)], grow=1)
+        return either(lambda: self.rig.opened, content, notice("No rig is open", "Choose one first.", choose))
 
     def needing_calibration(self, content: QWidget) -> QWidget:
-        rig = self.rig
-        missing = notice(
-            "This rig needs a calibration",
-            lambda: rig.readiness.problem or "The guide takes you through it, step by step.",
-            primary("Calibrate it", partial(self.go, "Calibrate")),
-            visible=lambda: not rig.readiness.can_scan,
-        )
-        return self.needing_rig(column([missing, bound(content, grow=1, visible=lambda: rig.readiness.can_scan)]))
+        rig, calibrate = self.rig, primary("Calibrate it", partial(self.go, "Calibrate"))
+        missing = notice("This rig needs a calibration", lambda: rig.readiness.problem or FIRST_TIME, calibrate)
+        return self.needing_rig(either(lambda: rig.readiness.can_scan, content, missing))
 
     def place_part(self) -> None:
         """On a virtual rig."""
         self.live.restart()
-        if self.rig.ready:
+        if self.rig.ready():
             self.rig.devices.start("Placing the part", lambda _: self.rig.scanner.simulate(OperatorAction.PLACE_OBJECT))
 
     def label_fields(self) -> list[QWidget]:
@@ -65,10 +69,10 @@ class Page:
 
         return choice(_REACH, lambda: _REACH[self.rig.extrapolate], choose)
 
-    def large_live_view(self, hint: str, visible: Callable[[], object] = lambda: True) -> QWidget:
+    def large_live_view(self, hint: str) -> QWidget:
         legend = remark(f"{hint}, which is the calibrated volume. Red is overexposed.", alignment=RIGHT, grow=1)
         foot = row([bound(self._advice(), grow=1), legend], minimumHeight=40)
-        return card([self.live.view(), foot], grow=1, visible=visible)
+        return card([self.live.view(), foot], grow=1)
 
     def small_live_view(self, visible: Callable[[], object]) -> QWidget:
         return column([self._advice(), self.live.picture(minimumHeight=180)], gap=6, visible=visible)
@@ -80,11 +84,8 @@ class Page:
         return progress_of(lambda: self.rig.devices.jobs[:1])
 
 
-def device_checks(rig: Connection) -> Swap:
-    return Swap(
-        lambda: rig.states,
-        lambda states: [check(State.of(s.connected, State.BAD), s.name.capitalize(), s.detail) for s in states],
-    )
+def device_check(state: DeviceState) -> QWidget:
+    return check(State.of(state.connected, State.BAD), state.name.capitalize(), state.detail)
 
 
 def thumbnail(path: Path) -> QWidget:
@@ -94,4 +95,4 @@ def thumbnail(path: Path) -> QWidget:
 
 
 def shown(item: Callable[[], Check | None], failing: State = State.WAITING) -> Swap:
-    return Swap(item, lambda now: [check(State.of(now.ok, failing), now.text, now.advice)], visible=item)
+    return Swap(item, lambda now: [check(State.of(now.ok, failing), now.text, now.advice)])

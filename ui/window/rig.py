@@ -4,34 +4,19 @@ from collections.abc import Callable
 from functools import partial
 
 from nelu3d.scanner.guidance.readiness import Readiness
-from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.doctor import Finding, examine
 from nelu3d.scanner.workspace.workspace import RigFile
-from nelu3d.ui.qt.binding import Children, Swap, bound
-from nelu3d.ui.qt.parts import (
-    button,
-    card,
-    check,
-    column,
-    figure,
-    notice,
-    primary,
-    remark,
-    row,
-    scroll,
-    spring,
-    strong,
-    tile,
-    title,
-)
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.inputs import button, primary, tile
+from nelu3d.ui.qt.labels import check, figure, notice, remark, strong, title
+from nelu3d.ui.qt.layouts import card, either, row, scroll, spring, to_the_left
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.new_rig import NewRigForm
-from nelu3d.ui.window.page import Page, device_checks
+from nelu3d.ui.window.page import FIRST_TIME, Page, device_check
 from nelu3d.ui.window.settings import SettingsForm
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 _FOR_LEARNING = "virtual-dlp"
 
@@ -43,18 +28,15 @@ class RigPage(Page):
 
     def enter(self) -> None:
         super().enter()
-        self._emptied = False
         self._rigs = {file: _description(file) for file in self.rig.workspace.rigs()}
 
     def tick(self) -> None:
         if isinstance(self._form, SettingsForm):
-            self._form.tick()
+            self.live.keep_looking(find_board=False)
 
     def _open(self, file: RigFile, then: Callable[[], object] = lambda: None) -> None:
-        if not self.rig.idle:
-            raise Refusal(
-                f"The rig is busy: {self.rig.devices.jobs[0].title}.", "Let that finish, or stop it with Esc."
-            )
+        for job in self.rig.devices.jobs:
+            raise Refusal(f"The rig is busy: {job.title}.", "Let that finish, or stop it with Esc.")
         self._chosen, self._form, self._findings = file, None, None
         self.rig.open(file, then)
         self.enter()
@@ -82,7 +64,7 @@ class RigPage(Page):
     def _edit(self) -> None:
         """A bundled profile is first copied into the workspace."""
         if file := self._file:
-            self.shell.open_file(self.rig.workspace.edit_rig(file.path, {}).path if file.bundled else file.path)
+            self.rig.shell.open_file(self.rig.workspace.edit_rig(file.path, {}).path if file.bundled else file.path)
 
     def _reconnect(self) -> None:
         if file := self._file:
@@ -91,48 +73,37 @@ class RigPage(Page):
     def examine(self) -> None:
         self.rig.use("Testing the rig", partial(examine, self.rig.scanner), partial(setattr, self, "_findings"))
 
-    def capture_empty(self) -> None:
-        def work(progress: Progress) -> None:
-            self.rig.scanner.simulate(OperatorAction.CLEAR_BENCH)
-            self.rig.scanner.capture_empty(progress)
-
-        self._emptied = False
-        self.rig.use("Hold still", work, lambda _: setattr(self, "_emptied", True))
+    def _listed(self, file: RigFile) -> QWidget:
+        lines, key = [strong(file.name), remark(self._rigs[file])], file.key
+        return tile(file.name, lines, lambda: self._file and self._file.key == key, partial(self._open, file))
 
     def build(self) -> QWidget:
-        rig = self.rig
-
-        def listed(file: RigFile) -> QWidget:
-            words = column([strong(file.name), remark(self._rigs[file])], gap=2)
-            return tile(
-                file.name, words, lambda: bool(self._file and self._file.key == file.key), partial(self._open, file)
-            )
-
-        rigs = [title("Rigs"), scroll([Swap(lambda: self._rigs, partial(map, listed), 8)]), button("New rig", self.new)]
+        rig, listed = self.rig, Swap(lambda: self._rigs, partial(map, self._listed), gap=8)
         calibration = Swap(lambda: rig.readiness, self._calibration, grow=1)
-        details = row([card(self._devices(), grow=3), card([calibration], grow=2)], grow=1, visible=lambda: rig.opened)
-        welcome = Swap(lambda: (rig.idle, self._chosen), self._welcome, grow=1, visible=lambda: not rig.opened)
-        overview = row([card(rigs, width=320), details, welcome], grow=1, visible=lambda: not self._form)
-        return row(
-            [overview, Swap(lambda: self._form, lambda form: [form.build()], grow=1, visible=lambda: self._form)]
-        )
+        details = row([card(self._devices(), grow=3), card([calibration], grow=2)])
+        welcome = Swap(lambda: (rig.idle(), self._chosen), self._welcome)
+        rigs = card([title("Rigs"), scroll([listed]), button("New rig", self.new)], width=320)
+        overview = row([rigs, either(lambda: rig.opened, details, welcome)])
+        return either(lambda: self._form, Swap(lambda: self._form, lambda form: [form.build()]), overview)
 
     def _devices(self) -> Children:
-        def found(findings: list[Finding]) -> Children:
-            return [check(State.of(item.ok, State.BAD), item.subject, item.text) for item in findings]
+        def found(item: Finding) -> QWidget:
+            return check(State.of(item.ok, State.BAD), item.subject, item.text)
 
         actions = {"Settings": self._settings, "Test the rig": self.examine, "Reconnect": self._reconnect}
-        states = bound(device_checks(self.rig), visible=lambda: not self._findings)
-        return [
-            title("Devices"),
-            scroll([states, Swap(lambda: self._findings, found)]),
-            self.device_progress(),
-            remark("The test needs something pale and matt in the volume."),
-            row([*(button(*each, enabled=lambda: self.rig.idle) for each in actions.items()), spring()], gap=8),
-        ]
+        yield title("Devices")
+        yield scroll(
+            [
+                Swap(lambda: [] if self._findings else self.rig.states, partial(map, device_check)),
+                Swap(lambda: self._findings, partial(map, found)),
+            ]
+        )
+        yield self.device_progress()
+        yield remark("The test needs something pale and matt in the volume.")
+        yield to_the_left(*(button(*each, self.rig.idle) for each in actions.items()))
 
     def _welcome(self, _state: object) -> Children:
-        if not self.rig.idle:
+        if not self.rig.idle():
             return [notice("Connecting…")]
         if self._chosen:
             actions = primary("Try again", self._reconnect), button("Edit the profile", self._edit)
@@ -152,23 +123,22 @@ class RigPage(Page):
         elif ready.summary:
             yield check(State.GOOD, "Ready to scan", visible=lambda: not (rig.status and rig.status.failure))
         else:
-            yield check(State.WAITING, "Not calibrated yet", "The guide takes you through it, step by step.")
+            yield check(State.WAITING, "Not calibrated yet", FIRST_TIME)
         if ready.summary:
             yield figure("Validation error", f"{ready.summary.repeatability_mm:.3f} mm")
             yield figure("Calibrated", {0: "Less than a day ago", 1: "A day ago"}.get(days, f"{days} days ago"))
         if ready.can_scan:
             yield remark("If the table or the fixtures have changed, take the part away and capture them again.")
-            yield row([button("Capture the empty scene", self.capture_empty, enabled=lambda: rig.idle), spring()])
-            yield check(State.GOOD, "The empty scene is captured", visible=lambda: self._emptied)
+            yield to_the_left(button("Capture the empty scene", rig.capture_empty, rig.idle))
+            yield remark("If the rig has been bumped, a few poses of the board put it right.")
+            yield to_the_left(button("Restore with the board", lambda: (self.go("Verify"), rig.restore()), rig.idle))
         if ready.resumable:
             yield check(State.CAUTION, "A calibration was left unfinished", "It can be resumed.")
         yield spring()
         if ready.can_scan:
-            yield row(
-                [primary("Start scanning", partial(self.go, "Scan")), button("Calibrate again", calibrate), spring()]
-            )
+            yield to_the_left(primary("Start scanning", partial(self.go, "Scan")), button("Calibrate again", calibrate))
         else:
-            yield row([primary("Calibrate this rig", calibrate), spring()])
+            yield to_the_left(primary("Calibrate this rig", calibrate))
 
 
 def _description(file: RigFile) -> str:

@@ -46,22 +46,22 @@ class Scans:
     def reconstruct(self, scan: Scan) -> None:
         """A scan that has to wait for others gets its preview at once."""
         self.chosen = scan
-        shell, extrapolate = self._rig.shell, self._rig.extrapolate
+        shell, post, extrapolate = self._rig.shell, self._rig.shell.post, self._rig.extrapolate
 
         def preview(result: Result) -> None:
             if self.job_of(scan):
                 self._show(scan, result, finished=False)
 
         def quickly(progress: Progress) -> Result:
+            frames, calibration = scan.frames_folder, scan.calibration_file
             return offline.reconstruct(
-                scan.frames_folder, scan.calibration_file, method="preview", extrapolate=extrapolate, progress=progress
+                frames, calibration, method="preview", extrapolate=extrapolate, progress=progress
             )
 
         def fully(progress: Progress) -> Result | Whole:
-            if scan.is_whole:
-                return scan.merge(progress)
-            return scan.reconstruct(
-                "sdf", progress, lambda result: shell.post(partial(preview, result)), extrapolate=extrapolate
+            single = partial(scan.reconstruct, "sdf", extrapolate=extrapolate)
+            return (
+                scan.merge(progress) if scan.is_whole else single(progress, lambda made: post(partial(preview, made)))
             )
 
         def failed(error: Exception) -> None:

@@ -6,22 +6,10 @@ from nelu3d.scanner.guidance.settings import Setting, TableForm
 from nelu3d.scanner.guidance.viewfinder import Look
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Swap, bound, on
+from nelu3d.ui.qt.inputs import Action, button, field, primary
+from nelu3d.ui.qt.labels import caution, remark, text, title
+from nelu3d.ui.qt.layouts import card, column, row, scroll, spring
 from nelu3d.ui.qt.painted import Chart, Plot
-from nelu3d.ui.qt.parts import (
-    Action,
-    button,
-    card,
-    check,
-    column,
-    field,
-    primary,
-    remark,
-    row,
-    scroll,
-    spring,
-    text,
-    title,
-)
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
@@ -44,9 +32,6 @@ class SettingsForm:
         self._rig, self._live, self._edit_file, self._close = rig, live, edit_file, close
         self._form = TableForm(rig.scanner.profile, "exposure")
 
-    def tick(self) -> None:
-        self._live.keep_looking(find_board=False)
-
     def _read(self, table: str = "") -> None:
         self._form = TableForm(self._rig.scanner.profile, table or self._form.table)
         self._rig.shell.dismiss()
@@ -61,9 +46,8 @@ class SettingsForm:
             self._read()
             self._rig.refresh()
 
-        self._rig.use(
-            "Saving", partial(lambda changes, _: self._rig.scanner.edit_profile(changes), self._form.changes()), saved
-        )
+        changes = self._form.changes()
+        self._rig.use("Saving", lambda _: self._rig.scanner.edit_profile(changes), saved)
 
     def _setting(self, setting: Setting) -> QWidget:
         typed, key = self._form.typed, setting.key
@@ -83,46 +67,24 @@ class SettingsForm:
             choose = partial(self._leave, partial(self._read, table))
             return button(table.capitalize(), choose, checkable=True, checked=lambda: self._form.table == table)
 
-        tables = [
-            title("Settings"),
-            *map(tab, TableForm.tables(rig.scanner.profile)),
-            spring(),
-            button("Open the file", self._edit_file),
-            button("Done", partial(self._leave, self._close)),
-        ]
-        save = primary("Save", self._save, enabled=lambda: self._form.edited and rig.idle)
+        tabs = [title("Settings"), *map(tab, TableForm.tables(rig.scanner.profile)), spring()]
+        tabs += [button("Open the file", self._edit_file), button("Done", partial(self._leave, self._close))]
+        save = primary("Save", self._save, lambda: self._form.edited and rig.idle())
+        discard = button("Discard", self._read, lambda: self._form.edited)
         form = [
             title(lambda: self._form.table.capitalize()),
             scroll([Swap(lambda: (self._form, self._form.settings), lambda now: map(self._setting, now[1]), gap=16)]),
-            check(
-                State.CAUTION,
-                "The calibration cannot be used",
-                lambda: rig.readiness.problem,
-                visible=lambda: rig.readiness.problem,
-            ),
-            row(
-                [
-                    save,
-                    button("Discard", self._read, enabled=lambda: self._form.edited),
-                    remark("An empty setting takes its default.", grow=1),
-                ]
-            ),
+            caution("The calibration cannot be used", lambda: rig.readiness.problem),
+            row([save, discard, remark("An empty setting takes its default.", grow=1)]),
         ]
-        watching = [
-            live.view(),
-            Chart(lambda: live.look and _histogram(live.look), minimumHeight=170),
-            shown(lambda: live.look.exposure if live.look else None, State.BAD),
-        ]
-        return row([card(tables, gap=6, width=180), card(form, grow=1), card(watching, grow=1)], grow=1)
+        histogram = Chart(lambda: live.look and _histogram(live.look), minimumHeight=170)
+        watching = [live.view(), histogram, shown(lambda: live.look.exposure if live.look else None, State.BAD)]
+        return row([card(tabs, gap=6, width=180), card(form, grow=1), card(watching, grow=1)], grow=1)
 
 
 @lru_cache(maxsize=1)
 def _histogram(look: Look) -> Plot:
     """Heights are square roots, so that a small, bright part shows beside its background."""
-    shares = look.histogram
-    width = 100 / len(shares)
-    colours = [theme.MUTED] * (len(shares) - 1) + [theme.BAD]
-    bars = [((index + 0.5) * width, share**0.5, colours[index]) for index, share in enumerate(shares)]
-    return Plot(
-        bars, (0, 100), "Share of the pixels at each brightness, in % of clipping", width, tick=lambda y: f"{y**2:.0%}"
-    )
+    width, caption = 100 / len(shares := look.histogram), "Pixels at each brightness, in % of clipping"
+    bars = [((index + 0.5) * width, share**0.5, theme.MUTED) for index, share in enumerate(shares)]
+    return Plot([*bars[:-1], (*bars[-1][:2], theme.BAD)], (0, 100), caption, width, tick=lambda y: f"{y**2:.0%}")

@@ -4,33 +4,19 @@ from functools import partial
 
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.verification import Figure, Verification
-from nelu3d.scanner.guidance.checks import certified_sizes, share_of_limit, typed_sizes_mm
+from nelu3d.scanner.guidance.checks import certified_sizes, outdated_by, share_of_limit, typed_sizes_mm
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.inputs import button, choice, field, primary
+from nelu3d.ui.qt.labels import RIGHT, check, notice, remark, text, title
+from nelu3d.ui.qt.layouts import card, column, row, scroll, sidebar
 from nelu3d.ui.qt.painted import Chart, Plot
-from nelu3d.ui.qt.parts import (
-    RIGHT,
-    button,
-    card,
-    check,
-    choice,
-    column,
-    field,
-    notice,
-    primary,
-    remark,
-    row,
-    scroll,
-    text,
-    title,
-)
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.page import Page
 from nelu3d.ui.window.remedies import BUTTONS, name_of
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Action
-from nelu3d.core.progress import Progress
 
 _MOST_CHECKS = 40
 _ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}
@@ -57,92 +43,73 @@ class VerifyPage(Page):
             self.space()
         else:
             self.go("Verify")
-            self._artefact = artefact
+            self._choose(name_of(artefact).capitalize())
 
     def tick(self) -> None:
         if (scanner := self.rig.opened) and scanner.profile is not self._profile:
             self._profile, self._artefact, self._trend = scanner.profile, scanner.best_artefact(), ()
             self._typed = {artefact: certified_sizes(scanner.profile, artefact) for artefact in Artefact}
             self._reading.start("Reading", lambda _: scanner.workspace.verifications(scanner.file.path), self._show)
-        if self.rig.readiness.can_scan:
-            self.live.keep_looking(find_board=False)
+        super().tick()
 
     def _show(self, trend: list[Verification]) -> None:
         self._trend = tuple(trend[-_MOST_CHECKS:])
 
     def space(self) -> None:
-        if not self.rig.ready:
-            return
-        scanner, artefact, operator = self.rig.scanner, self._artefact, self.rig.typed_labels()["operator"]
-        diameter_mm, spacing_mm = typed_sizes_mm(self._typed[artefact])
+        if self.rig.ready():
+            sizes, operator = typed_sizes_mm(self._typed[self._artefact]), self.rig.typed_labels()["operator"]
+            serial = self._serials["serial"].strip()
+            verify = partial(self.rig.scanner.verify, self._artefact, operator=operator, serial=serial, **sizes)
+            self.rig.use(f"Verifying the {name_of(self._artefact)}", lambda held: verify(progress=held), self._verified)
 
-        def work(progress: Progress) -> Verification:
-            return scanner.verify(
-                artefact, diameter_mm=diameter_mm, spacing_mm=spacing_mm, operator=operator, progress=progress
-            )
+    def _verified(self, verification: Verification) -> None:
+        self._offering = False
+        self._show([*self._trend, verification])
 
-        def done(verification: Verification) -> None:
-            self._offering = False
-            self._show([*self._trend, verification])
+    def _choose(self, name: str) -> None:
+        self._artefact, self._serials["serial"] = _ARTEFACTS[name], ""
 
-        self.rig.use(f"Verifying the {name_of(artefact)}", work, done)
+    def _sizes(self, _state: object) -> Children:
+        typed = self._typed[self._artefact]
+        return [row([field(f"Certified {size}, mm", typed, size, grow=1) for size in typed])]
 
     def build(self) -> QWidget:
-        rig, self._reading = self.rig, self.shell.worker()
-
-        def kinds(names: list[str]) -> QWidget:
-            return choice(
-                names,
-                lambda: name_of(self._artefact).capitalize(),
-                lambda name: setattr(self, "_artefact", _ARTEFACTS[name]),
-            )
-
-        def sizes(_state: object) -> Children:
-            typed = self._typed[self._artefact]
-            return [row([field(f"Certified {size}, mm", typed, size, grow=1) for size in typed])]
-
+        rig, self._reading, self._serials = self.rig, self.rig.shell.worker(), {"serial": ""}
         form = [
-            kinds(list(_ARTEFACTS)),
+            choice(list(_ARTEFACTS), lambda: name_of(self._artefact).capitalize(), self._choose),
             text(lambda: self._artefact.instruction),
             remark("On this virtual rig, it is put there for you.", visible=lambda: rig.scanner.bench),
-            Swap(lambda: self._profile and (self._profile, self._artefact), sizes),
-            field("Operator", rig.labels, "operator"),
-            primary(lambda: BUTTONS[self._artefact.verifying], self.space, minimumHeight=44, enabled=lambda: rig.idle),
+            Swap(lambda: self._profile and (self._profile, self._artefact), self._sizes),
+            row(
+                [
+                    field("Operator", rig.labels, "operator", grow=1),
+                    field("Serial number", self._serials, "serial", grow=1),
+                ]
+            ),
+            primary(lambda: BUTTONS[self._artefact.verifying], self.space, rig.idle, minimumHeight=44),
             self.device_progress(),
-            self.small_live_view(lambda: rig.idle),
+            self.small_live_view(rig.idle),
         ]
-        quick = [
-            remark("The quick check needs only the empty bench. It notices a projector that has moved."),
-            button(BUTTONS[Action.check], rig.check, enabled=lambda: rig.idle),
-        ]
-
-        def state() -> object:
-            return self._offering, self._trend, self._artefact, rig.readiness, rig.status
-
-        return self.needing_calibration(
-            row([card([scroll(form, gap=8), *quick], gap=8, width=360), Swap(state, lambda _: [self._stage()], grow=1)])
-        )
+        quick = remark("The quick check needs only the empty bench. It notices a projector that has moved.")
+        side = sidebar([scroll(form, gap=8), quick, button(BUTTONS[Action.check], rig.check, rig.idle)], width=360)
+        stage = Swap(lambda: (self._offering, self._trend, self._artefact, rig.status), lambda _: [self._stage()])
+        return self.needing_calibration(row([side, bound(stage, grow=1)]))
 
     def _stage(self) -> QWidget:
         if self._offering:
             why = "Only an independent length proves its scale. Choose an artefact on the left, and verify it now."
-            return notice(
-                "The calibration is finished", why, button("Skip, and start scanning", partial(self.go, "Scan"))
-            )
+            skip = button("Skip, and start scanning", partial(self.go, "Scan"))
+            return notice("The calibration is finished", why, skip)
         if not self._trend:
             return notice("This rig has not been verified yet", self._artefact.proves)
-        latest, active = self._trend[-1], self.rig.readiness.active
-        record, current = latest.record, bool(active and active.name == latest.record.calibration)
-        overtaken = latest.passed and self.rig.status and self.rig.status.failure
-        since = ", under an earlier calibration" if not current else ", but a check has failed" if overtaken else ""
+        latest, record = self._trend[-1], self._trend[-1].record
+        since = outdated_by(latest, self.rig.readiness.active, self.rig.status)
         word, colour = ("Pass", "good") if latest.passed else ("Fail", "bad")
         heading = [
             text(word, f"figure {'muted' if since else colour}"),
             text(f"{name_of(record.artefact).capitalize()}, {record.time.astimezone():%Y-%m-%d %H:%M}{since}", grow=1),
-            button(
-                BUTTONS[Action.calibrate], partial(self.go, "Calibrate"), visible=lambda: current and not latest.passed
-            ),
-            button("Open the report", partial(self.shell.open_file, latest.report)),
+            None if since or latest.passed else button(BUTTONS[Action.calibrate], partial(self.go, "Calibrate")),
+            button("Open the report", partial(self.rig.shell.open_file, latest.report)),
         ]
         legend = "Each check's worst figure, as a share of its limit. A line marks a new calibration."
         parts = [
@@ -165,8 +132,7 @@ def _figure(figure: Figure, signed: bool) -> QWidget:
 
 
 def _trend(checks: tuple[Verification, ...]) -> Plot:
-    bars = [
-        (x, share_of_limit(each.record), theme.GOOD if each.passed else theme.BAD) for x, each in enumerate(checks, 1)
-    ]
+    colours = theme.BAD, theme.GOOD
+    bars = [(x, share_of_limit(each.record), colours[each.passed]) for x, each in enumerate(checks, 1)]
     new = [x + 0.5 for x in range(1, len(checks)) if checks[x].record.calibration != checks[x - 1].record.calibration]
     return Plot(bars, (0.5, max(len(checks), 10) + 0.5), "Checks, oldest first", 0.6, 1, new, "{:.0%}".format)

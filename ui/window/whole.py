@@ -1,19 +1,20 @@
 """The Whole object page: the table turns, and the model grows view by view."""
 
-from collections.abc import Callable
 from functools import partial
 
 from nelu3d.scanner.guidance.checks import Check
+from nelu3d.scanner.guidance.colouring import UNSEEN
 from nelu3d.scanner.guidance.reports import coverage
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_count
 from nelu3d.scanner.turning.session import FEWEST_VIEWS, View, ViewSession
 from nelu3d.scanner.workspace.history import Scan
-from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, primary, progress_of
 from nelu3d.ui.qt.jobs import Job
-from nelu3d.ui.qt.parts import button, card, column, field, menu_button, primary, progress_of, remark, row, scroll, text
+from nelu3d.ui.qt.labels import remark, text
+from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.viewer.colouring import UNSEEN
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page, shown, thumbnail
 from PySide6.QtWidgets import QWidget
@@ -35,10 +36,8 @@ class WholePage(Page):
     def enter(self) -> None:
         (super().enter if self._session else self.place_part)()
         if (scanner := self.rig.opened) and not self._session:
-            self._scanner = scanner
-            self.viewer.shown.worker.start(
-                "", lambda _: scanner.unfinished_views(), partial(setattr, self, "_unfinished")
-            )
+            self._scanner, found = scanner, partial(setattr, self, "_unfinished")
+            self.viewer.shown.worker.start("", lambda _: scanner.unfinished_views(), found)
 
     def tick(self) -> None:
         if self._scanner is not self.rig.opened and self.rig.opened:
@@ -46,12 +45,11 @@ class WholePage(Page):
         session = self._session
         if session and self._merged_at != self._changes and len(session.views) >= FEWEST_VIEWS and not self._busy():
             self._merge(final=False)
-        if self.rig.readiness.can_scan:
-            self.live.keep_looking(find_board=False)
+        super().tick()
 
     def space(self) -> None:
         """Take the views that are missing or, if none is, those of the part as it has been turned over."""
-        if not self.rig.ready:
+        if not self.rig.ready():
             return
         count, labels = typed_count(self._typed["views"], "views", 8), self.rig.typed_labels().values()
 
@@ -104,17 +102,14 @@ class WholePage(Page):
         self.enter()
 
     def _listed(self, session: ViewSession, view: View) -> QWidget:
-        def change(title: str, work: Callable[[Progress], object]) -> Callable[[], object]:
-            return partial(self.rig.use, title, work, self._changed)
-
-        actions = [
-            (f"Retake view {view.name}", "", change("Retaking", partial(session.retake, view.name))),
-            (f"Drop view {view.name}", "", change("Dropping", lambda _: session.drop(view.name))),
-        ]
+        use, name = partial(self.rig.use, done=self._changed), view.name
+        actions: Entries = {
+            f"Retake view {name}": partial(use, "Retaking", partial(session.retake, name)),
+            f"Drop view {name}": partial(use, "Dropping", lambda _: session.drop(name)),
+        }
         where = f"Side {view.placement}" + ("" if view.angle_deg is None else f", {view.angle_deg:.0f}°")
-        words = [text(where), text(view.problem.text, "small bad") if view.problem else None]
-        menu = menu_button(view.name, actions, enabled=lambda: self.rig.idle)
-        return row([thumbnail(view.thumbnail), column(words, gap=0, grow=1), menu], gap=8)
+        words = column([text(where), text(view.problem.text, "small bad") if view.problem else None], gap=0, grow=1)
+        return row([thumbnail(view.thumbnail), words, menu_button(name, actions, enabled=self.rig.idle)], gap=8)
 
     def _verb(self) -> str:
         if not self._session:
@@ -122,39 +117,28 @@ class WholePage(Page):
         return "Take the missing views" if self._session.views_missing else "It is turned over: go on"
 
     def _progress(self, session: ViewSession) -> Children:
-        turn = remark(OperatorAction.TURN_OVER, visible=lambda: self.rig.idle and not session.views_missing)
+        idle = self.rig.idle
+        turn = remark(OperatorAction.TURN_OVER, visible=lambda: idle() and not session.views_missing)
         views = Swap(lambda: (session.views, self._changes), lambda now: map(partial(self._listed, session), now[0]), 4)
-        finish = primary("Finish", self._merge, enabled=lambda: self.rig.idle and not self._finished, grow=1)
-        yield scroll(
-            [
-                shown(lambda: self._coverage, State.CAUTION),
-                turn,
-                self.small_live_view(lambda: self._modelled and self.rig.idle),
-                views,
-            ],
-            gap=8,
-        )
-        yield row([finish, button("Next object", self._end, enabled=lambda: self.rig.idle)], gap=6)
+        live = self.small_live_view(lambda: self._modelled and idle())
+        yield scroll([shown(lambda: self._coverage, State.CAUTION), turn, live, views], gap=8)
+        finish = primary("Finish", self._merge, lambda: idle() and not self._finished, grow=1)
+        yield row([finish, button("Next object", self._end, idle)], gap=6)
 
     def build(self) -> QWidget:
-        self.viewer, self._typed = Viewer(self.shell), {"views": "8"}
-        resume = button("Go on with the last object", self._resume, visible=lambda: self._unfinished)
-        by_hand = remark(
-            "With no turntable, you are asked to turn the part.",
-            visible=lambda: not self.rig.scanner.profile.has_turntable,
-        )
-        controls = [
-            column(
-                [*self.label_fields(), field("Views in one turn", self._typed, "views")],
-                gap=8,
-                visible=lambda: not self._session,
+        rig, self.viewer, self._typed = self.rig, Viewer(self.rig.shell), {"views": "8"}
+        form = [
+            *self.label_fields(),
+            field("Views in one turn", self._typed, "views"),
+            remark(
+                "You will be asked to turn the part by hand.", visible=lambda: not rig.scanner.profile.has_turntable
             ),
-            primary(self._verb, self.space, minimumHeight=44, enabled=lambda: self.rig.idle),
-            progress_of(lambda: [*self.rig.devices.jobs[:1], self._busy()]),
-            scroll([by_hand, resume], visible=lambda: not self._session),
-            Swap(lambda: self._session, self._progress, gap=8, grow=1, visible=lambda: self._session),
+            button("Go on with the last object", self._resume, visible=lambda: self._unfinished),
         ]
-        aim = self.large_live_view("Stand the part in the middle of the blue box", lambda: not self._modelled)
-        return self.needing_calibration(
-            row([card(controls, gap=8, width=280), bound(self.viewer, visible=lambda: self._modelled), aim])
-        )
+        controls = [
+            primary(self._verb, self.space, rig.idle, minimumHeight=44),
+            progress_of(lambda: [*rig.devices.jobs[:1], self._busy()]),
+            either(lambda: self._session, Swap(lambda: self._session, self._progress, gap=8), scroll(form, gap=8)),
+        ]
+        aim = self.large_live_view("Stand the part in the middle of the blue box")
+        return self.needing_calibration(row([sidebar(controls), either(lambda: self._modelled, self.viewer, aim)]))

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from nelu3d.ui.qt.binding import Children, Swap
-from nelu3d.ui.qt.parts import button, card, column, mark, primary, remark, row, scroll, spring, text, title
+from nelu3d.ui.qt.inputs import button, primary
+from nelu3d.ui.qt.labels import mark, remark, text, title
+from nelu3d.ui.qt.layouts import card, column, row, scroll, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.finishing import EmptyScene, Train, Verdict
 from nelu3d.ui.window.calibrate.intrinsics import Intrinsics
@@ -18,10 +19,8 @@ from PySide6.QtWidgets import QWidget
 
 
 class CalibratePage(Page):
-    def __init__(self, *shared: Any, then: Callable[[], None]) -> None:
-        super().__init__(*shared)
-        self._then = then
-        self._guide: Guide | None = None
+    then: Callable[[], None]  # once a calibration is finished
+    _guide: Guide | None = None
 
     @property
     def _step(self) -> Step | None:
@@ -29,7 +28,7 @@ class CalibratePage(Page):
 
     def _finished(self) -> None:
         self._guide = None
-        self._then()
+        self.then()
 
     def start_again(self) -> None:
         if self._guide and not self._guide.busy:
@@ -55,15 +54,15 @@ class CalibratePage(Page):
     def _show(self, step: Step) -> Children:
         guide, last = step.guide, step is step.guide.steps[-1]
         simulated = remark(f"On this virtual rig, {step.simulated}") if guide.scanner.bench and step.simulated else None
-        back = button("Back", partial(guide.turn, -1), enabled=lambda: not (step.settled or guide.busy), grow=1)
+        back = button("Back", partial(guide.turn, -1), lambda: not (step.settled or guide.busy), grow=1)
         name, onwards = ("Finish", guide.finish) if last else ("Next", step.leave)
         side = [
             column([remark(f"Step {guide.index + 1} of {len(guide.steps)}"), title(step.title)], gap=0),
             scroll([text(step.instruction), simulated, *step.controls()]),
             None if step.shows_progress else self.device_progress(),
-            row([back, primary(name, onwards, enabled=lambda: step.passed() and not guide.busy, grow=2)]),
+            row([back, primary(name, onwards, lambda: step.passed() and not guide.busy, grow=2)]),
         ]
-        restart = button("Start again", self.start_again, enabled=lambda: not guide.busy) if guide.index else None
+        restart = button("Start again", self.start_again, lambda: not guide.busy) if guide.index else None
         steps = card([*map(_listed, guide.steps), spring(), restart], gap=2, pad=(8, 12), width=180)
         return [row([steps, card(step.stage(), grow=1), card(side, width=360)], grow=1)]
 
@@ -71,6 +70,5 @@ class CalibratePage(Page):
 def _listed(step: Step) -> QWidget:
     ahead = step.guide.steps.index(step) - step.guide.index
     done = mark(lambda: State.of(ahead < 0 or (not ahead and step.passed())))
-    return row(
-        [done, text(step.name, "muted" * (ahead > 0), grow=1)], gap=10, pad=(10, 10), look="chosen" * (not ahead)
-    )
+    words = text(step.name, "muted" * (ahead > 0), grow=1)
+    return row([done, words], gap=10, pad=(10, 10), look="chosen" * (not ahead))

@@ -1,19 +1,22 @@
 """The steps after the sweep: training, the verdict, and the empty scene."""
 
+from functools import partial
+
 import numpy as np
-from nelu3d.scanner.guidance.checks import corrections, verdict, volume_edges_mm
+from nelu3d.scanner.guidance import errands
+from nelu3d.scanner.guidance.checks import PrintSize, corrections, verdict, volume_edges_mm
+from nelu3d.scanner.guidance.viewpoint import Viewpoint
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children
+from nelu3d.ui.qt.inputs import button, primary, progress_of
+from nelu3d.ui.qt.labels import caution, check, fact, figure, remark, strong
+from nelu3d.ui.qt.layouts import column, either
 from nelu3d.ui.qt.painted import Chart, Plot
-from nelu3d.ui.qt.parts import RIGHT, button, check, column, fact, figure, primary, progress_of, remark, row, strong
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.scene import Scene
-from nelu3d.ui.viewer.viewpoint import Viewpoint
-from nelu3d.ui.window.calibrate.preparing import PrintSize
+from nelu3d.ui.window.calibrate.preparing import size_fields
 from nelu3d.ui.window.calibrate.step import Step
-
-from nelu3d.core.progress import Progress
 
 
 class Train(Step):
@@ -34,15 +37,14 @@ class Train(Step):
         return self._trained
 
     def enter(self) -> None:
-        self._size = PrintSize(self)
+        self._size = PrintSize(self.scanner)
         if not self._trained:
             self._train()
 
     def _train(self) -> None:
         self.rig.shell.dismiss()
-        self.guide.training = self.rig.computing.start(
-            "Training", self.guide.session.train, lambda _: setattr(self, "_trained", True)
-        )
+        train = self.guide.session.train
+        self.guide.training = self.rig.computing.start("Training", train, lambda _: setattr(self, "_trained", True))
 
     def _train_again(self) -> None:
         self.rig.use("Saving the size", self._size.save, lambda _: self._train())
@@ -51,7 +53,7 @@ class Train(Step):
         again = [
             check(State.CAUTION, "Not trained", "The photographs are kept, so training can be run again."),
             remark("If the scale was in doubt, measure the board again. That needs no new photographs."),
-            *self._size.controls(),
+            *size_fields(self._size),
             primary("Train again", self._train_again, enabled=lambda: self._size.check().ok),
         ]
         yield progress_of(lambda: [self.rig.computing.running(self.guide.training)])
@@ -78,34 +80,20 @@ class Verdict(Step):
         scene.move_to(Viewpoint.taking_in(np.vstack([edges_mm.reshape(-1, 3), np.zeros(3)]), 2.2, (-1, 0.3, 0.45)))
         stops = [(stop.depth_mm, stop.error_mm, theme.GOOD) for stop in self._summary.checked_stops]
         depths_mm = [*edges_mm[..., 2].flat, *(stop[0] for stop in stops)]
-        return [
-            strong("Error of each unseen board, mm"),
-            Chart(Plot(stops, (min(depths_mm), max(depths_mm)), "Depth from the camera, mm"), grow=1),
-            row(
-                [
-                    strong("The calibrated volume", grow=1),
-                    remark("Grey lines lead to the camera. Drag to turn.", alignment=RIGHT, grow=1),
-                ]
-            ),
-            scene,
-        ]
+        yield strong("Error of each unseen board, mm")
+        yield Chart(Plot(stops, (min(depths_mm), max(depths_mm)), "Depth from the camera, mm"), grow=1)
+        yield strong("The calibrated volume, with grey lines to the camera")
+        yield scene
 
     def controls(self) -> Children:
-        corrected, (near, _, between) = (
-            corrections(self._summary),
-            np.linalg.norm(np.diff(self._edges_mm, axis=2), axis=(2, 3)),
-        )
-        return [
-            figure("Validation error", f"{self._summary.repeatability_mm:.3f} mm"),
-            *(
-                check(State.of(item.ok, State.CAUTION), item.text, item.advice)
-                for item in verdict(self._summary, self.guide.has_stage)
-            ),
-            fact("Volume", f"{near[0]:.0f} x {near[1]:.0f} x {between[0]:.0f} mm"),
-            fact("Board tracked to", f"{self._summary.reprojection_px:.2f} px"),
-            remark("Found, and corrected for") if corrected else None,
-            *(fact(name, size) for name, size in corrected.items()),
-        ]
+        summary, (near, _, between) = self._summary, np.linalg.norm(np.diff(self._edges_mm, axis=2), axis=(2, 3))
+        yield figure("Validation error", f"{summary.repeatability_mm:.3f} mm")
+        for item in verdict(summary, self.guide.has_stage):
+            yield check(State.of(item.ok, State.CAUTION), item.text, item.advice)
+        yield fact("Volume", f"{near[0]:.0f} x {near[1]:.0f} x {between[0]:.0f} mm")
+        yield fact("Board tracked to", f"{summary.reprojection_px:.2f} px")
+        if corrected := corrections(summary):
+            yield from (remark("Found, and corrected for"), *(fact(*item) for item in corrected.items()))
 
 
 class EmptyScene(Step):
@@ -113,38 +101,29 @@ class EmptyScene(Step):
     title = "Capture the empty scene"
     instruction = f"{OperatorAction.CLEAR_BENCH} Scans will then leave them out."
     simulated = "the board is taken away for you."
-    _captured = False
 
     def enter(self) -> None:
         self._parked = not self.guide.has_stage
 
     def passed(self) -> bool:
-        return self._captured
+        return self.guide.reference is not None
 
     def _park(self) -> None:
         self.scanner.allow_motion()
         self.rig.use("Parking the stage", self.scanner.park, lambda _: setattr(self, "_parked", True))
 
     def space(self) -> None:
-        def work(progress: Progress) -> None:
-            self.scanner.simulate(OperatorAction.CLEAR_BENCH)
-            self.guide.session.capture_empty(progress)
-
         if self._parked:
-            self.rig.use("Hold still", work, lambda _: setattr(self, "_captured", True))
+            work = partial(errands.first_empty_scene, self.scanner, self.guide.session, bool(self._card()))
+            self.rig.use("Hold still", work, partial(setattr, self.guide, "reference"))
+
+    def _card(self) -> str:
+        return OperatorAction.FIX_CARD if self.guide.reference and self.guide.reference.needs_card else ""
 
     def controls(self) -> Children:
         why = "It moves the board out of the volume. Check that its path is clear."
-        parking = [
-            check(State.WAITING, "First park the stage", why),
-            primary("Park the stage", self._park, enabled=self.idle),
-        ]
-        capturing = [
-            check(
-                lambda: State.of(self._captured),
-                lambda: "The empty scene is captured" if self._captured else "Now take the board away",
-            ),
-            primary("Capture the empty scene", self.space, enabled=self.idle, visible=lambda: not self._captured),
-            button("Capture it again", self.space, enabled=self.idle, visible=self.passed),
-        ]
-        return [column(parking, visible=lambda: not self._parked), column(capturing, visible=lambda: self._parked)]
+        parking = [check(State.WAITING, "First park the stage", why), primary("Park the stage", self._park, self.idle)]
+        first = [check(State.WAITING, "Take the board away"), primary("Capture the empty scene", self.space, self.idle)]
+        again = [check(State.GOOD, "The empty scene is captured"), caution("A card is needed", self._card)]
+        again += [button("Capture it again", self.space, self.idle)]
+        return [either(lambda: self._parked, either(self.passed, column(again), column(first)), column(parking), 0)]

@@ -1,18 +1,21 @@
 """The step that finds the camera's intrinsics."""
 
+from functools import partial
 from pathlib import Path
 
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.calibrating.views import FEWEST_VIEWS, ViewStatus
+from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.inputs import button, primary
+from nelu3d.ui.qt.labels import check, remark, strong
+from nelu3d.ui.qt.layouts import row
 from nelu3d.ui.qt.painted import Picture, cells
-from nelu3d.ui.qt.parts import button, check, primary, remark, row, strong
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
 
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
+_FILES = ".json", ".yml", ".yaml", ".xml"
 
 
 class Intrinsics(Step):
@@ -23,7 +26,7 @@ class Intrinsics(Step):
 
     def enter(self) -> None:
         self._status: ViewStatus | None = None
-        self._needed, self._taking, self._judged = True, False, self.live.look
+        self._needed, self._taking, self._viewed, self._judged = True, False, True, self.live.look
         self.rig.use("Reading the views", lambda _: self._read(self.guide.sweep.views()), self._taken)
 
     def passed(self) -> bool:
@@ -33,50 +36,31 @@ class Intrinsics(Step):
         return status, not status.enough and self.guide.sweep.needs_views
 
     def _taken(self, outcome: tuple[ViewStatus, bool]) -> None:
-        self._status, self._needed = outcome
+        (self._status, self._needed), self._viewed = outcome, True
 
     def tick(self) -> None:
         look = self.live.look
-        if self._taking and self._needed and self.rig.idle and look and look is not self._judged:
+        self._taking &= self._viewed or not self.idle()  # a view that fails stops the taking
+        if self._taking and self._needed and self.idle() and look and look is not self._judged:
             self._judged = look
             if look.board_is_still or self.scanner.bench:
                 self.space()
         super().tick()
 
     def space(self) -> None:
-        def work(progress: Progress) -> tuple[ViewStatus, bool]:
-            try:
-                self.scanner.simulate(OperatorAction.HOLD_BOARD)
-                return self._read(self.guide.sweep.add_view(progress))
-            except Exception:
-                self._taking = False
-                raise
+        self._viewed = False
+        take = partial(errands.take_view, self.scanner, self.guide.sweep)
+        self.rig.use("Taking a view", lambda progress: self._read(take(progress)), self._taken)
 
-        self.rig.use("Taking a view", work, self._taken)
+    def _use_file(self, path: Path | None) -> None:
+        def done(session: SweepSession) -> None:
+            self.guide.begun = session
+            self.enter()
 
-    def _choose_file(self) -> None:
-        def work(path: Path) -> SweepSession:
-            self.scanner.edit_profile({"sweep.intrinsics": str(path)})
-            try:
-                return self.scanner.begin_calibration(resume=True)
-            except Refusal:
-                self.scanner.edit_profile({"sweep.intrinsics": None})
-                raise
-
-        def chosen(path: Path) -> None:
-            self.rig.use("Reading the file", lambda _: work(path), lambda _: self.enter())
-
-        self.rig.shell.browse("Intrinsics from OpenCV or ROS", chosen, (".json", ".yml", ".yaml", ".xml"))
-
-    def _forget_file(self) -> None:
-        def work(_progress: Progress) -> None:
-            self.scanner.edit_profile({"sweep.intrinsics": None})
-            self.guide.begin()
-
-        self.rig.use("Starting", work, lambda _: self.enter())
+        self.rig.use("Starting", lambda _: errands.use_intrinsics(self.scanner, path), done)
 
     def _toggle(self) -> None:
-        self._taking = not self._taking
+        self._taking, self._viewed = not self._taking, True
 
     def controls(self) -> Children:
         return [Swap(lambda: self._status and [self._status.count, self._status.rejected, self._needed], self._report)]
@@ -86,10 +70,10 @@ class Intrinsics(Step):
         assert status
         if self.passed() and not status.enough:
             yield check(
-                State.GOOD, "The intrinsics are known from a file", str(self.scanner.profile.sweep.intrinsics or "")
+                State.GOOD, "The intrinsics are known from a file", f"{self.scanner.profile.sweep.intrinsics or ''}"
             )
             yield remark("The file holds only while the lens is not touched.")
-            yield button("Take views instead", self._forget_file, enabled=self.idle)
+            yield button("Take views instead", partial(self._use_file, None), enabled=self.idle)
             return
         legend = "Green parts of the picture have held the board's squares. Bring them to the grey ones."
         yield row([Picture(cells(status.covered), width=140, minimumHeight=105), remark(legend, grow=1)], gap=14)
@@ -98,4 +82,5 @@ class Intrinsics(Step):
         if not self.passed():
             yield strong(status.advice)
             yield primary(lambda: "Stop taking views" if self._taking else "Start taking views", self._toggle)
-            yield button("Use a file of intrinsics…", self._choose_file, enabled=self.idle)
+            ask = partial(self.rig.shell.browse, "Intrinsics from OpenCV or ROS", self._use_file, _FILES)
+            yield button("Use a file of intrinsics…", ask, self.idle)

@@ -3,16 +3,17 @@
 from functools import lru_cache, partial
 
 import numpy as np
-from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
+from nelu3d.scanner.guidance.errands import PoseTaker
 from nelu3d.scanner.guidance.viewfinder import outlined
 from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.qt.inputs import button, primary
+from nelu3d.ui.qt.labels import caption, caution, check, strong
+from nelu3d.ui.qt.layouts import column, either, row
 from nelu3d.ui.qt.painted import Picture, cells
-from nelu3d.ui.qt.parts import button, check, column, primary, row, strong
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.window.calibrate.step import Step, caption
-
-from nelu3d.core.progress import Progress
+from nelu3d.ui.window.calibrate.step import Step
+from PySide6.QtWidgets import QWidget
 
 _outlined = lru_cache(maxsize=1)(lambda view, status: outlined(view, status.target.outline_px))
 
@@ -28,70 +29,42 @@ class Poses(Step):
 
     def enter(self) -> None:
         assert isinstance(self.guide.session, PoseSession)
-        self._session, self._warm = self.guide.session, False
-        self._status = self._session.poses()
-        self._view: LiveView | None = None
+        self._taker = PoseTaker(self.scanner, self.guide.session)
 
     def passed(self) -> bool:
-        return self._status.enough
+        return self._taker.status.enough
 
     def tick(self) -> None:
-        self.settled = bool(self._status.count)
-        if self.rig.idle:
-            self._view = self.live.look.view if self.live.look else None
+        self.settled = bool(self._taker.status.count)
+        if self.idle():
+            self._taker.view = self.live.look.view if self.live.look else None
         super().tick()
 
     def space(self) -> None:
-        self.rig.use("Taking a pose", partial(self._take, wait=False))
+        self.rig.use("Taking a pose", self._taker.take_one)
 
-    def _take(self, progress: Progress, wait: bool = True) -> None:
-        wait &= not self.live.on_request
-        if not self._warm:
-            self.scanner.simulate(self._status.target.placement)
-            self.scanner.warm_up(progress)
-            self._warm = True
-        while True:
-            self.scanner.simulate(self._status.target.placement)
-            if wait and not self._session.wait_for_pose(progress, on_view=partial(setattr, self, "_view")):
-                return
-            self._status = self._session.add_pose(progress)
-            if self._status.enough or not wait:
-                return
+    def _maps(self, status: PoseStatus) -> Children:
+        def layer(name: str, covered: np.ndarray, wanted: np.ndarray) -> QWidget:
+            words = caption(f"{name.title()}: {status.coverage.shares[name]:.0%}")
+            return column([Picture(cells(covered, wanted), grow=1), words], gap=2, grow=1)
 
-    def _picture(self) -> np.ndarray | None:
-        return _outlined(self._view, self._status) if self._view else None
+        return [row(map(layer, status.coverage.shares, status.coverage.covered, status.coverage.wanted), grow=1)]
 
     def stage(self) -> Children:
-        def maps(status: PoseStatus) -> Children:
-            coverage = status.coverage
-            layers = zip(coverage.shares.items(), coverage.covered, coverage.wanted, strict=True)
-            pairs = [
-                [Picture(cells(*cell), grow=1), caption(f"{name.title()}: {share:.0%}")]
-                for (name, share), *cell in layers
-            ]
-            return [row([column(pair, gap=2, grow=1) for pair in pairs], grow=1)]
-
-        yield self.live.view(visible=lambda: not self._view)
-        yield Picture(self._picture, grow=1, visible=lambda: self._view)
-        yield Swap(lambda: self._status, maps, minimumHeight=120)
-        yield caption(
-            "The camera's picture at three depths. The board has been in the green cells, and is wanted in the grey."
-        )
+        taker = self._taker
+        picture = Picture(lambda: taker.view and _outlined(taker.view, taker.status))
+        yield either(lambda: taker.view, picture, self.live.view())
+        yield Swap(lambda: taker.status, self._maps, minimumHeight=120)
+        yield caption("The picture at three depths. The board has been in the green cells, and is wanted in the grey.")
 
     def controls(self) -> Children:
         def counted() -> str:
-            return f"{self._status.count} pose{'s' * (self._status.count != 1)}{', which is enough' * self.passed()}"
+            return f"{taker.status.count} pose{'s' * (taker.status.count != 1)}{', which is enough' * self.passed()}"
 
-        start = partial(self.rig.use, "Taking poses", self._take)
-        return [
-            check(lambda: State.of(self.passed()), counted),
-            check(
-                State.CAUTION,
-                "That pose was not kept",
-                lambda: self._status.rejected,
-                visible=lambda: self._status.rejected,
-            ),
-            strong(lambda: self._status.target.instruction),
-            primary("Start taking poses", start, visible=lambda: self.rig.idle and not self.passed()),
-            button("Take one more", start, visible=lambda: self.rig.idle and self.passed()),
-        ]
+        taker = self._taker
+        start = partial(self.rig.use, "Taking poses", taker.take_until_enough)
+        yield check(lambda: State.of(self.passed()), counted)
+        yield caution("That pose was not kept", lambda: taker.status.rejected)
+        yield strong(lambda: taker.status.target.instruction)
+        yield primary("Start taking poses", start, visible=lambda: self.idle() and not self.passed())
+        yield button("Take one more", start, visible=lambda: self.idle() and self.passed())

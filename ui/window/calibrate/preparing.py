@@ -4,21 +4,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.guidance.checks import (
-    Check,
-    known_size_mm,
-    print_check,
-    print_size_mm,
-    save_print_size,
-    what_to_measure,
-)
+from nelu3d.scanner.guidance.checks import PrintSize
+from nelu3d.scanner.guidance.errands import step_reached
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.qt.binding import Children, Swap, bound
+from nelu3d.ui.qt.inputs import button, field
+from nelu3d.ui.qt.labels import bar, caption, check, remark, text
+from nelu3d.ui.qt.layouts import column, row
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import bar, button, check, column, field, remark, row, text
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.window.calibrate.step import Step, caption
-from nelu3d.ui.window.page import device_checks, shown
+from nelu3d.ui.window.calibrate.step import Step
+from nelu3d.ui.window.page import device_check, shown
 from PySide6.QtCore import Qt
 from PySide6.QtSvgWidgets import QSvgWidget
 
@@ -37,68 +33,38 @@ class Connect(Step):
         return bool(self.rig.states) and all(state.connected for state in self.rig.states)
 
     def enter(self) -> None:
-        if self.rig.idle:
+        if self.idle():
             self.rig.refresh()
 
     def tick(self) -> None:
         """Opening a device can take seconds, so missing ones are tried again only now and then."""
-        self._ticks = self._ticks + 1 if self.rig.idle and not self.passed() else 0
+        self._ticks = self._ticks + 1 if self.idle() and not self.passed() else 0
         if self._ticks > 40:
             self.rig.refresh()
 
     def _resume(self) -> None:
-        def work(_progress: Progress) -> str:
-            self.guide.begin(resume=True)
-            if not self.guide.has_stage:
-                return "Train" if self.guide.session.trained else "Poses"
-            session = self.guide.sweep
-            return "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
-
-        self.rig.use("Resuming", work, self.guide.skip_to)
+        guide = self.guide
+        self.rig.use(
+            "Resuming", lambda _: guide.begin(resume=True), lambda _: guide.skip_to(step_reached(guide.session))
+        )
 
     def stage(self) -> Children:
-        drawing = Path(__file__).with_name("rig.svg").read_bytes()
-        (sketch := QSvgWidget()).load(
-            drawing if self.guide.has_stage else drawing.replace(b'id="stage"', b'display="none"')
-        )
+        drawing, sketch = Path(__file__).with_name("rig.svg").read_bytes(), bound(QSvgWidget(), grow=1)
+        sketch.load(drawing if self.guide.has_stage else drawing.replace(b'id="stage"', b'display="none"'))
         sketch.renderer().setAspectRatioMode(Qt.AspectRatioMode.KeepAspectRatio)
-        return [
-            bound(sketch, grow=1),
-            caption(
-                "Seen from above. The board is photographed all through the volume in which parts will later stand."
-            ),
-        ]
+        return [sketch, caption("Seen from above. The board visits the whole volume in which parts will later stand.")]
 
     def controls(self) -> Children:
         why = "Resume it if the camera, the projector and the board have not been touched since."
         unfinished = check(State.CAUTION, "A calibration was left unfinished", why)
-        resume = button("Resume it", self._resume, enabled=lambda: self.passed() and self.rig.idle)
-        return [device_checks(self.rig), column([unfinished, resume], visible=lambda: self.rig.readiness.resumable)]
+        resume = button("Resume it", self._resume, lambda: self.passed() and self.idle())
+        yield Swap(lambda: self.rig.states, partial(map, device_check))
+        yield column([unfinished, resume], visible=lambda: self.rig.readiness.resumable)
 
 
-class PrintSize:
-    """The two fields for the measured size of the print, and their check."""
-
-    def __init__(self, step: Step) -> None:
-        self._scanner, self._board = step.scanner, step.scanner.profile.printed_board
-        known = self._board.measured_width_mm or step.scanner.bench
-        self._typed = {
-            key: f"{mm:g}" * bool(known)
-            for key, mm in zip(("width", "height"), known_size_mm(self._board), strict=True)
-        }
-
-    def check(self) -> Check:
-        return print_check(self._board, **self._typed)
-
-    def save(self, _progress: Progress) -> None:
-        save_print_size(self._scanner, print_size_mm(self._board, **self._typed))
-
-    def controls(self) -> Children:
-        return [
-            text(what_to_measure(self._board)),
-            row([field(f"Measured {key}, mm", self._typed, key, grow=1) for key in self._typed]),
-            shown(self.check),
-        ]
+def size_fields(size: PrintSize) -> Children:
+    fields = [field(f"Measured {key}, mm", size.typed, key, grow=1) for key in size.typed]
+    return [text(size.instruction), row(fields), shown(size.check)]
 
 
 class PrintBoard(Step):
@@ -112,7 +78,7 @@ class PrintBoard(Step):
         return self._size.check().ok
 
     def enter(self) -> None:
-        self._size, self._board = PrintSize(self), self.scanner.profile.printed_board
+        self._size, self._board = PrintSize(self.scanner), self.scanner.profile.printed_board
 
     def leave(self) -> None:
         self.rig.use("Saving the size", self._size.save, lambda _: self.guide.turn(1))
@@ -140,7 +106,7 @@ class PrintBoard(Step):
             yield button("Open the PDF", partial(self.rig.shell.open_file, pdf[0]))
 
         write = button("Save the board as a PDF", self._write_pdf, enabled=self.idle, visible=lambda: not self._pdf)
-        return [write, Swap(lambda: self._pdf, saved), *self._size.controls()]
+        return [write, Swap(lambda: self._pdf, saved), *size_fields(self._size)]
 
 
 class Aim(Step):
@@ -173,17 +139,10 @@ class Aim(Step):
         def focus() -> float:
             return live.look.focus_share if live.look else 0
 
-        return [
-            check(State.WAITING, "Waiting for a picture", visible=lambda: not live.look),
-            shown(lambda: live.look.board if live.look else None),
-            shown(lambda: live.look.exposure if live.look else None, State.BAD),
-            shown(lambda: live.look.focus if live.look else None),
-            row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)]),
-            button(
-                "Focus the camera",
-                self._focus,
-                enabled=self.idle,
-                visible=lambda: live.look and live.look.needs_focusing,
-            ),
-            button("Reset the focus meter", live.restart),
-        ]
+        yield check(State.WAITING, "Waiting for a picture", visible=lambda: not live.look)
+        yield shown(lambda: live.look.board if live.look else None)
+        yield shown(lambda: live.look.exposure if live.look else None, State.BAD)
+        yield shown(lambda: live.look.focus if live.look else None)
+        yield row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)])
+        yield button("Focus the camera", self._focus, self.idle, visible=lambda: live.look and live.look.needs_focusing)
+        yield button("Reset the focus meter", live.restart)

@@ -1,19 +1,18 @@
 """What the steps of the guide share."""
 
 from collections.abc import Callable
-from functools import partial
 
+from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
+from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.jobs import Job
-from nelu3d.ui.qt.parts import CENTRE, remark
+from nelu3d.ui.qt.labels import caption
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
-
-caption = partial(remark, alignment=CENTRE)
 
 
 class Guide:
@@ -22,6 +21,7 @@ class Guide:
         self.steps: list[Step] = []
         self.has_stage, self.index = self.scanner.profile.has_stage, 0
         self.begun: CalibrationSession | None = None
+        self.reference: ReferenceState | None = None
         self.training: Job | None = None
 
     @property
@@ -39,11 +39,11 @@ class Guide:
         return self.begun
 
     def begin(self, resume: bool = False) -> None:
-        self.begun = (self.scanner.begin_calibration if self.has_stage else self.scanner.begin_poses)(resume)
+        self.begun = errands.begin_calibration(self.scanner, resume)
 
     @property
     def busy(self) -> bool:
-        return not self.rig.idle or self.training in self.rig.computing.jobs
+        return not self.rig.idle() or self.training in self.rig.computing.jobs
 
     def suits(self, scanner: Scanner | None) -> bool:
         return scanner is self.scanner and self.scanner.profile.has_stage == self.has_stage
@@ -57,7 +57,14 @@ class Guide:
         self.turn([step.name for step in self.steps].index(name) - self.index)
 
     def finish(self) -> None:
-        self.rig.use("Finishing", lambda _: self.session.finish(), lambda _: self.rig.refresh(self._finished))
+        """If the board hid the background, one more pose of it must tie the empty scene to the calibration."""
+
+        def finished() -> None:
+            self._finished()
+            if self.reference and not (self.reference.tied or self.reference.needs_card):
+                self.rig.restore()
+
+        self.rig.use("Finishing", lambda _: self.session.finish(), lambda _: self.rig.refresh(finished))
 
 
 class Step:
@@ -70,12 +77,10 @@ class Step:
 
     def __init__(self, guide: Guide) -> None:
         self.guide, self.rig, self.live, self.scanner = guide, guide.rig, guide.live, guide.scanner
+        self.idle = guide.rig.idle
 
     def passed(self) -> bool:
         return True
-
-    def idle(self) -> bool:
-        return self.rig.idle
 
     def enter(self) -> None:
         pass

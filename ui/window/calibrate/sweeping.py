@@ -6,14 +6,17 @@ from typing import Literal
 
 import numpy as np
 from nelu3d.scanner.calibrating.sweeper import SweepStatus
+from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_mm
-from nelu3d.ui.qt.binding import Children
+from nelu3d.ui.qt.binding import Children, bound
+from nelu3d.ui.qt.inputs import button, field, primary, progress_of
 from nelu3d.ui.qt.jobs import Job
+from nelu3d.ui.qt.labels import caption, check, figure, text
+from nelu3d.ui.qt.layouts import column, either, row
 from nelu3d.ui.qt.painted import Picture
-from nelu3d.ui.qt.parts import button, check, column, field, figure, primary, progress_of, row, text
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.window.calibrate.step import Step, caption
+from nelu3d.ui.window.calibrate.step import Step
 from nelu3d.ui.window.page import shown
 from PySide6.QtWidgets import QWidget
 
@@ -50,10 +53,10 @@ class Ends(Step):
 
     def _can_set(self) -> bool:
         seen = self.live.look and self.live.look.board.ok
-        return bool(self.rig.idle and self.scanner.guard.may_move and self._position_mm is not None and seen)
+        return bool(self.idle() and self.scanner.guard.may_move and self._position_mm is not None and seen)
 
     def _where(self) -> str:
-        if self._position_mm is None and self.rig.idle:
+        if self._position_mm is None and self.idle():
             return "The stage homes before its first move."
         return f"Stage: {_position(self._position_mm, 'moving')}"
 
@@ -61,32 +64,19 @@ class Ends(Step):
         def set_at() -> float | None:
             return self.scanner.profile.ends_mm[_ENDS.index(end)]
 
-        said = check(
-            lambda: State.of(set_at() is not None), lambda: f"{end.title()} end: {_position(set_at())}", grow=1
-        )
-        return row([said, button(f"Set {end}", partial(self._set, end), enabled=self._can_set, width=90)])
+        said = check(lambda: State.of(set_at() is not None), lambda: f"{end.title()} end: {_position(set_at())}")
+        return row([bound(said, grow=1), button(f"Set {end}", partial(self._set, end), self._can_set, width=90)])
 
     def controls(self) -> Children:
-        scanner = self.scanner
+        scanner, travel = self.scanner, f"0 to {self.scanner.profile.travel_mm:g} mm"
         jogs = [button(f"{mm:+d}", partial(self._move, partial(scanner.jog, mm)), grow=1) for mm in (-10, -1, 1, 10)]
-        target = field(
-            "Position", self._typed, "position", f"0 to {scanner.profile.travel_mm:g} mm", titled=False, grow=1
-        )
-        moving = [
-            text(self._where),
-            row(jogs, gap=6, enabled=self.idle),
-            row([target, button("Go there", self._go, enabled=self.idle, width=90)]),
-        ]
-        return [
-            button(
-                "Its path is clear: let the stage move",
-                scanner.allow_motion,
-                visible=lambda: not scanner.guard.may_move,
-            ),
-            column(moving, visible=lambda: scanner.guard.may_move),
-            shown(lambda: self.live.look.board if self.live.look else None),
-            *map(self._end, _ENDS),
-        ]
+        target = field("Position", self._typed, "position", travel, titled=False, grow=1)
+        going = row([target, button("Go there", self._go, self.idle, width=90)])
+        consent = button("Its path is clear: let the stage move", scanner.allow_motion)
+        moving = column([text(self._where), row(jogs, gap=6, enabled=self.idle), going])
+        yield either(lambda: scanner.guard.may_move, moving, consent, grow=0)
+        yield shown(lambda: self.live.look.board if self.live.look else None)
+        yield from map(self._end, _ENDS)
 
 
 def _position(mm: float | None, unknown: str = "not set") -> str:
@@ -125,13 +115,7 @@ class Sweep(Step):
         def on_stop(status: SweepStatus) -> None:
             self._saved, self._picture = status.done, status.view.picture()
 
-        def work(progress: Progress) -> None:
-            self.scanner.simulate(OperatorAction.MOUNT_BOARD)
-            self.scanner.warm_up(progress)
-            self.guide.sweep.sweep(progress, on_stop)
-
-        self._paused = False
-        self.scanner.allow_motion()
+        self._paused, work = False, partial(errands.sweep, self.scanner, self.guide.sweep, on_stop)
         self._job = self.rig.use("Sweep", work, lambda _: self.rig.refresh())
 
     def _toggle_pause(self) -> None:
@@ -139,9 +123,8 @@ class Sweep(Step):
         (self.guide.sweep.pause if self._paused else self.guide.sweep.unpause)()
 
     def stage(self) -> Children:
-        saved = [Picture(lambda: self._picture, grow=1), caption("The stop that was saved last.")]
-        yield column(saved, grow=1, visible=lambda: self._picture is not None)
-        yield column(super().stage(), grow=1, visible=lambda: self._picture is None)
+        saved = column([Picture(lambda: self._picture, grow=1), caption("The stop that was saved last.")])
+        return [either(lambda: self._picture is not None, saved, column(super().stage()))]
 
     def controls(self) -> Children:
         def sweeping() -> bool:
@@ -157,9 +140,7 @@ class Sweep(Step):
             check(State.CAUTION, "The stage will home and move", "Check that its path is clear."),
             primary(lambda: "Resume the sweep" if self._saved else "Start the sweep", self._start, enabled=self.idle),
         ]
-        return [
-            figure("Stops saved", lambda: f"{self._saved} of {self._planned}"),
-            column(running, visible=self._running),
-            column(waiting, visible=lambda: not (self._job or self.passed())),
-            check(State.GOOD, "Every stop is checked and saved", visible=lambda: self.passed() and not self._job),
-        ]
+        yield figure("Stops saved", lambda: f"{self._saved} of {self._planned}")
+        yield column(running, visible=self._running)
+        yield column(waiting, visible=lambda: not (self._job or self.passed()))
+        yield check(State.GOOD, "Every stop is checked and saved", visible=lambda: self.passed() and not self._job)

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
-from nelu3d.ui.qt.painted import round_up
-from nelu3d.ui.viewer.renderer import Painting
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
@@ -20,6 +18,12 @@ DEVIATION, UNSEEN = "Deviation", "Unseen"
 
 _CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (110, 112, 118)
 _MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
+
+
+@dataclass(frozen=True, eq=False)
+class Painting:
+    mesh: Mesh  # with the colours to draw
+    shading: float  # from 0, for exactly those colours, to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,12 @@ class Colouring:
     @classmethod
     def of(cls, mesh: Mesh, colours: np.ndarray, shading: float, legend: Legend) -> Colouring:
         return cls(Painting(replace(mesh, colours=colours.astype(np.uint8)), shading), legend)
+
+
+def round_up(value: float) -> float:
+    """To the next of 1, 2, 5, 10, 20 and so on."""
+    power = 10.0 ** np.floor(np.log10(value := max(value, 1e-4)))
+    return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
 
 def views_of(inspection: Inspection) -> list[str]:
@@ -65,9 +75,7 @@ def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
         return _marked(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
     if inspection.extrapolated is not None:
         return _marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
-    return _marked(
-        mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, roll the wheel to zoom, right-drag to slide."
-    )
+    return _marked(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
 
 
 def _marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
