@@ -18,6 +18,8 @@ _NEARLY_FULL = 0.985  # compression and sharpening leave clipped pixels a little
 class LinearCapture(Capture):
     """A capture that has been through a response, and must not go through it again."""
 
+    unmerged_white: np.ndarray | None = None  # linear, with all its bands
+
     @cached_property
     def clip_level(self) -> float:
         return _CLIPPED
@@ -77,7 +79,8 @@ class Response:
             brackets=tuple(map(self.linearise, capture.brackets)),
             info=info,
         )
-        return LinearCapture(**{each.name: getattr(converted, each.name) for each in fields(converted)})
+        parts = {each.name: getattr(converted, each.name) for each in fields(converted)}
+        return LinearCapture(**parts, unmerged_white=table.take(capture.white) if self.band_weights.size else None)
 
     def _band_shares(self, capture: Capture, table: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray] | None:
         """The pixels at which some band clips, and weights (n, 3) that leave it out there in every frame."""
@@ -105,3 +108,9 @@ class Response:
 
 
 LINEAR = Response()
+
+
+def flash_in_colour(capture: Capture) -> np.ndarray:
+    """Linear, and with the bands that a response may have merged."""
+    unmerged = capture.unmerged_white if isinstance(capture, LinearCapture) else None
+    return capture.white if unmerged is None else unmerged

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.light.nuisances import normal_equations, taken_up
 from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
+from nelu3d.reconstruction.observations.contrast import contrast_of
 from nelu3d.reconstruction.observations.normalised import Window, with_added_variance
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import LightSettings
@@ -19,20 +21,20 @@ from numba import float32
 
 _CELL = 3  # binned pixels
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
-_OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.007
+_OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.005
 _SAMPLED_COLOURS = 36_000
-# In w, for each camera pixel of a binned pixel's width: before a surface is good enough to trace, and after.
-_DEPTH_FREEDOM, _TRACED_DEPTH_FREEDOM = 0.7, 0.25
+# In w, for each camera pixel of a binned pixel's width. A metal's stripes must not pass for depth.
+_DEPTH_FREEDOM, _METAL_DEPTH_FREEDOM = 1.5, 0.2
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
 _FIRST_SHARE = 0.1
 # How far a term may stray: a least amount, and an amount for each unit of bounced light.
-_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.0035), (0.01, 2.0)
+_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
 _STEP_PER_STRIPES = 0.2  # of an offset, since the traced stripes are never quite right
-_EDGE_KEEPING = 0.15  # a step or an offset that the last fit showed may be larger in the next
+_EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
 # The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
-_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 1.0, 0.15
-# A share steps at every crease and shadow, so each pixel has its own: near the cells', and free in the overall fit.
-_SHARE_SIGMA, _OVERALL_SHARE_SIGMA = 0.2, 0.3
+_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 3.0, 0.15
+# A share steps at every crease and shadow, so each pixel has its own.
+_SHARE_SIGMA = 0.2  # of the bounced light; for the overall fit it is all of it
 # Far tighter than what is plausible, since the sampled binned pixels' errors are far from independent.
 _AMOUNT_SIGMA, _FLICKER_SIGMA, _PEDESTAL_SIGMA = 0.005, 0.004, 0.03
 
@@ -103,7 +105,7 @@ def fit_ambient(
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
     response = gamma_direction(direct, jacobian)
-    jacobian *= np.float32((_TRACED_DEPTH_FREEDOM if bounce else _DEPTH_FREEDOM) * view.binning)
+    jacobian *= np.float32((_METAL_DEPTH_FREEDOM if bounce and bounce.roughness else _DEPTH_FREEDOM) * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce.matte] if bounce else [])]
     sources = [
@@ -120,8 +122,13 @@ def fit_ambient(
         sources.insert(-1, _pedestal(view, typical))
     precision = with_added_variance(observations.precision, _OVERALL_SIGMA**2 + (_JACOBIAN_SIGMA * jacobian) ** 2)
     mirrored = np.float32(0) if not bounce or bounce.mirrored is None else bounce.mirrored
+    lost = (
+        previous.share_sigma / _SHARE_SIGMA
+        if previous.cells.any()
+        else (1 - contrast_of(view, robust_weight > 0)).clip(0)
+    )
     amounts, offsets, gains = _fit_overall(
-        view, observations.colour - mirrored, precision, direct, jacobian, robust_weight * sure, sources, previous
+        view, observations.colour - mirrored, precision, direct, jacobian, robust_weight * sure, sources, previous, lost
     )
     shares = [amount * source.share for amount, source in zip(amounts, sources, strict=True)]
     added = np.broadcast_to(offsets, shape) + mirrored
@@ -137,12 +144,17 @@ def fit_ambient(
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
     left = observations.colour / gains - (1 - share[..., None]) * direct - added
     cell_sigma = _CELL_SIGMA if table.open_ended else 0  # the cells also correct the rougher field of plain coordinates
-    seen = with_added_variance(observations.precision, cell_sigma**2), observations.gain_variance, robust_weight
+    seen = (
+        with_added_variance(observations.precision, cell_sigma**2),
+        observations.gain_variance,
+        robust_weight,
+        np.float32(_SHARE_SIGMA) * lost,
+    )
     parallel_for(_cell_equations, rows, direct, jacobian, left, seen, table.mean, previous.bounced, normal, target)
     cells = _fit_cells(
         normal, target, *(cv2.resize(part, (columns, rows)) for part in (bounced, stripes)), previous.cells
     )
-    squared_offset = np.square(cells[..., 1:]) @ table.depth_weights
+    squared_offset = np.square(cells[..., 1:]).mean(2)
     local_share, local_added, squared_offset = (
         enlarge(part, _CELL)[: shape[0], : shape[1]]
         for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)
@@ -202,6 +214,7 @@ def _fit_overall(
     robust_weight: np.ndarray,
     sources: list[Source],
     previous: Ambient,
+    share_sigma: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The amount of each source, and each channel's offset and gain."""
     channels, observations = direct.shape[2], view.observations
@@ -214,27 +227,14 @@ def _fit_overall(
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(colour), channels, channels))
     root = np.sqrt(precision[at] * robust_weight[at][:, None])[..., None]
     design = np.concatenate([mixed, each, each * colour[..., None], left[..., None]], -1) * root
-    flat = design.reshape(-1, design.shape[-1]).astype(float)
     by_gain, by_depth = colour * np.sqrt(observations.gain_variance[at])[:, None], jacobian[at]
-    by_share = (view.table.mean - colour) * np.float32(_OVERALL_SHARE_SIGMA)
+    by_share = (view.table.mean - colour) * share_sigma[at][:, None]
     explained = taken_up(design, *(part * root[..., 0] for part in (by_gain, by_depth, by_share)))
-    explained = explained.reshape(-1, flat.shape[1]).astype(float)
-    normal = flat.T @ flat - explained.T @ explained
+    normal = normal_equations(design, explained, np.ones(len(design), np.float32))
     prior_sigmas = np.array([source.prior_sigma for source in sources] + [_FLICKER_SIGMA] * 2 * channels)
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior_sigmas**-2), normal[:-1, -1]).astype(np.float32)
     amounts, offsets, gains = np.split(fitted, [len(sources), -channels])
     return amounts, offsets, 1 + gains
-
-
-def taken_up(design: np.ndarray, *unknowns: np.ndarray) -> np.ndarray:
-    """The part (n, m, p) of `design` (n, k, p) that m unknowns of each pixel (n, k) take up, each with a unit prior."""
-    basis: list[np.ndarray] = []
-    for unknown in unknowns:
-        overlaps = [np.einsum("nk,nk->n", unknown, earlier)[:, None] for earlier in basis]
-        squared = np.einsum("nk,nk->n", unknown, unknown)[:, None] - sum(overlap**2 for overlap in overlaps)
-        upright = unknown - sum(overlap * earlier for overlap, earlier in zip(overlaps, basis, strict=True))
-        basis.append(upright / np.sqrt(np.maximum(squared, 0) + 1))
-    return np.stack(basis, 1) @ design
 
 
 def _fit_cells(
@@ -267,44 +267,52 @@ def _cell_equations(
     normal: np.ndarray,
     target: np.ndarray,
 ) -> None:
-    """Normal equations for each cell's share and offsets, with each pixel's depth and gain eliminated."""
-    precision, gain_variance, robust_weight = seen
+    """Normal equations for each cell's share and offsets, with each pixel's own gain, depth and share eliminated."""
+    precision, gain_variance, robust_weight, share_sigma = seen
     height, width, channels = direct.shape
-    # How the share, each offset and the residual overlap with a change of gain, and with a change of depth.
-    by_gain, by_depth = np.empty(channels + 2, np.float32), np.empty(channels + 2, np.float32)
+    # Everything is divided by the noise. `own` is made orthonormal as in `taken_up`.
+    own, root = np.empty((3, channels), np.float32), np.empty(channels, np.float32)
+    towards, residual = np.empty(channels, np.float32), np.empty(channels, np.float32)
+    overlaps = np.empty(channels + 1, np.float32)
     for y in range(start * _CELL, min(stop * _CELL, height)):
         for x in range(width):
             row, column, pixel_weight = y // _CELL, x // _CELL, robust_weight[y, x]
             if not pixel_weight > 0:
                 continue
-            gain_gain, gain_depth, depth_depth = (
-                float32(1) / (gain_variance[y, x] + float32(1e-9)),
-                float32(0),
-                float32(1),
-            )
-            by_gain[0] = by_depth[0] = by_gain[-1] = by_depth[-1] = 0
+            gain_sigma = np.sqrt(gain_variance[y, x])
             for j in range(channels):
-                weight, towards, residual = precision[y, x, j], scattered[j] - direct[y, x, j], left[y, x, j]
-                level = direct[y, x, j] + bounced[y, x] * towards
-                by_gain[j + 1], by_depth[j + 1] = weight * level, weight * jacobian[y, x, j]
-                gain_gain += by_gain[j + 1] * level
-                gain_depth += by_gain[j + 1] * jacobian[y, x, j]
-                depth_depth += by_depth[j + 1] * jacobian[y, x, j]
-                by_gain[0] += by_gain[j + 1] * towards
-                by_depth[0] += by_depth[j + 1] * towards
-                by_gain[-1] += by_gain[j + 1] * residual
-                by_depth[-1] += by_depth[j + 1] * residual
-                weight *= pixel_weight
-                normal[row, column, 0, 0] += weight * towards * towards
-                normal[row, column, 0, j + 1] += weight * towards
-                normal[row, column, j + 1, 0] += weight * towards
-                normal[row, column, j + 1, j + 1] += weight
-                target[row, column, 0] += weight * towards * residual
-                target[row, column, j + 1] += weight * residual
-            scale = pixel_weight / (gain_gain * depth_depth - gain_depth * gain_depth)
-            for i in range(channels + 1):
-                gain_part = scale * (depth_depth * by_gain[i] - gain_depth * by_depth[i])
-                depth_part = scale * (gain_gain * by_depth[i] - gain_depth * by_gain[i])
-                for j in range(channels + 1):
-                    normal[row, column, i, j] -= gain_part * by_gain[j] + depth_part * by_depth[j]
-                target[row, column, i] -= gain_part * by_gain[-1] + depth_part * by_depth[-1]
+                root[j] = np.sqrt(precision[y, x, j])
+                towards[j], residual[j] = root[j] * (scattered[j] - direct[y, x, j]), root[j] * left[y, x, j]
+                own[0, j] = gain_sigma * (root[j] * direct[y, x, j] + bounced[y, x] * towards[j])
+                own[1, j], own[2, j] = root[j] * jacobian[y, x, j], share_sigma[y, x] * towards[j]
+                normal[row, column, 0, 0] += pixel_weight * towards[j] * towards[j]
+                normal[row, column, 0, j + 1] += pixel_weight * towards[j] * root[j]
+                normal[row, column, j + 1, 0] += pixel_weight * towards[j] * root[j]
+                normal[row, column, j + 1, j + 1] += pixel_weight * root[j] * root[j]
+                target[row, column, 0] += pixel_weight * towards[j] * residual[j]
+                target[row, column, j + 1] += pixel_weight * root[j] * residual[j]
+            for m in range(3):
+                squared = float32(1) + _dot(own[m], own[m])
+                for earlier in range(m):
+                    overlaps[earlier] = _dot(own[m], own[earlier])
+                for earlier in range(m):
+                    squared -= overlaps[earlier] ** 2
+                    for j in range(channels):
+                        own[m, j] -= overlaps[earlier] * own[earlier, j]
+                scale = float32(1) / np.sqrt(max(squared, float32(1)))
+                for j in range(channels):
+                    own[m, j] *= scale
+                    overlaps[j + 1] = own[m, j] * root[j]
+                overlaps[0], explained = _dot(own[m], towards), _dot(own[m], residual)
+                for i in range(channels + 1):
+                    for j in range(channels + 1):
+                        normal[row, column, i, j] -= pixel_weight * overlaps[i] * overlaps[j]
+                    target[row, column, i] -= pixel_weight * overlaps[i] * explained
+
+
+@inlined
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    total = float32(0)
+    for j in range(len(first)):
+        total += first[j] * second[j]
+    return total

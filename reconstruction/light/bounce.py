@@ -16,7 +16,7 @@ from nelu3d.reconstruction.observations.view import View, enlarge
 
 _MOST_PATCHES = 12_000
 _MOST_SLANT = 8.0  # a binned pixel's area over that of one that faces the camera
-_SOFTENING = 1.0  # patches; deep in a crease the surface is too uncertain for its light to be placed exactly
+_SOFTENING = 1.2  # patches; deep in a crease the surface is too uncertain for its light to be placed exactly
 _ROUGHNESSES = (0.12, 0.2, 0.32, 0.5)
 _METAL_MARGIN = 0.9  # of the matte model's misfit, which a metal must beat
 _USUAL_REFLECTANCE = 0.8

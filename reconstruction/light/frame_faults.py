@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from nelu3d.reconstruction.light.ambient import gamma_direction, taken_up
+from nelu3d.reconstruction.light.ambient import gamma_direction
+from nelu3d.reconstruction.light.nuisances import normal_equations, robust_weights, taken_up
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 
@@ -18,6 +19,7 @@ _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 200
 _MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2
 _BANDS = 3  # of rows, since a rolling shutter or a torn image blends only part of a frame
 _MOST_BLEND, _MOST_BLEND_LIKE_GAMMA = 0.025, 0.08  # the solver corrects most of the second kind
+_LEAST_MID_TONES = 0.2  # a wave has a third
 _LEAST_EXPLAINED = 0.2  # of the misfit, before a fault is believed
 _RESPONSE_REMEDY = (
     "Undo any change to the projector's picture settings or to the camera's gamma, and save the scan as the sweep was "
@@ -32,8 +34,12 @@ class _Blend(NamedTuple):
     most: float = _MOST_BLEND
 
 
-def require_same_response(gamma_change: float, most_gamma_change: float) -> None:
-    if abs(gamma_change) > most_gamma_change:
+def require_same_response(view: View, gamma_change: float, most_gamma_change: float) -> None:
+    """Black and white patterns have mid-tones only where they are blurred, and those tell of focus, not of gamma."""
+    table = view.table
+    colours = table.values[len(table.values) // 2, :, ::3][table.known[:, ::3]]
+    mid_tones = np.median((np.abs(colours - 0.5) < 0.25).mean(0))
+    if abs(gamma_change) > most_gamma_change and mid_tones > _LEAST_MID_TONES:
         raise Refusal(
             f"The patterns' mid-tones are {'darker' if gamma_change > 0 else 'brighter'} than they were in the sweep, "
             "as if the gamma had changed.",
@@ -59,28 +65,19 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_ch
     root = np.sqrt(with_added_variance(observations.precision[at], _MODEL_SIGMA**2) * known[:, None])
     design = np.concatenate([each, each * direct[..., None], tested], -1) * root[..., None]
     free = taken_up(design, _SHARE_SIGMA * (view.table.mean - direct) * root, 3 * view.binning * jacobian * root)
-    misfit = np.square(design[..., -1]).sum(1) - np.square(free[..., -1]).sum(1)
 
     bands = np.array_split(np.arange(len(direct)), _BANDS) if len(direct) >= _BANDS * _LEAST_PIXELS else []
     for part in (slice(None), *bands):
-        weight = 1 / (1 + misfit[part] / (4 * np.median(misfit[part]) + 1))  # false matches must not decide
-        normal = _gram(design[part], weight) - _gram(free[part], weight) + np.eye(design.shape[2])
-        own, shared = normal[: 2 * channels, : 2 * channels], normal[: 2 * channels, 2 * channels :]
-        normal = normal[2 * channels :, 2 * channels :] - shared.T @ np.linalg.solve(own, shared)
+        normal = normal_equations(design[part], free[part], robust_weights(design[part], free[part]), 2 * channels)
         amounts = (normal[-1] / normal.diagonal())[:-1]
         explained = amounts * normal[-1, :-1] / normal[-1, -1] * np.r_[1, amounts[1:] > 0]
         best = int(explained.argmax())
         if explained[best] < _LEAST_EXPLAINED:
             continue
         if not best:
-            require_same_response(float(amounts[0]), most_gamma_change)
+            require_same_response(view, float(amounts[0]), most_gamma_change)
         elif amounts[best] > blends[best - 1].most:
             raise _blended(blends[best - 1], float(amounts[best]))
-
-
-def _gram(design: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    rows = (design * np.sqrt(weight)[:, None, None]).reshape(-1, design.shape[2]).astype(float)
-    return rows.T @ rows
 
 
 def _blended(blend: _Blend, share: float) -> Refusal:

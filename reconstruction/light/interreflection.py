@@ -1,5 +1,7 @@
 """The fast solve, corrected for the light that its surface bounces."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
@@ -40,7 +42,7 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
             scale=scale,
         )
     progress.report(_TASK, 1, 1)
-    return estimate
+    return replace(estimate, bias_w=start.bias_w, scattering_mm=start.scattering_mm)
 
 
 def _traced_ambient(scene: Scene, start: Estimate, progress: Progress) -> Ambient:

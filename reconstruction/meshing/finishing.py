@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from nelu3d.reconstruction.field.response import flash_in_colour
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
 from nelu3d.reconstruction.meshing.surface import triangles_of
 from nelu3d.reconstruction.methods import Method
@@ -44,7 +45,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
         preview=marked_simulated(preview) if scene.capture.info.simulated else preview,
-        report=_report(scene, method, measurement.status, vertices, len(triangles), int(beyond.sum())),
+        report=_report(scene, method, measurement, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(_at(measurement.sigma_mm, in_window), np.nan),
     )
@@ -56,7 +57,7 @@ def _at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 
 def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
     """The flash photograph as 8-bit RGB for a screen, exposed for the object."""
-    white = scene.capture.white
+    white = flash_in_colour(scene.capture)
     dark = scene.capture.info.black_level or 0
     bright = max(float(np.percentile(_at(white, measured[::7]), 98)), dark + 1)
     counts = np.arange(np.iinfo(white.dtype).max + 1)
@@ -65,17 +66,28 @@ def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
 
 
 def _report(
-    scene: Scene, method: Method, status: np.ndarray, vertices: np.ndarray, triangles: int, beyond: int
+    scene: Scene, method: Method, measurement: Measurement, vertices: np.ndarray, triangles: int, beyond: int
 ) -> dict:
-    summary = scene.calibration.summary
+    summary, status, light = scene.calibration.summary, measurement.status, measurement.light
     counts = cv2.calcHist([status], [0], None, [len(PixelStatus)], [0, len(PixelStatus)]).ravel().astype(int).tolist()
     warnings = []
     if not summary.scale_verified:
         warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
     if counts[PixelStatus.clipped] > 0.02 * len(vertices):
         warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
-    if counts[PixelStatus.no_match] + counts[PixelStatus.ambiguous] > len(vertices):
+    judged = status if scene.object_only else status[measurement.window]  # a distant wall need match nothing
+    if np.count_nonzero((judged == PixelStatus.no_match) | (judged == PixelStatus.ambiguous)) > 2 * len(vertices):
         warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
+    if light.subsurface_bias_mm:
+        warnings.append(
+            f"The object is translucent, so its surface was brought forward by {light.subsurface_bias_mm:.2f} mm. "
+            "That is an estimate: for tight tolerances, coat it with scanning spray."
+        )
+    if light.metal_roughness and counts[PixelStatus.too_uncertain] > 0.05 * len(vertices):
+        warnings.append(
+            "The object is metal whose faces mirror each other's stripes, and the worst of those were left out. "
+            "Turn it, or coat it with scanning spray."
+        )
     if scene.drift and scene.drift.of_another_calibration:
         warnings.append(
             "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
@@ -100,6 +112,7 @@ def _report(
         },
         "scale": "verified" if summary.scale_verified else "scale unverified",
         "drift": scene.drift and scene.drift.report,
+        "light": light._asdict(),
         "warnings": warnings,
         "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
         "capture": scene.capture.info.model_dump(mode="json"),

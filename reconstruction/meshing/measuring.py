@@ -1,6 +1,7 @@
 """From a solved surface to the pixels that may be reported, each with its normal and uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
@@ -19,6 +20,15 @@ _MOST_CLIPPED = 0.25  # of what was measured
 _TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
 
 
+class Light(NamedTuple):
+    """What the scan showed of how light travels on the object."""
+
+    indirect_share: float = 0.0  # exceeded by a tenth of the surface
+    metal_roughness: float | None = None
+    scattering_length_mm: float | None = None
+    subsurface_bias_mm: float | None = None  # the median by which the surface was brought forward
+
+
 @dataclass(frozen=True, eq=False)
 class Measurement:
     """Maps of a window of the image, NaN in depth where nothing was measured."""
@@ -29,6 +39,7 @@ class Measurement:
     confidence: np.ndarray  # a half where sigma is the width of a pixel
     sigma_mm: np.ndarray  # one standard deviation of depth
     status: np.ndarray  # of the whole image
+    light: Light = field(default_factory=Light)
 
 
 def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None) -> Measurement:
@@ -42,8 +53,18 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     local = screen_surface(estimate, depth_mm, normals, uncertainty, local, scene.settings.screening)
     status[view.window] = local
     _require_exposed(scene, view.observations.white_clipped()[local == PixelStatus.measured], status)
-    sigma_mm = uncertainty.total * view.table.light_rays.mm_per_w(view.rays, estimate.w)
-    return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
+    mm_per_w = view.table.light_rays.mm_per_w(view.rays, estimate.w)
+    measurement = _measurement(scene, view.window, depth_mm, normals, uncertainty.total * mm_per_w, status)
+    return replace(measurement, light=_light(estimate, mm_per_w, local == PixelStatus.measured))
+
+
+def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
+    ambient = estimate.ambient
+    light = Light(round(float(np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)), 2), ambient.roughness)
+    if not estimate.scattering_mm:
+        return light
+    bias_mm = float(np.median((estimate.bias_w * mm_per_w)[measured]))
+    return light._replace(scattering_length_mm=round(estimate.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4))
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:

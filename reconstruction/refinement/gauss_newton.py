@@ -23,6 +23,7 @@ class Estimate:
     gradient: np.ndarray  # (height, width, 2), of w across and down
     variance: np.ndarray  # of w
     bias_w: np.ndarray | float = 0.0  # by which w lies too deep, where light sinks below the surface
+    scattering_mm: float = 0.0  # the length that it runs there between scatterings
 
     def linearised(self) -> Linearisation:
         return Linearisation.of(self.view, self.w, self.ambient, self.model_sigma)

@@ -21,7 +21,7 @@ from numba import uint64
 
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show
-_MISFIT_WEIGHT = 0.8
+_MISFIT_WEIGHT = 1.1
 _CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
 # A patch votes in its middle cells, and each halving of the cells spreads that outwards. The smallest have no halving.
 _WINDOW, _SMALLEST_WINDOW, _HALVING = (0, 2, 2, 0), (0.6, 1.4, 1.4, 0.6), (0.25, 0.75, 0.75, 0.25)

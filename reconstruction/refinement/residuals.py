@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.light.ambient import Ambient, taken_up
+from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.light.nuisances import taken_up
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 

@@ -85,7 +85,7 @@ class Follower:
         view = view_at(self._calibration.binning)
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
         binned = minimise_alternately(scene, view, w, np.isfinite(w), Progress(), self._settings.sequence.model_sigmas)
-        require_same_response(binned.ambient.gamma_change, self._settings.refinement.most_gamma_change)
+        require_same_response(view, binned.ambient.gamma_change, self._settings.refinement.most_gamma_change)
         ambient = binned.ambient.enlarged(WHOLE, view.binning)
         return at_full_resolution(view_at(1), binned.w, binned.gradient, ambient, self._settings)
 

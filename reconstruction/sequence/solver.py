@@ -53,8 +53,9 @@ class Solver:
         last, self._last = self._last, None
         drift = self._drift or self._start(capture)
         before = before if _alike(capture, before) else None
-        motion = Motion.between(capture, before.capture.white) if before else None
-        steadied, share = _steadied(capture, before, motion, after)
+        linear, earlier = self._calibration.response.linearise(capture), self._linear(before)
+        motion = Motion.between(linear, earlier.capture.white) if earlier else None
+        steadied, share = _steadied(linear, earlier, motion, lambda: self._linear(after()))
         result, notes = None, dict[str, str | float](start="cold")
         if self._follower and last and before and before.capture is last[0]:
             try:
@@ -76,6 +77,10 @@ class Solver:
         warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]
         notes |= {"flash_moved_frames": round(share or 0, 3)}
         return replace(result, report=result.report | {"sequence": notes, "drift": drift.report, "warnings": warnings})
+
+    def _linear(self, neighbour: Neighbour | None) -> Neighbour | None:
+        """Flashes are blended as light, not as stored values."""
+        return neighbour and neighbour._replace(capture=self._calibration.response.linearise(neighbour.capture))
 
     def _start(self, capture: Capture) -> Drift:
         """A sequence is over too soon for the projector to drift any further."""

@@ -7,6 +7,7 @@ import numpy as np
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.frame_faults import require_same_response, require_sound_frames
+from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
 from nelu3d.reconstruction.observations.contrast import shadows_of
@@ -60,7 +61,7 @@ def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, statu
     )
     if not measured.any():
         raise nothing_measured(status[lit])
-    require_same_response(coarse.ambient.gamma_change, most_gamma_change)
+    require_same_response(coarse.view, coarse.ambient.gamma_change, most_gamma_change)
 
 
 @refusing_breakdown(_TASK)
@@ -130,4 +131,5 @@ def at_full_resolution(
     w[view.observations.signal_to_noise < settings.observations.least_pixel_signal_to_noise] = np.nan
     model_sigma = settings.refinement.model_sigma
     scale = noise_scale(view, w, ambient, model_sigma)
-    return gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)
+    estimate = gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)
+    return with_subsurface_bias(estimate, settings.light)
