@@ -21,6 +21,7 @@ from nelu3d.core.errors import Action, Refusal
 
 _NEGLIGIBLE = 1 / 3  # of the limit
 _HIDDEN_SHARE = 0.5  # of the volume's width and height
+_MOST_HIDDEN = 2
 _SAME_SLANT = 0.06
 _LEAST_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
 
@@ -93,7 +94,7 @@ def _judged(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: 
         return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)
     if shift_mm is not None:
         if motion:  # a distant backdrop shows less of a slide than the volume suffers
-            shift_mm = max(shift_mm, motion.shift_mm - 2 * motion.sigma_mm)
+            shift_mm = max(shift_mm, min(motion.shift_mm, _MOST_HIDDEN * shift_mm))
         return Drift(Verdict.steady if shift_mm <= limit_mm else Verdict.moved, limit_mm, shift_mm)
     backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _objects(before, after, calibration))
     if len(backdrop) < max(FEWEST, _LEAST_SHARE_SEEN * len(usable)):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from nelu3d.core.capture import Capture
 
-_PIXEL_SHARE, _VALIDATION_ERRORS = 0.12, 1.5
+_PIXEL_SHARE, _VALIDATION_ERRORS = 0.1, 1.5
 
 
 def default_limit_mm(summary: CalibrationSummary) -> float:
