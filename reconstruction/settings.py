@@ -82,7 +82,7 @@ class SdfSettings:
 
 @dataclass(frozen=True)
 class WholeSettings:
-    sdf: SdfSettings = SdfSettings(steps=70, batches=7, cell_px=2.0)
+    sdf: SdfSettings = SdfSettings(steps=35, batches=5, cell_px=2.0)
     cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
     most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
 

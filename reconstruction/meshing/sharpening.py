@@ -1,4 +1,4 @@
-"""Vertices near a crease go onto the faces that meet there, and the nearest onto the crease itself."""
+"""Undoing the rounding by the lens and by the grid: creases become sharp, and ridges regain their height."""
 
 from dataclasses import replace
 
@@ -8,11 +8,26 @@ from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 
 from nelu3d.core.vectors import dot, unit
 
+_SLANT = 1.5  # by which a pixel's footprint is larger on a usual surface than on one that faces the camera
+_GRID_VARIANCE, _ROUND_VARIANCE = 0.45, 0.5  # square cells: of sampling at vertices and of chords; of a smoothing
+_MOST_RISE = 0.25  # cells
 _ON_THE_CREASE = 0.6  # cells
+_INHERITED = 0.1  # of the faces' weight, by a vertex that they place
 _BLUR, _FILLET = 0.35, 0.55  # cells by which the surface lies short of the faces: past the first it is really round
 
 
-def sharpened(solid: Solid) -> Solid:
+def sharpened(solid: Solid, lens_variance_mm2: float) -> Solid:
+    """A blur of variance v sinks a surface by v times its mean curvature. So does `smoothed`, which measures that."""
+    solid, on_faces = _creased(solid)
+    cell_mm, curved = solid.grid.cell_mm, solid.measured & (solid.smoothed(on_faces) < 0.1)
+    sunk_mm = dot(solid.normals, solid.vertices_mm - solid.smoothed(solid.vertices_mm)) * curved
+    rounds = (_SLANT * lens_variance_mm2 / cell_mm**2 + _GRID_VARIANCE) / _ROUND_VARIANCE
+    rise_mm = (rounds * solid.smoothed(sunk_mm, 2) * curved).clip(-_MOST_RISE * cell_mm, _MOST_RISE * cell_mm)
+    return replace(solid, vertices_mm=solid.vertices_mm + np.float32(rise_mm)[:, None] * solid.normals)
+
+
+def _creased(solid: Solid) -> tuple[Solid, np.ndarray]:
+    """Vertices near a crease go onto its faces, and the nearest onto the crease itself. Also, how far each did."""
     grid, around = solid.grid, solid.smoothed(solid.normals)
     sure = (dot(around, around) > COHERENT**2) & (solid.support > LEAST_SURE)
     faces = Faces.of(grid, solid.vertices_mm[sure], solid.normals[sure], solid.support[sure])
@@ -34,4 +49,8 @@ def sharpened(solid: Solid) -> Solid:
     solid = solid.with_vertices(vertices_mm)
     normals = solid.normals.copy()
     normals[doubtful[share > 0.5]] = unit(own + on_it[:, None] * other)[share > 0.5]
-    return replace(solid, normals=normals)
+    support = solid.support.copy()
+    support[doubtful] = np.maximum(support[doubtful], _INHERITED * share * meeting.weight)
+    on_faces = np.zeros_like(support)
+    on_faces[doubtful] = share
+    return replace(solid, normals=normals, support=support), on_faces

@@ -6,13 +6,17 @@ from functools import cached_property
 import numpy as np
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import pieces_of, zero_set
-from nelu3d.reconstruction.sdf.fusion import Fused
+from nelu3d.reconstruction.sdf.fusion import Fused, smooth_away
 from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
 
 from nelu3d.core.vectors import dot, unit
 
 _MEASURED = 0.03  # the weight of points at a vertex, where a usual point on top of it gives 1
+_NEAR_A_HOLE, _MEASURED_AT_A_RIM = 0.1, 0.4
 _LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
+# A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
+_HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09
+_MENDING_CELLS, _WELL_SEEN = (2.0, 3.0), 2.0
 _MOST_MOVE = 0.4  # cells
 
 
@@ -25,9 +29,16 @@ class Solid:
     grid: SparseGrid
     vertex_in: np.ndarray  # the cell above each of its nodes, or -1; a last -1 stands for all that lies outside
 
-    @property
+    @cached_property
     def measured(self) -> np.ndarray:
-        return self.support > _MEASURED
+        """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
+        beside_a_hole = self.smoothed(self.support < _MEASURED, 3) > _NEAR_A_HOLE
+        return self.support > np.where(beside_a_hole, _MEASURED_AT_A_RIM, _MEASURED)
+
+    @property
+    def handles(self) -> int:
+        """Less one for each further piece."""
+        return 1 - (len(self.vertices_mm) - len(self.quads)) // 2
 
     @cached_property
     def triangles(self) -> np.ndarray:
@@ -56,6 +67,20 @@ class Solid:
 
 
 def solid_of(fused: Fused) -> Solid:
+    """Tunnels and arches that are too small and too poorly seen to be the object's are smoothed out of `fused`."""
+    solid = _meshed(fused)
+    for reach in _MENDING_CELLS:
+        if solid.handles <= 0:
+            break
+        twisted = (solid.smoothed(_angle_defects(solid.vertices_mm, solid.quads), _HANDLE_ROUNDS) < _HANDLE_DEFECT) & (solid.support < _WELL_SEEN)
+        if not twisted.any():
+            break
+        smooth_away(fused, solid.vertices_mm[twisted], reach)
+        solid = _meshed(fused)
+    return solid
+
+
+def _meshed(fused: Fused) -> Solid:
     vertices_mm, quads, cells = zero_set(fused.grid, fused.distance_mm)
     support = np.nan_to_num(fused.grid.sample(fused.support, vertices_mm)[0])
     piece, measured = pieces_of(quads, len(vertices_mm)), support > _MEASURED
@@ -81,6 +106,22 @@ def _area_vectors(vertices_mm: np.ndarray, quads: np.ndarray) -> np.ndarray:
     areas = np.cross(c - a, d - b) / 8
     sums = [np.bincount(quads.ravel(), part.repeat(4), len(vertices_mm)) for part in areas.T]
     return np.column_stack(sums).astype(np.float32)
+
+
+@kernel
+def _angle_defects(vertices: np.ndarray, quads: np.ndarray) -> np.ndarray:
+    """The Gaussian curvature at each vertex."""
+    defects = np.full(len(vertices), 2 * np.pi, np.float32)
+    for quad in range(len(quads)):
+        for half in (0, 2):
+            for corner in range(3):
+                at, one = quads[quad, (half + corner) % 4], quads[quad, (half + (corner + 1) % 3) % 4]
+                other, aa, ab, bb = quads[quad, (half + (corner + 2) % 3) % 4], 1e-12, 0.0, 1e-12
+                for axis in range(3):
+                    a, b = vertices[one, axis] - vertices[at, axis], vertices[other, axis] - vertices[at, axis]
+                    aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
+                defects[at] -= np.arccos(min(max(ab / np.sqrt(aa * bb), -1.0), 1.0))
+    return defects
 
 
 @kernel

@@ -35,7 +35,7 @@ def crossed_cells(grid: SparseGrid, values: np.ndarray) -> np.ndarray:
 def zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Vertices in millimetres, quadrilaterals that run anticlockwise seen from outside, and each vertex's cell."""
     values = values.copy()
-    _unpinch(grid.index, grid.blocks, crossed_cells(grid, values), grid.inner(), _JUST_INSIDE * grid.cell_mm, values)
+    _unpinch(grid.index, grid.blocks, crossed_cells(grid, values), grid.inner, _JUST_INSIDE * grid.cell_mm, values)
     cells = crossed_cells(grid, values)
     vertices, quads = _net(grid.index, grid.blocks, cells, values)
     return vertices * np.float32(grid.cell_mm) + grid.origin_mm, quads, cells

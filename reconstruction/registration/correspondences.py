@@ -161,7 +161,7 @@ def _compare(
             a, b, c = transformed(outwards, a, b, c, 0.0)
             row[0], row[1], row[2] = y * c - z * b, z * a - x * c, x * b - y * a
             row[3], row[4], row[5], row[6] = a, b, c, residual
-            weight = (1 - (residual / gate) ** 2) ** 2 / (1 + variance / (_SURE_GATES * gate) ** 2)
+            weight = (1 - (residual / gate) ** 2) ** 2 / (1 + (variance + residual**2 / 4) / (_SURE_GATES * gate) ** 2)
             for i in range(7):
                 for j in range(7):
                     sums[pair, i, j] += weight * row[i] * row[j]

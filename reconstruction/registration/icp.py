@@ -10,7 +10,7 @@ _DAMPING = 1e-3  # of the data's weight, which keeps a round or flat shape from 
 _NEIGHBOURS, _WIDEST_DEG = 10, 100
 _LAST_GATE = 0.4  # tolerances
 _POINTS_PER_ERROR = 30  # neighbouring points share their errors
-_PAIRS_PER_ERROR = 30  # a view's errors are in all its pairs, and their rigid part makes none disagree
+_PAIRS_PER_ERROR = 60  # a view's errors are in all its pairs, and their rigid part makes none disagree
 
 
 def gates_mm(views: Views, first_mm: float, steps: int) -> list[float]:

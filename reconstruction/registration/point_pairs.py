@@ -8,12 +8,17 @@ _VOTERS = 200
 _MOST_PER_FEATURE = 48  # flat faces give thousands of pairs with one feature, and they say little
 
 
+def patch_numbers(points_mm: np.ndarray, normals: np.ndarray, cell_mm: float) -> np.ndarray:
+    """One number for the points of each cell. Faces that meet in a cell stay apart."""
+    side = np.abs(normals).argmax(1)
+    facing = 2 * side + (normals[np.arange(len(normals)), side] > 0)
+    cells = ((points_mm - points_mm.min(0)) // cell_mm).astype(np.int64)
+    return np.unique(cells @ [1 << 43, 1 << 23, 1 << 3] + facing, return_inverse=True)[1]
+
+
 def thinned(surface: np.ndarray, cell_mm: float) -> np.ndarray:
-    """The mean point and normal, (n, 6), of each cell. Faces that meet in a cell stay apart."""
-    side = np.abs(surface[:, 3:]).argmax(1)
-    facing = 2 * side + (surface[np.arange(len(surface)), 3 + side] > 0)
-    cells = ((surface[:, :3] - surface[:, :3].min(0)) // cell_mm).astype(np.int64)
-    group = np.unique(cells @ [1 << 43, 1 << 23, 1 << 3] + facing, return_inverse=True)[1]
+    """The mean point and normal, (n, 6), of each patch."""
+    group = patch_numbers(surface[:, :3], surface[:, 3:], cell_mm)
     count = np.bincount(group)
     means = np.column_stack([np.bincount(group, column) / count for column in surface.T])
     means[:, 3:] /= np.linalg.norm(means[:, 3:], axis=1, keepdims=True)

@@ -50,10 +50,13 @@ def register(views: Views, labels: Sequence[ViewLabel], up: np.ndarray | None, p
     members, failures = _largest_whole(views, groups, poses, progress)
     _require_joined(views, labels, members, failures)
     members = sorted(members)
-    poses = adjust_poses(views, members, poses, gates_mm(views, 3 * views.tolerance_mm, 5))
+    gates = gates_mm(views, 3 * views.tolerance_mm, 4)
+    poses = adjust_poses(views, members, poses, gates)
     if stray := sorted(set(members) - set(_agreeing(views, members, poses))):
         _require_joined(views, labels, members, [(stray, Failure.no_fit)], strict=True)
-    poses = on_common_axes(views, members, poses, _on_one_table(members, labels, poses, up))
+    tables = _on_one_table(members, labels, poses, up)
+    poses = adjust_poses(views, members, on_common_axes(views, members, poses, tables), gates[-1:] * 2)
+    poses = on_common_axes(views, members, poses, tables)
     progress.report(_TASK, len(views), len(views))
     left_out = {view: _REASONS[failure] for group, failure in failures for view in group}
     return Registration(members, np.linalg.inv(poses[members[0]]) @ poses, left_out, axis)

@@ -44,9 +44,10 @@ def batches_of(
         hits = views[view]
         pixels = hits.photographs.pixels - hits.photographs.pixels.min(0, initial=np.inf)
         places = pixels.T / np.float32(side_px) + np.float32(divmod(view, across))[:, None] / across
-        parts = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, places, *ray_arrays(hits, table)
+        rays = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, hits.hidden_w, places
+        parts = *rays, *ray_arrays(hits, table)
         chosen = (np.flatnonzero(hits.surfel % count == batch) for batch in range(count))
-        return [[part.take(rays, -1) for part in parts] for rays in chosen]
+        return [[part.take(some, -1) for part in parts] for some in chosen]
 
     def moved(array: np.ndarray) -> Tensor:
         kind = np.int64 if array.dtype.kind == "i" else np.float32

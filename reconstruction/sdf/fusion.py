@@ -72,6 +72,16 @@ def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> list[Fused]:
     return levels
 
 
+def smooth_away(fused: Fused, places_mm: np.ndarray, reach: float) -> None:
+    """Span the space within `reach` cells of these places as if no point lay there."""
+    grid, steps = fused.grid, np.indices((2 * int(reach) + 2,) * 3).reshape(3, -1).T - int(reach) - 0.5
+    around_mm = grid.cell_mm * (steps[dot(steps, steps) < reach**2] + 0.5)
+    nodes = np.unique(grid.cells_of((places_mm[:, None] + around_mm).reshape(-1, 3)))
+    nodes = nodes[(nodes >= 0) & grid.inner[nodes]]
+    nothing = np.zeros(len(nodes), np.float32)
+    _diffuse(grid.index, grid.blocks, nodes, nothing, nothing, nothing - np.inf, 3 * _SWEEPS, fused.distance_mm)
+
+
 def distances_mm(levels: list[Fused], points_mm: np.ndarray) -> np.ndarray:
     """From the finest level that covers each point."""
     if not levels:
@@ -94,7 +104,7 @@ def _fitted(
     values = np.column_stack([np.zeros_like(cloud.weights), cloud.normals])
     sums, support = grid.splat(cloud.points_mm, cloud.weights, values, cloud.normals)
     said = sums[:, 0]
-    inner = grid.inner()
+    inner = grid.inner
     held = inner & (support > _HELD) & finest  # a coarse grid blurs thin parts into the space that was seen
     distance_mm = np.where(held, said / np.maximum(support, _HELD), np.minimum(start, 4 * grid.cell_mm))
     loose = np.flatnonzero(inner & ~held)
@@ -108,12 +118,12 @@ def _correct(fused: Fused, cloud: Cloud) -> None:
     limit = fused.grid.cell_mm / 2
     left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
     said = fused.grid.splat(cloud.points_mm, cloud.weights, left[:, None])[0][:, 0]
-    fused.distance_mm[:] -= fused.grid.inner() * said / (fused.support + _HELD / 3)
+    fused.distance_mm[:] -= fused.grid.inner * said / (fused.support + _HELD / 3)
 
 
 def _trim_creases(fused: Fused) -> None:
     grid, distance_mm = fused.grid, fused.distance_mm
-    near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner())
+    near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner)
     points_mm, normals, own_mm = grid.positions_mm(near), fused.normals[near], distance_mm[near]
     weights = fused.support[near] / (1 - (own_mm / (2 * grid.cell_mm)) ** 2) ** 5
     coherent = dot(normals, normals) > COHERENT**2

@@ -17,7 +17,7 @@ from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.sdf.batches import Batch, batches_of, mosaic_px
 from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
-from nelu3d.reconstruction.sdf.rays import SECTION_ENDS, SHARPNESS, Hits
+from nelu3d.reconstruction.sdf.rays import SECTION_ENDS, SHARPNESS, USUAL_REFLECTANCE, Hits
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from nelu3d.reconstruction.sdf.surfels import Surfels
 from nelu3d.reconstruction.settings import SdfSettings
@@ -29,11 +29,12 @@ _TASK = "Optimising the SDF"
 _HIDDEN, _LEVELS = 6, 4
 _AMBIENT_CELL_PX = 8
 _SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE, _POSE_RATE = 0.07, 0.01, 0.002, 0.001
+_REFLECTANCE_RATE = 0.02
 _PER_SIGMA = 0.2  # of error; the paper's L1 + 10 L2 is then about half a squared sigma
 _REACH_PX = 3.0  # over which the start's error is the same
-_SHADING = 0.15  # its errors, unlike noise, are shared by neighbours
+_SHADING = 0.1  # its errors, unlike noise, are shared by neighbours
 _AMBIENT_STIFFNESS = 0.5  # squared sigmas for each ray, for a change of 1 in a logit
-_POSE_STIFFNESS = 100.0  # likewise, for a move of one pixel's width
+_POSE_STIFFNESS = 2.0  # likewise, for a move of one pixel's width
 _SILHOUETTE_SHARPNESS = 6.0  # for each pixel's width
 _MOST_SIGMAS = 6  # by which the surface may move
 
@@ -86,6 +87,7 @@ class _Model:
         self._anchor = settings.anchor
         # In pixel widths. A lone view defines the frame.
         self._moves = torch.zeros(len(views), 6, device=device, requires_grad=len(views) > 1)
+        self._reflectance = torch.tensor(USUAL_REFLECTANCE, device=device, requires_grad=len(views) > 1)
         self._twist_units = torch.tensor([self._pixel_mm / self._radius_mm] * 3 + [self._pixel_mm] * 3, device=device)
         self._ends = torch.from_numpy(SECTION_ENDS).to(device)[:, None]
 
@@ -96,6 +98,7 @@ class _Model:
             ([ambient.grid.table], _AMBIENT_RATE),
             ([surface.first, surface.last, ambient.first, ambient.last], _WEIGHT_RATE),
             ([self._moves], _POSE_RATE),
+            ([self._reflectance], _REFLECTANCE_RATE),
         ]
 
     def twists(self) -> Tensor:
@@ -127,7 +130,8 @@ class _Model:
             at_rays_mm = at_rays_mm + moves.sum(1)
             squared_sigmas = squared_sigmas + _POSE_STIFFNESS * len(rays.view) * self._moves.square().sum(1).mean()
 
-        sections = section_weights(at_rays_mm / rays.descent_mm - self._ends, SHARPNESS)
+        crossing_w = at_rays_mm / rays.descent_mm + self._reflectance * rays.hidden_w
+        sections = section_weights(crossing_w - self._ends, SHARPNESS)
         logits, white = self._ambient(rays.places.T).T, torch.ones_like(at_rays_mm)[None]
         under_flash, under_patterns = bounded_ambient(rays.ambient_logits + logits, white)
         squared_sigmas = squared_sigmas + _AMBIENT_STIFFNESS * logits.square().sum()

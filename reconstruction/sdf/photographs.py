@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, fields
 
+import cv2
 import numpy as np
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +16,10 @@ class Photographs:
     pixels: np.ndarray  # (n, 2), column and row, counted in strides
     lines: np.ndarray  # (n, 4), through the colour field
     w: np.ndarray  # (n,), at which the view's own solve matched the colours
+    step_w: np.ndarray  # (n,), from there to the pixel's own best match, with its gain and ambient share free
+    information: np.ndarray  # (n,), 1 / variance of that
     colour: np.ndarray  # (n, k), without the lamp's flicker
-    precision: np.ndarray  # (n, k), 0 where a pixel is no evidence
+    precision: np.ndarray  # (n, k), 0 where a channel is no evidence
     flash: np.ndarray  # (n,), in counts for each microsecond if the exposure is known
     flash_variance: np.ndarray  # (n,), of its logarithm; 1 or more where it is clipped
     ambient_share: np.ndarray  # (n,), of the flash, as the view's own solve found it
@@ -30,7 +33,7 @@ class Photographs:
         """`at` holds rows and columns of the estimate's window. Each stands for a square of `stride` pixels a side."""
         view, ambient, seen = estimate.view, estimate.ambient, estimate.view.observations
         linearisation = estimate.linearised()
-        robust_weight = linearisation.robust_weight[at][:, None]
+        step_w, information = np.nan_to_num(linearisation.w - estimate.w), weight_of(linearisation, estimate.w)
         colour, flash = seen.colour[at] / ambient.gains, seen.signal[at]
         if stride > 1:  # the colours themselves cannot be averaged, since the field's are not
             present = linearisation.information > 0
@@ -42,13 +45,17 @@ class Photographs:
                 [(local_mean(one, present, stride) - one)[at] for one in misfit.transpose(2, 0, 1)]
             )
             flash = local_mean(seen.signal, present, stride)[at]
+            pull, information = (cv2.blur(part, (stride, stride)) for part in (step_w * information, information))
+            step_w = pull / (information + 1e-9)
         flash_variance = np.maximum(seen.gain_variance[at], np.maximum(seen.signal_to_noise[at], 1) ** -2)
         parts = (
             np.column_stack([at[1] + view.window[1].start, at[0] + view.window[0].start]) // stride,
             view.lines[at],
             estimate.w[at],
+            step_w[at],
+            information[at] * stride**2,
             colour,
-            with_added_variance(seen.precision[at] * stride**2, estimate.model_sigma**2) * robust_weight,
+            with_added_variance(seen.precision[at], estimate.model_sigma**2),
             flash / (exposure_us or 1),
             np.where(flash_variance < 1, flash_variance / stride**2, 1),
             ambient.share[at],

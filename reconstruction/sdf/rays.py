@@ -11,6 +11,7 @@ from torch import Tensor
 SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
 _SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
 SHARPNESS = 6.0  # per unit of w
+USUAL_REFLECTANCE = 0.25  # the factor on hidden light, part of which the views' own solves have taken up
 _LEAST_SHARE = 0.002
 _OUTLIER_SIGMAS = 3.0
 _CORRELATION = 2.0  # neighbouring pixels share a view's own errors, so those count for more than noise
@@ -25,6 +26,18 @@ class Hits:
     w: np.ndarray  # (n,)
     descent_mm: np.ndarray  # (n,), the fall of the SDF for one unit of w
     sigma_mm: np.ndarray  # (n,), of the view's own surface
+    hidden_w: np.ndarray  # (n,), by which light from outside the view may have moved each match, up to one factor
+
+    @property
+    def step_w(self) -> np.ndarray:
+        """From the starting surface to each pixel's own best match."""
+        return self.photographs.w + self.photographs.step_w - self.w
+
+    def variance_w(self) -> np.ndarray:
+        """Of that step. It grows for an outlier."""
+        variance = 1 / (self.photographs.information + np.float32(1e-6))
+        variance += _CORRELATION * (self.sigma_mm / self.descent_mm) ** 2
+        return variance * np.maximum(self.step_w**2 / variance / _OUTLIER_SIGMAS**2, 1) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +47,7 @@ class Rays:
     surfel: Tensor  # (n,)
     view: Tensor  # (n,)
     descent_mm: Tensor  # (n,)
+    hidden_w: Tensor  # (n,)
     places: Tensor  # (2, n), in a mosaic of all the pictures, scaled into [0, 1]
     colours: Tensor  # (sections, k, n), from the frozen field
     photograph: Tensor  # (k, n), over the flash
@@ -50,16 +64,9 @@ def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
     level, slope = (1 - shown.ambient_share) * exact + added, (1 - shown.ambient_share) * slope
     left, precision = shown.colour.T - level, precision * known
 
-    # The flash's noise scales all of a pixel's colours alike. Its likeliest amount is taken out, with the depth free.
-    gg, gs, ss, gr, sr = (
-        (precision * a * b).sum(0)
-        for a, b in ((level, level), (level, slope), (slope, slope), (level, left), (slope, left))
-    )
-    gg, ss = gg + 1 / shown.flash_variance, ss + np.float32(1e-3)
-    left -= level * (gr * ss - sr * gs) / (gg * ss - gs * gs)
-    information, pull = ss - gs * gs / gg, sr - gr * gs / gg
-    variance = 1 / information + _CORRELATION * (hits.sigma_mm / hits.descent_mm) ** 2
-    variance *= np.maximum((pull / information) ** 2 / variance / _OUTLIER_SIGMAS**2, 1) ** 2
+    # The flash's noise and the pixel's own ambient share pass for depth in part. That part is taken out.
+    steepness = (precision * slope**2).sum(0) + np.float32(1e-3)
+    left += slope * (hits.step_w - (precision * slope * left).sum(0) / steepness)
 
     share = np.clip(shown.ambient_share, _LEAST_SHARE, 0.95)
     tint = np.clip(added / share, 0.02, 0.98)
@@ -67,4 +74,4 @@ def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
     outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
     photograph = (1 - share) * np.tensordot(-np.diff(outside) / outside[0], colours, 1) + share * tint + left
     bounded = np.vstack([share, tint])
-    return colours, photograph, np.sqrt(precision / (ss * variance)), np.log(bounded / (1 - bounded))
+    return colours, photograph, np.sqrt(precision / (steepness * hits.variance_w())), np.log(bounded / (1 - bounded))

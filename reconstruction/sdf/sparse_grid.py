@@ -1,6 +1,7 @@
 """Values on a cubic lattice, stored only in the blocks of 4 x 4 x 4 nodes that lie near a surface."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
@@ -50,6 +51,7 @@ class SparseGrid:
         places = (self.blocks[:, None] * SIDE + _OFFSETS).reshape(-1, 3) if nodes is None else self.places(nodes)
         return places.astype(np.float32) * np.float32(self.cell_mm) + self.origin_mm
 
+    @cached_property
     def inner(self) -> np.ndarray:
         """The nodes that have all 26 neighbours."""
         steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1

@@ -14,18 +14,17 @@ from nelu3d.core.whole import MADE_UP_RGB, Whole
 
 _WORTH_A_SCAN = 0.01  # share of the surface that one side shows to be made up
 _CAMERA_UP = np.array([0.0, -1, 0])
-_COLOUR_POINTS = 3  # for each vertex
 
 
 def finish_whole(
     assembly: Assembly,
     solid: Solid,
-    projector_mm: np.ndarray,
+    albedo: np.ndarray,
     summary: CalibrationSummary,
     left_out: dict[str, str],
     warnings: list[str],
 ) -> Whole:
-    colours = _colours(assembly, solid, projector_mm)
+    colours = _colours(albedo)
     measured = np.zeros_like(solid.measured)
     measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
     parts = (part[measured] for part in (solid.vertices_mm, solid.normals, colours))
@@ -109,19 +108,7 @@ def _misfit_mm(points_mm: np.ndarray, solid: Solid) -> float:
     return float(np.median(np.where(vertex < 0, solid.grid.cell_mm, distance_mm)))
 
 
-def _colours(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> np.ndarray:
-    """The flashes without their shading, as 8-bit RGB for a screen."""
-    stride = max(sum(len(view.photographs) for view in assembly.views) // (_COLOUR_POINTS * len(solid.normals)), 1)
-    parts = []
-    for view, pose in zip(assembly.views, assembly.poses, strict=True):
-        points_mm, shown = view.depth.points_mm[::stride], view.photographs[::stride]
-        towards = projector_mm - points_mm
-        cosine = np.maximum(dot(view.depth.normals[::stride], unit(towards)), 0.1)
-        direct = shown.flash * (1 - shown.ambient_share.clip(0, 0.9)) * dot(towards, towards) / cosine
-        parts.append((moved(points_mm, pose), cosine**2, view.tint[::stride] * direct[:, None]))
-    points_mm, weights, albedos = map(np.concatenate, zip(*parts, strict=True))
-    sums, weight = solid.grid.splat(points_mm, weights, albedos)
-    weight, *totals = (solid.grid.sample(part.copy(), solid.vertices_mm)[0][:, None] for part in (weight, *sums.T))
-    albedo = np.where(weight > 0, np.hstack(totals) / (weight + 1e-20), np.median(albedos[::7], 0))
-    albedo *= 0.9 / np.percentile(albedos[::7], 98)
+def _colours(albedo: np.ndarray) -> np.ndarray:
+    """As 8-bit RGB for a screen."""
+    albedo = albedo * (0.9 / np.percentile(albedo[::7], 98))
     return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)

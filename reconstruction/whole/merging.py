@@ -14,17 +14,20 @@ from nelu3d.reconstruction.registration.register import register
 from nelu3d.reconstruction.registration.table_plane import heights_mm, table_among, table_under
 from nelu3d.reconstruction.sdf.fusion import fuse
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
 from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, listed
 from nelu3d.core.whole import Whole
 
 _LEAST_POINTS = 200
+_BYTES_PER_POINT = 100  # the least that has been seen, with many views
 _GUESSED_TABLE = (
     "There is no scan of the bare table, so a plane that stays in place was taken for the table, and all below it "
     "was left out. If that plane belongs to the object, scan the bare table and merge again."
@@ -48,20 +51,24 @@ def merge_views(
     left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
     assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
 
+    require_memory(_BYTES_PER_POINT * sum(len(view.photographs) for view in assembly.views), "Merging these views")
     progress.report("Fusing the views", 0, 1)
     fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
     progress.report("Fusing the views", 1, 1)
     solid = solid_of(fused)
     projector_mm = calibration.light_rays.source_mm(packed.centre_mm)[0].astype(np.float32)
+    albedo = albedo_of(assembly, solid, projector_mm)
     if settings.whole.sdf.steps:
-        from nelu3d.reconstruction.whole.refining import refined  # which loads torch
+        from nelu3d.reconstruction.whole.hidden_light import HiddenLight
+        from nelu3d.reconstruction.whole.refining import refined  # these load torch
 
         shading = shading_of(assembly, solid, projector_mm) if calibration.table.open_ended else None
-        start = assembly, fused, solid, shading, calibration, settings.whole.sdf
+        hidden_light = HiddenLight(solid, albedo.mean(1), empty, calibration, projector_mm)
+        start = assembly, fused, solid, shading, hidden_light, calibration, settings.whole.sdf
         assembly, solid = on_device(device, lambda chosen: refined(*start, chosen, progress))
     progress.report("Meshing", 0, 1)
-    solid = sharpened(solid)
-    whole = finish_whole(assembly, solid, projector_mm, calibration.summary, left_out, usable.warnings)
+    solid = sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
+    whole = finish_whole(assembly, solid, albedo, calibration.summary, left_out, usable.warnings)
     progress.report("Meshing", 1, 1)
     return whole
 

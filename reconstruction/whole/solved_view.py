@@ -14,15 +14,17 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import prepared
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.sdf.photographs import Photographs
-from nelu3d.reconstruction.sdf.uncertainty import Uncertainty
+from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.core.vectors import dot, unit
 
 _SURE_SIGMAS = 3
+_OF_GRAZING = 0.65  # in w: where the projector grazes a face, ambient light draws it towards the camera
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
@@ -60,14 +62,16 @@ def solve_view(
     at = rows[kept], columns[kept]
 
     rays, normals = view.rays[at], measured.normals[at]
-    uncertainty = Uncertainty.of(estimate, measured.depth_mm, measured.normals, at)
-    depth_mm, sigma_mm, pixels = measured.depth_mm[at], uncertainty.total_mm, (at[0] + top, at[1] + left)
+    uncertainty, facing = Uncertainty.of(estimate, validation_mm=0), np.maximum(facing_of(normals, rays), 0.1)
+    towards = unit(calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None])
+    grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, np.float32(towards)), 0.1)
+    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * calibration.light_rays.mm_per_w(rays, estimate.w[at])
+    depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
     background = measured.status == PixelStatus.in_the_empty_scene
     free_mm = np.where(background[::stride, ::stride], np.float32(np.inf), np.float32(0))
-    margin_mm = _SURE_SIGMAS * sigma_mm / np.maximum(facing_of(normals, rays), 0.1)
-    free_mm[pixels[0] // stride, pixels[1] // stride] = depth_mm - margin_mm
+    free_mm[pixels[0] // stride, pixels[1] // stride] = depth_mm - _SURE_SIGMAS * depth_sigma_mm
     depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
-    white = np.atleast_3d(capture.white)[pixels] + np.float32(1)
+    white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
     return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info)
 
