@@ -72,7 +72,9 @@ def solid_of(fused: Fused) -> Solid:
     for reach in _MENDING_CELLS:
         if solid.handles <= 0:
             break
-        twisted = (solid.smoothed(_angle_defects(solid.vertices_mm, solid.quads), _HANDLE_ROUNDS) < _HANDLE_DEFECT) & (solid.support < _WELL_SEEN)
+        twisted = (solid.smoothed(_angle_defects(solid.vertices_mm, solid.quads), _HANDLE_ROUNDS) < _HANDLE_DEFECT) & (
+            solid.support < _WELL_SEEN
+        )
         if not twisted.any():
             break
         smooth_away(fused, solid.vertices_mm[twisted], reach)

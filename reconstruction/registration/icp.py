@@ -47,8 +47,9 @@ def adjust_poses(
 ) -> np.ndarray:
     """All the members' poses at once. The given ones are a prior, which holds whatever the shape leaves free."""
     start, poses, count = poses, poses.copy(), len(members)
-    pairs, prior = neighbours(views, members, poses), _prior(views, count)
+    pairs = neighbours(views, members, poses)
     for gate_mm in gates:
+        prior = _prior(views, count) * min(2 * views.settings.table_sigma_mm / gate_mm, 1) ** 2  # as loose as the gate
         sums = views.compare(pairs, poses, samples, gate_mm).sums
         weight = np.trace(sums[:, 3:6, 3:6], axis1=1, axis2=2).sum()
         sums /= _POINTS_PER_ERROR * min(sums[:, 6, 6].sum() / (weight + 1e-9), views.tolerance_mm**2 / 25) + 1e-6

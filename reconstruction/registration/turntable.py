@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
+from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step
 from nelu3d.reconstruction.registration.transforms import adjoint, moved, screw, turned
 
@@ -44,7 +44,13 @@ def find_axis(
         if any(agreement.score > _CONVINCING for agreement, _ in found):
             break
     agreement, axis = max(found, key=lambda pair: pair[0].score)
-    return axis if agreement.overlap > views.settings.least_overlap / 2 else None
+    if agreement.overlap <= views.settings.least_overlap / 2:
+        return None
+    # A round part in the middle of the table fits either way round, and only its small features tell which is right.
+    return max(
+        (axis, Axis(axis.point_mm, -axis.direction)),
+        key=lambda way: Agreement.of(views.compare(pairs, poses_about(way, angles_deg, len(views)), SAMPLES).met).score,
+    )
 
 
 def poses_about(axis: Axis, angles_deg: dict[int, float], count: int) -> np.ndarray:

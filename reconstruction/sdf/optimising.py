@@ -28,7 +28,7 @@ from nelu3d.core.progress import Progress
 _TASK = "Optimising the SDF"
 _HIDDEN, _LEVELS = 6, 4
 _AMBIENT_CELL_PX = 8
-_SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE, _POSE_RATE = 0.07, 0.01, 0.002, 0.001
+_SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE, _POSE_RATE = 0.07, 0.01, 0.002, 0.004
 _REFLECTANCE_RATE = 0.02
 _PER_SIGMA = 0.2  # of error; the paper's L1 + 10 L2 is then about half a squared sigma
 _REACH_PX = 3.0  # over which the start's error is the same

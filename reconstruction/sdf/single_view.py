@@ -37,7 +37,9 @@ def optimise_view(
     surfels = Surfels(
         rays * depth_mm[at][:, None], normals[at], np.minimum(sigma_w, _MOST_SIGMA_W) * descent_mm, pixel_mm
     )
-    hits = Hits(Photographs.of(start, at), np.arange(len(w)), w, descent_mm, np.sqrt(start.variance[at]) * descent_mm, 0 * w)
+    hits = Hits(
+        Photographs.of(start, at), np.arange(len(w)), w, descent_mm, np.sqrt(start.variance[at]) * descent_mm, 0 * w
+    )
     found = optimise(surfels, [hits], view.table, settings, device, progress)
     w = start.w.copy()
     w[at] -= found.offsets_mm / descent_mm

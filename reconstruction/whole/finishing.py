@@ -7,6 +7,7 @@ from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
 
 from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.images import marked_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import dot, unit
 from nelu3d.core.version import VERSION
@@ -38,15 +39,18 @@ def finish_whole(
     areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
     measured_mm2 = areas_mm2[measured[solid.triangles].all(1)].sum()
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
+    if any(view.of_another_calibration for view in assembly.views):
+        warnings.append("Views were taken under another calibration. They are wrong if the rig moved between the two.")
     if not summary.scale_verified:
         warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
+    simulated, preview = any(view.info.simulated for view in assembly.views), preview_of(sides)
     report = {
         "version": VERSION,
         "units": "mm",
         "frame": assembly.labels[0].name,
         "measured": {
-            "share": round(measured_mm2 / areas_mm2.sum(), 4),
-            "area_mm2": round(measured_mm2, 1),
+            "share": round(float(measured_mm2 / areas_mm2.sum()), 4),
+            "area_mm2": round(float(measured_mm2), 1),
             "triangles": len(mesh.triangles),
             "cell_mm": round(solid.grid.cell_mm, 4),
             "min_mm": _rounded(mesh.vertices_mm.min(0), 3),
@@ -59,13 +63,21 @@ def finish_whole(
         and {"point_mm": _rounded(assembly.axis.point_mm, 3), "direction": _rounded(assembly.axis.direction, 7)},
         "views": _views(assembly, solid),
         "left_out": left_out,
+        "simulated": simulated,
+        "drift": {label.name: view.drift for label, view in zip(assembly.labels, assembly.views, strict=True)},
         "scale": "verified" if summary.scale_verified else "scale unverified",
         "warnings": warnings,
         "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
         "capture": assembly.views[0].info.model_dump(mode="json"),
     }
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
-    return Whole(mesh, closed, preview_of(sides), report, assembly.sigma_mm(solid.support[measured]))
+    return Whole(
+        mesh,
+        closed,
+        marked_simulated(preview) if simulated else preview,
+        report,
+        assembly.sigma_mm(solid.support[measured]),
+    )
 
 
 def _rounded(values: np.ndarray, digits: int) -> list:

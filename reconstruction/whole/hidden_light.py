@@ -1,15 +1,12 @@
 """Light that bounces from what a view could not measure: faces that only the projector sees, and the table.
 
-A view's own solve traces the light between its own pixels. The rest takes the whole shape, which also casts the shadows.
+A view's own solve traces the light between its own pixels. The rest takes the whole shape, and its shadows.
 """
 
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from numba import float32
-
-from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import inlined, kernel
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid
@@ -17,6 +14,9 @@ from nelu3d.reconstruction.registration.point_pairs import patch_numbers
 from nelu3d.reconstruction.registration.transforms import moved, turned
 from nelu3d.reconstruction.sdf.rays import Hits
 from nelu3d.reconstruction.whole.solved_view import SolvedView
+from numba import float32
+
+from nelu3d.core.vectors import dot, unit
 
 _PATCH_PX, _MOST_PATCHES = 6, 12_000
 _VOXELS_PER_PATCH = 3
@@ -33,11 +33,16 @@ class _Patches:
     values: np.ndarray  # (n, c), their means
 
     @classmethod
-    def of(cls, points_mm: np.ndarray, normals: np.ndarray, areas_mm2: np.ndarray, values: np.ndarray, side_mm: float) -> tuple["_Patches", np.ndarray]:
+    def of(
+        cls, points_mm: np.ndarray, normals: np.ndarray, areas_mm2: np.ndarray, values: np.ndarray, side_mm: float
+    ) -> tuple["_Patches", np.ndarray]:
         """And each point's patch."""
         patch = patch_numbers(points_mm, normals, side_mm)
         total = np.bincount(patch, areas_mm2) + 1e-9
-        means = [np.column_stack([np.bincount(patch, areas_mm2 * one) / total for one in part.T]).astype(np.float32) for part in (points_mm, normals, values)]
+        means = [
+            np.column_stack([np.bincount(patch, areas_mm2 * one) / total for one in part.T]).astype(np.float32)
+            for part in (points_mm, normals, values)
+        ]
         return cls(means[0], unit(means[1]), total.astype(np.float32), means[2]), patch
 
     def rows(self) -> np.ndarray:
@@ -45,7 +50,14 @@ class _Patches:
 
 
 class HiddenLight:
-    def __init__(self, solid: Solid, albedo: np.ndarray, empty: SolvedView | None, calibration: Calibration, projector_mm: np.ndarray) -> None:
+    def __init__(
+        self,
+        solid: Solid,
+        albedo: np.ndarray,
+        empty: SolvedView | None,
+        calibration: Calibration,
+        projector_mm: np.ndarray,
+    ) -> None:
         """`albedo` is the flash at each vertex if it faced the projector from 1 mm."""
         areas_mm2, self._calibration, self._projector_mm = solid.areas_mm2(), calibration, projector_mm
         side_mm = max(_PATCH_PX * solid.grid.cell_mm, float(np.sqrt(1.5 * areas_mm2.sum() / _MOST_PATCHES)))
@@ -79,7 +91,9 @@ class HiddenLight:
         sources = whole.rows()[flash > 0]
         light = flash[flash > 0, None] * np.column_stack([np.ones(len(colour)), colour])
         if self._table is not None:
-            table = replace(self._table, points_mm=moved(self._table.points_mm, pose), normals=turned(self._table.normals, pose))
+            table = replace(
+                self._table, points_mm=moved(self._table.points_mm, pose), normals=turned(self._table.normals, pose)
+            )
             sources, light = np.vstack([sources, table.rows()]), np.vstack([light, table.values])
 
         seen, receiver = np.unique(patch, return_inverse=True)
@@ -125,7 +139,15 @@ def _clear(shell: np.ndarray, start: tuple, end: tuple) -> bool:
 
 
 @kernel
-def _gather(receivers: np.ndarray, sources: np.ndarray, light: np.ndarray, lamp: np.ndarray, shell: np.ndarray, corner: np.ndarray, voxel: float) -> np.ndarray:
+def _gather(
+    receivers: np.ndarray,
+    sources: np.ndarray,
+    light: np.ndarray,
+    lamp: np.ndarray,
+    shell: np.ndarray,
+    corner: np.ndarray,
+    voxel: float,
+) -> np.ndarray:
     received, lamp_at = np.zeros((len(receivers), light.shape[1]), np.float32), (lamp - corner) / np.float64(voxel)
     for q in range(len(sources)):
         source = _lifted(sources, q, corner, voxel)

@@ -43,7 +43,14 @@ def refined(
     posed = zip(assembly.views, assembly.poses, strict=True)
     views = list(read_ahead(lambda pair: _hits(*pair, stride, fused, solid, hidden_light, calibration), posed))
     pixel_mm = assembly.pixel_mm
-    surfels = Surfels(solid.vertices_mm, solid.normals, _freedom_mm(assembly, solid, views), pixel_mm, shading, *_misses(assembly, solid))
+    surfels = Surfels(
+        solid.vertices_mm,
+        solid.normals,
+        _freedom_mm(assembly, solid, views),
+        pixel_mm,
+        shading,
+        *_misses(assembly, solid),
+    )
     found = optimise(surfels, views, calibration.table, settings, device, progress)
 
     offsets_mm = found.offsets_mm * np.clip(2 * solid.smoothed(solid.measured, 2) - 1, 0, 1)

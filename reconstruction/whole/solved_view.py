@@ -9,12 +9,12 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.meshing.surface import facing_of
+from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import prepared
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.sdf.photographs import Photographs
-from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 
@@ -38,6 +38,8 @@ class SolvedView:
     tint: np.ndarray  # (points, bands), the flash's colour over its mean
     had_background: bool  # whether an empty scene or a mask set the table aside
     info: CaptureInfo
+    drift: dict | None  # its report
+    of_another_calibration: bool
 
     def only(self, kept: np.ndarray) -> "SolvedView":
         return replace(self, depth=self.depth.only(kept), photographs=self.photographs[kept], tint=self.tint[kept])
@@ -63,9 +65,13 @@ def solve_view(
 
     rays, normals = view.rays[at], measured.normals[at]
     uncertainty, facing = Uncertainty.of(estimate, validation_mm=0), np.maximum(facing_of(normals, rays), 0.1)
-    towards = unit(calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None])
+    towards = unit(
+        calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None]
+    )
     grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, np.float32(towards)), 0.1)
-    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * calibration.light_rays.mm_per_w(rays, estimate.w[at])
+    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * calibration.light_rays.mm_per_w(
+        rays, estimate.w[at]
+    )
     depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
     background = measured.status == PixelStatus.in_the_empty_scene
     free_mm = np.where(background[::stride, ::stride], np.float32(np.inf), np.float32(0))
@@ -73,7 +79,8 @@ def solve_view(
     depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
     white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
-    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info)
+    drift = scene.drift and scene.drift.report, bool(scene.drift and scene.drift.of_another_calibration)
+    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info, *drift)
 
 
 def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:

@@ -1,0 +1,161 @@
+"""Whole objects: our surface beside screened Poisson and TSDF fusion, and how the cost grows with the views."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import open3d as o3d
+from nelu3d.reconstruction.registration.transforms import moved, turned
+from nelu3d.reconstruction.settings import DEFAULTS
+from nelu3d.reconstruction.whole.merging import merge_views
+from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
+from nelu3d.scanner.merging import merge
+
+from benchmarks.page import Page, number, table
+from benchmarks.recordings import Setup, Studio, calibration_file, calibration_of, fingerprint, images_of, kept
+from benchmarks.running import Cost, alone
+from nelu3d.core.capture import Capture
+from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
+
+SHAPES = "figure", "housing", "pawn"
+SIZES = (8, 960), (32, 960), (160, 960), (8, 4000)  # views, and the camera's width
+_SAMPLES = 100_000
+_TRIMMED_PX, _STRAY_PX = 1.5, 4  # a peer's surface is cut away this far from the points, and its points from the truth
+_UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))
+
+Surface = tuple[np.ndarray, np.ndarray]  # vertices and triangles
+
+
+@dataclass(frozen=True)
+class Turned:
+    """A shape on the table: half of the views upright, and half on its side."""
+
+    setup: Setup
+    shape: str
+    views: int = 16
+
+    def labels(self) -> list[ViewLabel]:
+        half = self.views // 2
+        return [ViewLabel(f"{view:03d}", str(view // half), view % half * 360 / half) for view in range(self.views)]
+
+    def posed(self, studio: Studio, label: ViewLabel) -> np.ndarray:
+        """Put it as in that view. The result is `camera_from_object`."""
+        studio.place(self.shape)
+        studio.placement, studio.table_deg = int(label.placement), label.angle_deg
+        return np.vstack([np.column_stack(studio.object_pose()), [0, 0, 0, 1]])
+
+    def folder(self) -> Path:
+        def record(folder: Path) -> None:
+            studio = Studio(self.setup.settings)
+            folder.mkdir()
+            for label in self.labels():
+                self.posed(studio, label)
+                studio.take(images_of(self.setup)).write(folder / label.name)
+            studio.clear()
+            studio.take(images_of(self.setup)).write(folder / EMPTY)
+            write_labels(folder, self.labels())
+
+        return kept("views", (fingerprint(self.setup), self.shape, self.views), record)
+
+    def distances_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """From points in the first view's frame to the true surface."""
+        studio = Studio(self.setup.settings)
+        self.posed(studio, self.labels()[0])
+        return np.abs(studio.distance_mm(points_mm))
+
+    def errors_mm(self, surface: Surface) -> np.ndarray:
+        o3d.utility.random.seed(0)
+        return self.distances_mm(np.asarray(_legacy(surface).sample_points_uniformly(_SAMPLES).points))
+
+
+def _legacy(surface: Surface) -> o3d.geometry.TriangleMesh:
+    return o3d.geometry.TriangleMesh(o3d.utility.Vector3dVector(surface[0]), o3d.utility.Vector3iVector(surface[1]))
+
+
+def _poisson(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
+    cloud, pixel_mm = o3d.geometry.PointCloud(), views[0].depth.pixel_mm
+    for view, pose in zip(views, poses, strict=True):
+        cloud.points.extend(moved(view.depth.points_mm.astype(float), pose))
+        cloud.normals.extend(turned(view.depth.normals.astype(float), pose))
+    depth = round(np.log2(1.1 * np.ptp(np.asarray(cloud.points), axis=0).max() / pixel_mm) + 0.5)
+    mesh = o3d.geometry.TriangleMesh.create_from_point_cloud_poisson(cloud, depth=depth)[0]
+    gaps_mm = o3d.geometry.PointCloud(mesh.vertices).compute_point_cloud_distance(cloud)
+    mesh.remove_vertices_by_mask(np.asarray(gaps_mm) > _TRIMMED_PX * pixel_mm)
+    return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
+
+
+def _tsdf(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
+    """Each depth map is resampled at three times its size, on its points' tangent planes."""
+    fusion, pixel_mm = o3d.pipelines.integration, views[0].depth.pixel_mm
+    volume = fusion.ScalableTSDFVolume(pixel_mm, 3 * pixel_mm, fusion.TSDFVolumeColorType.NoColor)
+    for view, pose in zip(views, poses, strict=True):
+        point = view.depth.point_at.repeat(3, 0).repeat(3, 1)
+        focal, across, down = 3 * view.depth.pinhole + [0, 1, 1]
+        rows, columns = np.indices(point.shape)
+        rays = np.dstack([(columns - across) / focal, (rows - down) / focal, np.ones(point.shape)])
+        normals = view.depth.normals[point]
+        depth_mm = (normals * view.depth.points_mm[point]).sum(2) / np.minimum((normals * rays).sum(2), -0.05)
+        images = np.zeros((*point.shape, 3), np.uint8), np.float32(depth_mm * (point >= 0))
+        frame = o3d.geometry.RGBDImage.create_from_color_and_depth(*map(o3d.geometry.Image, images), 1.0, 1e6, False)
+        camera = o3d.camera.PinholeCameraIntrinsic(*point.shape[::-1], focal, focal, across, down)
+        volume.integrate(frame, camera, np.linalg.inv(pose))
+    mesh = volume.extract_triangle_mesh()
+    return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
+
+
+def compared(part: Turned) -> dict[str, tuple[np.ndarray, float, Cost]]:
+    """Each method's errors, area and cost, from the same solved views. The peers get the true poses, and no strays."""
+    folder, calibration, studio = part.folder(), calibration_of(part.setup), Studio(part.setup.settings)
+    empty = Capture.read(folder / EMPTY)
+    solved = {
+        label: solve_view(replace(Capture.read(folder / label.name), empty=empty), calibration)
+        for label in read_labels(folder)
+    }
+    table_view, true_poses = solve_view(empty, calibration), [part.posed(studio, label) for label in solved]
+    poses = [true_poses[0] @ np.linalg.inv(pose) for pose in true_poses]
+    spared = [
+        view.only(part.distances_mm(moved(view.depth.points_mm, pose)) < _STRAY_PX * view.depth.pixel_mm)
+        for view, pose in zip(solved.values(), poses, strict=True)
+    ]
+
+    def ours(settings=DEFAULTS) -> Surface:
+        mesh = merge_views(solved, calibration, table_view, device="cpu", settings=settings).mesh
+        return mesh.vertices_mm.astype(float), mesh.triangles
+
+    def scored(method: Callable[[], Surface]) -> tuple[np.ndarray, float, Cost]:
+        made: list[Surface] = []
+        cost = Cost.of(lambda: made.append(method()))
+        return part.errors_mm(made[0]), _legacy(made[0]).get_surface_area(), cost
+
+    return {
+        "TSDF fusion, true poses": scored(lambda: _tsdf(spared, poses)),
+        "Screened Poisson, true poses": scored(lambda: _poisson(spared, poses)),
+        "Ours, not optimised": scored(lambda: ours(_UNOPTIMISED)),
+        "Ours": scored(ours),
+    }
+
+
+def peers(page: Page, width: int) -> str:
+    rows = []
+    for shape in SHAPES:
+        for name, (errors_mm, area_mm2, cost) in compared(Turned(Setup("dlp", "waves-3", width), shape)).items():
+            figures = number(errors_mm.mean()), number(np.percentile(errors_mm, 99)), f"{area_mm2:,.0f}"
+            rows.append([shape, name, *figures, f"{cost.seconds:.1f} s"])
+    return table(["Shape", "Method", "Mean error, mm", "99th percentile, mm", "Area, mm²", "After the solves"], rows)
+
+
+def _merged(part: Turned) -> list:
+    folder, calibration, made = part.folder(), calibration_file(part.setup), []
+    cost = Cost.of(lambda: made.append(merge(folder, calibration, device="cpu").mesh))
+    errors_mm = part.errors_mm((made[0].vertices_mm.astype(float), made[0].triangles))
+    return [cost, f"{len(made[0].triangles):,}", number(errors_mm.mean())]
+
+
+def scale(page: Page, width: int, sizes: tuple[tuple[int, int], ...] = SIZES) -> str:
+    rows = []
+    for views, side in sizes:
+        part = Turned(Setup("dlp", "waves-3", side, stops=7), "figure", views)
+        part.folder(), calibration_file(part.setup)
+        rows.append([views, f"{side} x {side * 3 // 4}", *alone(_merged, part)])
+    return table(["Views", "Camera", "Merge", "Triangles", "Mean error, mm"], rows)

@@ -1,0 +1,52 @@
+"""Points on a machined shape, through fusion and meshing."""
+
+import numpy as np
+import trimesh
+from nelu3d.reconstruction.meshing.sharpening import sharpened
+from nelu3d.reconstruction.meshing.solid import solid_of
+from nelu3d.reconstruction.sdf.free_space import FreeSpace
+from nelu3d.reconstruction.sdf.fusion import Cloud, fuse
+
+from nelu3d.core.vectors import unit
+
+CELL_MM = 0.37
+TURN = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]
+
+
+def parts_mm(points_mm):
+    """The distances to a plate, to a fin 1.5 mm thick that stands on it, and to the wall of a hole."""
+    local = points_mm @ TURN
+    plate, fin = (
+        (np.abs(local - middle) - half).max(1) for middle, half in ((0, (12, 9, 2.5)), ((6, 0, 6), (0.75, 6, 6)))
+    )
+    return plate, fin, 3 - np.hypot(local[:, 0] + 4, local[:, 1])
+
+
+def distance_mm(points_mm):
+    plate, fin, hole = parts_mm(points_mm)
+    return np.maximum(np.minimum(plate, fin), hole)
+
+
+def normals_at(points_mm):
+    return unit(
+        np.column_stack([distance_mm(points_mm + step) - distance_mm(points_mm - step) for step in 1e-3 * np.eye(3)])
+    )
+
+
+def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp():
+    chance = np.random.default_rng(0)
+    points_mm = chance.uniform((-13, -10, -3), (13, 10, 13), (800_000, 3)) @ TURN.T
+    points_mm = points_mm[np.abs(distance_mm(points_mm)) < 0.12]
+    normals = normals_at(points_mm)
+    points_mm -= distance_mm(points_mm)[:, None] * normals
+    beside = [points_mm + step for step in 0.25 * np.vstack([TURN.T, -TURN.T]) + 1e-2]
+    clear = np.min([(normals_at(point) * normals).sum(1) for point in beside], 0) > 0.9
+    cloud = Cloud(*(np.float32(part[clear]) for part in (points_mm, normals, np.ones(len(normals)))))
+
+    solid = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]), 0)
+    mesh = trimesh.Trimesh(solid.vertices_mm, solid.triangles, process=False)
+    errors_mm = np.abs(distance_mm(mesh.triangles_center))
+    assert (mesh.is_watertight, solid.handles) == (True, 1)
+    assert abs(mesh.volume / (24 * 18 * 5 + 1.5 * 12 * 9.5 - np.pi * 9 * 5) - 1) < 0.005
+    assert errors_mm.mean() < 0.006
+    assert np.percentile(errors_mm, 99) < 0.1

@@ -1,0 +1,149 @@
+"""Whole objects on the virtual turntable, against their known shapes and poses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import trimesh
+from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm
+from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
+from nelu3d.reconstruction.whole import merging
+from nelu3d.reconstruction.whole.solved_view import solve_view
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.views import ViewLabel
+from nelu3d.core.whole import Whole
+from tests.reconstruction.bench import Bench
+
+UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))
+
+
+class Turntable:
+    def __init__(self, calibration):
+        self.bench, self.calibration = Bench(), calibration
+        self.bench.rig.clear()
+        self.empty = self.bench.capture()
+        self.table = solve_view(self.empty, calibration)
+
+    def put(self, shape, label):
+        self.bench.rig.place(shape)
+        self.bench.rig.lay(int(label.placement), label.angle_deg)
+        return np.vstack([np.column_stack(self.bench.rig.object_pose()), [0, 0, 0, 1]])
+
+    def solved(self, shape, placements, step_deg):
+        turns = [(str(placement), angle) for placement in placements for angle in range(0, 360, step_deg)]
+        views = {}
+        for label in (ViewLabel(f"{n:03d}", *turn) for n, turn in enumerate(turns)):
+            self.put(shape, label)
+            views[label] = solve_view(replace(self.bench.capture(), empty=self.empty), self.calibration)
+        return views
+
+    def merged(self, views, settings=DEFAULTS):
+        return merging.merge_views(views, self.calibration, self.table, settings=settings)
+
+    def errors_mm(self, shape, whole):
+        self.put(shape, ViewLabel("", "0", 0))
+        return np.abs(self.bench.rig.true_distance_mm(whole.mesh.vertices_mm[whole.mesh.triangles].mean(1)))
+
+    def pose_errors_mm(self, shape, labels, whole):
+        true = {label.name: self.put(shape, label) for label in labels}
+        first, points_mm = true[whole.report["frame"]], whole.mesh.vertices_mm[::100].astype(float)
+        misplaced = (
+            view["first_from_view"] @ true[view["name"]] @ np.linalg.inv(first) for view in whole.report["views"]
+        )
+        return np.array([separation_mm(motion, np.eye(4), points_mm) for motion in misplaced])
+
+
+@pytest.fixture(scope="module")
+def table(virtual_calibration):
+    return Turntable(virtual_calibration)
+
+
+@pytest.fixture(scope="module")
+def views(table):
+    return table.solved("figure", (0, 1), 60)
+
+
+@pytest.fixture(scope="module")
+def round_views(table):
+    return table.solved("pawn", (0,), 60)
+
+
+@pytest.fixture(scope="module")
+def whole(table, views):
+    return table.merged(views)
+
+
+def test_two_placements_make_one_closed_object_without_the_table(table, views, whole):
+    errors_mm, solid = table.errors_mm("figure", whole), trimesh.Trimesh(whole.solid.vertices_mm, whole.solid.triangles)
+    assert errors_mm.mean() < 0.04
+    assert errors_mm.max() < 2
+    assert table.pose_errors_mm("figure", views, whole).max() < 0.08
+    assert (solid.is_watertight, solid.is_winding_consistent, solid.euler_number) == (True, True, 2)
+    assert whole.report["solid"]["volume_mm3"] == pytest.approx(solid.volume, rel=1e-3)
+    assert whole.report["measured"]["share"] > 0.9
+    assert (~whole.made_up).sum() == len(whole.mesh.vertices_mm) == len(whole.sigma_mm)
+
+
+def test_the_photographs_earn_a_fifth_of_the_error(table, views, whole):
+    fused = table.merged(views, UNOPTIMISED)
+    assert table.errors_mm("figure", whole).mean() < 0.8 * table.errors_mm("figure", fused).mean()
+
+
+def test_the_photographs_draw_a_misplaced_view_back(table, views, monkeypatch):
+    def knocked(packed, *arguments, register=merging.register):
+        found = register(packed, *arguments)
+        found.poses[2] = found.poses[2] @ screw(np.array([0, 0, 0, 0, 0, 0.1]), packed.centre_mm)
+        return found
+
+    monkeypatch.setattr(merging, "register", knocked)
+    upright = dict(list(views.items())[:6])
+    before, after = (
+        table.pose_errors_mm("figure", upright, table.merged(upright, how))[2] for how in (ROUGH, DEFAULTS)
+    )
+    assert after < 0.8 * before
+
+
+def test_the_folder_reads_back(whole, tmp_path):
+    loaded = Whole.load(whole.save(tmp_path / "whole"))
+    np.testing.assert_array_equal(loaded.solid.triangles, whole.solid.triangles)
+    np.testing.assert_array_equal(loaded.sigma_mm, whole.sigma_mm)
+    assert loaded.report == whole.report
+
+
+def test_views_with_no_angles_are_joined_and_a_stranger_is_left_out_by_name(table, views, round_views):
+    unlabelled = {ViewLabel(label.name): view for label, view in list(views.items())[:8]}
+    whole = table.merged(unlabelled | {ViewLabel("stranger"): next(iter(round_views.values()))}, ROUGH)
+    assert list(whole.report["left_out"]) == ["stranger"]
+    assert table.pose_errors_mm("figure", views, whole).max() < 0.2
+
+
+def test_a_table_that_counts_backwards_and_slips_is_overruled(table, views):
+    upright = list(views.items())[:6]
+    told = {replace(label, angle_deg=3 * (n > 2) - label.angle_deg): view for n, (label, view) in enumerate(upright)}
+    assert table.pose_errors_mm("figure", views, table.merged(told, ROUGH)).max() < 0.2
+
+
+def test_a_round_part_takes_its_angles_from_the_table_and_its_underside_is_made_up(table, round_views):
+    whole = table.merged(round_views, ROUGH)
+    assert np.median(table.errors_mm("pawn", whole)) < 0.15
+    turns = [np.trace(np.array(view["first_from_view"])[:3, :3]) for view in whole.report["views"]]
+    assert turns == pytest.approx([3, 2, 0, -1, 0, 2], abs=0.02)  # 1 + 2 cos(angle)
+    assert whole.report["scan_next"]["side"] == "underside"
+    x, y, heights_mm = moved(whole.solid.vertices_mm, whole.table_from_camera).T
+    underside = (np.hypot(x, y) < 20) & (heights_mm < 5)
+    assert (heights_mm.min() > -1.5, underside.sum() > 300, whole.made_up[underside].all()) == (True, True, True)
+
+
+def test_views_of_two_objects_are_refused(table, views, round_views):
+    other = {ViewLabel(f"1{label.name}", "other", label.angle_deg): view for label, view in round_views.items()}
+    with pytest.raises(Refusal, match="No sound fit"):
+        table.merged(dict(list(views.items())[:6]) | other, ROUGH)
+
+
+def test_one_view_is_refused_and_so_are_mostly_failed_ones(table, views):
+    first, second, *_ = views
+    with pytest.raises(Refusal, match="at least two"):
+        table.merged({first: views[first]})
+    with pytest.raises(Refusal, match="view 001: Too dark"):
+        table.merged({first: views[first], second: Refusal("Too dark.")})
