@@ -43,7 +43,7 @@ class Bench(Unattended):
         return True
 
     def tell(self, text):
-        if text.startswith("Pose") and "is saved" not in text:
+        if "Prop the board" in text:
             self.move(lambda: self.world.prop_board((200, 150), *next(self._poses)))
 
     def move(self, change):

@@ -2,6 +2,7 @@
 
 from nelu3d.drivers.devices import DEVICES
 from nelu3d.scanner.accuracy.reference import ReferenceState
+from nelu3d.scanner.acquisition.focusing import needs_focusing
 from nelu3d.scanner.acquisition.scanning import BoardInView
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable, End
@@ -19,6 +20,9 @@ _MOST_REFUSED_STEPS = 4
 
 def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> None:
     """Call it while holding the guard."""
+    if not resume and needs_focusing(scanner.guard.photographer):
+        scanner.have_done(OperatorAction.FOCUS)
+        scanner.operator.tell(f"The camera's focus is locked at {scanner.focus(progress)}, and saved in the profile.")
     session = (_on_the_stage if scanner.guard.profile.has_stage else _by_hand)(scanner, resume, progress, device)
     reference = _capture_empty(scanner, session, progress)
     if reference and reference.needs_card and scanner.have_done(OperatorAction.FIX_CARD):
