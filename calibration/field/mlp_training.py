@@ -25,11 +25,23 @@ class Cells:
         change = mlp(self.places) - self.at
         return float((change * (2 * self.gradient - (self.information @ change[..., None])[..., 0])).sum())
 
+    def shift(self) -> float:
+        """How far, in texels, a cell's stripes usually lie from where the warp puts them."""
+        return float(np.abs(self.gradient[:, 0]).sum() / (self.information[:, 0, 0].sum() + 1e-9))
+
     def weights(self) -> np.ndarray:
         """They scale the cells by their real scatter, and give little to a cell that strays far from its neighbours."""
         squares = self.gradient[:, 0] ** 2 / (self.information[:, 0, 0] + 1e-9)
         usual = max(2.2 * float(np.median(squares)), 1.0)
         return 1 / (1 + squares / (25 * usual)) / (usual * _SHARING_CELLS)
+
+
+def weight_sigmas(sizes: np.ndarray | float, stiffness: float = 3) -> np.ndarray:
+    """A prior on the output weights, (units, outputs), from the size expected of each output.
+
+    Narrow units may add only little, which keeps the network smooth where it has no data.
+    """
+    return sizes * (_FREQUENCIES[0] / _FREQUENCIES[:, None]) ** stiffness
 
 
 def untrained_mlp() -> Mlp:
@@ -39,8 +51,8 @@ def untrained_mlp() -> Mlp:
 
 
 def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = False) -> Mlp:
-    """One step. `sigmas` are the sizes expected of each output, and an output with none stays zero."""
-    free = np.flatnonzero(sigmas)
+    """One step. An output whose `weight_sigmas` are zero stays zero."""
+    free = np.flatnonzero(sigmas[0])
     weights, activations = cells.weights(), mlp.activations(cells.places)
     output = np.where(sigmas > 0, mlp.output, 0)
     gradient = cells.gradient - (cells.information @ (activations @ output - cells.at)[..., None])[..., 0]
@@ -48,8 +60,7 @@ def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = Fa
         gradient[:, free] * weights[:, None],
         cells.information[:, free][:, :, free] * weights[:, None, None],
     )
-    # Narrow units may add only little, which keeps the network smooth where it has no data.
-    spread = (sigmas[free] * (_FREQUENCIES[0] / _FREQUENCIES[:, None]) ** 3).ravel()
+    spread = sigmas[:, free].ravel()
     count, size = len(weights), _UNITS * len(free)
     products = (activations[:, :, None] * activations[:, None]).reshape(count, -1)
     normal = (products.T @ information.reshape(count, -1)).reshape(_UNITS, _UNITS, len(free), -1)

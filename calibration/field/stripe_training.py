@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from nelu3d.calibration.field.evidence import Evidence
-from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp
+from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp, weight_sigmas
 from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
@@ -20,16 +20,19 @@ _ROWS_READ = 60  # while the band widens
 _OVERHANG = 0.1
 _WARP_SIGMA = 0.05  # of the field's width
 _CONTROL_SIGMAS = np.array([3.0, 3.0, 3.0, 0.5])  # for each variation
+_STIFFNESSES = (3, 5, 7)
+_ABOUT_AS_WELL = 1.1
 _FREEDOMS = (0.0, 0.003, 0.05, 1.0)
-# The controls whose freedom is chosen together: blur and contrast, how those change with depth, and a drift with depth.
+# The controls whose freedom is chosen together: blur and contrast, and how those change with depth. The warp may not
+# change with depth: light travels straight, and a few poses would bend it to suit their own errors.
 _TERM, _VARIATION = np.divmod(np.arange(CONTROLS), VARIATIONS)
-_GROUPS = (_TERM == 0) & (_VARIATION > 0), (_TERM > 0) & (_VARIATION > 0), (_TERM > 0) & (_VARIATION == 0)
+_GROUPS = (_TERM == 0) & (_VARIATION > 0), (_TERM > 0) & (_VARIATION > 0)
 
 
 @dataclass(frozen=True, eq=False)
 class StripeFit:
     stripes: Stripes
-    sigmas: np.ndarray  # (CONTROLS,), the freedom that validation gave the MLP's outputs
+    sigmas: np.ndarray  # the freedom that validation gave the MLP's output weights
     precisions: Precisions | None  # and the profile's terms in w
     support: np.ndarray  # (length,), the weight behind each node of the profile
 
@@ -39,7 +42,7 @@ def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
     mean = training.mean_colour()
     profile = np.zeros((columns + 2 * int(_OVERHANG * columns + 4), TERMS, channels), np.float32)
     profile[:, 0] = mean
-    stripes, sigmas = Stripes(profile, mean, untrained_mlp()), np.eye(CONTROLS)[0] * _WARP_SIGMA * columns
+    stripes, sigmas = Stripes(profile, mean, untrained_mlp()), _warp_sigmas(columns, _STIFFNESSES[0])
     coverage = np.sqrt(training.weight[:, ::4]).sum(1)
     middle = int(np.argmax(cv2.GaussianBlur(coverage, (1, 0), sigmaX=0, sigmaY=rows / 10)))
     for band in _BANDS:
@@ -52,15 +55,37 @@ def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
 
     every = np.arange(rows)
     stripes = _with_profile(stripes, _profile_left(stripes, training, every))
+    stripes, sigmas = _stiffened(stripes, training, validation)
     seen, unseen = _cells(stripes, training, every), _cells(stripes, validation, every)
     for group in _GROUPS:
-        options = [np.where(group, freedom * _CONTROL_SIGMAS[_VARIATION], sigmas) for freedom in _FREEDOMS]
+        options = [
+            np.where(group, weight_sigmas(freedom * _CONTROL_SIGMAS[_VARIATION]), sigmas) for freedom in _FREEDOMS
+        ]
         sigmas = max(options, key=lambda option: unseen.gain(improved(stripes.mlp, seen, option)))
     stripes = replace(stripes, mlp=improved(stripes.mlp, seen, sigmas, train_hidden=True))
     stripes = _with_profile(stripes, _profile_left(stripes, training, every))
     left = _profile_left(stripes, training, every)
     precisions = choose_precisions(left, _profile_left(stripes, validation, every))
     return StripeFit(_with_profile(stripes, left, precisions), sigmas, precisions, left.weight)
+
+
+def _warp_sigmas(columns: int, stiffness: float) -> np.ndarray:
+    return weight_sigmas(np.eye(CONTROLS)[0] * _WARP_SIGMA * columns, stiffness)
+
+
+def _stiffened(stripes: Stripes, training: Evidence, validation: Evidence) -> tuple[Stripes, np.ndarray]:
+    """The stiffest warp that serves the unseen stops about as well as any.
+
+    A supple one takes wrinkles in the paper for bends in the stripes, and carries them on past the boards' edges.
+    """
+    every, options = np.arange(len(training.gram)), []
+    for stiffness in _STIFFNESSES:
+        sigmas = _warp_sigmas(training.gram.shape[1], stiffness)
+        stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, training, every), sigmas))
+        stripes = _with_profile(stripes, _profile_left(stripes, training, every))
+        options.append((_cells(stripes, validation, every).shift(), stripes, sigmas))
+    least = min(option[0] for option in options)
+    return next(option[1:] for option in options[::-1] if option[0] <= _ABOUT_AS_WELL * least)
 
 
 def retrain_stripes(fit: StripeFit, evidence: Evidence) -> StripeFit:
