@@ -20,7 +20,9 @@ from nelu3d import OperatorAction, Scanner, Workspace
 from tests.drivers.fakes.webcam import SHARPEST, FakeWebcam, Lamp
 from tests.drivers.x_server import PROJECTOR, two_monitors
 
-BENCH = VirtualSettings(kind="lcd", scene="sphere", width=400, height=300, projector_width=640, projector_height=400)
+BENCH = VirtualSettings(
+    kind="lcd", scene="sphere", colour=True, width=400, height=300, projector_width=640, projector_height=400
+)
 LAG_S = 4 / BENCH.refresh_hz
 POSES = 6
 

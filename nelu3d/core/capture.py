@@ -18,7 +18,7 @@ from nelu3d.core.images import (
     LOSSLESS,
     PHOTOGRAPHS,
     infer_clip_level,
-    is_grey,
+    mono_if_grey,
     read_image,
     read_mask,
     size_text,
@@ -216,10 +216,7 @@ def _read_alike(paths: list[Path]) -> list[np.ndarray]:
     white = read_image(paths[0])
     require_memory(white.nbytes * len(paths), f"Reading {paths[0].parent}")
     with ThreadPoolExecutor(THREADS) as pool:
-        images = [white, *pool.map(read_image, paths[1:])]
-    mono = all(map(is_grey, images))
-    if mono:
-        images = [image if image.ndim == 2 else image[..., 0].copy() for image in images]
+        images = mono_if_grey([white, *pool.map(read_image, paths[1:])])
     for describe in (size_text, lambda i: f"{8 * i.itemsize}-bit", lambda i: "mono" if i.ndim == 2 else "in colour"):
         for path, image in zip(paths, images, strict=True):
             if describe(image) != describe(images[0]):

@@ -110,6 +110,13 @@ def is_grey(image: np.ndarray) -> bool:
     return image.ndim == 2 or all((part[..., 1:] == part[..., :1]).all() for part in (image[::16, ::16], image))
 
 
+def mono_if_grey(images: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The frames of one capture. Many programs and drivers give a mono camera's pictures as RGB."""
+    if not all(map(is_grey, images)):
+        return list(images)
+    return [image if image.ndim == 2 else image[..., 0].copy() for image in images]
+
+
 def size_text(image: np.ndarray) -> str:
     return f"{image.shape[1]} x {image.shape[0]} pixels"
 

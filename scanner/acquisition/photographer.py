@@ -13,6 +13,7 @@ from nelu3d.scanner.acquisition.take import Take
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
+from nelu3d.core.images import mono_if_grey
 from nelu3d.core.progress import Progress
 
 TRIES = 3
@@ -128,6 +129,7 @@ class Photographer(ABC):
                     return self.take(progress, on_frame)
             if stem != REPEAT:
                 on_frame(stem, frame)
+        frames = dict(zip(frames, mono_if_grey(list(frames.values())), strict=True))  # as they will be read back
         patterns = tuple(frames[stem] for stem in sorted(frames) if stem.startswith("pattern"))
         capture = Capture(frames["white"], patterns, frames.get("black"), info=self.capture_info(time))
         return Take(capture, self.repeated, frames[REPEAT], self.devices.camera.info, exposure)

@@ -15,6 +15,7 @@ from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.focusing import sharpest_focus
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
 from tests.drivers.fakes.tethered import Tethered
@@ -126,3 +127,11 @@ def test_the_late_file_of_a_double_press_is_not_taken_for_the_next_pattern(tmp_p
     clumsy, careful = photographer.take(Progress(press)).capture, photographer.take(dslr.obliging()).capture
     assert np.abs(np.array(clumsy.patterns, int) - careful.patterns).mean((1, 2, 3)).max() < 3
     assert dslr.presses == 2 * 6
+
+
+def test_a_mono_camera_that_sends_rgb_gives_the_capture_that_is_read_back(tmp_path, monkeypatch):
+    fake, photographer = with_webcam(monkeypatch)
+    fake.light = lambda time_s, colour=fake.light: np.atleast_3d(colour(time_s))[..., 0]
+    capture = photographer.take(Progress()).capture
+    capture.write(tmp_path / "scan")
+    assert capture.white.shape == Capture.read(tmp_path / "scan").white.shape == (HEIGHT, WIDTH)
