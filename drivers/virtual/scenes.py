@@ -28,6 +28,8 @@ class Finish:
     gloss: float | Field = 0.06  # the highlight's peak, where 1 is a perfect matt white
     shininess: float = 40.0
     tint: Triple = (1, 1, 1)  # seen by a colour camera only
+    free_path_mm: float = 0.0  # of light under the surface; 0 is opaque
+    path_traced: bool = False  # slower than the usual single bounce, but with obstacles, many bounces and gloss
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,19 @@ def _housing(points: np.ndarray) -> np.ndarray:
     return np.maximum(block, -union(*holes))
 
 
+def _tray(points: np.ndarray) -> np.ndarray:
+    """Stood on its side, with two compartments that open towards the camera."""
+    local = turn(0, -8).T @ (points - column(0, STAND_Y - 40, 0))
+    local[0] = np.abs(local[0])
+    return np.maximum(box(local, (0, 0, 0), (60, 40, 12)), -box(local, (29, 0, -8), (26, 35, 16)))
+
+
+def _corner(points: np.ndarray) -> np.ndarray:
+    """An angle iron with one leg flat on the stand, tipped towards the camera."""
+    local = turn(20).T @ (points - column(0, STAND_Y - 12, 0))
+    return union(box(local, (0, -35, 18), (45, 38, 3)), box(local, (0, 0, -2), (45, 3, 23)))
+
+
 def _figure(points: np.ndarray) -> np.ndarray:
     """A seated bear with a lumpy coat."""
     half = np.stack([np.abs(points[0]), points[1], points[2]])
@@ -164,6 +179,9 @@ STILL = {
     "pawn": Body(_pawn, (-31, -51, -31), (31, 51, 31), _IVORY),
     "sphere": Body(_sphere, *_BALL),
     "shiny-sphere": Body(_sphere, *_BALL, _HALF_BLACK),
+    "plastic-sphere": Body(_sphere, *_BALL, Finish(free_path_mm=0.5)),
+    "tray": Body(_tray, (-63, -31, -22), (63, 51, 22), Finish(0.9, 0, path_traced=True)),
+    "metal-corner": Body(_corner, (-46, -40, -28), (46, 52, 24), Finish(0.03, 1.3, 9, path_traced=True)),
     "ball-bar": Body(_ball_bar, (-80, -38, -38), (80, 54, 38)),
     "flat": Body(_flat, (-64, -47, -28), (64, 51, 28)),
     "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),

@@ -5,6 +5,8 @@ import numpy as np
 from nelu3d.drivers.virtual.bounce import Bounce
 from nelu3d.drivers.virtual.frames import CENTRE_Z, dot
 from nelu3d.drivers.virtual.optics import PanelSampler, ProjectorLens
+from nelu3d.drivers.virtual.paths import Paths
+from nelu3d.drivers.virtual.random_walks import RandomWalks
 from nelu3d.drivers.virtual.sheet import Sheet
 from nelu3d.drivers.virtual.surfaces import Solid, Surface
 from nelu3d.drivers.virtual.tracing import Samples, trace
@@ -45,9 +47,17 @@ class Transport:
         tints = colours.take(joined("surface"), 1) if settings.colour else np.ones((1, 1), np.float32)
         self._direct = tints * joined("matt") + joined("highlight")
 
-        solid = pixels_of(Solid)
-        bounces = settings.indirect_light and solid.any()
-        self._bounce = Bounce(centres, solid, camera.focal_px, settings.indirect_light) if bounces else None
+        solid, subject = pixels_of(Solid), centres.surface.reshape(shape) == 0
+        body = surfaces[0].body if isinstance(surfaces[0], Solid) and subject.any() else None
+        self._bounce: Bounce | Paths | None = None
+        if settings.indirect_light and body and body.finish.path_traced:
+            self._bounce = Paths(centres, subject, body, camera, lens, settings.indirect_light)
+        elif settings.indirect_light and solid.any():
+            self._bounce = Bounce(centres, solid, camera.focal_px, settings.indirect_light)
+        self._walks = None
+        if body and body.finish.free_path_mm:
+            to_light = lens.towards(centres.points)
+            self._walks = RandomWalks(centres, subject, to_light, body.finish.free_path_mm, camera.focal_px)
 
         defocus_px = _CAMERA_APERTURE_MM / 4 * camera.focal_px * (1 / centres.points[2] - 1 / CENTRE_Z)
         softness = np.minimum(defocus_px**2 / (_SOFT_PX**2 - _SHARP_PX**2), 1)
@@ -60,7 +70,7 @@ class Transport:
         channels = []
         for stack, direct in zip(panel, self._direct, strict=True):
             light = self._sampler(stack)
-            image = self._pixels(direct * light)
+            image = self._pixels(direct * (self._walks(light) if self._walks else light))
             if self._bounce:
                 image += self._bounce(light)
             channels.append(self._through_lens(image))

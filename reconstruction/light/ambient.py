@@ -10,27 +10,19 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.light.cells import CELL, Pixels, fit_cells
 from nelu3d.reconstruction.light.nuisances import normal_equations, taken_up
-from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
 from nelu3d.reconstruction.observations.contrast import contrast_of
 from nelu3d.reconstruction.observations.normalised import Window, with_added_variance
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import LightSettings
-from numba import float32
 
-_CELL = 3  # binned pixels
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
 _OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.005
 _SAMPLED_COLOURS = 36_000
 # In w, for each camera pixel of a binned pixel's width. A metal's stripes must not pass for depth.
 _DEPTH_FREEDOM, _METAL_DEPTH_FREEDOM = 1.5, 0.2
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
-_FIRST_SHARE = 0.1
-# How far a term may stray: a least amount, and an amount for each unit of bounced light.
-_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
-_STEP_PER_STRIPES = 0.2  # of an offset, since the traced stripes are never quite right
-_EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
 # The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
 _SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 3.0, 0.15
 # A share steps at every crease and shadow, so each pixel has its own.
@@ -73,7 +65,7 @@ class Ambient:
     @classmethod
     def none(cls, view: View) -> "Ambient":
         height, width, channels = view.observations.colour.shape
-        cells = np.zeros((-(-height // _CELL), -(-width // _CELL), 1 + channels), np.float32)
+        cells = np.zeros((-(-height // CELL), -(-width // CELL), 1 + channels), np.float32)
         zero = np.zeros((height, width), np.float32)
         return cls(
             zero, np.zeros_like(view.observations.colour), np.ones(channels, np.float32), zero, zero, zero, zero, cells
@@ -82,7 +74,7 @@ class Ambient:
     def without_offsets(self) -> "Ambient":
         """Less the part that could explain almost any colour."""
         height, width = self.share.shape
-        offsets = enlarge(self.cells[..., 1:].copy(), _CELL)[:height, :width]
+        offsets = enlarge(self.cells[..., 1:].copy(), CELL)[:height, :width]
         return replace(self, added=self.added - offsets, model_sigma=np.zeros_like(self.share))
 
     def enlarged(self, part: Window, factor: int) -> "Ambient":
@@ -140,23 +132,16 @@ def fit_ambient(
         stripes = np.sqrt(np.abs(cv2.blur(np.square(matte + mirrored) @ table.depth_weights, (7, 7))))
     share, bounced = np.sum(shares, 0), np.sum(shares[: len(distant)], 0)
 
-    rows, columns, size = previous.cells.shape
-    normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
     left = observations.colour / gains - (1 - share[..., None]) * direct - added
     cell_sigma = _CELL_SIGMA if table.open_ended else 0  # the cells also correct the rougher field of plain coordinates
-    seen = (
-        with_added_variance(observations.precision, cell_sigma**2),
-        observations.gain_variance,
-        robust_weight,
-        np.float32(_SHARE_SIGMA) * lost,
+    precision, share_sigma = with_added_variance(observations.precision, cell_sigma**2), np.float32(_SHARE_SIGMA) * lost
+    pixels = Pixels(
+        direct, jacobian, left, precision, observations.gain_variance, robust_weight, previous.bounced, share_sigma
     )
-    parallel_for(_cell_equations, rows, direct, jacobian, left, seen, table.mean, previous.bounced, normal, target)
-    cells = _fit_cells(
-        normal, target, *(cv2.resize(part, (columns, rows)) for part in (bounced, stripes)), previous.cells
-    )
+    cells = fit_cells(pixels, table.mean, bounced, stripes, previous.cells)
     squared_offset = np.square(cells[..., 1:]).mean(2)
     local_share, local_added, squared_offset = (
-        enlarge(part, _CELL)[: shape[0], : shape[1]]
+        enlarge(part, CELL)[: shape[0], : shape[1]]
         for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)
     )
     bounced += local_share
@@ -221,7 +206,7 @@ def _fit_overall(
     rows, columns = np.nonzero(robust_weight > 0.05)
     stride = len(rows) * channels // _SAMPLED_COLOURS + 1
     at = rows[::stride], columns[::stride]
-    colour, cells = direct[at], previous.cells[at[0] // _CELL, at[1] // _CELL]
+    colour, cells = direct[at], previous.cells[at[0] // CELL, at[1] // CELL]
     left = seen[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
     mixed = np.stack([source.share[at][:, None] * (source.colour[at] - colour) for source in sources], -1)
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(colour), channels, channels))
@@ -235,84 +220,3 @@ def _fit_overall(
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior_sigmas**-2), normal[:-1, -1]).astype(np.float32)
     amounts, offsets, gains = np.split(fitted, [len(sources), -channels])
     return amounts, offsets, 1 + gains
-
-
-def _fit_cells(
-    normal: np.ndarray, target: np.ndarray, overall: np.ndarray, stripes: np.ndarray, previous: np.ndarray
-) -> np.ndarray:
-    """The more light has bounced, the more freely it may vary."""
-    bounced = np.abs(cv2.blur(previous[..., 0], (3, 3)) + overall)[..., None]
-    if not previous.any():
-        bounced[:] = _FIRST_SHARE
-    is_share = np.arange(previous.shape[2]) == 0
-    share_step, added_step, added_sigma = (a + b * bounced for a, b in (_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA))
-    added_step = added_step + _STEP_PER_STRIPES * stripes[..., None]
-    edges = _EDGE_KEEPING * cv2.morphologyEx(previous, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    step_variance = np.where(is_share, share_step, added_step) ** 2 + edges**2
-    step_variance[cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None) == 0] = np.inf
-    pull = np.where(is_share, np.float32(1), (added_sigma + 10 * _EDGE_KEEPING * np.abs(previous)) ** -2)
-    return solve_smooth_field(normal, target, pull, step_variance, previous)
-
-
-@kernel
-def _cell_equations(
-    start: int,
-    stop: int,
-    direct: np.ndarray,
-    jacobian: np.ndarray,
-    left: np.ndarray,
-    seen: tuple,
-    scattered: np.ndarray,
-    bounced: np.ndarray,
-    normal: np.ndarray,
-    target: np.ndarray,
-) -> None:
-    """Normal equations for each cell's share and offsets, with each pixel's own gain, depth and share eliminated."""
-    precision, gain_variance, robust_weight, share_sigma = seen
-    height, width, channels = direct.shape
-    # Everything is divided by the noise. `own` is made orthonormal as in `taken_up`.
-    own, root = np.empty((3, channels), np.float32), np.empty(channels, np.float32)
-    towards, residual = np.empty(channels, np.float32), np.empty(channels, np.float32)
-    overlaps = np.empty(channels + 1, np.float32)
-    for y in range(start * _CELL, min(stop * _CELL, height)):
-        for x in range(width):
-            row, column, pixel_weight = y // _CELL, x // _CELL, robust_weight[y, x]
-            if not pixel_weight > 0:
-                continue
-            gain_sigma = np.sqrt(gain_variance[y, x])
-            for j in range(channels):
-                root[j] = np.sqrt(precision[y, x, j])
-                towards[j], residual[j] = root[j] * (scattered[j] - direct[y, x, j]), root[j] * left[y, x, j]
-                own[0, j] = gain_sigma * (root[j] * direct[y, x, j] + bounced[y, x] * towards[j])
-                own[1, j], own[2, j] = root[j] * jacobian[y, x, j], share_sigma[y, x] * towards[j]
-                normal[row, column, 0, 0] += pixel_weight * towards[j] * towards[j]
-                normal[row, column, 0, j + 1] += pixel_weight * towards[j] * root[j]
-                normal[row, column, j + 1, 0] += pixel_weight * towards[j] * root[j]
-                normal[row, column, j + 1, j + 1] += pixel_weight * root[j] * root[j]
-                target[row, column, 0] += pixel_weight * towards[j] * residual[j]
-                target[row, column, j + 1] += pixel_weight * root[j] * residual[j]
-            for m in range(3):
-                squared = float32(1) + _dot(own[m], own[m])
-                for earlier in range(m):
-                    overlaps[earlier] = _dot(own[m], own[earlier])
-                for earlier in range(m):
-                    squared -= overlaps[earlier] ** 2
-                    for j in range(channels):
-                        own[m, j] -= overlaps[earlier] * own[earlier, j]
-                scale = float32(1) / np.sqrt(max(squared, float32(1)))
-                for j in range(channels):
-                    own[m, j] *= scale
-                    overlaps[j + 1] = own[m, j] * root[j]
-                overlaps[0], explained = _dot(own[m], towards), _dot(own[m], residual)
-                for i in range(channels + 1):
-                    for j in range(channels + 1):
-                        normal[row, column, i, j] -= pixel_weight * overlaps[i] * overlaps[j]
-                    target[row, column, i] -= pixel_weight * overlaps[i] * explained
-
-
-@inlined
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = float32(0)
-    for j in range(len(first)):
-        total += first[j] * second[j]
-    return total

@@ -82,8 +82,8 @@ class _Grid:
         points_mm, normals = self.means(view.rays * depth_mm[..., None]), self.means(normals)
         middle_mm = points_mm.sum(1, dtype=float) / max(points_mm.shape[1], 1)
         to_projector = view.table.light_rays.source_mm(middle_mm)[0].astype(np.float32)[:, None] - points_mm
-        directions = (part / (np.linalg.norm(part, axis=0) + 1e-9) for part in (normals, to_projector))
-        self.patches = Patches(points_mm, *directions, self._patch_mm2)
+        normals, to_projector = (part / (np.linalg.norm(part, axis=0) + 1e-9) for part in (normals, to_projector))
+        self.patches = Patches(points_mm, normals, to_projector, self._patch_mm2)
 
     def means(self, image: np.ndarray) -> np.ndarray:
         """(channels, patches), each weighted by area."""

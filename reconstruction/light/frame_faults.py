@@ -66,8 +66,9 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_ch
     design = np.concatenate([each, each * direct[..., None], tested], -1) * root[..., None]
     free = taken_up(design, _SHARE_SIGMA * (view.table.mean - direct) * root, 3 * view.binning * jacobian * root)
 
-    bands = np.array_split(np.arange(len(direct)), _BANDS) if len(direct) >= _BANDS * _LEAST_PIXELS else []
-    for part in (slice(None), *bands):
+    everywhere = np.arange(len(direct))
+    bands = np.array_split(everywhere, _BANDS) if len(direct) >= _BANDS * _LEAST_PIXELS else []
+    for part in (everywhere, *bands):
         normal = normal_equations(design[part], free[part], robust_weights(design[part], free[part]), 2 * channels)
         amounts = (normal[-1] / normal.diagonal())[:-1]
         explained = amounts * normal[-1, :-1] / normal[-1, -1] * np.r_[1, amounts[1:] > 0]

@@ -59,7 +59,9 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
         for point in (points_mm, points_mm + offset_mm)
     )
     return replace(
-        estimate, bias_w=np.nan_to_num(np.float32((entered - left) / view.lines[..., 2])), scattering_mm=length_mm
+        estimate,
+        bias_w=np.nan_to_num((entered - left) / view.lines[..., 2]).astype(np.float32),
+        scattering_mm=length_mm,
     )
 
 
@@ -68,11 +70,11 @@ def _rings(view: View, points_mm: np.ndarray, axes_mm: tuple[np.ndarray, ...]) -
     light_rays, count = view.table.light_rays, len(points_mm)
     angles = np.float32(np.arange(_SPOKES)[:, None, None] * 2 * np.pi / _SPOKES + np.arange(count)[:, None])
     spokes = np.cos(angles) * axes_mm[0] + np.sin(angles) * axes_mm[1]
-    around = (points_mm + np.float32(np.r_[0, _RADII_PX])[:, None, None, None] * spokes).reshape(-1, 3)
+    around = (points_mm + np.r_[0, _RADII_PX].astype(np.float32)[:, None, None, None] * spokes).reshape(-1, 3)
     rays = around / around[:, 2:]
     colour, _, known = view.table.sample(light_rays.lines(rays), light_rays.w_at(rays, around[:, 2]))
     means = colour.reshape(-1, _SPOKES, count, colour.shape[1]).mean(1)
-    return np.moveaxis(means[1:] - means[0], 0, -1), known.reshape(-1, count).all(0)
+    return np.moveaxis(means[1:] - means[0], 0, -1), np.logical_and.reduce(known.reshape(-1, count))
 
 
 def _ring_equations(
@@ -106,9 +108,7 @@ def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarra
 
     def explained(contrasts: np.ndarray, rings: slice, shares: tuple[float, float]) -> np.ndarray:
         """For each length, with its best share of the light between those limits."""
-        weights = np.linalg.lstsq(*(loss / _FREQUENCIES[:, None] for loss in (ring_losses, 1 - contrasts)), rcond=1e-2)[
-            0
-        ]
+        weights = np.linalg.lstsq(ring_losses / _FREQUENCIES[:, None], (1 - contrasts) / _FREQUENCIES[:, None], 1e-2)[0]
         information, agreement = (
             np.einsum("il,ij,jl->l", weights, normal[rings, rings], weights),
             normal[-1, rings] @ weights,

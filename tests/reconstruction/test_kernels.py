@@ -89,3 +89,11 @@ def test_no_triangle_or_normal_spans_a_jump_and_all_face_the_camera():
     assert (np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, 2] < 0).all()
     np.testing.assert_allclose(normals_of(depth_mm, rays, 1e-3)[1:, :, 2], -1, atol=1e-5)
     assert pieces(depth_mm, 1e-3).max() == 2
+
+
+def test_smoothing_leaves_no_seam_between_patches():
+    y, x = np.mgrid[:192, :192]
+    noisy = (np.sin(x / 14) * np.sin(y / 17) + np.random.default_rng(0).normal(0, 0.3, x.shape)).astype(np.float32)
+    kinks = np.abs(np.diff(smooth(noisy, np.full_like(noisy, 0.3**-2), 3, 6)[0], 3, axis=1))[16:-16, 16:-13]
+    by_place = kinks.reshape(160, -1, 16).mean((0, 1))
+    assert by_place.max() < 1.5 * by_place.min()

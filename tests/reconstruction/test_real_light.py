@@ -1,0 +1,106 @@
+"""White corners, metal and plastic, lit by the virtual rig's random rays and walks."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.pipeline import reconstruct
+from nelu3d.reconstruction.refinement.residuals import noise_scale
+from nelu3d.reconstruction.stereo.occlusion import outbid
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from tests.reconstruction.bench import Bench
+
+PATCH = slice(110, 190), slice(170, 230)
+
+
+def test_a_white_tray_keeps_its_floor_and_its_shadows_stay_empty(virtual_calibration):
+    bench = Bench()
+    result = reconstruct(bench.scan("tray"), virtual_calibration)
+    coverage, error_mm, astray = bench.score(result)
+    assert coverage > 0.88
+    assert error_mm < 0.1
+    assert astray < 0.03
+    assert bench.within_two_sigmas(result) > 0.93
+    assert result.report["light"]["indirect_share"] > 0.15
+    assert result.report["light"]["metal_roughness"] is result.report["light"]["scattering_length_mm"] is None
+
+
+def test_metal_is_recognised_and_its_mirrored_stripes_are_corrected_or_left_out(virtual_calibration):
+    bench, previews = Bench(), []
+    result = reconstruct(bench.scan("metal-corner"), virtual_calibration, on_preview=previews.append)
+    coverage, error_mm, _ = bench.score(result)
+    assert result.report["light"]["metal_roughness"]
+    assert coverage > 0.75
+    assert error_mm < 0.7 * bench.score(previews[0])[1]
+    assert bench.within_two_sigmas(result) > 0.93
+
+
+@pytest.mark.parametrize(("scene", "free_path_mm"), [("plastic-sphere", 0.5), ("sphere", 0)])
+def test_the_depth_to_which_light_sinks_is_corrected_and_reported(virtual_calibration, scene, free_path_mm):
+    bench = Bench()
+    result = reconstruct(bench.scan(scene), virtual_calibration, "preview")
+    light, left_mm = result.report["light"], np.nanmedian(result.depth_mm - bench.rig.true_depth_mm())
+    assert (light["scattering_length_mm"] or 0) == pytest.approx(free_path_mm, rel=0.25)
+    assert abs(left_mm) < 0.02 + 0.3 * (light["subsurface_bias_mm"] or 0)
+    assert any("translucent" in warning for warning in result.report["warnings"]) == bool(free_path_mm)
+
+
+def plane(calibration, speed, correlation_px=0):
+    """A capture of a patch across which the pattern runs at this speed against a facing surface's, and its w."""
+    lines = calibration.light_rays.lines(calibration.camera.rays)
+    w = (speed - 1) * (lines[..., 0] - lines[150, 200, 0]) / lines[..., 2]
+    colour = calibration.table.sample(lines.reshape(-1, 4), w.ravel())[0].reshape(*w.shape, -1)
+    white = np.zeros(w.shape)
+    white[PATCH] = 20_000
+    noise = np.random.default_rng(0).normal(0, 150, (*w.shape, 5))
+    noise = cv2.GaussianBlur(3 * noise, (0, 0), correlation_px) if correlation_px else noise
+    light = np.dstack([white, 0 * white, white[..., None] * colour]) + 2000 + noise
+    white, black, *patterns = np.moveaxis(light.astype(np.uint16), -1, 0).copy()
+    return Capture(white, tuple(patterns), black), w
+
+
+def test_a_pattern_that_runs_backwards_is_no_surface(virtual_calibration):
+    assert (
+        np.isfinite(reconstruct(plane(virtual_calibration, 0.6)[0], virtual_calibration, "preview").depth_mm).sum()
+        > 4000
+    )
+    with pytest.raises(Refusal):
+        reconstruct(plane(virtual_calibration, -0.4)[0], virtual_calibration, "preview")
+
+
+def test_noise_that_neighbours_share_is_noticed(virtual_calibration):
+    correlations = []
+    for correlation_px in (0, 0.8):
+        capture, w = plane(virtual_calibration, 1, correlation_px)
+        view = View.of(capture, Scene.of(capture, virtual_calibration).noise, virtual_calibration, PATCH, 1)
+        correlations.append(noise_scale(view, w[PATCH].copy(), Ambient.none(view), 0.003).correlation)
+    assert correlations[0] < 1.4
+    assert correlations[1] > 3
+
+
+def test_of_two_surfaces_in_the_same_light_the_poorer_match_loses(virtual_calibration):
+    view = Scene.of(plane(virtual_calibration, 1)[0], virtual_calibration).view(PATCH, 1)
+    w, cost = np.zeros((2, 80, 60), np.float32)
+    cost[:, 30:] = 2
+    assert not outbid(view, w, cost, 1).any()
+    w[:, 30:] = (view.lines[:, :30, 0] - view.lines[:, 30:, 0]) / view.lines[:, 30:, 2]
+    lost = outbid(view, w, cost, 1)
+    assert lost[:, 32:].mean() > 0.9
+    assert not lost[:, :30].any()
+
+
+def test_a_preview_loads_no_torch(virtual_calibration, tmp_path):
+    replace(Bench().scan("sphere"), empty=None).write(tmp_path / "scan")
+    program = (
+        "import sys, nelu3d; nelu3d.reconstruct(*sys.argv[1:], method='preview'); sys.exit('torch' in sys.modules)"
+    )
+    arguments = tmp_path / "scan", virtual_calibration.save(tmp_path / "rig.nelu")
+    subprocess.run([sys.executable, "-c", program, *arguments], check=True)
