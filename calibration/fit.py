@@ -46,7 +46,7 @@ def fit_sweep(
     if coordinates == Coordinates.plain and not stage:
         raise Refusal("Plain coordinates need a sweep on a stage.", "Use light-ray coordinates for poses set by hand.")
     stops = adjust_with_light(track, settings, progress)
-    dense = math.ceil(np.ptp(stops.depth_range) * stops.w_per_mm / _DENSE_STEP_PX)
+    dense = math.ceil(np.ptp(stops.bundle.centres_mm[: len(track.stops), 2]) * stops.w_per_mm / _DENSE_STEP_PX)
     if coordinates != Coordinates.plain:
         try:
             learnt = learn_along_light_rays(stops, progress)

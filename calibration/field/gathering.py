@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from nelu3d.calibration.field.evidence import Evidence, Slice
 from nelu3d.calibration.field.layout import Layout
+from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import read_ahead
 
@@ -49,15 +50,13 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     """Work outwards from the middle, so that each stop is compared with stops that overlap it well."""
     ordered, size, photographs = stops.near_to_far, (layout.rows, layout.columns), stops.photographs
     order, unseen = sorted(ordered, key=lambda stop: abs(2 * ordered.index(stop) - len(ordered) + 1)), held_out(ordered)
-    if len(order) < 4:
-        _require_still_projector(sorted(set(range(len(photographs.stops))) - set(order)), stops)
     slices = slices_of(stops, layout, order)
     first = list(itertools.islice(slices, 3))
     pairs = [(_compare(_Sample.of(b), _Sample.of(a))[1], a) for a, b in itertools.combinations(first, 2)]
     usual_misfit, trusted = min(pairs, key=lambda pair: np.nan_to_num(pair[0].max(), nan=9))
     usual_misfit, reference = np.nan_to_num(usual_misfit, nan=0.05), _Sample.of(trusted)
     gathered = Gathered(Evidence.empty(size, photographs.channels), Evidence.empty(size, photographs.channels))
-    moved = set(range(len(photographs.stops))) - set(stops.used)
+    moved = set(stops.moved)
     for stop, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
         sample = _Sample.of(part)
         gains, misfit = _compare(sample, reference)
@@ -80,25 +79,13 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
             "Test the rig, then sweep again.",
             Action.test_rig,
         )
-    _require_still_projector(sorted(moved), stops)
+    require_still_projector(moved, photographs)
     gathered.left_out |= {
-        photographs.name(stop): "its light is not where the other stops put it" for stop in moved - set(stops.used)
+        photographs.name(stop): "its light is not where the other stops put it" for stop in stops.moved
     }
     for evidence in (gathered.training, gathered.validation):
         np.multiply(evidence.moments, np.mean(gathered.gains, 0, np.float32), out=evidence.moments)
     return gathered
-
-
-def _require_still_projector(moved: list[int], stops: Stops) -> None:
-    """A board that moved spoils one stop. A projector that moved spoils all that follow, and every later scan."""
-    count = len(stops.photographs.stops)
-    if moved and (moved[-1] == count - 1 or 1 in np.diff(moved) or len(moved) > 1 + count // 12):
-        raise Unexplained(
-            f"The light is not where it should be at stop {', '.join(map(stops.photographs.name, moved[:8]))}. The "
-            "projector or the camera moved during the sweep, or the board moved while it was photographed.",
-            "Fasten them, let the projector warm up, and sweep again.",
-            Action.calibrate,
-        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from nelu3d.calibration.field.layout import lay_out
 from nelu3d.calibration.field.training import train_on_all, train_with_validation
 from nelu3d.calibration.field.validation import Validation, validate
 from nelu3d.calibration.field.volume import margin_of
+from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.field.calibration import Field
 from nelu3d.reconstruction.field.colour_field import at_knots
@@ -28,6 +29,7 @@ class Learnt:
 
 
 def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
+    require_still_projector(stops.moved, stops.photographs)
     layout = lay_out(stops, margin=margin_of(stops))
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
     trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)

@@ -26,7 +26,7 @@ def along_the_stage(stops: Stops, by_corners: Track) -> Stops:
     """The stops with nothing assumed of the light: poses from the corners alone, and rays that follow the stage."""
     travel = np.diff(by_corners.fit.bundle.centres_mm[[0, len(by_corners.stops) - 1]], axis=0)[0] @ stops.beam.axes
     beam = replace(stops.beam, centre=np.append(-travel[:2] / travel[2], 0))
-    return replace(stops, track=by_corners, beam=beam, hidden={}, used=list(range(len(by_corners.stops))))
+    return replace(stops, track=by_corners, beam=beam, hidden={}, moved=set())
 
 
 def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:

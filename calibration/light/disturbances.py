@@ -5,9 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 from nelu3d.calibration.light.agreement import Agreement
+from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.poses.adjustment import Adjusted, adjust
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.priors import Priors
+from nelu3d.calibration.poses.sightings import MIN_STOPS
+
+from nelu3d.core.errors import Action, Refusal
 
 _CELLS = 24, 18  # across and down the image
 _LEAST_HIDDEN_MISFIT = 0.1  # of colour
@@ -31,6 +35,19 @@ def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> s
     sigma_px = np.sqrt(by_corners.pose_covariance[stops, 5, 5]) * beam.parallax / fit.bundle.pixel_mm
     limit_px = np.maximum(5 * sigma_px, max(2 * by_corners.reprojection_px, least_shift_px))
     return set(stops[np.abs(shifts_px - np.median(shifts_px)) > limit_px].tolist())
+
+
+def require_still_projector(moved: set[int], photographs: Photographs) -> None:
+    """A board that moved spoils one stop. A projector that moved spoils all that follow, and every later scan."""
+    count, ordered = len(photographs.stops), sorted(moved)
+    if count - 1 in moved or 1 in np.diff(ordered) or len(moved) > min(1 + count // 12, count - MIN_STOPS):
+        raise Refusal(
+            f"The light is not where it should be at stop {', '.join(map(photographs.name, ordered[:8]))}. The "
+            "projector or the camera moved during the sweep, or the board moved while it was photographed.",
+            "Fasten them, let the projector warm up, and sweep again. Light that does not spread from one lens looks "
+            "the same, and needs plain coordinates.",
+            Action.calibrate,
+        )
 
 
 def hidden_parts(agreement: Agreement, bundle: Bundle) -> dict[int, np.ndarray]:

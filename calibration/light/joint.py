@@ -46,10 +46,10 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
             stops, pictures = [stops[place] for place in kept], [pictures[place] for place in kept]
             fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
     next(steps, None)
-    beam, used = agreement.beam_of(fit.bundle), [stop for stop in range(count) if stop not in moved]
+    beam = agreement.beam_of(fit.bundle)
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
     return Stops(
-        replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), used, settings
+        replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), moved, settings
     )
 
 

@@ -19,12 +19,16 @@ class Stops:
     beam: Beam
     w_per_mm: float  # camera pixels that the light moves across the middle of the volume, for each millimetre of depth
     hidden: dict[int, np.ndarray]  # coarse maps of an image, true where something hid or shaded the board
-    used: list[int]  # the stops whose light agrees with their corners
+    moved: set[int]  # the stops whose light disagrees with their corners
     settings: FitSettings
 
     @property
     def bundle(self) -> Bundle:
         return self.track.fit.bundle
+
+    @property
+    def used(self) -> list[int]:
+        return [stop for stop in range(len(self.track.stops)) if stop not in self.moved]
 
     @cached_property
     def outlines(self) -> dict[int, np.ndarray]:

@@ -121,11 +121,11 @@ def test_a_side_that_the_board_seldom_reached_is_named(tmp_path):
     assert "right side" in sentence
 
 
-@pytest.mark.parametrize("first_bumped", [3, 6], ids=["in the middle", "before the last stop"])
-def test_a_small_bump_during_a_sweep_is_refused(first_bumped, tmp_path):
+@pytest.mark.parametrize(("first_bumped", "degrees"), [(3, 0.02), (6, 0.02), (4, 0.1), (5, 1)])
+def test_a_bump_during_a_sweep_is_refused(first_bumped, degrees, tmp_path):
     bench = Bench()
-    sweep = bench.sweep(tmp_path, 7, lambda stop: bench.rig.adjust(projector_bump_deg=0.02 * (stop >= first_bumped)))
-    with pytest.raises(Refusal, match="projector or the camera moved"):
+    sweep = bench.sweep(tmp_path, 7, lambda stop: bench.rig.adjust(projector_bump_deg=degrees * (stop >= first_bumped)))
+    with pytest.raises(Refusal, match=r"projector .*moved"):
         fit_sweep(sweep)
 
 

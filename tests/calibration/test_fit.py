@@ -105,7 +105,7 @@ def test_a_sweep_whose_black_frames_are_lit_is_refused_for_that(virtual_sweep, t
 def test_a_projector_that_wobbles_between_stops_is_refused(tmp_path):
     bench, random = Bench(**SMALL), np.random.default_rng(0)
     sweep = bench.sweep(tmp_path, 7, lambda stop: bench.rig.adjust(projector_bump_deg=random.normal(0, 0.4)))
-    with pytest.raises(Refusal, match=r"projector.* stops or more"):
+    with pytest.raises(Refusal, match=r"projector .*moved"):
         fit_sweep(sweep)
 
 
