@@ -21,6 +21,7 @@ from nelu3d.core.errors import Refusal
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
 LEAST_CERTAIN = 0.7  # of the measured points, for the whole surface to pass
+POINTS_PER_FALSE_ALARM = 10_000
 LEAST_JUDGED = 0.3  # of the measured points, once rims and edges are set aside
 SURFACE = "whole surface"
 
@@ -46,7 +47,16 @@ def judge(deviation: Deviation, plan: Plan) -> Judged:
             f"In some direction no two opposite faces were seen, so the size that way is known only from the outline, "
             f"to {within_mm:.1f} mm."
         )
+    passed = Verdict.worst(check.verdict for check in trial.surface) is Verdict.passed
+    if passed and plan.tolerance_mm and (unsure := _unsure_points(trial.deviation, plan.tolerance_mm)):
+        notes.append(f"{unsure:,} poorly measured points read out of tolerance, but by less than their uncertainty.")
     return Judged(trial.deviation, checks, [fit.doubt, *notes] if fit.doubt else notes)
+
+
+def _unsure_points(deviation: Deviation, limit_mm: float) -> int:
+    size_mm, doubt_mm = np.abs(deviation.deviation_mm[deviation.judged]), deviation.uncertainty_mm[deviation.judged]
+    between = (size_mm > np.maximum(doubt_mm, limit_mm)) & (size_mm - doubt_mm <= limit_mm)
+    return int(np.count_nonzero(between & ~_certain(doubt_mm, limit_mm)))
 
 
 def faces_of(plan: Plan, cad: CadModel) -> dict[str, Face]:
@@ -112,7 +122,7 @@ class _Trial:
         if self._unplaced:
             return [check]
         judged = deviation.judged
-        reading, telling = _worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
+        reading, telling = worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
         certain = np.mean(_certain(deviation.uncertainty_at(np.flatnonzero(judged)[::7]), limit))
         lacking = ""
         if certain < LEAST_CERTAIN or telling.sum() < LEAST_JUDGED * len(judged):
@@ -158,7 +168,7 @@ class _Trial:
             reading = None
             if seen and not unplaced:
                 heights_mm = feature.measured.graph.median(feature.nominal.heights(feature.points_mm), feature.vertices)
-                reading, telling = _worst_point(heights_mm, self.deviation.uncertainty_at(feature.vertices), limit)
+                reading, telling = worst_point(heights_mm, self.deviation.uncertainty_at(feature.vertices), limit)
                 if not partly and telling.mean() < SEEN_FOR_FORM:
                     partly = "too uncertain for this tolerance"
             yield Check(name, "deviation", -limit, limit, reading, seen, partly or unplaced)
@@ -196,10 +206,15 @@ def _certain(doubt_mm: np.ndarray, limit_mm: float) -> np.ndarray:
     return doubt_mm <= np.clip(WEAK * np.median(doubt_mm[::7]), limit_mm / 4, limit_mm / 2)
 
 
-def _worst_point(deviation_mm: np.ndarray, doubt_mm: np.ndarray, limit_mm: float) -> tuple[Reading | None, np.ndarray]:
-    """And which points count. An uncertain one cannot vouch for the surface, but does count if it reads too far off."""
-    size_mm = np.abs(deviation_mm)
-    telling = _certain(doubt_mm, limit_mm) | (size_mm > np.maximum(doubt_mm, limit_mm))
+def worst_point(deviation_mm: np.ndarray, doubt_mm: np.ndarray, limit_mm: float) -> tuple[Reading | None, np.ndarray]:
+    """And which points count. An uncertain one cannot vouch for the surface, but does count if it reads too far off.
+
+    Among very many uncertain points a few do so by chance. Those count only if they prove the part bad.
+    """
+    size_mm, certain = np.abs(deviation_mm), _certain(doubt_mm, limit_mm)
+    alarming = ~certain & (size_mm > np.maximum(doubt_mm, limit_mm))
+    by_chance = alarming.sum() < len(size_mm) // POINTS_PER_FALSE_ALARM
+    telling = certain | (size_mm - doubt_mm > limit_mm if by_chance else alarming)
     if not telling.any():
         return None, telling
     least_mm, most_mm = (size_mm - doubt_mm)[telling], (size_mm + doubt_mm)[telling]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from nelu3d.scanner.inspection.cad import CadModel
+from nelu3d.scanner.inspection.judging import worst_point
 from nelu3d.scanner.inspection.sources import bare_mesh
 
 from nelu3d import Inspection, Plan
@@ -84,6 +85,14 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
     depths, result = mesh.vertices_mm[None, :, 2], parts.scan(parts.pebble(), pixels=20)
     result = replace(result, mesh=mesh, points=mesh, depth_mm=depths, sigma_mm=np.full_like(depths, sigma_mm))
     assert judged(Inspection.of(result), housing()).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("points", "off_mm", "value_mm"), [(5, 0.5, 0), (50, 0.5, 0.5), (1, 0.8, 0.8), (5000, 0.35, 0)]
+)
+def test_a_few_uncertain_points_are_chance_unless_they_prove_a_defect(points, off_mm, value_mm):
+    weak = np.arange(100_000) < points
+    assert worst_point(off_mm * weak, np.where(weak, 0.3, 0.02), 0.4)[0].value == value_mm
 
 
 def test_a_feature_that_was_not_seen_never_passes_but_a_glimpse_can_fail_it():
