@@ -11,8 +11,8 @@ from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
 
 from nelu3d.core.vectors import dot, unit
 
-_MEASURED = 0.03  # the weight of points at a vertex, where a usual point on top of it gives 1
-_NEAR_A_HOLE, _MEASURED_AT_A_RIM = 0.1, 0.4
+_MEASURED = 0.015  # the weight of points at a vertex, where a usual point on top of it gives 1
+_NEAR_A_HOLE, _MEASURED_AT_A_RIM = 0.1, 0.2
 _LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
 # A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
 _HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09

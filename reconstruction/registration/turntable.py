@@ -11,7 +11,7 @@ from nelu3d.reconstruction.registration.transforms import adjoint, moved, screw,
 _MOST_VIEWS, _SAMPLES, _STEPS = 12, 300, 20
 _BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
 _BEHIND = (0.1, 0.5)  # radii behind the surface that the views see, at which the axis is first looked for
-_CONVINCING = 0.35  # a score past which no other direction is tried
+_CONVINCING = 0.35  # a score past which no other direction is tried; half will do for a likely one
 # From any side of the picture, seen from a little or well above, and straight from above.
 _SIDES, _TILTS = ((0, 1), (1, 0), (-1, 0), (0, -1)), (0.25, 0.8)
 _DIRECTIONS = [(0, 0, 1), *((np.cos(t) * x, np.cos(t) * y, np.sin(t)) for t in _TILTS for x, y in _SIDES)]
@@ -41,7 +41,7 @@ def find_axis(
         starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
         starts += [known] if known and not found else []
         found += [_fitted(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
-        if any(agreement.score > _CONVINCING for agreement, _ in found):
+        if any(agreement.score > _CONVINCING / (1 + _is_one_of(axis, likely)) for agreement, axis in found):
             break
     agreement, axis = max(found, key=lambda pair: pair[0].score)
     if agreement.overlap <= views.settings.least_overlap / 2:
@@ -58,6 +58,10 @@ def poses_about(axis: Axis, angles_deg: dict[int, float], count: int) -> np.ndar
     for view, angle_deg in angles_deg.items():
         poses[view] = axis.undoing(angle_deg)
     return poses
+
+
+def _is_one_of(axis: Axis, directions: Sequence[np.ndarray]) -> bool:
+    return any(abs(axis.direction @ direction) > np.cos(np.radians(1)) for direction in directions)
 
 
 def _pairs(members: list[int], angles_deg: np.ndarray) -> np.ndarray:

@@ -22,5 +22,5 @@ class FreeSpace:
             seen |= view.saw_through(points_mm, pose, self.margin_mm)
         least = np.where(seen, np.float32(in_the_open_mm), -np.inf)
         for table in self.tables:
-            np.maximum(least, -heights_mm(points_mm, table), out=least)
+            np.maximum(least, np.minimum(-heights_mm(points_mm, table), in_the_open_mm), out=least)
         return least

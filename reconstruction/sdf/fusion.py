@@ -129,9 +129,10 @@ def _trim_creases(fused: Fused) -> None:
     coherent = dot(normals, normals) > COHERENT**2
     sure = coherent & (np.abs(own_mm) < 0.5 * grid.cell_mm) & (weights > LEAST_SURE)
     faces = Faces.of(grid, points_mm[sure] - own_mm[sure, None] * normals[sure], normals[sure], weights[sure])
-    meeting = faces.near(points_mm)
-    share = meeting.outvotes(weights)
-    distance_mm[near] += share * meeting.kind * np.maximum(meeting.kind * (meeting.distances_mm[:, 0] - own_mm), 0)
+    weak = ~coherent | (weights < np.median(weights[::7]))
+    meeting = faces.near(points_mm[weak])
+    beyond_mm = np.maximum(meeting.kind * (meeting.distances_mm[:, 0] - own_mm[weak]), 0)
+    distance_mm[near[weak]] += meeting.outvotes(weights[weak]) * meeting.kind * beyond_mm
 
 
 @kernel
