@@ -31,6 +31,10 @@ class ColourTable:
         return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
 
     @cached_property
+    def variances(self) -> np.ndarray:
+        return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].var(0, float).astype(np.float32)
+
+    @cached_property
     def squared_slopes(self) -> np.ndarray:
         """The mean square of each channel's change from one texel to the next along u."""
         steps = np.diff(self.values[len(self.values) // 2], axis=1)[self.known[:, 1:] & self.known[:, :-1]]

@@ -25,6 +25,7 @@ _DEPTH_FREEDOM, _METAL_DEPTH_FREEDOM = 1.5, 0.2
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
 # The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
 _SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 3.0, 0.15
+_WARNING_OFFSET = 0.015
 # A share steps at every crease and shadow, so each pixel has its own.
 _SHARE_SIGMA = 0.2  # of the bounced light; for the overall fit it is all of it
 # Far tighter than what is plausible, since the sampled binned pixels' errors are far from independent.
@@ -139,7 +140,11 @@ def fit_ambient(
         direct, jacobian, left, precision, observations.gain_variance, robust_weight, previous.bounced, share_sigma
     )
     cells = fit_cells(pixels, table.mean, bounced, stripes, previous.cells)
-    squared_offset = np.square(cells[..., 1:]).mean(2)
+    # An offset in any channel warns of others that pass for depth, but a gentle pattern's may be large and harmless.
+    squared_offsets = np.square(cells[..., 1:])
+    squared_offset = np.maximum(
+        squared_offsets @ table.depth_weights, squared_offsets.mean(2).clip(0, _WARNING_OFFSET**2)
+    )
     local_share, local_added, squared_offset = (
         enlarge(part, CELL)[: shape[0], : shape[1]]
         for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)

@@ -13,13 +13,13 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.settings import ScreeningSettings
-from nelu3d.reconstruction.stereo.occlusion import outbid
+from nelu3d.reconstruction.stereo.rivals import beside_the_unknown, outbid
 
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 _CLEAR_UNIQUENESS, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
-_CLEAR_MISFIT = 1.0  # with grey stray light only, since light of any colour could explain any match
+_CLEAR_MISFIT, _CLEAR_TINT = 1.5, 0.04  # with grey stray light only, since that of any colour could explain any match
 _SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
-_COST_OF_BOUNCE, _COST_MARGIN = 4.0, 0.7  # in units of misfit
+_COST_OF_BOUNCE, _COST_OF_TINT, _COST_MARGIN = 4.0, 20.0, 1.0  # in units of misfit
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
 _MOST_BACKWARDS = 0.5  # share of a piece
 _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
@@ -55,6 +55,12 @@ def screen_matches(
         ~present | (local_mean(np.minimum(misfit, 3 * settings.worst_misfit), present, 5) > settings.worst_misfit)
     ] = PixelStatus.no_match
 
+    greyed = replace(estimate, ambient=estimate.ambient.without_offsets())
+    unaided = local_mean(np.minimum(misfit_of(greyed, settings), 3 * settings.worst_misfit), present, 5)
+    tint = _tint(greyed)
+    tinted = tint > max(_CLEAR_TINT, 2 * np.percentile(tint[present], 15)) if present.any() else present
+    status = dropped(status, tinted & beside_the_unknown(view, w), PixelStatus.ambiguous)
+
     depth_mm = np.where(status, np.nan, view.table.light_rays.depth_mm(view.rays, w))
     labels = pieces(depth_mm, view.pixel_angle)
     count = labels.max() + 1
@@ -66,11 +72,8 @@ def screen_matches(
     u = np.nan_to_num(view.texels(w)[0]).astype(float) / view.table.known.shape[1]
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
     outline, seams = _outlines(labels, view.observations.signal, view.observations.signal_to_noise, lit)
-    unaided = misfit_of(replace(estimate, ambient=estimate.ambient.without_offsets()), settings)
-    unaided = local_mean(np.minimum(unaided, 3 * settings.worst_misfit), present, 5)
-    rejected = (area < settings.least_piece_px) | (
-        total((uniqueness > _CLEAR_UNIQUENESS) & (unaided < _CLEAR_MISFIT)) < _LEAST_CLEAR_SHARE * area
-    )
+    clear = (uniqueness > _CLEAR_UNIQUENESS) & (unaided < _CLEAR_MISFIT) & ~tinted
+    rejected = (area < settings.least_piece_px) | (total(clear) < _LEAST_CLEAR_SHARE * area)
     rejected |= total(_pattern_gradient(estimate)[1]) > _MOST_BACKWARDS * area
     rejected |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
@@ -79,12 +82,22 @@ def screen_matches(
     if area[~rejected].sum() < _LEAST_EXPLAINED * np.count_nonzero(lit) and not certain.any():
         rejected[:] = True
     status[rejected[labels] & (status == PixelStatus.measured)] = PixelStatus.ambiguous
-    cost = _COST_OF_BOUNCE * estimate.ambient.bounced + unaided
+    cost = _COST_OF_BOUNCE * estimate.ambient.bounced + unaided + _COST_OF_TINT * tint
     status[outbid(view, np.where(status == PixelStatus.measured, w, np.nan), cost, _COST_MARGIN)] = (
         PixelStatus.ambiguous
     )
     status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
     return status
+
+
+def _tint(estimate: Estimate) -> np.ndarray:
+    """The residual colour that the pixels around share. Unlike a misfit, it shows even where each is mostly noise."""
+    view, ambient, shape = estimate.view, estimate.ambient, estimate.w.shape
+    direct, _, known = view.table.sample(view.lines.reshape(-1, 4), estimate.w.ravel())
+    expected = (1 - ambient.share[..., None]) * direct.reshape(ambient.added.shape) + ambient.added
+    residuals = (view.observations.colour / ambient.gains - expected).clip(-0.5, 0.5)
+    usable = known.reshape(shape) & ~view.observations.white_clipped()
+    return np.sqrt(np.mean([local_mean(residual, usable, 7) ** 2 for residual in np.moveaxis(residuals, -1, 0)], 0))
 
 
 def _pattern_gradient(estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.refinement.residuals import noise_scale
-from nelu3d.reconstruction.stereo.occlusion import outbid
+from nelu3d.reconstruction.stereo.rivals import outbid
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
