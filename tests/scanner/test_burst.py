@@ -126,7 +126,7 @@ def test_an_interruption_loses_no_frame(recorded, images, tmp_path, task, frames
     progress = Progress(lambda step: (step.task, step.done) == (task, 4) and progress.cancel())
     with pytest.raises(Cancelled):
         record_burst(replaying(recorded, images), tmp_path / "b", FRAMES, progress)
-    assert recorded[0].rig.projector.next_flash() is None
+    assert recorded[0].devices.projector.next_flash() is None
     assert is_sequence(tmp_path / "b")
     finish_burst(tmp_path / "b", Progress())
     assert kept(tmp_path / "b", images) == {number: (2 * number, 2 * number + 1) for number in range(frames)}
