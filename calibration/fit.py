@@ -99,6 +99,7 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         board_bow_mm=bundle.bow_mm,
         stage_pitch_deg=math.degrees(np.linalg.norm(bundle.shared[STAGE_PITCH]) * travel_mm),
         lamp_variation=learnt.lamp_variation,
+        finer_patterns=len(typical.patterns) - typical.usual_patterns,
         board_shape=shape_of(bundle),
         simulated=typical.info.simulated,
     )

@@ -30,6 +30,11 @@ class PatternSettings(BaseModel):
     stripes: float | None = Field(
         None, ge=1, le=1000, description="Periods of the finest wave across the image. Left out: 64 for waves, else 40."
     )
+    finer: bool = Field(
+        True,
+        description="Also calibrate three finer waves, if the camera and the projector can resolve them. A scan adds "
+        "them when much of the object is lit indirectly. Only for the default three waves.",
+    )
     files: tuple[Path, ...] = Field((), description="Your own images, in order, each of the projector's size.")
 
     @property

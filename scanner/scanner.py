@@ -228,7 +228,7 @@ class Scanner:
         """Replace the active calibration's empty scene, as after a change of fixtures."""
         with self.guard.using(progress) as progress:
             monitor = self._monitor(self.usable_calibration())
-            monitor.replace_reference(scanning.capture_empty(self.photographer, progress))
+            monitor.replace_reference(scanning.capture_empty(self.photographer, monitor.kept, progress))
 
     def restore(self, progress: Progress | None = None) -> str:
         """After a bump, find the projector again from a pose or two of the board. Returns the outcome in words."""
@@ -392,7 +392,7 @@ class Scanner:
         with self.guard.using(progress):
             monitor = self._monitor(self._ready_calibration())
             monitor.require_no_failure()
-            return scanning.capture_scan(self.photographer, folder, record, monitor, progress)
+            return scanning.capture_scan(self.photographer, folder, record, monitor, progress, adapts=False)
 
     def _ready_calibration(self) -> KeptCalibration:
         kept = self.usable_calibration()
@@ -408,7 +408,9 @@ class Scanner:
 
     def _capture(self, monitor: DriftMonitor, kind: str, progress: Progress, **texts: Any) -> Scan:
         record, folder = self._record(monitor.kept, **texts), self.workspace.unused(kind, f"_{self.file.key}")
-        scan = scanning.capture_scan(self.photographer, folder, record, monitor, progress, kind == "verifications")
+        scan = scanning.capture_scan(
+            self.photographer, folder, record, monitor, progress, verifying=kind == "verifications"
+        )
         log.info("Saved %s", scan.folder)
         return scan
 
@@ -421,7 +423,7 @@ class Scanner:
                 raise Refusal(cause, "Change that back, or calibrate from the start.", Action.restart_calibration)
         else:
             folder = self.workspace.unused(f"calibrations/{self.file.key}")
-            kept = KeptCalibration.begin(folder, self.guard.depends_on(), by_hand)
+            kept = KeptCalibration.begin(folder, self.guard.depends_on(), by_hand, self.photographer.finer_patterns > 0)
         log.info("Calibrating into %s", kept.folder)
         return kept
 

@@ -49,6 +49,7 @@ class CalibrationSummary(BaseModel):
     board_bow_mm: float = 0.0  # peak to valley; it was corrected
     stage_pitch_deg: float = 0.0  # from end to end; it was corrected
     lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma; it was corrected
+    finer_patterns: int = 0  # how many of the last patterns a scan may leave out
     board_shape: BoardShape | None = None
     restored_from: str | None = None  # the id of the calibration whose projector has since moved
     simulated: bool = False

@@ -2,10 +2,11 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -45,6 +46,7 @@ class CaptureInfo(BaseModel):
     pattern_set: str | None = None
     rig: dict[str, Text] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
     time: datetime | None = None
+    finer_patterns: int = Field(0, ge=0, le=MAX_PATTERNS)  # how many of the last patterns only some scans take
     simulated: bool = False
     reference_for: str | None = None  # in an empty scene: the id of the calibration whose light it is known to show
     drift_limit_mm: float | None = Field(None, gt=0)  # what may go uncorrected, if the rig has a limit of its own
@@ -70,6 +72,22 @@ class Capture:
         """Values at or above this are clipped."""
         stated = min(self.info.clip_level or 0, np.iinfo(self.white.dtype).max)
         return stated or infer_clip_level([self.white, *self.patterns])
+
+    def without_finer(self) -> Self:
+        """With only the patterns that every scan takes, also in its empty scene and its brackets."""
+        if not (self.info.finer_patterns or (self.empty and self.empty.info.finer_patterns)):
+            return self
+        return replace(
+            self,
+            patterns=self.patterns[: self.usual_patterns],
+            empty=self.empty and self.empty.without_finer(),
+            info=self.info.model_copy(update={"finer_patterns": 0}),
+            brackets=tuple(bracket.without_finer() for bracket in self.brackets),
+        )
+
+    @property
+    def usual_patterns(self) -> int:
+        return max(len(self.patterns) - self.info.finer_patterns, 1)
 
     @classmethod
     @refusing_unusable_paths()
@@ -97,7 +115,7 @@ class Capture:
         if capture.black is not None:
             require_white_brightest(white, capture.patterns, capture.black, str(folder))
         for path, other in [(empty, capture.empty), *zip(brackets, capture.brackets, strict=True)]:
-            if other and (other.white.shape, len(other.patterns)) != (white.shape, len(frames) - 1):
+            if other and (other.white.shape, other.usual_patterns) != (white.shape, capture.usual_patterns):
                 raise Refusal(
                     f"{path} has another image size or other patterns than its scan. Take it again, or remove it."
                 )
@@ -198,10 +216,10 @@ def _require_fitting_levels(path: Path, capture: Capture) -> None:
 def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:
     if not (bracket.info.exposure_us and scan.info.exposure_us):
         raise Refusal(f"Give exposure_us in the capture.json of {path} and of its scan, or remove the bracket.")
-    settings = [(c.info.gain_db or 0.0, c.white.dtype, c.black is None) for c in (bracket, scan)]
+    settings = [(c.info.gain_db or 0.0, c.white.dtype, c.black is None, len(c.patterns)) for c in (bracket, scan)]
     if settings[0] != settings[1]:
         raise Refusal(
-            f"{path} differs from its scan in gain, in bit depth or in having a black image. Take it again with "
+            f"{path} differs from its scan in gain, in bit depth or in which images it has. Take it again with "
             "only the exposure changed, or remove it."
         )
 

@@ -14,7 +14,7 @@ from nelu3d.reconstruction.drift.rivals import only_the_projector_explains
 from nelu3d.reconstruction.drift.tiles import FEWEST, Tiles
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.observations.same_rig import require_same_rig
+from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
@@ -33,6 +33,8 @@ def drift_of(capture: Capture, calibration: Calibration) -> Drift:
     limit_mm = capture.info.drift_limit_mm or default_limit_mm(calibration.summary)
     if capture.empty is None:
         return Drift(Verdict.unseen, limit_mm)
+    capture, calibration = with_shared_patterns(capture, calibration)
+    assert capture.empty
     drift = measure_drift(capture, capture.empty, calibration, limit_mm)
     if drift.failed:
         raise Refusal(
@@ -48,9 +50,10 @@ def drift_of(capture: Capture, calibration: Calibration) -> Drift:
 
 
 def measure_drift(capture: Capture, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:
-    require_same_rig(calibration.response.linearise(capture), calibration)
+    calibration = calibration.without_finer  # the tiles are binned, and cannot resolve the finer patterns
+    require_same_rig(capture.without_finer(), calibration)
+    require_same_rig(reference.without_finer(), calibration, "empty scene")
     reference = calibration.response.linearise(reference)
-    require_same_rig(reference, calibration, "empty scene")
     drift = _judged(tiles_of(capture, calibration), reference, calibration, limit_mm)
     tied = reference.info.reference_for == calibration.summary.id
     return replace(drift, tied=tied, of_another_calibration=bool(reference.info.reference_for) and not tied)
@@ -58,6 +61,8 @@ def measure_drift(capture: Capture, reference: Capture, calibration: Calibration
 
 def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit_mm: float) -> bool | None:
     """Whether the patterns lie in the same place on whatever background both show. None if that cannot be told."""
+    if capture.white.shape != other.white.shape:  # a colour camera's black or grey frames are read as mono
+        return None
     _, shift_mm, sigma_mm = _compared(tiles_of(capture, calibration), tiles_of(other, calibration), calibration)
     if shift_mm is None:
         return None
@@ -74,7 +79,7 @@ def can_be_reference(empty: Capture, calibration: Calibration) -> bool:
 
 
 def tiles_of(capture: Capture, calibration: Calibration) -> Tiles:
-    return Tiles.of(calibration.response.linearise(capture), calibration.binning)
+    return Tiles.of(calibration.response.linearise(replace(capture, empty=None).without_finer()), calibration.binning)
 
 
 def _judged(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:

@@ -42,6 +42,19 @@ class Field(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class _FirstChannels:
+    whole: Field
+    shape: FieldShape
+    open_ended: bool
+
+    def bake(self) -> np.ndarray:
+        return np.ascontiguousarray(self.whole.bake()[..., : self.shape.channels])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        raise NotImplementedError("Only a whole field is saved")
+
+
+@dataclass(frozen=True, eq=False)
 class Calibration:
     summary: CalibrationSummary
     field: Field
@@ -75,6 +88,19 @@ class Calibration:
         texels = self.light_rays.lines(steps)[:, :2]
         texels_per_px = np.linalg.norm(texels[1:] - texels[0], axis=0)
         return self.table.blurred(texels_per_px * math.sqrt((binning**2 - 1) / 12))
+
+    @property
+    def without_finer(self) -> "Calibration":
+        """For a scan that took only the usual patterns."""
+        return self._without_finer if self.summary.finer_patterns else self
+
+    @cached_property
+    def _without_finer(self) -> "Calibration":
+        summary, patterns = self.summary, self.summary.patterns - self.summary.finer_patterns
+        channels = summary.channels // summary.patterns * patterns
+        fewer = summary.model_copy(update={"patterns": patterns, "channels": channels, "finer_patterns": 0})
+        field = _FirstChannels(self.field, replace(self.field.shape, channels=channels), self.field.open_ended)
+        return replace(self, summary=fewer, field=field)
 
     def moved(self, calibrated_from_camera: np.ndarray) -> "Calibration":
         """With the projector elsewhere. The affine matrix (4, 4) takes a point to where its light used to fall."""

@@ -8,6 +8,13 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 
 
+def with_shared_patterns(capture: Capture, calibration: Calibration) -> tuple[Capture, Calibration]:
+    """The finer patterns count only if the scan, its empty scene and the calibration all have them."""
+    if {len(each.patterns) for each in (capture, capture.empty) if each} == {calibration.summary.patterns}:
+        return capture, calibration
+    return capture.without_finer(), calibration.without_finer
+
+
 def require_same_rig(capture: Capture, calibration: Calibration, name: str = "scan") -> None:
     summary, camera = calibration.summary, calibration.camera
     height, width, bands = np.atleast_3d(capture.white).shape

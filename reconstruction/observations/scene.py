@@ -10,7 +10,7 @@ from nelu3d.reconstruction.field.geometry import Volume
 from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
-from nelu3d.reconstruction.observations.same_rig import require_same_rig
+from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
@@ -51,6 +51,7 @@ class Scene:
         settings: Settings = DEFAULTS,
         binning: int | None = None,
     ) -> "Scene":
+        capture, calibration = with_shared_patterns(capture, calibration)
         require_same_rig(capture, calibration)
         if capture.empty is not None:
             require_same_rig(capture.empty, calibration, "empty scene")

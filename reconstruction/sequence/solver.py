@@ -10,6 +10,7 @@ from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.observations.same_rig import with_shared_patterns
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sequence.following import Follower, LostTrack
 from nelu3d.reconstruction.sequence.motion import Motion
@@ -85,7 +86,7 @@ class Solver:
     def _start(self, capture: Capture) -> Drift:
         """A sequence is over too soon for the projector to drift any further."""
         self._drift = drift_of(capture, self._calibration)
-        self._calibration = self._drift.corrected(self._calibration)
+        self._calibration = with_shared_patterns(capture, self._drift.corrected(self._calibration))[1]
         self._follower = Follower(self._calibration, self._extrapolate, self._settings) if self._warm else None
         return self._drift
 

@@ -56,7 +56,10 @@ def finish_whole(
             "min_mm": _rounded(mesh.vertices_mm.min(0), 3),
             "max_mm": _rounded(mesh.vertices_mm.max(0), 3),
         },
-        "solid": {"triangles": len(solid.triangles), "volume_mm3": round(float(dot(a, doubled).sum(dtype=float)) / 6, 1)},
+        "solid": {
+            "triangles": len(solid.triangles),
+            "volume_mm3": round(float(dot(a, doubled).sum(dtype=float)) / 6, 1),
+        },
         "scan_next": _next_scan(sides, areas_mm2.sum()),
         "table": None if table is None else {"up": _rounded(table[:3], 7), "offset_mm": round(table[3], 4)},
         "axis": assembly.axis

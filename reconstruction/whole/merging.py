@@ -44,7 +44,7 @@ def merge_views(
     settings: Settings = DEFAULTS,
 ) -> Whole:
     """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
-    progress = progress or Progress()
+    progress, calibration = progress or Progress(), calibration.without_finer
     usable = _Usable.of(solved, empty, settings)
     packed = Views([view.depth for view in usable.views], settings.registration)
     registration = register(packed, usable.labels, None if usable.table is None else usable.table[:3], progress)

@@ -53,6 +53,7 @@ def solve_view(
 ) -> SolvedView:
     """Several threads may call this at once. It refuses whatever `reconstruct` would."""
     progress = progress or Progress()
+    capture = capture.without_finer()  # the views are optimised together, on the same patterns
     scene = prepared(capture, calibration, progress, settings=settings)
     scene, estimate = fast_solve(scene, progress)
     estimate = correct_interreflection(scene, estimate, progress)

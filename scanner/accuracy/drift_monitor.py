@@ -100,11 +100,16 @@ class DriftMonitor:
             return self.kept.empty()
         return None if notes.reference == "outdated" else empty
 
+    def reference_for(self, capture: Capture) -> Capture | None:
+        """A colour camera's wholly black empty scene is read as mono, and is of no use."""
+        empty = self.reference()
+        return empty if empty and empty.white.shape == capture.white.shape else None
+
     def measure(self, capture: Capture) -> Drift:
         """Judge whatever background a capture shows."""
         from nelu3d.reconstruction.drift.following import measure_drift
 
-        if (empty := self.reference()) is None:
+        if (empty := self.reference_for(capture)) is None:
             return Drift(Verdict.unseen, self.limit_mm)
         drift = measure_drift(capture, empty, self.kept.loaded(), self.limit_mm)
         log.info("Against the empty scene: %s", drift.text)

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
@@ -36,6 +37,7 @@ class Photographer(ABC):
         self.exposure_us = self.first_exposure_us
         self.gain_db = profile.exposure.gain_db
         self._camera_is_set = False
+        self._finer_shown = 0
 
     # What differs from one kind of projector to the next
 
@@ -50,6 +52,11 @@ class Photographer(ABC):
     @property
     @abstractmethod
     def frames_per_capture(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def finer_patterns(self) -> int:
+        """How many there are beyond the usual ones."""
 
     @property
     @abstractmethod
@@ -92,6 +99,15 @@ class Photographer(ABC):
     def forget(self) -> None:
         """After a fault, the devices may be in any state."""
         self._camera_is_set = False
+
+    @contextmanager
+    def with_finer(self, wanted: bool = True) -> Iterator[None]:
+        """Meanwhile every take has the finer patterns too, if there are any."""
+        before, self._finer_shown = self._finer_shown, self.finer_patterns * wanted
+        try:
+            yield
+        finally:
+            self._finer_shown = before
 
     def set_exposure(self, exposure_us: float) -> None:
         if not self._camera_is_set:
@@ -158,6 +174,7 @@ class Photographer(ABC):
             rig=self.rig_facts(),
             time=time,
             drift_limit_mm=self.profile.accuracy.drift_limit_mm,
+            finer_patterns=self._finer_shown,
             simulated=bool(self._build),
         )
 

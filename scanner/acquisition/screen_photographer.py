@@ -11,7 +11,7 @@ from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
-from nelu3d.scanner.patterns import PatternSet, make_patterns
+from nelu3d.scanner.patterns import PatternSet, finer_waves, make_patterns
 
 from nelu3d.core.progress import Progress
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 class Slides:
     mode: ScreenMode
     patterns: PatternSet
+    finer: tuple[np.ndarray, ...]
     repeated: int
     white: np.ndarray
     black: np.ndarray
@@ -47,7 +48,9 @@ class ScreenPhotographer(Photographer):
         if self._slides is None or self._slides.mode != mode:
             patterns = make_patterns(self.profile.patterns, mode.width, mode.height)
             black = np.zeros((mode.height, mode.width), np.uint8)
-            self._slides = Slides(mode, patterns, _most_striped(patterns), black + 255, black)
+            camera = self.devices.camera.info  # if it is not live, each further pattern is a press of its shutter
+            finer = finer_waves(self.profile.patterns, mode.width, mode.height, max(camera.region[2:])) * camera.live
+            self._slides = Slides(mode, patterns, finer, _most_striped(patterns), black + 255, black)
         return self._slides
 
     @property
@@ -68,7 +71,11 @@ class ScreenPhotographer(Photographer):
 
     @property
     def frames_per_capture(self) -> int:
-        return 2 + len(self.slides.patterns.images)
+        return 2 + len(self.slides.patterns.images) + self._finer_shown
+
+    @property
+    def finer_patterns(self) -> int:
+        return len(self.slides.finer)
 
     @property
     def repeated(self) -> int:
@@ -135,7 +142,8 @@ class ScreenPhotographer(Photographer):
     def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
         """The repeated pattern stays up between captures, so that the first frame costs no wait."""
         slides = self.slides
-        images = {f"pattern_{index:02d}": image for index, image in enumerate(slides.patterns.images)}
+        patterns = slides.patterns.images + slides.finer[: self._finer_shown]
+        images = {f"pattern_{index:02d}": image for index, image in enumerate(patterns)}
         first = f"pattern_{slides.repeated:02d}"
         if not self.devices.camera.info.live:
             self.set_exposure(self.exposure_us)  # the user may have set another since the last capture

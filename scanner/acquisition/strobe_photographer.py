@@ -18,7 +18,7 @@ class StrobePhotographer(Photographer):
     first_exposure_us = 2_000.0
     pattern_set = "film"
     frames_per_capture = 2
-    repeated = 0
+    repeated = finer_patterns = 0
 
     @property
     def strobe(self) -> StrobeProjector:

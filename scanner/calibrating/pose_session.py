@@ -70,7 +70,7 @@ class PoseSession(CalibrationSession):
 
     def add_pose(self, progress: Progress | None = None) -> PoseStatus:
         """Photograph the board as it stands, which need not be where the target is."""
-        with self._guard.looking(progress) as progress:
+        with self._guard.looking(progress) as progress, self._guard.photographer.with_finer(self.kept.state.finer):
             require_resumable(self.kept, self._guard)
             shot = watching.photograph_board(self._guard.photographer, progress)
             corners = shot.view.corners

@@ -67,7 +67,7 @@ class RestoreSession:
             if isinstance(self.action, Placement):
                 self._add_pose(progress)
             else:
-                self._conclude(scanning.capture_empty(self._guard.photographer, progress))
+                self._conclude(scanning.capture_empty(self._guard.photographer, self.kept, progress))
 
     def _placement(self) -> Placement:
         summary, (far_edge, share) = self.kept.summary, _POSES[len(self._poses)]
@@ -80,7 +80,7 @@ class RestoreSession:
         from nelu3d.calibration.restoring import LitBoard, has_moved, motion_from
 
         progress.report("Finding the projector", 0, 1)
-        shot, calibration = photograph_board(self._guard.photographer, progress), self.kept.loaded()
+        shot, calibration = photograph_board(self._guard.photographer, progress), self.kept.loaded().without_finer
         if shot.problem:
             raise shot.problem
         capture = shot.take.capture

@@ -53,7 +53,7 @@ class CalibrationSession(ABC):
         """Photograph the bench without the board. Scans leave out what it shows, and are checked against it."""
         self._require_trained()
         with self._guard.looking(progress) as progress:
-            empty = scanning.capture_empty(self._guard.photographer, progress)
+            empty = scanning.capture_empty(self._guard.photographer, self.kept, progress)
         return DriftMonitor(self.kept, self._guard.profile.accuracy).adopt_reference(empty)
 
     def finish(self) -> KeptCalibration:
@@ -98,7 +98,8 @@ class CalibrationSession(ABC):
 
 
 def require_resumable(kept: KeptCalibration, guard: DeviceGuard) -> None:
-    if changes := kept.changes(guard.depends_on()):
+    lost = ["the finer patterns are turned off"] * (kept.state.finer and not guard.photographer.finer_patterns)
+    if changes := kept.changes(guard.depends_on()) + lost:
         raise Refusal(
             f"The unfinished calibration cannot go on: {'; '.join(changes)}.",
             "Change that back, or calibrate from the start.",

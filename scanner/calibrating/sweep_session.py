@@ -56,7 +56,10 @@ class SweepSession(CalibrationSession):
 
     def sweep(self, progress: Progress | None = None, on_stop: Callable[[SweepStatus], None] = lambda _: None) -> None:
         """Take every stop that is still missing. Cancelling stops the stage, and calling this again goes on."""
-        with self._guard.using(progress, "camera", "projector", "stage") as progress:
+        with (
+            self._guard.using(progress, "camera", "projector", "stage") as progress,
+            self._guard.photographer.with_finer(self.kept.state.finer),
+        ):
             require_resumable(self.kept, self._guard)
             self._adopt_intrinsics()
             if self.needs_views:

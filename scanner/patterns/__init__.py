@@ -1,5 +1,5 @@
 """The images that the projector shows."""
 
-from nelu3d.scanner.patterns.sets import PatternSet, make_patterns
+from nelu3d.scanner.patterns.sets import PatternSet, finer_waves, make_patterns
 
-__all__ = ["PatternSet", "make_patterns"]
+__all__ = ["PatternSet", "finer_waves", "make_patterns"]

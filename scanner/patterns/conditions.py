@@ -39,7 +39,7 @@ def conditions_of(workspace: Workspace, rig: str, width: int, height: int) -> Co
         raise Refusal(
             f"The rig {file.name} was calibrated with other patterns, or at another size.", advice, Action.calibrate
         )
-    return measure_conditions(Calibration.load(kept.file), kept.sweep_folder, shown.images, settings.angle_deg)
+    return measure_conditions(kept.loaded().without_finer, kept.sweep_folder, shown.images, settings.angle_deg)
 
 
 def measure_conditions(

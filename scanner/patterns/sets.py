@@ -15,6 +15,8 @@ from nelu3d.core.files import atomic
 from nelu3d.core.images import is_grey, read_image, size_text, write_png
 from nelu3d.core.outputs import FolderKind
 
+_FINER, _SHORTEST_PERIOD_PX = 2.3, 5
+
 PATTERNS = FolderKind(
     "a set of patterns", lambda folder: [] if is_capture(folder) else folder.glob("pattern_[0-9][0-9].png")
 )
@@ -56,6 +58,15 @@ def make_patterns(settings: PatternSettings, width: int, height: int) -> Pattern
         count = settings.count or (4 if settings.family == "micro-phase" else 3)
         images = paint(families.PROFILES[settings.family](settings, count, length), columns)
     return PatternSet(f"{settings.family}-{len(images)}", images)
+
+
+def finer_waves(settings: PatternSettings, width: int, height: int, camera_px: int) -> tuple[np.ndarray, ...]:
+    """Indirect light blurs fine stripes to an even grey, which does no harm. `camera_px` is the image's longer side."""
+    periods, length = _FINER * settings.periods, int(stripe_index(width, height, settings.angle_deg).max()) + 1
+    resolved = min(length, camera_px) / periods >= _SHORTEST_PERIOD_PX
+    if not (settings.finer and resolved and settings.family == "waves" and settings.count in (None, 3)):
+        return ()
+    return make_patterns(settings.model_copy(update={"stripes": periods}), width, height).images
 
 
 def stripe_index(width: int, height: int, angle_deg: float) -> np.ndarray:

@@ -29,7 +29,9 @@ def monitor_of(scanner):
 def adopt_bench_as_reference(scanner):
     """As if the calibration had been made before this backdrop."""
     scanner.bench.clear()
-    monitor_of(scanner).note_restored(scanning.capture_empty(scanner.photographer, Progress()), tied=True)
+    monitor_of(scanner).note_restored(
+        scanning.capture_empty(scanner.photographer, scanner.usable_calibration(), Progress()), tied=True
+    )
     scanner.bench.place()
 
 
@@ -149,7 +151,9 @@ def test_only_the_sweep_vouches_for_an_empty_scene(scanner, stops_show_backdrop,
         scanner.photographer.take(Progress(), adapt=True).capture.write(stop)
     scanner.bench.adjust(projector_bump_deg=bump_deg)
     scanner.bench.clear()
-    scanning.capture_empty(scanner.photographer, Progress()).write(kept.empty_folder, force=True)  # as version 0.1 did
+    scanning.capture_empty(scanner.photographer, scanner.usable_calibration(), Progress()).write(
+        kept.empty_folder, force=True
+    )  # as version 0.1 did
     try:
         found = "unchecked" if scanner.capture().record.warnings else "checked"
     except Refusal:
