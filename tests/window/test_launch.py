@@ -21,6 +21,8 @@ def test_no_display_names_what_does_the_same_job(result, monkeypatch):
     assert not viewer.has_display()
     with pytest.raises(Refusal, match=r"no display.*mesh\.ply"):
         viewer.show_result(result)
+    with pytest.raises(Refusal, match=r"no display.*any mesh viewer"):
+        viewer.show_result(result / "mesh.ply")
     with pytest.raises(Refusal, match=r"no display.*nelu3d calibrate"):
         window.run()
 

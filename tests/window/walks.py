@@ -23,8 +23,8 @@ def small_rig(home, width=400, stops=7, rig="virtual-dlp", **virtual):
 
 
 def calibrated_analog_rig(home, **sizes):
-    """A workspace in which the window opens on the Scan page."""
-    with Scanner.open("virtual-analog", small_rig(home, rig="virtual-analog", **sizes)) as scanner:
+    """A workspace that opens on the Scan page. Its one flat wall shows a drift, but cannot correct it."""
+    with Scanner.open("virtual-analog", small_rig(home, rig="virtual-analog", backdrop="wall", **sizes)) as scanner:
         write_camera(scanner.begin_calibration().kept.sweep_folder, scanner.bench.camera_model)
         scanner.calibrate(resume=True)
     (home / "last-rig.txt").write_text("virtual-analog")

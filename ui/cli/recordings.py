@@ -99,8 +99,8 @@ def _describe_sequence(outcome: "SequenceOutcome") -> None:
         )
 
 
-def view(result: Annotated[Path, Argument(help="The folder that scan or reconstruct wrote.")]) -> None:
-    """Open a result in the 3D viewer."""
+def view(result: Annotated[Path, Argument(help="A result's folder, or a PLY, STL, OBJ or GLB file.")]) -> None:
+    """Open a result or a mesh in the 3D viewer."""
     from nelu3d.ui.viewer import show_result
 
     show_result(result)

@@ -222,7 +222,7 @@ def run(make: Callable[[], Shell]) -> NoReturn:
     sys.excepthook = lambda _kind, error, _traceback: window.fail(error)
     for number in signal.Signals:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-            signal.signal(number, lambda *_: setattr(window, "closing", True))
+            signal.signal(number, lambda *_: [setattr(each, "closing", True) for each in app.topLevelWidgets()])
     app.exec()
     logging.shutdown()
     os._exit(0)  # everything is saved, and taking torch and Open3D apart would keep the technician waiting

@@ -10,11 +10,14 @@ from nelu3d.core.errors import Refusal
 __all__ = ["has_display", "show_result"]
 
 
-def show_result(folder: Path | str) -> None:
-    """Show a result, or play a folder of them, until the window is closed. A crash there costs nothing here."""
-    folder = Path(folder).resolve()
-    first = folder if is_result(folder) else next(iter(result_frames(folder)), None)
-    if not first:
-        raise Refusal(f"{folder} is not a result, and holds none.", "Choose a folder that scan or reconstruct wrote.")
-    instead = f"The result is safe: open {first / 'mesh.ply'} in any mesh viewer, or look at preview.png beside it."
-    launch("nelu3d.ui.viewer", [str(folder)], instead)
+def show_result(path: Path | str) -> None:
+    """Show a result or a mesh file, or play a folder of results, until the window is closed."""
+    path = Path(path).resolve()
+    if path.is_file() and path.suffix.lower() in (".ply", ".stl", ".obj", ".glb"):
+        instead = f"Open {path} in any mesh viewer."
+    elif first := path if is_result(path) else next(iter(result_frames(path)), None):
+        instead = f"The result is safe: open {first / 'mesh.ply'} in any mesh viewer, or look at preview.png beside it."
+    else:
+        remedy = "Choose a folder that scan, reconstruct or merge wrote, or a PLY, STL, OBJ or GLB file."
+        raise Refusal(f"{path} is not a result or a mesh, and holds none.", remedy)
+    launch("nelu3d.ui.viewer", [str(path)], instead)
