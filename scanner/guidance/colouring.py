@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 DEVIATION, UNSEEN = "Deviation", "Unseen"
 
-_CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (110, 112, 118)
+_CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (84, 86, 94)
 _MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
 
 
@@ -69,7 +69,7 @@ def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
     if view == "Confidence" and inspection.confidence is not None:
         return _scaled(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
     if view == DEVIATION and (found := inspection.deviation):
-        caption = "Deviation from CAD, mm: red is extra material, and grey is not judged"
+        caption = "Deviation from CAD, mm: red is extra material, and dark grey is not judged"
         return _signed(mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm)
     if view == UNSEEN and isinstance(whole := inspection.result, Whole):
         return _marked(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
@@ -86,7 +86,7 @@ def residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape:
     """Colours the vertices that a fit used, and leaves the others grey."""
     values_mm = np.full(len(mesh.normals), np.nan)
     values_mm[vertices] = residuals_mm
-    return _signed(mesh, values_mm, f"Height above the {shape}, mm. Grey is not part of it")
+    return _signed(mesh, values_mm, f"Height above the {shape}, mm. Dark grey is not part of it")
 
 
 def _signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:

@@ -23,8 +23,8 @@ def small_rig(home, width=400, stops=7, rig="virtual-dlp", **virtual):
 
 
 def calibrated_analog_rig(home, **sizes):
-    """A workspace that opens on the Scan page. Its one flat wall shows a drift, but cannot correct it."""
-    with Scanner.open("virtual-analog", small_rig(home, rig="virtual-analog", backdrop="wall", **sizes)) as scanner:
+    """A workspace in which the window opens on the Scan page."""
+    with Scanner.open("virtual-analog", small_rig(home, rig="virtual-analog", **sizes)) as scanner:
         write_camera(scanner.begin_calibration().kept.sweep_folder, scanner.bench.camera_model)
         scanner.calibrate(resume=True)
     (home / "last-rig.txt").write_text("virtual-analog")
@@ -129,6 +129,11 @@ def before_stage_move(desk, count, action):
         return type(stage).move_to(stage, position_mm, progress)
 
     stage.move_to = move_to
+
+
+def bump(desk, times=1):
+    """By more than a scan can correct. With 0, the projector is put back."""
+    desk.bench.adjust(projector_bump_deg=2.0 * times, projector_shift_mm=-8.0 * times)
 
 
 def nearer(scene, mm):

@@ -45,7 +45,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> QTableWidge
     for index, cell in enumerate(cell for cells in rows for cell in cells):
         made.setItem(*divmod(index, len(headings)), QTableWidgetItem(cell))
     made.verticalHeader().hide()
-    made.horizontalHeader().setStretchLastSection(True)
+    bound(made.horizontalHeader(), stretchLastSection=True, defaultAlignment=Qt.AlignmentFlag.AlignLeft)
     made.resizeColumnsToContents()
     return made
 

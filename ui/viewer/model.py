@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, Legend, colouring, views_of
 from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.shell import Shell
@@ -125,4 +126,6 @@ class Shown:
         before, (self.inspection, self.view, colours) = self.inspection, outcome
         self.paint(colours, shows_fit=False)
         if before is not self.inspection:
+            found = self.inspection.deviation
+            self.scene.frame = found.cad_from_scan[:3, :3] if found else np.eye(3)
             self._on_new_surface()

@@ -30,6 +30,7 @@ class Scene(Following):
         self.lines: list[tuple[np.ndarray, str]] = []  # ends (n, 2, 3) in millimetres, and a colour
         self.picks_mm: list[np.ndarray] = []
         self.cursor_text = ""
+        self.frame = np.eye(3)  # rows: the axes that are shown
         self.on_click: Callable[[Viewpoint, Pixel], object] | None = None
         self.on_frame: Callable[[Viewpoint, Pixel, Pixel], object] | None = None  # if set, a drag draws a frame
         self.frames_drawn = 0
@@ -111,7 +112,7 @@ class Scene(Following):
 
     def _paint_axes_and_scale(self, painter: QPainter, viewpoint: Viewpoint) -> None:
         origin = np.array([48, self.height() - 48])
-        for (name, colour), way in zip(_AXES.items(), viewpoint.axes[:2].T, strict=True):
+        for (name, colour), way in zip(_AXES.items(), self.frame @ viewpoint.axes[:2].T, strict=True):
             painter.setPen(QPen(QColor(colour), 2))
             painter.drawLine(QLineF(*origin, *(origin + 28 * way)))
             x, y = origin + (38 * way if np.hypot(*way) > 0.3 else -9)
