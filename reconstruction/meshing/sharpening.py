@@ -23,7 +23,7 @@ def sharpened(solid: Solid, lens_variance_mm2: float) -> Solid:
     sunk_mm = dot(solid.normals, solid.vertices_mm - solid.smoothed(solid.vertices_mm)) * curved
     rounds = (_SLANT * lens_variance_mm2 / cell_mm**2 + _GRID_VARIANCE) / _ROUND_VARIANCE
     rise_mm = (rounds * solid.smoothed(sunk_mm, 2) * curved).clip(-_MOST_RISE * cell_mm, _MOST_RISE * cell_mm)
-    return replace(solid, vertices_mm=solid.vertices_mm + np.float32(rise_mm)[:, None] * solid.normals)
+    return replace(solid, vertices_mm=solid.vertices_mm + rise_mm.astype(np.float32)[:, None] * solid.normals)
 
 
 def _creased(solid: Solid) -> tuple[Solid, np.ndarray]:

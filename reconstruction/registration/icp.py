@@ -39,7 +39,8 @@ def gauss_newton_step(views: Views, sums: np.ndarray, pairs: np.ndarray, twists:
 def neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.ndarray:
     """Pairs of views that may overlap: a few for each, however many there are."""
     pairs = views.pairs(members, members, poses, _WIDEST_DEG)
-    return pairs[[row for view in members for row in spread_out(np.flatnonzero(pairs[:, 0] == view), _NEIGHBOURS)]]
+    each = (np.flatnonzero(pairs[:, 0] == view).tolist() for view in members)
+    return pairs[[row for rows in each for row in spread_out(rows, _NEIGHBOURS)]]
 
 
 def adjust_poses(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean, median
 
 import numpy as np
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
@@ -86,4 +87,4 @@ def _fitted(views: Views, angles_deg: dict[int, float], pairs: np.ndarray, axis:
         return Agreement(0, 0), axis
     # The median spares the axis a view that does not belong, and a slip of the table.
     each = [Agreement.of(met) for met in views.compare(pairs, poses_about(axis, angles_deg, len(views)), _SAMPLES).met]
-    return Agreement(np.mean([one.overlap for one in each]), np.median([one.conflict for one in each])), axis
+    return Agreement(fmean(one.overlap for one in each), median(one.conflict for one in each)), axis

@@ -16,9 +16,8 @@ def on_common_axes(views: Views, members: list[int], poses: np.ndarray, groups: 
     covariance, twists = pose_covariance(views, members, poses), np.zeros(6 * len(members))
     for group in (group for group in groups if len(group) >= _LEAST_VIEWS):
         off_axis_mm, by_twist = _off_axis(views, poses[list(group)])
-        jacobian = np.zeros((len(off_axis_mm), len(members), 6))
-        jacobian[:, [members.index(view) for view in group]] = by_twist.reshape(len(jacobian), -1, 6)
-        jacobian = jacobian.reshape(len(jacobian), -1)
+        jacobian = np.zeros((len(off_axis_mm), len(twists)))
+        jacobian[:, [6 * members.index(view) + part for view in group for part in range(6)]] = by_twist
         variances, directions = np.linalg.eigh(jacobian @ covariance @ jacobian.T)
         jacobian, off_axis_mm = directions.T @ jacobian, directions.T @ (off_axis_mm + jacobian @ twists)
         totals = variances + (_WOBBLES_PX[:, None] * views.pixel_mm) ** 2

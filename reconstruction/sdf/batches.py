@@ -43,7 +43,7 @@ def batches_of(
     def dealt(view: int) -> list[list[np.ndarray]]:
         hits = views[view]
         pixels = hits.photographs.pixels - hits.photographs.pixels.min(0, initial=np.inf)
-        places = pixels.T / np.float32(side_px) + np.float32(divmod(view, across))[:, None] / across
+        places = pixels.T / np.float32(side_px) + np.array(divmod(view, across), np.float32)[:, None] / across
         rays = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, hits.hidden_w, places
         parts = *rays, *ray_arrays(hits, table)
         chosen = (np.flatnonzero(hits.surfel % count == batch) for batch in range(count))

@@ -11,7 +11,7 @@ from nelu3d.reconstruction.registration.table_plane import heights_mm
 @dataclass(frozen=True, eq=False)
 class FreeSpace:
     views: Sequence[DepthView]
-    object_from_view: Sequence[np.ndarray]
+    object_from_view: np.ndarray  # (views, 4, 4)
     tables: Sequence[np.ndarray]  # the table's plane in the object's frame, for each placement
     margin_mm: float  # in front of what a view saw
 

@@ -28,7 +28,7 @@ class Photographs:
 
     @classmethod
     def of(
-        cls, estimate: Estimate, at: tuple[np.ndarray, np.ndarray], exposure_us: float | None = None, stride: int = 1
+        cls, estimate: Estimate, at: tuple[np.ndarray, ...], exposure_us: float | None = None, stride: int = 1
     ) -> "Photographs":
         """`at` holds rows and columns of the estimate's window. Each stands for a square of `stride` pixels a side."""
         view, ambient, seen = estimate.view, estimate.ambient, estimate.view.observations

@@ -83,8 +83,7 @@ class Assembly:
 
     def free_space(self) -> FreeSpace:
         tables = list[np.ndarray]()
-        for pose in self.poses if self.table is not None else ():
-            table = self.table @ np.linalg.inv(pose)
+        for table in () if self.table is None else self.table @ np.linalg.inv(self.poses):
             if all(table[:3] @ other[:3] < 0.999 for other in tables):
                 tables.append(table)
         return FreeSpace(*self.carvers(), tables, self.tolerance_mm)

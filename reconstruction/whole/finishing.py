@@ -28,8 +28,8 @@ def finish_whole(
     colours = _colours(albedo)
     measured = np.zeros_like(solid.measured)
     measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
-    parts = (part[measured] for part in (solid.vertices_mm, solid.normals, colours))
-    mesh = Mesh(*parts, renumbered(solid.triangles, measured))
+    triangles = renumbered(solid.triangles, measured)
+    mesh = Mesh(solid.vertices_mm[measured], solid.normals[measured], colours[measured], triangles)
     colours[~measured] = MADE_UP_RGB
     table = _table(assembly, mesh.vertices_mm)
     sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)

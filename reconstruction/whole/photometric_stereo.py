@@ -20,7 +20,7 @@ from nelu3d.core.vectors import dot, unit
 _LEAST_COSINE = 0.25  # to the camera, and to the projector
 _SMOOTH_PX = 2.5  # the sigma of m
 _ROUNDS = 3
-_TILT_SIGMA = 0.2  # by which the start's normal may be wrong
+_TILT_SIGMA = 0.3  # by which the start's normal may be wrong
 # The model's error in n . l: anywhere, for each unit of bounced light, and for each unit of log albedo across a cell.
 _MODEL_SIGMA, _PER_BOUNCED, _PER_PRINT = 0.004, 0.04, 0.3
 _TAIL = 4.0  # degrees of freedom of the misfits' Student distribution
@@ -52,7 +52,7 @@ class _Sightings:
         return np.float32(total / (weight + 1e-9)).take(self.block)
 
 
-def shading_of(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> Shading:
+def shading_of(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> Shading | None:
     count, pixels = len(solid.normals), solid.areas_mm2() / np.float32(assembly.pixel_mm**2)
     across = unit(np.cross(solid.normals, np.eye(3, dtype=np.float32)[np.abs(solid.normals).argmin(1)]))
     frames = np.stack([solid.normals, across, np.cross(solid.normals, across)], 1)
@@ -62,14 +62,15 @@ def shading_of(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> Sh
     for seen in views:
         lit[seen.vertex] += seen.weight * seen.flash * seen.direct
         shade[seen.vertex] += seen.weight * seen.cosine
-    albedo = np.where(shade > 0, lit / (shade + 1e-12), np.median(lit[shade > 0] / shade[shade > 0])) + np.float32(
-        1e-12
-    )
+    if not (known := lit > 0).any():  # every flash is clipped
+        return None
+    albedo = lit / (shade + np.float32(1e-12))
+    albedo[~known] = usual = np.median(albedo[known])
 
     tilt, doubt = np.zeros((count, 2), np.float32), np.ones(count, np.float32)
-    for _ in range(_ROUNDS):
-        logarithm = np.log(albedo)
-        mean, square = solid.smoothed(_moments(logarithm, shade > 0)).T
+    for done in range(_ROUNDS):
+        logarithm = np.log(albedo / usual)
+        mean, square = solid.smoothed(np.column_stack([logarithm, logarithm**2])).T
         printed = _PER_PRINT**2 * np.maximum(square - mean**2, 0)
         sums = np.zeros((count, 11), np.float32)
         for seen in views:
@@ -78,7 +79,7 @@ def shading_of(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> Sh
             variance = shown**2 * (seen.noise + printed[at]) + seen.error
             left = shown - seen.cosine - tilted
             smooth = seen.smooth_part(left, seen.weight / (variance * doubt[at]))
-            weight = seen.weight / variance / (1 + (left - smooth) ** 2 / (_TAIL * variance) * tilt.any())
+            weight = seen.weight / variance / (1 + (left - smooth) ** 2 / (_TAIL * variance) * (done > 0))
             _add(sums, at, weight, seen.cosine + smooth + tilted, light, left - smooth + tilted, seen.weight)
         gain, tilt, information, pull, misfit, freedom = _solved(sums, doubt)
         albedo = albedo * np.clip(1 + gain, 0.5, 2)
@@ -88,16 +89,10 @@ def shading_of(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> Sh
     return Shading.of(frames[:, 1:], information * weight[:, None, None], pull * weight[:, None])
 
 
-def _moments(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    values = values - np.median(values[known])
-    return np.column_stack([values, values**2])
-
-
 def _trust(solid: Solid, frames: np.ndarray, information: np.ndarray, pull: np.ndarray) -> float:
     """Relief that the patterns found should show in the flashes too. In wax or bare metal it does not."""
-    relief = np.einsum(
-        "nij,nj->ni", frames[:, 1:], solid.smoothed(solid.normals, 2) - solid.smoothed(solid.normals, 14)
-    )
+    relief = solid.smoothed(solid.normals, 2) - solid.smoothed(solid.normals, 14)
+    relief = np.einsum("nij,nj->ni", frames[:, 1:], relief)
     contrast = 1 + (relief * pull).sum() / (np.einsum("ni,nij,nj->", relief, information, relief) + 1e-9)
     return float(np.clip((contrast - _LEAST_CONTRAST) / (_FULL_CONTRAST - _LEAST_CONTRAST), 0, 1))
 
@@ -107,18 +102,12 @@ def _solved(sums: np.ndarray, doubt: np.ndarray) -> tuple[np.ndarray, ...]:
     gg, gx, gy, xx, xy, yy, gr, xr, yr, rr, share = sums.T
     gg = gg + 1e-6
     xx, xy, yy, xr, yr = xx - gx * gx / gg, xy - gx * gy / gg, yy - gy * gy / gg, xr - gx * gr / gg, yr - gy * gr / gg
-    a, c = (np.maximum(part, 0) + doubt / _TILT_SIGMA**2 * 0.5 for part in (xx, yy))
+    a, c = (np.maximum(part, 0) + doubt / _TILT_SIGMA**2 for part in (xx, yy))
     x, y = (c * xr - xy * yr) / (a * c - xy * xy), (a * yr - xy * xr) / (a * c - xy * xy)
     misfit = np.maximum(rr - gr * gr / gg - x * xr - y * yr, 0)
     information = np.stack([xx, xy, xy, yy], 1).reshape(-1, 2, 2)
-    return (
-        (gr - gx * x - gy * y) / gg,
-        np.column_stack([x, y]),
-        information,
-        np.column_stack([xr, yr]),
-        misfit,
-        share / 2,
-    )
+    gain = (gr - gx * x - gy * y) / gg
+    return gain, np.column_stack([x, y]), information, np.column_stack([xr, yr]), misfit, share / 2
 
 
 def _sightings(

@@ -67,7 +67,7 @@ def _freedom_mm(assembly: Assembly, solid: Solid, views: list[Hits]) -> np.ndarr
         step_mm = hits.descent_mm * (hits.step_w - USUAL_REFLECTANCE * hits.hidden_w)
         weight = 1 / (hits.variance_w() * hits.descent_mm**2)
         sums += np.column_stack([np.bincount(hits.surfel, part, len(sums)) for part in (weight * step_mm, weight)])
-    pull, weight = solid.smoothed(sums, _LEAN_ROUNDS).T + np.float32([[0], [1e-6]])
+    pull, weight = solid.smoothed(sums + np.array([0, 1e-6]), _LEAN_ROUNDS).T
     excess, weight = solid.smoothed(np.column_stack([pull**2 / weight - 1 / _LEAN_VERTICES, weight]), _REGION_ROUNDS).T
     usual_mm = assembly.sigma_mm(solid.smoothed(solid.support, _LEAN_ROUNDS))
     variance = _OF_LEAN**2 * np.maximum(excess, 0) / weight + (_OF_USUAL * usual_mm) ** 2

@@ -69,7 +69,7 @@ def solve_view(
     towards = unit(
         calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None]
     )
-    grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, np.float32(towards)), 0.1)
+    grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, towards.astype(np.float32)), 0.1)
     depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * calibration.light_rays.mm_per_w(
         rays, estimate.w[at]
     )
@@ -80,7 +80,7 @@ def solve_view(
     depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
     white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
-    drift = scene.drift and scene.drift.report, bool(scene.drift and scene.drift.of_another_calibration)
+    drift = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
     return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info, *drift)
 
 

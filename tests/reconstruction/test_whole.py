@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
+from distributed import LocalCluster
 from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
+from nelu3d.scanner.merging import merge
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.views import ViewLabel
+from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
 from tests.reconstruction.bench import Bench
 
@@ -21,6 +23,7 @@ UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAUL
 class Turntable:
     def __init__(self, calibration):
         self.bench, self.calibration = Bench(), calibration
+        self.captures = {}
         self.bench.rig.clear()
         self.empty = self.bench.capture()
         self.table = solve_view(self.empty, calibration)
@@ -35,7 +38,8 @@ class Turntable:
         views = {}
         for label in (ViewLabel(f"{n:03d}", *turn) for n, turn in enumerate(turns)):
             self.put(shape, label)
-            views[label] = solve_view(replace(self.bench.capture(), empty=self.empty), self.calibration)
+            capture = self.captures[shape, label] = self.bench.capture()
+            views[label] = solve_view(replace(capture, empty=self.empty), self.calibration)
         return views
 
     def merged(self, views, settings=DEFAULTS):
@@ -147,3 +151,20 @@ def test_one_view_is_refused_and_so_are_mostly_failed_ones(table, views):
         table.merged({first: views[first]})
     with pytest.raises(Refusal, match="view 001: Too dark"):
         table.merged({first: views[first], second: Refusal("Too dark.")})
+
+
+def test_a_folder_is_merged_alike_on_a_cluster_and_a_large_camera_is_thinned(table, views, tmp_path, monkeypatch):
+    labels, calibration = list(views)[:6], table.calibration.save(tmp_path / "rig.nelu")
+    for label in labels:
+        table.captures["figure", label].write(tmp_path / "views" / label.name)
+    table.empty.write(tmp_path / "views" / "empty")
+    write_labels(tmp_path / "views", labels)
+    monkeypatch.setattr("nelu3d.reconstruction.whole.solved_view._MOST_POINTS", 4000)
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        there = merge(tmp_path / "views", calibration, scheduler=cluster.scheduler_address)
+    here = merge(tmp_path / "views", calibration)
+    assert there.report["measured"] == here.report["measured"]
+    assert here.report["measured"]["cell_mm"] == pytest.approx(2 * views[labels[0]].depth.pixel_mm, rel=0.05)
+    assert table.errors_mm("figure", here).mean() < 0.1
