@@ -1,4 +1,4 @@
-"""The figures of docs/moving-scenes.md, as Markdown. Run it on an idle machine: python -m benchmarks.sequence"""
+"""The speed and error of bursts, as Markdown. Run it on an idle machine: python -m benchmarks.sequence"""
 
 import argparse
 import json

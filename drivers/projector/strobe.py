@@ -1,4 +1,4 @@
-"""The analog LED projector's controller. docs/strobe.md gives the protocol; the sketch is in strobe_firmware/."""
+"""The analog LED projector's controller. CONTRIBUTING.md gives the protocol; the sketch is in strobe_firmware/."""
 
 import binascii
 import math

@@ -1,63 +1,65 @@
-"""The manual's examples."""
+"""The manual's examples, links, commands and profile keys."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import tomlkit
+import typer
 from nelu3d.profiles.reading import parse_profile
-from nelu3d.profiles.virtual import VirtualSettings
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.ui import cli
 
-from nelu3d import Workspace
+from nelu3d import Workspace, inspect
 from nelu3d.core.board import Board
 from nelu3d.core.camera_file import read_camera
-from tests.inspection import parts
 from tests.scanner.benches import SMALL, skip_fitting
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
+PAGES = sorted([*DOCS.glob("*.md"), ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"])
 
 
 def examples(page, language):
     return re.findall(rf"(?s)```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"))
 
 
-def test_the_python_examples_run(tmp_path, tmp_path_factory, monkeypatch):
+def found(pattern):
+    return [(page, each) for page in PAGES for each in re.findall(pattern, page.read_text("utf-8"), re.MULTILINE)]
+
+
+def test_the_python_examples_and_the_plan_run(tmp_path, tmp_path_factory, monkeypatch):
     skip_fitting(monkeypatch, tmp_path_factory)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NELU3D_HOME", str(tmp_path / "home"))
-    Workspace().edit_rig("virtual-dlp", SMALL | {"sweep.stops": 5})
+    shutil.copytree(ROOT / "examples", "examples")
+    workspace = Workspace()
+    workspace.edit_rig("virtual-dlp", SMALL | {"sweep.stops": 5})
+    workspace.create_rig("virtual-webcam", workspace.template("virtual-dlp"), force=True)  # to suit the shared fit
+    workspace.edit_rig("virtual-webcam", SMALL | {"virtual.stage": False, "sweep.poses": 4, "sweep.most_poses": 4})
     exec("\n".join(examples("python-api.md", "python")), {})
-    assert (tmp_path / "pawn" / "mesh.ply").exists()
-    assert (tmp_path / "again" / "mesh.ply").exists()
+    made = "pawn/mesh.ply", "whole-pawn/solid.ply", "housing.glb", "housing-report/report.pdf", "again/mesh.ply"
+    assert [name for name in made if not Path(name).exists()] == []
+    assert workspace.calibrations("virtual-webcam").active()
+
+    Path("plan.toml").write_text(*examples("inspection.md", "toml"), "utf-8")
+    checks = inspect("housing", "examples/housing.step", plan="plan.toml").checks
+    assert {"top", "bore"} <= {check.feature for check in checks}
 
 
-def test_the_virtual_rigs_examples_run():
-    (text,), (code,), names = examples("virtual-rig.md", "toml"), examples("virtual-rig.md", "python"), {}
-    assert parse_profile(text, Path("mine.toml")).virtual.scene == "bowl"
-    exec(code, names)
-    assert 500 < names["depth_mm"].min() < names["depth_mm"].max() < 650
+def test_the_example_profiles_are_right():
+    real, virtual = (parse_profile(text, Path("mine.toml")) for text in examples("rigs.md", "toml"))
+    assert (real.has_stage, real.board.measured_width_mm, virtual.virtual.scene) == (False, 239.6, "bowl")
 
 
-def test_every_fault_of_the_virtual_rig_is_in_the_manual():
-    page, fields = (DOCS / "virtual-rig.md").read_text("utf-8"), VirtualSettings.model_fields
-    assert [name for name in fields if fields[name].description.startswith("Fault") and f"`{name}`" not in page] == []
-
-
-def test_the_example_profile_is_right():
-    (text,) = examples("rigs.md", "toml")
-    assert parse_profile(text, Path("bench-2.toml")).ends_mm == (20, 120)
-
-
-@pytest.mark.parametrize("page", ["cameras.md", "projectors.md", "stages.md", "strobe.md", "patterns.md"])
+@pytest.mark.parametrize("page", ["devices.md", "strobe.md", "calibration.md"])
 def test_each_table_of_settings_fits_into_a_profile(page, tmp_path):
     assert examples(page, "toml")
     for text in examples(page, "toml"):
         ((name, table),) = tomlkit.parse(text).unwrap().items()
         template = Workspace(tmp_path).template("analog" if page == "strobe.md" else "dlp")
-        template["stage"]["port"], template["projector"] = (
-            "COM3",
-            table if name == "projector" else template["projector"],
-        )
         profile = parse_profile(tomlkit.dumps(template | {name: table}), tmp_path / "mine.toml")
         assert getattr(profile, name).model_fields_set >= set(table)
 
@@ -69,11 +71,33 @@ def test_the_board_and_the_camera_of_the_formats_are_read(tmp_path):
     assert read_camera(tmp_path / "camera.json").focal_px == 2944
 
 
-def test_the_examples_of_measuring_and_of_designing_patterns_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    parts.scan(parts.pebble()).save("bracket")
-    parts.write(tmp_path / "bracket-cad.stl", parts.pebble())
-    exec("\n".join(examples("guide.md", "python") + examples("patterns.md", "python")), {})
-    assert float(capsys.readouterr().out) < 0.05
-    assert (tmp_path / "bracket.glb").exists()
-    assert len(list(tmp_path.glob("stripes/*.png"))) == 3
+def test_every_link_leads_to_a_file_and_a_heading():
+    def headings(page):
+        titles = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    links = [
+        (page.name, page.parent / (name or page.name), heading)
+        for page, (name, heading) in found(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
+    ]
+    assert len(links) > 50
+    assert [link for link in links if not link[1].exists() or (link[2] and link[2] not in headings(link[1]))] == []
+
+
+def test_every_command_and_option_exists():
+    typed, root = [line for _, line in found(r"`nelu3d ([a-z][^`]*)`")], typer.main.get_command(cli.app)
+    blocks = "".join(block for page in PAGES for block in examples(page, "sh"))
+    assert len(typed) > 20
+    for line in typed + re.findall(r"(?m)^nelu3d (.*)", blocks):
+        command, words = root, shlex.split(line, comments=True)
+        while words and hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {name for parameter in command.params for name in parameter.opts}
+        assert {word for word in words if word.startswith("--")} <= known, line
+
+
+def test_every_profile_key_exists():
+    known = {key for model in RigProfile.model_json_schema()["$defs"].values() for key in model.get("properties", ())}
+    keys = {key for _, key in found(rf"`(?:{'|'.join(RigProfile.model_fields)})\.(\w+)`")} - {"json", "pdf"}
+    assert len(keys) > 10
+    assert keys - known == set()

@@ -206,7 +206,7 @@ def test_the_manuals_example_runs(made, burst, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(made[0], "rig.nelu")
     burst.rename("BURST")
-    (code,), names = examples("moving-scenes.md", "python"), {}
+    (code,), names = examples("strobe.md", "python"), {}
     exec(code, names)
     assert names["outcome"].solved == NAMES
 

@@ -188,7 +188,7 @@ def test_the_manuals_commands_for_profiles_patterns_and_proof_run(nelu3d, calibr
         return [shlex.split(line, comments=True)[1:] for line in example.splitlines()]
 
     new, edit, _in_an_editor, show = lines("rigs.md")
-    optimise, _calibrate = lines("patterns.md")
+    optimise, _calibrate = lines("calibration.md")
     on_the_calibrated = [
         [RIG if word == "bench-2" else word for word in line] for line in [*lines("accuracy.md"), optimise]
     ]

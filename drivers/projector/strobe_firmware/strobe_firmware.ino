@@ -1,5 +1,5 @@
 // The nelu3d strobe controller, for an Arduino Uno or Nano (ATmega328P at 16 MHz).
-// docs/strobe.md describes the wiring and the protocol.
+// docs/strobe.md describes the wiring, and CONTRIBUTING.md the protocol.
 
 #include <avr/wdt.h>
 #include <util/atomic.h>
