@@ -15,9 +15,10 @@ from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.reconstruction.stereo.fast_solve import fast_solve, with_room_light
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve, require_unblended, with_room_light
 
 from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
@@ -76,7 +77,11 @@ def prepared(
     `drift` is given if it has been measured already, and `calibration` has been corrected for it.
     """
     if drift is None:
-        drift = drift_of(capture, calibration)
+        try:
+            drift = drift_of(capture, calibration)
+        except Refusal:
+            require_unblended(capture, calibration, progress, settings)  # which looks like drift on the background
+            raise
         calibration = drift.corrected(calibration)
     capture = drift.relit(capture)
     scene = Scene.of(capture, calibration, extrapolate, settings)

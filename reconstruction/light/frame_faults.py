@@ -20,11 +20,15 @@ _MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2
 _BANDS = 3  # of rows, since a rolling shutter or a torn image blends only part of a frame
 _MOST_BLEND, _MOST_BLEND_LIKE_GAMMA = 0.025, 0.08  # the solver corrects most of the second kind
 _LEAST_MID_TONES = 0.2  # a wave has a third
-_LEAST_EXPLAINED = 0.2  # of the misfit, before a fault is believed
+_LEAST_EXPLAINED, _LEAST_UNVERIFIED = 0.2, 0.5  # of the misfit, before a fault is believed
 _RESPONSE_REMEDY = (
     "Undo any change to the projector's picture settings or to the camera's gamma, and save the scan as the sweep was "
     "saved (both linear, or both sRGB). Otherwise recalibrate."
 )
+
+
+class BlendedFrame(Refusal):
+    """One photograph shows two projected images."""
 
 
 class _Blend(NamedTuple):
@@ -48,8 +52,8 @@ def require_same_response(view: View, gamma_change: float, most_gamma_change: fl
         )
 
 
-def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_change: float) -> None:
-    """`w` is NaN but where the match is sure."""
+def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_change: float, verified: bool) -> None:
+    """`w` is NaN but where the match is to be judged. Unless it was `verified`, a fault must explain more."""
     observations, channels = view.observations, view.observations.colour.shape[2]
     rows, columns = np.nonzero(np.isfinite(w) & ~observations.white_clipped())
     if channels < 3 or len(rows) < _LEAST_PIXELS:  # depth and stray light leave nothing of two channels
@@ -73,7 +77,7 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_ch
         amounts = (normal[-1] / normal.diagonal())[:-1]
         explained = amounts * normal[-1, :-1] / normal[-1, -1] * np.r_[1, amounts[1:] > 0]
         best = int(explained.argmax())
-        if explained[best] < _LEAST_EXPLAINED:
+        if explained[best] < (_LEAST_EXPLAINED if verified else _LEAST_UNVERIFIED):
             continue
         if not best:
             require_same_response(view, float(amounts[0]), most_gamma_change)
@@ -86,7 +90,7 @@ def _blended(blend: _Blend, share: float) -> Refusal:
     remedy = "Scan again. If it recurs, let each pattern settle for longer before it is photographed."
     if blend.frame in ("white", "black"):
         cause, remedy = f"{cause} A change of gamma looks much the same.", f"{remedy} {_RESPONSE_REMEDY}"
-    return Refusal(cause, remedy, Action.test_rig)
+    return BlendedFrame(cause, remedy, Action.test_rig)
 
 
 def _blends(direct: np.ndarray, patterns: int) -> Iterator[_Blend]:

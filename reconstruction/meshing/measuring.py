@@ -70,7 +70,7 @@ def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Li
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     """The fast solve tells which pixels show the object; each of them then finds its depth alone."""
     view, solved = estimate.view, measure(scene, estimate)
-    w = search_pixels(view, np.isfinite(solved.depth_mm))[0]
+    w = search_pixels(view, np.isfinite(solved.depth_mm))
     depth_mm, status = view.table.light_rays.depth_mm(view.rays, w), solved.status.copy()
     normals = normals_of(depth_mm, view.rays, view.pixel_angle)
     local = dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)

@@ -12,11 +12,12 @@ from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 
 _OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.5
-_OF_STRIPES, _OF_GREY, _OF_UNTRACED = 0.45, 0.018, 0.035
+_OF_STRIPES, _OF_GREY, _OF_UNTRACED = 0.45, 0.018, 0.055
+_OF_MIRRORED, _MIRRORED_PX = 1.3, 5.0  # a metal's stripes are traced from a surface that they have displaced
 _OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
 _OF_VALIDATION = 0.5
 _OF_SUBSURFACE = 0.8  # of the correction, since the albedo and the refractive index are assumed
-_SIDE_PX, _SURROUNDINGS_PX = 7, 15
+_SIDE_PX, _SURROUNDINGS_PX = 7, 25
 _USUAL_MISFIT = 1.2
 _LEAST_CONTRAST = 0.03
 
@@ -47,11 +48,15 @@ class Uncertainty:
         slope = np.float32(np.sqrt(view.table.squared_slopes.sum()) * np.median(np.abs(view.lines[::9, ::9, 2])))
         stray = (_OF_STRIPES * ambient.stripes) ** 2 + (_OF_GREY * ambient.bounced**2) ** 2
         light = _OF_MISFIT**2 * unexplained + stray / (slope * (1 - ambient.share).clip(_LEAST_CONTRAST, 1)) ** 2
+        if ambient.roughness:
+            mirrored = np.where(present, ambient.stripes, 0) / (1 - ambient.share).clip(_LEAST_CONTRAST, 1)
+            light += (_OF_MIRRORED * cv2.GaussianBlur(mirrored, (0, 0), _MIRRORED_PX) / slope) ** 2
         if not ambient.matte:
             # Mirrored stripes can restore the contrast, so the worst of the surroundings stands for each point.
+            factor = _OF_UNTRACED / 2 if ambient.roughness else _OF_UNTRACED
             around = (_SURROUNDINGS_PX, _SURROUNDINGS_PX)
             worst = cv2.blur(cv2.dilate(ambient.bounced.clip(0, 1), np.ones(around, np.uint8)), around)
-            light += (_OF_UNTRACED * worst**2 / (1.05 - worst) / slope) ** 2
+            light += (factor * worst**2 / (1.05 - worst) / slope) ** 2
 
         bend = np.maximum(*(np.abs(cv2.Sobel(estimate.w, -1, *order, ksize=1)) for order in ((2, 0), (0, 2))))
         bend = np.where(np.isfinite(bend), np.minimum(bend, _MOST_BEND), np.float32(_BEND_AT_AN_EDGE))

@@ -5,8 +5,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
+from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
-from nelu3d.reconstruction.light.frame_faults import require_same_response, require_sound_frames
+from nelu3d.reconstruction.light.frame_faults import BlendedFrame, require_same_response, require_sound_frames
 from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
@@ -23,6 +24,7 @@ from nelu3d.reconstruction.settings import Settings
 from nelu3d.reconstruction.stereo.matching import match
 
 from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 
 _TASK = "Finding the surface"
@@ -52,12 +54,26 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     return scene.with_status(window, status), estimate
 
 
+def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
+    """For a capture that is to be refused anyway, in case a blended frame is the real cause."""
+    try:
+        fast_solve(Scene.of(replace(capture, empty=None), calibration, settings=settings), progress)
+    except BlendedFrame:
+        raise
+    except Refusal:
+        return
+
+
 def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
     """A faulty frame is looked for in what was measured, or failing that in what was nearly matched."""
     measured, most_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
     judged = measured if measured.any() else uniqueness > _SURE_UNIQUENESS
     require_sound_frames(
-        coarse.view, np.where(judged, coarse.w, np.nan), len(scene.capture.patterns), most_gamma_change
+        coarse.view,
+        np.where(judged, coarse.w, np.nan),
+        len(scene.capture.patterns),
+        most_gamma_change,
+        bool(measured.any()),
     )
     if not measured.any():
         raise nothing_measured(status[lit])

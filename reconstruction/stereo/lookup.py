@@ -8,16 +8,16 @@ from nelu3d.reconstruction.observations.view import View
 _STEP = 1 / 3  # in w
 
 
-def search_pixels(view: View, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """w at the wanted pixels (NaN elsewhere), and the root mean square difference in colour there."""
+def search_pixels(view: View, wanted: np.ndarray) -> np.ndarray:
+    """w at the wanted pixels, and NaN elsewhere."""
     table = view.table
     depths = np.arange(*table.light_rays.w_range, _STEP, dtype=np.float32)
-    found = np.full((2, np.count_nonzero(wanted)), np.nan, np.float32)
+    found = np.full(np.count_nonzero(wanted), np.nan, np.float32)
     field = table.values, table.known, table.knot_from_w
-    parallel_for(_search, found.shape[1], field, view.lines[wanted], view.observations.colour[wanted], depths, found)
-    maps = np.full((2, *wanted.shape), np.nan, np.float32)
-    maps[:, wanted] = found
-    return maps[0], maps[1]
+    parallel_for(_search, len(found), field, view.lines[wanted], view.observations.colour[wanted], depths, found)
+    w = np.full(wanted.shape, np.nan, np.float32)
+    w[wanted] = found
+    return w
 
 
 @kernel
@@ -34,4 +34,4 @@ def _search(
                 for channel in range(channels):
                     distance += (colour[0, channel] - seen[pixel, channel]) ** 2
                 if distance < least:
-                    least, found[0, pixel], found[1, pixel] = distance, w, np.sqrt(distance / channels)
+                    least, found[pixel] = distance, w
