@@ -125,7 +125,7 @@ class DriftMonitor:
 
     def check(self, drift: Drift) -> ReferenceCheck:
         self.note(drift)
-        if drift.failed or drift.checked:
+        if drift.verdict is not Verdict.unseen:
             return ReferenceCheck(drift.checked, self.status().failure or drift.text, drift, drift.limit_mm)
         if cause := _UNFIT.get(self._notes().reference):
             raise Refusal(cause, _RESTORE, Action.restore)

@@ -159,9 +159,7 @@ def test_only_the_sweep_vouches_for_an_empty_scene(scanner, stops_show_backdrop,
     except Refusal:
         found = "refused"
     assert found == outcome
-    if found != "checked":
-        with pytest.raises(Refusal, match="not tied"):
-            scanner.check()
+    assert scanner.check().passed == (outcome == "checked")
 
 
 def test_two_poses_restore_a_bumped_calibration(scanner):

@@ -252,24 +252,23 @@ def test_verify_passes_the_true_ball_bar_fails_a_wrong_length_and_keeps_the_tren
 
 def test_a_failed_check_has_its_own_status_and_stops_scans(nelu3d, calibrated):
     assert nelu3d(f"check --rig {RIG}")[0] == 0
-    assert nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")[0] == 0
+    assert nelu3d(f"rig edit {RIG} virtual.projector_bump_deg=2")[0] == 0
     assert nelu3d(f"check --rig {RIG}")[0] == 3
     status, printed = nelu3d(f"scan --rig {RIG}")
-    assert (status, "recalibrate" in printed, calibrated.scans()) == (1, True, [])
+    assert (status, f"nelu3d restore --rig {RIG}" in printed, calibrated.scans()) == (1, True, [])
+    assert "is restored" in nelu3d(f"restore --rig {RIG}")[1]
+    assert nelu3d(f"check --rig {RIG}")[0] == 0
 
 
-def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved(
-    nelu3d, tmp_path_factory, tmp_path, monkeypatch
-):
+def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved(nelu3d, tmp_path):
     workspace = small_workspace(tmp_path / "home", "analog")
-    skip_fitting(monkeypatch, tmp_path_factory)
     status, printed = nelu3d(f"calibrate --rig {RIG}", typed=["y", "n"])
     assert (status, "independent length" in printed) == (0, True)
     assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
     (burst,) = (workspace.home / "bursts").iterdir()
     assert sorted(path.parent.name for path in burst.glob("*/white.png")) == ["00000", "00001", "00002", "empty"]
     assert [kept.frames for kept in KeptBurst.newest(workspace, 5)] == [3]
-    nelu3d(f"rig edit {RIG} virtual.projector_shift_mm=0.5")
+    nelu3d(f"rig edit {RIG} virtual.projector_bump_deg=2")
     assert "recalibrate" in nelu3d(f"scan --rig {RIG} --frames 3")[1]
 
 
