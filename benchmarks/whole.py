@@ -20,7 +20,7 @@ from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
 
 SHAPES = "figure", "housing", "pawn"
 SIZES = (8, 960), (32, 960), (160, 960), (8, 4000)  # views, and the camera's width
-_SAMPLES = 100_000
+_SAMPLES, _TRUNCATION_PX = 100_000, 3.0
 _TRIMMED_PX, _STRAY_PX = 1.5, 4  # a peer's surface is cut away this far from the points, and its points from the truth
 _UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))
 
@@ -29,14 +29,14 @@ Surface = tuple[np.ndarray, np.ndarray]  # vertices and triangles
 
 @dataclass(frozen=True)
 class Turned:
-    """A shape on the table: half of the views upright, and half on its side."""
+    """A shape on the table: half of the views upright, and half on its side. Eight are all upright."""
 
     setup: Setup
     shape: str
     views: int = 16
 
     def labels(self) -> list[ViewLabel]:
-        half = self.views // 2
+        half = self.views // 2 if self.views > 8 else self.views
         return [ViewLabel(f"{view:03d}", str(view // half), view % half * 360 / half) for view in range(self.views)]
 
     def posed(self, studio: Studio, label: ViewLabel) -> np.ndarray:
@@ -56,7 +56,7 @@ class Turned:
             studio.take(images_of(self.setup)).write(folder / EMPTY)
             write_labels(folder, self.labels())
 
-        return kept("views", (fingerprint(self.setup), self.shape, self.views), record)
+        return kept("views", (fingerprint(self.setup), self.shape, self.labels()), record)
 
     def distances_mm(self, points_mm: np.ndarray) -> np.ndarray:
         """From points in the first view's frame to the true surface."""
@@ -87,8 +87,7 @@ def _poisson(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
 
 def _tsdf(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
     """Each depth map is resampled at three times its size, on its points' tangent planes."""
-    fusion, pixel_mm = o3d.pipelines.integration, views[0].depth.pixel_mm
-    volume = fusion.ScalableTSDFVolume(pixel_mm, 3 * pixel_mm, fusion.TSDFVolumeColorType.NoColor)
+    volume = o3d.t.geometry.VoxelBlockGrid(("tsdf", "weight"), (o3d.core.float32,) * 2, (1, 1), views[0].depth.pixel_mm)
     for view, pose in zip(views, poses, strict=True):
         point = view.depth.point_at.repeat(3, 0).repeat(3, 1)
         focal, across, down = 3 * view.depth.pinhole + [0, 1, 1]
@@ -96,11 +95,11 @@ def _tsdf(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
         rays = np.dstack([(columns - across) / focal, (rows - down) / focal, np.ones(point.shape)])
         normals = view.depth.normals[point]
         depth_mm = (normals * view.depth.points_mm[point]).sum(2) / np.minimum((normals * rays).sum(2), -0.05)
-        images = np.zeros((*point.shape, 3), np.uint8), np.float32(depth_mm * (point >= 0))
-        frame = o3d.geometry.RGBDImage.create_from_color_and_depth(*map(o3d.geometry.Image, images), 1.0, 1e6, False)
-        camera = o3d.camera.PinholeCameraIntrinsic(*point.shape[::-1], focal, focal, across, down)
-        volume.integrate(frame, camera, np.linalg.inv(pose))
-    mesh = volume.extract_triangle_mesh()
+        camera = np.array([[focal, 0, across + 0.5], [0, focal, down + 0.5], [0, 0, 1]])  # Open3D rounds pixels down
+        image = o3d.t.geometry.Image(np.float32(depth_mm * (point >= 0)))
+        frame = image, o3d.core.Tensor(camera), o3d.core.Tensor(np.linalg.inv(pose)), 1.0, 1e5, _TRUNCATION_PX
+        volume.integrate(volume.compute_unique_block_coordinates(*frame), *frame)
+    mesh = volume.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
     return np.asarray(mesh.vertices), np.asarray(mesh.triangles)
 
 
