@@ -23,6 +23,9 @@ _FONT = "DejaVu Sans"  # comes with Matplotlib
 class Page(Figure):
     def __init__(self) -> None:
         super().__init__(_A4_INCHES)
+        # PDF readers guess the size of accented letters from the first in the file. Unless that is half an em wide,
+        # they search and copy such letters as a line of their own.
+        self.text(0, 0, "\N{EN DASH}", family=_FONT, alpha=0)
 
     def write(
         self, x: float, y: float, text: str, size: float = 10, width: float = RIGHT - LEFT, **style: Any
@@ -32,6 +35,7 @@ class Page(Figure):
         text = "".join(letter if _font_for(letter) else f"[U+{ord(letter):04X}]" for letter in text)
         fonts = list(dict.fromkeys([_FONT, *map(_font_for, text)]))
         lines, pitch = _broken(text, width * _A4_INCHES[0] * 72 / size), 1.35 * size / 72 / _A4_INCHES[1]
+        style |= {"fontfeatures": ["-liga"]}
         for index, line in enumerate(lines):
             self.text(x, y - (index + 0.75) * pitch, line, size=size, family=fonts, parse_math=False, **style)
         return len(lines) * pitch
@@ -49,7 +53,10 @@ class Page(Figure):
 
 
 def write_pdf(path: Path, pages: Sequence[Page]) -> None:
-    with rc_context({"text.usetex": False}), PdfPages(path, metadata={"Creator": f"nelu3d {VERSION}"}) as pdf:
+    with (
+        rc_context({"text.usetex": False, "pdf.fonttype": 3}),
+        PdfPages(path, metadata={"Creator": f"nelu3d {VERSION}"}) as pdf,
+    ):
         for page in pages:
             pdf.savefig(page, dpi=110)
 
