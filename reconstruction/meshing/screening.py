@@ -27,7 +27,7 @@ _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
 _BESIDE_PX, _JUMP_SLOPE, _SIGMA_BESIDE_A_JUMP = 11, 5.0, 0.4  # the last is a share of the usual limit
-_MOST_OF_USUAL = 10.0  # under gentle patterns every point is less certain, and the limit may double
+_MOST_OF_USUAL = 7.0  # under gentle patterns every point is less certain, and the limit may double
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
