@@ -8,7 +8,7 @@ from nelu3d.reconstruction.drift.robust import robust_fit
 from nelu3d.reconstruction.drift.tiles import FEWEST, SIDE, Tiles, centred, gradients, mean_product, without_noise
 
 _MOST_CHANGE = 0.009  # of white: what no shift, gain or offset explains
-_SMOOTH_NOISE = 0.6  # of its variance, which compression may spread over neighbouring pixels
+_SMOOTH_NOISE = 0.6  # the noise that compression spreads over neighbouring pixels, at most, as a share of the rest
 _MOST_TILES = 300
 _LEAST_CONTRAST = 0.04
 _UNEVENNESS = 0.08  # of the flash within a tile; an object throws some light on its surroundings
@@ -80,7 +80,8 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
 
     alike = (variance > _LEAST_CONTRAST**2) & (unexplained < _MOST_UNEXPLAINED * variance)
     alike &= (np.abs(gains) < _MOST_GAIN_CHANGE) & (np.abs(shifts) < _MOST_SHIFT)
-    unchanged = alike & (without_noise(left, shares) < _MOST_CHANGE**2 + _SMOOTH_NOISE * unexplained)
+    smooth = without_noise(left, shares)
+    unchanged = alike & (smooth < _MOST_CHANGE**2 + _SMOOTH_NOISE * (unexplained - smooth))
     if np.count_nonzero(unchanged) < FEWEST:
         return None
     # On an object that hides the backdrop, a few tiles match by chance.
