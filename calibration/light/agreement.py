@@ -9,7 +9,7 @@ from nelu3d.calibration.light.pictures import Picture
 from nelu3d.calibration.poses.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle
 from nelu3d.calibration.poses.flatness import height_terms
 
-_SAMPLES = 70_000
+_MOST_SAMPLES, _PIXELS_PER_SAMPLE = 70_000, 5
 # Neighbouring samples share the errors of the paper and the lens, so a whole board counts as only so many.
 _INDEPENDENT_SAMPLES = 300
 _TWO_WAY = 0.1  # light that varies this much at right angles to its stripes says something there too
@@ -71,7 +71,8 @@ class Agreement:
 
     @classmethod
     def of(cls, stops: list[int], pictures: list[Picture], beam: Beam, bundle: Bundle) -> "Agreement":
-        board_mm = np.random.default_rng(0).uniform(-1, 1, (len(stops), _SAMPLES // len(stops) ** 2, 2))
+        samples = min(pictures[0].weight.size // _PIXELS_PER_SAMPLE, _MOST_SAMPLES)
+        board_mm = np.random.default_rng(0).uniform(-1, 1, (len(stops), samples // len(stops) ** 2, 2))
         points_mm = board_mm * bundle.half_board_mm @ bundle.rotations[stops, :, :2].mT + bundle.centres_mm[stops, None]
         return cls(stops, pictures, beam, beam.coordinates(points_mm)[..., :2].reshape(-1, 2))
 

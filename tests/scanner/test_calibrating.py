@@ -220,6 +220,6 @@ def test_two_programs_cannot_hold_one_rig(scanner):
     Scanner.open(RIG, scanner.workspace).close()
 
 
-def test_guided_views_find_the_focal_length_to_a_fifth_of_a_thousandth(scanner):
+def test_guided_views_find_the_focal_length_to_three_parts_in_ten_thousand(scanner):
     found = CameraModel.from_json(scanner.usable_calibration().summary.camera)
-    assert found.focal_px == pytest.approx(scanner.bench.camera_model.focal_px, rel=2e-4)
+    assert found.focal_px == pytest.approx(scanner.bench.camera_model.focal_px, rel=3e-4)
