@@ -172,8 +172,14 @@ def fit_ambient(
 
 
 def gamma_direction(direct: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-    """The colour under a larger gamma, to first order. The mid-tones of a sharp edge are blur, which gamma leaves."""
-    return direct + direct * np.log(np.maximum(direct, 1e-3)) / (1 + (jacobian / _SHARP_JACOBIAN) ** 2)
+    """The colour under a larger gamma, to first order.
+
+    A steep colour is blurred, and shows only the pattern's mean change: none if it is black and white.
+    """
+    change = direct * np.log(np.maximum(direct, 1e-3))
+    sample = change.reshape(-1, change.shape[-1])[::7]
+    mean = sample.sum(0) / np.maximum(np.count_nonzero(sample, 0), 1).astype(np.float32)
+    return direct + mean + (change - mean) / (1 + (jacobian / _SHARP_JACOBIAN) ** 2)
 
 
 def _pedestal(view: View, typical: float) -> Source:

@@ -19,6 +19,7 @@ _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 200
 _MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2
 _BANDS = 3  # of rows, since a rolling shutter or a torn image blends only part of a frame
 _MOST_BLEND, _MOST_BLEND_LIKE_GAMMA = 0.025, 0.08  # the solver corrects most of the second kind
+_AS_LIKELY = 0.85  # of what the best blend explains, at which a change of gamma is the simpler cause
 _LEAST_MID_TONES = 0.2  # a wave has a third
 _LEAST_EXPLAINED, _LEAST_UNVERIFIED = 0.2, 0.5  # of the misfit, before a fault is believed
 _RESPONSE_REMEDY = (
@@ -71,7 +72,7 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_ch
     free = taken_up(design, _SHARE_SIGMA * (view.table.mean - direct) * root, 3 * view.binning * jacobian * root)
 
     everywhere = np.arange(len(direct))
-    bands = np.array_split(everywhere, _BANDS) if len(direct) >= _BANDS * _LEAST_PIXELS else []
+    bands = np.array_split(everywhere, _BANDS) if verified and len(direct) >= _BANDS * _LEAST_PIXELS else []
     for part in (everywhere, *bands):
         normal = normal_equations(design[part], free[part], robust_weights(design[part], free[part]), 2 * channels)
         amounts = (normal[-1] / normal.diagonal())[:-1]
@@ -79,16 +80,16 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_ch
         best = int(explained.argmax())
         if explained[best] < (_LEAST_EXPLAINED if verified else _LEAST_UNVERIFIED):
             continue
-        if not best:
+        if explained[0] > _AS_LIKELY * explained[best]:
             require_same_response(view, float(amounts[0]), most_gamma_change)
-        elif amounts[best] > blends[best - 1].most:
-            raise _blended(blends[best - 1], float(amounts[best]))
+        if best and amounts[best] > blends[best - 1].most:
+            raise _blended(blends[best - 1], float(amounts[best]), verified)
 
 
-def _blended(blend: _Blend, share: float) -> Refusal:
+def _blended(blend: _Blend, share: float, verified: bool) -> Refusal:
     cause = f"The photograph {blend.frame} seems to blend two images: about {min(share, 1):.0%} of it is {blend.other}."
     remedy = "Scan again. If it recurs, let each pattern settle for longer before it is photographed."
-    if blend.frame in ("white", "black"):
+    if blend.frame in ("white", "black") or not verified:
         cause, remedy = f"{cause} A change of gamma looks much the same.", f"{remedy} {_RESPONSE_REMEDY}"
     return BlendedFrame(cause, remedy, Action.test_rig)
 
