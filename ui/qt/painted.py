@@ -19,10 +19,11 @@ def image_of(pixels: np.ndarray) -> QImage:
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], kind).copy()
 
 
-def cells(covered: np.ndarray, wanted: np.ndarray | bool = True, side_px: int = 48) -> np.ndarray:
+def cells(covered: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
     """A picture of a map of truth values: green where it is covered, and grey where that is still wanted."""
     colours = np.array([QColor(each).getRgb() for each in (theme.PANEL, theme.FAINT, theme.GOOD)], np.uint8)[:, :3]
-    cell = np.pad(np.ones((side_px - 4,) * 2, int), 2)
+    side_px = max(192 // covered.shape[1], 1)
+    cell = np.pad(np.ones((side_px, side_px), int), side_px // 24)  # small cells have no gaps
     return colours[np.kron(np.where(covered, 2, wanted), cell)]
 
 

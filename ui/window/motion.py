@@ -113,6 +113,6 @@ class MotionPage(Page):
         ]
         why = "Only the analog projector lights a whole frame with one pattern. Try virtual-analog to see how."
         unable = notice("This rig cannot record motion", why, primary("Choose a rig", partial(self.go, "Rig")))
-        aim = either(self._can_record, self.large_live_view("Keep the motion inside the blue box"), unable)
+        aim = either(self._can_record, self.large_live_view("Keep the motion in the volume."), unable)
         burst = either(self._playable, self.viewer, notice("The burst is saved", self._waiting))
         return row([sidebar(controls), either(lambda: self._chosen, burst, self.needing_calibration(aim))])

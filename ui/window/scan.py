@@ -51,5 +51,5 @@ class ScanPage(Page):
             scroll([queue, shown(self._bracketing), self.small_live_view(self._viewing)], gap=8),
             bound(toggle, visible=lambda: scans.chosen_is_shown),
         ]
-        aim = self.large_live_view("Put the part inside the blue box")
+        aim = self.large_live_view("Put the part in the volume.")
         return self.needing_calibration(row([sidebar(controls), either(self._viewing, self._place, aim)]))

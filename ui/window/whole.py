@@ -140,5 +140,5 @@ class WholePage(Page):
             progress_of(lambda: [*rig.devices.jobs[:1], self._busy()]),
             either(lambda: self._session, Swap(lambda: self._session, self._progress, gap=8), scroll(form, gap=8)),
         ]
-        aim = self.large_live_view("Stand the part in the middle of the blue box")
+        aim = self.large_live_view("Stand the part in the middle of the volume.")
         return self.needing_calibration(row([sidebar(controls), either(lambda: self._modelled, self.viewer, aim)]))
