@@ -87,7 +87,7 @@ def staged(home, look):
 
 
 def by_hand(home, look):
-    desk = Desk.open(home)
+    desk = Desk.open(walks.small_rig(home, width=480, rig="virtual-webcam", webcam=False))
     walks.calibrate_by_hand(desk, lambda desk, name: look(desk, name if name == "poses" else f"{name}-by-hand"))
     desk.bench.adjust(scene="figure")
     desk.go("Whole object")

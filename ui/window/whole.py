@@ -83,7 +83,9 @@ class WholePage(Page):
                 self.viewer.shown.open(whole, session.scan.title, opened, preview=not final)
 
         def not_yet(error: Exception) -> None:
-            self._coverage = Check(False, "No model yet", error.text if isinstance(error, Refusal) else str(error))
+            if not isinstance(error, Refusal):
+                raise error
+            self._coverage = Check(False, "No model yet", error.text)
 
         if job := self._busy():
             job.cancel()
