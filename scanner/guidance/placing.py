@@ -39,7 +39,7 @@ class PlacingWatch:
 
 
 def range_check(scanner: "Scanner", progress: Progress) -> Check | None:
-    from nelu3d.reconstruction.stereo.range_finding import find_range
+    from nelu3d.reconstruction.range_finding import find_range
 
     try:
         kept = scanner.usable_calibration()

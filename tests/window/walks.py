@@ -131,11 +131,6 @@ def before_stage_move(desk, count, action):
     stage.move_to = move_to
 
 
-def bump(desk, times=1):
-    """By more than a scan can correct. With 0, the projector is put back."""
-    desk.bench.adjust(projector_bump_deg=2.0 * times, projector_shift_mm=-8.0 * times)
-
-
 def nearer(scene, mm):
     """A virtual scene's body, moved towards the camera."""
     body = STILL[scene]

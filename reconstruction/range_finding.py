@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
@@ -26,9 +27,10 @@ class Range:
 
 
 def find_range(capture: Capture, calibration: Calibration) -> Range:
-    """Refuses a capture that shows only the empty scene."""
+    """Refuses a capture that shows only the empty scene, or a drift that cannot be corrected."""
     binning = max(round(np.sqrt(capture.white.shape[0] * capture.white.shape[1]) / _SIDE_PX), 1)
-    scene = Scene.of(capture, calibration, binning=binning)
+    drift = drift_of(capture, calibration)
+    scene = Scene.of(drift.relit(capture), drift.corrected(calibration), binning=binning)
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search)
