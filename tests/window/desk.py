@@ -26,7 +26,7 @@ from PySide6.QtWidgets import (
 )
 from shiboken6 import isValid
 
-PATIENCE_S = float(os.environ.get("P", 600))  # a loaded machine may also have to compile the engine
+PATIENCE_S = 600  # a loaded machine may also have to compile the engine
 LEFT = Qt.MouseButton.LeftButton
 
 

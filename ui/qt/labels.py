@@ -57,7 +57,7 @@ def mark(state: Live[State]) -> QLabel:
 
 
 def check(state: Live[State], words: Live[str], detail: Live[str] = "", **properties: Any) -> QFrame:
-    lines = column([text(words), remark(detail, visible=lambda: read(detail))], gap=1, grow=1)
+    lines = column([text(words), remark(detail, visible=lambda: read(detail)), spring()], gap=1, grow=1)
     return row([column([mark(state), spring()], gap=0), lines], gap=8, **properties)
 
 
