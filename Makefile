@@ -13,7 +13,7 @@ demo: install
 test: lint
 	tools/system-packages run test
 	tools/second-producer
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install .venv/installed-dev
 	$(BIN)/ruff check .
