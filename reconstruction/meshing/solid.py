@@ -11,8 +11,10 @@ from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
 
 from nelu3d.core.vectors import dot, unit
 
-_MEASURED = 0.015  # the weight of points at a vertex, where a usual point on top of it gives 1
-_NEAR_A_HOLE, _MEASURED_AT_A_RIM = 0.1, 0.2
+_MEASURED = 0.03  # the weight of points at a vertex, where a usual point on top of it gives 1
+_MEASURED_AT_A_RIM = 0.4
+_EVEN = 0.99  # the length of the mean normal
+_GAP, _NEAR_A_HOLE = 0.6, 0.1  # shares of the vertices around
 _LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
 # A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
 _HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09
@@ -32,8 +34,10 @@ class Solid:
     @cached_property
     def measured(self) -> np.ndarray:
         """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
-        beside_a_hole = self.smoothed(self.support < _MEASURED, 3) > _NEAR_A_HOLE
-        return self.support > np.where(beside_a_hole, _MEASURED_AT_A_RIM, _MEASURED)
+        # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
+        around, holes = self.smoothed(self.normals, 4), self.support < _MEASURED
+        holes &= (self.smoothed(holes, 3) > _GAP) | (dot(around, around) < _EVEN**2)
+        return ~holes & ((self.support > _MEASURED_AT_A_RIM) | (self.smoothed(holes, 3) < _NEAR_A_HOLE))
 
     @property
     def handles(self) -> int:

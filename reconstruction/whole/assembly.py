@@ -64,7 +64,7 @@ class Assembly:
 
     def sigma_mm(self, support: np.ndarray) -> np.ndarray:
         """Of the fused surface, along its normal, where the points have this weight."""
-        return np.float32(self._usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(1e-3)))
+        return np.float32(self._usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(5e-3)))
 
     @cached_property
     def cloud(self) -> Cloud:
