@@ -233,13 +233,13 @@ class Scanner:
     def restore(self, progress: Progress | None = None) -> str:
         """After a bump, find the projector again from a pose or two of the board. Returns the outcome in words."""
         with self.guard.using(progress) as progress:
-            return restore_with_operator(self, progress)
+            return restore_with_operator(self, progress).text
 
-    def begin_restore(self, progress: Progress | None = None) -> RestoreSession:
-        """The steps of `restore`."""
+    def begin_restore(self, progress: Progress | None = None, kept: KeptCalibration | None = None) -> RestoreSession:
+        """The steps of `restore`. `kept` is a calibration other than the active one, such as one being made."""
         with self.guard.looking(progress) as progress:
             folder = self.workspace.unused(f"calibrations/{self.file.key}")
-            return RestoreSession(self.guard, self.calibrations, self._ready_calibration(), folder, progress)
+            return RestoreSession(self.guard, self.calibrations, kept or self._ready_calibration(), folder, progress)
 
     # Checking and verifying
 

@@ -7,9 +7,11 @@ from nelu3d.scanner.acquisition.scanning import BoardInView
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable, End
 from nelu3d.scanner.calibrating.guided_poses import take_poses
+from nelu3d.scanner.calibrating.restoring import RestoreSession
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 from nelu3d.core.errors import Action, DeviceError, Refusal
 from nelu3d.core.progress import Progress
@@ -27,20 +29,25 @@ def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progr
     reference = _capture_empty(scanner, session, progress)
     if reference and reference.needs_card and scanner.have_done(OperatorAction.FIX_CARD):
         reference = session.capture_empty(progress)
-    session.finish()
+    restored = None
     if reference and not (reference.tied or reference.needs_card):
         scanner.operator.tell("The board must show that the projector has not moved since it was photographed.")
         try:
-            scanner.operator.tell(restore_with_operator(scanner, progress))
-        except DeviceError:
-            raise
+            restoring = restore_with_operator(scanner, progress, session.kept)
+            restored = restoring.kept
+            scanner.operator.tell(restoring.text)
         except Refusal as refusal:  # the calibration is saved all the same, and its status says what is lacking
+            if _is_breakdown(refusal):
+                raise
             scanner.operator.tell(f"Warning: the empty scene is not tied to the calibration. {refusal.text}")
+    session.finish(restored)
     scanner.simulate(OperatorAction.PLACE_OBJECT)
 
 
-def restore_with_operator(scanner: Calibratable, progress: Progress) -> str:
-    session, refused = scanner.begin_restore(progress), 0
+def restore_with_operator(
+    scanner: Calibratable, progress: Progress, kept: KeptCalibration | None = None
+) -> RestoreSession:
+    session, refused = scanner.begin_restore(progress, kept), 0
     while not session.done:
         if not (scanner.simulate(session.action) or scanner.operator.do(session.instruction)):
             raise Refusal("Nobody is there to prop the board.", "Restore the calibration from a terminal.")
@@ -48,11 +55,19 @@ def restore_with_operator(scanner: Calibratable, progress: Progress) -> str:
             session.step(progress)
         except Refusal as refusal:
             refused += 1
-            if refusal.actions or isinstance(refusal, DeviceError) or refused == _MOST_REFUSED_STEPS:
+            if refusal.actions or _is_breakdown(refusal) or refused == _MOST_REFUSED_STEPS:
                 raise
             scanner.operator.tell(refusal.text)
     scanner.simulate(OperatorAction.PLACE_OBJECT)
-    return session.text
+    return session
+
+
+def _is_breakdown(refusal: Refusal) -> bool:
+    """Of a device or the disk, which propping the board again will not mend."""
+    cause: BaseException | None = refusal
+    while isinstance(cause, Refusal) and not isinstance(cause, DeviceError):
+        cause = cause.__cause__
+    return isinstance(cause, DeviceError | OSError)
 
 
 def _by_hand(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> CalibrationSession:

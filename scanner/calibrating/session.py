@@ -56,12 +56,12 @@ class CalibrationSession(ABC):
             empty = scanning.capture_empty(self._guard.photographer, self.kept, progress)
         return DriftMonitor(self.kept, self._guard.profile.accuracy).adopt_reference(empty)
 
-    def finish(self) -> KeptCalibration:
-        """Make this the rig's active calibration."""
+    def finish(self, restored: KeptCalibration | None = None) -> KeptCalibration:
+        """Make this the rig's active calibration, or the one that restoring it has made."""
         self._require_trained()
         self._guard.may_move = False  # objects will now stand in the stage's path
-        log.info("Calibration %s is active", self.kept.name)
-        return self._calibrations.adopt(self.kept)
+        log.info("Calibration %s is active", (restored or self.kept).name)
+        return self._calibrations.adopt(restored or self.kept)
 
     @abstractmethod
     def _prepare_fit(self) -> None:

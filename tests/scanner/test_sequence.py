@@ -217,10 +217,12 @@ def test_the_options_reach_the_engine(made, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr("nelu3d.calibration.fit.fit_sweep", refuse)
     monkeypatch.setattr("nelu3d.reconstruction.pipeline.reconstruct", refuse)
+    (sweep := tmp_path / "sweep").mkdir()
+    (sweep / "board.json").write_text('{"columns": 12, "rows": 9, "square_mm": 20, "marker_mm": 15}')
     single = ["reconstruct", str(made[1]["beam"].stills[FROZEN]), "--calibration", str(made[0])]
     for command, message in [
-        (["fit", str(tmp_path)], "None, None"),
-        (["fit", str(tmp_path), "--coordinates", "plain"], "plain, None"),
+        (["fit", str(sweep)], "None, None"),
+        (["fit", str(sweep), "--coordinates", "plain"], "plain, None"),
         ([*single, "--extrapolate"], "None, True"),
         ([*single, "--scheduler", "tcp://127.0.0.1:1"], "not a folder of scans"),
     ]:
