@@ -220,9 +220,15 @@ def run(make: Callable[[], Shell]) -> NoReturn:
     theme.dress(app := QApplication(["nelu3d"]))
     window = make()
     sys.excepthook = lambda _kind, error, _traceback: window.fail(error)
+
+    def close_all(*_signal: object) -> None:
+        for each in app.topLevelWidgets():
+            if isinstance(each, Shell):
+                each.closing = True
+
     for number in signal.Signals:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-            signal.signal(number, lambda *_: [setattr(each, "closing", True) for each in app.topLevelWidgets()])
+            signal.signal(number, close_all)
     app.exec()
     logging.shutdown()
     os._exit(0)  # everything is saved, and taking torch and Open3D apart would keep the technician waiting
