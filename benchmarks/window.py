@@ -84,8 +84,8 @@ def calibrated_desk(home):
     with Scanner.open("virtual-dlp", home) as scanner:
         if not scanner.calibrations.active():
             scanner.calibrate()
+    Workspace(home).remember("rig", "virtual-dlp")
     desk = Desk.open(home)
-    desk.until(lambda: desk.window.rig.opened or desk.click("Try the virtual rig"))
     desk.until(lambda: desk.window.live.look and desk.window.live.look.placing and not desk.window.rig.computing.jobs)
     return desk
 

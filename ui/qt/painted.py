@@ -41,7 +41,8 @@ class Painted(Following):
 
     def __init__(self, content: Live[Any], **properties: Any) -> None:
         super().__init__()
-        self._content, self.content = content, None
+        self._content = content
+        self.content: Any = None
         bound(self, **properties)
 
     def follow(self) -> None:

@@ -65,7 +65,7 @@ class MainWindow(Shell):
             Action.capture_empty: ("", rig.capture_empty),
             Action.test_rig: ("Rig", rigs.examine),
             Action.new_rig: ("Rig", rigs.new),
-            Action.restore: ("Verify", self._restore_afresh),
+            Action.restore: ("", rigs.restore),
             Action.check: ("", rig.check),
             Action.restart_sequence: ("Motion", motion.reconstruct_afresh),
             Action.stay_in_volume: ("", self.scans.stay_inside),
@@ -112,10 +112,6 @@ class MainWindow(Shell):
         if page:
             self.go(page)
         carry_out()
-
-    def _restore_afresh(self) -> None:
-        self.rig.restoring = None
-        self.rig.restore()
 
     def _forget(self) -> None:
         self.rig.confirmation, self.rig.restoring = "", None

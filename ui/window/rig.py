@@ -70,6 +70,12 @@ class RigPage(Page):
         if file := self._file:
             self._open(file)
 
+    def restore(self) -> None:
+        """On a page that has a live view, in which to place the board."""
+        self.rig.restoring = None
+        self.go("Verify")
+        self.rig.restore()
+
     def examine(self) -> None:
         self.rig.use("Testing the rig", partial(examine, self.rig.scanner), partial(setattr, self, "_findings"))
 
@@ -131,7 +137,7 @@ class RigPage(Page):
             yield remark("If the table or the fixtures have changed, take the part away and capture them again.")
             yield to_the_left(button("Capture the empty scene", rig.capture_empty, rig.idle))
             yield remark("If the rig has been bumped, a few poses of the board put it right.")
-            yield to_the_left(button("Restore with the board", lambda: (self.go("Verify"), rig.restore()), rig.idle))
+            yield to_the_left(button("Restore with the board", self.restore, rig.idle))
         if ready.resumable:
             yield check(State.CAUTION, "A calibration was left unfinished", "It can be resumed.")
         yield spring()

@@ -124,6 +124,6 @@ class EmptyScene(Step):
         why = "It moves the board out of the volume. Check that its path is clear."
         parking = [check(State.WAITING, "First park the stage", why), primary("Park the stage", self._park, self.idle)]
         first = [check(State.WAITING, "Take the board away"), primary("Capture the empty scene", self.space, self.idle)]
-        again = [check(State.GOOD, "The empty scene is captured"), caution("A card is needed", self._card)]
-        again += [button("Capture it again", self.space, self.idle)]
+        captured = check(State.GOOD, "The empty scene is captured")
+        again = [captured, caution("A card is needed", self._card), button("Capture it again", self.space, self.idle)]
         return [either(lambda: self._parked, either(self.passed, column(again), column(first)), column(parking), 0)]
