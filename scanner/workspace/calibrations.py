@@ -146,6 +146,12 @@ class Calibrations:
     def adopt(self, kept: KeptCalibration) -> KeptCalibration:
         """Finish an attempt. Reading its summary first keeps a failed or damaged one from ever becoming active."""
         CalibrationSummary.read(kept.file)
-        write_json(self.folder / "active.json", {"name": kept.name})
+        was_finished = kept.state.finished
         kept.update(finished=True)
+        try:
+            write_json(self.folder / "active.json", {"name": kept.name})
+        except BaseException:
+            with suppress(Refusal):
+                kept.update(finished=was_finished)  # so that it can still be resumed
+            raise
         return kept
