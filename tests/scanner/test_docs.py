@@ -80,7 +80,6 @@ def test_every_link_leads_to_a_file_and_a_heading():
         (page.name, page.parent / (name or page.name), heading)
         for page, (name, heading) in found(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
     ]
-    links = [link for link in links if link[1].suffix != ".webp"]
     assert len(links) > 50
     assert [link for link in links if not link[1].exists() or (link[2] and link[2] not in headings(link[1]))] == []
 
