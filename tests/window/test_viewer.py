@@ -141,6 +141,7 @@ def test_a_folder_of_results_plays_in_order_from_one_viewpoint(open_window, tmp_
         parts.scan((vertices + np.array([frame, 0, 0]), triangles), pixels=40).save(tmp_path / "fall" / str(frame))
     desk = open_window(tmp_path, tmp_path / "fall")
     desk.see("fall 1")
+    desk.idle()
     pixel = desk.pixel_of([0, 0, 500])
     for _ in range(2):
         QTest.keyClick(desk.widgets(QSlider)[0], Qt.Key.Key_Right)

@@ -18,7 +18,7 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QP
 
 _ZOOM_STEP = 1.15
 _CLICK_SLACK_PX = 4
-_MOVING_HEIGHT_PX = 600
+_MOVING_HEIGHT_PX = 450
 _SETTLE_S = 0.3  # after the last move, before the whole mesh is drawn
 _AXES = {"x": theme.BAD, "y": theme.GOOD, "z": "#5aa5ff"}
 
@@ -77,6 +77,8 @@ class Scene(Following):
 
             def done(image: QImage) -> None:
                 self._picture, self.frames_drawn = (image, viewpoint), self.frames_drawn + 1
+                if moving:  # a slow picture must not be taken for a pause
+                    self._moved = time.monotonic()
 
             self._asked = wanted
             draw = partial(RENDERER.draw, painting, viewpoint, size_px, moving)
