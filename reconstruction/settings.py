@@ -95,7 +95,7 @@ class Settings:
     refinement: RefinementSettings = RefinementSettings()
     light: LightSettings = LightSettings()
     screening: ScreeningSettings = ScreeningSettings()
-    sdf: SdfSettings = SdfSettings(steps=14, batches=7, cell_px=4.0, anchor=8.0)
+    sdf: SdfSettings = SdfSettings(steps=14, batches=7, cell_px=4.0, anchor=4.0)
     sequence: SequenceSettings = SequenceSettings()
     registration: RegistrationSettings = RegistrationSettings()
     whole: WholeSettings = WholeSettings()
