@@ -131,7 +131,7 @@ def test_no_fault_in_reconstruct_leaves_half_a_result(workspace, saboteur, tmp_p
 
 def test_a_fault_after_the_capture_keeps_the_frames_and_says_how_to_go_on(workspace, saboteur, capsys):
     assert saboteur.run("scans", "redo", workspace.scans()[0].name, "--no-view") == 0
-    writes = [plan for plan in saboteur.plans("disk") if "." in plan["target"][0][1]]
+    writes = [plan for plan in saboteur.plans("disk") if Path(plan["target"][0][1]).suffix]
     for n, plan in enumerate(saboteur.plans("task") + random.Random(7).sample(writes, 4)):
         assert saboteur.run("scan", "--rig", RIG, "--part", f"try{n}", **plan) == STATUS[plan["fault"]], plan
         (scan,) = workspace.scans(f"try{n}")
@@ -153,5 +153,6 @@ def test_a_scan_killed_while_it_saves_is_redone_and_leaves_nothing_behind(worksp
     (scan,) = workspace.scans("killed")
     assert (any(scan.folder.glob(".partial-*/result/*.tiff")), scan.has_result) == (True, False)
     assert len(scan.reconstruct("preview").mesh.triangles) > 10_000
-    assert cli.run(["check", "--rig", RIG]) == 0
+    # This old calibration has lost its sweep, so nothing vouches for its empty scene until it is restored.
+    assert [cli.run([command, "--rig", RIG]) for command in ("check", "restore", "check")] == [3, 0, 0]
     assert not list(workspace.home.rglob(".partial-*"))

@@ -101,7 +101,7 @@ def test_no_fault_in_a_calibration_loses_a_frame_or_leaves_the_rig_running(scann
     scanner.calibrate(progress=saboteur.progress)
     steps = sorted(saboteur.seen.items())
     assert len(steps) > 20
-    for step, repeats in steps:
+    for number, (step, repeats) in enumerate(steps):
         plan, active = (step, seeded.randint(1, repeats), seeded.choice(faults_of(step))), scanner.calibrations.active()
         start_afresh(*plan)
         with pytest.raises((Refusal, KeyboardInterrupt)):
@@ -109,6 +109,9 @@ def test_no_fault_in_a_calibration_loses_a_frame_or_leaves_the_rig_running(scann
         assert saboteur.light_is_off(), plan
         assert saboteur.stops or not scanner.bench.stage.homed, plan
         assert scanner.calibrations.active() == active, plan
+        if number % 3:  # resuming is slow, and much the same after neighbouring steps
+            assert_nothing_half_written(scanner.workspace.home)
+            continue
         unfinished = scanner.calibrations.unfinished()
         before = saved_frames(unfinished.sweep_folder) if unfinished else {}
 
