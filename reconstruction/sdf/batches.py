@@ -40,21 +40,25 @@ def batches_of(
 ) -> list[Batch]:
     side_px, across = mosaic_px(views), math.ceil(math.sqrt(len(views)))
 
-    def dealt(view: int) -> list[list[np.ndarray]]:
-        hits = views[view]
-        pixels = hits.photographs.pixels - hits.photographs.pixels.min(0, initial=np.inf)
+    corners_px = [hits.photographs.pixels.min(0, initial=np.inf) for hits in views]
+
+    def rays_of(batch: int, view: int) -> tuple[np.ndarray, ...]:
+        hits = views[view][np.flatnonzero(views[view].surfel % count == batch)]
+        pixels = hits.photographs.pixels - corners_px[view]
         places = pixels.T / np.float32(side_px) + np.array(divmod(view, across), np.float32)[:, None] / across
         rays = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, hits.hidden_w, places
-        parts = *rays, *ray_arrays(hits, table)
-        chosen = (np.flatnonzero(hits.surfel % count == batch) for batch in range(count))
-        return [[part.take(some, -1) for part in parts] for some in chosen]
+        return *rays, *ray_arrays(hits, table)
+
+    def dealt(batch: int) -> list[tuple[np.ndarray, ...]]:
+        """One batch at a time, since making the rays takes several times the memory that keeping them does."""
+        return [rays_of(batch, view) for view in range(len(views))]
 
     def moved(array: np.ndarray) -> Tensor:
         kind = np.int64 if array.dtype.kind == "i" else np.float32
         return torch.from_numpy(np.ascontiguousarray(array, kind)).to(device)
 
     batches, shading, middle_mm = [], surfels.shading, surfels.middle_mm
-    for batch, each_view in enumerate(zip(*read_ahead(dealt, range(len(views))), strict=True)):
+    for batch, each_view in enumerate(read_ahead(dealt, range(count))):
         own, missing = slice(batch, None, count), surfels.missed % count == batch
         normals = surfels.normals[own].T
         axes = np.zeros((0, *normals.shape)) if shading is None else shading.axes[own].transpose(1, 2, 0)

@@ -1,6 +1,6 @@
 """The camera rays that meet the starting surface, with everything about them that training leaves fixed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from nelu3d.reconstruction.field.colour_table import ColourTable
@@ -27,6 +27,9 @@ class Hits:
     descent_mm: np.ndarray  # (n,), the fall of the SDF for one unit of w
     sigma_mm: np.ndarray  # (n,), of the view's own surface
     hidden_w: np.ndarray  # (n,), by which light from outside the view may have moved each match, up to one factor
+
+    def __getitem__(self, chosen: np.ndarray) -> "Hits":
+        return Hits(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
     @property
     def step_w(self) -> np.ndarray:
