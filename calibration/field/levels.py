@@ -5,12 +5,12 @@ from nelu3d.calibration.field.evidence import Evidence
 from nelu3d.calibration.field.shrinkage import Precisions
 from nelu3d.reconstruction.field.colour_field import Level, add_nodes
 
-STRIDES = ((32, 16), (8, 8), (1, 16), (4, 4), (4, 1), (1, 4), (2, 2), (1, 1))  # texels along u and along v
+STRIDES = ((32, 16), (8, 8), (1, 16), (4, 4), (1, 4), (2, 2), (1, 1))  # texels along u and along v
 _PASSES = 2
 # A level keeps its strongest features: as many as leave an error in colour of the first figure, within the first
 # size in bytes, or else, where no stripes carry the patterns, as many as the second pair asks for.
 _NEGLIGIBLE, _TOLERABLE = 1e-4, 4e-3
-_SMALL_BYTES, _MOST_BYTES = (2e6, 7e6), (3e6, 32e6)  # for a coarser level, and for the finest
+_SMALL_BYTES, _MOST_BYTES = (2e6, 11e6), (3e6, 32e6)  # for a coarser level, and for the finest
 
 
 def train_level(

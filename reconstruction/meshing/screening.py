@@ -21,7 +21,7 @@ _CLEAR_MISFIT, _CLEAR_TINT = 1.5, 0.04  # with grey stray light only, since that
 _SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
 _COST_OF_BOUNCE, _COST_OF_TINT, _COST_MARGIN = 4.0, 20.0, 1.0  # in units of misfit
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
-_MOST_BACKWARDS = 0.5  # share of a piece
+_MOST_BACKWARDS, _MOST_UNOPPOSED = 0.5, 0.9  # shares of a piece
 _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
@@ -59,7 +59,8 @@ def screen_matches(
     unaided = local_mean(np.minimum(misfit_of(greyed, settings), 3 * settings.worst_misfit), present, 5)
     tint = _tint(greyed)
     tinted = tint > max(_CLEAR_TINT, 2 * np.percentile(tint[present], 15)) if present.any() else present
-    status = dropped(status, tinted & beside_the_unknown(view, w), PixelStatus.ambiguous)
+    unopposed = beside_the_unknown(view, w)
+    status = dropped(status, tinted & unopposed, PixelStatus.ambiguous)
 
     depth_mm = np.where(status, np.nan, view.table.light_rays.depth_mm(view.rays, w))
     labels = pieces(depth_mm, view.pixel_angle)
@@ -76,6 +77,8 @@ def screen_matches(
     rejected = (area < settings.least_piece_px) | (total(clear) < _LEAST_CLEAR_SHARE * area)
     rejected |= total(_pattern_gradient(estimate)[1]) > _MOST_BACKWARDS * area
     rejected |= (total(seams) > _MOST_SEAMLESS * total(outline)) & (span < _TELLING_SPAN)
+    # A wall whose own light is off the field matches in slivers along the field's edge.
+    rejected |= (total(unopposed) > _MOST_UNOPPOSED * area) & (span < _TELLING_SPAN / 5)
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
     rejected[0] = True
     certain = ~rejected & (total(uniqueness) > _SURE_UNIQUENESS * area) & (span > _TELLING_SPAN / 5)
