@@ -24,6 +24,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot, unit
 
 _SURE_SIGMAS = 3
+_LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
 _OF_GRAZING = 0.65  # in w: where the projector grazes a face, ambient light draws it towards the camera
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
@@ -54,7 +55,8 @@ def solve_view(
     """Several threads may call this at once. It refuses whatever `reconstruct` would."""
     progress = progress or Progress()
     capture = capture.without_finer()  # the views are optimised together, on the same patterns
-    scene = prepared(capture, calibration, progress, settings=settings)
+    screening = replace(settings.screening, most_sigma=_LENIENCE * settings.screening.most_sigma)
+    scene = prepared(capture, calibration, progress, settings=replace(settings, screening=screening))
     scene, estimate = fast_solve(scene, progress)
     estimate = correct_interreflection(scene, estimate, progress)
     measured, view = measure(scene, estimate), estimate.view
