@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from nelu3d.reconstruction.methods import Coordinates
 
 from benchmarks.page import Page, cell, number, table
 from benchmarks.recordings import Setup
 from benchmarks.running import Scorer
 from benchmarks.scoring import mean
 from benchmarks.trials import Trial
+from nelu3d.reconstruction.methods import Coordinates
 
 _KINDS = "dlp", "lcd"
 _SCENES = "pawn", "figure", "bowl", "steps"

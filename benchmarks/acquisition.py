@@ -12,14 +12,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from nelu3d.drivers.clock import RealClock
-from nelu3d.drivers.devices import Devices
-from nelu3d.drivers.virtual.rig import VirtualRig
-from nelu3d.scanner.patterns import make_patterns
 
 from nelu3d import Scanner, Workspace
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import write_camera
+from nelu3d.drivers.clock import RealClock
+from nelu3d.drivers.devices import Devices
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.scanner.patterns import make_patterns
 
 FRAME_S = 1 / 60
 LINK_BYTES_S = 350e6

@@ -5,14 +5,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.field.geometry import LightRays
 
 from benchmarks.projector_model import SUBSTEPS, ProjectorModel, best_columns, colours
 from benchmarks.recordings import Images, Studio, fingerprint, images_of, kept
 from benchmarks.trials import Trial, on_the_same_rig
 from nelu3d.core.capture import Capture
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.geometry import LightRays
 
 DENSE_STOPS = 101
 _CHUNK = 1024

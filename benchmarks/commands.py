@@ -8,13 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nelu3d.drivers.virtual.optics import true_camera
-
 from benchmarks.page import Page, table
 from benchmarks.recordings import ROOT
 from benchmarks.running import Cost
 from nelu3d import OperatorAction, Scanner, Workspace, fit, reconstruct
 from nelu3d.core.sweep import write_camera
+from nelu3d.drivers.virtual.optics import true_camera
 
 WIDTHS = 560, 1920
 _RIG = "virtual-lcd"

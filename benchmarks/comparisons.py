@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from nelu3d.reconstruction.sdf.paper import PUBLISHED
-
 from benchmarks import trials
 from benchmarks.page import Page, cell, number, table
 from benchmarks.running import Cost, Scorer, alone
 from benchmarks.scoring import mean
 from benchmarks.systems import System, prepare
+from nelu3d.reconstruction.sdf.paper import PUBLISHED
 
 SHORT = replace(PUBLISHED, steps=1000)
 _TIMED = replace(PUBLISHED, steps=400)

@@ -5,13 +5,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
-from nelu3d.calibration.field import stripe_training, training
-from nelu3d.calibration.fit import fit_sweep
-from nelu3d.calibration.settings import FitSettings
-
 from benchmarks.page import Page, table
 from benchmarks.recordings import Setup, poses_of
 from benchmarks.running import Scorer, alone
+from nelu3d.calibration.field import stripe_training, training
+from nelu3d.calibration.fit import fit_sweep
+from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.errors import Refusal
 
 _NO_STRIPES = training, "_striped_channels", lambda *_: ((), ())

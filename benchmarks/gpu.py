@@ -9,15 +9,15 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.recordings import ROOT, Setup, scan_folder, sweep_of, truth_of
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.compute.devices import choose_device
 from nelu3d.reconstruction.encoding import tiny_cuda
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
-
-from benchmarks.recordings import ROOT, Setup, scan_folder, sweep_of, truth_of
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
 
 ALIKE = 1.1  # the most by which one device's error may exceed another's
 

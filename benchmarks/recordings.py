@@ -11,7 +11,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 from filelock import FileLock
+from platformdirs import user_cache_path
+
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.core.board import Board
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.files import atomic
+from nelu3d.core.sweep import Stop, write_camera, write_stops
 from nelu3d.drivers.virtual.sensor import Sensor, count_levels
 from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.patterns import PatternSettings
@@ -21,12 +27,6 @@ from nelu3d.reconstruction.methods import Coordinates
 from nelu3d.scanner.patterns import make_patterns
 from nelu3d.scanner.patterns.conditions import measure_conditions
 from nelu3d.scanner.patterns.optimise import optimise_patterns
-from platformdirs import user_cache_path
-
-from nelu3d.core.board import Board
-from nelu3d.core.capture import Capture, CaptureInfo
-from nelu3d.core.files import atomic
-from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 ROOT = Path(__file__).parent.parent
 Images = tuple[np.ndarray, ...]

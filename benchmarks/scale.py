@@ -3,8 +3,6 @@
 import tempfile
 from pathlib import Path
 
-from nelu3d.scanner.offline import fit, reconstruct
-
 from benchmarks.page import Page, cell, table
 from benchmarks.recordings import Setup, scan_folder, sweep_of, truth_of
 from benchmarks.running import Cost, alone, workers
@@ -12,6 +10,7 @@ from benchmarks.scoring import compare
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
 from nelu3d.core.capture import Capture
+from nelu3d.scanner.offline import fit, reconstruct
 
 WIDTHS = 800, 1264, 2584, 4000
 LONG_SWEEP = 750

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.drivers.virtual.optics import ProjectorLens, true_camera
-from nelu3d.reconstruction.meshing.surface import normals_of
 
 from benchmarks.recordings import truth_of
 from benchmarks.systems import Surface, System, prepare
 from benchmarks.trials import Trial
 from nelu3d.core.errors import Refusal
+from nelu3d.drivers.virtual.optics import ProjectorLens, true_camera
+from nelu3d.reconstruction.meshing.surface import normals_of
 
 GHOST_MM = 3.0
 

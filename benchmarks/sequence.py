@@ -17,6 +17,14 @@ from unittest import mock
 import cv2
 import numpy as np
 import psutil
+
+import nelu3d
+from nelu3d import Scanner, Workspace
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled
+from nelu3d.core.progress import Progress, Step
+from nelu3d.core.result import Result
+from nelu3d.core.sweep import write_camera
 from nelu3d.drivers.camera import pixels
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.drivers.camera.raw import RawFrame
@@ -30,14 +38,6 @@ from nelu3d.scanner.sequence import solving
 from nelu3d.scanner.sequence.burst import record_burst
 from nelu3d.scanner.sequence.folder import frame_folders
 from nelu3d.scanner.sequence.solving import reconstruct_sequence
-
-import nelu3d
-from nelu3d import Scanner, Workspace
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Cancelled
-from nelu3d.core.progress import Progress, Step
-from nelu3d.core.result import Result
-from nelu3d.core.sweep import write_camera
 
 SCENES = {"beam": "Bending beam", "falling": "Falling object"}
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

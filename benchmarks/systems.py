@@ -7,6 +7,13 @@ from functools import partial
 import cv2
 import numpy as np
 import torch
+
+from benchmarks import baselines
+from benchmarks.projector_model import ProjectorModel, gray_codes
+from benchmarks.recordings import calibration_of, images_of
+from benchmarks.trials import Trial
+from nelu3d.core.capture import Capture
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual.optics import true_camera
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
@@ -19,13 +26,6 @@ from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from nelu3d.reconstruction.stereo.matching import match
-
-from benchmarks import baselines
-from benchmarks.projector_model import ProjectorModel, gray_codes
-from benchmarks.recordings import calibration_of, images_of
-from benchmarks.trials import Trial
-from nelu3d.core.capture import Capture
-from nelu3d.core.progress import Progress
 
 System = str | Schedule  # a schedule is the paper's method
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import open3d as o3d
-from nelu3d.reconstruction.registration.transforms import moved, turned
-from nelu3d.reconstruction.settings import DEFAULTS
-from nelu3d.reconstruction.whole.merging import merge_views
-from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
-from nelu3d.scanner.merging import merge
 
 from benchmarks.page import Page, number, table
 from benchmarks.recordings import Setup, Studio, calibration_file, calibration_of, fingerprint, images_of, kept
 from benchmarks.running import Cost, alone
 from nelu3d.core.capture import Capture
 from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
+from nelu3d.reconstruction.registration.transforms import moved, turned
+from nelu3d.reconstruction.settings import DEFAULTS
+from nelu3d.reconstruction.whole.merging import merge_views
+from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
+from nelu3d.scanner.merging import merge
 
 SHAPES = "figure", "housing", "pawn"
 SIZES = (8, 960), (32, 960), (160, 960), (8, 4000)  # views, and the camera's width

@@ -19,14 +19,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from PIL import ImageColor, ImageGrab
+from PySide6.QtCore import QTimer
+
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.history import RECORD
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.theme import ACCENT
 from nelu3d.ui.window import live as live_view
-from PIL import ImageColor, ImageGrab
-from PySide6.QtCore import QTimer
-
 from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import Desk, environment, lasting_display, wait

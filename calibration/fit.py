@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.field.learning import Learnt, learn_along_light_rays
 from nelu3d.calibration.field.volume import thin_places, volume_of
@@ -16,15 +17,14 @@ from nelu3d.calibration.poses.bundle import STAGE_PITCH
 from nelu3d.calibration.poses.known_board import shape_of
 from nelu3d.calibration.poses.tracking import Track, require_sure_lengths, track_sweep
 from nelu3d.calibration.settings import DEFAULTS, FitSettings
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.field.colour_field import ColourField
-from nelu3d.reconstruction.methods import Coordinates
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Sweep
 from nelu3d.core.version import VERSION
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.colour_field import ColourField
+from nelu3d.reconstruction.methods import Coordinates
 
 _DENSE_STEP_PX = 3  # the most that the light may move between stops on plain coordinates
 

@@ -7,18 +7,18 @@ from datetime import UTC, datetime
 import cv2
 import numpy as np
 import scipy
+
 from nelu3d.calibration.poses.known_board import placed
 from nelu3d.calibration.target.detection import find_board
+from nelu3d.core.board import Board
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.drift.following import tiles_of
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.locating import Located, locate
 from nelu3d.reconstruction.drift.motion import Motion, fit_motion
 from nelu3d.reconstruction.drift.tiles import SIDE
 from nelu3d.reconstruction.field.calibration import Calibration
-
-from nelu3d.core.board import Board
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Action, Refusal
 
 _FEWEST_TILES, _LEAST_FOUND = 20, 0.3  # of the board's lit tiles
 _MOST_CONTRAST_CHANGE = 0.15

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.drivers.camera.contract import Camera
 from nelu3d.drivers.clock import Clock, RealClock
 from nelu3d.drivers.projector.contract import Projector, StrobeProjector
@@ -13,8 +15,6 @@ from nelu3d.drivers.serial_ports import same_port
 from nelu3d.drivers.stage.contract import Stage, Turntable
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.profiles.screen import ScreenSettings
-
-from nelu3d.core.errors import DeviceError, Refusal
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig

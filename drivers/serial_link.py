@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import serial
-from nelu3d.drivers.serial_ports import describe_ports, find_port
-from nelu3d.profiles.serial_port import PortSettings
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.serial_ports import describe_ports, find_port
+from nelu3d.profiles.serial_port import PortSettings
 
 Message = TypeVar("Message")
 Answer = TypeVar("Answer")

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from nelu3d.profiles.serial_port import PortSettings
 from serial.tools.list_ports import comports
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.profiles.serial_port import PortSettings
 
 
 @dataclass(frozen=True)

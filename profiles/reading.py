@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from nelu3d.profiles import schema
-from nelu3d.profiles.rig import RigProfile
 from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
@@ -17,6 +15,8 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.folders import expanded
 from nelu3d.core.json_files import nested_too_deeply, read_bytes
 from nelu3d.core.limits import MAX_TEXT_MB
+from nelu3d.profiles import schema
+from nelu3d.profiles.rig import RigProfile
 
 _BACKSLASH_FIX = "Put a path with backslashes in single quotes, as in 'C:\\data\\camera.yml'."
 _MOST_QUOTED = 200  # characters of a line

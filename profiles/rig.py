@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from nelu3d.core.board import Board
 from nelu3d.profiles.camera import CameraSettings
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.screen import ScreenSettings
@@ -10,9 +13,6 @@ from nelu3d.profiles.stage import ManualSettings, RealStageSettings
 from nelu3d.profiles.strobe import StrobeSettings
 from nelu3d.profiles.turntable import RealTurntableSettings
 from nelu3d.profiles.virtual import VirtualSettings
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
-
-from nelu3d.core.board import Board
 
 ProjectorSettings = Annotated[ScreenSettings | StrobeSettings, Field(discriminator="driver")]
 DEFAULT_DRIVERS = {"camera": "genicam"}

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
 
-from nelu3d.profiles.rig import DEFAULT_DRIVERS, RigProfile
 from pydantic import BaseModel
+
+from nelu3d.profiles.rig import DEFAULT_DRIVERS, RigProfile
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from nelu3d.profiles.serial_port import DeviceSettings, PortSettings
 from pydantic import Field, model_validator
+
+from nelu3d.profiles.serial_port import DeviceSettings, PortSettings
 
 
 class MotorStageSettings(PortSettings):

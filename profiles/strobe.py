@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from nelu3d.profiles.serial_port import PortSettings
 from pydantic import Field
+
+from nelu3d.profiles.serial_port import PortSettings
 
 
 class StrobeSettings(PortSettings):

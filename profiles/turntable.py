@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
+from pydantic import Field
+
 from nelu3d.profiles.serial_port import DeviceSettings, PortSettings
 from nelu3d.profiles.stage import GrblPort, ZaberPort
-from pydantic import Field
 
 
 class MotorTableSettings(PortSettings):

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from nelu3d.profiles import schema
-from nelu3d.profiles.reading import find_line, parse_document, suggestion
-from nelu3d.profiles.rig import RigProfile
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 from tomlkit.exceptions import TOMLKitError
 
 from nelu3d.core.errors import Refusal
+from nelu3d.profiles import schema
+from nelu3d.profiles.reading import find_line, parse_document, suggestion
+from nelu3d.profiles.rig import RigProfile
 
 _BOARD_MEANINGS = {
     "type": "What is printed on the board.",

@@ -4,6 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_memory
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import on_device, require_device
 from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.drift.verdict import Drift
@@ -16,12 +22,6 @@ from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, require_unblended, with_room_light
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.limits import require_memory
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
 
 _SDF_BYTES_PER_PIXEL = 600  # of the surface; a little under what has been measured
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.stereo.matching import match
-
-from nelu3d.core.capture import Capture
 
 _SIDE_PX = 250  # of the binned image, roughly
 _SURE_UNIQUENESS = 0.5

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.scanner.offline import loaded
-from nelu3d.scanner.sequence.folder import shared_empty
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import read_labels
 from nelu3d.core.whole import Whole
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.scanner.offline import loaded
+from nelu3d.scanner.sequence.folder import shared_empty
 
 _AT_ONCE = 2  # views; each one's kernels use every core already
 

@@ -7,11 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from nelu3d.calibration.settings import FitSettings
-from nelu3d.reconstruction.methods import Coordinates, Method
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.scanner.flipped_scans import require_unflipped
-from nelu3d.scanner.sequence.folder import is_sequence
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
@@ -20,6 +15,10 @@ from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import RESULT, Result
 from nelu3d.core.sweep import Sweep
+from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.scanner.flipped_scans import require_unflipped
+from nelu3d.scanner.sequence.folder import is_sequence
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration

@@ -7,6 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 from nelu3d.drivers.devices import DeviceName, Devices, DeviceState
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.choices import Artefact
@@ -39,12 +44,6 @@ from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
 from nelu3d.scanner.workspace.rig_lock import holding_rig
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
-
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
-from nelu3d.core.whole import Whole
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig

@@ -8,6 +8,8 @@ from itertools import cycle
 
 import cv2
 import numpy as np
+
+from nelu3d import OperatorAction, Scanner, Workspace
 from nelu3d.drivers import devices
 from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.projector import screen
@@ -15,8 +17,6 @@ from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.scanner.operators import Unattended
 from nelu3d.scanner.setup import hardware, new_rig
-
-from nelu3d import OperatorAction, Scanner, Workspace
 from tests.drivers.fakes.webcam import SHARPEST, FakeWebcam, Lamp
 from tests.drivers.x_server import PROJECTOR, two_monitors
 

@@ -10,14 +10,14 @@ import time
 import numpy as np
 import pytest
 import tomlkit
+
+from nelu3d import Scanner
 from nelu3d.drivers.projector import screen
 from nelu3d.drivers.virtual.scenes import SPHERE_RADIUS_MM
 from nelu3d.drivers.virtual.sensor import count_levels
 from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.scanner.operators import OperatorAction, Unattended
-
-from nelu3d import Scanner
 from tests.drivers.fakes.genicam import FakeCamera
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.x_server import PROJECTOR, two_monitors

@@ -11,11 +11,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from nelu3d.drivers.virtual.scenes import STILL
-from nelu3d.scanner.workspace.workspace import Workspace
 from PySide6.QtCore import QPoint
 from PySide6.QtTest import QTest
 
+from nelu3d.drivers.virtual.scenes import STILL
+from nelu3d.scanner.workspace.workspace import Workspace
 from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import Desk, lasting_display, wait

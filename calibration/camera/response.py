@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.camera.tone_curve import ToneSamples, tone_curve
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.poses.bundle import Bundle
-from nelu3d.reconstruction.compute.threads import read_ahead
-
 from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.images import LOSSLESS
+from nelu3d.reconstruction.compute.threads import read_ahead
 
 _SAMPLES = 40_000
 _MOST_PATTERNS = 3

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import least_squares
+
 from nelu3d.calibration.light.agreement import without_each_rays_colour
 from nelu3d.calibration.light.falloff import Falloff
-from scipy.optimize import least_squares
 
 _KNOTS = np.linspace(0, 1, 7)  # in the square root of the stored value, at which the local gamma is free
 _STEPS = np.linspace(0, 1, 1025)

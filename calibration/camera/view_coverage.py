@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.detection import Corners
 
 GRID_ROWS, GRID_COLUMNS = 3, 4

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import float32, uint64
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.field.stripes import TERMS
-from numba import float32, uint64
 
 
 @dataclass(frozen=True, eq=False)

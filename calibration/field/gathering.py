@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+
 from nelu3d.calibration.field.evidence import Evidence, Slice
 from nelu3d.calibration.field.layout import Layout
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.reconstruction.compute.threads import read_ahead
-
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.reconstruction.compute.threads import read_ahead
 
 _MOST_HELD_OUT = 3
 _FLICKER_LIMITS = (0.85, 1.18)

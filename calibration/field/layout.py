@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import float32, uint64
+
 from nelu3d.calibration.field.evidence import Slice
 from nelu3d.calibration.light.pictures import mix_down
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, read_ahead
 from nelu3d.reconstruction.field.geometry import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
-from numba import float32, uint64
 
 _FINEST_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.calibration.field.gathering import gather
 from nelu3d.calibration.field.layout import lay_out
 from nelu3d.calibration.field.training import train_on_all, train_with_validation
@@ -10,12 +11,11 @@ from nelu3d.calibration.field.validation import Validation, validate
 from nelu3d.calibration.field.volume import margin_of
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Field
 from nelu3d.reconstruction.field.colour_field import at_knots
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.geometry import LightRays
-
-from nelu3d.core.progress import Progress
 
 
 @dataclass(frozen=True, eq=False)

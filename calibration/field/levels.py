@@ -1,6 +1,7 @@
 """Training the multiresolution grid, from coarse to fine. Each level takes what the coarser ones have left."""
 
 import numpy as np
+
 from nelu3d.calibration.field.evidence import Evidence
 from nelu3d.calibration.field.shrinkage import Precisions
 from nelu3d.reconstruction.field.colour_field import Level, add_nodes

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.reconstruction.field.mlp import Mlp
 from nelu3d.reconstruction.field.stripes import CONTROLS
 

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+
 from nelu3d.calibration.field.gathering import held_out, slices_of
 from nelu3d.calibration.field.layout import lay_out
 from nelu3d.calibration.field.learning import Learnt
 from nelu3d.calibration.field.validation import validate
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.tracking import Track
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.devices import choose_device
 from nelu3d.reconstruction.field.calibration import baked
 from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
-
-from nelu3d.core.progress import Progress
 
 _W_PER_KNOT = 1.5
 _MOST_VALUES = 80_000_000  # in the baked table

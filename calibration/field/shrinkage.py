@@ -1,6 +1,7 @@
 """How firmly to hold a part of the field at zero, chosen by what that part gains on stops that it has not seen."""
 
 import numpy as np
+
 from nelu3d.calibration.field.evidence import Evidence
 
 Precisions = tuple[float, float]  # of the prior on the first term, and on the terms in w

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numba import float32, uint64
+
 from nelu3d.calibration.field.evidence import Evidence
 from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp, weight_sigmas
 from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
-from numba import float32, uint64
 
 _CELLS = 48  # along each side
 _BANDS = (0.02, 0.03, 0.04, 0.07, 0.12, 0.25, 0.5, 1.0, 1.0)  # half-widths, as shares of the field

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.field.evidence import Evidence
 from nelu3d.calibration.field.levels import STRIDES, train_level
 from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
 from nelu3d.calibration.field.stripe_training import StripeFit, retrain_stripes, train_stripes
-from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Level, StripeFamily
-
 from nelu3d.core.progress import Progress
+from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Level, StripeFamily
 
 _KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
 _STRIPED = 0.4  # a channel has stripes if it changes this much less along them, in squares, than across them

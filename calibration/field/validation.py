@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.light.photographs import StopLight
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.bundle import Bundle
-from nelu3d.reconstruction.compute.threads import read_ahead
-from nelu3d.reconstruction.field.colour_table import ColourTable
-
 from nelu3d.core.calibration_summary import CheckedStop
 from nelu3d.core.progress import Progress
+from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.field.colour_table import ColourTable
 
 _TILE_PX = 16
 _TILES = 150

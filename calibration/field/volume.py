@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.field.geometry import Volume
 

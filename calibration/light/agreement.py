@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.pictures import Picture

@@ -8,6 +8,7 @@ light is simply r = 0.
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.calibration.poses.bundle import Bundle
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.calibration.poses.bundle import Bundle

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.poses.adjustment import Adjusted, adjust
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.priors import Priors
 from nelu3d.calibration.poses.sightings import MIN_STOPS
-
 from nelu3d.core.errors import Action, Refusal
 
 _CELLS = 24, 18  # across and down the image

@@ -7,6 +7,7 @@ fall-off says something of both. Paper is not quite matte, so it counts as only 
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.calibration.light.beam import Beam
 
 _MEASUREMENTS_PER_STOP = 2

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+
 from nelu3d.calibration.camera.response import with_merged_bands, with_tone_curve
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.beam import Beam
@@ -17,9 +18,8 @@ from nelu3d.calibration.poses.bundle import PROJECTOR
 from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
-from nelu3d.reconstruction.compute.threads import read_ahead
-
 from nelu3d.core.progress import Progress
+from nelu3d.reconstruction.compute.threads import read_ahead
 
 _PICTURE_PX = 600
 _CENTRE_SIGMA = 0.4  # of the angle between the light and the camera

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.field.response import LINEAR, Response
-from nelu3d.reconstruction.observations.noise import Noise
-from nelu3d.reconstruction.observations.normalised import Observations
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Stop
+from nelu3d.reconstruction.field.response import LINEAR, Response
+from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.reconstruction.observations.normalised import Observations
 
 _MIN_SIGNAL_TO_NOISE = 3.0
 _EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the colour

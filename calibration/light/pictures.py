@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.calibration.light.photographs import Photographs
 
+from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.core.errors import Refusal
 
 _SMOOTHING = 0.9  # picture pixels

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.photographs import Photographs, StopLight
 from nelu3d.calibration.poses.bundle import Bundle

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from nelu3d.calibration.poses.bundle import (
     FLATNESS,
     INTRINSICS,
@@ -18,7 +19,6 @@ from nelu3d.calibration.poses.normal_equations import NormalEquations
 from nelu3d.calibration.poses.priors import Priors
 from nelu3d.calibration.poses.stage_model import StageModel
 from nelu3d.calibration.target.detection import Corners
-
 from nelu3d.core.errors import Refusal
 
 CORNER_BIAS_PX = 0.01  # errors below this may be the corner finder's own, and say nothing about the board

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from nelu3d.calibration.poses.flatness import DEGREES, height_terms
-from nelu3d.calibration.target.detection import Corners
 from scipy.spatial.transform import Rotation
 
+from nelu3d.calibration.poses.flatness import DEGREES, height_terms
+from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.camera import CameraModel
 
 # The shared unknowns, in the order of their columns.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+
 from nelu3d.calibration.poses.bundle import POSE, SHARED
 
 

@@ -7,6 +7,7 @@ likelihood is clearly better, so given intrinsics and a flat board stand until t
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from nelu3d.calibration.poses import bundle as unknowns
 from nelu3d.calibration.poses.bundle import SHARED, Bundle
 from nelu3d.calibration.poses.flatness import DEGREES

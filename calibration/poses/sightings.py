@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.calibration.target.diagnosis import explain_stop, require_described_board
-
 from nelu3d.core.capture import white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image

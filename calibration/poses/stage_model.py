@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
+
 from nelu3d.calibration.poses.bundle import (
     POSE,
     SHARED,
@@ -15,7 +17,6 @@ from nelu3d.calibration.poses.bundle import (
 )
 from nelu3d.calibration.poses.normal_equations import NormalEquations
 from nelu3d.calibration.poses.priors import Group, Priors
-from scipy.spatial.transform import Rotation
 
 _SAME_ATTITUDE = np.radians(3)
 _OFF_LINE = 0.01  # of the board's distance

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.camera.intrinsics import (
     MAX_LENGTH_UNCERTAINTY,
     TILT_ADVICE,
@@ -24,7 +25,6 @@ from nelu3d.calibration.poses.stage_positions import (
     require_same_scale,
 )
 from nelu3d.calibration.target.detection import Corners
-
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal

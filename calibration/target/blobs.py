@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.lattice import LEAST_POINTS, Lattice, largest_lattice, nearest_neighbours
 
 WINDOW_PX = 31  # over which the surroundings are averaged; larger circles come out hollow, with the same outline

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.grids import measure_grid, place_grid, point_counts, point_total
 from nelu3d.calibration.target.markers import charuco_points, find_markers, match_layout
 from nelu3d.calibration.target.refinement import charuco_edges, refine
-
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 

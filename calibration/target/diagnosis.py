@@ -8,11 +8,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.detection import as_grey, find_board
 from nelu3d.calibration.target.grids import DIAGONAL, measure_grid, place_grid, point_total
 from nelu3d.calibration.target.mapping import board_to_image
 from nelu3d.calibration.target.markers import find_markers, match_layout
-
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import DICTIONARIES, printed_squares
 from nelu3d.core.capture import Capture, white_path

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.blobs import circle_lattice
 from nelu3d.calibration.target.lattice import Lattice
 from nelu3d.calibration.target.refinement import CHESSBOARD_EDGES, refine
 from nelu3d.calibration.target.saddles import chessboard_lattice
-
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.images import binned

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.calibration.target.mapping import board_to_image, local_maps, quadratic_terms, sample
 from nelu3d.calibration.target.symmetry import Edges, Located, Smoothed, locate
-
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 

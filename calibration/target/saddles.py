@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.calibration.target.lattice import LEAST_POINTS, Lattice, as_xy, largest_lattice, nearest_neighbours
 
 SMOOTHING_PX = 1.4

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.calibration.target.mapping import quadratic_terms, sample
 
+from nelu3d.calibration.target.mapping import quadratic_terms, sample
 from nelu3d.core.images import binned
 
 SQUARE_PX = 80  # larger squares are binned

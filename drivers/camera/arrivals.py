@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from nelu3d.drivers.clock import Clock
 
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.images import PHOTOGRAPHS, read_image
+from nelu3d.drivers.clock import Clock
 
 QUIET_S = 0.3  # a file that has not changed for this long is tried
 GIVE_UP_S = 10.0  # and after this long it is not going to become readable

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from nelu3d.drivers.camera.raw import RawFrame
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.camera.raw import RawFrame
 
 
 @dataclass(frozen=True)

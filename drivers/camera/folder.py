@@ -6,16 +6,16 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
+
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.images import read_image
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.arrivals import Arrival, listing, newest_readable
 from nelu3d.drivers.camera.contract import CameraInfo, no_trigger
 from nelu3d.drivers.camera.exif import Exif
 from nelu3d.drivers.clock import Clock
 from nelu3d.drivers.commands import running
 from nelu3d.profiles.camera import FolderSettings
-
-from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.core.images import read_image
-from nelu3d.core.progress import Progress
 
 POLL_S = 0.1
 UNTOLD_EXPOSURE_US = 100_000.0  # stands for an exposure that the files do not give; only ratios of exposures are used

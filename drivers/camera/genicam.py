@@ -6,10 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera.contract import Camera
 from nelu3d.profiles.camera import GenicamSettings
-
-from nelu3d.core.errors import DeviceError
 
 PRODUCER_PATH = "GENICAM_GENTL64_PATH"
 

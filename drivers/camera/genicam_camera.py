@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
+
+from nelu3d.core.errors import DeviceError
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera import pixels
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.drivers.camera.features import Features
@@ -14,9 +17,6 @@ from nelu3d.drivers.camera.linear_state import configure
 from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 from nelu3d.drivers.camera.sensor import Sensor
 from nelu3d.profiles.camera import GenicamSettings
-
-from nelu3d.core.errors import DeviceError
-from nelu3d.core.progress import Progress
 
 log = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from genicam import genapi, gentl
-from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 
 from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 
 with warnings.catch_warnings():  # Importing harvesters replaces the whole program's warning filter.
     from harvesters import core

@@ -1,10 +1,9 @@
 """Putting a GenICam camera in one known, linear state. It keeps whatever its last program left."""
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera.features import Features, Value
 from nelu3d.drivers.camera.pixels import best_format, pixel_format
 from nelu3d.profiles.camera import GenicamSettings
-
-from nelu3d.core.errors import DeviceError
 
 # These are set wherever they exist, in this order. The comments name the makers that have their own words.
 REQUIRED: dict[str, Value] = {

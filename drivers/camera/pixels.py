@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 from harvesters.util import pfnc
-from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
 
 # 14p is missing on purpose: harvesters unpacks it wrongly.
 _READABLE = re.compile(

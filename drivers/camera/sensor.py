@@ -3,9 +3,9 @@
 import math
 
 from genicam import genapi
-from nelu3d.drivers.camera.features import Features, limits
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.camera.features import Features, limits
 
 EXPOSURE = ("ExposureTime", "ExposureTimeAbs")
 FRAME_RATE = ("AcquisitionFrameRate", "AcquisitionFrameRateAbs")

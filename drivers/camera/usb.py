@@ -9,14 +9,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+
+from nelu3d.core.errors import DeviceError
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.contract import CameraInfo, no_trigger
 from nelu3d.drivers.camera.usb_controls import BACKENDS, Backend, Controls
 from nelu3d.drivers.camera.usb_stream import Stream
 from nelu3d.drivers.clock import Clock
 from nelu3d.profiles.camera import UsbSettings
-
-from nelu3d.core.errors import DeviceError
-from nelu3d.core.progress import Progress
 
 FIRST_EXPOSURE_US = 10_000
 LENS_TRAVEL_S = 0.5

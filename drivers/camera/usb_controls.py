@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
-from nelu3d.profiles.camera import UsbSettings
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.profiles.camera import UsbSettings
 
 UNKNOWN = -1.0
 _HUGE = 16_384

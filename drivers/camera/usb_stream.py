@@ -4,11 +4,11 @@ import math
 
 import cv2
 import numpy as np
-from nelu3d.drivers.clock import Clock
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.clock import Clock
 
 _LONGEST_QUEUE = 32  # V4L2 allows no more
 _WAITED = 0.5  # of a frame period. A frame that took this long to come was not in the queue

@@ -6,6 +6,7 @@ from ctypes import wintypes
 from typing import Any
 
 import pyglet
+
 from nelu3d.drivers.projector.monitors import Monitor
 
 assert sys.platform == "win32"

@@ -4,8 +4,9 @@ from ctypes import POINTER, Structure, byref, c_int, c_ushort, string_at
 from typing import Any
 
 import pyglet
-from nelu3d.drivers.projector.monitors import Monitor, wayland_error
 from pyglet.libs.x11 import xlib, xrandr
+
+from nelu3d.drivers.projector.monitors import Monitor, wayland_error
 
 _CONNECTED = 0
 _QUARTER_TURNS = 2 | 8  # RR_Rotate_90 and RR_Rotate_270

@@ -10,11 +10,11 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 import numpy as np
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.drivers.projector.monitors import Monitor, wayland_error
 from nelu3d.profiles.screen import ScreenSettings
-
-from nelu3d.core.errors import DeviceError
 
 __all__ = ["Monitor", "list_monitors", "open_screen"]
 

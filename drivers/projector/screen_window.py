@@ -4,11 +4,11 @@ import sys
 from ctypes import byref
 from dataclasses import replace
 
-from nelu3d.drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
 from pyglet import gl
 from pyglet.graphics.shader import Shader, ShaderProgram
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
 
 if sys.platform == "win32":
     from nelu3d.drivers.projector.desktop_windows import Desktop

@@ -6,12 +6,11 @@ import re
 import threading
 from contextlib import suppress
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.projector.contract import StrobeProjector
 from nelu3d.drivers.serial_link import NoAnswer, SerialLink, cut_line
 from nelu3d.profiles.strobe import StrobeSettings
-
-from nelu3d.core.errors import DeviceError
 
 PROTOCOL = 1
 RISE_US = 6

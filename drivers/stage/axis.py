@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.profiles.stage import MotorStageSettings
 from nelu3d.profiles.turntable import MotorTableSettings
-
-from nelu3d.core.errors import DeviceError
 
 TURN_DEG = 360.0
 

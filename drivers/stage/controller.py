@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Generic
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.serial_link import Message, SerialLink
 from nelu3d.drivers.stage.axis import Axis
-
-from nelu3d.core.errors import DeviceError
 
 
 class Controller(ABC, Generic[Message]):

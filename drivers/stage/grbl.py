@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.serial_link import NoAnswer, SerialLink, cut_line
 from nelu3d.drivers.stage import grbl_replies as replies
@@ -12,8 +13,6 @@ from nelu3d.drivers.stage.controller import Controller
 from nelu3d.drivers.stage.grbl_settings import AXES, StoredSettings
 from nelu3d.profiles.stage import GrblSettings
 from nelu3d.profiles.turntable import GrblTableSettings
-
-from nelu3d.core.errors import DeviceError
 
 HOLD, RESET, STATUS = b"!", b"\x18", b"?"
 REPORTS_PER_OFFSET = 30  # with $10=0, only some status reports carry the work offset

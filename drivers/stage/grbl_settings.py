@@ -2,10 +2,9 @@
 
 import re
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.serial_link import SerialLink
 from nelu3d.drivers.stage import grbl_replies as replies
-
-from nelu3d.core.errors import DeviceError
 
 AXES = "XYZABC"
 # Numbers of the $ settings. Those from 100 on are for X, and are followed by the other axes'.

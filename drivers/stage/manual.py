@@ -5,12 +5,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from nelu3d.core.errors import Cancelled
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.stage.axis import TURN_DEG, require_homed, require_one_turn, require_within
 from nelu3d.profiles.stage import ManualSettings
 from nelu3d.profiles.turntable import ManualTableSettings
-
-from nelu3d.core.errors import Cancelled
-from nelu3d.core.progress import Progress
 
 
 class _ManualAxis(ABC):

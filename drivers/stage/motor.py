@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from nelu3d.core.errors import Cancelled, DeviceError
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.serial_link import POLL_S
 from nelu3d.drivers.stage.axis import require_homed, require_one_turn, require_within
 from nelu3d.drivers.stage.controller import Controller
-
-from nelu3d.core.errors import Cancelled, DeviceError
-from nelu3d.core.progress import Progress
 
 SPARE_FACTOR = 1.5
 SPARE_S = 3.0

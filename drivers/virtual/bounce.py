@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import dot
 from nelu3d.drivers.virtual.tracing import Samples
 

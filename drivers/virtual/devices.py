@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.errors import DeviceError
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.drivers.clock import Clock
 from nelu3d.drivers.projector.contract import ScreenMode
@@ -12,9 +15,6 @@ from nelu3d.drivers.stage.axis import require_homed, require_one_turn
 from nelu3d.drivers.virtual.sensor import count_levels
 from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.errors import DeviceError
-from nelu3d.core.progress import Progress
 
 _EXPOSURE_LIMITS_US = (20.0, 2e6)
 _MAX_GAIN_DB = 24.0

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from nelu3d.profiles.virtual import VirtualSettings
 
 _WELLS_PER_FRAME = 0.8  # from a perfect matt white in the middle of the volume

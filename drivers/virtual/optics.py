@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
-from nelu3d.profiles.virtual import VirtualSettings
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
+from nelu3d.profiles.virtual import VirtualSettings
 
 _SIGMAS_PX = np.array([0, 0.8, 1.6, 3.2, 6.4])
 _MARGIN_PX = 20  # dark, around each blurred copy

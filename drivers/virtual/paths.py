@@ -5,12 +5,12 @@ A ray that lands in the camera's sight takes the light that is known there, so s
 
 import cv2
 import numpy as np
+
+from nelu3d.core.camera import CameraModel
 from nelu3d.drivers.virtual.frames import BENCH, dot, unit
 from nelu3d.drivers.virtual.optics import ProjectorLens
 from nelu3d.drivers.virtual.scenes import Body
 from nelu3d.drivers.virtual.tracing import Samples
-
-from nelu3d.core.camera import CameraModel
 
 _RECEIVERS, _RAYS, _BOUNCES = 2500, 128, 4
 _TOUCH_MM, _MOST_STEPS, _FURTHEST_MM = 0.1, 40, 150.0

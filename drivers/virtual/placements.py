@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import product
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import Pose, column, turn
 from nelu3d.drivers.virtual.scenes import STAND_Y, Body, Field
 

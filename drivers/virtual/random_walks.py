@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import dot, unit
 from nelu3d.drivers.virtual.tracing import Samples
 

@@ -3,13 +3,13 @@
 from typing import Any, Literal
 
 import numpy as np
+
+from nelu3d.core.board import Board
+from nelu3d.core.camera import CameraModel
 from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.virtual.devices import VirtualCamera, VirtualScreen, VirtualStage, VirtualStrobe, VirtualTurntable
 from nelu3d.drivers.virtual.world import Truth, World
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.board import Board
-from nelu3d.core.camera import CameraModel
 
 DeviceName = Literal["camera", "projector", "stage", "turntable"]
 

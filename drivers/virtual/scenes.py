@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import Triple, column, turn, unit
 from nelu3d.drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
 

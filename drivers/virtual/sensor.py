@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.drivers.virtual.webcam import developed, mosaic
 from nelu3d.profiles.virtual import VirtualSettings
 

@@ -1,6 +1,7 @@
 """Signed distances of simple solids: negative inside, and never more than the true distance."""
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import Triple, column, dot
 
 

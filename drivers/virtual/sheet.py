@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
-from nelu3d.drivers.virtual.scenes import Finish
-from nelu3d.profiles.virtual import VirtualSettings
 from scipy.ndimage import map_coordinates
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import cells
+from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
+from nelu3d.drivers.virtual.scenes import Finish
+from nelu3d.profiles.virtual import VirtualSettings
 
 _PAPER, _INK = 0.85, 0.05
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
 from nelu3d.drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
 

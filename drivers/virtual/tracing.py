@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
+
 from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
 from nelu3d.drivers.virtual.optics import ProjectorLens
 from nelu3d.drivers.virtual.surfaces import Surface

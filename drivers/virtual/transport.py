@@ -2,6 +2,8 @@
 
 import cv2
 import numpy as np
+
+from nelu3d.core.camera import CameraModel
 from nelu3d.drivers.virtual.bounce import Bounce
 from nelu3d.drivers.virtual.frames import CENTRE_Z, dot
 from nelu3d.drivers.virtual.optics import PanelSampler, ProjectorLens
@@ -11,8 +13,6 @@ from nelu3d.drivers.virtual.sheet import Sheet
 from nelu3d.drivers.virtual.surfaces import Solid, Surface
 from nelu3d.drivers.virtual.tracing import Samples, trace
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.camera import CameraModel
 
 _SUBSAMPLES = np.mgrid[-1:2, -1:2].reshape(2, -1).astype(np.float32) / 3  # of a pixel on an edge
 _SHARP_PX, _SOFT_PX = 0.5, 1.5  # the camera's blur in focus, and the most that it reaches

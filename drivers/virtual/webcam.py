@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.profiles.virtual import VirtualSettings
 
 _RAW_TOP = 1023

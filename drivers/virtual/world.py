@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from functools import lru_cache, partial
 
 import numpy as np
+
+from nelu3d.core.board import Board
+from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.drivers.virtual.frames import BENCH, Pose
 from nelu3d.drivers.virtual.lamps import projector_dose, room_dose
 from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
@@ -16,9 +19,6 @@ from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose, propped
 from nelu3d.drivers.virtual.surfaces import Solid, Surface
 from nelu3d.drivers.virtual.transport import Transport
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.board import Board
-from nelu3d.core.errors import DeviceError, Refusal
 
 _STEEPEST_COS = float(np.cos(np.radians(75)))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.arithmetic import require_finite
 from nelu3d.reconstruction.compute.threads import kernel
 

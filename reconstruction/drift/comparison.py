@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.drift.robust import robust_fit
 from nelu3d.reconstruction.drift.tiles import FEWEST, SIDE, Tiles, centred, gradients, mean_product, without_noise
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import scipy
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.drift.relighting import black_of
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 _RIM = 1.5  # binned pixels that the solver leaves out along an edge
 

@@ -4,6 +4,9 @@ import logging
 from dataclasses import replace
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.drift.comparison import Comparison, striped
 from nelu3d.reconstruction.drift.fixtures import with_fixtures_relit
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
@@ -15,9 +18,6 @@ from nelu3d.reconstruction.drift.tiles import FEWEST, Tiles
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Action, Refusal
 
 _NEGLIGIBLE = 1 / 3  # of the limit
 _HIDDEN_SHARE = 0.5  # of the volume's width and height

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.reconstruction.drift.stripe_direction import stripe_direction
-from nelu3d.reconstruction.field.calibration import Calibration
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.reconstruction.drift.stripe_direction import stripe_direction
+from nelu3d.reconstruction.field.calibration import Calibration
 
 
 def rays_through(camera: CameraModel, pixels: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ and then refined, with each channel's gain and offset left free, since a backdro
 from dataclasses import dataclass, fields
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.drift.light_geometry import parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.tiles import (

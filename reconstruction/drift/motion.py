@@ -9,11 +9,11 @@ from operator import attrgetter
 
 import cv2
 import numpy as np
+
+from nelu3d.core.vectors import unit
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.robust import Fit, robust_fit
 from nelu3d.reconstruction.field.calibration import Calibration
-
-from nelu3d.core.vectors import unit
 
 # The unknowns are turns about, then slides along, the three axes of `_Projector`, and a zoom. Each is in millimetres:
 # how far it moves the light in the volume. Each prior is a multiple of the movement that is seen.

@@ -3,11 +3,11 @@
 import logging
 
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.motion import Motion
 from nelu3d.reconstruction.drift.robust import robust_fit
-
-from nelu3d.core.vectors import dot, unit
 
 _ON_PLANE = 0.01  # of the depth
 _PLANES_TRIED = 60

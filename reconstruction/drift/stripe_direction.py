@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+
 from nelu3d.reconstruction.drift.robust import robust_fit
 from nelu3d.reconstruction.drift.tiles import stripe_normals
 from nelu3d.reconstruction.field.calibration import Calibration

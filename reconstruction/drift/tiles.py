@@ -5,10 +5,10 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.observations.noise import Noise
-from nelu3d.reconstruction.observations.normalised import Observations
 
 from nelu3d.core.capture import Capture
+from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.reconstruction.observations.normalised import Observations
 
 SIDE = 16  # binned pixels
 OFFSETS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2] * 2), -1).reshape(-1, 2)  # x, y

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 from nelu3d.core.calibration_summary import CalibrationSummary
 
 if TYPE_CHECKING:
+    from nelu3d.core.capture import Capture
     from nelu3d.reconstruction.drift.motion import Motion
     from nelu3d.reconstruction.field.calibration import Calibration
-
-    from nelu3d.core.capture import Capture
 
 _PIXEL_SHARE, _VALIDATION_ERRORS = 0.1, 1.5
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+
 from nelu3d.reconstruction.compute.threads import parallel_for
 from nelu3d.reconstruction.encoding import tiny_cuda
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from nelu3d.reconstruction.encoding.hash_kernels import PRIMES, gather, scatter
-from torch import Tensor, nn
 
 
 class HashGrid(nn.Module):

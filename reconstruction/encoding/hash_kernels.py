@@ -8,8 +8,9 @@ each shape of grid compiles to its own unrolled, vectorised loops.
 """
 
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel
 from numba import float32, uint32, uint64
+
+from nelu3d.reconstruction.compute.threads import inlined, kernel
 
 PRIMES = (1, 2654435761, 805459861)
 

@@ -5,8 +5,9 @@ import importlib
 from types import ModuleType
 
 import torch
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from torch import Tensor, nn
+
+from nelu3d.reconstruction.encoding.grid_shape import GridShape
 
 
 @functools.cache

@@ -10,12 +10,6 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape
-from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.field.format_1 import FirstField, FirstShape
-from nelu3d.reconstruction.field.geometry import LightRays, Volume
-from nelu3d.reconstruction.field.response import LINEAR, Response
-from nelu3d.reconstruction.methods import Coordinates
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -23,6 +17,12 @@ from nelu3d.core.calibration_summary import FORMAT, FORMAT_VERSION, CalibrationS
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import CALIBRATION
+from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape
+from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.format_1 import FirstField, FirstShape
+from nelu3d.reconstruction.field.geometry import LightRays, Volume
+from nelu3d.reconstruction.field.response import LINEAR, Response
+from nelu3d.reconstruction.methods import Coordinates
 
 _SEARCH_SIDE_PX = 600
 

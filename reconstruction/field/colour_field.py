@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numba import float32, uint64
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.field.mlp import Mlp
 from nelu3d.reconstruction.field.stripes import TERMS, Stripes
-from numba import float32, uint64
 
 _BAKED_KNOTS = 5
 

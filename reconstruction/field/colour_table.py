@@ -5,10 +5,11 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from numba import float32, uint64
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.geometry import LightRays
 from nelu3d.reconstruction.field.lines import texel_at
-from numba import float32, uint64
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+
 from nelu3d.reconstruction.field.colour_field import FieldShape, at_knots
 from nelu3d.reconstruction.field.stripes import TERMS
 

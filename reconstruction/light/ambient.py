@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.light.cells import CELL, Pixels, fit_cells
 from nelu3d.reconstruction.light.nuisances import normal_equations, taken_up
 from nelu3d.reconstruction.observations.contrast import contrast_of

@@ -9,6 +9,7 @@ import math
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.light.ambient import Bounce, Source
 from nelu3d.reconstruction.light.transport import Patches, gather, metal_shading
 from nelu3d.reconstruction.meshing.surface import facing_of, normals_of

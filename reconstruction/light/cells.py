@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numba import float32
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
-from numba import float32
 
 CELL = 3  # binned pixels
 _FIRST_SHARE = 0.1

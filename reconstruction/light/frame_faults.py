@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.light.ambient import gamma_direction
 from nelu3d.reconstruction.light.nuisances import normal_equations, robust_weights, taken_up
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
-
-from nelu3d.core.errors import Action, Refusal
 
 _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 200
 _MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2

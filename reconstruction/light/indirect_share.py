@@ -2,13 +2,13 @@
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.contrast import contrast_of, shadows_of
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
 
 _WEAK_CONTRAST = 0.6
 _OUTLINE = 2  # binned pixels; stripes fade on any surface that turns away

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
@@ -13,8 +15,6 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.refinement.residuals import noise_scale
-
-from nelu3d.core.progress import Progress
 
 _TASK = "Tracing the bounced light"
 _FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.interreflection import FINE_DEGREE
 from nelu3d.reconstruction.light.shape_from_shading import shape_from_shading
@@ -17,8 +19,6 @@ from nelu3d.reconstruction.meshing.surface import normals_of
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 from nelu3d.reconstruction.refinement.patches import smooth
-
-from nelu3d.core.vectors import dot, unit
 
 _PAIRS, _PAIR_GAP_PX, _PAIR_SIGMA = 2000, 4, 0.03
 _REGION_PX = 25

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
+
 from nelu3d.reconstruction.compute.conjugate_gradients import conjugate_gradients
 from nelu3d.reconstruction.compute.threads import kernel
-from numba import uint64
 
 _STEPS = 40
 

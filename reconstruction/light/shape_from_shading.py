@@ -5,13 +5,13 @@ by about its own expected error, over about the width that was averaged to find 
 """
 
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.light.shading_equations import Terms, minimise, steps_of
 from nelu3d.reconstruction.meshing.surface import facing_of, links, normals_of
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.settings import LightSettings
-
-from nelu3d.core.vectors import dot, unit
 
 _ROUNDS = 2
 _FREEDOM = 0.5  # of the surface's expected squared error

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.conjugate_gradients import conjugate_gradients
 from nelu3d.reconstruction.compute.threads import kernel
 

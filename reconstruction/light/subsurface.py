@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.light.nuisances import normal_equations, robust_weights, taken_up
 from nelu3d.reconstruction.light.translucency import Medium
 from nelu3d.reconstruction.meshing.surface import normals_of
@@ -15,8 +17,6 @@ from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.settings import LightSettings
-
-from nelu3d.core.vectors import dot, unit
 
 _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 500
 _RADII_PX, _SPOKES = np.array([1, 2, 3.2, 5, 7.5, 11, 16]), 10

@@ -7,8 +7,9 @@ fitted ambient light corrects its amount.
 from typing import NamedTuple
 
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from numba import float32
+
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 
 class Patches(NamedTuple):

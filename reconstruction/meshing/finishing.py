@@ -2,18 +2,18 @@
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.field.response import flash_in_colour
-from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
-from nelu3d.reconstruction.meshing.surface import triangles_of
-from nelu3d.reconstruction.methods import Method
-from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.observations.status import PixelStatus
 
 from nelu3d.core.images import marked_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.core.vectors import dot
 from nelu3d.core.version import VERSION
+from nelu3d.reconstruction.field.response import flash_in_colour
+from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
+from nelu3d.reconstruction.meshing.surface import triangles_of
+from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.status import PixelStatus
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
 _CLAY = np.array([225, 235, 250], np.float32)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
 from nelu3d.reconstruction.meshing.surface import normals_of
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
@@ -12,8 +14,6 @@ from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVERE
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.stereo.lookup import search_pixels
-
-from nelu3d.core.errors import Action, Refusal
 
 VOLUME_MARGIN = 0.01
 _MOST_CLIPPED = 0.25  # of what was measured

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.meshing.surface import facing_of, links, pieces
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import local_mean

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from nelu3d.reconstruction.meshing.solid import Solid
-from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 
 from nelu3d.core.vectors import dot, unit
+from nelu3d.reconstruction.meshing.solid import Solid
+from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 
 _SLANT = 1.5  # by which a pixel's footprint is larger on a usual surface than on one that faces the camera
 _GRID_VARIANCE, _ROUND_VARIANCE = 0.45, 0.5  # square cells: of sampling at vertices and of chords; of a smoothing

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import pieces_of, zero_set
 from nelu3d.reconstruction.sdf.fusion import Fused, smooth_away
 from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
-
-from nelu3d.core.vectors import dot, unit
 
 _MEASURED = 0.03  # the weight of points at a vertex, where a usual point on top of it gives 1
 _MEASURED_AT_A_RIM = 0.4

@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from numba import float32
 
 from nelu3d.core.vectors import dot
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 STEEPEST = 8.0  # depth change per pixel width, 83 degrees; a larger step is a jump from one surface to another
 

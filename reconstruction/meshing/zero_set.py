@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid, node_at, place_of
 

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.observations.view import View
 
 _SIDE = 5  # binned pixels

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.normalised import Observations
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
-from nelu3d.reconstruction.observations.noise import Noise
 from numba import float32
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.observations.noise import Noise
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))

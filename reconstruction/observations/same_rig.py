@@ -1,11 +1,11 @@
 """Whether a capture and a calibration come from one rig, set up in one way."""
 
 import numpy as np
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.field.response import LinearCapture
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.response import LinearCapture
 
 
 def with_shared_patterns(capture: Capture, calibration: Calibration) -> tuple[Capture, Calibration]:

@@ -4,6 +4,11 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.limits import require_memory
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.geometry import Volume
@@ -14,11 +19,6 @@ from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_s
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
-
-from nelu3d.core.camera import CameraModel
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.limits import require_memory
 
 _MOST_CLIPPED = 0.9
 OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."

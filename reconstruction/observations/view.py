@@ -5,13 +5,13 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.lines import texel_at
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
-
-from nelu3d.core.capture import Capture
 
 
 @dataclass(frozen=True, eq=False)

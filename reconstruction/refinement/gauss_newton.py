@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.linearisation import Linearisation

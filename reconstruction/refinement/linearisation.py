@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import float32
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
-from numba import float32
 
 _TAIL = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
 _EDGE_SIGMA = 0.05  # pixels by which the field may misplace a sharp edge

@@ -10,8 +10,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from nelu3d.reconstruction.compute.threads import kernel
 from numba import uint64
+
+from nelu3d.reconstruction.compute.threads import kernel
 
 
 class Shift(NamedTuple):

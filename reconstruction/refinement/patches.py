@@ -6,6 +6,8 @@ Each vote fades to nothing at its patch's rim, as a B-spline does, so that no pa
 """
 
 import numpy as np
+from numba import uint64
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.refinement.moments import (
     Shift,
@@ -17,7 +19,6 @@ from nelu3d.reconstruction.refinement.moments import (
     powers,
     shift,
 )
-from numba import uint64
 
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.light.nuisances import taken_up
 from nelu3d.reconstruction.observations.normalised import with_added_variance

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.registration.depth_view import DepthView, pixel_of, transformed
 from nelu3d.reconstruction.registration.transforms import moved

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views, spread_out
 from nelu3d.reconstruction.registration.transforms import screw, twist_of
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, normal_equations, twist_scales
 from nelu3d.reconstruction.registration.point_pairs import guess_motions, thinned

@@ -1,6 +1,7 @@
 """Guesses at the motion between two surfaces, by voting on point pair features (Drost and others, 2010)."""
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel
 
 _ANGLES, _TURNS, _DISTANCES = 14, 30, 32  # bins of a half turn, of a whole turn, and of cells

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.views import ViewLabel, listed
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views
 from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours
 from nelu3d.reconstruction.registration.joining import Failure, join
 from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
 from nelu3d.reconstruction.registration.wobble import on_common_axes
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.views import ViewLabel, listed
 
 _TASK = "Fitting the views together"
 _SAMPLES = 600

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
 

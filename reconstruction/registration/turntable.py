@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step
 from nelu3d.reconstruction.registration.transforms import adjoint, moved, screw, turned

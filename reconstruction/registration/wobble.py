@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.icp import pose_covariance, twist_scales
 from nelu3d.reconstruction.registration.transforms import cross_matrix, screw

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
+
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.sdf.rays import Hits, Rays, ray_arrays
 from nelu3d.reconstruction.sdf.surfels import Surfels
-from torch import Tensor
 
 _GAP_PX = 32  # between the pictures of the mosaic
 

@@ -7,9 +7,10 @@ the larger of the two, or the smaller.
 from dataclasses import dataclass
 
 import numpy as np
+from numba import float32
+
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid
-from numba import float32
 
 COHERENT, LEAST_SURE = 0.99, 0.1  # the length of the mean normal, and the weight, of a sure piece of surface
 _OUTVOTED = 0.5  # of the faces' weight

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.registration.table_plane import heights_mm
 

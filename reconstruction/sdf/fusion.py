@@ -8,13 +8,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import crossed_cells
 from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid, node_at, place_of
-
-from nelu3d.core.vectors import dot
 
 _COARSEST_CELLS = 32  # across the object
 _MARGIN = 0.2  # of the object's size

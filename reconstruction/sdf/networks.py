@@ -3,9 +3,10 @@
 import math
 
 import torch
+from torch import Tensor, nn
+
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 from nelu3d.reconstruction.encoding.hash_grid import HashGrid
-from torch import Tensor, nn
 
 
 def _weights(outputs: int, inputs: int, seed: int) -> nn.Parameter:

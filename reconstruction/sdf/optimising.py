@@ -10,6 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
+
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown, require_finite
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
@@ -21,9 +24,6 @@ from nelu3d.reconstruction.sdf.rays import SECTION_ENDS, SHARPNESS, USUAL_REFLEC
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from nelu3d.reconstruction.sdf.surfels import Surfels
 from nelu3d.reconstruction.settings import SdfSettings
-from torch import Tensor
-
-from nelu3d.core.progress import Progress
 
 _TASK = "Optimising the SDF"
 _HIDDEN, _LEVELS = 6, 4

@@ -7,6 +7,9 @@ from typing import Literal
 import cv2
 import numpy as np
 import torch
+from torch import Tensor
+
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown, require_finite
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
@@ -19,9 +22,6 @@ from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-from torch import Tensor
-
-from nelu3d.core.progress import Progress
 
 _SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
 _HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
-from nelu3d.reconstruction.observations.view import View
 from torch import Tensor
+
+from nelu3d.reconstruction.observations.view import View
 
 _EVERYWHERE_SHARE = 0.25  # of the samples, so that a surface can still appear or vanish anywhere along the ray
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of

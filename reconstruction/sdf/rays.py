@@ -3,9 +3,10 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
+from torch import Tensor
+
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.sdf.photographs import Photographs
-from torch import Tensor
 
 # In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
 SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)

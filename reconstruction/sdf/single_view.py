@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
@@ -12,8 +14,6 @@ from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.sdf.rays import Hits
 from nelu3d.reconstruction.sdf.surfels import Surfels
 from nelu3d.reconstruction.settings import SdfSettings
-
-from nelu3d.core.progress import Progress
 
 _LEAST_FACING = 0.1
 _SIGMA_PX, _MOST_SIGMA_W = 15, 0.1  # the first is the side over which the start's sigma is averaged

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from numba import float32
+
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 SIDE, NODES = 4, 64  # of a block
 _OFFSETS = np.indices((SIDE,) * 3, np.int32).reshape(3, -1).T

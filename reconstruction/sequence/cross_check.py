@@ -5,6 +5,7 @@ A pattern nearly repeats, so a surface one stripe off fits fairly well, and woul
 
 import cv2
 import numpy as np
+
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus

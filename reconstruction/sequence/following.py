@@ -5,6 +5,10 @@ from functools import cache, partial
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient
@@ -21,10 +25,6 @@ from nelu3d.reconstruction.refinement.linearisation import continue_surfaces
 from nelu3d.reconstruction.sequence.cross_check import cross_check
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import at_full_resolution, kept_part, minimise_alternately
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
 
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # binned again, the room's light in a shadow would pass for lit
 _REACH = 3  # coarse pixels by which a surface may grow in one frame

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.observations.normalised import Window
 
 from nelu3d.core.capture import Capture
+from nelu3d.reconstruction.observations.normalised import Window
 
 _CHANGED, _UNMISTAKABLE = 5, 16  # of 255, on the square root of the light, where noise is about even
 _MARGIN_PX = 16

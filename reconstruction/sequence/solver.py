@@ -5,6 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import require_device
 from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.drift.verdict import Drift
@@ -15,11 +20,6 @@ from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sequence.following import Follower, LostTrack
 from nelu3d.reconstruction.sequence.motion import Motion
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
 
 _MOTION_UNKNOWN = "No neighbouring frame shows how things moved, so this one was solved as if it were still."
 

@@ -4,6 +4,10 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
@@ -22,10 +26,6 @@ from nelu3d.reconstruction.refinement.linearisation import Linearisation, contin
 from nelu3d.reconstruction.refinement.residuals import noise_scale
 from nelu3d.reconstruction.settings import Settings
 from nelu3d.reconstruction.stereo.matching import match
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 _TASK = "Finding the surface"
 _SURE_UNIQUENESS = 0.5

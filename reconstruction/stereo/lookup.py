@@ -1,6 +1,7 @@
 """LookUp3D's method: each pixel on its own takes the depth whose colour is nearest to its own."""
 
 import numpy as np
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.observations.view import View

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32, int16, uint8, uint32, uint64
+
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.field.lines import texel_at
-from numba import float32, int16, uint8, uint32, uint64
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
 AMBIENT_SIGMA, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's direct light that is really indirect

@@ -4,6 +4,7 @@ The search runs well past both ends of the volume, so that a lit wall can find i
 """
 
 import numpy as np
+
 from nelu3d.reconstruction.observations.contrast import contrast_of
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View

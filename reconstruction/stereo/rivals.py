@@ -1,6 +1,7 @@
 """Rivals to a match that the search cannot weigh: those of other pixels, and those in light that is unknown."""
 
 import numpy as np
+
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.view import View
 

@@ -1,11 +1,11 @@
 """The object's colour: the flashes, without their shading."""
 
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.registration.transforms import moved
 from nelu3d.reconstruction.whole.assembly import Assembly
-
-from nelu3d.core.vectors import dot, unit
 
 _POINTS_PER_VERTEX = 3
 

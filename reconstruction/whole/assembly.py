@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+
+from nelu3d.core.views import ViewLabel
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.registration.register import Registration
@@ -14,8 +16,6 @@ from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.fusion import Cloud
 from nelu3d.reconstruction.settings import WholeSettings
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-
-from nelu3d.core.views import ViewLabel
 
 _MOST_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1

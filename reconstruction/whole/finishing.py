@@ -1,10 +1,6 @@
 """From the closed surface to everything that a whole object's folder holds."""
 
 import numpy as np
-from nelu3d.reconstruction.meshing.solid import Solid, renumbered
-from nelu3d.reconstruction.registration.transforms import moved
-from nelu3d.reconstruction.whole.assembly import Assembly
-from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.images import marked_simulated
@@ -12,6 +8,10 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import dot, unit
 from nelu3d.core.version import VERSION
 from nelu3d.core.whole import MADE_UP_RGB, Whole
+from nelu3d.reconstruction.meshing.solid import Solid, renumbered
+from nelu3d.reconstruction.registration.transforms import moved
+from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
 
 _WORTH_A_SCAN = 0.01  # share of the surface that one side shows to be made up
 _CAMERA_UP = np.array([0.0, -1, 0])

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numba import float32
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import inlined, kernel
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid
@@ -14,9 +17,6 @@ from nelu3d.reconstruction.registration.point_pairs import patch_numbers
 from nelu3d.reconstruction.registration.transforms import moved, turned
 from nelu3d.reconstruction.sdf.rays import Hits
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-from numba import float32
-
-from nelu3d.core.vectors import dot, unit
 
 _PATCH_PX, _MOST_PATCHES = 6, 12_000
 _VOXELS_PER_PATCH = 3

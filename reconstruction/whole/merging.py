@@ -4,6 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_memory
+from nelu3d.core.progress import Progress
+from nelu3d.core.views import ViewLabel, listed
+from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.field.calibration import Calibration
@@ -19,12 +25,6 @@ from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
 from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.limits import require_memory
-from nelu3d.core.progress import Progress
-from nelu3d.core.views import ViewLabel, listed
-from nelu3d.core.whole import Whole
 
 _LEAST_POINTS = 200
 _BYTES_PER_POINT = 100  # the least that has been seen, with many views

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import kernel, read_ahead
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.registration.depth_view import pixel_of, transformed
 from nelu3d.reconstruction.sdf.surfels import Shading
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-
-from nelu3d.core.vectors import dot, unit
 
 _LEAST_COSINE = 0.25  # to the camera, and to the projector
 _SMOOTH_PX = 2.5  # the sigma of m

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+
+from nelu3d.core.progress import Progress
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid
@@ -16,9 +19,6 @@ from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.hidden_light import HiddenLight
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-
-from nelu3d.core.progress import Progress
-from nelu3d.core.vectors import dot, unit
 
 _LEAST_FACING, _LEAST_AGREEMENT = 0.2, 0.8  # cosines of the surface's normal with a ray, and with the view's own normal
 _MOST_GAP_PX, _MOST_SIGMA_PX = 1.0, 0.15

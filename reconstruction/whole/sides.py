@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.meshing.solid import Solid
 
 from nelu3d.core.vectors import unit
+from nelu3d.reconstruction.meshing.solid import Solid
 
 _PANEL_PX, _VERTEX_SPACING = 400, 1.25  # the second in cells for each pixel, so that vertices leave no gaps
 _LAMP = np.array([-0.3, -0.35, -0.89], np.float32)

@@ -5,6 +5,11 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.meshing.measuring import measure
@@ -17,11 +22,6 @@ from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-
-from nelu3d.core.capture import Capture, CaptureInfo
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.vectors import dot, unit
 
 _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from nelu3d.calibration.poses.known_board import placed
-from nelu3d.calibration.target.detection import find_board
-from nelu3d.scanner.accuracy.fits import FORM_SHARE, fit_plane, fit_sphere
 from scipy.ndimage import binary_fill_holes, label
 from scipy.spatial import KDTree
 
+from nelu3d.calibration.poses.known_board import placed
+from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.result import Result
 from nelu3d.core.vectors import unit
+from nelu3d.scanner.accuracy.fits import FORM_SHARE, fit_plane, fit_sphere
 
 CAP_DEGREES = 60  # around the line of sight
 _ROD_SHARE = 0.4  # of a ball's radius, kept clear around the bar's axis

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from nelu3d.profiles.rig import AccuracySettings
-from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
-from nelu3d.scanner.accuracy.choices import Artefact
-from nelu3d.scanner.accuracy.reference import ReferenceState, agrees_with_sweep, tied_to
-from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from pydantic import AwareDatetime, BaseModel
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model, write_json
+from nelu3d.profiles.rig import AccuracySettings
+from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
+from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.scanner.accuracy.reference import ReferenceState, agrees_with_sweep, tied_to
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 _NOTED_EVERY = timedelta(minutes=5)
 _RESTORE = "Restore the calibration, which takes a pose or two of the board and a new empty scene."

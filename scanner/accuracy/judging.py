@@ -5,11 +5,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
-from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.accuracy.verification import RECORD, Figure, Verification, VerificationRecord, verifications
-from nelu3d.scanner.workspace.history import Scan
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
@@ -18,6 +13,11 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.json_files import write_json
 from nelu3d.core.result import Result
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
+from nelu3d.scanner.accuracy.verification import RECORD, Figure, Verification, VerificationRecord, verifications
+from nelu3d.scanner.workspace.history import Scan
 
 POSITION = "Position error"
 

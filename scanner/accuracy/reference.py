@@ -3,11 +3,10 @@
 import logging
 from dataclasses import dataclass, replace
 
-from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Sweep
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 _EARLY_STOPS = 2
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
-from nelu3d.scanner.accuracy.artefacts import CAP_DEGREES
-from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
-from nelu3d.scanner.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, Page, write_pdf
 
 from nelu3d.core.files import atomic
 from nelu3d.core.version import VERSION
+from nelu3d.scanner.accuracy.artefacts import CAP_DEGREES
+from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
+from nelu3d.scanner.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, Page, write_pdf
 
 _MOST_CHECKS = 40
 _MARKERS = {"Flatness": "s", "Form error": "o", "Size error": "^", "Sphere spacing error": "D", "Position error": "v"}

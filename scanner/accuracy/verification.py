@@ -4,11 +4,11 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from nelu3d.scanner.accuracy.choices import Artefact
 from pydantic import AwareDatetime, BaseModel
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_model
+from nelu3d.scanner.accuracy.choices import Artefact
 
 RECORD = "verification.json"
 

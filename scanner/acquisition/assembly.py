@@ -1,13 +1,12 @@
 """From a profile to its devices and its photographer. This is where the kinds of rig are told apart."""
 
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.devices import DEVICES, Devices, Prompt, open_devices
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 from nelu3d.scanner.acquisition.strobe_photographer import StrobePhotographer
 from nelu3d.scanner.patterns import PatternSet, make_patterns
-
-from nelu3d.core.errors import Refusal
 
 # What a virtual rig's calibration depends on. Its faults are left out: a real rig does not announce a bump either.
 _VIRTUAL_BUILD = ("kind", "seed", "scale", "baseline_mm", "baseline_deg", "camera_distortion")

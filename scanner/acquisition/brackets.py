@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
+from nelu3d.core.images import binned
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
 from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.acquisition.take import Take
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
-from nelu3d.core.images import binned
-from nelu3d.core.progress import Progress
 
 MOST_BRACKETS = 3
 _WEAK_LEVEL = 0.06  # of the sensor's range

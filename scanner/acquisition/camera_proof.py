@@ -6,13 +6,13 @@ Light that bounces pushes the bars the same way as their surround, and a camera 
 
 import cv2
 import numpy as np
-from nelu3d.scanner.acquisition.focusing import sharpness_of
-from nelu3d.scanner.acquisition.photographer import Photographer
-from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.acquisition.focusing import sharpness_of
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 
 TASK = "Testing the camera"
 SETTLE_S = 1.5  # an automatic adjustment has gone most of its way by then

@@ -2,14 +2,13 @@
 
 import logging
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition.brackets import light_ratio, steady_bracketed_take, with_bracket_at
 from nelu3d.scanner.acquisition.photographer import OnFrame, Photographer
 from nelu3d.scanner.acquisition.take import Take
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 _TRIES = 2  # one late or blended frame looks like a moved projector, but will not come twice
 _DARKER = 3  # the reference needed this many times the scan's light, so the backdrop may only be too dark to see

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.profiles.camera import FolderSettings, UsbSettings
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.levels import clip_counts, light_of
-
-from nelu3d.core.errors import Refusal
 
 TARGET_LEVEL = 0.8
 GOOD_LEVELS = (0.6, 0.92)

@@ -2,12 +2,12 @@
 
 import cv2
 import numpy as np
-from nelu3d.drivers.camera.contract import FocusingCamera
-from nelu3d.profiles.camera import UsbSettings
-from nelu3d.scanner.acquisition.photographer import Photographer
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.camera.contract import FocusingCamera
+from nelu3d.profiles.camera import UsbSettings
+from nelu3d.scanner.acquisition.photographer import Photographer
 
 _FIRST_TRIES = 11
 _HALVINGS = 3

@@ -5,12 +5,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from nelu3d.core.errors import Action, Cancelled, DeviceError, Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import DEVICES, DeviceName, Devices
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.assembly import photographer_for
-
-from nelu3d.core.errors import Action, Cancelled, DeviceError, Refusal
-from nelu3d.core.progress import Progress
 
 log = logging.getLogger(__name__)
 

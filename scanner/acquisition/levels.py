@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+
 from nelu3d.drivers.camera.contract import CameraInfo
 
 _SHOULDER = 0.97  # of the range. Above it a tone curve is nearly flat, and compression blurs what has clipped

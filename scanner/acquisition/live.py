@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.calibration.target.detection import Corners, find_board
-from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.scanner.acquisition.exposure import Brightness, brightest_channel
-from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
+from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.exposure import Brightness, brightest_channel
+from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
 _CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
 _RED, _GREEN, _BLUE = (255, 40, 40), (40, 220, 90), (70, 160, 255)

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
-from nelu3d.drivers.devices import Devices
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Exposure, ExposureRules
-from nelu3d.scanner.acquisition.take import Take
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import mono_if_grey
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.devices import Devices
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Exposure, ExposureRules
+from nelu3d.scanner.acquisition.take import Take
 
 TRIES = 3
 REPEAT = "repeat"

@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+
 from nelu3d.calibration.target.detection import find_board
+from nelu3d.core.capture import THREADS, Capture, bracket_folder
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic, flush, share_folder
+from nelu3d.core.images import write_png
+from nelu3d.core.json_files import write_json
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
@@ -15,13 +22,6 @@ from nelu3d.scanner.acquisition.live import for_display
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
-
-from nelu3d.core.capture import THREADS, Capture, bracket_folder
-from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic, flush, share_folder
-from nelu3d.core.images import write_png
-from nelu3d.core.json_files import write_json
-from nelu3d.core.progress import Progress
 
 _THUMBNAIL_PX = 240
 _WASHED_OUT = 0.1  # of the object

@@ -7,13 +7,13 @@ from typing import cast
 
 import cv2
 import numpy as np
+
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.patterns import PatternSet, finer_waves, make_patterns
-
-from nelu3d.core.progress import Progress
 
 LONGEST_LAG_FRAMES = 96
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.scanner.acquisition.levels import light_of
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import binned
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.levels import light_of
 
 _GRID_WIDTH_PX = 640
 _TREMOR_PX = 0.15  # on that grid; no bench is perfectly still

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
+
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector.contract import StrobeProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
-
-from nelu3d.core.progress import Progress
 
 LONGEST_FLASH_US = 50_000  # that the strobe's sketch allows
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, Exposure
 from nelu3d.scanner.acquisition.levels import light_of
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
 
 
 @dataclass(frozen=True, eq=False)

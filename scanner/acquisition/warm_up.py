@@ -4,12 +4,12 @@ import logging
 from collections import deque
 
 import numpy as np
-from nelu3d.scanner.acquisition.camera_proof import prove_camera
-from nelu3d.scanner.acquisition.photographer import Photographer
-from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.acquisition.camera_proof import prove_camera
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 
 TASK = "Warming up the projector"
 DRIFT_LIMIT = 0.003  # over the profile's warm_up_s

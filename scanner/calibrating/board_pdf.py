@@ -11,7 +11,6 @@ from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 from matplotlib.patches import PathPatch
 from matplotlib.transforms import Bbox, TransformedBbox
-from nelu3d.scanner.calibrating.board_pages import Box, Pages, lay_out
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import cells, circle_squares
@@ -19,6 +18,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import PHOTOGRAPHS
 from nelu3d.core.outputs import PDF
+from nelu3d.scanner.calibrating.board_pages import Box, Pages, lay_out
 
 _MM_PER_INCH = 25.4
 _BLEED_MM = 1.5  # the print runs this far past a cut, so that a slip of the knife leaves no white line

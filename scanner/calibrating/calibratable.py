@@ -2,6 +2,7 @@
 
 from typing import Literal, Protocol
 
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.pose_session import PoseSession
@@ -10,8 +11,6 @@ from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import Operator, OperatorAction
 from nelu3d.scanner.operators.placement import Placement
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
-from nelu3d.core.progress import Progress
 
 End = Literal["near", "far"]
 

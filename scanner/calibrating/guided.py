@@ -1,5 +1,7 @@
 """A whole calibration: the session's steps in order, with an operator asked for whatever needs hands."""
 
+from nelu3d.core.errors import Action, DeviceError, Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import DEVICES
 from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition.focusing import needs_focusing
@@ -12,9 +14,6 @@ from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
-from nelu3d.core.errors import Action, DeviceError, Refusal
-from nelu3d.core.progress import Progress
 
 _MOST_VIEW_TRIES = 60
 _MOST_REFUSED_STEPS = 4

@@ -1,13 +1,12 @@
 """Leading an operator from pose to pose. After the first, nobody needs to touch the computer."""
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
 from nelu3d.scanner.calibrating.calibratable import Calibratable
 from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.scanner.calibrating.poses.watching import PATIENCE_S
 from nelu3d.scanner.operators import OperatorAction
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 _MOST_REJECTED = 6  # in a row
 

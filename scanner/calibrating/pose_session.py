@@ -6,7 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+
 from nelu3d.calibration.target.detection import Corners
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.poses import watching
@@ -17,12 +23,6 @@ from nelu3d.scanner.calibrating.poses.planning import PoseTarget, is_enough, nex
 from nelu3d.scanner.calibrating.poses.record import PoseRecord, Sighting, lit_cells
 from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.files import atomic
-from nelu3d.core.json_files import read_model, write_json
-from nelu3d.core.progress import Progress
 
 FEWEST_POSES = 4  # that can be fitted
 

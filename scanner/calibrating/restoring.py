@@ -5,6 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from nelu3d.core.camera import CameraModel
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
@@ -14,12 +20,6 @@ from nelu3d.scanner.calibrating.poses.watching import photograph_board
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.operators.placement import Edge, Placement
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
-
-from nelu3d.core.camera import CameraModel
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.files import atomic
-from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
     from nelu3d.calibration.restoring import LitBoard

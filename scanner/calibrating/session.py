@@ -4,12 +4,6 @@ import logging
 from abc import ABC, abstractmethod
 
 import numpy as np
-from nelu3d.scanner import offline
-from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.accuracy.reference import ReferenceState
-from nelu3d.scanner.acquisition import scanning
-from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera_file import read_camera
@@ -17,6 +11,12 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import write_camera
+from nelu3d.scanner import offline
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
+from nelu3d.scanner.accuracy.reference import ReferenceState
+from nelu3d.scanner.acquisition import scanning
+from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 log = logging.getLogger(__name__)
 

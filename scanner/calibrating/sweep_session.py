@@ -6,15 +6,15 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
 from nelu3d.scanner.calibrating.sweeper import Sweeper, SweepStatus, saved_stops
 from nelu3d.scanner.calibrating.views import Views, ViewStatus
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 log = logging.getLogger(__name__)
 

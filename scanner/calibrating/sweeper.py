@@ -9,11 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.acquisition.live import LiveView
-from nelu3d.scanner.acquisition.photographer import TRIES
-from nelu3d.scanner.acquisition.steadiness import compare, on_grid
-from nelu3d.scanner.acquisition.take import Take
 from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture
@@ -22,6 +17,11 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, write_stops
+from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.photographer import TRIES
+from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.acquisition.take import Take
 
 log = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from nelu3d.calibration.camera.view_coverage import view_coverage
 from nelu3d.calibration.target.detection import Corners, find_board
-from nelu3d.scanner.acquisition.live import LiveView
-
 from nelu3d.core.board import Board
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import read_image, write_png
+from nelu3d.scanner.acquisition.live import LiveView
 
 FEWEST_VIEWS = 8
 _SAME_VIEW_SHARE = 0.01  # of the image's width

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.errors import Refusal
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
@@ -11,9 +14,6 @@ from nelu3d.scanner.accuracy.judging import known_sizes_mm
 from nelu3d.scanner.accuracy.verification import Verification, VerificationRecord
 from nelu3d.scanner.setup.typed import typed_mm
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import Refusal
 
 if TYPE_CHECKING:
     from nelu3d.scanner.scanner import Scanner

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.pose_session import PoseSession
@@ -14,9 +16,6 @@ from nelu3d.scanner.calibrating.sweeper import SweepStatus
 from nelu3d.scanner.calibrating.views import ViewStatus
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
     from nelu3d.scanner.scanner import Scanner

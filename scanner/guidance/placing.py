@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
-from nelu3d.scanner import offline
-from nelu3d.scanner.acquisition.live import LiveView, for_display
-from nelu3d.scanner.guidance.checks import Check
 
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.scanner import offline
+from nelu3d.scanner.acquisition.live import LiveView, for_display
+from nelu3d.scanner.guidance.checks import Check
 
 if TYPE_CHECKING:
     from nelu3d.scanner.scanner import Scanner

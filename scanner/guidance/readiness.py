@@ -4,12 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from nelu3d.scanner import offline
-from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.scanner import offline
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 if TYPE_CHECKING:
     from nelu3d.scanner.scanner import Scanner

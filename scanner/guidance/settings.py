@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from nelu3d.profiles import schema
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.writing import meaning_of, typed_value
 from pydantic import BaseModel
 from pydantic_core import PydanticUndefined, to_jsonable_python
 from tomlkit import item
+
+from nelu3d.profiles import schema
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.profiles.writing import meaning_of, typed_value
 
 NO_DEVICE = "none"
 _UNITS = {

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
+
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.exposure import brightest_channel
 from nelu3d.scanner.acquisition.focusing import needs_focusing
 from nelu3d.scanner.acquisition.levels import light_of
@@ -12,9 +15,6 @@ from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.guidance.placing import PlacingWatch
 from nelu3d.scanner.operators import OperatorAction
-
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
     from nelu3d.scanner.scanner import Scanner

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.inspection.cad import MM_PER_UNIT, CadModel
 from nelu3d.scanner.inspection.icp import MATCH_COSINE, Contact, consensus, loss_of, refine
 from nelu3d.scanner.inspection.measured import Measured
 from nelu3d.scanner.inspection.poses import OrientedPoints
 from nelu3d.scanner.inspection.surface import length
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 MATCH_DISTANCE = 0.01  # of the scan's size
 NEAR_DISTANCE = 0.04

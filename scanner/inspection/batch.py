@@ -4,6 +4,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import ClassVar
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_count
+from nelu3d.core.outputs import require_free
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.inspection import Inspection, Report
 from nelu3d.scanner.inspection.plan import Plan
@@ -12,13 +18,6 @@ from nelu3d.scanner.inspection.record import Record, tally
 from nelu3d.scanner.inspection.report_files import report_kind, save_report
 from nelu3d.scanner.inspection.sources import parts_in
 from nelu3d.scanner.inspection.verdicts import Verdict
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.limits import require_count
-from nelu3d.core.outputs import require_free
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
-from nelu3d.core.whole import Whole
 
 MOST_PARTS = 500
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import scipy
-from nelu3d.scanner.inspection.graph import Graph
-from nelu3d.scanner.inspection.mesh_reading import read_triangles
-from nelu3d.scanner.inspection.poses import OrientedPoints, PairTable
-from nelu3d.scanner.inspection.surface import Surface, is_closed, length, triangle_areas, triangle_normals, welded
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.vectors import dot, unit
+from nelu3d.scanner.inspection.graph import Graph
+from nelu3d.scanner.inspection.mesh_reading import read_triangles
+from nelu3d.scanner.inspection.poses import OrientedPoints, PairTable
+from nelu3d.scanner.inspection.surface import Surface, is_closed, length, triangle_areas, triangle_normals, welded
 
 STEP_SUFFIXES = (".step", ".stp")
 SUFFIXES = (*STEP_SUFFIXES, ".stl", ".obj", ".ply", ".glb")

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.inspection.deviation import Deviation
 from nelu3d.scanner.inspection.faces import Face
 from nelu3d.scanner.inspection.features import Feature
 from nelu3d.scanner.inspection.poses import OrientedPoints, motions
 from nelu3d.scanner.inspection.shapes import Shape
-
-from nelu3d.core.errors import Refusal
 
 _LEAST_LEVER = 0.01  # a datum fixes a motion if its surface moves by this share of it
 

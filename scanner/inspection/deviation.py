@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import scipy
+
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.progress import Progress
+from nelu3d.core.vectors import dot
 from nelu3d.scanner.inspection.alignment import BestFit, best_fit
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, Measured
 from nelu3d.scanner.inspection.poses import OrientedPoints, moved
 from nelu3d.scanner.inspection.surface import length
-
-from nelu3d.core.mesh import Mesh
-from nelu3d.core.progress import Progress
-from nelu3d.core.vectors import dot
 
 _THIN_WALL = 0.05  # of the model's size
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.inspection.watertight import close
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import MESH_FILE, require_mesh_name, write_mesh
 from nelu3d.core.outputs import require_free
+from nelu3d.scanner.inspection.watertight import close
 
 FORMATS = tuple(suffix[1:] for suffix in MESH_FILE.suffixes)
 

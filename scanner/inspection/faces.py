@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import dot, unit
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.poses import OrientedPoints
 from nelu3d.scanner.inspection.shapes import Shape
 from nelu3d.scanner.inspection.surface import length
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.vectors import dot, unit
 
 _EXACT = 4e-6  # of the model's size, for files that keep few digits
 _DIGITS = 2e-7  # single precision

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+
+from nelu3d.core.vectors import unit
 from nelu3d.scanner.inspection.deviation import Deviation
 from nelu3d.scanner.inspection.faces import Face
 from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, WEAK, Measured
 from nelu3d.scanner.inspection.selection import over_face
 from nelu3d.scanner.inspection.shapes import Shape
 from nelu3d.scanner.inspection.surface import length
-
-from nelu3d.core.vectors import unit
 
 FORM_NAMES = {"plane": "Flatness", "cylinder": "Cylindricity", "sphere": "Sphericity"}
 _CORRELATED_POINTS = 400  # a scan's errors are alike over some 20 by 20 pixels

@@ -1,11 +1,11 @@
 """Improving a pose of a scan on its model that is already roughly right."""
 
 import numpy as np
+
+from nelu3d.core.vectors import dot
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.poses import OrientedPoints, motions
 from nelu3d.scanner.inspection.surface import length
-
-from nelu3d.core.vectors import dot
 
 MATCH_COSINE = np.cos(np.radians(35))
 _CONSENSUS = 0.6  # of the scan

@@ -7,6 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import scipy
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
+from nelu3d.core.vectors import dot
+from nelu3d.core.whole import Whole
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.crop import crop
 from nelu3d.scanner.inspection.deviation import Deviation, against, compare
@@ -25,13 +32,6 @@ from nelu3d.scanner.inspection.selection import grown
 from nelu3d.scanner.inspection.shapes import Shape
 from nelu3d.scanner.inspection.sources import read_source
 from nelu3d.scanner.inspection.surface import Surface
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.mesh import Mesh
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
-from nelu3d.core.vectors import dot
-from nelu3d.core.whole import Whole
 
 KINDS = ("plane", "cylinder", "hole", "sphere", "point")
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.inspection.alignment import symmetries
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.datums import on_datums, require_fixing
@@ -15,8 +17,6 @@ from nelu3d.scanner.inspection.measured import WEAK
 from nelu3d.scanner.inspection.plan import Plan, PlannedFeature
 from nelu3d.scanner.inspection.poses import moved
 from nelu3d.scanner.inspection.verdicts import Check, Verdict
-
-from nelu3d.core.errors import Refusal
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass

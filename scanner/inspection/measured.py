@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from nelu3d.scanner.inspection.graph import Graph
-from nelu3d.scanner.inspection.poses import OrientedPoints
-from nelu3d.scanner.inspection.surface import length, triangle_areas
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import dot
+from nelu3d.scanner.inspection.graph import Graph
+from nelu3d.scanner.inspection.poses import OrientedPoints
+from nelu3d.scanner.inspection.surface import length, triangle_areas
 
 COVERAGE_FACTOR = 2  # standard deviations in a stated uncertainty, for 95%
 WEAK = 2  # times the usual uncertainty, as where the surface was seen only at a slant

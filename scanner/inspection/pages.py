@@ -6,12 +6,12 @@ from datetime import datetime
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+
+from nelu3d.core.version import VERSION
 from nelu3d.scanner.inspection.pictures import COLOURS
 from nelu3d.scanner.inspection.record import Record, tally, trends
 from nelu3d.scanner.inspection.verdicts import Check, Verdict
 from nelu3d.scanner.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shortened
-
-from nelu3d.core.version import VERSION
 
 _COLOURS = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
 _CHECK_COLUMNS = (LEFT, 0.21, 0.42, 0.615, 0.68, 0.845, RIGHT)  # the last four are right edges

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 from matplotlib import colormaps
-from nelu3d.scanner.inspection.deviation import Deviation
 
 from nelu3d.core.vectors import dot, unit
+from nelu3d.scanner.inspection.deviation import Deviation
 
 COLOURS = "RdYlBu_r"
 _MOST_PIXELS = 360

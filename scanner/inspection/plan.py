@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomlkit
-from nelu3d.profiles.reading import parse_document, read_text, suggestion
-from nelu3d.scanner.inspection.features import Feature
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import FileKind
+from nelu3d.profiles.reading import parse_document, read_text, suggestion
+from nelu3d.scanner.inspection.features import Feature
 
 PLAN = FileKind("a plan", (".toml",))
 MOST_FEATURES = 200

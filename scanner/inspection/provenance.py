@@ -4,12 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.folders import entries
 from nelu3d.scanner.accuracy.verification import VerificationRecord, verifications
 from nelu3d.scanner.workspace.calibrations import Calibrations
 from nelu3d.scanner.workspace.workspace import Workspace
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.folders import entries
 
 _UNKNOWN = "not recorded"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
+
 from nelu3d.scanner.inspection.plan import Plan
 from nelu3d.scanner.inspection.provenance import Provenance
 from nelu3d.scanner.inspection.verdicts import Check, Verdict

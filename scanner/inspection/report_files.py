@@ -8,14 +8,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from nelu3d.scanner.inspection.record import Record
-from nelu3d.scanner.inspection.verdicts import Check, Verdict
-
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.outputs import PDF, FolderKind, Kind
 from nelu3d.core.version import VERSION
+from nelu3d.scanner.inspection.record import Record
+from nelu3d.scanner.inspection.verdicts import Check, Verdict
 
 INSPECTION = "inspection.json"
 _PART_COLUMNS = ("part", "source", "operator", "scanned", "simulated")

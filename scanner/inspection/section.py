@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.inspection.deviation import Deviation
-from nelu3d.scanner.inspection.poses import moved
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.outputs import FileKind
+from nelu3d.scanner.inspection.deviation import Deviation
+from nelu3d.scanner.inspection.poses import moved
 
 _TABLE = FileKind("a CSV file", (".csv",))
 _AXES = ("x", "y", "z")

@@ -2,14 +2,14 @@
 
 import numpy as np
 import scipy
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import dot, unit
 from nelu3d.scanner.inspection.deviation import Deviation, against
 from nelu3d.scanner.inspection.faces import Face
 from nelu3d.scanner.inspection.measured import Measured
 from nelu3d.scanner.inspection.shapes import Form, Shape
 from nelu3d.scanner.inspection.surface import Surface, length
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.vectors import dot, unit
 
 FEWEST_POINTS = 30
 _WALL_COSINE = np.cos(np.radians(55))

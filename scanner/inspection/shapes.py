@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from nelu3d.scanner.inspection.poses import OrientedPoints, frame_about, moved
-from nelu3d.scanner.inspection.surface import length
 
 from nelu3d.core.vectors import dot, unit
+from nelu3d.scanner.inspection.poses import OrientedPoints, frame_about, moved
+from nelu3d.scanner.inspection.surface import length
 
 Form = Literal["point", "sphere", "cylinder", "plane"]
 

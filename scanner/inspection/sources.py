@@ -5,9 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.inspection.export import FORMATS
-from nelu3d.scanner.inspection.mesh_reading import read_coloured
-from nelu3d.scanner.inspection.surface import welded
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.folders import entries
@@ -16,6 +13,9 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.vectors import unit
 from nelu3d.core.whole import Whole, is_whole
+from nelu3d.scanner.inspection.export import FORMATS
+from nelu3d.scanner.inspection.mesh_reading import read_coloured
+from nelu3d.scanner.inspection.surface import welded
 
 _MESH = "mesh.ply"
 _CLAY = 200

@@ -6,11 +6,11 @@ scan's holes and islands. Its vertices lie on the measured surface; the ones tha
 
 import numpy as np
 import scipy
-from nelu3d.scanner.inspection.surface import Surface, triangle_normals
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.vectors import unit
+from nelu3d.scanner.inspection.surface import Surface, triangle_normals
 
 MADE_UP_COLOUR = (110, 150, 215)
 LARGEST_FILLED_HOLE = 0.02  # of the measured area; a larger hole is taken to be a real one

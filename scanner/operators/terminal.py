@@ -1,9 +1,8 @@
 """The person at a terminal."""
 
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.operators.contract import OperatorAction
 from nelu3d.scanner.setup.typed import typed_mm
-
-from nelu3d.core.errors import Refusal
 
 
 class Terminal:

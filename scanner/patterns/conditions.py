@@ -4,18 +4,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.observations.noise import Noise
-from nelu3d.reconstruction.observations.normalised import Observations
-from nelu3d.scanner.patterns.optimise import Conditions
-from nelu3d.scanner.patterns.sets import make_patterns, stripe_index
-from nelu3d.scanner.workspace.workspace import Workspace
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.sweep import Sweep
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.reconstruction.observations.normalised import Observations
+from nelu3d.scanner.patterns.optimise import Conditions
+from nelu3d.scanner.patterns.sets import make_patterns, stripe_index
+from nelu3d.scanner.workspace.workspace import Workspace
 
 _SAMPLES, _REACH = 1200, 0.6  # along a line through the middle of the volume, over this share of its width
 _SUBSTEPS = 4  # in a projector pixel

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+
 from nelu3d.profiles.patterns import PatternSettings
 
 _GOLDEN = (5**0.5 - 1) / 2

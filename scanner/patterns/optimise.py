@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from nelu3d.profiles.patterns import MAX_CHANNELS
-from nelu3d.scanner.patterns.families import wave_light
-from nelu3d.scanner.patterns.sets import PatternSet, paint, stripe_index
 from torch import Tensor
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.profiles.patterns import MAX_CHANNELS
+from nelu3d.scanner.patterns.families import wave_light
+from nelu3d.scanner.patterns.sets import PatternSet, paint, stripe_index
 
 _STEPS = 100
 _WINDOW_PX = 7  # neighbours that the decoder weighs together

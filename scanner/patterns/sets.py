@@ -6,14 +6,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from nelu3d.profiles.patterns import MAX_CHANNELS, PatternSettings
-from nelu3d.scanner.patterns import families
 
 from nelu3d.core.capture import is_capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import is_grey, read_image, size_text, write_png
 from nelu3d.core.outputs import FolderKind
+from nelu3d.profiles.patterns import MAX_CHANNELS, PatternSettings
+from nelu3d.scanner.patterns import families
 
 _FINER, _SHORTEST_PERIOD_PX = 2.3, 5
 

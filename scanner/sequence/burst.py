@@ -7,6 +7,13 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.json_files import write_json
+from nelu3d.core.limits import MAX_FRAMES, require_count, require_disk
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.contract import Camera, RawCamera
 from nelu3d.drivers.camera.raw import RawFrame
 from nelu3d.drivers.projector.strobe import RISE_US, SHORTEST_FLASH_US
@@ -18,13 +25,6 @@ from nelu3d.scanner.sequence.folder import EMPTY, TAKEN, Burst
 from nelu3d.scanner.sequence.packing import Packing, packed
 from nelu3d.scanner.sequence.spool import UNPACKED_AT_ONCE, Spool, finish_burst, holding
 from nelu3d.scanner.workspace.history import ScanRecord
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.core.files import atomic
-from nelu3d.core.json_files import write_json
-from nelu3d.core.limits import MAX_FRAMES, require_count, require_disk
-from nelu3d.core.progress import Progress
 
 USUAL_RATE_HZ = 200.0
 LED_DUTY = 0.25  # of the bundled sketch

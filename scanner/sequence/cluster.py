@@ -13,18 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from nelu3d.reconstruction.settings import Settings
-from nelu3d.scanner.sequence.folder import shared_empty
-from nelu3d.scanner.sequence.runs import Recipe, Run, solve_run
-
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.progress import Progress
 from nelu3d.core.version import VERSION
+from nelu3d.reconstruction.settings import Settings
+from nelu3d.scanner.sequence.folder import shared_empty
+from nelu3d.scanner.sequence.runs import Recipe, Run, solve_run
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+
     from nelu3d.reconstruction.field.calibration import Calibration
     from nelu3d.reconstruction.whole.solved_view import SolvedView
 

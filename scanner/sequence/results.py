@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from nelu3d.scanner.sequence.runs import Recipe, fingerprint
 from pydantic import BaseModel
 
 from nelu3d.core.errors import Action, Refusal
@@ -19,6 +18,7 @@ from nelu3d.core.mesh_files import names_mesh_file
 from nelu3d.core.outputs import FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, RESULT, Result
+from nelu3d.scanner.sequence.runs import Recipe, fingerprint
 
 SEQUENCE = "sequence.json"
 _DIFFERENCES = {

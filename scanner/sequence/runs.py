@@ -11,8 +11,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nelu3d.reconstruction.methods import Method
-from nelu3d.scanner.sequence.folder import Burst, shared_empty
 from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture
@@ -23,6 +21,8 @@ from nelu3d.core.json_files import read_bytes
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
+from nelu3d.reconstruction.methods import Method
+from nelu3d.scanner.sequence.folder import Burst, shared_empty
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration

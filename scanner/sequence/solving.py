@@ -4,6 +4,12 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal, refusing_unusable_paths
+from nelu3d.core.limits import MAX_FRAMES, require_count
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from nelu3d.reconstruction.methods import Method
 from nelu3d.scanner.offline import choice, loaded
 from nelu3d.scanner.sequence import cluster
@@ -11,13 +17,6 @@ from nelu3d.scanner.sequence.folder import SPOOL, Burst, frame_folders, is_seque
 from nelu3d.scanner.sequence.results import Results, SequenceOutcome
 from nelu3d.scanner.sequence.runs import RUN_FRAMES, Recipe, Run, plan_runs, solve_run
 from nelu3d.scanner.sequence.spool import finish_burst
-
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal, refusing_unusable_paths
-from nelu3d.core.limits import MAX_FRAMES, require_count
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
 
 _TASK = "Reconstructing the frames"
 

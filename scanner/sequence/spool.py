@@ -14,9 +14,6 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
-from nelu3d.scanner.sequence.folder import BURST, SPOOL, UNPAIRED, Burst
-from nelu3d.scanner.sequence.packing import Packing
-from nelu3d.scanner.sequence.pairs import look, pair_up
 from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture, CaptureInfo
@@ -25,6 +22,9 @@ from nelu3d.core.files import atomic
 from nelu3d.core.images import write_png
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.sequence.folder import BURST, SPOOL, UNPAIRED, Burst
+from nelu3d.scanner.sequence.packing import Packing
+from nelu3d.scanner.sequence.pairs import look, pair_up
 
 WAITING_BYTES = 256 << 20  # of images that the disk has yet to take; beyond this they wait in the camera's buffers
 UNPACKED_AT_ONCE = 4  # frames

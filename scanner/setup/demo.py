@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from nelu3d.scanner.scanner import Scanner
-from nelu3d.scanner.workspace.workspace import Workspace
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.progress import Progress
 from nelu3d.core.whole import Whole
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import Workspace
 
 RIG = "virtual-dlp"
 SETTINGS = {"sweep.stops": 10, "virtual.width": 640, "virtual.height": 480}

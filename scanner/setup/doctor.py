@@ -4,12 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nelu3d.scanner.scanner import Scanner
-from nelu3d.scanner.setup.light_tests import light_tests_for
-
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.setup.light_tests import light_tests_for
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.camera import genicam, usb
 from nelu3d.drivers.projector.screen import Monitor, list_monitors
 from nelu3d.drivers.serial_ports import Port, list_ports
-
-from nelu3d.core.errors import Refusal
 
 Device = TypeVar("Device")
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.exposure import DARK_LEVEL
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import LONGEST_LAG_FRAMES, ScreenPhotographer
 from nelu3d.scanner.acquisition.steadiness import on_grid
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 FLICKER_LIMIT = 0.005  # of white, from frame to frame
 GAMMA_LIMIT = 0.04

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nelu3d.profiles import schema
-from nelu3d.profiles.camera import FolderSettings
-from nelu3d.scanner.setup import hardware
-from nelu3d.scanner.setup.typed import typed_mm
-from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.folders import expanded
+from nelu3d.profiles import schema
+from nelu3d.profiles.camera import FolderSettings
+from nelu3d.scanner.setup import hardware
+from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 Settings = dict[str, Any]  # by "table.key". A table's name with None removes the table
 

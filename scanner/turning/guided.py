@@ -1,11 +1,10 @@
 """Leading an operator through the placements of a whole object."""
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.turning.session import ViewSession
 from nelu3d.scanner.turning.turning import Bench
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 
 def take_placements(bench: Bench, session: ViewSession, progress: Progress) -> None:

@@ -9,13 +9,13 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from nelu3d.scanner.workspace.history import RECORD, THUMBNAIL, Scan, ScanRecord
 from pydantic import BaseModel, Field
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.views import MAX_VIEWS, ViewLabel, write_labels
+from nelu3d.scanner.workspace.history import RECORD, THUMBNAIL, Scan, ScanRecord
 
 PLAN, TAKES, THUMBNAILS, DROPPED = "plan.json", "takes", "thumbnails", "dropped"
 

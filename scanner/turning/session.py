@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, Self
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_count
+from nelu3d.core.progress import Progress
+from nelu3d.core.views import MAX_VIEWS
+from nelu3d.core.whole import Whole
 from nelu3d.drivers.devices import DeviceName
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH, Settings
 from nelu3d.scanner.turning.kept_views import Entry, KeptViews
@@ -12,12 +17,6 @@ from nelu3d.scanner.turning.solving import BackgroundSolver
 from nelu3d.scanner.turning.turning import Bench, ByHand, OnTurntable
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.limits import require_count
-from nelu3d.core.progress import Progress
-from nelu3d.core.views import MAX_VIEWS
-from nelu3d.core.whole import Whole
 
 FEWEST_VIEWS = 2
 

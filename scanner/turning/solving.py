@@ -4,15 +4,14 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nelu3d.reconstruction.settings import Settings
-from nelu3d.scanner.offline import loaded
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import EMPTY, ViewLabel
 from nelu3d.core.whole import Whole
+from nelu3d.reconstruction.settings import Settings
+from nelu3d.scanner.offline import loaded
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration

@@ -4,13 +4,12 @@ import logging
 from dataclasses import dataclass
 from typing import Protocol
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.operators import Operator, OperatorAction
 from nelu3d.scanner.operators.placement import PartPose
 from nelu3d.scanner.turning.kept_views import KeptViews
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 log = logging.getLogger(__name__)
 

@@ -4,15 +4,14 @@ import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from nelu3d.scanner.workspace.history import OWN_CALIBRATION, RECORD, Scan
-from nelu3d.scanner.workspace.workspace import Workspace
-
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, safe_name
 from nelu3d.core.limits import require_count, require_disk
 from nelu3d.core.outputs import FileKind
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.workspace.history import OWN_CALIBRATION, RECORD, Scan
+from nelu3d.scanner.workspace.workspace import Workspace
 
 SUFFIX = ".zip"
 _MOST_FILES = 100_000

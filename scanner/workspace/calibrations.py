@@ -15,9 +15,8 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_model, write_json
 
 if TYPE_CHECKING:
-    from nelu3d.reconstruction.field.calibration import Calibration
-
     from nelu3d.core.capture import Capture
+    from nelu3d.reconstruction.field.calibration import Calibration
 
 _STATE = "state.json"
 

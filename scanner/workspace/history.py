@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from nelu3d.scanner import merging, offline
 from pydantic import AwareDatetime, BaseModel
 
 from nelu3d.core.capture import bracket_folder
@@ -15,6 +14,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.text import Text
 from nelu3d.core.whole import Whole
+from nelu3d.scanner import merging, offline
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
 VIEWS = "views"  # in place of the frames, in the scan of a whole object

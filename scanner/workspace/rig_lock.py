@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from nelu3d.scanner.workspace.run_log import logging_to
-from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 from nelu3d.core.errors import Refusal
+from nelu3d.scanner.workspace.run_log import logging_to
+from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 
 @contextmanager

@@ -2,10 +2,9 @@
 
 import shutil
 
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.workspace.history import Scan, named, search
 from nelu3d.scanner.workspace.workspace import Workspace
-
-from nelu3d.core.errors import Refusal
 
 _BIN = "bin"
 

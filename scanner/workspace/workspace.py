@@ -11,10 +11,6 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggestion
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.writing import commented, edited
-from nelu3d.scanner.workspace.calibrations import Calibrations
 from platformdirs import user_data_path
 
 from nelu3d import profiles
@@ -22,6 +18,10 @@ from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
 from nelu3d.core.folders import expanded
 from nelu3d.core.text import storable
+from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggestion
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.profiles.writing import commented, edited
+from nelu3d.scanner.workspace.calibrations import Calibrations
 
 if TYPE_CHECKING:
     from nelu3d.scanner.accuracy.verification import Verification

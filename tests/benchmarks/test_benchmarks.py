@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from nelu3d.scanner.patterns.conditions import measure_conditions
 
 from benchmarks import baselines
 from benchmarks.__main__ import SCORED, TIMED
@@ -10,6 +9,7 @@ from benchmarks.scoring import compare, mean, score
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
 from nelu3d.core.errors import Refusal
+from nelu3d.scanner.patterns.conditions import measure_conditions
 
 SETUP = Setup("lcd", "mixed-3@24", 320, stops=5)
 FLAT = Trial(SETUP, "flat")

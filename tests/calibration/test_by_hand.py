@@ -6,8 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from nelu3d.calibration.field import training
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.core.board import Board
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.webcam import tone_curve
 from nelu3d.profiles.patterns import PatternSettings
@@ -15,10 +19,6 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.scanner.accuracy.fits import fit_sphere
 from nelu3d.scanner.patterns import make_patterns
-
-from nelu3d.core.board import Board
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
 from tests.reconstruction.bench import Bench
 
 CHESSBOARD = Board(type="chessboard", columns=11, rows=8, square_mm=18)

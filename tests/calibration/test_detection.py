@@ -1,8 +1,8 @@
 import cv2
 import numpy as np
 import pytest
-from nelu3d.calibration.target.detection import find_board
 
+from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.camera import CameraModel
 from tests.calibration.prints import CAMERA, CHESSBOARD, CIRCLES, FULL, RING, STAGGERED, Shot, changed
 

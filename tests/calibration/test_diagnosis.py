@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.calibration.target.diagnosis import explain_missing_board, explain_stop, require_described_board
-
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import is_bayer_mosaic

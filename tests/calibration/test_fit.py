@@ -5,13 +5,13 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+
 from nelu3d.calibration.field import plain
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.core.errors import Refusal
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
-
-from nelu3d.core.errors import Refusal
 from tests.reconstruction.bench import Bench
 
 SMALL = {"width": 320, "height": 240}

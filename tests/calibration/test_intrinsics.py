@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from nelu3d.calibration.camera.intrinsics import calibrate_camera
 from nelu3d.calibration.camera.view_coverage import tilt_of, view_coverage
 from nelu3d.calibration.target.detection import find_board
-
 from nelu3d.core.errors import Refusal
 from tests.calibration.board_photos import BOARD, CAMERA, Bench, tilted_views
 

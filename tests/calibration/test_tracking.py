@@ -4,8 +4,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from nelu3d.calibration.poses.tracking import track_sweep
 
+from nelu3d.calibration.poses.tracking import track_sweep
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.images import read_image, write_png

@@ -7,9 +7,6 @@ import zlib
 import cv2
 import numpy as np
 import pytest
-from nelu3d.profiles.reading import read_profile
-from nelu3d.scanner.inspection.mesh_reading import read_triangles
-from nelu3d.ui import cli
 
 import nelu3d
 from nelu3d.core.board import Board
@@ -18,6 +15,9 @@ from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.sweep import Sweep
+from nelu3d.profiles.reading import read_profile
+from nelu3d.scanner.inspection.mesh_reading import read_triangles
+from nelu3d.ui import cli
 from tests.stored.workspaces import stored_workspace
 
 FRAME = np.random.default_rng(0).integers(20_000, 20_100, (64, 64), np.uint16)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import trimesh
-from nelu3d.scanner.patterns.sets import PatternSet
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
@@ -14,6 +13,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.outputs import CALIBRATION, PDF, require_free
 from nelu3d.core.result import RESULT, Result
 from nelu3d.core.whole import Whole
+from nelu3d.scanner.patterns.sets import PatternSet
 
 GREY, DEPTH = np.full((4, 4), 9, np.uint8), np.ones((4, 4), np.float32)
 CORNERS = np.eye(3, dtype=np.float32)

@@ -4,11 +4,11 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
+
+from nelu3d.core.progress import Progress
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.stage import motor
 from nelu3d.drivers.stage.connect import open_stage
-
-from nelu3d.core.progress import Progress
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.fakes.lookup3d import FakeLookUp3D
 from tests.drivers.fakes.pty_device import wait_until

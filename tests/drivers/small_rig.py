@@ -1,6 +1,7 @@
 """A virtual rig that renders in milliseconds."""
 
 import numpy as np
+
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.virtual import VirtualSettings
 

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera import genicam_camera, usb
 from nelu3d.drivers.camera.genicam import open_camera
 from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.camera import GenicamSettings
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.genicam import FakeCamera
 from tests.drivers.fakes.tethered import Tethered
 from tests.drivers.fakes.webcam import FakeWebcam, Lamp

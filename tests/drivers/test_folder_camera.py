@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import psutil
 import pytest
-from nelu3d.drivers.camera.folder import FolderCamera
-from nelu3d.drivers.clock import RealClock
-from nelu3d.profiles.camera import FolderSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.camera.folder import FolderCamera
+from nelu3d.drivers.clock import RealClock
+from nelu3d.profiles.camera import FolderSettings
 from tests.drivers.fakes.tethered import Tethered
 
 

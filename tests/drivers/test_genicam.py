@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera import genicam_camera
 from nelu3d.drivers.camera.genicam import open_camera
 from nelu3d.scanner.sequence.packing import Packing, packed
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.genicam import FakeCamera
 
 TEXTURE = np.random.default_rng(0).uniform(0.1, 0.4, (48, 64)).astype(np.float32)

@@ -4,10 +4,10 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from nelu3d.drivers.camera import genicam_camera
-from nelu3d.drivers.camera.genicam import open_camera
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.camera import genicam_camera
+from nelu3d.drivers.camera.genicam import open_camera
 from tests.drivers.fakes.genicam import FakeCamera
 
 RAMP = np.tile(np.linspace(0.02, 0.4, 64, dtype=np.float32), (48, 1))

@@ -10,11 +10,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 from genicam import genapi, gentl
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera.genicam import PRODUCER_PATH, list_cameras, open_camera
 from nelu3d.drivers.camera.gentl import core
 from nelu3d.profiles.camera import GenicamSettings
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.producers import TLSIMU, VIKY
 
 RED_VIKY = GenicamSettings(producers=[VIKY], serial="0", region=(0, 0, 120, 100))

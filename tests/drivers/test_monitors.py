@@ -4,9 +4,9 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from nelu3d.drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.projector.monitors import Monitor, find_projector, require_plain_ramps
 
 DESK = Monitor("DP-1", 1920, 1080, 60, primary=True)
 BEAMER = Monitor("HDMI-1", 1920, 1080, 60, primary=False, left=1920)

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.projector.contract import ScreenProjector, StrobeProjector
 from nelu3d.drivers.projector.screen import open_screen
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.screen import ScreenSettings
 from nelu3d.profiles.virtual import VirtualSettings
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.x_server import two_monitors
 
 WIDTH, HEIGHT = 130, 96

@@ -4,15 +4,15 @@ import errno
 from contextlib import closing
 
 import pytest
+from serial import SerialException
+from serial.tools.list_ports_common import ListPortInfo
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_ports
 from nelu3d.drivers.serial_link import SerialLink, cut_line, opening_advice
 from nelu3d.drivers.serial_ports import find_port
 from nelu3d.drivers.stage.connect import open_stage
 from nelu3d.profiles.serial_port import PortSettings
-from serial import SerialException
-from serial.tools.list_ports_common import ListPortInfo
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.zaber import FakeZaber
 from tests.drivers.serial_benches import impatient
 

@@ -3,12 +3,12 @@
 import random
 
 import pytest
+
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector import strobe
 from nelu3d.drivers.serial_link import LONGEST_LINE, cut_line
 from nelu3d.drivers.stage import grbl_replies, zaber
 from nelu3d.drivers.stage.thorlabs import POSITION, Frame, cut_frame
-
-from nelu3d.core.progress import Progress
 from tests.drivers.fakes.zaber import FakeZaber
 from tests.drivers.serial_benches import connected
 

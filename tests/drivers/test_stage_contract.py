@@ -5,11 +5,11 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from nelu3d.drivers.stage.connect import open_stage
-from nelu3d.profiles.stage import ManualSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.stage.connect import open_stage
+from nelu3d.profiles.stage import ManualSettings
 from tests.drivers.serial_benches import APPROACH_MM, FAKES, connected
 from tests.drivers.small_rig import small_rig
 

@@ -7,10 +7,10 @@ import time
 from contextlib import closing, suppress
 
 import pytest
-from nelu3d.drivers.stage.connect import open_stage
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.stage.connect import open_stage
 from tests.drivers.fakes.pty_device import wait_until
 from tests.drivers.serial_benches import APPROACH_MM, FAKES, connected, impatient, in_mid_move
 

@@ -4,12 +4,12 @@ import termios
 import threading
 
 import pytest
-from nelu3d.drivers import serial_link
-from nelu3d.drivers.stage.connect import open_stage
-from nelu3d.profiles.stage import ManualSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers import serial_link
+from nelu3d.drivers.stage.connect import open_stage
+from nelu3d.profiles.stage import ManualSettings
 from tests.drivers.fakes.grbl import FakeFluidNc, FakeGrbl, FakeGrblHal
 from tests.drivers.fakes.lookup3d import FakeLookUp3D
 from tests.drivers.fakes.pty_device import wait_until

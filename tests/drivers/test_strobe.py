@@ -9,12 +9,12 @@ from contextlib import closing
 from itertools import pairwise
 
 import pytest
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.projector.strobe import frame, open_strobe, parse_reply
 from nelu3d.drivers.serial_link import SerialLink, cut_line
 from nelu3d.profiles.strobe import StrobeSettings
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.fakes.pty_device import wait_until
 from tests.drivers.fakes.strobe import PATTERN, TRIGGER, WHITE, SimulatedStrobe

@@ -4,11 +4,11 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+
+from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.projector.contract import ScreenProjector, StrobeProjector
 from nelu3d.drivers.projector.strobe import open_strobe
-
-from nelu3d.core.errors import DeviceError
 from tests.drivers.fakes.strobe import PATTERN, TRIGGER, SimulatedStrobe
 from tests.drivers.small_rig import small_rig
 

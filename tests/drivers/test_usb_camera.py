@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 import pytest
-from nelu3d.drivers.camera.usb import open_camera
-from nelu3d.drivers.clock import SimulatedClock
 
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.camera.usb import open_camera
+from nelu3d.drivers.clock import SimulatedClock
 from tests.drivers.fakes.webcam import FakeWebcam, Lamp
 
 SIZE = 64, 48

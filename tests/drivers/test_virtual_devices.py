@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from nelu3d.drivers.clock import RealClock, SimulatedClock
-from nelu3d.drivers.projector.contract import ScreenProjector, StrobeProjector
-from nelu3d.profiles.virtual import VirtualSettings
 
 from nelu3d.core.errors import Cancelled, DeviceError, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.clock import RealClock, SimulatedClock
+from nelu3d.drivers.projector.contract import ScreenProjector, StrobeProjector
+from nelu3d.profiles.virtual import VirtualSettings
 from tests.drivers.small_rig import flat, photo, small_rig
 
 

@@ -5,12 +5,12 @@ from typing import get_args
 import cv2
 import numpy as np
 import pytest
+
+from nelu3d.core.board import Board
 from nelu3d.drivers.virtual.frames import BENCH
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.scenes import BALL_RADIUS_MM, BALL_SPACING_MM, MOVING, SPHERE_RADIUS_MM, STEP_MM, STILL
 from nelu3d.profiles.virtual import SceneName, VirtualSettings
-
-from nelu3d.core.board import Board
 from tests.drivers.small_rig import flat, photo, small_rig
 
 

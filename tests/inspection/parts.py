@@ -2,12 +2,12 @@
 
 import numpy as np
 import open3d as o3d
-from nelu3d.scanner.inspection.surface import Surface, triangle_normals
 from scipy.spatial.transform import Rotation
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.core.vectors import dot
+from nelu3d.scanner.inspection.surface import Surface, triangle_normals
 
 
 def arrays(mesh):

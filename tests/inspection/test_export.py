@@ -3,13 +3,13 @@ import json
 import numpy as np
 import open3d as o3d
 import pytest
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.vectors import dot
 from nelu3d.scanner.inspection.crop import crop
 from nelu3d.scanner.inspection.export import FORMATS, export
 from nelu3d.scanner.inspection.surface import Surface
 from nelu3d.scanner.inspection.watertight import MADE_UP_COLOUR, close
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.vectors import dot
 from tests.inspection import parts
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
+
+from nelu3d import Inspection, Refusal
 from nelu3d.drivers.virtual.frames import column, turn
 from nelu3d.drivers.virtual.scenes import STAND_Y, STILL
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.faces import face_named
 from nelu3d.scanner.inspection.features import angle, distance
-
-from nelu3d import Inspection, Refusal
 from tests.inspection import parts
 from tests.inspection.specimens import EXAMPLES, View, block, bump, housing
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from nelu3d import Inspection, Plan
 from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.judging import worst_point
 from nelu3d.scanner.inspection.sources import bare_mesh
-
-from nelu3d import Inspection, Plan
 from tests.inspection import parts
 from tests.inspection.specimens import View, all_round, block, bump, checks, housing, plan, shifted
 

@@ -1,9 +1,9 @@
 import pytest
-from nelu3d.profiles.reading import read_profile
-from nelu3d.profiles.writing import typed_value
 
 from nelu3d import Workspace
 from nelu3d.core.errors import Refusal
+from nelu3d.profiles.reading import read_profile
+from nelu3d.profiles.writing import typed_value
 
 PROFILE = """\
 # Bench in room 12

@@ -1,13 +1,13 @@
 """Sweeps and scans recorded straight from the virtual rig, with no acquisition in between."""
 
 import numpy as np
+
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.sweep import Stop, write_camera, write_stops
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.scanner.patterns import make_patterns
-
-from nelu3d.core.capture import Capture, CaptureInfo
-from nelu3d.core.sweep import Stop, write_camera, write_stops
 
 
 class Bench:

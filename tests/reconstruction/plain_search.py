@@ -2,6 +2,9 @@
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
 from nelu3d.reconstruction.field.lines import texel_at
 from nelu3d.reconstruction.stereo.match_kernels import (
     AMBIENT_SIGMA,
@@ -14,8 +17,6 @@ from nelu3d.reconstruction.stereo.match_kernels import (
     UNKNOWN_COST,
     Search,
 )
-from torch import Tensor
-from torch.nn.functional import pad
 
 _VALUES_AT_ONCE = 40_000_000
 

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from nelu3d.reconstruction.compute import devices
 
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.compute import devices
 
 
 @pytest.fixture

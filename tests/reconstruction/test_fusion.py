@@ -2,12 +2,12 @@
 
 import numpy as np
 import trimesh
+
+from nelu3d.core.vectors import unit
 from nelu3d.reconstruction.meshing.sharpening import sharpened
 from nelu3d.reconstruction.meshing.solid import solid_of
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.fusion import Cloud, fuse
-
-from nelu3d.core.vectors import unit
 
 CELL_MM = 0.37
 TURN = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.encoding import tiny_cuda
 from nelu3d.reconstruction.encoding.grid_shape import GridShape

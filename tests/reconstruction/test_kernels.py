@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.geometry import LightRays
 from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
@@ -12,7 +13,6 @@ from nelu3d.reconstruction.refinement.patches import smooth
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.matching import plan_search
-
 from tests.reconstruction import plain_search
 from tests.reconstruction.bench import Bench
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 import torch
+
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.sdf.paper import Schedule, optimise_from_cold
-
-from nelu3d.core.progress import Progress
 from tests.reconstruction.bench import Bench
 
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.refinement.residuals import noise_scale
 from nelu3d.reconstruction.stereo.rivals import outbid
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Refusal
 from tests.reconstruction.bench import Bench
 
 PATCH = slice(110, 190), slice(170, 230)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+
 from nelu3d.reconstruction.sdf import losses
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
 

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from nelu3d.calibration.fit import fit_sweep
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.pipeline import reconstruct
 
+from nelu3d.calibration.fit import fit_sweep
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.pipeline import reconstruct
 from tests.reconstruction.bench import Bench
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-
-from nelu3d.core.progress import Progress
 from tests.reconstruction.bench import Bench
 
 

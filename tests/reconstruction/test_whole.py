@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 import trimesh
 from distributed import LocalCluster
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.views import ViewLabel, write_labels
+from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
 from nelu3d.scanner.merging import merge
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.views import ViewLabel, write_labels
-from nelu3d.core.whole import Whole
 from tests.reconstruction.bench import Bench
 
 UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))

@@ -4,12 +4,11 @@ import hashlib
 import shutil
 from functools import cache
 
+from nelu3d import OperatorAction, Scanner, Workspace
+from nelu3d.core.sweep import write_camera
 from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.scanner import offline
-
-from nelu3d import OperatorAction, Scanner, Workspace
-from nelu3d.core.sweep import write_camera
 
 RIG = "small"
 SMALL = {"virtual.width": 400, "virtual.height": 300, "virtual.projector_width": 640, "virtual.projector_height": 400}

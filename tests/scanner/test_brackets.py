@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from nelu3d.scanner.acquisition.brackets import steady_bracketed_take, with_brackets
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.capture import Capture
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.acquisition.brackets import steady_bracketed_take, with_brackets
 from tests.scanner.benches import RIG, small_workspace
 
 

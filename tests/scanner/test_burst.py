@@ -6,6 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.errors import Cancelled, DeviceError, Refusal
+from nelu3d.core.folders import entries
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import Devices
 from nelu3d.scanner.acquisition.assembly import devices_for, photographer_for
 from nelu3d.scanner.sequence import spool
@@ -14,11 +19,6 @@ from nelu3d.scanner.sequence.folder import Burst, frame_folders, is_sequence
 from nelu3d.scanner.sequence.packing import Packing
 from nelu3d.scanner.sequence.spool import Spool, finish_burst
 from nelu3d.scanner.workspace.history import ScanRecord
-
-from nelu3d.core.capture import Capture, CaptureInfo
-from nelu3d.core.errors import Cancelled, DeviceError, Refusal
-from nelu3d.core.folders import entries
-from nelu3d.core.progress import Progress
 from tests.scanner.benches import RIG, small_workspace
 
 FRAMES = 12

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from nelu3d.drivers.virtual.rig import VirtualRig
-from nelu3d.scanner import offline
-from nelu3d.scanner.operators import Terminal
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.scanner import offline
+from nelu3d.scanner.operators import Terminal
 from tests.scanner.benches import RIG, as_real, calibrated_workspace, skip_fitting
 
 

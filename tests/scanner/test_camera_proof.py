@@ -6,6 +6,10 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.usb import open_camera
 from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.devices import Devices
@@ -14,10 +18,6 @@ from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.focusing import sharpest_focus
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
-
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.core.progress import Progress
 from tests.drivers.fakes.tethered import Tethered
 from tests.drivers.fakes.webcam import SHARPEST, FakeWebcam, Lamp
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 import tifffile
-from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.ui import cli
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.ui import cli
 from tests.scanner.benches import saved_frames
 from tests.stored.workspaces import RIG, stored_workspace
 

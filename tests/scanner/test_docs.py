@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import tomlkit
 import typer
-from nelu3d.profiles.reading import parse_profile
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.ui import cli
 
 from nelu3d import Workspace, inspect
 from nelu3d.core.board import Board
 from nelu3d.core.camera_file import read_camera
+from nelu3d.profiles.reading import parse_profile
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.ui import cli
 from tests.scanner.benches import SMALL, skip_fitting
 
 ROOT = Path(__file__).parents[2]

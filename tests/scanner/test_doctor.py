@@ -1,8 +1,8 @@
 import pytest
-from nelu3d.drivers.virtual.devices import VirtualCamera
-from nelu3d.scanner.setup.doctor import examine
 
 from nelu3d import OperatorAction, Refusal, Scanner
+from nelu3d.drivers.virtual.devices import VirtualCamera
+from nelu3d.scanner.setup.doctor import examine
 from tests.scanner.benches import RIG, small_workspace
 
 

@@ -1,9 +1,9 @@
 from datetime import UTC, datetime
 
 import pytest
-from nelu3d.scanner.workspace.history import ScanRecord, frames_of
 
 from nelu3d.core.errors import Refusal
+from nelu3d.scanner.workspace.history import ScanRecord, frames_of
 
 
 def saved_scan(folder, **fields):

@@ -2,15 +2,15 @@ import re
 
 import numpy as np
 import pytest
-from nelu3d.profiles.patterns import PatternSettings
-from nelu3d.scanner.patterns import make_patterns
-from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
-from nelu3d.ui import cli
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter1d
 
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.profiles.patterns import PatternSettings
+from nelu3d.scanner.patterns import make_patterns
+from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
+from nelu3d.ui import cli
 from tests.scanner import benches
 
 WIDTH = 400

@@ -3,11 +3,11 @@ from typing import get_args
 import cv2
 import numpy as np
 import pytest
-from nelu3d.profiles.patterns import Family, PatternSettings
-from nelu3d.scanner.patterns import families, make_patterns
 from pydantic import ValidationError
 
 from nelu3d.core.errors import Refusal
+from nelu3d.profiles.patterns import Family, PatternSettings
+from nelu3d.scanner.patterns import families, make_patterns
 
 BUILT_IN = [family for family in get_args(Family) if family != "own"]
 

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 import pytest
-from nelu3d.scanner.acquisition.exposure import ExposureRules
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.acquisition.exposure import ExposureRules
 from tests.scanner.benches import RIG, small_workspace
 
 FRAME_US = 1e6 / 60

@@ -6,13 +6,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.acquisition import scanning
 
 from nelu3d import OperatorAction, Scanner, reconstruct
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
+from nelu3d.scanner.acquisition import scanning
 from tests.scanner.benches import RIG, calibrated_workspace
 
 

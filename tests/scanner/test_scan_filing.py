@@ -5,10 +5,10 @@ import os
 import zipfile
 
 import pytest
-from nelu3d.ui.cli import run
 
 from nelu3d import Refusal, Workspace
 from nelu3d.core.files import share_folder
+from nelu3d.ui.cli import run
 from tests.stored.workspaces import stored_workspace
 
 

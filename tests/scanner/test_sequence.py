@@ -5,6 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+from benchmarks.sequence import SCENES, error_mm, loopback_cluster, record_scenes
+from nelu3d.core.capture import Capture
+from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.sequence.following import Follower, LostTrack
 from nelu3d.scanner import offline
@@ -12,12 +18,6 @@ from nelu3d.scanner.sequence import solving
 from nelu3d.scanner.sequence.folder import frame_folders
 from nelu3d.scanner.sequence.solving import reconstruct_sequence
 from nelu3d.ui.cli import run
-
-from benchmarks.sequence import SCENES, error_mm, loopback_cluster, record_scenes
-from nelu3d.core.capture import Capture
-from nelu3d.core.errors import Cancelled, Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
 from tests.scanner.test_docs import examples
 
 FRAMES, FROZEN = 5, 3

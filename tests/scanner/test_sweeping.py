@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from nelu3d.drivers.virtual.rig import VirtualRig
 
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Cancelled, DeviceError, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Sweep
+from nelu3d.drivers.virtual.rig import VirtualRig
 from tests.scanner.benches import RIG, ready_to_sweep, saved_frames, small_workspace
 
 POSITIONS_MM = [25, 50, 75, 100, 125]

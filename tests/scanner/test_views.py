@@ -6,15 +6,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 import trimesh
+
+from nelu3d import Cancelled, DeviceError, OperatorAction, Progress, Refusal, Scanner
+from nelu3d.core.views import read_labels
 from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.stage.connect import open_turntable
 from nelu3d.profiles.turntable import GrblTableSettings
 from nelu3d.scanner.operators import Unattended
 from nelu3d.scanner.turning.guided import take_placements
 from nelu3d.scanner.turning.solving import BackgroundSolver
-
-from nelu3d import Cancelled, DeviceError, OperatorAction, Progress, Refusal, Scanner
-from nelu3d.core.views import read_labels
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.scanner.benches import RIG, calibrated_workspace, saved_frames
 

@@ -9,15 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from nelu3d import Scanner, Workspace
+from nelu3d.core.errors import Refusal
+from nelu3d.core.views import read_labels
 from nelu3d.drivers.virtual.devices import VirtualTurntable
 from nelu3d.scanner.setup import demo
 from nelu3d.scanner.turning.solving import BackgroundSolver
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui import cli, viewer
-
-from nelu3d import Scanner, Workspace
-from nelu3d.core.errors import Refusal
-from nelu3d.core.views import read_labels
 from tests.drivers.fakes.webcam import FakeWebcam
 from tests.scanner.benches import RIG, SMALL, calibrated_workspace, skip_fitting, small_workspace
 from tests.scanner.test_docs import examples

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 
 import pytest
-from nelu3d.ui.cli.remedies import Remedies
 
 from nelu3d import Action, Refusal
+from nelu3d.ui.cli.remedies import Remedies
 
 ROOT = Path(__file__).parents[2]
 

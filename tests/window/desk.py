@@ -5,11 +5,6 @@ import subprocess
 import time
 
 import numpy as np
-from nelu3d.scanner.workspace.workspace import Workspace
-from nelu3d.ui.qt import theme
-from nelu3d.ui.viewer.alone import ViewerWindow
-from nelu3d.ui.viewer.panel import Viewer
-from nelu3d.ui.window.main import MainWindow
 from PIL import Image
 from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
@@ -25,6 +20,12 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 from shiboken6 import isValid
+
+from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.qt import theme
+from nelu3d.ui.viewer.alone import ViewerWindow
+from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.window.main import MainWindow
 
 PATIENCE_S = 600  # a loaded machine may also have to compile the engine
 LEFT = Qt.MouseButton.LeftButton

@@ -1,12 +1,12 @@
 """History, the settings and the frame of the window, on the oldest stored workspace."""
 
 import pytest
-from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.guidance.settings import TableForm
-from nelu3d.scanner.workspace.workspace import Workspace
 from PySide6.QtWidgets import QApplication, QTextBrowser
 
 from nelu3d.core.errors import Refusal
+from nelu3d.profiles.rig import RigProfile
+from nelu3d.scanner.guidance.settings import TableForm
+from nelu3d.scanner.workspace.workspace import Workspace
 from tests.stored.workspaces import RIG, stored_workspace
 
 

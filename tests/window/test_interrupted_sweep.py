@@ -1,10 +1,10 @@
 import threading
 
 import pytest
-from nelu3d.scanner.scanner import Scanner
-from nelu3d.scanner.workspace.workspace import Workspace
 
 from nelu3d.core.sweep import write_camera
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import Workspace
 from tests.window import walks
 
 

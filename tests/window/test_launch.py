@@ -2,9 +2,9 @@ import subprocess
 import sys
 
 import pytest
-from nelu3d.ui import viewer, window
 
 from nelu3d.core.errors import Refusal
+from nelu3d.ui import viewer, window
 from tests.drivers.x_server import wait_for
 from tests.inspection import parts
 from tests.window.desk import PATIENCE_S, environment

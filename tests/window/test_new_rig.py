@@ -1,10 +1,10 @@
 import pytest
+
+from nelu3d.core.errors import Refusal
 from nelu3d.drivers.serial_ports import Port
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.setup import hardware, new_rig
 from nelu3d.scanner.workspace.workspace import Workspace
-
-from nelu3d.core.errors import Refusal
 
 
 def test_a_new_rig_cannot_go_on_without_its_devices_or_its_measured_board(open_window, tmp_path):

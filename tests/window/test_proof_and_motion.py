@@ -3,11 +3,11 @@
 import json
 
 import pytest
+
+from nelu3d.core.result import Result
 from nelu3d.drivers.virtual.scenes import STILL
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.jobs import Job
-
-from nelu3d.core.result import Result
 from tests.window import walks
 
 

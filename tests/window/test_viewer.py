@@ -3,13 +3,13 @@ import multiprocessing
 import numpy as np
 import open3d as o3d
 import pytest
-from nelu3d.scanner.inspection.surface import is_closed
 from PIL import Image
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSlider, QTableWidget
 
 from nelu3d import inspect
+from nelu3d.scanner.inspection.surface import is_closed
 from tests.inspection import parts
 from tests.window import walks
 

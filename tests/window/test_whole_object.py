@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import trimesh
-from nelu3d.scanner.workspace.workspace import Workspace
 
+from nelu3d.scanner.workspace.workspace import Workspace
 from tests.window import walks
 from tests.window.desk import Desk, HandsOnDesk
 

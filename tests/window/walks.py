@@ -4,13 +4,13 @@ import itertools
 from dataclasses import replace
 
 import numpy as np
-from nelu3d.drivers.virtual.scenes import STILL
-from nelu3d.scanner.scanner import Scanner
-from nelu3d.scanner.workspace.workspace import Workspace
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from nelu3d.core.sweep import write_camera
+from nelu3d.drivers.virtual.scenes import STILL
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace.workspace import Workspace
 from tests.inspection import parts
 
 

@@ -8,13 +8,13 @@ import sys
 from typing import Annotated
 
 import typer
-from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
-from nelu3d.ui.cli.console import say
-from nelu3d.ui.cli.remedies import REMEDIES
 
 from nelu3d.core.errors import Cancelled, Refusal, refusing_unusable_paths
 from nelu3d.core.folders import expanded
 from nelu3d.core.version import VERSION
+from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli.console import say
+from nelu3d.ui.cli.remedies import REMEDIES
 
 INTERRUPTED = 130
 

@@ -4,14 +4,14 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from nelu3d.ui.cli.console import SIMULATED, say, shown_progress, table
-from nelu3d.ui.cli.options import Device, Force, Rig
-from nelu3d.ui.cli.remedies import REMEDIES
 from typer import Exit, Option
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import PDF, require_free
+from nelu3d.ui.cli.console import SIMULATED, say, shown_progress, table
+from nelu3d.ui.cli.options import Device, Force, Rig
+from nelu3d.ui.cli.remedies import REMEDIES
 
 if TYPE_CHECKING:
     from nelu3d import Scanner, Verification
@@ -94,9 +94,8 @@ def check(rig: Rig) -> None:
 
 def restore(rig: Rig) -> None:
     """After a bump, find the projector again from a pose or two of the board."""
-    from nelu3d.ui.cli.terminal import QuietingTerminal
-
     from nelu3d import Scanner
+    from nelu3d.ui.cli.terminal import QuietingTerminal
 
     with Scanner.open(rig, operator=QuietingTerminal()) as scanner, shown_progress() as progress:
         outcome = scanner.restore(progress)

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option, Typer
+
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
 from nelu3d.ui.cli.remedies import REMEDIES, quoted
 from nelu3d.ui.cli.scanning import ResultFolder, deliver
 from nelu3d.ui.cli.views import deliver_whole
-from typer import Argument, Option, Typer
 
 app = Typer(help="Find, correct, pass on and reconstruct earlier scans.", no_args_is_help=True)
 ScanName = Annotated[str, Argument(help="The scan's name, as nelu3d scans list shows it.")]
@@ -21,9 +22,8 @@ def list_scans(
     in_bin: Annotated[bool, Option("--bin", help="List the bin instead.")] = False,
 ) -> None:
     """List the scans, newest first."""
-    from nelu3d.scanner.workspace.scan_bin import binned
-
     from nelu3d import Workspace
+    from nelu3d.scanner.workspace.scan_bin import binned
 
     workspace, sought = Workspace(), " ".join(words or ())
     rows = []
@@ -46,12 +46,11 @@ def redo(
     device: Device = "auto",
 ) -> None:
     """Reconstruct a scan with the calibration that it was taken under."""
-    from nelu3d.scanner.offline import require_result_free
-
     from nelu3d import Workspace
     from nelu3d.core.errors import Refusal
     from nelu3d.core.result import RESULT
     from nelu3d.core.whole import WHOLE
+    from nelu3d.scanner.offline import require_result_free
 
     saved = Workspace().scan(scan)
     REMEDIES.note_rig(saved.record.rig)
@@ -72,9 +71,8 @@ def redo(
 @app.command()
 def drop(scan: ScanName, views: Annotated[list[str], Argument(help="Their numbers, such as 003.")]) -> None:
     """Leave views out of a whole object. Their frames are kept, in its folder dropped."""
-    from nelu3d.scanner.turning.kept_views import KeptViews
-
     from nelu3d import Workspace
+    from nelu3d.scanner.turning.kept_views import KeptViews
 
     kept = KeptViews.open(Workspace().scan(scan))
     for entry in {kept.named(name) for name in views}:
@@ -102,9 +100,8 @@ def export_scan(
     scan: ScanName, out: Annotated[Path, Option(help="The ZIP file to write.")], force: Force = False
 ) -> None:
     """Write a scan as one file, with its photographs, its mesh and its calibration."""
-    from nelu3d.scanner.workspace import archive
-
     from nelu3d import Workspace
+    from nelu3d.scanner.workspace import archive
 
     with shown_progress() as progress:
         archive.export_scan(Workspace().scan(scan), out, force, progress)
@@ -114,9 +111,8 @@ def export_scan(
 @app.command("import")
 def import_scan(file: Annotated[Path, Argument(help="The file that nelu3d scans export wrote.")]) -> None:
     """Add an exported scan to this workspace."""
-    from nelu3d.scanner.workspace import archive
-
     from nelu3d import Workspace
+    from nelu3d.scanner.workspace import archive
 
     with shown_progress() as progress:
         scan = archive.import_scan(Workspace(), file, progress)
@@ -126,9 +122,8 @@ def import_scan(file: Annotated[Path, Argument(help="The file that nelu3d scans 
 @app.command("bin")
 def move_to_bin(scan: ScanName) -> None:
     """Move a scan to the workspace's bin."""
-    from nelu3d.scanner.workspace import scan_bin
-
     from nelu3d import Workspace
+    from nelu3d.scanner.workspace import scan_bin
 
     workspace = Workspace()
     say(
@@ -139,9 +134,8 @@ def move_to_bin(scan: ScanName) -> None:
 @app.command()
 def restore(scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans list --bin shows it.")]) -> None:
     """Take a scan out of the bin."""
-    from nelu3d.scanner.workspace import scan_bin
-
     from nelu3d import Workspace
+    from nelu3d.scanner.workspace import scan_bin
 
     workspace = Workspace()
     say(f"Restored {scan_bin.restore(workspace, scan_bin.binned_scan(workspace, scan)).name}")
@@ -150,9 +144,8 @@ def restore(scan: Annotated[str, Argument(help="The scan's name, as nelu3d scans
 @app.command()
 def empty_bin(yes: Annotated[bool, Option("--yes", help="Confirm that they may be deleted.")] = False) -> None:
     """Delete the scans in the bin for good."""
-    from nelu3d.scanner.workspace import scan_bin
-
     from nelu3d import Refusal, Workspace
+    from nelu3d.scanner.workspace import scan_bin
 
     if not yes:
         raise Refusal("Scans that are deleted cannot be restored.", "To delete those in the bin, add --yes.")

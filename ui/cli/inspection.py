@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Exit, Option
+
 from nelu3d.ui.cli.accuracy import FAILED
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Force
-from typer import Argument, Exit, Option
 
 Box = tuple[float, float, float, float, float, float]
 _BOX = "X1 Y1 Z1 X2 Y2 Z2"

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.operators import answer
 from nelu3d.scanner.setup.new_rig import CAMERA, Plugged, Question, Settings, apply, questions
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.cli.console import say
-
-from nelu3d.core.errors import Refusal
 
 _UNFINISHED = "You can name it later, with nelu3d rig edit."
 

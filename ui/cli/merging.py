@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
+from typer import Argument, Option
+
 from nelu3d.ui.cli.console import say, shown_progress
 from nelu3d.ui.cli.options import Device, Force
-from typer import Argument, Option
 
 
 def merge(
@@ -19,10 +20,9 @@ def merge(
     device: Device = "auto",
 ) -> None:
     """Make one closed mesh from recorded views of all sides of an object."""
+    from nelu3d.core.whole import WHOLE
     from nelu3d.scanner import merging, offline
     from nelu3d.scanner.workspace.history import RECORD, VIEWS
-
-    from nelu3d.core.whole import WHOLE
 
     if (views / RECORD).is_file() and (views / VIEWS).is_dir():  # a whole object's scan in a workspace
         views /= VIEWS

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
+from typer import Argument, Option
+
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli.remedies import REMEDIES
-from typer import Argument, Option
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from nelu3d.ui.cli.console import say, shown_progress, table
-from nelu3d.ui.cli.options import Force, Rig
-from nelu3d.ui.cli.remedies import quoted
 from typer import Option, Typer
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
+from nelu3d.ui.cli.console import say, shown_progress, table
+from nelu3d.ui.cli.options import Force, Rig
+from nelu3d.ui.cli.remedies import quoted
 
 if TYPE_CHECKING:
     from nelu3d.profiles.rig import RigProfile
@@ -46,9 +46,8 @@ def list_families() -> None:
 @app.command()
 def save(rig: Rig, out: Folder, size: Size = None, force: Force = False) -> None:
     """Write a rig's patterns as PNG files, to look at or to put on film."""
-    from nelu3d.scanner.patterns import make_patterns
-
     from nelu3d import Workspace
+    from nelu3d.scanner.patterns import make_patterns
 
     profile = Workspace().rig(rig).read()
     _require_free(out, force, profile)

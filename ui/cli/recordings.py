@@ -4,12 +4,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from nelu3d.reconstruction.methods import Coordinates, Method
-from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
-from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName
 from typer import Argument, Option, Typer
 
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName
 
 if TYPE_CHECKING:
     from nelu3d.scanner.sequence.results import SequenceOutcome

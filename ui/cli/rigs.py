@@ -8,12 +8,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from nelu3d.ui.cli.console import say, table
-from nelu3d.ui.cli.options import Force, RigArgument
-from nelu3d.ui.cli.remedies import quoted
 from typer import Argument, Option, Typer
 
 from nelu3d.core.errors import Refusal
+from nelu3d.ui.cli.console import say, table
+from nelu3d.ui.cli.options import Force, RigArgument
+from nelu3d.ui.cli.remedies import quoted
 
 if TYPE_CHECKING:
     from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
@@ -33,9 +33,8 @@ def new(
     force: Force = False,
 ) -> None:
     """Make a profile: find the cameras, monitors and ports, and ask the rest."""
-    from nelu3d.ui.cli.interview import interview
-
     from nelu3d import Workspace
+    from nelu3d.ui.cli.interview import interview
 
     workspace = Workspace()
     workspace.new_rig_path(name, force)
@@ -64,9 +63,8 @@ def list_rigs() -> None:
 @app.command()
 def show(rig: RigArgument) -> None:
     """Show a rig's settings and its calibrations."""
-    from nelu3d.profiles.reading import read_text
-
     from nelu3d import Workspace
+    from nelu3d.profiles.reading import read_text
 
     workspace = Workspace()
     found, calibrations = workspace.rig(rig), workspace.calibrations(rig)
@@ -125,10 +123,9 @@ def board(
     force: Force = False,
 ) -> None:
     """Write the calibration board as a true-to-scale PDF."""
-    from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
-
     from nelu3d import Workspace
     from nelu3d.core.board import Board
+    from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
     if rig and described_in:
         raise Refusal("A rig and a file both describe the board.", "Leave out --rig or --board.")

@@ -5,6 +5,9 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
+from nelu3d.core.errors import Action, Cancelled, Refusal
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli import recordings
 from nelu3d.ui.cli.accuracy import offer_verifying
@@ -13,9 +16,6 @@ from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
 from nelu3d.ui.cli.remedies import REMEDIES, quoted
 from nelu3d.ui.cli.views import ViewOptions, scan_whole
-from typer import Option
-
-from nelu3d.core.errors import Action, Cancelled, Refusal
 
 if TYPE_CHECKING:
     from nelu3d.core.result import Result
@@ -32,10 +32,9 @@ def demo(
     device: Device = "auto",
 ) -> None:
     """Calibrate and scan a whole object on a virtual rig, with no hardware."""
+    from nelu3d.core.whole import WHOLE
     from nelu3d.scanner.offline import require_result_free
     from nelu3d.scanner.workspace.workspace import Workspace
-
-    from nelu3d.core.whole import WHOLE
 
     out, force = (out, force) if out else (Workspace().home / "demo-pawn", True)
     require_result_free(out, force, WHOLE)
@@ -62,9 +61,8 @@ def calibrate(
     device: Device = "auto",
 ) -> None:
     """Photograph the board through the volume, on the stage or propped by hand, and fit it."""
-    from nelu3d.ui.cli.terminal import QuietingTerminal
-
     from nelu3d import OperatorAction, Scanner
+    from nelu3d.ui.cli.terminal import QuietingTerminal
 
     with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
         if empty_only:
@@ -125,9 +123,8 @@ def scan(
     device: Device = "auto",
 ) -> None:
     """Photograph an object, and make its mesh."""
-    from nelu3d.scanner.offline import require_result_free
-
     from nelu3d import Scanner
+    from nelu3d.scanner.offline import require_result_free
 
     if rate_hz is not None and frames is None:
         raise Refusal("Only a burst has a rate.", "Give --frames too, or leave out --rate-hz.")
@@ -186,9 +183,8 @@ def doctor(
         _list_hardware()
         return
 
-    from nelu3d.scanner.setup.doctor import examine
-
     from nelu3d import OperatorAction, Scanner
+    from nelu3d.scanner.setup.doctor import examine
 
     with Scanner.open(rig) as scanner, shown_progress() as progress:
         if not scanner.simulate(OperatorAction.SHOW_BOARD):
@@ -202,9 +198,8 @@ def doctor(
 
 
 def _list_hardware() -> None:
-    from nelu3d.scanner.setup import hardware
-
     from nelu3d import Workspace
+    from nelu3d.scanner.setup import hardware
 
     rows = [("Workspace", str(Workspace().home))]
     for kind, found in (("Camera", hardware.cameras()), ("Monitor", hardware.monitors()), ("Port", hardware.ports())):

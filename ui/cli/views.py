@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.ui.cli.console import say, show_if_possible, shown_progress
 from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.remedies import REMEDIES, quoted
 
-from nelu3d.core.errors import Cancelled, Refusal
-
 if TYPE_CHECKING:
-    from nelu3d.scanner.turning.session import ViewSession
-
     from nelu3d import Scanner
     from nelu3d.core.progress import Progress
     from nelu3d.core.whole import Whole
+    from nelu3d.scanner.turning.session import ViewSession
 
 
 @dataclass(frozen=True)
@@ -48,12 +46,11 @@ def scan_whole(
     device: str,
 ) -> None:
     """`labels` are the part, the operator and the note."""
+    from nelu3d import Scanner
+    from nelu3d.core.whole import WHOLE
     from nelu3d.reconstruction.compute.devices import require_device
     from nelu3d.scanner.offline import require_result_free
     from nelu3d.ui.cli.terminal import QuietingTerminal
-
-    from nelu3d import Scanner
-    from nelu3d.core.whole import WHOLE
 
     require_device(device)
     if out:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QLineEdit, QMenu, QPushButton, QSizePolicy, QWidget
+
 from nelu3d.ui.qt.binding import Children, Live, Swap, bound, fill, on
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import bar, remark, text
 from nelu3d.ui.qt.layouts import column, row
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QLineEdit, QMenu, QPushButton, QSizePolicy, QWidget
 
 Action = Callable[[], object]
 Entries = dict[str, Action]  # of a menu. A name may end in a tab and its keys

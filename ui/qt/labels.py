@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QLabel, QProgressBar, QTableWidget, QTableWidgetItem, QWidget
+
 from nelu3d.ui.qt.binding import Live, bound, read
 from nelu3d.ui.qt.layouts import card, column, row, spring
 from nelu3d.ui.qt.theme import State
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QLabel, QProgressBar, QTableWidget, QTableWidgetItem, QWidget
 
 CENTRE = Qt.AlignmentFlag.AlignCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nelu3d.ui.qt.binding import Children, bound, fill
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QScrollArea, QWidget
+
+from nelu3d.ui.qt.binding import Children, bound, fill
 
 _Way = QBoxLayout.Direction
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
+
 from nelu3d.scanner.guidance.colouring import round_up
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Following, Live, bound, read
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 
 
 def image_of(pixels: np.ndarray) -> QImage:

@@ -14,13 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Swap, bound, fill, refresh
-from nelu3d.ui.qt.inputs import Action, Entries, add_entries, button
-from nelu3d.ui.qt.jobs import Worker
-from nelu3d.ui.qt.labels import mark, text
-from nelu3d.ui.qt.layouts import column, row
-from nelu3d.ui.qt.theme import State
 from PySide6.QtCore import Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QTextBrowser, QWidget
@@ -28,6 +21,13 @@ from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, Q
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
 from nelu3d.core.version import VERSION
+from nelu3d.ui.qt import theme
+from nelu3d.ui.qt.binding import Swap, bound, fill, refresh
+from nelu3d.ui.qt.inputs import Action, Entries, add_entries, button
+from nelu3d.ui.qt.jobs import Worker
+from nelu3d.ui.qt.labels import mark, text
+from nelu3d.ui.qt.layouts import column, row
+from nelu3d.ui.qt.theme import State
 
 _REFRESH_MS = 100
 _BAR_HEIGHT = 52

@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from nelu3d.core.files import safe_name
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, residuals
 from nelu3d.scanner.setup.typed import typed_mm
 from nelu3d.ui.qt.binding import Children, Swap
@@ -15,9 +18,6 @@ from nelu3d.ui.qt.labels import check, fact, facts, remark, strong, text
 from nelu3d.ui.qt.layouts import column, row, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.measuring import Tool
-
-from nelu3d.core.files import safe_name
-from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
     from nelu3d.scanner.inspection import features

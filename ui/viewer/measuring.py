@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from nelu3d.core.files import safe_name
+from nelu3d.core.mesh_files import MESH_FILE
 from nelu3d.scanner.guidance import reports
 from nelu3d.scanner.guidance.planning import PlanDraft
 from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
@@ -14,9 +17,6 @@ from nelu3d.ui.qt.inputs import button, options, primary
 from nelu3d.ui.qt.labels import check, fact, facts, remark, text
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.model import Shown
-
-from nelu3d.core.files import safe_name
-from nelu3d.core.mesh_files import MESH_FILE
 
 _DISTANCES = "Between the points", "Across", "Down", "In depth"
 

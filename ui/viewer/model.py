@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, Legend, colouring, views_of
-from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
-from nelu3d.ui.qt.shell import Shell
-from nelu3d.ui.viewer.renderer import RENDERER
-from nelu3d.ui.viewer.scene import Scene
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
+from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, Legend, colouring, views_of
+from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
+from nelu3d.ui.qt.shell import Shell
+from nelu3d.ui.viewer.renderer import RENDERER
+from nelu3d.ui.viewer.scene import Scene
 
 if TYPE_CHECKING:
     from nelu3d.scanner.inspection.inspection import Inspection, Report

@@ -3,6 +3,9 @@
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.files import atomic, safe_name
 from nelu3d.scanner.guidance.colouring import Legend, views_of
 from nelu3d.scanner.guidance.planning import PlanDraft
 from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
@@ -17,9 +20,6 @@ from nelu3d.ui.viewer.inspecting import CAD, Feature, Plan
 from nelu3d.ui.viewer.measuring import About, Crop, Distance, Export, Section
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.player import Player
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.files import atomic, safe_name
 
 _TOOLS = Distance, Feature, Section, Crop, CAD, Plan, About, Export
 _BEYOND = "The board never stood there, so it is less sure. Shaded shows it in amber."

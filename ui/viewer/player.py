@@ -4,13 +4,14 @@ import time
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QSlider, QWidget
+
 from nelu3d.ui.qt.binding import bound, on
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import RIGHT, text
 from nelu3d.ui.qt.layouts import row
 from nelu3d.ui.viewer.model import Shown
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSlider, QWidget
 
 _SHORTEST_FRAME_S = 0.1
 

@@ -6,6 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
+
 from nelu3d.scanner.guidance.colouring import Painting, round_up
 from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
@@ -13,8 +16,6 @@ from nelu3d.ui.qt.binding import Following, bound
 from nelu3d.ui.qt.painted import image_of, write
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.renderer import BACKGROUND, RENDERER
-from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 
 _ZOOM_STEP = 1.15
 _CLICK_SLACK_PX = 4

@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
 from nelu3d.scanner.calibrating.restoring import RestoreSession
 from nelu3d.scanner.guidance import errands
@@ -16,9 +18,6 @@ from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.shell import Shell
-
-from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.core.progress import Progress
 
 if TYPE_CHECKING:
     from nelu3d.drivers.devices import DeviceState

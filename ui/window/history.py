@@ -4,6 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import safe_name
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.workspace import archive, scan_bin
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.qt.binding import Children, Swap, bound
@@ -11,11 +16,6 @@ from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, pr
 from nelu3d.ui.qt.labels import notice, remark, strong
 from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
 from nelu3d.ui.window.page import Page, thumbnail
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.files import safe_name
-from nelu3d.core.progress import Progress
 
 _PER_PAGE = 25
 

@@ -3,16 +3,16 @@
 import time
 from typing import Any
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.guidance.viewfinder import Look, Viewfinder
 from nelu3d.ui.qt.inputs import button, progress_of
 from nelu3d.ui.qt.labels import notice
 from nelu3d.ui.qt.layouts import column
 from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.window.connection import Connection
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 PAUSE_S = 0.25
 _PAUSE_WHILE_COMPUTING_S = 1.5

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from nelu3d.core.errors import Action
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.binding import Swap
@@ -25,10 +29,6 @@ from nelu3d.ui.window.scan import ScanPage
 from nelu3d.ui.window.scans import Scans
 from nelu3d.ui.window.verify import VerifyPage
 from nelu3d.ui.window.whole import WholePage
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QStackedWidget, QWidget
-
-from nelu3d.core.errors import Action
 
 
 class MainWindow(Shell):

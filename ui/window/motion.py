@@ -3,6 +3,8 @@
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtWidgets import QWidget
+
 from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.setup.typed import typed_count, typed_rate_hz
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
@@ -13,7 +15,6 @@ from nelu3d.ui.qt.labels import notice, remark, strong
 from nelu3d.ui.qt.layouts import either, row, scroll, sidebar
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page
-from PySide6.QtWidgets import QWidget
 
 _MOST_LISTED = 50
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
 from nelu3d.scanner.setup import new_rig
 from nelu3d.scanner.workspace.workspace import RigFile
 from nelu3d.ui.qt.binding import Children, Swap, bound
@@ -11,7 +13,6 @@ from nelu3d.ui.qt.labels import check, remark, strong, text, title
 from nelu3d.ui.qt.layouts import card, column, row, scroll, to_the_left
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
-from PySide6.QtWidgets import QWidget
 
 _NAME, _KIND = "Name", "What kind of rig is it?"
 

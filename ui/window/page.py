@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QLabel, QWidget
+
 from nelu3d.drivers.devices import DeviceState
 from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.operators import OperatorAction
@@ -16,9 +20,6 @@ from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
 from nelu3d.ui.window.scans import Scans
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QPixmap
-from PySide6.QtWidgets import QLabel, QWidget
 
 FIRST_TIME = "The guide takes you through it, step by step."
 _REACH = ("In the volume", "Extrapolate")

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.guidance.readiness import Readiness
 from nelu3d.scanner.setup.doctor import Finding, examine
 from nelu3d.scanner.workspace.workspace import RigFile
@@ -14,9 +17,6 @@ from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.new_rig import NewRigForm
 from nelu3d.ui.window.page import FIRST_TIME, Page, device_check
 from nelu3d.ui.window.settings import SettingsForm
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.errors import Refusal
 
 _FOR_LEARNING = "virtual-dlp"
 

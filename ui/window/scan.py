@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
 from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.qt.binding import bound
@@ -9,7 +11,6 @@ from nelu3d.ui.qt.inputs import button, progress_of
 from nelu3d.ui.qt.labels import caption
 from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
 from nelu3d.ui.window.page import Page, shown
-from PySide6.QtWidgets import QWidget
 
 _OTHER_VIEW = "Large live view", "Back to the mesh"
 

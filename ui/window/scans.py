@@ -3,16 +3,15 @@
 from functools import partial
 from pathlib import Path
 
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
 from nelu3d.scanner import offline
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.connection import Connection
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.result import Result
-from nelu3d.core.whole import Whole
 
 
 class Scans:

@@ -2,6 +2,11 @@
 
 from functools import lru_cache, partial
 
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QComboBox, QWidget
+
+from nelu3d.core.errors import Refusal
 from nelu3d.scanner.guidance.settings import Setting, TableForm
 from nelu3d.scanner.guidance.viewfinder import Look
 from nelu3d.ui.qt import theme
@@ -14,11 +19,6 @@ from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.live import LiveView
 from nelu3d.ui.window.page import shown
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QWheelEvent
-from PySide6.QtWidgets import QComboBox, QWidget
-
-from nelu3d.core.errors import Refusal
 
 
 class _Options(QComboBox):

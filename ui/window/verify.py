@@ -2,6 +2,9 @@
 
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Action
 from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.verification import Figure, Verification
 from nelu3d.scanner.guidance.checks import certified_sizes, outdated_by, share_of_limit, typed_sizes_mm
@@ -14,9 +17,6 @@ from nelu3d.ui.qt.painted import Chart, Plot
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.page import Page
 from nelu3d.ui.window.remedies import BUTTONS, name_of
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.errors import Action
 
 _MOST_CHECKS = 40
 _ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}

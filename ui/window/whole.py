@@ -2,6 +2,11 @@
 
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.core.whole import Whole
 from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.guidance.colouring import UNSEEN
 from nelu3d.scanner.guidance.reports import coverage
@@ -17,11 +22,6 @@ from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page, shown, thumbnail
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
-from nelu3d.core.whole import Whole
 
 
 class WholePage(Page):

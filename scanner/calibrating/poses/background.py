@@ -2,10 +2,10 @@
 
 import cv2
 import numpy as np
-from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.scanner.acquisition.steadiness import on_grid
 
 from nelu3d.core.capture import Capture
+from nelu3d.drivers.camera.contract import CameraInfo
+from nelu3d.scanner.acquisition.steadiness import on_grid
 
 _BACKING = 1.25  # times the print's size: the margin, the backing and the prop move with it
 _TILE_PX = 16

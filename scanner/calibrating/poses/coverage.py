@@ -8,12 +8,12 @@ from itertools import combinations
 
 import cv2
 import numpy as np
-from nelu3d.scanner.calibrating.poses.geometry import BoardPose, rough_camera
-from nelu3d.scanner.calibrating.poses.record import PoseRecord, grid_shape
-from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
+from nelu3d.scanner.calibrating.poses.geometry import BoardPose, rough_camera
+from nelu3d.scanner.calibrating.poses.record import PoseRecord, grid_shape
+from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
 
 LAYERS = ("near", "middle", "far")
 LEAST_TILT_DEG = 12

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from nelu3d.scanner.calibrating.poses.record import Sighting
-from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.scanner.calibrating.poses.record import Sighting
+from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
 
 _USUAL_FOCAL = 1.5  # image widths
 _FOCALS = np.geomspace(0.4, 12, 60)  # image widths, from a wide webcam to a long lens

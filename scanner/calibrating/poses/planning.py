@@ -6,6 +6,7 @@ from itertools import product
 
 import cv2
 import numpy as np
+
 from nelu3d.profiles.rig import SweepSettings
 from nelu3d.scanner.calibrating.poses.coverage import Coverage
 from nelu3d.scanner.operators.placement import EDGES, Placement

@@ -2,13 +2,13 @@
 
 import cv2
 import numpy as np
+from pydantic import BaseModel
+
 from nelu3d.calibration.target.detection import Corners
+from nelu3d.core.board import Board
 from nelu3d.scanner.acquisition.steadiness import on_grid
 from nelu3d.scanner.acquisition.take import Take
 from nelu3d.scanner.operators.placement import Placement
-from pydantic import BaseModel
-
-from nelu3d.core.board import Board
 
 _COLUMNS = 32
 _LIT_SHARE = 0.12  # of the light on the board's brightest paper

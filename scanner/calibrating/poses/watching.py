@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
+
 from nelu3d.calibration.target.detection import Corners
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import TRIES, Photographer
 from nelu3d.scanner.acquisition.take import Take
-
-from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress
 
 PATIENCE_S = 600
 

@@ -14,10 +14,10 @@ from types import SimpleNamespace
 
 import numpy as np
 from genicam import genapi, gentl
+
 from nelu3d.drivers.camera import gentl as driver
 from nelu3d.drivers.camera.pixels import pfnc
 from nelu3d.profiles.camera import GenicamSettings
-
 from tests.drivers.fakes.genicam_nodes import as_left_by_a_viewer, node_map
 
 ADAPTER_MTU = 1500

@@ -3,7 +3,6 @@
 import re
 
 from nelu3d.profiles.stage import GrblSettings
-
 from tests.drivers.fakes.carriage import FakeStage
 
 STORED = {1: 25, 10: 1, 13: 0, 20: 1, 22: 1, 23: 0, 24: 25.0, 25: 500.0, 27: 1.0}

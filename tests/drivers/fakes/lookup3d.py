@@ -1,7 +1,6 @@
 """LookUp3D's stage controller, with the habits that its firmware's source shows."""
 
 from nelu3d.profiles.stage import LookUp3DSettings
-
 from tests.drivers.fakes.carriage import FakeStage
 
 STEPS_PER_MM = 80

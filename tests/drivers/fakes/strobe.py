@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nelu3d.profiles.strobe import StrobeSettings
-
 from tests.drivers.fakes.pty_device import PtyDevice
 
 PATTERN, WHITE, TRIGGER = 1, 2, 4

@@ -4,12 +4,12 @@ import io
 from itertools import count
 
 import numpy as np
-from nelu3d.drivers.camera.folder import PRESS, FolderCamera
-from nelu3d.drivers.clock import SimulatedClock
-from nelu3d.profiles.camera import FolderSettings
 from PIL import ExifTags, Image
 
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.camera.folder import PRESS, FolderCamera
+from nelu3d.drivers.clock import SimulatedClock
+from nelu3d.profiles.camera import FolderSettings
 
 
 class Tethered(SimulatedClock):

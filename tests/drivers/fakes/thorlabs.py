@@ -3,7 +3,6 @@
 import struct
 
 from nelu3d.profiles.stage import ThorlabsSettings
-
 from tests.drivers.fakes.carriage import FakeStage
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import cv2
 import cv2_enumerate_cameras
 import numpy as np
+
 from nelu3d.drivers.camera import usb, usb_controls
 from nelu3d.profiles.camera import UsbSettings
 

@@ -3,7 +3,6 @@
 import re
 
 from nelu3d.profiles.stage import ZaberSettings
-
 from tests.drivers.fakes.carriage import FakeStage
 
 STEP_MM = 0.00009921875

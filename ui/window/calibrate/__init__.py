@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtWidgets import QWidget
+
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import mark, remark, text, title
@@ -15,7 +17,6 @@ from nelu3d.ui.window.calibrate.preparing import Aim, Connect, PrintBoard
 from nelu3d.ui.window.calibrate.step import Guide, Step
 from nelu3d.ui.window.calibrate.sweeping import Ends, Sweep
 from nelu3d.ui.window.page import Page
-from PySide6.QtWidgets import QWidget
 
 
 class CalibratePage(Page):

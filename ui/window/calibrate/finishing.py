@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+
 from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.guidance.checks import PrintSize, corrections, verdict, volume_edges_mm
 from nelu3d.scanner.guidance.viewpoint import Viewpoint

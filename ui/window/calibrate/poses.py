@@ -3,6 +3,8 @@
 from functools import lru_cache, partial
 
 import numpy as np
+from PySide6.QtWidgets import QWidget
+
 from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.scanner.guidance.errands import PoseTaker
 from nelu3d.scanner.guidance.viewfinder import outlined
@@ -13,7 +15,6 @@ from nelu3d.ui.qt.layouts import column, either, row
 from nelu3d.ui.qt.painted import Picture, cells
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
-from PySide6.QtWidgets import QWidget
 
 _outlined = lru_cache(maxsize=1)(lambda view, status: outlined(view, status.target.outline_px))
 

@@ -4,6 +4,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtSvgWidgets import QSvgWidget
+
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.guidance.checks import PrintSize
 from nelu3d.scanner.guidance.errands import step_reached
 from nelu3d.scanner.operators import OperatorAction
@@ -15,10 +19,6 @@ from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
 from nelu3d.ui.window.page import device_check, shown
-from PySide6.QtCore import Qt
-from PySide6.QtSvgWidgets import QSvgWidget
-
-from nelu3d.core.progress import Progress
 
 
 class Connect(Step):

@@ -5,6 +5,9 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+from PySide6.QtWidgets import QWidget
+
+from nelu3d.core.progress import Progress
 from nelu3d.scanner.calibrating.sweeper import SweepStatus
 from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
@@ -18,9 +21,6 @@ from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
 from nelu3d.ui.window.page import shown
-from PySide6.QtWidgets import QWidget
-
-from nelu3d.core.progress import Progress
 
 _ENDS: tuple[Literal["near", "far"], ...] = ("near", "far")
 
