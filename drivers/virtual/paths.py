@@ -1,4 +1,4 @@
-"""Light that bounces within one solid, by random rays that are marched against its true shape.
+"""Light that bounces between solids, by random rays that are marched against their true shapes.
 
 A ray that lands in the camera's sight takes the light that is known there, so shadows and obstacles come of themselves.
 """
@@ -7,69 +7,99 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
-from nelu3d.drivers.virtual.frames import BENCH, dot, unit
+from nelu3d.drivers.virtual.frames import dot, unit
 from nelu3d.drivers.virtual.optics import ProjectorLens
-from nelu3d.drivers.virtual.scenes import Body
+from nelu3d.drivers.virtual.surfaces import Solid, painted
 from nelu3d.drivers.virtual.tracing import Samples
 
-_RECEIVERS, _RAYS, _BOUNCES = 2500, 128, 4
-_TOUCH_MM, _MOST_STEPS, _FURTHEST_MM = 0.1, 40, 150.0
+_RECEIVERS, _BOUNCES = 2500, 4
+_PILOT_RAYS, _MOST_RAYS = 4, 128
+_RAYS_WHEN_ENCLOSED = 300  # were there no limit. Rays go where they land, which evens out the noise
 _IN_SIGHT_MM = 3.0
+_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 class Paths:
+    """Rays leave from a coarse grid of the solids' pixels, the receivers."""
+
     def __init__(
-        self, samples: Samples, own: np.ndarray, body: Body, camera: CameraModel, lens: ProjectorLens, strength: float
+        self, samples: Samples, solids: dict[int, Solid], camera: CameraModel, lens: ProjectorLens, strength: float
     ) -> None:
-        """`own` (height, width) marks the body's pixels. It is a metal if its gloss outshines its matt."""
-        self._own, side = own, int(np.ceil(np.sqrt(own.sum() / _RECEIVERS)))
-        self._side, self._chosen = side, own[::side, ::side]
-        pixels = np.arange(own.size).reshape(own.shape)[::side, ::side][self._chosen].repeat(_RAYS)
-        points, normals, finish = samples.points[:, pixels], samples.normals[:, pixels], body.finish
-        self._metal = not callable(finish.gloss) and finish.gloss > 10 * samples.albedo[pixels].max()
+        """`solids` are keyed by their index among the surfaces."""
+        self._samples, self._solids, self._camera = samples, solids, camera
+        self._own = own = np.isin(samples.surface, list(solids)).reshape(camera.height, camera.width)
+        self._side = side = max(int(np.ceil(np.sqrt(own.sum() / _RECEIVERS))), 1)
+        self._chosen = own[::side, ::side]
+        self._pixels = np.arange(own.size).reshape(own.shape)[::side, ::side][self._chosen]
+        self._random = np.random.default_rng(0)
 
-        random = np.random.default_rng(0)
-        rays = unit(normals + 0.999 * unit(random.standard_normal(points.shape, np.float32)))  # by the cosine law
-        landed = _march(body, points + 3 * _TOUCH_MM * normals, rays)
-        column, row = np.rint(camera.project(np.nan_to_num(landed.T, nan=1.0)).T).astype(int)
-        self._hit = row.clip(0, camera.height - 1) * camera.width + column.clip(0, camera.width - 1)
-        seen = np.linalg.norm(samples.points[:, self._hit] - landed, axis=0) < _IN_SIGHT_MM
+        pilots, _, _ = self._shoot(np.full(len(self._pixels), _PILOT_RAYS))
+        enclosure = self._smooth(np.bincount(pilots, minlength=len(self._pixels)) / _PILOT_RAYS, 1.5)[self._chosen]
+        counts = np.minimum(np.ceil(_RAYS_WHEN_ENCLOSED * enclosure), _MOST_RAYS).astype(int)
+        self._receiver, self._hit, rays = self._shoot(counts)
 
-        def lobe(normal: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return finish.gloss * np.exp(finish.shininess * (dot(normal, unit(first + second)) - 1))
-
-        if self._metal:
-            lit = samples.matt[self._hit] / samples.albedo[self._hit]
-            there = lobe(samples.normals[:, self._hit], lens.towards(samples.points[:, self._hit]), -rays)
-            self._first = np.where(seen, strength * lit * there * lobe(normals, rays, -unit(points)), 0)
-        else:
-            self._onward = np.where(seen, strength * samples.albedo[pixels], 0)
-            self._first = self._onward * samples.matt[self._hit]
+        here, there = self._pixels[self._receiver], self._hit
+        to_camera, to_light = -unit(samples.points[:, here]), lens.towards(samples.points[:, there])
+        weight = strength / counts[self._receiver]
+        self._first = weight * samples.irradiance[there] * self._reflected(there, to_light, -rays)
+        self._first *= self._reflected(here, rays, to_camera)
+        self._onward = weight * samples.albedo[here]
+        row, column = np.divmod(there, camera.width)
+        self._hit_cell = tuple(
+            np.minimum((at + side // 2) // side, cells - 1)
+            for at, cells in zip((row, column), self._chosen.shape, strict=True)
+        )
+        self._rows, self._columns = np.indices(own.shape, np.float32) / np.float32(side)
 
     def __call__(self, light: np.ndarray) -> np.ndarray:
         """The image that the bounces add, given the projector's light at each pixel."""
-        total = image = self._image(self._first * light[self._hit])
-        for _ in range(0 if self._metal else _BOUNCES - 1):
-            image = self._image(self._onward * image.ravel()[self._hit])
-            total = total + image
-        return total
+        total = last = self._gathered(self._first * light[self._hit])
+        for _ in range(_BOUNCES - 1):
+            last = self._gathered(self._onward * last[self._hit_cell])
+            total = total + last
+        return self._own * cv2.remap(total, self._columns, self._rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
-    def _image(self, carried: np.ndarray) -> np.ndarray:
+    def _shoot(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each ray that lands in sight: its receiver, the pixel where it lands, and its direction."""
+        receiver = np.arange(len(counts)).repeat(counts)
+        rank = np.arange(len(receiver)) - (counts.cumsum() - counts)[receiver]
+        offsets = self._random.random((2, len(counts)))[:, receiver]
+        # A spiral of evenly spread points on a sphere that rests on the surface gives the cosine law.
+        height = (2 * (rank + offsets[0]) / counts[receiver] - 1).astype(np.float32)
+        azimuth = (2 * np.pi * ((rank * _GOLDEN + offsets[1]) % 1)).astype(np.float32)
+        ring = np.sqrt(1 - height**2)
+        points, normals = (v.take(self._pixels[receiver], 1) for v in (self._samples.points, self._samples.normals))
+        rays = unit(normals + 0.999 * np.stack([ring * np.cos(azimuth), height, ring * np.sin(azimuth)]))
+
+        run = np.min([solid.reach(points, normals, rays) for solid in self._solids.values()], 0)
+        landed = np.flatnonzero(np.isfinite(run))
+        rays = rays.take(landed, 1)
+        if not landed.size:  # OpenCV cannot project no points
+            return landed, landed, rays
+        ends = points.take(landed, 1) + run[landed] * rays
+        column, row = np.rint(self._camera.project(ends.T).T).astype(int)
+        hit = np.ravel_multi_index((row, column), self._own.shape, mode="clip")
+        miss = self._samples.points.take(hit, 1) - ends
+        seen = (dot(miss, miss) < _IN_SIGHT_MM**2) & (dot(self._samples.normals.take(hit, 1), rays) < 0)
+        return receiver[landed][seen], hit[seen], rays[:, seen]
+
+    def _reflected(self, pixels: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray) -> np.ndarray:
+        """As a share of what a perfect matt white would send on. Only a metal's gloss is broad enough to sample."""
+        shares = self._samples.albedo[pixels]
+        for index, solid in self._solids.items():
+            if solid.finish.is_metal:
+                mine = self._samples.surface[pixels] == index
+                points, normals = (v[:, pixels[mine]] for v in (self._samples.points, self._samples.normals))
+                _, gloss = painted(solid.finish, points)
+                shares[mine] += gloss * solid.finish.lobe(normals, incoming[:, mine], outgoing[:, mine])
+        return shares
+
+    def _gathered(self, carried: np.ndarray) -> np.ndarray:
+        return self._smooth(np.bincount(self._receiver, carried, len(self._pixels)), 0.6)
+
+    def _smooth(self, values: np.ndarray, sigma_cells: float) -> np.ndarray:
+        """The receivers' values on their grid, which reach a little past the outline."""
         grid = np.zeros((*self._chosen.shape, 2), np.float32)
-        grid[self._chosen] = np.column_stack([carried.reshape(-1, _RAYS).mean(1), np.ones(len(carried) // _RAYS)])
-        rows, columns = np.indices(self._own.shape, np.float32) / np.float32(self._side)
-        image = cv2.remap(cv2.GaussianBlur(grid, (0, 0), 0.6), columns, rows, cv2.INTER_LINEAR)
-        return self._own * image[..., 0] / np.maximum(image[..., 1], 1e-3)
-
-
-def _march(body: Body, starts: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    """Where each ray lands, or NaN."""
-    local, directions = BENCH.local(starts), BENCH.rotation.T @ rays
-    found = np.full(starts.shape[1], np.nan, np.float32)
-    live, run = np.arange(len(found)), np.zeros_like(found)
-    for _ in range(_MOST_STEPS):
-        distance = body.distance(local[:, live] + run * directions[:, live])
-        found[live[distance < _TOUCH_MM]] = run[distance < _TOUCH_MM]
-        going = (distance >= _TOUCH_MM) & (run < _FURTHEST_MM)
-        live, run = live[going], (run + distance)[going]
-    return starts + found * rays
+        grid[self._chosen] = np.column_stack([values, np.ones_like(values)])
+        grid = cv2.GaussianBlur(grid, (0, 0), sigma_cells)
+        return grid[..., 0] / np.maximum(grid[..., 1], 1e-3)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nelu3d.drivers.virtual.frames import Triple, column, turn, unit
+from nelu3d.drivers.virtual.frames import Triple, column, dot, turn, unit
 from nelu3d.drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
 
 STAND_Y = 50.0
@@ -30,7 +30,11 @@ class Finish:
     shininess: float = 40.0
     tint: Triple = (1, 1, 1)  # seen by a colour camera only
     free_path_mm: float = 0.0  # of light under the surface; 0 is opaque
-    path_traced: bool = False  # slower than the usual single bounce, but with obstacles, many bounces and gloss
+    is_metal: bool = False  # its gloss mirrors the light of other faces too
+
+    def lobe(self, normals: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray) -> np.ndarray:
+        """The share of the highlight's peak between two directions, which both point away from the surface."""
+        return np.exp(np.maximum(self.shininess * (dot(normals, unit(incoming + outgoing)) - 1), -30))
 
 
 @dataclass(frozen=True)
@@ -181,8 +185,8 @@ STILL = {
     "sphere": Body(_sphere, *_BALL),
     "shiny-sphere": Body(_sphere, *_BALL, _HALF_BLACK),
     "plastic-sphere": Body(_sphere, *_BALL, Finish(free_path_mm=0.5)),
-    "tray": Body(_tray, (-63, -31, -22), (63, 51, 22), Finish(0.9, 0, path_traced=True)),
-    "metal-corner": Body(_corner, (-46, -40, -28), (46, 52, 24), Finish(0.03, 1.3, 9, path_traced=True)),
+    "tray": Body(_tray, (-63, -31, -22), (63, 51, 22), Finish(0.9, 0)),
+    "metal-corner": Body(_corner, (-46, -40, -28), (46, 52, 24), Finish(0.03, 1.3, 9, is_metal=True)),
     "ball-bar": Body(_ball_bar, (-80, -38, -38), (80, 54, 38)),
     "flat": Body(_flat, (-64, -47, -28), (64, 51, 28)),
     "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),

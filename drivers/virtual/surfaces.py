@@ -9,6 +9,7 @@ from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
 from nelu3d.drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
 
 _SHORTEST_STEP_MM = 0.2
+_TOUCH_MM, _BOUNCE_STEP_MM = 0.1, 1.5  # the step is less than any wall is thick
 
 
 class Surface(Protocol):
@@ -40,7 +41,7 @@ class Plane:
         return self.normal
 
     def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
-        return _painted(self.finish, points)
+        return painted(self.finish, points)
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> float:
         return 1.0
@@ -55,7 +56,7 @@ WALL = _room_plane(2, 170, Finish(0.4, 0, tint=(0.9, 0.95, 1)))
 TABLE = _room_plane(1, TABLE_Y, Finish(0.45, 0, tint=(1, 0.8, 0.6)))
 
 
-def _painted(finish: Finish, points: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+def painted(finish: Finish, points: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
     def at_points(value: float | Field) -> np.ndarray | float:
         return value(BENCH.local(points)) if callable(value) else value
 
@@ -108,7 +109,7 @@ class Solid:
         return BENCH.rotation @ unit(slopes)
 
     def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
-        return _painted(self.finish, points)
+        return painted(self.finish, points)
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray:
         starts, directions = BENCH.local(points), BENCH.rotation.T @ to_light
@@ -122,6 +123,22 @@ class Solid:
             going = (least > 0) & (run < leave[live])
             live, run = live[going], (run + np.maximum(distance, 0.4 + 0.01 * run))[going]
         return clearance
+
+    def reach(self, points: np.ndarray, normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """How far each ray runs from a point on some surface until it meets this solid, or infinity."""
+        starts, directions = BENCH.local(points + 3 * _TOUCH_MM * normals), BENCH.rotation.T @ rays
+        enter, leave = self._span(starts, directions, 0)
+        found = np.full(len(enter), np.inf, np.float32)
+        live = np.flatnonzero(np.maximum(enter, 0) < leave)
+        run = np.maximum(enter[live], _BOUNCE_STEP_MM)
+        while live.size:
+            distance = self.body.distance(starts.take(live, 1) + run * directions.take(live, 1))
+            touching = distance < _TOUCH_MM
+            found[live[touching]] = (run + distance)[touching]
+            run = run + np.maximum(distance, _BOUNCE_STEP_MM)
+            going = ~touching & (run < leave[live] + _BOUNCE_STEP_MM)
+            live, run = live[going], run[going]
+        return found
 
     def _span(self, starts: np.ndarray, directions: np.ndarray, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:
         """Where each ray enters and leaves the box around the body."""

@@ -24,7 +24,8 @@ class Samples:
     unshadowed: np.ndarray  # share of the projector's lens in sight
     pixels: np.ndarray  # (2, n) on the projector's panel
     variance_px: np.ndarray  # of the blur there
-    matt: np.ndarray  # brightness under a white image, in which a perfect matt white is about 1
+    irradiance: np.ndarray  # under a white image, about 1 in the middle of the volume
+    matt: np.ndarray  # brightness under it
     highlight: np.ndarray
     ambient: np.ndarray  # brightness under unit room light
 
@@ -53,10 +54,8 @@ def _trace_batch(rays: np.ndarray, pitch: np.ndarray, surfaces: list[Surface], l
         normals[:, mine] = own_normals = surface.normals(own_points)
         albedo[mine], gloss = surface.paint(own_points, pitch.take(mine, 1))
         if np.any(gloss):
-            halfway = unit(to_camera.take(mine, 1) + to_light.take(mine, 1))
-            highlight[mine] = gloss * np.exp(
-                np.maximum(surface.finish.shininess * (dot(own_normals, halfway) - 1), -30)
-            )
+            lobe = surface.finish.lobe(own_normals, to_light.take(mine, 1), to_camera.take(mine, 1))
+            highlight[mine] = gloss * lobe
 
     cos_view, cos_light = np.maximum(dot(normals, to_camera), 0), np.maximum(dot(normals, to_light), 0)
     clearance = np.ones(count, np.float32)
@@ -78,6 +77,7 @@ def _trace_batch(rays: np.ndarray, pitch: np.ndarray, surfaces: list[Surface], l
         unshadowed,
         beam.pixels,
         beam.variance_px,
+        irradiance,
         albedo * irradiance,
         highlight * irradiance,
         albedo * sky,

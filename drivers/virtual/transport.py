@@ -4,7 +4,6 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
-from nelu3d.drivers.virtual.bounce import Bounce
 from nelu3d.drivers.virtual.frames import CENTRE_Z, dot
 from nelu3d.drivers.virtual.optics import PanelSampler, ProjectorLens
 from nelu3d.drivers.virtual.paths import Paths
@@ -28,11 +27,10 @@ class Transport:
         pitch = np.stack([np.gradient(camera.rays[..., axis], axis=1 - axis).ravel() for axis in (0, 1)])
         self.centres = centres = trace(rays, pitch, surfaces, lens)
 
-        def pixels_of(kind: type) -> np.ndarray:
-            return np.array([isinstance(surface, kind) for surface in surfaces])[centres.surface].reshape(shape)
+        board = np.array([isinstance(surface, Sheet) for surface in surfaces])[centres.surface].reshape(shape)
 
         # Edge pixels get more rays. Repeating some fills whole rows, as the panel's sampler needs.
-        edges = np.flatnonzero(_edges(centres, pixels_of(Sheet), camera.focal_px))
+        edges = np.flatnonzero(_edges(centres, board, camera.focal_px))
         self._edges = np.resize(edges, -(-len(edges) // camera.width) * camera.width)
         parents = np.repeat(self._edges, _SUBSAMPLES.shape[1])
         fine_rays = rays.take(parents, 1)
@@ -47,17 +45,15 @@ class Transport:
         tints = colours.take(joined("surface"), 1) if settings.colour else np.ones((1, 1), np.float32)
         self._direct = tints * joined("matt") + joined("highlight")
 
-        solid, subject = pixels_of(Solid), centres.surface.reshape(shape) == 0
-        body = surfaces[0].body if isinstance(surfaces[0], Solid) and subject.any() else None
-        self._bounce: Bounce | Paths | None = None
-        if settings.indirect_light and body and body.finish.path_traced:
-            self._bounce = Paths(centres, subject, body, camera, lens, settings.indirect_light)
-        elif settings.indirect_light and solid.any():
-            self._bounce = Bounce(centres, solid, camera.focal_px, settings.indirect_light)
+        solids = {index: surface for index, surface in enumerate(surfaces) if isinstance(surface, Solid)}
+        self._paths = None
+        if settings.indirect_light and np.isin(centres.surface, list(solids)).any():
+            self._paths = Paths(centres, solids, camera, lens, settings.indirect_light)
+        subject, free_path_mm = centres.surface.reshape(shape) == 0, surfaces[0].finish.free_path_mm
         self._walks = None
-        if body and body.finish.free_path_mm:
+        if free_path_mm and subject.any():
             to_light = lens.towards(centres.points)
-            self._walks = RandomWalks(centres, subject, to_light, body.finish.free_path_mm, camera.focal_px)
+            self._walks = RandomWalks(centres, subject, to_light, free_path_mm, camera.focal_px)
 
         defocus_px = _CAMERA_APERTURE_MM / 4 * camera.focal_px * (1 / centres.points[2] - 1 / CENTRE_Z)
         softness = np.minimum(defocus_px**2 / (_SOFT_PX**2 - _SHARP_PX**2), 1)
@@ -71,8 +67,8 @@ class Transport:
         for stack, direct in zip(panel, self._direct, strict=True):
             light = self._sampler(stack)
             image = self._pixels(direct * (self._walks(light) if self._walks else light))
-            if self._bounce:
-                image += self._bounce(light)
+            if self._paths:
+                image += self._paths(light)
             channels.append(self._through_lens(image))
         return cv2.merge(channels)
 
@@ -89,13 +85,13 @@ class Transport:
 def _edges(samples: Samples, board: np.ndarray, focal_px: float) -> np.ndarray:
     """Pixels that one ray cannot stand for. The board's print needs no more rays, since it filters itself."""
 
-    def parallel_for(values: np.ndarray) -> np.ndarray:
+    def local_range(values: np.ndarray) -> np.ndarray:
         return cv2.morphologyEx(values.reshape(board.shape), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
 
     brightness = samples.matt + samples.highlight
-    shading = parallel_for(brightness) > 0.3 * brightness.reshape(board.shape) + 0.05
+    shading = local_range(brightness) > 0.3 * brightness.reshape(board.shape) + 0.05
     return (
-        (parallel_for(samples.surface) > 0)
-        | (parallel_for(samples.points[2]) > 12 * CENTRE_Z / focal_px)
+        (local_range(samples.surface) > 0)
+        | (local_range(samples.points[2]) > 12 * CENTRE_Z / focal_px)
         | (shading & ~board)
     )
