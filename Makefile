@@ -28,6 +28,8 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(INSTALL_TORCH)
 	$(BIN)/pip install --editable .
+	$(BIN)/python -m compileall -q nelu3d calibration drivers profiles reconstruction scanner ui
+	$(BIN)/nelu3d compile
 	touch $@
 
 .venv/installed-dev: .venv/installed

@@ -12,12 +12,14 @@ from typing import Any, TypeVar
 import numba
 import numba.extending
 
+from nelu3d.reconstruction.compute.kernels import Kernel
+
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 
 # Every fast-math flag but those that would assume away NaN and infinity, which mark missing data.
-_OPTIONS = {"cache": True, "error_model": "numpy", "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}}
-kernel = numba.njit(nogil=True, **_OPTIONS)
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 # These allocate nothing. Without reference counts, threads that share an array do not fight over its counter.
 inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
 # For a formula that kernels, NumPy and torch all use.
@@ -25,6 +27,10 @@ portable = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 _pool = ThreadPoolExecutor(CORES, "kernel")
+
+
+def kernel(function: Any) -> Any:
+    return Kernel(function, {"nogil": True, **_OPTIONS})
 
 
 def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:

@@ -41,6 +41,7 @@ for command in (
     inspection.export,
 ):
     app.command()(command)
+app.command("compile")(recordings.compile_kernels)
 app.add_typer(rigs.app, name="rig")
 app.add_typer(history.app, name="scans")
 app.add_typer(patterns.app, name="patterns")

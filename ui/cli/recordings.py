@@ -99,6 +99,15 @@ def _describe_sequence(outcome: "SequenceOutcome") -> None:
         )
 
 
+def compile_kernels() -> None:
+    """Compile the numerical routines now, so that the first fit, scan and merge need not."""
+    from nelu3d.reconstruction.compute.precompiling import compile_all
+
+    say("Compiling. After installing, this takes up to a minute.")
+    compile_all()
+    say("Compiled.")
+
+
 def view(result: Annotated[Path, Argument(help="A result's folder, or a PLY, STL, OBJ or GLB file.")]) -> None:
     """Open a result or a mesh in the 3D viewer."""
     from nelu3d.ui.viewer import show_result

@@ -39,9 +39,11 @@ def demo(
     out, force = (out, force) if out else (Workspace().home / "demo-pawn", True)
     require_result_free(out, force, WHOLE)
 
+    from nelu3d.reconstruction.compute.precompiling import compile_in_background
     from nelu3d.scanner.setup.demo import run_demo
 
-    say("Calibrating a virtual DLP rig, and scanning a whole chess pawn. The first run also compiles the kernels.")
+    compile_in_background()
+    say("Calibrating a virtual DLP rig, and scanning a whole chess pawn.")
     with tempfile.TemporaryDirectory(prefix="nelu3d-demo-") as home, shown_progress() as progress:
         summary, whole, accuracy = run_demo(Path(home), progress, device)
     whole.save(out, force)
@@ -62,9 +64,11 @@ def calibrate(
 ) -> None:
     """Photograph the board through the volume, on the stage or propped by hand, and fit it."""
     from nelu3d import OperatorAction, Scanner
+    from nelu3d.reconstruction.compute.precompiling import compile_in_background
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
     with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
+        compile_in_background()
         if empty_only:
             scanner.usable_calibration()
             if not (
