@@ -54,7 +54,7 @@ def compile_in_background() -> None:
     """For a process that is about to wait for a person or a rig."""
     for helper in start_helpers(1):
         with suppress(psutil.Error):
-            psutil.Process(helper.pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if sys.platform == "win32" else 5)
+            psutil.Process(helper.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
 
 
 @atexit.register
