@@ -104,5 +104,12 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         simulated=typical.info.simulated,
     )
     return Calibration(
-        summary, learnt.field, learnt.known, learnt.light_rays, volume, validation.blur_variance_px, response
+        summary,
+        learnt.field,
+        learnt.known,
+        learnt.light_rays,
+        volume,
+        validation.blur_variance_px,
+        response,
+        stops.photographs.fingerprint(),
     )

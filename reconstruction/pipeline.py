@@ -76,6 +76,8 @@ def prepared(
 
     `drift` is given if it has been measured already, and `calibration` has been corrected for it.
     """
+    if calibration.fingerprint:
+        calibration.fingerprint.require_unflipped(capture.white)
     if drift is None:
         try:
             drift = drift_of(capture, calibration)

@@ -8,7 +8,6 @@ import numpy as np
 
 from nelu3d.calibration.field.evidence import Evidence, Slice
 from nelu3d.calibration.field.layout import Layout
-from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
@@ -29,6 +28,7 @@ class Gathered:
     validation: Evidence
     held_out: list[int] = field(default_factory=list)  # the stops in `validation`
     left_out: dict[str, str] = field(default_factory=dict)
+    shifted: set[int] = field(default_factory=set)  # left out because most of their patterns disagree
     gains: list[np.ndarray] = field(default_factory=list)  # of each stop in either
 
 
@@ -56,7 +56,6 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     usual_misfit, trusted = min(pairs, key=lambda pair: np.nan_to_num(pair[0].max(), nan=9))
     usual_misfit, reference = np.nan_to_num(usual_misfit, nan=0.05), _Sample.of(trusted)
     gathered = Gathered(Evidence.empty(size, photographs.channels), Evidence.empty(size, photographs.channels))
-    moved = set(stops.moved)
     for stop, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
         sample = _Sample.of(part)
         gains, misfit = _compare(sample, reference)
@@ -64,7 +63,7 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
         if odd.any():
             pattern = int(np.argmax(odd)) // (len(odd) // len(photographs.typical.patterns))
             gathered.left_out[photographs.name(stop)] = f"its pattern_{pattern:02d} does not match the other stops"
-            moved |= {stop} if odd.mean() > 0.5 else set()
+            gathered.shifted |= {stop} if odd.mean() > 0.5 else set()
             if stop in unseen:  # validation falls to the next stop that is not an end
                 unseen += [i for i in order[order.index(stop) + 1 :] if i in ordered[1:-1] and i not in unseen][:1]
             continue
@@ -79,7 +78,6 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
             "Test the rig, then sweep again.",
             Action.test_rig,
         )
-    require_still_projector(moved, photographs)
     gathered.left_out |= {
         photographs.name(stop): "its light is not where the other stops put it" for stop in stops.moved
     }

@@ -29,9 +29,10 @@ class Learnt:
 
 
 def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
-    require_still_projector(stops.moved, stops.photographs)
+    require_still_projector(stops.moved, stops.photographs)  # at once, since too few stops may be left to lay out
     layout = lay_out(stops, margin=margin_of(stops))
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
+    require_still_projector(stops.moved | gathered.shifted, stops.photographs)  # moves too large to be measured
     trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)
     table = ColourTable(at_knots(trained.coefficients), trained.known, light_rays)
     validation = validate(stops, gathered.held_out, table, progress)

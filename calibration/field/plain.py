@@ -39,9 +39,7 @@ def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
     used = [ordered[place] for place in spaced if ordered[place] not in unseen]
     colours = torch.empty(len(used), layout.rows * layout.columns, channels, dtype=torch.float16)
     weights, alongs = torch.empty(colours.shape[:2], dtype=torch.float16), torch.empty(colours.shape[:2])
-    for row, part in zip(
-        progress.track("Reading the sweep", range(len(used))), slices_of(stops, layout, used), strict=True
-    ):
+    for row, part in enumerate(progress.track("Reading the sweep", slices_of(stops, layout, used), len(used))):
         colours[row], alongs[row] = torch.from_numpy(part.colour).flatten(0, 1), torch.from_numpy(part.along).flatten()
         weights[row] = torch.from_numpy(part.weight / max(part.weight.max(), 1)).flatten()
 

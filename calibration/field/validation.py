@@ -34,10 +34,8 @@ def validate(stops: Stops, unseen: list[int], table: ColourTable, progress: Prog
         board = UnseenStop(stops.bundle, stop, stops.light(stop), table)
         return *board.error(), board.blur_variance_px()
 
-    results = read_ahead(measured, unseen)
-    checks, noise_gains, blurs = zip(
-        *[next(results) for _ in progress.track("Checking on unseen stops", unseen)], strict=True
-    )
+    results = progress.track("Checking on unseen stops", read_ahead(measured, unseen), len(unseen))
+    checks, noise_gains, blurs = zip(*results, strict=True)
     error_mm, limit_mm = (
         float(np.mean([check.error_mm for check in checks])),
         stops.settings.worst_validation_px * stops.bundle.pixel_mm,

@@ -136,8 +136,11 @@ class Agreement:
         exposures = np.array([picture.exposure for picture in self.pictures])
         return Falloff.of(signals, exposures, caught.points_mm, bundle.normals[self.stops], self.beam_of(bundle))
 
-    def shifts_px(self, bundle: Bundle) -> np.ndarray:
-        """How far each stop's light lies from the others', towards the camera; NaN where that cannot be told."""
+    def shifts_px(self, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
+        """How far each stop's light lies from the others', towards the camera, and the sigma of that.
+
+        A shift is NaN where it cannot be told. Light from no single lens fits badly at any shift: its sigma is large.
+        """
         beam, caught = self.beam_of(bundle), self.catch(bundle)
         step_mm = (beam.centre - beam.camera)[:2] / max(beam.parallax, 1e-9) * bundle.pixel_mm / 2
         ahead, behind = (replace(self, middle_mm=self.middle_mm + step).catch(bundle) for step in (step_mm, -step_mm))
@@ -146,7 +149,9 @@ class Agreement:
         information = shared @ (slope**2).sum(1)
         shifts_px = np.einsum("sr,srk,rk->s", caught.weight, residuals, slope) / (information + 1e-12)
         left = replace(caught, colour=caught.colour - shifts_px[:, None, None] * slope)
-        return np.where((information > 0.05 * np.median(information)) & (left.unspoilt() > 0.1), shifts_px, np.nan)
+        misfit = np.einsum("sr,srk->s", caught.weight, left.residuals() ** 2) / (caught.weight.sum(1) + 1e-12)
+        told = (information > 0.05 * np.median(information)) & (left.unspoilt() > 0.1)
+        return np.where(told, shifts_px, np.nan), np.sqrt(np.median(misfit) / (information + 1e-12))
 
     def _linearise(self, bundle: Bundle, beam: Beam, caught: Caught, place: int, rays: np.ndarray) -> tuple:
         """The colour's gradient over the middle plane (n, 4, 2), and how the unknowns move each pixel's light there."""

@@ -5,11 +5,12 @@ the light at (x, y, z) met the middle plane, z = 0, at ((x + a z) / (1 + r z), (
 light is simply r = 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nelu3d.calibration.poses.bundle import Bundle
+from nelu3d.core.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +21,11 @@ class Beam:
 
     @classmethod
     def from_the_camera(cls, bundle: Bundle) -> "Beam":
-        normal = bundle.normals.mean(0) / np.linalg.norm(bundle.normals.mean(0))
-        down = np.cross(normal, [1, 0, 0]) / np.linalg.norm(np.cross(normal, [1, 0, 0]))
+        normal = unit(bundle.normals.mean(0))
+        down = unit(np.cross(normal, [1, 0, 0]))
         axes, along = np.column_stack([np.cross(down, normal), down, normal]), bundle.centres_mm @ normal
-        origin_mm = bundle.centres_mm[[along.argmin(), along.argmax()]].mean(0)
-        eye = -origin_mm @ axes
-        return cls(axes, origin_mm, np.array([eye[0], eye[1], 1]) / -eye[2])
+        framed = cls(axes, bundle.centres_mm[[along.argmin(), along.argmax()]].mean(0), np.zeros(3))
+        return replace(framed, centre=framed.camera)
 
     @property
     def camera(self) -> np.ndarray:

@@ -22,7 +22,7 @@ def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> s
     """The stops at which the light is not where the other stops' light and its own corners put it."""
     held = replace(fit.problem, priors=Priors(fit.bundle.shared, {}), light=None)
     by_corners, beam = adjust(held, fit.bundle, 2), agreement.beam_of(fit.bundle)
-    shifts_px, stops = agreement.shifts_px(by_corners.bundle), np.array(agreement.stops)
+    (shifts_px, light_sigma_px), stops = agreement.shifts_px(by_corners.bundle), np.array(agreement.stops)
     known = np.isfinite(shifts_px)
     if known.sum() < 4:
         return set()
@@ -33,7 +33,9 @@ def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> s
     apart = np.abs(gaps) > 0.2 * np.ptp(depths)
     shifts_px -= np.median((shifts_px[:, None] - shifts_px)[apart] / gaps[apart]) * depths
     sigma_px = np.sqrt(by_corners.pose_covariance[stops, 5, 5]) * beam.parallax / fit.bundle.pixel_mm
-    limit_px = np.maximum(5 * sigma_px, max(2 * by_corners.reprojection_px, least_shift_px))
+    limit_px = np.maximum(
+        5 * np.maximum(sigma_px, light_sigma_px[known]), max(2 * by_corners.reprojection_px, least_shift_px)
+    )
     return set(stops[np.abs(shifts_px - np.median(shifts_px)) > limit_px].tolist())
 
 
@@ -44,8 +46,7 @@ def require_still_projector(moved: set[int], photographs: Photographs) -> None:
         raise Refusal(
             f"The light is not where it should be at stop {', '.join(map(photographs.name, ordered[:8]))}. The "
             "projector or the camera moved during the sweep, or the board moved while it was photographed.",
-            "Fasten them, let the projector warm up, and sweep again. Light that does not spread from one lens looks "
-            "the same, and needs plain coordinates.",
+            "Fasten them, let the projector warm up, and sweep again.",
             Action.calibrate,
         )
 

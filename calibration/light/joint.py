@@ -1,6 +1,5 @@
 """Adjusting the poses, intrinsics, board, light's centre and camera's response on corners and light together."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -20,15 +19,15 @@ from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.field.calibration import search_binning
 
-_PICTURE_PX = 600
 _CENTRE_SIGMA = 0.4  # of the angle between the light and the camera
 _STEPS, _SETTLED_PX = 5, 1e-3
 
 
 def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -> Stops:
-    photographs, count = with_merged_bands(Photographs(track.stops)), len(track.stops)
-    stops = np.unique(np.linspace(0, count - 1, settings.most_light_stops).round().astype(int)).tolist()
+    photographs = with_merged_bands(Photographs(track.stops))
+    stops = photographs.spread(settings.most_light_stops)
     pictures = _pictures(track, photographs, stops, progress)
     steps = iter(progress.track("Finding the light", range(4)))
     next(steps)
@@ -54,15 +53,13 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
 
 
 def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
-    camera = track.fit.bundle.camera
-    binning = math.ceil(math.sqrt(camera.width * camera.height) / _PICTURE_PX)
+    binning = search_binning(track.fit.bundle.camera)
     square_px = track.board.square_mm / track.fit.bundle.pixel_mm
 
     def picture(stop: int) -> Picture:
         return Picture.of(photographs, stop, track.outline_px(stop), square_px, binning)
 
-    made = read_ahead(picture, stops)
-    return [next(made) for _ in progress.track("Reading the light", stops)]
+    return list(progress.track("Reading the light", read_ahead(picture, stops), len(stops)))
 
 
 def _with_centre(fit: Adjusted, beam: Beam) -> Adjusted:

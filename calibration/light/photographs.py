@@ -6,9 +6,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from nelu3d.core.capture import Capture
+from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.errors import Refusal
+from nelu3d.core.images import read_image
 from nelu3d.core.sweep import Stop
+from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.field.fingerprint import Fingerprint
 from nelu3d.reconstruction.field.response import LINEAR, Response
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations
@@ -16,6 +19,7 @@ from nelu3d.reconstruction.observations.normalised import Observations
 _MIN_SIGNAL_TO_NOISE = 3.0
 _EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the colour
 _EDGE_WEIGHT = 50  # enough to know a light ray that no stop saw better, and too little to harm the others
+_FINGERPRINT_STOPS = 12
 _KEPT_BYTES = 350e6  # of photographs, so that a sweep of ordinary size is decoded only once
 
 
@@ -80,6 +84,16 @@ class Photographs:
             (capture.info.gain_db or 0) / 20
         )
         return StopLight(observations, weight * (cv2.dilate(unusable.view(np.uint8), None) == 0), edges, exposure)
+
+    def fingerprint(self) -> Fingerprint:
+        def flash(index: int) -> np.ndarray:
+            return self._kept[index].white if index in self._kept else read_image(white_path(self.stops[index].folder))
+
+        return Fingerprint.of(read_ahead(flash, self.spread(_FINGERPRINT_STOPS)))
+
+    def spread(self, most: int) -> list[int]:
+        """Stops at even steps through the sweep."""
+        return np.unique(np.linspace(0, len(self.stops) - 1, most).round().astype(int)).tolist()
 
     def _read(self, index: int) -> Capture:
         capture = self._kept.get(index) or Capture.read(self.stops[index].folder)

@@ -93,7 +93,7 @@ class Mount:
 
     def pose(self, stage_mm: float) -> Pose:
         settings = self._settings
-        share = (stage_mm - settings.near_mm) / (settings.far_mm - settings.near_mm) - 0.5
+        share = (float(stage_mm) - settings.near_mm) / (settings.far_mm - settings.near_mm) - 0.5
         rotation = turn(share * settings.stage_pitch_deg) @ self._middle.rotation
         return Pose(rotation, self._middle.origin + 2 * HALF_DEPTH * share * self._axis)
 

@@ -1,8 +1,9 @@
 """Progress as events that any front end can show, and cancelling from any thread."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import length_hint
 from typing import TypeVar
 
 from nelu3d.core.errors import Cancelled
@@ -46,8 +47,10 @@ class Progress:
         inner._cancelled = self._cancelled
         return inner
 
-    def track(self, task: str, items: Sequence[Item]) -> Iterator[Item]:
-        for done, item in enumerate(items):
-            self.report(task, done, len(items))
+    def track(self, task: str, items: Iterable[Item], count: int | None = None) -> Iterator[Item]:
+        """`count` is for items that are made as they are needed."""
+        total = length_hint(items) if count is None else count
+        self.report(task, 0, total)
+        for done, item in enumerate(items, 1):
             yield item
-        self.report(task, len(items), len(items))
+            self.report(task, done, total)

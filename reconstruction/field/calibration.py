@@ -19,6 +19,7 @@ from nelu3d.core.files import atomic
 from nelu3d.core.outputs import CALIBRATION
 from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape
 from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.fingerprint import Fingerprint
 from nelu3d.reconstruction.field.format_1 import FirstField, FirstShape
 from nelu3d.reconstruction.field.geometry import LightRays, Volume
 from nelu3d.reconstruction.field.response import LINEAR, Response
@@ -63,6 +64,7 @@ class Calibration:
     volume: Volume
     blur_variance_px: float  # of the camera
     response: Response = LINEAR
+    fingerprint: Fingerprint | None = None  # older files have none
 
     @cached_property
     def camera(self) -> CameraModel:
@@ -74,8 +76,7 @@ class Calibration:
 
     @cached_property
     def binning(self) -> int:
-        """How many pixels, each way, are binned for the search. That keeps its cost in step with the pixels."""
-        return math.ceil(math.sqrt(self.camera.width * self.camera.height) / _SEARCH_SIDE_PX)
+        return search_binning(self.camera)
 
     @cached_property
     def binned_table(self) -> Callable[[int], ColourTable]:
@@ -121,6 +122,8 @@ class Calibration:
             "box_from_camera": np.ascontiguousarray(self.volume.box_from_camera),
             "blur_variance_px": np.array([self.blur_variance_px]),
         }
+        if self.fingerprint:
+            arrays["fingerprint"] = self.fingerprint.grain
         texts = {"summary": self.summary.model_dump_json(), "field": json.dumps(asdict(self.field.shape))}
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "checksum": _checksum(arrays, texts)}
         with atomic(Path(path), force, CALIBRATION) as draft:
@@ -152,7 +155,13 @@ class Calibration:
             Volume(arrays["box_from_camera"]),
             float(arrays["blur_variance_px"][0]),
             Response.from_arrays(part("response.")),
+            Fingerprint(arrays["fingerprint"]) if "fingerprint" in arrays else None,
         )
+
+
+def search_binning(camera: CameraModel) -> int:
+    """How many pixels, each way, are binned for a search. That keeps its cost in step with the pixels."""
+    return math.ceil(math.sqrt(camera.width * camera.height) / _SEARCH_SIDE_PX)
 
 
 def baked(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:

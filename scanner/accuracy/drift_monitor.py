@@ -23,8 +23,8 @@ _REMEDY = (
     "or you can undo the change, run the reference check."
 )
 _UNFIT = {
-    "outdated": "The background has moved, so scans are not checked for drift.",
-    "unproven": "The empty scene is not tied to the calibration, so scans are not checked for drift.",
+    "outdated": "Not checked for drift: the background has moved.",
+    "unproven": "Not checked for drift: the empty scene is not tied to the calibration.",
 }
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,11 @@ class DriftMonitor:
             ways_out = Action.restore, Action.calibrate, Action.check
             return CalibrationStatus(confirmed, f"{notes.failure} {_REMEDY}", reminder, ways_out)
         return CalibrationStatus(confirmed, "", reminder, due.actions if due else ())
+
+    def warnings(self, drift: Drift) -> list[str]:
+        """For a scan's report. If the empty scene is unfit, the reminder says why drift was not checked."""
+        explained = drift.checked or self._notes().reference in _UNFIT
+        return [text for text in ("" if explained else drift.text, self.status().reminder) if text]
 
     def require_no_failure(self) -> None:
         if refusal := self.status().refusal:

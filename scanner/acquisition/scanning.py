@@ -76,11 +76,7 @@ def capture_scan(
         warnings = []
         if not (problem or verifying):
             monitor.note(drift)
-            status = monitor.status()
-            problem, warnings = (
-                status.refusal,
-                [text for text in ("" if drift.checked else drift.text, status.reminder) if text],
-            )
+            problem, warnings = monitor.status().refusal, monitor.warnings(drift)
         info = take.capture.info.model_copy(update=record.labels)
         write_json(frames / "capture.json", info.model_dump(mode="json", exclude_defaults=True))
         findings: dict[str, object] = {"warnings": warnings}

@@ -15,6 +15,7 @@ from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.calibrating.mirroring import require_unmirrored
 from nelu3d.scanner.calibrating.poses import watching
 from nelu3d.scanner.calibrating.poses.background import background_has_moved
 from nelu3d.scanner.calibrating.poses.coverage import Coverage
@@ -86,6 +87,8 @@ class PoseSession(CalibrationSession):
                 lit=lit_cells(shot.take, corners).tolist(),
                 asked=self._status.target.placement,
             )
+            if not self._records:
+                require_unmirrored(self._guard.photographer, progress)
             if self._was_interrupted:
                 self._require_unmoved(shot.take.capture, record)
             self._save(shot.take.capture, record)

@@ -11,6 +11,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.calibrating.mirroring import require_unmirrored
 from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
 from nelu3d.scanner.calibrating.sweeper import Sweeper, SweepStatus, saved_stops
 from nelu3d.scanner.calibrating.views import Views, ViewStatus
@@ -66,6 +67,7 @@ class SweepSession(CalibrationSession):
                 raise Refusal("The camera's intrinsics are not known yet.", f"{self.views().advice}")
             if not self.stops[0]:
                 self.kept.update(positions_mm=self._plan())
+                require_unmirrored(self._guard.photographer, progress)
             saved, planned = self.stops
             self._require_room(planned - saved, self._guard.photographer.white(progress))
             self._write_board()

@@ -9,8 +9,6 @@ def _is_whole(report: dict) -> bool:
 
 def notes(report: dict) -> list[Check]:
     said = [Check(False, warning) for warning in report.get("warnings", [])]
-    if _is_whole(report):
-        said += [Check(False, f"View {name} was left out", why) for name, why in report["left_out"].items()]
     if (drift := report.get("drift")) and drift.get("checked"):
         said.append(Check(True, drift["text"]))
     return [Check(False, "Simulated on a virtual rig")] * bool(report.get("simulated")) + said

@@ -116,3 +116,24 @@ def test_plain_coordinates_work_on_a_dense_sweep(tmp_path, monkeypatch):
     calibration = Calibration.load(fitted.save(tmp_path / "rig.nelu"))
     assert calibration.summary.coordinates == "plain"
     assert sphere_error_mm(bench, calibration) < 0.5
+
+
+def test_light_from_two_lenses_is_not_taken_for_a_bump_and_gets_plain_coordinates(tmp_path, monkeypatch):
+    bench, other = Bench(**SMALL), Bench(**SMALL, baseline_mm=100, baseline_deg=180).rig.world
+    world, own = bench.rig.world, bench.rig.world.photograph
+
+    def photograph(image, *exposure):
+        other.stage_mm = world.stage_mm
+        return (own if image is bench.patterns[1] or image.min() == image.max() else other.photograph)(image, *exposure)
+
+    other.mount_board()
+    monkeypatch.setattr(world, "photograph", photograph)
+    monkeypatch.setattr("nelu3d.calibration.fit._on_plain_coordinates", lambda *_: "plain")
+    assert fit_sweep(bench.sweep(tmp_path, 24)) == "plain"
+
+
+def test_a_small_bump_in_mid_sweep_is_refused(tmp_path):
+    bench = Bench(**SMALL)
+    sweep = bench.sweep(tmp_path, 7, lambda stop: bench.rig.adjust(projector_bump_deg=0.03 * (stop > 3)))
+    with pytest.raises(Refusal, match=r"projector .*moved"):
+        fit_sweep(sweep)

@@ -195,4 +195,5 @@ def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
     assert not scanner.check().passed
     verification = scanner.verify("board", serial="B-7", method="preview")
     assert (verification.passed, verification.record.serial, verification.record.simulated) == (True, "B-7", True)
-    assert "background has moved" in scanner.capture().record.warnings[-1]
+    (warning,) = scanner.capture().record.warnings
+    assert warning.startswith("Not checked for drift: the background has moved")

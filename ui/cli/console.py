@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress, Step
+from nelu3d.ui.cli.remedies import REMEDIES, Offers
 
 if TYPE_CHECKING:
     from nelu3d.core.calibration_summary import CalibrationSummary
@@ -69,7 +70,7 @@ def describe_calibration(summary: "CalibrationSummary") -> None:
         )
 
 
-def describe_result(report: dict) -> None:
+def describe_result(report: dict, offers: Offers | None = None) -> None:
     say(
         f"Measured {report['measured']['pixels']:,} pixels; the mesh has {report['measured']['triangles']:,} triangles."
     )
@@ -78,7 +79,7 @@ def describe_result(report: dict) -> None:
     if (drift := report.get("drift")) and drift["checked"] and drift["corrected"]:
         say(drift["text"])
     for warning in report["warnings"]:
-        say(f"Warning: {warning}")
+        say(f"Warning: {REMEDIES.offering(warning, (offers or {}).get(warning, ()))}")
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from nelu3d.core.errors import Action, Refusal
 
+Offers = dict[str, tuple[Action, ...]]  # for each warning, the ways out of it
+
 _SENTENCES = {
     Action.calibrate: "To calibrate: nelu3d calibrate --rig {rig}",
     Action.resume_calibration: "To resume: nelu3d calibrate --rig {rig} --resume",

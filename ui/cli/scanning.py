@@ -14,7 +14,7 @@ from nelu3d.ui.cli.accuracy import offer_verifying
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
 from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
-from nelu3d.ui.cli.remedies import REMEDIES, quoted
+from nelu3d.ui.cli.remedies import REMEDIES, Offers, quoted
 from nelu3d.ui.cli.views import ViewOptions, scan_whole
 
 if TYPE_CHECKING:
@@ -163,14 +163,15 @@ def scan(
         except (Refusal, Cancelled, KeyboardInterrupt):
             print(f"\nThe frames are kept. To try them again: nelu3d scans redo {quoted(saved.name)}", file=sys.stderr)
             raise
-        if (status := scanner.standing()) and status.reminder:  # it is among the result's warnings, in plain words
-            say(REMEDIES.offering("The calibration needs attention.", status.actions))
-    deliver(result, saved.result_folder, out, force, no_view)
+        status = scanner.standing()
+    deliver(result, saved.result_folder, out, force, no_view, {status.reminder: status.actions} if status else None)
 
 
-def deliver(result: "Result", kept_in: Path, out: Path | None, force: bool, no_view: bool) -> None:
+def deliver(
+    result: "Result", kept_in: Path, out: Path | None, force: bool, no_view: bool, offers: Offers | None = None
+) -> None:
     folder = result.save(out, force) if out else kept_in
-    describe_result(result.report)
+    describe_result(result.report, offers)
     say(f"Saved {folder}")
     if not no_view:
         show_if_possible(folder)

@@ -1,0 +1,49 @@
+"""A camera that mirrors or flips its picture gives no mesh."""
+
+import pytest
+
+from nelu3d import Scanner
+from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.pipeline import reconstruct
+from tests.reconstruction.bench import Bench
+from tests.scanner.benches import RIG, ready_to_sweep, small_workspace
+
+
+def flip_camera(monkeypatch, world, down, across):
+    read_out = world.read_out
+    monkeypatch.setattr(world, "read_out", lambda *light: read_out(*light)[::down, ::across].copy())
+
+
+@pytest.mark.parametrize(
+    ("down", "across", "with_empty", "said"),
+    [(-1, 1, False, "top to bottom"), (-1, 1, True, "top to bottom"), (1, -1, False, "left to right")],
+)
+def test_a_flipped_scan_is_told_by_the_sensors_grain(
+    virtual_calibration, tmp_path, monkeypatch, down, across, with_empty, said
+):
+    bench, calibration = Bench(), Calibration.load(virtual_calibration.save(tmp_path / "rig.nelu"))
+    flip_camera(monkeypatch, bench.rig.world, down, across)
+    with pytest.raises(Refusal, match=said):
+        reconstruct(bench.scan("sphere", with_empty=with_empty), calibration, "preview")
+
+
+@pytest.mark.parametrize(("down", "across"), [(1, 1), (-1, -1), (1, -1), (-1, 1)])
+@pytest.mark.parametrize("kind", ["webcam", "lcd"])
+def test_with_a_chessboard_the_projectors_picture_shows_a_mirror(tmp_path, monkeypatch, kind, down, across):
+    chessboard = {"board__type": "chessboard", "board__columns": 12, "board__rows": 9, "board__square_mm": 20}
+    with Scanner.open(RIG, small_workspace(tmp_path, kind, sweep__warm_up_s=0, **chessboard)) as scanner:
+        flip_camera(monkeypatch, scanner.bench.world, down, across)
+        if scanner.profile.has_stage:
+            session = ready_to_sweep(scanner)
+            monkeypatch.setattr("nelu3d.scanner.calibrating.sweeper.Sweeper.run", lambda *_: None)
+            begin = session.sweep
+        else:
+            scanner.bench.stand_board()
+            begin = scanner.begin_poses().add_pose
+        if down == across:  # an upright camera, or one that hangs upside down
+            status = begin()
+            assert status is None or status.count == 1
+        else:
+            with pytest.raises(Refusal, match="mirrored"):
+                begin()
