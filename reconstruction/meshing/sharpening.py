@@ -13,7 +13,7 @@ _GRID_VARIANCE, _ROUND_VARIANCE = 0.45, 0.5  # square cells: of sampling at vert
 _MOST_RISE = 0.25  # cells
 _ON_THE_CREASE = 0.6  # cells
 _INHERITED = 0.1  # of the faces' weight, by a vertex that they place
-_BLUR, _FILLET = 0.35, 0.55  # cells by which the surface lies short of the faces: past the first it is really round
+_BLUR, _FILLET, _GROOVE = 0.24, 0.36, 0.04  # cells from the faces
 
 
 def sharpened(solid: Solid, lens_variance_mm2: float) -> Solid:
@@ -35,10 +35,13 @@ def _creased(solid: Solid) -> tuple[Solid, np.ndarray]:
     meeting = faces.near(solid.vertices_mm[doubtful])
     distances_mm, (own, other) = meeting.distances_mm, unit(meeting.normals).transpose(1, 0, 2)
 
-    short = np.zeros(len(sure), np.float32)
-    short[doubtful] = np.maximum(-meeting.kind * distances_mm[:, 0] / grid.cell_mm, 0)
-    short = solid.smoothed(short**4, 3)[doubtful] ** 0.25
+    # A blur leaves the surface a little short of the faces. Further short is a fillet, and beyond them is a groove.
+    past = np.zeros(len(sure), np.float32)
+    past[doubtful] = meeting.kind * distances_mm[:, 0] / grid.cell_mm
+    sides = np.column_stack([-past, past]).clip(0) * (solid.support > LEAST_SURE)[:, None]
+    short, beyond = solid.smoothed(sides**4, 3)[doubtful].T ** 0.25
     share = meeting.outvotes(solid.support[doubtful]) * np.clip((_FILLET - short) / (_FILLET - _BLUR), 0, 1)
+    share *= np.clip(2 - (meeting.kind < 0) * beyond / _GROOVE, 0, 1)
 
     cosine = dot(own, other)
     across = (other - cosine[:, None] * own) / (1 - cosine**2 + 1e-9)[:, None]

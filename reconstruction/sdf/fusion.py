@@ -23,6 +23,7 @@ _BAND = 2.6  # cells
 _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
 _HELD = 0.3  # the weight of points past which a node is theirs alone
 _SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 12, 120, 1.6
+_GROOVE_VETO = 4  # times the points' misfit. Not so on a ridge, where the lens's blur does light points past the edge
 _IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
 
 
@@ -68,7 +69,7 @@ def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> list[Fused]:
         grid = last.grid.finer(np.concatenate([middles_mm, some.points_mm]), _BAND)
         levels.append(_fitted(grid, distances_mm(levels, grid.positions_mm()), some, free_space, _SWEEPS, finest))
     _correct(levels[-1], cloud)
-    _trim_creases(levels[-1])
+    _trim_creases(levels[-1], cloud)
     return levels
 
 
@@ -115,13 +116,28 @@ def _fitted(
 
 def _correct(fused: Fused, cloud: Cloud) -> None:
     """Tangent planes lie outside a convex surface, so their mean swells it. Take away what the points still show."""
+    fused.distance_mm[:] -= fused.grid.inner * _misfit_mm(fused, cloud, cloud.weights)
+
+
+def _misfit_mm(fused: Fused, cloud: Cloud, weights: np.ndarray) -> np.ndarray:
+    """At each node, by how much the points nearby lie outside the zero set."""
     limit = fused.grid.cell_mm / 2
     left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
-    said = fused.grid.splat(cloud.points_mm, cloud.weights, left[:, None])[0][:, 0]
-    fused.distance_mm[:] -= fused.grid.inner * said / (fused.support + _HELD / 3)
+    said, support = fused.grid.splat(cloud.points_mm, weights, left[:, None])
+    return said[:, 0] / (support + _HELD / 3)
 
 
-def _trim_creases(fused: Fused) -> None:
+def _trim_creases(fused: Fused, cloud: Cloud) -> None:
+    """A blur can only leave points short of a crease's faces. Where they lie beyond, the faces are really curved."""
+    before_mm = fused.distance_mm.copy()
+    _continue_faces(fused)
+    change_mm = fused.distance_mm - before_mm
+    objection_mm = np.where(change_mm < 0, _GROOVE_VETO, 1) * _misfit_mm(fused, cloud, np.sqrt(cloud.weights))
+    kept_mm = np.clip(change_mm - objection_mm, np.minimum(change_mm, 0), np.maximum(change_mm, 0))
+    fused.distance_mm[:] = before_mm + kept_mm
+
+
+def _continue_faces(fused: Fused) -> None:
     grid, distance_mm = fused.grid, fused.distance_mm
     near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner)
     points_mm, normals, own_mm = grid.positions_mm(near), fused.normals[near], distance_mm[near]

@@ -50,3 +50,17 @@ def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp()
     assert abs(mesh.volume / (24 * 18 * 5 + 1.5 * 12 * 9.5 - np.pi * 9 * 5) - 1) < 0.005
     assert errors_mm.mean() < 0.006
     assert np.percentile(errors_mm, 99) < 0.1
+
+
+def test_a_rounded_edge_is_not_sharpened_although_its_points_are_the_least_certain():
+    half_mm, radius_mm = np.array([6, 5, 3]), 2.2 * CELL_MM
+    outside = np.random.default_rng(0).uniform(-1.1, 1.1, (30_000, 3)) * (half_mm + radius_mm)
+    outside = outside[(np.abs(outside) > half_mm).any(1)]
+    normals = unit(outside - outside.clip(-half_mm, half_mm))
+    points_mm = outside.clip(-half_mm, half_mm) + radius_mm * normals
+    weights = np.where(np.abs(normals).max(1) > 0.999, 1, 0.05)
+    cloud = Cloud(*map(np.float32, (points_mm @ TURN.T, normals @ TURN.T, weights)))
+
+    local = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]), 0).vertices_mm @ TURN
+    errors_mm = np.linalg.norm(local - local.clip(-half_mm, half_mm), axis=1) - radius_mm
+    assert np.percentile(np.abs(errors_mm), 99) < 0.08
