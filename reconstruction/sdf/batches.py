@@ -1,6 +1,5 @@
 """Surfels and their rays, dealt into batches that stay on the device."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,10 +9,22 @@ from torch import Tensor
 
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.sdf.rays import Hits, Rays, ray_arrays
+from nelu3d.reconstruction.sdf.rays import Hits, ray_arrays
 from nelu3d.reconstruction.sdf.surfels import Surfels
 
-_GAP_PX = 32  # between the pictures of the mosaic
+
+@dataclass(frozen=True, eq=False)
+class Rays:
+    """The last axis runs over the rays."""
+
+    surfel: Tensor  # (n,)
+    descent_mm: Tensor  # (n,)
+    hidden_w: Tensor  # (n,)
+    colours: Tensor  # (sections, k, n), from the frozen field
+    photograph: Tensor  # (k, n), over the flash
+    weight: Tensor  # (k, n), 1 / sigma
+    ambient_share: Tensor  # (n,), of the flash
+    ambient_colour: Tensor  # (k, n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,29 +41,16 @@ class Batch:
     clearance_mm: Tensor  # (m,)
 
 
-def mosaic_px(views: Sequence[Hits]) -> int:
-    """The side of the square that holds all the pictures."""
-    widest = max(np.ptp(hits.photographs.pixels, axis=0).max() for hits in views if len(hits.w))
-    return (int(widest) + _GAP_PX) * math.ceil(math.sqrt(len(views)))
-
-
 def batches_of(
     surfels: Surfels, views: Sequence[Hits], table: ColourTable, count: int, device: torch.device
 ) -> list[Batch]:
-    side_px, across = mosaic_px(views), math.ceil(math.sqrt(len(views)))
-
-    corners_px = [hits.photographs.pixels.min(0, initial=np.inf) for hits in views]
-
-    def rays_of(batch: int, view: int) -> tuple[np.ndarray, ...]:
-        hits = views[view][np.flatnonzero(views[view].surfel % count == batch)]
-        pixels = hits.photographs.pixels - corners_px[view]
-        places = pixels.T / np.float32(side_px) + np.array(divmod(view, across), np.float32)[:, None] / across
-        rays = hits.surfel // count, np.full(len(hits.w), view), hits.descent_mm, hits.hidden_w, places
-        return *rays, *ray_arrays(hits, table)
+    def rays_of(batch: int, hits: Hits) -> tuple[np.ndarray, ...]:
+        hits = hits[np.flatnonzero(hits.surfel % count == batch)]
+        return hits.surfel // count, hits.descent_mm, hits.hidden_w, *ray_arrays(hits, table)
 
     def dealt(batch: int) -> list[tuple[np.ndarray, ...]]:
         """One batch at a time, since making the rays takes several times the memory that keeping them does."""
-        return [rays_of(batch, view) for view in range(len(views))]
+        return [rays_of(batch, hits) for hits in views]
 
     def moved(array: np.ndarray) -> Tensor:
         kind = np.int64 if array.dtype.kind == "i" else np.float32

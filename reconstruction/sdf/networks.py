@@ -1,4 +1,4 @@
-"""The two networks that a scan optimises."""
+"""The SDF's network, and the one with which the paper's method learns the ambient light."""
 
 import math
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
-from torch import Tensor
 
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.sdf.photographs import Photographs
@@ -13,7 +12,7 @@ SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
 _SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
 SHARPNESS = 6.0  # per unit of w
 USUAL_REFLECTANCE = 0.25  # the factor on hidden light, part of which the views' own solves have taken up
-_LEAST_SHARE = 0.002
+_MOST_SHARE = 0.95
 _OUTLIER_SIGMAS = 3.0
 _CORRELATION = 2.0  # neighbouring pixels share a view's own errors, so those count for more than noise
 
@@ -44,23 +43,8 @@ class Hits:
         return variance * np.maximum(self.step_w**2 / variance / _OUTLIER_SIGMAS**2, 1) ** 2
 
 
-@dataclass(frozen=True, eq=False)
-class Rays:
-    """The last axis runs over the rays."""
-
-    surfel: Tensor  # (n,)
-    view: Tensor  # (n,)
-    descent_mm: Tensor  # (n,)
-    hidden_w: Tensor  # (n,)
-    places: Tensor  # (2, n), in a mosaic of all the pictures, scaled into [0, 1]
-    colours: Tensor  # (sections, k, n), from the frozen field
-    photograph: Tensor  # (k, n), over the flash
-    weight: Tensor  # (k, n), 1 / sigma
-    ambient_logits: Tensor  # (1 + k, n)
-
-
 def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
-    """The colours, the photograph, the weight and the ambient logits of `Rays`."""
+    """The fields of a batch's `Rays`, from the colours on."""
     shown = hits.photographs
     colours = np.stack([table.sample(shown.lines, hits.w + offset)[0].T for offset in _SECTION_COLOURS])
     exact, slope, known = table.sample(shown.lines, hits.w)
@@ -72,10 +56,8 @@ def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
     steepness = (precision * slope**2).sum(0) + np.float32(1e-3)
     left += slope * (hits.step_w - (precision * slope * left).sum(0) / steepness)
 
-    share = np.clip(shown.ambient_share, _LEAST_SHARE, 0.95)
-    tint = np.clip(added / share, 0.02, 0.98)
-    # The sections' own blur, and whatever bounded light cannot express, are put into the photograph.
+    share = np.minimum(shown.ambient_share, _MOST_SHARE)
+    # The sections' own blur is put into the photograph.
     outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
-    photograph = (1 - share) * np.tensordot(-np.diff(outside) / outside[0], colours, 1) + share * tint + left
-    bounded = np.vstack([share, tint])
-    return colours, photograph, np.sqrt(precision / (steepness * hits.variance_w())), np.log(bounded / (1 - bounded))
+    photograph = (1 - share) * np.tensordot(-np.diff(outside) / outside[0], colours, 1) + added + left
+    return colours, photograph, np.sqrt(precision / (steepness * hits.variance_w())), share, added

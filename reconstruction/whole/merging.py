@@ -23,6 +23,7 @@ from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
+from nelu3d.reconstruction.whole.hidden_light import HiddenLight
 from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 
@@ -59,13 +60,12 @@ def merge_views(
     projector_mm = calibration.light_rays.source_mm(packed.centre_mm)[0].astype(np.float32)
     albedo = albedo_of(assembly, solid, projector_mm)
     if settings.whole.sdf.steps:
-        from nelu3d.reconstruction.whole.hidden_light import HiddenLight
-        from nelu3d.reconstruction.whole.refining import refined  # these load torch
+        from nelu3d.reconstruction.whole.refining import refined  # this loads torch
 
         shading = shading_of(assembly, solid, projector_mm) if calibration.table.open_ended else None
         hidden_light = HiddenLight(solid, albedo.mean(1), empty, calibration, projector_mm)
         start = assembly, fused, solid, shading, hidden_light, calibration, settings.whole.sdf
-        assembly, solid = on_device(device, lambda chosen: refined(*start, chosen, progress))
+        solid = on_device(device, lambda chosen: refined(*start, chosen, progress))
     progress.report("Meshing", 0, 1)
     solid = sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
     whole = finish_whole(assembly, solid, albedo, calibration.summary, left_out, usable.warnings)

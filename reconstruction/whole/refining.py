@@ -1,4 +1,4 @@
-"""The fused surface and the poses, optimised together against all the photographs."""
+"""The fused surface, optimised against all the photographs."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid
-from nelu3d.reconstruction.registration.transforms import moved, screw, turned
+from nelu3d.reconstruction.registration.transforms import moved, turned
 from nelu3d.reconstruction.sdf.fusion import Fused
 from nelu3d.reconstruction.sdf.optimising import optimise
 from nelu3d.reconstruction.sdf.rays import USUAL_REFLECTANCE, Hits
@@ -38,7 +38,7 @@ def refined(
     settings: SdfSettings,
     device: torch.device,
     progress: Progress,
-) -> tuple[Assembly, Solid]:
+) -> Solid:
     stride = sum(len(view.photographs) for view in assembly.views) // _MOST_RAYS + 1
     posed = zip(assembly.views, assembly.poses, strict=True)
     views = list(read_ahead(lambda pair: _hits(*pair, stride, fused, solid, hidden_light, calibration), posed))
@@ -54,10 +54,7 @@ def refined(
     found = optimise(surfels, views, calibration.table, settings, device, progress)
 
     offsets_mm = found.offsets_mm * np.clip(2 * solid.smoothed(solid.measured, 2) - 1, 0, 1)
-    poses = np.array([screw(twist, surfels.middle_mm.astype(float)) for twist in found.twists]) @ assembly.poses
-    first_from_object = np.linalg.inv(poses[0])
-    vertices_mm = moved(solid.vertices_mm + offsets_mm[:, None] * solid.normals, first_from_object)
-    return replace(assembly, poses=first_from_object @ poses), solid.with_vertices(vertices_mm)
+    return solid.with_vertices(solid.vertices_mm + offsets_mm[:, None] * solid.normals)
 
 
 def _freedom_mm(assembly: Assembly, solid: Solid, views: list[Hits]) -> np.ndarray:

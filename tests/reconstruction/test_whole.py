@@ -10,7 +10,7 @@ from distributed import LocalCluster
 from nelu3d.core.errors import Refusal
 from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
-from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm
+from nelu3d.reconstruction.registration.transforms import moved, separation_mm
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
@@ -92,20 +92,6 @@ def test_two_placements_make_one_closed_object_without_the_table(table, views, w
 def test_the_photographs_earn_a_fifth_of_the_error(table, views, whole):
     fused = table.merged(views, UNOPTIMISED)
     assert table.errors_mm("figure", whole).mean() < 0.8 * table.errors_mm("figure", fused).mean()
-
-
-def test_the_photographs_draw_a_misplaced_view_back(table, views, monkeypatch):
-    def knocked(packed, *arguments, register=merging.register):
-        found = register(packed, *arguments)
-        found.poses[2] = found.poses[2] @ screw(np.array([0, 0, 0, 0, 0, 0.1]), packed.centre_mm)
-        return found
-
-    monkeypatch.setattr(merging, "register", knocked)
-    upright = dict(list(views.items())[:6])
-    before, after = (
-        table.pose_errors_mm("figure", upright, table.merged(upright, how))[2] for how in (ROUGH, DEFAULTS)
-    )
-    assert after < 0.8 * before
 
 
 def test_the_folder_reads_back(whole, tmp_path):
