@@ -26,7 +26,7 @@ def coordinates(scorer: Scorer, page: Page, width: int) -> str:
 
 def stages(scorer: Scorer, page: Page, width: int) -> str:
     names = {"Search alone": "search", "Fast solve": "preview", "Relit": "relit", "Shaded": "shaded"}
-    names |= {"SDF network": "default"}
+    names |= {"Deblurred: the default": "default", "With the SDF": "sdf"}
     chosen = [Trial(Setup("dlp", "mixed-3", width), scene) for scene in _SCENES]
     chosen.append(Trial(Setup("lcd", "mixed-3", width), "pawn"))
     rows = []

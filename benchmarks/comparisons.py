@@ -82,6 +82,7 @@ def costs(page: Page, width: int) -> str:
         f"Paper, {_TIMED.steps} steps": _TIMED,
         "nelu3d, preview": "preview",
         "nelu3d": "default",
+        "nelu3d, with the SDF": "sdf",
     }
     alone(_prepare_costs, width)  # so that no measured process has rendered or fitted
     measured = {name: alone(_costs, system, width) for name, system in systems.items()}

@@ -41,7 +41,7 @@ def main(device: str, width: int) -> None:
         with tempfile.TemporaryDirectory() as folder:
             calibration = Calibration.load(fitted.save(Path(folder, "rig.nelu")))
         for scanned_on in ("cpu", device):
-            result, scan_s = warm(partial(reconstruct, capture, calibration, device=scanned_on))
+            result, scan_s = warm(partial(reconstruct, capture, calibration, "sdf", device=scanned_on))
             errors_mm.append(np.nanmean(np.abs(result.depth_mm - truth.depth_mm)[truth.measurable]))
             print(f"| {fitted_on} | {fit_s:.1f} s | {scanned_on} | {scan_s:.1f} s | {errors_mm[-1]:.4f} |")
     if failed or not max(errors_mm) <= ALIKE * min(errors_mm):

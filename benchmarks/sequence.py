@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,6 +31,7 @@ from nelu3d.drivers.camera.raw import RawFrame
 from nelu3d.drivers.clock import RealClock
 from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
+from nelu3d.drivers.virtual.scenes import MOVING
 from nelu3d.drivers.virtual.world import Truth
 from nelu3d.scanner.acquisition.assembly import photographer_for
 from nelu3d.scanner.acquisition.photographer import Photographer
@@ -39,7 +40,8 @@ from nelu3d.scanner.sequence.burst import record_burst
 from nelu3d.scanner.sequence.folder import frame_folders
 from nelu3d.scanner.sequence.solving import reconstruct_sequence
 
-SCENES = {"beam": "Bending beam", "falling": "Falling object"}
+SCENES = {"beam": "Bending beam", "falling": "Falling object", "moving-pawn": "Sliding pawn"}
+_HASTE = 200 / 24  # over the virtual pawn's own speed
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -50,8 +52,11 @@ class Recording:
     truths: dict[int, Truth]
 
 
-def record_scenes(home: Path, width: int, frames: int, frozen: list[int]) -> tuple[Path, dict[str, Recording]]:
-    """A calibration of the virtual analog rig, and a burst of each scene, which moves 2 mm a frame."""
+@mock.patch.dict(MOVING, {"moving-pawn": lambda time_s, _, slowly=MOVING["moving-pawn"]: slowly(_HASTE * time_s, 0)})
+def record_scenes(
+    home: Path, width: int, frames: int, frozen: list[int], scenes: Iterable[str] = SCENES
+) -> tuple[Path, dict[str, Recording]]:
+    """A calibration of the virtual analog rig, and a burst of each scene. The pawn moves 1 mm a frame, the others 2."""
     workspace = Workspace(home)
     settings = {"virtual.width": width, "virtual.height": width * 3 // 4, "sweep.stops": 8}
     profile = workspace.edit_rig("virtual-analog", settings).read()
@@ -63,7 +68,7 @@ def record_scenes(home: Path, width: int, frames: int, frozen: list[int]) -> tup
         rig.calibrate(device="cpu")
         kept, bench, photographer = rig.usable_calibration(), rig.bench, rig.guard.photographer
         assert bench
-        for scene in SCENES:
+        for scene in scenes:
             bench.place(scene)
             recordings[scene] = recording = Recording(home / scene, {}, {})
             record_burst(photographer, recording.burst, frames, Progress(), rate_hz=200, empty=kept.empty())

@@ -104,5 +104,6 @@ _OURS = {
     "relit": partial(_before_the_sdf, shaded=False),
     "shaded": partial(_before_the_sdf, shaded=True),
     "default": _product(),
+    "sdf": _product(method="sdf"),
     "extrapolated": _product(extrapolate=True),
 }

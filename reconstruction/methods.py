@@ -4,6 +4,7 @@ from enum import StrEnum
 
 
 class Method(StrEnum):
+    refined = "refined"
     sdf = "sdf"
     preview = "preview"
     lookup = "lookup"

@@ -17,19 +17,20 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.meshing.finishing import finish
+from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, require_unblended, with_room_light
 
-_SDF_BYTES_PER_PIXEL = 600  # of the surface; a little under what has been measured
+_BYTES_PER_PIXEL = {Method.refined: 400, Method.sdf: 600}  # of the surface; a little under what has been measured
 
 
 def reconstruct(
     capture: Capture,
     calibration: Calibration,
-    method: Method | str = Method.sdf,
+    method: Method | str = Method.refined,
     progress: Progress | None = None,
     on_preview: Callable[[Result], None] | None = None,
     device: str = "auto",
@@ -37,7 +38,7 @@ def reconstruct(
     settings: Settings = DEFAULTS,
     drift: Drift | None = None,
 ) -> Result:
-    """`on_preview` gets the fast solve's result while the SDF is still to be optimised.
+    """`on_preview` gets the fast solve's result while the slower stages are still to come.
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
@@ -45,9 +46,10 @@ def reconstruct(
     require_device(device)
     scene = prepared(capture, calibration, progress, extrapolate, settings, drift)
     if method is Method.paper:
-        from nelu3d.reconstruction.sdf.paper import optimise_from_cold
+        from nelu3d.reconstruction.sdf.paper import PUBLISHED, optimise_from_cold
 
-        return finish(scene, on_device(device, lambda chosen: optimise_from_cold(scene, chosen, progress)), method)
+        size = PUBLISHED.steps, PUBLISHED.samples_a_step
+        return finish(scene, on_device(device, lambda on: optimise_from_cold(scene, on, progress), *size), method)
     scene, estimate = fast_solve(scene, progress)
     if method is Method.preview:
         return finish(scene, measure(scene, estimate), method)
@@ -55,12 +57,15 @@ def reconstruct(
         return finish(scene, measure_by_lookup(scene, estimate), method)
     if on_preview:
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
-    require_memory(_SDF_BYTES_PER_PIXEL * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
-    start = with_shading(scene, correct_interreflection(scene, estimate, progress))
+    pixels, normals = int(np.isfinite(estimate.w).sum()), None
+    require_memory(_BYTES_PER_PIXEL[method] * pixels, "Going beyond a preview")
+    estimate = start = with_shading(scene, correct_interreflection(scene, estimate, progress))
+    if method is Method.sdf:
+        from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
 
-    from nelu3d.reconstruction.sdf.single_view import optimise_view  # a preview loads no torch
-
-    estimate, normals = on_device(device, lambda chosen: optimise_view(start, settings.sdf, chosen, progress))
+        size = settings.sdf.steps, pixels // settings.sdf.batches
+        estimate, normals = on_device(device, lambda on: optimise_view(start, settings.sdf, on, progress), *size)
+    estimate = without_lens_blur(estimate, scene.calibration.blur_variance_px)
     return finish(scene, measure(scene, estimate, normals), method)
 
 

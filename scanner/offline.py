@@ -64,7 +64,7 @@ def reconstruct(
     scan: Capture | Path | str,
     calibration: Path | str,
     *,
-    method: str = "sdf",
+    method: str = "refined",
     extrapolate: bool = False,
     device: str = "auto",
     progress: Progress | None = None,

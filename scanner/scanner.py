@@ -270,7 +270,7 @@ class Scanner:
         spacing_mm: float | None = None,
         operator: str = "",
         serial: str = "",
-        method: str = "sdf",
+        method: str = "refined",
         progress: Progress | None = None,
         device: str = "auto",
     ) -> Verification:
@@ -301,7 +301,7 @@ class Scanner:
         operator: str = "",
         note: str = "",
         *,
-        method: str = "sdf",
+        method: str = "refined",
         extrapolate: bool = False,
         progress: Progress | None = None,
         on_preview: Preview | None = None,

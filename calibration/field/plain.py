@@ -13,7 +13,7 @@ from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
-from nelu3d.reconstruction.compute.devices import choose_device
+from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.field.calibration import baked
 from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
 
@@ -31,7 +31,7 @@ def along_the_stage(stops: Stops, by_corners: Track) -> Stops:
 
 def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
     knots, channels = int(np.ptp(stops.depth_range) * stops.w_per_mm / _W_PER_KNOT) + 2, stops.photographs.channels
-    layout, device = lay_out(stops, _MOST_VALUES // (knots * channels)), choose_device(device_name)
+    layout = lay_out(stops, _MOST_VALUES // (knots * channels))
     ordered = stops.near_to_far
     unseen = held_out(ordered)
     # Stops closer together than the knots add little, and memory must not grow with them.
@@ -43,17 +43,20 @@ def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
         colours[row], alongs[row] = torch.from_numpy(part.colour).flatten(0, 1), torch.from_numpy(part.along).flatten()
         weights[row] = torch.from_numpy(part.weight / max(part.weight.max(), 1)).flatten()
 
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        field = PlainField(PlainShape(layout.columns, layout.rows, channels, knots))
-    field.to(device)
-    optimiser, generator = Adam([(field.parameters(), _RATE)], _STEPS, warm_up=50), torch.Generator().manual_seed(0)
-    for _ in progress.track("Training the colour field", range(_STEPS)):
-        stop, texel = (torch.randint(size, (_BATCH,), generator=generator) for size in weights.shape)
-        error = field(texel.to(device), alongs[stop, texel].to(device)) - colours[stop, texel].to(device)
-        (weights[stop, texel, None].to(device) * error**2).mean().backward()
-        optimiser.step()
+    def trained(device: torch.device) -> PlainField:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            field = PlainField(PlainShape(layout.columns, layout.rows, channels, knots)).to(device)
+        optimiser, chance = Adam([(field.parameters(), _RATE)], _STEPS, warm_up=50), torch.Generator().manual_seed(0)
+        for _ in progress.track("Training the colour field", range(_STEPS)):
+            stop, texel = (torch.randint(size, (_BATCH,), generator=chance) for size in weights.shape)
+            error = field(texel.to(device), alongs[stop, texel].to(device)) - colours[stop, texel].to(device)
+            (weights[stop, texel, None].to(device) * error**2).mean().backward()
+            optimiser.step()
+        return field.requires_grad_(False).cpu()
+
+    field = on_device(device_name, trained, _STEPS, _BATCH)
     known = ((weights > 0).sum(0) > len(used) / 4).numpy().reshape(layout.rows, layout.columns)
-    field.requires_grad_(False).cpu().grid.table.copy_(field.grid.table.half())  # as it will be stored
+    field.grid.table.copy_(field.grid.table.half())  # as it will be stored
     light_rays = layout.light_rays(stops)
     return Learnt(field, known, light_rays, validate(stops, unseen, baked(field, known, light_rays), progress), {})

@@ -19,6 +19,7 @@ from nelu3d.core.mesh_files import names_mesh_file, write_mesh
 from nelu3d.core.outputs import FolderKind, present
 
 REPORT, EXTRAPOLATED, SIGMA = "report.json", "extrapolated.png", "sigma.tiff"
+Writers = dict[str, Callable[[Path], object]]  # by the name of the file that each writes
 _FILES = (REPORT, "mesh.ply", "points.ply", "depth.tiff", "normals.tiff", "confidence.tiff", "preview.png")
 
 
@@ -41,7 +42,7 @@ class Result:
         folder = Path(folder)
         if names_mesh_file(folder):
             return write_mesh(self.mesh, folder, force)
-        writers: dict[str, Callable[[Path], object]] = {
+        writers: Writers = {
             "preview.png": partial(write_png, image=self.preview),
             "normals.tiff": partial(tifffile.imwrite, data=self.normals, photometric="rgb"),
             "mesh.ply": self.mesh.write_ply,
@@ -53,17 +54,7 @@ class Result:
             writers[EXTRAPOLATED] = partial(write_png, image=self.extrapolated * np.uint8(255))
         if self.sigma_mm is not None:
             writers[SIGMA] = partial(tifffile.imwrite, data=self.sigma_mm)
-
-        def write(name: str) -> None:
-            writers[name](draft / name)
-            flush(draft / name)
-
-        with atomic(folder, force, RESULT) as draft:
-            draft.mkdir()
-            with ThreadPoolExecutor(3, "result") as pool:  # so that encoding overlaps the wait for the disk
-                list(pool.map(write, writers))
-            write_json(draft / REPORT, self.report)
-        return folder
+        return write_folder(folder, force, RESULT, writers, self.report)
 
     @classmethod
     def load(cls, folder: Path | str) -> "Result":
@@ -82,6 +73,21 @@ class Result:
             )
         except (OSError, ValueError, Refusal) as error:
             raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
+
+
+def write_folder(folder: Path, force: bool, kind: FolderKind, writers: Writers, report: dict) -> Path:
+    """Several files at once, so that encoding overlaps the wait for the disk."""
+
+    def write(name: str) -> None:
+        writers[name](draft / name)
+        flush(draft / name)
+
+    with atomic(folder, force, kind) as draft:
+        draft.mkdir()
+        with ThreadPoolExecutor(3, "result") as pool:
+            list(pool.map(write, writers))
+        write_json(draft / REPORT, report)
+    return folder
 
 
 def reports(folder: Path, figure: str) -> bool:

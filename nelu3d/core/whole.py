@@ -1,18 +1,18 @@
 """A whole object, merged from many views, and the folder that holds it."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic
 from nelu3d.core.images import read_image, write_png
-from nelu3d.core.json_files import read_json, write_json
+from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
 from nelu3d.core.outputs import FolderKind
-from nelu3d.core.result import REPORT, reports
+from nelu3d.core.result import REPORT, Writers, reports, write_folder
 from nelu3d.core.vectors import unit
 
 SOLID, SIGMA = "solid.ply", "sigma.npy"
@@ -61,15 +61,14 @@ class Whole:
         folder = Path(folder)
         if names_mesh_file(folder):
             return write_mesh(self.mesh, folder, force, self.table_from_camera)
-        with atomic(folder, force, WHOLE) as draft:
-            draft.mkdir()
-            self.mesh.write_ply(draft / "mesh.ply")
-            self.solid.write_ply(draft / SOLID)
-            write_png(draft / "preview.png", self.preview)
-            if self.sigma_mm is not None:
-                np.save(draft / SIGMA, self.sigma_mm)
-            write_json(draft / REPORT, self.report)
-        return folder
+        writers: Writers = {
+            "mesh.ply": self.mesh.write_ply,
+            SOLID: self.solid.write_ply,
+            "preview.png": partial(write_png, image=self.preview),
+        }
+        if self.sigma_mm is not None:
+            writers[SIGMA] = partial(np.save, arr=self.sigma_mm)
+        return write_folder(folder, force, WHOLE, writers, self.report)
 
     @classmethod
     def load(cls, folder: Path | str) -> "Whole":

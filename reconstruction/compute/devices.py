@@ -1,6 +1,8 @@
 """Choosing where torch computes. The search and the refinement never leave the CPU, and so never load torch."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,6 +12,10 @@ if TYPE_CHECKING:
     import torch
 
 Made = TypeVar("Made")
+
+# A GPU takes a second or two to start, and a step on it is hundreds of launches however few its samples are. Two cores
+# train on about a million samples a second. These limits are estimates from that, not measurements on a GPU.
+_LEAST_SAMPLES_A_STEP, _LEAST_SAMPLES = 10_000, 3_000_000
 
 
 def require_device(name: str) -> None:
@@ -32,25 +38,46 @@ def choose_device(name: str) -> "torch.device":
             f"This computer has no device called {name}.", f"Choose from: {', '.join(['auto', 'cpu', *gpus])}."
         )
     if fault := _fault(name):
-        raise Refusal(
-            f"The GPU {name} failed a test calculation: {fault}",
-            "Choose the device cpu, or install a build of torch that supports this card.",
-        )
+        raise _failed(name, "a test calculation", fault)
     return torch.device(name)
 
 
-def on_device(name: str, work: "Callable[[torch.device], Made]") -> Made:
-    """`work` on the chosen device. If the GPU's memory runs out, it starts again on the CPU."""
+def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int, samples_a_step: int) -> Made:
+    """`work` on the chosen device, where `auto` takes a GPU only for training that is large enough to gain.
+
+    It starts again on the CPU if the GPU's memory runs out, or if a GPU that nobody asked for fails in any way.
+    """
     import torch
 
-    device = choose_device(name)
+    small = samples_a_step < _LEAST_SAMPLES_A_STEP or steps * samples_a_step < _LEAST_SAMPLES
+    device = choose_device("cpu" if name == "auto" and small else name)
     if device.type != "cpu":
         try:
             return work(device)
-        except torch.OutOfMemoryError:
-            pass  # leaving the handler frees the tensors that its traceback holds
-        torch.cuda.empty_cache()
+        except RuntimeError as error:  # leaving the handler frees the tensors that its traceback holds
+            if name != "auto" and not _out_of_memory(error):
+                raise _failed(name, "in a calculation", _first_line(error)) from error
+        with suppress(RuntimeError):
+            torch.cuda.empty_cache()
     return work(torch.device("cpu"))
+
+
+def _out_of_memory(error: RuntimeError) -> bool:
+    """Only torch's own allocator raises OutOfMemoryError. The driver, cuBLAS and tiny-cuda-nn say it in words."""
+    import torch
+
+    return isinstance(error, torch.OutOfMemoryError) or bool(re.search("(?i)out.of.memory|alloc_failed", str(error)))
+
+
+def _failed(gpu: str, when: str, fault: str) -> Refusal:
+    return Refusal(
+        f"The GPU {gpu} failed {when}: {fault}",
+        "Choose the device cpu, or install a build of torch that supports this card.",
+    )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 @cache
@@ -62,4 +89,4 @@ def _fault(gpu: str) -> str | None:
         ones = torch.ones(8, 8, device=gpu)
         return None if (ones @ ones).sum().item() == 8**3 else "its result was wrong."
     except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
-        return str(error).strip().partition("\n")[0] or type(error).__name__
+        return _first_line(error)

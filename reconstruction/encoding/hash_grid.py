@@ -1,5 +1,6 @@
 """The multiresolution hash encoding, on any device."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -31,9 +32,24 @@ class HashGrid(nn.Module):
         points = points.detach().clamp(0, 1).contiguous()
         if points.device.type == "cpu":
             return _Kernels.apply(self.table, points, self.shape, rows)
-        if rows == 1 and tiny_cuda.library():  # it offers no slopes of single features
+        if rows == 1 and tiny_cuda_suits(self.shape, points.device):  # it offers no slopes of single features
             return tiny_cuda.encode(self.table, points, self.shape)[None]
         return encode_in_torch(self.table, points, self.shape, rows)
+
+
+@functools.lru_cache(maxsize=8)
+def tiny_cuda_suits(shape: GridShape, device: torch.device) -> bool:
+    """Whether it is installed, has room for this grid, and gives our features for a random one on this card."""
+    if not (tiny_cuda.library() and tiny_cuda.holds(shape)):
+        return False
+    chance = torch.Generator().manual_seed(0)
+    table = torch.rand(int(shape.level_rows[:, 2].sum()), shape.features, generator=chance).to(device)
+    points = (torch.rand(256, shape.axes, generator=chance) * shape.reach).to(device)
+    try:
+        theirs = tiny_cuda.encode(table, points, shape)
+        return torch.allclose(theirs, encode_in_torch(table, points, shape, 1)[0], atol=0.01)
+    except RuntimeError:
+        return False
 
 
 def encode_in_torch(table: Tensor, points: Tensor, shape: GridShape, rows: int) -> Tensor:

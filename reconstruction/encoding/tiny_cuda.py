@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
 
+_MOST_PADDED = 2
+
 
 @functools.cache
 def library() -> ModuleType | None:
@@ -16,6 +18,12 @@ def library() -> ModuleType | None:
         return importlib.import_module("tinycudann")
     except (ImportError, OSError):  # it raises the second without a GPU, or when it was built for another
         return None
+
+
+def holds(shape: GridShape) -> bool:
+    """It keeps every entry of a level, so a grid that is mostly out of reach would take many times its memory."""
+    full = sum(shape.full_entries(resolution) for resolution in shape.level_rows[:, 1].tolist())
+    return bool(full <= _MOST_PADDED * shape.level_rows[:, 2].sum())
 
 
 def flat_parameters(table: Tensor, shape: GridShape) -> Tensor:
@@ -27,7 +35,8 @@ def flat_parameters(table: Tensor, shape: GridShape) -> Tensor:
 
 
 def encode(table: Tensor, points: Tensor, shape: GridShape) -> Tensor:
-    return torch.func.functional_call(_encoding(shape), {"params": flat_parameters(table, shape)}, (points,))
+    with torch.cuda.device_of(points):  # it launches on the current card, wherever the tensors are
+        return torch.func.functional_call(_encoding(shape), {"params": flat_parameters(table, shape)}, (points,))
 
 
 @functools.lru_cache(maxsize=4)

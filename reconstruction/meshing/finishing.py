@@ -11,6 +11,7 @@ from nelu3d.core.version import VERSION
 from nelu3d.reconstruction.field.response import flash_in_colour
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
 from nelu3d.reconstruction.meshing.surface import triangles_of
+from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
@@ -75,9 +76,11 @@ def _report(
         warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
     if counts[PixelStatus.clipped] > 0.02 * len(vertices):
         warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
-    judged = status if scene.object_only else status[measurement.window]  # a distant wall need match nothing
-    if np.count_nonzero((judged == PixelStatus.no_match) | (judged == PixelStatus.ambiguous)) > 2 * len(vertices):
-        warnings.append("Most of what is lit matched no surface. If that includes the object, recalibrate.")
+    if mostly_unmatched(scene, status):
+        warnings.append(
+            "Much of what seems to be the object matched no surface. If it is shiny or clear, coat it with scanning "
+            "spray. If it is matt, recalibrate."
+        )
     if light.subsurface_bias_mm:
         warnings.append(
             f"The object is translucent, so its surface was brought forward by {light.subsurface_bias_mm:.2f} mm. "

@@ -45,6 +45,10 @@ class Schedule:
     lookup_share: float = LOOKUP_SHARE
     ambient: Literal["bounded", "unbounded", "none"] = "bounded"
 
+    @property
+    def samples_a_step(self) -> int:
+        return self.rays * (_SEARCHING_SAMPLES + _RENDERED_SAMPLES)
+
 
 PUBLISHED = Schedule()
 

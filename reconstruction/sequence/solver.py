@@ -42,7 +42,7 @@ class Solver:
         require_device(device)  # a wrong name is no fault of any one frame
         self._calibration, self._method, self._device, self._extrapolate = calibration, method, device, extrapolate
         self._settings = settings
-        self._warm = warm and method in (Method.sdf, Method.preview)  # the others are there to be compared with
+        self._warm = warm and method not in (Method.lookup, Method.paper)  # those are there to be compared with
         self._follower: Follower | None = None
         self._drift: Drift | None = None
         self._last: tuple[Capture, np.ndarray] | None = None

@@ -65,7 +65,8 @@ def merge_views(
         shading = shading_of(assembly, solid, projector_mm) if calibration.table.open_ended else None
         hidden_light = HiddenLight(solid, albedo.mean(1), empty, calibration, projector_mm)
         start = assembly, fused, solid, shading, hidden_light, calibration, settings.whole.sdf
-        solid = on_device(device, lambda chosen: refined(*start, chosen, progress))
+        sdf, rays = settings.whole.sdf, sum(len(view.photographs) for view in assembly.views)
+        solid = on_device(device, lambda chosen: refined(*start, chosen, progress), sdf.steps, rays // sdf.batches)
     progress.report("Meshing", 0, 1)
     solid = sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
     whole = finish_whole(assembly, solid, albedo, calibration.summary, left_out, usable.warnings)

@@ -27,7 +27,7 @@ def reconstruct_sequence(
     calibration: Path | str,
     out: Path | str,
     *,
-    method: str = "sdf",
+    method: str = "refined",
     extrapolate: bool = False,
     warm: bool = True,
     scheduler: str | None = None,

@@ -111,7 +111,7 @@ class Scan:
 
     def reconstruct(
         self,
-        method: str = "sdf",
+        method: str = "refined",
         progress: Progress | None = None,
         on_preview: offline.Preview | None = None,
         device: str = "auto",

@@ -1,10 +1,17 @@
 """The choice of device, with torch told that there are GPUs which it cannot use."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute import devices
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.sdf.single_view import optimise_view
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+from tests.reconstruction.bench import Bench
 
 
 @pytest.fixture
@@ -21,15 +28,53 @@ def test_a_card_that_fails_the_test_kernel_is_passed_over_or_refused_by_name(unu
         devices.require_device(unusable_gpu)
 
 
-def test_work_that_runs_out_of_gpu_memory_starts_again_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cuda:0"))
-    tried = []
+LARGE = {"steps": 1000, "samples_a_step": 100_000}
 
-    def work(device):
-        tried.append(device.type)
-        if device.type == "cuda":
-            raise torch.OutOfMemoryError
-        return "done"
 
-    assert devices.on_device("auto", work) == "done"
-    assert tried == ["cuda", "cpu"]
+@pytest.fixture
+def devices_tried(monkeypatch):
+    """With one card that passes the test kernel, and work that fails on it as told."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(devices, "_fault", lambda gpu: None)
+
+    def run(name, fault=None, **size):
+        tried = []
+
+        def work(device):
+            tried.append(device.type)
+            if fault and device.type == "cuda":
+                raise fault
+
+        devices.on_device(name, work, **LARGE | size)
+        return tried
+
+    return run
+
+
+def test_only_large_training_takes_a_gpu_unasked(devices_tried):
+    assert devices_tried("auto") == devices_tried("cuda", steps=1) == ["cuda"]
+    assert devices_tried("auto", steps=14) == devices_tried("auto", samples_a_step=4608) == ["cpu"]
+
+
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+@pytest.mark.parametrize(
+    "fault", [torch.OutOfMemoryError(), RuntimeError("CUDA error: out of memory"), RuntimeError("STATUS_ALLOC_FAILED")]
+)
+def test_work_that_runs_out_of_gpu_memory_starts_again_on_the_cpu(devices_tried, name, fault):
+    assert devices_tried(name, fault) == ["cuda", "cpu"]
+
+
+def test_another_fault_is_refused_only_on_a_gpu_that_was_asked_for(devices_tried):
+    fault = RuntimeError("no kernel image is available\nFor debugging, ...")
+    assert devices_tried("auto", fault) == ["cuda", "cpu"]
+    with pytest.raises(Refusal, match="cuda failed in a calculation: no kernel image is available"):
+        devices_tried("cuda", fault)
+
+
+def test_training_keeps_every_tensor_on_its_device(virtual_calibration):
+    """The meta device holds no values, but refuses a tensor from the CPU as a GPU does."""
+    scene, start = fast_solve(Scene.of(Bench().scan("sphere"), virtual_calibration), Progress())
+    done = []
+    with pytest.raises(NotImplementedError, match="copy out of meta"):  # the answer, after the last step
+        optimise_view(start, replace(scene.settings.sdf, steps=2), torch.device("meta"), Progress(done.append))
+    assert done[-1].done == 2

@@ -5,7 +5,7 @@ import torch
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.encoding import tiny_cuda
 from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid, encode_in_torch
+from nelu3d.reconstruction.encoding.hash_grid import HashGrid, encode_in_torch, tiny_cuda_suits
 from nelu3d.reconstruction.sdf.networks import DistanceNetwork
 
 DENSE = GridShape(axes=2, levels=3, features=8, base=5, log2_entries=12, reach=0.4)
@@ -67,6 +67,16 @@ def test_the_unreachable_entries_that_are_not_stored_change_nothing():
     assert len(grid.table) < len(whole.table)
     whole.table.data = tiny_cuda.flat_parameters(grid.table.data, DENSE).view_as(whole.table)
     torch.testing.assert_close(grid(points), whole(points))
+
+
+@pytest.mark.parametrize(
+    ("shape", "off_by", "suits"),
+    [(HASHED, 0, True), (HASHED, 0.1, False), (GridShape(2, 3, 8, 32, 20, 0.05), 0, False)],
+)
+def test_tiny_cuda_nn_is_used_only_where_it_agrees_and_wastes_little_memory(monkeypatch, shape, off_by, suits):
+    monkeypatch.setattr(tiny_cuda, "library", lambda: True)
+    monkeypatch.setattr(tiny_cuda, "encode", lambda *given: encode_in_torch(*given, 1)[0] + off_by)
+    assert tiny_cuda_suits.__wrapped__(shape, torch.device("cpu")) is suits
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -12,6 +12,9 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import reconstruct
 from tests.reconstruction.bench import Bench
 
@@ -28,12 +31,34 @@ def results(pawn, virtual_calibration):
     return reconstruct(pawn[1], virtual_calibration, on_preview=previews.append), *previews
 
 
-def test_the_pawn_is_measured_whole_and_the_sdf_improves_on_its_preview(pawn, results):
+def test_the_pawn_is_measured_whole_and_improves_on_its_preview(pawn, results):
     (coverage, error_mm, astray), (_, preview_error_mm, _) = map(pawn[0].score, results)
     assert coverage > 0.97
     assert error_mm < min(0.11, 0.95 * preview_error_mm)
     assert astray < 0.03
-    assert [result.report["method"] for result in results] == ["sdf", "preview"]
+    assert [result.report["method"] for result in results] == ["refined", "preview"]
+
+
+def test_the_sdf_moves_the_surface_and_keeps_it_as_good(pawn, results, virtual_calibration):
+    optimised = reconstruct(pawn[1], virtual_calibration, "sdf")
+    assert 0 < np.nanmedian(np.abs(optimised.depth_mm - results[0].depth_mm)) < 0.05
+    assert pawn[0].score(optimised)[1] < 1.05 * pawn[0].score(results[0])[1]
+
+
+def test_undoing_the_lens_blur_brings_the_surface_closer(pawn, results, virtual_calibration, monkeypatch):
+    monkeypatch.setattr("nelu3d.reconstruction.pipeline.without_lens_blur", lambda estimate, variance: estimate)
+    assert pawn[0].score(results[0])[1] < 0.99 * pawn[0].score(reconstruct(pawn[1], virtual_calibration))[1]
+
+
+@pytest.mark.parametrize("object_matches", [True, False])
+def test_an_object_that_matches_little_is_warned_of_and_a_wall_is_not(pawn, virtual_calibration, object_matches):
+    scene = Scene.of(replace(pawn[1], empty=None), virtual_calibration)
+    status, on_pawn = scene.pixel_status(), np.isfinite(pawn[0].rig.truth().depth_mm)
+    status[status == PixelStatus.measured] = PixelStatus.no_match  # the wall, the table and the pawn
+    status[on_pawn] = PixelStatus.too_steep if object_matches else PixelStatus.no_match
+    status[tuple(axis[:1500] for axis in np.nonzero(on_pawn))] = PixelStatus.measured
+    assert np.count_nonzero(status == PixelStatus.no_match) > 2 * 1500
+    assert mostly_unmatched(scene, status) != object_matches
 
 
 def test_normals_are_right_and_face_the_camera(pawn, results):
@@ -222,7 +247,7 @@ def test_arithmetic_that_breaks_down_is_refused(pawn, virtual_calibration, monke
 def test_a_run_can_be_cancelled_while_the_sdf_is_optimised(pawn, virtual_calibration):
     progress = Progress(lambda step: step.task == "Optimising the SDF" and progress.cancel())
     with pytest.raises(Cancelled):
-        reconstruct(pawn[1], virtual_calibration, progress=progress)
+        reconstruct(pawn[1], virtual_calibration, "sdf", progress)
 
 
 def test_a_calibration_reads_back_exactly(virtual_calibration, tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.sequence import SCENES, error_mm, loopback_cluster, record_scenes
+from benchmarks.sequence import error_mm, loopback_cluster, record_scenes
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
@@ -20,13 +20,13 @@ from nelu3d.scanner.sequence.solving import reconstruct_sequence
 from nelu3d.ui.cli import run
 from tests.scanner.test_docs import examples
 
-FRAMES, FROZEN = 5, 3
+FRAMES, FROZEN, SCENES = 5, 3, ("beam", "falling")
 NAMES = [f"{number:05d}" for number in range(FRAMES)]
 
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    return record_scenes(tmp_path_factory.mktemp("Szenen ü"), 360, FRAMES, [FROZEN])
+    return record_scenes(tmp_path_factory.mktemp("Szenen ü"), 360, FRAMES, [FROZEN], SCENES)
 
 
 @pytest.fixture

@@ -76,8 +76,8 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
     run = run_without(absent, "fit", kept.sweep_folder, "--out", tmp_path / "again.nelu")
     assert (run.returncode, run.stderr[:7]) == (1, "Error: ")
     assert "board.json" in run.stderr
-    options = ["--calibration", kept.file, "--out", tmp_path / "result", "--method", "preview"]
-    run = run_without(absent, "reconstruct", kept.sweep_folder / "003", *options)
+    options = ["--calibration", kept.file, "--out", tmp_path / "result"]
+    run = run_without([*absent, "torch"], "reconstruct", kept.sweep_folder / "003", *options)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "result" / "mesh.ply").exists()
 

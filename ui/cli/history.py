@@ -39,7 +39,7 @@ def list_scans(
 def redo(
     scan: ScanName,
     out: ResultFolder = None,
-    method: MethodName = Method.sdf,
+    method: MethodName = Method.refined,
     extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,
@@ -57,7 +57,7 @@ def redo(
     if out:
         require_result_free(out, force, WHOLE if saved.is_whole else RESULT)
     if saved.is_whole:
-        if extrapolate or method != Method.sdf:
+        if extrapolate or method not in (Method.refined, Method.sdf):
             raise Refusal("--method and --extrapolate are not for a whole object.", "Leave them out.")
         with shown_progress() as progress:
             whole = saved.merge(progress, device)

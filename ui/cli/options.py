@@ -18,5 +18,6 @@ Extrapolate = Annotated[
 ]
 Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.", metavar="NAME")]
 MethodName = Annotated[
-    Method, Option(help="sdf is the most accurate; preview stops at the fast solve; lookup and paper are to compare.")
+    Method,
+    Option(help="preview stops at the fast solve; sdf adds a neural SDF to refined; lookup and paper are to compare."),
 ]

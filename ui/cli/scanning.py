@@ -120,7 +120,7 @@ def scan(
     ] = None,
     frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
     rate_hz: Annotated[float | None, Option(help="The burst's frames a second. Left out, up to 200.")] = None,
-    method: MethodName = Method.sdf,
+    method: MethodName = Method.refined,
     extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,
@@ -135,7 +135,7 @@ def scan(
     whole = ViewOptions(views, placements, resume, add_to, retake or [])
     whole.require_consistent()
     if whole.asked:
-        if frames is not None or extrapolate or method != Method.sdf:
+        if frames is not None or extrapolate or method not in (Method.refined, Method.sdf):
             raise Refusal("--frames, --method and --extrapolate are not for a whole object.", "Leave them out.")
         scan_whole(rig, whole, (part, operator, note), out, force, no_view, device)
         return
