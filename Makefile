@@ -4,16 +4,21 @@ BIN := .venv/bin
 TORCH_VERSION := 2.13.0
 # TORCH may name another build of torch, in pip's words. Left out, it has CUDA only if there is an NVIDIA card.
 INSTALL_TORCH := $(if $(TORCH),$(BIN)/pip install "$(TORCH)",tools/install-torch $(BIN)/pip $(TORCH_VERSION))
+# Each of the tests' processes has one core, and these libraries' idle threads would spin on the other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
 
 .PHONY: demo test lint install
 
 demo: install
 	$(BIN)/nelu3d demo
 
+# The tests import a small part of what is installed, so Python compiles it as they go, instead of pip compiling it all.
+test: export PIP_COMPILE = 0
+test: export PYTHONDONTWRITEBYTECODE =
 test: lint
 	tools/system-packages run test
 	tools/second-producer
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install .venv/installed-dev
 	$(BIN)/ruff check .

@@ -9,6 +9,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+QUICK_FOLDERS = {"core", "drivers", "profiles"}
+
+
+def pytest_collection_modifyitems(items):
+    """The quick tests come last, so that two processes finish together."""
+    items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
+
 
 @pytest.fixture(scope="session")
 def virtual_sweep(tmp_path_factory):

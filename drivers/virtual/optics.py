@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -85,19 +86,29 @@ class ProjectorLens:
 
 def panel_light(image: np.ndarray, settings: VirtualSettings) -> list[np.ndarray]:
     """For each of the camera's channels, ever more blurred copies of the image's light, one below the other."""
-    low, high = (16 / 255, 235 / 255) if settings.limited_range else (0, 1)
-    light = cv2.LUT(image, np.linspace(low, high, 256, dtype=np.float32) ** settings.projector_gamma)
-    if light.ndim == 3 and not settings.colour:
+    response = settings.limited_range, settings.projector_gamma, settings.projector_black
+    return _panel_light(image.tobytes(), image.shape, settings.colour, *response)
+
+
+@lru_cache(8)  # the few images of a capture are shown over and over
+def _panel_light(
+    pixels: bytes, shape: tuple[int, ...], colour: bool, limited_range: bool, gamma: float, black: float
+) -> list[np.ndarray]:
+    low, high = (16 / 255, 235 / 255) if limited_range else (0, 1)
+    light = cv2.LUT(
+        np.frombuffer(pixels, np.uint8).reshape(shape), np.linspace(low, high, 256, dtype=np.float32) ** gamma
+    )
+    if light.ndim == 3 and not colour:
         light = cv2.transform(light, _LUMINANCE)
     stacks = []
     for channel in cv2.split(light):
-        floor = settings.projector_black + _FLARE * float(channel.mean())
+        floor = black + _FLARE * float(channel.mean())
         padded = np.pad(floor + (1 - floor) * channel, _MARGIN_PX)
         copies = [padded]
         for step in np.sqrt(np.diff(_SIGMAS_PX**2)):
             copies.append(cv2.GaussianBlur(copies[-1], (2 * round(3 * step) + 1,) * 2, step))
         stacks.append(np.concatenate(copies))
-    return stacks * 3 if settings.colour and len(stacks) == 1 else stacks
+    return stacks * 3 if colour and len(stacks) == 1 else stacks
 
 
 class PanelSampler:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import lru_cache, partial
 
 import numpy as np
 
@@ -33,10 +32,6 @@ class Truth:
     projector_px: np.ndarray  # (height, width, 2): the column and row that light it
 
 
-def _panel_of(settings: VirtualSettings, pixels: bytes, shape: tuple[int, ...]) -> list[np.ndarray]:
-    return panel_light(np.frombuffer(pixels, np.uint8).reshape(shape), settings)
-
-
 class World:
     def __init__(self, settings: VirtualSettings, board: Board | None = None) -> None:
         self.board = board or settings.board
@@ -54,7 +49,6 @@ class World:
         self.settings = settings
         self.camera_model = true_camera(settings)
         self._lens, self._mount, self._print = ProjectorLens(settings), Mount(settings), Print(self.board, settings)
-        self._panel = lru_cache(8)(partial(_panel_of, settings))
         self._traced: tuple[tuple[str, object], Transport] | None = None
 
     def mount_board(self) -> None:
@@ -98,7 +92,7 @@ class World:
         if image is not None:
             self.check_image(image)
             dose = projector_dose(self.settings, image, start_s, duration_s)
-            wells += transport.lit_by(self._panel(image.tobytes(), image.shape)) * dose
+            wells += transport.lit_by(panel_light(image, self.settings)) * dose
         return wells
 
     def read_out(self, wells: np.ndarray, gain_db: float) -> np.ndarray:
