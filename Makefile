@@ -7,7 +7,7 @@ INSTALL_TORCH := $(if $(TORCH),$(BIN)/pip install "$(TORCH)",tools/install-torch
 # Each of the tests' processes has one core, and these libraries' idle threads would spin on the other.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
 
-.PHONY: demo test lint install
+.PHONY: demo test pytest lint install
 
 demo: install
 	$(BIN)/nelu3d demo
@@ -15,9 +15,12 @@ demo: install
 # The tests import a small part of what is installed, so Python compiles it as they go, instead of pip compiling it all.
 test: export PIP_COMPILE = 0
 test: export PYTHONDONTWRITEBYTECODE =
-test: lint
+test: install .venv/installed-dev
 	tools/system-packages run test
 	tools/second-producer
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: install .venv/installed-dev
 	$(ONE_THREAD) $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install .venv/installed-dev

@@ -20,23 +20,23 @@ from nelu3d.scanner.accuracy.judging import Certified, best_artefact, judge
 from nelu3d.scanner.accuracy.verification import Verification
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
-from nelu3d.scanner.acquisition.checking import checked_take
+from nelu3d.scanner.acquisition.checking import checked_take, require_no_drift
 from nelu3d.scanner.acquisition.exposure import Exposure
 from nelu3d.scanner.acquisition.focusing import sharpest_focus
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
-from nelu3d.scanner.calibrating.calibratable import End
 from nelu3d.scanner.calibrating.guided import calibrate_with_operator, restore_with_operator
 from nelu3d.scanner.calibrating.pose_session import PoseSession
 from nelu3d.scanner.calibrating.restoring import RestoreSession
-from nelu3d.scanner.calibrating.session import require_resumable
+from nelu3d.scanner.calibrating.resuming import resumed, unfinished
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.offline import Preview
 from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
 from nelu3d.scanner.operators.placement import PartPose, Placement
 from nelu3d.scanner.operators.simulated import SimulatedOperator
+from nelu3d.scanner.stage_motion import StageMotion
 from nelu3d.scanner.turning.guided import take_placements
 from nelu3d.scanner.turning.kept_views import KeptViews
 from nelu3d.scanner.turning.session import ViewSession, require_views
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Scanner:
+class Scanner(StageMotion):
     """Methods may be called from any thread, and take turns at the devices. Only `stop` and `close` cut in."""
 
     def __init__(self, file: RigFile, workspace: Workspace, operator: Operator | None, devices: Devices | None) -> None:
@@ -157,36 +157,6 @@ class Scanner:
         with self.guard.looking(progress) as progress:
             return wait_until_steady(self.photographer, progress)
 
-    # Moving the stage
-
-    def allow_motion(self) -> None:
-        """The user agrees that the stage may home and move. This lapses at a device's fault or a calibration's end."""
-        self.guard.allow_motion()
-
-    def move_to(self, position_mm: float, progress: Progress | None = None) -> float:
-        return self.guard.move_to(position_mm, progress)
-
-    def jog(self, distance_mm: float, progress: Progress | None = None) -> float:
-        """Move by this much, or as far as the travel goes. A stage that has not been homed starts from 0."""
-        with self.guard.using(progress, "stage") as progress:
-            return self.move_to(min(max((self.position_mm() or 0) + distance_mm, 0), self.profile.travel_mm), progress)
-
-    def position_mm(self) -> float | None:
-        """None until the stage has been homed."""
-        with self.guard.using(None, "stage"):
-            stage = self.guard.devices.stage
-            return stage.position_mm() if stage.homed else None
-
-    def set_end(self, end: End, position_mm: float | None = None) -> None:
-        """Save one end of the sweep in the profile: by default, where the stage stands."""
-        position_mm = self.position_mm() if position_mm is None else position_mm
-        if position_mm is None:
-            raise Refusal("The stage does not know where it is.", f"Move it to the {end} end first.")
-        self.edit_profile({f"sweep.{end}_mm": min(max(round(position_mm, 3), 0), self.profile.travel_mm)})
-
-    def park(self, progress: Progress | None = None) -> float:
-        return self.move_to(self.profile.park_mm, progress)
-
     # Calibrating
 
     def calibrate(
@@ -194,7 +164,7 @@ class Scanner:
     ) -> CalibrationSummary:
         """Run every step of a calibration, asking `self.operator` for what needs hands, and make it the active one."""
         if resume:
-            self._unfinished()
+            unfinished(self.calibrations, self.file.name)
         with self.guard.using(progress) as progress:
             calibrate_with_operator(self, resume, progress, device)
             return self.usable_calibration().summary
@@ -237,7 +207,7 @@ class Scanner:
     def begin_restore(self, progress: Progress | None = None, kept: KeptCalibration | None = None) -> RestoreSession:
         """The steps of `restore`. `kept` is a calibration other than the active one, such as one being made."""
         with self.guard.looking(progress) as progress:
-            folder = self.workspace.unused(f"calibrations/{self.file.key}")
+            folder = self._calibration_folder()
             return RestoreSession(self.guard, self.calibrations, kept or self._ready_calibration(), folder, progress)
 
     # Checking and verifying
@@ -291,8 +261,7 @@ class Scanner:
     def capture(self, part: str = "", operator: str = "", note: str = "", progress: Progress | None = None) -> Scan:
         """Photograph the object and save the frames. The devices are then free for the next one."""
         with self.guard.using(progress) as progress:
-            monitor = self._monitor(self._ready_calibration())
-            monitor.require_no_failure()
+            monitor = self._trusted_monitor()
             return self._capture(monitor, "scans", progress, part=part, operator=operator, note=note)
 
     def scan(
@@ -325,22 +294,12 @@ class Scanner:
         from nelu3d.scanner.sequence.burst import record_burst, require_strobe
 
         with self.guard.using(progress) as progress:
-            monitor = self._monitor(self._ready_calibration())
-            monitor.require_no_failure()
-            photographer = require_strobe(self.photographer)
-            for _ in range(2):  # as for a scan, one odd frame must not be taken for a moved projector
-                if not (drift := monitor.measure(photographer.take(progress, adapt=True).capture)).failed:
-                    break
-            monitor.note(drift)
-            monitor.require_no_failure()
-            folder, kept, empty = (
-                self.workspace.unused("bursts", f"_{self.file.key}"),
-                monitor.kept,
-                monitor.reference(),
-            )
-            taken = self._record(kept, part=part, operator=operator, note=note)
+            monitor = self._trusted_monitor()
+            require_no_drift(require_strobe(self.photographer), monitor, progress)
+            folder, empty = self.workspace.unused("bursts", f"_{self.file.key}"), monitor.reference()
+            taken = self._record(monitor.kept, part=part, operator=operator, note=note)
             record_burst(self.photographer, folder, frames, progress, rate_hz=rate_hz, taken=taken, empty=empty)
-            log.info("Saved %s, under the calibration %s", folder, kept.name)
+            log.info("Saved %s, under the calibration %s", folder, monitor.kept.name)
             return folder
 
     # Whole objects
@@ -389,8 +348,7 @@ class Scanner:
     def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan:
         """As `capture`, in a folder of the caller's."""
         with self.guard.using(progress):
-            monitor = self._monitor(self._ready_calibration())
-            monitor.require_no_failure()
+            monitor = self._trusted_monitor()
             return scanning.capture_scan(self.photographer, folder, record, monitor, progress, adapts=False)
 
     def _ready_calibration(self) -> KeptCalibration:
@@ -400,6 +358,11 @@ class Scanner:
 
     def _monitor(self, kept: KeptCalibration) -> DriftMonitor:
         return DriftMonitor(kept, self.profile.accuracy)
+
+    def _trusted_monitor(self) -> DriftMonitor:
+        monitor = self._monitor(self._ready_calibration())
+        monitor.require_no_failure()
+        return monitor
 
     def _record(self, kept: KeptCalibration, **texts: Any) -> ScanRecord:
         calibration = kept.file.relative_to(self.workspace.home).as_posix()
@@ -415,22 +378,15 @@ class Scanner:
 
     def _attempt(self, resume: bool, by_hand: bool) -> KeptCalibration:
         if resume:
-            kept = self._unfinished()
-            require_resumable(kept, self.guard)
-            if kept.state.by_hand != by_hand:
-                cause = f"The unfinished calibration was begun {'with' if by_hand else 'without'} a stage."
-                raise Refusal(cause, "Change that back, or calibrate from the start.", Action.restart_calibration)
+            kept = resumed(unfinished(self.calibrations, self.file.name), self.guard, by_hand)
         else:
-            folder = self.workspace.unused(f"calibrations/{self.file.key}")
-            kept = KeptCalibration.begin(folder, self.guard.depends_on(), by_hand, self.photographer.finer_patterns > 0)
+            finer = self.photographer.finer_patterns > 0
+            kept = KeptCalibration.begin(self._calibration_folder(), self.guard.depends_on(), by_hand, finer)
         log.info("Calibrating into %s", kept.folder)
         return kept
 
-    def _unfinished(self) -> KeptCalibration:
-        if kept := self.calibrations.unfinished():
-            return kept
-        cause = f"The rig {self.file.name} has no unfinished calibration to resume."
-        raise Refusal(cause, "Calibrate from the start.", Action.restart_calibration)
+    def _calibration_folder(self) -> Path:
+        return self.workspace.unused(f"calibrations/{self.file.key}")
 
     def _prompt(self, instruction: str) -> None:
         if not self.operator.do(instruction):

@@ -17,6 +17,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _scenes_traced_once():
+    from tests.traced_scenes import remember
+
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        remember(monkeypatch)
+        yield
+
+
 @pytest.fixture(scope="session")
 def virtual_sweep(tmp_path_factory):
     """A folder with seven stops of the default small bench. Copy it before changing it."""

@@ -223,8 +223,7 @@ class VirtualStage(_Device):
                 f"{position_mm:g} mm is outside the stage's travel of 0 to {self.travel_mm:g} mm.",
                 "Choose a position within it.",
             )
-        if not self.homed:
-            raise DeviceError("The virtual stage does not know where it is.", "Home it first.")
+        require_homed(self.homed, self.name)
         self._travel(position_mm, progress)
         return self.position_mm()
 

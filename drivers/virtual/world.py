@@ -150,9 +150,12 @@ class World:
         state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, lying)
         if self._traced is None or self._traced[0] != state:
             self._traced = None  # frees the old one first
-            surfaces = [*self._subject_surfaces(elapsed_s), *room(self.settings, self._has_card)]
-            self._traced = state, Transport(surfaces, self.camera_model, self._lens, self.settings)
+            self._traced = state, self._trace(elapsed_s)
         return self._traced[1]
+
+    def _trace(self, elapsed_s: float) -> Transport:
+        surfaces = [*self._subject_surfaces(elapsed_s), *room(self.settings, self._has_card)]
+        return Transport(surfaces, self.camera_model, self._lens, self.settings)
 
     def _subject_surfaces(self, elapsed_s: float) -> list[Surface]:
         """The subject, if there is one, comes first."""

@@ -39,6 +39,15 @@ def checked_take(
     return take, drift, problem
 
 
+def require_no_drift(photographer: Photographer, monitor: DriftMonitor, progress: Progress) -> None:
+    """For a scene that may be moving, so the take need not be steady. The verdict is noted."""
+    for _ in range(_TRIES):
+        if not (drift := monitor.measure(photographer.take(progress, adapt=True).capture)).failed:
+            break
+    monitor.note(drift)
+    monitor.require_no_failure()
+
+
 def _for_the_backdrop_us(photographer: Photographer, monitor: DriftMonitor, take: Take) -> float | None:
     if photographer.profile.exposure.exposure_us or (empty := monitor.reference()) is None:
         return None

@@ -25,7 +25,7 @@ def require_unmirrored(photographer: Photographer, progress: Progress) -> None:
     photographer.expose(progress)
     slides = photographer.slides
     down, across = np.indices(slides.white.shape)
-    ramps = [np.uint8(64 + 191 * (place / place.max())) for place in (across, down)]
+    ramps = [(64 + 191 * (place / place.max())).astype(np.uint8) for place in (across, down)]
     # The lag may not be known yet, and late frames would swap the ramps.
     frames = [
         photographer.photograph(image, progress, LONGEST_LAG_FRAMES) for image in (slides.black, slides.white, *ramps)

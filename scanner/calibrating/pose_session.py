@@ -22,7 +22,8 @@ from nelu3d.scanner.calibrating.poses.coverage import Coverage
 from nelu3d.scanner.calibrating.poses.geometry import BoardPose
 from nelu3d.scanner.calibrating.poses.planning import PoseTarget, is_enough, next_target
 from nelu3d.scanner.calibrating.poses.record import PoseRecord, Sighting, lit_cells
-from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
+from nelu3d.scanner.calibrating.resuming import require_resumable
+from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 FEWEST_POSES = 4  # that can be fitted

@@ -7,7 +7,7 @@ import numpy as np
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera_file import read_camera
-from nelu3d.core.errors import Action, Refusal
+from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import write_camera
@@ -95,13 +95,3 @@ class CalibrationSession(ABC):
                     "Remove sweep.intrinsics from the profile to take tilted views.",
                 )
             write_camera(self.kept.sweep_folder, camera)
-
-
-def require_resumable(kept: KeptCalibration, guard: DeviceGuard) -> None:
-    lost = ["the finer patterns are turned off"] * (kept.state.finer and not guard.photographer.finer_patterns)
-    if changes := kept.changes(guard.depends_on()) + lost:
-        raise Refusal(
-            f"The unfinished calibration cannot go on: {'; '.join(changes)}.",
-            "Change that back, or calibrate from the start.",
-            Action.restart_calibration,
-        )

@@ -12,7 +12,8 @@ from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.mirroring import require_unmirrored
-from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
+from nelu3d.scanner.calibrating.resuming import require_resumable
+from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweeper import Sweeper, SweepStatus, saved_stops
 from nelu3d.scanner.calibrating.views import Views, ViewStatus
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration

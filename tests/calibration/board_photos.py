@@ -23,6 +23,21 @@ def rotation(degrees):
     return cv2.Rodrigues(np.array([x, y, 0]))[0] @ cv2.Rodrigues(np.array([0, 0, roll]))[0]
 
 
+def printed(board, ink_spread_px, blur_px, ink=0.06, paper=0.86):
+    """The sheet's albedo, with a margin."""
+    white = np.pad(board.image(PX_PER_MM), MARGIN_MM * PX_PER_MM, constant_values=255)
+    white = cv2.erode(white, np.ones((2 * ink_spread_px + 1,) * 2, np.uint8)).astype(np.float32) / 255
+    return cv2.GaussianBlur(ink + (paper - ink) * white, (0, 0), blur_px)
+
+
+def exposed(sheet, on_board_mm, light, blur_px, full_well, rng):
+    """Each pixel's share of its well, with noise."""
+    albedo = cv2.remap(sheet, (on_board_mm + MARGIN_MM) * PX_PER_MM - 0.5, None, cv2.INTER_LINEAR)
+    electrons = cv2.GaussianBlur(albedo * light, (0, 0), blur_px) * full_well
+    electrons += np.sqrt(electrons + 9) * rng.standard_normal(electrons.shape, np.float32)
+    return np.clip(electrons / full_well, 0, 1)
+
+
 def bow_terms(board, on_board_mm):
     x, y = np.moveaxis(2 * on_board_mm[..., :2] / np.float32(board.size_mm) - 1, -1, 0)
     return np.stack([x * x, x * y, y * y], -1)
@@ -43,9 +58,7 @@ class Bench:
 
     @cached_property
     def paper(self):
-        ink = np.pad(self.board.image(PX_PER_MM), MARGIN_MM * PX_PER_MM, constant_values=255)
-        ink = cv2.erode(ink, np.ones((2 * self.ink_spread_px + 1,) * 2, np.uint8))
-        return cv2.GaussianBlur(0.06 + 0.8 * ink.astype(np.float32) / 255, (0, 0), 2.5)
+        return printed(self.board, self.ink_spread_px, 2.5)
 
     def middle_mm(self, travel_mm):
         return self.centre_mm + travel_mm * np.divide(self.axis, np.linalg.norm(self.axis))
@@ -65,11 +78,8 @@ class Bench:
             xy = eye[:2] + rays[..., :2] * ((height - eye[2]) / rays[..., 2])[..., None]
             xy = xy / np.float32(self.print_scale) + np.float32(self.board.size_mm) / 2
             height = bow_terms(self.board, xy) @ np.float32(self.bow_mm) if any(self.bow_mm) else 0
-        albedo = cv2.remap(self.paper, (xy + MARGIN_MM) * PX_PER_MM - 0.5, None, cv2.INTER_LINEAR)
         light = np.linspace(0.35, 1, self.camera.width, dtype=np.float32)
-        electrons = cv2.GaussianBlur(albedo * light, (0, 0), self.blur_px) * 20_000
-        electrons += np.sqrt(electrons + 9) * self.rng.standard_normal(electrons.shape, np.float32)
-        return np.clip(np.rint(electrons * 4095 / 20_000), 0, 4095).astype(np.uint16)
+        return np.rint(4095 * exposed(self.paper, xy, light, self.blur_px, 20_000, self.rng)).astype(np.uint16)
 
     def sweep(self, folder, travels_mm):
         """White images only, which is all that tracking reads."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from tests.calibration.board_photos import BOARD, CAMERA, MARGIN_MM, PX_PER_MM, rotation
+from tests.calibration.board_photos import BOARD, CAMERA, PX_PER_MM, exposed, printed, rotation
 
 RING = BOARD
 FULL = Board(columns=12, rows=10, square_mm=15, marker_mm=10.5, border=0)
@@ -49,17 +49,12 @@ class Shot:
 
     def photo(self):
         """Twelve bits in uint16, or a webcam's eight, under light that fades to the left."""
-        white = np.pad(self.board.image(PX_PER_MM), MARGIN_MM * PX_PER_MM, constant_values=255)
-        white = cv2.erode(white, np.ones((2 * self.ink_spread_px + 1,) * 2, np.uint8)).astype(np.float32) / 255
         pixel_mm = self.centre_mm[2] / self.camera.focal_px
-        sheet = cv2.GaussianBlur(self.ink + (self.paper - self.ink) * white, (0, 0), 0.6 * pixel_mm * PX_PER_MM)
+        sheet = printed(self.board, self.ink_spread_px, 0.6 * pixel_mm * PX_PER_MM, self.ink, self.paper)
         turn = self.rotation.astype(np.float32)
         rays, eye = self.camera.rays @ turn, -np.float32(self.centre_mm) @ turn
         xy = eye[:2] - rays[..., :2] * eye[2] / rays[..., 2:] + np.float32(self.board.size_mm) / 2
-        albedo = cv2.remap(sheet, (xy + MARGIN_MM) * PX_PER_MM - 0.5, None, cv2.INTER_LINEAR)
-        electrons = cv2.GaussianBlur(albedo * self._light(), (0, 0), self.blur_px) * self.electrons
-        noise = np.random.default_rng(1).standard_normal(electrons.shape, np.float32)
-        level = np.clip((electrons + np.sqrt(electrons + 9) * noise) / self.electrons, 0, 1)
+        level = exposed(sheet, xy, self._light(), self.blur_px, self.electrons, np.random.default_rng(1))
         if not self.webcam:
             return np.rint(level * 4095).astype(np.uint16)
         toned = 255 * level ** (1 / 2.2)

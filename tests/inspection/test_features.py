@@ -15,16 +15,6 @@ from tests.inspection.specimens import EXAMPLES, View, block, bump, housing
 with_and_without_cad = pytest.mark.parametrize("compared", [False, True], ids=["alone", "with CAD"])
 
 
-@pytest.fixture(scope="module")
-def view():
-    return View(housing())
-
-
-@pytest.fixture(scope="module")
-def aligned(view):
-    return view.inspection.compared(housing())
-
-
 @with_and_without_cad
 @pytest.mark.parametrize(("at", "height"), [((30, 20, 25), 0.5), ((30, 20, 25), -0.5), ((87, 20, 25), 0.5)])
 def test_a_defect_is_never_an_outlier(compared, at, height):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nelu3d import Plan, Refusal
-from tests.inspection.specimens import View, checks, housing, plan
+from tests.inspection.specimens import checks, plan
 
 BORE = '[features.bore]\nkind = "hole"\nat_mm = [25, 30, 10]\n'
 FACES = """
@@ -13,16 +13,6 @@ features.top = {kind = "plane", at_mm = [5, 5, 26]}
 features.ledge = {kind = "plane", at_mm = [66, 30, 16]}
 features.end = {kind = "plane", at_mm = [80, 30, 8]}
 """
-
-
-@pytest.fixture(scope="module")
-def view():
-    return View(housing())
-
-
-@pytest.fixture(scope="module")
-def aligned(view):
-    return view.inspection.compared(housing())
 
 
 def test_a_plan_made_by_clicking_is_saved_and_replayed(view, aligned):

@@ -4,6 +4,7 @@ import errno
 import random
 import re
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -79,10 +80,16 @@ def faults_of(step):
     return ["full", "ctrl-c"] if step[0] == "disk" else ["gone", "timeout", "ctrl-c"]
 
 
+@cache
+def patterns_in(folder, *_versions):
+    return len(Capture.read(folder).patterns)
+
+
 def assert_nothing_half_written(folder):
     assert not list(folder.rglob(".partial-*"))
     for white in folder.rglob("white.png"):
-        assert len(Capture.read(white.parent).patterns) == 3
+        files = sorted(path for path in white.parent.iterdir() if path.is_file())
+        assert patterns_in(white.parent, *((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files)) == 3
 
 
 def test_no_fault_in_a_calibration_loses_a_frame_or_leaves_the_rig_running(scanner, monkeypatch, tmp_path_factory):
