@@ -61,8 +61,11 @@ class Deviation:
     @cached_property
     def uncertainty_mm(self) -> np.ndarray:
         """At 95%. Beside a sharp edge it includes the rounding that the scanner gives it."""
-        rounding_mm = self.measured.spacing_mm * self.cad.near_edge(self.placed.points, self.measured.edge_mm)
-        return self.uncertainty_at(slice(None)) + rounding_mm
+        return self.uncertainty_at(slice(None)) + self.measured.spacing_mm * self.near_edge
+
+    @cached_property
+    def near_edge(self) -> np.ndarray:
+        return self.cad.near_edge(self.placed.points, self.measured.edge_mm)
 
     def uncertainty_at(self, vertices: np.ndarray | slice) -> np.ndarray:
         """At 95%, of vertices that are clear of the edges."""

@@ -91,11 +91,10 @@ class Feature:
     def form(self) -> Reading:
         """Peak to valley about the least-squares shape, which is never less than the narrowest zone."""
         doubt_mm = self.measured.uncertainty_mm[self.vertices]
-        heights_mm = self.residuals_mm
-        telling = (doubt_mm <= WEAK * np.median(doubt_mm)) | (np.abs(heights_mm) > doubt_mm)
-        heights_mm, doubt_mm = heights_mm[telling], doubt_mm[telling]
+        fringe = self.measured.fringe(self.vertices, doubt_mm > WEAK * np.median(doubt_mm))
+        heights_mm, guard_mm = self.residuals_mm, doubt_mm * ~fringe
         low = max(np.max(heights_mm - doubt_mm) - np.min(heights_mm + doubt_mm), 0)
-        high = np.max(heights_mm + doubt_mm) - np.min(heights_mm - doubt_mm)
+        high = np.max(heights_mm + guard_mm) - np.min(heights_mm - guard_mm)
         return Reading(float(np.ptp(heights_mm)), float(low), float(high))
 
     @property

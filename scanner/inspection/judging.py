@@ -12,16 +12,15 @@ from nelu3d.scanner.inspection.cad import CadModel
 from nelu3d.scanner.inspection.datums import on_datums, require_fixing
 from nelu3d.scanner.inspection.deviation import Deviation
 from nelu3d.scanner.inspection.faces import Face, face_named
-from nelu3d.scanner.inspection.features import FORM_NAMES, Feature, Reading, Relation, angle, distance
-from nelu3d.scanner.inspection.measured import WEAK
+from nelu3d.scanner.inspection.features import FORM_NAMES, Feature, Relation, angle, distance
 from nelu3d.scanner.inspection.plan import Plan, PlannedFeature
 from nelu3d.scanner.inspection.poses import moved
+from nelu3d.scanner.inspection.profile import Profile, capable
 from nelu3d.scanner.inspection.verdicts import Check, Verdict
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
 LEAST_CERTAIN = 0.7  # of the measured points, for the whole surface to pass
-POINTS_PER_FALSE_ALARM = 10_000
 LEAST_JUDGED = 0.3  # of the measured points, once rims and edges are set aside
 SURFACE = "whole surface"
 
@@ -47,16 +46,19 @@ def judge(deviation: Deviation, plan: Plan) -> Judged:
             f"In some direction no two opposite faces were seen, so the size that way is known only from the outline, "
             f"to {within_mm:.1f} mm."
         )
-    passed = Verdict.worst(check.verdict for check in trial.surface) is Verdict.passed
-    if passed and plan.tolerance_mm and (unsure := _unsure_points(trial.deviation, plan.tolerance_mm)):
-        notes.append(f"{unsure:,} poorly measured points read out of tolerance, but by less than their uncertainty.")
+    notes += [_surface_note(trial, check) for check in trial.surface if check.reading]
     return Judged(trial.deviation, checks, [fit.doubt, *notes] if fit.doubt else notes)
 
 
-def _unsure_points(deviation: Deviation, limit_mm: float) -> int:
-    size_mm, doubt_mm = np.abs(deviation.deviation_mm[deviation.judged]), deviation.uncertainty_mm[deviation.judged]
-    between = (size_mm > np.maximum(doubt_mm, limit_mm)) & (size_mm - doubt_mm <= limit_mm)
-    return int(np.count_nonzero(between & ~_certain(doubt_mm, limit_mm)))
+def _surface_note(trial: "_Trial", check: Check) -> str:
+    profile = trial.profile
+    if check.verdict is Verdict.passed:
+        return (
+            f"The pass covers {profile.telling.sum() / len(trial.deviation.judged):.0%} of the measured points. "
+            "The rest lie along edges and rims, where the scan is too uncertain for this tolerance."
+        )
+    place = ", ".join(f"{mm:z.1f}" for mm in trial.deviation.placed.points[profile.vertices[profile.worst]])
+    return f"The surface's worst point is at {place} mm in the model's frame."
 
 
 def faces_of(plan: Plan, cad: CadModel) -> dict[str, Face]:
@@ -115,18 +117,24 @@ class _Trial:
         return [sum(check.verdict is bad for check in self.checks) for bad in (Verdict.failed, Verdict.not_measured)]
 
     @cached_property
+    def profile(self) -> Profile:
+        assert self.plan.tolerance_mm
+        deviation, at = self.deviation, np.flatnonzero(self.deviation.judged)
+        readings = deviation.deviation_mm[at], deviation.uncertainty_mm[at]
+        return Profile(deviation.measured, at, *readings, self.plan.tolerance_mm, deviation.near_edge[at])
+
+    @cached_property
     def surface(self) -> list[Check]:
         if not (limit := self.plan.tolerance_mm):
             return []
         check, deviation = Check(SURFACE, "deviation", -limit, limit, lacking=self._unplaced), self.deviation
         if self._unplaced:
             return [check]
-        judged = deviation.judged
-        reading, telling = worst_point(deviation.deviation_mm[judged], deviation.uncertainty_mm[judged], limit)
-        certain = np.mean(_certain(deviation.uncertainty_at(np.flatnonzero(judged)[::7]), limit))
-        lacking = ""
-        if certain < LEAST_CERTAIN or telling.sum() < LEAST_JUDGED * len(judged):
-            lacking = f"only {telling.sum() / len(judged):.0%} of the points are certain enough for this tolerance"
+        judged, reading, telling = deviation.judged, self.profile.reading, self.profile.telling
+        certain = np.mean(capable(deviation.uncertainty_at(self.profile.vertices[::7]), limit))
+        lacking, proving = "", telling.sum() / len(judged)
+        if certain < LEAST_CERTAIN or proving < LEAST_JUDGED:
+            lacking = f"only {min(certain, proving):.0%} of the points are certain enough for this tolerance"
         if not lacking and abs(longer_mm := deviation.outline_error_mm or 0) > limit + deviation.measured.edge_mm:
             longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"
             lacking = f"the scan is about {longer} than the model, and the face at its end was not seen"
@@ -168,8 +176,10 @@ class _Trial:
             reading = None
             if seen and not unplaced:
                 heights_mm = feature.measured.graph.median(feature.nominal.heights(feature.points_mm), feature.vertices)
-                reading, telling = worst_point(heights_mm, self.deviation.uncertainty_at(feature.vertices), limit)
-                if not partly and telling.mean() < SEEN_FOR_FORM:
+                doubt_mm = self.deviation.uncertainty_at(feature.vertices)
+                profile = Profile(feature.measured, feature.vertices, heights_mm, doubt_mm, limit)
+                reading = profile.reading
+                if not partly and profile.telling.mean() < SEEN_FOR_FORM:
                     partly = "too uncertain for this tolerance"
             yield Check(name, "deviation", -limit, limit, reading, seen, partly or unplaced)
 
@@ -199,25 +209,3 @@ class _Trial:
         if seen >= least:
             return ""
         return f"only {np.floor(100 * seen):.0f}% was seen, and {least:.0%} is needed" if seen else "it was not seen"
-
-
-def _certain(doubt_mm: np.ndarray, limit_mm: float) -> np.ndarray:
-    """A gauge should be four times as fine as the tolerance. Twice will do, if the scan as a whole is no better."""
-    return doubt_mm <= np.clip(WEAK * np.median(doubt_mm[::7]), limit_mm / 4, limit_mm / 2)
-
-
-def worst_point(deviation_mm: np.ndarray, doubt_mm: np.ndarray, limit_mm: float) -> tuple[Reading | None, np.ndarray]:
-    """And which points count. An uncertain one cannot vouch for the surface, but does count if it reads too far off.
-
-    Among very many uncertain points a few do so by chance. Those count only if they prove the part bad.
-    """
-    size_mm, certain = np.abs(deviation_mm), _certain(doubt_mm, limit_mm)
-    alarming = ~certain & (size_mm > np.maximum(doubt_mm, limit_mm))
-    by_chance = alarming.sum() < len(size_mm) // POINTS_PER_FALSE_ALARM
-    telling = certain | (size_mm - doubt_mm > limit_mm if by_chance else alarming)
-    if not telling.any():
-        return None, telling
-    least_mm, most_mm = (size_mm - doubt_mm)[telling], (size_mm + doubt_mm)[telling]
-    worst = np.argmax(least_mm if least_mm.max() > limit_mm else most_mm)
-    value, doubt = float(deviation_mm[telling][worst]), float(doubt_mm[telling][worst])
-    return Reading(value, value - doubt, value + doubt), telling

@@ -76,6 +76,15 @@ class Measured:
     def uncertainty_mm(self) -> np.ndarray:
         return COVERAGE_FACTOR * self.sigma_mm
 
+    def fringe(self, vertices: np.ndarray, uncertain: np.ndarray, near_edge: np.ndarray | bool = False) -> np.ndarray:
+        """Which of these vertices are uncertain all the way to their outline or to an edge, as any scan is.
+
+        An uncertain spot in the middle of a face is not among them: a pimple or a pit makes one.
+        """
+        border, weak = np.ones(len(self.cloud), bool), np.zeros(len(self.cloud), bool)
+        border[vertices], weak[vertices] = near_edge, uncertain
+        return self.graph.connected(weak, self.graph.around(border))[vertices]
+
     def sample(self, count: int) -> OrientedPoints:
         """Reliable points in random order, evenly spread over the area."""
         among = np.flatnonzero(self.reliable)

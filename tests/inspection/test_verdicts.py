@@ -1,14 +1,19 @@
 """Good parts pass, bad parts fail, and what was not seen or is too uncertain does neither."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial import Delaunay
 
 from nelu3d import Inspection, Plan
+from nelu3d.core.whole import Whole
 from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.judging import worst_point
+from nelu3d.scanner.inspection.measured import Measured
+from nelu3d.scanner.inspection.profile import Profile
 from nelu3d.scanner.inspection.sources import bare_mesh
+from nelu3d.scanner.inspection.verdicts import Check
 from tests.inspection import parts
 from tests.inspection.specimens import View, all_round, block, bump, checks, housing, plan, shifted
 
@@ -88,11 +93,37 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
 
 
 @pytest.mark.parametrize(
-    ("points", "off_mm", "value_mm"), [(5, 0.5, 0), (50, 0.5, 0.5), (1, 0.8, 0.8), (5000, 0.35, 0)]
+    ("x", "radius", "off_mm", "doubt_mm", "verdict"),
+    [
+        (50, 2, 0.9, 1.2, "not measured"),  # a pimple, whose own slopes make it uncertain
+        (50, 2, -0.2, 1, "not measured"),  # a pit, too narrow to see into
+        (50, 2, 0.1, 0.25, "pass"),
+        (50, 2, 0.7, 0.2, "not measured"),  # a few points, three sigmas out
+        (50, 40, -0.7, 0.2, "fail"),  # and many
+        (50, 2, 1, 0.2, "fail"),
+        (0, 9, 0.3, 1, "pass"),  # at the rim, where every scan is uncertain
+        (0, 9, 0.5, 1, "not measured"),
+    ],
 )
-def test_a_few_uncertain_points_are_chance_unless_they_prove_a_defect(points, off_mm, value_mm):
-    weak = np.arange(100_000) < points
-    assert worst_point(off_mm * weak, np.where(weak, 0.3, 0.02), 0.4)[0].value == value_mm
+def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, doubt_mm, verdict):
+    points = np.indices((100, 100, 1)).reshape(3, -1).T
+    measured = Measured(bare_mesh(points, Delaunay(points[:, :2]).simplices))
+    judged, spot = np.flatnonzero(measured.reliable), np.linalg.norm(points - [x, 50, 0], axis=1) < radius
+    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, doubt_mm, 0.02)[judged], 0.4)
+    assert Check("", "", -0.4, 0.4, profile.reading).verdict == verdict
+
+
+def test_an_uncertain_pimple_keeps_the_surface_and_its_face_from_passing_and_is_pointed_out():
+    text = 'tolerance_mm = 0.4\nfeatures.top = {kind = "plane", at_mm = [5, 5, 26], form_mm = 0.4, tolerance_mm = 0.4}'
+    view = View(housing(), warp=bump([40, 9, 26], 0.2, 3))
+    mesh = view.inspection.mesh
+    near = np.linalg.norm(mesh.vertices_mm - view.at([40, 9, 26]), axis=1) < 2
+    for sigma_mm, verdict in ((0.01, "pass"), (0.3, "not measured")):
+        scan = Inspection.of(Whole(mesh, mesh, None, {}, np.where(near, sigma_mm, 0.01)))
+        report = scan.compared(housing()).judge(plan(text))
+        assert [check.verdict for check in report.checks] == [verdict] * 3
+    place = re.search(r"worst point is at (\S+), (\S+), (\S+) mm", " ".join(report.notes)).groups()
+    assert np.array(place, float) == pytest.approx([40, 9, 26], abs=1.5)
 
 
 def test_a_feature_that_was_not_seen_never_passes_but_a_glimpse_can_fail_it():
