@@ -20,7 +20,7 @@ from nelu3d.reconstruction.whole.solved_view import SolvedView
 _MOST_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
 _POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
-_BEST_PX = 0.025  # no point is surer than this, since no pose is
+POSE_SIGMA_PX = 0.025  # no point is surer than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +57,14 @@ class Assembly:
         return float(np.median([view.depth.pixel_mm for view in self.views]))
 
     @cached_property
-    def _usual_sigma_mm(self) -> float:
+    def usual_sigma_mm(self) -> float:
         """Of a point whose weight is 1."""
         sigmas_mm = np.concatenate([view.depth.sigma_mm[::16] for view in self.views])
         return max(_SURE_PX * self.pixel_mm, float(np.median(sigmas_mm)))
 
     def sigma_mm(self, support: np.ndarray) -> np.ndarray:
         """Of the fused surface, along its normal, where the points have this weight."""
-        return np.float32(self._usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(5e-3)))
+        return np.float32(self.usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(5e-3)))
 
     @cached_property
     def cloud(self) -> Cloud:
@@ -73,7 +73,7 @@ class Assembly:
         return Cloud(
             np.concatenate([moved(depth.points_mm, pose) for depth, pose in posed]),
             np.concatenate([turned(depth.normals, pose) for depth, pose in posed]),
-            self._usual_sigma_mm**2 / (sigma_mm**2 + (_BEST_PX * self.pixel_mm) ** 2),
+            self.usual_sigma_mm**2 / (sigma_mm**2 + (POSE_SIGMA_PX * self.pixel_mm) ** 2),
         )
 
     def carvers(self) -> tuple[list[DepthView], np.ndarray]:

@@ -20,6 +20,7 @@ _CAMERA_UP = np.array([0.0, -1, 0])
 def finish_whole(
     assembly: Assembly,
     solid: Solid,
+    sigma_mm: np.ndarray,
     albedo: np.ndarray,
     summary: CalibrationSummary,
     left_out: dict[str, str],
@@ -74,13 +75,7 @@ def finish_whole(
         "capture": assembly.views[0].info.model_dump(mode="json"),
     }
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
-    return Whole(
-        mesh,
-        closed,
-        marked_simulated(preview) if simulated else preview,
-        report,
-        assembly.sigma_mm(solid.support[measured]),
-    )
+    return Whole(mesh, closed, marked_simulated(preview) if simulated else preview, report, sigma_mm[measured])
 
 
 def _rounded(values: np.ndarray, digits: int) -> list:

@@ -26,6 +26,7 @@ from nelu3d.reconstruction.whole.finishing import finish_whole
 from nelu3d.reconstruction.whole.hidden_light import HiddenLight
 from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
+from nelu3d.reconstruction.whole.uncertainty import sigmas_of
 
 _LEAST_POINTS = 200
 _BYTES_PER_POINT = 100  # the least that has been seen, with many views
@@ -68,8 +69,9 @@ def merge_views(
         sdf, rays = settings.whole.sdf, sum(len(view.photographs) for view in assembly.views)
         solid = on_device(device, lambda chosen: refined(*start, chosen, progress), sdf.steps, rays // sdf.batches)
     progress.report("Meshing", 0, 1)
-    solid = sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
-    whole = finish_whole(assembly, solid, albedo, calibration.summary, left_out, usable.warnings)
+    support, solid = solid.support, sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
+    sigma_mm = sigmas_of(assembly, solid, support)
+    whole = finish_whole(assembly, solid, sigma_mm, albedo, calibration.summary, left_out, usable.warnings)
     progress.report("Meshing", 1, 1)
     return whole
 

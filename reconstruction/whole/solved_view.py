@@ -41,6 +41,7 @@ class SolvedView:
     info: CaptureInfo
     drift: dict | None  # its report
     of_another_calibration: bool
+    shared_sigma_mm: float = 0.0  # of an error that every view has alike, as that of the depth to which light sinks
 
     def only(self, kept: np.ndarray) -> "SolvedView":
         return replace(self, depth=self.depth.only(kept), photographs=self.photographs[kept], tint=self.tint[kept])
@@ -72,9 +73,8 @@ def solve_view(
         calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None]
     )
     grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, towards.astype(np.float32)), 0.1)
-    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * calibration.light_rays.mm_per_w(
-        rays, estimate.w[at]
-    )
+    mm_per_w = calibration.light_rays.mm_per_w(rays, estimate.w[at])
+    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * mm_per_w
     depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
     background = measured.status == PixelStatus.in_the_empty_scene
     free_mm = np.where(background[::stride, ::stride], np.float32(np.inf), np.float32(0))
@@ -83,7 +83,8 @@ def solve_view(
     white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
     drift = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
-    return SolvedView(depth, photographs, white / white.mean(1, keepdims=True), scene.object_only, capture.info, *drift)
+    tint, shared_mm = white / white.mean(1, keepdims=True), float(np.median(uncertainty.shared[at] * mm_per_w * facing))
+    return SolvedView(depth, photographs, tint, scene.object_only, capture.info, *drift, shared_mm)
 
 
 def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:

@@ -16,6 +16,7 @@ WEAK = 2  # times the usual uncertainty, as where the surface was seen only at a
 EDGE_SPACINGS = 3  # the scanner rounds an edge over this many points on each side
 _SMOOTH_ERROR = 0.05  # of the spacing: the usual error that neighbours share, and that roughness cannot show
 _SMALL_RIM_POINTS, _SCRAP_POINTS = 50, 300
+_RIM_RINGS = 4
 _BRIDGE_STRETCH = 2.5  # times the usual triangle's length
 
 
@@ -65,6 +66,11 @@ class Measured:
         # A pimple or a pit makes a small rim of its own, with its shadow or its steep side. It is still judged.
         scraps = self.graph.sizes(np.ones_like(suspect)) < _SCRAP_POINTS
         return ~self.graph.around(suspect & ((self.graph.sizes(suspect) > _SMALL_RIM_POINTS) | scraps))
+
+    @cached_property
+    def near_rim(self) -> np.ndarray:
+        """Where the last points before a hole or a silhouette may curl."""
+        return self.graph.around(~self.reliable, _RIM_RINGS)
 
     @cached_property
     def sigma_mm(self) -> np.ndarray:

@@ -101,7 +101,8 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
         (50, 2, 0.7, 0.2, "not measured"),  # a few points, three sigmas out
         (50, 40, -0.7, 0.2, "fail"),  # and many
         (50, 2, 1, 0.2, "fail"),
-        (0, 9, 0.3, 1, "pass"),  # at the rim, where every scan is uncertain
+        (0, 9, 0.3, 1, "pass"),  # along the rim, where every scan is uncertain
+        (0, 5, 0.5, 1, "pass"),
         (0, 9, 0.5, 1, "not measured"),
     ],
 )

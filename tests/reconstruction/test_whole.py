@@ -89,6 +89,14 @@ def test_two_placements_make_one_closed_object_without_the_table(table, views, w
     assert (~whole.made_up).sum() == len(whole.mesh.vertices_mm) == len(whole.sigma_mm)
 
 
+def test_the_sigmas_cover_the_errors_and_keep_what_all_views_share(table, views, whole):
+    table.put("figure", ViewLabel("", "0", 0))
+    assert np.mean(np.abs(table.bench.rig.true_distance_mm(whole.mesh.vertices_mm)) < 2 * whole.sigma_mm) > 0.95
+    assert np.median(whole.sigma_mm) < 0.1
+    waxen = {label: replace(view, shared_sigma_mm=0.2) for label, view in list(views.items())[:6]}
+    assert table.merged(waxen, ROUGH).sigma_mm.min() > 0.2
+
+
 def test_the_photographs_earn_a_fifth_of_the_error(table, views, whole):
     fused = table.merged(views, UNOPTIMISED)
     assert table.errors_mm("figure", whole).mean() < 0.8 * table.errors_mm("figure", fused).mean()
