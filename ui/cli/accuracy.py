@@ -10,7 +10,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import PDF, require_free
 from nelu3d.ui.cli.console import SIMULATED, say, shown_progress, table
-from nelu3d.ui.cli.options import Device, Force, Rig
+from nelu3d.ui.cli.options import Device, Force, Rig, number
 from nelu3d.ui.cli.remedies import REMEDIES
 
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ def verify(
             metavar="NAME",
         ),
     ] = None,
-    diameter_mm: Annotated[float | None, Option(help="The certified diameter of the sphere or the balls.")] = None,
-    spacing_mm: Annotated[float | None, Option(help="The certified distance between the balls' centres.")] = None,
+    diameter_mm: Annotated[float | None, number("The certified diameter of the sphere or the balls.")] = None,
+    spacing_mm: Annotated[float | None, number("The certified distance between the balls' centres.")] = None,
     operator: Annotated[str, Option(help="Who is checking.")] = "",
     serial: Annotated[str, Option(help="The artefact's serial number, for the report.")] = "",
     out: Annotated[Path | None, Option(help="Also write the report here.", metavar="PDF")] = None,

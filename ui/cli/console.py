@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, TextIO
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress, Step
-from nelu3d.ui.cli.remedies import REMEDIES, Offers
+from nelu3d.ui.cli.remedies import REMEDIES, Offers, quoted
 
 if TYPE_CHECKING:
+    from nelu3d.core.board import Board
     from nelu3d.core.calibration_summary import CalibrationSummary
 
 
@@ -57,6 +58,15 @@ def shown_progress() -> Iterator[Progress]:
         BARS.finish()
 
 
+def how_to_measure(board: "Board", rig: str) -> str:
+    span = "from the first centre to the last" if board.type == "circles" else "across all its squares"
+    width, height = board.nominal_span_mm
+    return (
+        f"The print sets the scale of every scan. Measure it {span}, and enter what you read in place of these:\n"
+        f"  nelu3d rig edit {quoted(rig)} board.measured_width_mm={width:g} board.measured_height_mm={height:g}"
+    )
+
+
 def describe_calibration(summary: "CalibrationSummary") -> None:
     depths_mm = [corner[2] for corner in summary.volume_corners_mm]
     say(f"Validation error: {summary.repeatability_mm:.3f} mm (a camera pixel is {summary.pixel_mm:.3f} mm wide)")
@@ -65,8 +75,8 @@ def describe_calibration(summary: "CalibrationSummary") -> None:
         say(f"Warning: stop {stop} was left out: {reason}")
     if not summary.scale_verified:
         say(
-            "Warning: scale unverified. The print's size could not be checked against the stage: that needs its "
-            "positions, and a camera file or tilted views."
+            "Warning: scale unverified. Lengths are only as true as the board's size. To check that takes a ball bar, "
+            "or a stage's positions together with a camera file or tilted views."
         )
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from nelu3d.ui.cli.console import say, shown_progress
+from nelu3d.ui.cli.console import SIMULATED, say, shown_progress
 from nelu3d.ui.cli.options import Device, Force
 
 
@@ -38,6 +38,8 @@ def describe_whole(report: dict) -> None:
     measured, worst_mm = report["measured"], max(view["misfit_mm"] for view in report["views"])
     say(f"Merged {len(report['views'])} views; the worst lies {worst_mm:.3f} mm from the surface.")
     say(f"Measured {measured['share']:.1%} of the surface; the mesh has {measured['triangles']:,} triangles.")
+    if report.get("simulated"):
+        say(SIMULATED)
     if report["scan_next"]:
         say(f"To measure more, scan the {report['scan_next']['side']} next, as preview.png shows it.")
     for warning in report["warnings"]:

@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
+from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.methods import Method
+from nelu3d.scanner.setup.typed import typed_number
 from nelu3d.ui.cli.remedies import REMEDIES
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
@@ -21,3 +23,15 @@ MethodName = Annotated[
     Method,
     Option(help="preview stops at the fast solve; sdf adds a neural SDF to refined; lookup and paper are to compare."),
 ]
+
+
+def number(help: str) -> Any:
+    """An option that takes a decimal comma too, as the window's fields do."""
+
+    def parse(text: object) -> float:
+        try:
+            return typed_number(str(text))
+        except Refusal as refusal:
+            raise BadParameter(refusal.text) from None
+
+    return Option(help=help, parser=parse, metavar="NUMBER")

@@ -9,7 +9,7 @@ from typer import Option, Typer
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
 from nelu3d.ui.cli.console import say, shown_progress, table
-from nelu3d.ui.cli.options import Force, Rig
+from nelu3d.ui.cli.options import Force, Rig, number
 from nelu3d.ui.cli.remedies import quoted
 
 if TYPE_CHECKING:
@@ -61,11 +61,9 @@ def optimise(
     rig: Rig,
     out: Folder,
     count: Annotated[int, Option(help="How many patterns.")] = 3,
-    blur_px: Annotated[float | None, Option(help="The blur of both lenses together, in projector pixels.")] = None,
-    noise: Annotated[float | None, Option(help="One pixel's noise, as a share of white.")] = None,
-    disparity_px: Annotated[
-        float | None, Option(help="Projector pixels that a camera ray crosses in the volume.")
-    ] = None,
+    blur_px: Annotated[float | None, number("The blur of both lenses together, in projector pixels.")] = None,
+    noise: Annotated[float | None, number("One pixel's noise, as a share of white.")] = None,
+    disparity_px: Annotated[float | None, number("Projector pixels that a camera ray crosses in the volume.")] = None,
     size: Size = None,
     use: Annotated[
         bool, Option("--use", help="Put them in the profile. The rig must then be calibrated again.")

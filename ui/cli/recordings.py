@@ -9,7 +9,7 @@ from typer import Argument, Option, Typer
 from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.methods import Coordinates, Method
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
-from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, number
 
 if TYPE_CHECKING:
     from nelu3d.scanner.sequence.results import SequenceOutcome
@@ -127,7 +127,7 @@ def lookup3d(
     ] = None,
     camera: Annotated[Path | None, Option(help="The camera's intrinsics, for a sweep.")] = None,
     board: Annotated[Path | None, Option(help="The board's description, for a sweep.")] = None,
-    black_scale: Annotated[float, Option(help="0.1 if the black frames had ten times the exposure.")] = 1.0,
+    black_scale: Annotated[float, number("0.1 if the black frames had ten times the exposure.")] = 1.0,
     force: Force = False,
 ) -> None:
     """Import a recording of the LookUp3D scanner."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from nelu3d.core.errors import Refusal
-from nelu3d.ui.cli.console import say, table
+from nelu3d.ui.cli.console import how_to_measure, say, table
 from nelu3d.ui.cli.options import Force, RigArgument
 from nelu3d.ui.cli.remedies import quoted
 
@@ -94,6 +94,8 @@ def edit(rig: RigArgument, settings: Settings = None) -> None:
         _open_in_editor(found.path)
         found.read()
     say(f"Saved {found.path}")
+    if any(name.startswith("board.") for name in _changes(settings)) and workspace.calibrations(rig).active():
+        say("The calibration keeps the board's size as it was. Calibrate again for this to change the scale of scans.")
 
 
 @app.command()
@@ -137,6 +139,8 @@ def board(
     pages = write_board_pdf(printed, out, force, paper)
     say(f"Saved {out}")
     say(pages.instructions)
+    if rig and not workspace.rig(rig).read().virtual:
+        say(how_to_measure(printed, rig))
     if pages.count > 1:
         say("Every joint shifts the squares a little. For a print shop's single sheet, add --paper one-sheet.")
     elif not paper and pages.paper != "A4":

@@ -11,9 +11,17 @@ from nelu3d.core.errors import Action, Cancelled, Refusal
 from nelu3d.reconstruction.methods import Method
 from nelu3d.ui.cli import recordings
 from nelu3d.ui.cli.accuracy import offer_verifying
-from nelu3d.ui.cli.console import describe_calibration, describe_result, say, show_if_possible, shown_progress, table
+from nelu3d.ui.cli.console import (
+    describe_calibration,
+    describe_result,
+    how_to_measure,
+    say,
+    show_if_possible,
+    shown_progress,
+    table,
+)
 from nelu3d.ui.cli.merging import describe_whole
-from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig
+from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig, number
 from nelu3d.ui.cli.remedies import REMEDIES, Offers, quoted
 from nelu3d.ui.cli.views import ViewOptions, scan_whole
 
@@ -79,6 +87,9 @@ def calibrate(
                 scanner.capture_empty(progress)
             say("The empty scene is saved.")
             return
+        board = scanner.profile.printed_board
+        if not (scanner.bench or board.measured_width_mm or board.measured_height_mm):
+            say(f"Warning: the board has not been measured. {how_to_measure(board, rig)}")
         if passed_over := None if resume else scanner.calibrations.unfinished():
             say("The last calibration was not finished. This starts a new one; --resume would go on with that one.")
         try:
@@ -119,7 +130,7 @@ def scan(
         list[str] | None, Option(help="Take a view of the last whole object again. It may be repeated.", metavar="VIEW")
     ] = None,
     frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
-    rate_hz: Annotated[float | None, Option(help="The burst's frames a second. Left out, up to 200.")] = None,
+    rate_hz: Annotated[float | None, number("The burst's frames a second. Left out, up to 200.")] = None,
     method: MethodName = Method.refined,
     extrapolate: Extrapolate = False,
     no_view: NoView = False,
