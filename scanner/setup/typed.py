@@ -10,10 +10,6 @@ def typed_mm(text: str, what: str) -> float:
     return _number(text, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
 
 
-def typed_number(text: str) -> float:
-    return _number(text, "mm", "Type one such as 42.5.")
-
-
 def typed_rate_hz(text: str) -> float | None:
     """None if it is left empty."""
     advice = "Type the frames a second as a number, such as 100, or leave it empty."

@@ -4,9 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.methods import Method
-from nelu3d.scanner.setup.typed import typed_number
 from nelu3d.ui.cli.remedies import REMEDIES
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."
@@ -30,8 +28,8 @@ def number(help: str) -> Any:
 
     def parse(text: object) -> float:
         try:
-            return typed_number(str(text))
-        except Refusal as refusal:
-            raise BadParameter(refusal.text) from None
+            return float(str(text).replace(",", "."))
+        except ValueError:
+            raise BadParameter(f"{text} is not a number. Type one such as 42.5.") from None
 
     return Option(help=help, parser=parse, metavar="NUMBER")
