@@ -13,9 +13,7 @@ from benchmarks.running import Scorer, workers
 from nelu3d.core.errors import Refusal
 
 SCORED = {
-    "losses": comparisons.losses,  # first, since it has the longest single run
     "families": comparisons.families,
-    "lcd": comparisons.lcd,
     "field": field.parts,
     "coordinates": ablations.coordinates,
     "stages": ablations.stages,

@@ -1,7 +1,5 @@
 """What each of this scanner's own choices earns."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from benchmarks.page import Page, cell, number, table
@@ -13,15 +11,15 @@ from nelu3d.reconstruction.methods import Coordinates
 
 _KINDS = "dlp", "lcd"
 _SCENES = "pawn", "figure", "bowl", "steps"
-_CANDIDATES = "waves-3", "mixed-3", "sine-3", "triangle-3", "random-3", "hilbert-3", "optimised-3"
+_CANDIDATES = "waves-3", "optimised-3", "mixed-3", "random-3", "hilbert-3", "micro-phase-4"
+_HARD_SCENES = "figure", "bowl"
 
 
 def coordinates(scorer: Scorer, page: Page, width: int) -> str:
-    counts, usual = (5, 12, 24, 48), Setup("dlp", "mixed-3", width)
-    setups = [replace(usual, stops=stops, coordinates=kind) for kind in Coordinates for stops in counts]
-    cells = [cell(score) for (score,) in scorer(["default"], [Trial(setup, "pawn") for setup in setups])]
-    rows = [[kind.capitalize(), *part] for kind, part in zip(Coordinates, np.reshape(cells, (2, -1)), strict=True)]
-    return table(["Error, mm", *(f"{stops} stops" for stops in counts)], rows)
+    fits = (Coordinates.light_ray, 5), (Coordinates.plain, 24), (Coordinates.plain, 48)
+    scores = scorer(["default"], [Trial(Setup("dlp", "waves-3", width, stops, kind), "pawn") for kind, stops in fits])
+    rows = [[kind.capitalize(), stops, cell(score)] for (kind, stops), (score,) in zip(fits, scores, strict=True)]
+    return table(["Coordinates", "Stops", "Error, mm"], rows)
 
 
 def stages(scorer: Scorer, page: Page, width: int) -> str:
@@ -50,9 +48,9 @@ def extrapolation(scorer: Scorer, page: Page, width: int) -> str:
 
 
 def patterns(scorer: Scorer, page: Page, width: int) -> str:
-    setups = [Setup(kind, name, width, stops=7) for name in _CANDIDATES for kind in _KINDS]
-    scores = scorer(["default"], [Trial(setup, scene, masked=False) for setup in setups for scene in _SCENES])
-    figures = np.reshape([(s.mean_mm, s.coverage, s.ghosts) for (s,) in scores], (len(_CANDIDATES), 2, len(_SCENES), 3))
+    setups = [Setup(kind, name, width) for name in _CANDIDATES for kind in _KINDS]
+    scores = scorer(["default"], [Trial(setup, scene, masked=False) for setup in setups for scene in _HARD_SCENES])
+    figures = np.reshape([(s.mean_mm, s.coverage, s.ghosts) for (s,) in scores], (len(_CANDIDATES), len(_KINDS), -1, 3))
     rows = [
         [f"`{name}`", *(text for rig in rigs for text in _summary(rig))]
         for name, rigs in zip(_CANDIDATES, figures, strict=True)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.projector_model import SUBSTEPS, ProjectorModel, best_columns, colours
-from benchmarks.recordings import Images, Studio, fingerprint, images_of, kept
-from benchmarks.trials import Trial, on_the_same_rig
+from benchmarks.recordings import Images, Studio, fingerprint, images_of, kept_arrays
+from benchmarks.trials import Trial
 from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
@@ -16,6 +15,7 @@ from nelu3d.reconstruction.field.geometry import LightRays
 
 DENSE_STOPS = 101
 _CHUNK = 1024
+_AT_ONCE = 6  # patterns; the virtual projector remembers the light of only so many
 _MARGIN_PX, _ROW_STEP_PX = 40, 4
 
 
@@ -34,22 +34,20 @@ def zncc(capture: Capture, rays: np.ndarray, model: ProjectorModel, codes: np.nd
 
 def dense_table(trial: Trial, stops: int = DENSE_STOPS) -> np.ndarray:
     """LookUp3D's calibration, (masked pixels, stops, 1 + k): the board's true depth, then its colour."""
-    group, settings = on_the_same_rig(trial), trial.setup.settings
+    settings, images, mask = trial.setup.settings, images_of(trial.setup), trial.mask()
 
-    def record(folder: Path) -> None:
-        studio, masks, tables = Studio(settings), [other.mask() for other in group], [[] for _ in group]
+    def swept(shown: Images) -> np.ndarray:
+        studio, curves = Studio(settings), []
         for position_mm in np.linspace(settings.near_mm, settings.far_mm, stops).tolist():
             studio.stand_board(position_mm)
-            depth_mm = studio.everything_mm()
-            captures = {setup: studio.take(images_of(setup)) for setup in dict.fromkeys(t.setup for t in group)}
-            for other, mask, table in zip(group, masks, tables, strict=True):
-                table.append(np.column_stack([depth_mm[mask], colours(captures[other.setup], mask)]))
-        folder.mkdir()
-        for index, table in enumerate(tables):
-            np.save(folder / f"{index}.npy", np.stack(table, 1, dtype=np.float32))
+            curves.append(np.column_stack([studio.everything_mm()[mask], colours(studio.take(shown), mask)]))
+        return np.stack(curves, 1, dtype=np.float32)
 
-    depends_on = [(fingerprint(other.setup), other.scene) for other in group], stops
-    return np.load(kept("dense-tables", depends_on, record) / f"{group.index(trial)}.npy")
+    def record() -> dict:
+        first, *rest = (swept(images[start : start + _AT_ONCE]) for start in range(0, len(images), _AT_ONCE))
+        return {"table": np.dstack([first, *(part[..., 1:] for part in rest)])}
+
+    return kept_arrays("dense-table", (fingerprint(trial.setup), trial.scene, stops), record)["table"]
 
 
 def lookup3d(capture: Capture, table: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from benchmarks import trials
 from benchmarks.page import Page, cell, number, table
 from benchmarks.running import Cost, Scorer, alone
-from benchmarks.scoring import mean
 from benchmarks.systems import System, prepare
 from nelu3d.reconstruction.sdf.paper import PUBLISHED
 
@@ -22,40 +21,13 @@ SYSTEMS: dict[str, System] = {
 }
 
 
-def _side_by_side(name: str, chosen: list[trials.Trial], scorer: Scorer, page: Page) -> str:
-    scores, labels = scorer(SYSTEMS.values(), chosen), [f"{trial.scene}, {trial.setup.patterns}" for trial in chosen]
-    rows = [
-        [label, *(cell(score, score.mean_mm, mean(score.error_px)) for score in row)]
-        for label, row in zip(labels, scores, strict=True)
-    ]
-    picture = page.error_maps(name, scores, [label.replace(", ", "\n") for label in labels], list(SYSTEMS))
-    return f"{table(['Error, mm / projector px', *SYSTEMS], rows)}\n\n{picture}"
-
-
 def families(scorer: Scorer, page: Page, width: int) -> str:
-    return _side_by_side("families", trials.families(width), scorer, page)
-
-
-def lcd(scorer: Scorer, page: Page, width: int) -> str:
-    return _side_by_side("lcd", trials.cheap_lcd(width), scorer, page)
-
-
-def losses(scorer: Scorer, page: Page, width: int) -> str:
-    schedules = {
-        "Full model, as published": PUBLISHED,
-        "Full model": SHORT,
-        "LookUp loss only, no ambient": replace(SHORT, lookup_share=1, ambient="none"),
-        "Pattern loss only, no ambient": replace(SHORT, lookup_share=0, ambient="none"),
-        "Unconstrained ambient": replace(SHORT, ambient="unbounded"),
-    }
-    pawn = trials.counts(width)[0]
-    (on_pawn,) = scorer(schedules.values(), [pawn])
-    (on_bowl,) = scorer(list(schedules.values())[1:], [replace(pawn, scene="bowl")])
-    rows = [
-        [name, f"{schedule.steps:,}", cell(first), cell(second) if second else "not run"]
-        for (name, schedule), first, second in zip(schedules.items(), on_pawn, [None, *on_bowl], strict=True)
-    ]
-    return table(["Configuration", "Steps", "Pawn, mm", "Bowl, mm"], rows)
+    chosen = trials.families(width)
+    scores = scorer(SYSTEMS.values(), chosen)
+    labels = [f"{trial.scene}, {trial.setup.kind.upper()}, {trial.setup.patterns}" for trial in chosen]
+    rows = [[label, *map(cell, row)] for label, row in zip(labels, scores, strict=True)]
+    picture = page.error_maps("families", scores, ["\n".join(label.rsplit(", ", 1)) for label in labels], list(SYSTEMS))
+    return f"{table(['Error, mm', *SYSTEMS], rows)}\n\n{picture}"
 
 
 def _costs(system: System, width: int) -> list[Cost]:

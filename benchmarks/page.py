@@ -27,11 +27,11 @@ def number(value: float) -> str:
     return f"{value:.{3 if value < 1 else 2 if value < 10 else 1}f}"
 
 
-def cell(score: Score, *values: float) -> str:
-    """The values, by default the mean error in millimetres, and the coverage unless it is complete."""
+def cell(score: Score) -> str:
+    """The mean error in millimetres, and the coverage unless it is complete."""
     if not score.coverage:
         return "nothing measured"
-    text = " / ".join(map(number, values or [score.mean_mm]))
+    text = number(score.mean_mm)
     return text if score.coverage > 0.9995 else f"{text} ({score.coverage:.1%})"
 
 
@@ -78,7 +78,7 @@ class Page:
             axes.imshow(score.measurable[window], cmap="Greys", vmin=0, vmax=3, interpolation="nearest")
             errors = score.error_mm[window].clip(*_SCALE_MM)
             image = axes.imshow(errors, cmap=shades, norm=LogNorm(*_SCALE_MM), interpolation="nearest")
-            axes.set(xticks=[], yticks=[], frame_on=False)
+            axes.set(xticks=[], yticks=[], frame_on=False, adjustable="datalim")
             axes.set_title("" if row else columns[column].replace(", ", ",\n"), size=8)
             axes.set_ylabel("" if column else rows[row], size=8)
         bar = figure.colorbar(image, ax=grid, shrink=min(3 / len(rows), 0.9), format="%g")

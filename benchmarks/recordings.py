@@ -59,11 +59,7 @@ class Truth:
 
 
 class Studio(World):
-    """A bench that remembers the light of every image that it has shown, so that long sets render quickly."""
-
-    def configure(self, settings: VirtualSettings) -> None:
-        super().configure(settings)
-        self._panel = lru_cache(48)(self._panel.__wrapped__)
+    """A bench that takes whole captures."""
 
     def take(self, images: Images) -> Capture:
         """Each frame is exposed for one frame of the projector."""
@@ -74,9 +70,8 @@ class Studio(World):
         return Capture(white, tuple(patterns), black, info=info)
 
     def start_afresh(self) -> None:
-        """Keep the traced scene, but free the images, and draw the same noise whatever was rendered before."""
+        """Keep the traced scene, but draw the same noise whatever was rendered before."""
         self._sensor = Sensor(self.settings.seed)
-        self._panel.cache_clear()
 
     def everything_mm(self) -> np.ndarray:
         return self._transport(0).centres.points[2].reshape(self.settings.height, -1)

@@ -9,7 +9,7 @@ from benchmarks.recordings import truth_of
 from benchmarks.systems import Surface, System, prepare
 from benchmarks.trials import Trial
 from nelu3d.core.errors import Refusal
-from nelu3d.drivers.virtual.optics import ProjectorLens, true_camera
+from nelu3d.drivers.virtual.optics import true_camera
 from nelu3d.reconstruction.meshing.surface import normals_of
 
 GHOST_MM = 3.0
@@ -20,7 +20,6 @@ class Score:
     """Maps of the whole image. They are NaN except on the measurable pixels that were reported."""
 
     error_mm: np.ndarray
-    error_px: np.ndarray  # of the projector
     error_deg: np.ndarray
     measurable: np.ndarray
     ghosts: float  # share of all reported points that lie on no true surface
@@ -54,19 +53,12 @@ def compare(surface: Surface, trial: Trial) -> Score:
     camera, scored = true_camera(settings), truth.measurable & np.isfinite(depth_mm)
     normals = normals_of(depth_mm, camera.rays, 1 / camera.focal_px) if surface.normals is None else surface.normals
 
-    def columns(depth_mm: np.ndarray) -> np.ndarray:
-        points_mm = camera.rays[scored].T * depth_mm[scored]
-        return ProjectorLens(settings).beam(points_mm, np.zeros(points_mm.shape[1])).pixels[0]
-
-    error_mm, error_px, error_deg = np.full((3, *scored.shape), np.nan, np.float32)
+    error_mm, error_deg = np.full((2, *scored.shape), np.nan, np.float32)
     error_mm[scored] = np.abs(depth_mm - truth.depth_mm)[scored]
-    error_px[scored] = np.abs(columns(depth_mm) - columns(truth.depth_mm))
     error_deg[scored] = np.degrees(np.arccos((normals * truth.normals)[scored].sum(1).clip(-1, 1)))
 
     # A pixel on a silhouette may take the depth of either side, but not one in between.
     around = cv2.copyMakeBorder(truth.everything_mm, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
     around = np.lib.stride_tricks.sliding_window_view(around, (3, 3))[np.isfinite(depth_mm)]
     off_mm = np.abs(around - depth_mm[np.isfinite(depth_mm)][:, None, None]).min((1, 2))
-    return Score(
-        error_mm, error_px, error_deg, truth.measurable, np.count_nonzero(off_mm > GHOST_MM) / max(len(off_mm), 1)
-    )
+    return Score(error_mm, error_deg, truth.measurable, np.count_nonzero(off_mm > GHOST_MM) / max(len(off_mm), 1))

@@ -1,4 +1,4 @@
-"""Which scans the paper's tables are made from."""
+"""Which scans the comparisons are made from."""
 
 from dataclasses import dataclass, replace
 
@@ -23,30 +23,16 @@ class Trial:
 
 
 def families(width: int) -> list[Trial]:
-    """The paper's six rows on the nearest virtual objects, after our default set and the one that its ablations use."""
+    """Our default patterns on both rigs, and others like the paper's."""
     rows = (
-        ("pawn", "waves-3"),
-        ("pawn", "mixed-3"),
-        ("sphere", "hilbert-3"),
-        ("flat", "random-3"),
-        ("figure", "random-3"),
-        ("bowl", "optimised-3"),
-        ("pawn", "micro-phase-4"),
-        ("steps", "gray-11"),
+        ("dlp", "pawn", "waves-3"),
+        ("dlp", "bowl", "waves-3"),
+        ("dlp", "figure", "random-3"),
+        ("dlp", "pawn", "mixed-11"),
+        ("lcd", "figure", "waves-3"),
     )
-    return [Trial(Setup("dlp", patterns, width), scene) for scene, patterns in rows]
+    return [Trial(Setup(kind, patterns, width), scene) for kind, scene, patterns in rows]
 
 
 def counts(width: int) -> list[Trial]:
     return [Trial(Setup("dlp", f"mixed-{count}", width), "pawn") for count in (3, 6, 11)]
-
-
-def cheap_lcd(width: int) -> list[Trial]:
-    return [Trial(Setup("lcd", f"mixed-{count}", width), "figure") for count in (3, 11)]
-
-
-def on_the_same_rig(trial: Trial) -> list[Trial]:
-    """Their dense tables are rendered together, since tracing the board costs more than lighting it."""
-    width = trial.setup.width
-    listed = dict.fromkeys([*families(width), *counts(width), *cheap_lcd(width)])
-    return [other for other in listed if other.setup.kind == trial.setup.kind] if trial in listed else [trial]

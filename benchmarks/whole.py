@@ -9,7 +9,7 @@ import open3d as o3d
 
 from benchmarks.page import Page, number, table
 from benchmarks.recordings import Setup, Studio, calibration_file, calibration_of, fingerprint, images_of, kept
-from benchmarks.running import Cost, alone
+from benchmarks.running import Cost, alone, workers
 from nelu3d.core.capture import Capture
 from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
 from nelu3d.reconstruction.registration.transforms import moved, turned
@@ -19,7 +19,7 @@ from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
 from nelu3d.scanner.merging import merge
 
 SHAPES = "figure", "housing", "pawn"
-SIZES = (8, 960), (32, 960), (160, 960), (8, 4000)  # views, and the camera's width
+SIZES = (6, 4000), (160, 320), (32, 320), (8, 320)  # views, and the camera's width
 _SAMPLES, _TRUNCATION_PX = 100_000, 3.0
 _TRIMMED_PX, _STRAY_PX = 1.5, 4  # a peer's surface is cut away this far from the points, and its points from the truth
 _UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))
@@ -29,7 +29,7 @@ Surface = tuple[np.ndarray, np.ndarray]  # vertices and triangles
 
 @dataclass(frozen=True)
 class Turned:
-    """A shape on the table: half of the views upright, and half on its side. Eight are all upright."""
+    """A shape on the table: half of the views upright, and half on its side. Eight or fewer are all upright."""
 
     setup: Setup
     shape: str
@@ -144,6 +144,11 @@ def peers(page: Page, width: int) -> str:
     return table(["Shape", "Method", "Mean error, mm", "99th percentile, mm", "Area, mm²", "After the solves"], rows)
 
 
+def _prepare(part: Turned) -> None:
+    part.folder()
+    calibration_file(part.setup)
+
+
 def _merged(part: Turned) -> list:
     folder, calibration, made = part.folder(), calibration_file(part.setup), []
     cost = Cost.of(lambda: made.append(merge(folder, calibration, device="cpu").mesh))
@@ -152,9 +157,10 @@ def _merged(part: Turned) -> list:
 
 
 def scale(page: Page, width: int, sizes: tuple[tuple[int, int], ...] = SIZES) -> str:
-    rows = []
-    for views, side in sizes:
-        part = Turned(Setup("dlp", "waves-3", side, stops=7), "figure", views)
-        part.folder(), calibration_file(part.setup)
-        rows.append([views, f"{side} x {side * 3 // 4}", *alone(_merged, part)])
+    parts = [Turned(Setup("dlp", "waves-3", side, stops=7), "figure", views) for views, side in sizes]
+    with workers() as pool:
+        list(pool.map(_prepare, parts))
+    rows = [
+        [part.views, f"{part.setup.width} x {part.setup.width * 3 // 4}", *alone(_merged, part)] for part in parts[::-1]
+    ]
     return table(["Views", "Camera", "Merge", "Triangles", "Mean error, mm"], rows)

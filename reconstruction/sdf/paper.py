@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import cv2
 import numpy as np
@@ -17,7 +16,7 @@ from nelu3d.reconstruction.meshing.measuring import Measurement, measure
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
-from nelu3d.reconstruction.sdf.losses import LOOKUP_SHARE, lookup_loss, pattern_loss, shape_loss
+from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
 from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
@@ -38,12 +37,10 @@ _CHUNK = 2048  # rays
 
 @dataclass(frozen=True)
 class Schedule:
-    """The defaults are the paper's full model. Its ablations change `lookup_share` and `ambient`."""
+    """The defaults are the paper's."""
 
     steps: int = 10_000
     rays: int = 128  # in each step
-    lookup_share: float = LOOKUP_SHARE
-    ambient: Literal["bounded", "unbounded", "none"] = "bounded"
 
     @property
     def samples_a_step(self) -> int:
@@ -97,7 +94,7 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
     for step in progress.track("Optimising the SDF from a cold start", range(schedule.steps)):
         batch = rays[torch.randint(len(rays), (schedule.rays,), generator=chance, device=device)]
         offsets = torch.rand(2, schedule.rays, generator=chance, device=device)
-        loss = model.loss(batch, offsets, model.sharpness(step / schedule.steps), schedule)
+        loss = model.loss(batch, offsets, model.sharpness(step / schedule.steps))
         loss.backward()
         optimiser.step()
     require_finite("its loss", loss.detach().cpu().numpy())  # a NaN in any step stays in the weights
@@ -147,7 +144,7 @@ class _Model:
         first, last = _FIRST_SHARPNESS / 2, _LAST_SHARPNESS / self._binned_pixel
         return first * (last / first) ** min(max((done - _FOGGY_SHARE) / _SHARPENING_SHARE, 0), 1)
 
-    def loss(self, rays: Rays, offsets: Tensor, sharpness: float, schedule: Schedule) -> Tensor:
+    def loss(self, rays: Rays, offsets: Tensor, sharpness: float) -> Tensor:
         """`offsets`, (2, n) from 0 to 1, shift each ray's two sets of samples."""
         w = self._near + self._span * stratified(_SEARCHING_SAMPLES, offsets[0])
         seen = _weights_from_outside(self._distances(rays, w), sharpness)
@@ -158,11 +155,9 @@ class _Model:
 
         logits = self._ambient(rays.pixels.T).T
         logits = torch.cat([logits[:1] + _FIRST_AMBIENT_LOGIT, logits[1:]])
-        ceiling = rays.white if schedule.ambient == "bounded" else float(schedule.ambient == "unbounded")
-        under_flash, under_patterns = bounded_ambient(logits, torch.zeros_like(rays.white) + ceiling)
+        under_flash, under_patterns = bounded_ambient(logits, rays.white)
         images = colour, rays.photograph, rays.white - under_flash, under_patterns, rays.weight
-        loss = (1 - schedule.lookup_share) * pattern_loss(*images) + schedule.lookup_share * lookup_loss(*images)
-        return loss + shape_loss(sections.sum(0), rays.on_object, gradients, distances)
+        return image_loss(*images) + shape_loss(sections.sum(0), rays.on_object, gradients, distances)
 
     @torch.no_grad()
     def crossings(self, rays: Rays) -> Tensor:

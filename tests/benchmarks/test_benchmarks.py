@@ -5,7 +5,7 @@ from benchmarks import baselines
 from benchmarks.__main__ import SCORED, TIMED
 from benchmarks.page import Page, cell
 from benchmarks.recordings import ROOT, Setup, calibration_of, images_of, sweep_of, truth_of
-from benchmarks.scoring import compare, mean, score
+from benchmarks.scoring import compare, score
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
 from nelu3d.core.errors import Refusal
@@ -32,7 +32,6 @@ def test_holes_errors_and_ghosts_are_each_counted():
     assert scored.mean_mm == pytest.approx(0.5, abs=1e-3)
     assert scored.coverage == pytest.approx(0.5, abs=0.05)
     assert scored.ghosts == pytest.approx(100 / (honest + 100))
-    assert mean(scored.error_px) == pytest.approx(0.35, abs=0.05)  # the LCD has 70 columns in 100 mm of depth
     assert cell(compare(Surface(depth_mm * np.nan), FLAT)) == "nothing measured"
 
 
@@ -59,8 +58,10 @@ def test_a_section_rewrites_only_its_own_block(tmp_path):
     page = Page(tmp_path / "benchmarks.md")
     page.path.write_bytes((ROOT / "docs" / "benchmarks.md").read_bytes())
     before = {name: page.block(name)[1] for name in SCORED | TIMED}
-    picture = page.error_maps("lcd", [[compare(Surface(truth_of(SETUP, "flat").depth_mm), FLAT)]], ["flat"], ["true"])
-    page.write("lcd", rf"\1 {picture}")
+    picture = page.error_maps(
+        "families", [[compare(Surface(truth_of(SETUP, "flat").depth_mm), FLAT)]], ["flat"], ["true"]
+    )
+    page.write("families", rf"\1 {picture}")
     after = {name: page.block(name)[1] for name in before}
-    assert after == before | {"lcd": "\\1 ![Error maps](images/benchmarks/lcd.png)\n"}
-    assert (tmp_path / "images" / "benchmarks" / "lcd.png").stat().st_size > 1000
+    assert after == before | {"families": "\\1 ![Error maps](images/benchmarks/families.png)\n"}
+    assert (tmp_path / "images" / "benchmarks" / "families.png").stat().st_size > 1000
