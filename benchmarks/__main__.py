@@ -11,6 +11,7 @@ from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.compute.precompiling import compile_all
 
 SCORED = {
     "families": comparisons.families,
@@ -47,6 +48,7 @@ def main(arguments: list[str]) -> None:
         page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
         print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)
 
+    compile_all()  # or else the first to be timed would pay for it
     with ThreadPoolExecutor(len(SCORED)) as sections, workers() as pool:
         scorer = Scorer(pool)
         texts = {name: sections.submit(run, scorer, page, width) for name, run in SCORED.items() if name in names}

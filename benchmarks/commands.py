@@ -11,11 +11,11 @@ from pathlib import Path
 from benchmarks.page import Page, table
 from benchmarks.recordings import ROOT
 from benchmarks.running import Cost
-from nelu3d import OperatorAction, Scanner, Workspace, fit, reconstruct
+from nelu3d import OperatorAction, Refusal, Scanner, Workspace, fit, reconstruct
 from nelu3d.core.sweep import write_camera
 from nelu3d.drivers.virtual.optics import true_camera
 
-WIDTHS = 560, 1920
+WIDTHS = 560, 1600
 _RIG = "virtual-lcd"
 _COMMANDS = (
     "--help",
@@ -29,8 +29,9 @@ _COMMANDS = (
     "scan --rig RIG --no-view",
     "scans list",
     "fit SWEEP --out again.nelu",
-    "reconstruct SCAN --calibration again.nelu --out sdf",
+    "reconstruct SCAN --calibration again.nelu --out refined",
     "reconstruct SCAN --calibration again.nelu --out preview --method preview",
+    "export refined --out part.stl",
     "patterns optimise --rig RIG --out optimised",
 )
 
@@ -39,27 +40,37 @@ def _seconds(work: Callable[[], object]) -> str:
     return f"{Cost.of(work).seconds:.2f}"
 
 
+def _sweep(workspace: Workspace) -> Path:
+    """The active calibration has none if it was restored."""
+    return next(workspace.home.glob("calibrations/*/*/sweep"))
+
+
 def _typed(workspace: Workspace, command: str) -> str:
     names = {"RIG": _RIG}
     if "SWEEP" in command or "SCAN" in command:
-        names |= {"SWEEP": workspace.calibrations(_RIG).active().sweep_folder, "SCAN": workspace.scans()[0].folder}
+        names |= {"SWEEP": _sweep(workspace), "SCAN": workspace.scans()[0].folder}
     words = [sys.executable, "-m", "nelu3d.ui.cli", *(names.get(word, word) for word in command.split())]
     environment = os.environ | {"NELU3D_HOME": str(workspace.home), "PYTHONPATH": str(ROOT)}
     run = partial(subprocess.run, words, cwd=workspace.home, env=environment, stdin=subprocess.DEVNULL)
-    return _seconds(partial(run, check=True, capture_output=True))
+
+    def succeed() -> None:
+        if (done := run(capture_output=True, text=True)).returncode:
+            raise Refusal(f"nelu3d {command} failed: {(done.stdout + done.stderr)[-500:]}")
+
+    return _seconds(succeed)
 
 
 def _called(workspace: Workspace) -> dict[str, str]:
     """By the command that does the same."""
-    home, sweep = workspace.home, workspace.calibrations(_RIG).active().sweep_folder
+    home, sweep = workspace.home, _sweep(workspace)
     solve = partial(reconstruct, workspace.scans()[0].frames_folder, home / "again.nelu")
-    solve()
+    solve(method="preview")  # which imports the engine
     with Scanner.open(_RIG, workspace) as scanner:
         scanner.simulate(OperatorAction.CLEAR_BENCH)
         times = {"check": _seconds(scanner.check), "verify": _seconds(scanner.verify), "scan": _seconds(scanner.scan)}
-    solve()
+    solve(method="preview")  # which loads this calibration again
     return times | {
-        "reconstruct": _seconds(lambda: solve().save(home / "sdf", True)),
+        "reconstruct": _seconds(lambda: solve().save(home / "refined", True)),
         "reconstruct --method preview": _seconds(lambda: solve(method="preview").save(home / "preview", True)),
         "fit": _seconds(lambda: fit(sweep, home / "called.nelu")),
     }

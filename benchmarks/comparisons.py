@@ -9,7 +9,7 @@ from benchmarks.systems import System, prepare
 from nelu3d.reconstruction.sdf.paper import PUBLISHED
 
 SHORT = replace(PUBLISHED, steps=1000)
-_TIMED = replace(PUBLISHED, steps=400)
+_TIMED = replace(PUBLISHED, steps=200)
 SYSTEMS: dict[str, System] = {
     "Dense Gray code": "dense",
     "ZNCC": "zncc",

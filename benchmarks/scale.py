@@ -12,8 +12,8 @@ from benchmarks.trials import Trial
 from nelu3d.core.capture import Capture
 from nelu3d.scanner.offline import fit, reconstruct
 
-WIDTHS = 800, 1264, 2584, 4000
-LONG_SWEEP = 750
+WIDTHS = 800, 2000, 4000
+LONG_SWEEP = 200
 
 
 def _render(setup: Setup) -> None:
@@ -31,15 +31,15 @@ def _scan(setup: Setup, calibration: Path) -> list:
     folder, results = scan_folder(setup, "pawn"), []
     first = Cost.of(lambda: results.append(reconstruct(folder, calibration, device="cpu")))
     capture, surface = Capture.read(folder), Surface(results[0].depth_mm, results.pop().normals)
-    previews = [Cost.of(lambda: reconstruct(capture, calibration, method="preview", device="cpu")) for _ in range(2)]
-    return [first, f"{min(cost.seconds for cost in previews):.2f} s", cell(compare(surface, Trial(setup, "pawn")))]
+    preview = Cost.of(lambda: reconstruct(capture, calibration, method="preview", device="cpu"))
+    return [first, f"{preview.seconds:.2f} s", cell(compare(surface, Trial(setup, "pawn")))]
 
 
 def scale(page: Page, width: int, widths: tuple[int, ...] = WIDTHS, long_sweep: int = LONG_SWEEP) -> str:
     """`width` is the camera's for the long sweep."""
-    setups = [*(Setup("dlp", "waves-3", side, stops=7) for side in widths), Setup("dlp", "waves-3", width, long_sweep)]
+    setups = [*(Setup("dlp", "waves-3", side, stops=6) for side in widths), Setup("dlp", "waves-3", width, long_sweep)]
     with workers() as pool:
-        list(pool.map(_render, setups[::-1]))
+        list(pool.map(_render, sorted(setups, key=lambda setup: -(setup.width**2) * setup.stops)))
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for index, setup in enumerate(setups):

@@ -1,6 +1,7 @@
-"""Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before torch is loaded."""
+"""Work on recordings, which needs no rig. Whatever can be refused cheaply is refused before the long work."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
@@ -79,11 +80,12 @@ def reconstruct(
     if not isinstance(scan, Capture) and is_sequence(scan):
         raise Refusal(f"{scan} is a folder of scans. Name one of them, or use reconstruct_sequence for them all.")
     summary = CalibrationSummary.read(Path(calibration))
-    capture = scan if isinstance(scan, Capture) else Capture.read(Path(scan))
+    with ThreadPoolExecutor(1, "reader") as reader:  # the frames are decoded while the engine is imported
+        reading = reader.submit(lambda: scan if isinstance(scan, Capture) else Capture.read(Path(scan)))
+        from nelu3d.reconstruction.pipeline import reconstruct as solve
 
-    from nelu3d.reconstruction.pipeline import reconstruct as solve
-
-    field, progress = loaded(Path(calibration), summary.id), progress or Progress()
+        field, progress = loaded(Path(calibration), summary.id), progress or Progress()
+        capture = reading.result()
     try:
         return solve(
             capture, field, chosen, progress, on_preview, device=device, extrapolate=extrapolate, settings=settings

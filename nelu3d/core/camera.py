@@ -22,7 +22,7 @@ class CameraModel:
     def rays(self) -> np.ndarray:
         """Each pixel's direction with z = 1: float32 (height, width, 3)."""
         # Distortion is smooth, so a coarse grid that overhangs the image is interpolated.
-        step = 4 if self.focal_px > 1000 else 1
+        step = 4 if self.focal_px > 1000 else 2 if self.focal_px > 250 else 1  # the error goes with step² / focal
         u, v = ((np.arange(-1, size // step + 2) + 0.5) * step - 0.5 for size in (self.width, self.height))
         coarse = self.undistort(np.stack(np.meshgrid(u, v), -1)).reshape(len(v), len(u), 2).astype(np.float32)
         fine = cv2.resize(coarse, None, fx=step, fy=step, interpolation=cv2.INTER_LINEAR)
