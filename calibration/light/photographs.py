@@ -5,6 +5,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+import psutil
 
 from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.errors import Refusal
@@ -20,7 +21,8 @@ _MIN_SIGNAL_TO_NOISE = 3.0
 _EDGE_SLOPE = 0.08  # of log brightness per pixel; steeper is the edge of some ink, which shifts the colour
 _EDGE_WEIGHT = 50  # enough to know a light ray that no stop saw better, and too little to harm the others
 _FINGERPRINT_STOPS = 12
-_KEPT_BYTES = 350e6  # of photographs, so that a sweep of ordinary size is decoded only once
+# Of photographs, so that a sweep of ordinary length is decoded only once. The second is for large cameras.
+_KEPT_BYTES, _KEPT_BYTES_PER_PIXEL = 350e6, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,8 @@ class Photographs:
 
     def _read(self, index: int) -> Capture:
         capture = self._kept.get(index) or Capture.read(self.stops[index].folder)
-        if (len(self._kept) + 1) * capture.white.nbytes * (len(capture.patterns) + 2) < _KEPT_BYTES:
+        more = min(_KEPT_BYTES_PER_PIXEL * np.prod(capture.white.shape[:2]), psutil.virtual_memory().available / 4)
+        if (len(self._kept) + 1) * capture.white.nbytes * (len(capture.patterns) + 2) < max(_KEPT_BYTES, more):
             self._kept[index] = capture
         return capture
 
