@@ -112,6 +112,10 @@ def loopback_cluster(folder: Path, workers: int) -> Iterator[tuple[str, list[sub
         yield address, [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(workers)]
 
 
+def _mean_mm(error: np.ndarray) -> float:
+    return float(np.nanmean(np.abs(error)))
+
+
 def _seconds(work: Callable[[], object]) -> tuple[float, float]:
     """Wall time, and the processor time of this process and its children."""
 
@@ -149,8 +153,12 @@ def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[st
     results = [Result.load(folder) for folder in frame_folders(out / "frames")]
     is_warm = np.array([result.report["sequence"]["start"] == "warm" for result in results])
     warm = np.diff(ticks, axis=0)[is_warm].mean(0)
-    moving = np.concatenate([error_mm(results[number], truth) for number, truth in recording.truths.items()])
-    frozen = np.concatenate([error_mm(Result.load(out / f"still {n}"), t) for n, t in recording.truths.items()])
+    errors = [
+        (error_mm(results[number], truth), error_mm(Result.load(out / f"still {number}"), truth))
+        for number, truth in recording.truths.items()
+    ]
+    moving, frozen = map(np.concatenate, zip(*errors, strict=True))
+    worst = max(_mean_mm(ours) / _mean_mm(theirs) for ours, theirs in errors)
 
     def compared(figure: Callable[[np.ndarray], float]) -> str:
         return f"{figure(moving):.3f} / {figure(frozen):.3f} = **{figure(moving) / figure(frozen):.2f}**"
@@ -162,6 +170,8 @@ def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[st
         "Cold scan as a whole process, s": f"{whole[0]:.2f} ({whole[1]:.2f})",
         "Warm / cold in process": f"**{warm[0] / cold[0]:.2f}** ({warm[1] / cold[1]:.2f})",
         "Warm / cold as a whole process": f"**{warm[0] / whole[0]:.2f}** ({warm[1] / whole[1]:.2f})",
+        "Mean error, warm / still, mm": compared(_mean_mm),
+        "The same, in the worst frame": f"**{worst:.2f}**",
         "RMS error, warm / still, mm": compared(lambda error: np.sqrt(np.nanmean(error**2))),
         "Median error, warm / still, mm": compared(lambda error: np.nanmedian(np.abs(error))),
         "Coverage, warm and still": f"{np.isfinite(moving).mean():.1%} and {np.isfinite(frozen).mean():.1%}",
@@ -247,18 +257,19 @@ def print_table(corner: str, columns: dict[str, dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sequence", description=__doc__)
     parser.add_argument("--width", type=int, default=800, help="of the virtual camera")
-    parser.add_argument("--frames", type=int, default=6, help="of each scene")
-    parser.add_argument("--pairs", type=int, default=1000, help="of the megapixel bursts")
+    parser.add_argument("--frames", type=int, default=8, help="of each scene")
+    parser.add_argument("--pairs", type=int, default=1000, help="of the megapixel bursts; 0 leaves them out")
     options = parser.parse_args()
-    formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12p", "BayerRG12")}
-    print_table(f"{options.pairs} pairs of 1000 x 1000", formats)
+    if options.pairs:
+        formats = {name: burst_figures(name, options.pairs) for name in ("BayerRG8", "BayerRG12p", "BayerRG12")}
+        print_table(f"{options.pairs} pairs of 1000 x 1000", formats)
     with tempfile.TemporaryDirectory() as name:
-        home, frozen = Path(name), list(range(2, options.frames, 3))
+        home, frozen = Path(name), list(range(1, options.frames))
         calibration, recordings = record_scenes(home, options.width, options.frames, frozen)
         scenes = {
             SCENES[key]: scene_figures(calibration, value, home / SCENES[key]) for key, value in recordings.items()
         }
-        print_table(f"{options.width} x {options.width * 3 // 4}, 2 mm a frame", scenes)
+        print_table(f"{options.width} x {options.width * 3 // 4}, 1 to 2 mm a frame", scenes)
         difference_mm = cluster_difference_mm(calibration, recordings["falling"].burst, home / "cluster")
     print(f"Two workers, one of them killed, differ from one machine by at most {difference_mm:g} mm.")
 
