@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from benchmarks import trials
 from benchmarks.page import Page, cell, number, table
-from benchmarks.running import Cost, Scorer, alone
+from benchmarks.running import Cost, Scorer, alone, workers
 from benchmarks.systems import System, prepare
+from benchmarks.trials import Trial
 from nelu3d.reconstruction.sdf.paper import PUBLISHED
 
 SHORT = replace(PUBLISHED, steps=1000)
@@ -40,10 +41,9 @@ def _costs(system: System, width: int) -> list[Cost]:
     return costs
 
 
-def _prepare_costs(width: int) -> None:
-    for trial in trials.counts(width):
-        for system in ("zncc", "lookup3d", "default"):
-            prepare(system, trial)
+def _prepare_costs(trial: Trial) -> None:
+    for system in ("default", "zncc", "lookup3d"):
+        prepare(system, trial)
 
 
 def costs(page: Page, width: int) -> str:
@@ -56,7 +56,8 @@ def costs(page: Page, width: int) -> str:
         "nelu3d": "default",
         "nelu3d, with the SDF": "sdf",
     }
-    alone(_prepare_costs, width)  # so that no measured process has rendered or fitted
+    with workers() as pool:  # so that no measured process has rendered or fitted
+        list(pool.map(_prepare_costs, trials.counts(width)))
     measured = {name: alone(_costs, system, width) for name, system in systems.items()}
     rows = [[name, *row] for name, row in measured.items()]
     scaled = [f"{number(cost.seconds * PUBLISHED.steps / _TIMED.steps)} s" for cost in rows[3][1:]]
