@@ -27,6 +27,7 @@ from nelu3d.reconstruction.field.colour_field import ColourField
 from nelu3d.reconstruction.methods import Coordinates
 
 _DENSE_STEP_PX = 3  # the most that the light may move between stops on plain coordinates
+_AMPLE = 2  # times as many stops are advised, since the fewest leave holes in scans
 
 
 def fit_sweep(
@@ -56,12 +57,12 @@ def fit_sweep(
             if not stage:
                 raise
             if coordinates or len(track.stops) < dense:
-                advice = f"If the light does not spread from one lens, record {dense} stops or more."
+                advice = f"If the light does not spread from one lens, record {_AMPLE * dense} stops or more."
                 raise failure.within(after=advice) from failure
     try:
         return _on_plain_coordinates(stops, track, device, progress)
     except Unexplained as failure:
-        raise failure.within(after=f"Plain coordinates need {dense} stops or more.") from failure
+        raise failure.within(after=f"Plain coordinates need {_AMPLE * dense} stops or more.") from failure
 
 
 def _on_plain_coordinates(stops: Stops, by_corners: Track, device: str, progress: Progress) -> Calibration:

@@ -40,7 +40,7 @@ class LitBoard:
         hull, lit = cv2.convexHull(corners.pixels.astype(np.float32)), tiles.lit(0.4)
         inside_px = np.array([cv2.pointPolygonTest(hull, tuple(each), True) for each in tiles.centres_px[lit].tolist()])
         on_board = lit[inside_px > SIDE / 2 * tiles.binning]
-        located = locate(tiles, on_board, calibration) if len(on_board) else None
+        located = locate(tiles, on_board, calibration, absolute=True) if len(on_board) else None
         if not located or len(located.w) < max(_FEWEST_TILES, _LEAST_FOUND * len(on_board)):
             raise Refusal(
                 "The calibration does not recognise the patterns on the board.",

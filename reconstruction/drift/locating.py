@@ -47,8 +47,12 @@ class Located:
         return Located(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
 
-def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration) -> Located:
-    """Tiles that match nowhere, or in several places, are left out."""
+def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: bool = False) -> Located:
+    """Tiles that match nowhere, or in several places, are left out.
+
+    The light's focus changes along a ray but not across a tile, which shifts the match a little. That cancels between
+    two captures of one surface, and `absolute` removes it from a single one.
+    """
     rays = rays_through(calibration.camera, tiles.centres_px[which])
     first_w, light, known = _light_along(rays, calibration, tiles.binning)
     shares = tiles.cut(tiles.weight, which)
@@ -78,21 +82,40 @@ def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration) -> Located
 
     step_w = tiles.binning / _PER_PIXEL
     w, gradient = first_w + terms[best][:, 0] * step_w, terms[best][:, 1:3] / (SIDE / 2 * _PER_PIXEL)
+    if absolute:
+        start = np.c_[np.full(len(w), _MARGIN, np.float32), terms[best][:, 1:]]
+        across_tile = _light_across(rays, w, calibration, tiles.binning)
+        w += (_refined(start, *across_tile, colour, shares)[0][:, 0] - _MARGIN) * step_w
     found = Located(which, rays, w, sigma[best] * step_w, gradient, contrast[best], misfit[best])
     return found.part(unique & all_known[best] & (misfit[best] < _MOST_MISFIT))
 
 
 def _light_along(rays: np.ndarray, calibration: Calibration, binning: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The first sample's w, the colour less its mean (rays, k, samples), and where it is known."""
-    table, light_rays, step_w = calibration.binned_table(binning), calibration.light_rays, binning / _PER_PIXEL
+    light_rays, step_w = calibration.light_rays, binning / _PER_PIXEL
     middle_mm = calibration.volume.corners_mm[:, 2].mean()
     near, far = (light_rays.w_at(rays, np.full(len(rays), share * middle_mm)) for share in _DEPTHS)
     count = min(int(np.median(far - near) / step_w), 4000) + 2 * _MARGIN
     first_w = near - _MARGIN * step_w
-    w = (first_w[:, None] + step_w * np.arange(count)).astype(np.float32)
-    colour, _, known = table.sample(np.repeat(light_rays.lines(rays), count, 0).astype(np.float32), w.ravel())
-    light = ((colour - calibration.table.mean) * known[:, None]).reshape(len(rays), count, -1)
-    return first_w, np.ascontiguousarray(light.swapaxes(1, 2)), known.reshape(len(rays), count)
+    lines = np.repeat(light_rays.lines(rays)[:, None], count, 1)
+    return first_w, *_sampled(lines, first_w[:, None] + step_w * np.arange(count), calibration, binning)
+
+
+def _light_across(
+    rays: np.ndarray, w: np.ndarray, calibration: Calibration, binning: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same stretch of stripes as around `w` along each ray, but all of it focused as it is at `w`."""
+    offsets_w = np.arange(-_MARGIN, _MARGIN + 1) * binning / _PER_PIXEL
+    lines = np.repeat(calibration.light_rays.lines(rays)[:, None], len(offsets_w), 1)
+    lines[..., :2] += offsets_w[:, None] * lines[..., 2:]
+    return _sampled(lines, np.broadcast_to(w[:, None], lines.shape[:2]), calibration, binning)
+
+
+def _sampled(lines: np.ndarray, w: np.ndarray, calibration: Calibration, binning: int) -> tuple[np.ndarray, np.ndarray]:
+    table = calibration.binned_table(binning)
+    colour, _, known = table.sample(lines.reshape(-1, 4).astype(np.float32), w.astype(np.float32).ravel())
+    light = ((colour - calibration.table.mean) * known[:, None]).reshape(*w.shape, -1)
+    return np.ascontiguousarray(light.swapaxes(1, 2)), known.reshape(w.shape)
 
 
 def _refined(

@@ -71,7 +71,9 @@ class Page:
         return choice(_REACH, lambda: _REACH[self.rig.extrapolate], choose)
 
     def large_live_view(self, hint: str) -> QWidget:
-        legend = remark(f"{hint} Blue lines mark any of its edges in view. Red is overexposed.", alignment=RIGHT, grow=1)
+        legend = remark(
+            f"{hint} Blue lines mark any of its edges in view. Red is overexposed.", alignment=RIGHT, grow=1
+        )
         foot = row([bound(self._advice(), grow=1), legend], minimumHeight=40)
         return card([self.live.view(), foot], grow=1)
 
