@@ -1,5 +1,6 @@
 """Reading each stop's photographs as normalised colours, with the weight that each pixel deserves."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -99,7 +100,7 @@ class Photographs:
 
     def _read(self, index: int) -> Capture:
         capture = self._kept.get(index) or Capture.read(self.stops[index].folder)
-        more = min(_KEPT_BYTES_PER_PIXEL * np.prod(capture.white.shape[:2]), psutil.virtual_memory().available / 4)
+        more = min(_KEPT_BYTES_PER_PIXEL * math.prod(capture.white.shape[:2]), psutil.virtual_memory().available / 4)
         if (len(self._kept) + 1) * capture.white.nbytes * (len(capture.patterns) + 2) < max(_KEPT_BYTES, more):
             self._kept[index] = capture
         return capture
