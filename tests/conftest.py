@@ -9,12 +9,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-QUICK_FOLDERS = {"core", "drivers", "profiles"}
+# The drivers' tests mostly wait, which leaves a core to the type checker. Short ones at the end even out the processes.
+FOLDER_ORDER = {"drivers": -1, "inspection": 1, "core": 2, "profiles": 2}
 
 
 def pytest_collection_modifyitems(items):
-    """The quick tests come last, so that two processes finish together."""
-    items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
+    items.sort(key=lambda item: FOLDER_ORDER.get(item.path.parent.name, 0))
 
 
 @pytest.fixture(scope="session", autouse=True)
