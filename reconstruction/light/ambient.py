@@ -44,9 +44,11 @@ class Source(NamedTuple):
 class Bounce(NamedTuple):
     """The light that was traced from one part of a surface to another."""
 
-    matte: Source  # its amount is about 1
+    sources: tuple[Source, ...]  # whose amounts are about 1
+    unseen: np.ndarray  # (height, width), the share of each point's surroundings that is close by and out of sight
     mirrored: np.ndarray | None = None  # (height, width, k), the stripes that a metal adds to its grey light
     roughness: float | None = None  # of that metal
+    unexplained: np.ndarray | None = None  # (height, width), the square of its flash's untraced share, over the direct
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +60,20 @@ class Ambient:
     model_sigma: np.ndarray  # (height, width), the colour error that may remain
     share_sigma: np.ndarray  # (height, width), by which a single pixel's share may stray
     stripes: np.ndarray  # (height, width), the root mean square of the stripes in the traced light
+    offsets: np.ndarray  # (height, width), that of the remainder's offsets
+    stray_sigma: np.ndarray  # (height, width), the error in w that all this may leave
     cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
     gamma_change: float = 0.0  # the share by which the exponent of the light's response has grown since the sweep
     pedestal: float = 0.0  # the counts that a missing black frame would have shown
-    matte: bool = False  # whether the bounce has been traced, and found to be no metal's
-    roughness: float | None = None  # of the metal that it was found to be
+    roughness: float | None = None  # of the surface, if it was found to be a metal
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
         height, width, channels = view.observations.colour.shape
         cells = np.zeros((-(-height // CELL), -(-width // CELL), 1 + channels), np.float32)
         zero = np.zeros((height, width), np.float32)
-        return cls(
-            zero, np.zeros_like(view.observations.colour), np.ones(channels, np.float32), zero, zero, zero, zero, cells
-        )
+        added, gains = np.zeros_like(view.observations.colour), np.ones(channels, np.float32)
+        return cls(zero, added, gains, zero, zero, zero, zero, zero, zero, cells)
 
     def without_offsets(self) -> "Ambient":
         """Less the part that could explain almost any colour."""
@@ -80,7 +82,8 @@ class Ambient:
         return replace(self, added=self.added - offsets, model_sigma=np.zeros_like(self.share))
 
     def enlarged(self, part: Window, factor: int) -> "Ambient":
-        names = "share", "added", "bounced", "model_sigma", "share_sigma", "stripes"
+        """The maps that a surface at full resolution needs."""
+        names = "share", "added", "bounced", "model_sigma", "share_sigma", "stray_sigma"
         maps: dict[str, Any] = {name: enlarge(getattr(self, name)[part], factor) for name in names}
         return replace(self, **maps)
 
@@ -101,7 +104,7 @@ def fit_ambient(
     response = gamma_direction(direct, jacobian)
     jacobian *= np.float32((_METAL_DEPTH_FREEDOM if bounce and bounce.roughness else _DEPTH_FREEDOM) * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
-    distant = [Source(even, np.broadcast_to(table.mean, shape)), *([bounce.matte] if bounce else [])]
+    distant = [Source(even, np.broadcast_to(table.mean, shape)), *(bounce.sources if bounce else ())]
     sources = [
         *distant,
         *_glows(direct, observations.signal * (robust_weight > 0), settings.glow_sigmas_px),
@@ -130,7 +133,10 @@ def fit_ambient(
         added += part[..., None] * source.colour
     stripes = np.zeros_like(w)
     if bounce:
-        matte = shares[1][..., None] * (bounce.matte.colour - table.mean)
+        matte = sum(
+            part[..., None] * (source.colour - table.mean)
+            for part, source in zip(shares[1:], bounce.sources, strict=False)
+        )
         stripes = np.sqrt(np.abs(cv2.blur(np.square(matte + mirrored) @ table.depth_weights, (7, 7))))
     share, bounced = np.sum(shares, 0), np.sum(shares[: len(distant)], 0)
 
@@ -164,11 +170,11 @@ def fit_ambient(
         model_sigma,
         _SHARE_SIGMA * cv2.dilate(np.abs(bounced), None, iterations=2),
         stripes,
+        enlarge(np.sqrt(squared_offsets @ table.depth_weights), CELL)[: shape[0], : shape[1]],
+        np.zeros_like(w),
         cells,
         float(amounts[-1]),
         float(amounts[-2]) * typical,
-        bounce is not None and bounce.roughness is None,
-        bounce.roughness if bounce else None,
     )
 
 

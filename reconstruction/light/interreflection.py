@@ -9,16 +9,21 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
+from nelu3d.reconstruction.light.flatness import held_to_faces
+from nelu3d.reconstruction.light.lit_surface import LitSurface
+from nelu3d.reconstruction.light.metal import metal_of
+from nelu3d.reconstruction.light.mirroring import Mirroring
+from nelu3d.reconstruction.light.stray_error import with_stray_error
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.refinement.residuals import noise_scale
 
 _TASK = "Tracing the bounced light"
 _FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005
-_ROUNDS, _METAL_ROUNDS = 4, 10  # mirrored stripes move the surface far enough to change where they fall
+_ROUNDS = 4
 _TELLING_SHARE = 0.05  # of bounced light, below which it is traced only once
 _RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
 _FINE_STEPS = 2
@@ -27,42 +32,57 @@ FINE_DEGREE = 3
 
 @refusing_breakdown(_TASK)
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
+    view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, scene.binning)
+    first_w, bounced = (
+        cv2.resize(image, view.observations.signal.shape[::-1], interpolation=cv2.INTER_AREA)
+        for image in (start.w, start.ambient.bounced)
+    )
+    surface, seen_share = LitSurface(view, first_w), (1 - bounced).clip(0, 1)
+    metal = metal_of(surface, seen_share) if surface.facing_others.any() else None
+    mirroring = Mirroring.of(metal, surface, seen_share) if metal else None
+    w, ambient, mirroring = _settled(scene, surface, mirroring, progress)
+
     refinement = scene.settings.refinement
-    ambient = _traced_ambient(scene, start, progress).enlarged(WHOLE, scene.binning)
-    estimate, scale = start, noise_scale(start.view, start.w, ambient, refinement.model_sigma)
+    plain = replace(ambient, added=ambient.without_offsets().added).enlarged(WHOLE, scene.binning)
+    ambient = ambient.enlarged(WHOLE, scene.binning)
+    w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if mirroring else start.w
+    # The offsets take up some of the noise that neighbours share, but not the part of it that passes for depth.
+    scale, most = (noise_scale(start.view, w, light, refinement.model_sigma) for light in (ambient, plain))
+    scale = scale._replace(correlation=(scale.correlation * most.correlation) ** 0.5)
     for _ in range(_FINE_STEPS):
         progress.check()
         estimate = gauss_newton_step(
             start.view,
-            estimate.w,
+            w,
             ambient,
             refinement.model_sigma,
             degree=FINE_DEGREE,
             sizes=refinement.patch_sizes,
             scale=scale,
         )
+        w = estimate.w
     progress.report(_TASK, 1, 1)
-    return replace(estimate, bias_w=start.bias_w, scattering_mm=start.scattering_mm)
+    estimate = replace(estimate, bias_w=start.bias_w, scattering_mm=start.scattering_mm)
+    return held_to_faces(estimate, mirroring) if mirroring else estimate
 
 
-def _traced_ambient(scene: Scene, start: Estimate, progress: Progress) -> Ambient:
+def _settled(
+    scene: Scene, surface: LitSurface, mirroring: Mirroring | None, progress: Progress
+) -> tuple[np.ndarray, Ambient, Mirroring | None]:
     """On binned pixels, the light and the surface are fitted by turns."""
-    view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, scene.binning)
-    w, bounced = (
-        cv2.resize(image, view.observations.signal.shape[::-1], interpolation=cv2.INTER_AREA)
-        for image in (start.w, start.ambient.bounced)
-    )
+    view, w, ambient = surface.view, surface.w, Ambient.none(surface.view)
     sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
-    bounce, ambient = trace_bounce(view, w, bounced), Ambient.none(view)
-    metal = bounce is not None and bounce.roughness is not None
-    telling = bounce is not None and np.percentile(bounce.matte.share[np.isfinite(w)], 95) > _TELLING_SHARE
-    rounds = _METAL_ROUNDS if metal else _ROUNDS
-    for step in range(rounds):
-        progress.report(_TASK, step, rounds + _FINE_STEPS)
+    bounce = mirroring.bounce if mirroring else trace_bounce(surface, glaze=False)
+    telling = np.percentile(bounce.sources[0].share[np.isfinite(w)], 95) > _TELLING_SHARE
+    for step in range(_ROUNDS):
+        progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)
         if step:
             w = gauss_newton_step(view, w, ambient, scene.settings.refinement.model_sigma).w
-        if step >= 2 and (metal or (telling and step % 2 == 0)):
-            bounce = trace_bounce(view, w, ambient.bounced)
+        if mirroring:
+            mirroring = mirroring.retraced(view, w) if step else mirroring
+            bounce, w = mirroring.bounce, np.where(mirroring.flat, mirroring.faces.laid_out(view)[1], w)
+        elif telling and step == 2:
+            bounce = trace_bounce(LitSurface(view, w))
         robust_weight = Linearisation.of(view, w, ambient, _MODEL_SIGMA if step else _FIRST_MODEL_SIGMA).robust_weight
         ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
-    return ambient
+    return w, with_stray_error(view, w, sure, ambient, bounce), mirroring

@@ -9,7 +9,7 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
 from nelu3d.reconstruction.meshing.surface import normals_of
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
-from nelu3d.reconstruction.observations.normalised import Window
+from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, Scene
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
@@ -52,7 +52,7 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     uncertainty = Uncertainty.of(estimate, scene.calibration.summary.repeatability_mm)
     local = screen_surface(estimate, depth_mm, normals, uncertainty, local, scene.settings.screening)
     status[view.window] = local
-    _require_exposed(scene, view.observations.white_clipped()[local == PixelStatus.measured], status)
+    _require_exposed(scene, view.observations, local == PixelStatus.measured, status)
     mm_per_w = view.table.light_rays.mm_per_w(view.rays, estimate.w)
     measurement = _measurement(scene, view.window, depth_mm, normals, uncertainty.total * mm_per_w, status)
     return replace(measurement, light=_light(estimate, mm_per_w, local == PixelStatus.measured))
@@ -79,13 +79,14 @@ def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
 
 
-def _require_exposed(scene: Scene, white_clipped: np.ndarray, status: np.ndarray) -> None:
-    """What survives of an object that is mostly clipped is too poor to keep. A clipped wall is no matter.
-
-    `white_clipped` is of the measured pixels.
-    """
-    of_the_object = scene.object_only or np.count_nonzero(white_clipped) > _MOST_CLIPPED * len(white_clipped)
-    if of_the_object and np.count_nonzero(status == PixelStatus.clipped) > len(white_clipped):
+def _require_exposed(scene: Scene, observations: Observations, measured: np.ndarray, status: np.ndarray) -> None:
+    """What survives of an object whose patterns are mostly clipped is too poor to keep. A clipped wall is no matter."""
+    count = np.count_nonzero(measured)
+    of_the_object = (
+        scene.object_only or np.count_nonzero(observations.white_clipped() & measured) > _MOST_CLIPPED * count
+    )
+    poor = np.count_nonzero(observations.clipped_to_fewer_than(observations.colour.shape[2]) & measured)
+    if of_the_object and np.count_nonzero(status == PixelStatus.clipped) + poor > count - poor:
         raise Refusal(*OVEREXPOSED)
 
 

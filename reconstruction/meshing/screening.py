@@ -9,6 +9,7 @@ import numpy as np
 from nelu3d.reconstruction.meshing.surface import facing_of, links, pieces
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.observations.normalised import Observations
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
@@ -22,6 +23,7 @@ _CLEAR_MISFIT, _CLEAR_TINT = 1.5, 0.04  # with grey stray light only, since that
 _SURE_UNIQUENESS, _LEAST_EXPLAINED = 0.6, 0.3
 _COST_OF_BOUNCE, _COST_OF_TINT, _COST_MARGIN = 4.0, 20.0, 1.0  # in units of misfit
 _MOST_SEAMLESS = 0.2  # share of a piece's outline
+_BREAK = 3.0  # times the sharper of the stripes' usual bends
 _MOST_BACKWARDS, _MOST_UNOPPOSED = 0.5, 0.9  # shares of a piece
 _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
@@ -73,7 +75,7 @@ def screen_matches(
     area = np.maximum(total(present), 1)
     u = np.nan_to_num(view.texels(w)[0]).astype(float) / view.table.known.shape[1]
     span = np.sqrt(12 * np.maximum(total(u**2) / area - (total(u) / area) ** 2, 0))
-    outline, seams = _outlines(labels, view.observations.signal, view.observations.signal_to_noise, lit)
+    outline, seams = _outlines(labels, view.observations, lit)
     clear = (uniqueness > _CLEAR_UNIQUENESS) & (unaided < _CLEAR_MISFIT) & ~tinted
     rejected = (area < settings.least_piece_px) | (total(clear) < _LEAST_CLEAR_SHARE * area)
     rejected |= total(_pattern_gradient(estimate)[1]) > _MOST_BACKWARDS * area
@@ -122,16 +124,21 @@ def _projected(view: View) -> np.ndarray:
     return np.full(darkest.shape, True) if view.has_black else cv2.blur(darkest, (5, 5)) < _SHADOW_COLOUR
 
 
-def _outlines(labels: np.ndarray, signal: np.ndarray, signal_to_noise: np.ndarray, lit: np.ndarray) -> tuple:
-    """The pixels on each piece's outline, and those of them at which the flash photograph shows nothing at all.
+def _outlines(labels: np.ndarray, observations: Observations, lit: np.ndarray) -> tuple:
+    """The pixels on each piece's outline, and those of them at which the photographs show nothing at all.
 
-    A real surface ends at a change of shade or a shadow. A false match ends in the middle of an even wall.
+    A real surface ends at a change of shade, a shadow or a break in the stripes. A false match ends in the middle of
+    an even wall.
     """
+    signal, colour = observations.signal, observations.colour
     as_image = np.float32(labels)
     outline = cv2.morphologyEx(as_image, cv2.MORPH_GRADIENT, _BOX, borderType=cv2.BORDER_CONSTANT, borderValue=0) > 0
     around = np.ones((5, 5), np.uint8)
     kink = cv2.dilate(np.abs(signal - cv2.blur(signal, (5, 5))), _BOX)
-    even = kink < signal * (0.03 + 3 / np.maximum(signal_to_noise, 1))
+    even = kink < signal * (0.03 + 3 / np.maximum(observations.signal_to_noise, 1))
+    bend = np.square(cv2.Laplacian(colour, -1)).reshape(colour.shape) @ np.ones(colour.shape[2], np.float32)
+    if labels.any():
+        even &= cv2.dilate(bend, around) < _BREAK**2 * np.percentile(bend[labels > 0][::3], 80)
     return outline, outline & even & cv2.erode(lit.view(np.uint8), around, borderValue=0).view(np.bool_)
 
 

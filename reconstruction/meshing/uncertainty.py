@@ -12,15 +12,12 @@ import numpy as np
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 
-_OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.5
-_OF_STRIPES, _OF_GREY, _OF_UNTRACED = 0.45, 0.018, 0.055
-_OF_MIRRORED, _MIRRORED_PX = 1.3, 5.0  # a metal's stripes are traced from a surface that they have displaced
+_OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.4
 _OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
-_OF_VALIDATION = 0.5
+_OF_VALIDATION = 0.8
 _OF_SUBSURFACE = 0.8  # of the correction, since the albedo and the refractive index are assumed
-_SIDE_PX, _SURROUNDINGS_PX = 7, 25
+_SIDE_PX = 7
 _USUAL_MISFIT = 1.2
-_LEAST_CONTRAST = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +43,16 @@ class Uncertainty:
         # What is left in the colours across the direction of depth has its like along it.
         misfit = local_mean(np.minimum(linearisation.misfit / max(len(ambient.gains) - 1, 1), 20), present, _SIDE_PX)
         unexplained = (misfit - _USUAL_MISFIT).clip(0) / (local_mean(linearisation.information, present, 5) + 1e-3)
-        slope = np.float32(np.sqrt(view.table.squared_slopes.sum()) * np.median(np.abs(view.lines[::9, ::9, 2])))
-        stray = (_OF_STRIPES * ambient.stripes) ** 2 + (_OF_GREY * ambient.bounced**2) ** 2
-        light = _OF_MISFIT**2 * unexplained + stray / (slope * (1 - ambient.share).clip(_LEAST_CONTRAST, 1)) ** 2
-        if ambient.roughness:
-            mirrored = np.where(present, ambient.stripes, 0) / (1 - ambient.share).clip(_LEAST_CONTRAST, 1)
-            light += (_OF_MIRRORED * cv2.GaussianBlur(mirrored, (0, 0), _MIRRORED_PX) / slope) ** 2
-        if not ambient.matte:
-            # Mirrored stripes can restore the contrast, so the worst of the surroundings stands for each point.
-            factor = _OF_UNTRACED / 2 if ambient.roughness else _OF_UNTRACED
-            around = (_SURROUNDINGS_PX, _SURROUNDINGS_PX)
-            worst = cv2.blur(cv2.dilate(ambient.bounced.clip(0, 1), np.ones(around, np.uint8)), around)
-            light += (factor * worst**2 / (1.05 - worst) / slope) ** 2
+        light = _OF_MISFIT**2 * unexplained + ambient.stray_sigma**2
 
         bend = np.maximum(*(np.abs(cv2.Sobel(estimate.w, -1, *order, ksize=1)) for order in ((2, 0), (0, 2))))
         bend = np.where(np.isfinite(bend), np.minimum(bend, _MOST_BEND), np.float32(_BEND_AT_AN_EDGE))
         blur = _OF_BEND**2 * cv2.blur(bend**2, (3, 3)).clip(0)
         validation = np.float32(_OF_VALIDATION * validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w)
+        noise, light = (
+            noise * (1 - estimate.held),
+            light * (1 - estimate.held) + estimate.held * estimate.plane_variance,
+        )
         return cls(
             np.sqrt(noise), np.sqrt(light), np.sqrt(blur), np.hypot(validation, _OF_SUBSURFACE * estimate.bias_w)
         )

@@ -16,6 +16,16 @@ def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray
     return total / np.maximum(count, 1e-6)
 
 
+def smooth_mean(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.ndarray:
+    """A weighted mean over a bell. `values` may have channels, and may be NaN where they have no weight."""
+    weight = np.float32(weight).reshape(*weight.shape, *(1,) * (values.ndim - 2))
+    total, count = (
+        cv2.GaussianBlur(image, (0, 0), sigma_px).reshape(image.shape)
+        for image in (np.where(weight > 0, values * weight, np.float32(0)), weight)
+    )
+    return total / (count + np.float32(1e-9))
+
+
 def contrast_of(view: View, lit: np.ndarray) -> np.ndarray:
     """1 is the contrast of the patterns' dullest stretches."""
     return np.sqrt(np.maximum(local_mean(_energy_of(view), lit, _SIDE), 0))

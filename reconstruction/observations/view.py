@@ -55,6 +55,16 @@ class View:
         texels = self.lines[::step, ::step, :2]
         return np.stack([np.median(np.diff(texels, axis=axis), (0, 1)) / step for axis in (1, 0)], 1)
 
+    @cached_property
+    def colour_slope(self) -> np.float32:
+        """The usual length of the colour's change with w."""
+        return np.float32(np.sqrt(self.table.squared_slopes.sum()) * np.median(np.abs(self.lines[::9, ::9, 2])))
+
+    @property
+    def radian_w(self) -> float:
+        """The change in w over which the stripes move by a radian."""
+        return float(np.sqrt(self.table.variances.sum()) / self.colour_slope)
+
     def texels(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(u, v), where each ray meets the field at w."""
         return texel_at(np.moveaxis(self.lines, -1, 0), w)

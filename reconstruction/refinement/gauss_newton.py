@@ -25,6 +25,8 @@ class Estimate:
     variance: np.ndarray  # of w
     bias_w: np.ndarray | float = 0.0  # by which w lies too deep, where light sinks below the surface
     scattering_mm: float = 0.0  # the length that it runs there between scatterings
+    held: np.ndarray | float = 0.0  # 0 to 1, how far w is that of a flat face, instead of each point's own
+    plane_variance: np.ndarray | float = 0.0  # of that face's w
 
     def linearised(self) -> Linearisation:
         return Linearisation.of(self.view, self.w, self.ambient, self.model_sigma)

@@ -10,8 +10,9 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
+from nelu3d.reconstruction.light.ambient import Ambient, Bounce, fit_ambient
 from nelu3d.reconstruction.light.frame_faults import BlendedFrame, require_same_response, require_sound_frames
+from nelu3d.reconstruction.light.stray_error import with_stray_error
 from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
@@ -51,7 +52,7 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     ambient = coarse.ambient.enlarged(part, view.binning)
     estimate = at_full_resolution(scene.view(within(window, part), 1), w, gradient, ambient, scene.settings)
     progress.report(_TASK, 3, 3)
-    return scene.with_status(window, status), estimate
+    return scene.with_status(window, status), with_subsurface_bias(estimate, scene.settings.light)
 
 
 def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
@@ -104,6 +105,7 @@ def minimise_alternately(
     sure: np.ndarray,
     progress: Progress,
     model_sigmas: tuple[float, ...] = (),
+    bounce: Bounce | None = None,
 ) -> Estimate:
     """Fit the ambient light and the surface by turns. The light is judged by the `sure` pixels in the volume."""
     refinement, depth_mm = scene.settings.refinement, view.table.light_rays.depth_mm(view.rays, w)
@@ -111,10 +113,10 @@ def minimise_alternately(
     for step, model_sigma in enumerate(model_sigmas or (*refinement.rough_model_sigmas, refinement.model_sigma)):
         progress.check()
         robust_weight = Linearisation.of(view, w, ambient, model_sigma).robust_weight
-        ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light)
+        ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
         estimate = gauss_newton_step(view, w, ambient, max(0.4 * model_sigma, refinement.model_sigma), step > 1)
         w = estimate.w
-    return estimate
+    return replace(estimate, ambient=with_stray_error(view, w, sure, ambient, bounce))
 
 
 def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_far: np.ndarray) -> np.ndarray:
@@ -147,5 +149,4 @@ def at_full_resolution(
     w[view.observations.signal_to_noise < settings.observations.least_pixel_signal_to_noise] = np.nan
     model_sigma = settings.refinement.model_sigma
     scale = noise_scale(view, w, ambient, model_sigma)
-    estimate = gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)
-    return with_subsurface_bias(estimate, settings.light)
+    return gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)
