@@ -1,20 +1,24 @@
 """A warm frame: the last frame's surface, moved onto this frame's photographs."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture
+from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.light.bounce import trace_bounce
 from nelu3d.reconstruction.light.frame_faults import require_same_response
+from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.finishing import finish
-from nelu3d.reconstruction.meshing.measuring import measure
+from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
+from nelu3d.reconstruction.meshing.measuring import Light, measure
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.normalised import WHOLE, Window
 from nelu3d.reconstruction.observations.scene import Scene, magnified, within
@@ -29,6 +33,8 @@ from nelu3d.reconstruction.stereo.fast_solve import at_full_resolution, kept_par
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # binned again, the room's light in a shadow would pass for lit
 _REACH = 3  # coarse pixels by which a surface may grow in one frame
 _LEAST_NEW = 20  # coarse pixels
+_RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
+_OPAQUE = Light()
 
 
 class LostTrack(Exception):
@@ -41,8 +47,19 @@ class Follower:
         self._offered: np.ndarray | None = None
 
     @refusing_breakdown("Following the surface")
-    def follow(self, capture: Capture, last_depth_mm: np.ndarray) -> Result:
-        """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is."""
+    def follow(
+        self,
+        capture: Capture,
+        last_depth_mm: np.ndarray,
+        flash_variance: np.ndarray | None = None,
+        last_light: Light = _OPAQUE,
+    ) -> Result:
+        """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is.
+
+        `flash_variance` is what moving the flash to the moment of the pattern has added, as a share of it.
+        """
+        if last_light.metal_roughness:
+            raise LostTrack("a metal needs the full solve")
         binning = 2 * self._calibration.binning  # coarse pixels, which make the search cost a quarter
         scene = Scene.of(capture, self._calibration, self._extrapolate, self._settings, binning)
         window, view = scene.to_search()
@@ -59,7 +76,10 @@ class Follower:
         status = dropped(status, new, PixelStatus.ambiguous)
 
         part, w, gradient = kept_part(rough, status)
-        refined = self._refined(scene, magnified(within(window, part), binning), w, gradient)
+        refined = self._refined(scene, magnified(within(window, part), binning), w, gradient, flash_variance)
+        if last_light.scattering_length_mm:
+            refined = with_subsurface_bias(refined, self._settings.light)
+        refined = without_lens_blur(refined, self._calibration.blur_variance_px)
         scene = scene.with_status(window, status)
         result = finish(scene, measure(scene, refined), Method.preview)
         self._require_most(np.isfinite(result.depth_mm), last_depth_mm)
@@ -79,15 +99,27 @@ class Follower:
         if appeared:
             raise LostTrack("new surface appeared")
 
-    def _refined(self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray) -> Estimate:
+    def _refined(
+        self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray, flash_variance: np.ndarray | None
+    ) -> Estimate:
         """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""
-        view_at = cache(partial(View.of, scene.capture, scene.noise, self._calibration, pixels))
-        view = view_at(self._calibration.binning)
+
+        @cache
+        def view_at(binning: int) -> View:
+            view = View.of(scene.capture, scene.noise, self._calibration, pixels, binning)
+            if flash_variance is None:
+                return view
+            gain_variance = view.observations.gain_variance + binned(flash_variance[pixels], binning)
+            return replace(view, observations=replace(view.observations, gain_variance=gain_variance))
+
+        view, model_sigmas = view_at(self._calibration.binning), self._settings.sequence.model_sigmas
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
-        binned = minimise_alternately(scene, view, w, np.isfinite(w), Progress(), self._settings.sequence.model_sigmas)
-        require_same_response(view, binned.ambient.gamma_change, self._settings.refinement.most_gamma_change)
-        ambient = binned.ambient.enlarged(WHOLE, view.binning)
-        return at_full_resolution(view_at(1), binned.w, binned.gradient, ambient, self._settings)
+        sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
+        bounce = trace_bounce(view, w, np.zeros_like(w))
+        coarse = minimise_alternately(scene, view, w, sure, Progress(), model_sigmas, bounce)
+        require_same_response(view, coarse.ambient.gamma_change, self._settings.refinement.most_gamma_change)
+        ambient = coarse.ambient.enlarged(WHOLE, view.binning)
+        return at_full_resolution(view_at(1), coarse.w, coarse.gradient, ambient, self._settings)
 
 
 def _grown(region: np.ndarray, pixels: int) -> np.ndarray:

@@ -11,9 +11,11 @@ from nelu3d.reconstruction.observations.normalised import Window
 _CHANGED, _UNMISTAKABLE = 5, 16  # of 255, on the square root of the light, where noise is about even
 _MARGIN_PX = 16
 _FLOW_SIDE_PX = 300  # a larger window is halved for the flow
+_PATCH_PX = 16
 _MOST_UNEXPLAINED = 0.3
 _TRIED_SHARES = np.arange(-6, 7) / 10
 _LEAST_GAIN = 0.03
+_MOST_FLASH_VARIANCE = 0.3  # well short of what marks a clipped one
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,9 @@ class Motion:
         ours, theirs = np.ascontiguousarray(ours[window]), np.ascontiguousarray(theirs[window])
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         finder.setFinestScale(int(ours.size > _FLOW_SIDE_PX**2))
+        finder.setPatchSize(_PATCH_PX)
+        finder.setPatchStride(_PATCH_PX // 2)
+        finder.setVariationalRefinementIterations(0)  # it is most of the time, and changes no depth
         flow_px = finder.calc(ours, theirs, None)
         before, after = (
             np.count_nonzero(cv2.absdiff(ours, image) > _UNMISTAKABLE) for image in (theirs, _sampled(theirs, flow_px))
@@ -67,6 +72,17 @@ class Motion:
         white = capture.white.copy()
         white[self.window] = moved
         return replace(capture, white=white, info=capture.info.model_copy(update={"clip_level": capture.clip_level}))
+
+    def flash_variance(self, capture: Capture, share: float) -> np.ndarray:
+        """Of `at_the_pattern`'s flash, as a share of it. The two flashes disagree where a highlight lags the object."""
+        flow_px, variance = _sampled(self.flow_px, -share * self.flow_px), np.zeros(self.other.shape[:2], np.float32)
+        ours, theirs = (
+            _sampled(_grey(flash[self.window], capture.info.black_level or 0), part * flow_px)
+            for flash, part in ((capture.white, -share), (self.other, 1 - share))
+        )
+        apart = cv2.blur(ours - theirs, (3, 3)) / (np.maximum(ours, theirs) + 1)
+        variance[self.window] = np.minimum(cv2.blur(apart**2, (3, 3)), _MOST_FLASH_VARIANCE)
+        return variance
 
     def fringes(self, capture: Capture, shares: np.ndarray) -> np.ndarray:
         """How far pattern and flash are out of register at each share: their ratio then has a fringe at every edge."""

@@ -14,6 +14,7 @@ from nelu3d.reconstruction.compute.devices import require_device
 from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.measuring import Light
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.same_rig import with_shared_patterns
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -45,7 +46,7 @@ class Solver:
         self._warm = warm and method not in (Method.lookup, Method.paper)  # those are there to be compared with
         self._follower: Follower | None = None
         self._drift: Drift | None = None
-        self._last: tuple[Capture, np.ndarray] | None = None
+        self._last: tuple[Capture, Result] | None = None
 
     def solve(
         self, capture: Capture, before: Neighbour | None, after: Callable[[], Neighbour | None], progress: Progress
@@ -56,11 +57,15 @@ class Solver:
         before = before if _alike(capture, before) else None
         linear, earlier = self._calibration.response.linearise(capture), self._linear(before)
         motion = Motion.between(linear, earlier.capture.white) if earlier else None
-        steadied, share = _steadied(linear, earlier, motion, lambda: self._linear(after()))
+        offer, share = _best_offer(linear, earlier, motion, lambda: self._linear(after()))
+        steadied = offer.motion.at_the_pattern(linear, offer.share) if offer else linear
         result, notes = None, dict[str, str | float](start="cold")
         if self._follower and last and before and before.capture is last[0]:
             try:
-                result = self._follower.follow(drift.relit(steadied), motion.carried(last[1]) if motion else last[1])
+                last_mm = motion.carried(last[1].depth_mm) if motion else last[1].depth_mm
+                flash_variance = offer.motion.flash_variance(linear, offer.share) if offer else None
+                light = Light(**last[1].report["light"])
+                result = self._follower.follow(drift.relit(steadied), last_mm, flash_variance, light)
                 notes["start"] = "warm"
             except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame
                 notes["lost_track"] = str(reason)
@@ -74,7 +79,7 @@ class Solver:
             settings=self._settings,
             drift=drift,
         )
-        self._last = capture, result.depth_mm
+        self._last = capture, result
         warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]
         notes |= {"flash_moved_frames": round(share or 0, 3)}
         return replace(result, report=result.report | {"sequence": notes, "drift": drift.report, "warnings": warnings})
@@ -98,18 +103,18 @@ def _alike(capture: Capture, other: Neighbour | None) -> bool:
     return other is not None and settings(capture) == settings(other.capture)
 
 
-def _steadied(
+def _best_offer(
     capture: Capture, before: Neighbour | None, motion: Motion | None, after: Callable[[], Neighbour | None]
-) -> tuple[Capture, float | None]:
-    """The capture with its flash at the moment of its pattern, and how far back that moved it. None if unknown."""
+) -> "tuple[_Offer | None, float | None]":
+    """The motion that takes the flash to the moment of its pattern, if any, and how far back that is, if known."""
     if len(capture.patterns) > 1 or capture.brackets or (before and not motion):
-        return capture, 0.0  # nothing moved, or there are more images than one flow could put in register
+        return None, 0.0  # nothing moved, or there are more images than one flow could put in register
     offers = [_offer(capture, before, motion, 1)] if before and motion else []
     if not (motion and motion.explained):
         later = after()
         later = later if _alike(capture, later) else None
         if not (before or later):
-            return capture, None
+            return None, None
         if later and (onward := Motion.between(capture, later.capture.white)):
             offers.append(_offer(capture, later, onward, -1))
     best = next((offer for offer in offers if offer.motion.explained), None)
@@ -117,8 +122,8 @@ def _steadied(
         gains = [np.divide(*offer.motion.fringes(capture, np.array([0, offer.share]))) for offer in offers]
         best = offers[int(np.argmax(gains))] if max(gains) > 1 else None
     if not best or not best.share:
-        return capture, 0.0
-    return best.motion.at_the_pattern(capture, best.share), best.sense * best.share
+        return None, 0.0
+    return best, best.sense * best.share
 
 
 class _Offer(NamedTuple):
