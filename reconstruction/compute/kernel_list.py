@@ -3,6 +3,7 @@
 An array is written as "float32 2 C", or "float32 2 C readonly". A tuple is a list, led by its class if it has a name.
 """
 
+import itertools
 import pkgutil
 import tomllib
 from collections.abc import Collection, Iterator
@@ -25,8 +26,9 @@ def listed(modules: Collection[str] | None = None) -> Iterator[tuple[Any, tuple]
                     yield pkgutil.resolve_name(name), tuple(map(_typed, signature))
 
 
-def compile_listed(modules: Collection[str] = ()) -> None:
-    for kernel, signature in reversed([*listed(modules)]) if modules else listed():
+def compile_listed(first: Collection[str] = ()) -> None:
+    """The kernels of the `first` modules come first, backwards: the process that awaits them starts at their front."""
+    for kernel, signature in itertools.chain(reversed([*listed(first)]), listed()):
         with suppress(NumbaError, TypeError):
             kernel.compile_ahead(signature)
 

@@ -19,12 +19,9 @@ _MOST_HELPERS = 4  # each takes about 300 MB
 _helpers: list[subprocess.Popen] = []
 
 
-def start_helpers(count: int, modules: Iterable[str] = ()) -> list[subprocess.Popen]:
-    """They compile the kernels of these modules, or of all, and end with this process at the latest.
-
-    Given modules, they start from the end of the list, since this process is working from its beginning.
-    """
-    command = [sys.executable, "-P", "-m", __name__, *modules]
+def start_helpers(count: int, first: Iterable[str] = ()) -> list[subprocess.Popen]:
+    """They compile the kernels of the `first` modules and then all others, and end with this process at the latest."""
+    command = [sys.executable, "-P", "-m", __name__, *first]
     quiet = subprocess.DEVNULL
     environment = os.environ | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     before = len(_helpers)

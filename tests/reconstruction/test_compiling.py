@@ -3,6 +3,7 @@
 import importlib
 import json
 import sys
+import time
 
 import numba
 import numpy as np
@@ -83,6 +84,10 @@ def test_a_listed_kernel_is_compiled_ahead_and_outdated_entries_are_passed_over(
 def test_a_helper_process_fills_the_cache_that_this_one_reads(tmp_path, monkeypatch):
     module = "nelu3d.reconstruction.compute.conjugate_gradients"
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    assert [helper.wait() for helper in precompiling.start_helpers(1, [module])] == [0]
     names = {kernel._cache.path(signature, kernel.targetctx).name for kernel, signature in kernel_list.listed([module])}
-    assert {path.name for path in tmp_path.rglob("*.kernel")} == names != set()
+    (helper,) = precompiling.start_helpers(1, [module])
+    while helper.poll() is None and not names <= {path.name for path in tmp_path.rglob("*.kernel")}:
+        time.sleep(0.1)
+    helper.kill()
+    helper.wait()
+    assert {path.name for path in tmp_path.rglob("*.kernel")} >= names != set()
