@@ -72,9 +72,15 @@ class KernelCache(NullCache):
 
 
 def _ingredients(function: Callable) -> Iterator[str | bytes]:
-    """The source of a function and of those that it calls, and the constants that they read."""
+    """The source of a function and of those that it calls, and the constants that they read.
+
+    The bytecode counts too, since an upgrade may have replaced the source of a program that is still running.
+    """
     yield Path(function.__code__.co_filename).read_bytes()
-    for name in _names(function.__code__):
+    for code in _codes(function.__code__):
+        yield code.co_code
+        yield repr([code.co_names, *(value for value in code.co_consts if not isinstance(value, CodeType))])
+    for name in (name for code in _codes(function.__code__) for name in code.co_names):
         value = function.__globals__.get(name)
         value = getattr(value, "py_func", value)
         if isinstance(value, FunctionType):
@@ -85,11 +91,9 @@ def _ingredients(function: Callable) -> Iterator[str | bytes]:
             yield repr(value)
 
 
-def _names(code: CodeType) -> list[str]:
-    return [
-        *code.co_names,
-        *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),
-    ]
+def _codes(code: CodeType) -> list[CodeType]:
+    """With those of its comprehensions and inner functions."""
+    return [code, *(part for inner in code.co_consts if isinstance(inner, CodeType) for part in _codes(inner))]
 
 
 def _digest(*parts: str | bytes) -> str:

@@ -64,6 +64,12 @@ def test_a_kernel_is_kept_until_what_it_calls_changes_or_its_file_is_damaged(imp
     assert [answer_and_compilations(imported(2)) for _ in range(2)] == [(3.5, 1), (3.5, 0)]
 
 
+def test_a_program_that_outlives_an_upgrade_leaves_no_old_kernel_for_the_new_one(imported, tmp_path):
+    running = imported(1)
+    (tmp_path / "called.py").write_text(CALLED.format(step=2))
+    assert (running(*ARGUMENTS), imported(2)(*ARGUMENTS)) == (2.5, 3.5)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets the user's cache folder as Linux does")
 @pytest.mark.parametrize(("unwritable", "again"), [(["__pycache__"], 0), (["__pycache__", "user"], 1)])
 def test_a_read_only_installation_uses_the_users_cache_or_none(imported, tmp_path, unwritable, again):
