@@ -15,6 +15,7 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
 from nelu3d.reconstruction.light.frame_faults import require_same_response
+from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
@@ -115,7 +116,7 @@ class Follower:
         view, model_sigmas = view_at(self._calibration.binning), self._settings.sequence.model_sigmas
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
         sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
-        bounce = trace_bounce(view, w, np.zeros_like(w))
+        bounce = trace_bounce(LitSurface(view, w), glaze=False)
         coarse = minimise_alternately(scene, view, w, sure, Progress(), model_sigmas, bounce)
         require_same_response(view, coarse.ambient.gamma_change, self._settings.refinement.most_gamma_change)
         ambient = coarse.ambient.enlarged(WHOLE, view.binning)
