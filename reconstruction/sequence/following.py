@@ -71,7 +71,8 @@ class Follower:
             scene, view, dropped(scene.status[window], dark, PixelStatus.too_dark), last_w
         )
         followed &= status == PixelStatus.measured
-        self._require_most(followed, last_mm)
+        # Coarse pixels on a rim mix two surfaces and fail, but the fine ones there are recovered.
+        self._require_most(_grown(followed, 1) & np.isfinite(last_w), last_mm)
         new = (status == PixelStatus.measured) & ~_grown(followed, _REACH)
         self._require_nothing_new(new, window, scene.status.shape)
         status = dropped(status, new, PixelStatus.ambiguous)

@@ -16,6 +16,7 @@ from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import reconstruct
+from nelu3d.reconstruction.sequence.following import Follower
 from tests.reconstruction.bench import Bench
 
 
@@ -59,6 +60,11 @@ def test_an_object_that_matches_little_is_warned_of_and_a_wall_is_not(pawn, virt
     status[tuple(axis[:1500] for axis in np.nonzero(on_pawn))] = PixelStatus.measured
     assert np.count_nonzero(status == PixelStatus.no_match) > 2 * 1500
     assert mostly_unmatched(scene, status) != object_matches
+
+
+def test_a_warm_frame_allows_for_the_light_that_the_pawn_bounces(pawn, results, virtual_calibration):
+    warm = Follower(virtual_calibration, False).follow(pawn[1], results[0].depth_mm)
+    assert pawn[0].score(warm)[1] < min(1.5 * pawn[0].score(results[0])[1], 0.95 * pawn[0].score(results[1])[1])
 
 
 def test_normals_are_right_and_face_the_camera(pawn, results):
