@@ -40,7 +40,7 @@ class RefinementSettings:
 @dataclass(frozen=True)
 class LightSettings:
     glow_sigmas_px: tuple[float, ...] = (1.5, 4.0)  # binned pixels over which light spreads in the lens or the object
-    refractive_index: float = 1.5  # of a translucent object, as of most plastics
+    refractive_index: float = 1.5  # of a translucent object that has any gloss, as of most plastics
     scattering_albedo: float = 0.975  # of one scattering inside it, as in a body that reflects half of the light
     shading_sigma: float = 0.003  # of log(flash), by which a matte surface departs from the cosine law
 

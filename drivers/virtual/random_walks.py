@@ -5,29 +5,31 @@ from functools import cache
 import numpy as np
 
 from nelu3d.drivers.virtual.frames import dot, unit
+from nelu3d.drivers.virtual.scenes import Finish
 from nelu3d.drivers.virtual.tracing import Samples
 
-_INDEX, _ALBEDO = 1.5, 0.975  # a milky plastic's
+_ALBEDO = 0.975  # a milky plastic's
 _WALKS, _MOST_SCATTERINGS, _DRAWS = 4000, 200, 192
-_COSINES = np.linspace(np.sqrt(1 - _INDEX**-2), 1, 5)  # of a refracted ray, for which walks are kept
 
 
 class RandomWalks:
-    def __init__(self, samples: Samples, own: np.ndarray, to_light: np.ndarray, free_path_mm: float, focal_px: float):
+    def __init__(self, samples: Samples, own: np.ndarray, to_light: np.ndarray, finish: Finish, focal_px: float):
         """`own` (height, width) marks the solid's pixels. Each is taken for a point on a thick, flat slab."""
+        index, free_path_mm = finish.refractive_index, finish.free_path_mm
+        cosines = np.linspace(np.sqrt(max(1 - index**-2, 0.1)), 1, 5)  # of a refracted ray, for which walks are kept
         self._pixels = pixels = np.flatnonzero(own)
         points, normals, random = samples.points[:, pixels], samples.normals[:, pixels], np.random.default_rng(0)
         sideways = [way - normals * dot(way, normals) for way in (-unit(points), to_light[:, pixels])]
-        cos_view, cos_light = (np.sqrt(1 - dot(part, part) / _INDEX**2) for part in sideways)
+        cos_view, cos_light = (np.sqrt(np.maximum(1 - dot(part, part) / index**2, 0.01)) for part in sideways)
         along = unit(sideways[0] + np.float32(1e-6))
-        across, nearest = np.cross(normals, along, axis=0), np.abs(cos_view - _COSINES[:, None]).argmin(0)
-        bank = np.stack([_scatterings(cosine) for cosine in _COSINES.tolist()])
+        across, nearest = np.cross(normals, along, axis=0), np.abs(cos_view - cosines[:, None]).argmin(0)
+        bank = np.stack([_scatterings(cosine, index) for cosine in cosines.tolist()])
         x, y, depth = np.moveaxis(
             bank[nearest[:, None], random.integers(bank.shape[1], size=(len(pixels), _DRAWS))], -1, 0
         )
 
         # From each scattering, straight back up the projector's refracted ray.
-        slant = sideways[1] / (_INDEX * cos_light)
+        slant = sideways[1] / (index * cos_light)
         entries = points[..., None] + free_path_mm * (
             x * along[..., None] + y * across[..., None] + depth * slant[..., None]
         )
@@ -47,14 +49,14 @@ class RandomWalks:
 
 
 @cache
-def _scatterings(cosine: float) -> np.ndarray:
+def _scatterings(cosine: float, index: float) -> np.ndarray:
     """(n, 3) in free paths, drawn as often as light from straight above would reach the camera by way of each."""
     random = np.random.default_rng(0)
     place, way = np.zeros((3, _WALKS)), np.array([[-np.sqrt(1 - cosine**2)], [0], [cosine]]) * np.ones(_WALKS)
     places, weights = [], []
     for order in range(_MOST_SCATTERINGS):
         place = place + way * random.exponential(size=place.shape[1])
-        stays = (place[2] > 0) | (random.random(place.shape[1]) < _reflectance(np.abs(way[2])))
+        stays = (place[2] > 0) | (random.random(place.shape[1]) < _reflectance(np.abs(way[2]), index))
         place = place[:, stays]
         place[2] = np.abs(place[2])
         way = unit(random.standard_normal(place.shape))
@@ -64,10 +66,10 @@ def _scatterings(cosine: float) -> np.ndarray:
     return random.choice(np.concatenate(places, 1).T, 20_000, p=chances / chances.sum()).astype(np.float32)
 
 
-def _reflectance(cos_inside: np.ndarray) -> np.ndarray:
+def _reflectance(cos_inside: np.ndarray, index: float) -> np.ndarray:
     """Schlick's approximation, which is 1 past the critical angle."""
     cos_outside, head_on = (
-        np.sqrt(np.maximum(1 - _INDEX**2 * (1 - cos_inside**2), 0)),
-        ((_INDEX - 1) / (_INDEX + 1)) ** 2,
+        np.sqrt(np.maximum(1 - index**2 * (1 - cos_inside**2), 0)),
+        ((index - 1) / (index + 1)) ** 2,
     )
-    return head_on + (1 - head_on) * (1 - cos_outside) ** 5
+    return head_on + (1 - head_on) * (1 - cos_outside) ** 5 * (index > 1)

@@ -30,6 +30,7 @@ class Finish:
     shininess: float = 40.0
     tint: Triple = (1, 1, 1)  # seen by a colour camera only
     free_path_mm: float = 0.0  # of light under the surface; 0 is opaque
+    refractive_index: float = 1.5  # which bends that light; a powder has about 1
     is_metal: bool = False  # its gloss mirrors the light of other faces too
 
     def lobe(self, normals: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray) -> np.ndarray:

@@ -49,11 +49,11 @@ class Transport:
         self._paths = None
         if settings.indirect_light and np.isin(centres.surface, list(solids)).any():
             self._paths = Paths(centres, solids, camera, lens, settings.indirect_light)
-        subject, free_path_mm = centres.surface.reshape(shape) == 0, surfaces[0].finish.free_path_mm
+        subject, finish = centres.surface.reshape(shape) == 0, surfaces[0].finish
         self._walks = None
-        if free_path_mm and subject.any():
+        if finish.free_path_mm and subject.any():
             to_light = lens.towards(centres.points)
-            self._walks = RandomWalks(centres, subject, to_light, free_path_mm, camera.focal_px)
+            self._walks = RandomWalks(centres, subject, to_light, finish, camera.focal_px)
 
         defocus_px = _CAMERA_APERTURE_MM / 4 * camera.focal_px * (1 / centres.points[2] - 1 / CENTRE_Z)
         softness = np.minimum(defocus_px**2 / (_SOFT_PX**2 - _SHARP_PX**2), 1)

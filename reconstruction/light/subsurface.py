@@ -12,7 +12,8 @@ import numpy as np
 from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.light.nuisances import normal_equations, robust_weights, taken_up
 from nelu3d.reconstruction.light.translucency import Medium
-from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
+from nelu3d.reconstruction.observations.contrast import smooth_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
@@ -25,6 +26,8 @@ _LENGTHS_PX = np.geomspace(0.1, 8, 60)
 _LEAST_COSINE, _MOST_BOUNCED = 0.35, 0.1  # the second above the median
 _MODEL_SIGMA, _SHARE_SIGMA, _DEPTH_SIGMA = 0.004, 0.1, 1.0
 _BODY_SHARE = 0.95  # of the light; the rest is the surface's own gloss
+_GLOSS_DEGREES, _LEAST_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
+_GLOSSES = 0.02, 0.045  # by which a highlight outshines the body: none, and the faintest that a plastic has
 _LEAST_EXPLAINED, _OF_THE_LENS = 0.05, 0.95  # of the misfit, and of what the best lens would explain
 
 
@@ -46,13 +49,22 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
     medium, at = Medium(settings.refractive_index, settings.scattering_albedo), (at[0][plain], at[1][plain])
     pixel_mm = float(points_mm[:, 2].mean()) * view.pixel_angle
     normal = _ring_equations(estimate, at, points_mm[plain], normals[at], pixel_mm)
-    length_mm = pixel_mm * _scattering_length_px(normal, medium, cosines[:, plain].mean(1))
-    if not length_mm:
+    usual_cosines = cosines[:, plain].mean(1)
+    if not _scattering_length_px(normal, medium, usual_cosines)[1]:
         return estimate
 
     normals = unit(cv2.blur(np.nan_to_num(normals), (5, 5)) - np.float32(1e-3) * view.rays)
     points_mm = view.rays * depth_mm[..., None]
-    offset_mm = length_mm * medium.entry_offset(normals, -unit(view.rays), unit(projector_mm - points_mm))
+    to_camera, to_projector = -unit(view.rays), unit(projector_mm - points_mm)
+    medium = _by_its_gloss(medium, estimate, normals, to_camera, to_projector)
+    length_px = _scattering_length_px(normal, medium, usual_cosines)[0]
+    length_mm, present = pixel_mm * length_px, np.isfinite(depth_mm)
+    offset_mm = length_mm * medium.entry_offset(normals, to_camera, to_projector)
+    # On a curved surface, the points from which light has spread lie below the tangent plane.
+    spread_px = length_px * medium.spread(length_px / view.radian_w, *usual_cosines)
+    middle_mm = points_mm[present].mean(0)
+    sag_mm = dot(smooth_mean(points_mm - middle_mm, present, spread_px) + middle_mm - points_mm, normals)
+    offset_mm += normals * (sag_mm * facing_of(normals, view.rays)).clip(-length_mm, length_mm)[..., None]
     to_field = view.table.light_rays.field_from_camera
     left, entered = (
         (dot(point, to_field[0, :3]) + to_field[0, 3]) / (dot(point, to_field[3, :3]) + to_field[3, 3])
@@ -63,6 +75,22 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
         bias_w=np.nan_to_num((entered - left) / view.lines[..., 2]).astype(np.float32),
         scattering_mm=length_mm,
     )
+
+
+def _by_its_gloss(
+    medium: Medium, estimate: Estimate, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray
+) -> Medium:
+    """A surface that refracts also reflects. One that lacks its highlight, as a powder does, does neither."""
+    porous, signal = replace(medium, refractive_index=1.0), estimate.view.observations.signal
+    cosines, halfway = (dot(normals, to_camera), dot(normals, to_projector)), unit(to_camera + to_projector)
+    usable = np.isfinite(estimate.w) & (np.minimum(*cosines) > _LEAST_COSINE)
+    albedo = (signal * (1 - estimate.ambient.bounced))[usable] / porous.shading(*(part[usable] for part in cosines))
+    degrees = np.degrees(np.arccos(dot(normals, halfway)[usable].clip(-1, 1)))
+    sharp, broad, body = (albedo[(low <= degrees) & (degrees < high)] for low, high in _GLOSS_DEGREES)
+    if min(len(sharp), len(broad), len(body)) < _LEAST_GLOSS_PIXELS:
+        return medium
+    gloss = max(sharp.mean(), np.median(broad)) / np.median(body) - 1
+    return replace(medium, refractive_index=float(np.interp(gloss, _GLOSSES, (1, medium.refractive_index))))
 
 
 def _rings(view: View, points_mm: np.ndarray, axes_mm: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,8 +129,8 @@ def _ring_equations(
     return normal_equations(design, free, robust_weights(design, free), shared.shape[2])
 
 
-def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarray) -> float:
-    """0 unless a translucent body explains much of the misfit, and about as much as any lens could."""
+def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarray) -> tuple[float, bool]:
+    """The best length, and whether such a body explains much of the misfit, and about as much as any lens could."""
     turns = np.cos(np.linspace(0, np.pi, 32, endpoint=False))
     ring_losses = 1 - np.cos(_FREQUENCIES[:, None, None] * _RADII_PX[:, None] * turns).mean(2)
 
@@ -119,4 +147,4 @@ def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarra
     scaled, count = _FREQUENCIES[:, None] * _LENGTHS_PX, len(_RADII_PX)
     body = explained(medium.contrast(scaled, *cosines), slice(0, count), (_BODY_SHARE, _BODY_SHARE))
     lens = explained(np.exp(-(scaled**2) / 2), slice(count, 2 * count), (-1, 1))
-    return float(_LENGTHS_PX[body.argmax()]) if body.max() > max(_LEAST_EXPLAINED, _OF_THE_LENS * lens.max()) else 0.0
+    return float(_LENGTHS_PX[body.argmax()]), body.max() > max(_LEAST_EXPLAINED, _OF_THE_LENS * lens.max())

@@ -24,6 +24,16 @@ class Medium:
         inside = self._refracted(cos_camera), self._refracted(cos_projector)
         return self._reflectance(frequency, *inside) / self._reflectance(0.0, *inside)
 
+    def shading(self, cos_camera: np.ndarray, cos_projector: np.ndarray) -> np.ndarray:
+        """The flash's brightness, up to a factor, and but for what the surface itself reflects."""
+        out, into = self._refracted(cos_camera), self._refracted(cos_projector)
+        return cos_projector * self._reflectance(0.0, out, into) / (out * into)
+
+    def spread(self, frequency: float, cos_camera: float, cos_projector: float) -> float:
+        """The sigma of the blur that a wave of that frequency meets. Light from further away is grey."""
+        lower, higher = self.contrast(frequency * np.array([1, _NUDGE]), cos_camera, cos_projector)
+        return float(np.sqrt(np.log(lower / higher) / np.log(_NUDGE)) / frequency)
+
     def entry_offset(self, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray) -> np.ndarray:
         """From where light leaves the surface to where, on average, it went in. All are (..., 3)."""
         cosines = dot(normals, to_camera), dot(normals, to_projector)

@@ -15,7 +15,7 @@ from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 _OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.4
 _OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
 _OF_VALIDATION = 0.8
-_OF_SUBSURFACE = 0.8  # of the correction, since the albedo and the refractive index are assumed
+_OF_SUBSURFACE = 0.45  # of the correction, since the albedo and the refractive index are only roughly known
 _SIDE_PX = 7
 _USUAL_MISFIT = 1.2
 

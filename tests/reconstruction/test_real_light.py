@@ -67,8 +67,12 @@ def test_a_metal_corner_that_looks_round_becomes_sharp(virtual_calibration, monk
     assert bench.within_two_sigmas(result) > 0.93
 
 
-@pytest.mark.parametrize(("scene", "free_path_mm"), [("plastic-sphere", 0.5), ("sphere", 0)])
-def test_the_depth_to_which_light_sinks_is_corrected_and_reported(virtual_calibration, scene, free_path_mm):
+@pytest.mark.parametrize(("scene", "free_path_mm"), [("plastic-sphere", 0.5), ("powder", 0.7), ("sphere", 0)])
+def test_the_depth_to_which_light_sinks_is_corrected_and_reported(
+    virtual_calibration, monkeypatch, scene, free_path_mm
+):
+    powder = scenes.Finish(gloss=0, free_path_mm=0.7, refractive_index=1)
+    monkeypatch.setitem(scenes.STILL, "powder", replace(scenes.STILL["sphere"], finish=powder))
     bench = Bench()
     result = reconstruct(bench.scan(scene), virtual_calibration, "preview")
     light, left_mm = result.report["light"], np.nanmedian(result.depth_mm - bench.rig.true_depth_mm())
