@@ -1,4 +1,4 @@
-"""Weighing each point of a metal's flat face against the face's plane.
+"""Weighing each point of a flat face against the face's plane.
 
 A point that is lit mostly by other faces says little of its own depth, while the whole face says much of its plane.
 """
@@ -8,28 +8,42 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from nelu3d.reconstruction.light.mirroring import Mirroring
+from nelu3d.reconstruction.light.face_search import find_faces
+from nelu3d.reconstruction.light.faces import Faces
+from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import smooth_mean
-from nelu3d.reconstruction.observations.view import enlarge
+from nelu3d.reconstruction.observations.view import View, enlarge, shrink
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 
 # Lengths are for each pixel of binning.
-_FLATNESS = 0.05  # in w, by which a face that looks flat may leave its plane
+_FLATNESS = 0.03  # in w, by which a face that looks flat may leave its plane
 _DENT_PX, _DENT_SIGMAS, _LEAST_SCATTER = 2.0, 2.0, 0.55
 _OF_THE_PLANE, _PLANE_PX = 0.3, 5.0  # a plane's own error, as a share of that of its points within so many pixels
 _OF_THE_GAP, _MOST_GAP, _SURE = 0.8, 2.0, 0.075
 
 
-def held_to_faces(estimate: Estimate, mirroring: Mirroring) -> Estimate:
-    view, binning = estimate.view, len(estimate.w) // len(mirroring.flat)
-    face_w, uncertainty = mirroring.faces.laid_out(view)[1], Uncertainty.of(estimate, 0)
+def faces_of(estimate: Estimate, view: View) -> tuple[Faces, np.ndarray]:
+    """Of a surface whose stray light has been corrected: the faces on that binned view, and their flat parts."""
+    surface = LitSurface(view, shrink(estimate.w, view.binning))
+    direct_share = (1 - shrink(estimate.ambient.bounced, view.binning)).clip(0, 1)
+    faces = find_faces(surface, direct_share, lambda _, at: direct_share[at])
+    variance = shrink(Uncertainty.of(estimate, 0).total ** 2, view.binning)
+    flat = faces.flat_parts(view) & surface.present
+    for _ in range(2):
+        labels, face_w = faces.laid_out(view)
+        faces = faces.moved(view, labels, surface.w, flat / (variance + (face_w - surface.w) ** 2 + np.float32(1e-4)))
+    return faces, flat
+
+
+def held_to_faces(estimate: Estimate, faces: Faces, flat: np.ndarray) -> Estimate:
+    """`flat` marks the binned pixels that are on their face as far as the photographs can tell."""
+    view, binning = estimate.view, len(estimate.w) // len(flat)
+    face_w, uncertainty = faces.laid_out(view)[1], Uncertainty.of(estimate, 0)
     slopes = cv2.merge([cv2.Sobel(face_w, -1, *order, ksize=1, scale=0.5) for order in ((1, 0), (0, 1))])
     slopes = np.where(np.isfinite(slopes), slopes, estimate.gradient)
     gap, variance = face_w + (slopes * view.shift_px).sum(2) - estimate.w, uncertainty.noise**2 + uncertainty.light**2
-    flat = enlarge(mirroring.flat.view(np.uint8), binning, cv2.INTER_NEAREST).view(np.bool_) & np.isfinite(
-        gap + variance
-    )
+    flat = enlarge(flat.view(np.uint8), binning, cv2.INTER_NEAREST).view(np.bool_) & np.isfinite(gap + variance)
     if not flat.any():
         return estimate
     gap, variance = np.nan_to_num(gap), np.nan_to_num(variance) + np.float32(1e-9)

@@ -9,14 +9,15 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
-from nelu3d.reconstruction.light.flatness import held_to_faces
+from nelu3d.reconstruction.light.flatness import faces_of, held_to_faces
 from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.light.metal import metal_of
 from nelu3d.reconstruction.light.mirroring import Mirroring
 from nelu3d.reconstruction.light.stray_error import with_stray_error
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.observations.view import View, enlarge
+from nelu3d.reconstruction.observations.view import View, enlarge, shrink
+from nelu3d.reconstruction.refinement.detail import with_small_features
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.refinement.residuals import noise_scale
@@ -24,7 +25,7 @@ from nelu3d.reconstruction.refinement.residuals import noise_scale
 _TASK = "Tracing the bounced light"
 _FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005
 _ROUNDS = 4
-_TELLING_SHARE = 0.05  # of bounced light, below which it is traced only once
+_TELLING_SHARE, _TELLING_PART = 0.05, 0.05  # of bounced light, and of the surface; less is traced only once
 _RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
 _FINE_STEPS = 2
 FINE_DEGREE = 3
@@ -33,10 +34,7 @@ FINE_DEGREE = 3
 @refusing_breakdown(_TASK)
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
     view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, scene.binning)
-    first_w, bounced = (
-        cv2.resize(image, view.observations.signal.shape[::-1], interpolation=cv2.INTER_AREA)
-        for image in (start.w, start.ambient.bounced)
-    )
+    first_w, bounced = shrink(start.w, scene.binning), shrink(start.ambient.bounced, scene.binning)
     surface, seen_share = LitSurface(view, first_w), (1 - bounced).clip(0, 1)
     metal = metal_of(surface, seen_share) if surface.facing_others.any() else None
     mirroring = Mirroring.of(metal, surface, seen_share) if metal else None
@@ -62,8 +60,10 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         )
         w = estimate.w
     progress.report(_TASK, 1, 1)
-    estimate = replace(estimate, bias_w=start.bias_w, scattering_mm=start.scattering_mm)
-    return held_to_faces(estimate, mirroring) if mirroring else estimate
+    estimate = replace(with_small_features(estimate), bias_w=start.bias_w, scattering_mm=start.scattering_mm)
+    if mirroring:
+        return held_to_faces(estimate, mirroring.faces, mirroring.flat)
+    return held_to_faces(estimate, *faces_of(estimate, view)) if _is_telling(bounced, surface) else estimate
 
 
 def _settled(
@@ -73,7 +73,6 @@ def _settled(
     view, w, ambient = surface.view, surface.w, Ambient.none(surface.view)
     sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
     bounce = mirroring.bounce if mirroring else trace_bounce(surface, glaze=False)
-    telling = np.percentile(bounce.sources[0].share[np.isfinite(w)], 95) > _TELLING_SHARE
     for step in range(_ROUNDS):
         progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)
         if step:
@@ -81,8 +80,12 @@ def _settled(
         if mirroring:
             mirroring = mirroring.retraced(view, w) if step else mirroring
             bounce, w = mirroring.bounce, np.where(mirroring.flat, mirroring.faces.laid_out(view)[1], w)
-        elif telling and step == 2:
+        elif step == 2 and _is_telling(bounce.sources[0].share, surface):
             bounce = trace_bounce(LitSurface(view, w))
         robust_weight = Linearisation.of(view, w, ambient, _MODEL_SIGMA if step else _FIRST_MODEL_SIGMA).robust_weight
         ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
     return w, with_stray_error(view, w, sure, ambient, bounce), mirroring
+
+
+def _is_telling(share: np.ndarray, surface: LitSurface) -> bool:
+    return bool(np.count_nonzero(share[surface.facing_others] > _TELLING_SHARE) > _TELLING_PART * surface.present.sum())

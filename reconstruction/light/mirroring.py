@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from nelu3d.core.vectors import unit
 from nelu3d.reconstruction.light.ambient import Bounce
 from nelu3d.reconstruction.light.bounce import greyed, source_of
-from nelu3d.reconstruction.light.faces import Faces, find_faces, flash_edges
+from nelu3d.reconstruction.light.face_search import find_faces
+from nelu3d.reconstruction.light.faces import Faces
 from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.light.metal import Metal
 from nelu3d.reconstruction.observations.contrast import smooth_mean
@@ -23,8 +23,6 @@ _MODEL_SIGMA, _OF_STRAY = (
 _EXCUSED, _EXCUSED_PER_STRAY = 0.06, 0.35  # of the patterns' amplitude
 _LEAST_EXPLAINED, _LEAST_SEEN = 0.55, 0.5  # of the flash, and of the face's own stripes
 _TOO_BRIGHT, _OF_TOO_BRIGHT = 1.5, 3.0  # the direct light that a surface's normal implies, over the flash
-_MOST_BEND = 2.0  # of w for each pixel of binning; faces that meet more sharply have a jump between them
-_BOX, _GAP = np.ones((3, 3), np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +61,7 @@ def _traced(metal: Metal, seen_share: np.ndarray, faces: Faces, view: View, free
 
     seen = _Comparison.of(surface, surface.present & (labels >= 0), stripes, unseen)
     excused = _EXCUSED + _EXCUSED_PER_STRAY * (1 - direct).clip(0)
-    features = (seen.misfit > excused**2 * view.table.variances.sum()) | flash_edges(view)
-    flat = _without(features, labels, surface.w / view.binning)
+    flat = faces.flat_parts(view, seen.misfit > excused**2 * view.table.variances.sum())
     flat &= (direct + mirrored > _LEAST_EXPLAINED) & (seen.share > _LEAST_SEEN * direct - _LEAST_SHARE)
     return Mirroring(metal, seen_share, faces.moved(view, labels, seen.w, seen.weight * flat), bounce, flat)
 
@@ -93,15 +90,6 @@ class _Comparison(NamedTuple):
         step = _product(residual, jacobian) / information
         weight = information / (noise + _MODEL_SIGMA**2 + _OF_STRAY**2 * (mirrored + unseen**2))
         return cls(share, misfit, surface.w + step, weight / (1 + step**2 * weight / 4) ** 2)
-
-
-def _without(features: np.ndarray, labels: np.ndarray, level: np.ndarray) -> np.ndarray:
-    """The faces, less their rims and what those features enclose. Where two faces meet, a feature is expected."""
-    meeting = cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, _BOX) > 0
-    jumps = meeting & ~(np.abs(cv2.Laplacian(level, -1)) < _MOST_BEND)
-    features = features & (cv2.dilate(meeting.view(np.uint8), _BOX) == 0)
-    enclosed = cv2.morphologyEx(features.view(np.uint8), cv2.MORPH_CLOSE, _GAP) > 0
-    return (cv2.erode((labels >= 0).view(np.uint8), _BOX) > 0) & ~jumps & ~enclosed
 
 
 def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import Scene, bounds, within
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.refinement.detail import with_small_features
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.refinement.residuals import noise_scale
@@ -52,7 +53,7 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     ambient = coarse.ambient.enlarged(part, view.binning)
     estimate = at_full_resolution(scene.view(within(window, part), 1), w, gradient, ambient, scene.settings)
     progress.report(_TASK, 3, 3)
-    return scene.with_status(window, status), with_subsurface_bias(estimate, scene.settings.light)
+    return scene.with_status(window, status), with_subsurface_bias(with_small_features(estimate), scene.settings.light)
 
 
 def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:

@@ -12,7 +12,7 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.frames import column, turn
-from nelu3d.drivers.virtual.shapes import box, union
+from nelu3d.drivers.virtual.shapes import box, sphere, union
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
@@ -79,6 +79,25 @@ def test_the_depth_to_which_light_sinks_is_corrected_and_reported(
     assert (light["scattering_length_mm"] or 0) == pytest.approx(free_path_mm, rel=0.25)
     assert abs(left_mm) < 0.02 + 0.3 * (light["subsurface_bias_mm"] or 0)
     assert any("translucent" in warning for warning in result.report["warnings"]) == bool(free_path_mm)
+
+
+def test_a_pimple_and_a_pit_five_pixels_wide_are_kept(virtual_calibration, monkeypatch):
+    def slab(points):
+        return box(points, (0, 5, 5), (35, 30, 5))
+
+    def marked(points):
+        pimple, pit = (sphere(points, (x, 5, z), 2) for x, z in ((-15, 1), (15, -1)))
+        return np.maximum(np.minimum(slab(points), pimple), -pit)
+
+    bench, truths = Bench(), []
+    for name, shape in (("slab", slab), ("marked", marked)):
+        monkeypatch.setitem(scenes.STILL, name, scenes.Body(shape, (-36, -26, -3), (36, 36, 11)))
+        bench.rig.place(name)
+        truths.append(bench.rig.true_depth_mm())
+    result, relief_mm = reconstruct(bench.scan("marked"), virtual_calibration), truths[1] - truths[0]
+    for feature in (relief_mm < -0.5, relief_mm > 0.5):
+        assert (result.depth_mm - truths[0])[feature].mean() == pytest.approx(relief_mm[feature].mean(), rel=0.4)
+        assert (np.abs(result.depth_mm - truths[1]) < 2 * result.sigma_mm)[feature].mean() > 0.9
 
 
 def plane(calibration, speed, correlation_px=0):
