@@ -52,7 +52,6 @@ class ScreeningSettings:
     worst_misfit: float = 3.0  # mean squared sigmas in a neighbourhood
     least_uniqueness: float = 0.1  # 0 to 1, the margin by which a match must beat every other surface
     least_piece_px: int = 40  # a smaller piece of surface is left out
-    least_facing: float = 0.13  # cosine between a normal and its ray
 
 
 @dataclass(frozen=True)

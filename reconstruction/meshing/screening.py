@@ -6,7 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from nelu3d.reconstruction.meshing.surface import facing_of, links, pieces
+from nelu3d.reconstruction.meshing.surface import links, pieces
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.normalised import Observations
@@ -29,7 +29,6 @@ _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the b
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
-_BESIDE_PX, _JUMP_SLOPE, _SIGMA_BESIDE_A_JUMP = 11, 5.0, 0.4  # the last is a share of the usual limit
 _MOST_OF_USUAL = 7.0  # under gentle patterns every point is less certain, and the limit may double
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
@@ -154,25 +153,24 @@ def screen_surface(
     view, misfit = estimate.view, misfit_of(estimate, settings)
     present = np.isfinite(misfit)
     misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
-    # A small highlight is held in place by the surface around it. A broad one is not, and beside a jump a pixel that
-    # says little may be held by the wrong surface.
-    blind, beside = view.observations.clipped_to_fewer_than(2), _beside_a_jump(depth_mm, view.pixel_angle)
+    # A small highlight is held in place by the surface around it. A broad one is not, nor one beside a jump.
+    blind = view.observations.clipped_to_fewer_than(2)
     blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MOST_BLIND
     misfits = ~present | (misfit > 2 * settings.worst_misfit)
     sigma = uncertainty.decisive
     usual = np.median(uncertainty.noise[::3, ::3][present[::3, ::3]]) if present[::3, ::3].any() else 0
     most_sigma = np.clip(_MOST_OF_USUAL * usual, settings.most_sigma, 2 * settings.most_sigma)
     uncertain = ~(sigma < most_sigma)
-    uncertain |= beside & (np.hypot(uncertainty.noise, uncertainty.light) > _SIGMA_BESIDE_A_JUMP * most_sigma)
     status = dropped(
-        status, (blind | beside | misfits | uncertain) & view.observations.white_clipped(), PixelStatus.clipped
+        status,
+        (blind | uncertainty.beside_a_jump | misfits | uncertain) & view.observations.white_clipped(),
+        PixelStatus.clipped,
     )
     status = dropped(status, misfits, PixelStatus.no_match)
 
     # A shadow that is lit by reflected light passes for a surface along which the light runs.
     speed, backwards = _pattern_gradient(estimate)
     status = dropped(status, (speed < _LEAST_LIGHT_SLOPE) | backwards, PixelStatus.too_steep)
-    status = dropped(status, facing_of(normals, view.rays) < settings.least_facing, PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
     right, below = links(depth_mm, view.pixel_angle)
@@ -181,15 +179,6 @@ def screen_surface(
     status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
     status = dropped(status, uncertain, PixelStatus.too_uncertain)
     return without_specks(status, depth_mm, view.pixel_angle, settings)
-
-
-def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
-    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
-    furthest, nearest = (
-        cv2.dilate(np.where(present, depth_mm, 0), around),
-        cv2.erode(np.where(present, depth_mm, np.inf), around),
-    )
-    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
 
 
 def without_specks(

@@ -17,6 +17,7 @@ _OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
 _OF_VALIDATION = 0.8
 _OF_SUBSURFACE = 0.45  # of the correction, since the albedo and the refractive index are only roughly known
 _SIDE_PX = 7
+_BESIDE_A_JUMP, _BESIDE_PX, _JUMP_SLOPE = 2.5, 11, 5.0
 _USUAL_MISFIT = 1.2
 
 
@@ -28,6 +29,7 @@ class Uncertainty:
     light: np.ndarray  # from light that came by another way, and so is shared by the pixels around
     blur: np.ndarray  # as the lens rounds a crease or mixes an edge
     shared: np.ndarray  # by the whole scan: the calibration's, and that of the depth to which light sinks
+    beside_a_jump: np.ndarray  # where a pixel that says little may be held by the wrong surface
 
     @classmethod
     def of(cls, estimate: Estimate, validation_mm: float) -> "Uncertainty":
@@ -49,13 +51,10 @@ class Uncertainty:
         bend = np.where(np.isfinite(bend), np.minimum(bend, _MOST_BEND), np.float32(_BEND_AT_AN_EDGE))
         blur = _OF_BEND**2 * cv2.blur(bend**2, (3, 3)).clip(0)
         validation = np.float32(_OF_VALIDATION * validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w)
-        noise, light = (
-            noise * (1 - estimate.held),
-            light * (1 - estimate.held) + estimate.held * estimate.plane_variance,
-        )
-        return cls(
-            np.sqrt(noise), np.sqrt(light), np.sqrt(blur), np.hypot(validation, _OF_SUBSURFACE * estimate.bias_w)
-        )
+        beside = _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
+        own = np.where(beside, np.float32(_BESIDE_A_JUMP**2), np.float32(1)) * (1 - estimate.held)
+        noise, light = np.sqrt(noise * own), np.sqrt(light * own + estimate.held * estimate.plane_variance)
+        return cls(noise, light, np.sqrt(blur), np.hypot(validation, _OF_SUBSURFACE * estimate.bias_w), beside)
 
     @property
     def total(self) -> np.ndarray:
@@ -65,3 +64,10 @@ class Uncertainty:
     def decisive(self) -> np.ndarray:
         """What a point may be left out for. A rounded crease is better than a slit along it."""
         return np.sqrt(self.noise**2 + self.light**2 + (self.blur / 2) ** 2)
+
+
+def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
+    furthest = cv2.dilate(np.where(present, depth_mm, 0), around)
+    nearest = cv2.erode(np.where(present, depth_mm, np.inf), around)
+    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
