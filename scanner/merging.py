@@ -14,7 +14,7 @@ from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.scanner.offline import loaded
 from nelu3d.scanner.sequence.folder import shared_empty
 
-_AT_ONCE = 2  # views; each one's kernels use every core already
+_MOST_PIXELS_IN_PAIRS = 5e6  # larger views are solved one at a time, to save memory
 
 
 @refusing_unusable_paths()
@@ -34,7 +34,7 @@ def merge(
 
     from nelu3d.reconstruction.compute.devices import require_device
     from nelu3d.reconstruction.compute.threads import read_ahead
-    from nelu3d.reconstruction.whole.merging import merge_views
+    from nelu3d.reconstruction.whole.merging import merge_views, require_room
     from nelu3d.reconstruction.whole.solved_view import solved_or_refused
 
     def captures() -> Iterator[Capture]:
@@ -49,11 +49,16 @@ def merge(
     require_device(device)
     field = loaded(calibration, summary.id)
     if scheduler is None:
-        outcomes = read_ahead(lambda capture: solved_or_refused(capture, field, settings), captures(), _AT_ONCE)
+        at_once = 2 if field.camera.width * field.camera.height <= _MOST_PIXELS_IN_PAIRS else 1
+        outcomes = read_ahead(lambda capture: solved_or_refused(capture, field, settings), captures(), at_once)
     else:
         from nelu3d.scanner.sequence.cluster import solve_views
 
         outcomes = solve_views(scheduler, captures(), calibration, settings, progress)
-    solved = {label: next(outcomes) for label in progress.track("Solving the views", labels)}
+    solved = {}
+    for label in progress.track("Solving the views", labels):
+        view = solved[label] = next(outcomes)
+        if len(solved) == 1 and not isinstance(view, Refusal):
+            require_room(len(labels) * len(view.photographs))  # before the others have taken their time
     table = next((outcome for outcome in list(outcomes) if not isinstance(outcome, Refusal)), None)
     return merge_views(solved, field, table, progress, device, settings)

@@ -8,7 +8,6 @@ from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 
-_SLANT = 1.5  # by which a pixel's footprint is larger on a usual surface than on one that faces the camera
 _GRID_VARIANCE, _ROUND_VARIANCE = 0.45, 0.5  # square cells: of sampling at vertices and of chords; of a smoothing
 _MOST_RISE = 0.25  # cells
 _ON_THE_CREASE = 0.6  # cells
@@ -16,12 +15,12 @@ _INHERITED = 0.1  # of the faces' weight, by a vertex that they place
 _BLUR, _FILLET, _GROOVE = 0.24, 0.36, 0.04  # cells from the faces
 
 
-def sharpened(solid: Solid, lens_variance_mm2: float) -> Solid:
+def sharpened(solid: Solid) -> Solid:
     """A blur of variance v sinks a surface by v times its mean curvature. So does `smoothed`, which measures that."""
     solid, on_faces = _creased(solid)
     cell_mm, curved = solid.grid.cell_mm, solid.measured & (solid.smoothed(on_faces) < 0.1)
     sunk_mm = dot(solid.normals, solid.vertices_mm - solid.smoothed(solid.vertices_mm)) * curved
-    rounds = (_SLANT * lens_variance_mm2 / cell_mm**2 + _GRID_VARIANCE) / _ROUND_VARIANCE
+    rounds = _GRID_VARIANCE / _ROUND_VARIANCE
     rise_mm = (rounds * solid.smoothed(sunk_mm, 2) * curved).clip(-_MOST_RISE * cell_mm, _MOST_RISE * cell_mm)
     return replace(solid, vertices_mm=solid.vertices_mm + rise_mm.astype(np.float32)[:, None] * solid.normals)
 

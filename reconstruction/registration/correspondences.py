@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.registration.depth_view import DepthView, pixel_of, transformed
 from nelu3d.reconstruction.registration.transforms import moved
@@ -16,6 +17,7 @@ _LEAST_COSINE = 0.7  # between normals that may be of one surface
 _NEAR_TOLERANCES = 5
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
 _SURE_GATES = 0.1  # a point whose sigma is this share of the gate counts half
+_GRAZING_COSINE, _GRAZING_SIGMA_PX = 0.55, 2.0  # the second for each unit of cosine below the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +48,9 @@ class Agreement:
 class Views:
     """All the views, packed for the kernel. Poses are `object_from_view`, (views, 4, 4)."""
 
-    def __init__(self, views: Sequence[DepthView], settings: RegistrationSettings) -> None:
+    def __init__(self, views: Sequence[DepthView], projector_mm: np.ndarray, settings: RegistrationSettings) -> None:
         self.settings, chance = settings, np.random.default_rng(0)
-        surfaces = [np.column_stack([view.points_mm, view.normals, view.sigma_mm]) for view in views]
+        surfaces = [_surface(view, projector_mm) for view in views]
         self.samples = np.stack([surface[chance.integers(len(surface), size=SAMPLES)] for surface in surfaces])
         self.middles_mm = self.samples[..., :3].mean(1, dtype=float)
         self.centre_mm = np.median(self.middles_mm, 0)
@@ -75,11 +77,15 @@ class Views:
         samples: int,
         gate_mm: float | None = None,
         target_poses: np.ndarray | None = None,
+        well_lit: bool = False,
     ) -> Comparison:
-        """`pairs` is (n, 2): source, target. Residuals past the gate count for nothing."""
+        """`pairs` is (n, 2): source, target. Residuals past the gate count for nothing.
+
+        With `well_lit`, points that the projector grazes count little. That is more exact, and less robust.
+        """
         target_poses = (poses if target_poses is None else target_poses)[pairs[:, 1]]
         found = Comparison(np.zeros((len(pairs), 7, 7)), np.zeros((len(pairs), samples), np.uint8))
-        limits = float(gate_mm or _NEAR_TOLERANCES * self.tolerance_mm), self.tolerance_mm
+        limits = float(gate_mm or _NEAR_TOLERANCES * self.tolerance_mm), self.tolerance_mm, float(well_lit)
         transforms = np.linalg.inv(target_poses) @ poses[pairs[:, 0]], target_poses
         _compare(pairs, *transforms, self.samples, self._packed, self.centre_mm, *limits, found.sums, found.met)
         return found
@@ -105,6 +111,16 @@ class Views:
         return np.concatenate([moved(self.samples[view, :samples, :3].astype(float), poses[view]) for view in members])
 
 
+def _surface(view: DepthView, projector_mm: np.ndarray) -> np.ndarray:
+    """Each point, its normal, its sigma, and a variance for where the projector grazes the surface.
+
+    Such points err alike in every view, so they would draw all the views inwards or outwards together.
+    """
+    cosine = dot(view.normals, unit(projector_mm - view.points_mm))
+    grazed_mm = _GRAZING_SIGMA_PX * view.pixel_mm * np.maximum(_GRAZING_COSINE - cosine, 0)
+    return np.column_stack([view.points_mm, view.normals, view.sigma_mm, grazed_mm**2])
+
+
 def spread_out(items: Sequence[int], most: int) -> list[int]:
     """At most so many, evenly chosen, which keeps a cost from growing with the square of the views."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
@@ -120,6 +136,7 @@ def _compare(
     centre: np.ndarray,
     gate: float,
     tolerance: float,
+    of_grazing: float,
     sums: np.ndarray,
     met: np.ndarray,
 ) -> None:
@@ -162,6 +179,7 @@ def _compare(
             a, b, c = transformed(outwards, a, b, c, 0.0)
             row[0], row[1], row[2] = y * c - z * b, z * a - x * c, x * b - y * a
             row[3], row[4], row[5], row[6] = a, b, c, residual
+            variance += of_grazing * (source[n, 7] + surfaces[other, 7])
             weight = (1 - (residual / gate) ** 2) ** 2 / (1 + (variance + residual**2 / 4) / (_SURE_GATES * gate) ** 2)
             for i in range(7):
                 for j in range(7):

@@ -45,14 +45,19 @@ def neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.nd
 
 
 def adjust_poses(
-    views: Views, members: Sequence[int], poses: np.ndarray, gates: Sequence[float], samples: int = SAMPLES
+    views: Views,
+    members: Sequence[int],
+    poses: np.ndarray,
+    gates: Sequence[float],
+    samples: int = SAMPLES,
+    well_lit: bool = False,
 ) -> np.ndarray:
     """All the members' poses at once. The given ones are a prior, which holds whatever the shape leaves free."""
     start, poses, count = poses, poses.copy(), len(members)
     pairs = neighbours(views, members, poses)
     for gate_mm in gates:
         prior = _prior(views, count) * min(2 * views.settings.table_sigma_mm / gate_mm, 1) ** 2  # as loose as the gate
-        sums = views.compare(pairs, poses, samples, gate_mm).sums
+        sums = views.compare(pairs, poses, samples, gate_mm, well_lit=well_lit).sums
         weight = np.trace(sums[:, 3:6, 3:6], axis1=1, axis2=2).sum()
         sums /= _POINTS_PER_ERROR * min(sums[:, 6, 6].sum() / (weight + 1e-9), views.tolerance_mm**2 / 25) + 1e-6
         hessian, gradient = _pose_equations(sums, pairs, members)

@@ -8,14 +8,14 @@ import numpy as np
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, listed
-from nelu3d.reconstruction.registration.correspondences import Agreement, Views
+from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views
 from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours
 from nelu3d.reconstruction.registration.joining import Failure, join
 from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
 from nelu3d.reconstruction.registration.wobble import on_common_axes
 
 _TASK = "Fitting the views together"
-_SAMPLES = 600
+_SAMPLES, _PLACEMENT_SAMPLES = 600, 18_000  # of a view, and of all: a few views need more to outweigh wrong angles
 _MOST_SLIP = 0.1  # radii; a view that has slipped further is joined by its shape
 _TELLING_OVERLAP = 0.02
 _SAME_TILT = np.cos(np.radians(1))
@@ -41,8 +41,9 @@ def register(views: Views, labels: Sequence[ViewLabel], up: np.ndarray | None, p
         if found := find_axis(views, angles_deg, [] if up is None else [up], axis):
             axis, start = axis or found, poses_about(found, angles_deg, len(views))
             gates = gates_mm(views, _MOST_SLIP * views.radius_mm, 8)
-            group = _agreeing(views, list(angles_deg), adjust_poses(views, list(angles_deg), start, gates, _SAMPLES))
-            poses[group] = adjust_poses(views, group, start, gates, _SAMPLES)[group] if group else poses[group]
+            samples = min(max(_PLACEMENT_SAMPLES // len(angles_deg), _SAMPLES), SAMPLES)
+            group = _agreeing(views, list(angles_deg), adjust_poses(views, list(angles_deg), start, gates, samples))
+            poses[group] = adjust_poses(views, group, start, gates, samples)[group] if group else poses[group]
             groups += [group] if group else []
     grouped = {view for group in groups for view in group}
     groups = sorted(groups + [[view] for view in range(len(views)) if view not in grouped], key=lambda g: -len(g))
@@ -55,7 +56,7 @@ def register(views: Views, labels: Sequence[ViewLabel], up: np.ndarray | None, p
     if stray := sorted(set(members) - set(_agreeing(views, members, poses))):
         _require_joined(views, labels, members, [(stray, Failure.no_fit)], strict=True)
     tables = _on_one_table(members, labels, poses, up)
-    poses = adjust_poses(views, members, on_common_axes(views, members, poses, tables), gates[-1:] * 2)
+    poses = adjust_poses(views, members, on_common_axes(views, members, poses, tables), gates[-1:] * 2, well_lit=True)
     poses = on_common_axes(views, members, poses, tables)
     progress.report(_TASK, len(views), len(views))
     left_out = {view: _REASONS[failure] for group, failure in failures for view in group}

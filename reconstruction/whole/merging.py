@@ -29,7 +29,7 @@ from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.uncertainty import sigmas_of
 
 _LEAST_POINTS = 200
-_BYTES_PER_POINT = 100  # the least that has been seen, with many views
+_BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
 _GUESSED_TABLE = (
     "There is no scan of the bare table, so a plane that stays in place was taken for the table, and all below it "
     "was left out. If that plane belongs to the object, scan the bare table and merge again."
@@ -47,18 +47,13 @@ def merge_views(
 ) -> Whole:
     """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
     progress, calibration = progress or Progress(), calibration.without_finer
-    usable = _Usable.of(solved, empty, settings)
-    packed = Views([view.depth for view in usable.views], settings.registration)
-    registration = register(packed, usable.labels, None if usable.table is None else usable.table[:3], progress)
-    left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
-    assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
-
-    require_memory(_BYTES_PER_POINT * sum(len(view.photographs) for view in assembly.views), "Merging these views")
+    require_room(sum(len(view.photographs) for view in solved.values() if isinstance(view, SolvedView)))
+    projector_mm = calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))[0].astype(np.float32)
+    assembly, left_out, warnings = _assembled(solved, empty, projector_mm, settings, progress)
     progress.report("Fusing the views", 0, 1)
     fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
     progress.report("Fusing the views", 1, 1)
     solid = solid_of(fused)
-    projector_mm = calibration.light_rays.source_mm(packed.centre_mm)[0].astype(np.float32)
     albedo = albedo_of(assembly, solid, projector_mm)
     if settings.whole.sdf.steps:
         from nelu3d.reconstruction.whole.refining import refined  # this loads torch
@@ -69,11 +64,31 @@ def merge_views(
         sdf, rays = settings.whole.sdf, sum(len(view.photographs) for view in assembly.views)
         solid = on_device(device, lambda chosen: refined(*start, chosen, progress), sdf.steps, rays // sdf.batches)
     progress.report("Meshing", 0, 1)
-    support, solid = solid.support, sharpened(solid, calibration.blur_variance_px * calibration.summary.pixel_mm**2)
+    support, solid = solid.support, sharpened(solid)
     sigma_mm = sigmas_of(assembly, solid, support)
-    whole = finish_whole(assembly, solid, sigma_mm, albedo, calibration.summary, left_out, usable.warnings)
+    whole = finish_whole(assembly, solid, sigma_mm, albedo, calibration.summary, left_out, warnings)
     progress.report("Meshing", 1, 1)
     return whole
+
+
+def require_room(points: int) -> None:
+    require_memory(_BYTES_PER_POINT * points, "Merging these views")
+
+
+def _assembled(
+    solved: Mapping[ViewLabel, SolvedView | Refusal],
+    empty: SolvedView | None,
+    projector_mm: np.ndarray,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Assembly, dict[str, str], list[str]]:
+    """With why each other view was left out, and any warnings. Registration's copies of the views end here."""
+    usable = _Usable.of(solved, empty, settings)
+    packed = Views([view.depth for view in usable.views], projector_mm, settings.registration)
+    registration = register(packed, usable.labels, None if usable.table is None else usable.table[:3], progress)
+    left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
+    assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
+    return assembly, left_out, usable.warnings
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
+from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.meshing.surface import facing_of
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
@@ -26,6 +27,8 @@ from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
 _OF_GRAZING = 0.65  # in w: where the projector grazes a face, ambient light draws it towards the camera
+_BARELY_LIT, _UNLIT_W = 0.2, 1.5  # below that cosine the stripes are smeared, and the sigma rises to this
+_DROWNED_SHARES, _OF_DROWNED = (0.4, 0.55), 2.5  # where stray light outweighs the direct, some matches are false
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
@@ -60,7 +63,7 @@ def solve_view(
     scene = prepared(capture, calibration, progress, settings=replace(settings, screening=screening))
     scene, estimate = fast_solve(scene, progress)
     estimate = correct_interreflection(scene, estimate, progress)
-    measured, view = measure(scene, estimate), estimate.view
+    measured, view = measure(scene, without_lens_blur(estimate, calibration.blur_variance_px)), estimate.view
     rows, columns = np.nonzero(_within_silhouettes(measured.depth_mm, view))
     top, left = (part.start for part in view.window)
     stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
@@ -72,9 +75,12 @@ def solve_view(
     towards = unit(
         calibration.light_rays.source_mm(rays[0] * measured.depth_mm[at][0])[0] - rays * measured.depth_mm[at][:, None]
     )
-    grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(dot(normals, towards.astype(np.float32)), 0.1)
+    lit = dot(normals, towards.astype(np.float32))
+    grazed_w = _OF_GRAZING * estimate.ambient.share[at] ** 2 / np.maximum(lit, 0.1)
+    grazed_w = np.hypot(grazed_w, _UNLIT_W * np.clip(1 - lit / _BARELY_LIT, 0, 1))
     mm_per_w = calibration.light_rays.mm_per_w(rays, estimate.w[at])
-    depth_sigma_mm = np.hypot(uncertainty.decisive[at], grazed_w) * mm_per_w
+    drowned = np.interp(estimate.ambient.share[at], _DROWNED_SHARES, (1, _OF_DROWNED)).astype(np.float32)
+    depth_sigma_mm = drowned * np.hypot(uncertainty.decisive[at], grazed_w) * mm_per_w
     depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
     background = measured.status == PixelStatus.in_the_empty_scene
     free_mm = np.where(background[::stride, ::stride], np.float32(np.inf), np.float32(0))
@@ -82,9 +88,9 @@ def solve_view(
     depth = DepthView.of(calibration.camera, pixels, (rays * depth_mm[:, None], normals, sigma_mm), free_mm, stride)
     white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     photographs = Photographs.of(estimate, at, capture.info.exposure_us, stride)
-    drift = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
+    drift, of_another = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
     tint, shared_mm = white / white.mean(1, keepdims=True), float(np.median(uncertainty.shared[at] * mm_per_w * facing))
-    return SolvedView(depth, photographs, tint, scene.object_only, capture.info, *drift, shared_mm)
+    return SolvedView(depth, photographs, tint, scene.object_only, capture.info, drift, of_another, shared_mm)
 
 
 def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:

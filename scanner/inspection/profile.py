@@ -9,8 +9,6 @@ import scipy
 from nelu3d.scanner.inspection.features import Reading
 from nelu3d.scanner.inspection.measured import COVERAGE_FACTOR, WEAK, Measured
 
-_ROUNDING = 0.5  # of the spacing, by which a perfect edge may read off
-
 
 def capable(doubt_mm: np.ndarray, limit_mm: float) -> np.ndarray:
     """A gauge should be four times as fine as the tolerance. Twice will do, if the scan as a whole is no better."""
@@ -32,7 +30,7 @@ class Profile:
     def telling(self) -> np.ndarray:
         """The points that must prove themselves in tolerance. The others count as unseen."""
         fringe = self.measured.fringe(self.vertices, ~capable(self.doubt_mm, self.limit_mm), self.near_edge)
-        allowed_mm = self.limit_mm + _ROUNDING * self.measured.spacing_mm * self.near_edge
+        allowed_mm = self.limit_mm + self.measured.spacing_mm * self.near_edge  # which the scanner rounds
         reads_out = (np.abs(self.deviation_mm) > allowed_mm) & ~self.measured.near_rim[self.vertices]
         return ~fringe | reads_out
 

@@ -43,7 +43,7 @@ def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp()
     clear = np.min([(normals_at(point) * normals).sum(1) for point in beside], 0) > 0.9
     cloud = Cloud(*(np.float32(part[clear]) for part in (points_mm, normals, np.ones(len(normals)))))
 
-    solid = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]), 0)
+    solid = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]))
     mesh = trimesh.Trimesh(solid.vertices_mm, solid.triangles, process=False)
     errors_mm = np.abs(distance_mm(mesh.triangles_center))
     assert (mesh.is_watertight, solid.handles) == (True, 1)
@@ -61,6 +61,6 @@ def test_a_rounded_edge_is_not_sharpened_although_its_points_are_the_least_certa
     weights = np.where(np.abs(normals).max(1) > 0.999, 1, 0.05)
     cloud = Cloud(*map(np.float32, (points_mm @ TURN.T, normals @ TURN.T, weights)))
 
-    local = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]), 0).vertices_mm @ TURN
+    local = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1])).vertices_mm @ TURN
     errors_mm = np.linalg.norm(local - local.clip(-half_mm, half_mm), axis=1) - radius_mm
     assert np.percentile(np.abs(errors_mm), 99) < 0.08

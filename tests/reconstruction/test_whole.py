@@ -119,7 +119,9 @@ def test_views_with_no_angles_are_joined_and_a_stranger_is_left_out_by_name(tabl
 def test_a_table_that_counts_backwards_and_slips_is_overruled(table, views):
     upright = list(views.items())[:6]
     told = {replace(label, angle_deg=3 * (n > 2) - label.angle_deg): view for n, (label, view) in enumerate(upright)}
-    assert table.pose_errors_mm("figure", views, table.merged(told, ROUGH)).max() < 0.2
+    whole = table.merged(told, ROUGH)
+    assert not whole.report["left_out"]
+    assert table.pose_errors_mm("figure", views, whole).max() < 0.2
 
 
 def test_a_round_part_takes_its_angles_from_the_table_and_its_underside_is_made_up(table, round_views):
