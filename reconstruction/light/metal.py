@@ -21,7 +21,6 @@ _USUAL_REFLECTANCE, _REFLECTANCES = 0.8, (0.15, 1.0)
 _TRIED_REFLECTANCES = 0.2, 0.35, 0.55, 0.8
 _TELLING_SHARE = 0.25  # of mirrored light, for a pixel to count towards the reflectance
 _RAYS_AVERAGED = 600
-_MOST_LIT = 1.3  # of the direct light that a pixel shows; a shadow passes on no more
 
 
 class Metal(NamedTuple):
@@ -33,16 +32,13 @@ class Metal(NamedTuple):
         signal = np.maximum(cv2.medianBlur(surface.view.observations.signal, 3)[at], 1)
         return np.float32(self.strength) * surface.shading(self.roughness, normals, at) / signal
 
-    def mirrored(
-        self, surface: LitSurface, seen_share: np.ndarray, judged: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def mirrored(self, surface: LitSurface, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The counts that reach each pixel by way of others, the flash first; and its share of unseen surroundings.
 
         The reflectance is what makes up the flash at the `judged` pixels.
         """
         direct, signal = self.direct_share(surface), np.maximum(surface.view.observations.signal, 1)
-        lit = np.minimum(_MOST_LIT * seen_share / (direct + np.float32(1e-6)), 1)
-        beam = (lit * surface.falloff * np.float32(self.strength))[..., None] * with_flash(surface.projected[0])
+        beam = (surface.falloff * np.float32(self.strength))[..., None] * with_flash(surface.projected[0])
         gloss = Gloss(self.roughness, _USUAL_REFLECTANCE)
         found = surface.gather(np.zeros_like(beam), beam, gloss, by_gloss=True, averaged=_RAYS_AVERAGED)
         light = found.of_gloss / np.float32(_USUAL_REFLECTANCE**2)

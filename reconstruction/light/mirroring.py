@@ -16,10 +16,7 @@ from nelu3d.reconstruction.observations.contrast import smooth_mean
 from nelu3d.reconstruction.observations.view import View
 
 _SHARE_PX, _MISFIT_PX, _LEAST_SHARE = 2.0, 1.0, 0.05
-_MODEL_SIGMA, _OF_STRAY = (
-    0.004,
-    0.5,
-)  # the error in a colour, and for each unit of traced stripes or unseen surroundings
+_MODEL_SIGMA = 0.004
 _EXCUSED, _EXCUSED_PER_STRAY = 0.06, 0.35  # of the patterns' amplitude
 _LEAST_EXPLAINED, _LEAST_SEEN = 0.55, 0.5  # of the flash, and of the face's own stripes
 _TOO_BRIGHT, _OF_TOO_BRIGHT = 1.5, 3.0  # the direct light that a surface's normal implies, over the flash
@@ -47,7 +44,7 @@ def _traced(metal: Metal, seen_share: np.ndarray, faces: Faces, view: View, free
     labels, face_w = faces.laid_out(view)
     surface = LitSurface(view, np.where(labels >= 0, face_w, free_w))
     surface.normals[labels >= 0] = unit(faces.planes)[labels[labels >= 0]]  # exact, even beside a crease
-    light, unseen = metal.mirrored(surface, seen_share, labels >= 0)
+    light, unseen = metal.mirrored(surface, labels >= 0)
     source = source_of(light, surface)
     stripes = source.share[..., None] * (source.colour - view.table.mean)
 
@@ -88,7 +85,7 @@ class _Comparison(NamedTuple):
         misfit = smooth_mean(_product(residual, residual) - len(grey) * noise, on_faces, _MISFIT_PX)
         information = _product(jacobian, jacobian) + np.float32(1e-9)
         step = _product(residual, jacobian) / information
-        weight = information / (noise + _MODEL_SIGMA**2 + _OF_STRAY**2 * (mirrored + unseen**2))
+        weight = information / (noise + _MODEL_SIGMA**2 + mirrored + unseen**2)
         return cls(share, misfit, surface.w + step, weight / (1 + step**2 * weight / 4) ** 2)
 
 

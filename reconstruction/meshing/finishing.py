@@ -91,6 +91,11 @@ def _report(
             "The object is metal whose faces mirror each other's stripes, and the worst of those were left out. "
             "Turn it, or coat it with scanning spray."
         )
+    if light.held_flat_share > 0.05:
+        warnings.append(
+            f"Faces light each other, so {light.held_flat_share:.0%} of the surface leans on the plane of its face. "
+            "A shallow dent there may not show. To judge flatness, turn that face towards the camera."
+        )
     if scene.drift and scene.drift.of_another_calibration:
         warnings.append(
             "The scan was taken under another calibration. It is wrong if the rig has moved between the two."

@@ -25,6 +25,7 @@ class Light(NamedTuple):
 
     indirect_share: float = 0.0  # exceeded by a tenth of the surface
     metal_roughness: float | None = None
+    held_flat_share: float = 0.0  # of the surface, where a face's plane outweighs each point's own depth
     scattering_length_mm: float | None = None
     subsurface_bias_mm: float | None = None  # the median by which the surface was brought forward
 
@@ -60,7 +61,8 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
 
 def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
     ambient = estimate.ambient
-    light = Light(round(float(np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)), 2), ambient.roughness)
+    indirect, held = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90), measured & (estimate.held > 0.5)
+    light = Light(round(float(indirect), 2), ambient.roughness, round(float(held.sum() / measured.sum()), 2))
     if not estimate.scattering_mm:
         return light
     bias_mm = float(np.median((estimate.bias_w * mm_per_w)[measured]))

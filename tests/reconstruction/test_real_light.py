@@ -63,6 +63,7 @@ def test_a_metal_corner_that_looks_round_becomes_sharp(virtual_calibration, monk
         for stage in (previews[0], result)
     )
     assert after < 0.4 * before
+    assert any("plane of its face" in warning for warning in result.report["warnings"])
     assert bench.score(result)[0] > 0.94
     assert bench.within_two_sigmas(result) > 0.93
 
