@@ -55,7 +55,8 @@ def _surface_note(trial: "_Trial", check: Check) -> str:
     if check.verdict is Verdict.passed:
         return (
             f"The pass covers {profile.telling.sum() / len(trial.deviation.judged):.0%} of the measured points. "
-            "The rest lie along edges and rims, where the scan is too uncertain for this tolerance."
+            "The rest lie along edges and rims, where the scan is too uncertain for this tolerance. "
+            f"A defect under {2 * profile.measured.edge_mm:.1f} mm wide can be missed."
         )
     place = ", ".join(f"{mm:z.1f}" for mm in trial.deviation.placed.points[profile.vertices[profile.worst]])
     return f"The surface's worst point is at {place} mm in the model's frame."
