@@ -60,7 +60,7 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         )
         w = estimate.w
     progress.report(_TASK, 1, 1)
-    estimate = replace(with_small_features(estimate), bias_w=start.bias_w, scattering_mm=start.scattering_mm)
+    estimate = replace(with_small_features(estimate), sinking=start.sinking)
     if mirroring:
         return held_to_faces(estimate, mirroring.faces, mirroring.flat)
     return held_to_faces(estimate, *faces_of(estimate, view)) if _is_telling(bounced, surface) else estimate

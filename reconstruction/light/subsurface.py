@@ -16,7 +16,7 @@ from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
 from nelu3d.reconstruction.observations.contrast import smooth_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, Sinking
 from nelu3d.reconstruction.settings import LightSettings
 
 _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 500
@@ -28,7 +28,9 @@ _MODEL_SIGMA, _SHARE_SIGMA, _DEPTH_SIGMA = 0.004, 0.1, 1.0
 _BODY_SHARE = 0.95  # of the light; the rest is the surface's own gloss
 _GLOSS_DEGREES, _LEAST_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
 _GLOSSES = 0.02, 0.045  # by which a highlight outshines the body: none, and the faintest that a plastic has
-_LEAST_EXPLAINED, _OF_THE_LENS = 0.05, 0.95  # of the misfit, and of what the best lens would explain
+_LEAST_EXPLAINED, _CONVINCING = 0.012, (0.02, 0.04)  # of the misfit
+_OF_THE_LENS = 0.95  # of what the best lens would explain
+_OF_THE_BIAS, _OF_THE_REST = 0.45, 1.5  # since the albedo and the refractive index are only roughly known
 
 
 def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimate:
@@ -50,7 +52,8 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
     pixel_mm = float(points_mm[:, 2].mean()) * view.pixel_angle
     normal = _ring_equations(estimate, at, points_mm[plain], normals[at], pixel_mm)
     usual_cosines = cosines[:, plain].mean(1)
-    if not _scattering_length_px(normal, medium, usual_cosines)[1]:
+    explained = _scattering_length_px(normal, medium, usual_cosines)[1]
+    if explained < _LEAST_EXPLAINED:
         return estimate
 
     normals = unit(cv2.blur(np.nan_to_num(normals), (5, 5)) - np.float32(1e-3) * view.rays)
@@ -70,11 +73,11 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
         (dot(point, to_field[0, :3]) + to_field[0, 3]) / (dot(point, to_field[3, :3]) + to_field[3, 3])
         for point in (points_mm, points_mm + offset_mm)
     )
-    return replace(
-        estimate,
-        bias_w=np.nan_to_num((entered - left) / view.lines[..., 2]).astype(np.float32),
-        scattering_mm=length_mm,
-    )
+    bias_w = np.nan_to_num((entered - left) / view.lines[..., 2]).astype(np.float32)
+    # Faint evidence earns only part of the correction, and the rest is doubt.
+    trust = float(np.interp(explained, _CONVINCING, (0, 1)))
+    sigma = np.abs(bias_w) * max(_OF_THE_BIAS, _OF_THE_REST * (1 - trust))
+    return replace(estimate, sinking=Sinking(trust * bias_w, sigma, length_mm if trust else 0.0))
 
 
 def _by_its_gloss(
@@ -129,8 +132,8 @@ def _ring_equations(
     return normal_equations(design, free, robust_weights(design, free), shared.shape[2])
 
 
-def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarray) -> tuple[float, bool]:
-    """The best length, and whether such a body explains much of the misfit, and about as much as any lens could."""
+def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarray) -> tuple[float, float]:
+    """The best length, and the share of the misfit that such a body explains: 0 if a lens explains more."""
     turns = np.cos(np.linspace(0, np.pi, 32, endpoint=False))
     ring_losses = 1 - np.cos(_FREQUENCIES[:, None, None] * _RADII_PX[:, None] * turns).mean(2)
 
@@ -147,4 +150,4 @@ def _scattering_length_px(normal: np.ndarray, medium: Medium, cosines: np.ndarra
     scaled, count = _FREQUENCIES[:, None] * _LENGTHS_PX, len(_RADII_PX)
     body = explained(medium.contrast(scaled, *cosines), slice(0, count), (_BODY_SHARE, _BODY_SHARE))
     lens = explained(np.exp(-(scaled**2) / 2), slice(count, 2 * count), (-1, 1))
-    return float(_LENGTHS_PX[body.argmax()]), body.max() > max(_LEAST_EXPLAINED, _OF_THE_LENS * lens.max())
+    return float(_LENGTHS_PX[body.argmax()]), float(body.max() * (body.max() > _OF_THE_LENS * lens.max()))

@@ -63,10 +63,12 @@ def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Li
     ambient = estimate.ambient
     indirect, held = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90), measured & (estimate.held > 0.5)
     light = Light(round(float(indirect), 2), ambient.roughness, round(float(held.sum() / measured.sum()), 2))
-    if not estimate.scattering_mm:
+    if not estimate.sinking.scattering_mm:
         return light
-    bias_mm = float(np.median((estimate.bias_w * mm_per_w)[measured]))
-    return light._replace(scattering_length_mm=round(estimate.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4))
+    bias_mm = float(np.median((estimate.sinking.bias_w * mm_per_w)[measured]))
+    return light._replace(
+        scattering_length_mm=round(estimate.sinking.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
+    )
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:

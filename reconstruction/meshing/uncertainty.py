@@ -15,7 +15,6 @@ from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
 _OF_NOISE, _OF_SMOOTHING, _OF_MISFIT = 0.9, 1.3, 0.4
 _OF_BEND, _BEND_AT_AN_EDGE, _MOST_BEND = 1.0, 0.6, 3.0
 _OF_VALIDATION = 0.8
-_OF_SUBSURFACE = 0.45  # of the correction, since the albedo and the refractive index are only roughly known
 _SIDE_PX = 7
 _BESIDE_A_JUMP, _BESIDE_PX, _JUMP_SLOPE = 2.5, 11, 5.0
 _USUAL_MISFIT = 1.2
@@ -54,7 +53,7 @@ class Uncertainty:
         beside = _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
         own = np.where(beside, np.float32(_BESIDE_A_JUMP**2), np.float32(1)) * (1 - estimate.held)
         noise, light = np.sqrt(noise * own), np.sqrt(light * own + estimate.held * estimate.plane_variance)
-        return cls(noise, light, np.sqrt(blur), np.hypot(validation, _OF_SUBSURFACE * estimate.bias_w), beside)
+        return cls(noise, light, np.sqrt(blur), np.hypot(validation, estimate.sinking.sigma_w), beside)
 
     @property
     def total(self) -> np.ndarray:

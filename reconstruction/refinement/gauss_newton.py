@@ -1,6 +1,7 @@
 """Gauss-Newton on depth: each pixel is linearised alone, and patches of surface average the steps."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from nelu3d.reconstruction.refinement.residuals import AS_EXPECTED, NoiseScale
 _OUTLIER_SIGMAS = 3.5
 
 
+class Sinking(NamedTuple):
+    """Of light below a translucent surface."""
+
+    bias_w: np.ndarray | float  # by which w lies too deep
+    sigma_w: np.ndarray | float  # of that
+    scattering_mm: float  # the length that light runs between scatterings
+
+
+OPAQUE = Sinking(0.0, 0.0, 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """A surface, as w at each of a view's observations. NaN is no surface."""
@@ -23,8 +35,7 @@ class Estimate:
     w: np.ndarray
     gradient: np.ndarray  # (height, width, 2), of w across and down
     variance: np.ndarray  # of w
-    bias_w: np.ndarray | float = 0.0  # by which w lies too deep, where light sinks below the surface
-    scattering_mm: float = 0.0  # the length that it runs there between scatterings
+    sinking: Sinking = OPAQUE
     held: np.ndarray | float = 0.0  # 0 to 1, how far w is that of a flat face, instead of each point's own
     plane_variance: np.ndarray | float = 0.0  # of that face's w
 
@@ -34,7 +45,7 @@ class Estimate:
     def depth_mm(self) -> np.ndarray:
         """Camera z at the centre of each pixel, which is not quite the point that its observation describes."""
         shift = self.view.shift_px
-        w = self.w - self.bias_w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
+        w = self.w - self.sinking.bias_w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
         return self.view.table.light_rays.depth_mm(self.view.rays, w)
 
 
