@@ -20,7 +20,7 @@ _LOOSE = 0.01  # mean squared share of a motion that shows along the normals, be
 _SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # or as many radii
 _DISTINCT = 3  # tolerances between answers that are not the same
 _RIVAL_OVERLAP, _RIVAL_CONFLICT = 0.7, 0.002  # a rival has this share of the overlap, and this much more conflict
-_SYMMETRIC_OVERLAP = 0.95
+_SYMMETRIC_OVERLAP, _ALIKE_CONFLICT = 0.95, 0.001
 
 
 class Failure(Enum):
@@ -45,12 +45,16 @@ def join(views: Views, moving: Sequence[int], fixed: Sequence[int], poses: np.nd
     best, *others = answers
     if best.agreement.overlap < views.settings.least_overlap or best.agreement.conflict > views.settings.most_conflict:
         return Failure.no_fit
+    alike = [best]
     for other in others:
         as_good = other.agreement.overlap > _RIVAL_OVERLAP * best.agreement.overlap
         as_good &= other.agreement.conflict < 1.5 * best.agreement.conflict + _RIVAL_CONFLICT
         if as_good and not groups.same_shape(best.motion, other.motion):
             return Failure.ambiguous
-    return best.motion
+        if as_good and other.agreement.conflict < best.agreement.conflict + _ALIKE_CONFLICT:
+            alike.append(other)
+    # A symmetric part fits in many ways. The likeliest is that for which a hand turned it least.
+    return max(alike, key=lambda answer: np.trace(answer.motion)).motion
 
 
 class _Groups:
