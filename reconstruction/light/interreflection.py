@@ -12,7 +12,7 @@ from nelu3d.reconstruction.light.bounce import trace_bounce
 from nelu3d.reconstruction.light.flatness import faces_of, held_to_faces
 from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.light.metal import metal_of
-from nelu3d.reconstruction.light.mirroring import Mirroring
+from nelu3d.reconstruction.light.metal_faces import MetalFaces
 from nelu3d.reconstruction.light.stray_error import with_stray_error
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
@@ -37,13 +37,13 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
     first_w, bounced = shrink(start.w, scene.binning), shrink(start.ambient.bounced, scene.binning)
     surface, seen_share = LitSurface(view, first_w), (1 - bounced).clip(0, 1)
     metal = metal_of(surface, seen_share) if surface.facing_others.any() else None
-    mirroring = Mirroring.of(metal, surface, seen_share) if metal else None
-    w, ambient, mirroring = _settled(scene, surface, mirroring, progress)
+    metal_faces = MetalFaces.of(metal, surface, seen_share) if metal else None
+    w, ambient, metal_faces = _settled(scene, surface, metal_faces, progress)
 
     refinement = scene.settings.refinement
     plain = replace(ambient, added=ambient.without_offsets().added).enlarged(WHOLE, scene.binning)
     ambient = ambient.enlarged(WHOLE, scene.binning)
-    w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if mirroring else start.w
+    w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if metal_faces else start.w
     # The offsets take up some of the noise that neighbours share, but not the part of it that passes for depth.
     scale, most = (noise_scale(start.view, w, light, refinement.model_sigma) for light in (ambient, plain))
     scale = scale._replace(correlation=(scale.correlation * most.correlation) ** 0.5)
@@ -60,31 +60,31 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         )
         w = estimate.w
     progress.report(_TASK, 1, 1)
-    estimate = replace(with_small_features(estimate), sinking=start.sinking)
-    if mirroring:
-        return held_to_faces(estimate, mirroring.faces, mirroring.flat)
+    estimate = replace(with_small_features(estimate), subsurface=start.subsurface)
+    if metal_faces:
+        return held_to_faces(estimate, metal_faces.faces, metal_faces.flat)
     return held_to_faces(estimate, *faces_of(estimate, view)) if _is_telling(bounced, surface) else estimate
 
 
 def _settled(
-    scene: Scene, surface: LitSurface, mirroring: Mirroring | None, progress: Progress
-) -> tuple[np.ndarray, Ambient, Mirroring | None]:
+    scene: Scene, surface: LitSurface, metal_faces: MetalFaces | None, progress: Progress
+) -> tuple[np.ndarray, Ambient, MetalFaces | None]:
     """On binned pixels, the light and the surface are fitted by turns."""
     view, w, ambient = surface.view, surface.w, Ambient.none(surface.view)
     sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
-    bounce = mirroring.bounce if mirroring else trace_bounce(surface, glaze=False)
+    bounce = metal_faces.bounce if metal_faces else trace_bounce(surface, glaze=False)
     for step in range(_ROUNDS):
         progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)
         if step:
             w = gauss_newton_step(view, w, ambient, scene.settings.refinement.model_sigma).w
-        if mirroring:
-            mirroring = mirroring.retraced(view, w) if step else mirroring
-            bounce, w = mirroring.bounce, np.where(mirroring.flat, mirroring.faces.laid_out(view)[1], w)
+        if metal_faces:
+            metal_faces = metal_faces.retraced(view, w) if step else metal_faces
+            bounce, w = metal_faces.bounce, np.where(metal_faces.flat, metal_faces.faces.laid_out(view)[1], w)
         elif step == 2 and _is_telling(bounce.sources[0].share, surface):
             bounce = trace_bounce(LitSurface(view, w))
         robust_weight = Linearisation.of(view, w, ambient, _MODEL_SIGMA if step else _FIRST_MODEL_SIGMA).robust_weight
         ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
-    return w, with_stray_error(view, w, sure, ambient, bounce), mirroring
+    return w, with_stray_error(view, w, sure, ambient, bounce), metal_faces
 
 
 def _is_telling(share: np.ndarray, surface: LitSurface) -> bool:

@@ -16,7 +16,7 @@ from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
 from nelu3d.reconstruction.observations.contrast import smooth_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate, Sinking
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate, SubsurfaceBias
 from nelu3d.reconstruction.settings import LightSettings
 
 _SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 500
@@ -77,7 +77,7 @@ def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimat
     # Faint evidence earns only part of the correction, and the rest is doubt.
     trust = float(np.interp(explained, _CONVINCING, (0, 1)))
     sigma = np.abs(bias_w) * max(_OF_THE_BIAS, _OF_THE_REST * (1 - trust))
-    return replace(estimate, sinking=Sinking(trust * bias_w, sigma, length_mm if trust else 0.0))
+    return replace(estimate, subsurface=SubsurfaceBias(trust * bias_w, sigma, length_mm if trust else 0.0))
 
 
 def _by_its_gloss(

@@ -63,11 +63,11 @@ def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Li
     ambient = estimate.ambient
     indirect, held = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90), measured & (estimate.held > 0.5)
     light = Light(round(float(indirect), 2), ambient.roughness, round(float(held.sum() / measured.sum()), 2))
-    if not estimate.sinking.scattering_mm:
+    if not estimate.subsurface.scattering_mm:
         return light
-    bias_mm = float(np.median((estimate.sinking.bias_w * mm_per_w)[measured]))
+    bias_mm = float(np.median((estimate.subsurface.bias_w * mm_per_w)[measured]))
     return light._replace(
-        scattering_length_mm=round(estimate.sinking.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
+        scattering_length_mm=round(estimate.subsurface.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
     )
 
 

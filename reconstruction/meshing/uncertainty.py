@@ -53,7 +53,7 @@ class Uncertainty:
         beside = _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
         own = np.where(beside, np.float32(_BESIDE_A_JUMP**2), np.float32(1)) * (1 - estimate.held)
         noise, light = np.sqrt(noise * own), np.sqrt(light * own + estimate.held * estimate.plane_variance)
-        return cls(noise, light, np.sqrt(blur), np.hypot(validation, estimate.sinking.sigma_w), beside)
+        return cls(noise, light, np.sqrt(blur), np.hypot(validation, estimate.subsurface.sigma_w), beside)
 
     @property
     def total(self) -> np.ndarray:

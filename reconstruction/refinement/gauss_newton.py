@@ -14,7 +14,7 @@ from nelu3d.reconstruction.refinement.residuals import AS_EXPECTED, NoiseScale
 _OUTLIER_SIGMAS = 3.5
 
 
-class Sinking(NamedTuple):
+class SubsurfaceBias(NamedTuple):
     """Of light below a translucent surface."""
 
     bias_w: np.ndarray | float  # by which w lies too deep
@@ -22,7 +22,7 @@ class Sinking(NamedTuple):
     scattering_mm: float  # the length that light runs between scatterings
 
 
-OPAQUE = Sinking(0.0, 0.0, 0.0)
+OPAQUE = SubsurfaceBias(0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Estimate:
     w: np.ndarray
     gradient: np.ndarray  # (height, width, 2), of w across and down
     variance: np.ndarray  # of w
-    sinking: Sinking = OPAQUE
+    subsurface: SubsurfaceBias = OPAQUE
     held: np.ndarray | float = 0.0  # 0 to 1, how far w is that of a flat face, instead of each point's own
     plane_variance: np.ndarray | float = 0.0  # of that face's w
 
@@ -45,7 +45,12 @@ class Estimate:
     def depth_mm(self) -> np.ndarray:
         """Camera z at the centre of each pixel, which is not quite the point that its observation describes."""
         shift = self.view.shift_px
-        w = self.w - self.sinking.bias_w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
+        w = (
+            self.w
+            - self.subsurface.bias_w
+            - self.gradient[..., 0] * shift[..., 0]
+            - self.gradient[..., 1] * shift[..., 1]
+        )
         return self.view.table.light_rays.depth_mm(self.view.rays, w)
 
 

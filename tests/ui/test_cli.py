@@ -101,6 +101,7 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("verify --rig virtual-dlp --artefact cube", "Choose from"),
         ("verify --rig virtual-dlp --artefact flat --diameter-mm 30", "has no diameter"),
         ("verify --rig virtual-dlp --spacing-mm -1,5", "accuracy.ball_spacing_mm"),
+        ("verify --rig virtual-dlp --spacing-mm 1,000", "thousands"),
         ("verify --rig virtual-dlp --spacing-mm nan", "accuracy.ball_spacing_mm"),
         ("check --rig virtual-dlp", "has not been calibrated"),
         ("scan --rig virtual-analog --rate-hz 50", "--frames"),

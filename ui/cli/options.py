@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -27,6 +28,8 @@ def number(help: str) -> Any:
     """An option that takes a decimal comma too, as the window's fields do."""
 
     def parse(text: object) -> float:
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", str(text)):
+            raise BadParameter(f"The comma in {text} could mark thousands or decimals. Leave it out, or type a point.")
         try:
             return float(str(text).replace(",", "."))
         except ValueError:

@@ -23,7 +23,7 @@ _TOO_BRIGHT, _OF_TOO_BRIGHT = 1.5, 3.0  # the direct light that a surface's norm
 
 
 @dataclass(frozen=True, eq=False)
-class Mirroring:
+class MetalFaces:
     metal: Metal
     seen_share: np.ndarray  # of direct light, as the stripes' contrast first showed it
     faces: Faces
@@ -31,15 +31,15 @@ class Mirroring:
     flat: np.ndarray  # the pixels whose photographs agree with their face
 
     @classmethod
-    def of(cls, metal: Metal, surface: LitSurface, seen_share: np.ndarray) -> "Mirroring":
+    def of(cls, metal: Metal, surface: LitSurface, seen_share: np.ndarray) -> "MetalFaces":
         faces = find_faces(surface, seen_share, lambda normals, at: metal.direct_share(surface, normals, at))
         return _traced(metal, seen_share, faces, surface.view, surface.w)
 
-    def retraced(self, view: View, free_w: np.ndarray) -> "Mirroring":
+    def retraced(self, view: View, free_w: np.ndarray) -> "MetalFaces":
         return _traced(self.metal, self.seen_share, self.faces, view, free_w)
 
 
-def _traced(metal: Metal, seen_share: np.ndarray, faces: Faces, view: View, free_w: np.ndarray) -> Mirroring:
+def _traced(metal: Metal, seen_share: np.ndarray, faces: Faces, view: View, free_w: np.ndarray) -> MetalFaces:
     """The light is traced on the faces, and on `free_w` where there is none."""
     labels, face_w = faces.laid_out(view)
     surface = LitSurface(view, np.where(labels >= 0, face_w, free_w))
@@ -60,7 +60,7 @@ def _traced(metal: Metal, seen_share: np.ndarray, faces: Faces, view: View, free
     excused = _EXCUSED + _EXCUSED_PER_STRAY * (1 - direct).clip(0)
     flat = faces.flat_parts(view, seen.misfit > excused**2 * view.table.variances.sum())
     flat &= (direct + mirrored > _LEAST_EXPLAINED) & (seen.share > _LEAST_SEEN * direct - _LEAST_SHARE)
-    return Mirroring(metal, seen_share, faces.moved(view, labels, seen.w, seen.weight * flat), bounce, flat)
+    return MetalFaces(metal, seen_share, faces.moved(view, labels, seen.w, seen.weight * flat), bounce, flat)
 
 
 class _Comparison(NamedTuple):
