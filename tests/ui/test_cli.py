@@ -101,7 +101,6 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
         ("verify --rig virtual-dlp --artefact cube", "Choose from"),
         ("verify --rig virtual-dlp --artefact flat --diameter-mm 30", "has no diameter"),
         ("verify --rig virtual-dlp --spacing-mm -1,5", "accuracy.ball_spacing_mm"),
-        ("verify --rig virtual-dlp --spacing-mm 1,000", "thousands"),
         ("verify --rig virtual-dlp --spacing-mm nan", "accuracy.ball_spacing_mm"),
         ("check --rig virtual-dlp", "has not been calibrated"),
         ("scan --rig virtual-analog --rate-hz 50", "--frames"),
@@ -333,3 +332,9 @@ def test_an_interrupted_sweep_says_how_to_go_on_and_frees_the_rig(nelu3d, tmp_pa
     assert f"nelu3d calibrate --rig {RIG} --resume" in printed
     assert "Stopped: KeyboardInterrupt" in next((workspace.home / "logs").iterdir()).read_text("utf-8")
     assert "--resume" in nelu3d(f"scan --rig {RIG}")[1]
+
+
+def test_a_comma_that_could_mark_thousands_is_asked_about(nelu3d):
+    status, printed = nelu3d("verify --rig virtual-dlp --spacing-mm 1,000")
+    assert status == 2
+    assert "thousands" in printed
