@@ -21,8 +21,8 @@ from nelu3d.reconstruction.settings import LightSettings
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
 _OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.005
 _SAMPLED_COLOURS = 36_000
-# In w, for each camera pixel of a binned pixel's width. Once the light is traced, its stripes must not pass for depth.
-_DEPTH_FREEDOM, _MATTE_DEPTH_FREEDOM, _METAL_DEPTH_FREEDOM = 1.5, 0.9, 0.25
+_DEPTH_FREEDOM = 1.5  # in w, for each camera pixel of a binned pixel's width
+_TRACED_DEPTH_FREEDOM = 0.13  # in radians of the stripes; once stray light is traced, it must not pass for depth
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
 # The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
 _SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 3.0, 0.15
@@ -102,8 +102,7 @@ def fit_ambient(
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
     response = gamma_direction(direct, jacobian)
-    freedom = _DEPTH_FREEDOM if not bounce else _METAL_DEPTH_FREEDOM if bounce.roughness else _MATTE_DEPTH_FREEDOM
-    jacobian *= np.float32(freedom * view.binning)
+    jacobian *= np.float32(_TRACED_DEPTH_FREEDOM * view.radian_w if bounce else _DEPTH_FREEDOM * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *(bounce.sources if bounce else ())]
     sources = [

@@ -16,7 +16,7 @@ _GLAZE = Gloss(roughness=0.08, head_on=0.04)
 _FAINTEST = 0.01  # share of the light below which its colour is unknown
 _MOST_SHARE = 1.5
 _AMOUNT_SIGMA = 0.2
-_RAYS_AVERAGED = 2500  # deep in a crease the surface is too uncertain for its light to be placed more exactly
+_RAYS_AVERAGED = 3500  # deep in a crease the surface is too uncertain for its light to be placed more exactly
 
 
 def trace_bounce(surface: LitSurface, glaze: bool = True) -> Bounce:
