@@ -53,6 +53,8 @@ def test_settings_are_saved_from_their_forms_and_a_wrong_one_changes_nothing(ope
     desk.fill("Gain, dB", "1,5")
     desk.choose("Mains, Hz", "50")
     desk.click("Save")
+    desk.until(lambda: workspace.rig(RIG).read().exposure.gain_db)  # a worker saves it
+    desk.idle()
     desk.see("Exposed for")
     exposure = workspace.rig(RIG).read().exposure
     assert (exposure.gain_db, exposure.mains_hz) == (1.5, 50)
