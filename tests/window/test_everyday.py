@@ -54,11 +54,10 @@ def test_settings_are_saved_from_their_forms_and_a_wrong_one_changes_nothing(ope
     desk.choose("Mains, Hz", "50")
     desk.click("Save")
     desk.until(lambda: workspace.rig(RIG).read().exposure.gain_db)  # a worker saves it
-    desk.idle()
     desk.see("Exposed for")
     exposure = workspace.rig(RIG).read().exposure
     assert (exposure.gain_db, exposure.mains_hz) == (1.5, 50)
-    assert desk.window.live.look.histogram.sum() == pytest.approx(1)
+    assert desk.until(lambda: desk.window.live.look).histogram.sum() == pytest.approx(1)
     for table in TableForm.tables(workspace.rig(RIG).read()):
         desk.click(table.capitalize())
         assert desk.clipped() == []
