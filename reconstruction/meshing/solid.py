@@ -11,8 +11,8 @@ from nelu3d.reconstruction.meshing.zero_set import pieces_of, zero_set
 from nelu3d.reconstruction.sdf.fusion import Fused, smooth_away
 from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
 
-_MEASURED = 0.03  # the weight of points at a vertex, where a usual point on top of it gives 1
-_MEASURED_AT_A_RIM = 0.4
+_MEASURED = 0.012  # the weight of points at a vertex, where a usual point on top of it gives 1
+_MEASURED_AT_A_RIM = 0.2
 _EVEN = 0.99  # the length of the mean normal
 _GAP, _NEAR_A_HOLE = 0.6, 0.1  # shares of the vertices around
 _LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck

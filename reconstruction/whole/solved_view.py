@@ -28,7 +28,7 @@ _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
 _OF_GRAZING = 0.65  # in w: where the projector grazes a face, ambient light draws it towards the camera
 _BARELY_LIT, _UNLIT_W = 0.2, 1.5  # below that cosine the stripes are smeared, and the sigma rises to this
-_DROWNED_SHARES, _OF_DROWNED = (0.4, 0.55), 2.5  # where stray light outweighs the direct, some matches are false
+_DROWNED_SHARES, _OF_DROWNED = (0.4, 0.55), 1.4  # where stray light outweighs the direct, some matches are false
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
