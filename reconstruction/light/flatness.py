@@ -8,12 +8,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from nelu3d.core.images import binned
 from nelu3d.reconstruction.light.face_search import find_faces
 from nelu3d.reconstruction.light.faces import Faces
 from nelu3d.reconstruction.light.lit_surface import LitSurface
 from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import smooth_mean
-from nelu3d.reconstruction.observations.view import View, enlarge, shrink
+from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 
 # Lengths are for each pixel of binning.
@@ -25,10 +26,10 @@ _OF_THE_GAP, _MOST_GAP, _SURE = 0.8, 2.0, 0.075
 
 def faces_of(estimate: Estimate, view: View) -> tuple[Faces, np.ndarray]:
     """Of a surface whose stray light has been corrected: the faces on that binned view, and their flat parts."""
-    surface = LitSurface(view, shrink(estimate.w, view.binning))
-    direct_share = (1 - shrink(estimate.ambient.bounced, view.binning)).clip(0, 1)
+    surface = LitSurface(view, binned(estimate.w, view.binning))
+    direct_share = (1 - binned(estimate.ambient.bounced, view.binning)).clip(0, 1)
     faces = find_faces(surface, direct_share, lambda _, at: direct_share[at])
-    variance = shrink(Uncertainty.of(estimate, 0).total ** 2, view.binning)
+    variance = binned(Uncertainty.of(estimate, 0).total ** 2, view.binning)
     flat = faces.flat_parts(view) & surface.present
     for _ in range(2):
         labels, face_w = faces.laid_out(view)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.light.ambient import Ambient, fit_ambient
@@ -16,7 +17,7 @@ from nelu3d.reconstruction.light.metal_faces import MetalFaces
 from nelu3d.reconstruction.light.stray_error import with_stray_error
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.observations.view import View, enlarge, shrink
+from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.refinement.detail import with_small_features
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.linearisation import Linearisation
@@ -34,7 +35,7 @@ FINE_DEGREE = 3
 @refusing_breakdown(_TASK)
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
     view = View.of(scene.capture, scene.noise, scene.calibration, start.view.window, scene.binning)
-    first_w, bounced = shrink(start.w, scene.binning), shrink(start.ambient.bounced, scene.binning)
+    first_w, bounced = binned(start.w, scene.binning), binned(start.ambient.bounced, scene.binning)
     surface, seen_share = LitSurface(view, first_w), (1 - bounced).clip(0, 1)
     metal = metal_of(surface, seen_share) if surface.facing_others.any() else None
     metal_faces = MetalFaces.of(metal, surface, seen_share) if metal else None

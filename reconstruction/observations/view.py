@@ -73,7 +73,3 @@ class View:
 def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     larger = cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
     return larger.reshape(*larger.shape[:2], *image.shape[2:])
-
-
-def shrink(image: np.ndarray, factor: int) -> np.ndarray:
-    return cv2.resize(image, (image.shape[1] // factor, image.shape[0] // factor), interpolation=cv2.INTER_AREA)
