@@ -138,7 +138,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rig", default="virtual-dlp")
     parser.add_argument("--width", type=int, default=480)
-    parser.add_argument("--method", default="refined")
+    parser.add_argument("--method", default="sdf")
     parser.add_argument("--backdrops", nargs="+", choices=BACKDROPS, default=BACKDROPS)
     parser.add_argument("--when", nargs="+", choices=("afterwards", "meanwhile"), default=("afterwards", "meanwhile"))
     with tempfile.TemporaryDirectory() as folder:

@@ -11,6 +11,7 @@ import numpy as np
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.field.learning import Learnt, learn_along_light_rays
 from nelu3d.calibration.field.volume import thin_places, volume_of
+from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.joint import adjust_with_light
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.bundle import STAGE_PITCH
@@ -49,10 +50,10 @@ def fit_sweep(
     stops = adjust_with_light(track, settings, progress)
     dense = math.ceil(np.ptp(stops.bundle.centres_mm[: len(track.stops), 2]) * stops.w_per_mm / _DENSE_STEP_PX)
     if coordinates != Coordinates.plain:
+        require_still_projector(stops.moved, stops.photographs)
+        require_sure_lengths(stops.track.fit, sweep.camera is not None, settings.worst_length_uncertainty)
         try:
-            learnt = learn_along_light_rays(stops, progress)
-            require_sure_lengths(stops.track.fit, sweep.camera is not None, settings.worst_length_uncertainty)
-            return _calibration(stops, learnt)
+            return _calibration(stops, learn_along_light_rays(stops, progress))
         except Unexplained as failure:
             if not stage:
                 raise
@@ -100,7 +101,7 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         board_bow_mm=bundle.bow_mm,
         stage_pitch_deg=math.degrees(np.linalg.norm(bundle.shared[STAGE_PITCH]) * travel_mm),
         lamp_variation=learnt.lamp_variation,
-        finer_patterns=len(typical.patterns) - typical.usual_patterns,
+        finer_patterns=len(typical.patterns) - stops.usual_patterns,
         board_shape=shape_of(bundle),
         simulated=typical.info.simulated,
     )

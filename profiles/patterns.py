@@ -30,16 +30,20 @@ class PatternSettings(BaseModel):
     stripes: float | None = Field(
         None, ge=1, le=1000, description="Periods of the finest wave across the image. Left out: 64 for waves, else 40."
     )
-    finer: bool = Field(
-        True,
-        description="Also calibrate three finer waves, if the camera and the projector can resolve them. A scan adds "
-        "them when much of the object is lit indirectly. Only for the default three waves.",
+    finer: bool | None = Field(
+        None,
+        description="Also calibrate the twenty fine waves of a thorough scan. Only for the default three waves. Left "
+        "out: yes, unless the camera saves into a folder.",
     )
     files: tuple[Path, ...] = Field((), description="Your own images, in order, each of the projector's size.")
 
     @property
     def periods(self) -> float:
         return self.stripes or (64.0 if self.family == "waves" else 40.0)
+
+    @property
+    def is_default_set(self) -> bool:
+        return self.family == "waves" and self.count in (None, 3)
 
     @model_validator(mode="after")
     def _check_family(self) -> Self:

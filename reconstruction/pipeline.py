@@ -10,14 +10,12 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
-from nelu3d.reconstruction.compute.devices import on_device, require_device
+from nelu3d.reconstruction.compute.devices import load_torch_ahead, on_device, require_device
 from nelu3d.reconstruction.drift.following import drift_of
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
-from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.meshing.finishing import finish
-from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
@@ -30,7 +28,7 @@ _BYTES_PER_PIXEL = {Method.refined: 400, Method.sdf: 600}  # of the surface; a l
 def reconstruct(
     capture: Capture,
     calibration: Calibration,
-    method: Method | str = Method.refined,
+    method: Method | str = Method.sdf,
     progress: Progress | None = None,
     on_preview: Callable[[Result], None] | None = None,
     device: str = "auto",
@@ -44,6 +42,8 @@ def reconstruct(
     """
     method, progress = Method(method), progress or Progress()
     require_device(device)
+    if method is Method.sdf:
+        load_torch_ahead()
     scene = prepared(capture, calibration, progress, extrapolate, settings, drift)
     if method is Method.paper:
         from nelu3d.reconstruction.sdf.paper import PUBLISHED, optimise_from_cold
@@ -57,16 +57,13 @@ def reconstruct(
         return finish(scene, measure_by_lookup(scene, estimate), method)
     if on_preview:
         on_preview(finish(scene, measure(scene, estimate), Method.preview))
-    pixels, normals = int(np.isfinite(estimate.w).sum()), None
-    require_memory(_BYTES_PER_PIXEL[method] * pixels, "Going beyond a preview")
-    estimate = start = with_shading(scene, correct_interreflection(scene, estimate, progress))
+    require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
+    estimate = correct_interreflection(scene, estimate, progress)
     if method is Method.sdf:
         from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
 
-        size = settings.sdf.steps, pixels // settings.sdf.batches
-        estimate, normals = on_device(device, lambda on: optimise_view(start, settings.sdf, on, progress), *size)
-    estimate = without_lens_blur(estimate, scene.calibration.blur_variance_px)
-    return finish(scene, measure(scene, estimate, normals), method)
+        estimate = optimise_view(estimate, scene.solved[1], settings.sdf, device, progress)
+    return finish(scene, measure(scene, estimate), method)
 
 
 def prepared(

@@ -29,6 +29,7 @@ class Range:
 def find_range(capture: Capture, calibration: Calibration) -> Range:
     """Refuses a capture that shows only the empty scene, or a drift that cannot be corrected."""
     binning = max(round(np.sqrt(capture.white.shape[0] * capture.white.shape[1]) / _SIDE_PX), 1)
+    capture, calibration = capture.without_finer(), calibration.without_finer  # such pixels would not resolve them
     drift = drift_of(capture, calibration)
     scene = Scene.of(drift.relit(capture), drift.corrected(calibration), binning=binning)
     window, view = scene.to_search()

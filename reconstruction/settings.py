@@ -42,20 +42,29 @@ class LightSettings:
     glow_sigmas_px: tuple[float, ...] = (1.5, 4.0)  # binned pixels over which light spreads in the lens or the object
     refractive_index: float = 1.5  # of a translucent object that has any gloss, as of most plastics
     scattering_albedo: float = 0.975  # of one scattering inside it, as in a body that reflects half of the light
-    shading_sigma: float = 0.003  # of log(flash), by which a matte surface departs from the cosine law
 
 
 @dataclass(frozen=True)
 class ScreeningSettings:
     model_sigma: float = 0.012  # lenient, since only a wrong surface should fail
-    most_sigma: float = 0.8  # in w; a point that is less certain is left out
+    most_sigma: float = 0.8  # in w, under the default three waves; a point that is less certain is left out
+    most_phase_noise: float = 1.0  # of a single pixel under phase-stepped waves, in radians
     worst_misfit: float = 3.0  # mean squared sigmas in a neighbourhood
     least_uniqueness: float = 0.1  # 0 to 1, the margin by which a match must beat every other surface
     least_piece_px: int = 40  # a smaller piece of surface is left out
 
 
 @dataclass(frozen=True)
+class SdfSettings:
+    steps: int = 3  # of Gauss-Newton; 0 keeps the starting surface
+    cell_px: float = 1.0  # of the finest grid, in pixel widths; a blurred camera gets wider cells
+    freedom: float = 1.0  # of each level, in variances of the start; more keeps more detail, and more noise
+    thorough_freedom: float = 4.0  # the same under phase-stepped waves, which leave little noise to keep
+
+
+@dataclass(frozen=True)
 class SequenceSettings:
+    sdf: SdfSettings = SdfSettings(steps=1)  # of a frame that starts from the last
     model_sigmas: tuple[float, ...] = (0.015, 0.004)  # one for each round of a frame that starts from the last
     most_lost: float = 0.15  # share of the last frame's surface; a frame that loses more is solved from nothing
 
@@ -72,16 +81,8 @@ class RegistrationSettings:
 
 
 @dataclass(frozen=True)
-class SdfSettings:
-    steps: int  # 0 keeps the starting surface
-    batches: int  # that the rays are dealt into; each step renders one
-    cell_px: float  # of the network's finest grid, in pixel widths
-    anchor: float = 0.5  # how firmly the start holds the surface; a lone view's start has used all its photographs
-
-
-@dataclass(frozen=True)
 class WholeSettings:
-    sdf: SdfSettings = SdfSettings(steps=35, batches=5, cell_px=2.0)
+    sdf: SdfSettings = SdfSettings(steps=2)
     cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
     most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
 
@@ -94,7 +95,7 @@ class Settings:
     refinement: RefinementSettings = RefinementSettings()
     light: LightSettings = LightSettings()
     screening: ScreeningSettings = ScreeningSettings()
-    sdf: SdfSettings = SdfSettings(steps=14, batches=7, cell_px=4.0, anchor=4.0)
+    sdf: SdfSettings = SdfSettings()
     sequence: SequenceSettings = SequenceSettings()
     registration: RegistrationSettings = RegistrationSettings()
     whole: WholeSettings = WholeSettings()
@@ -102,4 +103,4 @@ class Settings:
 
 DEFAULTS = Settings()
 # A whole object, coarse and unrefined, to show while views are still being taken.
-ROUGH = Settings(whole=WholeSettings(SdfSettings(steps=0, batches=1, cell_px=2.0), cell_px=2.5))
+ROUGH = Settings(whole=WholeSettings(SdfSettings(steps=0), cell_px=2.5))

@@ -32,7 +32,7 @@ def merge(
     labels, summary = read_labels(views), CalibrationSummary.read(calibration)
     empty = Capture.read(folder) if (folder := shared_empty(views)) else None
 
-    from nelu3d.reconstruction.compute.devices import require_device
+    from nelu3d.reconstruction.compute.devices import load_torch_ahead, require_device
     from nelu3d.reconstruction.compute.threads import read_ahead
     from nelu3d.reconstruction.whole.merging import merge_views, require_room
     from nelu3d.reconstruction.whole.solved_view import solved_or_refused
@@ -47,6 +47,7 @@ def merge(
         yield from [table] if table else []
 
     require_device(device)
+    load_torch_ahead()
     field = loaded(calibration, summary.id)
     if scheduler is None:
         at_once = 2 if field.camera.width * field.camera.height <= _MOST_PIXELS_IN_PAIRS else 1
@@ -59,6 +60,6 @@ def merge(
     for label in progress.track("Solving the views", labels):
         view = solved[label] = next(outcomes)
         if len(solved) == 1 and not isinstance(view, Refusal):
-            require_room(len(labels) * len(view.photographs))  # before the others have taken their time
+            require_room(len(labels) * len(view))  # before the others have taken their time
     table = next((outcome for outcome in list(outcomes) if not isinstance(outcome, Refusal)), None)
     return merge_views(solved, field, table, progress, device, settings)

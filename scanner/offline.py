@@ -65,7 +65,7 @@ def reconstruct(
     scan: Capture | Path | str,
     calibration: Path | str,
     *,
-    method: str = "refined",
+    method: str = "sdf",
     extrapolate: bool = False,
     device: str = "auto",
     progress: Progress | None = None,

@@ -240,7 +240,7 @@ class Scanner(StageMotion):
         spacing_mm: float | None = None,
         operator: str = "",
         serial: str = "",
-        method: str = "refined",
+        method: str = "sdf",
         progress: Progress | None = None,
         device: str = "auto",
     ) -> Verification:
@@ -258,11 +258,19 @@ class Scanner(StageMotion):
 
     # Scanning
 
-    def capture(self, part: str = "", operator: str = "", note: str = "", progress: Progress | None = None) -> Scan:
-        """Photograph the object and save the frames. The devices are then free for the next one."""
+    def capture(
+        self,
+        part: str = "",
+        operator: str = "",
+        note: str = "",
+        progress: Progress | None = None,
+        *,
+        quick: bool = False,
+    ) -> Scan:
+        """Photograph the object and save the frames. `quick` leaves out the fine waves of a thorough scan."""
         with self.guard.using(progress) as progress:
             monitor = self._trusted_monitor()
-            return self._capture(monitor, "scans", progress, part=part, operator=operator, note=note)
+            return self._capture(monitor, "scans", progress, part=part, operator=operator, note=note, quick=quick)
 
     def scan(
         self,
@@ -270,14 +278,15 @@ class Scanner(StageMotion):
         operator: str = "",
         note: str = "",
         *,
-        method: str = "refined",
+        quick: bool = False,
+        method: str = "sdf",
         extrapolate: bool = False,
         progress: Progress | None = None,
         on_preview: Preview | None = None,
         device: str = "auto",
     ) -> Result:
         """Capture and reconstruct."""
-        scan = self.capture(part, operator, note, progress)
+        scan = self.capture(part, operator, note, progress, quick=quick)
         return scan.reconstruct(method, progress, on_preview, device, extrapolate)
 
     def burst(
@@ -312,20 +321,30 @@ class Scanner(StageMotion):
         note: str = "",
         *,
         placements: int | None = None,
+        quick: bool = False,
         progress: Progress | None = None,
         device: str = "auto",
     ) -> Whole:
         """Turn the table through `views` angles in each placement, and merge. With no `placements`, each is offered."""
-        with self.begin_views(views, part, operator, note, placements=placements) as session:
+        with self.begin_views(views, part, operator, note, placements=placements, quick=quick) as session:
             take_placements(self, session, progress or Progress())
             return session.merge(progress, device)
 
     def begin_views(
-        self, views: int = 8, part: str = "", operator: str = "", note: str = "", *, placements: int | None = None
+        self,
+        views: int = 8,
+        part: str = "",
+        operator: str = "",
+        note: str = "",
+        *,
+        placements: int | None = None,
+        quick: bool = False,
     ) -> ViewSession:
         """The steps of `scan_views`."""
         require_views(views, placements)
-        record = self._record(self.usable_calibration(), part=part, operator=operator, note=note, views=views)
+        record = self._record(
+            self.usable_calibration(), part=part, operator=operator, note=note, views=views, quick=quick
+        )
         folder = self.workspace.unused("scans", f"_{self.file.key}")
         return ViewSession(self, KeptViews.begin(folder, record, placements))
 
@@ -349,7 +368,7 @@ class Scanner(StageMotion):
         """As `capture`, in a folder of the caller's."""
         with self.guard.using(progress):
             monitor = self._trusted_monitor()
-            return scanning.capture_scan(self.photographer, folder, record, monitor, progress, adapts=False)
+            return scanning.capture_scan(self.photographer, folder, record, monitor, progress)
 
     def _ready_calibration(self) -> KeptCalibration:
         kept = self.usable_calibration()
@@ -380,8 +399,7 @@ class Scanner(StageMotion):
         if resume:
             kept = resumed(unfinished(self.calibrations, self.file.name), self.guard, by_hand)
         else:
-            finer = self.photographer.finer_patterns > 0
-            kept = KeptCalibration.begin(self._calibration_folder(), self.guard.depends_on(), by_hand, finer)
+            kept = KeptCalibration.begin(self._calibration_folder(), self.guard.depends_on(), by_hand)
         log.info("Calibrating into %s", kept.folder)
         return kept
 

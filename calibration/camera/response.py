@@ -11,14 +11,15 @@ from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.images import LOSSLESS
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.field.response import GREEN
 
 _SAMPLES = 40_000
 _MOST_PATTERNS = 3
 _CONSUMER_GAMMA = 2.2
 _LUMA = np.array([0.3, 0.55, 0.15])
 _SAME_COLOUR, _SAME_PLACE_PX = 0.05, 0.1
-_BINNING = 4
+_BINNING, _COMPARED_PIXELS = 4, 20_000
+_MAX_CHANNELS = 72  # the three bands of a thorough scan
 
 
 def with_tone_curve(photographs: Photographs, agreement: Agreement, bundle: Bundle) -> Photographs:
@@ -30,7 +31,7 @@ def with_tone_curve(photographs: Photographs, agreement: Agreement, bundle: Bund
     def stored_at(place: int) -> np.ndarray:
         return _stored_values(photographs.stored(agreement.stops[place]), caught.pixels[place]) / full_scale
 
-    values = np.array(list(read_ahead(stored_at, range(len(agreement.stops)))))
+    values = np.array(list(photographs.each(stored_at, range(len(agreement.stops)))))
     on_paper = np.isfinite(agreement.paper_signals(caught))
     samples = ToneSamples(
         values[..., 0],
@@ -64,20 +65,23 @@ def _stored_values(capture: Capture, pixels: np.ndarray) -> np.ndarray:
 def with_merged_bands(photographs: Photographs) -> Photographs:
     """Red, green and blue become one band if they show the same patterns in the same place.
 
-    Under a projector whose colours are out of register, merging would move the surface of a coloured object.
+    Under a projector whose colours are out of register, merging would move the surface of a coloured object. The
+    bands are then kept apart, unless the patterns are so many that green alone says enough.
     """
     if photographs.typical.white.ndim == 2:
         return photographs
     light = photographs.light(len(photographs.stops) // 2, _BINNING)
-    sound = cv2.erode(light.sound().view(np.uint8), None).view(np.bool_)
-    if sound.sum() < 100:
+    rows, columns = light.sound_pixels(_COMPARED_PIXELS)
+    if len(rows) < 100:
         return photographs
-    bands = light.observations.colour.reshape(*sound.shape, -1, 3)
-    green = bands[..., 1]
-    slopes = [slope[sound].ravel() / _BINNING for slope in np.gradient(green, axis=(0, 1))]
-    design = np.column_stack([*slopes, green[sound].ravel(), np.ones(green[sound].size)])
-    differences = (bands[sound][..., [0, 2]] - green[sound][..., None]).reshape(-1, 2)
+    down, across = np.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])[..., None]
+    around = light.at(rows + down, columns + across)[0]
+    bands = around.reshape(5, -1, 3)
+    green, below, above, right, left = bands[..., 1]
+    slopes = np.array([below - above, right - left]) / (2 * _BINNING)
+    design, differences = np.column_stack([*slopes, green, np.ones(len(green))]), bands[0, :, ::2] - green[:, None]
     shifts_px = np.linalg.norm(np.linalg.lstsq(design, differences, rcond=0.1 * design[:, :2].std())[0][:2], axis=0)
-    if differences.std() > _SAME_COLOUR or shifts_px.max() > _SAME_PLACE_PX:
+    alike = differences.std() <= _SAME_COLOUR and shifts_px.max() <= _SAME_PLACE_PX
+    if not alike and photographs.channels <= _MAX_CHANNELS:
         return photographs
-    return replace(photographs, response=replace(photographs.response, band_weights=_LUMA))
+    return replace(photographs, response=replace(photographs.response, band_weights=_LUMA if alike else GREEN))

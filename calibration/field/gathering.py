@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from nelu3d.calibration.field.layout import Layout
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.threads import read_ahead
 
 _MOST_HELD_OUT = 3
 _FLICKER_LIMITS = (0.85, 1.18)
@@ -41,9 +40,10 @@ def held_out(near_to_far: list[int]) -> list[int]:
 def slices_of(stops: Stops, layout: Layout, indices: list[int]) -> Iterator[Slice]:
     def resampled(stop: int) -> Slice:
         light = stops.light(stop)
-        return layout.slice(stops, stop, light.observations.colour, light.weight)
+        parts = [layout.slice(stops, stop, group.colour, light.weight) for group in light.groups()]
+        return replace(parts[0], colour=np.concatenate([part.colour for part in parts], -1))
 
-    return read_ahead(resampled, indices)
+    return stops.photographs.each(resampled, indices)
 
 
 def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:

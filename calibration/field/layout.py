@@ -8,9 +8,8 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.calibration.field.evidence import Slice
-from nelu3d.calibration.light.pictures import mix_down
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, read_ahead
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.geometry import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
 
@@ -18,6 +17,7 @@ _FINEST_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)
 _NODE_STEP = 12  # samples between the points that are projected exactly
 _TRIAL_SIDE = 800  # samples
+_MAX_VALUES = 14_000_000  # texels times channels; training holds about 80 bytes for each
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,8 @@ def lay_out(stops: Stops, most_texels: float = np.inf, margin: float = 0.0) -> L
     seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
     extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
     step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / min(most_texels, stops.settings.most_texels)), 1)
+    most_texels = min(most_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
+    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / most_texels), 1)
     columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
     corner_mm = (seen.min(0) + seen.max(0) - extent_mm) / 2
     return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)
@@ -81,7 +82,7 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
     def maps_of(stop: int) -> tuple[np.ndarray, np.ndarray]:
         light = stops.light(stop)
-        return mix_down(light.observations.colour), light.weight * light.sound()
+        return light.mixed_down(), light.weight * light.sound()
 
     def picture(stop: int, axes: np.ndarray) -> np.ndarray:
         step = axes * pixel_mm
@@ -95,7 +96,7 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
         values = values[::3, ::3]
         return float((np.nansum(values) + 1e-9) / (np.isfinite(values).sum() + 1e-9))
 
-    maps = dict(zip(middle, read_ahead(maps_of, middle), strict=True))
+    maps = dict(zip(middle, stops.photographs.each(maps_of, middle), strict=True))
     square = {stop: picture(stop, np.eye(2)) for stop in middle}
     pair = min(itertools.combinations(middle, 2), key=lambda pair: mean((square[pair[0]] - square[pair[1]]) ** 2))
     slopes = [cv2.Scharr(square[pair[0]], -1, *order) for order in ((1, 0), (0, 1))]

@@ -29,7 +29,6 @@ class Learnt:
 
 
 def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
-    require_still_projector(stops.moved, stops.photographs)  # at once, since too few stops may be left to lay out
     layout = lay_out(stops, margin=margin_of(stops))
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
     require_still_projector(stops.moved | gathered.shifted, stops.photographs)  # moves too large to be measured

@@ -6,12 +6,11 @@ import cv2
 import numpy as np
 
 from nelu3d.calibration.field.gathering import Unexplained
-from nelu3d.calibration.light.photographs import StopLight
+from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.core.calibration_summary import CheckedStop
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.colour_table import ColourTable
 
 _TILE_PX = 16
@@ -30,11 +29,14 @@ class Validation:
 
 
 def validate(stops: Stops, unseen: list[int], table: ColourTable, progress: Progress) -> Validation:
+    photographs = stops.photographs
+    channels = photographs.channels // len(photographs.typical.patterns) * stops.usual_patterns
+
     def measured(stop: int) -> tuple[CheckedStop, float, float]:
         board = UnseenStop(stops.bundle, stop, stops.light(stop), table)
-        return *board.error(), board.blur_variance_px()
+        return *board.error(), board.blur_variance_px(channels)
 
-    results = progress.track("Checking on unseen stops", read_ahead(measured, unseen), len(unseen))
+    results = progress.track("Checking on unseen stops", photographs.each(measured, unseen), len(unseen))
     checks, noise_gains, blurs = zip(*results, strict=True)
     error_mm, limit_mm = (
         float(np.mean([check.error_mm for check in checks])),
@@ -68,9 +70,7 @@ class UnseenStop:
         if not len(rows):
             return CheckedStop(depth_mm=self.bundle.centres_mm[self.stop, 2], error_mm=np.inf), 1.0
         (rays, truth_mm), light_rays = self._truth(rows, columns), self.table.light_rays
-        seen, precision = (
-            part[rows, columns] for part in (self.light.observations.colour, self.light.observations.precision)
-        )
+        seen, precision = self.light.at(rows, columns)
         lines, w = light_rays.lines(rays).reshape(-1, 4), light_rays.w_at(rays, truth_mm)
 
         def predicted(offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,8 +91,11 @@ class UnseenStop:
         checked = CheckedStop(depth_mm=float(truth_mm.mean()), error_mm=float(np.average(error_mm, weights=weight)))
         return checked, _noise_gain((seen - colour) * np.sqrt(precision))
 
-    def blur_variance_px(self) -> float:
-        """The camera's blur, from how far the colours shift towards the bright side at the edges of the ink."""
+    def blur_variance_px(self, channels: int) -> float:
+        """The camera's blur, from how far the colours shift towards the bright side at the edges of the ink.
+
+        That holds to first order, so only the first `channels` count: fine waves bend within the blur.
+        """
         observations = self.light.observations
         edges = np.argwhere(self.light.on_ink_edge[1:-1, 1:-1] & (observations.signal_to_noise[1:-1, 1:-1] > 10)) + 1
         rows, columns = edges[:: len(edges) // _EDGE_PIXELS + 1].T
@@ -102,8 +105,9 @@ class UnseenStop:
         )
         slope = observations.brightness_slope()[rows, columns]
         shift = (slope[:, :1] * (right - left) + slope[:, 1:] * (below - above)) / 2
-        weighted = observations.precision[rows, columns] * np.all(known, 0)[:, None] * shift
-        seen = observations.colour[rows, columns]
+        seen, precision = self.light.at(rows, columns)
+        weighted = precision * np.all(known, 0)[:, None] * shift
+        weighted[:, channels:] = 0
         return float(np.clip((weighted * (seen - here)).sum() / ((weighted * shift).sum() + 1), 0, 4))
 
     def _truth(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,6 @@ from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import search_binning
 
 _CENTRE_SIGMA = 0.4  # of the angle between the light and the camera
@@ -26,7 +25,9 @@ _STEPS, _SETTLED_PX = 5, 1e-3
 
 
 def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -> Stops:
-    photographs = with_merged_bands(Photographs(track.stops))
+    """On the usual patterns alone, since fine waves repeat too soon for one pose to be matched with another."""
+    usual = Photographs(track.stops).count_usual_patterns()
+    photographs = with_merged_bands(Photographs(track.stops, usual_patterns=usual))
     stops = photographs.spread(settings.most_light_stops)
     pictures = _pictures(track, photographs, stops, progress)
     steps = iter(progress.track("Finding the light", range(4)))
@@ -47,19 +48,18 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
     next(steps, None)
     beam = agreement.beam_of(fit.bundle)
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
-    return Stops(
-        replace(track, fit=fit), photographs, beam, w_per_mm, hidden_parts(agreement, fit.bundle), moved, settings
-    )
+    hidden, photographs = hidden_parts(agreement, fit.bundle), replace(photographs, usual_patterns=None)
+    return Stops(replace(track, fit=fit), photographs, usual, beam, w_per_mm, hidden, moved, settings)
 
 
 def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
-    binning = search_binning(track.fit.bundle.camera)
+    binning = search_binning(*track.size)
     square_px = track.board.square_mm / track.fit.bundle.pixel_mm
 
     def picture(stop: int) -> Picture:
         return Picture.of(photographs, stop, track.outline_px(stop), square_px, binning)
 
-    return list(progress.track("Reading the light", read_ahead(picture, stops), len(stops)))
+    return list(progress.track("Reading the light", photographs.each(picture, stops), len(stops)))
 
 
 def _with_centre(fit: Adjusted, beam: Beam) -> Adjusted:

@@ -30,7 +30,7 @@ class Picture:
         _require_exposure(light.weight[on_board], light.observations.white_clipped()[on_board], photographs.name(index))
         weight = cv2.erode(light.weight * (on_board & ~light.on_ink_edge), None)
         weight = np.minimum(weight / (np.percentile(weight[on_board], 80) + 1e-6), 1)
-        colour = cv2.GaussianBlur(mix_down(light.observations.colour.clip(-0.5, 1.5)), (0, 0), _SMOOTHING)
+        colour = cv2.GaussianBlur(light.mixed_down(), (0, 0), _SMOOTHING)
         signal = cv2.blur(light.observations.signal, (3, 3))
         brightest = cv2.dilate(signal, np.ones((int(1.2 * square_px / binning) | 1,) * 2, np.uint8))
         return cls(binning, colour, weight, np.where(signal > _PAPER_SHARE * brightest, signal, np.nan), light.exposure)
@@ -40,13 +40,6 @@ class Picture:
         places = ((pixels + 0.5) / self.binning - 0.5).astype(np.float32)
         values = cv2.remap(image, places if places.ndim == 3 else places[None], None, cv2.INTER_LINEAR)
         return values.reshape(*pixels.shape[:-1], *image.shape[2:])
-
-
-def mix_down(colour: np.ndarray) -> np.ndarray:
-    """Four channels that keep the distances between colours, on average, however many there were."""
-    channels = colour.shape[2]
-    mix = np.eye(4) if channels <= 4 else np.linalg.qr(np.random.default_rng(0).standard_normal((channels, 4)))[0]
-    return (colour.reshape(-1, channels) @ np.float32(mix[:channels])).reshape(*colour.shape[:2], 4)
 
 
 def _require_exposure(weight: np.ndarray, clipped: np.ndarray, name: str) -> None:

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from nelu3d.calibration.light.beam import Beam
-from nelu3d.calibration.light.photographs import Photographs, StopLight
+from nelu3d.calibration.light.photographs import Photographs
+from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
@@ -17,6 +18,7 @@ from nelu3d.calibration.settings import FitSettings
 class Stops:
     track: Track
     photographs: Photographs
+    usual_patterns: int
     beam: Beam
     w_per_mm: float  # camera pixels that the light moves across the middle of the volume, for each millimetre of depth
     hidden: dict[int, np.ndarray]  # coarse maps of an image, true where something hid or shaded the board

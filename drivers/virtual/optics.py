@@ -13,6 +13,8 @@ from nelu3d.profiles.virtual import VirtualSettings
 
 _SIGMAS_PX = np.array([0, 0.8, 1.6, 3.2, 6.4])
 _MARGIN_PX = 20  # dark, around each blurred copy
+_SUBPIXELS, _STRIPE_ROWS = 4, 2 * _MARGIN_PX  # across upright stripes, and the rows that stand for all of them
+_STRIPE_SIGMAS_PX = np.array([0.45, *_SIGMAS_PX[1:]])  # a sharper copy would alias, since each pixel has one ray
 _FLARE = 0.005  # share of the image's mean that the lens scatters over all of it
 _LUMINANCE = np.array([[0.3, 0.55, 0.15]], np.float32)
 
@@ -85,9 +87,13 @@ class ProjectorLens:
 
 
 def panel_light(image: np.ndarray, settings: VirtualSettings) -> list[np.ndarray]:
-    """For each of the camera's channels, ever more blurred copies of the image's light, one below the other."""
+    """For each of the camera's channels, ever more blurred copies of the image's light, one below the other.
+
+    Upright stripes are kept in a few rows of subpixels, since interpolating whole pixels would ripple a fine wave.
+    """
     response = settings.limited_range, settings.projector_gamma, settings.projector_black
-    return _panel_light(image.tobytes(), image.shape, settings.colour, *response)
+    shown = image[:1] if (image == image[:1]).all() else image
+    return _panel_light(shown.tobytes(), shown.shape, settings.colour, *response)
 
 
 @lru_cache(8)  # the few images of a capture are shown over and over
@@ -103,27 +109,52 @@ def _panel_light(
     stacks = []
     for channel in cv2.split(light):
         floor = black + _FLARE * float(channel.mean())
-        padded = np.pad(floor + (1 - floor) * channel, _MARGIN_PX)
-        copies = [padded]
-        for step in np.sqrt(np.diff(_SIGMAS_PX**2)):
-            copies.append(cv2.GaussianBlur(copies[-1], (2 * round(3 * step) + 1,) * 2, step))
-        stacks.append(np.concatenate(copies))
+        stacks.append(np.concatenate((_stripe_copies if len(channel) == 1 else _copies)(floor + (1 - floor) * channel)))
     return stacks * 3 if colour and len(stacks) == 1 else stacks
+
+
+def _copies(light: np.ndarray) -> list[np.ndarray]:
+    copies = [np.pad(light, _MARGIN_PX)]
+    for step in np.sqrt(np.diff(_SIGMAS_PX**2)):
+        copies.append(cv2.GaussianBlur(copies[-1], (2 * round(3 * step) + 1,) * 2, step))
+    return copies
+
+
+def _stripe_copies(row: np.ndarray) -> list[np.ndarray]:
+    across = np.pad(row[0], _MARGIN_PX).repeat(_SUBPIXELS)[:, None]
+    down = np.pad(np.ones(_STRIPE_ROWS, np.float32), _MARGIN_PX)[:, None]
+    return [
+        cv2.GaussianBlur(down, (1, 0), 0, sigmaY=sigma)
+        * cv2.GaussianBlur(across, (1, 0), 0, sigmaY=_SUBPIXELS * sigma).T
+        for sigma in _STRIPE_SIGMAS_PX
+    ]
 
 
 class PanelSampler:
     """Reads `panel_light` where a beam says, mixing the two copies whose blur brackets each point's own."""
 
     def __init__(self, pixels: np.ndarray, variance_px: np.ndarray, settings: VirtualSettings, width: int) -> None:
-        # A square pixel adds 1/12 to the variance, but bilinear interpolation already adds 1/6.
-        level = np.interp(variance_px - 1 / 12, _SIGMAS_PX**2, np.arange(len(_SIGMAS_PX))).astype(np.float32)
-        sharper = np.minimum(np.floor(level), len(_SIGMAS_PX) - 2).reshape(-1, width)
-        rows = settings.projector_height + 2 * _MARGIN_PX
-        y = np.clip(pixels[1] + _MARGIN_PX, 0, rows - 1).reshape(-1, width)
-        self._x = np.clip(pixels[0] + _MARGIN_PX, -1, 30000).reshape(-1, width)
-        self._y = y + sharper * rows, y + (sharper + 1) * rows
-        self._softer_share = level.reshape(-1, width) - sharper
+        self._variance_px = variance_px.reshape(-1, width)
+        self._pixels, self._height = pixels.reshape(2, -1, width) + _MARGIN_PX, settings.projector_height
+        self._columns = settings.projector_width + 2 * _MARGIN_PX
+        self._maps: dict[bool, tuple[np.ndarray, ...]] = {}
 
     def __call__(self, stack: np.ndarray) -> np.ndarray:
-        sharp, soft = (cv2.remap(stack, self._x, y, cv2.INTER_LINEAR) for y in self._y)
-        return (sharp + self._softer_share * (soft - sharp)).ravel()
+        if (striped := stack.shape[1] != self._columns) not in self._maps:
+            self._maps[striped] = self._map(striped)
+        softer_share, x, *ys = self._maps[striped]
+        sharp, soft = (cv2.remap(stack, x, y, cv2.INTER_LINEAR) for y in ys)
+        return (sharp + softer_share * (soft - sharp)).ravel()
+
+    def _map(self, striped: bool) -> tuple[np.ndarray, ...]:
+        """The softer copy's share, the columns, and the rows in the sharper copy and in the softer."""
+        (x, y), rows = self._pixels, self._height + 2 * _MARGIN_PX
+        # A square pixel adds 1/12 to the variance, but bilinear interpolation of whole pixels already adds 1/6.
+        variances = _STRIPE_SIGMAS_PX**2 if striped else _SIGMAS_PX**2 + 1 / 12
+        level = np.interp(self._variance_px, variances, np.arange(len(variances))).astype(np.float32)
+        sharper = np.minimum(np.floor(level), len(variances) - 2)
+        if striped:
+            left_out = self._height - _STRIPE_ROWS
+            x, y, rows = (x + 0.5) * _SUBPIXELS - 0.5, y - np.clip(y - 2 * _MARGIN_PX, 0, left_out), rows - left_out
+        y = np.clip(y, 0, rows - 1)
+        return level - sharper, np.clip(x, -1, 30000), y + sharper * rows, y + (sharper + 1) * rows

@@ -31,6 +31,7 @@ from nelu3d.core.outputs import FolderKind
 from nelu3d.core.text import Text
 
 THREADS = 4  # the codecs run outside Python's lock
+FINEST_PERIOD = "finest period"  # among the facts of a thorough capture's rig
 _PATTERN = r"pattern[-_ ]?(\d+)"
 
 
@@ -46,7 +47,7 @@ class CaptureInfo(BaseModel):
     pattern_set: str | None = None
     rig: dict[str, Text] = {}  # what a calibration depends on: the camera, the projector, the patterns' fingerprint
     time: datetime | None = None
-    finer_patterns: int = Field(0, ge=0, le=MAX_PATTERNS)  # how many of the last patterns only some scans take
+    finer_patterns: int = Field(0, ge=0, le=MAX_PATTERNS)  # how many of the last patterns a quick scan leaves out
     simulated: bool = False
     reference_for: str | None = None  # in an empty scene: the id of the calibration whose light it is known to show
     drift_limit_mm: float | None = Field(None, gt=0)  # what may go uncorrected, if the rig has a limit of its own
@@ -77,12 +78,32 @@ class Capture:
         """With only the patterns that every scan takes, also in its empty scene and its brackets."""
         if not (self.info.finer_patterns or (self.empty and self.empty.info.finer_patterns)):
             return self
+        rig = {fact: value for fact, value in self.info.rig.items() if fact != FINEST_PERIOD}
         return replace(
             self,
             patterns=self.patterns[: self.usual_patterns],
             empty=self.empty and self.empty.without_finer(),
-            info=self.info.model_copy(update={"finer_patterns": 0}),
+            info=self.info.model_copy(update={"finer_patterns": 0, "rig": rig}),
             brackets=tuple(bracket.without_finer() for bracket in self.brackets),
+        )
+
+    def only(self, patterns: slice) -> Self:
+        """With only those patterns, also in its brackets, and with no empty scene."""
+        brackets = tuple(bracket.only(patterns) for bracket in self.brackets)
+        info = self.info.model_copy(update={"clip_level": self.clip_level})  # which fewer frames might not show
+        return replace(self, patterns=self.patterns[patterns], empty=None, info=info, brackets=brackets)
+
+    def only_finer(self) -> Self:
+        """With only the patterns that a thorough scan adds."""
+        return self.only(slice(self.usual_patterns, None))
+
+    def with_usual_patterns(self, count: int) -> Self:
+        """With all later patterns marked as finer ones, which a recording by other software does not say."""
+        return replace(
+            self,
+            empty=self.empty and self.empty.with_usual_patterns(count),
+            info=self.info.model_copy(update={"finer_patterns": max(len(self.patterns) - count, 0)}),
+            brackets=tuple(bracket.with_usual_patterns(count) for bracket in self.brackets),
         )
 
     @property

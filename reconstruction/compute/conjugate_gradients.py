@@ -1,46 +1,23 @@
-"""Preconditioned conjugate gradients on float32 arrays. SciPy's takes longer to import than a preview takes."""
+"""Preconditioned conjugate gradients, on arrays or tensors. SciPy's takes longer to import than a preview takes."""
 
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-from nelu3d.reconstruction.compute.arithmetic import require_finite
-from nelu3d.reconstruction.compute.threads import kernel
-
-Linear = Callable[[np.ndarray], np.ndarray]
-_CONVERGED = 1e-3  # squared sigmas
+_TINY = 1e-20  # so that a solve that has converged stands still, and a GPU need never be asked whether it has
 
 
 def conjugate_gradients(
-    multiply: Linear, precondition: Linear, target: np.ndarray, start: np.ndarray, steps: int
-) -> np.ndarray:
-    """The x for which multiply(x) = target, as nearly as so many steps get."""
-    x = start.copy()
-    residual, direction, last = target - multiply(x), np.zeros_like(x), 1.0
+    multiply: Callable[[Any], Any], precondition: Callable[[Any], Any], target: Any, steps: int
+) -> Any:
+    """The x for which multiply(x) = target, as nearly as so many steps from zero get."""
+    x, direction, residual, last = 0 * target, 0 * target, 1 * target, 1.0
     for _ in range(steps):
         descent = precondition(residual)
-        progress = _dot(residual, descent)
-        require_finite("a least-squares step", np.array(progress))
-        if progress <= _CONVERGED:
-            break
-        _mix(direction, progress / last, descent, 1.0)
+        progress = (residual * descent).sum()
+        direction *= progress / (last + _TINY)
+        direction += descent
         change, last = multiply(direction), progress
-        length = progress / _dot(direction, change)
-        _mix(x, 1.0, direction, length)
-        _mix(residual, 1.0, change, -length)
+        length = progress / ((direction * change).sum() + _TINY)
+        x += length * direction
+        residual -= length * change
     return x
-
-
-@kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    a, b, total = first.ravel(), second.ravel(), 0.0
-    for n in range(len(a)):
-        total += a[n] * b[n]
-    return total
-
-
-@kernel
-def _mix(target: np.ndarray, kept: float, source: np.ndarray, added: float) -> None:
-    a, b, keep, add = target.reshape(-1), source.ravel(), np.float32(kept), np.float32(added)
-    for n in range(len(a)):
-        a[n] = keep * a[n] + add * b[n]

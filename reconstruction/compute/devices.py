@@ -1,6 +1,8 @@
-"""Choosing where torch computes. The search and the refinement never leave the CPU, and so never load torch."""
+"""Choosing where torch computes. The search and the refinement never leave the CPU, and do not wait for torch."""
 
+import importlib
 import re
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -22,6 +24,12 @@ def require_device(name: str) -> None:
     """Refuse a wrong name before the work, without loading torch for the names that are always right."""
     if name not in ("auto", "cpu"):
         choose_device(name)
+
+
+@cache
+def load_torch_ahead() -> None:
+    """Loading takes a second or more, which the search's kernels leave free."""
+    threading.Thread(target=importlib.import_module, args=["torch"], name="torch").start()
 
 
 def choose_device(name: str) -> "torch.device":

@@ -43,13 +43,15 @@ class Field(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class _FirstChannels:
-    whole: Field
+class _Derived:
+    """A field that is made from another's table."""
+
     shape: FieldShape
     open_ended: bool
+    values: Callable[[], np.ndarray]
 
     def bake(self) -> np.ndarray:
-        return np.ascontiguousarray(self.whole.bake()[..., : self.shape.channels])
+        return np.ascontiguousarray(self.values())
 
     def arrays(self) -> dict[str, np.ndarray]:
         raise NotImplementedError("Only a whole field is saved")
@@ -76,7 +78,7 @@ class Calibration:
 
     @cached_property
     def binning(self) -> int:
-        return search_binning(self.camera)
+        return search_binning(self.camera.height, self.camera.width)
 
     @cached_property
     def binned_table(self) -> Callable[[int], ColourTable]:
@@ -84,24 +86,48 @@ class Calibration:
         return cache(self._binned_table)
 
     def _binned_table(self, binning: int) -> ColourTable:
+        return self.table.blurred(self._texels_per_px * math.sqrt((binning**2 - 1) / 12))
+
+    @cached_property
+    def sharp_table(self) -> ColourTable:
+        """The light itself: without the blur of the camera that photographed the sweep."""
+        interpolation = 1 / 6  # square texels, by which reading between them blurs
+        return self.table.sharpened(np.sqrt(self._texels_per_px**2 * self.blur_variance_px + interpolation))
+
+    @cached_property
+    def _texels_per_px(self) -> np.ndarray:
         middle = self.volume.corners_mm.mean(0)
         steps = (middle + np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) * self.summary.pixel_mm) / middle[2]
         texels = self.light_rays.lines(steps)[:, :2]
-        texels_per_px = np.linalg.norm(texels[1:] - texels[0], axis=0)
-        return self.table.blurred(texels_per_px * math.sqrt((binning**2 - 1) / 12))
+        return np.linalg.norm(texels[1:] - texels[0], axis=0)
 
     @property
     def without_finer(self) -> "Calibration":
         """For a scan that took only the usual patterns."""
-        return self._without_finer if self.summary.finer_patterns else self
+        return self._parts[0] if self.summary.finer_patterns else self
+
+    @property
+    def only_finer(self) -> "Calibration":
+        return self._parts[1]
 
     @cached_property
-    def _without_finer(self) -> "Calibration":
-        summary, patterns = self.summary, self.summary.patterns - self.summary.finer_patterns
-        channels = summary.channels // summary.patterns * patterns
-        fewer = summary.model_copy(update={"patterns": patterns, "channels": channels, "finer_patterns": 0})
-        field = _FirstChannels(self.field, replace(self.field.shape, channels=channels), self.field.open_ended)
-        return replace(self, summary=fewer, field=field)
+    def _parts(self) -> "tuple[Calibration, Calibration]":
+        summary = self.summary
+        bands, usual = summary.channels // summary.patterns, summary.patterns - summary.finer_patterns
+
+        def part(first: int, last: int) -> Calibration:
+            counts = {"patterns": last - first, "channels": bands * (last - first), "finer_patterns": 0}
+            shape, channels = replace(self.field.shape, channels=counts["channels"]), slice(bands * first, bands * last)
+            field = _Derived(shape, self.field.open_ended, lambda: self.field.bake()[..., channels])
+            return replace(self, summary=summary.model_copy(update=counts), field=field)
+
+        return part(0, usual), part(usual, summary.patterns)
+
+    def defocused(self, variance_px: float, of_the_camera_px: float) -> "Calibration":
+        """With that much more blur, in square camera pixels. The part that is not the camera's is the projector's."""
+        sigma_texels = self._texels_per_px * math.sqrt(variance_px)
+        field = _Derived(self.field.shape, self.field.open_ended, lambda: self.table.blurred(sigma_texels).values)
+        return replace(self, field=field, blur_variance_px=self.blur_variance_px + of_the_camera_px)
 
     def moved(self, calibrated_from_camera: np.ndarray) -> "Calibration":
         """With the projector elsewhere. The affine matrix (4, 4) takes a point to where its light used to fall."""
@@ -159,9 +185,9 @@ class Calibration:
         )
 
 
-def search_binning(camera: CameraModel) -> int:
+def search_binning(height: int, width: int) -> int:
     """How many pixels, each way, are binned for a search. That keeps its cost in step with the pixels."""
-    return math.ceil(math.sqrt(camera.width * camera.height) / _SEARCH_SIDE_PX)
+    return math.ceil(math.sqrt(width * height) / _SEARCH_SIDE_PX)
 
 
 def baked(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:

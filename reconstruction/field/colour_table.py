@@ -10,6 +10,7 @@ from numba import float32, uint64
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.geometry import LightRays
 from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.field.phase_steps import are_phase_stepped
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,22 @@ class ColourTable:
         return self.squared_slopes / self.squared_slopes.sum()
 
     @cached_property
+    def frequencies(self) -> np.ndarray:
+        """Of each channel along u, in radians for each texel: the root mean square of its spectrum."""
+        return np.sqrt(self.squared_slopes / (self.variances + np.float32(1e-9)))
+
+    @cached_property
+    def fineness(self) -> np.ndarray:
+        """Each channel's squared frequency over the channels' mean, less 1. A blur takes contrast in proportion."""
+        return self.frequencies**2 / np.mean(self.frequencies**2) - 1
+
+    @cached_property
+    def phase_stepped(self) -> bool:
+        middle, known = self.values[len(self.values) // 2], self.known[:, 1::7] & self.known[:, :-1:7]
+        here, further = middle[:, :-1:7][known], middle[:, 1::7][known]
+        return self.open_ended and are_phase_stepped(here, further - here)
+
+    @cached_property
     def planes(self) -> np.ndarray:
         """(k, knots, rows, columns) for the search: NaN where unknown, and on the rim, where lost rays end up."""
         planes = np.moveaxis(self.values, -1, 0).copy()
@@ -63,6 +80,11 @@ class ColourTable:
             cv2.GaussianBlur(knot, (0, 0), sigmaX=across, sigmaY=down).reshape(knot.shape) for knot in self.values
         ]
         return replace(self, values=np.stack(values))
+
+    def sharpened(self, sigma_texels: np.ndarray) -> "ColourTable":
+        """The inverse of `blurred`, to second order in the contrast that it takes."""
+        once = self.blurred(sigma_texels)
+        return replace(self, values=3 * (self.values - once.values) + once.blurred(sigma_texels).values)
 
     def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The colour (n, k) at w (n,) on each ray's line (n, 4), its slope along the ray, and where it is known."""

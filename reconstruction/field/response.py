@@ -9,6 +9,7 @@ import numpy as np
 
 from nelu3d.core.capture import Capture
 
+GREEN = np.array([0.0, 1.0, 0.0])  # as band weights
 _CLIPPED = 65_535
 _TOP = 64_000  # the brightest linear value that is not clipped
 _NEARLY_FULL = 0.985  # compression and sharpening leave clipped pixels a little short of the top
@@ -92,7 +93,7 @@ class Response:
         near = cv2.dilate(clipped.view(np.uint8), None)
         pixels = np.nonzero(cv2.transform(near, np.ones((1, 3))))
         weights = self.band_weights * (near[pixels] == 0)
-        weights[~weights.any(1)] = 0, 1, 0  # green clips last
+        weights[~weights.any(1)] = GREEN  # which clips last
         return pixels, weights / weights.sum(1, keepdims=True)
 
     def _table(self, capture: Capture) -> np.ndarray:

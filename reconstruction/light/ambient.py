@@ -1,11 +1,12 @@
 """Light that reaches a pixel by other ways than straight from the projector, estimated from the scan itself.
 
-A pixel shows gains * ((1 - share) * c + added), where c is the field's colour. The fit has two parts: a few sources
+This is for patterns that are too few to measure it pixel by pixel. The fit has two parts: a few sources
 whose amounts hold for the whole picture, and a smooth remainder that is fitted cell by cell. Both leave each pixel's
 depth free, so an error in depth does not pass for ambient light.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,6 +19,7 @@ from nelu3d.reconstruction.observations.normalised import Window, with_added_var
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import LightSettings
 
+MAX_SHARE = 0.99
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
 _OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.005
 _SAMPLED_COLOURS = 36_000
@@ -48,44 +50,50 @@ class Bounce(NamedTuple):
     unseen: np.ndarray  # (height, width), the share of each point's surroundings that is close by and out of sight
     mirrored: np.ndarray | None = None  # (height, width, k), the stripes that a metal adds to its grey light
     roughness: float | None = None  # of that metal
-    unexplained: np.ndarray | None = None  # (height, width), the square of its flash's untraced share, over the direct
 
 
 @dataclass(frozen=True, eq=False)
 class Ambient:
-    share: np.ndarray  # (height, width)
-    added: np.ndarray  # (height, width, k)
+    share: np.ndarray  # (height, width), of the flash
+    tint: np.ndarray  # (height, width, k), by which that light differs from an even grey
     gains: np.ndarray  # (k,), as the lamp flickers from frame to frame
     bounced: np.ndarray  # (height, width), the part of share that is not a glow from close by
     model_sigma: np.ndarray  # (height, width), the colour error that may remain
     share_sigma: np.ndarray  # (height, width), by which a single pixel's share may stray
     stripes: np.ndarray  # (height, width), the root mean square of the stripes in the traced light
     offsets: np.ndarray  # (height, width), that of the remainder's offsets
-    stray_sigma: np.ndarray  # (height, width), the error in w that all this may leave
     cells: np.ndarray  # (rows, columns, 1 + k), the remainder's share and offsets
     gamma_change: float = 0.0  # the share by which the exponent of the light's response has grown since the sweep
     pedestal: float = 0.0  # the counts that a missing black frame would have shown
     roughness: float | None = None  # of the surface, if it was found to be a metal
+    stray_terms: dict[str, np.ndarray] = field(default_factory=dict)  # of the error that all this may leave
 
     @classmethod
     def none(cls, view: View) -> "Ambient":
         height, width, channels = view.observations.colour.shape
         cells = np.zeros((-(-height // CELL), -(-width // CELL), 1 + channels), np.float32)
         zero = np.zeros((height, width), np.float32)
-        added, gains = np.zeros_like(view.observations.colour), np.ones(channels, np.float32)
-        return cls(zero, added, gains, zero, zero, zero, zero, zero, zero, cells)
+        tint, gains = np.zeros((height, width, channels), np.float32), np.ones(channels, np.float32)
+        return cls(zero, tint, gains, zero, zero, zero, zero, zero, cells)
+
+    def mix(self, direct: np.ndarray, grey: np.ndarray, at: tuple = (...,)) -> np.ndarray:
+        """The colour that those pixels show, but for the lamp's flicker."""
+        return direct + self.share[at][..., None] * (grey - direct) + self.tint[at]
 
     def without_offsets(self) -> "Ambient":
         """Less the part that could explain almost any colour."""
         height, width = self.share.shape
         offsets = enlarge(self.cells[..., 1:].copy(), CELL)[:height, :width]
-        return replace(self, added=self.added - offsets, model_sigma=np.zeros_like(self.share))
+        return replace(self, tint=self.tint - offsets, model_sigma=np.zeros_like(self.share))
 
     def enlarged(self, part: Window, factor: int) -> "Ambient":
-        """The maps that a surface at full resolution needs."""
-        names = "share", "added", "bounced", "model_sigma", "share_sigma", "stray_sigma"
-        maps: dict[str, Any] = {name: enlarge(getattr(self, name)[part], factor) for name in names}
-        return replace(self, **maps)
+        return self.resampled(lambda image: enlarge(image[part], factor))
+
+    def resampled(self, resample: Callable[[np.ndarray], np.ndarray]) -> "Ambient":
+        """The maps that a surface at another resolution needs."""
+        names = "share", "tint", "bounced", "model_sigma", "share_sigma"
+        maps: dict[str, Any] = {name: resample(getattr(self, name)) for name in names}
+        return replace(self, stray_terms={name: resample(term) for name, term in self.stray_terms.items()}, **maps)
 
 
 def fit_ambient(
@@ -162,16 +170,17 @@ def fit_ambient(
         + _SIGMA_PER_OFFSET**2 * squared_offset
         + (_SIGMA_PER_STRIPES * stripes) ** 2
     )
+    # The paper's bound: under no pattern can the ambient light exceed the flash.
+    share = np.minimum(share + local_share, np.float32(MAX_SHARE))
     return Ambient(
-        share + local_share,
-        added + local_added,
+        share,
+        np.minimum(added + local_added, 1) - share[..., None] * table.mean,
         gains,
         bounced,
         model_sigma,
         _SHARE_SIGMA * cv2.dilate(np.abs(bounced), None, iterations=2),
         stripes,
         enlarge(np.sqrt(squared_offsets @ table.depth_weights), CELL)[: shape[0], : shape[1]],
-        np.zeros_like(w),
         cells,
         float(amounts[-1]),
         float(amounts[-2]) * typical,

@@ -9,6 +9,7 @@ import numpy as np
 
 from nelu3d.reconstruction.light.ambient import Bounce, Source
 from nelu3d.reconstruction.light.lit_surface import LitSurface, with_flash
+from nelu3d.reconstruction.light.metal import Metal
 from nelu3d.reconstruction.light.transport import Gloss
 
 _USUAL_ALBEDO = 0.8
@@ -31,6 +32,13 @@ def trace_bounce(surface: LitSurface, glaze: bool = True) -> Bounce:
         mirrored = surface.gather(radiance, beam, _GLAZE, by_gloss=True, averaged=_RAYS_AVERAGED).of_matte
         sources.append(source_of(mirrored + strength * albedo[..., None] * matte.of_gloss, surface))
     return Bounce(tuple(sources), matte.unseen)
+
+
+def trace_metal(surface: LitSurface, metal: Metal) -> Bounce:
+    light, unseen = metal.mirrored(surface, surface.present)
+    source = source_of(light, surface)
+    stripes = source.share[..., None] * (source.colour - surface.view.table.mean)
+    return Bounce((greyed(source, surface),), unseen, stripes, metal.roughness)
 
 
 def source_of(light: np.ndarray, surface: LitSurface) -> Source:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from nelu3d.reconstruction.compute.arithmetic import require_finite
 from nelu3d.reconstruction.compute.conjugate_gradients import conjugate_gradients
 from nelu3d.reconstruction.compute.threads import kernel
 
@@ -24,7 +25,9 @@ def solve_smooth_field(
     blocks = normal + diagonal[..., None] * np.eye(target.shape[2], dtype=np.float32)
     inverses, none = np.linalg.inv(blocks), np.zeros_like(right)
     multiply, precondition = partial(_multiply, blocks, right, below), partial(_multiply, inverses, none, none)
-    return conjugate_gradients(multiply, precondition, target, start, _STEPS)
+    change = conjugate_gradients(multiply, precondition, target - multiply(start), _STEPS)
+    require_finite("a least-squares step", change)
+    return start + change
 
 
 @kernel

@@ -1,84 +1,154 @@
-"""The depth by which the light of a translucent object misleads."""
+"""The depth by which the light of a translucent object misleads, region by region."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from nelu3d.core.vectors import dot, unit
-from nelu3d.reconstruction.light.scattering_length import ring_equations, scattering_length_px
+from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
+from nelu3d.reconstruction.light.spreading import Geometry, Spectrum, geometry_of
 from nelu3d.reconstruction.light.translucency import Medium
 from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
 from nelu3d.reconstruction.observations.contrast import smooth_mean
+from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, SubsurfaceBias
 from nelu3d.reconstruction.settings import LightSettings
 
-_SAMPLED_COLOURS, _LEAST_PIXELS = 12_000, 500
-_LEAST_COSINE, _MOST_BOUNCED = 0.35, 0.1  # the second above the median
-_GLOSS_DEGREES, _LEAST_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
+_REGION_PX, _REGION_RADIANS = 3.0, 2.0  # the sigma of the bell over which the fade is averaged: whichever is more
+_MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
+_NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
+_MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
+_MIN_COSINE = 0.35
+_OF_THE_LENS = 0.95  # of what the best lens would explain
+_GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
 _GLOSSES = 0.02, 0.045  # by which a highlight outshines the body: none, and the faintest that a plastic has
-_LEAST_EXPLAINED, _CONVINCING = 0.012, (0.02, 0.04)  # of the misfit
+# Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.
+_MIN_EXPLAINED, _CONVINCING = 0.02, (0.045, 0.08)
+_OPAQUE_TO_TRANSLUCENT = 0.2, 0.5  # a pixel's fade, over what its region's body would give it
 _OF_THE_BIAS, _OF_THE_REST = 0.45, 1.5  # since the albedo and the refractive index are only roughly known
+DBG: list = []
 
 
-def with_subsurface_bias(estimate: Estimate, settings: LightSettings) -> Estimate:
-    """The same estimate if the object is opaque. One material is assumed."""
-    view, depth_mm, channels = estimate.view, estimate.depth_mm(), len(estimate.ambient.gains)
-    normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    rows, columns = np.nonzero(np.isfinite(normals[..., 0]) & ~view.observations.white_clipped())
-    if len(rows) < _LEAST_PIXELS or channels < 3 or not view.table.open_ended:
-        return estimate
-    stride = len(rows) // max(_SAMPLED_COLOURS // channels, 3 * _LEAST_PIXELS) + 1
-    at = rows[::stride], columns[::stride]
-    points_mm, bounced = view.rays[at] * depth_mm[at][:, None], estimate.ambient.bounced[at]
-    projector_mm = view.table.light_rays.source_mm(points_mm.mean(0, dtype=float))[0].astype(np.float32)
-    cosines = np.stack([dot(normals[at], unit(lens_mm - points_mm)) for lens_mm in (0, projector_mm)])
-    plain = (cosines.min(0) > _LEAST_COSINE) & (bounced < np.median(bounced) + _MOST_BOUNCED)
-    if np.count_nonzero(plain) < _LEAST_PIXELS:
-        return estimate
-    medium, at = Medium(settings.refractive_index, settings.scattering_albedo), (at[0][plain], at[1][plain])
-    pixel_mm = float(points_mm[:, 2].mean()) * view.pixel_angle
-    normal = ring_equations(estimate, at, points_mm[plain], normals[at], pixel_mm)
-    usual_cosines = cosines[:, plain].mean(1)
-    explained = scattering_length_px(normal, medium, usual_cosines)[1]
-    if explained < _LEAST_EXPLAINED:
-        return estimate
+class Spread(NamedTuple):
+    """What has blurred the stripes."""
 
-    normals = unit(cv2.blur(np.nan_to_num(normals), (5, 5)) - np.float32(1e-3) * view.rays)
-    points_mm = view.rays * depth_mm[..., None]
-    to_camera, to_projector = -unit(view.rays), unit(projector_mm - points_mm)
-    medium = _by_its_gloss(medium, estimate, normals, to_camera, to_projector)
-    length_px = scattering_length_px(normal, medium, usual_cosines)[0]
-    length_mm, present = pixel_mm * length_px, np.isfinite(depth_mm)
-    offset_mm = length_mm * medium.entry_offset(normals, to_camera, to_projector)
+    subsurface: SubsurfaceBias
+    defocus_variance_px: float  # by which the two lenses blur more than they did in the calibration
+
+
+def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, settings: LightSettings) -> Spread:
+    """`coarse` shows the same pixels under the usual patterns, if the estimate has only the fine waves."""
+    view, depth_mm = estimate.view, estimate.depth_mm()
+    views = [(view, estimate.ambient.gains), *([(coarse, np.ones(1, np.float32))] if coarse else [])]
+    normals = unit(
+        cv2.blur(np.nan_to_num(normals_of(depth_mm, view.rays, view.pixel_angle)), (5, 5))
+        - np.float32(1e-3) * view.rays
+    )
+    fade, regions = _faded_regions(view, fading)
+    (bias_w, sigma_w, explained_fade), lengths_mm, defocus = np.zeros((3, *fade.shape), np.float32), [], 0.0
+    for faded, nearest in regions:
+        at = np.nonzero(nearest & np.isfinite(depth_mm))
+        geometry = geometry_of(view, at, estimate.gradient[at], view.rays[at] * depth_mm[at][:, None], normals[at])
+        plain = np.flatnonzero(
+            (faded & ~view.observations.white_clipped())[at] & (geometry.cosines.min(0) > _MIN_COSINE)
+        )
+        if len(plain) < _MIN_PIXELS:
+            continue
+        plain = plain[:: len(plain) // _SAMPLED_PIXELS + 1]
+        sampled = at[0][plain], at[1][plain]
+        spectrum = Spectrum.of(views, sampled, estimate.w[sampled], Geometry(*(part[..., plain] for part in geometry)))
+        medium = _by_its_gloss(
+            Medium(settings.refractive_index, settings.scattering_albedo), estimate, at, geometry, normals
+        )
+        body, lens, flare = spectrum.fit_body(medium), spectrum.fit_lens(), spectrum.fit_flare()
+        DBG.append(
+            (
+                round(faded.sum() / np.isfinite(depth_mm).sum(), 2),
+                medium.refractive_index,
+                np.round([body, lens, flare], 3).tolist(),
+            )
+        )
+        if body.explained < max(_MIN_EXPLAINED, _OF_THE_LENS * max(lens.explained, flare.explained)):
+            widespread = 2 * np.count_nonzero(faded) > np.count_nonzero(fading.precision)
+            if widespread and lens.explained > max(_CONVINCING[0], flare.explained):
+                defocus = lens.length_px**2
+            continue
+        frequency = body.length_px * geometry.surface_rate * np.sqrt(np.mean(view.table.frequencies**2))
+        expected = medium.fade(frequency, *geometry.cosines)
+        # A fixture that touches the part shows no fade of its own.
+        share = np.interp(fade[at] / (expected + 1e-6), _OPAQUE_TO_TRANSLUCENT, (0, 1))
+        lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
+        bias = _bias_w(view, depth_mm, normals, at, medium, body.length_px, frequency, geometry)
+        # Faint evidence earns only part of the correction, and the rest is doubt.
+        trust = share * float(np.interp(body.explained, _CONVINCING, (0, 1)))
+        bias_w[at], explained_fade[at] = trust * bias, share * expected
+        sigma_w[at] = np.abs(bias) * np.maximum(_OF_THE_BIAS * share, _OF_THE_REST * np.sqrt(share) * (1 - trust))
+    return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if bias_w.any() else 0.0), defocus)
+
+
+def _faded_regions(view: View, fading: Fading) -> tuple[np.ndarray, Sequence[tuple[np.ndarray, np.ndarray]]]:
+    """The fade as a share of the contrast. For each region, the largest first: its pixels, and all that are nearest."""
+    sigma_px, present = max(_REGION_PX, _REGION_RADIANS * view.radian_w), fading.precision > 0
+    mean, variance = mean_and_variance(fading.fade, fading.precision, sigma_px)
+    fade = mean / fading.mean_contrast(sigma_px)
+    faded = (fade > _MIN_FADE) & (mean**2 > _FADE_SIGMAS**2 * variance)
+    box = np.ones((_NARROWEST_PX, _NARROWEST_PX), np.uint8)
+    faded = cv2.dilate(cv2.erode((faded | ~present).view(np.uint8), box) & present, box) & present
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(faded)
+    largest = [
+        label
+        for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:_MAX_REGIONS]
+        if stats[label, cv2.CC_STAT_AREA] > _MIN_PIXELS
+    ]
+    if not largest or len(view.table.mean) < 3 or not view.table.open_ended:
+        return fade, []
+    distances = np.array([cv2.distanceTransform((labels != label).view(np.uint8), cv2.DIST_L2, 3) for label in largest])
+    return fade, [(labels == label, distances.argmin(0) == place) for place, label in enumerate(largest)]
+
+
+def _bias_w(
+    view: View,
+    depth_mm: np.ndarray,
+    normals: np.ndarray,
+    at: tuple,
+    medium: Medium,
+    length_px: float,
+    frequency: np.ndarray,
+    geometry: Geometry,
+) -> np.ndarray:
+    """At those pixels. `frequency` is that of their stripes, in radians for each scattering length."""
+    present, every_mm = np.isfinite(depth_mm), view.rays * depth_mm[..., None]
+    points_mm, normals, middle_mm = every_mm[at], normals[at], every_mm[at].mean(0)
+    length_mm = length_px * view.pixel_angle * middle_mm[2]
+    projector_mm = view.table.light_rays.source_mm(middle_mm.astype(float))[0].astype(np.float32)
+    offset_mm = length_mm * medium.entry_offset(frequency, normals, -unit(points_mm), unit(projector_mm - points_mm))
     # On a curved surface, the points from which light has spread lie below the tangent plane.
-    spread_px = length_px * medium.spread(length_px / view.radian_w, *usual_cosines)
-    middle_mm = points_mm[present].mean(0)
-    sag_mm = dot(smooth_mean(points_mm - middle_mm, present, spread_px) + middle_mm - points_mm, normals)
-    offset_mm += normals * (sag_mm * facing_of(normals, view.rays)).clip(-length_mm, length_mm)[..., None]
+    usual = float(np.median(frequency))
+    spread_px = length_px * np.sqrt(2 * medium.fade(usual, *np.median(geometry.cosines, 1))) / usual
+    sag_mm = dot(smooth_mean(every_mm - middle_mm, present, spread_px)[at] + middle_mm - points_mm, normals)
+    offset_mm += normals * (sag_mm * facing_of(normals, view.rays[at])).clip(-length_mm, length_mm)[:, None]
     to_field = view.table.light_rays.field_from_camera
     left, entered = (
         (dot(point, to_field[0, :3]) + to_field[0, 3]) / (dot(point, to_field[3, :3]) + to_field[3, 3])
         for point in (points_mm, points_mm + offset_mm)
     )
-    bias_w = np.nan_to_num((entered - left) / view.lines[..., 2]).astype(np.float32)
-    # Faint evidence earns only part of the correction, and the rest is doubt.
-    trust = float(np.interp(explained, _CONVINCING, (0, 1)))
-    sigma = np.abs(bias_w) * max(_OF_THE_BIAS, _OF_THE_REST * (1 - trust))
-    return replace(estimate, subsurface=SubsurfaceBias(trust * bias_w, sigma, length_mm if trust else 0.0))
+    return np.nan_to_num((entered - left) / view.lines[at][:, 2])
 
 
-def _by_its_gloss(
-    medium: Medium, estimate: Estimate, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray
-) -> Medium:
+def _by_its_gloss(medium: Medium, estimate: Estimate, at: tuple, geometry: Geometry, normals: np.ndarray) -> Medium:
     """A surface that refracts also reflects. One that lacks its highlight, as a powder does, does neither."""
-    porous, signal = replace(medium, refractive_index=1.0), estimate.view.observations.signal
-    cosines, halfway = (dot(normals, to_camera), dot(normals, to_projector)), unit(to_camera + to_projector)
-    usable = np.isfinite(estimate.w) & (np.minimum(*cosines) > _LEAST_COSINE)
-    albedo = (signal * (1 - estimate.ambient.bounced))[usable] / porous.shading(*(part[usable] for part in cosines))
-    degrees = np.degrees(np.arccos(dot(normals, halfway)[usable].clip(-1, 1)))
+    view, porous, usable = estimate.view, replace(medium, refractive_index=1.0), geometry.cosines.min(0) > _MIN_COSINE
+    points_mm = view.rays[at] * estimate.depth_mm()[at][:, None]
+    projector_mm = view.table.light_rays.source_mm(points_mm.mean(0, dtype=float))[0].astype(np.float32)
+    halfway = unit(unit(projector_mm - points_mm) - unit(points_mm))
+    direct = view.observations.signal * (1 if view.table.phase_stepped else 1 - estimate.ambient.bounced)
+    albedo = direct[at][usable] / porous.shading(*geometry.cosines[:, usable])
+    degrees = np.degrees(np.arccos(dot(normals[at], halfway)[usable].clip(-1, 1)))
     sharp, broad, body = (albedo[(low <= degrees) & (degrees < high)] for low, high in _GLOSS_DEGREES)
-    if min(len(sharp), len(broad), len(body)) < _LEAST_GLOSS_PIXELS:
+    if min(len(sharp), len(broad), len(body)) < _MIN_GLOSS_PIXELS:
         return medium
     gloss = max(sharp.mean(), np.median(broad)) / np.median(body) - 1
     return replace(medium, refractive_index=float(np.interp(gloss, _GLOSSES, (1, medium.refractive_index))))

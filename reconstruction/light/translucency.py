@@ -6,6 +6,8 @@ at one point went in at another. Lengths are in scattering lengths (the transpor
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,7 @@ class Medium:
     refractive_index: float
     albedo: float  # of a single scattering
 
-    def contrast(self, frequency: np.ndarray, cos_camera: float, cos_projector: float) -> np.ndarray:
+    def contrast(self, frequency: np.ndarray, cos_camera: np.ndarray, cos_projector: np.ndarray) -> np.ndarray:
         """What is left of a wave on the surface. `frequency` is in radians for each scattering length."""
         inside = self._refracted(cos_camera), self._refracted(cos_projector)
         return self._reflectance(frequency, *inside) / self._reflectance(0.0, *inside)
@@ -29,19 +31,21 @@ class Medium:
         out, into = self._refracted(cos_camera), self._refracted(cos_projector)
         return cos_projector * self._reflectance(0.0, out, into) / (out * into)
 
-    def spread(self, frequency: float, cos_camera: float, cos_projector: float) -> float:
-        """The sigma of the blur that a wave of that frequency meets. Light from further away is grey."""
-        lower, higher = self.contrast(frequency * np.array([1, _NUDGE]), cos_camera, cos_projector)
-        return float(np.sqrt(np.log(lower / higher) / np.log(_NUDGE)) / frequency)
+    def fade(self, frequency: Any, cos_camera: Any, cos_projector: Any) -> np.ndarray:
+        """The share of its contrast that a wave loses as its squared frequency grows by a share."""
+        lower, higher = (self.contrast(frequency * nudge, cos_camera, cos_projector) for nudge in (1, _NUDGE))
+        return np.log(lower / higher) / (2 * np.log(_NUDGE))
 
-    def entry_offset(self, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray) -> np.ndarray:
-        """From where light leaves the surface to where, on average, it went in. All are (..., 3)."""
+    def entry_offset(
+        self, frequency: np.ndarray, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray
+    ) -> np.ndarray:
+        """From where light leaves the surface to where, on average, a wave of that frequency went in. (..., 3)"""
         cosines = dot(normals, to_camera), dot(normals, to_projector)
         out, into = map(self._refracted, cosines)
         # The depth of a scattering falls off exponentially, so its mean is a logarithmic derivative.
-        usual = self._reflectance(0.0, out, into)
-        run_out = np.log(self._reflectance(0.0, out * _NUDGE, into) / usual) / np.log(_NUDGE)
-        run_in = np.log(self._reflectance(0.0, out, into * _NUDGE) / usual) / np.log(_NUDGE)
+        usual = self._reflectance(frequency, out, into)
+        run_out = np.log(self._reflectance(frequency, out * _NUDGE, into) / usual) / np.log(_NUDGE)
+        run_in = np.log(self._reflectance(frequency, out, into * _NUDGE) / usual) / np.log(_NUDGE)
         along_camera, along_projector = (
             (direction - normals * cosine[..., None]) / self.refractive_index
             for direction, cosine in zip((to_camera, to_projector), cosines, strict=True)
@@ -54,12 +58,13 @@ class Medium:
     def _reflectance(self, frequency: np.ndarray | float, out: np.ndarray, into: np.ndarray) -> np.ndarray:
         """Single scattering plus diffusion, in a half space whose surface reflects some of the light back in."""
         decay = np.sqrt(3 * (1 - self.albedo) + np.square(frequency))
-        boundary, both = self._extrapolation_length(), out * into / (out + into)
+        boundary, both = self._extrapolation_length, out * into / (out + into)
         diffused = (
             3 * self.albedo * (boundary / (1 + decay * boundary) + both) / ((1 + decay * out) * (1 + decay * into))
         )
         return both + out * into * diffused
 
+    @cached_property
     def _extrapolation_length(self) -> float:
         """How far outside the surface the diffusing light would fall to nothing."""
         inside = (np.arange(200) + 0.5) / 200

@@ -86,15 +86,15 @@ def _report(
             f"The object is translucent, so its surface was brought forward by {light.subsurface_bias_mm:.2f} mm. "
             "That is an estimate: for tight tolerances, coat it with scanning spray."
         )
+    if light.defocus_px:
+        warnings.append(
+            f"The stripes are blurred by {light.defocus_px:.1f} pixels more than in the calibration, so small "
+            "features are rounded. Focus the camera and the projector, and then recalibrate."
+        )
     if light.metal_roughness and counts[PixelStatus.too_uncertain] > 0.05 * len(vertices):
         warnings.append(
             "The object is metal whose faces mirror each other's stripes, and the worst of those were left out. "
             "Turn it, or coat it with scanning spray."
-        )
-    if light.held_flat_share > 0.05:
-        warnings.append(
-            f"Faces light each other, so {light.held_flat_share:.0%} of the surface leans on the plane of its face. "
-            "A shallow dent there may not show. To judge flatness, turn that face towards the camera."
         )
     if scene.drift and scene.drift.of_another_calibration:
         warnings.append(

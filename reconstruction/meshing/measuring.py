@@ -8,12 +8,12 @@ import numpy as np
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
 from nelu3d.reconstruction.meshing.surface import normals_of
-from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, Scene
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.stereo.lookup import search_pixels
+from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
 VOLUME_MARGIN = 0.01
 _MOST_CLIPPED = 0.25  # of what was measured
@@ -25,9 +25,9 @@ class Light(NamedTuple):
 
     indirect_share: float = 0.0  # exceeded by a tenth of the surface
     metal_roughness: float | None = None
-    held_flat_share: float = 0.0  # of the surface, where a face's plane outweighs each point's own depth
     scattering_length_mm: float | None = None
     subsurface_bias_mm: float | None = None  # the median by which the surface was brought forward
+    defocus_px: float | None = None  # the sigma of the blur that the rig has gained since its calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,7 @@ class Measurement:
     sigma_mm: np.ndarray  # one standard deviation of depth
     status: np.ndarray  # of the whole image
     light: Light = field(default_factory=Light)
+    uncertainty: Uncertainty | None = None  # what `sigma_mm` is made of
 
 
 def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None) -> Measurement:
@@ -50,22 +51,27 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     local = dropped(status[view.window], ~present, PixelStatus.too_dark)
     np.copyto(local, np.uint8(PixelStatus.outside_the_volume) * ~inside, where=present & (local != PixelStatus.masked))
     normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
-    uncertainty = Uncertainty.of(estimate, scene.calibration.summary.repeatability_mm)
+    uncertainty = Uncertainty.of(estimate, normals, scene.calibration.summary.repeatability_mm)
     local = screen_surface(estimate, depth_mm, normals, uncertainty, local, scene.settings.screening)
     status[view.window] = local
     _require_exposed(scene, view.observations, local == PixelStatus.measured, status)
     mm_per_w = view.table.light_rays.mm_per_w(view.rays, estimate.w)
     measurement = _measurement(scene, view.window, depth_mm, normals, uncertainty.total * mm_per_w, status)
-    return replace(measurement, light=_light(estimate, mm_per_w, local == PixelStatus.measured))
+    return replace(
+        measurement, light=_light(scene, estimate, mm_per_w, local == PixelStatus.measured), uncertainty=uncertainty
+    )
 
 
-def _light(estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
+def _light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
     ambient = estimate.ambient
-    indirect, held = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90), measured & (estimate.held > 0.5)
-    light = Light(round(float(indirect), 2), ambient.roughness, round(float(held.sum() / measured.sum()), 2))
+    indirect = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)
+    light = Light(round(float(indirect), 2), ambient.roughness, defocus_px=round(scene.defocus_px, 2) or None)
     if not estimate.subsurface.scattering_mm:
         return light
-    bias_mm = float(np.median((estimate.subsurface.bias_w * mm_per_w)[measured]))
+    biases_mm = (estimate.subsurface.bias_w * mm_per_w)[measured]
+    if not biases_mm.any():
+        return light
+    bias_mm = float(np.median(biases_mm[biases_mm != 0]))
     return light._replace(
         scattering_length_mm=round(estimate.subsurface.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
     )
@@ -116,7 +122,7 @@ def nothing_measured(statuses: np.ndarray) -> Refusal:
     return Refusal(
         "The patterns in the scan match no surface in the calibration.",
         "Check that they are the sweep's patterns in the same order, that they neither blend, clip nor repeat "
-        "within the volume, that the scan has the sweep's gamma (linear or sRGB), and that the object is in the "
-        "volume. If the camera or projector has been moved or changed, recalibrate.",
+        "within the volume, that the scan has the sweep's gamma (linear or sRGB), that the rig is in focus, and that "
+        "the object is in the volume. If the camera or projector has been moved or changed, recalibrate.",
         Action.calibrate,
     )

@@ -1,21 +1,22 @@
 """Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
 import functools
+import math
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from nelu3d.reconstruction.image_formation.linearisation import Linearisation
 from nelu3d.reconstruction.meshing.surface import links, pieces
-from nelu3d.reconstruction.meshing.uncertainty import Uncertainty
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.observations.normalised import Observations
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.settings import ScreeningSettings
 from nelu3d.reconstruction.stereo.rivals import beside_the_unknown, outbid
+from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
 _MOST_EXCUSED = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 _CLEAR_UNIQUENESS, _LEAST_CLEAR_SHARE = 0.5, 0.15  # of a piece, whose thin parts are held by its broad ones
@@ -29,7 +30,9 @@ _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the b
 _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
-_MOST_OF_USUAL = 7.0  # under gentle patterns every point is less certain, and the limit may double
+_MOST_OF_USUAL = 5.0
+_USUAL_RADIAN_W = 5.0  # of the default three waves
+_BESIDE_PX, _JUMP_SLOPE = 11, 5.0
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
@@ -99,7 +102,7 @@ def _tint(estimate: Estimate) -> np.ndarray:
     """The residual colour that the pixels around share. Unlike a misfit, it shows even where each is mostly noise."""
     view, ambient, shape = estimate.view, estimate.ambient, estimate.w.shape
     direct, _, known = view.table.sample(view.lines.reshape(-1, 4), estimate.w.ravel())
-    expected = (1 - ambient.share[..., None]) * direct.reshape(ambient.added.shape) + ambient.added
+    expected = ambient.mix(direct.reshape(ambient.tint.shape), view.table.mean)
     residuals = (view.observations.colour / ambient.gains - expected).clip(-0.5, 0.5)
     usable = known.reshape(shape) & ~view.observations.white_clipped()
     return np.sqrt(np.mean([local_mean(residual, usable, 7) ** 2 for residual in np.moveaxis(residuals, -1, 0)], 0))
@@ -158,12 +161,16 @@ def screen_surface(
     blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MOST_BLIND
     misfits = ~present | (misfit > 2 * settings.worst_misfit)
     sigma = uncertainty.decisive
-    usual = np.median(uncertainty.noise[::3, ::3][present[::3, ::3]]) if present[::3, ::3].any() else 0
-    most_sigma = np.clip(_MOST_OF_USUAL * usual, settings.most_sigma, 2 * settings.most_sigma)
+    # Under fine waves a smaller error is a sign of trouble. On a noisy rig every point is less certain.
+    most_sigma = settings.most_sigma * min(math.sqrt(view.radian_w / _USUAL_RADIAN_W), 1)
+    usual = np.median(estimate.variance[::3, ::3][present[::3, ::3]]) ** 0.5 if present[::3, ::3].any() else 0
+    most_sigma = np.clip(_MOST_OF_USUAL * usual, most_sigma, 2 * most_sigma)
     uncertain = ~(sigma < most_sigma)
+    if view.table.phase_stepped:  # where no stripes show, the surface has only been carried on from around
+        uncertain |= uncertainty.terms["noise"] > settings.most_phase_noise * view.radian_w
     status = dropped(
         status,
-        (blind | uncertainty.beside_a_jump | misfits | uncertain) & view.observations.white_clipped(),
+        (blind | _beside_a_jump(depth_mm, view.pixel_angle) | misfits | uncertain) & view.observations.white_clipped(),
         PixelStatus.clipped,
     )
     status = dropped(status, misfits, PixelStatus.no_match)
@@ -179,6 +186,14 @@ def screen_surface(
     status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
     status = dropped(status, uncertain, PixelStatus.too_uncertain)
     return without_specks(status, depth_mm, view.pixel_angle, settings)
+
+
+def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    """Where a pixel that says little may be held by the wrong surface."""
+    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
+    furthest = cv2.dilate(np.where(present, depth_mm, 0), around)
+    nearest = cv2.erode(np.where(present, depth_mm, np.inf), around)
+    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
 
 
 def without_specks(

@@ -1,14 +1,13 @@
 """Recognising the table, the fixtures and the wall from a capture that was taken without the object."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
+from nelu3d.reconstruction.image_formation.linearisation import Linearisation
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.normalised import Observations
+from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.settings import BackgroundSettings
 
 _LEAST_SIGNAL_TO_NOISE = 5.0
@@ -29,19 +28,18 @@ def looks_unchanged(now: Observations, then: Observations, settings: BackgroundS
 
 
 def was_there_before(
-    surface: Estimate, then: Observations, known: np.ndarray, settings: BackgroundSettings
+    surface: Estimate, now: Observations, before: View, known: np.ndarray, settings: BackgroundSettings
 ) -> np.ndarray:
     """Where the empty scene fits the surface that was found. This catches background that the object throws light on.
 
     `known` is the background so far, from which it may also creep up to the object's foot.
     """
-    view, w = surface.view, surface.w
-    before = replace(view, observations=then)
+    view, w, then = surface.view, surface.w, before.observations
     linearisation = Linearisation.of(before, w, Ambient.none(before), 2 * settings.model_sigma)
     agrees = (linearisation.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
     agrees &= (linearisation.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (linearisation.information + 1e-6)
     bounced = cv2.dilate(surface.ambient.bounced, _SPECK).clip(0, _MOST_BOUNCED)
-    agrees &= _as_bright(view.observations, then, known, settings, -_BOUNCE_ALLOWANCE * np.log(1 - bounced))
+    agrees &= _as_bright(now, then, known, settings, -_BOUNCE_ALLOWANCE * np.log(1 - bounced))
     present = np.isfinite(linearisation.w)
     votes, voters = (cv2.blur(part.astype(np.float32), (7, 7)) for part in (agrees, present))
     background = known | (present & (votes > 0.75 * voters))

@@ -1,5 +1,7 @@
 """Whether a capture and a calibration come from one rig, set up in one way."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nelu3d.core.capture import Capture
@@ -9,9 +11,13 @@ from nelu3d.reconstruction.field.response import LinearCapture
 
 
 def with_shared_patterns(capture: Capture, calibration: Calibration) -> tuple[Capture, Calibration]:
-    """The finer patterns count only if the scan, its empty scene and the calibration all have them."""
-    if {len(each.patterns) for each in (capture, capture.empty) if each} == {calibration.summary.patterns}:
-        return capture, calibration
+    """The finer patterns count only if the scan and the calibration both have them. The empty scene needs none."""
+    summary = calibration.summary
+    usual = summary.patterns - summary.finer_patterns
+    if summary.finer_patterns and capture.empty and len(capture.empty.patterns) == summary.patterns:
+        capture = replace(capture, empty=capture.empty.with_usual_patterns(usual))
+    if len(capture.patterns) == summary.patterns:
+        return capture.with_usual_patterns(usual) if summary.finer_patterns else capture, calibration
     return capture.without_finer(), calibration.without_finer
 
 

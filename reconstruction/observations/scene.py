@@ -37,7 +37,9 @@ class Scene:
     volume: Volume  # in which surfaces are reported
     binning: int  # camera pixels along each side of a binned pixel
     status: np.ndarray  # of every binned pixel of the image; `measured` for those that are still to be tried
+    fine: tuple[Capture, Calibration] | None  # of a thorough scan's fine waves, which the first two then leave out
     drift: Drift | None = None  # which `calibration` has been corrected for
+    defocus_px: float = 0.0  # the sigma of the blur that it has been given since
 
     def __post_init__(self) -> None:
         self.status.setflags(write=False)
@@ -54,11 +56,16 @@ class Scene:
         capture, calibration = with_shared_patterns(capture, calibration)
         require_same_rig(capture, calibration)
         if capture.empty is not None:
-            require_same_rig(capture.empty, calibration, "empty scene")
+            require_same_rig(capture.empty.without_finer(), calibration.without_finer, "empty scene")
         pixels, channels = calibration.camera.width * calibration.camera.height, calibration.summary.channels
         require_memory(pixels * (_BYTES_PER_PIXEL + _BYTES_PER_COLOUR * channels), "This scan")
         capture = calibration.response.linearise(capture)
         noise, binning = Noise.of(capture).times(calibration.response.noise_gain), binning or calibration.binning
+        fine = None
+        if calibration.summary.finer_patterns and calibration.only_finer.table.phase_stepped:
+            fine = capture.only_finer(), calibration.only_finer
+        if fine or (capture.empty and len(capture.empty.patterns) < len(capture.patterns)):
+            capture, calibration = capture.without_finer(), calibration.without_finer
         if extrapolate and not calibration.table.open_ended:
             raise Refusal(
                 "A calibration on plain coordinates knows nothing past its sweep.",
@@ -93,13 +100,18 @@ class Scene:
             unchanged = looks_unchanged(now, then, settings.background)
             status[window] = dropped(status[window], unchanged, PixelStatus.in_the_empty_scene)
             _require_some(status, *ONLY_THE_EMPTY_SCENE)
-        return cls(capture, calibration, settings, noise, volume, binning, status)
+        return cls(capture, calibration, settings, noise, volume, binning, status, fine)
 
     def with_status(self, window: Window, status: np.ndarray) -> "Scene":
         """The same scene, with this status in that window."""
         whole = self.status.copy()
         whole[window] = status
         return replace(self, status=whole)
+
+    def defocused(self, variance_px: float, of_the_camera_px: float) -> "Scene":
+        fine = self.fine and (self.fine[0], self.fine[1].defocused(variance_px, of_the_camera_px))
+        calibration = self.calibration.defocused(variance_px, of_the_camera_px)
+        return replace(self, calibration=calibration, fine=fine, defocus_px=variance_px**0.5)
 
     @property
     def object_only(self) -> bool:
@@ -108,7 +120,16 @@ class Scene:
 
     def view(self, window: Window, binning: int) -> View:
         """`window` is a window on `status`."""
-        return View.of(self.capture, self.noise, self.calibration, magnified(window, self.binning), binning)
+        return self.view_of_pixels(magnified(window, self.binning), binning)
+
+    def view_of_pixels(self, window: Window, binning: int) -> View:
+        capture, calibration = self.solved
+        return View.of(capture, self.noise, calibration, window, binning)
+
+    @property
+    def solved(self) -> tuple[Capture, Calibration]:
+        """The patterns by which the surface is found. The usual ones of a thorough scan only tell the background."""
+        return self.fine or (self.capture, self.calibration)
 
     def to_search(self) -> tuple[Window, View]:
         """The window on `status` that holds all that is still to be tried, and its binned view."""

@@ -1,15 +1,17 @@
 """A capture's observations at one resolution, each with the line that its ray draws through the colour field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
+from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.image_formation.lens import Lens
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 
@@ -25,13 +27,13 @@ class View:
     shift_px: np.ndarray  # (height, width, 2), from each pixel's centre to that point
     pixel_angle: float  # an observation's width over its depth
     has_black: bool
+    blur_variance_px: float  # of the camera, in squares of these observations
+    lens: Lens | None = None  # without one, the lines and the table allow for the blur, to first order
 
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
         observations = Observations.of(capture, noise, window, binning, by_precision=True)
-        height, width = observations.signal.shape
-        rays = calibration.camera.rays[window][: height * binning, : width * binning]
-        rays = cv2.resize(rays, (width, height), interpolation=cv2.INTER_AREA)
+        rays = rays_of(calibration.camera, window, binning)
         blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
         shift_px = observations.brightness_slope() * np.float32(blur_variance)
         pixel_angle = binning / calibration.camera.focal_px
@@ -46,7 +48,13 @@ class View:
             shift_px,
             pixel_angle,
             capture.black is not None,
+            blur_variance,
         )
+
+    def through(self, lens: Lens, sharp_table: ColourTable) -> "View":
+        """With each line through its pixel's centre, and the blur rendered."""
+        lines = sharp_table.light_rays.lines(self.rays)
+        return replace(self, lines=lines, table=sharp_table, shift_px=np.zeros_like(self.shift_px), lens=lens)
 
     @cached_property
     def texel_steps(self) -> np.ndarray:
@@ -68,6 +76,12 @@ class View:
     def texels(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(u, v), where each ray meets the field at w."""
         return texel_at(np.moveaxis(self.lines, -1, 0), w)
+
+
+def rays_of(camera: CameraModel, window: Window, binning: int) -> np.ndarray:
+    rays = camera.rays[window]
+    height, width = rays.shape[0] // binning, rays.shape[1] // binning
+    return cv2.resize(rays[: height * binning, : width * binning], (width, height), interpolation=cv2.INTER_AREA)
 
 
 def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:

@@ -38,7 +38,7 @@ def noise_scale(view: View, w: np.ndarray, ambient: Ambient, model_sigma: float)
     corners = corners[:: len(corners) // max(_SAMPLED_COLOURS // (channels * _SIDE_PX**2), 100) + 1]
     at = tuple((corners[:, None] + np.argwhere(np.ones((_SIDE_PX, _SIDE_PX)))).reshape(-1, 2).T)
     direct, jacobian, known = view.table.sample(view.lines[at], w[at])
-    level = (1 - ambient.share[at][:, None]) * direct + ambient.added[at]
+    level = ambient.mix(direct, view.table.mean, at)
     variance = model_sigma**2 + ambient.model_sigma[at][:, None] ** 2
     root = np.sqrt(with_added_variance(observations.precision[at], variance) * known[:, None])
     by_gain = level * np.sqrt(observations.gain_variance[at])[:, None] * root

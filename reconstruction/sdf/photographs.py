@@ -1,72 +1,86 @@
-"""What a view's photographs show at each measured pixel: all that the SDF is rendered against."""
+"""A view's photographs, packed small: all that a merge needs to render any surface against them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
-from nelu3d.reconstruction.observations.contrast import local_mean
-from nelu3d.reconstruction.observations.normalised import with_added_variance
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate, weight_of
+from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.image_formation.lens import Lens
+from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.observations.normalised import Observations, Window
+from nelu3d.reconstruction.observations.view import View, rays_of
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.refinement.residuals import NoiseScale
+from nelu3d.reconstruction.sdf.rays import describe_start
 
 
 @dataclass(frozen=True, eq=False)
 class Photographs:
-    """One row for each pixel. Colours run from 0 (the black frame) to 1 (the flash)."""
+    """The arrays have a row for each pixel at which the view's own solve found a surface."""
 
-    pixels: np.ndarray  # (n, 2), column and row, counted in strides
-    lines: np.ndarray  # (n, 4), through the colour field
-    w: np.ndarray  # (n,), at which the view's own solve matched the colours
-    step_w: np.ndarray  # (n,), from there to the pixel's own best match, with its gain and ambient share free
-    information: np.ndarray  # (n,), 1 / variance of that
-    colour: np.ndarray  # (n, k), without the lamp's flicker
-    precision: np.ndarray  # (n, k), 0 where a channel is no evidence
-    flash: np.ndarray  # (n,), in counts for each microsecond if the exposure is known
-    flash_variance: np.ndarray  # (n,), of its logarithm; 1 or more where it is clipped
-    ambient_share: np.ndarray  # (n,), of the flash, as the view's own solve found it
-    ambient_colour: np.ndarray  # (n, k), which that light adds
-    bounced: np.ndarray  # (n,), the part of that share that is not a glow from close by
+    pixels: np.ndarray  # flat indices into the lens's maps
+    w: np.ndarray
+    bias_w: np.ndarray  # of light below the surface
+    colour: np.ndarray  # (n, k), less the tint of the ambient light
+    root_precision: np.ndarray  # (n, k)
+    maps: np.ndarray  # (3, n): the gain's variance, the ambient share and its sigma
+    start: np.ndarray  # (2, n), as from `describe_start`
+    gains: np.ndarray
+    model_sigma: float
+    noise_scale: NoiseScale
+    lens: Lens
+    window: Window
+    binning: int
+    blur_variance_px: float
+    light_rays: LightRays  # which have followed the projector's drift
+    thorough: bool
 
     @classmethod
-    def of(
-        cls, estimate: Estimate, at: tuple[np.ndarray, ...], exposure_us: float | None = None, stride: int = 1
-    ) -> "Photographs":
-        """`at` holds rows and columns of the estimate's window. Each stands for a square of `stride` pixels a side."""
-        view, ambient, seen = estimate.view, estimate.ambient, estimate.view.observations
-        linearisation = estimate.linearised()
-        step_w, information = np.nan_to_num(linearisation.w - estimate.w), weight_of(linearisation, estimate.w)
-        colour, flash = seen.colour[at] / ambient.gains, seen.signal[at]
-        if stride > 1:  # the colours themselves cannot be averaged, since the field's are not
-            present = linearisation.information > 0
-            direct = view.table.sample(view.lines[present], estimate.w[present])[0]
-            misfit = np.zeros_like(seen.colour)
-            misfit[present] = (seen.colour / ambient.gains - ambient.added)[present]
-            misfit[present] -= (1 - ambient.share[present][:, None]) * direct
-            colour += np.column_stack(
-                [(local_mean(one, present, stride) - one)[at] for one in misfit.transpose(2, 0, 1)]
-            )
-            flash = local_mean(seen.signal, present, stride)[at]
-            pull, information = (cv2.blur(part, (stride, stride)) for part in (step_w * information, information))
-            step_w = pull / (information + 1e-9)
-        flash_variance = np.maximum(seen.gain_variance[at], np.maximum(seen.signal_to_noise[at], 1) ** -2)
-        parts = (
-            np.column_stack([at[1] + view.window[1].start, at[0] + view.window[0].start]) // stride,
-            view.lines[at],
-            estimate.w[at],
-            step_w[at],
-            information[at] * stride**2,
-            colour,
-            with_added_variance(seen.precision[at], estimate.model_sigma**2),
-            flash / (exposure_us or 1),
-            np.where(flash_variance < 1, flash_variance / stride**2, 1),
-            ambient.share[at],
-            ambient.added[at],
-            ambient.bounced[at],
+    def of(cls, estimate: Estimate, calibration: Calibration, own_variance_w: np.ndarray) -> "Photographs":
+        """`own_variance_w` is that of the errors that other views do not share, however quiet this one's pixels are."""
+        quiet = estimate.through_lens(calibration).with_sensor_noise_only()
+        view, ambient, seen = quiet.view, quiet.ambient, quiet.view.observations
+        assert view.lens
+        at = np.isfinite(quiet.w)
+        return cls(
+            np.flatnonzero(at).astype(np.int32),
+            quiet.w[at],
+            np.broadcast_to(np.float32(estimate.subsurface.bias_w), at.shape)[at],
+            (seen.colour[at] - ambient.gains * ambient.tint[at]).clip(-9, 9).astype(np.float16),
+            np.sqrt(seen.precision[at]).astype(np.float16),
+            np.stack([image[at] for image in (seen.gain_variance, ambient.share, ambient.share_sigma)]),
+            np.stack([image[at] for image in describe_start(estimate)]),
+            ambient.gains,
+            quiet.model_sigma,
+            quiet.noise_scale,
+            replace(view.lens, variance_w=view.lens.variance_w + np.nan_to_num(own_variance_w)),
+            view.window,
+            view.binning,
+            view.blur_variance_px,
+            calibration.light_rays,
+            view.table.phase_stepped,
         )
-        return cls(*(part.astype(np.float32) for part in parts))
 
-    def __len__(self) -> int:
-        return len(self.w)
+    def rays(self, calibration: Calibration) -> np.ndarray:
+        return rays_of(calibration.camera, self.window, self.binning).reshape(-1, 3)[self.pixels]
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Photographs":
-        return Photographs(*(getattr(self, field.name)[chosen] for field in fields(self)))
+    def unpacked(self, calibration: Calibration, w: np.ndarray) -> Estimate:
+        """With the surface at this w."""
+        shape, usual = self.lens.gain.shape, calibration.without_finer
+
+        def image(values: np.ndarray, empty: float = 0) -> np.ndarray:
+            flat = np.full((shape[0] * shape[1], *values.shape[1:]), empty, np.float32)
+            flat[self.pixels] = values
+            return flat.reshape(*shape, *values.shape[1:])
+
+        if calibration.summary.channels != len(self.gains):
+            calibration = calibration.only_finer if self.thorough else usual
+        (gain_variance, share, share_sigma), zero = map(image, self.maps), np.zeros(shape, np.float32)
+        seen = Observations(image(self.colour), image(self.root_precision) ** 2, gain_variance, zero, zero)
+        rays, flat = rays_of(calibration.camera, self.window, self.binning), np.zeros((*shape, 2), np.float32)
+        lines, pixel_angle = self.light_rays.lines(rays), self.binning / calibration.camera.focal_px
+        parts = seen, rays, lines, calibration.sharp_table, flat, pixel_angle, True, self.blur_variance_px, self.lens
+        view = View(self.window, self.binning, *parts)
+        ambient = replace(Ambient.none(view), share=share, share_sigma=share_sigma, gains=self.gains)
+        return Estimate(view, ambient, self.model_sigma, image(w, np.nan), flat, zero, self.noise_scale)

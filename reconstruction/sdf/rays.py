@@ -1,63 +1,67 @@
-"""The camera rays that meet the starting surface, with everything about them that training leaves fixed."""
+"""The pixels of one view that meet the starting surface, and what their photographs say of any other surface."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.sdf.photographs import Photographs
+from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.uncertainty.factors import variance_of
 
-# In w, from the starting surface: the ends of the sections, and where the colour of each is taken.
-SECTION_ENDS = np.array([-2.0, -0.3, 0, 0.3, 2.0], np.float32)
-_SECTION_COLOURS = np.array([-0.5, -0.14, 0.14, 0.5], np.float32)
-SHARPNESS = 6.0  # per unit of w
-USUAL_REFLECTANCE = 0.25  # the factor on hidden light, part of which the views' own solves have taken up
-_MOST_SHARE = 0.95
-_OUTLIER_SIGMAS = 3.0
-_CORRELATION = 2.0  # neighbouring pixels share a view's own errors, so those count for more than noise
+_MISFIT_PX, _USUAL_MISFIT, _MAX_MISFIT = 7, 1.3, 9.0  # a square, and squared sigmas for each degree of freedom
+_OF_OFFSETS = 2.0
+
+
+class NormalEquations(NamedTuple):
+    """Of the photometric error, for moving the surface outwards at each ray. Lengths are in millimetres."""
+
+    residual: np.ndarray  # the move that the ray's own pixel asks for
+    precision: np.ndarray  # of that
+    gradient: np.ndarray  # downhill, from every pixel into which the lens blurs the ray's light
+    curvature: np.ndarray  # an upper bound, so that no step overshoots
 
 
 @dataclass(frozen=True, eq=False)
-class Hits:
-    """Where the pixels of one view meet the starting surface."""
-
-    photographs: Photographs
-    surfel: np.ndarray  # (n,), the nearest
-    w: np.ndarray  # (n,)
+class Rays:
+    start: Callable[[], Estimate]  # seen through the lens; a merge has no room to keep every view unpacked
+    pixels: np.ndarray  # (n,), flat indices into its maps
+    points_mm: np.ndarray  # (n, 3), in the object's frame
     descent_mm: np.ndarray  # (n,), the fall of the SDF for one unit of w
-    sigma_mm: np.ndarray  # (n,), of the view's own surface
-    hidden_w: np.ndarray  # (n,), by which light from outside the view may have moved each match, up to one factor
+    own_share: np.ndarray  # (n,), 1 over the number of pixels that the start has averaged there
+    ambient_variance_w: np.ndarray  # (n,), of the error that the ambient light may leave
 
-    def __getitem__(self, chosen: np.ndarray) -> "Hits":
-        return Hits(*(getattr(self, field.name)[chosen] for field in fields(self)))
+    def move(self, offsets_mm: np.ndarray) -> Estimate:
+        """The view's surface, where the SDF's zero set crosses each ray."""
+        start = self.start()
+        w = start.w.copy()
+        w.ravel()[self.pixels] -= offsets_mm / self.descent_mm
+        return replace(start, w=w)
 
-    @property
-    def step_w(self) -> np.ndarray:
-        """From the starting surface to each pixel's own best match."""
-        return self.photographs.w + self.photographs.step_w - self.w
+    def compare(self, offsets_mm: np.ndarray) -> NormalEquations:
+        """Render that surface, and compare it with the photographs."""
+        surface = self.move(offsets_mm)
+        seen, lens, scale = surface.linearised(), surface.view.lens, surface.noise_scale.pixel
+        assert lens
+        # Where the photographs fit no depth, they are noisier than the sensor alone would make them.
+        misfit = np.minimum(seen.misfit / (scale * max(len(surface.ambient.gains) - 2, 1)), _MAX_MISFIT)
+        scale *= np.maximum(local_mean(misfit, seen.information > 0, _MISFIT_PX) / _USUAL_MISFIT, 1)
+        precision = seen.information * seen.robust_weight / scale
+        precision /= 1 + precision * lens.variance_w
+        step = np.nan_to_num(surface.w - seen.w)
+        maps = step, precision, lens.trace_back(precision * step), lens.trace_back(precision)
+        parts = (
+            image.ravel()[self.pixels] * self.descent_mm**power
+            for image, power in zip(maps, (1, -2, -1, -2), strict=True)
+        )
+        return NormalEquations(*parts)
 
-    def variance_w(self) -> np.ndarray:
-        """Of that step. It grows for an outlier."""
-        variance = 1 / (self.photographs.information + np.float32(1e-6))
-        variance += _CORRELATION * (self.sigma_mm / self.descent_mm) ** 2
-        return variance * np.maximum(self.step_w**2 / variance / _OUTLIER_SIGMAS**2, 1) ** 2
 
-
-def ray_arrays(hits: Hits, table: ColourTable) -> tuple[np.ndarray, ...]:
-    """The fields of a batch's `Rays`, from the colours on."""
-    shown = hits.photographs
-    colours = np.stack([table.sample(shown.lines, hits.w + offset)[0].T for offset in _SECTION_COLOURS])
-    exact, slope, known = table.sample(shown.lines, hits.w)
-    exact, slope, precision, added = (part.T.copy() for part in (exact, slope, shown.precision, shown.ambient_colour))
-    level, slope = (1 - shown.ambient_share) * exact + added, (1 - shown.ambient_share) * slope
-    left, precision = shown.colour.T - level, precision * known
-
-    # The flash's noise and the pixel's own ambient share pass for depth in part. That part is taken out.
-    steepness = (precision * slope**2).sum(0) + np.float32(1e-3)
-    left += slope * (hits.step_w - (precision * slope * left).sum(0) / steepness)
-
-    share = np.minimum(shown.ambient_share, _MOST_SHARE)
-    # The sections' own blur is put into the photograph.
-    outside = 1 / (1 + np.exp(SECTION_ENDS * SHARPNESS))
-    photograph = (1 - share) * np.tensordot(-np.diff(outside) / outside[0], colours, 1) + added + left
-    return colours, photograph, np.sqrt(precision / (steepness * hits.variance_w())), share, added
+def describe_start(start: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """Maps for the last two fields of `Rays`. Noise that neighbours share holds the surface closer to its start."""
+    seen, scale = start.linearised(), start.noise_scale
+    own_share = start.variance * seen.information * seen.robust_weight / (scale.pixel * scale.correlation**2)
+    # The offsets also take up whatever the start has missed, such as a narrow face, and then bend its neighbours.
+    terms = start.ambient.stray_terms
+    return np.nan_to_num(own_share), variance_of(terms) + (_OF_OFFSETS * terms.get("offsets", 0 * own_share)) ** 2

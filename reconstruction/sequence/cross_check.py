@@ -6,12 +6,12 @@ A pattern nearly repeats, so a surface one stripe off fits fairly well, and woul
 import cv2
 import numpy as np
 
+from nelu3d.reconstruction.image_formation.linearisation import Linearisation
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
-from nelu3d.reconstruction.refinement.linearisation import Linearisation
 from nelu3d.reconstruction.stereo.fast_solve import screened
 from nelu3d.reconstruction.stereo.matching import match
 

@@ -12,13 +12,12 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.image_formation.linearisation import continue_surfaces
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.light.bounce import trace_bounce
 from nelu3d.reconstruction.light.frame_faults import require_same_response
 from nelu3d.reconstruction.light.lit_surface import LitSurface
-from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
 from nelu3d.reconstruction.meshing.finishing import finish
-from nelu3d.reconstruction.meshing.lens_blur import without_lens_blur
 from nelu3d.reconstruction.meshing.measuring import Light, measure
 from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.normalised import WHOLE, Window
@@ -26,10 +25,9 @@ from nelu3d.reconstruction.observations.scene import Scene, magnified, within
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.refinement.linearisation import continue_surfaces
 from nelu3d.reconstruction.sequence.cross_check import cross_check
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.reconstruction.stereo.fast_solve import at_full_resolution, kept_part, minimise_alternately
+from nelu3d.reconstruction.stereo.fast_solve import at_full_resolution, kept_part, measure_spread, minimise_alternately
 
 _LEAST_COARSE_SIGNAL_TO_NOISE = 10.0  # binned again, the room's light in a shadow would pass for lit
 _REACH = 3  # coarse pixels by which a surface may grow in one frame
@@ -43,8 +41,11 @@ class LostTrack(Exception):
 
 
 class Follower:
-    def __init__(self, calibration: Calibration, extrapolate: bool, settings: Settings = DEFAULTS) -> None:
-        self._calibration, self._extrapolate, self._settings = calibration, extrapolate, settings
+    def __init__(
+        self, calibration: Calibration, method: Method, device: str, extrapolate: bool, settings: Settings = DEFAULTS
+    ) -> None:
+        self._calibration, self._method, self._device = calibration, method, device
+        self._extrapolate, self._settings = extrapolate, settings
         self._offered: np.ndarray | None = None
 
     @refusing_breakdown("Following the surface")
@@ -61,8 +62,12 @@ class Follower:
         """
         if last_light.metal_roughness:
             raise LostTrack("a metal needs the full solve")
+        if last_light.defocus_px:
+            raise LostTrack("a rig that has lost focus needs the full solve")
         binning = 2 * self._calibration.binning  # coarse pixels, which make the search cost a quarter
         scene = Scene.of(capture, self._calibration, self._extrapolate, self._settings, binning)
+        if scene.solved[1].table.phase_stepped:  # coarse pixels would not resolve the waves
+            raise LostTrack("fine waves need the full solve")
         window, view = scene.to_search()
         dark = view.observations.signal_to_noise < _LEAST_COARSE_SIGNAL_TO_NOISE
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
@@ -80,8 +85,11 @@ class Follower:
         part, w, gradient = kept_part(rough, status)
         refined = self._refined(scene, magnified(within(window, part), binning), w, gradient, flash_variance)
         if last_light.scattering_length_mm:
-            refined = with_subsurface_bias(refined, self._settings.light)
-        refined = without_lens_blur(refined, self._calibration.blur_variance_px)
+            refined = replace(refined, subsurface=measure_spread(scene, refined).subsurface)
+        if self._method is Method.sdf:
+            from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
+
+            refined = optimise_view(refined, scene.calibration, self._settings.sequence.sdf, self._device, Progress())
         scene = scene.with_status(window, status)
         result = finish(scene, measure(scene, refined), Method.preview)
         self._require_most(np.isfinite(result.depth_mm), last_depth_mm)
@@ -108,7 +116,7 @@ class Follower:
 
         @cache
         def view_at(binning: int) -> View:
-            view = View.of(scene.capture, scene.noise, self._calibration, pixels, binning)
+            view = scene.view_of_pixels(pixels, binning)
             if flash_variance is None:
                 return view
             gain_variance = view.observations.gain_variance + binned(flash_variance[pixels], binning)

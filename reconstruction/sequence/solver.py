@@ -92,7 +92,8 @@ class Solver:
         """A sequence is over too soon for the projector to drift any further."""
         self._drift = drift_of(capture, self._calibration)
         self._calibration = with_shared_patterns(capture, self._drift.corrected(self._calibration))[1]
-        self._follower = Follower(self._calibration, self._extrapolate, self._settings) if self._warm else None
+        if self._warm:
+            self._follower = Follower(self._calibration, self._method, self._device, self._extrapolate, self._settings)
         return self._drift
 
 

@@ -10,10 +10,13 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.image_formation.fading import Fading
+from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.light.ambient import Ambient, Bounce, fit_ambient
+from nelu3d.reconstruction.light.focus import edge_variance_px
 from nelu3d.reconstruction.light.frame_faults import BlendedFrame, require_same_response, require_sound_frames
-from nelu3d.reconstruction.light.stray_error import with_stray_error
-from nelu3d.reconstruction.light.subsurface import with_subsurface_bias
+from nelu3d.reconstruction.light.measured_ambient import measure_ambient
+from nelu3d.reconstruction.light.subsurface import Spread, find_spread
 from nelu3d.reconstruction.meshing.measuring import nothing_measured
 from nelu3d.reconstruction.meshing.screening import screen_matches
 from nelu3d.reconstruction.observations.contrast import shadows_of
@@ -22,25 +25,46 @@ from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import Scene, bounds, within
 from nelu3d.reconstruction.observations.status import PixelStatus, dropped
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.refinement.detail import with_small_features
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
-from nelu3d.reconstruction.refinement.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.refinement.residuals import noise_scale
 from nelu3d.reconstruction.settings import Settings
 from nelu3d.reconstruction.stereo.matching import match
+from nelu3d.reconstruction.uncertainty.stray_light import fitted_light_terms
 
 _TASK = "Finding the surface"
 _SURE_UNIQUENESS = 0.5
 _LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
+_TELLING_DEFOCUS = 0.5  # of the calibrated blur's variance
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 
 
 @refusing_breakdown(_TASK)
 def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
-    """The scene, narrowed to what matched, and the surface there at full resolution."""
+    """The scene, narrowed to what matched, and the surface there at full resolution.
+
+    If the rig turns out to have lost focus, it is solved again with that blur.
+    """
+    narrowed, estimate = _solve(scene, progress)
+    spread, calibrated = measure_spread(narrowed, estimate), scene.calibration.blur_variance_px
+    if spread.defocus_variance_px > _TELLING_DEFOCUS * calibrated:
+        of_the_camera = np.clip(
+            edge_variance_px(estimate.view.observations.signal) - calibrated, 0, spread.defocus_variance_px
+        )
+        narrowed, estimate = _solve(scene.defocused(spread.defocus_variance_px, float(of_the_camera)), progress)
+    return narrowed, replace(estimate, subsurface=spread.subsurface)
+
+
+def measure_spread(scene: Scene, estimate: Estimate) -> Spread:
+    window = estimate.view.window
+    coarse = View.of(scene.capture, scene.noise, scene.calibration, window, 1) if scene.fine else None
+    fading = Fading.of(estimate.through_lens(scene.solved[1]) if estimate.view.table.phase_stepped else estimate)
+    return find_spread(estimate, fading, coarse, scene.settings.light)
+
+
+def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     progress.report(_TASK, 0, 3)
     window, view = scene.to_search()
-    shadow = shadows_of(view, scene.status[window] == PixelStatus.measured)
+    shadow = shadows_of(view, scene.status[window] == PixelStatus.measured) & (not view.table.phase_stepped)
     scene = scene.with_status(window, dropped(scene.status[window], shadow, PixelStatus.too_dark))
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search, scene.object_only)
@@ -53,7 +77,7 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     ambient = coarse.ambient.enlarged(part, view.binning)
     estimate = at_full_resolution(scene.view(within(window, part), 1), w, gradient, ambient, scene.settings)
     progress.report(_TASK, 3, 3)
-    return scene.with_status(window, status), with_subsurface_bias(with_small_features(estimate), scene.settings.light)
+    return scene.with_status(window, status), estimate
 
 
 def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
@@ -73,7 +97,7 @@ def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, statu
     require_sound_frames(
         coarse.view,
         np.where(judged, coarse.w, np.nan),
-        len(scene.capture.patterns),
+        len(scene.solved[0].patterns),
         most_gamma_change,
         bool(measured.any()),
     )
@@ -113,11 +137,16 @@ def minimise_alternately(
     sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & sure, Ambient.none(view)
     for step, model_sigma in enumerate(model_sigmas or (*refinement.rough_model_sigmas, refinement.model_sigma)):
         progress.check()
-        robust_weight = Linearisation.of(view, w, ambient, model_sigma).robust_weight
-        ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
+        seen = Linearisation.of(view, w, ambient, model_sigma)
+        if view.table.phase_stepped:
+            ambient = measure_ambient(view, w, seen, ambient)
+        else:
+            ambient = fit_ambient(view, w, seen.robust_weight, sure, ambient, scene.settings.light, bounce)
         estimate = gauss_newton_step(view, w, ambient, max(0.4 * model_sigma, refinement.model_sigma), step > 1)
         w = estimate.w
-    return replace(estimate, ambient=with_stray_error(view, w, sure, ambient, bounce))
+    if view.table.phase_stepped:
+        return estimate
+    return replace(estimate, ambient=replace(ambient, stray_terms=fitted_light_terms(view, ambient, bounce)))
 
 
 def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_far: np.ndarray) -> np.ndarray:
@@ -127,9 +156,12 @@ def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_f
     inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
     status = dropped(status, ~inside, PixelStatus.outside_the_volume)
     if scene.capture.empty is not None:
-        then = Observations.of(scene.capture.empty, scene.noise, view.window, view.binning)
+        then = View.of(scene.capture.empty, scene.noise, scene.calibration, view.window, view.binning)
+        now = (
+            Observations.of(scene.capture, scene.noise, view.window, view.binning) if scene.fine else view.observations
+        )
         known = status_so_far == PixelStatus.in_the_empty_scene
-        status[was_there_before(coarse, then, known, scene.settings.background)] = PixelStatus.in_the_empty_scene
+        status[was_there_before(coarse, now, then, known, scene.settings.background)] = PixelStatus.in_the_empty_scene
     return np.where(lit, status, status_so_far)
 
 

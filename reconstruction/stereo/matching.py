@@ -10,6 +10,7 @@ from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
+from nelu3d.reconstruction.stereo.correlation import correlate
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
 
 
@@ -17,17 +18,22 @@ def match(
     view: View, lit: np.ndarray, settings: SearchSettings, object_only: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best w of each lit pixel (NaN elsewhere), and its uniqueness: its margin over other surfaces, 0 to 1."""
-    search = plan_search(view, lit, settings, object_only)
+    depths, cost_bias = plan_depths(view, settings, object_only)
+    if view.table.phase_stepped:
+        costs = correlate(view, lit, depths, cost_bias)
+    else:
+        costs = match_kernels.score(plan_search(view, lit, settings, depths, cost_bias))
     slot = np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32)
-    best, margin = match_kernels.choose(match_kernels.aggregate(match_kernels.score(search), slot))
+    best, margin = match_kernels.choose(match_kernels.aggregate(costs, slot))
     w, uniqueness = np.full(lit.shape, np.nan, np.float32), np.zeros(lit.shape, np.float32)
-    w[lit] = search.depths[0] + best * view.binning
+    w[lit] = depths[0] + best * view.binning
     uniqueness[lit] = np.minimum(margin / (2 * len(DIRECTIONS) * JUMP_PENALTY), 1)
     return w, uniqueness
 
 
-def plan_search(view: View, lit: np.ndarray, settings: SearchSettings, object_only: bool = False) -> Search:
-    table, observations = view.table, view.observations
+def plan_depths(view: View, settings: SearchSettings, object_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The w of each step, and what is added to its cost."""
+    table = view.table
     near, far = table.light_rays.w_range
     step = view.binning
     depths = np.arange(near - settings.steps_in_front * step, far + settings.steps_behind * step, step).astype(
@@ -36,15 +42,21 @@ def plan_search(view: View, lit: np.ndarray, settings: SearchSettings, object_on
     middle = view.rays[view.rays.shape[0] // 2, view.rays.shape[1] // 2]
     with np.errstate(divide="ignore"):
         depths = depths[table.light_rays.depth_mm(middle, depths) > 0]  # not behind the camera, nor past infinity
+    # Patterns need be unique only within the volume, so a tie goes to the inside.
+    outside_cost = settings.outside_cost_of_object if object_only else settings.outside_cost
+    return depths, (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
+
+
+def plan_search(
+    view: View, lit: np.ndarray, settings: SearchSettings, depths: np.ndarray, cost_bias: np.ndarray
+) -> Search:
+    table, observations = view.table, view.observations
     colour = observations.colour[lit]
     precision = with_added_variance(
         observations.precision[lit], settings.model_sigma**2 + observations.gain_variance[lit][:, None] * colour**2
     )
     scale, offset = table.knot_from_w
     knots = np.clip(np.rint(depths * scale + offset), 0, len(table.values) - 1).astype(np.uint32) * table.known.size
-    # Patterns need be unique only within the volume, so a tie goes to the inside.
-    outside_cost = settings.outside_cost_of_object if object_only else settings.outside_cost
-    cost_bias = (outside_cost * ((depths < near) | (depths > far))).astype(np.uint8)
     planes = table.planes.reshape(colour.shape[1], -1)
     lost = np.maximum(1 - contrast_of(view, lit)[lit], 0)
     return Search(

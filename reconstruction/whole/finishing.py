@@ -103,7 +103,7 @@ def _views(assembly: Assembly, solid: Solid) -> list[dict]:
             "name": label.name,
             "placement": label.placement,
             "angle_deg": label.angle_deg,
-            "points": len(view.photographs),
+            "points": len(view),
             "misfit_mm": round(_misfit_mm(moved(view.depth.points_mm[::5], pose), solid), 4),
             "first_from_view": _rounded(pose, 8),
         }

@@ -11,7 +11,6 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, listed
 from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
-from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.sharpening import sharpened
 from nelu3d.reconstruction.meshing.solid import solid_of
@@ -20,13 +19,11 @@ from nelu3d.reconstruction.registration.register import register
 from nelu3d.reconstruction.registration.table_plane import heights_mm, table_among, table_under
 from nelu3d.reconstruction.sdf.fusion import fuse
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.uncertainty.merged import sigmas_of
 from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
-from nelu3d.reconstruction.whole.hidden_light import HiddenLight
-from nelu3d.reconstruction.whole.photometric_stereo import shading_of
 from nelu3d.reconstruction.whole.solved_view import SolvedView
-from nelu3d.reconstruction.whole.uncertainty import sigmas_of
 
 _LEAST_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
@@ -46,8 +43,8 @@ def merge_views(
     settings: Settings = DEFAULTS,
 ) -> Whole:
     """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
-    progress, calibration = progress or Progress(), calibration.without_finer
-    require_room(sum(len(view.photographs) for view in solved.values() if isinstance(view, SolvedView)))
+    progress = progress or Progress()
+    require_room(sum(len(view) for view in solved.values() if isinstance(view, SolvedView)))
     projector_mm = calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))[0].astype(np.float32)
     assembly, left_out, warnings = _assembled(solved, empty, projector_mm, settings, progress)
     progress.report("Fusing the views", 0, 1)
@@ -58,11 +55,7 @@ def merge_views(
     if settings.whole.sdf.steps:
         from nelu3d.reconstruction.whole.refining import refined  # this loads torch
 
-        shading = shading_of(assembly, solid, projector_mm) if calibration.table.open_ended else None
-        hidden_light = HiddenLight(solid, albedo.mean(1), empty, calibration, projector_mm)
-        start = assembly, fused, solid, shading, hidden_light, calibration, settings.whole.sdf
-        sdf, rays = settings.whole.sdf, sum(len(view.photographs) for view in assembly.views)
-        solid = on_device(device, lambda chosen: refined(*start, chosen, progress), sdf.steps, rays // sdf.batches)
+        solid = refined(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
     progress.report("Meshing", 0, 1)
     support, solid = solid.support, sharpened(solid)
     sigma_mm = sigmas_of(assembly, solid, support)
@@ -115,7 +108,7 @@ class _Usable:
             if table is not None:
                 clearance_mm = settings.registration.table_clearance_px * view.depth.pixel_mm
                 views[label] = view.only(heights_mm(view.depth.points_mm, table) > clearance_mm)
-            if len(views[label].photographs) < _LEAST_POINTS:
+            if len(views[label]) < _LEAST_POINTS:
                 refusals[label.name] = Refusal("It shows too little of the object.", "Put the object in the volume.")
                 del views[label]
         _require_most(refusals, len(solved), settings)

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
-from nelu3d.core.capture import Capture, CaptureInfo
+from nelu3d.core.capture import FINEST_PERIOD, Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import mono_if_grey
 from nelu3d.core.progress import Progress
@@ -16,6 +16,7 @@ from nelu3d.drivers.devices import Devices
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Exposure, ExposureRules
 from nelu3d.scanner.acquisition.take import Take
+from nelu3d.scanner.patterns.families import FINE_WAVES
 
 TRIES = 3
 REPEAT = "repeat"
@@ -37,7 +38,7 @@ class Photographer(ABC):
         self.exposure_us = self.first_exposure_us
         self.gain_db = profile.exposure.gain_db
         self._camera_is_set = False
-        self._finer_shown = 0
+        self._fine_period_px: float | None = None
 
     # What differs from one kind of projector to the next
 
@@ -55,8 +56,8 @@ class Photographer(ABC):
 
     @property
     @abstractmethod
-    def finer_patterns(self) -> int:
-        """How many there are beyond the usual ones."""
+    def can_be_thorough(self) -> bool:
+        """Whether the devices and the profile allow fine waves after the usual patterns."""
 
     @property
     @abstractmethod
@@ -101,13 +102,17 @@ class Photographer(ABC):
         self._camera_is_set = False
 
     @contextmanager
-    def with_finer(self, wanted: bool = True) -> Iterator[None]:
-        """Meanwhile every take has the finer patterns too, if there are any."""
-        before, self._finer_shown = self._finer_shown, self.finer_patterns * wanted
+    def with_fine_waves(self, period_px: float | None) -> Iterator[None]:
+        """Meanwhile every take is thorough, with this finest period. With None it has only the usual patterns."""
+        before, self._fine_period_px = self._fine_period_px, period_px if self.can_be_thorough else None
         try:
             yield
         finally:
-            self._finer_shown = before
+            self._fine_period_px = before
+
+    @property
+    def finer_patterns(self) -> int:
+        return FINE_WAVES if self._fine_period_px else 0
 
     def set_exposure(self, exposure_us: float) -> None:
         if not self._camera_is_set:
@@ -164,17 +169,17 @@ class Photographer(ABC):
         return facts | self.depends_on() | self._build
 
     def capture_info(self, time: datetime) -> CaptureInfo:
-        camera = self.devices.camera.info
+        camera, period_px = self.devices.camera.info, self._fine_period_px
         return CaptureInfo(
             exposure_us=self.exposure_us,
             gain_db=self.gain_db,
             black_level=camera.black_level,
             clip_level=camera.clip_level,
             pattern_set=self.pattern_set,
-            rig=self.rig_facts(),
+            rig=self.rig_facts() | ({FINEST_PERIOD: f"{period_px:g} pixels"} if period_px else {}),
             time=time,
             drift_limit_mm=self.profile.accuracy.drift_limit_mm,
-            finer_patterns=self._finer_shown,
+            finer_patterns=self.finer_patterns,
             simulated=bool(self._build),
         )
 

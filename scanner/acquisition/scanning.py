@@ -1,8 +1,6 @@
 """Capturing an object, or the empty scene. Each frame is written while the next one is being exposed."""
 
-import logging
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,6 @@ from nelu3d.core.files import atomic, flush, share_folder
 from nelu3d.core.images import write_png
 from nelu3d.core.json_files import write_json
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
 from nelu3d.scanner.acquisition.checking import checked_take
@@ -24,9 +21,6 @@ from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
 
 _THUMBNAIL_PX = 240
-_WASHED_OUT = 0.1  # of the object
-
-log = logging.getLogger(__name__)
 
 
 def capture_scan(
@@ -37,12 +31,10 @@ def capture_scan(
     progress: Progress,
     *,
     verifying: bool = False,
-    adapts: bool = True,
 ) -> Scan:
     """Frames are kept even if the object or the projector moved, but the scan is then refused.
 
-    `verifying` goes on without a reference that disagrees, since the artefact is then the better judge. `adapts`
-    adds the finer patterns if the object needs them.
+    `verifying` goes on without a reference that disagrees, since the artefact is then the better judge.
     """
     camera = photographer.devices.camera.info
     with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
@@ -64,11 +56,9 @@ def capture_scan(
             saves[stem] = saver.submit(write, stem, frame)
 
         progress.report("Capturing", 0, 1)
-        take, drift, problem = checked_take(photographer, monitor, progress, save)
+        with photographer.with_fine_waves(None if record.quick else monitor.kept.state.fine_period_px):
+            take, drift, problem = checked_take(photographer, monitor, progress, save)
         take.exposure.require_usable()
-        if adapts and not (problem or drift.failed) and _needs_finer(photographer, take.capture, monitor, drift):
-            with photographer.with_finer():
-                take, drift, problem = checked_take(photographer, monitor, progress, save)
         for index, bracket in enumerate(take.capture.brackets):
             saves[f"bracket {index}"] = saver.submit(bracket.write, bracket_folder(frames, index))
         if monitor.reference_for(take.capture) and not (verifying and drift.failed):
@@ -91,24 +81,13 @@ def capture_scan(
     return Scan.open(folder)
 
 
-def _needs_finer(photographer: Photographer, capture: Capture, monitor: DriftMonitor, drift: Drift) -> bool:
-    from nelu3d.reconstruction.light.indirect_share import washed_out_share
-
-    if not (photographer.finer_patterns and monitor.kept.summary.finer_patterns):
-        return False
-    scene = drift.relit(replace(capture, empty=monitor.reference_for(capture)))
-    share = washed_out_share(scene, monitor.kept.loaded())
-    log.info("The stripes are washed out on %.0f%% of the object", 100 * share)
-    return share > _WASHED_OUT
-
-
 class BoardInView(Refusal):
     """The empty scene still holds the board."""
 
 
 def capture_empty(photographer: Photographer, kept: KeptCalibration, progress: Progress) -> Capture:
     progress.report("Capturing the empty scene", 0, 1)
-    with photographer.with_finer(kept.state.finer):
+    with photographer.with_fine_waves(kept.state.fine_period_px):
         take, problem = steady_bracketed_take(photographer, progress, needs_light=False)
     if take.exposure.brightness.clips:  # darkness is no fault: the best background is one that no light meets
         take.exposure.require_usable()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import cast
 
 import cv2
@@ -13,18 +14,18 @@ from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
-from nelu3d.scanner.patterns import PatternSet, finer_waves, make_patterns
+from nelu3d.scanner.patterns import PatternSet, fine_waves, make_patterns
 
 LONGEST_LAG_FRAMES = 96
 
 log = logging.getLogger(__name__)
+_fine_waves = lru_cache(maxsize=1)(fine_waves)
 
 
 @dataclass(frozen=True, eq=False)
 class Slides:
     mode: ScreenMode
     patterns: PatternSet
-    finer: tuple[np.ndarray, ...]
     repeated: int
     white: np.ndarray
     black: np.ndarray
@@ -48,9 +49,7 @@ class ScreenPhotographer(Photographer):
         if self._slides is None or self._slides.mode != mode:
             patterns = make_patterns(self.profile.patterns, mode.width, mode.height)
             black = np.zeros((mode.height, mode.width), np.uint8)
-            camera = self.devices.camera.info  # if it is not live, each further pattern is a press of its shutter
-            finer = finer_waves(self.profile.patterns, mode.width, mode.height, max(camera.region[2:])) * camera.live
-            self._slides = Slides(mode, patterns, finer, _most_striped(patterns), black + 255, black)
+            self._slides = Slides(mode, patterns, _most_striped(patterns), black + 255, black)
         return self._slides
 
     @property
@@ -71,11 +70,12 @@ class ScreenPhotographer(Photographer):
 
     @property
     def frames_per_capture(self) -> int:
-        return 2 + len(self.slides.patterns.images) + self._finer_shown
+        return 2 + len(self.slides.patterns.images) + self.finer_patterns
 
     @property
-    def finer_patterns(self) -> int:
-        return len(self.slides.finer)
+    def can_be_thorough(self) -> bool:
+        patterns = self.profile.patterns  # if the camera is not live, each further pattern is a press of its shutter
+        return patterns.is_default_set and (self.devices.camera.info.live if patterns.finer is None else patterns.finer)
 
     @property
     def repeated(self) -> int:
@@ -142,7 +142,9 @@ class ScreenPhotographer(Photographer):
     def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
         """The repeated pattern stays up between captures, so that the first frame costs no wait."""
         slides = self.slides
-        patterns = slides.patterns.images + slides.finer[: self._finer_shown]
+        patterns = slides.patterns.images
+        if period_px := self._fine_period_px:
+            patterns += _fine_waves(self.profile.patterns, slides.mode.width, slides.mode.height, period_px)
         images = {f"pattern_{index:02d}": image for index, image in enumerate(patterns)}
         first = f"pattern_{slides.repeated:02d}"
         if not self.devices.camera.info.live:

@@ -18,7 +18,7 @@ class StrobePhotographer(Photographer):
     first_exposure_us = 2_000.0
     pattern_set = "film"
     frames_per_capture = 2
-    repeated = finer_patterns = 0
+    repeated, can_be_thorough = 0, False
 
     @property
     def strobe(self) -> StrobeProjector:

@@ -72,9 +72,12 @@ class PoseSession(CalibrationSession):
 
     def add_pose(self, progress: Progress | None = None) -> PoseStatus:
         """Photograph the board as it stands, which need not be where the target is."""
-        with self._guard.looking(progress) as progress, self._guard.photographer.with_finer(self.kept.state.finer):
+        with self._guard.looking(progress) as progress:
             require_resumable(self.kept, self._guard)
-            shot = watching.photograph_board(self._guard.photographer, progress)
+            if not self._records:
+                self._choose_fine_waves(progress)
+            with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):
+                shot = watching.photograph_board(self._guard.photographer, progress)
             corners = shot.view.corners
             if corners and not shot.problem and not self._is_new(corners):
                 shot = replace(shot, problem=Refusal("That pose has been taken already.", "Move or turn the board."))

@@ -21,7 +21,9 @@ def resumed(kept: KeptCalibration, guard: DeviceGuard, by_hand: bool) -> KeptCal
 
 
 def require_resumable(kept: KeptCalibration, guard: DeviceGuard) -> None:
-    lost = ["the finer patterns are turned off"] * (kept.state.finer and not guard.photographer.finer_patterns)
+    lost = (
+        ["patterns.finer is turned off"] if kept.state.fine_period_px and not guard.photographer.can_be_thorough else []
+    )
     if changes := kept.changes(guard.depends_on()) + lost:
         raise Refusal(
             f"The unfinished calibration cannot go on: {'; '.join(changes)}.",

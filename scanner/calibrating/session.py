@@ -16,6 +16,7 @@ from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.calibrating.resolution import find_finest_period_px
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 log = logging.getLogger(__name__)
@@ -76,6 +77,10 @@ class CalibrationSession(ABC):
 
     def _write_board(self) -> None:
         self._guard.profile.printed_board.write(self.kept.sweep_folder / "board.json")
+
+    def _choose_fine_waves(self, progress: Progress) -> None:
+        """With the board in place, before its first photographs."""
+        self.kept.update(fine_period_px=find_finest_period_px(self._guard.photographer, progress))
 
     def _keep_lag(self) -> None:
         if (lag_frames := self._guard.photographer.lag_frames) > self._guard.profile.lag_frames:

@@ -58,10 +58,7 @@ class SweepSession(CalibrationSession):
 
     def sweep(self, progress: Progress | None = None, on_stop: Callable[[SweepStatus], None] = lambda _: None) -> None:
         """Take every stop that is still missing. Cancelling stops the stage, and calling this again goes on."""
-        with (
-            self._guard.using(progress, "camera", "projector", "stage") as progress,
-            self._guard.photographer.with_finer(self.kept.state.finer),
-        ):
+        with self._guard.using(progress, "camera", "projector", "stage") as progress:
             require_resumable(self.kept, self._guard)
             self._adopt_intrinsics()
             if self.needs_views:
@@ -69,11 +66,13 @@ class SweepSession(CalibrationSession):
             if not self.stops[0]:
                 self.kept.update(positions_mm=self._plan())
                 require_unmirrored(self._guard.photographer, progress)
+                self._choose_fine_waves(progress)
             saved, planned = self.stops
-            self._require_room(planned - saved, self._guard.photographer.white(progress))
-            self._write_board()
-            self._paused.clear()
-            self._sweeper().run(progress, on_stop)
+            with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):
+                self._require_room(planned - saved, self._guard.photographer.white(progress))
+                self._write_board()
+                self._paused.clear()
+                self._sweeper().run(progress, on_stop)
             self._keep_lag()
 
     def pause(self) -> None:

@@ -11,6 +11,11 @@ _USUAL_GAMMA = 2.2
 # Three frequencies that never come close to falling in step again within 50 periods of the first. The search looks
 # that far past the volume, and a repeat would make a true surface ambiguous, or pass a wall off as one.
 _LEAST_ALIKE = (1, 0.569, 0.745)
+# Periods, over the finest, whose correlation stays under 0.8 for 150 periods. Most are nearly the finest, since
+# mirrored light misleads a wave in proportion to its period.
+_FINE_PERIODS = (1, 1.35, 1.006, 1.119, 1.025)
+_PHASES = 4  # which cancels the second harmonic of a projector whose gamma is not the usual one
+FINE_WAVES = len(_FINE_PERIODS) * _PHASES
 
 
 def _cosine(cycles: np.ndarray) -> np.ndarray:
@@ -40,6 +45,19 @@ def wave_light(periods: float, count: int, length: int) -> np.ndarray:
 def waves(settings: PatternSettings, count: int, length: int) -> np.ndarray:
     """Sine waves of light. A sine of pixel values has troughs that the projector's gamma makes flat, and so useless."""
     return wave_light(settings.periods, count, length) ** (1 / _USUAL_GAMMA)
+
+
+def single_wave(period_px: float, length: int, phase: float) -> np.ndarray:
+    """`phase` is a share of the period."""
+    return _cosine(np.arange(length) / period_px + phase) ** (1 / _USUAL_GAMMA)
+
+
+def stepped_waves(finest_period_px: float, length: int) -> np.ndarray:
+    """Every period at every phase. Neighbours differ in period, so a frame that comes late cannot pass for depth."""
+    phases = np.arange(_PHASES) / _PHASES
+    return np.array(
+        [single_wave(finest_period_px * ratio, length, phase) for phase in phases for ratio in _FINE_PERIODS]
+    )
 
 
 def triangle(settings: PatternSettings, count: int, length: int) -> np.ndarray:

@@ -15,11 +15,19 @@ from nelu3d.core.outputs import FolderKind
 from nelu3d.profiles.patterns import MAX_CHANNELS, PatternSettings
 from nelu3d.scanner.patterns import families
 
-_FINER, _SHORTEST_PERIOD_PX = 2.3, 5
+MIN_PERIOD_PX = 4  # of the projector: one pixel for each phase
+_PLAIN_LEVELS = {"white.png": 255, "black.png": 0}
 
-PATTERNS = FolderKind(
-    "a set of patterns", lambda folder: [] if is_capture(folder) else folder.glob("pattern_[0-9][0-9].png")
-)
+
+def _saved_images(folder: Path) -> list[Path]:
+    """A capture's files have the same names, but its white and black are never plain."""
+    plain = [folder / name for name in _PLAIN_LEVELS if (folder / name).is_file()]
+    if is_capture(folder) and [np.unique(read_image(path)).tolist() for path in plain] != [[255], [0]]:
+        return []
+    return [*plain, *folder.glob("pattern_[0-9][0-9].png")]
+
+
+PATTERNS = FolderKind("a set of patterns", _saved_images)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +43,15 @@ class PatternSet:
             digest.update(str(image.shape).encode() + image.tobytes())
         return digest.hexdigest()[:16]
 
-    def save(self, folder: Path, force: bool = False) -> tuple[Path, ...]:
-        """Write PNG files, and return their paths for `PatternSettings(family="own", files=...)`."""
+    def save(self, folder: Path, force: bool = False, with_white_and_black: bool = False) -> tuple[Path, ...]:
+        """Write PNG files, and return the patterns' paths for `PatternSettings(family="own", files=...)`."""
         names = [f"pattern_{index:02}.png" for index in range(len(self.images))]
         with atomic(folder, force, PATTERNS) as draft:
             draft.mkdir()
             for name, image in zip(names, self.images, strict=True):
                 write_png(draft / name, image)
+            for name, level in _PLAIN_LEVELS.items() if with_white_and_black else ():
+                write_png(draft / name, np.full_like(self.images[0], level))
         return tuple(folder / name for name in names)
 
 
@@ -60,13 +70,25 @@ def make_patterns(settings: PatternSettings, width: int, height: int) -> Pattern
     return PatternSet(f"{settings.family}-{len(images)}", images)
 
 
-def finer_waves(settings: PatternSettings, width: int, height: int, camera_px: int) -> tuple[np.ndarray, ...]:
-    """Indirect light blurs fine stripes to an even grey, which does no harm. `camera_px` is the image's longer side."""
-    periods, length = _FINER * settings.periods, int(stripe_index(width, height, settings.angle_deg).max()) + 1
-    resolved = min(length, camera_px) / periods >= _SHORTEST_PERIOD_PX
-    if not (settings.finer and resolved and settings.family == "waves" and settings.count in (None, 3)):
-        return ()
-    return make_patterns(settings.model_copy(update={"stripes": periods}), width, height).images
+def fine_waves(settings: PatternSettings, width: int, height: int, period_px: float) -> tuple[np.ndarray, ...]:
+    """What a thorough scan adds. Indirect light blurs such stripes to an even grey, which does no harm."""
+    columns = stripe_index(width, height, settings.angle_deg)
+    return paint(families.stepped_waves(period_px, int(columns.max()) + 1), columns)
+
+
+def thorough_patterns(settings: PatternSettings, width: int, height: int, period_px: float) -> PatternSet:
+    if not settings.is_default_set:
+        raise Refusal(
+            "A thorough scan adds its fine waves to the default three, but the profile chooses other patterns.",
+            'Set patterns.family = "waves", and leave out patterns.count.',
+        )
+    longest_px = max(width, height) / settings.periods
+    if not MIN_PERIOD_PX <= period_px <= longest_px:
+        raise Refusal(
+            f"The finest period must be from {MIN_PERIOD_PX} to {longest_px:.0f} projector pixels, not {period_px:g}."
+        )
+    usual = make_patterns(settings, width, height)
+    return PatternSet(usual.name, usual.images + fine_waves(settings, width, height, period_px))
 
 
 def stripe_index(width: int, height: int, angle_deg: float) -> np.ndarray:

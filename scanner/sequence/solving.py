@@ -27,7 +27,7 @@ def reconstruct_sequence(
     calibration: Path | str,
     out: Path | str,
     *,
-    method: str = "refined",
+    method: str = "sdf",
     extrapolate: bool = False,
     warm: bool = True,
     scheduler: str | None = None,

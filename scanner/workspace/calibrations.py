@@ -26,7 +26,7 @@ class State(BaseModel):
     depends_on: dict[str, str]
     positions_mm: list[float] = []  # the planned stops
     by_hand: bool = False  # the board is propped in poses, with no stage
-    finer: bool = False  # its photographs include the finer patterns
+    fine_period_px: float | None = None  # of the projector: the finest wave of a thorough scan, if it has any
     fewest_poses: int = 0  # raised when a fit refuses them, since the same ones would only be refused again
     lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
     finished: bool = False
@@ -41,10 +41,8 @@ class KeptCalibration:
     folder: Path
 
     @classmethod
-    def begin(
-        cls, folder: Path, depends_on: dict[str, str], by_hand: bool = False, finer: bool = False
-    ) -> "KeptCalibration":
-        state = State(begun=datetime.now(UTC), depends_on=depends_on, by_hand=by_hand, finer=finer)
+    def begin(cls, folder: Path, depends_on: dict[str, str], by_hand: bool = False) -> "KeptCalibration":
+        state = State(begun=datetime.now(UTC), depends_on=depends_on, by_hand=by_hand)
         with atomic(folder) as draft:
             write_json(draft / _STATE, state.model_dump(mode="json"))
         return cls(folder)

@@ -31,6 +31,7 @@ class ScanRecord(BaseModel):
     operator: Text = ""
     note: Text = ""
     views: int = 0  # in the first placement of a whole object; 0 for a single scan
+    quick: bool = False  # whether it was asked to take only the usual patterns
     spoiled: Text = ""  # why the frames must not be reconstructed
     spoiled_actions: list[Action] = []
     warnings: list[str] = []  # for the report, such as a check that was due
@@ -111,7 +112,7 @@ class Scan:
 
     def reconstruct(
         self,
-        method: str = "refined",
+        method: str = "sdf",
         progress: Progress | None = None,
         on_preview: offline.Preview | None = None,
         device: str = "auto",

@@ -39,7 +39,7 @@ def list_scans(
 def redo(
     scan: ScanName,
     out: ResultFolder = None,
-    method: MethodName = Method.refined,
+    method: MethodName = Method.sdf,
     extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,

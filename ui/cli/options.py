@@ -20,7 +20,7 @@ Extrapolate = Annotated[
 Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.", metavar="NAME")]
 MethodName = Annotated[
     Method,
-    Option(help="preview stops at the fast solve; sdf adds a neural SDF to refined; lookup and paper are to compare."),
+    Option(help="refined stops before the SDF is optimised, and preview earlier; lookup and paper are to compare."),
 ]
 
 

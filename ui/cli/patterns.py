@@ -44,16 +44,39 @@ def list_families() -> None:
 
 
 @app.command()
-def save(rig: Rig, out: Folder, size: Size = None, force: Force = False) -> None:
-    """Write a rig's patterns as PNG files, to look at or to put on film."""
+def save(
+    rig: Rig,
+    out: Folder,
+    size: Size = None,
+    thorough: Annotated[bool, Option("--thorough", help="Write every image of a thorough scan.")] = False,
+    period_px: Annotated[
+        float | None, number("With --thorough: the finest period, in projector pixels. Left out, the calibration's.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Write a rig's patterns as PNG files, to look at, to put on film, or to show with other software."""
     from nelu3d import Workspace
-    from nelu3d.scanner.patterns import make_patterns
+    from nelu3d.scanner.patterns import make_patterns, thorough_patterns
 
-    profile = Workspace().rig(rig).read()
+    workspace = Workspace()
+    profile = workspace.rig(rig).read()
     _require_free(out, force, profile)
-    patterns = make_patterns(profile.patterns, *_size(profile, size))
-    patterns.save(out, force)
-    say(f"Saved the set {patterns.name} in {out}")
+    if not thorough:
+        if period_px is not None:
+            raise Refusal("--period-px is the period of a thorough scan's waves.", "Add --thorough, or leave it out.")
+        patterns = make_patterns(profile.patterns, *_size(profile, size))
+        patterns.save(out, force)
+        return say(f"Saved the set {patterns.name} in {out}")
+    if period_px is None and (kept := workspace.calibrations(rig).active()):
+        period_px = kept.state.fine_period_px
+    if period_px is None:
+        raise Refusal(
+            "No calibration of this rig has measured the finest period that it resolves.",
+            "Give one, as in --period-px 8. It should span at least five camera pixels.",
+        )
+    patterns = thorough_patterns(profile.patterns, *_size(profile, size), period_px)
+    patterns.save(out, force, with_white_and_black=True)
+    return say(f"Saved white, black and {len(patterns.images)} patterns in {out}")
 
 
 @app.command()

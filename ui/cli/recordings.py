@@ -38,7 +38,7 @@ def reconstruct(
     scan: Annotated[Path, Argument(help="The folder of a recorded scan, or a folder of them.")],
     calibration: Annotated[Path, Option("--calibration", help="The file that fit wrote.", metavar="CALIBRATION")],
     out: Annotated[Path, Option(help="The result folder to write.", metavar="RESULT")],
-    method: MethodName = Method.refined,
+    method: MethodName = Method.sdf,
     extrapolate: Extrapolate = False,
     cold: Annotated[bool, Option("--cold", help="Solve every frame of a sequence in full, not from the last.")] = False,
     scheduler: Annotated[

@@ -121,6 +121,7 @@ def scan(
     operator: Annotated[str, Option(help="Who is scanning.")] = "",
     note: Annotated[str, Option(help="Anything else worth keeping with the scan.")] = "",
     views: Annotated[int | None, Option(help="Scan the whole object, in this many views of each placement.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Take only three patterns. Small defects may not show.")] = False,
     placements: Annotated[int | None, Option(help="In how many ways it is laid down. Left out, you are asked.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a whole object that was interrupted.")] = False,
     add_to: Annotated[
@@ -131,7 +132,7 @@ def scan(
     ] = None,
     frames: Annotated[int | None, Option(help="Record a burst of this many, with the analog projector.")] = None,
     rate_hz: Annotated[float | None, number("The burst's frames a second. Left out, up to 200.")] = None,
-    method: MethodName = Method.refined,
+    method: MethodName = Method.sdf,
     extrapolate: Extrapolate = False,
     no_view: NoView = False,
     force: Force = False,
@@ -143,7 +144,7 @@ def scan(
 
     if rate_hz is not None and frames is None:
         raise Refusal("Only a burst has a rate.", "Give --frames too, or leave out --rate-hz.")
-    whole = ViewOptions(views, placements, resume, add_to, retake or [])
+    whole = ViewOptions(views, placements, resume, add_to, retake or [], quick)
     whole.require_consistent()
     if whole.asked:
         if frames is not None or extrapolate or method not in (Method.refined, Method.sdf):
@@ -166,7 +167,7 @@ def scan(
         return
     with Scanner.open(rig) as scanner:
         with shown_progress() as progress:
-            saved = scanner.capture(part, operator, note, progress)
+            saved = scanner.capture(part, operator, note, progress, quick=quick)
         say(f"The object may be moved. Its frames are in {saved.frames_folder}")
         try:
             with shown_progress() as progress:

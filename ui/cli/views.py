@@ -24,6 +24,7 @@ class ViewOptions:
     resume: bool
     add_to: str | None
     retake: list[str]
+    quick: bool = False
 
     @property
     def asked(self) -> bool:
@@ -90,7 +91,7 @@ def _session(scanner: "Scanner", options: ViewOptions, labels: tuple[str, str, s
     if options.resume:
         return scanner.resume_views()
     assert options.views is not None
-    return scanner.begin_views(options.views, *labels, placements=options.placements)
+    return scanner.begin_views(options.views, *labels, placements=options.placements, quick=options.quick)
 
 
 def _take(scanner: "Scanner", session: "ViewSession", options: ViewOptions, progress: "Progress") -> None:

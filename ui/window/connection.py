@@ -58,7 +58,7 @@ class Connection:
         self._status_due = 0.0
         self.connections = 0  # counts each time that the devices were connected afresh
         self.labels = {"part": "", "operator": workspace.remembered("operator"), "note": ""}  # of the next scan
-        self.extrapolate = False
+        self.extrapolate = self.quick = False
         self.restoring: RestoreSession | None = None
 
     @property

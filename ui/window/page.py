@@ -22,6 +22,7 @@ from nelu3d.ui.window.live import LiveView
 from nelu3d.ui.window.scans import Scans
 
 FIRST_TIME = "The guide takes you through it, step by step."
+_PACE = "Thorough", "Quick"
 _REACH = ("In the volume", "Extrapolate")
 
 
@@ -69,6 +70,12 @@ class Page:
             self.rig.extrapolate = name == _REACH[True]
 
         return choice(_REACH, lambda: _REACH[self.rig.extrapolate], choose)
+
+    def pace_choice(self) -> QWidget:
+        def choose(name: str) -> None:
+            self.rig.quick = name == _PACE[True]
+
+        return choice(_PACE, lambda: _PACE[self.rig.quick], choose)
 
     def large_live_view(self, hint: str) -> QWidget:
         legend = remark(

@@ -33,7 +33,8 @@ class ScanPage(Page):
 
         if self.rig.ready():
             part, operator, note = self.rig.typed_labels().values()
-            self.rig.use("Hold still", partial(self.rig.scanner.capture, part, operator, note), captured)
+            capture = partial(self.rig.scanner.capture, part, operator, note, quick=self.rig.quick)
+            self.rig.use("Hold still", capture, captured)
 
     def _bracketing(self) -> Check | None:
         scan, exposures = self._bracketed
@@ -47,6 +48,7 @@ class ScanPage(Page):
         toggle = button(lambda: _OTHER_VIEW[self._aiming], lambda: setattr(self, "_aiming", not self._aiming))
         controls = [
             *self.label_fields(),
+            self.pace_choice(),
             self.reach_choice(),
             column([scan, caption("or press the space bar")], gap=2),
             scroll([queue, shown(self._bracketing), self.small_live_view(self._viewing)], gap=8),

@@ -58,7 +58,7 @@ class Scans:
             )
 
         def fully(progress: Progress) -> Result | Whole:
-            single = partial(scan.reconstruct, "refined", extrapolate=extrapolate)
+            single = partial(scan.reconstruct, "sdf", extrapolate=extrapolate)
             return (
                 scan.merge(progress) if scan.is_whole else single(progress, lambda made: post(partial(preview, made)))
             )

@@ -54,7 +54,7 @@ class WholePage(Page):
         count, labels = typed_count(self._typed["views"], "views", 8), self.rig.typed_labels().values()
 
         def work(progress: Progress) -> None:
-            self._session = self._session or self.rig.scanner.begin_views(count, *labels)
+            self._session = self._session or self.rig.scanner.begin_views(count, *labels, quick=self.rig.quick)
             if not self._session.views_missing:
                 self._session.next_placement(count)
             self._session.capture_placement(progress, self._changed)
@@ -131,6 +131,7 @@ class WholePage(Page):
         rig, self.viewer, self._typed = self.rig, Viewer(self.rig.shell), {"views": "8"}
         form = [
             *self.label_fields(),
+            self.pace_choice(),
             field("Views in one turn", self._typed, "views"),
             remark(
                 "You will be asked to turn the part by hand.", visible=lambda: not rig.scanner.profile.has_turntable

@@ -1,0 +1,1 @@
+"""The one model of what a surface looks like in the photographs."""

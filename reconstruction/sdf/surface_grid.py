@@ -1,0 +1,128 @@
+"""A multiresolution grid in three dimensions, with nodes only around a surface.
+
+A hash table numbers the nodes. It resolves its collisions, since two places that shared a node would share a defect.
+Each level is twice as coarse as the last, and is interpolated onto it, so the coarser levels cost almost nothing.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import float32, uint64
+from torch import Tensor
+
+from nelu3d.reconstruction.compute.threads import kernel
+
+_BITS = 21  # of a node's key, for each axis
+_MIX = 0x9E3779B97F4A7C15  # Fibonacci hashing
+
+
+class _Interpolation(NamedTuple):
+    """Trilinear, from the nodes of a level to the points or nodes below it. Both are sparse matrices."""
+
+    down: Tensor
+    up: Tensor  # the transpose
+
+
+class SurfaceGrid:
+    """Its values are one vector, the finest level first."""
+
+    def __init__(self, points_mm: np.ndarray, cell_mm: float, levels: int, device: torch.device) -> None:
+        places = np.ascontiguousarray((points_mm - points_mm.min(0)) / cell_mm, np.float32)
+        self._levels: list[_Interpolation] = []
+        for _ in range(levels + 1):  # the last one only pools
+            *rows, nodes = _trilinear(places)
+            down, up = (
+                _matrix(list(map(torch.from_numpy, parts)), width).to(device)
+                for parts, width in ((rows, len(nodes)), (_transposed(*rows, len(nodes)), len(places)))
+            )
+            self._levels.append(_Interpolation(down, up))
+            places = nodes / np.float32(2)
+        self._sizes = [len(level.up) for level in self._levels[:-1]]
+
+    def split(self, values: Tensor) -> Sequence[Tensor]:
+        return values.split(self._sizes)
+
+    def evaluate(self, values: Tensor) -> Tensor:
+        """At the points, the sum of every level's interpolated values."""
+        total = values.new_zeros(())
+        for level, own in zip(self._levels[-2::-1], self.split(values)[::-1], strict=True):
+            total = level.down @ (total + own)
+        return total
+
+    def gather(self, at_points: Tensor) -> Tensor:
+        """The transpose of `evaluate`."""
+        sums = [at_points]
+        for level in self._levels[:-1]:
+            sums.append(level.up @ sums[-1])
+        return torch.cat(sums[1:])
+
+    def squared_weights(self, level: int, below: Tensor) -> Tensor:
+        """One step of `gather`, with each weight squared."""
+        up = self._levels[level].up
+        return _matrix([up.crow_indices(), up.col_indices(), up.values() ** 2], len(below)) @ below
+
+    def pool(self, level: int, values: Tensor) -> Tensor:
+        """For each node of a level, a weighted sum over the nodes around it."""
+        coarser = self._levels[level + 1]
+        return coarser.down @ (coarser.up @ values)
+
+
+def _matrix(parts: list[Tensor], width: int) -> Tensor:
+    starts, columns, weights = parts
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        return torch.sparse_csr_tensor(starts, columns, weights, (len(starts) - 1, width), check_invariants=False)
+
+
+@kernel
+def _trilinear(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A compressed row for each place, and the nodes' own places. They are numbered as they are met."""
+    count = len(places)
+    starts, columns = np.zeros(count + 1, np.int32), np.empty(8 * count, np.int32)
+    weights, keys = np.empty(8 * count, np.float32), np.empty(8 * count, np.int64)
+    size = 8 * count + 1
+    numbers, nodes, entry = np.zeros(size + 8, np.int32), 0, 0  # from 1, since pages of zeros take no memory
+    for n in range(count):
+        i, j, k = int(places[n, 0]), int(places[n, 1]), int(places[n, 2])
+        a, b, c, one = places[n, 0] - float32(i), places[n, 1] - float32(j), places[n, 2] - float32(k), float32(1)
+        for corner in range(8):
+            weight = (a if corner & 1 else one - a) * (b if corner & 2 else one - b) * (c if corner & 4 else one - c)
+            if weight == 0:
+                continue
+            key = ((k + (corner >> 2)) << _BITS | j + (corner >> 1 & 1)) << _BITS | i + (corner & 1)
+            # Four nodes in a row share a cache line.
+            slot = int((uint64(key >> 2) * uint64(_MIX) >> uint64(32)) * uint64(size) >> uint64(32)) + (key & 3)
+            while numbers[slot] and keys[numbers[slot] - 1] != key:
+                slot = slot + 1 if slot + 1 < len(numbers) else 0
+            if not numbers[slot]:
+                keys[nodes] = key
+                nodes += 1
+                numbers[slot] = nodes
+            columns[entry], weights[entry] = numbers[slot] - 1, weight
+            entry += 1
+        starts[n + 1] = entry
+    found = np.empty((nodes, 3), np.float32)
+    for node in range(nodes):
+        for axis in range(3):
+            found[node, axis] = keys[node] >> axis * _BITS & (1 << _BITS) - 1
+    return starts, columns[:entry], weights[:entry], found
+
+
+@kernel
+def _transposed(
+    starts: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By a counting sort, which is many times quicker than torch's own conversion."""
+    ends, rows, sorted_weights = np.zeros(width + 2, np.int32), np.empty_like(columns), np.empty_like(weights)
+    for column in columns:
+        ends[column + 2] += 1
+    for column in range(width):
+        ends[column + 2] += ends[column + 1]
+    for row in range(len(starts) - 1):
+        for entry in range(starts[row], starts[row + 1]):
+            at = ends[columns[entry] + 1]
+            rows[at], sorted_weights[at], ends[columns[entry] + 1] = row, weights[entry], at + 1
+    return ends[:-1], rows, sorted_weights

@@ -1,0 +1,74 @@
+"""The search's costs under phase-stepped waves, with each pixel's own gain and offset left free."""
+
+import numpy as np
+from numba import float32, uint8, uint64
+
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.stereo.match_kernels import COST_PER_SIGMA, MOST_COST, UNKNOWN_COST
+
+_MODEL_SIGMA = 0.15  # of a pixel's own stripes, since slopes and stray light change each wave's contrast differently
+_MAX_TURN = 1.4  # radians
+
+
+def correlate(view: View, lit: np.ndarray, depths: np.ndarray, cost_bias: np.ndarray) -> np.ndarray:
+    """Costs (lit pixels, depths). The waves are too fine for these steps, so each tries the phases around it too."""
+    table, precision = view.table, view.observations.precision[lit]
+    stripes = _centred(view.observations.colour[lit], precision > 0)
+    noise = 1 / np.maximum(precision.sum(1) / np.maximum(np.count_nonzero(precision, 1), 1), 1e-6)
+    stripes /= np.sqrt(noise + _MODEL_SIGMA**2 * np.square(stripes).mean(1))[:, None]
+
+    wave = _centred(table.values[len(table.values) // 2], np.ones(1, bool))
+    quadrature = np.gradient(wave, axis=1)
+    wave /= np.linalg.norm(wave, axis=2, keepdims=True) + 1e-9
+    quadrature -= wave * np.einsum("yxk,yxk->yx", wave, quadrature)[..., None]
+    quadrature /= np.linalg.norm(quadrature, axis=2, keepdims=True) + 1e-9
+    turn = min(0.6 * view.binning / view.radian_w, _MAX_TURN)
+    costs = np.empty((len(stripes), len(depths)), np.uint8)
+    field = wave, quadrature, table.known
+    parallel_for(_correlate, len(costs), field, stripes, view.lines[lit], depths, float32(turn), cost_bias, costs)
+    return costs
+
+
+def _centred(colours: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    usable = np.broadcast_to(usable, colours.shape).astype(np.float32)
+    mean = (colours * usable).sum(-1, keepdims=True) / np.maximum(usable.sum(-1, keepdims=True), 1)
+    return (colours - mean) * usable
+
+
+@kernel
+def _correlate(
+    start: int,
+    stop: int,
+    field: tuple,
+    stripes: np.ndarray,
+    lines: np.ndarray,
+    depths: np.ndarray,
+    turn: float,
+    cost_bias: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    waves, quadratures, known = field
+    rows, columns, channels = waves.shape
+    explained, cosine, sine = np.empty(len(depths), np.float32), np.cos(turn), np.sin(turn)
+    for pixel in range(start, stop):
+        # Half a texel on, so that truncating finds the nearest.
+        line = lines[pixel, 0] + float32(0.5), lines[pixel, 1] + float32(0.5), lines[pixel, 2], lines[pixel, 3]
+        best = float32(0)
+        for n in range(len(depths)):
+            u, v = texel_at(line, depths[n])
+            explained[n] = -1
+            if not (0 <= u < columns and 0 <= v < rows and known[uint64(v), uint64(u)]):
+                continue
+            along = across = float32(0)
+            for k in range(uint64(channels)):
+                along += stripes[pixel, k] * waves[uint64(v), uint64(u), k]
+                across += stripes[pixel, k] * quadratures[uint64(v), uint64(u), k]
+            within = abs(across) * cosine < along * sine
+            at_the_limit = max(along * cosine + abs(across) * sine, float32(0))
+            explained[n] = along * along + across * across if within else at_the_limit * at_the_limit
+            best = max(best, explained[n])
+        for n in range(len(depths)):
+            cost = min(float32(COST_PER_SIGMA / 2) * np.sqrt(best - explained[n]), float32(MOST_COST))
+            costs[pixel, n] = uint8(UNKNOWN_COST) if explained[n] < 0 else uint8(cost) + cost_bias[n]

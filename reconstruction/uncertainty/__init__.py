@@ -1,0 +1,1 @@
+"""How far each point may lie from the truth."""
