@@ -19,6 +19,8 @@ SceneName = Literal[
     "plastic-sphere",
     "tray",
     "metal-corner",
+    "coupon",
+    "metal-coupon",
     "beam",
     "falling",
     "moving-pawn",

@@ -17,6 +17,7 @@ from nelu3d.calibration.poses.bundle import PROJECTOR
 from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
+from nelu3d.core.capture import pattern_paths
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import search_binning
 
@@ -48,7 +49,10 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
     next(steps, None)
     beam = agreement.beam_of(fit.bundle)
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
-    hidden, photographs = hidden_parts(agreement, fit.bundle), replace(photographs, usual_patterns=None)
+    hidden = hidden_parts(agreement, fit.bundle)
+    # A sweep that was resumed without its finer patterns has them at only some stops.
+    if usual not in (len(pattern_paths(stop.folder)) for stop in track.stops):
+        photographs = replace(photographs, usual_patterns=None)
     return Stops(replace(track, fit=fit), photographs, usual, beam, w_per_mm, hidden, moved, settings)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nelu3d.drivers.virtual.coupon import BOUNDS, coupon
 from nelu3d.drivers.virtual.frames import Triple, column, dot, turn, unit
 from nelu3d.drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
 
@@ -179,6 +180,7 @@ def _moving_pawn(time_s: float) -> Body:
 
 STAND = Body(_stand, (-43, STAND_Y - 1, -43), (43, TABLE_Y + 3, 43), Finish(0.22, 0.03))
 _BALL = ((-41, -31, -41), (41, 51, 41))
+_BLASTED = Finish(0.03, 1.3, 9, is_metal=True)
 _HALF_BLACK = Finish(lambda points: 0.03 + 0.82 * _white_half(points), lambda points: 8.5 * _white_half(points), 400)
 
 STILL = {
@@ -187,7 +189,9 @@ STILL = {
     "shiny-sphere": Body(_sphere, *_BALL, _HALF_BLACK),
     "plastic-sphere": Body(_sphere, *_BALL, Finish(free_path_mm=0.5)),
     "tray": Body(_tray, (-63, -31, -22), (63, 51, 22), Finish(0.9, 0)),
-    "metal-corner": Body(_corner, (-46, -40, -28), (46, 52, 24), Finish(0.03, 1.3, 9, is_metal=True)),
+    "metal-corner": Body(_corner, (-46, -40, -28), (46, 52, 24), _BLASTED),
+    "coupon": Body(coupon, *BOUNDS, Finish(0.85, 0)),
+    "metal-coupon": Body(coupon, *BOUNDS, _BLASTED),
     "ball-bar": Body(_ball_bar, (-80, -38, -38), (80, 54, 38)),
     "flat": Body(_flat, (-64, -47, -28), (64, 51, 28)),
     "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),

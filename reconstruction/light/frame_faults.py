@@ -53,8 +53,11 @@ def require_same_response(view: View, gamma_change: float, most_gamma_change: fl
         )
 
 
-def require_sound_frames(view: View, w: np.ndarray, patterns: int, most_gamma_change: float, verified: bool) -> None:
-    """`w` is NaN but where the match is to be judged. Unless it was `verified`, a fault must explain more."""
+def require_sound_frames(view: View, w: np.ndarray, patterns: range, most_gamma_change: float, verified: bool) -> None:
+    """`w` is NaN but where the match is to be judged. Unless it was `verified`, a fault must explain more.
+
+    `patterns` are the numbers of those in the view.
+    """
     observations, channels = view.observations, view.observations.colour.shape[2]
     rows, columns = np.nonzero(np.isfinite(w) & ~observations.white_clipped())
     if channels < 3 or len(rows) < _LEAST_PIXELS:  # depth and stray light leave nothing of two channels
@@ -94,10 +97,10 @@ def _blended(blend: _Blend, share: float, verified: bool) -> Refusal:
     return BlendedFrame(cause, remedy, Action.test_rig)
 
 
-def _blends(direct: np.ndarray, patterns: int) -> Iterator[_Blend]:
+def _blends(direct: np.ndarray, numbers: range) -> Iterator[_Blend]:
     """Each frame with those that may have been shown just before or after it."""
+    names, patterns = [f"pattern_{number:02d}" for number in numbers], len(numbers)
     frames = direct.reshape(len(direct), patterns, -1)
-    names = [f"pattern_{index:02d}" for index in range(patterns)]
     for index, name in enumerate(names):
         for other in {(index - 1) % patterns, (index + 1) % patterns} - {index}:
             direction = np.zeros_like(frames)

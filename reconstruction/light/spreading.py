@@ -16,8 +16,9 @@ from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 
 _LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)
-_FLARE_SHARES = 0.1, 0.3
+_FLARE_SHARES = 0.04, 0.07, 0.1
 _BODY_SHARE = 0.95  # of the light; the rest is the surface's own gloss
+_MAX_CONTRAST = 1.02  # against the board, which bounces a little light too
 _MODEL_SIGMA, _SHARE_SIGMA = 0.004, 0.1
 
 
@@ -74,7 +75,7 @@ class Spectrum:
         expected = self.stripes - loss * self.ripples
         agreement, energy = np.einsum("nk,nk->n", expected, self.seen), np.einsum("nk,nk->n", expected, expected)
         held = 1 / (1 + energy * np.float32(_SHARE_SIGMA**2))
-        contrast = held @ agreement / (held @ energy + 1e-9)
+        contrast = min(held @ agreement / (held @ energy + 1e-9), _MAX_CONTRAST)
         left = agreement - contrast * energy
         return np.square(self.seen).sum(1) - contrast * (agreement + left) - left**2 * held * _SHARE_SIGMA**2
 

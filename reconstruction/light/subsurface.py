@@ -22,14 +22,13 @@ _MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
 _NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
 _MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
 _MIN_COSINE = 0.35
-_OF_THE_LENS = 0.95  # of what the best lens would explain
+_CLEAR_LEAD = 1.05, 1.1  # what a body explains, over what the best lens or flare does
 _GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
-_GLOSSES = 0.02, 0.045  # by which a highlight outshines the body: none, and the faintest that a plastic has
+_GLOSSES = 0.02, 0.09  # by which a highlight outshines the body: none, and too much for the spreading to feign
 # Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.
 _MIN_EXPLAINED, _CONVINCING = 0.02, (0.045, 0.08)
 _OPAQUE_TO_TRANSLUCENT = 0.2, 0.5  # a pixel's fade, over what its region's body would give it
 _OF_THE_BIAS, _OF_THE_REST = 0.45, 1.5  # since the albedo and the refractive index are only roughly known
-DBG: list = []
 
 
 class Spread(NamedTuple):
@@ -64,14 +63,8 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
             Medium(settings.refractive_index, settings.scattering_albedo), estimate, at, geometry, normals
         )
         body, lens, flare = spectrum.fit_body(medium), spectrum.fit_lens(), spectrum.fit_flare()
-        DBG.append(
-            (
-                round(faded.sum() / np.isfinite(depth_mm).sum(), 2),
-                medium.refractive_index,
-                np.round([body, lens, flare], 3).tolist(),
-            )
-        )
-        if body.explained < max(_MIN_EXPLAINED, _OF_THE_LENS * max(lens.explained, flare.explained)):
+        lead = body.explained / max(lens.explained, flare.explained, 1e-6)
+        if body.explained < _MIN_EXPLAINED or lead < 1:
             widespread = 2 * np.count_nonzero(faded) > np.count_nonzero(fading.precision)
             if widespread and lens.explained > max(_CONVINCING[0], flare.explained):
                 defocus = lens.length_px**2
@@ -80,13 +73,14 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
         expected = medium.fade(frequency, *geometry.cosines)
         # A fixture that touches the part shows no fade of its own.
         share = np.interp(fade[at] / (expected + 1e-6), _OPAQUE_TO_TRANSLUCENT, (0, 1))
-        lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
         bias = _bias_w(view, depth_mm, normals, at, medium, body.length_px, frequency, geometry)
         # Faint evidence earns only part of the correction, and the rest is doubt.
-        trust = share * float(np.interp(body.explained, _CONVINCING, (0, 1)))
-        bias_w[at], explained_fade[at] = trust * bias, share * expected
+        trust = share * float(np.interp(body.explained, _CONVINCING, (0, 1)) * np.interp(lead, _CLEAR_LEAD, (0, 1)))
+        bias_w[at], explained_fade[at] = trust * bias, trust * expected
+        if trust.any():
+            lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
         sigma_w[at] = np.abs(bias) * np.maximum(_OF_THE_BIAS * share, _OF_THE_REST * np.sqrt(share) * (1 - trust))
-    return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if bias_w.any() else 0.0), defocus)
+    return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if lengths_mm else 0.0), defocus)
 
 
 def _faded_regions(view: View, fading: Fading) -> tuple[np.ndarray, Sequence[tuple[np.ndarray, np.ndarray]]]:

@@ -31,6 +31,7 @@ _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
 _MOST_OF_USUAL = 5.0
+_MOST_UNCERTAIN = 0.55  # of the points around; beside a straight border it is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
 _BESIDE_PX, _JUMP_SLOPE = 11, 5.0
 _SHADOW_COLOUR = 0.6
@@ -168,6 +169,8 @@ def screen_surface(
     uncertain = ~(sigma < most_sigma)
     if view.table.phase_stepped:  # where no stripes show, the surface has only been carried on from around
         uncertain |= uncertainty.terms["noise"] > settings.most_phase_noise * view.radian_w
+    # An island among uncertain points has passed by luck.
+    uncertain |= local_mean(uncertain.astype(np.float32), present, _BESIDE_PX) > _MOST_UNCERTAIN
     status = dropped(
         status,
         (blind | _beside_a_jump(depth_mm, view.pixel_angle) | misfits | uncertain) & view.observations.white_clipped(),

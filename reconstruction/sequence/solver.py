@@ -64,7 +64,9 @@ class Solver:
             try:
                 last_mm = motion.carried(last[1].depth_mm) if motion else last[1].depth_mm
                 flash_variance = offer.motion.flash_variance(linear, offer.share) if offer else None
-                light = Light(**last[1].report["light"])
+                light = Light(
+                    **{name: found for name, found in last[1].report["light"].items() if name in Light._fields}
+                )
                 result = self._follower.follow(drift.relit(steadied), last_mm, flash_variance, light)
                 notes["start"] = "warm"
             except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame

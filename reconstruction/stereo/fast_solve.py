@@ -93,15 +93,12 @@ def require_unblended(capture: Capture, calibration: Calibration, progress: Prog
 def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
     """A faulty frame is looked for in what was measured, or failing that in what was nearly matched."""
     measured, most_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
-    judged = measured if measured.any() else uniqueness > _SURE_UNIQUENESS
-    require_sound_frames(
-        coarse.view,
-        np.where(judged, coarse.w, np.nan),
-        len(scene.solved[0].patterns),
-        most_gamma_change,
-        bool(measured.any()),
-    )
-    if not measured.any():
+    verified = bool(measured.any())
+    judged = measured if verified else uniqueness > _SURE_UNIQUENESS
+    first = len(scene.capture.patterns) if scene.fine else 0
+    numbers = range(first, first + len(scene.solved[0].patterns))
+    require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, most_gamma_change, verified)
+    if not verified:
         raise nothing_measured(status[lit])
     require_same_response(coarse.view, coarse.ambient.gamma_change, most_gamma_change)
 

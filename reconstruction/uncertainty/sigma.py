@@ -72,7 +72,7 @@ def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
     sigma_px = _FADE_PX * max(radian_w, 1) ** 0.5
     contrast = fading.mean_contrast(sigma_px)
     mean, variance = mean_and_variance(fading.fade - estimate.subsurface.fade * contrast, fading.precision, sigma_px)
-    fade = _beyond_chance(mean.clip(0), variance, present, sigma_px) * present
+    fade = _beyond_chance(mean.clip(0), variance, present, sigma_px / 2) * present
     inner, box = cv2.erode(present.view(np.uint8), None, iterations=_RIM_PX), (int(_CORNER_RADIANS * radian_w) | 1,) * 2
     beside = cv2.blur(cv2.dilate(np.minimum(fade / contrast, 1) * inner, np.ones(box, np.uint8)), box)
     return np.minimum(fade / np.sqrt(contrast), 1) * beside**2 * np.float32(radian_w)
