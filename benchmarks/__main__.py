@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import ablations, commands, comparisons, field, scale, whole
+from benchmarks import ablations, commands, comparisons, defects, field, scale, whole
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
@@ -14,6 +14,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.compute.precompiling import compile_all
 
 SCORED = {
+    "defects": defects.defects,
     "families": comparisons.families,
     "field": field.parts,
     "coordinates": ablations.coordinates,
@@ -43,7 +44,7 @@ def main(arguments: list[str]) -> None:
         page.block(name)
 
     def publish(name: str, text: str) -> None:
-        camera = "" if name in ("scale", "commands", "views") else f" at {width} x {width * 3 // 4}"
+        camera = "" if name in ("defects", "scale", "commands", "views") else f" at {width} x {width * 3 // 4}"
         command = f"python -m benchmarks {name}" + ("" if width == parser.get_default("width") else f" --width {width}")
         page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
         print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)

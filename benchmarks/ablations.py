@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.page import Page, cell, number, table
-from benchmarks.recordings import Setup
+from benchmarks.recordings import THOROUGH, Setup
 from benchmarks.running import Scorer
 from benchmarks.scoring import mean
 from benchmarks.trials import Trial
@@ -23,15 +23,14 @@ def coordinates(scorer: Scorer, page: Page, width: int) -> str:
 
 
 def stages(scorer: Scorer, page: Page, width: int) -> str:
-    names = {"Search alone": "search", "Fast solve": "preview", "Relit": "relit", "Shaded": "shaded"}
-    names |= {"Deblurred: the default": "default", "With the SDF": "sdf"}
-    chosen = [Trial(Setup("dlp", "mixed-3", width), scene) for scene in _SCENES]
-    chosen.append(Trial(Setup("lcd", "mixed-3", width), "pawn"))
+    names = {"Search alone": "search", "Preview": "preview", "Refined": "refined", "SDF: the default": "default"}
+    chosen = [Trial(Setup("dlp", name, width), scene) for name in ("waves-3", THOROUGH) for scene in _SCENES]
+    chosen.append(Trial(Setup("lcd", "waves-3", width), "pawn"))
     rows = []
     for trial, scores in zip(chosen, scorer(names.values(), chosen), strict=True):
         shared = np.isfinite([score.error_mm + score.error_deg for score in scores]).all(0)
         cells = [f"{mean(score.error_mm[shared]):.4f} / {mean(score.error_deg[shared]):.2f}" for score in scores]
-        rows.append([f"{trial.scene}, {trial.setup.kind.upper()}", *cells])
+        rows.append([trial.label, *cells])
     return table(["Depth, mm / normals, degrees", *names], rows)
 
 

@@ -25,7 +25,7 @@ SYSTEMS: dict[str, System] = {
 def families(scorer: Scorer, page: Page, width: int) -> str:
     chosen = trials.families(width)
     scores = scorer(SYSTEMS.values(), chosen)
-    labels = [f"{trial.scene}, {trial.setup.kind.upper()}, {trial.setup.patterns}" for trial in chosen]
+    labels = [trial.label for trial in chosen]
     rows = [[label, *map(cell, row)] for label, row in zip(labels, scores, strict=True)]
     picture = page.error_maps("families", scores, ["\n".join(label.rsplit(", ", 1)) for label in labels], list(SYSTEMS))
     return f"{table(['Error, mm', *SYSTEMS], rows)}\n\n{picture}"
@@ -53,8 +53,8 @@ def costs(page: Page, width: int) -> str:
         "TurboSL-style": "pinhole with distortion",
         f"Paper, {_TIMED.steps} steps": _TIMED,
         "nelu3d, preview": "preview",
+        "nelu3d, refined": "refined",
         "nelu3d": "default",
-        "nelu3d, with the SDF": "sdf",
     }
     with workers() as pool:  # so that no measured process has rendered or fitted
         list(pool.map(_prepare_costs, trials.counts(width)))

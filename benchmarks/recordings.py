@@ -18,18 +18,23 @@ from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.files import atomic
 from nelu3d.core.sweep import Stop, write_camera, write_stops
+from nelu3d.drivers.virtual.optics import ProjectorLens, true_camera
 from nelu3d.drivers.virtual.sensor import Sensor, count_levels
 from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.methods import Coordinates
-from nelu3d.scanner.patterns import make_patterns
+from nelu3d.scanner.patterns import make_patterns, thorough_patterns
 from nelu3d.scanner.patterns.conditions import measure_conditions
+from nelu3d.scanner.patterns.families import single_wave
 from nelu3d.scanner.patterns.optimise import optimise_patterns
+from nelu3d.scanner.patterns.sets import MIN_PERIOD_PX, paint, stripe_index
 
 ROOT = Path(__file__).parent.parent
 Images = tuple[np.ndarray, ...]
+THOROUGH = "thorough-23"
+_FINEST_PERIOD_PX = 5.5  # of the camera, about what a calibration chooses
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,12 @@ class Setup:
     @property
     def settings(self) -> VirtualSettings:
         return VirtualSettings(kind=self.kind, width=self.width, height=self.width * 3 // 4)
+
+    @property
+    def finest_period_px(self) -> float:
+        """Of a thorough scan, in projector pixels."""
+        ratio = ProjectorLens(self.settings).focal_px / true_camera(self.settings).focal_px
+        return max(_FINEST_PERIOD_PX * ratio, MIN_PERIOD_PX)
 
     def positions_mm(self) -> np.ndarray:
         return np.linspace(self.settings.near_mm, self.settings.far_mm, self.stops)
@@ -116,6 +127,12 @@ def images_of(setup: Setup) -> Images:
     if family == "speckle":
         noise = np.random.default_rng(0).standard_normal((int(count), *size[::-1]))
         return tuple(np.uint8(np.clip(128 + 1500 * cv2.GaussianBlur(plane, (0, 0), 6), 0, 255)) for plane in noise)
+    if family == "thorough":
+        stripes = min(PatternSettings().periods, size[0] / setup.finest_period_px / 2)
+        return thorough_patterns(PatternSettings(stripes=stripes), *size, setup.finest_period_px).images
+    if family == "steps":
+        waves = [single_wave(setup.finest_period_px, size[0], step / int(count)) for step in range(int(count))]
+        return paint(np.array(waves), stripe_index(*size, 0))
     if family == "optimised":
         return _optimised(Setup(setup.kind, "waves-3", setup.width), int(count))
     settings = PatternSettings(family=family, count=int(count), **({"stripes": int(stripes)} if stripes else {}))

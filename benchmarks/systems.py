@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import cv2
 import numpy as np
@@ -16,15 +15,12 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual.optics import true_camera
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.interreflection import correct_interreflection
-from nelu3d.reconstruction.light.shading import with_shading
 from nelu3d.reconstruction.observations.normalised import Window
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import enlarge
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
-from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from nelu3d.reconstruction.stereo.matching import match
 
 System = str | Schedule  # a schedule is the paper's method
@@ -83,13 +79,6 @@ def _searched(capture: Capture, calibration: Calibration) -> Surface:
     return Surface(_whole(enlarge(depth_mm, view.binning, cv2.INTER_LINEAR), view.window, capture))
 
 
-def _before_the_sdf(capture: Capture, calibration: Calibration, shaded: bool) -> Surface:
-    scene, estimate = fast_solve(Scene.of(capture, calibration), Progress())
-    estimate = correct_interreflection(scene, estimate, Progress())
-    estimate = with_shading(scene, estimate) if shaded else estimate
-    return Surface(_whole(estimate.depth_mm(), estimate.view.window, capture))
-
-
 def _product(**options: object) -> Callable[[Capture, Calibration], Surface]:
     def scan(capture: Capture, calibration: Calibration) -> Surface:
         result = reconstruct(capture, calibration, device="cpu", **options)
@@ -101,9 +90,7 @@ def _product(**options: object) -> Callable[[Capture, Calibration], Surface]:
 _OURS = {
     "search": _searched,
     "preview": _product(method="preview"),
-    "relit": partial(_before_the_sdf, shaded=False),
-    "shaded": partial(_before_the_sdf, shaded=True),
+    "refined": _product(method="refined"),
     "default": _product(),
-    "sdf": _product(method="sdf"),
     "extrapolated": _product(extrapolate=True),
 }

@@ -14,6 +14,10 @@ class Trial:
     scene: str
     masked: bool = True
 
+    @property
+    def label(self) -> str:
+        return f"{self.scene}, {self.setup.kind.upper()}, {self.setup.patterns}"
+
     def capture(self) -> Capture:
         capture = Capture.read(scan_folder(self.setup, self.scene))
         return replace(capture, mask=self.mask()) if self.masked else capture

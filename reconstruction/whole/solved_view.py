@@ -26,7 +26,6 @@ from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 
 _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
-_CORRELATION = 2.0  # neighbouring pixels share a view's own errors, so those count for more than noise
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
@@ -92,7 +91,7 @@ def solve_view(
 def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:
     if binning > 1:
         estimate = estimate.binned(scene.view_of_pixels(estimate.view.window, binning))
-    return Photographs.of(estimate, scene.solved[1], _CORRELATION * binned(variance_w, binning))
+    return Photographs.of(estimate, scene.solved[1], binned(variance_w, binning))
 
 
 def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:
