@@ -83,7 +83,7 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         created=datetime.now(UTC),
         version=VERSION,
         camera=bundle.camera.to_json(),
-        patterns=len(typical.patterns),
+        patterns=stops.photographs.patterns,
         channels=learnt.field.shape.channels,
         pattern_set=typical.info.pattern_set,
         rig=typical.info.rig,
@@ -101,7 +101,7 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         board_bow_mm=bundle.bow_mm,
         stage_pitch_deg=math.degrees(np.linalg.norm(bundle.shared[STAGE_PITCH]) * travel_mm),
         lamp_variation=learnt.lamp_variation,
-        finer_patterns=len(typical.patterns) - stops.usual_patterns,
+        finer_patterns=stops.photographs.patterns - stops.usual_patterns,
         board_shape=shape_of(bundle),
         simulated=typical.info.simulated,
     )

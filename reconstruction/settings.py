@@ -59,7 +59,7 @@ class SdfSettings:
     steps: int = 3  # of Gauss-Newton; 0 keeps the starting surface
     cell_px: float = 1.0  # of the finest grid, in pixel widths; a blurred camera gets wider cells
     freedom: float = 1.0  # of each level, in variances of the start; more keeps more detail, and more noise
-    thorough_freedom: float = 4.0  # the same under phase-stepped waves, which leave little noise to keep
+    thorough_freedom: float = 12.0  # the same under phase-stepped waves, which leave little noise to keep
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class RegistrationSettings:
 
 @dataclass(frozen=True)
 class WholeSettings:
-    sdf: SdfSettings = SdfSettings(steps=2, freedom=0.5, thorough_freedom=2.0)  # overlapping views start nearer
+    sdf: SdfSettings = SdfSettings(steps=2, freedom=0.5, thorough_freedom=6.0)  # overlapping views start nearer
     cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
     most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
 

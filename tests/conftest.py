@@ -39,3 +39,11 @@ def virtual_calibration(virtual_sweep):
     from nelu3d.calibration.fit import fit_sweep
 
     return fit_sweep(virtual_sweep, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def thorough_calibration(tmp_path_factory):
+    from nelu3d.calibration.fit import fit_sweep
+    from tests.reconstruction.bench import Bench, thorough
+
+    return fit_sweep(Bench(thorough).sweep(tmp_path_factory.mktemp("thorough")), device="cpu")

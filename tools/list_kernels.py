@@ -21,9 +21,11 @@ def rehearse(home: Path) -> None:
         workspace.edit_rig(rig, settings)
         with Scanner.open(rig, workspace) as scanner:
             scanner.calibrate(device="cpu")
-            scanner.scan(device="cpu")
+            for quick in (False, True):
+                scanner.scan(quick=quick, device="cpu")
     with Scanner.open("virtual-dlp", workspace) as scanner:
-        scanner.scan_views(6, placements=2, device="cpu")
+        for quick in (False, True):
+            scanner.scan_views(6, placements=2, quick=quick, device="cpu")
 
 
 def main() -> None:

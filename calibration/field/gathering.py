@@ -61,7 +61,7 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
         gains, misfit = _compare(sample, reference)
         odd = (misfit > 3 * usual_misfit + 0.02) | (gains < _FLICKER_LIMITS[0]) | (gains > _FLICKER_LIMITS[1])
         if odd.any():
-            pattern = int(np.argmax(odd)) // (len(odd) // len(photographs.typical.patterns))
+            pattern = int(np.argmax(odd)) // (len(odd) // photographs.patterns)
             gathered.left_out[photographs.name(stop)] = f"its pattern_{pattern:02d} does not match the other stops"
             gathered.shifted |= {stop} if odd.mean() > 0.5 else set()
             if stop in unseen:  # validation falls to the next stop that is not an end

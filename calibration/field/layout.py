@@ -17,7 +17,7 @@ _FINEST_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)
 _NODE_STEP = 12  # samples between the points that are projected exactly
 _TRIAL_SIDE = 800  # samples
-_MAX_VALUES = 14_000_000  # texels times channels; training holds about 80 bytes for each
+_MAX_VALUES = 11_000_000  # texels times channels; training holds about 90 bytes for each
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,7 @@ from nelu3d.calibration.field.volume import margin_of
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.field.calibration import Field
-from nelu3d.reconstruction.field.colour_field import at_knots
-from nelu3d.reconstruction.field.colour_table import ColourTable
+from nelu3d.reconstruction.field.calibration import Field, baked
 from nelu3d.reconstruction.field.geometry import LightRays
 
 
@@ -33,10 +31,9 @@ def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
     gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
     require_still_projector(stops.moved | gathered.shifted, stops.photographs)  # moves too large to be measured
     trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)
-    table = ColourTable(at_knots(trained.coefficients), trained.known, light_rays)
-    validation = validate(stops, gathered.held_out, table, progress)
-    del table
     gathered.training.absorb(gathered.validation)
+    del gathered.validation  # which leaves room for the table
+    validation = validate(stops, gathered.held_out, baked(trained.field, trained.known, light_rays), progress)
     trained = train_on_all(gathered.training, trained, progress)
     return Learnt(
         trained.field, trained.known, light_rays, validation, gathered.left_out, float(np.std(gathered.gains))

@@ -32,7 +32,6 @@ class _Family:
 @dataclass(frozen=True, eq=False)
 class Trained:
     field: ColourField
-    coefficients: np.ndarray  # the field's own, at every texel
     known: np.ndarray  # (rows, columns)
     families: list[_Family]
     chosen: dict[tuple[int, int], Precisions]  # for the levels that gained
@@ -83,7 +82,7 @@ def _with_levels(
     added = (coefficients[::3, ::3, 0] - from_stripes)[sampled]
     suffice = striped and added.std() < _STRIPES_SUFFICE * from_stripes[sampled].std()
     known = seen | np.all([_reached(family, seen) for family in families], 0) if suffice else seen
-    return Trained(ColourField(shape, base, stored, tuple(levels)), coefficients, known, families, chosen)
+    return Trained(ColourField(shape, base, stored, tuple(levels)), known, families, chosen)
 
 
 def _striped_channels(training: Evidence, validation: Evidence, aspect: float) -> tuple[np.ndarray, np.ndarray]:

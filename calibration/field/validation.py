@@ -30,7 +30,7 @@ class Validation:
 
 def validate(stops: Stops, unseen: list[int], table: ColourTable, progress: Progress) -> Validation:
     photographs = stops.photographs
-    channels = photographs.channels // len(photographs.typical.patterns) * stops.usual_patterns
+    channels = photographs.channels // photographs.patterns * stops.usual_patterns
 
     def measured(stop: int) -> tuple[CheckedStop, float, float]:
         board = UnseenStop(stops.bundle, stop, stops.light(stop), table)

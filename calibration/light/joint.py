@@ -17,7 +17,6 @@ from nelu3d.calibration.poses.bundle import PROJECTOR
 from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
-from nelu3d.core.capture import pattern_paths
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import search_binning
 
@@ -27,8 +26,9 @@ _STEPS, _SETTLED_PX = 5, 1e-3
 
 def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -> Stops:
     """On the usual patterns alone, since fine waves repeat too soon for one pose to be matched with another."""
-    usual = Photographs(track.stops).count_usual_patterns()
-    photographs = with_merged_bands(Photographs(track.stops, usual_patterns=usual))
+    photographs = Photographs.of(track.stops)
+    usual = photographs.count_usual_patterns()
+    photographs = with_merged_bands(replace(photographs, patterns=usual))
     stops = photographs.spread(settings.most_light_stops)
     pictures = _pictures(track, photographs, stops, progress)
     steps = iter(progress.track("Finding the light", range(4)))
@@ -49,10 +49,7 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
     next(steps, None)
     beam = agreement.beam_of(fit.bundle)
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
-    hidden = hidden_parts(agreement, fit.bundle)
-    # A sweep that was resumed without its finer patterns has them at only some stops.
-    if usual not in (len(pattern_paths(stop.folder)) for stop in track.stops):
-        photographs = replace(photographs, usual_patterns=None)
+    hidden, photographs = hidden_parts(agreement, fit.bundle), photographs.with_finer()
     return Stops(replace(track, fit=fit), photographs, usual, beam, w_per_mm, hidden, moved, settings)
 
 

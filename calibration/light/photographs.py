@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from nelu3d.calibration.light.stop_light import StopLight
-from nelu3d.core.capture import Capture, white_path
+from nelu3d.core.capture import Capture, pattern_paths, white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.sweep import Stop
@@ -29,48 +29,61 @@ _KEPT_BYTES, _KEPT_BYTES_PER_PIXEL = 350e6, 100
 @dataclass(frozen=True, eq=False)
 class Photographs:
     stops: list[Stop]
+    typical: Capture  # the middle stop, with only its first patterns
+    stored_patterns: int  # of that stop
+    patterns: int  # that are read
     response: Response = LINEAR
-    usual_patterns: int | None = None  # if it is set, the finer ones after these are not read
     _kept: dict[int, Capture] = field(default_factory=dict)
 
-    @cached_property
-    def typical(self) -> Capture:
-        return self._read(len(self.stops) // 2)
+    @classmethod
+    def of(cls, stops: list[Stop]) -> "Photographs":
+        middle = Capture.read(stops[len(stops) // 2].folder)
+        photographs = cls(stops, middle.only(slice(_USUAL_PATTERNS)), len(middle.patterns), len(middle.patterns))
+        photographs._keep(len(stops) // 2, middle)
+        return photographs
 
     @cached_property
     def noise(self) -> Noise:
-        return Noise.of(self.response.linearise(self.typical.only(slice(_USUAL_PATTERNS))))
+        return Noise.of(self.response.linearise(self.typical))
 
     @property
     def channels(self) -> int:
         merged = self.typical.white.ndim == 2 or self.response.band_weights.size
-        return len(self.typical.patterns) * (1 if merged else 3)
+        return self.patterns * (1 if merged else 3)
 
     def count_usual_patterns(self) -> int:
         """Those that a quick scan takes too. Where a recording does not say, they are what precedes any fine waves."""
         typical = self.typical
-        if typical.info.finer_patterns or len(typical.patterns) <= _USUAL_PATTERNS:
-            return typical.usual_patterns
+        if typical.info.finer_patterns or self.patterns <= _USUAL_PATTERNS:
+            return max(self.patterns - typical.info.finer_patterns, 1)
         green = replace(self, response=Response(band_weights=GREEN)) if typical.white.ndim == 3 else self
         light = green.light(len(self.stops) // 2)
         rows, columns = light.sound_pixels(_TELLING_PIXELS)
         here, above, left = light.at(rows - [[0], [1], [0]], columns - [[0], [0], [1]])[0]
         steps, finer = np.hypot(above - here, left - here), slice(_USUAL_PATTERNS, None)
         thorough = are_phase_stepped(here[:, finer], steps[:, finer]) and not are_phase_stepped(here, steps)
-        return _USUAL_PATTERNS if thorough else len(typical.patterns)
+        return _USUAL_PATTERNS if thorough else self.patterns
+
+    def with_finer(self) -> "Photographs":
+        """With every pattern, unless the sweep was resumed without its finer ones and has them at only some stops."""
+        if all(len(pattern_paths(stop.folder)) != self.patterns for stop in self.stops):
+            return replace(self, patterns=self.stored_patterns)
+        return replace(self, typical=replace(self.typical, info=self.typical.without_finer().info))
 
     def name(self, index: int) -> str:
         return self.stops[index].folder.name
 
     def stored(self, index: int) -> Capture:
-        capture = self._read(index)
-        if len(capture.patterns) != len(self.typical.patterns) or capture.white.shape != self.typical.white.shape:
+        capture = self._kept.get(index) or self._keep(index, Capture.read(self.stops[index].folder))
+        count, white = len(capture.patterns), self.typical.white
+        resumed = capture.usual_patterns == self.patterns == min(count, self.stored_patterns)
+        if not (count == self.stored_patterns or resumed) or capture.white.shape != white.shape:
             raise Refusal(
-                f"Stop {self.name(index)} has {_contents(capture)}, but stop {self.name(len(self.stops) // 2)} has "
-                f"{_contents(self.typical)}.",
+                f"Stop {self.name(index)} has {_contents(count, capture.white)}, but stop "
+                f"{self.name(len(self.stops) // 2)} has {_contents(self.stored_patterns, white)}.",
                 "Restore the missing files, or remove that stop's folder.",
             )
-        return capture
+        return capture.only(slice(self.patterns))
 
     def light(self, index: int, binning: int = 1) -> StopLight:
         capture = self.response.linearise(self.stored(index))
@@ -79,8 +92,8 @@ class Photographs:
 
     def each(self, read: Callable[[int], Made], indices: Iterable[int]) -> Iterator[Made]:
         """`map`, for a function that reads one stop."""
-        stop = self._whole(len(self.stops) // 2) if self.usual_patterns else self.typical
-        return (read_ahead if stop.white.size * len(stop.patterns) < _READ_AHEAD_VALUES else map)(read, indices)
+        small = self.typical.white.size * self.stored_patterns < _READ_AHEAD_VALUES
+        return (read_ahead if small else map)(read, indices)
 
     def fingerprint(self) -> Fingerprint:
         def flash(index: int) -> np.ndarray:
@@ -92,18 +105,13 @@ class Photographs:
         """Stops at even steps through the sweep."""
         return np.unique(np.linspace(0, len(self.stops) - 1, most).round().astype(int)).tolist()
 
-    def _read(self, index: int) -> Capture:
-        capture = self._whole(index)
-        return capture.with_usual_patterns(self.usual_patterns).without_finer() if self.usual_patterns else capture
-
-    def _whole(self, index: int) -> Capture:
-        capture = self._kept.get(index) or Capture.read(self.stops[index].folder)
+    def _keep(self, index: int, capture: Capture) -> Capture:
         more = min(_KEPT_BYTES_PER_PIXEL * math.prod(capture.white.shape[:2]), psutil.virtual_memory().available / 4)
-        if (len(self._kept) + 1) * capture.white.nbytes * (len(capture.patterns) + 2) < max(_KEPT_BYTES, more):
+        if max(len(self._kept) + 1, 2) * capture.white.nbytes * (len(capture.patterns) + 2) < max(_KEPT_BYTES, more):
             self._kept[index] = capture
         return capture
 
 
-def _contents(capture: Capture) -> str:
-    height, width = capture.white.shape[:2]
-    return f"{len(capture.patterns)} {'mono' if capture.white.ndim == 2 else 'colour'} patterns of {width} x {height}"
+def _contents(patterns: int, white: np.ndarray) -> str:
+    height, width = white.shape[:2]
+    return f"{patterns} {'mono' if white.ndim == 2 else 'colour'} patterns of {width} x {height}"

@@ -123,11 +123,11 @@ class Calibration:
 
         return part(0, usual), part(usual, summary.patterns)
 
-    def defocused(self, variance_px: float, of_the_camera_px: float) -> "Calibration":
-        """With that much more blur, in square camera pixels. The part that is not the camera's is the projector's."""
+    def defocused(self, variance_px: float, of_the_camera: bool) -> "Calibration":
+        """With that much more blur, in square camera pixels. It is the camera's, or else the projector's."""
         sigma_texels = self._texels_per_px * math.sqrt(variance_px)
         field = _Derived(self.field.shape, self.field.open_ended, lambda: self.table.blurred(sigma_texels).values)
-        return replace(self, field=field, blur_variance_px=self.blur_variance_px + of_the_camera_px)
+        return replace(self, field=field, blur_variance_px=self.blur_variance_px + variance_px * of_the_camera)
 
     def moved(self, calibrated_from_camera: np.ndarray) -> "Calibration":
         """With the projector elsewhere. The affine matrix (4, 4) takes a point to where its light used to fall."""

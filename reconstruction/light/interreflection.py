@@ -17,7 +17,7 @@ from nelu3d.reconstruction.light.metal import Metal, metal_of
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import enlarge
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
+from nelu3d.reconstruction.refinement.gauss_newton import OPAQUE, Estimate, gauss_newton_step
 from nelu3d.reconstruction.refinement.residuals import NoiseScale, noise_scale
 from nelu3d.reconstruction.uncertainty.stray_light import fitted_light_terms
 
@@ -43,7 +43,7 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         estimate = gauss_newton_step(start.view, w, ambient, refinement.model_sigma, True, _FINE_DEGREE, sizes, scale)
         w = estimate.w
     progress.report(_TASK, 1, 1)
-    return replace(estimate, subsurface=start.subsurface)
+    return replace(estimate, subsurface=OPAQUE if ambient.roughness else start.subsurface)
 
 
 def _trace(scene: Scene, start: Estimate, progress: Progress) -> tuple[np.ndarray, Ambient, NoiseScale]:

@@ -52,23 +52,22 @@ class Spectrum:
         seen, stripes, ripples, frequencies = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
         return cls(seen, stripes, ripples, frequencies, geometry)
 
-    def fit_body(self, medium: Medium) -> Fit:
-        frequency = self.geometry.surface_rate[:, None] * self.frequencies
+    def fit(self, medium: Medium) -> tuple[Fit, Fit, Fit]:
+        """The best body, the best lens and the best flare."""
+        on_surface, in_image = (
+            np.outer(rate, self.frequencies) for rate in (self.geometry.surface_rate, self.geometry.image_rate)
+        )
         cosines = self.geometry.cosines[..., None]
-        return self._best([_BODY_SHARE * (1 - medium.contrast(frequency * length, *cosines)) for length in _LENGTHS_PX])
-
-    def fit_lens(self, share: float = 1.0) -> Fit:
-        frequency = self.geometry.image_rate[:, None] * self.frequencies
-        return self._best([share * (1 - np.exp(-((frequency * length) ** 2) / 2)) for length in _LENGTHS_PX])
-
-    def fit_flare(self) -> Fit:
-        return max(map(self.fit_lens, _FLARE_SHARES), key=lambda fit: fit.explained)
-
-    def _best(self, losses: list[np.ndarray]) -> Fit:
-        sharp = self._misfits(np.float32(0))
-        weights = 1 / (1 + sharp / (4 * np.median(sharp) + 1))  # so that silhouettes and false matches do not decide
-        explained = np.array([1 - weights @ self._misfits(loss) / (weights @ sharp + 1e-9) for loss in losses])
-        return Fit(float(_LENGTHS_PX[explained.argmax()]), float(explained.max()))
+        body = [_BODY_SHARE * (1 - medium.contrast(on_surface * length, *cosines)) for length in _LENGTHS_PX]
+        lens = [1 - np.exp(-((in_image * length) ** 2) / 2) for length in _LENGTHS_PX]
+        flare = [share * loss for share in _FLARE_SHARES for loss in lens]
+        misfits = np.array([self._misfits(loss) for loss in (np.float32(0), *body, *lens, *flare)])
+        # Silhouettes and false matches must not decide. They are told by fitting nothing at all.
+        least = misfits.min(0)
+        totals = misfits @ (1 / (1 + least / (4 * np.median(least) + 1)))
+        explained = (1 - totals[1:] / (totals[0] + 1e-9)).reshape(-1, len(_LENGTHS_PX))
+        of_body, of_lens, *of_flares = (Fit(float(_LENGTHS_PX[row.argmax()]), float(row.max())) for row in explained)
+        return of_body, of_lens, max(of_flares, key=lambda fit: fit.explained)
 
     def _misfits(self, loss: np.ndarray | np.floating) -> np.ndarray:
         """Grey light may take any usual share of the contrast, and a little more or less at each pixel."""

@@ -1,5 +1,6 @@
 """The depth by which the light of a translucent object misleads, region by region."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
-from nelu3d.reconstruction.light.spreading import Geometry, Spectrum, geometry_of
+from nelu3d.reconstruction.light.spreading import Fit, Geometry, Spectrum, geometry_of
 from nelu3d.reconstruction.light.translucency import Medium
 from nelu3d.reconstruction.meshing.surface import facing_of, normals_of
 from nelu3d.reconstruction.observations.contrast import smooth_mean
@@ -22,7 +23,8 @@ _MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
 _NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
 _MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
 _MIN_COSINE = 0.35
-_CLEAR_LEAD = 1.05, 1.1  # what a body explains, over what the best lens or flare does
+_LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)  # what a body explains, over what the best of those does
+_BROAD = 0.3  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
 _GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
 _GLOSSES = 0.02, 0.09  # by which a highlight outshines the body: none, and too much for the spreading to feign
 # Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.
@@ -62,11 +64,10 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
         medium = _by_its_gloss(
             Medium(settings.refractive_index, settings.scattering_albedo), estimate, at, geometry, normals
         )
-        body, lens, flare = spectrum.fit_body(medium), spectrum.fit_lens(), spectrum.fit_flare()
-        lead = body.explained / max(lens.explained, flare.explained, 1e-6)
-        if body.explained < _MIN_EXPLAINED or lead < 1:
-            widespread = 2 * np.count_nonzero(faded) > np.count_nonzero(fading.precision)
-            if widespread and lens.explained > max(_CONVINCING[0], flare.explained):
+        body, lens, flare = spectrum.fit(medium)
+        extent = np.count_nonzero(faded) / np.count_nonzero(fading.precision)
+        if body.explained < max(_MIN_EXPLAINED, lens.explained, flare.explained):
+            if extent > 0.5 and lens.explained > max(_CONVINCING[0], flare.explained):
                 defocus = lens.length_px**2
             continue
         frequency = body.length_px * geometry.surface_rate * np.sqrt(np.mean(view.table.frequencies**2))
@@ -75,12 +76,18 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
         share = np.interp(fade[at] / (expected + 1e-6), _OPAQUE_TO_TRANSLUCENT, (0, 1))
         bias = _bias_w(view, depth_mm, normals, at, medium, body.length_px, frequency, geometry)
         # Faint evidence earns only part of the correction, and the rest is doubt.
-        trust = share * float(np.interp(body.explained, _CONVINCING, (0, 1)) * np.interp(lead, _CLEAR_LEAD, (0, 1)))
-        bias_w[at], explained_fade[at] = trust * bias, trust * expected
+        trust = share * _belief(body, lens, flare) * (view.table.phase_stepped or extent > _BROAD)
+        bias_w[at], explained_fade[at] = trust * bias, share * expected
         if trust.any():
             lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
         sigma_w[at] = np.abs(bias) * np.maximum(_OF_THE_BIAS * share, _OF_THE_REST * np.sqrt(share) * (1 - trust))
     return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if lengths_mm else 0.0), defocus)
+
+
+def _belief(body: Fit, lens: Fit, flare: Fit) -> float:
+    evidence = body.explained, *(body.explained / max(rival.explained, 1e-6) for rival in (lens, flare))
+    ramps = _CONVINCING, _LEAD_ON_LENS, _LEAD_ON_FLARE
+    return math.prod(float(np.interp(value, ramp, (0, 1))) for value, ramp in zip(evidence, ramps, strict=True))
 
 
 def _faded_regions(view: View, fading: Fading) -> tuple[np.ndarray, Sequence[tuple[np.ndarray, np.ndarray]]]:

@@ -31,9 +31,11 @@ _TELLING_SPAN = 0.2  # of the field's width; no false match keeps up for so long
 _LEAST_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MOST_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
 _MOST_OF_USUAL = 5.0
-_MOST_UNCERTAIN = 0.55  # of the points around; beside a straight border it is under a half
+_AROUND_PX, _MOST_UNCERTAIN = (
+    11,
+    0.55,
+)  # a square, and a share of its points; beside a straight border it is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
-_BESIDE_PX, _JUMP_SLOPE = 11, 5.0
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
@@ -162,18 +164,18 @@ def screen_surface(
     blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MOST_BLIND
     misfits = ~present | (misfit > 2 * settings.worst_misfit)
     sigma = uncertainty.decisive
-    # Under fine waves a smaller error is a sign of trouble. On a noisy rig every point is less certain.
-    most_sigma = settings.most_sigma * min(math.sqrt(view.radian_w / _USUAL_RADIAN_W), 1)
+    # The finer the waves, the smaller the error that is a sign of trouble. On a noisy rig every point is less certain.
+    most_sigma = settings.most_sigma * math.sqrt(view.radian_w / _USUAL_RADIAN_W)
     usual = np.median(estimate.variance[::3, ::3][present[::3, ::3]]) ** 0.5 if present[::3, ::3].any() else 0
-    most_sigma = np.clip(_MOST_OF_USUAL * usual, most_sigma, 2 * most_sigma)
+    most_sigma = min(np.clip(_MOST_OF_USUAL * usual, most_sigma, 2 * most_sigma), 2 * settings.most_sigma)
     uncertain = ~(sigma < most_sigma)
     if view.table.phase_stepped:  # where no stripes show, the surface has only been carried on from around
         uncertain |= uncertainty.terms["noise"] > settings.most_phase_noise * view.radian_w
     # An island among uncertain points has passed by luck.
-    uncertain |= local_mean(uncertain.astype(np.float32), present, _BESIDE_PX) > _MOST_UNCERTAIN
+    uncertain |= local_mean(uncertain.astype(np.float32), present, _AROUND_PX) > _MOST_UNCERTAIN
     status = dropped(
         status,
-        (blind | _beside_a_jump(depth_mm, view.pixel_angle) | misfits | uncertain) & view.observations.white_clipped(),
+        (blind | (uncertainty.terms["jump"] > 0) | misfits | uncertain) & view.observations.white_clipped(),
         PixelStatus.clipped,
     )
     status = dropped(status, misfits, PixelStatus.no_match)
@@ -189,14 +191,6 @@ def screen_surface(
     status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
     status = dropped(status, uncertain, PixelStatus.too_uncertain)
     return without_specks(status, depth_mm, view.pixel_angle, settings)
-
-
-def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
-    """Where a pixel that says little may be held by the wrong surface."""
-    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
-    furthest = cv2.dilate(np.where(present, depth_mm, 0), around)
-    nearest = cv2.erode(np.where(present, depth_mm, np.inf), around)
-    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
 
 
 def without_specks(

@@ -108,9 +108,9 @@ class Scene:
         whole[window] = status
         return replace(self, status=whole)
 
-    def defocused(self, variance_px: float, of_the_camera_px: float) -> "Scene":
-        fine = self.fine and (self.fine[0], self.fine[1].defocused(variance_px, of_the_camera_px))
-        calibration = self.calibration.defocused(variance_px, of_the_camera_px)
+    def defocused(self, variance_px: float, of_the_camera: bool) -> "Scene":
+        fine = self.fine and (self.fine[0], self.fine[1].defocused(variance_px, of_the_camera))
+        calibration = self.calibration.defocused(variance_px, of_the_camera)
         return replace(self, calibration=calibration, fine=fine, defocus_px=variance_px**0.5)
 
     @property

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from nelu3d.core.images import binned
@@ -16,6 +17,7 @@ from nelu3d.reconstruction.refinement.patches import smooth
 from nelu3d.reconstruction.refinement.residuals import AS_EXPECTED, NoiseScale, noise_scale
 
 _OUTLIER_SIGMAS = 3.5
+_CLIPPED_SHIFT_W = 5.0
 _FIELD_SIGMA = 0.001  # of a colour: the field's own roughness
 
 
@@ -65,11 +67,19 @@ class Estimate:
         maps = w, gradient, shrink(self.variance)
         return Estimate(view, self.ambient.resampled(shrink), self.model_sigma, *maps, scale, subsurface)
 
+    def blur_shift_w(self) -> np.ndarray:
+        """The error that the camera's blur would cause where the brightness changes, if it were ignored."""
+        view = self.view
+        shift_px = view.observations.brightness_slope() * np.float32(view.blur_variance_px)
+        return np.einsum("yxi,yxi->yx", shift_px, view.texel_steps[0] / view.lines[..., 2:3] + self.gradient)
+
     def through_lens(self, calibration: Calibration) -> "Estimate":
         """The same surface, to be rendered with the camera's blur in full."""
         view = self.view
         direct = view.observations.signal * (1 - self.ambient.share if view.table.phase_stepped else 1)
-        shift_w = np.einsum("yxi,yxi->yx", view.shift_px, view.texel_steps[0] / view.lines[..., 2:3] + self.gradient)
+        shift_w = self.blur_shift_w()
+        # In and beside a clipped highlight, the brightness that the blur weighs by is unknown.
+        shift_w[cv2.dilate(view.observations.white_clipped().view(np.uint8), None, iterations=2) > 0] = _CLIPPED_SHIFT_W
         lens = Lens.of(view.blur_variance_px, direct, np.isfinite(self.w), self.gradient, shift_w)
         return replace(self, view=view.through(lens, calibration.sharp_table), w=self.centre_w())
 

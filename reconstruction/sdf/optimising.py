@@ -29,6 +29,7 @@ _TASK = "Optimising the SDF"
 _LEVELS = 4
 _SHARP_SIGMA_PX = 0.65  # of the blur; a wider one leaves no detail for cells of one pixel
 _SOLVER_STEPS = 6  # of conjugate gradients, in each Gauss-Newton step
+_OF_NODES = 0.5  # of their variance, since interpolation averages their noise
 _NO_POINTS = np.zeros((0, 3), np.float32)
 
 
@@ -107,4 +108,4 @@ class _Posterior:
 
     def variance(self) -> Tensor:
         """The part that comes from the photographs' noise, at the points, as if the nodes were independent."""
-        return self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))
+        return _OF_NODES * self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 
-_SIGNIFICANCE = 2.5  # times the energy of noise, over the nodes around, before a lean is taken for relief
-_OF_EXCESS = 4.0  # a node's mean sees only part of a feature of its own size
+_SIGNIFICANCE = 3.3  # times the energy of noise, over the nodes around, before a lean is taken for relief
+_OF_EXCESS = 30.0  # a small feature takes up only a few of the nodes that are pooled
 _OF_NESTING = 0.8  # a coarser node's squared weights, over those that the finer nodes' sums suggest
 _CORRELATED_LEVELS = 3  # by which the noise that neighbours share has its whole effect
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from nelu3d.core.progress import Progress
@@ -12,6 +13,7 @@ from nelu3d.reconstruction.sdf.rays import Rays, describe_start
 from nelu3d.reconstruction.settings import SdfSettings
 
 _MIN_FACING = 0.15
+_OF_MOVE = 0.3  # a feature that the start missed is as fine as the blur, so its outline stays in doubt
 
 
 def optimise_view(
@@ -34,6 +36,7 @@ def optimise_view(
     quiet = seen.with_sensor_noise_only()
     rays = Rays(lambda: quiet, pixels, directions * depth_mm[:, None], descent_mm, *map(at, describe_start(start)))
     found = optimise([rays], pixel_mm, settings, device, progress)
-    variance = start.variance.copy()
+    w = rays.move(found.offsets_mm).w
+    variance = start.variance + cv2.dilate(np.nan_to_num(np.float32(_OF_MOVE) * (w - seen.w)) ** 2, None)
     variance.ravel()[pixels] += found.variance_mm2 / descent_mm**2
-    return replace(seen, w=rays.move(found.offsets_mm).w, variance=variance)
+    return replace(seen, w=w, variance=variance)

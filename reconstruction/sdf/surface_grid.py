@@ -74,7 +74,8 @@ def _matrix(parts: list[Tensor], width: int) -> Tensor:
     starts, columns, weights = parts
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        return torch.sparse_csr_tensor(starts, columns, weights, (len(starts) - 1, width), check_invariants=False)
+        size = len(starts) - 1, width
+        return torch.sparse_csr_tensor(starts, columns, weights, size, device=weights.device, check_invariants=False)
 
 
 @kernel

@@ -35,6 +35,7 @@ _TASK = "Finding the surface"
 _SURE_UNIQUENESS = 0.5
 _LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _TELLING_DEFOCUS = 0.5  # of the calibrated blur's variance
+_OF_THE_CAMERA = 0.4  # of the defocus; if the edges in the flash show less, the projector has lost focus instead
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 
 
@@ -46,11 +47,10 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     """
     narrowed, estimate = _solve(scene, progress)
     spread, calibrated = measure_spread(narrowed, estimate), scene.calibration.blur_variance_px
-    if spread.defocus_variance_px > _TELLING_DEFOCUS * calibrated:
-        of_the_camera = np.clip(
-            edge_variance_px(estimate.view.observations.signal) - calibrated, 0, spread.defocus_variance_px
-        )
-        narrowed, estimate = _solve(scene.defocused(spread.defocus_variance_px, float(of_the_camera)), progress)
+    if (defocus := spread.defocus_variance_px) > _TELLING_DEFOCUS * calibrated:
+        camera = edge_variance_px(estimate.view.observations.signal) - calibrated > _OF_THE_CAMERA * defocus
+        if camera or estimate.view.table.phase_stepped:  # a few patterns are believed only if the flash agrees
+            narrowed, estimate = _solve(scene.defocused(defocus, camera), progress)
     return narrowed, replace(estimate, subsurface=spread.subsurface)
 
 

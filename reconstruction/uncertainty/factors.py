@@ -1,7 +1,7 @@
 """The one table behind every sigma. Each term is the error that one cause would give, and this is its factor.
 
-`python -m tools.fit_uncertainty` fits it by likelihood, to scans whose true surface is known. These values came from
-the virtual rig's scenes and from path-traced metal and matt parts, and leave about one error in twenty past two sigmas.
+The factors were fitted to scans whose true surface is known: the virtual rig's scenes, and path-traced metal and matt
+parts. They leave at most about one error in twenty past two sigmas.
 """
 
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ FACTORS = {
     "bend": 0.29,  # the lens rounds a crease, and mixes the two sides of an edge
     "misfit": 0.24,  # what no depth explains has its like along the direction of depth
     "fade": 4.0,  # mirrored light that still has stripes
+    "print": 0.05,  # the lens shifts the stripes towards the brighter side of a pixel, which is only mostly undone
+    "jump": 2.3,  # a point may be held by the wrong surface
     "grazing": 1.0,  # the projector barely lights the point
     # The stray light that was fitted under a few patterns
     "offsets": 0.55,
@@ -23,9 +25,10 @@ FACTORS = {
     # What a whole scan has alike
     "calibration": 1.0,
     "subsurface": 1.0,
-    # Defects are too rare to sway a fit, so these two are set to cover those that a quick scan smooths away.
+    # Defects are too rare to sway a fit, so these are set to cover those that a quick scan smooths away.
     "unresolved": 2.4,  # neighbouring pixels lean one way, though not enough to be followed
     "noise": 0.1,  # of one pixel; relief that is so shallow leaves no trace
+    "hidden": 0.19,  # the same again, under a few patterns
 }
 
 

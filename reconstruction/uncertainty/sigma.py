@@ -18,7 +18,8 @@ _CORNER_RADIANS, _RIM_PX = 8, 3
 _USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0
 _BEND_AT_A_RIM, _MAX_BEND, _SHARP_VARIANCE_PX = 0.6, 3.0, 0.4
 _GRAZING_COSINE = 0.25
-_SHARED = "calibration", "subsurface"
+_BESIDE_PX, _JUMP_SLOPE = 11, 5.0
+_HARMLESS = "calibration", "subsurface", "print", "hidden"  # a hole would be no better than a point with such an error
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,17 @@ class Uncertainty:
             "unresolved": _beyond_chance(*lean, present, _LEAN_PX),
             "misfit": noise * np.sqrt((local_mean(misfit, present, _SIDE_PX) - _USUAL_MISFIT).clip(0)),
             "bend": _bend(estimate.w) * np.float32(max(view.blur_variance_px / _SHARP_VARIANCE_PX, 1)),
-            "fade": _mirrored_stripes(estimate, Fading.of(estimate, seen)),
             "grazing": _grazing(estimate, normals),
             "calibration": np.float32(validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w),
             "subsurface": np.broadcast_to(np.float32(estimate.subsurface.sigma_w), noise.shape),
         }
+        own = variance_of({name: terms[name] for name in ("posterior", "noise", "unresolved", "misfit")})
+        terms["jump"] = np.sqrt(own) * _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
+        terms["print"] = np.abs(estimate.blur_shift_w())
+        if not view.table.phase_stepped:
+            terms["hidden"] = noise
+        if view.table.phase_stepped or estimate.ambient.roughness:  # or else the fitted light has allowed for it
+            terms["fade"] = _mirrored_stripes(estimate, Fading.of(estimate, seen))
         return cls(terms | estimate.ambient.stray_terms)
 
     @property
@@ -53,7 +60,7 @@ class Uncertainty:
     @property
     def decisive(self) -> np.ndarray:
         """What a point may be left out for. A rounded crease is better than a slit along it."""
-        own = {name: term for name, term in self.terms.items() if name not in _SHARED}
+        own = {name: term for name, term in self.terms.items() if name not in _HARMLESS}
         return np.sqrt(variance_of(own | {"bend": own["bend"] / 2}))
 
 
@@ -76,6 +83,14 @@ def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
     inner, box = cv2.erode(present.view(np.uint8), None, iterations=_RIM_PX), (int(_CORNER_RADIANS * radian_w) | 1,) * 2
     beside = cv2.blur(cv2.dilate(np.minimum(fade / contrast, 1) * inner, np.ones(box, np.uint8)), box)
     return np.minimum(fade / np.sqrt(contrast), 1) * beside**2 * np.float32(radian_w)
+
+
+def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    """Where a pixel that says little may be held by the wrong surface."""
+    present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
+    furthest = cv2.dilate(np.where(present, depth_mm, 0), around)
+    nearest = cv2.erode(np.where(present, depth_mm, np.inf), around)
+    return furthest - nearest > _JUMP_SLOPE * _BESIDE_PX * pixel_angle * depth_mm
 
 
 def _bend(w: np.ndarray) -> np.ndarray:

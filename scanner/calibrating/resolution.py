@@ -14,7 +14,7 @@ from nelu3d.scanner.acquisition.screen_photographer import LONGEST_LAG_FRAMES, S
 from nelu3d.scanner.patterns.families import single_wave
 from nelu3d.scanner.patterns.sets import MIN_PERIOD_PX, paint, stripe_index
 
-_MIN_CONTRAST = 0.6  # against the usual waves'; it leaves a margin for the ends of the volume
+_MIN_CONTRAST = 0.6  # against the usual waves'; it leaves a margin for the rest of the volume
 _MIN_CAMERA_PX, _MIN_BINNED_PX = 5.0, 2.7  # in a period, for the fit and for the search
 _STEP = 1.2  # from one trial period to the next
 

@@ -16,7 +16,6 @@ from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.calibrating.resolution import find_finest_period_px
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 log = logging.getLogger(__name__)
@@ -80,6 +79,8 @@ class CalibrationSession(ABC):
 
     def _choose_fine_waves(self, progress: Progress) -> None:
         """With the board in place, before its first photographs."""
+        from nelu3d.scanner.calibrating.resolution import find_finest_period_px  # which loads the engine
+
         self.kept.update(fine_period_px=find_finest_period_px(self._guard.photographer, progress))
 
     def _keep_lag(self) -> None:

@@ -66,6 +66,7 @@ class SweepSession(CalibrationSession):
             if not self.stops[0]:
                 self.kept.update(positions_mm=self._plan())
                 require_unmirrored(self._guard.photographer, progress)
+                self._guard.move_to(self.kept.state.positions_mm[0], progress)
                 self._choose_fine_waves(progress)
             saved, planned = self.stops
             with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):

@@ -19,10 +19,14 @@ MIN_PERIOD_PX = 4  # of the projector: one pixel for each phase
 _PLAIN_LEVELS = {"white.png": 255, "black.png": 0}
 
 
+def _is_plain(path: Path) -> bool:
+    return bool((read_image(path) == _PLAIN_LEVELS[path.name]).all())
+
+
 def _saved_images(folder: Path) -> list[Path]:
     """A capture's files have the same names, but its white and black are never plain."""
     plain = [folder / name for name in _PLAIN_LEVELS if (folder / name).is_file()]
-    if is_capture(folder) and [np.unique(read_image(path)).tolist() for path in plain] != [[255], [0]]:
+    if is_capture(folder) and not (len(plain) == len(_PLAIN_LEVELS) and all(map(_is_plain, plain))):
         return []
     return [*plain, *folder.glob("pattern_[0-9][0-9].png")]
 

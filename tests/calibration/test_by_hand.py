@@ -9,9 +9,11 @@ import pytest
 
 from nelu3d.calibration.field import training
 from nelu3d.calibration.fit import fit_sweep
+from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.webcam import tone_curve
 from nelu3d.profiles.patterns import PatternSettings
@@ -136,3 +138,19 @@ def test_distortion_left_at_zero_is_corrected_and_not_taken_for_bow(virtual_swee
     calibration = fit_sweep(sweep)
     assert calibration.summary.board_bow_mm < 0.1
     assert bench.score(reconstruct(bench.scan("sphere"), calibration, "preview"))[1] < 0.15
+
+
+def test_patterns_that_are_read_a_few_at_a_time_give_the_same_field(tmp_path, monkeypatch):
+    sweep = Bench(PatternSettings(family="mixed", count=8), CHESSBOARD).poses(tmp_path, 4)
+    at_once = fit_sweep(sweep)
+    monkeypatch.setattr("nelu3d.calibration.light.stop_light._GROUP_VALUES", 1)
+    np.testing.assert_allclose(fit_sweep(sweep).table.values, at_once.table.values, atol=2e-3)
+
+
+def test_an_unsure_lens_is_refused_before_the_field_is_trained(sweep):
+    tasks = []
+    with pytest.raises(Refusal, match="cannot determine the lens"):
+        fit_sweep(
+            sweep, Progress(lambda step: tasks.append(step.task)), settings=FitSettings(worst_length_uncertainty=1e-7)
+        )
+    assert tasks[-1] == "Finding the light"

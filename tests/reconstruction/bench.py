@@ -7,7 +7,12 @@ from nelu3d.core.sweep import Stop, write_camera, write_stops
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.virtual import VirtualSettings
-from nelu3d.scanner.patterns import make_patterns
+from nelu3d.scanner.patterns import make_patterns, thorough_patterns
+
+
+def thorough(width, height):
+    """The finest wave spans between five and six pixels of the small camera."""
+    return thorough_patterns(PatternSettings(stripes=32), width, height, 18).images
 
 
 class Bench:

@@ -88,7 +88,7 @@ def test_a_listed_kernel_is_compiled_ahead_and_outdated_entries_are_passed_over(
 
 
 def test_a_helper_process_fills_the_cache_that_this_one_reads(tmp_path, monkeypatch):
-    module = "nelu3d.reconstruction.compute.conjugate_gradients"
+    module = "nelu3d.reconstruction.meshing.solid"
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     names = {kernel._cache.path(signature, kernel.targetctx).name for kernel, signature in kernel_list.listed([module])}
     (helper,) = precompiling.start_helpers(1, [module])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -9,6 +10,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute import devices
 from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from tests.reconstruction.bench import Bench
@@ -71,10 +73,16 @@ def test_another_fault_is_refused_only_on_a_gpu_that_was_asked_for(devices_tried
         devices_tried("cuda", fault)
 
 
-def test_training_keeps_every_tensor_on_its_device(virtual_calibration):
-    """The meta device holds no values, but refuses a tensor from the CPU as a GPU does."""
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs a GPU")
+def test_the_sdf_on_cuda_agrees_with_the_cpu(virtual_calibration):
+    capture = Bench().scan("sphere")
+    on_cpu, on_gpu = (reconstruct(capture, virtual_calibration, device=name).depth_mm for name in ("cpu", "cuda"))
+    assert np.nanmean(np.abs(on_gpu - on_cpu)) < 1e-3
+
+
+def test_the_optimisation_keeps_every_tensor_on_its_device(virtual_calibration):
+    """A tensor that is made without naming the device lands on the meta device, and no longer mixes with the rest."""
     scene, start = fast_solve(Scene.of(Bench().scan("sphere"), virtual_calibration), Progress())
-    done = []
-    with pytest.raises(NotImplementedError, match="copy out of meta"):  # the answer, after the last step
-        optimise_view(start, replace(scene.settings.sdf, steps=2), torch.device("meta"), Progress(done.append))
-    assert done[-1].done == 2
+    with torch.device("meta"):
+        moved = optimise_view(start, virtual_calibration, replace(scene.settings.sdf, steps=2), "cpu", Progress())
+    assert 0 < np.nanmean(np.abs(moved.w - start.centre_w())) < 0.1

@@ -12,7 +12,7 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.refinement.patches import smooth
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
-from nelu3d.reconstruction.stereo.matching import plan_search
+from nelu3d.reconstruction.stereo.matching import plan_depths, plan_search
 from tests.reconstruction import plain_search
 from tests.reconstruction.bench import Bench
 
@@ -21,7 +21,7 @@ def test_cost_volume_and_aggregation_match_plain_torch(virtual_calibration):
     view = Scene.of(Bench().scan("sphere"), virtual_calibration).view((slice(130, 160), slice(130, 170)), 1)
     lit = np.random.default_rng(0).random((30, 40)) < 0.9
     search, slot = (
-        plan_search(view, lit, SearchSettings()),
+        plan_search(view, lit, SearchSettings(), *plan_depths(view, SearchSettings())),
         np.where(lit, np.cumsum(lit).reshape(lit.shape) - 1, -1).astype(np.int32),
     )
     costs = match_kernels.score(search)

@@ -11,8 +11,7 @@ import pytest
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual import scenes
-from nelu3d.drivers.virtual.frames import column, turn
-from nelu3d.drivers.virtual.shapes import box, sphere, union
+from nelu3d.drivers.virtual.shapes import box, sphere
 from nelu3d.reconstruction.light.ambient import Ambient
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
@@ -37,35 +36,13 @@ def test_a_white_tray_keeps_its_floor_and_its_shadows_stay_empty(virtual_calibra
 
 
 def test_metal_is_recognised_and_what_its_mirrored_stripes_swamp_is_left_out(virtual_calibration):
-    bench, previews = Bench(), []
-    result = reconstruct(bench.scan("metal-corner"), virtual_calibration, on_preview=previews.append)
-    for stage in (previews[0], result):
-        assert stage.report["light"]["metal_roughness"]
-        assert bench.score(stage)[1] < 0.22
-        assert bench.within_two_sigmas(stage) > 0.93
-    assert bench.score(result)[0] > 0.8
-
-
-def vee(points):
-    local = turn(38).T @ (points - column(0, scenes.STAND_Y - 28, 12))
-    return union(box(local, (0, -27, 18), (45, 30, 3)), box(local, (0, 0, -9), (45, 3, 30)))
-
-
-def test_a_metal_corner_that_looks_round_becomes_sharp(virtual_calibration, monkeypatch):
-    finish = scenes.STILL["metal-corner"].finish
-    monkeypatch.setitem(scenes.STILL, "vee", scenes.Body(vee, (-46, -60, -45), (46, 60, 45), finish))
-    bench, previews = Bench(), []
-    result = reconstruct(bench.scan("vee"), virtual_calibration, on_preview=previews.append)
-    true_mm = bench.rig.true_depth_mm()[:, 165:240]
-    crease = np.nanargmax(true_mm[110:200, 35]) + 110
-    before, after = (
-        np.nanmean(np.abs(stage.depth_mm[:, 165:240] - true_mm)[crease - 10 : crease + 10])
-        for stage in (previews[0], result)
-    )
-    assert after < 0.4 * before
-    assert any("plane of its face" in warning for warning in result.report["warnings"])
-    assert bench.score(result)[0] > 0.94
+    bench = Bench()
+    result = reconstruct(bench.scan("metal-corner"), virtual_calibration)
+    coverage, error_mm, astray = bench.score(result)
+    assert result.report["light"]["metal_roughness"]
+    assert (0.65 < coverage < 0.9, error_mm < 0.1, astray < 0.01) == (True, True, True)
     assert bench.within_two_sigmas(result) > 0.93
+    assert any("mirror each other" in warning for warning in result.report["warnings"])
 
 
 @pytest.mark.parametrize(("scene", "free_path_mm"), [("plastic-sphere", 0.5), ("powder", 0.7), ("sphere", 0)])

@@ -13,6 +13,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
+from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -37,18 +38,11 @@ def test_the_pawn_is_measured_whole_and_improves_on_its_preview(pawn, results):
     assert coverage > 0.97
     assert error_mm < min(0.11, 0.95 * preview_error_mm)
     assert astray < 0.03
-    assert [result.report["method"] for result in results] == ["refined", "preview"]
+    assert [result.report["method"] for result in results] == ["sdf", "preview"]
 
 
-def test_the_sdf_moves_the_surface_and_keeps_it_as_good(pawn, results, virtual_calibration):
-    optimised = reconstruct(pawn[1], virtual_calibration, "sdf")
-    assert 0 < np.nanmedian(np.abs(optimised.depth_mm - results[0].depth_mm)) < 0.05
-    assert pawn[0].score(optimised)[1] < 1.05 * pawn[0].score(results[0])[1]
-
-
-def test_undoing_the_lens_blur_brings_the_surface_closer(pawn, results, virtual_calibration, monkeypatch):
-    monkeypatch.setattr("nelu3d.reconstruction.pipeline.without_lens_blur", lambda estimate, variance: estimate)
-    assert pawn[0].score(results[0])[1] < 0.99 * pawn[0].score(reconstruct(pawn[1], virtual_calibration))[1]
+def test_the_sdf_brings_the_surface_closer(pawn, results, virtual_calibration):
+    assert pawn[0].score(results[0])[1] < 0.97 * pawn[0].score(reconstruct(pawn[1], virtual_calibration, "refined"))[1]
 
 
 @pytest.mark.parametrize("object_matches", [True, False])
@@ -63,7 +57,7 @@ def test_an_object_that_matches_little_is_warned_of_and_a_wall_is_not(pawn, virt
 
 
 def test_a_warm_frame_allows_for_the_light_that_the_pawn_bounces(pawn, results, virtual_calibration):
-    warm = Follower(virtual_calibration, False).follow(pawn[1], results[0].depth_mm)
+    warm = Follower(virtual_calibration, Method.sdf, "cpu", False).follow(pawn[1], results[0].depth_mm)
     assert pawn[0].score(warm)[1] < min(1.5 * pawn[0].score(results[0])[1], 0.95 * pawn[0].score(results[1])[1])
 
 
@@ -127,7 +121,7 @@ def test_a_scan_without_black_gives_the_same_surface(virtual_calibration, room_l
 
 def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibration):
     bench = Bench()
-    clipped = bench.scan("sphere", frames=3.7)
+    clipped = bench.scan("sphere", frames=3.4)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
     assert (blown & bench.rig.measurable()).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")

@@ -65,7 +65,7 @@ def test_frames_are_saved_before_a_reconstruction_that_fails(scanner, monkeypatc
         scanner.scan(note="kept")
     (scan,) = scanner.workspace.scans()
     capture = Capture.read(scan.frames_folder)
-    assert (len(capture.patterns), len(capture.empty.patterns), capture.info.note) == (3, 3, "kept")
+    assert (len(capture.patterns), len(capture.empty.patterns), capture.info.note) == (23, 23, "kept")
     assert (scan.has_result, scan.thumbnail.exists()) == (False, True)
 
 

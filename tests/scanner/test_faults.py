@@ -89,7 +89,9 @@ def assert_nothing_half_written(folder):
     assert not list(folder.rglob(".partial-*"))
     for white in folder.rglob("white.png"):
         files = sorted(path for path in white.parent.iterdir() if path.is_file())
-        assert patterns_in(white.parent, *((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files)) == 3
+        assert (
+            patterns_in(white.parent, *((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files)) == 23
+        )
 
 
 def test_no_fault_in_a_calibration_loses_a_frame_or_leaves_the_rig_running(scanner, monkeypatch, tmp_path_factory):

@@ -12,6 +12,7 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.sequence.following import Follower, LostTrack
 from nelu3d.scanner import offline
 from nelu3d.scanner.sequence import solving
@@ -88,7 +89,7 @@ def test_still_scans_in_one_folder_are_not_taken_for_motion(made, solve, burst):
 @pytest.mark.parametrize("off_mm", [-36, -18, 9, 36])  # the pattern repeats about every 36 mm
 def test_a_wrong_surface_is_not_carried_forward(made, scene, off_mm):
     recording = made[1][scene]
-    follower, truth = Follower(Calibration.load(made[0]), False), recording.truths[FROZEN]
+    follower, truth = Follower(Calibration.load(made[0]), Method.sdf, "cpu", False), recording.truths[FROZEN]
     wrong_mm = np.where(truth.measurable, truth.depth_mm + off_mm, np.nan).astype(np.float32)
     try:
         result = follower.follow(Capture.read(recording.stills[FROZEN]), wrong_mm)
@@ -99,7 +100,10 @@ def test_a_wrong_surface_is_not_carried_forward(made, scene, off_mm):
 
 def test_new_surface_asks_for_a_cold_solve_but_only_once(made):
     recording = made[1]["beam"]
-    follower, capture = Follower(Calibration.load(made[0]), False), Capture.read(recording.stills[FROZEN])
+    follower, capture = (
+        Follower(Calibration.load(made[0]), Method.sdf, "cpu", False),
+        Capture.read(recording.stills[FROZEN]),
+    )
     part_mm = recording.truths[FROZEN].depth_mm.astype(np.float32)
     part_mm[:, 220:] = np.nan
     with pytest.raises(LostTrack, match="new surface"):

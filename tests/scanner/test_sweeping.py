@@ -59,7 +59,8 @@ def test_a_stop_with_something_in_the_way_is_retaken(scanner, monkeypatch):
     move = bench.stage.move_to
 
     def move_and_meddle(position_mm, progress):
-        visits.append(position_mm)
+        if position_mm not in visits[-1:]:
+            visits.append(position_mm)
         bench.place("bowl") if visits == [25, 50, 75] else bench.mount_board()
         return move(position_mm, progress)
 
@@ -216,7 +217,7 @@ def test_a_kill_in_mid_write_at_every_stop_loses_no_saved_frame(tmp_path):
         run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False)
         assert (run.returncode != 0, run.stderr) == (True, "")
         now = saved_frames(tmp_path)
-        assert len(now) == 5 * stop
+        assert len(now) == 25 * stop
         assert before.items() <= now.items()
         before = now
     with Scanner.open(RIG, workspace) as scanner:

@@ -77,7 +77,7 @@ def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
     assert (run.returncode, run.stderr[:7]) == (1, "Error: ")
     assert "board.json" in run.stderr
     options = ["--calibration", kept.file, "--out", tmp_path / "result"]
-    run = run_without([*absent, "torch"], "reconstruct", kept.sweep_folder / "003", *options)
+    run = run_without(absent, "reconstruct", kept.sweep_folder / "003", *options)
     assert run.returncode == 0, run.stderr
     assert (tmp_path / "result" / "mesh.ply").exists()
 

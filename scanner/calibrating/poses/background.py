@@ -16,7 +16,8 @@ _MOST_SHIFT_PX = 0.4  # on the grid
 
 def background_has_moved(before: Capture, after: Capture, outlines_px: np.ndarray, camera: CameraInfo) -> bool:
     """False also if too little lit background shows. `outlines_px` (n, 4, 2) are those of the board in both."""
-    (light, patterns), (light_after, patterns_after) = (_normalised(each, camera) for each in (before, after))
+    usual = before.without_finer(), after.without_finer()  # fine waves repeat too soon to measure a shift
+    (light, patterns), (light_after, patterns_after) = (_normalised(each, camera) for each in usual)
     usable = (np.minimum(light, light_after) > _LEAST_LIGHT).astype(np.uint8)
     for outline in outlines_px * light.shape[1] / before.white.shape[1]:
         middle = outline.mean(0)
