@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.recordings import ROOT, Setup, scan_folder, sweep_of, truth_of
+from benchmarks.recordings import ROOT, THOROUGH, Setup, scan_folder, sweep_of, truth_of
 from nelu3d.calibration.fit import fit_sweep
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
@@ -33,7 +33,7 @@ def main(device: str, width: int) -> None:
     print("tinycudann:", "installed" if tiny_cuda.library() else "not installed")
     tests = [sys.executable, "-m", "pytest", "-q", "-k", "cuda", "tests/reconstruction"]
     failed = subprocess.run(tests, cwd=ROOT).returncode
-    setup = Setup("dlp", "waves-3", width)
+    setup = Setup("dlp", THOROUGH, width)
     capture, truth, errors_mm = Capture.read(scan_folder(setup, "pawn")), truth_of(setup, "pawn"), []
     print("| Fitted on | Fit | Scanned on | Scan | Error, mm |\n|---|---|---|---|---|")
     for fitted_on in ("cpu", device):

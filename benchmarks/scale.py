@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.page import Page, cell, table
-from benchmarks.recordings import Setup, scan_folder, sweep_of, truth_of
+from benchmarks.recordings import THOROUGH, Setup, images_of, scan_folder, sweep_of, truth_of
 from benchmarks.running import Cost, alone, workers
 from benchmarks.scoring import compare
 from benchmarks.systems import Surface
@@ -37,7 +37,8 @@ def _scan(setup: Setup, calibration: Path) -> list:
 
 def scale(page: Page, width: int, widths: tuple[int, ...] = WIDTHS, long_sweep: int = LONG_SWEEP) -> str:
     """`width` is the camera's for the long sweep."""
-    setups = [*(Setup("dlp", "waves-3", side, stops=6) for side in widths), Setup("dlp", "waves-3", width, long_sweep)]
+    setups = [Setup("dlp", patterns, side, stops=6) for patterns in (THOROUGH, "waves-3") for side in widths]
+    setups.append(Setup("dlp", "waves-3", width, long_sweep))
     with workers() as pool:
         list(pool.map(_render, sorted(setups, key=lambda setup: -(setup.width**2) * setup.stops)))
     rows = []
@@ -47,5 +48,5 @@ def scale(page: Page, width: int, widths: tuple[int, ...] = WIDTHS, long_sweep: 
             camera = f"{settings.width} x {settings.height} ({settings.width * settings.height / 1e6:.2g} MP)"
             fitted = alone(_fit, setup, calibration)
             size = f"{calibration.stat().st_size / 1e6:.1f} MB"
-            rows.append([camera, setup.stops, fitted, size, *alone(_scan, setup, calibration)])
-    return table(["Camera", "Stops", "Fit", "Calibration", "First scan", "Warm preview", "Error, mm"], rows)
+            rows.append([camera, len(images_of(setup)), setup.stops, fitted, size, *alone(_scan, setup, calibration)])
+    return table(["Camera", "Patterns", "Stops", "Fit", "Calibration", "First scan", "Warm preview", "Error, mm"], rows)

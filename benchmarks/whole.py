@@ -1,5 +1,6 @@
 """Whole objects: our surface beside screened Poisson and TSDF fusion, and how the cost grows with the views."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,16 @@ import numpy as np
 import open3d as o3d
 
 from benchmarks.page import Page, number, table
-from benchmarks.recordings import Setup, Studio, calibration_file, calibration_of, fingerprint, images_of, kept
+from benchmarks.recordings import (
+    THOROUGH,
+    Setup,
+    Studio,
+    calibration_file,
+    calibration_of,
+    fingerprint,
+    images_of,
+    kept,
+)
 from benchmarks.running import Cost, alone, workers
 from nelu3d.core.capture import Capture
 from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
@@ -137,10 +147,10 @@ def compared(part: Turned) -> dict[str, tuple[np.ndarray, float, Cost]]:
 
 def peers(page: Page, width: int) -> str:
     rows = []
-    for shape in SHAPES:
-        for name, (errors_mm, area_mm2, cost) in compared(Turned(Setup("dlp", "waves-3", width), shape)).items():
+    for shape, patterns in itertools.product(SHAPES, (THOROUGH, "waves-3")):
+        for name, (errors_mm, area_mm2, cost) in compared(Turned(Setup("dlp", patterns, width), shape)).items():
             figures = number(errors_mm.mean()), number(np.percentile(errors_mm, 99)), f"{area_mm2:,.0f}"
-            rows.append([shape, name, *figures, f"{cost.seconds:.1f} s"])
+            rows.append([f"{shape}, {patterns}", name, *figures, f"{cost.seconds:.1f} s"])
     return table(["Shape", "Method", "Mean error, mm", "99th percentile, mm", "Area, mm²", "After the solves"], rows)
 
 

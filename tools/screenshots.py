@@ -25,14 +25,14 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def staged(home, look):
     desk = Desk.open(home)
-    desk.click("New rig")
+    desk.click("Set up my own rig")
     desk.fill("Name", "bench-2")
     desk.click(Workspace(home).template("dlp")["description"])
     desk.see("Which is the camera?")
     look(desk, "new-rig")
     desk.click("Cancel")
     walks.prepare(desk, look)
-    walks.before_stage_move(desk, 7, lambda progress: progress.sleep(3600))
+    walks.before_stage_move(desk, 8, lambda progress: progress.sleep(3600))
     desk.click("Start the sweep")
     desk.see("5 of 15")
     look(desk, "sweep")

@@ -50,7 +50,7 @@ def choose_device(name: str) -> "torch.device":
     return torch.device(name)
 
 
-def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int, samples_a_step: int) -> Made:
+def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0, samples_a_step: int = 0) -> Made:
     """`work` on the chosen device, where `auto` takes a GPU only for training that is large enough to gain.
 
     It starts again on the CPU if the GPU's memory runs out, or if a GPU that nobody asked for fails in any way.

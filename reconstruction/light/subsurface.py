@@ -23,6 +23,7 @@ _MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
 _NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
 _MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
 _MIN_COSINE = 0.35
+_CLEARER = 4  # times as much under fine waves, which show both a body and that light more clearly
 _LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)  # what a body explains, over what the best of those does
 _BROAD = 0.3  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
 _GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
@@ -76,7 +77,7 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
         share = np.interp(fade[at] / (expected + 1e-6), _OPAQUE_TO_TRANSLUCENT, (0, 1))
         bias = _bias_w(view, depth_mm, normals, at, medium, body.length_px, frequency, geometry)
         # Faint evidence earns only part of the correction, and the rest is doubt.
-        trust = share * _belief(body, lens, flare) * (view.table.phase_stepped or extent > _BROAD)
+        trust = share * _belief(body, lens, flare, view.table.phase_stepped, extent)
         bias_w[at], explained_fade[at] = trust * bias, share * expected
         if trust.any():
             lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
@@ -84,8 +85,13 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
     return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if lengths_mm else 0.0), defocus)
 
 
-def _belief(body: Fit, lens: Fit, flare: Fit) -> float:
-    evidence = body.explained, *(body.explained / max(rival.explained, 1e-6) for rival in (lens, flare))
+def _belief(body: Fit, lens: Fit, flare: Fit, thorough: bool, extent: float) -> float:
+    if not thorough and extent < _BROAD:
+        return 0.0
+    evidence = (
+        body.explained / (_CLEARER if thorough else 1),
+        *(body.explained / max(rival.explained, 1e-6) for rival in (lens, flare)),
+    )
     ramps = _CONVINCING, _LEAD_ON_LENS, _LEAD_ON_FLARE
     return math.prod(float(np.interp(value, ramp, (0, 1))) for value, ramp in zip(evidence, ramps, strict=True))
 

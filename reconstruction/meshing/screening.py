@@ -36,6 +36,7 @@ _AROUND_PX, _MOST_UNCERTAIN = (
     0.55,
 )  # a square, and a share of its points; beside a straight border it is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
+_RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _SHADOW_COLOUR = 0.6
 _BOX = np.ones((3, 3), np.uint8)
 
@@ -188,9 +189,21 @@ def screen_surface(
     right, below = links(depth_mm, view.pixel_angle)
     whole = np.zeros(status.shape, bool)
     whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
+    if view.table.phase_stepped:  # they are found even in the faint light that the lens spreads past a silhouette
+        surface = (status == PixelStatus.measured) & whole
+        whole &= ~past_silhouettes(surface, view.observations.signal * estimate.linearised().contrast)
     status = dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
     status = dropped(status, uncertain, PixelStatus.too_uncertain)
+    if view.table.phase_stepped:  # sharpening and compression leave threads of stripes beside an edge
+        broad = cv2.morphologyEx((status == PixelStatus.measured).view(np.uint8), cv2.MORPH_OPEN, _BOX)
+        status = dropped(status, broad == 0, PixelStatus.on_an_edge)
     return without_specks(status, depth_mm, view.pixel_angle, settings)
+
+
+def past_silhouettes(present: np.ndarray, direct: np.ndarray) -> np.ndarray:
+    """The pixels that only the lens's blur has lit. They continue the surface past its edge."""
+    rim = cv2.dilate(np.uint8(~present), None, iterations=_RIM_PX) > 0
+    return rim & (direct < _DIM * cv2.dilate(direct, None, iterations=_RIM_PX))
 
 
 def without_specks(

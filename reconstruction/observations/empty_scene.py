@@ -11,6 +11,7 @@ from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.settings import BackgroundSettings
 
 _LEAST_SIGNAL_TO_NOISE = 5.0
+_LEAST_CONTRAST = 0.5
 _SAME_SURFACE = 0.8  # in w, for each camera pixel of a binned pixel's width
 _MOST_BOUNCED, _BOUNCE_ALLOWANCE = 0.5, 1.5
 _CREEP = 3  # binned pixels
@@ -36,7 +37,11 @@ def was_there_before(
     """
     view, w, then = surface.view, surface.w, before.observations
     linearisation = Linearisation.of(before, w, Ambient.none(before), 2 * settings.model_sigma)
-    agrees = (linearisation.misfit < 2 * then.colour.shape[2]) & (then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE)
+    agrees = linearisation.misfit < 2 * then.colour.shape[2]
+    if before.table.phase_stepped:  # a grey fits such waves at any depth, so they must show as well as they do now
+        agrees &= linearisation.contrast > _LEAST_CONTRAST * (1 - surface.ambient.share)
+    else:
+        agrees &= then.signal_to_noise > _LEAST_SIGNAL_TO_NOISE
     agrees &= (linearisation.w - w) ** 2 < (_SAME_SURFACE * view.binning) ** 2 + 1 / (linearisation.information + 1e-6)
     bounced = cv2.dilate(surface.ambient.bounced, _SPECK).clip(0, _MOST_BOUNCED)
     agrees &= _as_bright(now, then, known, settings, -_BOUNCE_ALLOWANCE * np.log(1 - bounced))

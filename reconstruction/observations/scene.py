@@ -63,7 +63,9 @@ class Scene:
         noise, binning = Noise.of(capture).times(calibration.response.noise_gain), binning or calibration.binning
         fine = None
         if calibration.summary.finer_patterns and calibration.only_finer.table.phase_stepped:
-            fine = capture.only_finer(), calibration.only_finer
+            alike = capture.empty and len(capture.empty.patterns) == len(capture.patterns)
+            empty = capture.empty.only(slice(capture.usual_patterns, None)) if capture.empty and alike else None
+            fine = replace(capture.only_finer(), empty=empty), calibration.only_finer
         if fine or (capture.empty and len(capture.empty.patterns) < len(capture.patterns)):
             capture, calibration = capture.without_finer(), calibration.without_finer
         if extrapolate and not calibration.table.open_ended:

@@ -50,8 +50,8 @@ def optimise(
     others_mm: np.ndarray = _NO_POINTS,
 ) -> Optimised:
     """`others_mm` are further points of the starting surface, such as a mesh's vertices."""
-    size = settings.steps * _SOLVER_STEPS, sum(len(rays.pixels) for rays in views)
-    return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm), *size)
+    # The rendering is compiled for the CPU, and the rest takes less time than a GPU needs to start.
+    return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm))
 
 
 def _optimise(

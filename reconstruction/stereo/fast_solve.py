@@ -152,11 +152,10 @@ def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_f
     status = screen_matches(coarse, uniqueness, lit, scene.settings.screening)
     inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
     status = dropped(status, ~inside, PixelStatus.outside_the_volume)
-    if scene.capture.empty is not None:
-        then = View.of(scene.capture.empty, scene.noise, scene.calibration, view.window, view.binning)
-        now = (
-            Observations.of(scene.capture, scene.noise, view.window, view.binning) if scene.fine else view.observations
-        )
+    capture, calibration = scene.solved if scene.solved[0].empty else (scene.capture, scene.calibration)
+    if capture.empty is not None:
+        then = View.of(capture.empty, scene.noise, calibration, view.window, view.binning)
+        now = Observations.of(capture, scene.noise, view.window, view.binning) if scene.fine else view.observations
         known = status_so_far == PixelStatus.in_the_empty_scene
         status[was_there_before(coarse, now, then, known, scene.settings.background)] = PixelStatus.in_the_empty_scene
     return np.where(lit, status, status_so_far)

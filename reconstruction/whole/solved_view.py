@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture, CaptureInfo
@@ -13,10 +12,10 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.light.interreflection import correct_interreflection
 from nelu3d.reconstruction.meshing.measuring import measure
+from nelu3d.reconstruction.meshing.screening import past_silhouettes
 from nelu3d.reconstruction.meshing.surface import facing_of
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
-from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import prepared
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.registration.depth_view import DepthView
@@ -26,7 +25,6 @@ from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 
 _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
-_RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 _MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
 
@@ -63,7 +61,8 @@ def solve_view(
     scene, estimate = fast_solve(scene, progress)
     estimate = correct_interreflection(scene, estimate, progress)
     measured, view = measure(scene, estimate), estimate.view
-    rows, columns = np.nonzero(_within_silhouettes(measured.depth_mm, view))
+    present = np.isfinite(measured.depth_mm)
+    rows, columns = np.nonzero(present & ~past_silhouettes(present, view.observations.signal))
     top, left = (part.start for part in view.window)
     stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
     kept = ((rows + top) % stride == 0) & ((columns + left) % stride == 0)
@@ -92,13 +91,6 @@ def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binni
     if binning > 1:
         estimate = estimate.binned(scene.view_of_pixels(estimate.view.window, binning))
     return Photographs.of(estimate, scene.solved[1], binned(variance_w, binning))
-
-
-def _within_silhouettes(depth_mm: np.ndarray, view: View) -> np.ndarray:
-    """The measured pixels, less those that only the lens's blur has lit. They continue the surface past its edge."""
-    present, signal = np.isfinite(depth_mm), view.observations.signal
-    rim = cv2.dilate(np.uint8(~present), None, iterations=_RIM_PX) > 0
-    return present & ~(rim & (signal < _DIM * cv2.dilate(signal, None, iterations=_RIM_PX)))
 
 
 def solved_or_refused(

@@ -21,6 +21,7 @@ class Readiness:
     age_days: float = 0
     problem: str = ""  # why the active calibration cannot be used
     resumable: bool = False
+    thorough: bool = False  # whether scans can take fine waves
 
     @classmethod
     def of(cls, scanner: "Scanner") -> "Readiness":
@@ -31,11 +32,12 @@ class Readiness:
             summary = active.summary
         except Refusal as damaged:
             return cls(problem=damaged.text, resumable=resumable)
-        changes = []
+        changes, thorough = [], False
         with suppress(DeviceError):  # a missing device is reported as that, and a scan checks again
             changes = active.changes(scanner.guard.depends_on())
+            thorough = bool(active.state.fine_period_px) and scanner.photographer.can_be_thorough
         problem = f"It is stale: {'; '.join(changes)}. Change that back, or calibrate again." if changes else ""
-        return cls(active, summary, active.age_days, problem, resumable)
+        return cls(active, summary, active.age_days, problem, resumable, thorough)
 
     @property
     def can_scan(self) -> bool:

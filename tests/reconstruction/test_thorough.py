@@ -146,3 +146,11 @@ def test_a_late_fine_wave_is_refused_by_its_own_name(sphere_scan, thorough_calib
     patterns[9] = cv2.addWeighted(patterns[9], 0.6, patterns[8], 0.4, 0)
     with pytest.raises(Refusal, match=r"pattern_09 seems to blend.*pattern_08"):
         reconstruct(replace(sphere_scan[1], patterns=tuple(patterns)), thorough_calibration, "preview")
+
+
+def test_nothing_is_made_up_past_a_silhouette_or_left_of_the_empty_scene(sphere_scan, thorough_calibration):
+    bench, capture = sphere_scan
+    result = reconstruct(capture, thorough_calibration)
+    coverage, _, astray = bench.score(result)
+    assert coverage > 0.99
+    assert astray < 0.001

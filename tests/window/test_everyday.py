@@ -3,11 +3,14 @@
 import pytest
 from PySide6.QtWidgets import QApplication, QTextBrowser
 
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.guidance.settings import TableForm
 from nelu3d.scanner.workspace.workspace import Workspace
+from tests.scanner.benches import calibrated_workspace
 from tests.stored.workspaces import RIG, stored_workspace
+from tests.window import walks
 
 
 @pytest.fixture
@@ -114,3 +117,19 @@ def test_the_keyboard_alone_reaches_and_presses_a_button(open_window):
             break
     desk.key("Space")
     desk.see("What kind of rig is it?")
+
+
+def test_a_quick_scan_is_offered_only_where_a_thorough_one_is_possible(open_window, workspace, tmp_path_factory):
+    desk = open_window(workspace.home)
+    desk.go("Scan")
+    desk.until(desk.window.rig.ready)
+    assert not desk.find("Quick")
+    desk.close()
+
+    thorough = calibrated_workspace(tmp_path_factory)
+    desk = open_window(thorough.home)
+    desk.go("Scan")
+    desk.click("Quick")
+    walks.scan(desk, "pawn")
+    walks.finished_mesh(desk, "pawn")
+    assert len(Capture.read(thorough.scans()[0].frames_folder).patterns) == 3

@@ -75,7 +75,9 @@ class Page:
         def choose(name: str) -> None:
             self.rig.quick = name == _PACE[True]
 
-        return choice(_PACE, lambda: _PACE[self.rig.quick], choose)
+        return column(
+            [choice(_PACE, lambda: _PACE[self.rig.quick], choose)], visible=lambda: self.rig.readiness.thorough
+        )
 
     def large_live_view(self, hint: str) -> QWidget:
         legend = remark(
