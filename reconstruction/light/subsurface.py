@@ -25,7 +25,7 @@ _MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
 _MIN_COSINE = 0.35
 _CLEARER = 4  # times as much under fine waves, which show both a body and that light more clearly
 _LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)  # what a body explains, over what the best of those does
-_BROAD = 0.3  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
+_BROAD = 0.5  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
 _GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
 _GLOSSES = 0.02, 0.09  # by which a highlight outshines the body: none, and too much for the spreading to feign
 # Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.

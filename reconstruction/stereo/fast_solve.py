@@ -55,6 +55,8 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
 
 
 def measure_spread(scene: Scene, estimate: Estimate) -> Spread:
+    inside = scene.volume.contains(estimate.view.rays, estimate.depth_mm(), _COARSE_MARGIN)
+    estimate = replace(estimate, w=np.where(inside, estimate.w, np.nan))  # a wall behind is out of focus anyway
     window = estimate.view.window
     coarse = View.of(scene.capture, scene.noise, scene.calibration, window, 1) if scene.fine else None
     fading = Fading.of(estimate.through_lens(scene.solved[1]) if estimate.view.table.phase_stepped else estimate)

@@ -154,3 +154,9 @@ def test_nothing_is_made_up_past_a_silhouette_or_left_of_the_empty_scene(sphere_
     coverage, _, astray = bench.score(result)
     assert coverage > 0.99
     assert astray < 0.001
+
+
+def test_a_blurred_wall_behind_an_opaque_part_is_not_taken_for_translucency(thorough_calibration):
+    bench = Bench(thorough, projector_aperture_mm=30)
+    light = reconstruct(bench.scan("housing", with_empty=False), thorough_calibration, "preview").report["light"]
+    assert light["scattering_length_mm"] is light["defocus_px"] is None
