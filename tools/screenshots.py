@@ -32,7 +32,7 @@ def staged(home, look):
     look(desk, "new-rig")
     desk.click("Cancel")
     walks.prepare(desk, look)
-    walks.before_stage_move(desk, 8, lambda progress: progress.sleep(3600))
+    walks.before_stage_move(desk, 7, lambda progress: progress.sleep(3600))
     desk.click("Start the sweep")
     desk.see("5 of 15")
     look(desk, "sweep")

@@ -66,6 +66,10 @@ class Observations:
     def white_clipped(self) -> np.ndarray:
         return self.gain_variance >= _CLIPPED_GAIN_VARIANCE
 
+    def near_clipping(self) -> np.ndarray:
+        """In and beside a clipped highlight, where the brightness that the lens's blur weighs by is unknown."""
+        return cv2.dilate(self.white_clipped().view(np.uint8), None, iterations=2).view(np.bool_)
+
     def clipped_to_fewer_than(self, channels: int) -> np.ndarray:
         """Where white is clipped, and fewer channels than that are left to tell depth from brightness."""
         short = self.white_clipped()

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from nelu3d.core.images import binned
@@ -78,8 +77,7 @@ class Estimate:
         view = self.view
         direct = view.observations.signal * (1 - self.ambient.share if view.table.phase_stepped else 1)
         shift_w = self.blur_shift_w()
-        # In and beside a clipped highlight, the brightness that the blur weighs by is unknown.
-        shift_w[cv2.dilate(view.observations.white_clipped().view(np.uint8), None, iterations=2) > 0] = _CLIPPED_SHIFT_W
+        shift_w[view.observations.near_clipping()] = _CLIPPED_SHIFT_W
         lens = Lens.of(view.blur_variance_px, direct, np.isfinite(self.w), self.gradient, shift_w)
         return replace(self, view=view.through(lens, calibration.sharp_table), w=self.centre_w())
 

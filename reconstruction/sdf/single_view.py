@@ -20,7 +20,7 @@ def optimise_view(
     start: Estimate, calibration: Calibration, settings: SdfSettings, device: str, progress: Progress
 ) -> Estimate:
     """The surface where the SDF's zero set crosses each ray. `calibration` is that of the start's patterns."""
-    pixels = np.flatnonzero(np.isfinite(start.w))
+    pixels = np.flatnonzero(np.isfinite(start.w) & ~start.view.observations.near_clipping())
     if not (settings.steps and len(pixels)):
         return start
 

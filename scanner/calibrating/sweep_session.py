@@ -63,17 +63,18 @@ class SweepSession(CalibrationSession):
             self._adopt_intrinsics()
             if self.needs_views:
                 raise Refusal("The camera's intrinsics are not known yet.", f"{self.views().advice}")
+            first_mm = None
             if not self.stops[0]:
                 self.kept.update(positions_mm=self._plan())
                 require_unmirrored(self._guard.photographer, progress)
-                self._guard.move_to(self.kept.state.positions_mm[0], progress)
+                first_mm = self._guard.move_to(self.kept.state.positions_mm[0], progress)
                 self._choose_fine_waves(progress)
             saved, planned = self.stops
             with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):
                 self._require_room(planned - saved, self._guard.photographer.white(progress))
                 self._write_board()
                 self._paused.clear()
-                self._sweeper().run(progress, on_stop)
+                self._sweeper().run(progress, on_stop, first_mm)
             self._keep_lag()
 
     def pause(self) -> None:

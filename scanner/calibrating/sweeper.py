@@ -56,8 +56,8 @@ class Sweeper:
         self._guard, self._folder, self._positions_mm, self._paused = guard, folder, positions_mm, paused
         self._photographer = guard.photographer
 
-    def run(self, progress: Progress, on_stop: Callable[[SweepStatus], None]) -> None:
-        """Take the stops that are not yet on the disk."""
+    def run(self, progress: Progress, on_stop: Callable[[SweepStatus], None], first_mm: float | None) -> None:
+        """Take the stops that are not yet on the disk. `first_mm` is given if the stage stands at the first already."""
         for leftover in self._folder.glob(".partial-*"):  # of a run that was killed while it wrote
             shutil.rmtree(leftover, ignore_errors=True)
         total = len(self._positions_mm)
@@ -84,7 +84,9 @@ class Sweeper:
                 while self._paused.is_set():
                     progress.sleep(0.05)
                 began_s = clock.now()
-                position_mm = self._guard.move_to(self._positions_mm[index], progress)
+                position_mm = first_mm
+                if index or position_mm is None:
+                    position_mm = self._guard.move_to(self._positions_mm[index], progress)
                 if index == missing[0]:
                     self._photographer.expose(progress)
                 checks.append(saver.submit(self._check_and_save, index, position_mm, self._photographer.take(progress)))

@@ -59,8 +59,7 @@ def test_a_stop_with_something_in_the_way_is_retaken(scanner, monkeypatch):
     move = bench.stage.move_to
 
     def move_and_meddle(position_mm, progress):
-        if position_mm not in visits[-1:]:
-            visits.append(position_mm)
+        visits.append(position_mm)
         bench.place("bowl") if visits == [25, 50, 75] else bench.mount_board()
         return move(position_mm, progress)
 

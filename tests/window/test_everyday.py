@@ -121,6 +121,7 @@ def test_the_keyboard_alone_reaches_and_presses_a_button(open_window):
 
 def test_a_quick_scan_is_offered_only_where_a_thorough_one_is_possible(open_window, workspace, tmp_path_factory):
     desk = open_window(workspace.home)
+    desk.click(RIG)
     desk.go("Scan")
     desk.until(desk.window.rig.ready)
     assert not desk.find("Quick")
@@ -128,6 +129,7 @@ def test_a_quick_scan_is_offered_only_where_a_thorough_one_is_possible(open_wind
 
     thorough = calibrated_workspace(tmp_path_factory)
     desk = open_window(thorough.home)
+    desk.click(RIG)
     desk.go("Scan")
     desk.click("Quick")
     walks.scan(desk, "pawn")
