@@ -23,13 +23,13 @@ _MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
 _NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
 _MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
 _MIN_COSINE = 0.35
-_CLEARER = 4  # times as much under fine waves, which show both a body and that light more clearly
+_CLEARER = 2  # times as much under fine waves, which show both a body and that light more clearly
 _LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)  # what a body explains, over what the best of those does
 _BROAD = 0.5  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
 _GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
 _GLOSSES = 0.02, 0.09  # by which a highlight outshines the body: none, and too much for the spreading to feign
 # Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.
-_MIN_EXPLAINED, _CONVINCING = 0.02, (0.045, 0.08)
+_MIN_EXPLAINED, _CONVINCING = 0.035, (0.11, 0.17)
 _OPAQUE_TO_TRANSLUCENT = 0.2, 0.5  # a pixel's fade, over what its region's body would give it
 _OF_THE_BIAS, _OF_THE_REST = 0.45, 1.5  # since the albedo and the refractive index are only roughly known
 
