@@ -185,13 +185,12 @@ def test_the_manual_leads_from_nothing_to_a_scan(nelu3d, tmp_path, tmp_path_fact
 
 def test_the_manuals_commands_for_profiles_patterns_and_proof_run(nelu3d, calibrated, tmp_path):
     def lines(page):
-        (example,) = examples(page, "sh")
-        return [shlex.split(line, comments=True)[1:] for line in example.splitlines()]
+        return [shlex.split(line, comments=True)[1:] for line in "".join(examples(page, "sh")).splitlines()]
 
     new, edit, _in_an_editor, show = lines("rigs.md")
-    optimise, _calibrate = lines("calibration.md")
+    save, optimise, _calibrate = lines("calibration.md")
     on_the_calibrated = [
-        [RIG if word == "bench-2" else word for word in line] for line in [*lines("accuracy.md"), optimise]
+        [RIG if word == "bench-2" else word for word in line] for line in [*lines("accuracy.md"), save, optimise]
     ]
     for words in [new, edit, show, *on_the_calibrated]:
         status, printed = nelu3d("", *words, typed=[""] * 9)
