@@ -60,6 +60,7 @@ class SdfSettings:
     cell_px: float = 1.0  # of the finest grid, in pixel widths; a blurred camera gets wider cells
     freedom: float = 1.0  # of each level, in variances of the start; more keeps more detail, and more noise
     thorough_freedom: float = 12.0  # the same under phase-stepped waves, which leave little noise to keep
+    free_poses: bool = True  # of a whole object's views; False keeps those that the views' own points gave
 
 
 @dataclass(frozen=True)

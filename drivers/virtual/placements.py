@@ -12,13 +12,14 @@ from nelu3d.drivers.virtual.scenes import STAND_Y, Body, Field
 # Upright, on its side, upside down, on its back, and so on round. A hand never sets it down squarely.
 _TURNED_OVER = (turn(), turn(0, 25) @ turn(z_deg=90), turn(0, -40) @ turn(180), turn(0, 70) @ turn(-90))
 _OFF_CENTRE_MM = column(3, 0, -2)
+_AXIS_MM = column(-1, 0, 1)  # no part stands exactly on it
 _SAMPLE_MM = 1.5
 
 
 def pose_on_table(body: Body, placement: int, angle_deg: float) -> Pose:
     """`bench_from_object`. In placement 0 at angle 0 the object stands as its scene describes it."""
     laid, table = _laid(body, placement % len(_TURNED_OVER)), turn(y_deg=angle_deg)
-    return Pose(table @ laid.rotation, table @ laid.origin)
+    return Pose(table @ laid.rotation, table @ (laid.origin - _AXIS_MM) + _AXIS_MM)
 
 
 def posed(body: Body, pose: Pose) -> Body:

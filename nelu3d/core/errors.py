@@ -28,6 +28,7 @@ class Action(StrEnum):
     restart_sequence = auto()
     stay_in_volume = auto()
     use_preview = auto()
+    add_placement = auto()
 
 
 _IN_PYTHON = {
@@ -51,6 +52,7 @@ _IN_PYTHON = {
     Action.restart_sequence: "To replace all the results, pass force=True.",
     Action.stay_in_volume: "To stay inside the volume, leave out extrapolate=True.",
     Action.use_preview: 'To stop at the preview, pass method="preview".',
+    Action.add_placement: "To add it, call next_placement() and capture_placement() on scanner.resume_views().",
 }
 
 

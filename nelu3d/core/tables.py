@@ -26,13 +26,13 @@ class Table:
     quantity: str  # the name of the column of numbers
     unit: str  # with which that name ends
 
-    def rows_for(self, keys: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    def rows_for(self, keys: Collection[str], also_blank: bool = False) -> Iterator[tuple[str, dict[str, str]]]:
         """Each row that gives one of these folders a number: its place in words, and its cells by column."""
         width = len(self.names)
         for line, row in enumerate(self.rows, self.first_line):
             padded, where = [cell.strip() for cell in row] + [""] * (width + 1), f"Line {line} of {self.path}"
             cells = dict(reversed(list(zip(self.names, padded, strict=False))))
-            if folder_key(cells["folder"]) not in keys or not cells[self.quantity]:
+            if folder_key(cells["folder"]) not in keys or not (also_blank or cells[self.quantity]):
                 continue
             if self.names[-1] == self.quantity and padded[width].isdigit():
                 raise Refusal(

@@ -1,6 +1,7 @@
 """The views of a whole object on disk: a folder of scans, with the table's angles and the bare table if known."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,11 @@ class ViewLabel:
     name: str  # of its folder
     placement: str = ""
     angle_deg: float | None = None
+
+    def on_another_side_than(self, other: "ViewLabel") -> bool:
+        """As far as the records say. Placement 2-1 is placement 2, after the table had lost its zero."""
+        one, two = (re.sub(r"^(\d+)-\d+$", r"\1", label.placement) for label in (self, other))
+        return bool(one and two) and one != two
 
 
 def read_labels(folder: Path) -> list[ViewLabel]:
@@ -53,17 +59,20 @@ def listed(names: Sequence[str]) -> str:
     return f"views {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"view {names[0]}"
 
 
-def _read_turns(path: Path, names: Sequence[str]) -> dict[str, tuple[str, float]]:
-    """Each placement and angle by `folder_key`. A view with no row or no angle is placed by its shape alone."""
+def _read_turns(path: Path, names: Sequence[str]) -> dict[str, tuple[str, float | None]]:
+    """Each placement and angle by `folder_key`. A view with no row or no angle is placed by its shape and its order."""
     table = read_table(path, "angle", _UNITS_DEG, "folder, placement and angle_deg")
-    turns: dict[str, tuple[str, float]] = {}
-    for where, cells in table.rows_for(set(map(folder_key, names))):
+    turns: dict[str, tuple[str, float | None]] = {}
+    for where, cells in table.rows_for(set(map(folder_key, names)), also_blank=True):
         angle_deg = number_in(cells[table.quantity], _UNITS_DEG, table.unit)
-        if angle_deg is None:
+        if angle_deg is None and cells[table.quantity]:
             raise Refusal(
                 f"{where} gives the angle as {cells[table.quantity]!r}.", "Write a number of degrees, such as 22.5."
             )
         turn = folder_key(cells.get("placement", "")), angle_deg
-        if turns.setdefault(folder_key(cells["folder"]), turn) != turn:
+        key = folder_key(cells["folder"])
+        if turns.get(key, turn)[1] is None or key not in turns:
+            turns[key] = turn
+        elif angle_deg is not None and turns[key] != turn:
             raise Refusal(f"{where} gives the folder {cells['folder']} a second place.", "Remove the wrong row.")
     return turns

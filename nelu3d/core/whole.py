@@ -15,10 +15,17 @@ from nelu3d.core.outputs import FolderKind
 from nelu3d.core.result import REPORT, Writers, reports, write_folder
 from nelu3d.core.vectors import unit
 
-SOLID, SIGMA = "solid.ply", "sigma.npy"
+SOLID, SIGMA, SHARED_SIGMA = "solid.ply", "sigma.npy", "shared_sigma.npy"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
 WHOLE = FolderKind.marked(
-    "a merged object", REPORT, "mesh.ply", SOLID, SIGMA, "preview.png", marker=lambda folder: reports(folder, "share")
+    "a merged object",
+    REPORT,
+    "mesh.ply",
+    SOLID,
+    SIGMA,
+    SHARED_SIGMA,
+    "preview.png",
+    marker=lambda folder: reports(folder, "share"),
 )
 
 
@@ -31,6 +38,7 @@ class Whole:
     preview: np.ndarray  # (height, width, 3) RGB uint8
     report: dict
     sigma_mm: np.ndarray | None = None  # for each vertex of the mesh, one standard deviation along its normal
+    shared_sigma_mm: np.ndarray | None = None  # the part of that which averaging over a face does not remove
 
     @property
     def made_up(self) -> np.ndarray:
@@ -66,8 +74,8 @@ class Whole:
             SOLID: self.solid.write_ply,
             "preview.png": partial(write_png, image=self.preview),
         }
-        if self.sigma_mm is not None:
-            writers[SIGMA] = partial(np.save, arr=self.sigma_mm)
+        sigmas = {SIGMA: self.sigma_mm, SHARED_SIGMA: self.shared_sigma_mm}
+        writers |= {name: partial(np.save, arr=values) for name, values in sigmas.items() if values is not None}
         return write_folder(folder, force, WHOLE, writers, self.report)
 
     @classmethod
@@ -79,7 +87,7 @@ class Whole:
                 Mesh.read_ply(folder / SOLID),
                 read_image(folder / "preview.png"),
                 read_json(folder / REPORT),
-                np.load(folder / SIGMA) if (folder / SIGMA).exists() else None,
+                *(np.load(folder / name) if (folder / name).exists() else None for name in (SIGMA, SHARED_SIGMA)),
             )
         except (OSError, ValueError, EOFError, Refusal) as error:
             raise Refusal(f"{folder} is not a complete merged object ({error}).", "Merge the views again.") from error

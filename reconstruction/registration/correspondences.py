@@ -5,19 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.threads import inlined, kernel
 from nelu3d.reconstruction.registration.depth_view import DepthView, pixel_of, transformed
+from nelu3d.reconstruction.registration.outline import Outline
 from nelu3d.reconstruction.registration.transforms import moved
 from nelu3d.reconstruction.settings import RegistrationSettings
 
 SAMPLES = 6000  # of each view
-NEAR, ON, SEEN_THROUGH = 1, 2, 4  # what a sample has met
+NEAR, ON, CLOSE, SEEN_THROUGH = 1, 2, 4, 8  # what a sample has met
+IN_FRONT = 16  # of measured surface, which is surer than seen through: an unlit side can pass for the background
+_CLOSE_TOLERANCES = 0.2
+_RESTING_COSINE = 0.995  # of a face with the table, if the part is to lie on it
+_NO_TABLE = np.array([0, 0, 0, np.inf])
+_OUTLINE_RAYS = 400  # of each view
 _LEAST_COSINE = 0.7  # between normals that may be of one surface
 _NEAR_TOLERANCES = 5
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
 _SURE_GATES = 0.1  # a point whose sigma is this share of the gate counts half
-_GRAZING_COSINE, _GRAZING_SIGMA_PX = 0.55, 2.0  # the second for each unit of cosine below the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,7 @@ class Comparison:
     """Of pairs of views. A twist moves the source, about `Views.centre_mm`."""
 
     sums: np.ndarray  # (pairs, 7, 7), the weighted outer products of the Jacobian with the residual after it
+    contact: np.ndarray  # the same, for the source's faces that lie on the target's table
     met: np.ndarray  # (pairs, samples), flags
 
 
@@ -48,10 +53,25 @@ class Agreement:
 class Views:
     """All the views, packed for the kernel. Poses are `object_from_view`, (views, 4, 4)."""
 
-    def __init__(self, views: Sequence[DepthView], projector_mm: np.ndarray, settings: RegistrationSettings) -> None:
-        self.settings, chance = settings, np.random.default_rng(0)
-        surfaces = [_surface(view, projector_mm) for view in views]
-        self.samples = np.stack([surface[chance.integers(len(surface), size=SAMPLES)] for surface in surfaces])
+    def __init__(
+        self,
+        views: Sequence[DepthView],
+        outlines: Sequence[Outline],
+        projector_mm: np.ndarray,
+        table: np.ndarray | None,
+        settings: RegistrationSettings,
+    ) -> None:
+        """`table` is its plane, which is the same in every camera's frame."""
+        self.settings, self.projector_mm, self.table = settings, projector_mm, table
+        chance = np.random.default_rng(0)
+        self.outlines = np.full((len(views), _OUTLINE_RAYS, 6), np.nan, np.float32)
+        for rays, outline in zip(self.outlines, outlines, strict=True):
+            chosen = chance.permutation(np.hstack([outline.points_mm, outline.normals]))[:_OUTLINE_RAYS]
+            rays[: len(chosen)] = chosen
+        surfaces = [np.column_stack([view.points_mm, view.normals, view.sigma_mm]) for view in views]
+        drawn = [chance.integers(len(surface), size=SAMPLES) for surface in surfaces]
+        self.samples = np.stack([surface[some] for surface, some in zip(surfaces, drawn, strict=True)])
+        self.even = np.stack([view.is_even()[some] for view, some in zip(views, drawn, strict=True)])
         self.middles_mm = self.samples[..., :3].mean(1, dtype=float)
         self.centre_mm = np.median(self.middles_mm, 0)
         spreads = np.linalg.norm(self.samples[..., :3] - self.middles_mm[:, None], axis=2)
@@ -59,7 +79,7 @@ class Views:
         self.pixel_mm = float(np.median([view.pixel_mm for view in views]))
         self.tolerance_mm = max(settings.tolerance_px * self.pixel_mm, settings.tolerance_share * 2 * self.radius_mm)
         starts = np.cumsum([(0, 0), *((view.point_at.size, len(view.points_mm)) for view in views)], 0)[:-1]
-        self._packed = (
+        self.packed = (
             np.column_stack([[view.point_at.shape for view in views], starts]),
             np.stack([view.pinhole for view in views]),
             np.concatenate([view.point_at.ravel() for view in views]),
@@ -70,6 +90,11 @@ class Views:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def up(self) -> np.ndarray:
+        """In every camera's frame. With no table in sight, the camera is taken to stand upright."""
+        return np.array([0.0, -1, 0]) if self.table is None else self.table[:3]
+
     def compare(
         self,
         pairs: np.ndarray,
@@ -77,18 +102,20 @@ class Views:
         samples: int,
         gate_mm: float | None = None,
         target_poses: np.ndarray | None = None,
-        well_lit: bool = False,
+        nudges: np.ndarray | None = None,
     ) -> Comparison:
         """`pairs` is (n, 2): source, target. Residuals past the gate count for nothing.
 
-        With `well_lit`, points that the projector grazes count little. That is more exact, and less robust.
+        `nudges` has a further motion of the source for each pair.
         """
         target_poses = (poses if target_poses is None else target_poses)[pairs[:, 1]]
-        found = Comparison(np.zeros((len(pairs), 7, 7)), np.zeros((len(pairs), samples), np.uint8))
-        limits = float(gate_mm or _NEAR_TOLERANCES * self.tolerance_mm), self.tolerance_mm, float(well_lit)
-        transforms = np.linalg.inv(target_poses) @ poses[pairs[:, 0]], target_poses
-        _compare(pairs, *transforms, self.samples, self._packed, self.centre_mm, *limits, found.sums, found.met)
-        return found
+        sums, met = np.zeros((2, len(pairs), 7, 7)), np.zeros((len(pairs), samples), np.uint8)
+        limits = float(gate_mm or _NEAR_TOLERANCES * self.tolerance_mm), self.tolerance_mm
+        source_poses = poses[pairs[:, 0]] if nudges is None else nudges @ poses[pairs[:, 0]]
+        transforms = np.linalg.inv(target_poses) @ source_poses, target_poses
+        table = _NO_TABLE if self.table is None else self.table
+        _compare(pairs, *transforms, self.samples, self.packed, table, self.centre_mm, *limits, sums, met)
+        return Comparison(sums[0], sums[1], met)
 
     def agreement(
         self, pairs: np.ndarray, poses: np.ndarray, samples: int, target_poses: np.ndarray | None = None
@@ -111,19 +138,27 @@ class Views:
         return np.concatenate([moved(self.samples[view, :samples, :3].astype(float), poses[view]) for view in members])
 
 
-def _surface(view: DepthView, projector_mm: np.ndarray) -> np.ndarray:
-    """Each point, its normal, its sigma, and a variance for where the projector grazes the surface.
-
-    Such points err alike in every view, so they would draw all the views inwards or outwards together.
-    """
-    cosine = dot(view.normals, unit(projector_mm - view.points_mm))
-    grazed_mm = _GRAZING_SIGMA_PX * view.pixel_mm * np.maximum(_GRAZING_COSINE - cosine, 0)
-    return np.column_stack([view.points_mm, view.normals, view.sigma_mm, grazed_mm**2])
-
-
 def spread_out(items: Sequence[int], most: int) -> list[int]:
     """At most so many, evenly chosen, which keeps a cost from growing with the square of the views."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+
+
+@inlined
+def write_jacobian(row: np.ndarray, outwards: np.ndarray, centre: np.ndarray, point: tuple, normal: tuple) -> None:
+    """How far a twist about the centre moves a point along its normal. `outwards` leads to the object's frame."""
+    x, y, z = transformed(outwards, point[0], point[1], point[2], 1.0)
+    x, y, z = x - centre[0], y - centre[1], z - centre[2]
+    a, b, c = transformed(outwards, normal[0], normal[1], normal[2], 0.0)
+    row[0], row[1], row[2] = y * c - z * b, z * a - x * c, x * b - y * a
+    row[3], row[4], row[5] = a, b, c
+
+
+@inlined
+def _accumulate(sums: np.ndarray, row: np.ndarray, variance: float, gate: float) -> None:
+    weight = (1 - (row[6] / gate) ** 2) ** 2 / (1 + (variance + row[6] ** 2 / 4) / (_SURE_GATES * gate) ** 2)
+    for i in range(7):
+        for j in range(7):
+            sums[i, j] += weight * row[i] * row[j]
 
 
 @kernel
@@ -133,10 +168,10 @@ def _compare(
     object_from_target: np.ndarray,
     samples: np.ndarray,
     packed: tuple,
+    table: np.ndarray,
     centre: np.ndarray,
     gate: float,
     tolerance: float,
-    of_grazing: float,
     sums: np.ndarray,
     met: np.ndarray,
 ) -> None:
@@ -146,18 +181,29 @@ def _compare(
         source, target = samples[pairs[pair, 0]], pairs[pair, 1]
         rows, columns, first_pixel, first_point = layouts[target]
         into, outwards, pinhole = target_from_source[pair], object_from_target[pair], pinholes[target]
+        faces, contact = sums[0, pair], sums[1, pair]
         for n in range(met.shape[1]):
             x, y, z = transformed(into, source[n, 0], source[n, 1], source[n, 2], 1.0)
+            a, b, c = transformed(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
+            height = table[0] * x + table[1] * y + table[2] * z + table[3]
+            flags = SEEN_THROUGH if height + _EXCUSED_SIGMAS * source[n, 6] < -tolerance else 0
+            if table[0] * a + table[1] * b + table[2] * c < -_RESTING_COSINE and abs(height) < gate:
+                write_jacobian(row, outwards, centre, (x, y, z), (table[0], table[1], table[2]))
+                row[6] = height
+                _accumulate(contact, row, source[n, 6] ** 2, gate)
+                flags |= ON if abs(height) < tolerance else 0
+            met[pair, n] = flags
             pixel = pixel_of(pinhole, rows, columns, x, y, z)
             if pixel < 0:
                 continue
             in_front = free[first_pixel + pixel] - z - _EXCUSED_SIGMAS * source[n, 6]
-            flags, other = SEEN_THROUGH if in_front > 2 * tolerance else 0, point_at[first_pixel + pixel]
-            met[pair, n] = flags
+            flags |= SEEN_THROUGH if in_front > 2 * tolerance else 0
+            met[pair, n], other = flags, point_at[first_pixel + pixel]
             if other < 0:
                 continue
             other += first_point
-            a, b, c = transformed(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
+            flags |= IN_FRONT if in_front > 2 * tolerance else 0
+            met[pair, n] = flags
             cosine = a * surfaces[other, 3] + b * surfaces[other, 4] + c * surfaces[other, 5]
             if cosine < _LEAST_COSINE:
                 continue
@@ -168,19 +214,11 @@ def _compare(
                 (b + surfaces[other, 4]) * scale,
                 (c + surfaces[other, 5]) * scale,
             )
-            residual = a * (x - surfaces[other, 0]) + b * (y - surfaces[other, 1]) + c * (z - surfaces[other, 2])
-            if abs(residual) > gate or abs(z - surfaces[other, 2]) > 3 * (gate + tolerance):
+            row[6] = a * (x - surfaces[other, 0]) + b * (y - surfaces[other, 1]) + c * (z - surfaces[other, 2])
+            if abs(row[6]) > gate or abs(z - surfaces[other, 2]) > 3 * (gate + tolerance):
                 continue
             variance = source[n, 6] ** 2 + surfaces[other, 6] ** 2
-            on = abs(residual) < tolerance + _EXCUSED_SIGMAS * np.sqrt(variance)
-            met[pair, n] = NEAR | ON if on else NEAR | flags
-            x, y, z = transformed(outwards, x, y, z, 1.0)
-            x, y, z = x - centre[0], y - centre[1], z - centre[2]
-            a, b, c = transformed(outwards, a, b, c, 0.0)
-            row[0], row[1], row[2] = y * c - z * b, z * a - x * c, x * b - y * a
-            row[3], row[4], row[5], row[6] = a, b, c, residual
-            variance += of_grazing * (source[n, 7] + surfaces[other, 7])
-            weight = (1 - (residual / gate) ** 2) ** 2 / (1 + (variance + residual**2 / 4) / (_SURE_GATES * gate) ** 2)
-            for i in range(7):
-                for j in range(7):
-                    sums[pair, i, j] += weight * row[i] * row[j]
+            miss = abs(row[6]) - _EXCUSED_SIGMAS * np.sqrt(variance)
+            met[pair, n] = NEAR | (ON if miss < tolerance else flags) | (CLOSE * (miss < _CLOSE_TOLERANCES * tolerance))
+            write_jacobian(row, outwards, centre, (x, y, z), (a, b, c))
+            _accumulate(faces, row, variance, gate)

@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
+_EVEN_PX, _EVEN = 5, 0.97  # a square, and the length of its mean normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,13 @@ class DepthView:
     @property
     def pixel_mm(self) -> float:
         return float(np.median(self.points_mm[::16, 2]) / self.pinhole[0])
+
+    def is_even(self) -> np.ndarray:
+        """For each point, whether those around it are all there, and face about the same way."""
+        normals = np.vstack([self.normals, np.zeros((1, 3), np.float32)], dtype=np.float32).take(self.point_at, 0)
+        around, even = cv2.blur(normals, (_EVEN_PX, _EVEN_PX)), np.zeros(len(self.normals) + 1, bool)
+        even[self.point_at] = dot(around, around) > _EVEN**2
+        return even[:-1]
 
     def saw_through(self, points_mm: np.ndarray, object_from_view: np.ndarray, margin_mm: float) -> np.ndarray:
         seen, view_from_object = np.empty(len(points_mm), bool), np.linalg.inv(object_from_view).astype(np.float32)

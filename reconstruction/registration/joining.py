@@ -1,145 +1,150 @@
-"""Joining two rigid groups of views by their shape alone, and only where one answer stands out."""
+"""Joining two rigid groups of views by their shape alone, and only where every good answer gives the same shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
-from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, normal_equations, twist_scales
+from nelu3d.core.vectors import unit
+from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
+from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups
+from nelu3d.reconstruction.registration.icp import normal_equations, twist_scales
 from nelu3d.reconstruction.registration.point_pairs import guess_motions, thinned
 from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm, turned
 
-_MOST_VIEWS = 16  # of a group, that stand for it
-_CELLS_PER_RADIUS = 10
 _GUESSES, _FINALISTS = 24, 8
-_ROUGH_POINTS, _FINE_POINTS = 300, 2400  # of a group
-_WIDEST_DEG = 100
 _LOOSE = 0.01  # mean squared share of a motion that shows along the normals, below which the shape may slide
 _SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # or as many radii
-_DISTINCT = 3  # tolerances between answers that are not the same
 _RIVAL_OVERLAP, _RIVAL_CONFLICT = 0.7, 0.002  # a rival has this share of the overlap, and this much more conflict
-_SYMMETRIC_OVERLAP, _ALIKE_CONFLICT = 0.95, 0.001
+_ALL_ROUND_VIEWS, _ALL_ROUND_OVERLAP = 4, 0.3  # groups of so many views leave no room for a chance fit
+_SYMMETRIC_OVERLAP = 0.9
+_SAME_WAY_UP = np.cos(np.radians(20))
 
 
 class Failure(Enum):
     no_fit = auto()
     ambiguous = auto()
+    ambiguous_ends = auto()  # the part may have been turned upside down
 
 
-@dataclass(frozen=True, eq=False)
-class _Answer:
-    motion: np.ndarray
-    agreement: Agreement
+class Joined(NamedTuple):
+    motion: np.ndarray  # takes the moving group's poses into the fixed group's frame
+    on_trust: bool  # whether only the records say that the part was turned over
 
 
-def join(views: Views, moving: Sequence[int], fixed: Sequence[int], poses: np.ndarray) -> np.ndarray | Failure:
-    """The motion that takes the moving group's poses into the fixed group's frame."""
-    groups = _Groups(views, spread_out(moving, _MOST_VIEWS), spread_out(fixed, _MOST_VIEWS), poses)
-    rough = groups.ranked([groups.roughly(guess) for guess in groups.guesses()])
-    answers = groups.ranked([groups.finely(answer.motion) for answer in rough[:_FINALISTS]])
-    if not (answers and answers[0].agreement.overlap >= views.settings.least_overlap):
+def join(
+    views: Views, moving: Sequence[int], fixed: Sequence[int], poses: np.ndarray, turned_over: bool
+) -> Joined | Failure:
+    """`turned_over` is whether the records put the two groups on different sides of the part."""
+    groups = Groups(views, moving, fixed, poses)
+    if not (answers := groups.uncontradicted(_good_answers(groups))):
         return Failure.no_fit
-    answers = groups.ranked(answers + [groups.finely(motion) for motion in groups.slides(answers[0].motion)])
-    best, *others = answers
-    if best.agreement.overlap < views.settings.least_overlap or best.agreement.conflict > views.settings.most_conflict:
-        return Failure.no_fit
-    alike = [best]
-    for other in others:
-        as_good = other.agreement.overlap > _RIVAL_OVERLAP * best.agreement.overlap
-        as_good &= other.agreement.conflict < 1.5 * best.agreement.conflict + _RIVAL_CONFLICT
-        if as_good and not groups.same_shape(best.motion, other.motion):
-            return Failure.ambiguous
-        if as_good and other.agreement.conflict < best.agreement.conflict + _ALIKE_CONFLICT:
-            alike.append(other)
+    rises = {answer: _rise(views, answer.motion @ poses[moving[0]], poses[list(fixed)]) for answer in answers}
+    over = [answer for answer in answers if turned_over and rises[answer].max() < _SAME_WAY_UP]
     # A symmetric part fits in many ways. The likeliest is that for which a hand turned it least.
-    return max(alike, key=lambda answer: np.trace(answer.motion)).motion
+    best = max(over or answers, key=lambda answer: np.trace(answer.motion))
+    if not all(_same_shape(groups, best.motion, other.motion) for other in over or answers if other is not best):
+        ends = any(rise.min() < -_SAME_WAY_UP for rise in rises.values())
+        return Failure.ambiguous_ends if ends else Failure.ambiguous
+    return Joined(best.motion, 0 < len(over) < len(answers))
 
 
-class _Groups:
-    def __init__(self, views: Views, moving: list[int], fixed: list[int], poses: np.ndarray) -> None:
-        self.views, self.moving, self.fixed, self.poses = views, moving, fixed, poses
-        self.cell_mm = views.radius_mm / _CELLS_PER_RADIUS
-        self.probes_mm = views.points_mm(moving, poses, 64 // len(moving))
-        self.twists = np.zeros((len(views), 6, 6))
-        self.twists[moving] = np.eye(6)
+def _good_answers(groups: Groups) -> list[Answer]:
+    """The best, if it is sound, and all that fit about as well at a glance."""
+    rough = groups.ranked([groups.roughly(guess) for guess in _guesses(groups)])
+    answers = groups.ranked([groups.finely(answer.motion) for answer in rough[:_FINALISTS]])
+    if not (answers and answers[0].agreement.overlap >= groups.views.settings.least_overlap):
+        return []
+    turns = groups.ranked([groups.roughly(turn @ answers[0].motion) for turn in _box_turns(groups)])
+    answers = groups.ranked(
+        answers + [groups.finely(turn.motion) for turn in turns[:_FINALISTS] if groups.is_sound(turn)]
+    )
+    ways_up: list[np.ndarray] = []
+    for answer in _rivals(groups, answers):
+        if slides := _slides(groups, answer.motion, ways_up):
+            answers += map(groups.finely, slides)
+    return _rivals(groups, groups.ranked(answers))
 
-    def guesses(self) -> list[np.ndarray]:
-        """The motions that gather the most votes, each from its own cluster."""
-        motions, votes = guess_motions(self._surface(self.moving), self._surface(self.fixed), self.cell_mm)
-        places = (motions[:, :3, :3] @ self.probes_mm.T + motions[:, :3, 3:]).reshape(len(motions), -1)
-        squares = np.square(places).sum(1)
-        alike = squares[:, None] + squares - 2 * places @ places.T < len(self.probes_mm) * (2 * self.cell_mm) ** 2
-        chosen: list[np.ndarray] = []
-        while votes.any() and len(chosen) < _GUESSES:
-            cluster = alike[np.argmax(alike @ votes**2 * (votes > 0))]
-            chosen.append(motions[np.argmax(votes * cluster)])
-            votes = votes * ~cluster
-        return chosen
 
-    def roughly(self, motion: np.ndarray) -> _Answer:
-        return self._aligned(motion, gates_mm(self.views, 2 * self.cell_mm, 12)[:9], _ROUGH_POINTS)
+def _rivals(groups: Groups, answers: list[Answer]) -> list[Answer]:
+    if not groups.is_sound(answers[0]):
+        return []
+    best, all_round = answers[0].agreement, min(len(groups.moving), len(groups.fixed)) >= _ALL_ROUND_VIEWS
+    min_overlap = best.overlap * (_ALL_ROUND_OVERLAP if all_round else _RIVAL_OVERLAP)
+    max_conflict = 1.5 * best.conflict + _RIVAL_CONFLICT
+    return [one for one in answers if one.agreement.overlap > min_overlap and one.agreement.conflict < max_conflict]
 
-    def finely(self, motion: np.ndarray) -> _Answer:
-        return self._aligned(motion, gates_mm(self.views, self.cell_mm / 2, 6), _FINE_POINTS)
 
-    def ranked(self, answers: list[_Answer]) -> list[_Answer]:
-        """The best first, without repeats."""
-        kept: list[_Answer] = []
-        for answer in sorted(answers, key=lambda answer: -answer.agreement.score):
-            apart_mm = (separation_mm(answer.motion, other.motion, self.probes_mm) for other in kept)
-            if min(apart_mm, default=np.inf) > _DISTINCT * self.views.tolerance_mm:
-                kept.append(answer)
-        return kept
+def _rise(views: Views, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The cosines between one view's upward direction on the part and the others'."""
+    return others[:, :3, :3] @ views.up @ (pose[:3, :3] @ views.up)
 
-    def slides(self, motion: np.ndarray) -> list[np.ndarray]:
-        """Other places along the motion that the overlap resists least, if it hardly resists."""
-        views, poses = self.views, self._posed(motion)
-        pairs, scales = self._pairs(poses), twist_scales(views)
-        sums = views.compare(pairs, poses, _FINE_POINTS // len(self.moving), views.tolerance_mm).sums
-        hessian = normal_equations(sums, pairs, self.twists)[0] / np.outer(scales, scales)
-        stiffness, directions = np.linalg.eigh(hessian / np.trace(hessian[3:, 3:]))
-        twist = directions[:, 0] / scales
-        twist /= max(np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:]) / (2 * views.radius_mm))
-        nudge = 2 * _DISTINCT * views.tolerance_mm / np.linalg.norm(twist * scales)
-        steps = [-nudge, nudge, *_SLIDES] if stiffness[0] < _LOOSE else []
-        return [screw(step * twist, views.centre_mm) @ motion for step in steps]
 
-    def same_shape(self, best: np.ndarray, rival: np.ndarray) -> bool:
-        """Whether either answer gives the same object, because they differ by a symmetry of one of the groups."""
-        # A small slide leaves any surface mostly on itself, so it is repeated until it is a large one.
-        repeats = int(0.5 * self.views.radius_mm / separation_mm(best, rival, self.probes_mm)) + 1
-        for group, change in ((self.fixed, rival @ np.linalg.inv(best)), (self.moving, np.linalg.inv(best) @ rival)):
-            pairs = np.array([(source, target) for source in group for target in group])
-            changed = np.linalg.matrix_power(change, repeats) @ self.poses
-            itself = self.views.agreement(pairs, changed, _FINE_POINTS // len(group), self.poses)
-            if itself.overlap > _SYMMETRIC_OVERLAP:
-                return True
-        return False
+def _guesses(groups: Groups) -> list[np.ndarray]:
+    """The motions that gather the most votes, each from its own cluster."""
+    probes_mm, cell_mm = groups.probes_mm, groups.cell_mm
+    motions, votes = guess_motions(_surface(groups, groups.moving), _surface(groups, groups.fixed), cell_mm)
+    places = (motions[:, :3, :3] @ probes_mm.T + motions[:, :3, 3:]).reshape(len(motions), -1)
+    squares = np.square(places).sum(1)
+    alike = squares[:, None] + squares - 2 * places @ places.T < len(probes_mm) * (2 * cell_mm) ** 2
+    chosen: list[np.ndarray] = []
+    while votes.any() and len(chosen) < _GUESSES:
+        cluster = alike[np.argmax(alike @ votes**2 * (votes > 0))]
+        chosen.append(motions[np.argmax(votes * cluster)])
+        votes = votes * ~cluster
+    return chosen
 
-    def _aligned(self, motion: np.ndarray, gates: list[float], points: int) -> _Answer:
-        samples, pairs = points // len(self.moving), self._pairs(self._posed(motion))
-        for gate_mm in gates:
-            sums = self.views.compare(pairs, self._posed(motion), samples, gate_mm).sums
-            motion = gauss_newton_step(self.views, sums, pairs, self.twists) @ motion
-        poses = self._posed(motion)
-        there, back = (
-            self.views.agreement(self.views.pairs(sources, targets, poses, 180), poses, points // len(sources))
-            for sources, targets in ((self.moving, self.fixed), (self.fixed, self.moving))
-        )
-        return _Answer(motion, Agreement(max(there.overlap, back.overlap), max(there.conflict, back.conflict)))
 
-    def _posed(self, motion: np.ndarray) -> np.ndarray:
-        poses = self.poses.copy()
-        poses[self.moving] = motion @ poses[self.moving]
-        return poses
+def _box_turns(groups: Groups) -> list[np.ndarray]:
+    """The turns that take the box around the fixed group onto itself. Votes miss some where they are all alike."""
+    surface, axes = _surface(groups, groups.fixed).astype(float), list[np.ndarray]()
+    normals = surface[:: 1 + len(surface) // 500, 3:]
+    for _ in range(2):
+        if axes:
+            normals = unit(normals - np.outer(normals @ axes[0], axes[0]))[np.abs(normals @ axes[0]) < 0.9]
+        if not len(normals):
+            return []
+        axes.append(normals[(np.abs(normals @ normals.T) > 0.99).sum(1).argmax()])
+    frame = np.array([*axes, np.cross(*axes)])
+    places_mm = surface[:, :3] @ frame.T
+    middle_mm = (places_mm.min(0) + places_mm.max(0)) / 2 @ frame
+    spins = Rotation.create_group("O").as_rotvec() @ frame
+    return [screw(np.append(spin, np.zeros(3)), middle_mm) for spin in spins if spin.any()]
 
-    def _pairs(self, poses: np.ndarray) -> np.ndarray:
-        pairs = self.views.pairs(self.moving, self.fixed, poses, _WIDEST_DEG)
-        return np.concatenate([pairs, pairs[:, ::-1]])
 
-    def _surface(self, group: list[int]) -> np.ndarray:
-        parts = [(self.views.samples[view, : 4 * SAMPLES // len(group)], self.poses[view]) for view in group]
-        surface = np.concatenate([np.hstack([moved(s[:, :3], pose), turned(s[:, 3:6], pose)]) for s, pose in parts])
-        return thinned(surface, self.cell_mm)
+def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> list[np.ndarray]:
+    """Other places along the motion that the overlap resists least, if it hardly resists. `ways_up` notes those made."""
+    views, poses = groups.views, groups.posed(motion)
+    pairs, scales = groups.pairs(poses), twist_scales(views)
+    compared = views.compare(pairs, poses, FINE_POINTS // len(groups.moving), views.tolerance_mm)
+    hessian = normal_equations(compared.sums + compared.contact, pairs, groups.twists)[0] / np.outer(scales, scales)
+    stiffness, directions = np.linalg.eigh(hessian / (np.trace(hessian[3:, 3:]) + 1e-9))
+    twist = directions[:, 0] / scales
+    twist /= max(np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:]) / (2 * views.radius_mm))
+    # Answers that lie along one slide need it only once.
+    along = unit(twist[:3] if np.linalg.norm(twist[:3]) > 0.5 else twist[3:])
+    way = np.outer(along, along @ motion[:3, :3])
+    if stiffness[0] > _LOOSE or any((way * other).sum() > _SAME_WAY_UP for other in ways_up):
+        return []
+    ways_up.append(way)
+    nudge = 2 * DISTINCT * views.tolerance_mm / np.linalg.norm(twist * scales)
+    return [screw(step * twist, views.centre_mm) @ motion for step in (-nudge, nudge, *_SLIDES)]
+
+
+def _same_shape(groups: Groups, best: np.ndarray, rival: np.ndarray) -> bool:
+    """Whether either answer gives the same object, because they differ by a symmetry of one of the groups."""
+    # A small slide leaves any surface mostly on itself, so it is repeated until it is a large one.
+    repeats = int(0.5 * groups.views.radius_mm / separation_mm(best, rival, groups.probes_mm)) + 1
+    changes = (groups.fixed, rival @ np.linalg.inv(best)), (groups.moving, np.linalg.inv(best) @ rival)
+    return any(
+        groups.is_symmetry(group, np.linalg.matrix_power(change, repeats), _SYMMETRIC_OVERLAP)
+        for group, change in changes
+    )
+
+
+def _surface(groups: Groups, group: list[int]) -> np.ndarray:
+    parts = [(groups.views.samples[view, : 4 * SAMPLES // len(group)], groups.poses[view]) for view in group]
+    surface = np.concatenate([np.hstack([moved(s[:, :3], pose), turned(s[:, 3:6], pose)]) for s, pose in parts])
+    return thinned(surface, groups.cell_mm)

@@ -1,147 +1,104 @@
-"""Every view's pose: by the turntable where there are angles, by shape where there are none, then all together."""
+"""Every view's pose: within each placement, then between the placements, then all together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.core.views import ViewLabel, listed
-from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views
-from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours
+from nelu3d.core.views import ViewLabel
+from nelu3d.reconstruction.registration import messages
+from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
+from nelu3d.reconstruction.registration.correspondences import Views
+from nelu3d.reconstruction.registration.fitting import LEVEL
 from nelu3d.reconstruction.registration.joining import Failure, join
-from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
-from nelu3d.reconstruction.registration.wobble import on_common_axes
+from nelu3d.reconstruction.registration.placements import grouped, runs_of, settled, stood_still
+from nelu3d.reconstruction.registration.table_prior import Link
 
 _TASK = "Fitting the views together"
-_SAMPLES, _PLACEMENT_SAMPLES = 600, 18_000  # of a view, and of all: a few views need more to outweigh wrong angles
-_MOST_SLIP = 0.1  # radii; a view that has slipped further is joined by its shape
-_TELLING_OVERLAP = 0.02
-_SAME_TILT = np.cos(np.radians(1))
-_REASONS = {
-    Failure.no_fit: "It fits no other view. It may show another object, or share too little surface with the others.",
-    Failure.ambiguous: "It fits the other views in more than one way.",
-}
+_STEPS = 3
+_MAX_SIGMA_PX, _MAX_LOOSE = 1.0, 0.05  # the second is a share of the surface
 
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    members: list[int]  # the views that were joined, in order
-    poses: np.ndarray  # (views, 4, 4): from each member's camera frame to the first member's
+    adjustment: Adjustment  # which has the views that were joined, in order
+    adjusted: Adjusted
     left_out: dict[int, str]  # with the reason
-    axis: Axis | None
+    warnings: list[str]
 
 
-def register(views: Views, labels: Sequence[ViewLabel], up: np.ndarray | None, progress: Progress) -> Registration:
-    """`up` is the table's normal, if that is known."""
-    poses, groups, axis = np.tile(np.eye(4), (len(views), 1, 1)), [], None
+@dataclass
+class _Joined:
+    members: list[int]
+    failure: Failure = Failure.no_fit  # to join a larger whole
+    on_trust: list[int] = field(default_factory=list)
+
+
+def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> Registration:
     progress.report(_TASK, 0, len(views))
-    for angles_deg in _placements(labels):
-        if found := find_axis(views, angles_deg, [] if up is None else [up], axis):
-            axis, start = axis or found, poses_about(found, angles_deg, len(views))
-            gates = gates_mm(views, _MOST_SLIP * views.radius_mm, 8)
-            samples = min(max(_PLACEMENT_SAMPLES // len(angles_deg), _SAMPLES), SAMPLES)
-            group = _agreeing(views, list(angles_deg), adjust_poses(views, list(angles_deg), start, gates, samples))
-            poses[group] = adjust_poses(views, group, start, gates, samples)[group] if group else poses[group]
-            groups += [group] if group else []
-    grouped = {view for group in groups for view in group}
-    groups = sorted(groups + [[view] for view in range(len(views)) if view not in grouped], key=lambda g: -len(g))
+    poses, runs = np.tile(np.eye(4), (len(views), 1, 1)), runs_of(labels)
+    still = [run for run in runs if stood_still(views, run)]
+    runs = [run for run in runs if run not in still]
+    groups = sorted(still + grouped(views, labels, runs, poses), key=lambda group: -len(group))
+    whole, *apart = _wholes(views, labels, groups, poses, progress)
+    members, failures = sorted(whole.members), {view: other.failure for other in apart for view in other.members}
+    # A few lone views may be left out. Views that fit each other are a side of the object, which may not be.
+    if len(failures) > min(len(apart), views.settings.most_left_out * len(views)):
+        raise messages.not_joined(labels, failures)
+    if stray := sorted(set(members) - set(settled(views, members, poses))):
+        raise messages.not_joined(labels, dict.fromkeys(stray, Failure.no_fit))
 
-    members, failures = _largest_whole(views, groups, poses, progress)
-    _require_joined(views, labels, members, failures)
-    members = sorted(members)
-    gates = gates_mm(views, 3 * views.tolerance_mm, 4)
-    poses = adjust_poses(views, members, poses, gates)
-    if stray := sorted(set(members) - set(_agreeing(views, members, poses))):
-        _require_joined(views, labels, members, [(stray, Failure.no_fit)], strict=True)
-    tables = _on_one_table(members, labels, poses, up)
-    poses = adjust_poses(views, members, on_common_axes(views, members, poses, tables), gates[-1:] * 2, well_lit=True)
-    poses = on_common_axes(views, members, poses, tables)
+    adjustment = Adjustment(views, members, _links(views, labels, runs, members, poses))
+    poses = np.linalg.inv(poses[members[0]]) @ poses[members]
+    for _ in range(_STEPS):
+        adjusted = adjustment.by_points(poses)
+        poses = adjusted.poses
+    if np.mean(adjusted.patch_sigma_mm > _MAX_SIGMA_PX * views.pixel_mm) > _MAX_LOOSE:
+        raise messages.too_loose()
     progress.report(_TASK, len(views), len(views))
-    left_out = {view: _REASONS[failure] for group, failure in failures for view in group}
-    return Registration(members, np.linalg.inv(poses[members[0]]) @ poses, left_out, axis)
+    warnings = [messages.never_turned([labels[view] for view in run]) for run in still]
+    warnings += [messages.taken_on_trust([labels[view] for view in whole.on_trust])] if whole.on_trust else []
+    return Registration(
+        adjustment, adjusted, {view: messages.LEFT_OUT[why] for view, why in failures.items()}, warnings
+    )
 
 
-def _placements(labels: Sequence[ViewLabel]) -> list[dict[int, float]]:
-    """Each view's angle, for every placement that has more than one."""
-    placements: dict[str, dict[int, float]] = {}
-    for view, label in enumerate(labels):
-        if label.angle_deg is not None:
-            placements.setdefault(label.placement, {})[view] = label.angle_deg
-    return [angles for angles in placements.values() if len(set(angles.values())) > 1]
+def _links(
+    views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], members: list[int], poses: np.ndarray
+) -> list[Link]:
+    links, ups = [], poses[:, :3, :3] @ views.up
+    for before, after in (pair for run in runs for pair in pairwise(view for view in run if view in members)):
+        first, second = labels[before].angle_deg, labels[after].angle_deg
+        turn_deg = None if first is None or second is None else (second - first + 180) % 360 - 180
+        if turn_deg is not None if views.table is None else ups[before] @ ups[after] > LEVEL:
+            links.append(Link(members.index(before), members.index(after), turn_deg))
+    return links
 
 
-def _on_one_table(
-    members: list[int], labels: Sequence[ViewLabel], poses: np.ndarray, up: np.ndarray | None
-) -> list[list[int]]:
-    """Views that may differ by a turn of the table alone: as labelled, or else those that stand the same way up."""
-    groups = [[view for view in angles if view in members] for angles in _placements(labels)]
-    rest = [view for view in members if all(view not in group for group in groups)]
-    while rest and up is not None:
-        groups.append([view for view in rest if poses[view, :3, :3] @ up @ poses[rest[0], :3, :3] @ up > _SAME_TILT])
-        rest = [view for view in rest if view not in groups[-1]]
-    return groups
-
-
-def _agreeing(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
-    """Without the views that contradict the others, the worst first, and those that touch none of them."""
-    pairs = neighbours(views, members, poses)
-    each = [Agreement.of(met) for met in views.compare(pairs, poses, _SAMPLES).met]
-    conflict, overlap = np.array([(one.conflict, one.overlap) for one in each]).reshape(-1, 2).T
-    bad = conflict > 2 * views.settings.most_conflict
-    while bad.any():
-        blame, chances = (np.bincount(part.ravel(), minlength=len(views)) for part in (pairs[bad], pairs))
-        kept = (pairs != np.argmax(blame / np.maximum(chances, 1))).all(1)
-        pairs, bad, overlap = pairs[kept], bad[kept], overlap[kept]
-    return np.unique(pairs[overlap > _TELLING_OVERLAP]).tolist()
-
-
-def _largest_whole(
-    views: Views, groups: list[list[int]], poses: np.ndarray, progress: Progress
-) -> tuple[list[int], list[tuple[list[int], Failure]]]:
-    """The most views that can be joined, with their `poses` brought into one frame, and the groups that cannot."""
-    wholes: list[tuple[list[int], Failure]] = []
+def _wholes(
+    views: Views, labels: Sequence[ViewLabel], groups: list[list[int]], poses: np.ndarray, progress: Progress
+) -> list[_Joined]:
+    """The largest first. The `poses` of each are brought into one frame."""
+    wholes: list[_Joined] = []
     failures: dict[int, Failure] = {}
     while groups:
-        whole, groups, tried_with = groups[0], groups[1:], dict[int, int]()
-        while waiting := [group for group in groups if tried_with.get(group[0]) != len(whole)]:
+        whole = _Joined(list(groups[0]), failures.get(groups[0][0], Failure.no_fit))
+        groups, tried_with = groups[1:], dict[int, int]()
+        while waiting := [group for group in groups if tried_with.get(group[0]) != len(whole.members)]:
             group = min(waiting, key=lambda group: tried_with.get(group[0], 0))
-            progress.report(_TASK, len(whole), len(views))
-            tried_with[group[0]], motion = len(whole), join(views, group, whole, poses)
-            if isinstance(motion, Failure):
-                failures[group[0]] = motion
+            progress.report(_TASK, len(whole.members), len(views))
+            turned_over = all(labels[group[0]].on_another_side_than(labels[view]) for view in whole.members)
+            tried_with[group[0]], found = len(whole.members), join(views, group, whole.members, poses, turned_over)
+            if isinstance(found, Failure):
+                failures[group[0]] = found
             else:
-                poses[group] = motion @ poses[group]
-                whole, groups = whole + group, [other for other in groups if other is not group]
-        wholes.append((whole, failures.get(whole[0], Failure.no_fit)))
+                poses[group], groups = found.motion @ poses[group], [other for other in groups if other is not group]
+                whole.members += group
+                whole.on_trust += group * found.on_trust
+        wholes.append(whole)
         if len(wholes) > 1 + views.settings.most_left_out * len(views):  # no whole can be large enough now
-            wholes += [(group, failures[group[0]]) for group in groups]
+            wholes += [_Joined(group, failures[group[0]]) for group in groups]
             break
-    wholes.sort(key=lambda pair: -len(pair[0]))
-    return wholes[0][0], wholes[1:]
-
-
-def _require_joined(
-    views: Views,
-    labels: Sequence[ViewLabel],
-    members: list[int],
-    failures: list[tuple[list[int], Failure]],
-    strict: bool = False,
-) -> None:
-    """A few lone views may be left out. Views that fit each other are a side of the object, which may not be."""
-    apart = sorted(view for group, _ in failures for view in group)
-    few = len(apart) <= views.settings.most_left_out * len(views) and len(apart) == len(failures)
-    if few and not strict:
-        return
-    names = listed([labels[view].name for view in apart])
-    if any(failure is Failure.ambiguous for _, failure in failures):
-        raise Refusal(
-            f"The object's shape lets {names} fit the other views in more than one way.",
-            "Scan it on a turntable with the angles recorded, or stick a few lumps of putty on it and scan again.",
-        )
-    raise Refusal(
-        f"No sound fit was found between {names} and the other views.",
-        "Check that all the views show the same rigid object, and that the bare table was scanned too. Add views in "
-        "between, so that each shares at least a third of its surface with another.",
-    )
+    return sorted(wholes, key=lambda whole: -len(whole.members))

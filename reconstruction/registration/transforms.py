@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+_IDENTITY = np.eye(4)
+_CROSS = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
+
 
 def moved(points: np.ndarray, transform: np.ndarray) -> np.ndarray:
     return turned(points, transform) + transform[:3, 3].astype(points.dtype)
@@ -12,19 +15,19 @@ def turned(directions: np.ndarray, transform: np.ndarray) -> np.ndarray:
     return directions @ transform[:3, :3].T.astype(directions.dtype)
 
 
-def cross_matrix(vector: np.ndarray) -> np.ndarray:
-    x, y, z = vector
-    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+def cross_matrix(vectors: np.ndarray) -> np.ndarray:
+    return (vectors @ _CROSS).reshape(*vectors.shape, 3)
 
 
-def screw(twist: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The motion of a twist about a centre: the exponential map."""
-    angle, spin = max(float(np.linalg.norm(twist[:3])), 1e-4), cross_matrix(twist[:3])
-    path = np.eye(3) + (1 - np.cos(angle)) / angle**2 * spin + (angle - np.sin(angle)) / angle**3 * spin @ spin
-    transform = np.eye(4)
-    transform[:3, :3] = cv2.Rodrigues(np.array(twist[:3], float))[0]
-    transform[:3, 3] = centre - transform[:3, :3] @ centre + path @ twist[3:]
-    return transform
+def screw(twists: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """The motion of each twist about a centre: the exponential map."""
+    spin = cross_matrix(twists[..., :3])
+    angle, twice = np.sqrt(np.square(spin).sum((-2, -1), keepdims=True) / 2 + 1e-10), spin @ spin
+    sine, versine = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
+    turn, path = sine * spin + versine * twice, _IDENTITY[:3, :3] + versine * spin + (1 - sine) / angle**2 * twice
+    transforms = np.zeros((*twists.shape[:-1], 4, 4))
+    transforms[..., :3, :3], transforms[..., :3, 3] = turn, (path @ twists[..., 3:, None])[..., 0] - turn @ centre
+    return transforms + _IDENTITY
 
 
 def twist_of(transform: np.ndarray, centre: np.ndarray) -> np.ndarray:

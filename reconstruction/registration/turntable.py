@@ -30,14 +30,12 @@ class Axis:
         return screw(np.concatenate([-np.radians(angle_deg) * self.direction, np.zeros(3)]), self.point_mm)
 
 
-def find_axis(
-    views: Views, angles_deg: dict[int, float], likely: Sequence[np.ndarray], known: Axis | None = None
-) -> Axis | None:
-    """`angles_deg` has each view of the placement. `likely` directions are tried first, and a `known` axis too."""
+def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = None) -> Axis | None:
+    """`angles_deg` has each view of the placement. The table's normal is tried first, and a `known` axis too."""
+    likely = [] if views.table is None else [views.up]
     members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MOST_VIEWS)
     pairs = _pairs(members, np.array([angles_deg[view] for view in members]))
-    middle_mm = np.median(views.middles_mm[members], 0)
-    points_mm = [middle_mm * (1 + share * views.radius_mm / np.linalg.norm(middle_mm)) for share in _BEHIND]
+    points_mm = places_behind_mm(views, members)
     found: list[tuple[Agreement, Axis]] = []
     for directions in (likely, np.array(_DIRECTIONS)):
         starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
@@ -53,6 +51,12 @@ def find_axis(
         (axis, Axis(axis.point_mm, -axis.direction)),
         key=lambda way: Agreement.of(views.compare(pairs, poses_about(way, angles_deg, len(views)), SAMPLES).met).score,
     )
+
+
+def places_behind_mm(views: Views, members: Sequence[int]) -> list[np.ndarray]:
+    """Where the middle of the part may be."""
+    middle_mm = np.median(views.middles_mm[list(members)], 0)
+    return [middle_mm * (1 + share * views.radius_mm / np.linalg.norm(middle_mm)) for share in _BEHIND]
 
 
 def poses_about(axis: Axis, angles_deg: dict[int, float], count: int) -> np.ndarray:

@@ -12,7 +12,6 @@ import numpy as np
 from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.zero_set import crossed_cells
-from nelu3d.reconstruction.sdf.creases import COHERENT, LEAST_SURE, Faces
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.sparse_grid import SIDE, SparseGrid, node_at, place_of
 
@@ -23,7 +22,6 @@ _BAND = 2.6  # cells
 _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
 _HELD = 0.3  # the weight of points past which a node is theirs alone
 _SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 12, 120, 1.6
-_GROOVE_VETO = 4  # times the points' misfit. Not so on a ridge, where the lens's blur does light points past the edge
 _IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
 
 
@@ -44,7 +42,6 @@ class Fused:
     grid: SparseGrid
     distance_mm: np.ndarray  # at each node; negative inside
     support: np.ndarray  # the weight of the points near each node
-    normals: np.ndarray  # (nodes, 3), their mean, which is short where they disagree
 
     def sample(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.grid.sample(self.distance_mm, points_mm)
@@ -69,7 +66,6 @@ def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> list[Fused]:
         grid = last.grid.finer(np.concatenate([middles_mm, some.points_mm]), _BAND)
         levels.append(_fitted(grid, distances_mm(levels, grid.positions_mm()), some, free_space, _SWEEPS, finest))
     _correct(levels[-1], cloud)
-    _trim_creases(levels[-1], cloud)
     return levels
 
 
@@ -102,53 +98,22 @@ def _fitted(
     grid: SparseGrid, start: np.ndarray, cloud: Cloud, free_space: FreeSpace, sweeps: int, finest: bool = False
 ) -> Fused:
     """The outermost nodes keep their start, which keeps the zero set closed."""
-    values = np.column_stack([np.zeros_like(cloud.weights), cloud.normals])
-    sums, support = grid.splat(cloud.points_mm, cloud.weights, values, cloud.normals)
-    said = sums[:, 0]
+    said, support = grid.splat(cloud.points_mm, cloud.weights, np.zeros_like(cloud.weights), cloud.normals)
     inner = grid.inner
     held = inner & (support > _HELD) & finest  # a coarse grid blurs thin parts into the space that was seen
     distance_mm = np.where(held, said / np.maximum(support, _HELD), np.minimum(start, 4 * grid.cell_mm))
     loose = np.flatnonzero(inner & ~held)
     least = free_space.least_distance_mm(grid.positions_mm(loose), _IN_THE_OPEN * grid.cell_mm)
     _diffuse(grid.index, grid.blocks, loose, said[loose], support[loose], least, sweeps, distance_mm)
-    return Fused(grid, distance_mm, support, sums[:, 1:] / (support[:, None] + np.float32(1e-12)))
+    return Fused(grid, distance_mm, support)
 
 
 def _correct(fused: Fused, cloud: Cloud) -> None:
     """Tangent planes lie outside a convex surface, so their mean swells it. Take away what the points still show."""
-    fused.distance_mm[:] -= fused.grid.inner * _misfit_mm(fused, cloud, cloud.weights)
-
-
-def _misfit_mm(fused: Fused, cloud: Cloud, weights: np.ndarray) -> np.ndarray:
-    """At each node, by how much the points nearby lie outside the zero set."""
     limit = fused.grid.cell_mm / 2
     left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
-    said, support = fused.grid.splat(cloud.points_mm, weights, left[:, None])
-    return said[:, 0] / (support + _HELD / 3)
-
-
-def _trim_creases(fused: Fused, cloud: Cloud) -> None:
-    """A blur can only leave points short of a crease's faces. Where they lie beyond, the faces are really curved."""
-    before_mm = fused.distance_mm.copy()
-    _continue_faces(fused)
-    change_mm = fused.distance_mm - before_mm
-    objection_mm = np.where(change_mm < 0, _GROOVE_VETO, 1) * _misfit_mm(fused, cloud, np.sqrt(cloud.weights))
-    kept_mm = np.clip(change_mm - objection_mm, np.minimum(change_mm, 0), np.maximum(change_mm, 0))
-    fused.distance_mm[:] = before_mm + kept_mm
-
-
-def _continue_faces(fused: Fused) -> None:
-    grid, distance_mm = fused.grid, fused.distance_mm
-    near = np.flatnonzero((np.abs(distance_mm) < 1.8 * grid.cell_mm) & grid.inner)
-    points_mm, normals, own_mm = grid.positions_mm(near), fused.normals[near], distance_mm[near]
-    weights = fused.support[near] / (1 - (own_mm / (2 * grid.cell_mm)) ** 2) ** 5
-    coherent = dot(normals, normals) > COHERENT**2
-    sure = coherent & (np.abs(own_mm) < 0.5 * grid.cell_mm) & (weights > LEAST_SURE)
-    faces = Faces.of(grid, points_mm[sure] - own_mm[sure, None] * normals[sure], normals[sure], weights[sure])
-    weak = ~coherent | (weights < np.median(weights[::7]))
-    meeting = faces.near(points_mm[weak])
-    beyond_mm = np.maximum(meeting.kind * (meeting.distances_mm[:, 0] - own_mm[weak]), 0)
-    distance_mm[near[weak]] += meeting.outvotes(weights[weak]) * meeting.kind * beyond_mm
+    said, support = fused.grid.splat(cloud.points_mm, cloud.weights, left)
+    fused.distance_mm[:] -= fused.grid.inner * said / (support + _HELD / 3)
 
 
 @kernel

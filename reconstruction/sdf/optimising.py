@@ -4,10 +4,12 @@ The SDF is f(x) = the distance to a starting surface - grid(x). Each Gauss-Newto
 every ray, renders that through the frozen field and the lens, and compares it with the photographs. It minimises
 
     the photometric error in squared sigmas  +  the sum over the grid's nodes of value^2 / prior variance.
+
+Of a whole object, the views' poses are unknowns too. Each step moves them first, and then the surface.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -33,6 +35,10 @@ _OF_NODES = 0.5  # of their variance, since interpolation averages their noise
 _NO_POINTS = np.zeros((0, 3), np.float32)
 
 
+# Given the move that each ray asks for and its precision, it moves the views, and says how far each ray's target rose.
+PoseStep = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
 class Optimised(NamedTuple):
     """At the rays' points in order, and then at the other points that were asked for."""
 
@@ -48,10 +54,11 @@ def optimise(
     device: str,
     progress: Progress,
     others_mm: np.ndarray = _NO_POINTS,
+    move_poses: PoseStep | None = None,
 ) -> Optimised:
     """`others_mm` are further points of the starting surface, such as a mesh's vertices."""
     # The rendering is compiled for the CPU, and the rest takes less time than a GPU needs to start.
-    return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm))
+    return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm, move_poses))
 
 
 def _optimise(
@@ -60,6 +67,7 @@ def _optimise(
     settings: SdfSettings,
     progress: Progress,
     others_mm: np.ndarray,
+    move_poses: PoseStep | None,
     device: torch.device,
 ) -> Optimised:
     first = views[0].start()
@@ -74,9 +82,13 @@ def _optimise(
         each = read_ahead(lambda pair: pair[0].compare(pair[1]), zip(views, np.split(offsets_mm, ends), strict=False))
         return [joined(parts) for parts in zip(*each, strict=True)]
 
-    offsets_mm = np.zeros(ends[-1] + len(others_mm), np.float32)
+    offsets_mm, risen_mm = np.zeros((2, ends[-1] + len(others_mm)), np.float32)
     for step in progress.track(_TASK, range(settings.steps)):
-        residual, precision, gradient, curvature = compare(offsets_mm)
+        residual, precision, gradient, curvature = compare(offsets_mm - risen_mm)
+        if move_poses:
+            rise_mm = joined([move_poses(*(part[: ends[-1]].cpu().numpy() for part in (residual, precision)))])
+            residual, gradient = residual + rise_mm, gradient + curvature * rise_mm
+            risen_mm += rise_mm.cpu().numpy()
         if not step:
             own_share = joined([rays.own_share for rays in views])
             ambient = joined([rays.ambient_variance_w * rays.descent_mm**2 for rays in views])

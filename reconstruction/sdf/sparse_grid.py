@@ -69,16 +69,13 @@ class SparseGrid:
     def splat(
         self, points_mm: np.ndarray, weights: np.ndarray, values: np.ndarray, gradients: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At each node, the weighted sums (nodes, c) of the nearby points' values (n, c), and the sum of their weights.
-
-        `gradients` are those of the first value.
-        """
-        sums = np.zeros((len(self), values.shape[1] + 1), np.float32)
+        """At each node, the weighted sum of the nearby points' values, and the sum of their weights."""
+        sums = np.zeros((len(self), 2), np.float32)
         slopes = np.zeros_like(points_mm) if gradients is None else gradients * np.float32(self.cell_mm)
         given = self.in_cells(points_mm), weights.astype(np.float32), np.ascontiguousarray(values, np.float32), slopes
         first, last = SIDE * int(self.blocks[0, 0]), SIDE * int(self.blocks[-1, 0] + 1)
-        parallel_for(_splat, last - first, first, self.index, *given, sums, (0,) * values.shape[1])
-        return sums[:, :-1], sums[:, -1].copy()
+        parallel_for(_splat, last - first, first, self.index, *given, sums)
+        return sums[:, 0].copy(), sums[:, 1].copy()
 
 
 @inlined
@@ -154,9 +151,8 @@ def _splat(
     values: np.ndarray,
     slopes: np.ndarray,
     sums: np.ndarray,
-    channels: tuple,
 ) -> None:
-    """For a range of x, so that no two threads write one node. The length of `channels` is compiled in."""
+    """For a range of x, so that no two threads write one node."""
     for n in range(len(points)):
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         if not _within(index, x, y, z):
@@ -171,7 +167,5 @@ def _splat(
                     bell = max(left - dz * dz / float32(_REACH**2), float32(0)) ** 2
                     if node >= 0:
                         weight, row = weights[n] * bell * bell, np.uint64(node)
-                        sums[row, 0] += weight * (values[n, 0] + rise + slopes[n, 2] * dz)
-                        for channel in range(1, len(channels)):
-                            sums[row, channel] += weight * values[n, channel]
-                        sums[row, len(channels)] += weight
+                        sums[row, 0] += weight * (values[n] + rise + slopes[n, 2] * dz)
+                        sums[row, 1] += weight

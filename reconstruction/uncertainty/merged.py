@@ -1,5 +1,7 @@
 """How far each vertex of a merged surface may lie from the truth."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nelu3d.core.vectors import dot
@@ -12,8 +14,14 @@ _OF_OWN, _OF_SCATTER = 0.03, 0.15
 _POINTS_PER_VERTEX, _ROUNDS = 6, 3
 
 
-def sigmas_of(assembly: Assembly, solid: Solid, fused_support: np.ndarray) -> np.ndarray:
-    """In millimetres, along each normal. `fused_support` leaves out what a crease's vertices got from its faces."""
+class Sigmas(NamedTuple):
+    """In millimetres, along each vertex's normal."""
+
+    total: np.ndarray
+    shared: np.ndarray  # the part that a whole face has in common, which no averaging over it removes
+
+
+def sigmas_of(assembly: Assembly, solid: Solid) -> Sigmas:
     count = len(solid.normals)
     cloud = assembly.cloud[:: max(len(assembly.cloud.weights) // (_POINTS_PER_VERTEX * count), 1)]
     vertex = solid.vertex_near(cloud.points_mm)
@@ -24,5 +32,7 @@ def sigmas_of(assembly: Assembly, solid: Solid, fused_support: np.ndarray) -> np
     lasting, weight = solid.smoothed(sums, _ROUNDS).T
     shared_mm = np.median([view.shared_sigma_mm for view in assembly.views])
     floor = float(shared_mm**2 + (POSE_SIGMA_PX * assembly.pixel_mm) ** 2)
-    averaged = _LEFT_OF_FUSED * solid.smoothed(assembly.sigma_mm(fused_support) ** 2)
-    return np.sqrt(averaged + lasting / (weight + np.float32(1e-9)) + floor)
+    posed_mm = assembly.adjusted.sigma_mm(solid.vertices_mm, solid.normals, assembly.adjustment.patch_mm)
+    shared = solid.smoothed(posed_mm**2, _ROUNDS) + floor
+    averaged = _LEFT_OF_FUSED * solid.smoothed(assembly.sigma_mm(solid.support) ** 2)
+    return Sigmas(np.sqrt(averaged + lasting / (weight + np.float32(1e-9)) + shared), np.sqrt(shared))

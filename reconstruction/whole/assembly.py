@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from nelu3d.core.views import ViewLabel
+from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.registration.register import Registration
 from nelu3d.reconstruction.registration.transforms import moved, turned
-from nelu3d.reconstruction.registration.turntable import Axis
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.fusion import Cloud
 from nelu3d.reconstruction.settings import WholeSettings
@@ -27,30 +27,31 @@ POSE_SIGMA_PX = 0.025  # no point is surer than this
 class Assembly:
     labels: list[ViewLabel]
     views: list[SolvedView]
-    poses: np.ndarray  # (views, 4, 4), object_from_view; the object's frame is the first view's
-    table: np.ndarray | None  # in every camera's frame
-    axis: Axis | None  # likewise
-    tolerance_mm: float  # within which views agree
+    adjustment: Adjustment
+    adjusted: Adjusted
 
     @classmethod
-    def of(
-        cls,
-        labels: Sequence[ViewLabel],
-        views: Sequence[SolvedView],
-        registration: Registration,
-        table: np.ndarray | None,
-        tolerance_mm: float,
-    ) -> "Assembly":
+    def of(cls, labels: Sequence[ViewLabel], views: Sequence[SolvedView], registration: Registration) -> "Assembly":
         """Without the points that other views saw through."""
-        members, axis = registration.members, registration.axis
+        members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
-        whole = cls(labels, views, registration.poses[members], table, axis, tolerance_mm)
-        free_space = whole.free_space()
+        whole = cls(labels, views, registration.adjustment, registration.adjusted)
+        free_space, tolerance_mm = whole.free_space(), whole.adjustment.views.tolerance_mm
         kept = [
             view.only(free_space.least_distance_mm(moved(view.depth.points_mm, pose), np.inf) < tolerance_mm)
             for view, pose in zip(views, whole.poses, strict=True)
         ]
         return replace(whole, views=kept)
+
+    @property
+    def poses(self) -> np.ndarray:
+        """(views, 4, 4), object_from_view; the object's frame is the first view's."""
+        return self.adjusted.poses
+
+    @property
+    def table(self) -> np.ndarray | None:
+        """Its plane, in every camera's frame."""
+        return self.adjustment.views.table
 
     @cached_property
     def pixel_mm(self) -> float:
@@ -86,7 +87,7 @@ class Assembly:
         for table in () if self.table is None else self.table @ np.linalg.inv(self.poses):
             if all(table[:3] @ other[:3] < 0.999 for other in tables):
                 tables.append(table)
-        return FreeSpace(*self.carvers(), tables, self.tolerance_mm)
+        return FreeSpace(*self.carvers(), tables, self.adjustment.views.tolerance_mm)
 
     def cell_mm(self, settings: WholeSettings) -> float:
         """A pixel's width, or more if that would give too many cells."""

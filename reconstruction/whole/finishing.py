@@ -10,6 +10,7 @@ from nelu3d.core.version import VERSION
 from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.reconstruction.meshing.solid import Solid, renumbered
 from nelu3d.reconstruction.registration.transforms import moved
+from nelu3d.reconstruction.uncertainty.merged import Sigmas
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
 
@@ -20,7 +21,7 @@ _CAMERA_UP = np.array([0.0, -1, 0])
 def finish_whole(
     assembly: Assembly,
     solid: Solid,
-    sigma_mm: np.ndarray,
+    sigmas: Sigmas,
     albedo: np.ndarray,
     summary: CalibrationSummary,
     left_out: dict[str, str],
@@ -32,7 +33,7 @@ def finish_whole(
     triangles = renumbered(solid.triangles, measured)
     mesh = Mesh(solid.vertices_mm[measured], solid.normals[measured], colours[measured], triangles)
     colours[~measured] = MADE_UP_RGB
-    table = _table(assembly, mesh.vertices_mm)
+    table, axis = _table(assembly, mesh.vertices_mm), assembly.adjusted.axis
     sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
 
     a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
@@ -63,8 +64,7 @@ def finish_whole(
         },
         "scan_next": _next_scan(sides, areas_mm2.sum()),
         "table": None if table is None else {"up": _rounded(table[:3], 7), "offset_mm": round(table[3], 4)},
-        "axis": assembly.axis
-        and {"point_mm": _rounded(assembly.axis.point_mm, 3), "direction": _rounded(assembly.axis.direction, 7)},
+        "axis": axis and {"point_mm": _rounded(axis.point_mm, 3), "direction": _rounded(axis.direction, 7)},
         "views": _views(assembly, solid),
         "left_out": left_out,
         "simulated": simulated,
@@ -75,7 +75,8 @@ def finish_whole(
         "capture": assembly.views[0].info.model_dump(mode="json"),
     }
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
-    return Whole(mesh, closed, marked_simulated(preview) if simulated else preview, report, sigma_mm[measured])
+    preview = marked_simulated(preview) if simulated else preview
+    return Whole(mesh, closed, preview, report, sigmas.total[measured], sigmas.shared[measured])
 
 
 def _rounded(values: np.ndarray, digits: int) -> list:
@@ -84,9 +85,9 @@ def _rounded(values: np.ndarray, digits: int) -> list:
 
 def _table(assembly: Assembly, vertices_mm: np.ndarray) -> np.ndarray | None:
     """A table that was not seen is square to its axis, under the object's lowest point."""
-    if assembly.table is not None or assembly.axis is None:
+    if assembly.table is not None or (axis := assembly.adjusted.axis) is None:
         return assembly.table
-    up = assembly.axis.direction * np.sign(assembly.axis.direction @ (_CAMERA_UP - unit(vertices_mm[0])))
+    up = axis.direction * np.sign(axis.direction @ (_CAMERA_UP - unit(vertices_mm[0])))
     return np.append(up, -(vertices_mm @ up).min())
 
 

@@ -12,9 +12,9 @@ from nelu3d.core.views import ViewLabel, listed
 from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.meshing.sharpening import sharpened
 from nelu3d.reconstruction.meshing.solid import solid_of
 from nelu3d.reconstruction.registration.correspondences import Views
+from nelu3d.reconstruction.registration.messages import table_warnings
 from nelu3d.reconstruction.registration.register import register
 from nelu3d.reconstruction.registration.table_plane import heights_mm, table_among, table_under
 from nelu3d.reconstruction.sdf.fusion import fuse
@@ -23,7 +23,7 @@ from nelu3d.reconstruction.uncertainty.merged import sigmas_of
 from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
-from nelu3d.reconstruction.whole.solved_view import SolvedView
+from nelu3d.reconstruction.whole.solved_view import SolvedView, projector_of
 
 _LEAST_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
@@ -45,7 +45,7 @@ def merge_views(
     """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
     progress = progress or Progress()
     require_room(sum(len(view) for view in solved.values() if isinstance(view, SolvedView)))
-    projector_mm = calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))[0].astype(np.float32)
+    projector_mm = projector_of(calibration)
     assembly, left_out, warnings = _assembled(solved, empty, projector_mm, settings, progress)
     progress.report("Fusing the views", 0, 1)
     fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
@@ -55,11 +55,10 @@ def merge_views(
     if settings.whole.sdf.steps:
         from nelu3d.reconstruction.whole.refining import refined  # this loads torch
 
-        solid = refined(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
+        assembly, solid = refined(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
     progress.report("Meshing", 0, 1)
-    support, solid = solid.support, sharpened(solid)
-    sigma_mm = sigmas_of(assembly, solid, support)
-    whole = finish_whole(assembly, solid, sigma_mm, albedo, calibration.summary, left_out, warnings)
+    warnings += table_warnings(assembly.labels, assembly.adjusted.steps, assembly.pixel_mm)
+    whole = finish_whole(assembly, solid, sigmas_of(assembly, solid), albedo, calibration.summary, left_out, warnings)
     progress.report("Meshing", 1, 1)
     return whole
 
@@ -75,13 +74,15 @@ def _assembled(
     settings: Settings,
     progress: Progress,
 ) -> tuple[Assembly, dict[str, str], list[str]]:
-    """With why each other view was left out, and any warnings. Registration's copies of the views end here."""
+    """With why each other view was left out, and any warnings."""
     usable = _Usable.of(solved, empty, settings)
-    packed = Views([view.depth for view in usable.views], projector_mm, settings.registration)
-    registration = register(packed, usable.labels, None if usable.table is None else usable.table[:3], progress)
+    depths, outlines = [view.depth for view in usable.views], [view.outline for view in usable.views]
+    registration = register(
+        Views(depths, outlines, projector_mm, usable.table, settings.registration), usable.labels, progress
+    )
     left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
-    assembly = Assembly.of(usable.labels, usable.views, registration, usable.table, packed.tolerance_mm)
-    return assembly, left_out, usable.warnings
+    assembly = Assembly.of(usable.labels, usable.views, registration)
+    return assembly, left_out, usable.warnings + registration.warnings
 
 
 @dataclass(frozen=True, eq=False)

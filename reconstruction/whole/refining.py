@@ -1,5 +1,6 @@
-"""The fused surface, optimised against all the photographs."""
+"""The fused surface and the views' poses, optimised together against all the photographs."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,6 @@ from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.solid import Solid
-from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.transforms import moved, turned
 from nelu3d.reconstruction.sdf.fusion import Fused
 from nelu3d.reconstruction.sdf.optimising import optimise
@@ -17,10 +17,11 @@ from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.sdf.rays import Rays
 from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.reconstruction.whole.free_poses import FreePoses
 
 _LEAST_FACING = 0.2  # the cosine of the surface's normal with a ray
 _MOST_GAP_PX = 1.0
-_MOST_RAYS = 3_000_000
+_MAX_RAYS, _TILE_PX = 3_000_000, 16
 
 
 def refined(
@@ -31,18 +32,34 @@ def refined(
     settings: SdfSettings,
     device: str,
     progress: Progress,
-) -> Solid:
-    count, rays = len(assembly.views), sum(len(view.photographs.w) for view in assembly.views)
-    chosen = spread_out(range(count), count * _MOST_RAYS // rays)
-    cast = partial(_cast, fused, solid, calibration, _MOST_GAP_PX * assembly.pixel_mm)
-    views = list(read_ahead(lambda view: cast(assembly.views[view].photographs, assembly.poses[view]), chosen))
-    found = optimise(views, max(assembly.pixel_mm, solid.grid.cell_mm), settings, device, progress, solid.vertices_mm)
+) -> tuple[Assembly, Solid]:
+    share = _MAX_RAYS / sum(len(view.photographs.w) for view in assembly.views)
+    cast = partial(_cast, fused, solid, calibration, _MOST_GAP_PX * assembly.pixel_mm, share)
+    shown = zip(assembly.views, assembly.poses, strict=True)
+    views = list(read_ahead(lambda pair: cast(pair[0].photographs, pair[1]), shown))
+    poses, pixel_mm = FreePoses(assembly, solid, views), max(assembly.pixel_mm, solid.grid.cell_mm)
+    move_poses = poses.step if settings.free_poses else None
+    found = optimise(views, pixel_mm, settings, device, progress, solid.vertices_mm, move_poses)
     offsets_mm = found.offsets_mm[-len(solid.normals) :] * np.clip(2 * solid.smoothed(solid.measured, 2) - 1, 0, 1)
-    return solid.with_vertices(solid.vertices_mm + offsets_mm[:, None] * solid.normals)
+    vertices_mm = solid.vertices_mm + (offsets_mm + poses.carried_mm)[:, None] * solid.normals
+    return replace(assembly, adjusted=poses.adjusted), solid.with_vertices(vertices_mm)
+
+
+def _some_tiles(shown: Photographs, share: float) -> np.ndarray:
+    """Of very many views, each gives only about this share of its pixels, and each gives others."""
+    rows, columns = np.divmod(shown.pixels, shown.lens.gain.shape[1])
+    chances = np.random.default_rng(len(shown.pixels)).random([side // _TILE_PX + 1 for side in shown.lens.gain.shape])
+    return chances[rows // _TILE_PX, columns // _TILE_PX] < share
 
 
 def _cast(
-    fused: Fused, solid: Solid, calibration: Calibration, most_gap_mm: float, shown: Photographs, pose: np.ndarray
+    fused: Fused,
+    solid: Solid,
+    calibration: Calibration,
+    most_gap_mm: float,
+    share: float,
+    shown: Photographs,
+    pose: np.ndarray,
 ) -> Rays:
     """Only the pixels whose own solve found this surface. The others see something else, and keep their own."""
     rays, light_rays = shown.rays(calibration), shown.light_rays
@@ -56,4 +73,5 @@ def _cast(
     facing, mm_per_w = -dot(solid.normals.take(vertex, 0), directions), light_rays.mm_per_w(rays, shown.w)
     kept = (vertex >= 0) & solid.measured[vertex] & (facing > _LEAST_FACING) & (np.abs(gap_mm) * facing < most_gap_mm)
     start = partial(shown.unpacked, calibration, shown.w + kept * gap_mm / mm_per_w)
+    kept = kept & _some_tiles(shown, share)
     return Rays(start, shown.pixels[kept], points_mm[kept], (facing * mm_per_w)[kept], *shown.start[:, kept])

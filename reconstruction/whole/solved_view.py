@@ -19,6 +19,7 @@ from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import prepared
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.registration.depth_view import DepthView
+from nelu3d.reconstruction.registration.outline import Outline, find_outline
 from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
@@ -33,6 +34,7 @@ class SolvedView:
     """It can be pickled, to keep it or to send it."""
 
     depth: DepthView
+    outline: Outline
     photographs: Photographs
     flash: np.ndarray  # (points, bands), its direct part, in counts for each microsecond if the exposure is known
     had_background: bool  # whether an empty scene or a mask set the table aside
@@ -62,7 +64,11 @@ def solve_view(
     estimate = correct_interreflection(scene, estimate, progress)
     measured, view = measure(scene, estimate), estimate.view
     present = np.isfinite(measured.depth_mm)
-    rows, columns = np.nonzero(present & ~past_silhouettes(present, view.observations.signal))
+    present &= ~past_silhouettes(present, view.observations.signal)
+    outline = find_outline(
+        view, np.where(present, measured.depth_mm, np.nan), measured.normals, projector_of(calibration)
+    )
+    rows, columns = np.nonzero(present)
     top, left = (part.start for part in view.window)
     stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
     kept = ((rows + top) % stride == 0) & ((columns + left) % stride == 0)
@@ -84,7 +90,12 @@ def solve_view(
     photographs = _photographs(scene, estimate, sigma_w**2, min(stride, scene.binning))
     drift, of_another = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
     shared_mm = float(np.median(uncertainty.terms["subsurface"][at] * mm_per_w * facing))
-    return SolvedView(depth, photographs, flash, scene.object_only, capture.info, drift, of_another, shared_mm)
+    return SolvedView(depth, outline, photographs, flash, scene.object_only, capture.info, drift, of_another, shared_mm)
+
+
+def projector_of(calibration: Calibration) -> np.ndarray:
+    """Its place, in millimetres."""
+    return calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))[0].astype(np.float32)
 
 
 def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:

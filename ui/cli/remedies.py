@@ -27,6 +27,7 @@ _SENTENCES = {
     Action.restart_sequence: "To replace all the results, add --force",
     Action.stay_in_volume: "To stay inside the volume, leave out --extrapolate",
     Action.use_preview: "To stop at the preview, add --method preview",
+    Action.add_placement: "To add it to a scan: nelu3d scan --rig {rig} --add-to SCAN",
 }
 
 

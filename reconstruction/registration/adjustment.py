@@ -1,0 +1,122 @@
+"""All the views' poses at once, and their covariance: from the faces, the outlines, the table's top and its axis."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import block_diag
+from scipy.spatial import KDTree
+
+from nelu3d.core.vectors import unit
+from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
+from nelu3d.reconstruction.registration.icp import neighbours, outer_sums, pose_equations, twist_scales, weight_of
+from nelu3d.reconstruction.registration.mask_loss import outline_rows
+from nelu3d.reconstruction.registration.patches import BIASES, Patches, Sight, Sightings
+from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, with_table
+from nelu3d.reconstruction.registration.transforms import moved, screw, turned
+from nelu3d.reconstruction.registration.turntable import Axis
+
+_MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
+_FREE_SIGMA_PX = 5.0  # of a motion that nothing resists
+_MAX_HELD_SIGMA_PX = 0.5
+_OUTLINE_GATE_PX, _STRETCH_SIGMA_PX, _STRETCHES = 1.5, 0.25, 8  # the rays of one stretch of an outline err together
+# Sigmas. An edge's true radius moves all outlines alike, corners more, and those that the projector grazes otherwise.
+_OUTLINE_BIASES_PX = 0.12, 0.25, 0.2
+_CONTACT_GATE_PX, _CONTACT_SIGMA_PX, _MIN_CONTACT = 1.0, 0.04, 0.01  # the last is a share of the points
+_CONTACT_SAMPLES = 1000
+_ROUNDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Adjusted:
+    poses: np.ndarray  # (views, 4, 4): from each member's camera frame to the first member's
+    patches: Patches
+    patch_sigma_mm: np.ndarray  # along its normal, from the poses' covariance; NaN where no view sees it
+    axis: Axis | None
+    steps: Sequence[Step]
+
+    def sigma_mm(self, points_mm: np.ndarray, normals: np.ndarray, side_mm: float) -> np.ndarray:
+        """That of the nearest patch that faces the same way."""
+        seen = np.isfinite(self.patch_sigma_mm)
+        tree = KDTree(np.hstack([self.patches.points_mm, side_mm * self.patches.normals])[seen])
+        return self.patch_sigma_mm[seen][tree.query(np.hstack([points_mm, side_mm * normals]))[1]].astype(np.float32)
+
+
+class Adjustment:
+    def __init__(self, views: Views, members: list[int], links: Sequence[Link]) -> None:
+        """`links` count the members from 0."""
+        self.views, self.members, self._links = views, members, links
+        self.patch_mm = max(_MIN_PATCH_PX * views.pixel_mm, views.radius_mm / _PATCHES_PER_RADIUS)
+
+    def by_points(self, poses: np.ndarray) -> Adjusted:
+        """One step, with the faces as each view's own solve found them."""
+        samples = self.views.samples[self.members]
+        points_mm = np.stack([moved(view[:, :3], pose) for view, pose in zip(samples, poses, strict=True)])
+        normals = np.stack([turned(view[:, 3:6], pose) for view, pose in zip(samples, poses, strict=True)])
+        patches, patch = Patches.of(points_mm.reshape(-1, 3), normals.reshape(-1, 3), self.patch_mm)
+        heights_mm = patches.heights_mm(patch, points_mm.reshape(-1, 3), normals.reshape(-1, 3))
+        sights = map(Sight, patch.reshape(-1, SAMPLES), heights_mm.reshape(-1, SAMPLES), samples[..., 6] ** -2.0)
+        return self.step(poses, patches, list(sights))
+
+    def step(self, poses: np.ndarray, patches: Patches, sights: Sequence[Sight]) -> Adjusted:
+        """One step of Gauss-Newton from the members' poses. The patches keep their place."""
+        views, twists = self.views, 6 * len(self.members)
+        faces = Sightings(patches, sights, poses, views.projector_mm, views.centre_mm, views.pixel_mm)
+        every = np.tile(np.eye(4), (len(views), 1, 1))
+        every[self.members] = poses
+        pairs = neighbours(views, self.members, every)
+        others = self._outlines(pairs, every) + self._contact(pairs, every)
+        weak = np.tile(twist_scales(views) / (_FREE_SIGMA_PX * views.pixel_mm), len(self.members))
+        prior = np.diag(np.append(weak, [1] * BIASES + [0]) ** 2)
+        for _ in range(_ROUNDS):
+            equations = self._without_noise(others + faces.equations()) + prior
+            covariance = np.linalg.inv(equations[:-1, :-1])
+            free = Posterior(-covariance @ equations[:-1, -1], covariance)
+            faces.reweigh(free.unknowns)
+        up = None if views.table is None else views.table[:3]
+        found = with_table(free, self._links, poses, up, views.centre_mm, views.radius_mm, views.pixel_mm)
+        poses = screw(found.unknowns[:twists].reshape(-1, 6), views.centre_mm) @ poses
+        sigma_mm = faces.sigmas_mm(found.covariance)
+        return Adjusted(np.linalg.inv(poses[0]) @ poses, patches, sigma_mm, found.axis, found.steps)
+
+    def _without_noise(self, equations: np.ndarray) -> np.ndarray:
+        """The noise of the normals seems to resist even the spin of a round part. So slight a hold is let go."""
+        scales, kept = twist_scales(self.views), []
+        for first in range(0, 6 * len(self.members), 6):
+            stiffness, ways = np.linalg.eigh(equations[first : first + 6, first : first + 6] / np.outer(scales, scales))
+            held = ways[:, stiffness * (_MAX_HELD_SIGMA_PX * self.views.pixel_mm) ** 2 > 1]
+            kept.append(held @ held.T * scales / scales[:, None])
+        projection = block_diag([*kept, np.eye(BIASES + 1)], "csr")
+        return projection.T @ equations @ projection
+
+    def _outlines(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Their equations, with the biases that all outlines share left free within their priors."""
+        views, pixel_mm = self.views, self.views.pixel_mm
+        rows, weights = outline_rows(views, pairs, poses, SAMPLES, _OUTLINE_GATE_PX * pixel_mm)
+        normals = np.nan_to_num(views.outlines[pairs[:, 0], :, 3:5])
+        heading = np.round(np.arctan2(normals[..., 1], normals[..., 0]) / (2 * np.pi) * _STRETCHES).astype(int)
+        stretch = _STRETCHES * pairs[:, :1] + heading % _STRETCHES
+        grazed = 1 - (normals @ unit(views.projector_mm)[:2]) ** 2
+        # Several views may check one ray, which makes it no surer.
+        ray = pairs[:, :1] * rows.shape[1] + np.arange(rows.shape[1])
+        weights /= np.maximum(np.bincount(ray.ravel(), (weights > 0).ravel()), 1)[ray]
+        weights /= 1 + np.bincount(stretch.ravel(), weights.ravel())[stretch] * (_STRETCH_SIGMA_PX * pixel_mm) ** 2
+        biases = pixel_mm * np.stack([np.ones_like(weights), rows[..., 7], grazed], 2) * _OUTLINE_BIASES_PX
+        sums = outer_sums(np.concatenate([rows[..., :6], biases, rows[..., 6:7]], 2), weights)
+        equations, own = pose_equations(sums, pairs, self.members), [-4, -3, -2]
+        equations -= equations[:, own] @ np.linalg.solve(equations[own][:, own] + np.eye(len(own)), equations[own])
+        return _with_biases(np.delete(np.delete(equations, own, 0), own, 1))
+
+    def _contact(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """A flat face that one placement shows lies on the table in another."""
+        views = self.views
+        sums = views.compare(pairs, poses, _CONTACT_SAMPLES, _CONTACT_GATE_PX * views.pixel_mm).contact
+        weights = weight_of(sums)
+        sums[weights < _MIN_CONTACT * _CONTACT_SAMPLES] = 0
+        sums /= (weights.sum() + 1) * (_CONTACT_SIGMA_PX * views.pixel_mm) ** 2
+        return _with_biases(pose_equations(sums, pairs, self.members))
+
+
+def _with_biases(equations: np.ndarray) -> np.ndarray:
+    """With empty rows and columns for the faces' biases."""
+    return np.insert(np.insert(equations, [-1] * BIASES, 0, 0), [-1] * BIASES, 0, 1)

@@ -1,0 +1,107 @@
+"""Laying one rigid group of views on another, and judging how well they then agree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nelu3d.reconstruction.registration.contradiction import contradicted_spots, missing_spots
+from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
+from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, neighbours, sums_with_outlines
+from nelu3d.reconstruction.registration.transforms import separation_mm
+
+_MAX_VIEWS = 16  # of a group, that stand for it
+_CELLS_PER_RADIUS = 10
+_ROUGH_POINTS, FINE_POINTS = 300, 2400  # of a group
+_WIDEST_DEG = 100
+_CLEARLY = 0.05  # of a score
+DISTINCT = 3  # tolerances between answers that are not the same
+LEVEL = np.cos(np.radians(5))  # between the upward directions of views in which the part lies on one side
+_SPARE_SPOTS, _DECIDING_SPOTS = 2, 6  # that noise may contradict. It takes more to rule an answer out than to doubt it
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    motion: np.ndarray  # takes the moving group's poses into the fixed group's frame
+    agreement: Agreement
+
+
+class Groups:
+    def __init__(self, views: Views, moving: Sequence[int], fixed: Sequence[int], poses: np.ndarray) -> None:
+        self.views, self.poses = views, poses
+        self.moving, self.fixed = spread_out(moving, _MAX_VIEWS), spread_out(fixed, _MAX_VIEWS)
+        self.cell_mm = views.radius_mm / _CELLS_PER_RADIUS
+        self.probes_mm = views.points_mm(self.moving, poses, 64 // len(self.moving))
+        self.twists = np.zeros((len(views), 6, 6))
+        self.twists[self.moving] = np.eye(6)
+
+    def roughly(self, motion: np.ndarray) -> Answer:
+        samples, pairs = _ROUGH_POINTS // len(self.moving), self.pairs(self.posed(motion))
+        for gate_mm in gates_mm(self.views, 2 * self.cell_mm, 12)[:9]:
+            compared = self.views.compare(pairs, self.posed(motion), samples, gate_mm)
+            motion = gauss_newton_step(self.views, compared.sums + compared.contact, pairs, self.twists) @ motion
+        return self._judged(motion, _ROUGH_POINTS)
+
+    def finely(self, motion: np.ndarray) -> Answer:
+        """With the outlines too. They may mislead from afar, so the start is kept if it agrees clearly better."""
+        samples, pairs = FINE_POINTS // len(self.moving), self.pairs(self.posed(motion))
+        start = self._judged(motion, FINE_POINTS)
+        for gate_mm in gates_mm(self.views, self.cell_mm, 6):
+            sums = sums_with_outlines(self.views, pairs, self.posed(motion), samples, gate_mm)
+            motion = gauss_newton_step(self.views, sums, pairs, self.twists) @ motion
+        found = self._judged(motion, FINE_POINTS)
+        return start if start.agreement.score > found.agreement.score + _CLEARLY else found
+
+    def ranked(self, answers: list[Answer]) -> list[Answer]:
+        """The best first, without repeats."""
+        kept: list[Answer] = []
+        for answer in sorted(answers, key=lambda answer: -answer.agreement.score):
+            apart_mm = (separation_mm(answer.motion, other.motion, self.probes_mm) for other in kept)
+            if min(apart_mm, default=np.inf) > DISTINCT * self.views.tolerance_mm:
+                kept.append(answer)
+        return kept
+
+    def is_sound(self, answer: Answer) -> bool:
+        settings, agreement = self.views.settings, answer.agreement
+        return agreement.overlap >= settings.least_overlap and agreement.conflict <= settings.most_conflict
+
+    def uncontradicted(self, answers: list[Answer]) -> list[Answer]:
+        """In order, those that the small features deny about as little as they deny any."""
+        if len(answers) < 2:
+            return answers
+        posed = [self.posed(answer.motion) for answer in answers]
+        spots = [contradicted_spots(self.views, self.pairs(poses), poses) for poses in posed]
+        return [answer for answer, count in zip(answers, spots, strict=True) if count <= _allowance(min(spots), _DECIDING_SPOTS)]
+
+    def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
+        """Whether the group, so moved, lies on itself and nowhere contradicts itself."""
+        views, changed = self.views, change @ self.poses
+        pairs = np.array([(source, target) for source in group for target in group])
+        if views.agreement(pairs, changed, FINE_POINTS // len(group), self.poses).overlap < min_overlap:
+            return False
+        up = self.poses[group[0], :3, :3] @ views.up
+        if up @ change[:3, :3] @ up > LEVEL and missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
+            return False
+        usual = contradicted_spots(views, neighbours(views, group, self.poses), self.poses)
+        return contradicted_spots(views, pairs, changed, self.poses) <= _allowance(usual, _SPARE_SPOTS)
+
+    def posed(self, motion: np.ndarray) -> np.ndarray:
+        poses = self.poses.copy()
+        poses[self.moving] = motion @ poses[self.moving]
+        return poses
+
+    def pairs(self, poses: np.ndarray) -> np.ndarray:
+        pairs = self.views.pairs(self.moving, self.fixed, poses, _WIDEST_DEG)
+        return np.concatenate([pairs, pairs[:, ::-1]])
+
+    def _judged(self, motion: np.ndarray, points: int) -> Answer:
+        poses = self.posed(motion)
+        there, back = (
+            self.views.agreement(self.views.pairs(sources, targets, poses, 180), poses, points // len(sources))
+            for sources, targets in ((self.moving, self.fixed), (self.fixed, self.moving))
+        )
+        return Answer(motion, Agreement(max(there.overlap, back.overlap), max(there.conflict, back.conflict)))
+
+
+def _allowance(spots: int, spare: int) -> int:
+    return 2 * spots + spare

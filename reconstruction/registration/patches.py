@@ -1,0 +1,135 @@
+"""Small patches of the surface, and how far out each view places each of them.
+
+The surface is one unknown for each patch. Eliminating those (the Schur complement) leaves equations for the poses.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nelu3d.core.vectors import dot, unit
+from nelu3d.reconstruction.registration.transforms import screw, turned
+
+# Depth errs with the slant to the camera and to the projector, alike in every view, and far more beside an edge.
+BIASES, _BIAS_PX, _BENT_BIAS_PX = 6, 0.02, 1.0  # sigmas; the second for a radian of spread in the normals
+_ASKEW = screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))  # so that no face lies along the cubes' sides
+_FACES_PER_CUBE, _SAME_FACE = 3, 0.8
+_POINTS_PER_ERROR = 4  # neighbouring points share their errors
+_SIGMA_PX, _BENT_SIGMA_PX = 0.03, 1.0  # which no averaging removes; the second for a radian of spread in the normals
+_GRAZING_COSINE, _GRAZING_SIGMA_PX = 0.55, 1.0  # of the projector's light; the second for each unit of cosine less
+_ROBUST_SIGMAS = 2.5
+
+
+def cubes_of(points_mm: np.ndarray, side_mm: float) -> np.ndarray:
+    """The number of each point's cube, counting only the cubes that hold any."""
+    places = turned(points_mm, _ASKEW) // side_mm
+    return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]
+
+
+class Sight(NamedTuple):
+    """One view's points."""
+
+    patch: np.ndarray  # of each, or -1
+    height_mm: np.ndarray  # above a surface that is the same for all the views
+    precision: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Patches:
+    """In the object's frame."""
+
+    points_mm: np.ndarray  # (patches, 3), their middles
+    normals: np.ndarray
+    spread: np.ndarray  # of the normals in each, in radians
+
+    @classmethod
+    def of(cls, points_mm: np.ndarray, normals: np.ndarray, side_mm: float) -> tuple["Patches", np.ndarray]:
+        """With each point's patch, or -1. A patch has the points in one cube that face about the same way."""
+        cube = cubes_of(points_mm, side_mm)
+        keys, facing = np.full(len(cube), -1), np.zeros((cube.max() + 1, 3), normals.dtype)
+        for face in range(_FACES_PER_CUBE):
+            left = np.flatnonzero(keys < 0)
+            facing[cube[left]] = normals[left]
+            alike = left[dot(normals[left], facing[cube[left]]) > _SAME_FACE]
+            keys[alike] = _FACES_PER_CUBE * cube[alike] + face
+        counts = np.bincount(keys + 1)
+        counts[0] = 0
+        patch = (np.cumsum(counts > 0) - 1)[keys + 1]
+        means = np.column_stack([np.bincount(patch + 1, part)[1:] for part in (*points_mm.T, *normals.T)])
+        means /= counts[counts > 0, None]
+        spread = np.sqrt(np.maximum(1 - dot(means[:, 3:], means[:, 3:]), 0))
+        return cls(means[:, :3], unit(means[:, 3:]), spread), patch
+
+    def heights_mm(self, patch: np.ndarray, points_mm: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The mean of the two normals cancels the surface's curvature between a point and its patch's middle."""
+        return dot(points_mm - self.points_mm[patch], unit(normals + self.normals[patch]))
+
+    def jacobians(self, centre_mm: np.ndarray) -> np.ndarray:
+        """(patches, 6): how far a twist about the centre moves each outwards."""
+        return np.hstack([np.cross(self.points_mm - centre_mm, self.normals), self.normals])
+
+
+class Sightings:
+    """Every view's mean over every patch. The unknowns are a twist for each view, and then the biases in sigmas."""
+
+    def __init__(
+        self,
+        patches: Patches,
+        sights: Sequence[Sight],
+        poses: np.ndarray,
+        projector_mm: np.ndarray,
+        centre_mm: np.ndarray,
+        pixel_mm: float,
+    ) -> None:
+        self.patches, self.jacobians = patches, patches.jacobians(centre_mm)
+        eyes_mm = poses[:, :3, 3], poses[:, :3, :3] @ projector_mm + poses[:, :3, 3]
+        seen, lit = ((unit(eye[:, None] - patches.points_mm) * patches.normals).sum(2) for eye in eyes_mm)
+        slants, bent_px = 1 - np.stack([seen, lit], 2), _BENT_BIAS_PX * patches.spread[:, None]
+        self._slants = pixel_mm * np.concatenate([_BIAS_PX * slants, _BIAS_PX * slants**2, bent_px * slants], 2)
+        floor = _SIGMA_PX**2 + (_BENT_SIGMA_PX * patches.spread) ** 2
+        floor = pixel_mm**2 * (floor + (_GRAZING_SIGMA_PX * np.maximum(_GRAZING_COSINE - lit, 0)) ** 2)
+        self._heights_mm, self._precision = np.zeros((2, *floor.shape))
+        for view, (patch, height_mm, precision) in enumerate(sights):
+            weight, first, second = (
+                np.bincount(patch + 1, precision * height_mm**power, floor.shape[1] + 1)[1:] for power in range(3)
+            )
+            total = weight + 1e-9
+            self._heights_mm[view] = first / total
+            scatter = np.maximum(second / total - (first / total) ** 2, 0)
+            self._precision[view] = weight / (_POINTS_PER_ERROR + weight * (floor[view] + scatter / _POINTS_PER_ERROR))
+        self._weights = self._precision
+
+    def reweigh(self, unknowns: np.ndarray) -> None:
+        """Views count less where they still differ after this step, and all do if that is usual."""
+        twists, biases = unknowns[:-BIASES].reshape(-1, 6), unknowns[-BIASES:]
+        heights_mm = self._heights_mm + twists @ self.jacobians.T + self._slants @ biases
+        shares = self._weights / (self._weights.sum(0) + 1e-9)
+        squares = self._precision * (heights_mm - (shares * heights_mm).sum(0)) ** 2 / np.maximum(1 - shares, 0.05)
+        telling = (shares > 0.5 / len(shares)) & (shares < 0.8)
+        scale = max(float(np.median(squares[telling])) / 0.455, 1) if telling.any() else 1  # chi-squared's median
+        self._weights = self._precision / (scale + squares / _ROBUST_SIGMAS**2)
+
+    def equations(self) -> np.ndarray:
+        """The weighted outer products of the Jacobian with the residual after it, the surface being free."""
+        count, weights = len(self._weights), self._weights
+        shared = np.concatenate([self._slants, self._heights_mm[..., None]], 2)
+        sums = np.zeros((6 * count + BIASES + 1,) * 2)
+        for view in range(count):
+            rows, at = np.hstack([self.jacobians, shared[view]]), np.r_[6 * view : 6 * view + 6, -BIASES - 1 : 0]
+            sums[np.ix_(at, at)] += (rows.T * weights[view]) @ rows
+        means = self._means(shared) * np.sqrt(weights.sum(0))[:, None]
+        return sums - means.T @ means
+
+    def sigmas_mm(self, covariance: np.ndarray) -> np.ndarray:
+        """Of each patch along its normal. A motion of the whole object changes no shape, and is left out."""
+        moves, seen = self._means(self._slants), self._weights.any(0)
+        moves -= self.jacobians @ (np.linalg.pinv(self.jacobians[seen], 1e-4) @ moves[seen])
+        return np.where(seen, np.sqrt(np.maximum((moves @ covariance * moves).sum(1), 0)), np.nan)
+
+    def _means(self, shared: np.ndarray) -> np.ndarray:
+        """For each patch, the weighted mean of the views' rows."""
+        shares = (self._weights / (self._weights.sum(0) + 1e-9)).T
+        by_twist = (shares[..., None] * self.jacobians[:, None]).reshape(len(shares), -1)
+        return np.hstack([by_twist, np.einsum("pv,vpc->pc", shares, shared)])
