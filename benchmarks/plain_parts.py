@@ -6,6 +6,8 @@ from itertools import product
 from unittest.mock import patch
 
 import numpy as np
+import trimesh
+from scipy.optimize import least_squares
 
 from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
@@ -65,6 +67,58 @@ def cylinder(half_mm: tuple[float, float, float], rounding_mm: float = 0) -> Par
     return Part(
         "cylinder", (radius, y, radius), lambda points: disc(from_axis(points), points[1], radius, (-y, y), rounding_mm)
     )
+
+
+def tray(half_mm: tuple[float, float, float] = (28, 7, 19), wall_mm: float = 3) -> tuple[Part, trimesh.Trimesh]:
+    """With its CAD model. All its edges are sharp."""
+    x, y, z = half_mm
+    whole, pocket = block(half_mm), ((0, -wall_mm, 0), (x - wall_mm, y, z - wall_mm))
+    rings = (0, y), (0, -y), (wall_mm, -y), (wall_mm, y - wall_mm)  # how far in, and how far down
+    around = (-1, -1), (1, -1), (1, 1), (-1, 1)
+    corners = [(a * (x - inset), down, b * (z - inset)) for inset, down in rings for a, b in around]
+    walls = [
+        4 * ring + np.array([side, (side + 1) % 4, (side + 1) % 4 + 4, side + 4])
+        for ring in range(3)
+        for side in range(4)
+    ]
+    model = trimesh.Trimesh(corners, [(3, 2, 1, 0), *walls, (12, 13, 14, 15)])
+    model.fix_normals()
+    return Part("tray", half_mm, lambda points: np.maximum(whole.distance(points), -box(points, *pocket))), model
+
+
+@dataclass(frozen=True)
+class Step:
+    """A block with a step in it: rounds on its outside edges, a chamfer in its inside corner, and a scratch."""
+
+    rounding_mm: float = 1.0
+    chamfer_mm: float = 1.0
+    scratch_mm: float = 0.15  # deep, and bell-shaped. It stands upright, in the middle of the tall side
+
+    @property
+    def part(self) -> Part:
+        return Part("step", (24, 14, 16), self._distance)
+
+    def _distance(self, points: np.ndarray) -> np.ndarray:
+        x, y, z = points
+        legs = ((0, 8, 0), (24, 6, 16)), ((-12, 0, 0), (12, 14, 16))
+        wedge = np.maximum((x - (y - 2) - self.chamfer_mm) / np.sqrt(2), box(points, (0, 2, 0), (3, 3, 14)))
+        bell = np.exp(-((z / 0.4) ** 2 + (y / 3) ** 2).clip(0, 60) / 2) * (x < -20)
+        return union(*(box(points, *leg, self.rounding_mm) for leg in legs), wedge) + self.scratch_mm * bell
+
+    def measure(self, points_mm: np.ndarray) -> "Step":
+        """Each size, fitted to the points near it, which are in the part's frame."""
+        x, y, z = np.abs(points_mm + [24, 0, 0]).T
+        near_scratch = (x < 1) & (y < 9) & (z < 1.6)
+        near_round = (x < 1.5) & (y < 10) & (z > 14.5)
+        near_chamfer = (np.hypot(points_mm[:, 0], points_mm[:, 1] - 2) < 1.3) & (z < 10)
+        sizes = {}
+        for name, near in ("rounding_mm", near_round), ("chamfer_mm", near_chamfer), ("scratch_mm", near_scratch):
+
+            def misfit_mm(guess: np.ndarray, name: str = name, near: np.ndarray = near) -> np.ndarray:
+                return replace(self, **{name: guess[0]}).part.distance_mm(points_mm[near]) - guess[1]
+
+            sizes[name] = float(least_squares(misfit_mm, [getattr(self, name) / 2, 0.01], diff_step=1e-2).x[0])
+        return Step(**sizes)
 
 
 @dataclass(frozen=True, eq=False)

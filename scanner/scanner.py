@@ -37,7 +37,7 @@ from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unatten
 from nelu3d.scanner.operators.placement import PartPose, Placement
 from nelu3d.scanner.operators.simulated import SimulatedOperator
 from nelu3d.scanner.stage_motion import StageMotion
-from nelu3d.scanner.turning.guided import take_placements
+from nelu3d.scanner.turning.guided import merge_placements, take_placements
 from nelu3d.scanner.turning.kept_views import KeptViews
 from nelu3d.scanner.turning.session import ViewSession, require_views
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
@@ -328,7 +328,7 @@ class Scanner(StageMotion):
         """Turn the table through `views` angles in each placement, and merge. With no `placements`, each is offered."""
         with self.begin_views(views, part, operator, note, placements=placements, quick=quick) as session:
             take_placements(self, session, progress or Progress())
-            return session.merge(progress, device)
+            return merge_placements(self, session, progress or Progress(), device)
 
     def begin_views(
         self,

@@ -11,8 +11,9 @@ from nelu3d.reconstruction.meshing.zero_set import pieces_of, zero_set
 from nelu3d.reconstruction.sdf.fusion import Fused, smooth_away
 from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
 
-_MEASURED = 0.012  # the weight of points at a vertex, where a usual point on top of it gives 1
+_MEASURED = 0.025  # the weight of points at a vertex, where a usual point on top of it gives 1
 _MEASURED_AT_A_RIM = 0.2
+_FLANGE, _FLANGE_SUPPORT, _RELAXING_ROUNDS = 0.7, 1.5, 6  # the first is the length of the mean normal
 _EVEN = 0.99  # the length of the mean normal
 _GAP, _NEAR_A_HOLE = 0.6, 0.1  # shares of the vertices around
 _LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
@@ -30,14 +31,7 @@ class Solid:
     support: np.ndarray  # (n,), the weight of the points around each vertex
     grid: SparseGrid
     vertex_in: np.ndarray  # the cell above each of its nodes, or -1; a last -1 stands for all that lies outside
-
-    @cached_property
-    def measured(self) -> np.ndarray:
-        """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
-        # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
-        around, holes = self.smoothed(self.normals, 4), self.support < _MEASURED
-        holes &= (self.smoothed(holes, 3) > _GAP) | (dot(around, around) < _EVEN**2)
-        return ~holes & ((self.support > _MEASURED_AT_A_RIM) | (self.smoothed(holes, 3) < _NEAR_A_HOLE))
+    measured: np.ndarray  # (n,); the other vertices are made up
 
     @property
     def handles(self) -> int:
@@ -83,7 +77,26 @@ def solid_of(fused: Fused) -> Solid:
             break
         smooth_away(fused, solid.vertices_mm[twisted], reach)
         solid = _meshed(fused)
-    return solid
+    return _without_flanges(replace(solid, measured=_measured(solid)))
+
+
+def _measured(solid: Solid) -> np.ndarray:
+    """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
+    # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
+    around, holes = solid.smoothed(solid.normals, 4), ~solid.measured
+    holes &= (solid.smoothed(holes, 3) > _GAP) | (dot(around, around) < _EVEN**2)
+    return ~holes & ((solid.support > _MEASURED_AT_A_RIM) | (solid.smoothed(holes, 3) < _NEAR_A_HOLE))
+
+
+def _without_flanges(solid: Solid) -> Solid:
+    """Where a face's points end at an edge, their planes run on into the air. That is no measurement, and is drawn in."""
+    around = solid.smoothed(solid.normals, 3)
+    flange = (dot(around, around) < _FLANGE**2) & (solid.support < _FLANGE_SUPPORT)
+    loose, vertices_mm = (solid.smoothed(flange) > 0) & (solid.support < _FLANGE_SUPPORT), solid.vertices_mm.copy()
+    near = replace(solid, quads=solid.quads[loose[solid.quads].any(1)])
+    for _ in range(_RELAXING_ROUNDS):
+        vertices_mm[loose] = near.smoothed(vertices_mm)[loose]
+    return replace(solid.with_vertices(vertices_mm), measured=solid.measured & ~flange)
 
 
 def _meshed(fused: Fused) -> Solid:
@@ -99,7 +112,8 @@ def _meshed(fused: Fused) -> Solid:
     vertices_mm = vertices_mm - step_mm[:, None] * unit(gradient)
     vertex_in = np.full(len(fused.grid) + 1, -1, np.int32)
     vertex_in[cells[kept]] = np.arange(len(vertices_mm))
-    return Solid(vertices_mm, unit(_area_vectors(vertices_mm, quads)), quads, support[kept], fused.grid, vertex_in)
+    normals = unit(_area_vectors(vertices_mm, quads))
+    return Solid(vertices_mm, normals, quads, support[kept], fused.grid, vertex_in, measured[kept])
 
 
 def renumbered(faces: np.ndarray, kept: np.ndarray) -> np.ndarray:
@@ -135,7 +149,7 @@ def _smooth(quads: np.ndarray, values: np.ndarray, rounds: int) -> np.ndarray:
     shares = np.zeros(len(values), np.float32)
     for vertex in quads.ravel():
         shares[vertex] += 4
-    shares = np.float32(1) / shares
+    shares = np.float32(1) / np.maximum(shares, np.float32(1))
     for _ in range(rounds):
         last, values = values, np.zeros_like(values)
         for quad in range(len(quads)):

@@ -22,7 +22,9 @@ def contradicted_spots(
     """
     if not len(pairs):
         return 0
-    twists = own_twists(views, views.compare(pairs, poses, _NUDGE_SAMPLES, _NUDGE_GATE * views.tolerance_mm, target_poses).sums)
+    twists = own_twists(
+        views, views.compare(pairs, poses, _NUDGE_SAMPLES, _NUDGE_GATE * views.tolerance_mm, target_poses).sums
+    )
     sizes = np.linalg.norm(twists * twist_scales(views), axis=1, keepdims=True) / views.tolerance_mm
     nudges = screw(twists / np.maximum(sizes / _MAX_NUDGE, 1), views.centre_mm)
     plain, nudged = (views.compare(pairs, poses, _SAMPLES, None, target_poses, by).met for by in (None, nudges))
@@ -52,7 +54,8 @@ def _spots(views: Views, sources: np.ndarray, poses: np.ndarray, voting: np.ndar
     """Samples at edges and rims have no vote, since every view rounds those in its own way."""
     voting = (voting & views.even[sources, :_SAMPLES]).ravel()
     spot = cubes_of(
-        views.points_mm(sources.tolist(), poses, _SAMPLES), max(_SPOT_PX * views.pixel_mm, views.radius_mm / _SPOTS_PER_RADIUS)
+        views.points_mm(sources.tolist(), poses, _SAMPLES),
+        max(_SPOT_PX * views.pixel_mm, views.radius_mm / _SPOTS_PER_RADIUS),
     )
     voters, noes = np.bincount(spot, voting), np.bincount(spot, voting & against.ravel())
     return int(np.count_nonzero((noes >= _MIN_VOTES) & (noes > _MAJORITY * voters)))

@@ -19,6 +19,7 @@ _RESTING_COSINE = 0.995  # of a face with the table, if the part is to lie on it
 _NO_TABLE = np.array([0, 0, 0, np.inf])
 _OUTLINE_RAYS = 400  # of each view
 _LEAST_COSINE = 0.7  # between normals that may be of one surface
+_MIN_FACING = 0.1  # a face that the target sees edge-on falls on pixels that show something else
 _NEAR_TOLERANCES = 5
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
 _SURE_GATES = 0.1  # a point whose sigma is this share of the gate counts half
@@ -205,7 +206,7 @@ def _compare(
             flags |= IN_FRONT if in_front > 2 * tolerance else 0
             met[pair, n] = flags
             cosine = a * surfaces[other, 3] + b * surfaces[other, 4] + c * surfaces[other, 5]
-            if cosine < _LEAST_COSINE:
+            if cosine < _LEAST_COSINE or a * x + b * y + c * z > -_MIN_FACING * z:
                 continue
             # The mean of the two normals cancels the surface's curvature between the two points.
             scale = 1 / np.sqrt(2 + 2 * cosine)

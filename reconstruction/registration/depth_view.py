@@ -11,6 +11,8 @@ from nelu3d.core.vectors import dot
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
+_STRADDLING_PX, _MIN_FACING = 0.2, 0.1
+_SLANT = 5  # depth for each unit of height, on the steepest surface that a view measures
 _EVEN_PX, _EVEN = 5, 0.97  # a square, and the length of its mean normal
 
 
@@ -60,16 +62,32 @@ class DepthView:
 
     def is_even(self) -> np.ndarray:
         """For each point, whether those around it are all there, and face about the same way."""
+        return self._evenness(_EVEN_PX) > _EVEN
+
+    def straddling_sigma_mm(self) -> np.ndarray:
+        """A pixel on an edge or a rim shows two surfaces, so its point may lie anywhere within the pixel's footprint."""
+        facing = np.maximum(-dot(self.points_mm, self.normals) / self.points_mm[:, 2], _MIN_FACING)
+        return np.float32(_STRADDLING_PX * self.pixel_mm) * np.sqrt(1 - self._evenness(3).clip(0, 1) ** 2) / facing
+
+    def _evenness(self, side_px: int) -> np.ndarray:
+        """The length of the mean normal in a square around each point. A missing point counts as zero."""
         normals = np.vstack([self.normals, np.zeros((1, 3), np.float32)], dtype=np.float32).take(self.point_at, 0)
-        around, even = cv2.blur(normals, (_EVEN_PX, _EVEN_PX)), np.zeros(len(self.normals) + 1, bool)
-        even[self.point_at] = dot(around, around) > _EVEN**2
-        return even[:-1]
+        around, evenness = cv2.blur(normals, (side_px, side_px)), np.zeros(len(self.normals) + 1, np.float32)
+        evenness[self.point_at] = np.sqrt(dot(around, around))
+        return evenness[:-1]
 
     def saw_through(self, points_mm: np.ndarray, object_from_view: np.ndarray, margin_mm: float) -> np.ndarray:
         seen, view_from_object = np.empty(len(points_mm), bool), np.linalg.inv(object_from_view).astype(np.float32)
         camera = view_from_object, self.pinhole, self.free_mm, np.float32(margin_mm)
         parallel_for(_saw_through, len(seen), points_mm, *camera, seen, pieces_per_core=1)
         return seen
+
+    def shows(self, points_mm: np.ndarray, object_from_view: np.ndarray, tolerance_mm: float) -> np.ndarray:
+        """Whether it has measured a surface through each of these points."""
+        shown, view_from_object = np.empty(len(points_mm), bool), np.linalg.inv(object_from_view).astype(np.float32)
+        own = self.pinhole, self.point_at, self.points_mm, self.normals
+        _shows(points_mm, view_from_object, *own, np.float32(tolerance_mm), shown)
+        return shown
 
     def only(self, kept: np.ndarray) -> "DepthView":
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
@@ -110,3 +128,24 @@ def _saw_through(
         x, y, z = transformed(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
         pixel = pixel_of(pinhole, rows, columns, x, y, z)
         seen[n] = pixel >= 0 and z + margin < flat[pixel]
+
+
+@kernel
+def _shows(
+    points: np.ndarray,
+    view_from_object: np.ndarray,
+    pinhole: np.ndarray,
+    point_at: np.ndarray,
+    own: np.ndarray,
+    normals: np.ndarray,
+    tolerance: float,
+    shown: np.ndarray,
+) -> None:
+    (rows, columns), flat = point_at.shape, point_at.ravel()
+    for n in range(len(points)):
+        x, y, z = transformed(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
+        pixel = pixel_of(pinhole, rows, columns, x, y, z)
+        at = flat[pixel] if pixel >= 0 else -1
+        x, y, z = x - own[at, 0], y - own[at, 1], z - own[at, 2]
+        height = x * normals[at, 0] + y * normals[at, 1] + z * normals[at, 2]
+        shown[n] = at >= 0 and abs(height) < tolerance and abs(z) < _SLANT * tolerance

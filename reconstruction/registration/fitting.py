@@ -71,7 +71,11 @@ class Groups:
             return answers
         posed = [self.posed(answer.motion) for answer in answers]
         spots = [contradicted_spots(self.views, self.pairs(poses), poses) for poses in posed]
-        return [answer for answer, count in zip(answers, spots, strict=True) if count <= _allowance(min(spots), _DECIDING_SPOTS)]
+        return [
+            answer
+            for answer, count in zip(answers, spots, strict=True)
+            if count <= _allowance(min(spots), _DECIDING_SPOTS)
+        ]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
         """Whether the group, so moved, lies on itself and nowhere contradicts itself."""

@@ -61,7 +61,11 @@ def table_warnings(labels: Sequence[ViewLabel], steps: Sequence[Step], pixel_mm:
     """Only for views whose angles were recorded. Nobody expects a hand to keep to an axis."""
     recorded = [(step, step.link.turn_deg) for step in steps if step.link.turn_deg is not None]
     slips = [step for step, _ in recorded if step.slip_mm > _TELLING_SLIP_PX * pixel_mm]
-    wrong = [(step, told) for step, told in recorded if abs(step.turn_deg - told) > max(_TELLING_DEG, 4 * step.turn_sigma_deg)]
+    wrong = [
+        (step, told)
+        for step, told in recorded
+        if abs(step.turn_deg - told) > max(_TELLING_DEG, 4 * step.turn_sigma_deg)
+    ]
     warnings = []
     if slips:
         worst = max(slips, key=lambda step: step.slip_mm)

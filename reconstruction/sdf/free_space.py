@@ -21,7 +21,11 @@ class FreeSpace:
         seen = np.zeros(len(points_mm), bool)
         for view, pose in zip(self.views, self.object_from_view, strict=True):
             seen |= view.saw_through(points_mm, pose, self.margin_mm)
-        least = np.where(seen, np.float32(in_the_open_mm), -np.inf)
+        return np.where(seen, np.float32(in_the_open_mm), np.minimum(self.under_tables_mm(points_mm), in_the_open_mm))
+
+    def under_tables_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """How far each point lies under the table, in the placement that puts it deepest."""
+        under_mm = np.full(len(points_mm), -np.inf, np.float32)
         for table in self.tables:
-            np.maximum(least, np.minimum(-heights_mm(points_mm, table), in_the_open_mm), out=least)
-        return least
+            np.maximum(under_mm, -heights_mm(points_mm, table), out=under_mm)
+        return under_mm

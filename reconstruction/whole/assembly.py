@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nelu3d.core.views import ViewLabel
+from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
@@ -36,12 +37,23 @@ class Assembly:
         members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
         whole = cls(labels, views, registration.adjustment, registration.adjusted)
-        free_space, tolerance_mm = whole.free_space(), whole.adjustment.views.tolerance_mm
-        kept = [
-            view.only(free_space.least_distance_mm(moved(view.depth.points_mm, pose), np.inf) < tolerance_mm)
-            for view, pose in zip(views, whole.poses, strict=True)
-        ]
-        return replace(whole, views=kept)
+        free_space = whole.free_space()
+        kept = read_ahead(lambda index: whole._not_outvoted(index, free_space), range(len(views)))
+        return replace(whole, views=list(map(SolvedView.only, views, kept)))
+
+    def _not_outvoted(self, index: int, free_space: FreeSpace) -> np.ndarray:
+        """A false surface that lies too deep sees through the true one, so a single view cannot delete a point."""
+        own, tolerance_mm = self.views[index].depth, free_space.margin_mm
+        points_mm = moved(own.points_mm, self.poses[index])
+        kept = free_space.least_distance_mm(points_mm, np.inf) < tolerance_mm
+        doubted_mm = points_mm[~kept]
+        votes = np.zeros(len(doubted_mm), int)
+        for other, pose in zip(*self.carvers(), strict=True):
+            if other is not own:
+                votes += other.shows(doubted_mm, pose, tolerance_mm)
+                votes -= other.saw_through(doubted_mm, pose, tolerance_mm)
+        kept[~kept] = (votes >= 0) & (free_space.under_tables_mm(doubted_mm) < tolerance_mm)
+        return kept
 
     @property
     def poses(self) -> np.ndarray:
@@ -70,7 +82,7 @@ class Assembly:
     @cached_property
     def cloud(self) -> Cloud:
         posed = [(view.depth, pose) for view, pose in zip(self.views, self.poses, strict=True)]
-        sigma_mm = np.concatenate([depth.sigma_mm for depth, _ in posed])
+        sigma_mm = np.concatenate([np.hypot(depth.sigma_mm, depth.straddling_sigma_mm()) for depth, _ in posed])
         return Cloud(
             np.concatenate([moved(depth.points_mm, pose) for depth, pose in posed]),
             np.concatenate([turned(depth.normals, pose) for depth, pose in posed]),

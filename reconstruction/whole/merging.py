@@ -24,6 +24,7 @@ from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.finishing import finish_whole
 from nelu3d.reconstruction.whole.solved_view import SolvedView, projector_of
+from nelu3d.reconstruction.whole.vouching import vouched_for
 
 _LEAST_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
@@ -50,7 +51,7 @@ def merge_views(
     progress.report("Fusing the views", 0, 1)
     fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
     progress.report("Fusing the views", 1, 1)
-    solid = solid_of(fused)
+    solid = vouched_for(assembly, solid_of(fused))
     albedo = albedo_of(assembly, solid, projector_mm)
     if settings.whole.sdf.steps:
         from nelu3d.reconstruction.whole.refining import refined  # this loads torch

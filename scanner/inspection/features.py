@@ -80,7 +80,7 @@ class Feature:
         noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2)) / np.sqrt(
             max(len(jacobian) / _CORRELATED_POINTS, len(ways))
         )
-        bias = self.measured.calibration_sigma_mm * np.eye(len(ways))[0]
+        bias = self.measured.bias_sigma_mm(self.vertices) * np.eye(len(ways))[0]
         return [shape.stepped(step) for step in (bias, *(noise_mm * ways / np.sqrt(np.maximum(strengths, 1e-12))).T)]
 
     @property

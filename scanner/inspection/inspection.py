@@ -62,13 +62,16 @@ class Inspection:
             return self.deviation.measured
         if not len(self.mesh.triangles):
             raise Refusal(f"{self.name or 'This result'} has no surface.", "Scan the part again.")
-        sigma_mm = None
+        sigma_mm = shared_mm = None
         if isinstance(self.result, Result) and self.result.sigma_mm is not None:
             points = self.mesh.vertices_mm
             sigma_mm = self._of_pixels(self.result.sigma_mm) * np.abs(dot(self.mesh.normals, points) / points[:, 2])
         elif isinstance(self.result, Whole) and self.result.sigma_mm is not None:
             sigma_mm = self._of_points(self.result.sigma_mm, self.result.mesh.vertices_mm)
-        return Measured(self.mesh, sigma_mm, (self.report.get("calibration") or {}).get("repeatability_mm") or 0.0)
+            if self.result.shared_sigma_mm is not None:
+                shared_mm = self._of_points(self.result.shared_sigma_mm, self.result.mesh.vertices_mm)
+        calibration_mm = (self.report.get("calibration") or {}).get("repeatability_mm") or 0.0
+        return Measured(self.mesh, sigma_mm, calibration_mm, shared_mm)
 
     @cached_property
     def bounds_mm(self) -> np.ndarray:

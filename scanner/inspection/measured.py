@@ -25,6 +25,7 @@ class Measured:
     mesh: Mesh
     stated_sigma_mm: np.ndarray | None = None  # along each vertex's normal, if the reconstruction gave it
     calibration_sigma_mm: float = 0.0  # common to neighbouring points, so it never averages out
+    shared_sigma_mm: np.ndarray | None = None  # the part of the stated sigma that a whole face has in common
 
     @cached_property
     def cloud(self) -> OrientedPoints:
@@ -77,6 +78,12 @@ class Measured:
         """Of each vertex along its normal, with the calibration's share."""
         own_mm = np.full(len(self.cloud), self._roughness_mm) if self.stated_sigma_mm is None else self.stated_sigma_mm
         return np.hypot(own_mm, self.calibration_sigma_mm)
+
+    def bias_sigma_mm(self, vertices: np.ndarray) -> float:
+        """Of the mean of these vertices, however many they are."""
+        shared_mm = 0.0 if self.shared_sigma_mm is None else np.median(self.shared_sigma_mm[vertices])
+        # Opposite faces are often wrong in opposite directions, so the errors of a size add, not their variances.
+        return float(np.hypot(self.calibration_sigma_mm, np.sqrt(2) * shared_mm))
 
     @property
     def uncertainty_mm(self) -> np.ndarray:

@@ -24,6 +24,7 @@ class OperatorAction(StrEnum):
         "Turn the part over, so that its hidden side shows along with some of what has been seen. Set it down in the "
         "middle of the table."
     )
+    LAY_OTHERWISE = "Lay the part in that way, and set it down in the middle of the table."
     FOCUS = "Stand the board in the middle of the volume, and aim the camera at it. The camera then focuses itself."
 
 

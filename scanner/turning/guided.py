@@ -1,7 +1,8 @@
 """Leading an operator through the placements of a whole object."""
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.core.whole import Whole
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.turning.session import ViewSession
 from nelu3d.scanner.turning.turning import Bench
@@ -23,6 +24,22 @@ def take_placements(bench: Bench, session: ViewSession, progress: Progress) -> N
     while _turned_over(bench, session):
         session.next_placement()
         session.capture_placement(progress, tell_problems)
+
+
+def merge_placements(bench: Bench, session: ViewSession, progress: Progress, device: str) -> Whole:
+    """If the views can be joined in several ways, the operator is offered the placement that decides it."""
+    while True:
+        try:
+            return session.merge(progress, device)
+        except Refusal as refusal:
+            if not (
+                refusal.action is Action.add_placement
+                and bench.operator.agree(f"{refusal.text} Take that placement now?")
+                and bench.operator.do(OperatorAction.LAY_OTHERWISE)
+            ):
+                raise
+        session.next_placement()
+        session.capture_placement(progress)
 
 
 def _turned_over(bench: Bench, session: ViewSession) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nelu3d.core.errors import Cancelled, Refusal
+from nelu3d.core.errors import Action, Cancelled, Refusal
 from nelu3d.ui.cli.console import say, show_if_possible, shown_progress
 from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.remedies import REMEDIES, quoted
@@ -51,6 +51,7 @@ def scan_whole(
     from nelu3d.core.whole import WHOLE
     from nelu3d.reconstruction.compute.devices import require_device
     from nelu3d.scanner.offline import require_result_free
+    from nelu3d.scanner.turning.guided import merge_placements
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
     require_device(device)
@@ -63,13 +64,15 @@ def scan_whole(
             try:
                 with shown_progress() as progress:
                     _take(scanner, session, options, progress)
-                    say(f"The object may be moved. Its {len(session.views)} views are in {session.scan.views_folder}")
-                    whole = session.merge(progress, device)
-            except (Refusal, Cancelled, KeyboardInterrupt):
+                    say(f"The {len(session.views)} views are in {session.scan.views_folder}")
+                    whole = merge_placements(scanner, session, progress, device)
+            except (Refusal, Cancelled, KeyboardInterrupt) as error:
+                if isinstance(error, Refusal) and error.action is Action.add_placement:
+                    raise Refusal(error.cause, f"{error.remedy} {_how_to_add(session)}") from error
                 _say_how_to_go_on(scanner, session)
                 raise
     if whole.report["scan_next"]:
-        say(f"To add a placement: nelu3d scan --rig {REMEDIES.rig} --add-to {quoted(session.scan.name)}")
+        say(_how_to_add(session))
     deliver_whole(whole, session.scan.result_folder, out, force, no_view)
 
 
@@ -105,6 +108,10 @@ def _take(scanner: "Scanner", session: "ViewSession", options: ViewOptions, prog
         session.capture_placement(progress)
     else:
         take_placements(scanner, session, progress)
+
+
+def _how_to_add(session: "ViewSession") -> str:
+    return f"To add a placement: nelu3d scan --rig {REMEDIES.rig} --add-to {quoted(session.scan.name)}"
 
 
 def _say_how_to_go_on(scanner: "Scanner", session: "ViewSession") -> None:

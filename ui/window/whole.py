@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.whole import Whole
 from nelu3d.scanner.guidance.checks import Check
@@ -31,7 +31,7 @@ class WholePage(Page):
     _merging: Job | None = None
     _coverage: Check | None = None
     _changes = _merged_at = 0  # of the views: so far, and when they were last merged
-    _modelled = _finished = False
+    _modelled = _finished = _undecided = False
 
     def enter(self) -> None:
         (super().enter if self._session else self.place_part)()
@@ -62,7 +62,7 @@ class WholePage(Page):
         self.rig.use("Turning the part", work)
 
     def _changed(self, _outcome: object = None) -> None:
-        self._changes, self._finished = self._changes + 1, False
+        self._changes, self._finished, self._undecided = self._changes + 1, False, False
 
     def _busy(self) -> Job | None:
         return self.rig.computing.running(self._merging)
@@ -78,19 +78,24 @@ class WholePage(Page):
 
         def done(whole: Whole) -> None:
             if session is self._session:
-                self._coverage, self._finished = coverage(whole.report), final and self._merged_at == self._changes
+                self._coverage, self._undecided = coverage(whole.report), False
+                self._finished = final and self._merged_at == self._changes
                 self.viewer.shown.view = "Shaded" if final else UNSEEN
                 self.viewer.shown.open(whole, session.scan.title, opened, preview=not final)
 
-        def not_yet(error: Exception) -> None:
-            if not isinstance(error, Refusal):
-                raise error
-            self._coverage = Check(False, "No model yet", error.text)
+        def refused(error: Exception) -> None:
+            undecided = isinstance(error, Refusal) and error.action is Action.add_placement
+            if not isinstance(error, Refusal) or (final and not undecided):
+                self.rig.shell.fail(error)
+            elif session is self._session:
+                self._undecided = undecided and not session.views_missing and self._merged_at == self._changes
+                title = "Another placement is needed" if self._undecided else "No model yet"
+                self._coverage = Check(False, title, error.text)
 
         if job := self._busy():
             job.cancel()
-        work, failed = (session.merge, None) if final else (session.preview, not_yet)
-        self._merging = self.rig.computing.start("Merging" if final else "Growing the model", work, done, failed)
+        title, work = ("Merging", session.merge) if final else ("Growing the model", session.preview)
+        self._merging = self.rig.computing.start(title, work, done, refused)
 
     def _resume(self) -> None:
         self._session = self.rig.scanner.resume_views(self._unfinished)
@@ -100,7 +105,8 @@ class WholePage(Page):
         """An object that was not finished keeps its views, and can be merged from History."""
         if session := self._session:
             self.rig.computing.start("Closing", lambda _: session.close())
-        self._session, self._coverage, self._modelled, self._finished = None, None, False, False
+        self._session, self._coverage = None, None
+        self._modelled = self._finished = self._undecided = False
         self.enter()
 
     def _listed(self, session: ViewSession, view: View) -> QWidget:
@@ -116,11 +122,15 @@ class WholePage(Page):
     def _verb(self) -> str:
         if not self._session:
             return "Scan all round"
-        return "Take the missing views" if self._session.views_missing else "It is turned over: go on"
+        if self._session.views_missing:
+            return "Take the missing views"
+        return "It lies that way: go on" if self._undecided else "It is turned over: go on"
 
     def _progress(self, session: ViewSession) -> Children:
         idle = self.rig.idle
-        turn = remark(OperatorAction.TURN_OVER, visible=lambda: idle() and not session.views_missing)
+        turn = remark(
+            OperatorAction.TURN_OVER, visible=lambda: idle() and not (session.views_missing or self._undecided)
+        )
         views = Swap(lambda: (session.views, self._changes), lambda now: map(partial(self._listed, session), now[0]), 4)
         live = self.small_live_view(lambda: self._modelled and idle())
         yield scroll([shown(lambda: self._coverage, State.CAUTION), turn, live, views], gap=8)
