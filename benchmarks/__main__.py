@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import ablations, commands, comparisons, defects, field, scale, whole
+from benchmarks import ablations, commands, comparisons, defects, field, parts, scale, whole
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
@@ -24,14 +24,13 @@ SCORED = {
 }
 TIMED = {"costs": comparisons.costs, "scale": scale.scale, "commands": commands.commands}
 TIMED |= {"whole": whole.peers, "views": whole.scale}
+TIMED |= {"joins": parts.joins, "edges": parts.edges, "repeats": parts.repeats}  # each has a pool of its own
 USUAL = [*SCORED, "costs"]
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "sections", nargs="*", help=f"any of {', '.join(SCORED | TIMED)}; left out, all but the last four"
-    )
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SCORED | TIMED)}; left out, the first eight")
     parser.add_argument("--width", type=int, default=480, help="of the camera, in pixels, from 320 (default: 480)")
     parser.add_argument("--page", type=Path, default=ROOT / "docs" / "benchmarks.md", help="the page to fill in")
     options = parser.parse_args(arguments)
@@ -44,7 +43,7 @@ def main(arguments: list[str]) -> None:
         page.block(name)
 
     def publish(name: str, text: str) -> None:
-        camera = "" if name in ("defects", "scale", "commands", "views") else f" at {width} x {width * 3 // 4}"
+        camera = "" if name in ("defects", "scale", "commands", "views", "edges") else f" at {width} x {width * 3 // 4}"
         command = f"python -m benchmarks {name}" + ("" if width == parser.get_default("width") else f" --width {width}")
         page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
         print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)

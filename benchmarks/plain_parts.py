@@ -109,8 +109,8 @@ class Step:
         """Each size, fitted to the points near it, which are in the part's frame."""
         x, y, z = np.abs(points_mm + [24, 0, 0]).T
         near_scratch = (x < 1) & (y < 9) & (z < 1.6)
-        near_round = (x < 1.5) & (y < 10) & (z > 14.5)
-        near_chamfer = (np.hypot(points_mm[:, 0], points_mm[:, 1] - 2) < 1.3) & (z < 10)
+        near_round = (np.maximum(x, 16 - z) < 1.5 * self.rounding_mm) & (y < 10)
+        near_chamfer = (np.hypot(points_mm[:, 0], points_mm[:, 1] - 2) < 1.3 * self.chamfer_mm) & (z < 10)
         sizes = {}
         for name, near in ("rounding_mm", near_round), ("chamfer_mm", near_chamfer), ("scratch_mm", near_scratch):
 

@@ -1,6 +1,6 @@
 """All the views' poses at once, and their covariance: from the faces, the outlines, the table's top and its axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from nelu3d.reconstruction.registration.icp import neighbours, outer_sums, pose_
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 from nelu3d.reconstruction.registration.patches import BIASES, Patches, Sight, Sightings
 from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, with_table
-from nelu3d.reconstruction.registration.transforms import moved, screw, turned
+from nelu3d.reconstruction.registration.transforms import moved, screw, turned, twist_of
 from nelu3d.reconstruction.registration.turntable import Axis
 
 _MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
@@ -25,6 +25,8 @@ _OUTLINE_BIASES_PX = 0.12, 0.25, 0.2
 _CONTACT_GATE_PX, _CONTACT_SIGMA_PX, _MIN_CONTACT = 1.0, 0.04, 0.01  # the last is a share of the points
 _CONTACT_SAMPLES = 1000
 _ROUNDS = 3
+
+Slack = Mapping[int, np.ndarray]  # two sigmas of a motion that some views may make together, in each one's frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,9 @@ class Adjusted:
 
 
 class Adjustment:
-    def __init__(self, views: Views, members: list[int], links: Sequence[Link]) -> None:
+    def __init__(self, views: Views, members: list[int], links: Sequence[Link], slacks: Sequence[Slack]) -> None:
         """`links` count the members from 0."""
-        self.views, self.members, self._links = views, members, links
+        self.views, self.members, self._links, self._slacks = views, members, links, slacks
         self.patch_mm = max(_MIN_PATCH_PX * views.pixel_mm, views.radius_mm / _PATCHES_PER_RADIUS)
 
     def by_points(self, poses: np.ndarray) -> Adjusted:
@@ -76,8 +78,17 @@ class Adjustment:
         up = None if views.table is None else views.table[:3]
         found = with_table(free, self._links, poses, up, views.centre_mm, views.radius_mm, views.pixel_mm)
         poses = screw(found.unknowns[:twists].reshape(-1, 6), views.centre_mm) @ poses
-        sigma_mm = faces.sigmas_mm(found.covariance)
+        sigma_mm = np.hypot(faces.sigmas_mm(found.covariance), self._slack_sigma_mm(faces, poses))
         return Adjusted(np.linalg.inv(poses[0]) @ poses, patches, sigma_mm, found.axis, found.steps)
+
+    def _slack_sigma_mm(self, faces: Sightings, poses: np.ndarray) -> np.ndarray:
+        """For each patch. The equations hold a loose join more firmly than it is held, since the normals are noisy."""
+        variance = np.zeros(len(faces.jacobians))
+        for slack in self._slacks:
+            motions = poses @ [slack.get(view, np.eye(4)) for view in self.members] @ np.linalg.inv(poses)
+            moves_mm = np.array([twist_of(motion, self.views.centre_mm) for motion in motions]) @ faces.jacobians.T
+            variance += (faces.seen * moves_mm**2).max(0) / 4
+        return np.sqrt(variance)
 
     def _without_noise(self, equations: np.ndarray) -> np.ndarray:
         """The noise of the normals seems to resist even the spin of a round part. So slight a hold is let go."""

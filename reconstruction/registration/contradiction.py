@@ -1,5 +1,7 @@
 """Where views that have been laid together show different things, down to a small and shallow dent."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nelu3d.reconstruction.registration.correspondences import CLOSE, IN_FRONT, NEAR, ON, Views
@@ -13,15 +15,18 @@ _SPOT_PX, _SPOTS_PER_RADIUS = 4, 20
 _MIN_VOTES, _MAJORITY, _MIN_WITNESSES = 4, 0.6, 3
 
 
-def contradicted_spots(
-    views: Views, pairs: np.ndarray, poses: np.ndarray, target_poses: np.ndarray | None = None
-) -> int:
-    """How many spots of the sources most of the targets deny.
+class Denied(NamedTuple):
+    samples: int
+    spots: int  # in which most samples are denied, which noise seldom does
+
+
+def count_denied(views: Views, pairs: np.ndarray, poses: np.ndarray, target_poses: np.ndarray | None = None) -> Denied:
+    """What most of the targets deny of the sources.
 
     Each pair is also fitted alone, so that what is left of the poses' errors is not taken for a difference in shape.
     """
     if not len(pairs):
-        return 0
+        return Denied(0, 0)
     twists = own_twists(
         views, views.compare(pairs, poses, _NUDGE_SAMPLES, _NUDGE_GATE * views.tolerance_mm, target_poses).sums
     )
@@ -30,10 +35,10 @@ def contradicted_spots(
     plain, nudged = (views.compare(pairs, poses, _SAMPLES, None, target_poses, by).met for by in (None, nudges))
     met = plain | nudged & CLOSE
     votes, ayes = (_by_source(pairs, met & flags) for flags in (NEAR | IN_FRONT, CLOSE))
-    return _spots(views, np.unique(pairs[:, 0]), poses, votes > 0, 2 * ayes < votes)
+    return _count(views, np.unique(pairs[:, 0]), poses, votes > 0, 2 * ayes < votes)
 
 
-def missing_spots(views: Views, pairs: np.ndarray, poses: np.ndarray, target_poses: np.ndarray) -> int:
+def count_missing_spots(views: Views, pairs: np.ndarray, poses: np.ndarray, target_poses: np.ndarray) -> int:
     """How many spots that several targets show at `target_poses` are moved by `poses` to where they show nothing.
 
     A deep or dark hole may leave no points that could deny anything.
@@ -42,7 +47,7 @@ def missing_spots(views: Views, pairs: np.ndarray, poses: np.ndarray, target_pos
         _by_source(pairs, views.compare(pairs, posed, _SAMPLES, None, target_poses).met & ON)
         for posed in (target_poses, poses)
     )
-    return _spots(views, np.unique(pairs[:, 0]), poses, before >= _MIN_WITNESSES, after == 0)
+    return _count(views, np.unique(pairs[:, 0]), poses, before >= _MIN_WITNESSES, after == 0).spots
 
 
 def _by_source(pairs: np.ndarray, flags: np.ndarray) -> np.ndarray:
@@ -50,7 +55,7 @@ def _by_source(pairs: np.ndarray, flags: np.ndarray) -> np.ndarray:
     return np.stack([np.count_nonzero(flags[pairs[:, 0] == view], 0) for view in np.unique(pairs[:, 0])])
 
 
-def _spots(views: Views, sources: np.ndarray, poses: np.ndarray, voting: np.ndarray, against: np.ndarray) -> int:
+def _count(views: Views, sources: np.ndarray, poses: np.ndarray, voting: np.ndarray, against: np.ndarray) -> Denied:
     """Samples at edges and rims have no vote, since every view rounds those in its own way."""
     voting = (voting & views.even[sources, :_SAMPLES]).ravel()
     spot = cubes_of(
@@ -58,4 +63,4 @@ def _spots(views: Views, sources: np.ndarray, poses: np.ndarray, voting: np.ndar
         max(_SPOT_PX * views.pixel_mm, views.radius_mm / _SPOTS_PER_RADIUS),
     )
     voters, noes = np.bincount(spot, voting), np.bincount(spot, voting & against.ravel())
-    return int(np.count_nonzero((noes >= _MIN_VOTES) & (noes > _MAJORITY * voters)))
+    return Denied(int(noes.sum()), int(np.count_nonzero((noes >= _MIN_VOTES) & (noes > _MAJORITY * voters))))

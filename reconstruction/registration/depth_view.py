@@ -13,7 +13,7 @@ from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
 _STRADDLING_PX, _MIN_FACING = 0.2, 0.1
 _SLANT = 5  # depth for each unit of height, on the steepest surface that a view measures
-_EVEN_PX, _EVEN = 5, 0.97  # a square, and the length of its mean normal
+_EVEN = 0.95  # the length of the mean normal
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +62,17 @@ class DepthView:
 
     def is_even(self) -> np.ndarray:
         """For each point, whether those around it are all there, and face about the same way."""
-        return self._evenness(_EVEN_PX) > _EVEN
+        return self._evenness() > _EVEN
 
     def straddling_sigma_mm(self) -> np.ndarray:
         """A pixel on an edge or a rim shows two surfaces, so its point may lie anywhere within the pixel's footprint."""
         facing = np.maximum(-dot(self.points_mm, self.normals) / self.points_mm[:, 2], _MIN_FACING)
-        return np.float32(_STRADDLING_PX * self.pixel_mm) * np.sqrt(1 - self._evenness(3).clip(0, 1) ** 2) / facing
+        return np.float32(_STRADDLING_PX * self.pixel_mm) * np.sqrt(1 - self._evenness().clip(0, 1) ** 2) / facing
 
-    def _evenness(self, side_px: int) -> np.ndarray:
-        """The length of the mean normal in a square around each point. A missing point counts as zero."""
+    def _evenness(self) -> np.ndarray:
+        """The length of the mean normal of each point and its neighbours. A missing point counts as zero."""
         normals = np.vstack([self.normals, np.zeros((1, 3), np.float32)], dtype=np.float32).take(self.point_at, 0)
-        around, evenness = cv2.blur(normals, (side_px, side_px)), np.zeros(len(self.normals) + 1, np.float32)
+        around, evenness = cv2.blur(normals, (3, 3)), np.zeros(len(self.normals) + 1, np.float32)
         evenness[self.point_at] = np.sqrt(dot(around, around))
         return evenness[:-1]
 

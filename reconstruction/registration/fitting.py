@@ -1,11 +1,11 @@
 """Laying one rigid group of views on another, and judging how well they then agree."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nelu3d.reconstruction.registration.contradiction import contradicted_spots, missing_spots
+from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, neighbours, sums_with_outlines
 from nelu3d.reconstruction.registration.transforms import separation_mm
@@ -18,12 +18,14 @@ _CLEARLY = 0.05  # of a score
 DISTINCT = 3  # tolerances between answers that are not the same
 LEVEL = np.cos(np.radians(5))  # between the upward directions of views in which the part lies on one side
 _SPARE_SPOTS, _DECIDING_SPOTS = 2, 6  # that noise may contradict. It takes more to rule an answer out than to doubt it
+_SPARE_SAMPLES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Answer:
     motion: np.ndarray  # takes the moving group's poses into the fixed group's frame
     agreement: Agreement
+    denied: int = 0  # samples; counted only where there are rivals
 
 
 class Groups:
@@ -69,12 +71,12 @@ class Groups:
         """In order, those that the small features deny about as little as they deny any."""
         if len(answers) < 2:
             return answers
-        posed = [self.posed(answer.motion) for answer in answers]
-        spots = [contradicted_spots(self.views, self.pairs(poses), poses) for poses in posed]
+        denied = [count_denied(self.views, self.pairs(poses := self.posed(one.motion)), poses) for one in answers]
+        max_spots = _allowance(min(each.spots for each in denied), _DECIDING_SPOTS)
         return [
-            answer
-            for answer, count in zip(answers, spots, strict=True)
-            if count <= _allowance(min(spots), _DECIDING_SPOTS)
+            replace(answer, denied=each.samples)
+            for answer, each in zip(answers, denied, strict=True)
+            if each.spots <= max_spots
         ]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
@@ -84,10 +86,10 @@ class Groups:
         if views.agreement(pairs, changed, FINE_POINTS // len(group), self.poses).overlap < min_overlap:
             return False
         up = self.poses[group[0], :3, :3] @ views.up
-        if up @ change[:3, :3] @ up > LEVEL and missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
+        if up @ change[:3, :3] @ up > LEVEL and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
             return False
-        usual = contradicted_spots(views, neighbours(views, group, self.poses), self.poses)
-        return contradicted_spots(views, pairs, changed, self.poses) <= _allowance(usual, _SPARE_SPOTS)
+        usual = count_denied(views, neighbours(views, group, self.poses), self.poses).spots
+        return count_denied(views, pairs, changed, self.poses).spots <= _allowance(usual, _SPARE_SPOTS)
 
     def posed(self, motion: np.ndarray) -> np.ndarray:
         poses = self.poses.copy()
@@ -107,5 +109,10 @@ class Groups:
         return Answer(motion, Agreement(max(there.overlap, back.overlap), max(there.conflict, back.conflict)))
 
 
-def _allowance(spots: int, spare: int) -> int:
-    return 2 * spots + spare
+def least_denied(answers: list[Answer]) -> list[Answer]:
+    max_denied = _allowance(min(answer.denied for answer in answers), _SPARE_SAMPLES)
+    return [answer for answer in answers if answer.denied <= max_denied]
+
+
+def _allowance(count: int, spare: int) -> int:
+    return 2 * count + spare

@@ -9,12 +9,13 @@ from scipy.spatial.transform import Rotation
 
 from nelu3d.core.vectors import unit
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
-from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups
+from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
 from nelu3d.reconstruction.registration.icp import normal_equations, twist_scales
 from nelu3d.reconstruction.registration.point_pairs import guess_motions, thinned
 from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm, turned
 
 _GUESSES, _FINALISTS = 24, 8
+_CLOSE_RADII = 0.25  # answers that are closer than this are one loose answer
 _LOOSE = 0.01  # mean squared share of a motion that shows along the normals, below which the shape may slide
 _SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # or as many radii
 _RIVAL_OVERLAP, _RIVAL_CONFLICT = 0.7, 0.002  # a rival has this share of the overlap, and this much more conflict
@@ -31,6 +32,7 @@ class Failure(Enum):
 
 class Joined(NamedTuple):
     motion: np.ndarray  # takes the moving group's poses into the fixed group's frame
+    rival: np.ndarray  # the furthest motion close by that fits as well, as when one small feature holds a round part
     on_trust: bool  # whether only the records say that the part was turned over
 
 
@@ -44,11 +46,16 @@ def join(
     rises = {answer: _rise(views, answer.motion @ poses[moving[0]], poses[list(fixed)]) for answer in answers}
     over = [answer for answer in answers if turned_over and rises[answer].max() < _SAME_WAY_UP]
     # A symmetric part fits in many ways. The likeliest is that for which a hand turned it least.
-    best = max(over or answers, key=lambda answer: np.trace(answer.motion))
-    if not all(_same_shape(groups, best.motion, other.motion) for other in over or answers if other is not best):
+    likeliest = max(least_denied(over or answers), key=lambda answer: np.trace(answer.motion))
+    apart_mm = {one: separation_mm(likeliest.motion, one.motion, groups.probes_mm) for one in over or answers}
+    close_by = [answer for answer in apart_mm if apart_mm[answer] < _CLOSE_RADII * views.radius_mm]
+    best = min(close_by, key=lambda answer: answer.denied)
+    others = sorted(apart_mm, key=lambda answer: -apart_mm[answer])
+    rival = next((one for one in others if one is not best and not _same_shape(groups, best.motion, one.motion)), best)
+    if rival not in close_by:
         ends = any(rise.min() < -_SAME_WAY_UP for rise in rises.values())
         return Failure.ambiguous_ends if ends else Failure.ambiguous
-    return Joined(best.motion, 0 < len(over) < len(answers))
+    return Joined(best.motion, rival.motion, 0 < len(over) < len(answers))
 
 
 def _good_answers(groups: Groups) -> list[Answer]:
@@ -62,7 +69,7 @@ def _good_answers(groups: Groups) -> list[Answer]:
         answers + [groups.finely(turn.motion) for turn in turns[:_FINALISTS] if groups.is_sound(turn)]
     )
     ways_up: list[np.ndarray] = []
-    for answer in _rivals(groups, answers):
+    for answer in [*filter(groups.is_sound, answers)]:  # even one that is no rival may slide to where it is
         if slides := _slides(groups, answer.motion, ways_up):
             answers += map(groups.finely, slides)
     return _rivals(groups, groups.ranked(answers))

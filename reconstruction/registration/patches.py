@@ -99,7 +99,7 @@ class Sightings:
             self._heights_mm[view] = first / total
             scatter = np.maximum(second / total - (first / total) ** 2, 0)
             self._precision[view] = weight / (_POINTS_PER_ERROR + weight * (floor[view] + scatter / _POINTS_PER_ERROR))
-        self._weights = self._precision
+        self._weights, self.seen = self._precision, self._precision > 0
 
     def reweigh(self, unknowns: np.ndarray) -> None:
         """Views count less where they still differ after this step, and all do if that is usual."""
@@ -124,7 +124,7 @@ class Sightings:
 
     def sigmas_mm(self, covariance: np.ndarray) -> np.ndarray:
         """Of each patch along its normal. A motion of the whole object changes no shape, and is left out."""
-        moves, seen = self._means(self._slants), self._weights.any(0)
+        moves, seen = self._means(self._slants), self.seen.any(0)
         moves -= self.jacobians @ (np.linalg.pinv(self.jacobians[seen], 1e-4) @ moves[seen])
         return np.where(seen, np.sqrt(np.maximum((moves @ covariance * moves).sum(1), 0)), np.nan)
 

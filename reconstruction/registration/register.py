@@ -9,15 +9,16 @@ import numpy as np
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel
 from nelu3d.reconstruction.registration import messages
-from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
+from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment, Slack
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.fitting import LEVEL
 from nelu3d.reconstruction.registration.joining import Failure, join
 from nelu3d.reconstruction.registration.placements import grouped, runs_of, settled, stood_still
 from nelu3d.reconstruction.registration.table_prior import Link
+from nelu3d.reconstruction.registration.transforms import separation_mm
 
 _TASK = "Fitting the views together"
-_STEPS = 3
+_MAX_STEPS, _SETTLED_PX = 12, 0.02  # a pose that only a small feature holds needs many steps
 _MAX_SIGMA_PX, _MAX_LOOSE = 1.0, 0.05  # the second is a share of the surface
 
 
@@ -34,6 +35,7 @@ class _Joined:
     members: list[int]
     failure: Failure = Failure.no_fit  # to join a larger whole
     on_trust: list[int] = field(default_factory=list)
+    slacks: list[Slack] = field(default_factory=list)
 
 
 def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> Registration:
@@ -50,10 +52,13 @@ def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> R
     if stray := sorted(set(members) - set(settled(views, members, poses))):
         raise messages.not_joined(labels, dict.fromkeys(stray, Failure.no_fit))
 
-    adjustment = Adjustment(views, members, _links(views, labels, runs, members, poses))
+    adjustment = Adjustment(views, members, _links(views, labels, runs, members, poses), whole.slacks)
     poses = np.linalg.inv(poses[members[0]]) @ poses[members]
-    for _ in range(_STEPS):
+    for _ in range(_MAX_STEPS):
         adjusted = adjustment.by_points(poses)
+        moves_mm = map(separation_mm, poses, adjusted.poses, views.samples[members, :64, :3])
+        if max(moves_mm) < _SETTLED_PX * views.pixel_mm:
+            break
         poses = adjusted.poses
     if np.mean(adjusted.patch_sigma_mm > _MAX_SIGMA_PX * views.pixel_mm) > _MAX_LOOSE:
         raise messages.too_loose()
@@ -94,6 +99,8 @@ def _wholes(
             if isinstance(found, Failure):
                 failures[group[0]] = found
             else:
+                change = np.linalg.inv(found.motion) @ found.rival
+                whole.slacks.append({view: np.linalg.inv(poses[view]) @ change @ poses[view] for view in group})
                 poses[group], groups = found.motion @ poses[group], [other for other in groups if other is not group]
                 whole.members += group
                 whole.on_trust += group * found.on_trust

@@ -13,6 +13,7 @@ FACTORS = {
     "bend": 0.29,  # the lens rounds a crease, and mixes the two sides of an edge
     "misfit": 0.24,  # what no depth explains has its like along the direction of depth
     "fade": 4.0,  # mirrored light that still has stripes
+    "corner": 0.2,  # light that a matt face has bounced, while it still has stripes
     "print": 0.05,  # the lens shifts the stripes towards the brighter side of a pixel, which is only mostly undone
     "jump": 2.3,  # a point may be held by the wrong surface
     "grazing": 1.0,  # the projector barely lights the point

@@ -1,5 +1,6 @@
 """One standard deviation for each point of a view: the posterior's, and what the model of the image leaves out."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 
 from nelu3d.core.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
+from nelu3d.reconstruction.light.ambient import MAX_SHARE
 from nelu3d.reconstruction.observations.contrast import local_mean
 from nelu3d.reconstruction.refinement.gauss_newton import Estimate
 from nelu3d.reconstruction.uncertainty.factors import variance_of
@@ -15,6 +17,7 @@ _SIDE_PX = 7
 _LEAN_PX, _FADE_PX = 1.4, 1.25  # sigmas of the bells over which those are averaged; the second for the finest waves
 _CHANCE = 2.0  # times the variance that noise gives such a mean
 _CORNER_RADIANS, _RIM_PX = 8, 3
+_BOUNCE_RADIANS = 3.0
 _USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0
 _BEND_AT_A_RIM, _MAX_BEND, _SHARP_VARIANCE_PX = 0.6, 3.0, 0.4
 _GRAZING_COSINE = 0.25
@@ -47,7 +50,9 @@ class Uncertainty:
         own = variance_of({name: terms[name] for name in ("posterior", "noise", "unresolved", "misfit")})
         terms["jump"] = np.sqrt(own) * _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
         terms["print"] = np.abs(estimate.blur_shift_w())
-        if not view.table.phase_stepped:
+        if view.table.phase_stepped:
+            terms["corner"] = _bounced_stripes(estimate, normals)
+        else:
             terms["hidden"] = noise
         if view.table.phase_stepped or estimate.ambient.roughness:  # or else the fitted light has allowed for it
             terms["fade"] = _mirrored_stripes(estimate, Fading.of(estimate, seen))
@@ -83,6 +88,15 @@ def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
     inner, box = cv2.erode(present.view(np.uint8), None, iterations=_RIM_PX), (int(_CORNER_RADIANS * radian_w) | 1,) * 2
     beside = cv2.blur(cv2.dilate(np.minimum(fade / contrast, 1) * inner, np.ones(box, np.uint8)), box)
     return np.minimum(fade / np.sqrt(contrast), 1) * beside**2 * np.float32(radian_w)
+
+
+def _bounced_stripes(estimate: Estimate, normals: np.ndarray) -> np.ndarray:
+    """Light that has crossed an inside corner keeps its stripes for a few radians, even from a matt face."""
+    radian_w, bounced = estimate.view.radian_w, estimate.ambient.bounced.clip(0, MAX_SHARE)
+    sigma_px = _BOUNCE_RADIANS * radian_w
+    turn = -np.nan_to_num(np.gradient(normals[..., 0], axis=1) + np.gradient(normals[..., 1], axis=0))
+    inside = (cv2.GaussianBlur(turn, (0, 0), sigma_px) * np.float32(math.sqrt(math.pi) * sigma_px)).clip(0, 1)
+    return bounced / (1 - bounced) * inside**2 * np.float32(radian_w)
 
 
 def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:

@@ -13,7 +13,7 @@ def folder(tmp_path):
 
 def test_labels_read_back_and_views_need_none(folder):
     assert read_labels(folder) == [ViewLabel("000"), ViewLabel("001"), ViewLabel("002")]
-    labels = [ViewLabel("000", "1", 0), ViewLabel("001", "1", -22.5), ViewLabel("002")]
+    labels = [ViewLabel("000", "1", 0), ViewLabel("001", "1", -22.5), ViewLabel("002", "2")]
     write_labels(folder, labels)
     assert read_labels(folder) == labels
 
@@ -30,3 +30,8 @@ def test_a_row_that_cannot_be_trusted_is_named(folder, rows, cause):
     (folder / "views.csv").write_text(f"folder,placement,angle_deg\n{rows}\n")
     with pytest.raises(Refusal, match=cause):
         read_labels(folder)
+
+
+def test_only_another_placement_is_another_side():
+    labels = [ViewLabel("", placement) for placement in ("2", "2-1", "", "1", "b")]
+    assert [labels[0].on_another_side_than(label) for label in labels] == [False, False, False, True, True]

@@ -4,7 +4,6 @@ import numpy as np
 import trimesh
 
 from nelu3d.core.vectors import unit
-from nelu3d.reconstruction.meshing.sharpening import sharpened
 from nelu3d.reconstruction.meshing.solid import solid_of
 from nelu3d.reconstruction.sdf.free_space import FreeSpace
 from nelu3d.reconstruction.sdf.fusion import Cloud, fuse
@@ -33,7 +32,7 @@ def normals_at(points_mm):
     )
 
 
-def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp():
+def test_a_fin_and_a_hole_survive():
     chance = np.random.default_rng(0)
     points_mm = chance.uniform((-13, -10, -3), (13, 10, 13), (800_000, 3)) @ TURN.T
     points_mm = points_mm[np.abs(distance_mm(points_mm)) < 0.12]
@@ -43,7 +42,7 @@ def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp()
     clear = np.min([(normals_at(point) * normals).sum(1) for point in beside], 0) > 0.9
     cloud = Cloud(*(np.float32(part[clear]) for part in (points_mm, normals, np.ones(len(normals)))))
 
-    solid = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]))
+    solid = solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1])
     mesh = trimesh.Trimesh(solid.vertices_mm, solid.triangles, process=False)
     errors_mm = np.abs(distance_mm(mesh.triangles_center))
     assert (mesh.is_watertight, solid.handles) == (True, 1)
@@ -52,7 +51,7 @@ def test_a_fin_and_a_hole_survive_and_creases_that_were_not_measured_are_sharp()
     assert np.percentile(errors_mm, 99) < 0.1
 
 
-def test_a_rounded_edge_is_not_sharpened_although_its_points_are_the_least_certain():
+def test_a_rounded_edge_keeps_its_radius_although_its_points_are_the_least_certain():
     half_mm, radius_mm = np.array([6, 5, 3]), 2.2 * CELL_MM
     outside = np.random.default_rng(0).uniform(-1.1, 1.1, (30_000, 3)) * (half_mm + radius_mm)
     outside = outside[(np.abs(outside) > half_mm).any(1)]
@@ -61,6 +60,6 @@ def test_a_rounded_edge_is_not_sharpened_although_its_points_are_the_least_certa
     weights = np.where(np.abs(normals).max(1) > 0.999, 1, 0.05)
     cloud = Cloud(*map(np.float32, (points_mm @ TURN.T, normals @ TURN.T, weights)))
 
-    local = sharpened(solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1])).vertices_mm @ TURN
+    local = solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]).vertices_mm @ TURN
     errors_mm = np.linalg.norm(local - local.clip(-half_mm, half_mm), axis=1) - radius_mm
     assert np.percentile(np.abs(errors_mm), 99) < 0.08

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks.plain_parts import ON_ITS_SIDE, Presentation, tray
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
@@ -16,6 +17,7 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+from nelu3d.reconstruction.uncertainty.factors import FACTORS
 from tests.reconstruction.bench import Bench, thorough
 
 # The coupon's own defects are finer than the small camera's pixels, which are 0.7 mm wide.
@@ -160,3 +162,18 @@ def test_a_blurred_wall_behind_an_opaque_part_is_not_taken_for_translucency(thor
     bench = Bench(thorough, projector_aperture_mm=30)
     light = reconstruct(bench.scan("housing", with_empty=False), thorough_calibration, "preview").report["light"]
     assert light["scattering_length_mm"] is light["defocus_px"] is None
+
+
+def test_sigma_allows_for_the_stripes_that_a_bright_floor_throws_on_a_grazed_wall(thorough_calibration, monkeypatch):
+    bench, shown = Bench(thorough), Presentation.of(tray()[0], (ON_ITS_SIDE,), views=4)
+    for _ in replace(shown, poses=dict([shown.poses.popitem()])).staged(bench.rig.world):
+        capture, truth = bench.capture(), bench.rig.truth()
+
+    def far_off():
+        result = reconstruct(capture, thorough_calibration)
+        errors_mm = np.abs(result.depth_mm - truth.depth_mm)
+        return np.count_nonzero((errors_mm > 0.2) & (errors_mm > 3 * result.sigma_mm))
+
+    allowed_for = far_off()
+    monkeypatch.setitem(FACTORS, "corner", 0)
+    assert allowed_for < 0.6 * far_off()

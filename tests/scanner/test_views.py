@@ -13,9 +13,10 @@ from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.stage.connect import open_turntable
 from nelu3d.profiles.turntable import GrblTableSettings
 from nelu3d.scanner.operators import Unattended
-from nelu3d.scanner.turning.guided import take_placements
+from nelu3d.scanner.turning.guided import merge_placements, take_placements
 from nelu3d.scanner.turning.solving import BackgroundSolver
 from tests.drivers.fakes.grbl import FakeGrbl
+from tests.reconstruction.plugs import stand_plug
 from tests.scanner.benches import RIG, calibrated_workspace, saved_frames
 
 
@@ -143,3 +144,15 @@ def test_a_whole_object_is_true_closed_kept_and_exported_upright(scanner, tmp_pa
     assert (high_mm[2], high_mm[0], low_mm[0]) == pytest.approx((98.5, 46, -46), abs=3)
     assert -0.5 < low_mm[2] < 6
     assert trimesh.load(whole.save(tmp_path / "bear.glb")).bounds[1, 1] == pytest.approx(high_mm[2] / 1000, abs=1e-5)
+
+
+def test_the_placement_that_decides_a_join_is_offered_and_can_be_added_later(scanner, monkeypatch):
+    stand_plug(monkeypatch, "pawn")
+    with pytest.raises(Refusal, match="on its side.*resume_views"):
+        scanner.scan_views(6, placements=2)
+    asked = []
+    scanner.operator.agree = scanner.operator.do = lambda words: asked.append(words) or True
+    with scanner.resume_views() as session:
+        whole = merge_placements(scanner, session, Progress(), "cpu")
+    assert ("more than one way" in asked[0], asked[1:]) == (True, [OperatorAction.LAY_OTHERWISE])
+    assert (len(whole.report["views"]), whole.report["scan_next"]) == (18, None)

@@ -3,6 +3,7 @@ import pytest
 import trimesh
 
 from nelu3d.scanner.workspace.workspace import Workspace
+from tests.reconstruction.plugs import stand_plug
 from tests.window import walks
 from tests.window.desk import Desk, HandsOnDesk
 
@@ -38,3 +39,18 @@ def test_a_calibration_with_no_stage_then_a_whole_object_and_its_export(open_win
     assert np.ptp(solid.vertices[:, 2]) == pytest.approx(105, abs=8)  # it stands upright
     (scan,) = Workspace(home).scans()
     assert (scan.is_whole, scan.has_result) == (True, True)
+
+
+def test_the_placement_that_decides_a_join_is_asked_for_while_the_part_is_on_the_table(
+    open_window, tmp_path, monkeypatch
+):
+    stand_plug(monkeypatch, "pawn")
+    desk = open_window(walks.calibrated_analog_rig(tmp_path / "home"))
+    walks.turn_all_round(desk, "plug", 6)
+    desk.click("It is turned over: go on")
+    desk.see("Another placement is needed")
+    assert (bool(desk.says("Lay the part on its side")), desk.says("Turn the part over")) == (True, None)
+    assert desk.clipped() == []
+    desk.click("It lies that way: go on")
+    walks.grown(desk, 18)
+    assert not desk.says("Another placement is needed")
