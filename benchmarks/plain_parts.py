@@ -107,7 +107,7 @@ class Step:
 
     def measure(self, points_mm: np.ndarray) -> "Step":
         """Each size, fitted to the points near it, which are in the part's frame."""
-        x, y, z = np.abs(points_mm + [24, 0, 0]).T
+        x, y, z = np.abs(np.add(points_mm, (24, 0, 0))).T
         near_scratch = (x < 1) & (y < 9) & (z < 1.6)
         near_round = (np.maximum(x, 16 - z) < 1.5 * self.rounding_mm) & (y < 10)
         near_chamfer = (np.hypot(points_mm[:, 0], points_mm[:, 1] - 2) < 1.3 * self.chamfer_mm) & (z < 10)

@@ -89,7 +89,7 @@ def _measured(solid: Solid) -> np.ndarray:
 
 
 def _without_flanges(solid: Solid) -> Solid:
-    """Where a face's points end at an edge, their planes run on into the air. That is no measurement, and is drawn in."""
+    """Where a face's points end at an edge, their planes run on into the air. That is made up, and is drawn in."""
     around = solid.smoothed(solid.normals, 3)
     flange = (dot(around, around) < _FLANGE**2) & (solid.support < _FLANGE_SUPPORT)
     loose, vertices_mm = (solid.smoothed(flange) > 0) & (solid.support < _FLANGE_SUPPORT), solid.vertices_mm.copy()
@@ -146,7 +146,7 @@ def _angle_defects(vertices: np.ndarray, quads: np.ndarray) -> np.ndarray:
 
 @kernel
 def _smooth(quads: np.ndarray, values: np.ndarray, rounds: int) -> np.ndarray:
-    shares = np.zeros(len(values), np.float32)
+    shares: np.ndarray = np.zeros(len(values), np.float32)
     for vertex in quads.ravel():
         shares[vertex] += 4
     shares = np.float32(1) / np.maximum(shares, np.float32(1))

@@ -4,6 +4,7 @@ A plain part's views fit each other in many ways. Their order says which of thos
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.fitting import LEVEL, Answer, Groups
 from nelu3d.reconstruction.registration.turntable import Axis, places_behind_mm
 
-_TURNS_DEG = np.arange(-135, 136, 15)
+_TURNS_DEG = range(-135, 136, 15)
 _MAX_SURPRISE_DEG = 75
 _FINALISTS, _OF_BEST_OVERLAP = 4, 0.5
 _SPARE_CONFLICT = 0.01
@@ -35,7 +36,7 @@ def chained(views: Views, run: Sequence[int], poses: np.ndarray) -> list[list[in
 
 def _following(views: Views, view: int, group: list[int], poses: np.ndarray, even_deg: float) -> np.ndarray | None:
     last, groups = poses[group[-1]], Groups(views, [view], sorted({group[0], *group[-3:]}), poses)
-    steps_deg = [_turn_deg(views, poses[before], poses[after]) for before, after in zip(group, group[1:], strict=False)]
+    steps_deg = [_turn_deg(views, poses[before], poses[after]) for before, after in pairwise(group)]
 
     def surprise_deg(answer: Answer) -> float:
         turn_deg = _turn_deg(views, last, answer.motion)

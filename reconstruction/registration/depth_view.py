@@ -65,7 +65,7 @@ class DepthView:
         return self._evenness() > _EVEN
 
     def straddling_sigma_mm(self) -> np.ndarray:
-        """A pixel on an edge or a rim shows two surfaces, so its point may lie anywhere within the pixel's footprint."""
+        """A pixel on an edge or a rim shows two surfaces, so its point may lie anywhere in its footprint."""
         facing = np.maximum(-dot(self.points_mm, self.normals) / self.points_mm[:, 2], _MIN_FACING)
         return np.float32(_STRADDLING_PX * self.pixel_mm) * np.sqrt(1 - self._evenness().clip(0, 1) ** 2) / facing
 

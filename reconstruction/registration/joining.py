@@ -114,7 +114,7 @@ def _box_turns(groups: Groups) -> list[np.ndarray]:
         if not len(normals):
             return []
         axes.append(normals[(np.abs(normals @ normals.T) > 0.99).sum(1).argmax()])
-    frame = np.array([*axes, np.cross(*axes)])
+    frame = np.array([*axes, np.cross(axes[0], axes[1])])
     places_mm = surface[:, :3] @ frame.T
     middle_mm = (places_mm.min(0) + places_mm.max(0)) / 2 @ frame
     spins = Rotation.create_group("O").as_rotvec() @ frame
@@ -122,7 +122,7 @@ def _box_turns(groups: Groups) -> list[np.ndarray]:
 
 
 def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> list[np.ndarray]:
-    """Other places along the motion that the overlap resists least, if it hardly resists. `ways_up` notes those made."""
+    """Other places along any motion that the overlap hardly resists. `ways_up` notes the slides that were made."""
     views, poses = groups.views, groups.posed(motion)
     pairs, scales = groups.pairs(poses), twist_scales(views)
     compared = views.compare(pairs, poses, FINE_POINTS // len(groups.moving), views.tolerance_mm)

@@ -20,6 +20,7 @@ _ALONG_PX = (-1, 0, 1)
 _MIN_CONTRAST, _MAX_SHOULDER = 0.25, 0.2  # shares of the brighter side, and of the step between the two
 _MIN_LIT_COSINE = -0.08  # a rim that turns further from the projector darkens before it ends
 _MIN_FACING = 0.15
+_QUARTER_TURN = np.array([-1, 1], np.float32)  # of a direction whose parts have been swapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ def find_outline(view: View, depth_mm: np.ndarray, normals: np.ndarray, projecto
     places += offsets_px[:, None] * outwards
     across = _direction(flash, places, 1.5)
     agreement = (across * outwards).sum(1)
-    along = across[:, ::-1] * np.sign(agreement)[:, None] * np.float32([-1, 1])
+    along = across[:, ::-1] * np.sign(agreement)[:, None] * _QUARTER_TURN
 
     rays = _sampled(view.rays, places)
     rim_normals = unit(np.cross(_sampled(view.rays, places + along) - _sampled(view.rays, places - along), rays))
@@ -57,7 +58,7 @@ def _edge_offsets_px(
     margin, (first, last) = reach + _SHOULDER_STEPS, (round(end / _STEP_PX) for end in _SEARCH_PX)
     steps_px = np.arange(first - margin, last + margin + 1, dtype=np.float32) * _STEP_PX
     lines = places[:, None] + steps_px[:, None] * outwards[:, None]
-    along = outwards[:, None, ::-1] * np.float32([-1, 1])
+    along = outwards[:, None, ::-1] * _QUARTER_TURN
     profiles = np.mean([_sampled(flash, lines + step * along) for step in _ALONG_PX], 0)
     peak = margin + np.abs(profiles[:, 2:] - profiles[:, :-2])[:, margin - 1 : 1 - margin].argmax(1)
     around = np.take_along_axis(profiles, peak[:, None] + np.arange(-margin, margin + 1), 1)
@@ -83,7 +84,7 @@ def _direction(image: np.ndarray, places: np.ndarray, sigma_px: float) -> np.nda
 
 def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Bilinear, at places (..., 2) that are a column and a row. OpenCV's own takes only 32,767 rows of them."""
-    places = places.clip(0, np.float32(image.shape[1::-1]) - np.float32(1.001))
+    places = places.clip(0, np.array(image.shape[1::-1], np.float32) - np.float32(1.001))
     (x, y), shares = np.moveaxis(places.astype(np.intp), -1, 0), np.moveaxis(places % 1, -1, 0)
     right, down = shares[..., None] if image.ndim == 3 else shares
     above, below = (image[row, x] + right * (image[row, x + 1] - image[row, x]) for row in (y, y + 1))

@@ -57,8 +57,8 @@ class Patches:
         counts = np.bincount(keys + 1)
         counts[0] = 0
         patch = (np.cumsum(counts > 0) - 1)[keys + 1]
-        means = np.column_stack([np.bincount(patch + 1, part)[1:] for part in (*points_mm.T, *normals.T)])
-        means /= counts[counts > 0, None]
+        sums = np.column_stack([np.bincount(patch + 1, part)[1:] for part in (*points_mm.T, *normals.T)])
+        means = sums / counts[counts > 0, None]
         spread = np.sqrt(np.maximum(1 - dot(means[:, 3:], means[:, 3:]), 0))
         return cls(means[:, :3], unit(means[:, 3:]), spread), patch
 

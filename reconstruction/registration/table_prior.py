@@ -159,12 +159,12 @@ class _Slips:
             if gains.max() < 1e-6:
                 break
             self.score += gains.max()
-            self._set(*np.unravel_index(gains.argmax(), gains.shape))
+            self._set(*divmod(int(gains.argmax()), len(slips)))
 
     def variances(self) -> np.ndarray:
         """A slip that another link would explain about as well is allowed to both."""
         extra = self._slips[self.states]
-        for link in np.flatnonzero(self.states):
+        for link in np.flatnonzero(self.states).tolist():
             state = self.states[link]
             self._set(link, 0)
             gains = self._gains()
@@ -181,7 +181,7 @@ class _Slips:
         change = (self._slips - self._slips[self.states, None])[..., None]
         factor = np.eye(6) + change * blocks
         explained = (pulls * np.linalg.solve(factor, change * pulls)).sum((2, 3))
-        costs = _SLIP_COST * self._slips.any(1)
+        costs = np.where(self._slips.any(1), _SLIP_COST, 0)
         return (explained - np.linalg.slogdet(factor)[1]) / 2 - costs + costs[self.states, None]
 
     def _set(self, link: int, state: int) -> None:

@@ -104,7 +104,7 @@ def test_a_table_that_never_turned_is_told_and_gives_one_side(table, steady):
 def test_two_ends_at_an_unknown_angle_are_refused_until_a_placement_shows_both(table):
     shown = Presentation.of(ALMOST_SYMMETRIC_PLUG, (UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDE), views=6)
     views = table.solve(shown)
-    with pytest.raises(Refusal, match="more than one way.*on its side") as refused:
+    with pytest.raises(Refusal, match=r"more than one way.*on its side") as refused:
         table.merge(dict(list(views.items())[:12]), ROUGH)
     assert refused.value.action is Action.add_placement
     whole = table.merge(views)

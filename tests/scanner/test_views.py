@@ -148,7 +148,7 @@ def test_a_whole_object_is_true_closed_kept_and_exported_upright(scanner, tmp_pa
 
 def test_the_placement_that_decides_a_join_is_offered_and_can_be_added_later(scanner, monkeypatch):
     stand_plug(monkeypatch, "pawn")
-    with pytest.raises(Refusal, match="on its side.*resume_views"):
+    with pytest.raises(Refusal, match=r"on its side.*resume_views"):
         scanner.scan_views(6, placements=2)
     asked = []
     scanner.operator.agree = scanner.operator.do = lambda words: asked.append(words) or True
