@@ -83,7 +83,7 @@ class RegistrationSettings:
 
 @dataclass(frozen=True)
 class WholeSettings:
-    sdf: SdfSettings = SdfSettings(steps=2, freedom=0.5, thorough_freedom=6.0)  # overlapping views start nearer
+    sdf: SdfSettings = SdfSettings(steps=2, freedom=2.0, thorough_freedom=6.0)
     cell_px: float = 1.0  # the side of the mesh's cells, in pixel widths
     most_cells: int = 1_500_000  # about as many vertices; a larger surface gets wider cells
 

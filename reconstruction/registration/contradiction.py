@@ -19,6 +19,11 @@ class Denied(NamedTuple):
     samples: int
     spots: int  # in which most samples are denied, which noise seldom does
 
+    def exceeds(self, usual: "Denied", spare_spots: int) -> bool:
+        """The same samples make more or fewer spots as they fall among the cubes, so both counts must have grown."""
+        more_samples = self.samples - usual.samples > _MIN_VOTES * spare_spots
+        return more_samples and self.spots > 2 * usual.spots + spare_spots
+
 
 def count_denied(views: Views, pairs: np.ndarray, poses: np.ndarray, target_poses: np.ndarray | None = None) -> Denied:
     """What most of the targets deny of the sources.

@@ -72,11 +72,11 @@ class Groups:
         if len(answers) < 2:
             return answers
         denied = [count_denied(self.views, self.pairs(poses := self.posed(one.motion)), poses) for one in answers]
-        max_spots = _allowance(min(each.spots for each in denied), _DECIDING_SPOTS)
+        least = min(denied, key=lambda each: each.spots)
         return [
             replace(answer, denied=each.samples)
             for answer, each in zip(answers, denied, strict=True)
-            if each.spots <= max_spots
+            if not each.exceeds(least, _DECIDING_SPOTS)
         ]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
@@ -88,8 +88,8 @@ class Groups:
         up = self.poses[group[0], :3, :3] @ views.up
         if up @ change[:3, :3] @ up > LEVEL and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
             return False
-        usual = count_denied(views, neighbours(views, group, self.poses), self.poses).spots
-        return count_denied(views, pairs, changed, self.poses).spots <= _allowance(usual, _SPARE_SPOTS)
+        usual = count_denied(views, neighbours(views, group, self.poses), self.poses)
+        return not count_denied(views, pairs, changed, self.poses).exceeds(usual, _SPARE_SPOTS)
 
     def posed(self, motion: np.ndarray) -> np.ndarray:
         poses = self.poses.copy()
@@ -110,9 +110,5 @@ class Groups:
 
 
 def least_denied(answers: list[Answer]) -> list[Answer]:
-    max_denied = _allowance(min(answer.denied for answer in answers), _SPARE_SAMPLES)
+    max_denied = 2 * min(answer.denied for answer in answers) + _SPARE_SAMPLES
     return [answer for answer in answers if answer.denied <= max_denied]
-
-
-def _allowance(count: int, spare: int) -> int:
-    return 2 * count + spare

@@ -21,7 +21,7 @@ _POINTS_PER_CELL = 6  # of the surface, on the coarser grids
 _BAND = 2.6  # cells
 _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
 _HELD = 0.3  # the weight of points past which a node is theirs alone
-_SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 12, 120, 1.6
+_SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 24, 120, 1.6
 _IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
 
 
@@ -76,7 +76,7 @@ def smooth_away(fused: Fused, places_mm: np.ndarray, reach: float) -> None:
     nodes = np.unique(grid.cells_of((places_mm[:, None] + around_mm).reshape(-1, 3)))
     nodes = nodes[(nodes >= 0) & grid.inner[nodes]]
     nothing = np.zeros(len(nodes), np.float32)
-    _diffuse(grid.index, grid.blocks, nodes, nothing, nothing, nothing - np.inf, 3 * _SWEEPS, fused.distance_mm)
+    _diffuse(grid.index, grid.blocks, nodes, nothing, nothing, nothing - np.inf, _SWEEPS, fused.distance_mm)
 
 
 def distances_mm(levels: list[Fused], points_mm: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.free_poses import FreePoses
 
-_LEAST_FACING = 0.2  # the cosine of the surface's normal with a ray
+_LEAST_FACING = 0.1  # the cosine of the surface's normal with a ray
 _MOST_GAP_PX = 1.0
 _MAX_RAYS, _TILE_PX = 3_000_000, 16
 
