@@ -7,7 +7,7 @@ from benchmarks.recordings import THOROUGH, Setup
 from benchmarks.running import Scorer
 from benchmarks.scoring import mean
 from benchmarks.trials import Trial
-from nelu3d.reconstruction.methods import Coordinates
+from nelu3d.reconstruction.settings import Coordinates
 
 _KINDS = "dlp", "lcd"
 _SCENES = "pawn", "figure", "bowl", "steps"

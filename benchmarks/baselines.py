@@ -11,7 +11,7 @@ from benchmarks.trials import Trial
 from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.field.light_rays import LightRays
 
 DENSE_STOPS = 101
 _CHUNK = 1024

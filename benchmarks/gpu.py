@@ -15,7 +15,7 @@ from nelu3d.calibration.fit import fit_sweep
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.compute.devices import choose_device
-from nelu3d.reconstruction.encoding import tiny_cuda
+from nelu3d.reconstruction.field import tiny_cuda
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
 

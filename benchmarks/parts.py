@@ -13,13 +13,13 @@ from benchmarks.running import workers
 from nelu3d.core.errors import Refusal
 from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
+from nelu3d.metrology.inspection.cad import CadModel
+from nelu3d.metrology.inspection.inspection import Inspection
+from nelu3d.metrology.inspection.plan import Plan
 from nelu3d.reconstruction.registration.outline import Outline
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.merging import merge_views
-from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view, solved_or_refused
-from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.inspection import Inspection
-from nelu3d.scanner.inspection.plan import Plan
+from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view, try_solve_view
 
 _TRIALS, _STOPS = 20, 7
 _TOLERANCES_MM = 0.4, 0.25
@@ -39,7 +39,7 @@ class Scanned:
         studio.clear()
         empty, views = studio.take(images_of(setup)), {}
         for label in shown.staged(studio):
-            views[label] = solved_or_refused(replace(studio.take(images_of(setup)), empty=empty), calibration)
+            views[label] = try_solve_view(replace(studio.take(images_of(setup)), empty=empty), calibration)
         return cls(setup, views, solve_view(empty, calibration))
 
     def merge(self, settings: Settings = DEFAULTS) -> Whole:

@@ -16,7 +16,7 @@ from nelu3d.drivers.virtual.placements import posed
 from nelu3d.drivers.virtual.scenes import STAND_Y, STILL, Body, Finish
 from nelu3d.drivers.virtual.shapes import box, disc, from_axis, union
 from nelu3d.drivers.virtual.world import World
-from nelu3d.reconstruction.registration.transforms import moved, turned
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
 
 UPRIGHT, ON_ITS_SIDE, UPSIDE_DOWN = turn(), turn(90), turn(z_deg=180)
 _FINISH = Finish(0.65, 0.05)
@@ -175,7 +175,9 @@ class Presentation:
     def in_part_frame(self, whole: Whole) -> tuple[np.ndarray, np.ndarray]:
         """The mesh's vertices and normals."""
         part_from_camera = np.linalg.inv(self.camera_from_part(whole.report["frame"]))
-        return moved(whole.mesh.vertices_mm, part_from_camera), turned(whole.mesh.normals, part_from_camera)
+        return transform_points(whole.mesh.vertices_mm, part_from_camera), rotate_vectors(
+            whole.mesh.normals, part_from_camera
+        )
 
     def size_errors_mm(self, whole: Whole) -> list[tuple[float, float]]:
         """Along each axis on which both ends were measured: the error in size, and the sigma stated for it.

@@ -24,7 +24,7 @@ from nelu3d.drivers.virtual.world import World
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.methods import Coordinates
+from nelu3d.reconstruction.settings import Coordinates
 from nelu3d.scanner.patterns import make_patterns, thorough_patterns
 from nelu3d.scanner.patterns.conditions import measure_conditions
 from nelu3d.scanner.patterns.families import single_wave

@@ -18,14 +18,14 @@ from benchmarks.systems import System
 from benchmarks.trials import Trial
 
 _THREAD_LIMITS = "NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 
 
 @contextmanager
 def workers() -> Iterator[ProcessPoolExecutor]:
     """One thread in each, which gets more done than sharing out each small scan."""
     with patch.dict(os.environ, dict.fromkeys(_THREAD_LIMITS, "1")):
-        pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS), get_context("spawn"))
+        pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS), get_context("spawn"))
         try:
             yield pool
         finally:

@@ -10,7 +10,7 @@ from benchmarks.systems import Surface, System, prepare
 from benchmarks.trials import Trial
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual.optics import true_camera
-from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.reconstruction.image_formation.depth_map import estimate_normals
 
 GHOST_MM = 3.0
 
@@ -51,7 +51,9 @@ def score(system: System, trial: Trial) -> Score:
 def compare(surface: Surface, trial: Trial) -> Score:
     settings, truth, depth_mm = trial.setup.settings, truth_of(trial.setup, trial.scene), surface.depth_mm
     camera, scored = true_camera(settings), truth.measurable & np.isfinite(depth_mm)
-    normals = normals_of(depth_mm, camera.rays, 1 / camera.focal_px) if surface.normals is None else surface.normals
+    normals = (
+        estimate_normals(depth_mm, camera.rays, 1 / camera.focal_px) if surface.normals is None else surface.normals
+    )
 
     error_mm, error_deg = np.full((2, *scored.shape), np.nan, np.float32)
     error_mm[scored] = np.abs(depth_mm - truth.depth_mm)[scored]

@@ -22,7 +22,7 @@ from benchmarks.recordings import (
 from benchmarks.running import Cost, alone, workers
 from nelu3d.core.capture import Capture
 from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
-from nelu3d.reconstruction.registration.transforms import moved, turned
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.reconstruction.settings import DEFAULTS
 from nelu3d.reconstruction.whole.merging import merge_views
 from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
@@ -86,8 +86,8 @@ def _legacy(surface: Surface) -> o3d.geometry.TriangleMesh:
 def _poisson(views: list[SolvedView], poses: list[np.ndarray]) -> Surface:
     cloud, pixel_mm = o3d.geometry.PointCloud(), views[0].depth.pixel_mm
     for view, pose in zip(views, poses, strict=True):
-        cloud.points.extend(moved(view.depth.points_mm.astype(float), pose))
-        cloud.normals.extend(turned(view.depth.normals.astype(float), pose))
+        cloud.points.extend(transform_points(view.depth.points_mm.astype(float), pose))
+        cloud.normals.extend(rotate_vectors(view.depth.normals.astype(float), pose))
     depth = round(np.log2(1.1 * np.ptp(np.asarray(cloud.points), axis=0).max() / pixel_mm) + 0.5)
     mesh = o3d.geometry.TriangleMesh.create_from_point_cloud_poisson(cloud, depth=depth)[0]
     gaps_mm = o3d.geometry.PointCloud(mesh.vertices).compute_point_cloud_distance(cloud)
@@ -124,7 +124,7 @@ def compared(part: Turned) -> dict[str, tuple[np.ndarray, float, Cost]]:
     table_view, true_poses = solve_view(empty, calibration), [part.posed(studio, label) for label in solved]
     poses = [true_poses[0] @ np.linalg.inv(pose) for pose in true_poses]
     spared = [
-        view.only(part.distances_mm(moved(view.depth.points_mm, pose)) < _STRAY_PX * view.depth.pixel_mm)
+        view.only(part.distances_mm(transform_points(view.depth.points_mm, pose)) < _STRAY_PX * view.depth.pixel_mm)
         for view, pose in zip(solved.values(), poses, strict=True)
     ]
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nelu3d.calibration.camera.bundle import STAGE_PITCH
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.field.learning import Learnt, learn_along_light_rays
 from nelu3d.calibration.field.volume import thin_places, volume_of
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.joint import adjust_with_light
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.calibration.poses.bundle import STAGE_PITCH
 from nelu3d.calibration.poses.known_board import shape_of
 from nelu3d.calibration.poses.tracking import Track, require_sure_lengths, track_sweep
 from nelu3d.calibration.settings import DEFAULTS, FitSettings
@@ -25,7 +25,7 @@ from nelu3d.core.sweep import Sweep
 from nelu3d.core.version import VERSION
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_field import ColourField
-from nelu3d.reconstruction.methods import Coordinates
+from nelu3d.reconstruction.settings import Coordinates
 
 _DENSE_STEP_PX = 3  # the most that the light may move between stops on plain coordinates
 _AMPLE = 2  # times as many stops are advised, since the fewest leave holes in scans

@@ -13,17 +13,17 @@ from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.reconstruction.drift.following import tiles_of
+from nelu3d.reconstruction.drift.following import _cut_tiles
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.locating import Located, locate
 from nelu3d.reconstruction.drift.motion import Motion, fit_motion
 from nelu3d.reconstruction.drift.tiles import SIDE
 from nelu3d.reconstruction.field.calibration import Calibration
 
-_FEWEST_TILES, _LEAST_FOUND = 20, 0.3  # of the board's lit tiles
-_MOST_CONTRAST_CHANGE = 0.15
+_MIN_TILES, _MIN_FOUND = 20, 0.3  # of the board's lit tiles
+_MAX_CONTRAST_CHANGE = 0.15
 _REACH = 0.01  # of the distance. Whoever puts a projector back may undo a slide with a turn, which one pose cannot see
-_LEAST_INLIERS = 0.7
+_MIN_INLIERS = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,14 @@ class LitBoard:
     @classmethod
     def of(cls, capture: Capture, board: Board, calibration: Calibration) -> "LitBoard":
         linear = calibration.response.linearise(capture)
-        corners, tiles = find_board(linear.white, board, calibration.camera), tiles_of(linear, calibration)
+        corners, tiles = find_board(linear.white, board, calibration.camera), _cut_tiles(linear, calibration)
         if corners is None:
             raise Refusal("The board was not found.", "It must be lit, sharp and mostly in view.")
         hull, lit = cv2.convexHull(corners.pixels.astype(np.float32)), tiles.lit(0.4)
         inside_px = np.array([cv2.pointPolygonTest(hull, tuple(each), True) for each in tiles.centres_px[lit].tolist()])
         on_board = lit[inside_px > SIDE / 2 * tiles.binning]
         located = locate(tiles, on_board, calibration, absolute=True) if len(on_board) else None
-        if not located or len(located.w) < max(_FEWEST_TILES, _LEAST_FOUND * len(on_board)):
+        if not located or len(located.w) < max(_MIN_TILES, _MIN_FOUND * len(on_board)):
             raise Refusal(
                 "The calibration does not recognise the patterns on the board.",
                 "Prop it in the middle of the light. If it stands there, the projector's picture has changed or is not "
@@ -64,9 +64,9 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
     )
     shared_w = poses * calibration.summary.repeatability_mm / seen.mm_per_w[:, None]
     motion = fit_motion(points_mm, seen, sigmas, _REACH * float(np.median(points_mm[:, 2])), shared_w)
-    if abs(np.median(contrasts) - 1) > _MOST_CONTRAST_CHANGE:
+    if abs(np.median(contrasts) - 1) > _MAX_CONTRAST_CHANGE:
         cause = "The projector's focus or picture has changed, which no pose of the board can make good."
-    elif motion.fit.inliers.mean() < _LEAST_INLIERS or motion.scatter_mm > 2 * limit_mm:
+    elif motion.fit.inliers.mean() < _MIN_INLIERS or motion.scatter_mm > 2 * limit_mm:
         cause = "No movement of the projector explains the board: a lens has changed, or the board is bent."
     else:
         return motion

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from nelu3d.core.progress import Progress as Progress
     from nelu3d.core.result import Result as Result
     from nelu3d.core.whole import Whole as Whole
+    from nelu3d.metrology.artefacts.kinds import Artefact as Artefact
+    from nelu3d.metrology.artefacts.verification import Verification as Verification
+    from nelu3d.metrology.inspection.batch import inspect as inspect
+    from nelu3d.metrology.inspection.inspection import Inspection as Inspection
+    from nelu3d.metrology.inspection.plan import Plan as Plan
     from nelu3d.reconstruction.settings import Settings as Settings
-    from nelu3d.scanner.accuracy.choices import Artefact as Artefact
-    from nelu3d.scanner.accuracy.verification import Verification as Verification
-    from nelu3d.scanner.inspection.batch import inspect as inspect
-    from nelu3d.scanner.inspection.inspection import Inspection as Inspection
-    from nelu3d.scanner.inspection.plan import Plan as Plan
     from nelu3d.scanner.merging import merge as merge
     from nelu3d.scanner.offline import fit as fit
     from nelu3d.scanner.offline import reconstruct as reconstruct
@@ -39,25 +39,25 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "Action": "core.errors",
-    "Artefact": "scanner.accuracy.choices",
+    "Artefact": "metrology.artefacts.kinds",
     "Cancelled": "core.errors",
     "DeviceError": "core.errors",
     "FitSettings": "calibration.settings",
-    "Inspection": "scanner.inspection.inspection",
+    "Inspection": "metrology.inspection.inspection",
     "Operator": "scanner.operators",
     "OperatorAction": "scanner.operators",
-    "Plan": "scanner.inspection.plan",
+    "Plan": "metrology.inspection.plan",
     "Progress": "core.progress",
     "Refusal": "core.errors",
     "Result": "core.result",
     "Scan": "scanner.workspace.history",
     "Scanner": "scanner.scanner",
     "Settings": "reconstruction.settings",
-    "Verification": "scanner.accuracy.verification",
+    "Verification": "metrology.artefacts.verification",
     "Whole": "core.whole",
     "Workspace": "scanner.workspace.workspace",
     "fit": "scanner.offline",
-    "inspect": "scanner.inspection.batch",
+    "inspect": "metrology.inspection.batch",
     "merge": "scanner.merging",
     "reconstruct": "scanner.offline",
     "reconstruct_sequence": "scanner.sequence.solving",

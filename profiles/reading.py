@@ -19,7 +19,7 @@ from nelu3d.profiles import schema
 from nelu3d.profiles.rig import RigProfile
 
 _BACKSLASH_FIX = "Put a path with backslashes in single quotes, as in 'C:\\data\\camera.yml'."
-_MOST_QUOTED = 200  # characters of a line
+_MAX_QUOTED = 200  # characters of a line
 _SYNTAX_FIXES = (
     (r"[\u201c\u201d\u2018\u2019\u201e]", 'Use straight quotes (").'),
     (r'=.*"[^"]*\\', _BACKSLASH_FIX),
@@ -54,7 +54,7 @@ def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
         if "already exists" in str(error):
             raise Refusal(f"{path}: {str(error).split(' at line')[0]} Keep only one of the two.") from error
         number = getattr(error, "line", 1)
-        line = [*text.split("\n"), ""][number - 1].strip()[:_MOST_QUOTED]
+        line = [*text.split("\n"), ""][number - 1].strip()[:_MAX_QUOTED]
         fixes = (fix for symptom, fix in _SYNTAX_FIXES if re.search(symptom, line))
         fix = next(fixes, "Each line must be a [table], a key = value, or a # comment. Check its quotes and brackets.")
         raise Refusal(f"{path}, line {number}, cannot be read: {line}\n{fix}") from error

@@ -1,4 +1,15 @@
-"""From a capture and a calibration to a result, by any of the methods."""
+"""From a capture and a calibration to a result. Each step of a scan is one call here, and lives in the folder named.
+
+1. `drift/` checks that the projector has not moved, and corrects the calibration if it has.
+2. `observations/` normalises the photographs, and sets the dark pixels and the empty scene aside.
+3. `stereo/` searches each pixel's ray through the `field/`, screens the matches, and refines them with the stray light.
+4. `sdf/` optimises the surface against the photographs. It and `stereo/` render through `image_formation/`.
+5. `uncertainty/` gives each point its sigma, and leaves out the unsound ones.
+6. `meshing/` makes the points, triangles and report.
+
+`sequence/` starts each frame of a burst from the last. `whole/` takes each view through step 3, joins the views with
+`registration/`, and optimises one SDF against them all.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,16 +22,16 @@ from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import load_torch_ahead, on_device, require_device
-from nelu3d.reconstruction.drift.following import drift_of
+from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.interreflection import correct_interreflection
+from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.meshing.finishing import finish
-from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup, measure_where_agreed
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.reconstruction.stereo.fast_solve import fast_solve, require_unblended, with_room_light
+from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve, fit_black_level, require_unblended
+from nelu3d.reconstruction.stereo.interreflection import correct_interreflection
 
 _BYTES_PER_PIXEL = {Method.refined: 400, Method.sdf: 600}  # of the surface; a little under what has been measured
 
@@ -44,29 +55,35 @@ def reconstruct(
     require_device(device)
     if method is Method.sdf:
         load_torch_ahead()
-    scene = prepared(capture, calibration, progress, extrapolate, settings, drift)
+    scene = prepare_scene(capture, calibration, progress, extrapolate, settings, drift)
+    matched, estimate = fast_solve(scene, progress)
     if method is Method.paper:
-        from nelu3d.reconstruction.sdf.paper import PUBLISHED, optimise_from_cold
+        from nelu3d.reconstruction.sdf.paper import PUBLISHED, train_from_cold
 
         size = PUBLISHED.steps, PUBLISHED.samples_a_step
-        return finish(scene, on_device(device, lambda on: optimise_from_cold(scene, on, progress), *size), method)
-    scene, estimate = fast_solve(scene, progress)
-    if method is Method.preview:
-        return finish(scene, measure(scene, estimate), method)
+        cold = on_device(device, lambda on: train_from_cold(scene, on, progress, PUBLISHED), *size)
+        return finish(scene, measure_where_agreed(matched, estimate, cold), method)
     if method is Method.lookup:
-        return finish(scene, measure_by_lookup(scene, estimate), method)
-    if on_preview:
-        on_preview(finish(scene, measure(scene, estimate), Method.preview))
+        return finish(matched, measure_by_lookup(matched, estimate), method)
+    if method is not Method.preview:
+        if on_preview:
+            on_preview(finish(matched, measure(matched, estimate), Method.preview))
+        estimate = refine_view(matched, estimate, method, progress, device)
+    return finish(matched, measure(matched, estimate), method)
+
+
+def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:
+    """Take the fast solve's surface on to that of the method `refined` or `sdf`."""
     require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
     estimate = correct_interreflection(scene, estimate, progress)
-    if method is Method.sdf:
-        from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
+    if method is Method.refined:
+        return estimate
+    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
 
-        estimate = optimise_view(estimate, scene.solved[1], settings.sdf, device, progress)
-    return finish(scene, measure(scene, estimate), method)
+    return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)
 
 
-def prepared(
+def prepare_scene(
     capture: Capture,
     calibration: Calibration,
     progress: Progress,
@@ -82,7 +99,7 @@ def prepared(
         calibration.fingerprint.require_unflipped(capture.white)
     if drift is None:
         try:
-            drift = drift_of(capture, calibration)
+            drift = check_drift(capture, calibration)
         except Refusal:
             require_unblended(capture, calibration, progress, settings)  # which looks like drift on the background
             raise
@@ -90,5 +107,5 @@ def prepared(
     capture = drift.relit(capture)
     scene = Scene.of(capture, calibration, extrapolate, settings)
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
-        scene = Scene.of(with_room_light(scene, progress), calibration, extrapolate, settings)
-    return replace(scene, drift=drift)
+        scene = Scene.of(fit_black_level(scene, progress), calibration, extrapolate, settings)
+    return replace(scene, drift_report=drift.report, of_another_calibration=drift.of_another_calibration)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nelu3d.core.capture import Capture
-from nelu3d.reconstruction.drift.following import drift_of
+from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
@@ -30,7 +30,7 @@ def find_range(capture: Capture, calibration: Calibration) -> Range:
     """Refuses a capture that shows only the empty scene, or a drift that cannot be corrected."""
     binning = max(round(np.sqrt(capture.white.shape[0] * capture.white.shape[1]) / _SIDE_PX), 1)
     capture, calibration = capture.without_finer(), calibration.without_finer  # such pixels would not resolve them
-    drift = drift_of(capture, calibration)
+    drift = check_drift(capture, calibration)
     scene = Scene.of(drift.relit(capture), drift.corrected(calibration), binning=binning)
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured

@@ -5,6 +5,7 @@ the sensor's noise. One unit of w is the depth over which the light moves by abo
 """
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 
 @dataclass(frozen=True)
@@ -105,3 +106,16 @@ class Settings:
 DEFAULTS = Settings()
 # A whole object, coarse and unrefined, to show while views are still being taken.
 ROUGH = Settings(whole=WholeSettings(SdfSettings(steps=0), cell_px=2.5))
+
+
+class Method(StrEnum):
+    refined = "refined"
+    sdf = "sdf"
+    preview = "preview"
+    lookup = "lookup"
+    paper = "paper"
+
+
+class Coordinates(StrEnum):
+    light_ray = "light-ray"
+    plain = "plain"

@@ -10,7 +10,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.result import Result
 
 _STEPS = ((1, -1), (-1, 1), (-1, -1))  # down and across
-_LEAST_MATCHED = 3.0  # pixels measured for each one that matched nothing
+_MIN_MATCHED = 3.0  # pixels measured for each one that matched nothing
 
 
 def require_unflipped(capture: Capture, preview: Callable[[Capture], Result]) -> None:
@@ -25,7 +25,7 @@ def require_unflipped(capture: Capture, preview: Callable[[Capture], Result]) ->
 def _matches(capture: Capture, preview: Callable[[Capture], Result]) -> bool:
     with suppress(Refusal):
         report = preview(capture).report
-        return report["measured"]["pixels"] > _LEAST_MATCHED * report["left_out"].get("no match", 0)
+        return report["measured"]["pixels"] > _MIN_MATCHED * report["left_out"].get("no match", 0)
     return False
 
 

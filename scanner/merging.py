@@ -14,7 +14,7 @@ from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.scanner.offline import loaded
 from nelu3d.scanner.sequence.folder import shared_empty
 
-_MOST_PIXELS_IN_PAIRS = 5e6  # larger views are solved one at a time, to save memory
+_MAX_PIXELS_IN_PAIRS = 5e6  # larger views are solved one at a time, to save memory
 
 
 @refusing_unusable_paths()
@@ -35,7 +35,7 @@ def merge(
     from nelu3d.reconstruction.compute.devices import load_torch_ahead, require_device
     from nelu3d.reconstruction.compute.threads import read_ahead
     from nelu3d.reconstruction.whole.merging import merge_views, require_room
-    from nelu3d.reconstruction.whole.solved_view import solved_or_refused
+    from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
     def captures() -> Iterator[Capture]:
         """The views, and then the bare table: the shared one, or else the first view's."""
@@ -50,8 +50,8 @@ def merge(
     load_torch_ahead()
     field = loaded(calibration, summary.id)
     if scheduler is None:
-        at_once = 2 if field.camera.width * field.camera.height <= _MOST_PIXELS_IN_PAIRS else 1
-        outcomes = read_ahead(lambda capture: solved_or_refused(capture, field, settings), captures(), at_once)
+        at_once = 2 if field.camera.width * field.camera.height <= _MAX_PIXELS_IN_PAIRS else 1
+        outcomes = read_ahead(lambda capture: try_solve_view(capture, field, settings), captures(), at_once)
     else:
         from nelu3d.scanner.sequence.cluster import solve_views
 

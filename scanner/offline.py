@@ -16,8 +16,7 @@ from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import RESULT, Result
 from nelu3d.core.sweep import Sweep
-from nelu3d.reconstruction.methods import Coordinates, Method
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.settings import DEFAULTS, Coordinates, Method, Settings
 from nelu3d.scanner.flipped_scans import require_unflipped
 from nelu3d.scanner.sequence.folder import is_sequence
 

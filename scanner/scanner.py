@@ -13,11 +13,11 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
 from nelu3d.drivers.devices import DeviceName, Devices, DeviceState
+from nelu3d.metrology.artefacts.kinds import Artefact
+from nelu3d.metrology.artefacts.verification import Verification
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, DriftMonitor, ReferenceCheck
 from nelu3d.scanner.accuracy.judging import Certified, best_artefact, judge
-from nelu3d.scanner.accuracy.verification import Verification
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
 from nelu3d.scanner.acquisition.checking import checked_take, require_no_drift

@@ -5,18 +5,18 @@ from collections import OrderedDict
 from nelu3d.drivers.virtual.scenes import MOVING, STILL
 from nelu3d.drivers.virtual.world import World
 
-MOST_KEPT, MOST_PIXELS = 40, 400 * 300  # about 15 MB each
+MAX_KEPT, MAX_PIXELS = 40, 400 * 300  # about 15 MB each
 
 
 def remember(monkeypatch):
     kept, trace = OrderedDict(), World._trace
 
     def remembered(world, elapsed_s):
-        if world._subject in MOVING or world.settings.width * world.settings.height > MOST_PIXELS:
+        if world._subject in MOVING or world.settings.width * world.settings.height > MAX_PIXELS:
             return trace(world, elapsed_s)
         key = world.settings, world.board, world._has_card, _arrangement(world)
         kept[key] = transport = kept.pop(key, None) or trace(world, elapsed_s)
-        if len(kept) > MOST_KEPT:
+        if len(kept) > MAX_KEPT:
             kept.popitem(last=False)
         return transport
 

@@ -1,15 +1,14 @@
 """Write kernels.toml again, from what a small fit, scan and merge call: python -m tools.list_kernels"""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
-from numba.core.compiler_lock import global_compiler_lock
+from numba import types
 
 from nelu3d import Scanner, Workspace
-from nelu3d.reconstruction.compute.kernel_list import LIST, spelled
-from nelu3d.reconstruction.compute.kernels import Kernel
+from nelu3d.reconstruction.compute.precompiling import LIST
 
 SMALL = {"virtual.width": 400, "virtual.height": 300}
 RIGS = {"virtual-dlp": SMALL | {"sweep.stops": 7}, "virtual-webcam": {"virtual.width": 640, "virtual.height": 480}}
@@ -28,19 +27,23 @@ def rehearse(home: Path) -> None:
             scanner.scan_views(6, placements=2, quick=quick, device="cpu")
 
 
+def spell_type(kind: types.Type) -> str | list:
+    if isinstance(kind, types.Array):
+        return f"{spell_type(kind.dtype)} {kind.ndim} {kind.layout}{'' if kind.mutable else ' readonly'}"
+    if isinstance(kind, types.BaseNamedTuple):
+        return [f"{kind.instance_class.__module__}:{kind.instance_class.__name__}", *map(spell_type, kind)]
+    return [*map(spell_type, kind)] if isinstance(kind, types.BaseTuple) else str(types.unliteral(kind))
+
+
 def main() -> None:
-    called: dict[str, list] = {}
-    compile_kernel = Kernel.compile
-
-    def noted(kernel: Kernel, signature: tuple) -> object:
-        if not global_compiler_lock.is_locked():  # or else another kernel calls it, and includes it
-            signatures = called.setdefault(f"{kernel.py_func.__module__}:{kernel.py_func.__name__}", [])
-            if (spelling := [*map(spelled, signature)]) not in signatures:
-                signatures.append(spelling)
-        return compile_kernel(kernel, signature)
-
-    with tempfile.TemporaryDirectory() as home, mock.patch.object(Kernel, "compile", noted):
+    with tempfile.TemporaryDirectory() as home:
         rehearse(Path(home))
+    called = {
+        f"{module}:{name}": [[*map(spell_type, signature)] for signature in value.signatures]
+        for module in [module for module in sys.modules if module.startswith("nelu3d.")]
+        for name, value in vars(sys.modules[module]).items()
+        if getattr(value, "targetoptions", {}).get("nogil") and value.__module__ == module and value.signatures
+    }
     lines = ["# Written by python -m tools.list_kernels"]
     for name, signatures in called.items():
         lines += [f'"{name}" = [', *(f"    {json.dumps(signature)}," for signature in signatures), "]"]

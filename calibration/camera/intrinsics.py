@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.adjustment import Adjusted, Problem, adjust
+from nelu3d.calibration.camera.bundle import FOCAL, PRINCIPAL_POINT, Bundle
+from nelu3d.calibration.camera.priors import Priors
 from nelu3d.calibration.camera.view_coverage import MIN_TILT_DEGREES, covered_share, tilt_of
-from nelu3d.calibration.poses.adjustment import Adjusted, Problem, adjust
-from nelu3d.calibration.poses.bundle import FOCAL, PRINCIPAL_POINT, Bundle
-from nelu3d.calibration.poses.priors import Priors
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal

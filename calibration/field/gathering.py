@@ -12,7 +12,7 @@ from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 
-_MOST_HELD_OUT = 3
+_MAX_HELD_OUT = 3
 _FLICKER_LIMITS = (0.85, 1.18)
 _TEXELS_COMPARED = 20_000
 
@@ -33,7 +33,7 @@ class Gathered:
 
 def held_out(near_to_far: list[int]) -> list[int]:
     """The stops on which the fit will be validated, spread through the sweep."""
-    count = min(max(round(len(near_to_far) / 4), 1), _MOST_HELD_OUT)
+    count = min(max(round(len(near_to_far) / 4), 1), _MAX_HELD_OUT)
     return [near_to_far[round((len(near_to_far) - 1) * (place + 0.5) / count)] for place in range(count)]
 
 

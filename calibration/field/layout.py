@@ -10,7 +10,7 @@ from numba import float32, uint64
 from nelu3d.calibration.field.evidence import Slice
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
-from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
 
 _FINEST_TEXEL_PX = 0.6

@@ -12,8 +12,8 @@ from nelu3d.calibration.field.volume import margin_of
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.field.calibration import Field, baked
-from nelu3d.reconstruction.field.geometry import LightRays
+from nelu3d.reconstruction.field.calibration import Field, bake_table
+from nelu3d.reconstruction.field.light_rays import LightRays
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
     trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)
     gathered.training.absorb(gathered.validation)
     del gathered.validation  # which leaves room for the table
-    validation = validate(stops, gathered.held_out, baked(trained.field, trained.known, light_rays), progress)
+    validation = validate(stops, gathered.held_out, bake_table(trained.field, trained.known, light_rays), progress)
     trained = train_on_all(gathered.training, trained, progress)
     return Learnt(
         trained.field, trained.known, light_rays, validation, gathered.left_out, float(np.std(gathered.gains))

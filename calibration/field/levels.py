@@ -11,7 +11,7 @@ _PASSES = 2
 # A level keeps its strongest features: as many as leave an error in colour of the first figure, within the first
 # size in bytes, or else, where no stripes carry the patterns, as many as the second pair asks for.
 _NEGLIGIBLE, _TOLERABLE = 1e-4, 4e-3
-_SMALL_BYTES, _MOST_BYTES = (2e6, 11e6), (3e6, 32e6)  # for a coarser level, and for the finest
+_SMALL_BYTES, _MAX_BYTES = (2e6, 11e6), (3e6, 32e6)  # for a coarser level, and for the finest
 
 
 def train_level(
@@ -43,7 +43,7 @@ def _compressed(nodes: np.ndarray, weight: np.ndarray, stride: tuple[int, int], 
     lost = np.sqrt(np.cumsum(energies[::-1].clip(0))[::-1] / nodes.shape[-1])
     counts = [
         min(np.count_nonzero(lost > error), int(size[finest] / (2 * weight.size)))
-        for error, size in ((_NEGLIGIBLE, _SMALL_BYTES), (np.inf if striped else _TOLERABLE, _MOST_BYTES))
+        for error, size in ((_NEGLIGIBLE, _SMALL_BYTES), (np.inf if striped else _TOLERABLE, _MAX_BYTES))
     ]
     decoder = np.ascontiguousarray(basis[:, : max(*counts, 1)].T, np.float32)
     return Level(stride, (flat @ decoder.T).astype(np.float16).reshape(*weight.shape, -1), decoder)

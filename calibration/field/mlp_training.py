@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nelu3d.reconstruction.field.mlp import Mlp
-from nelu3d.reconstruction.field.stripes import CONTROLS
+from nelu3d.geometry.robust import cauchy
+from nelu3d.reconstruction.field.stripes import CONTROLS, Mlp
 
 _UNITS = 36
 _FREQUENCIES = np.geomspace(0.7, 4.0, _UNITS)  # of the hidden units, at the start
@@ -34,7 +34,7 @@ class Cells:
         """They scale the cells by their real scatter, and give little to a cell that strays far from its neighbours."""
         squares = self.gradient[:, 0] ** 2 / (self.information[:, 0, 0] + 1e-9)
         usual = max(2.2 * float(np.median(squares)), 1.0)
-        return 1 / (1 + squares / (25 * usual)) / (usual * _SHARING_CELLS)
+        return cauchy(squares / (25 * usual)) / (usual * _SHARING_CELLS)
 
 
 def weight_sigmas(sizes: np.ndarray | float, stiffness: float = 3) -> np.ndarray:

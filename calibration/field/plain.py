@@ -14,11 +14,11 @@ from nelu3d.calibration.poses.tracking import Track
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.devices import on_device
-from nelu3d.reconstruction.field.calibration import baked
+from nelu3d.reconstruction.field.calibration import bake_table
 from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
 
 _W_PER_KNOT = 1.5
-_MOST_VALUES = 80_000_000  # in the baked table
+_MAX_VALUES = 80_000_000  # in the baked table
 _STEPS, _BATCH, _RATE = 1000, 16_384, 0.01
 
 
@@ -31,7 +31,7 @@ def along_the_stage(stops: Stops, by_corners: Track) -> Stops:
 
 def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
     knots, channels = int(np.ptp(stops.depth_range) * stops.w_per_mm / _W_PER_KNOT) + 2, stops.photographs.channels
-    layout = lay_out(stops, _MOST_VALUES // (knots * channels))
+    layout = lay_out(stops, _MAX_VALUES // (knots * channels))
     ordered = stops.near_to_far
     unseen = held_out(ordered)
     # Stops closer together than the knots add little, and memory must not grow with them.
@@ -59,4 +59,4 @@ def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
     known = ((weights > 0).sum(0) > len(used) / 4).numpy().reshape(layout.rows, layout.columns)
     field.grid.table.copy_(field.grid.table.half())  # as it will be stored
     light_rays = layout.light_rays(stops)
-    return Learnt(field, known, light_rays, validate(stops, unseen, baked(field, known, light_rays), progress), {})
+    return Learnt(field, known, light_rays, validate(stops, unseen, bake_table(field, known, light_rays), progress), {})

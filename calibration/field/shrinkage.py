@@ -8,7 +8,7 @@ Precisions = tuple[float, float]  # of the prior on the first term, and on the t
 
 _SHARES = (0.003, 0.03, 0.15, 0.5, 2.0, 8.0, np.inf)  # of a typical node's own weight
 _NODES_TRIED = 15_000
-_LEAST_SIGMAS = 3.0
+_MIN_SIGMAS = 3.0
 
 
 def choose_precisions(training: Evidence, validation: Evidence) -> Precisions | None:
@@ -28,4 +28,4 @@ def choose_precisions(training: Evidence, validation: Evidence) -> Precisions | 
     if np.isfinite(in_w):
         first = max(choices, key=lambda choice: gain((choice, in_w)))
     gains = validation.gains(training.solve((first, in_w))).astype(float)
-    return (first, in_w) if gains.mean() > _LEAST_SIGMAS * gains.std() / len(gains) ** 0.5 + 1e-12 else None
+    return (first, in_w) if gains.mean() > _MIN_SIGMAS * gains.std() / len(gains) ** 0.5 + 1e-12 else None

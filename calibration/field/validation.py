@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.core.calibration_summary import CheckedStop
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.colour_table import ColourTable

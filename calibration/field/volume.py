@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.reconstruction.field.geometry import Volume
+from nelu3d.reconstruction.field.light_rays import Volume
 
-_LEAST_STOPS = 2  # that must have caught a light ray
+_MIN_STOPS = 2  # that must have caught a light ray
 _THIN_SHARE = 0.5
 _WIDEST_GAP = 0.35  # of the volume's depth
 _SIDES = {"left side": (0, -1), "right side": (0, 1), "top": (1, -1), "bottom": (1, 1)}
@@ -47,7 +47,7 @@ def thin_places(stops: Stops, volume: Volume) -> list[str]:
     sentences = []
     for side, (axis, sign) in _SIDES.items() if len(rays) else ():
         outer = sign * pixels[:, axis] >= np.percentile(sign * pixels[:, axis], 75)
-        if np.mean(counts[outer] < _LEAST_STOPS) > _THIN_SHARE:
+        if np.mean(counts[outer] < _MIN_STOPS) > _THIN_SHARE:
             sentences.append(f"The board was seen fewer than twice in most of the volume's {side}.")
 
     spans = sorted((outline[:, 2].min(), outline[:, 2].max(), stop) for stop, outline in stops.outlines.items())

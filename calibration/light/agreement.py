@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nelu3d.calibration.camera.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle
+from nelu3d.calibration.camera.flatness import height_terms
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.pictures import Picture
-from nelu3d.calibration.poses.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle
-from nelu3d.calibration.poses.flatness import height_terms
+from nelu3d.geometry.robust import cauchy
 
-_MOST_SAMPLES, _PIXELS_PER_SAMPLE = 70_000, 5
+_MAX_SAMPLES, _PIXELS_PER_SAMPLE = 70_000, 5
 # Neighbouring samples share the errors of the paper and the lens, so a whole board counts as only so many.
 _INDEPENDENT_SAMPLES = 300
 _TWO_WAY = 0.1  # light that varies this much at right angles to its stripes says something there too
-_LEAST_COLOUR_ERROR = 5e-4
+_MIN_COLOUR_ERROR = 5e-4
 
 
 def without_each_rays_colour(colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -58,8 +59,8 @@ class Caught:
             residuals = caught.residuals()
             squares = np.einsum("srk,srk->sr", residuals, residuals)
             unspoilt, squares = caught._unspoilt(np.sqrt(squares)), squares * self.weight
-            usual = np.median(squares[sound]) + _LEAST_COLOUR_ERROR**2
-            caught = replace(self, weight=self.weight / (1 + squares / (10 * usual)) * unspoilt[:, None])
+            usual = np.median(squares[sound]) + _MIN_COLOUR_ERROR**2
+            caught = replace(self, weight=self.weight * cauchy(squares / (10 * usual)) * unspoilt[:, None])
         return caught
 
 
@@ -72,7 +73,7 @@ class Agreement:
 
     @classmethod
     def of(cls, stops: list[int], pictures: list[Picture], beam: Beam, bundle: Bundle) -> "Agreement":
-        samples = min(pictures[0].weight.size // _PIXELS_PER_SAMPLE, _MOST_SAMPLES)
+        samples = min(pictures[0].weight.size // _PIXELS_PER_SAMPLE, _MAX_SAMPLES)
         board_mm = np.random.default_rng(0).uniform(-1, 1, (len(stops), samples // len(stops) ** 2, 2))
         points_mm = board_mm * bundle.half_board_mm @ bundle.rotations[stops, :, :2].mT + bundle.centres_mm[stops, None]
         return cls(stops, pictures, beam, beam.coordinates(points_mm)[..., :2].reshape(-1, 2))
@@ -120,7 +121,7 @@ class Agreement:
             sums[np.ix_(rays, np.arange(ways), columns)] += weighted
         sums = (sums / np.sqrt(caught.weight.sum(0) + 1e-12)[:, None, None]).reshape(-1, size)
         normal -= sums.T @ sums
-        variance = normal[-1, -1] / (ways * caught.weight.sum() + 1e-12) + _LEAST_COLOUR_ERROR**2
+        variance = normal[-1, -1] / (ways * caught.weight.sum() + 1e-12) + _MIN_COLOUR_ERROR**2
         normal *= _INDEPENDENT_SAMPLES / len(gradient) / variance
         normal[np.ix_(*[np.r_[PROJECTOR, -1]] * 2)] += self.falloff(
             bundle, caught, self.paper_signals(caught)

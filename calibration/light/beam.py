@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nelu3d.calibration.poses.bundle import Bundle
-from nelu3d.core.vectors import unit
+from nelu3d.calibration.camera.bundle import Bundle
+from nelu3d.geometry.vectors import unit
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.pictures import Picture
-from nelu3d.calibration.poses.bundle import Bundle
+from nelu3d.geometry.robust import cauchy
 
-_MOST_NODES = 700  # across the board
+_MAX_NODES = 700  # across the board
 _SPREADS = (0.6, 1.1, 1.8)  # r, in units of the camera's own
 _STEEPEST = 1.5  # tangent of the widest angle between light and camera
 _SEED_GAP = 14.0  # nodes
@@ -85,7 +86,7 @@ def find_centre(bundle: Bundle, pictures: list[Picture]) -> Beam:
 
 def _atlas(bundle: Bundle, pictures: list[Picture]) -> _Atlas:
     half_mm, camera = bundle.half_board_mm, bundle.camera
-    step_mm = max(bundle.pixel_mm * pictures[0].binning, 2 * half_mm.max() / _MOST_NODES)
+    step_mm = max(bundle.pixel_mm * pictures[0].binning, 2 * half_mm.max() / _MAX_NODES)
     columns, rows = (2 * half_mm / step_mm).astype(int).tolist()
     sheets = []
     for picture, rotation, centre_mm in zip(pictures, bundle.rotations, bundle.centres_mm, strict=True):
@@ -164,7 +165,7 @@ def _refined(centre: np.ndarray, probes: _Probes, atlas: _Atlas, beam: Beam) -> 
         here, *around = probes.differences(atlas, centre + np.r_[np.zeros((1, 3)), np.eye(3), -np.eye(3)] * unit / 2)
         rows = np.dstack([*(np.array(around[:3]) - around[3:]), -here])
         rows = rows[np.isfinite(rows).all((1, 2))].astype(float)
-        rows = (rows / np.sqrt(1 + (rows[..., -1] ** 2).sum(1) / _MISMATCH**2)[:, None, None]).reshape(-1, 4)
+        rows = (rows * np.sqrt(cauchy((rows[..., -1] ** 2).sum(1) / _MISMATCH**2))[:, None, None]).reshape(-1, 4)
         normal = rows.T @ rows
         step = np.linalg.solve(
             normal[:3, :3] + np.diag(pull + 1e-9), normal[:3, 3] + pull * (beam.camera - centre) / unit

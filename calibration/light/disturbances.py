@@ -5,17 +5,17 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.adjustment import Adjusted, adjust
+from nelu3d.calibration.camera.bundle import Bundle
+from nelu3d.calibration.camera.priors import Priors
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.photographs import Photographs
-from nelu3d.calibration.poses.adjustment import Adjusted, adjust
-from nelu3d.calibration.poses.bundle import Bundle
-from nelu3d.calibration.poses.priors import Priors
 from nelu3d.calibration.poses.sightings import MIN_STOPS
 from nelu3d.core.errors import Action, Refusal
 
 _CELLS = 24, 18  # across and down the image
-_LEAST_HIDDEN_MISFIT = 0.1  # of colour
-_MOST_HIDDEN = 0.3  # a stop that is wrong over more than this has some other fault
+_MIN_HIDDEN_MISFIT = 0.1  # of colour
+_MAX_HIDDEN = 0.3  # a stop that is wrong over more than this has some other fault
 
 
 def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> set[int]:
@@ -57,11 +57,11 @@ def hidden_parts(agreement: Agreement, bundle: Bundle) -> dict[int, np.ndarray]:
     sizes, sound = np.linalg.norm(plain.robust().residuals(), axis=-1), plain.weight > 0.3
     if not sound.any():
         return {}
-    wrong, hidden = sizes > max(8 * np.median(sizes[sound]), _LEAST_HIDDEN_MISFIT), {}
+    wrong, hidden = sizes > max(8 * np.median(sizes[sound]), _MIN_HIDDEN_MISFIT), {}
     limits = (0, bundle.camera.height), (0, bundle.camera.width)
     for stop, pixels, here, off in zip(agreement.stops, plain.pixels, sound, wrong, strict=True):
         every, bad = (np.histogramdd(pixels[chosen, ::-1], _CELLS[::-1], limits)[0] for chosen in (here, here & off))
         cells = (bad > every / 2) & (bad > 1)
-        if 0 < cells.sum() < _MOST_HIDDEN * np.count_nonzero(every):
+        if 0 < cells.sum() < _MAX_HIDDEN * np.count_nonzero(every):
             hidden[stop] = cv2.dilate(cells.view(np.uint8), None).view(np.bool_)
     return hidden

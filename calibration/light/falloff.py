@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nelu3d.calibration.light.beam import Beam
+from nelu3d.geometry.robust import cauchy, mad_sigma
 
 _MEASUREMENTS_PER_STOP = 2
-_LEAST_ERROR = 0.004  # in log brightness
+_MIN_ERROR = 0.004  # in log brightness
 _LAMP_DRIFT = 0.012  # in log brightness; it can pass for fall-off
 _VIGNETTING_SIGMA = 0.5  # of log brightness in the image's corners
 
@@ -53,8 +54,8 @@ class Falloff:
             design = rows[:, 3:5] * weight[:, None]
             fitted = np.linalg.lstsq(design.T @ rows[:, 3:5], design.T @ rows[:, 5])[0]
             residual = rows[:, 5] - rows[:, 3:5] @ fitted
-            sigma = np.hypot(1.5 * np.median(np.abs(residual)), _LEAST_ERROR)
-            weight = 1 / (1 + (residual / (3 * sigma)) ** 2)
+            sigma = np.hypot(mad_sigma(residual), _MIN_ERROR)
+            weight = cauchy((residual / (3 * sigma)) ** 2)
         rows = np.c_[rows[:, :3] * np.clip(fitted[0], 0.3, 1.2), rows[:, 3:5], residual]
         normal = (rows * weight[:, None]).T @ rows * count / len(rows) / sigma**2
         covariance = np.linalg.inv(normal[3:5, 3:5] + np.diag([1.0, _VIGNETTING_SIGMA**-2]))

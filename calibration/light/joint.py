@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from nelu3d.calibration.camera.response import with_merged_bands, with_tone_curve
+from nelu3d.calibration.camera.adjustment import Adjusted, adjust
+from nelu3d.calibration.camera.bundle import PROJECTOR
+from nelu3d.calibration.camera.priors import Group
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.centre_search import find_centre
 from nelu3d.calibration.light.disturbances import hidden_parts, moved_light
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.light.pictures import Picture
+from nelu3d.calibration.light.response import with_merged_bands, with_tone_curve
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.calibration.poses.adjustment import Adjusted, adjust
-from nelu3d.calibration.poses.bundle import PROJECTOR
-from nelu3d.calibration.poses.priors import Group
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.progress import Progress

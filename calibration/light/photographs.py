@@ -14,8 +14,8 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.sweep import Stop
 from nelu3d.reconstruction.compute.threads import Made, read_ahead
+from nelu3d.reconstruction.field.colour_table import are_phase_stepped
 from nelu3d.reconstruction.field.fingerprint import Fingerprint
-from nelu3d.reconstruction.field.phase_steps import are_phase_stepped
 from nelu3d.reconstruction.field.response import GREEN, LINEAR, Response
 from nelu3d.reconstruction.observations.noise import Noise
 

@@ -6,10 +6,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.light.stop_light import StopLight
-from nelu3d.calibration.poses.bundle import Bundle
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
 

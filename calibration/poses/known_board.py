@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from nelu3d.calibration.poses.bundle import FLATNESS, PRINT_SCALE, PRINT_STRETCH, Bundle
+from nelu3d.calibration.camera.bundle import FLATNESS, PRINT_SCALE, PRINT_STRETCH, Bundle
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import BoardShape, CalibrationSummary

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from nelu3d.calibration.camera.adjustment import CORNER_BIAS_PX, RIGID_ADVICE, Adjusted, Problem, adjust
+from nelu3d.calibration.camera.bundle import FOCAL, PRINT_SCALE, STAGE_SCALE, Bundle
 from nelu3d.calibration.camera.intrinsics import (
     MAX_LENGTH_UNCERTAINTY,
     TILT_ADVICE,
@@ -13,11 +15,9 @@ from nelu3d.calibration.camera.intrinsics import (
     rough_camera,
     with_focal,
 )
-from nelu3d.calibration.poses.adjustment import CORNER_BIAS_PX, RIGID_ADVICE, Adjusted, Problem, adjust
-from nelu3d.calibration.poses.bundle import FOCAL, PRINT_SCALE, STAGE_SCALE, Bundle
-from nelu3d.calibration.poses.priors import Group, Priors
+from nelu3d.calibration.camera.priors import Group, Priors
+from nelu3d.calibration.camera.stage_model import LOOSE_PX, StageModel
 from nelu3d.calibration.poses.sightings import Sightings, sight_stops, sight_views, spoilt_on_a_stage
-from nelu3d.calibration.poses.stage_model import LOOSE_PX, StageModel
 from nelu3d.calibration.poses.stage_positions import (
     MAX_SCALE_DIFFERENCE,
     StageLine,
@@ -32,8 +32,8 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, Sweep
 
 _MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least this
-_LEAST_TRAVEL_SHARE = 0.005  # of the board's distance
-_MOST_WOBBLE = 1.6  # how much worse the corners may fit a stiff stage than free poses
+_MIN_TRAVEL_SHARE = 0.005  # of the board's distance
+_MAX_WOBBLE = 1.6  # how much worse the corners may fit a stiff stage than free poses
 _VERIFIED_SCALE = 0.002
 _WORST_BY_CORNERS = 0.015  # uncertainty of a length with no stage, before the light tightens it
 
@@ -117,7 +117,7 @@ def _fit_corners(sightings: Sightings, views: list[Corners], board: Board, given
         free_px = np.hypot(np.median(fit.stop_error_px), CORNER_BIAS_PX)
         for model in (stage, replace(stage, wobble_px=LOOSE_PX)):
             staged = adjust(Problem(seen, stage.with_unknowns(priors, start), model), start)
-            if np.percentile(staged.stop_error_px[stops], 25) < _MOST_WOBBLE * free_px or _bumped(staged):
+            if np.percentile(staged.stop_error_px[stops], 25) < _MAX_WOBBLE * free_px or _bumped(staged):
                 fit = staged
                 break
     _require_good_fit(fit)
@@ -132,7 +132,7 @@ def _bumped(fit: Adjusted) -> bool:
 def _require_movement(bundle: Bundle) -> None:
     edges_mm = bundle.rotations[:, :, :2] @ (bundle.half_board_mm[:, None] * [[-1, 1, 0, 0], [0, 0, -1, 1]])
     moved_mm = np.ptp(bundle.normals[0] @ (edges_mm + bundle.centres_mm[..., None]))
-    if moved_mm < _LEAST_TRAVEL_SHARE * np.median(bundle.centres_mm[:, 2]):
+    if moved_mm < _MIN_TRAVEL_SHARE * np.median(bundle.centres_mm[:, 2]):
         raise Refusal(
             f"The board moved only {moved_mm:.1f} mm in depth during the sweep.",
             "Move it towards and away from the camera between stops. If a stage carries it, check that the stage has "

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.lattice import LEAST_POINTS, Lattice, largest_lattice, nearest_neighbours
+from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, largest_lattice, nearest_neighbours
 
 WINDOW_PX = 31  # over which the surroundings are averaged; larger circles come out hollow, with the same outline
-LEAST_AREA_PX = 6
-MOST_BLOBS = 8000
+MIN_AREA_PX = 6
+MAX_BLOBS = 8000
 SIZE_RATIO = 3.0  # some grids mark their orientation with a few larger circles
 
 
@@ -25,18 +25,18 @@ def _ellipses(mask: np.ndarray) -> np.ndarray:
     """Each one's x and y, and its variances xx, xy and yy: (n, 5)."""
     found = []
     for outline in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
-        if len(outline) >= 8 and (area := -cv2.contourArea(outline, oriented=True)) >= LEAST_AREA_PX:  # not a hole
+        if len(outline) >= 8 and (area := -cv2.contourArea(outline, oriented=True)) >= MIN_AREA_PX:  # not a hole
             moments = cv2.moments(outline)
             found.append([area, *(moments[name] / area for name in ("m10", "m01", "mu20", "mu11", "mu02"))])
     table = np.reshape(found, (-1, 6))
     area, _, _, xx, xy, yy = table.T
     spread = np.sqrt(np.maximum(xx * yy - xy * xy, 1e-9))
     elliptic = (area > 0.95 * 4 * np.pi * spread) & (xx + yy < 4.5 * spread)
-    return table[elliptic][np.argsort(-area[elliptic])[:MOST_BLOBS], 1:]
+    return table[elliptic][np.argsort(-area[elliptic])[:MAX_BLOBS], 1:]
 
 
 def _lattice(ellipses: np.ndarray) -> Lattice | None:
-    if len(ellipses) < LEAST_POINTS:
+    if len(ellipses) < MIN_POINTS:
         return None
     points, (xx, xy, yy) = ellipses[:, 0] + 1j * ellipses[:, 1], ellipses[:, 2:].T[..., None]
     near = nearest_neighbours(points)

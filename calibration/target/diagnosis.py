@@ -20,9 +20,9 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import FrameFault, require_demosaicked
 from nelu3d.core.images import binned, infer_clip_level, read_image
 
-LEAST_MARKERS = 4
-MOST_COLUMNS = 60  # that are tried when the given counts are far off
-LEAST_GRID_POINTS = 12
+MIN_MARKERS = 4
+MAX_COLUMNS = 60  # that are tried when the given counts are far off
+MIN_GRID_POINTS = 12
 _NAMES = {"charuco": "a ChArUco board", "chessboard": "a chessboard", "circles": "a grid of circles"}
 
 Settings = dict[str, object]
@@ -119,7 +119,7 @@ def _charuco_settings(grey: np.ndarray, board: Board) -> Settings | None:
     best, most = None, 0
     for name in _dictionaries_to_try(board):
         ids, quads = find_markers(grey, cv2.aruco.getPredefinedDictionary(DICTIONARIES[name]))
-        if len(ids) < max(LEAST_MARKERS, most + 1):
+        if len(ids) < max(MIN_MARKERS, most + 1):
             continue
         for (columns, rows), legacy in product(_shapes_to_try(board, ids), [board.legacy, not board.legacy]):
             if not (fitting := _smallest_holding(name, columns * rows // 2, board)):
@@ -161,15 +161,15 @@ def _shapes_to_try(board: Board, ids: np.ndarray) -> Iterator[tuple[int, int]]:
     yield given
     slips = [given[::-1], (given[0] + 1, given[1] + 1), (given[1] + 1, given[0] + 1)]
     yield from ((columns, rows) for columns, rows in slips if rows <= rows_seen(columns) + 2)
-    for columns in range(3, MOST_COLUMNS + 1):
-        if 3 <= rows_seen(columns) <= MOST_COLUMNS:
+    for columns in range(3, MAX_COLUMNS + 1):
+        if 3 <= rows_seen(columns) <= MAX_COLUMNS:
             yield columns, rows_seen(columns)
 
 
 def _grid_settings(grey: np.ndarray, kind: str, board: Board) -> Settings | None:
     """Of the grid in view, unless that could be a part of the given board."""
     grid = measure_grid(grey, kind, 2 * point_total(board))
-    if not grid or len(grid.lattice) < LEAST_GRID_POINTS or (kind == board.type and place_grid(grid.lattice, board)):
+    if not grid or len(grid.lattice) < MIN_GRID_POINTS or (kind == board.type and place_grid(grid.lattice, board)):
         return None
     straight, diagonal = (np.ptp(grid.lattice.cells @ axes, axis=0) + 1 for axes in (np.eye(2, dtype=int), DIAGONAL))
     staggered = bool(kind == "circles" and diagonal.prod() / 2 < straight.prod())

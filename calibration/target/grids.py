@@ -14,7 +14,7 @@ from nelu3d.core.camera import CameraModel
 from nelu3d.core.images import binned
 
 FIRST_TRY_PX = 900  # the longer side of the first attempt
-LEAST_PART, LEAST_PART_POINTS = 0.2, 12  # of a board that is only partly seen
+MIN_PART, MIN_PART_POINTS = 0.2, 12  # of a board that is only partly seen
 TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], quarters) for quarters in range(4)]
 DIAGONAL = np.array([[1, 1], [-1, 1]])  # an asymmetric grid's nearest neighbours lie diagonally
 # A little below the image's x, so that a board whose x is upright does not flip between photographs.
@@ -89,7 +89,7 @@ def place_grid(lattice: Lattice, board: Board) -> Placed | None:
         choices.append((merit, Placed(indices[inside] - origin, lattice.pixels[inside], anchored)))
     placed = max(choices, key=lambda choice: choice[0])[1]
     strays, total = len(lattice) - len(placed.indices), point_total(board)
-    least = min(max(LEAST_PART * total, LEAST_PART_POINTS), total)
+    least = min(max(MIN_PART * total, MIN_PART_POINTS), total)
     return placed if strays <= (counts.min() - 1) // 3 and len(placed.indices) >= least else None
 
 

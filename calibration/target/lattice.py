@@ -9,7 +9,7 @@ import scipy
 
 NEIGHBOURS = 24  # a steep view puts many points nearer than the next one along the longer axis
 TOLERANCE = 0.3  # of a step, between where a point is expected and where it is
-LEAST_POINTS = 6
+MIN_POINTS = 6
 
 Cell = tuple[int, int]
 Axes = tuple[complex, complex]  # one step along each of the grid's directions
@@ -54,9 +54,9 @@ def largest_lattice(
     for seed, u, v in seeds:
         if seed not in tried and _area((u, v)) > 1:
             grown = _with_whole_squares(_grow(places, neighbours, seed, (u, v), linked))
-            tried.update(grown.values() if len(grown) >= 2 * LEAST_POINTS else ())
+            tried.update(grown.values() if len(grown) >= 2 * MIN_POINTS else ())
             best = max(best, grown, key=len)
-    return Lattice(np.array(list(best)), as_xy(points[list(best.values())])) if len(best) >= LEAST_POINTS else None
+    return Lattice(np.array(list(best)), as_xy(points[list(best.values())])) if len(best) >= MIN_POINTS else None
 
 
 def _grow(places: list[complex], near: list[list[int]], seed: int, axes: Axes, linked: Link) -> dict[Cell, int]:

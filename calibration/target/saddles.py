@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.lattice import LEAST_POINTS, Lattice, as_xy, largest_lattice, nearest_neighbours
+from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, as_xy, largest_lattice, nearest_neighbours
 
 SMOOTHING_PX = 1.4
 RING_PX, RING_SAMPLES = 3.5, 32
-MOST_SADDLES = 8000
+MAX_SADDLES = 8000
 ALIGNED = np.cos(2 * np.radians(24))  # directions are compared as doubled angles, which have no sense
 
 
@@ -15,7 +15,7 @@ def chessboard_lattice(image: np.ndarray) -> Lattice | None:
     """The largest chessboard in a float image. The square between its cells (0, 0) and (1, 1) is dark."""
     smooth = cv2.GaussianBlur(image, (0, 0), SMOOTHING_PX)
     points, rising, falling = _crossings(cv2.GaussianBlur(image, (0, 0), 0.7), _saddles(smooth))
-    if len(points) < LEAST_POINTS:
+    if len(points) < MIN_POINTS:
         return None
     near = nearest_neighbours(points)
     steps = points[near] - points[:, None]
@@ -41,7 +41,7 @@ def _saddles(smooth: np.ndarray) -> np.ndarray:
     peaks = (strength >= cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > np.square(0.002 * smooth))
     rows, columns = np.divmod(np.flatnonzero(peaks), peaks.shape[1])
     inside = (np.minimum(rows, columns) > 2) & (rows < peaks.shape[0] - 3) & (columns < peaks.shape[1] - 3)
-    strongest = np.argsort(-strength[rows[inside], columns[inside]])[:MOST_SADDLES]
+    strongest = np.argsort(-strength[rows[inside], columns[inside]])[:MAX_SADDLES]
     at = rows, columns = rows[inside][strongest], columns[inside][strongest]
     dx = (smooth[rows, columns + 1] - smooth[rows, columns - 1]) / 2
     dy = (smooth[rows + 1, columns] - smooth[rows - 1, columns]) / 2

@@ -17,13 +17,13 @@ from nelu3d.core.images import binned
 
 SQUARE_PX = 80  # larger squares are binned
 SMOOTHING_PX = 0.7  # keeps the interpolation from favouring pixel centres
-LEAST_REACH_PX = 3.0  # to either side of an edge
+MIN_REACH_PX = 3.0  # to either side of an edge
 REACH_BLURS = 3.0  # the same, in widths of a blurred edge
 ACROSS = 13  # samples in a profile
-LEAST_CONTRAST = 0.04  # between ink and paper, over the paper's brightness
-LEAST_SHARE = 0.02  # of the well-lit points' contrast; those outside the light are too noisy
-MOST_ASYMMETRY = 0.12  # between opposite profiles, over their contrast
-MOST_LIGHT_SLOPE = 0.6  # relative, across one square; more is the edge of the light or of a shadow
+MIN_CONTRAST = 0.04  # between ink and paper, over the paper's brightness
+MIN_SHARE = 0.02  # of the well-lit points' contrast; those outside the light are too noisy
+MAX_ASYMMETRY = 0.12  # between opposite profiles, over their contrast
+MAX_LIGHT_SLOPE = 0.6  # relative, across one square; more is the edge of the light or of a shadow
 SIDES = np.array([1.0, -1.0])
 
 
@@ -83,7 +83,7 @@ def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.
     normals = edges.normals.mean(1)
     px_per_square = 1 / np.linalg.norm(np.linalg.pinv(axes) @ normals.T, axis=1)  # (n, edge), across each edge
     blurred = np.minimum(REACH_BLURS * blur_px / smooth.factor / px_per_square, edges.clear_reach)
-    reach = np.clip(np.maximum(LEAST_REACH_PX / px_per_square, blurred), edges.least_reach, 0.25)
+    reach = np.clip(np.maximum(MIN_REACH_PX / px_per_square, blurred), edges.least_reach, 0.25)
     across = reach[..., None] * np.linspace(-1, 1, ACROSS)  # (n, edge, across)
 
     points = np.broadcast_to(edges.points, (count, *edges.normals.shape))
@@ -121,11 +121,11 @@ def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.
     # On a small or steep print a profile ends on a marker, and only its middle shows the edge.
     rises = np.stack([profiles[..., -1 - inset] - profiles[..., inset] for inset in (0, ACROSS // 3)])
     contrast = (rises * np.sign(rises[..., :1, :1])).min((2, 3)).max(0)  # negative unless all edges run the same way
-    good = (inside.mean(-1).min(1) > 0.15) & (contrast > LEAST_CONTRAST * profiles.max((1, 2, 3)))
+    good = (inside.mean(-1).min(1) > 0.15) & (contrast > MIN_CONTRAST * profiles.max((1, 2, 3)))
     good &= contrast > 0.25 * np.ptp(profiles, axis=-1).max((1, 2))
-    good &= (asymmetry < MOST_ASYMMETRY) & (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
-    good &= contrast > LEAST_SHARE * np.percentile(contrast, 90)
-    good &= np.abs(light_slope).max(1) < MOST_LIGHT_SLOPE
+    good &= (asymmetry < MAX_ASYMMETRY) & (np.abs(step).max(1) < 0.003) & (np.abs(shift).max(1) < 0.2)
+    good &= contrast > MIN_SHARE * np.percentile(contrast, 90)
+    good &= np.abs(light_slope).max(1) < MAX_LIGHT_SLOPE
     return Located((pixels + 0.5) * smooth.factor - 0.5, good, blur * smooth.factor, asymmetry)
 
 

@@ -27,10 +27,10 @@ TRANSFER_S = 2.0  # allowed for a frame beyond its exposure
 PAIR_GAP_S = 60.0  # the longest that a strobe pauses between two pairs of flashes
 QUIET_S = 0.05  # a stream that is silent for this long has nothing on its way
 GLANCE_S = 0.001
-MOST_OLD_FRAMES = 32
+MAX_OLD_FRAMES = 32
 ATTEMPTS = 3
 BUFFERS = 4
-MOST_BUFFERS = 2048
+MAX_BUFFERS = 2048
 BURST_MEMORY_BYTES = 2 << 30
 
 
@@ -188,7 +188,7 @@ class GenicamCamera:
                 raise DeviceError(f"The camera has no trigger input {line}.", f"{advice}.")
         # Room for the whole burst, if memory allows, so that a slow disk drops nothing.
         affordable = BURST_MEMORY_BYTES // self._features.get("PayloadSize", default=1)
-        self._arm(line, max(BUFFERS, min(count + 1, affordable, MOST_BUFFERS)))
+        self._arm(line, max(BUFFERS, min(count + 1, affordable, MAX_BUFFERS)))
         self._wait_until_armed()
         self._sensor_changed = False
 
@@ -222,7 +222,7 @@ class GenicamCamera:
             self._features.request("TriggerOverlap", "ReadOut")  # Otherwise a pulse during readout is ignored.
 
     def _drain(self, quiet_s: float) -> bool:
-        return any(self._is_quiet(quiet_s) for _ in range(MOST_OLD_FRAMES))
+        return any(self._is_quiet(quiet_s) for _ in range(MAX_OLD_FRAMES))
 
     def _is_quiet(self, duration_s: float) -> bool:
         try:

@@ -16,7 +16,7 @@ from nelu3d.profiles.camera import UsbSettings
 UNKNOWN = -1.0
 _HUGE = 16_384
 _LONGEST_US = 1e6
-_MOST_FOCUS = 1023
+_MAX_FOCUS = 1023
 # Other programs change these, and the camera keeps them. Each changes the lens or the tone curve.
 _CALIBRATED_AT = {
     "focus": cv2.CAP_PROP_FOCUS,
@@ -104,7 +104,7 @@ class Controls:
         before = self._capture.get(cv2.CAP_PROP_FOCUS)
         if before == UNKNOWN:
             return range(0)
-        tries = [0, *(end for bits in range(4, 11) for end in (2**bits - 6, 2**bits - 1)), _MOST_FOCUS]
+        tries = [0, *(end for bits in range(4, 11) for end in (2**bits - 6, 2**bits - 1)), _MAX_FOCUS]
         reached = [self.set_focus(position) for position in tries]
         self.set_focus(round(before))
         return range(min(reached), max(reached) + 1) if min(reached) < max(reached) else range(0)

@@ -14,8 +14,8 @@ _LONGEST_QUEUE = 32  # V4L2 allows no more
 _WAITED = 0.5  # of a frame period. A frame that took this long to come was not in the queue
 _IN_FLIGHT = 4  # frames under way when one arrives: one exposing, one being read out, two in the camera's processing
 _CONTROL_DELAY = 3  # frames until a new setting reaches the sensor
-_MOST_UNSETTLED = 8
-_MOST_LOST = 3
+_MAX_UNSETTLED = 8
+_MAX_LOST = 3
 _CELL_PX = 6
 _STILL_COUNTS, _NOISY_COUNTS = 1.0, 6.0
 
@@ -57,7 +57,7 @@ class Stream:
         A scene that moves never repeats. Its last frame is returned, by when any blending has died away.
         """
         frame, before = self._next(), math.inf
-        for _ in range(_MOST_UNSETTLED):
+        for _ in range(_MAX_UNSETTLED):
             progress.check()
             previous, frame = frame, self._next()
             change = _change(previous, frame)
@@ -67,7 +67,7 @@ class Stream:
         return frame
 
     def _next(self, decode: bool = True) -> np.ndarray:
-        for _ in range(_MOST_LOST):
+        for _ in range(_MAX_LOST):
             if self._grab_waits and not decode:
                 if self._capture.grab():
                     return np.empty(0)

@@ -16,7 +16,7 @@ PROTOCOL = 1
 RISE_US = 6
 SHORTEST_FLASH_US = 100
 LONGEST_PERIOD_US = 60_000_000
-MOST_PAIRS = 1_000_000_000
+MAX_PAIRS = 1_000_000_000
 HEARTBEAT_S = 0.1
 
 
@@ -93,8 +93,8 @@ class SerialStrobe:
             self._link.close()
 
     def _fire_order(self, pairs: int, exposure_us: float, period_us: float) -> str:
-        if not 1 <= pairs <= MOST_PAIRS:
-            raise DeviceError(f"The strobe cannot fire {pairs} pairs.", f"Ask for 1 to {MOST_PAIRS:,}.")
+        if not 1 <= pairs <= MAX_PAIRS:
+            raise DeviceError(f"The strobe cannot fire {pairs} pairs.", f"Ask for 1 to {MAX_PAIRS:,}.")
         if not 0 < exposure_us <= self._longest_flash_us:
             raise DeviceError(
                 f"The strobe's LEDs may flash for up to {self._longest_flash_us} µs, not {exposure_us:g} µs.",

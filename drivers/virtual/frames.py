@@ -9,7 +9,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from nelu3d.core import vectors
+from nelu3d.geometry import vectors
 
 dot, unit = partial(vectors.dot, axis=0), partial(vectors.unit, axis=0)
 Triple = tuple[float, float, float]

@@ -13,7 +13,7 @@ from nelu3d.drivers.virtual.surfaces import Solid, painted
 from nelu3d.drivers.virtual.tracing import Samples
 
 _RECEIVERS, _BOUNCES = 2500, 4
-_PILOT_RAYS, _MOST_RAYS = 4, 128
+_PILOT_RAYS, _MAX_RAYS = 4, 128
 _RAYS_WHEN_ENCLOSED = 300  # were there no limit. Rays go where they land, which evens out the noise
 _IN_SIGHT_MM = 3.0
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -35,7 +35,7 @@ class Paths:
 
         pilots, _, _ = self._shoot(np.full(len(self._pixels), _PILOT_RAYS))
         enclosure = self._smooth(np.bincount(pilots, minlength=len(self._pixels)) / _PILOT_RAYS, 1.5)[self._chosen]
-        counts = np.minimum(np.ceil(_RAYS_WHEN_ENCLOSED * enclosure), _MOST_RAYS).astype(int)
+        counts = np.minimum(np.ceil(_RAYS_WHEN_ENCLOSED * enclosure), _MAX_RAYS).astype(int)
         self._receiver, self._hit, rays = self._shoot(counts)
 
         here, there = self._pixels[self._receiver], self._hit

@@ -9,7 +9,7 @@ from nelu3d.drivers.virtual.scenes import Finish
 from nelu3d.drivers.virtual.tracing import Samples
 
 _ALBEDO = 0.975  # a milky plastic's
-_WALKS, _MOST_SCATTERINGS, _DRAWS = 4000, 200, 192
+_WALKS, _MAX_SCATTERINGS, _DRAWS = 4000, 200, 192
 
 
 class RandomWalks:
@@ -54,7 +54,7 @@ def _scatterings(cosine: float, index: float) -> np.ndarray:
     random = np.random.default_rng(0)
     place, way = np.zeros((3, _WALKS)), np.array([[-np.sqrt(1 - cosine**2)], [0], [cosine]]) * np.ones(_WALKS)
     places, weights = [], []
-    for order in range(_MOST_SCATTERINGS):
+    for order in range(_MAX_SCATTERINGS):
         place = place + way * random.exponential(size=place.shape[1])
         stays = (place[2] > 0) | (random.random(place.shape[1]) < _reflectance(np.abs(way[2]), index))
         place = place[:, stays]

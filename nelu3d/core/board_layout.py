@@ -10,9 +10,9 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 _SPELLINGS = {"chessboard": "chess|checker|chequer", "circles": "circle|dot"}
-_LEAST_SQUARE_MM = 0.1  # this or less was given in metres, as OpenCV's examples do
+_MIN_SQUARE_MM = 0.1  # this or less was given in metres, as OpenCV's examples do
 _PRINT_SCALES = (0.45, 2.2)  # two paper sizes down or up
-_MOST_STRETCH = 0.05  # between the two directions
+_MAX_STRETCH = 0.05  # between the two directions
 
 
 class BoardLayout(BaseModel):
@@ -66,10 +66,10 @@ class BoardLayout(BaseModel):
     @model_validator(mode="after")
     def _has_a_likely_size(self) -> Self:
         """With no stage, nothing else would show a wrong size, and every scan would have it."""
-        if self.square_mm <= _LEAST_SQUARE_MM:
+        if self.square_mm <= _MIN_SQUARE_MM:
             raise ValueError(f"square_mm is {self.square_mm:g}, which looks like metres; give millimetres")
         across, down = (pitch / self.square_mm for pitch in self.pitch_mm)
-        if not _PRINT_SCALES[0] < across < _PRINT_SCALES[1] or abs(down / across - 1) > _MOST_STRETCH:
+        if not _PRINT_SCALES[0] < across < _PRINT_SCALES[1] or abs(down / across - 1) > _MAX_STRETCH:
             width, height = self.nominal_span_mm
             raise ValueError(
                 f"measured_width_mm and measured_height_mm should be about {width:g} and {height:g}; check that they "

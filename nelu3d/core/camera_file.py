@@ -19,7 +19,7 @@ MATRIX = ("cameramatrix", "k", "mtx")
 DISTORTION = ("distortioncoefficients", "distcoeffs", "distortioncoeffs", "d", "dist")
 WIDTH, HEIGHT = ("imagewidth", "resx", "width"), ("imageheight", "resy", "height")
 PINHOLE_MODELS = ("plumb_bob", "rational_polynomial", "radtan")
-_MOST_NUMBERS = 100  # YAML's references let a short file hold billions
+_MAX_NUMBERS = 100  # YAML's references let a short file hold billions
 
 
 def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = None) -> CameraModel:
@@ -83,7 +83,7 @@ def _load(path: Path) -> dict:
 
 def _numbers(value: object) -> np.ndarray:
     value = value["data"] if isinstance(value, dict) else value
-    numbers = np.array([*islice(_flattened(value), _MOST_NUMBERS)], float)
+    numbers = np.array([*islice(_flattened(value), _MAX_NUMBERS)], float)
     if not np.isfinite(numbers).all():
         raise ValueError("not finite")
     return numbers

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from platformdirs import user_data_path
+
 from nelu3d.core.errors import Refusal
 
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
@@ -51,3 +53,7 @@ def missing_from(folder: Path, what: str, remedy: str, holds_it: Callable[[Path]
     if len(below) == 1 and holds_it(below[0]):
         remedy = f"Did you mean {below[0]}?"
     return Refusal(f"{folder} holds no {what}.", remedy)
+
+
+def workspace_home(home: Path | str | None = None) -> Path:
+    return expanded(home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)).resolve()

@@ -7,8 +7,8 @@ import numpy as np
 from nelu3d.core.errors import Refusal
 
 _TILE_PX, _TILES = 32, 12  # along each side
-_LEAST_MOSAIC = 0.015  # the amplitude of the 2 x 2 pattern, over the brightness
-_LEAST_MOSAIC_IN_COLOURS = 0.08
+_MIN_MOSAIC = 0.015  # the amplitude of the 2 x 2 pattern, over the brightness
+_MIN_MOSAIC_IN_COLOURS = 0.08
 
 
 class FrameFault(Refusal):
@@ -39,10 +39,10 @@ def is_bayer_mosaic(white: np.ndarray, patterns: Sequence[np.ndarray] = ()) -> b
         return False
     waves = _shortest_waves(white)
     in_step, present = _mosaic_strength(np.abs(waves.sum(0))), _mosaic_strength(np.abs(waves).sum(0))
-    if in_step > max(_LEAST_MOSAIC, 0.7 * present):
+    if in_step > max(_MIN_MOSAIC, 0.7 * present):
         return True
     # After white balance only coloured patterns show the mosaic.
-    least = max(_LEAST_MOSAIC_IN_COLOURS, 8 * present)
+    least = max(_MIN_MOSAIC_IN_COLOURS, 8 * present)
     return any(_mosaic_strength(np.abs(_shortest_waves(image)).sum(0)) > least for image in patterns[:3])
 
 

@@ -14,6 +14,8 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.outputs import FileKind, writing_to
+from nelu3d.geometry.mesh import triangle_normals
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
 
 MESH_FILE = FileKind("a mesh", (".ply", ".stl", ".obj", ".glb"))
 _NOT_WRITTEN = (".3mf", ".dae", ".fbx", ".gltf", ".iges", ".igs", ".off", ".pcd", ".step", ".stp", ".xyz", ".zip")
@@ -46,22 +48,19 @@ def write_mesh(mesh: Mesh, path: Path, force: bool = False, table_from_camera: n
     write = _WRITERS[kind]
     if table_from_camera is not None:
         write = partial(Mesh.write_ply, frame="table") if kind == "ply" else write
-        mesh = _moved(mesh, _LEVEL_CAMERA_FROM_TABLE @ table_from_camera if kind == "glb" else table_from_camera)
+        pose = _LEVEL_CAMERA_FROM_TABLE @ table_from_camera if kind == "glb" else table_from_camera
+        mesh = replace(
+            mesh, vertices_mm=transform_points(mesh.vertices_mm, pose), normals=rotate_vectors(mesh.normals, pose)
+        )
     with atomic(path, force, MESH_FILE) as draft:
         write(mesh, draft)
     return path
 
 
-def _moved(mesh: Mesh, pose: np.ndarray) -> Mesh:
-    rotation, shift_mm = pose[:3, :3].astype(np.float32), pose[:3, 3].astype(np.float32)
-    return replace(mesh, vertices_mm=mesh.vertices_mm @ rotation.T + shift_mm, normals=mesh.normals @ rotation.T)
-
-
 def _write_stl(mesh: Mesh, path: Path) -> None:
     facets = np.zeros(len(mesh.triangles), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
-    facets["corners"] = corners = mesh.vertices_mm[mesh.triangles]
-    doubled = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    facets["normal"] = doubled / np.maximum(np.linalg.norm(doubled, axis=1, keepdims=True), 1e-30)
+    facets["corners"] = mesh.vertices_mm[mesh.triangles]
+    facets["normal"] = triangle_normals(mesh.vertices_mm, mesh.triangles)
     with path.open("wb") as file:
         file.writelines([b"nelu3d, millimetres".ljust(80), len(facets).to_bytes(4, "little"), facets.data])
 

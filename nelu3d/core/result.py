@@ -12,6 +12,7 @@ import tifffile
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, flush
+from nelu3d.core.folders import entries
 from nelu3d.core.images import read_image, write_png
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
@@ -103,3 +104,12 @@ def _is_result(folder: Path) -> bool:
 
 
 RESULT = FolderKind.marked("a result", *_FILES, EXTRAPOLATED, SIGMA, marker=_is_result)
+
+
+def is_result(folder: Path) -> bool:
+    return (folder / "mesh.ply").is_file()
+
+
+def result_frames(folder: Path) -> list[Path]:
+    """In order. A frame that failed, or is still to come, has no folder."""
+    return [path for path in entries(folder) if is_result(path)] if folder.is_dir() else []

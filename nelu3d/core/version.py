@@ -1,3 +1,3 @@
 """The product's version, which calibrations and reports record."""
 
-VERSION = "0.1.0"
+VERSION = "0.3.0"

@@ -15,7 +15,7 @@ from nelu3d.core.tables import folder_key, number_in, read_table, write_table
 TABLE, EMPTY = "views.csv", "empty"
 MAX_VIEWS = 400
 _UNITS_DEG = {"": 1.0, "°": 1.0, "deg": 1.0, "degree": 1.0, "degrees": 1.0, "rad": math.degrees(1)}
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def write_labels(folder: Path, labels: Sequence[ViewLabel]) -> None:
 
 def listed(names: Sequence[str]) -> str:
     """For a sentence: view 003, or views 003, 004 and 005."""
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
+    if len(names) > _MAX_NAMED:
+        names = [*names[: _MAX_NAMED - 1], f"{len(names) - _MAX_NAMED + 1} more"]
     return f"views {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"view {names[0]}"
 
 

@@ -13,7 +13,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
 from nelu3d.core.outputs import FolderKind
 from nelu3d.core.result import REPORT, Writers, reports, write_folder
-from nelu3d.core.vectors import unit
+from nelu3d.geometry.vectors import unit
 
 SOLID, SIGMA, SHARED_SIGMA = "solid.ply", "sigma.npy", "shared_sigma.npy"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour

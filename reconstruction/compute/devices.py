@@ -17,7 +17,7 @@ Made = TypeVar("Made")
 
 # A GPU takes a second or two to start, and a step on it is hundreds of launches however few its samples are. Two cores
 # train on about a million samples a second. These limits are estimates from that, not measurements on a GPU.
-_LEAST_SAMPLES_A_STEP, _LEAST_SAMPLES = 10_000, 3_000_000
+_MIN_SAMPLES_A_STEP, _MIN_SAMPLES = 10_000, 3_000_000
 
 
 def require_device(name: str) -> None:
@@ -57,7 +57,7 @@ def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0,
     """
     import torch
 
-    small = samples_a_step < _LEAST_SAMPLES_A_STEP or steps * samples_a_step < _LEAST_SAMPLES
+    small = samples_a_step < _MIN_SAMPLES_A_STEP or steps * samples_a_step < _MIN_SAMPLES
     device = choose_device("cpu" if name == "auto" and small else name)
     if device.type != "cpu":
         try:

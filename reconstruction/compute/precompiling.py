@@ -1,68 +1,81 @@
-"""Compiling kernels in other processes, before they are needed. Light to import.
+"""Compiling kernels before they are needed. Light to import.
 
-Each process works through kernels.toml and skips what another has claimed. That list only saves time: a kernel that
-it lacks is compiled when it is first called.
+kernels.toml lists the kernels of a usual fit, scan and merge, with their arguments' types. An array is written as
+"float32 2 C", or "float32 2 C readonly". A tuple is a list, led by its class if it has a name. The list only saves
+time: a kernel that it lacks is compiled when it is first called.
 """
 
 import atexit
-import gc
 import os
+import pickle
+import pkgutil
 import subprocess
 import sys
-from collections.abc import Iterable
+import tomllib
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import psutil
 
-_MOST_HELPERS = 4  # each takes about 300 MB
-_helpers: list[subprocess.Popen] = []
-
-
-def start_helpers(count: int, first: Iterable[str] = ()) -> list[subprocess.Popen]:
-    """They compile the kernels of the `first` modules and then all others, and end with this process at the latest."""
-    command = [sys.executable, "-P", "-m", __name__, *first]
-    quiet = subprocess.DEVNULL
-    environment = os.environ | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    before = len(_helpers)
-    with suppress(OSError):
-        for _ in range(min(count, _MOST_HELPERS)):
-            _helpers.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment))
-    return _helpers[before:]
-
-
-def helping() -> bool:
-    return any(helper.poll() is None for helper in _helpers)
+LIST = Path(__file__).with_name("kernels.toml")
 
 
 def compile_all() -> None:
-    """On every core. It returns when all is compiled."""
-    from nelu3d.reconstruction.compute.kernel_list import compile_listed
-    from nelu3d.reconstruction.compute.threads import CORES
-
-    helpers = start_helpers(CORES - 1)
-    compile_listed()
+    """Compile on up to four cores, each of which takes about 300 MB, and return when all is done."""
+    shares = min(os.cpu_count() or 1, 4)
+    helpers = [start_helper(share, shares) for share in range(1, shares)]
+    compile_share(0, shares)
     for helper in helpers:
         helper.wait()
 
 
 @cache
 def compile_in_background() -> None:
-    """For a process that is about to wait for a person or a rig."""
-    for helper in start_helpers(1):
-        with suppress(psutil.Error):
-            psutil.Process(helper.pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
+    """Call this in a process that is about to wait for a person or a rig."""
+    with suppress(OSError, psutil.Error):
+        psutil.Process(start_helper(0, 1).pid).nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 5))
 
 
-@atexit.register
-def _stop_helpers() -> None:
-    for helper in _helpers:
-        helper.kill()
-        helper.wait()
+def start_helper(share: int, shares: int) -> subprocess.Popen:
+    """The helper compiles its share of the list, and ends with this process at the latest."""
+    command, quiet = [sys.executable, "-P", "-m", __name__, str(share), str(shares)], subprocess.DEVNULL
+    environment = os.environ | {"NUMBA_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, env=environment)
+    atexit.register(helper.wait)
+    atexit.register(helper.kill)
+    return helper
+
+
+def compile_share(share: int, shares: int) -> None:
+    """Modules are shared out whole, since their kernels call each other."""
+    from numba.core.errors import NumbaError
+
+    listed = tomllib.loads(LIST.read_text())
+    modules = list(dict.fromkeys(name.partition(":")[0] for name in listed))[share::shares]
+    for name, signatures in listed.items():
+        for signature in signatures if name.partition(":")[0] in modules else ():
+            with suppress(ImportError, AttributeError, TypeError, NumbaError):  # the list may lag behind the code
+                kernel, types = pkgutil.resolve_name(name), tuple(map(_parse_type, signature))
+                try:
+                    kernel.compile(types)
+                except (EOFError, pickle.UnpicklingError):  # a damaged file, which this drops from the cache
+                    kernel.recompile()
+                    kernel.compile(types)
+
+
+def _parse_type(spelling: str | list) -> Any:
+    from numba import types
+
+    if isinstance(spelling, list):
+        named = bool(spelling) and isinstance(spelling[0], str) and ":" in spelling[0]
+        parts = [*map(_parse_type, spelling[named:])]
+        return types.BaseTuple.from_types(parts, pkgutil.resolve_name(spelling[0]) if named else None)
+    name, *shape = spelling.split()
+    scalar = types.boolean if name == "bool" else getattr(types, name)
+    return types.Array(scalar, int(shape[0]), shape[1], readonly=len(shape) > 2) if shape else scalar
 
 
 if __name__ == "__main__":
-    from nelu3d.reconstruction.compute.kernel_list import compile_listed
-
-    gc.set_threshold(100_000)
-    compile_listed(sys.argv[1:])
+    compile_share(*map(int, sys.argv[1:]))

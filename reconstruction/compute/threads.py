@@ -4,15 +4,18 @@ Kernels release the GIL and take the range of their work, so plain threads share
 `parallel`, that compiles quickly and is safe to call from several threads at once.
 """
 
+import hashlib
+import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numba.extending
-
-from nelu3d.reconstruction.compute.kernels import Kernel
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -30,7 +33,22 @@ _pool = ThreadPoolExecutor(CORES, "kernel")
 
 
 def kernel(function: Any) -> Any:
-    return Kernel(function, {"nogil": True, **_OPTIONS})
+    """It is compiled once on a computer, and kept in Numba's cache."""
+    # Numba notices changes only in a function's own file. It names the cache after this, which covers the others.
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    try:
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+    except RuntimeError:  # no folder can be written
+        return numba.njit(function, nogil=True, **_OPTIONS)
+
+
+@cache
+def _digest(module: str) -> str:
+    """Of a module's source, and that of the modules with compiled functions which it imports."""
+    source = Path(getattr(sys.modules.get(module), "__file__", None) or __file__).read_text("utf-8")
+    imported = re.findall(r"(?m)^from ([\w.]+) import", source)
+    compiled = [name for name in imported if {"kernel", "inlined", "portable"} & set(vars(sys.modules[name]))]
+    return hashlib.sha256("".join([source, *map(_digest, compiled)]).encode()).hexdigest()[:8]
 
 
 def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:

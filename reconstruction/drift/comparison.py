@@ -5,18 +5,26 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nelu3d.reconstruction.drift.robust import robust_fit
-from nelu3d.reconstruction.drift.tiles import FEWEST, SIDE, Tiles, centred, gradients, mean_product, without_noise
+from nelu3d.geometry.robust import fit_robustly
+from nelu3d.reconstruction.drift.tiles import (
+    MIN_TILES,
+    SIDE,
+    Tiles,
+    gradients,
+    mean_product,
+    smooth_variance,
+    subtract_means,
+)
 
-_MOST_CHANGE = 0.009  # of white: what no shift, gain or offset explains
+_MAX_CHANGE = 0.009  # of white: what no shift, gain or offset explains
 _SMOOTH_NOISE = 0.6  # the noise that compression spreads over neighbouring pixels, at most, as a share of the rest
-_MOST_TILES = 300
-_LEAST_CONTRAST = 0.04
+_MAX_TILES = 300
+_MIN_CONTRAST = 0.04
 _UNEVENNESS = 0.08  # of the flash within a tile; an object throws some light on its surroundings
 _BRIGHTER = 1.6  # lamps age, have an economy mode, and lose range over HDMI
-_MOST_UNEXPLAINED, _MOST_GAIN_CHANGE, _MOST_SHIFT = 0.15, 0.4, 1.0  # of the variance; of 1; binned pixels
+_MAX_UNEXPLAINED, _MAX_GAIN_CHANGE, _MAX_SHIFT = 0.15, 0.4, 1.0  # of the variance; of 1; binned pixels
 _CHANCE_SHIFT = 0.1  # binned pixels; a surface of quite another brightness must match better to be the same one
-_LEAST_SIGMA = 0.003  # binned pixels
+_MIN_SIGMA = 0.003  # binned pixels
 _OVERLAP = 2  # tiles share pixels, and neighbours share errors
 
 
@@ -46,19 +54,19 @@ class Comparison:
         brighter = np.log(after / before)
         is_even = np.ptp(brighter, axis=1) < _UNEVENNESS
         even, brighter = lit[is_even], brighter[is_even].mean(1)
-        some = np.unique(np.linspace(0, len(even) - 1, min(len(even), _MOST_TILES)).astype(int))
-        shift = _shift(now, then, direction, even[some], brighter[some]) if len(some) >= FEWEST else None
+        some = np.unique(np.linspace(0, len(even) - 1, min(len(even), _MAX_TILES)).astype(int))
+        shift = _shift(now, then, direction, even[some], brighter[some]) if len(some) >= MIN_TILES else None
         return cls(even, even[np.abs(brighter) < np.log(_BRIGHTER)], shift)
 
 
-def striped(tiles: Tiles) -> np.ndarray:
+def find_striped(tiles: Tiles) -> np.ndarray:
     """The tiles that could serve as a reference: lit by the patterns, and well above the noise."""
     lit = tiles.lit()
     shares = _shares(tiles.cut(tiles.weight, lit))
-    colour = centred(tiles.cut(tiles.colour, lit), shares)
-    smooth = centred(tiles.cut(cv2.blur(tiles.colour, (2, 2)).reshape(tiles.colour.shape), lit), shares)
+    colour = subtract_means(tiles.cut(tiles.colour, lit), shares)
+    smooth = subtract_means(tiles.cut(cv2.blur(tiles.colour, (2, 2)).reshape(tiles.colour.shape), lit), shares)
     variance, signal = mean_product(colour, colour, shares), mean_product(smooth, smooth, shares)
-    return lit[(signal > _LEAST_CONTRAST**2) & (signal > 0.6 * variance)]  # noise would keep a quarter
+    return lit[(signal > _MIN_CONTRAST**2) & (signal > 0.6 * variance)]  # noise would keep a quarter
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
@@ -70,7 +78,9 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
     middle = (now.colour + then.colour) / 2
     across, down = gradients(middle)
     along = across * np.float32(direction[0]) + down * np.float32(direction[1])
-    mean, slope, left = (centred(now.cut(each, which), shares) for each in (middle, along, now.colour - then.colour))
+    mean, slope, left = (
+        subtract_means(now.cut(each, which), shares) for each in (middle, along, now.colour - then.colour)
+    )
     variance, steepness = mean_product(mean, mean, shares) + 1e-9, mean_product(slope, slope, shares) + 1e-9
     coupling, by_mean, by_slope = (mean_product(*pair, shares) for pair in ((mean, slope), (mean, left), (slope, left)))
     information = np.maximum(steepness - coupling**2 / variance, 1e-9)
@@ -79,15 +89,15 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
     left -= shifts[:, None, None] * slope + gains[:, None, None] * mean
     unexplained, values = mean_product(left, left, shares), left[0].size
 
-    alike = (variance > _LEAST_CONTRAST**2) & (unexplained < _MOST_UNEXPLAINED * variance)
-    alike &= (np.abs(gains) < _MOST_GAIN_CHANGE) & (np.abs(shifts) < _MOST_SHIFT)
-    smooth = without_noise(left, shares)
-    unchanged = alike & (smooth < _MOST_CHANGE**2 + _SMOOTH_NOISE * (unexplained - smooth))
-    if np.count_nonzero(unchanged) < FEWEST:
+    alike = (variance > _MIN_CONTRAST**2) & (unexplained < _MAX_UNEXPLAINED * variance)
+    alike &= (np.abs(gains) < _MAX_GAIN_CHANGE) & (np.abs(shifts) < _MAX_SHIFT)
+    smooth = smooth_variance(left, shares)
+    unchanged = alike & (smooth < _MAX_CHANGE**2 + _SMOOTH_NOISE * (unexplained - smooth))
+    if np.count_nonzero(unchanged) < MIN_TILES:
         return None
     # On an object that hides the backdrop, a few tiles match by chance.
     level = float(np.median(brighter[unchanged]))
-    same_surface = (variance > _LEAST_CONTRAST**2) & (np.abs(brighter - level) < _UNEVENNESS)
+    same_surface = (variance > _MIN_CONTRAST**2) & (np.abs(brighter - level) < _UNEVENNESS)
     if np.count_nonzero(unchanged) < max(
         np.count_nonzero(same_surface & alike) / 2, np.count_nonzero(same_surface) / 4
     ):
@@ -95,8 +105,8 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
 
     places = now.corners[which[unchanged]] / max(now.weight.shape)
     design = np.c_[np.ones(len(places)), places - places.mean(0)]
-    sigmas = np.hypot(np.sqrt(unexplained / (information * values)), _LEAST_SIGMA)[unchanged]
-    fit = robust_fit(design, shifts[unchanged], sigmas, np.full(3, _MOST_SHIFT), _OVERLAP)
+    sigmas = np.hypot(np.sqrt(unexplained / (information * values)), _MIN_SIGMA)[unchanged]
+    fit = fit_robustly(design, shifts[unchanged], sigmas, np.full(3, _MAX_SHIFT), _OVERLAP)
     rms = float(np.sqrt(np.mean(np.square(design @ fit.solution))))
     if abs(level) > np.log(_BRIGHTER) and rms > _CHANCE_SHIFT:
         return None

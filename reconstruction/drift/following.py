@@ -7,28 +7,28 @@ import numpy as np
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.reconstruction.drift.comparison import Comparison, striped
-from nelu3d.reconstruction.drift.fixtures import with_fixtures_relit
+from nelu3d.geometry.rigid import transform_points
+from nelu3d.reconstruction.drift.comparison import Comparison, find_striped
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.locating import Located, locate
-from nelu3d.reconstruction.drift.motion import Motion, fit_motion, moved
-from nelu3d.reconstruction.drift.relighting import relit
+from nelu3d.reconstruction.drift.motion import Motion, fit_motion
+from nelu3d.reconstruction.drift.relighting import relight, relight_fixtures
 from nelu3d.reconstruction.drift.rivals import only_the_projector_explains
-from nelu3d.reconstruction.drift.tiles import FEWEST, Tiles
+from nelu3d.reconstruction.drift.tiles import MIN_TILES, Tiles
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
 
 _NEGLIGIBLE = 1 / 3  # of the limit
 _HIDDEN_SHARE = 0.5  # of the volume's width and height
-_MOST_HIDDEN = 2
+_MAX_HIDDEN = 2
 _SAME_SLANT = 0.06
-_LEAST_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
+_MIN_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
 
 log = logging.getLogger(__name__)
 
 
-def drift_of(capture: Capture, calibration: Calibration) -> Drift:
+def check_drift(capture: Capture, calibration: Calibration) -> Drift:
     """Against the capture's own empty scene. Refuses a drift that cannot be corrected."""
     limit_mm = capture.info.drift_limit_mm or default_limit_mm(calibration.summary)
     if capture.empty is None:
@@ -44,7 +44,7 @@ def drift_of(capture: Capture, calibration: Calibration) -> Drift:
             Action.restore,
         )
     if drift.empty and (drift.shift_mm or 0) > calibration.summary.pixel_mm:
-        empty = with_fixtures_relit(drift.empty, capture.empty, calibration, drift.corrected(calibration))
+        empty = relight_fixtures(drift.empty, capture.empty, calibration, drift.corrected(calibration))
         return replace(drift, empty=empty)
     return drift
 
@@ -54,7 +54,7 @@ def measure_drift(capture: Capture, reference: Capture, calibration: Calibration
     require_same_rig(capture.without_finer(), calibration)
     require_same_rig(reference.without_finer(), calibration, "empty scene")
     reference = calibration.response.linearise(reference)
-    drift = _judged(tiles_of(capture, calibration), reference, calibration, limit_mm)
+    drift = _judge(_cut_tiles(capture, calibration), reference, calibration, limit_mm)
     tied = reference.info.reference_for == calibration.summary.id
     return replace(drift, tied=tied, of_another_calibration=bool(reference.info.reference_for) and not tied)
 
@@ -63,7 +63,7 @@ def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit
     """Whether the patterns lie in the same place on whatever background both show. None if that cannot be told."""
     if capture.white.shape != other.white.shape:  # a colour camera's black or grey frames are read as mono
         return None
-    _, shift_mm, sigma_mm = _compared(tiles_of(capture, calibration), tiles_of(other, calibration), calibration)
+    _, shift_mm, sigma_mm = _compare(_cut_tiles(capture, calibration), _cut_tiles(other, calibration), calibration)
     if shift_mm is None:
         return None
     return True if shift_mm + sigma_mm < limit_mm / 2 else False if shift_mm > 3 * sigma_mm else None
@@ -71,45 +71,45 @@ def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit
 
 def can_be_reference(empty: Capture, calibration: Calibration) -> bool:
     """Whether enough of it is lit away from the middle of the volume, which objects will hide."""
-    tiles, corners_mm = tiles_of(empty, calibration), calibration.volume.corners_mm
+    tiles, corners_mm = _cut_tiles(empty, calibration), calibration.volume.corners_mm
     outline = corners_mm[:, :2] / corners_mm[:, 2:]
-    places = rays_through(calibration.camera, tiles.centres_px)[striped(tiles), :2]
+    places = rays_through(calibration.camera, tiles.centres_px)[find_striped(tiles), :2]
     aside = (np.abs(places - outline.mean(0)) > _HIDDEN_SHARE * np.ptp(outline, axis=0) / 2).any(1)
-    return bool(np.count_nonzero(aside) >= 2 * FEWEST)
+    return bool(np.count_nonzero(aside) >= 2 * MIN_TILES)
 
 
-def tiles_of(capture: Capture, calibration: Calibration) -> Tiles:
+def _cut_tiles(capture: Capture, calibration: Calibration) -> Tiles:
     return Tiles.of(calibration.response.linearise(replace(capture, empty=None).without_finer()), calibration.binning)
 
 
-def _judged(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:
-    then = tiles_of(reference, calibration)
-    comparison, shift_mm, sigma_mm = _compared(now, then, calibration)
+def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: float) -> Drift:
+    then = _cut_tiles(reference, calibration)
+    comparison, shift_mm, sigma_mm = _compare(now, then, calibration)
     if shift_mm is not None and shift_mm <= max(_NEGLIGIBLE * limit_mm, 3 * sigma_mm):
         sure = shift_mm + 2 * sigma_mm <= limit_mm
         return Drift(Verdict.steady, limit_mm, shift_mm) if sure else Drift(Verdict.unseen, limit_mm)
-    usable = striped(then)
-    if len(candidates := np.intersect1d(comparison.even, usable)) < FEWEST:
+    usable = find_striped(then)
+    if len(candidates := np.intersect1d(comparison.even, usable)) < MIN_TILES:
         return Drift(Verdict.unseen, limit_mm)
 
     before, after = locate(then, candidates, calibration), locate(now, candidates, calibration)
-    motion, empty = _followed(before, after, then, reference, calibration, limit_mm)
+    motion, empty = _follow(before, after, then, reference, calibration, limit_mm)
     # Only the light's place was fitted. The relit reference shows whether its shape is still the same.
-    if motion and empty and _compared(now, tiles_of(empty, calibration), calibration)[1] is not None:
+    if motion and empty and _compare(now, _cut_tiles(empty, calibration), calibration)[1] is not None:
         return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)
     if shift_mm is not None:
         if motion:  # a distant backdrop shows less of a slide than the volume suffers
-            shift_mm = max(shift_mm, min(motion.shift_mm, _MOST_HIDDEN * shift_mm))
+            shift_mm = max(shift_mm, min(motion.shift_mm, _MAX_HIDDEN * shift_mm))
         return Drift(Verdict.steady if shift_mm <= limit_mm else Verdict.moved, limit_mm, shift_mm)
     backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _objects(before, after, calibration))
-    if len(backdrop) < max(FEWEST, _LEAST_SHARE_SEEN * len(usable)):
+    if len(backdrop) < max(MIN_TILES, _MIN_SHARE_SEEN * len(usable)):
         return Drift(Verdict.unseen, limit_mm)
     if motion and not empty and motion.shift_mm > limit_mm:
         return Drift(Verdict.moved, limit_mm, motion.shift_mm)
     return Drift(Verdict.changed, limit_mm)
 
 
-def _compared(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Comparison, float | None, float]:
+def _compare(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Comparison, float | None, float]:
     """With the shift and its sigma, as errors of depth in the middle of the volume."""
     parallax = parallax_px_per_mm(calibration)
     px_per_mm = float(np.linalg.norm(parallax))
@@ -119,14 +119,14 @@ def _compared(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Compar
     return (comparison, shift.rms_px / px_per_mm, shift.sigma_px / px_per_mm) if shift else (comparison, None, np.inf)
 
 
-def _followed(
+def _follow(
     before: Located, after: Located, tiles: Tiles, reference: Capture, calibration: Calibration, limit_mm: float
 ) -> tuple[Motion | None, Capture | None]:
     """The motion that fits best, and the relit reference if that motion is sure enough to correct a scan by."""
     _, first, second = np.intersect1d(before.which, after.which, return_indices=True)
     gradient = before.gradient[first]
     same = np.linalg.norm(after.gradient[second] - gradient, axis=1) < _SAME_SLANT * np.linalg.norm(gradient, axis=1)
-    if np.count_nonzero(same) < FEWEST:
+    if np.count_nonzero(same) < MIN_TILES:
         return None, None
     old, new = before.part(first[same]), after.part(second[same])
     then, now = (Readings(calibration, each.rays, each.w) for each in (old, new))
@@ -138,9 +138,9 @@ def _followed(
         return motion, None
 
     every = Readings(calibration, before.rays, before.w)
-    shifts_w = every.offsets_w(moved(motion.calibrated_from_camera, every.points_mm))
+    shifts_w = every.offsets_w(transform_points(every.points_mm, motion.calibrated_from_camera))
     sources_px = before.gradient * (shifts_w / np.sum(before.gradient**2, 1))[:, None]
-    return motion, relit(reference, tiles.centres_px[before.which], sources_px)
+    return motion, relight(reference, tiles.centres_px[before.which], sources_px)
 
 
 def _objects(before: Located, after: Located, calibration: Calibration) -> np.ndarray:

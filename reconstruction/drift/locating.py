@@ -14,11 +14,11 @@ from nelu3d.reconstruction.drift.tiles import (
     OFFSETS,
     SIDE,
     Tiles,
-    centred,
     gradients,
     mean_product,
+    smooth_variance,
     stripe_normals,
-    without_noise,
+    subtract_means,
 )
 from nelu3d.reconstruction.field.calibration import Calibration
 
@@ -27,7 +27,7 @@ _PER_PIXEL = 2  # samples along the ray, for each binned pixel that the light mo
 _MAGNIFICATIONS = np.geomspace(0.4, 2.4, 11, dtype=np.float32)  # of the stripes, by the surface's slant
 _MARGIN = round(1.5 * SIDE * _PER_PIXEL * float(_MAGNIFICATIONS[-1]))
 _CANDIDATES, _STEPS = 3, 4
-_MOST_MISFIT, _UNIQUENESS = 0.03, 2.5  # share of the colours' variance; the runner-up's over the best's
+_MAX_MISFIT, _UNIQUENESS = 0.03, 2.5  # share of the colours' variance; the runner-up's over the best's
 _X, _Y = (OFFSETS / (SIDE / 2)).T
 _TERMS = np.stack([np.ones_like(_X), _X, _Y, _X * _X, _X * _Y, _Y * _Y], 1)
 _CURVATURE_PRIOR = np.diag([0, 0, 0, 1, 1, 1]).astype(np.float32) * 1e-5
@@ -73,7 +73,7 @@ def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: 
         best = scores.argmax(1)
         start = np.zeros((len(which), _TERMS.shape[1]), np.float32)
         start[:, 0], start[:, 1:3] = best + _MARGIN, normals * slants[every, best, None] * SIDE / 2
-        candidates.append(_refined(start, light, known, colour, shares))
+        candidates.append(_refine(start, light, known, colour, shares))
         scores[np.abs(np.arange(scores.shape[1]) - best[:, None]) <= 2 * _PER_PIXEL] = -1
     terms, sigma, contrast, misfit, all_known = (np.array(each) for each in zip(*candidates, strict=True))
     best = misfit.argmin(0), every
@@ -85,9 +85,9 @@ def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: 
     if absolute:
         start = np.c_[np.full(len(w), _MARGIN, np.float32), terms[best][:, 1:]]
         across_tile = _light_across(rays, w, calibration, tiles.binning)
-        w += (_refined(start, *across_tile, colour, shares)[0][:, 0] - _MARGIN) * step_w
+        w += (_refine(start, *across_tile, colour, shares)[0][:, 0] - _MARGIN) * step_w
     found = Located(which, rays, w, sigma[best] * step_w, gradient, contrast[best], misfit[best])
-    return found.part(unique & all_known[best] & (misfit[best] < _MOST_MISFIT))
+    return found.part(unique & all_known[best] & (misfit[best] < _MAX_MISFIT))
 
 
 def _light_along(rays: np.ndarray, calibration: Calibration, binning: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -98,7 +98,7 @@ def _light_along(rays: np.ndarray, calibration: Calibration, binning: int) -> tu
     count = min(int(np.median(far - near) / step_w), 4000) + 2 * _MARGIN
     first_w = near - _MARGIN * step_w
     lines = np.repeat(light_rays.lines(rays)[:, None], count, 1)
-    return first_w, *_sampled(lines, first_w[:, None] + step_w * np.arange(count), calibration, binning)
+    return first_w, *_sample(lines, first_w[:, None] + step_w * np.arange(count), calibration, binning)
 
 
 def _light_across(
@@ -108,29 +108,32 @@ def _light_across(
     offsets_w = np.arange(-_MARGIN, _MARGIN + 1) * binning / _PER_PIXEL
     lines = np.repeat(calibration.light_rays.lines(rays)[:, None], len(offsets_w), 1)
     lines[..., :2] += offsets_w[:, None] * lines[..., 2:]
-    return _sampled(lines, np.broadcast_to(w[:, None], lines.shape[:2]), calibration, binning)
+    return _sample(lines, np.broadcast_to(w[:, None], lines.shape[:2]), calibration, binning)
 
 
-def _sampled(lines: np.ndarray, w: np.ndarray, calibration: Calibration, binning: int) -> tuple[np.ndarray, np.ndarray]:
+def _sample(lines: np.ndarray, w: np.ndarray, calibration: Calibration, binning: int) -> tuple[np.ndarray, np.ndarray]:
     table = calibration.binned_table(binning)
     colour, _, known = table.sample(lines.reshape(-1, 4).astype(np.float32), w.astype(np.float32).ravel())
     light = ((colour - calibration.table.mean) * known[:, None]).reshape(*w.shape, -1)
     return np.ascontiguousarray(light.swapaxes(1, 2)), known.reshape(w.shape)
 
 
-def _refined(
+def _refine(
     terms: np.ndarray, light: np.ndarray, known: np.ndarray, colour: np.ndarray, shares: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """Gauss-Newton steps on a quadratic that gives each pixel's place along the ray, in samples."""
     tile, count = np.arange(len(terms))[:, None], light.shape[2]
-    by_sample, seen = np.ascontiguousarray(light.swapaxes(1, 2)).reshape(-1, light.shape[1]), centred(colour, shares)
+    by_sample, seen = (
+        np.ascontiguousarray(light.swapaxes(1, 2)).reshape(-1, light.shape[1]),
+        subtract_means(colour, shares),
+    )
     for step in range(_STEPS + 1):
         places = np.clip(terms @ _TERMS.T, 0, count - 1.01)
         below = places.astype(int)
         model = by_sample.take(tile * count + below, 0)
         slope = by_sample.take(tile * count + below + 1, 0) - model
         model += (places - below).astype(np.float32)[..., None] * slope
-        varying = centred(model, shares)
+        varying = subtract_means(model, shares)
         gains = (shares[:, None] @ (varying * seen) + 1e-4) / (shares[:, None] @ varying**2 + 1e-4)
         left, slope = seen - gains * varying, gains * slope
         weighted = shares[..., None] * _TERMS
@@ -144,7 +147,7 @@ def _refined(
     sigma = np.sqrt(unexplained * np.abs(inverse[:, 0, 0]) / SIDE**2)
     # To tell candidates apart the offsets are not free, or a coarse pattern would say nothing.
     offsets = shares[:, None] @ (colour - gains.mean(2, keepdims=True) * model)
-    misfit = np.maximum(without_noise(left, shares), 0) + unexplained / SIDE + offsets.var(2)[:, 0]
+    misfit = np.maximum(smooth_variance(left, shares), 0) + unexplained / SIDE + offsets.var(2)[:, 0]
     misfit = np.where(gains.min((1, 2)) > 0, misfit / (mean_product(seen, seen, shares) + 1e-6), 1)
     return terms, sigma, gains.mean((1, 2)), misfit, known[tile, below].all(1)
 

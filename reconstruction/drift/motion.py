@@ -10,9 +10,10 @@ from operator import attrgetter
 import cv2
 import numpy as np
 
-from nelu3d.core.vectors import unit
+from nelu3d.geometry.rigid import transform_points
+from nelu3d.geometry.robust import Fit, fit_robustly, mad_sigma
+from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.drift.light_geometry import Readings
-from nelu3d.reconstruction.drift.robust import Fit, robust_fit
 from nelu3d.reconstruction.field.calibration import Calibration
 
 # The unknowns are turns about, then slides along, the three axes of `_Projector`, and a zoom. Each is in millimetres:
@@ -20,8 +21,8 @@ from nelu3d.reconstruction.field.calibration import Calibration
 _ANY_WAY = np.array([1, 1, 1, 1, 1, 1, 0.5])
 _ALONG_STRIPES = np.array([40, 1, 1, 1, 40, 1, 0.5])  # which shows only as far as they are bent
 _MOSTLY_TURN = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0.5])  # about a foot or a screw, which is not far from the lens
-_NEIGHBOURHOOD, _MOST_OVERLAP = 0.06, 4  # of the distance; tiles share pixels, and neighbours share the field's errors
-_MODEL_SHARE, _LEAST_SIGMA_W = 0.001, 0.005
+_NEIGHBOURHOOD, _MAX_OVERLAP = 0.06, 4  # of the distance; tiles share pixels, and neighbours share the field's errors
+_MODEL_SHARE, _MIN_SIGMA_W = 0.001, 0.005
 _FURTHEST = 0.01  # of the throw, along the stripes
 _STEPS = 3
 _PROBED_SHARE = 0.6  # of the way from the volume's middle to its corners
@@ -54,10 +55,10 @@ def fit_motion(
     calibration, unknowns = seen.calibration, len(_ANY_WAY)
     projector, shared_w = _Projector.of(calibration), np.zeros((len(seen.w), 0)) if shared_w is None else shared_w
     shift_w = float(np.sqrt(np.median(seen.offsets_w(points_mm) ** 2)))
-    sigmas_w = np.sqrt(sigmas_w**2 + (_MODEL_SHARE * shift_w) ** 2 + (_LEAST_SIGMA_W * calibration.binning) ** 2)
+    sigmas_w = np.sqrt(sigmas_w**2 + (_MODEL_SHARE * shift_w) ** 2 + (_MIN_SIGMA_W * calibration.binning) ** 2)
     reach_mm = max(3 * (shift_w + float(np.median(sigmas_w))) * calibration.summary.pixel_mm, least_reach_mm)
     near = np.linalg.norm(points_mm[:, None] - points_mm, axis=2) < _NEIGHBOURHOOD * points_mm[:, 2]
-    overlap, amounts = np.minimum(np.sqrt(near.sum(1)), _MOST_OVERLAP), np.zeros(unknowns)
+    overlap, amounts = np.minimum(np.sqrt(near.sum(1)), _MAX_OVERLAP), np.zeros(unknowns)
     along_mm = np.minimum(reach_mm * _ALONG_STRIPES, max(reach_mm, _FURTHEST * projector.throw_mm))
     *priors, turn_prior = (
         np.r_[mm, np.ones(shared_w.shape[1])] for mm in (reach_mm * _ANY_WAY, along_mm, reach_mm * _MOSTLY_TURN)
@@ -65,20 +66,22 @@ def fit_motion(
     for _ in range(_STEPS):
         offsets_w, rates = projector.linearised(amounts, points_mm, seen)
         design, shifts_w = np.c_[rates, shared_w], rates @ amounts - offsets_w
-        fit = min((robust_fit(design, shifts_w, sigmas_w, prior, overlap) for prior in priors), key=attrgetter("cost"))
+        fit = min(
+            (fit_robustly(design, shifts_w, sigmas_w, prior, overlap) for prior in priors), key=attrgetter("cost")
+        )
         amounts = fit.solution[:unknowns]
-    turn = robust_fit(design, shifts_w, fit.sigmas, turn_prior, overlap, widen=False)
-    scatter_mm, noise_mm = (np.median(np.abs(w * seen.mm_per_w)) for w in (shifts_w - design @ fit.solution, sigmas_w))
+    turn = fit_robustly(design, shifts_w, fit.sigmas, turn_prior, overlap, widen=False)
+    scatter_mm, noise_mm = (mad_sigma(w * seen.mm_per_w) for w in (shifts_w - design @ fit.solution, sigmas_w))
 
     matrix, probes = projector.matrix(amounts), volume_probes(calibration)
-    apparent = replace(probes, w=probes.w + probes.offsets_w(moved(matrix, probes.points_mm)))
+    apparent = replace(probes, w=probes.w + probes.offsets_w(transform_points(probes.points_mm, matrix)))
     rates_mm = projector.linearised(amounts, probes.points_mm, apparent)[1] * probes.mm_per_w[:, None]
     return Motion(
         calibrated_from_camera=matrix,
         shift_mm=_rms((apparent.points_mm - probes.points_mm)[:, 2]),
         sigma_mm=fit.sigma_of(np.pad(rates_mm, ((0, 0), (0, shared_w.shape[1])))),
         seen_mm=_rms(design @ fit.solution * seen.mm_per_w),
-        scatter_mm=1.48 * float(np.sqrt(max(scatter_mm**2 - noise_mm**2, 0))),
+        scatter_mm=float(np.sqrt(max(scatter_mm**2 - noise_mm**2, 0))),
         fit=fit,
         overlap=overlap,
         reach_mm=reach_mm,
@@ -91,10 +94,6 @@ def volume_probes(calibration: Calibration) -> Readings:
     points_mm = corners_mm.mean(0) + _PROBED_SHARE * (corners_mm - corners_mm.mean(0))
     rays = points_mm / points_mm[:, 2:]
     return Readings(calibration, rays, calibration.light_rays.w_at(rays, points_mm[:, 2]))
-
-
-def moved(matrix: np.ndarray, points_mm: np.ndarray) -> np.ndarray:
-    return points_mm @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def _rms(values: np.ndarray) -> float:
@@ -110,7 +109,7 @@ class _Projector:
     @classmethod
     def of(cls, calibration: Calibration) -> "_Projector":
         middle_mm = calibration.volume.corners_mm.mean(0)
-        centre_mm, along = calibration.light_rays.source_mm(middle_mm)
+        centre_mm, along = calibration.light_rays.projector_mm.astype(float), calibration.light_rays.along_stripes
         forward = unit(middle_mm - centre_mm)
         across = unit(np.cross(along, forward))
         axes = np.array([across, np.cross(forward, across), forward])
@@ -127,5 +126,5 @@ class _Projector:
         """The offsets of the moved points from the stripes that were seen, and their Jacobian."""
         step_mm = 1e-5 * self.throw_mm
         trials = amounts_mm + step_mm * np.eye(len(amounts_mm) + 1, len(amounts_mm), -1)
-        offsets_w = seen.offsets_w(np.array([moved(self.matrix(each), points_mm) for each in trials]))
+        offsets_w = seen.offsets_w(np.array([transform_points(points_mm, self.matrix(each)) for each in trials]))
         return offsets_w[0], (offsets_w[1:] - offsets_w[0]).T / step_mm

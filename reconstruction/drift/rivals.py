@@ -4,16 +4,16 @@ import logging
 
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
+from nelu3d.geometry.robust import fit_robustly
+from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.motion import Motion
-from nelu3d.reconstruction.drift.robust import robust_fit
 
 _ON_PLANE = 0.01  # of the depth
 _PLANES_TRIED = 60
-_FEWEST_OFF_PLANE = 2
+_MIN_OFF_PLANE = 2
 _DECISIVE = 6.0  # twice the log of the odds
-_LEAST_INLIERS = 0.6  # of the tiles on the main plane, and of those off it
+_MIN_INLIERS = 0.6  # of the tiles on the main plane, and of those off it
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +26,9 @@ def only_the_projector_explains(motion: Motion, then: Readings, gradient: np.nda
     """
     points_mm, inliers = then.points_mm, motion.fit.inliers
     on_plane = _on_main_plane(then.rays, points_mm[:, 2])
-    if np.count_nonzero(inliers & ~on_plane) < _FEWEST_OFF_PLANE:
+    if np.count_nonzero(inliers & ~on_plane) < _MIN_OFF_PLANE:
         return False
-    if min(inliers[on_plane].mean(), inliers[~on_plane].mean()) < _LEAST_INLIERS:
+    if min(inliers[on_plane].mean(), inliers[~on_plane].mean()) < _MIN_INLIERS:
         return False
 
     distance_mm, focal_px = float(np.median(points_mm[:, 2])), then.calibration.camera.focal_px
@@ -40,7 +40,7 @@ def only_the_projector_explains(motion: Motion, then: Readings, gradient: np.nda
     camera = np.stack([np.sum((flow - flow[:, 2:] * then.rays)[:, :2] * gradient, 1) for flow in flows], 1)
     reach_mm = max(motion.reach_mm, 3 * float(np.median(np.abs(shifts_w * then.mm_per_w))))
     costs = [
-        robust_fit(design, shifts_w, motion.fit.sigmas, np.full(len(design.T), reach_mm), motion.overlap, False).cost
+        fit_robustly(design, shifts_w, motion.fit.sigmas, np.full(len(design.T), reach_mm), motion.overlap, False).cost
         for design in (backdrop, bench, camera * focal_px / distance_mm)
     ]
     log.info("A moved projector costs %.1f, and its rivals %s", motion.cost, np.round(costs, 1))

@@ -12,11 +12,11 @@ from nelu3d.reconstruction.observations.normalised import Observations
 
 SIDE = 16  # binned pixels
 OFFSETS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2] * 2), -1).reshape(-1, 2)  # x, y
-FEWEST = 6  # tiles, for any verdict
+MIN_TILES = 6  # tiles, for any verdict
 
-_ACROSS, _LEAST_STEP = 33, 12
+_ACROSS, _MIN_STEP = 33, 12
 _RIM = 2  # pixels that the gradient needs
-_LEAST_SIGNAL_TO_NOISE, _MODEL_SIGMA = 4, 0.01
+_MIN_SIGNAL_TO_NOISE, _MODEL_SIGMA = 4, 0.01
 _DERIVATIVE = np.array([1, -8, 0, 8, -1], np.float32) / 12  # a central difference falls 15% short on fine stripes
 
 
@@ -33,7 +33,7 @@ class Tiles:
     def of(cls, capture: Capture, binning: int) -> "Tiles":
         """The capture must be linear."""
         seen, info = Observations.of(capture, Noise.of(capture), binning=binning), capture.info
-        usable = (seen.signal_to_noise > _LEAST_SIGNAL_TO_NOISE) & ~seen.white_clipped()
+        usable = (seen.signal_to_noise > _MIN_SIGNAL_TO_NOISE) & ~seen.white_clipped()
         squared = np.square(_MODEL_SIGMA * seen.signal_to_noise)
         light = seen.signal / np.float32((info.exposure_us or 1) * 10 ** ((info.gain_db or 0) / 20))
         return cls(seen.colour, usable * squared / (1 + squared), light, binning)
@@ -41,7 +41,7 @@ class Tiles:
     @cached_property
     def corners(self) -> np.ndarray:
         """The first column and row of each tile, (tiles, 2)."""
-        step = max(_LEAST_STEP, max(self.weight.shape) // _ACROSS)
+        step = max(_MIN_STEP, max(self.weight.shape) // _ACROSS)
         starts = [np.arange(_RIM, side - SIDE - _RIM + 1, step) for side in self.weight.shape[::-1]]
         return np.stack(np.meshgrid(*starts), -1).reshape(-1, 2)
 
@@ -67,7 +67,7 @@ def gradients(colour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return across.reshape(colour.shape), down.reshape(colour.shape)
 
 
-def centred(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def subtract_means(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """(tiles, pixels, k) less each channel's mean. `shares` (tiles, pixels) add up to 1 in each tile."""
     return values - shares[:, None] @ values
 
@@ -84,7 +84,7 @@ def stripe_normals(across: np.ndarray, down: np.ndarray, shares: np.ndarray) -> 
     return np.stack([np.cos(angle), np.sin(angle)], 1)
 
 
-def without_noise(left: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def smooth_variance(left: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """The variance of what is left. Noise differs two pixels apart, even after demosaicking; the light does not."""
     square = (left * np.sqrt(shares)[..., None]).reshape(len(left), SIDE, SIDE, -1)
     pairs = square[:, 2:] * square[:, :-2], square[:, :, 2:] * square[:, :, :-2]

@@ -21,9 +21,9 @@ from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.fingerprint import Fingerprint
 from nelu3d.reconstruction.field.format_1 import FirstField, FirstShape
-from nelu3d.reconstruction.field.geometry import LightRays, Volume
+from nelu3d.reconstruction.field.light_rays import LightRays, Volume
 from nelu3d.reconstruction.field.response import LINEAR, Response
-from nelu3d.reconstruction.methods import Coordinates
+from nelu3d.reconstruction.settings import Coordinates
 
 _SEARCH_SIDE_PX = 600
 
@@ -74,7 +74,7 @@ class Calibration:
 
     @cached_property
     def table(self) -> ColourTable:
-        return baked(self.field, self.known, self.light_rays)
+        return bake_table(self.field, self.known, self.light_rays)
 
     @cached_property
     def binning(self) -> int:
@@ -190,7 +190,7 @@ def search_binning(height: int, width: int) -> int:
     return math.ceil(math.sqrt(width * height) / _SEARCH_SIDE_PX)
 
 
-def baked(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:
+def bake_table(field: Field, known: np.ndarray, light_rays: LightRays) -> ColourTable:
     return ColourTable(field.bake(), known, light_rays, field.open_ended)
 
 

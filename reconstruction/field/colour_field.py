@@ -10,8 +10,7 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
-from nelu3d.reconstruction.field.mlp import Mlp
-from nelu3d.reconstruction.field.stripes import TERMS, Stripes
+from nelu3d.reconstruction.field.stripes import TERMS, Mlp, Stripes
 
 _BAKED_KNOTS = 5
 

@@ -8,9 +8,11 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
-from nelu3d.reconstruction.field.geometry import LightRays
-from nelu3d.reconstruction.field.lines import texel_at
-from nelu3d.reconstruction.field.phase_steps import are_phase_stepped
+from nelu3d.reconstruction.field.light_rays import LightRays, texel_at
+
+_MIN_CHANNELS = 8
+_MAX_BAND = 2.5  # the highest frequency over the lowest
+_MAX_RIPPLE = 0.12  # of the channels' mean, over that of one channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,3 +151,16 @@ def _sample(
         found[n] = look_up(values, known, knot_from_w, line, w[n], colour, slope, n)
         if not found[n]:
             colour[n], slope[n] = 0, 0
+
+
+def are_phase_stepped(colours: np.ndarray, steps: np.ndarray) -> bool:
+    """Whether they are waves of like frequency that add up to an even light.
+
+    `colours` (n, k) are samples of the light, and `steps` their changes over one short distance.
+    """
+    if colours.shape[1] < _MIN_CHANNELS or len(colours) < colours.shape[1]:
+        return False
+    variances = colours.var(0) + 1e-12
+    frequencies = np.sqrt(np.square(steps).mean(0) / variances)
+    even = colours.mean(1).var() < _MAX_RIPPLE**2 * variances.mean()
+    return bool(even and frequencies.max() < _MAX_BAND * frequencies.min())

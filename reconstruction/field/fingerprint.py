@@ -17,7 +17,7 @@ _PERIOD_PX = 16  # of whatever repeats on every sensor: the colour mosaic, and J
 _HIGH_PASS = np.array([-1, -1, 4, -1, -1], np.float32)
 _ROUNDING = 100  # a few times the variance that whole counts give the detail
 _LEVELS = 32  # to one sigma, as stored
-_LEAST_LIKENESS = 9.0  # chance gives 1.5, one sigma
+_MIN_LIKENESS = 9.0  # chance gives 1.5, one sigma
 _FLIPS = {"mirrored left to right": (1, -1), "flipped top to bottom": (-1, 1), "turned upside down": (-1, -1)}
 
 
@@ -38,7 +38,7 @@ class Fingerprint:
             return
         as_it_is = self._likeness(grain)
         for flip, (down, across) in _FLIPS.items():
-            if self._likeness(grain[::down, ::across]) > max(_LEAST_LIKENESS, 2 * as_it_is):
+            if self._likeness(grain[::down, ::across]) > max(_MIN_LIKENESS, 2 * as_it_is):
                 raise Refusal(
                     f"The scan's pictures are {flip}: the sensor's grain matches the calibration's only that way.",
                     "Give the camera the mirror, flip and rotation settings of the sweep, and scan again.",

@@ -34,7 +34,7 @@ class FirstField:
         for start in range(0, rows, _ROWS_AT_ONCE):
             texels = np.arange(start, min(start + _ROWS_AT_ONCE, rows)), np.arange(columns)
             features = np.dstack(
-                [_interpolated(nodes, *((t + 0.5) * scale + 0.5 for t in texels)) for nodes, scale in levels]
+                [_interpolate(nodes, *((t + 0.5) * scale + 0.5 for t in texels)) for nodes, scale in levels]
             )
             hidden = np.maximum(features @ stored["mlp.0.weight"].T + stored["mlp.0.bias"], 0)
             direct = features @ stored["direct.weight"].T + stored["direct.bias"]
@@ -55,7 +55,7 @@ class FirstField:
         return levels
 
 
-def _interpolated(nodes: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _interpolate(nodes: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     top, left = y.astype(int), x.astype(int)
     down, across = (y - top).astype(np.float32)[:, None, None], (x - left).astype(np.float32)[:, None]
     lines = nodes[top] * (1 - down) + nodes[top + 1] * down

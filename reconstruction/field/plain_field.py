@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid
 from nelu3d.reconstruction.field.colour_field import FieldShape
+from nelu3d.reconstruction.field.hash_grid import HashGrid
+from nelu3d.reconstruction.field.hash_kernels import GridShape
 
 _LEVELS, _FEATURES, _LOG2_ENTRIES, _HIDDEN = 8, 2, 19, 64
 _BAKE_BATCH = 32_768

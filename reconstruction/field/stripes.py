@@ -11,13 +11,24 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
-from nelu3d.reconstruction.field.mlp import Mlp
 
 TERMS = 3  # along a light ray little but the focus changes, and a parabola in w follows that
 VARIATIONS = 4  # slope, a small blur, a large blur, and lost contrast
 CONTROLS = TERMS * VARIATIONS
 _BLURS = (1.5, 5.0)  # texels
 _NODES = 96  # along each side; the MLP is evaluated there and interpolated
+
+
+@dataclass(frozen=True, eq=False)
+class Mlp:
+    hidden: np.ndarray  # (inputs + 1, units); the last row is the bias
+    output: np.ndarray  # (units, outputs)
+
+    def activations(self, points: np.ndarray) -> np.ndarray:
+        return np.tanh(points @ self.hidden[:-1] + self.hidden[-1])
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.activations(points) @ self.output
 
 
 @dataclass(frozen=True, eq=False)

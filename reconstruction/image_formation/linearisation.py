@@ -13,7 +13,7 @@ from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.colour_table import look_up
-from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
 
 _TAIL = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow

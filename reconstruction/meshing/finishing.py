@@ -3,34 +3,38 @@
 import cv2
 import numpy as np
 
-from nelu3d.core.images import marked_simulated
+from nelu3d.core.images import binned, marked_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
-from nelu3d.core.vectors import dot
 from nelu3d.core.version import VERSION
+from nelu3d.geometry.vectors import dot
+from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.field.response import flash_in_colour
+from nelu3d.reconstruction.image_formation.depth_map import links
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
-from nelu3d.reconstruction.meshing.surface import triangles_of
-from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
-from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
+from nelu3d.reconstruction.observations.view import take_pixels
+from nelu3d.reconstruction.settings import Method
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
 _CLAY = np.array([225, 235, 250], np.float32)
+_MAX_UNMATCHED = 2  # times what was measured
+_EDGE_RATIO = 1.15  # of the flash, across three binned pixels
+_EDGE_REACH = 3  # binned pixels
 
 
 def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     camera, window = scene.calibration.camera, measurement.window
     measured = np.isfinite(measurement.depth_mm)
-    in_window = np.flatnonzero(measured)  # indices are several times quicker than a mask
+    in_window = np.flatnonzero(measured)
     rows, columns = np.divmod(in_window, measured.shape[1])
     in_image = (rows + window[0].start) * camera.width + columns + window[1].start
-    normals, rays = _at(measurement.normals, in_window), _at(camera.rays, in_image)
-    depth_mm, confidence = _at(measurement.depth_mm, in_window), _at(measurement.confidence, in_window)
+    normals, rays = take_pixels(measurement.normals, in_window), take_pixels(camera.rays, in_image)
+    depth_mm, confidence = take_pixels(measurement.depth_mm, in_window), take_pixels(measurement.confidence, in_window)
     vertices, beyond = rays * depth_mm[:, None], ~scene.calibration.volume.contains(rays, depth_mm, 2 * VOLUME_MARGIN)
     photo = _photo(scene, in_image)
-    colours, triangles = _at(photo, in_image), triangles_of(measurement.depth_mm, 1 / camera.focal_px)
+    colours, triangles = take_pixels(photo, in_image), triangulate(measurement.depth_mm, 1 / camera.focal_px)
 
     def whole(values: np.ndarray, empty: float) -> np.ndarray:
         image = np.full((camera.height * camera.width, *values.shape[1:]), empty, np.float32)
@@ -48,19 +52,15 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         preview=marked_simulated(preview) if scene.capture.info.simulated else preview,
         report=_report(scene, method, measurement, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
-        sigma_mm=whole(_at(measurement.sigma_mm, in_window), np.nan),
+        sigma_mm=whole(take_pixels(measurement.sigma_mm, in_window), np.nan),
     )
-
-
-def _at(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    return image.reshape(-1, *image.shape[2:]).take(pixels, 0)
 
 
 def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
     """The flash photograph as 8-bit RGB for a screen, exposed for the object."""
     white = flash_in_colour(scene.capture)
     dark = scene.capture.info.black_level or 0
-    bright = max(float(np.percentile(_at(white, measured[::7]), 98)), dark + 1)
+    bright = max(float(np.percentile(take_pixels(white, measured[::7]), 98)), dark + 1)
     counts = np.arange(np.iinfo(white.dtype).max + 1)
     photo = np.uint8(255 * np.clip(0.9 * (counts - dark) / (bright - dark), 0, 1) ** (1 / 2.2)).take(white)
     return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)
@@ -96,7 +96,7 @@ def _report(
             "The object is metal whose faces mirror each other's stripes, and the worst of those were left out. "
             "Turn it, or coat it with scanning spray."
         )
-    if scene.drift and scene.drift.of_another_calibration:
+    if scene.of_another_calibration:
         warnings.append(
             "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
         )
@@ -119,9 +119,57 @@ def _report(
             reason.name.replace("_", " "): counts[reason] for reason in PixelStatus if reason and counts[reason]
         },
         "scale": "verified" if summary.scale_verified else "scale unverified",
-        "drift": scene.drift and scene.drift.report,
+        "drift": scene.drift_report,
         "light": light._asdict(),
         "warnings": warnings,
         "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
         "capture": scene.capture.info.model_dump(mode="json"),
     }
+
+
+def triangulate(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    """Triangles between joined pixels, as indices into the measured pixels taken row by row."""
+    index = np.cumsum(np.isfinite(depth_mm), dtype=np.int32).reshape(depth_mm.shape) - 1
+    return _triangles(index, *links(depth_mm, pixel_angle))
+
+
+@kernel
+def _triangles(index: np.ndarray, right: np.ndarray, below: np.ndarray) -> np.ndarray:
+    triangles, count = np.empty((2 * (index[-1, -1] + 1), 3), np.int32), 0
+    for y in range(index.shape[0] - 1):
+        for x in range(index.shape[1] - 1):
+            top, bottom, left, far = right[y, x], right[y + 1, x], below[y, x], below[y, x + 1]
+            a, b, c, d = index[y, x], index[y, x + 1], index[y + 1, x], index[y + 1, x + 1]
+            usual = (top and left) or (bottom and far)
+            for wanted, corners in (
+                (top and left, (a, c, b)),
+                (bottom and far, (b, c, d)),
+                (top and far and not usual, (a, d, b)),
+                (bottom and left and not usual, (a, c, d)),
+            ):
+                if wanted:
+                    triangles[count, 0], triangles[count, 1], triangles[count, 2] = corners
+                    count += 1
+    return triangles[:count]
+
+
+def mostly_unmatched(scene: Scene, pixel_status: np.ndarray) -> bool:
+    step, (height, width) = scene.binning, scene.status.shape
+    status = pixel_status[: height * step : step, : width * step : step]
+    unmatched = (status == PixelStatus.no_match) | (status == PixelStatus.ambiguous)
+    most = _MAX_UNMATCHED * np.count_nonzero(status == PixelStatus.measured)
+    if np.count_nonzero(unmatched) > most and scene.capture.mask is None:
+        unmatched &= ~_background(scene, status, unmatched)
+    return bool(np.count_nonzero(unmatched) > most)
+
+
+def _background(scene: Scene, status: np.ndarray, unmatched: np.ndarray) -> np.ndarray:
+    """What runs on out of the picture, out of the volume or into the empty scene, with no edge in the flash."""
+    flash = np.atleast_3d(binned(scene.capture.white, scene.binning)).mean(2, np.float32)
+    flash = cv2.blur(np.maximum(flash - (scene.capture.info.black_level or 0), 1), (3, 3))
+    even = cv2.dilate(flash, None) < _EDGE_RATIO * cv2.erode(flash, None)
+    behind = (status == PixelStatus.outside_the_volume) | (status == PixelStatus.in_the_empty_scene)
+    behind[[0, -1]] = behind[:, [0, -1]] = True
+    labels = cv2.connectedComponents(((unmatched | behind) & even).view(np.uint8), connectivity=4)[1]
+    background = np.isin(labels, labels[behind & even])
+    return cv2.dilate(background.view(np.uint8), None, iterations=_EDGE_REACH).view(np.bool_)

@@ -1,23 +1,30 @@
 """From a solved surface to the pixels that may be reported, each with its normal and uncertainty."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nelu3d.core.errors import Action, Refusal
-from nelu3d.reconstruction.meshing.screening import screen_surface, without_specks
-from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.image_formation.depth_map import estimate_normals
+from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.observations.normalised import Observations, Window
-from nelu3d.reconstruction.observations.scene import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, Scene
-from nelu3d.reconstruction.observations.status import PixelStatus, dropped
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.stereo.lookup import search_pixels
+from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.observations.status import (
+    OVEREXPOSED,
+    PixelStatus,
+    mark_dropped,
+    nothing_measured,
+)
+from nelu3d.reconstruction.stereo.matching import search_pixels
+from nelu3d.reconstruction.uncertainty.culling import drop_specks, screen_surface
 from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
+if TYPE_CHECKING:
+    from nelu3d.reconstruction.sdf.paper import ColdSurface
+
 VOLUME_MARGIN = 0.01
-_MOST_CLIPPED = 0.25  # of what was measured
-_TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
+_MAX_CLIPPED = 0.25  # of what was measured
 
 
 class Light(NamedTuple):
@@ -48,9 +55,9 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     """`normals` default to those of the depth map."""
     view, depth_mm, status = estimate.view, estimate.depth_mm(), scene.pixel_status()
     present, inside = np.isfinite(depth_mm), scene.volume.contains(view.rays, depth_mm, VOLUME_MARGIN)
-    local = dropped(status[view.window], ~present, PixelStatus.too_dark)
+    local = mark_dropped(status[view.window], ~present, PixelStatus.too_dark)
     np.copyto(local, np.uint8(PixelStatus.outside_the_volume) * ~inside, where=present & (local != PixelStatus.masked))
-    normals = normals_of(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
+    normals = estimate_normals(depth_mm, view.rays, view.pixel_angle) if normals is None else normals
     uncertainty = Uncertainty.of(estimate, normals, scene.calibration.summary.repeatability_mm)
     local = screen_surface(estimate, depth_mm, normals, uncertainty, local, scene.settings.screening)
     status[view.window] = local
@@ -82,18 +89,34 @@ def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     view, solved = estimate.view, measure(scene, estimate)
     w = search_pixels(view, np.isfinite(solved.depth_mm))
     depth_mm, status = view.table.light_rays.depth_mm(view.rays, w), solved.status.copy()
-    normals = normals_of(depth_mm, view.rays, view.pixel_angle)
-    local = dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
-    status[view.window] = without_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
+    normals = estimate_normals(depth_mm, view.rays, view.pixel_angle)
+    local = mark_dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
+    status[view.window] = drop_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
     sigma_mm = np.hypot(solved.sigma_mm, depth_mm - solved.depth_mm)
     return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
+
+
+def measure_where_agreed(scene: Scene, estimate: Estimate, cold: "ColdSurface") -> Measurement:
+    """A cold SDF puts a surface on every ray of its mask, even on one that shows a wall behind the volume.
+
+    So a pixel is reported only where the fast solve, which that optimisation never sees, finds the same surface.
+    """
+    part = tuple(
+        slice(inner.start - outer.start, inner.stop - outer.start)
+        for inner, outer in zip(estimate.view.window, cold.view.window, strict=True)
+    )
+    agreed = np.abs(cold.w[part] - estimate.w) < scene.binning
+    measured = measure(scene, replace(estimate, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part])
+    local = measured.status[measured.window]
+    local[np.isfinite(estimate.w) & ~agreed & (local == PixelStatus.too_dark)] = PixelStatus.ambiguous
+    return measured
 
 
 def _require_exposed(scene: Scene, observations: Observations, measured: np.ndarray, status: np.ndarray) -> None:
     """What survives of an object whose patterns are mostly clipped is too poor to keep. A clipped wall is no matter."""
     count = np.count_nonzero(measured)
     of_the_object = (
-        scene.object_only or np.count_nonzero(observations.white_clipped() & measured) > _MOST_CLIPPED * count
+        scene.object_only or np.count_nonzero(observations.white_clipped() & measured) > _MAX_CLIPPED * count
     )
     poor = np.count_nonzero(observations.clipped_to_fewer_than(observations.colour.shape[2]) & measured)
     if of_the_object and np.count_nonzero(status == PixelStatus.clipped) + poor > count - poor:
@@ -108,21 +131,3 @@ def _measurement(
         raise nothing_measured(status[window])
     confidence = 1 / (1 + (sigma_mm / np.float32(scene.calibration.summary.pixel_mm)) ** 2)
     return Measurement(window, depth_mm, normals, confidence, sigma_mm, status)
-
-
-def nothing_measured(statuses: np.ndarray) -> Refusal:
-    """`statuses` are those of the pixels that were tried."""
-    commonest = np.bincount(statuses.ravel()).argmax()
-    if np.count_nonzero(statuses == PixelStatus.clipped) > _TELLING_CLIPPED * statuses.size:
-        return Refusal(*OVEREXPOSED)
-    if commonest == PixelStatus.outside_the_volume:
-        return Refusal("Everything that is lit lies outside the calibrated volume.", "Move the object into it.")
-    if commonest == PixelStatus.in_the_empty_scene:
-        return Refusal(*ONLY_THE_EMPTY_SCENE)
-    return Refusal(
-        "The patterns in the scan match no surface in the calibration.",
-        "Check that they are the sweep's patterns in the same order, that they neither blend, clip nor repeat "
-        "within the volume, that the scan has the sweep's gamma (linear or sRGB), that the rig is in focus, and that "
-        "the object is in the volume. If the camera or projector has been moved or changed, recalibrate.",
-        Action.calibrate,
-    )

@@ -5,22 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
+from nelu3d.geometry.mesh import renumber
+from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import kernel
-from nelu3d.reconstruction.meshing.zero_set import pieces_of, zero_set
-from nelu3d.reconstruction.sdf.fusion import Fused, smooth_away
-from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid
+from nelu3d.reconstruction.meshing.fusion import Fused, smooth_away
+from nelu3d.reconstruction.meshing.sparse_grid import SparseGrid
+from nelu3d.reconstruction.meshing.zero_set import label_components, zero_set
 
 _MEASURED = 0.025  # the weight of points at a vertex, where a usual point on top of it gives 1
 _MEASURED_AT_A_RIM = 0.2
 _FLANGE, _FLANGE_SUPPORT, _RELAXING_ROUNDS = 0.7, 1.5, 6  # the first is the length of the mean normal
 _EVEN = 0.99  # the length of the mean normal
 _GAP, _NEAR_A_HOLE = 0.6, 0.1  # shares of the vertices around
-_LEAST_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
+_MIN_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
 # A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
 _HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09
 _MENDING_CELLS, _WELL_SEEN = (2.0, 3.0), 2.0
-_MOST_MOVE = 0.4  # cells
+_MAX_MOVE = 0.4  # cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +65,9 @@ class Solid:
         return _smooth(self.quads, columns, rounds).reshape(values.shape)
 
 
-def solid_of(fused: Fused) -> Solid:
+def extract_solid(fused: Fused) -> Solid:
     """Tunnels and arches that are too small and too poorly seen to be the object's are smoothed out of `fused`."""
-    solid = _meshed(fused)
+    solid = _mesh_zero_set(fused)
     for reach in _MENDING_CELLS:
         if solid.handles <= 0:
             break
@@ -76,11 +77,11 @@ def solid_of(fused: Fused) -> Solid:
         if not twisted.any():
             break
         smooth_away(fused, solid.vertices_mm[twisted], reach)
-        solid = _meshed(fused)
-    return _without_flanges(replace(solid, measured=_measured(solid)))
+        solid = _mesh_zero_set(fused)
+    return _remove_flanges(replace(solid, measured=_find_measured(solid)))
 
 
-def _measured(solid: Solid) -> np.ndarray:
+def _find_measured(solid: Solid) -> np.ndarray:
     """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
     # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
     around, holes = solid.smoothed(solid.normals, 4), ~solid.measured
@@ -88,7 +89,7 @@ def _measured(solid: Solid) -> np.ndarray:
     return ~holes & ((solid.support > _MEASURED_AT_A_RIM) | (solid.smoothed(holes, 3) < _NEAR_A_HOLE))
 
 
-def _without_flanges(solid: Solid) -> Solid:
+def _remove_flanges(solid: Solid) -> Solid:
     """Where a face's points end at an edge, their planes run on into the air. That is made up, and is drawn in."""
     around = solid.smoothed(solid.normals, 3)
     flange = (dot(around, around) < _FLANGE**2) & (solid.support < _FLANGE_SUPPORT)
@@ -99,26 +100,21 @@ def _without_flanges(solid: Solid) -> Solid:
     return replace(solid.with_vertices(vertices_mm), measured=solid.measured & ~flange)
 
 
-def _meshed(fused: Fused) -> Solid:
+def _mesh_zero_set(fused: Fused) -> Solid:
     vertices_mm, quads, cells = zero_set(fused.grid, fused.distance_mm)
     support = np.nan_to_num(fused.grid.sample(fused.support, vertices_mm)[0])
-    piece, measured = pieces_of(quads, len(vertices_mm)), support > _MEASURED
-    kept = (np.bincount(piece, measured) > _LEAST_PIECE * measured.sum())[piece]
-    vertices_mm, quads = vertices_mm[kept], renumbered(quads, kept)
+    piece, measured = label_components(quads, len(vertices_mm)), support > _MEASURED
+    kept = (np.bincount(piece, measured) > _MIN_PIECE * measured.sum())[piece]
+    vertices_mm, quads = vertices_mm[kept], renumber(quads, kept)
 
     distance_mm, gradient = map(np.nan_to_num, fused.sample(vertices_mm))
-    limit_mm = _MOST_MOVE * fused.grid.cell_mm
+    limit_mm = _MAX_MOVE * fused.grid.cell_mm
     step_mm = (distance_mm / np.sqrt(dot(gradient, gradient) + 1e-9)).clip(-limit_mm, limit_mm)
     vertices_mm = vertices_mm - step_mm[:, None] * unit(gradient)
     vertex_in = np.full(len(fused.grid) + 1, -1, np.int32)
     vertex_in[cells[kept]] = np.arange(len(vertices_mm))
     normals = unit(_area_vectors(vertices_mm, quads))
     return Solid(vertices_mm, normals, quads, support[kept], fused.grid, vertex_in, measured[kept])
-
-
-def renumbered(faces: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The faces whose vertices are all kept, as indices into those."""
-    return (np.cumsum(kept, dtype=np.int32) - 1)[faces[kept[faces].all(1)]]
 
 
 def _area_vectors(vertices_mm: np.ndarray, quads: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
-from nelu3d.reconstruction.sdf.sparse_grid import SparseGrid, node_at, place_of
+from nelu3d.reconstruction.meshing.sparse_grid import SparseGrid, node_at, place_of
 
 _JUST_INSIDE = -1e-3  # cells
 
@@ -43,7 +43,7 @@ def zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 @kernel
-def pieces_of(faces: np.ndarray, vertices: int) -> np.ndarray:
+def label_components(faces: np.ndarray, vertices: int) -> np.ndarray:
     """For each vertex, the lowest vertex that faces join it to."""
     root = np.arange(vertices)
     for face in range(len(faces)):

@@ -26,14 +26,14 @@ def smooth_mean(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.n
     return total / (count + np.float32(1e-9))
 
 
-def contrast_of(view: View, lit: np.ndarray) -> np.ndarray:
+def measure_contrast(view: View, lit: np.ndarray) -> np.ndarray:
     """1 is the contrast of the patterns' dullest stretches."""
-    return np.sqrt(np.maximum(local_mean(_energy_of(view), lit, _SIDE), 0))
+    return np.sqrt(np.maximum(local_mean(_relative_energy(view), lit, _SIDE), 0))
 
 
-def shadows_of(view: View, lit: np.ndarray) -> np.ndarray:
+def find_shadows(view: View, lit: np.ndarray) -> np.ndarray:
     """The bright pixels that the projector does not reach. Their light has bounced until it is grey and even."""
-    table, energy = view.table, _energy_of(view)
+    table, energy = view.table, _relative_energy(view)
     usual = table.squared_slopes.sum() * np.square(view.texel_steps[0]).sum()
     slopes = (cv2.Sobel(view.observations.colour, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     varying = sum(_energy(np.atleast_3d(slope), np.float32(0)) for slope in slopes) / (usual + 1e-12)
@@ -42,7 +42,7 @@ def shadows_of(view: View, lit: np.ndarray) -> np.ndarray:
     return grey & (cv2.dilate(even.view(np.uint8), None, iterations=_PENUMBRA) > 0)
 
 
-def _energy_of(view: View) -> np.ndarray:
+def _relative_energy(view: View) -> np.ndarray:
     table, stretch = view.table, max(round(_SIDE * float(np.linalg.norm(view.texel_steps[0]))), 1)
     projected = cv2.blur(_energy(table.values[len(table.values) // 2], table.mean), (stretch, 1))
     dullest = np.percentile(projected[table.known][::7], _DULL_PERCENTILE)

@@ -13,7 +13,7 @@ from nelu3d.reconstruction.observations.noise import Noise
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))
-_MOST_BIAS = 0.05
+_MAX_BIAS = 0.05
 _CLIPPED_GAIN_VARIANCE = 1.0  # a clipped white leaves the pixel's gain unknown
 
 
@@ -43,7 +43,7 @@ class Observations:
                 "A scan with brackets needs exposure_us in each capture.json.", "Add it, or remove brackets/."
             )
         others = [cls._of_exposure(bracket, noise, window, binning, by_precision) for bracket in capture.brackets]
-        return _merged([main, *others], np.array(exposures, np.float32))
+        return _merge_exposures([main, *others], np.array(exposures, np.float32))
 
     @classmethod
     def _of_exposure(
@@ -92,7 +92,7 @@ def with_added_variance(precision: np.ndarray, variance: np.ndarray | float) -> 
     return precision / (1 + precision * variance)
 
 
-def _merged(parts: list[Observations], exposures: np.ndarray) -> Observations:
+def _merge_exposures(parts: list[Observations], exposures: np.ndarray) -> Observations:
     """Every exposure counts by its precision, where its white is not clipped. Signal is in the first's counts."""
     weights = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
     weights[np.argmin(exposures)][~weights.any(0)] = 1
@@ -163,6 +163,6 @@ def _normalise(
                     if usable and by_precision:
                         shot = slope * share * scale * (variances[index + 2, x] - own * value**3) / variance
                         bias = value * (white_variance + own + own) * scale * scale + shot
-                        value += min(max(bias, float32(-_MOST_BIAS)), float32(_MOST_BIAS))
+                        value += min(max(bias, float32(-_MAX_BIAS)), float32(_MAX_BIAS))
                     colour[y, x, index * bands + band] = value
                     precision[y, x, index * bands + band] = span * span / variance if usable else float32(0)

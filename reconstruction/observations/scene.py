@@ -9,21 +9,18 @@ from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_memory
-from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.field.geometry import Volume
+from nelu3d.reconstruction.field.light_rays import Volume
 from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
-from nelu3d.reconstruction.observations.status import PixelStatus, dropped
+from nelu3d.reconstruction.observations.status import ONLY_THE_EMPTY_SCENE, OVEREXPOSED, PixelStatus, mark_dropped
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 
-_MOST_CLIPPED = 0.9
-OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."
-ONLY_THE_EMPTY_SCENE = "The scan shows only the empty scene.", "Put the object in the calibrated volume."
-_LEAST_LIT = 40  # binned pixels
+_MAX_CLIPPED = 0.9
+_MIN_LIT = 40  # binned pixels
 _BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 60, 16  # the least that a scan has been seen to need
 _MARGIN = 3  # binned pixels
 
@@ -38,7 +35,8 @@ class Scene:
     binning: int  # camera pixels along each side of a binned pixel
     status: np.ndarray  # of every binned pixel of the image; `measured` for those that are still to be tried
     fine: tuple[Capture, Calibration] | None  # of a thorough scan's fine waves, which the first two then leave out
-    drift: Drift | None = None  # which `calibration` has been corrected for
+    drift_report: dict | None = None  # of the drift that `calibration` has been corrected for
+    of_another_calibration: bool = False  # whether the capture was taken under one
     defocus_px: float = 0.0  # the sigma of the blur that it has been given since
 
     def __post_init__(self) -> None:
@@ -81,7 +79,7 @@ class Scene:
         status = np.where(bright, np.uint8(PixelStatus.measured), np.uint8(PixelStatus.too_dark))
         in_view = _silhouette(calibration.camera, binning, volume)
         status[~in_view] = PixelStatus.outside_the_volume
-        if flash.white_clipped()[in_view].mean() > _MOST_CLIPPED:
+        if flash.white_clipped()[in_view].mean() > _MAX_CLIPPED:
             raise Refusal(*OVEREXPOSED)
         _require_some(
             status,
@@ -97,10 +95,10 @@ class Scene:
         if capture.empty is not None:
             window = bounds(status == PixelStatus.measured)
             now, then = (
-                Observations.of(part, noise, magnified(window, binning), binning) for part in (capture, capture.empty)
+                Observations.of(part, noise, magnify(window, binning), binning) for part in (capture, capture.empty)
             )
             unchanged = looks_unchanged(now, then, settings.background)
-            status[window] = dropped(status[window], unchanged, PixelStatus.in_the_empty_scene)
+            status[window] = mark_dropped(status[window], unchanged, PixelStatus.in_the_empty_scene)
             _require_some(status, *ONLY_THE_EMPTY_SCENE)
         return cls(capture, calibration, settings, noise, volume, binning, status, fine)
 
@@ -122,7 +120,7 @@ class Scene:
 
     def view(self, window: Window, binning: int) -> View:
         """`window` is a window on `status`."""
-        return self.view_of_pixels(magnified(window, self.binning), binning)
+        return self.view_of_pixels(magnify(window, self.binning), binning)
 
     def view_of_pixels(self, window: Window, binning: int) -> View:
         capture, calibration = self.solved
@@ -163,13 +161,13 @@ def within(outer: Window, inner: Window) -> Window:
     return rows, columns
 
 
-def magnified(window: Window, factor: int) -> Window:
+def magnify(window: Window, factor: int) -> Window:
     rows, columns = (slice(part.start * factor, part.stop * factor) for part in window)
     return rows, columns
 
 
 def _require_some(status: np.ndarray, cause: str, remedy: str) -> None:
-    if np.count_nonzero(status == PixelStatus.measured) < _LEAST_LIT:
+    if np.count_nonzero(status == PixelStatus.measured) < _MIN_LIT:
         raise Refusal(cause, remedy)
 
 

@@ -4,6 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
+from nelu3d.core.errors import Action, Refusal
+
+OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."
+ONLY_THE_EMPTY_SCENE = "The scan shows only the empty scene.", "Put the object in the calibrated volume."
+_TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
+
 
 class PixelStatus(IntEnum):
     measured = 0
@@ -19,6 +25,24 @@ class PixelStatus(IntEnum):
     too_uncertain = 10
 
 
-def dropped(status: np.ndarray, where: np.ndarray, reason: PixelStatus) -> np.ndarray:
+def mark_dropped(status: np.ndarray, where: np.ndarray, reason: PixelStatus) -> np.ndarray:
     """A pixel that is already left out keeps its first reason."""
     return np.where(where & (status == PixelStatus.measured), np.uint8(reason), status)
+
+
+def nothing_measured(statuses: np.ndarray) -> Refusal:
+    """`statuses` are those of the pixels that were tried."""
+    commonest = np.bincount(statuses.ravel()).argmax()
+    if np.count_nonzero(statuses == PixelStatus.clipped) > _TELLING_CLIPPED * statuses.size:
+        return Refusal(*OVEREXPOSED)
+    if commonest == PixelStatus.outside_the_volume:
+        return Refusal("Everything that is lit lies outside the calibrated volume.", "Move the object into it.")
+    if commonest == PixelStatus.in_the_empty_scene:
+        return Refusal(*ONLY_THE_EMPTY_SCENE)
+    return Refusal(
+        "The patterns in the scan match no surface in the calibration.",
+        "Check that they are the sweep's patterns in the same order, that they neither blend, clip nor repeat "
+        "within the volume, that the scan has the sweep's gamma (linear or sRGB), that the rig is in focus, and that "
+        "the object is in the volume. If the camera or projector has been moved or changed, recalibrate.",
+        Action.calibrate,
+    )

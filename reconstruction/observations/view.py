@@ -6,12 +6,12 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
+from nelu3d.core.images import binned
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.field.lines import texel_at
-from nelu3d.reconstruction.image_formation.lens import Lens
+from nelu3d.reconstruction.field.light_rays import texel_at
+from nelu3d.reconstruction.observations.lens import Lens
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 
@@ -33,7 +33,7 @@ class View:
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
         observations = Observations.of(capture, noise, window, binning, by_precision=True)
-        rays = rays_of(calibration.camera, window, binning)
+        rays = binned(calibration.camera.rays[window], binning).copy()
         blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
         shift_px = observations.brightness_slope() * np.float32(blur_variance)
         pixel_angle = binning / calibration.camera.focal_px
@@ -78,12 +78,11 @@ class View:
         return texel_at(np.moveaxis(self.lines, -1, 0), w)
 
 
-def rays_of(camera: CameraModel, window: Window, binning: int) -> np.ndarray:
-    rays = camera.rays[window]
-    height, width = rays.shape[0] // binning, rays.shape[1] // binning
-    return cv2.resize(rays[: height * binning, : width * binning], (width, height), interpolation=cv2.INTER_AREA)
-
-
 def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
     larger = cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
     return larger.reshape(*larger.shape[:2], *image.shape[2:])
+
+
+def take_pixels(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Flat indices are several times quicker than a mask."""
+    return image.reshape(-1, *image.shape[2:]).take(pixels, 0)

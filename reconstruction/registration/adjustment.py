@@ -7,13 +7,14 @@ import numpy as np
 from scipy.sparse import block_diag
 from scipy.spatial import KDTree
 
-from nelu3d.core.vectors import unit
+from nelu3d.geometry.icp import outer_sums, total_weight, twist_scales
+from nelu3d.geometry.rigid import rotate_vectors, screw, to_twist, transform_points
+from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
-from nelu3d.reconstruction.registration.icp import neighbours, outer_sums, pose_equations, twist_scales, weight_of
+from nelu3d.reconstruction.registration.icp import neighbours, pose_equations
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 from nelu3d.reconstruction.registration.patches import BIASES, Patches, Sight, Sightings
 from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, with_table
-from nelu3d.reconstruction.registration.transforms import moved, screw, turned, twist_of
 from nelu3d.reconstruction.registration.turntable import Axis
 
 _MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
@@ -53,8 +54,8 @@ class Adjustment:
     def by_points(self, poses: np.ndarray) -> Adjusted:
         """One step, with the faces as each view's own solve found them."""
         samples = self.views.samples[self.members]
-        points_mm = np.stack([moved(view[:, :3], pose) for view, pose in zip(samples, poses, strict=True)])
-        normals = np.stack([turned(view[:, 3:6], pose) for view, pose in zip(samples, poses, strict=True)])
+        points_mm = np.stack([transform_points(view[:, :3], pose) for view, pose in zip(samples, poses, strict=True)])
+        normals = np.stack([rotate_vectors(view[:, 3:6], pose) for view, pose in zip(samples, poses, strict=True)])
         patches, patch = Patches.of(points_mm.reshape(-1, 3), normals.reshape(-1, 3), self.patch_mm)
         heights_mm = patches.heights_mm(patch, points_mm.reshape(-1, 3), normals.reshape(-1, 3))
         sights = map(Sight, patch.reshape(-1, SAMPLES), heights_mm.reshape(-1, SAMPLES), samples[..., 6] ** -2.0)
@@ -68,7 +69,7 @@ class Adjustment:
         every[self.members] = poses
         pairs = neighbours(views, self.members, every)
         others = self._outlines(pairs, every) + self._contact(pairs, every)
-        weak = np.tile(twist_scales(views) / (_FREE_SIGMA_PX * views.pixel_mm), len(self.members))
+        weak = np.tile(twist_scales(views.radius_mm) / (_FREE_SIGMA_PX * views.pixel_mm), len(self.members))
         prior = np.diag(np.append(weak, [1] * BIASES + [0]) ** 2)
         for _ in range(_ROUNDS):
             equations = self._without_noise(others + faces.equations()) + prior
@@ -86,13 +87,13 @@ class Adjustment:
         variance = np.zeros(len(faces.jacobians))
         for slack in self._slacks:
             motions = poses @ [slack.get(view, np.eye(4)) for view in self.members] @ np.linalg.inv(poses)
-            moves_mm = np.array([twist_of(motion, self.views.centre_mm) for motion in motions]) @ faces.jacobians.T
+            moves_mm = np.array([to_twist(motion, self.views.centre_mm) for motion in motions]) @ faces.jacobians.T
             variance += (faces.seen * moves_mm**2).max(0) / 4
         return np.sqrt(variance)
 
     def _without_noise(self, equations: np.ndarray) -> np.ndarray:
         """The noise of the normals seems to resist even the spin of a round part. So slight a hold is let go."""
-        scales, kept = twist_scales(self.views), []
+        scales, kept = twist_scales(self.views.radius_mm), []
         for first in range(0, 6 * len(self.members), 6):
             stiffness, ways = np.linalg.eigh(equations[first : first + 6, first : first + 6] / np.outer(scales, scales))
             held = ways[:, stiffness * (_MAX_HELD_SIGMA_PX * self.views.pixel_mm) ** 2 > 1]
@@ -122,7 +123,7 @@ class Adjustment:
         """A flat face that one placement shows lies on the table in another."""
         views = self.views
         sums = views.compare(pairs, poses, _CONTACT_SAMPLES, _CONTACT_GATE_PX * views.pixel_mm).contact
-        weights = weight_of(sums)
+        weights = total_weight(sums)
         sums[weights < _MIN_CONTACT * _CONTACT_SAMPLES] = 0
         sums /= (weights.sum() + 1) * (_CONTACT_SIGMA_PX * views.pixel_mm) ** 2
         return _with_biases(pose_equations(sums, pairs, self.members))

@@ -6,9 +6,9 @@ A plain part's views fit each other in many ways. Their order says which of thos
 from collections.abc import Sequence
 from itertools import pairwise
 
-import cv2
 import numpy as np
 
+from nelu3d.geometry.rigid import rotation_vector
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.fitting import LEVEL, Answer, Groups
 from nelu3d.reconstruction.registration.turntable import Axis, places_behind_mm
@@ -19,13 +19,13 @@ _FINALISTS, _OF_BEST_OVERLAP = 4, 0.5
 _SPARE_CONFLICT = 0.01
 
 
-def chained(views: Views, run: Sequence[int], poses: np.ndarray) -> list[list[int]]:
+def chain_views(views: Views, run: Sequence[int], poses: np.ndarray) -> list[list[int]]:
     """The groups into which a run of views falls. `poses` gets each view's pose in its group."""
     groups: list[list[int]] = []
     for view in run:
         poses[view] = np.eye(4)
         for group in groups[:-3:-1]:  # a stranger does not break the chain
-            if (pose := _following(views, view, group, poses, 360 / len(run))) is not None:
+            if (pose := _place_next(views, view, group, poses, 360 / len(run))) is not None:
                 poses[view] = pose
                 group.append(view)
                 break
@@ -34,7 +34,7 @@ def chained(views: Views, run: Sequence[int], poses: np.ndarray) -> list[list[in
     return groups
 
 
-def _following(views: Views, view: int, group: list[int], poses: np.ndarray, even_deg: float) -> np.ndarray | None:
+def _place_next(views: Views, view: int, group: list[int], poses: np.ndarray, even_deg: float) -> np.ndarray | None:
     last, groups = poses[group[-1]], Groups(views, [view], sorted({group[0], *group[-3:]}), poses)
     steps_deg = [_turn_deg(views, poses[before], poses[after]) for before, after in pairwise(group)]
 
@@ -60,4 +60,4 @@ def _following(views: Views, view: int, group: list[int], poses: np.ndarray, eve
 
 
 def _turn_deg(views: Views, before: np.ndarray, after: np.ndarray) -> float:
-    return float(np.degrees(cv2.Rodrigues(after[:3, :3].T @ before[:3, :3])[0].ravel() @ views.up))
+    return float(np.degrees(rotation_vector(np.linalg.inv(after) @ before) @ views.up))

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nelu3d.geometry.icp import twist_scales
+from nelu3d.geometry.rigid import screw
 from nelu3d.reconstruction.registration.correspondences import CLOSE, IN_FRONT, NEAR, ON, Views
-from nelu3d.reconstruction.registration.icp import own_twists, twist_scales
-from nelu3d.reconstruction.registration.patches import cubes_of
-from nelu3d.reconstruction.registration.transforms import screw
+from nelu3d.reconstruction.registration.icp import own_twists
+from nelu3d.reconstruction.registration.patches import label_cubes
 
 _SAMPLES, _NUDGE_SAMPLES = 3000, 400
 _NUDGE_GATE, _MAX_NUDGE = 4, 0.7  # tolerances
@@ -35,7 +36,7 @@ def count_denied(views: Views, pairs: np.ndarray, poses: np.ndarray, target_pose
     twists = own_twists(
         views, views.compare(pairs, poses, _NUDGE_SAMPLES, _NUDGE_GATE * views.tolerance_mm, target_poses).sums
     )
-    sizes = np.linalg.norm(twists * twist_scales(views), axis=1, keepdims=True) / views.tolerance_mm
+    sizes = np.linalg.norm(twists * twist_scales(views.radius_mm), axis=1, keepdims=True) / views.tolerance_mm
     nudges = screw(twists / np.maximum(sizes / _MAX_NUDGE, 1), views.centre_mm)
     plain, nudged = (views.compare(pairs, poses, _SAMPLES, None, target_poses, by).met for by in (None, nudges))
     met = plain | nudged & CLOSE
@@ -63,7 +64,7 @@ def _by_source(pairs: np.ndarray, flags: np.ndarray) -> np.ndarray:
 def _count(views: Views, sources: np.ndarray, poses: np.ndarray, voting: np.ndarray, against: np.ndarray) -> Denied:
     """Samples at edges and rims have no vote, since every view rounds those in its own way."""
     voting = (voting & views.even[sources, :_SAMPLES]).ravel()
-    spot = cubes_of(
+    spot = label_cubes(
         views.points_mm(sources.tolist(), poses, _SAMPLES),
         max(_SPOT_PX * views.pixel_mm, views.radius_mm / _SPOTS_PER_RADIUS),
     )

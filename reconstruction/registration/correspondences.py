@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nelu3d.geometry.rigid import transform_points
 from nelu3d.reconstruction.compute.threads import inlined, kernel
-from nelu3d.reconstruction.registration.depth_view import DepthView, pixel_of, transformed
+from nelu3d.reconstruction.registration.depth_view import DepthView, project_to_pixel, transform_vector
 from nelu3d.reconstruction.registration.outline import Outline
-from nelu3d.reconstruction.registration.transforms import moved
 from nelu3d.reconstruction.settings import RegistrationSettings
 
 SAMPLES = 6000  # of each view
@@ -18,7 +18,7 @@ _CLOSE_TOLERANCES = 0.2
 _RESTING_COSINE = 0.995  # of a face with the table, if the part is to lie on it
 _NO_TABLE = np.array([0, 0, 0, np.inf])
 _OUTLINE_RAYS = 400  # of each view
-_LEAST_COSINE = 0.7  # between normals that may be of one surface
+_MIN_COSINE = 0.7  # between normals that may be of one surface
 _MIN_FACING = 0.1  # a face that the target sees edge-on falls on pixels that show something else
 _NEAR_TOLERANCES = 5
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
@@ -136,7 +136,9 @@ class Views:
         return pairs[pairs[:, 0] != pairs[:, 1]]
 
     def points_mm(self, members: Sequence[int], poses: np.ndarray, samples: int) -> np.ndarray:
-        return np.concatenate([moved(self.samples[view, :samples, :3].astype(float), poses[view]) for view in members])
+        return np.concatenate(
+            [transform_points(self.samples[view, :samples, :3].astype(float), poses[view]) for view in members]
+        )
 
 
 def spread_out(items: Sequence[int], most: int) -> list[int]:
@@ -147,9 +149,9 @@ def spread_out(items: Sequence[int], most: int) -> list[int]:
 @inlined
 def write_jacobian(row: np.ndarray, outwards: np.ndarray, centre: np.ndarray, point: tuple, normal: tuple) -> None:
     """How far a twist about the centre moves a point along its normal. `outwards` leads to the object's frame."""
-    x, y, z = transformed(outwards, point[0], point[1], point[2], 1.0)
+    x, y, z = transform_vector(outwards, point[0], point[1], point[2], 1.0)
     x, y, z = x - centre[0], y - centre[1], z - centre[2]
-    a, b, c = transformed(outwards, normal[0], normal[1], normal[2], 0.0)
+    a, b, c = transform_vector(outwards, normal[0], normal[1], normal[2], 0.0)
     row[0], row[1], row[2] = y * c - z * b, z * a - x * c, x * b - y * a
     row[3], row[4], row[5] = a, b, c
 
@@ -184,8 +186,8 @@ def _compare(
         into, outwards, pinhole = target_from_source[pair], object_from_target[pair], pinholes[target]
         faces, contact = sums[0, pair], sums[1, pair]
         for n in range(met.shape[1]):
-            x, y, z = transformed(into, source[n, 0], source[n, 1], source[n, 2], 1.0)
-            a, b, c = transformed(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
+            x, y, z = transform_vector(into, source[n, 0], source[n, 1], source[n, 2], 1.0)
+            a, b, c = transform_vector(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
             height = table[0] * x + table[1] * y + table[2] * z + table[3]
             flags = SEEN_THROUGH if height + _EXCUSED_SIGMAS * source[n, 6] < -tolerance else 0
             if table[0] * a + table[1] * b + table[2] * c < -_RESTING_COSINE and abs(height) < gate:
@@ -194,7 +196,7 @@ def _compare(
                 _accumulate(contact, row, source[n, 6] ** 2, gate)
                 flags |= ON if abs(height) < tolerance else 0
             met[pair, n] = flags
-            pixel = pixel_of(pinhole, rows, columns, x, y, z)
+            pixel = project_to_pixel(pinhole, rows, columns, x, y, z)
             if pixel < 0:
                 continue
             in_front = free[first_pixel + pixel] - z - _EXCUSED_SIGMAS * source[n, 6]
@@ -206,7 +208,7 @@ def _compare(
             flags |= IN_FRONT if in_front > 2 * tolerance else 0
             met[pair, n] = flags
             cosine = a * surfaces[other, 3] + b * surfaces[other, 4] + c * surfaces[other, 5]
-            if cosine < _LEAST_COSINE or a * x + b * y + c * z > -_MIN_FACING * z:
+            if cosine < _MIN_COSINE or a * x + b * y + c * z > -_MIN_FACING * z:
                 continue
             # The mean of the two normals cancels the surface's curvature between the two points.
             scale = 1 / np.sqrt(2 + 2 * cosine)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
-from nelu3d.core.vectors import dot
+from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
@@ -96,7 +96,7 @@ class DepthView:
 
 
 @inlined
-def transformed(matrix: np.ndarray, x: float, y: float, z: float, shift: float) -> tuple:
+def transform_vector(matrix: np.ndarray, x: float, y: float, z: float, shift: float) -> tuple:
     """`shift` is 1 for a point and 0 for a direction."""
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + shift * matrix[0, 3],
@@ -106,7 +106,7 @@ def transformed(matrix: np.ndarray, x: float, y: float, z: float, shift: float) 
 
 
 @inlined
-def pixel_of(pinhole: np.ndarray, rows: int, columns: int, x: float, y: float, z: float) -> int:
+def project_to_pixel(pinhole: np.ndarray, rows: int, columns: int, x: float, y: float, z: float) -> int:
     """A point's place in a view's flattened maps, or -1."""
     u, v = pinhole[0] * x / z + pinhole[1] + 0.5, pinhole[0] * y / z + pinhole[2] + 0.5
     return int(v) * columns + int(u) if z > 0 and 0 <= u < columns and 0 <= v < rows else -1
@@ -125,8 +125,8 @@ def _saw_through(
 ) -> None:
     (rows, columns), flat = free.shape, free.ravel()
     for n in range(start, stop):
-        x, y, z = transformed(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
-        pixel = pixel_of(pinhole, rows, columns, x, y, z)
+        x, y, z = transform_vector(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
+        pixel = project_to_pixel(pinhole, rows, columns, x, y, z)
         seen[n] = pixel >= 0 and z + margin < flat[pixel]
 
 
@@ -143,8 +143,8 @@ def _shows(
 ) -> None:
     (rows, columns), flat = point_at.shape, point_at.ravel()
     for n in range(len(points)):
-        x, y, z = transformed(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
-        pixel = pixel_of(pinhole, rows, columns, x, y, z)
+        x, y, z = transform_vector(view_from_object, points[n, 0], points[n, 1], points[n, 2], np.float32(1))
+        pixel = project_to_pixel(pinhole, rows, columns, x, y, z)
         at = flat[pixel] if pixel >= 0 else -1
         x, y, z = x - own[at, 0], y - own[at, 1], z - own[at, 2]
         height = x * normals[at, 0] + y * normals[at, 1] + z * normals[at, 2]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nelu3d.geometry.rigid import separation_mm
 from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, neighbours, sums_with_outlines
-from nelu3d.reconstruction.registration.transforms import separation_mm
 
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10

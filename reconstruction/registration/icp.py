@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nelu3d.geometry.icp import outer_sums, solve_twist, total_weight, twist_scales
+from nelu3d.geometry.rigid import screw, to_twist
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views, spread_out
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
-from nelu3d.reconstruction.registration.transforms import screw, twist_of
 
 _DAMPING, _OWN_DAMPING = 1e-3, 0.01  # of the data's weight, which keeps a round or flat shape from sliding away
 _NEIGHBOURS, _WIDEST_DEG = 10, 100
@@ -19,11 +20,6 @@ def gates_mm(views: Views, first_mm: float, steps: int) -> list[float]:
     return np.geomspace(max(first_mm, views.tolerance_mm), _LAST_GATE * views.tolerance_mm, steps).tolist()
 
 
-def twist_scales(views: Views) -> np.ndarray:
-    """The millimetres that the surface moves for each unit of a twist."""
-    return np.repeat([views.radius_mm, 1.0], 3)
-
-
 def sums_with_outlines(views: Views, pairs: np.ndarray, poses: np.ndarray, samples: int, gate_mm: float) -> np.ndarray:
     """As `Comparison.sums`, for the faces, the table and the outlines together."""
     compared = views.compare(pairs, poses, samples, gate_mm)
@@ -31,36 +27,21 @@ def sums_with_outlines(views: Views, pairs: np.ndarray, poses: np.ndarray, sampl
     return compared.sums + compared.contact + outer_sums(rows[..., :7], _OF_OUTLINE * views.pixel_mm**2 * weights)
 
 
-def outer_sums(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return (rows * weights[..., None]).swapaxes(-1, -2) @ rows
-
-
-def normal_equations(sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For one unknown twist. `twists`, (views, 6, 6), says how it moves each view."""
+def normal_equations(sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> np.ndarray:
+    """The pairs' sums, (6, 7), for one unknown twist. `twists`, (views, 6, 6), says how it moves each view."""
     relative = twists[pairs[:, 0]] - twists[pairs[:, 1]]
-    weighted = relative.transpose(0, 2, 1) @ sums[:, :6]
-    return (weighted[..., :6] @ relative).sum(0), weighted[..., 6].sum(0)
+    weighted = relative.mT @ sums[:, :6]
+    return np.column_stack([(weighted[..., :6] @ relative).sum(0), weighted[..., 6].sum(0)])
 
 
 def gauss_newton_step(views: Views, sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> np.ndarray:
     """The motion, (4, 4), for that unknown."""
-    hessian, gradient = normal_equations(sums, pairs, twists)
-    return screw(_damped_step(views, hessian, gradient, _DAMPING), views.centre_mm)
+    return screw(solve_twist(normal_equations(sums, pairs, twists), views.radius_mm, _DAMPING), views.centre_mm)
 
 
 def own_twists(views: Views, sums: np.ndarray) -> np.ndarray:
     """(pairs, 6): the step that each pair would take alone."""
-    return _damped_step(views, sums[:, :6, :6], sums[:, :6, 6], _OWN_DAMPING)
-
-
-def weight_of(sums: np.ndarray) -> np.ndarray:
-    """The points' total weight, since their normals have unit length."""
-    return np.trace(sums[..., 3:6, 3:6], axis1=-2, axis2=-1)
-
-
-def _damped_step(views: Views, hessian: np.ndarray, gradient: np.ndarray, share: float) -> np.ndarray:
-    damping = np.multiply.outer(share * weight_of(hessian) + 1e-6, np.diag(twist_scales(views) ** 2))
-    return -np.linalg.solve(hessian + damping, gradient[..., None])[..., 0]
+    return solve_twist(sums, views.radius_mm, _OWN_DAMPING)
 
 
 def neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.ndarray:
@@ -83,11 +64,11 @@ def adjust_poses(
     for gate_mm in gates:
         prior = _prior(views, count) * min(2 * views.settings.table_sigma_mm / gate_mm, 1) ** 2  # as loose as the gate
         sums = sums_with_outlines(views, pairs, poses, samples, gate_mm)
-        weight = weight_of(sums).sum()
+        weight = total_weight(sums).sum()
         sums /= _POINTS_PER_ERROR * min(sums[:, 6, 6].sum() / (weight + 1e-9), views.tolerance_mm**2 / 25) + 1e-6
         equations = pose_equations(sums, pairs, members)
         hessian, gradient = equations[:-1, :-1], equations[:-1, -1]
-        strayed = np.array([twist_of(poses[view] @ np.linalg.inv(start[view]), views.centre_mm) for view in members])
+        strayed = np.array([to_twist(poses[view] @ np.linalg.inv(start[view]), views.centre_mm) for view in members])
         # A view that has left its prior far behind, as when the table slips, is let go.
         strayed_sigmas = (prior * strayed.ravel() ** 2).reshape(count, 6).sum(1)
         held = prior / np.repeat(1 + strayed_sigmas / 9, 6)
@@ -97,7 +78,7 @@ def adjust_poses(
 
 
 def _prior(views: Views, count: int) -> np.ndarray:
-    return np.tile(twist_scales(views) ** 2, count) / views.settings.table_sigma_mm**2
+    return np.tile(twist_scales(views.radius_mm) ** 2, count) / views.settings.table_sigma_mm**2
 
 
 def pose_equations(sums: np.ndarray, pairs: np.ndarray, members: Sequence[int]) -> np.ndarray:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from nelu3d.core.vectors import unit
+from nelu3d.geometry.icp import twist_scales
+from nelu3d.geometry.point_pairs import PairTable
+from nelu3d.geometry.rigid import OrientedPoints, screw, separation_mm
+from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
-from nelu3d.reconstruction.registration.icp import normal_equations, twist_scales
-from nelu3d.reconstruction.registration.point_pairs import guess_motions, thinned
-from nelu3d.reconstruction.registration.transforms import moved, screw, separation_mm, turned
+from nelu3d.reconstruction.registration.icp import normal_equations
 
 _GUESSES, _FINALISTS = 24, 8
 _CLOSE_RADII = 0.25  # answers that are closer than this are one loose answer
@@ -92,7 +93,11 @@ def _rise(views: Views, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _guesses(groups: Groups) -> list[np.ndarray]:
     """The motions that gather the most votes, each from its own cluster."""
     probes_mm, cell_mm = groups.probes_mm, groups.cell_mm
-    motions, votes = guess_motions(_surface(groups, groups.moving), _surface(groups, groups.fixed), cell_mm)
+    # The smaller surface votes, since more of it lies on the other.
+    moving, fixed = _surface(groups, groups.moving), _surface(groups, groups.fixed)
+    scan, model = sorted((moving, fixed), key=len)
+    motions, votes = PairTable(model, cell_mm).guess_poses(scan, anchors=150, per_anchor=1, max_matches=48)
+    motions = motions if scan is moving else np.linalg.inv(motions)
     places = (motions[:, :3, :3] @ probes_mm.T + motions[:, :3, 3:]).reshape(len(motions), -1)
     squares = np.square(places).sum(1)
     alike = squares[:, None] + squares - 2 * places @ places.T < len(probes_mm) * (2 * cell_mm) ** 2
@@ -106,8 +111,8 @@ def _guesses(groups: Groups) -> list[np.ndarray]:
 
 def _box_turns(groups: Groups) -> list[np.ndarray]:
     """The turns that take the box around the fixed group onto itself. Votes miss some where they are all alike."""
-    surface, axes = _surface(groups, groups.fixed).astype(float), list[np.ndarray]()
-    normals = surface[:: 1 + len(surface) // 500, 3:]
+    surface, axes = _surface(groups, groups.fixed), list[np.ndarray]()
+    normals = surface.normals[:500]
     for _ in range(2):
         if axes:
             normals = unit(normals - np.outer(normals @ axes[0], axes[0]))[np.abs(normals @ axes[0]) < 0.9]
@@ -115,7 +120,7 @@ def _box_turns(groups: Groups) -> list[np.ndarray]:
             return []
         axes.append(normals[(np.abs(normals @ normals.T) > 0.99).sum(1).argmax()])
     frame = np.array([*axes, np.cross(axes[0], axes[1])])
-    places_mm = surface[:, :3] @ frame.T
+    places_mm = surface.points @ frame.T
     middle_mm = (places_mm.min(0) + places_mm.max(0)) / 2 @ frame
     spins = Rotation.create_group("O").as_rotvec() @ frame
     return [screw(np.append(spin, np.zeros(3)), middle_mm) for spin in spins if spin.any()]
@@ -124,9 +129,9 @@ def _box_turns(groups: Groups) -> list[np.ndarray]:
 def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> list[np.ndarray]:
     """Other places along any motion that the overlap hardly resists. `ways_up` notes the slides that were made."""
     views, poses = groups.views, groups.posed(motion)
-    pairs, scales = groups.pairs(poses), twist_scales(views)
+    pairs, scales = groups.pairs(poses), twist_scales(views.radius_mm)
     compared = views.compare(pairs, poses, FINE_POINTS // len(groups.moving), views.tolerance_mm)
-    hessian = normal_equations(compared.sums + compared.contact, pairs, groups.twists)[0] / np.outer(scales, scales)
+    hessian = normal_equations(compared.sums + compared.contact, pairs, groups.twists)[:, :6] / np.outer(scales, scales)
     stiffness, directions = np.linalg.eigh(hessian / (np.trace(hessian[3:, 3:]) + 1e-9))
     twist = directions[:, 0] / scales
     twist /= max(np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:]) / (2 * views.radius_mm))
@@ -151,7 +156,11 @@ def _same_shape(groups: Groups, best: np.ndarray, rival: np.ndarray) -> bool:
     )
 
 
-def _surface(groups: Groups, group: list[int]) -> np.ndarray:
-    parts = [(groups.views.samples[view, : 4 * SAMPLES // len(group)], groups.poses[view]) for view in group]
-    surface = np.concatenate([np.hstack([moved(s[:, :3], pose), turned(s[:, 3:6], pose)]) for s, pose in parts])
-    return thinned(surface, groups.cell_mm)
+def _surface(groups: Groups, group: list[int]) -> OrientedPoints:
+    """The group's points, thinned and in a random order. Those at edges and rims have poor normals."""
+    views, count = groups.views, 4 * SAMPLES // len(group)
+    samples, even = views.samples[group, :count], views.even[group, :count].T
+    placed = OrientedPoints(samples[..., :3], samples[..., 3:6]).moved(groups.poses[group])
+    even = even if even.mean() > 0.25 else np.ones_like(even)  # a thin part is all rim
+    surface = OrientedPoints(placed.points.swapaxes(0, 1)[even], placed.normals.swapaxes(0, 1)[even])
+    return surface.thinned(groups.cell_mm)

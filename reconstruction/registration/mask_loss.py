@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from nelu3d.geometry.robust import tukey
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.registration.correspondences import Views, write_jacobian
-from nelu3d.reconstruction.registration.depth_view import pixel_of, transformed
+from nelu3d.reconstruction.registration.depth_view import project_to_pixel, transform_vector
 
 # A view's points stop short of a corner by about this much, in full once the corner's gentler flank has this slope.
 _SHORTFALL_PX, _CORNER_SLOPE = 0.25, 0.15
@@ -26,7 +27,7 @@ def outline_rows(
     transforms = np.linalg.inv(targets) @ poses[pairs[:, 0]], targets
     _touch(pairs, *transforms, views.outlines, views.packed, views.centre_mm, float(gate_mm), views.pixel_mm, rows)
     variance = (_SIGMA_PX * views.pixel_mm) ** 2 * (1 + (rows[..., 6] / (_SURE_GATES * gate_mm)) ** 2)
-    return rows, rows[..., 3:6].any(2) * np.maximum(1 - (rows[..., 6] / gate_mm) ** 2, 0) ** 2 / variance
+    return rows, rows[..., 3:6].any(2) * tukey((rows[..., 6] / gate_mm) ** 2) / variance
 
 
 @kernel
@@ -51,16 +52,16 @@ def _touch(
         for n in range(found.shape[1]):
             if source[n, 2] != source[n, 2]:
                 continue
-            x, y, z = transformed(into, source[n, 0], source[n, 1], source[n, 2], 1.0)
-            a, b, c = transformed(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
+            x, y, z = transform_vector(into, source[n, 0], source[n, 1], source[n, 2], 1.0)
+            a, b, c = transform_vector(into, source[n, 3], source[n, 4], source[n, 5], 0.0)
             length = np.sqrt(source[n, 0] ** 2 + source[n, 1] ** 2 + source[n, 2] ** 2)
             if a * x + b * y + c * z > -0.3 * length:  # the target has no good sight of that rim
                 continue
-            u, v, w = transformed(into, source[n, 0] / length, source[n, 1] / length, source[n, 2] / length, 0.0)
+            u, v, w = transform_vector(into, source[n, 0] / length, source[n, 1] / length, source[n, 2] / length, 0.0)
             top = -1
             for step in range(_STEPS):
                 along, points[step] = reach * (2 * step / (_STEPS - 1) - 1), -1
-                pixel = pixel_of(pinholes[target], rows, columns, x + along * u, y + along * v, z + along * w)
+                pixel = project_to_pixel(pinholes[target], rows, columns, x + along * u, y + along * v, z + along * w)
                 if pixel < 0 or point_at[first_pixel + pixel] < 0:
                     continue
                 other = first_point + point_at[first_pixel + pixel]

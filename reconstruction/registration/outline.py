@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
+from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.observations.view import View
 
 _STEP_PX = 0.5
@@ -41,8 +41,8 @@ def find_outline(view: View, depth_mm: np.ndarray, normals: np.ndarray, projecto
     agreement = (across * outwards).sum(1)
     along = across[:, ::-1] * np.sign(agreement)[:, None] * _QUARTER_TURN
 
-    rays = _sampled(view.rays, places)
-    rim_normals = unit(np.cross(_sampled(view.rays, places + along) - _sampled(view.rays, places - along), rays))
+    rays = _sample(view.rays, places)
+    rim_normals = unit(np.cross(_sample(view.rays, places + along) - _sample(view.rays, places - along), rays))
     last_mm, facing = view.rays[rim] * depth_mm[rim][:, None], np.maximum(-dot(normals[rim], rays), _MIN_FACING)
     points_mm = rays * (depth_mm[rim] + dot(normals[rim], rays * depth_mm[rim][:, None] - last_mm) / facing)[:, None]
     clear &= (np.abs(agreement) > 0.9) & (dot(rim_normals, unit(projector_mm - points_mm)) > _MIN_LIT_COSINE)
@@ -59,7 +59,7 @@ def _edge_offsets_px(
     steps_px = np.arange(first - margin, last + margin + 1, dtype=np.float32) * _STEP_PX
     lines = places[:, None] + steps_px[:, None] * outwards[:, None]
     along = outwards[:, None, ::-1] * _QUARTER_TURN
-    profiles = np.mean([_sampled(flash, lines + step * along) for step in _ALONG_PX], 0)
+    profiles = np.mean([_sample(flash, lines + step * along) for step in _ALONG_PX], 0)
     peak = margin + np.abs(profiles[:, 2:] - profiles[:, :-2])[:, margin - 1 : 1 - margin].argmax(1)
     around = np.take_along_axis(profiles, peak[:, None] + np.arange(-margin, margin + 1), 1)
 
@@ -78,11 +78,11 @@ def _edge_offsets_px(
 def _direction(image: np.ndarray, places: np.ndarray, sigma_px: float) -> np.ndarray:
     """Of the image's gradient, (n, 2)."""
     soft = cv2.GaussianBlur(image, (0, 0), sigma_px)
-    slopes = _sampled(cv2.merge([cv2.Scharr(soft, -1, *order) for order in ((1, 0), (0, 1))]), places)
+    slopes = _sample(cv2.merge([cv2.Scharr(soft, -1, *order) for order in ((1, 0), (0, 1))]), places)
     return slopes / (np.linalg.norm(slopes, axis=1, keepdims=True) + np.float32(1e-9))
 
 
-def _sampled(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _sample(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Bilinear, at places (..., 2) that are a column and a row. OpenCV's own takes only 32,767 rows of them."""
     places = places.clip(0, np.array(image.shape[1::-1], np.float32) - np.float32(1.001))
     (x, y), shares = np.moveaxis(places.astype(np.intp), -1, 0), np.moveaxis(places % 1, -1, 0)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
-from nelu3d.reconstruction.registration.transforms import screw, turned
+from nelu3d.geometry.icp import point_to_plane_jacobian
+from nelu3d.geometry.rigid import rotate_vectors, screw
+from nelu3d.geometry.vectors import dot, unit
 
 # Depth errs with the slant to the camera and to the projector, alike in every view, and far more beside an edge.
 BIASES, _BIAS_PX, _BENT_BIAS_PX = 6, 0.02, 1.0  # sigmas; the second for a radian of spread in the normals
@@ -22,9 +23,9 @@ _GRAZING_COSINE, _GRAZING_SIGMA_PX = 0.55, 1.0  # of the projector's light; the 
 _ROBUST_SIGMAS = 2.5
 
 
-def cubes_of(points_mm: np.ndarray, side_mm: float) -> np.ndarray:
+def label_cubes(points_mm: np.ndarray, side_mm: float) -> np.ndarray:
     """The number of each point's cube, counting only the cubes that hold any."""
-    places = turned(points_mm, _ASKEW) // side_mm
+    places = rotate_vectors(points_mm, _ASKEW) // side_mm
     return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]
 
 
@@ -47,7 +48,7 @@ class Patches:
     @classmethod
     def of(cls, points_mm: np.ndarray, normals: np.ndarray, side_mm: float) -> tuple["Patches", np.ndarray]:
         """With each point's patch, or -1. A patch has the points in one cube that face about the same way."""
-        cube = cubes_of(points_mm, side_mm)
+        cube = label_cubes(points_mm, side_mm)
         keys, facing = np.full(len(cube), -1), np.zeros((cube.max() + 1, 3), normals.dtype)
         for face in range(_FACES_PER_CUBE):
             left = np.flatnonzero(keys < 0)
@@ -66,10 +67,6 @@ class Patches:
         """The mean of the two normals cancels the surface's curvature between a point and its patch's middle."""
         return dot(points_mm - self.points_mm[patch], unit(normals + self.normals[patch]))
 
-    def jacobians(self, centre_mm: np.ndarray) -> np.ndarray:
-        """(patches, 6): how far a twist about the centre moves each outwards."""
-        return np.hstack([np.cross(self.points_mm - centre_mm, self.normals), self.normals])
-
 
 class Sightings:
     """Every view's mean over every patch. The unknowns are a twist for each view, and then the biases in sigmas."""
@@ -83,7 +80,7 @@ class Sightings:
         centre_mm: np.ndarray,
         pixel_mm: float,
     ) -> None:
-        self.patches, self.jacobians = patches, patches.jacobians(centre_mm)
+        self.patches, self.jacobians = patches, point_to_plane_jacobian(patches.points_mm, patches.normals, centre_mm)
         eyes_mm = poses[:, :3, 3], poses[:, :3, :3] @ projector_mm + poses[:, :3, 3]
         seen, lit = ((unit(eye[:, None] - patches.points_mm) * patches.normals).sum(2) for eye in eyes_mm)
         slants, bent_px = 1 - np.stack([seen, lit], 2), _BENT_BIAS_PX * patches.spread[:, None]

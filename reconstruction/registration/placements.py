@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from nelu3d.core.views import ViewLabel
-from nelu3d.reconstruction.registration.chaining import chained
+from nelu3d.geometry.icp import total_weight
+from nelu3d.reconstruction.registration.chaining import chain_views
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views
-from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours, own_twists, weight_of
+from nelu3d.reconstruction.registration.icp import adjust_poses, gates_mm, neighbours, own_twists
 from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
 
 _SAMPLES, _PLACEMENT_SAMPLES = 600, 18_000  # of a view, and of all: a few views need more to outweigh wrong angles
@@ -16,7 +17,7 @@ _TELLING_OVERLAP = 0.02
 _STILL_OVERLAP, _STILL_PX = 0.9, 0.04
 
 
-def runs_of(labels: Sequence[ViewLabel]) -> list[list[int]]:
+def split_placements(labels: Sequence[ViewLabel]) -> list[list[int]]:
     """The views of each placement, in order."""
     runs: dict[str, list[int]] = {}
     for view, label in enumerate(labels):
@@ -32,11 +33,11 @@ def stood_still(views: Views, run: list[int]) -> bool:
     compared = views.compare(pairs, poses, SAMPLES, views.tolerance_mm)
     if min(Agreement.of(met).overlap for met in compared.met) < _STILL_OVERLAP:
         return False
-    squares_mm2 = -(own_twists(views, compared.sums) * compared.sums[:, :6, 6]).sum(1) / weight_of(compared.sums)
+    squares_mm2 = -(own_twists(views, compared.sums) * compared.sums[:, :6, 6]).sum(1) / total_weight(compared.sums)
     return bool(squares_mm2.max() < (_STILL_PX * views.pixel_mm) ** 2)
 
 
-def grouped(views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], poses: np.ndarray) -> list[list[int]]:
+def group_views(views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], poses: np.ndarray) -> list[list[int]]:
     """Each view of the runs is in one group. `poses` gets its pose in that group."""
     groups, axis = list[list[int]](), None
     for run in runs:
@@ -46,7 +47,7 @@ def grouped(views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], po
         axis = axis or found
         if len(turned) < len(run) and views.table is not None:
             followed = poses.copy()
-            chains = [settled(views, chain, followed) for chain in chained(views, run, followed)]
+            chains = [settle_poses(views, chain, followed) for chain in chain_views(views, run, followed)]
             if max(map(len, chains)) > len(turned):
                 poses[run], groups = followed[run], groups + chains
                 continue
@@ -55,12 +56,12 @@ def grouped(views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], po
     return [group for group in groups if group] + alone
 
 
-def settled(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
+def settle_poses(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
     """Adjusts their poses together, and returns those that then agree."""
     if len(members) < 2:
         return members
     poses[:] = adjust_poses(views, members, poses, gates_mm(views, 3 * views.tolerance_mm, 4), _samples(members))
-    return _agreeing(views, members, poses)
+    return _find_agreeing(views, members, poses)
 
 
 def _samples(members: Sequence[int]) -> int:
@@ -71,14 +72,14 @@ def _on_axis(views: Views, axis: Axis, angles_deg: dict[int, float], poses: np.n
     start, members = poses_about(axis, angles_deg, len(views)), list(angles_deg)
     gates, samples = gates_mm(views, _MAX_SLIP * views.radius_mm, 8), _samples(members)
     found = adjust_poses(views, members, start, gates, samples)
-    group = _agreeing(views, members, found)
+    group = _find_agreeing(views, members, found)
     if group and group != members:
         found = adjust_poses(views, group, start, gates, samples)
     poses[group] = found[group]
     return group
 
 
-def _agreeing(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
+def _find_agreeing(views: Views, members: list[int], poses: np.ndarray) -> list[int]:
     """Without the views that contradict the others, the worst first, and those that touch none of them."""
     pairs = neighbours(views, members, poses)
     each = [Agreement.of(met) for met in views.compare(pairs, poses, _SAMPLES).met]

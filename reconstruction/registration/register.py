@@ -8,14 +8,14 @@ import numpy as np
 
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel
+from nelu3d.geometry.rigid import separation_mm
 from nelu3d.reconstruction.registration import messages
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment, Slack
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.fitting import LEVEL
 from nelu3d.reconstruction.registration.joining import Failure, join
-from nelu3d.reconstruction.registration.placements import grouped, runs_of, settled, stood_still
+from nelu3d.reconstruction.registration.placements import group_views, settle_poses, split_placements, stood_still
 from nelu3d.reconstruction.registration.table_prior import Link
-from nelu3d.reconstruction.registration.transforms import separation_mm
 
 _TASK = "Fitting the views together"
 _MAX_STEPS, _SETTLED_PX = 12, 0.02  # a pose that only a small feature holds needs many steps
@@ -40,16 +40,16 @@ class _Joined:
 
 def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> Registration:
     progress.report(_TASK, 0, len(views))
-    poses, runs = np.tile(np.eye(4), (len(views), 1, 1)), runs_of(labels)
+    poses, runs = np.tile(np.eye(4), (len(views), 1, 1)), split_placements(labels)
     still = [run for run in runs if stood_still(views, run)]
     runs = [run for run in runs if run not in still]
-    groups = sorted(still + grouped(views, labels, runs, poses), key=lambda group: -len(group))
+    groups = sorted(still + group_views(views, labels, runs, poses), key=lambda group: -len(group))
     whole, *apart = _wholes(views, labels, groups, poses, progress)
     members, failures = sorted(whole.members), {view: other.failure for other in apart for view in other.members}
     # A few lone views may be left out. Views that fit each other are a side of the object, which may not be.
     if len(failures) > min(len(apart), views.settings.most_left_out * len(views)):
         raise messages.not_joined(labels, failures)
-    if stray := sorted(set(members) - set(settled(views, members, poses))):
+    if stray := sorted(set(members) - set(settle_poses(views, members, poses))):
         raise messages.not_joined(labels, dict.fromkeys(stray, Failure.no_fit))
 
     adjustment = Adjustment(views, members, _links(views, labels, runs, members, poses), whole.slacks)

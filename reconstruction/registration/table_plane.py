@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nelu3d.geometry.primitives import Shape
+from nelu3d.geometry.rigid import OrientedPoints, frame_about
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
 
-_SAMPLES, _TRIALS, _MOST_PLANES = 3000, 60, 4
-_LEAST_SHARE = 0.03  # of the points, for a plane to count
-_MOST_BENEATH = 0.02  # of the object, which may be scraps of the table's rim
-_MOST_GAP = 0.15  # of the object's size, between the table and the lowest point that was measured
+_SAMPLES, _TRIALS, _MAX_PLANES = 3000, 60, 4
+_MIN_SHARE = 0.03  # of the points, for a plane to count
+_MAX_BENEATH = 0.02  # of the object, which may be scraps of the table's rim
+_MAX_GAP = 0.15  # of the object's size, between the table and the lowest point that was measured
 _STEADY_OUTLINE_PX = 4
 
 
@@ -18,33 +20,33 @@ def heights_mm(points_mm: np.ndarray, plane: np.ndarray) -> np.ndarray:
     return points_mm @ plane[:3].astype(points_mm.dtype) + float(plane[3])
 
 
-def table_under(views: Sequence[DepthView], empty: DepthView) -> np.ndarray | None:
+def find_table_under(views: Sequence[DepthView], empty: DepthView) -> np.ndarray | None:
     """The plane of the empty scene that the object stands on."""
-    points_mm = np.concatenate([_sampled(views[index])[0] for index in spread_out(range(len(views)), 16)])
-    gaps = [(np.quantile(heights_mm(points_mm, plane), _MOST_BENEATH), plane) for plane in _planes(empty)]
-    limit_mm = _MOST_GAP * np.linalg.norm(np.ptp(points_mm, axis=0))
+    points_mm = np.concatenate([_sample(views[index])[0] for index in spread_out(range(len(views)), 16)])
+    gaps = [(np.quantile(heights_mm(points_mm, plane), _MAX_BENEATH), plane) for plane in _planes(empty)]
+    limit_mm = _MAX_GAP * np.linalg.norm(np.ptp(points_mm, axis=0))
     beneath = [(gap_mm, plane) for gap_mm, plane in gaps if -2 * empty.pixel_mm < gap_mm < limit_mm]
     return min(beneath, key=lambda pair: pair[0])[1] if beneath else None
 
 
-def table_among(views: Sequence[DepthView]) -> np.ndarray | None:
+def find_table_among(views: Sequence[DepthView]) -> np.ndarray | None:
     """With no empty scene: the lowest plane that has something on it and keeps its place and outline in every view."""
-    surfaces = [_sampled(views[index]) for index in spread_out(range(len(views)), 16)]
+    surfaces = [_sample(views[index]) for index in spread_out(range(len(views)), 16)]
     pixel_mm, steady = views[0].pixel_mm, []
     for plane in _planes(views[0]):
         tops = [points_mm[_on(plane, points_mm, normals, pixel_mm)] for points_mm, normals in surfaces]
         above = np.mean([(heights_mm(points_mm, plane) > 2 * pixel_mm).mean() for points_mm, _ in surfaces])
-        if min(map(len, tops)) < _LEAST_SHARE / 2 * _SAMPLES or above < _LEAST_SHARE:
+        if min(map(len, tops)) < _MIN_SHARE / 2 * _SAMPLES or above < _MIN_SHARE:
             continue
         turns = np.arange(12) * np.pi / 6
-        outwards = np.column_stack([np.cos(turns), np.sin(turns)]) @ np.linalg.svd(plane[None, :3])[2][1:]
+        outwards = np.column_stack([np.cos(turns), np.sin(turns)]) @ frame_about(plane[:3])[:2]
         reach_mm = np.array([(top @ outwards.T).max(0) for top in tops])
         if np.median(reach_mm.std(0)) < _STEADY_OUTLINE_PX * pixel_mm:  # the object shades the rest
             steady.append((above, plane))
     return max(steady, key=lambda pair: pair[0])[1] if steady else None
 
 
-def _sampled(view: DepthView) -> tuple[np.ndarray, np.ndarray]:
+def _sample(view: DepthView) -> tuple[np.ndarray, np.ndarray]:
     chosen = np.random.default_rng(0).integers(len(view.points_mm), size=_SAMPLES)
     return view.points_mm[chosen].astype(float), view.normals[chosen].astype(float)
 
@@ -55,17 +57,16 @@ def _on(plane: np.ndarray, points_mm: np.ndarray, normals: np.ndarray, tolerance
 
 def _planes(view: DepthView) -> Iterator[np.ndarray]:
     """By RANSAC, the largest first."""
-    points_mm, normals = _sampled(view)
-    for _ in range(_MOST_PLANES):
+    points_mm, normals = _sample(view)
+    for _ in range(_MAX_PLANES):
         trials = np.column_stack([normals, -(normals * points_mm).sum(1)])[:_TRIALS]
         plane = max(trials, key=lambda trial: _on(trial, points_mm, normals, 4 * view.pixel_mm).sum())
         for tolerance_px in (4, 2, 1, 0.5):
             on = _on(plane, points_mm, normals, tolerance_px * view.pixel_mm)
-            if on.sum() < _LEAST_SHARE * _SAMPLES:
+            if on.sum() < _MIN_SHARE * _SAMPLES:
                 return
-            middle_mm = points_mm[on].mean(0)
-            normal = np.linalg.svd(points_mm[on] - middle_mm, full_matrices=False)[2][2]
-            plane = np.append(normal, -normal @ middle_mm) * np.sign(normal @ plane[:3])
+            top = Shape.guess("plane", OrientedPoints(points_mm[on], normals[on]))
+            plane = np.append(top.axis, -top.axis @ top.centre)
         yield plane
         rest = ~_on(plane, points_mm, normals, 2 * view.pixel_mm)
         points_mm, normals = points_mm[rest], normals[rest]

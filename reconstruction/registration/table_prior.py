@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from scipy.linalg import block_diag
 
-from nelu3d.core.vectors import unit
-from nelu3d.reconstruction.registration.transforms import cross_matrix
+from nelu3d.geometry.rigid import cross_matrix, rotation_vector
+from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.registration.turntable import Axis
 
 # A link has six residuals, in millimetres at the part's radius: three of resting, two of shift, and one of turn.
@@ -101,7 +100,7 @@ class _Links:
         self._ends, self._centre_mm, self._radius_mm = np.array([link[:2] for link in links]), centre_mm, radius_mm
         self._before, self._after = poses[self._ends.T]
         motions = np.linalg.inv(self._after) @ self._before  # of the part, in the camera's frame
-        spins = np.array([cv2.Rodrigues(motion[:3, :3])[0].ravel() for motion in motions])
+        spins = np.array([rotation_vector(motion) for motion in motions])
         self._direction = np.linalg.svd(spins)[2][0] if up is None else up
         self._level = np.linalg.svd(self._direction[None])[2][1:].T  # (3, 2)
         moving = (motions[:, :3, :3] - np.eye(3)) @ self._level

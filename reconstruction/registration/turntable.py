@@ -6,11 +6,11 @@ from statistics import fmean, median
 
 import numpy as np
 
+from nelu3d.geometry.rigid import adjoint, rotate_vectors, screw, transform_points
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step
-from nelu3d.reconstruction.registration.transforms import adjoint, moved, screw, turned
 
-_MOST_VIEWS, _SAMPLES, _STEPS = 12, 300, 20
+_MAX_VIEWS, _SAMPLES, _STEPS = 12, 300, 20
 _BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
 _BEHIND = (0.1, 0.5)  # radii behind the surface that the views see, at which the axis is first looked for
 _CONVINCING = 0.35  # a score past which no other direction is tried; half will do for a likely one
@@ -33,14 +33,14 @@ class Axis:
 def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = None) -> Axis | None:
     """`angles_deg` has each view of the placement. The table's normal is tried first, and a `known` axis too."""
     likely = [] if views.table is None else [views.up]
-    members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MOST_VIEWS)
+    members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MAX_VIEWS)
     pairs = _pairs(members, np.array([angles_deg[view] for view in members]))
     points_mm = places_behind_mm(views, members)
     found: list[tuple[Agreement, Axis]] = []
     for directions in (likely, np.array(_DIRECTIONS)):
         starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
         starts += [known] if known and not found else []
-        found += [_fitted(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
+        found += [_fit_axis(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
         if any(agreement.score > _CONVINCING / (1 + _is_one_of(axis, likely)) for agreement, axis in found):
             break
     agreement, axis = max(found, key=lambda pair: pair[0].score)
@@ -80,14 +80,14 @@ def _pairs(members: list[int], angles_deg: np.ndarray) -> np.ndarray:
     return np.array(pairs, int).reshape(-1, 2)
 
 
-def _fitted(views: Views, angles_deg: dict[int, float], pairs: np.ndarray, axis: Axis) -> tuple[Agreement, Axis]:
+def _fit_axis(views: Views, angles_deg: dict[int, float], pairs: np.ndarray, axis: Axis) -> tuple[Agreement, Axis]:
     twists = np.zeros((len(views), 6, 6))
     for gate_mm in gates_mm(views, 0.4 * views.radius_mm, _STEPS):
         poses = poses_about(axis, angles_deg, len(views))
         for view in angles_deg:
             twists[view] = -adjoint(poses[view], views.centre_mm)
         motion = gauss_newton_step(views, views.compare(pairs, poses, _SAMPLES, gate_mm).sums, pairs, twists)
-        axis = Axis(moved(axis.point_mm, motion), turned(axis.direction, motion))
+        axis = Axis(transform_points(axis.point_mm, motion), rotate_vectors(axis.direction, motion))
     if not len(pairs):
         return Agreement(0, 0), axis
     # The median spares the axis a view that does not belong, and a slip of the table.

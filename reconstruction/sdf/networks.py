@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid
+from nelu3d.reconstruction.field.hash_grid import HashGrid
+from nelu3d.reconstruction.field.hash_kernels import GridShape
 
 
 def _weights(outputs: int, inputs: int, seed: int) -> nn.Parameter:
@@ -22,12 +22,6 @@ class DistanceNetwork(nn.Module):
         self.grid, self.side = HashGrid(shape), side
         self.corner = nn.Buffer(corner)
         self.first, self.last = _weights(hidden, shape.width, 1), _weights(1, hidden, 2)
-
-    def with_even_gains(self) -> "DistanceNetwork":
-        """Every feature starts by adding itself to the distance, so that a short run learns all levels alike."""
-        self.first.data = torch.linalg.qr(self.first.data)[0] / 4
-        self.last.data = 16 * self.first.data.sum(1)[None]
-        return self
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The distance (n,) and its gradient (n, 3), by the chain rule: the eikonal loss needs no second pass."""

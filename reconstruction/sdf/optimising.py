@@ -18,11 +18,9 @@ import torch
 from torch import Tensor
 
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown, require_finite
-from nelu3d.reconstruction.compute.conjugate_gradients import conjugate_gradients
 from nelu3d.reconstruction.compute.devices import on_device
+from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing_breakdown, require_finite
 from nelu3d.reconstruction.compute.threads import read_ahead
-from nelu3d.reconstruction.sdf.prior import choose_prior
 from nelu3d.reconstruction.sdf.rays import Rays
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 from nelu3d.reconstruction.settings import SdfSettings
@@ -33,10 +31,12 @@ _SHARP_SIGMA_PX = 0.65  # of the blur; a wider one leaves no detail for cells of
 _SOLVER_STEPS = 6  # of conjugate gradients, in each Gauss-Newton step
 _OF_NODES = 0.5  # of their variance, since interpolation averages their noise
 _NO_POINTS = np.zeros((0, 3), np.float32)
-
-
 # Given the move that each ray asks for and its precision, it moves the views, and says how far each ray's target rose.
 PoseStep = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_SIGNIFICANCE = 3.3  # times the energy of noise, over the nodes around, before a lean is taken for relief
+_OF_EXCESS = 30.0  # a small feature takes up only a few of the nodes that are pooled
+_OF_NESTING = 0.8  # a coarser node's squared weights, over those that the finer nodes' sums suggest
+_CORRELATED_LEVELS = 3  # by which the noise that neighbours share has its whole effect
 
 
 class Optimised(NamedTuple):
@@ -121,3 +121,29 @@ class _Posterior:
     def variance(self) -> Tensor:
         """The part that comes from the photographs' noise, at the points, as if the nodes were independent."""
         return _OF_NODES * self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))
+
+
+def choose_prior(
+    grid: SurfaceGrid,
+    residual_mm: Tensor,
+    precision: Tensor,
+    own_share: Tensor,
+    ambient_variance: Tensor,
+    correlation: float,
+    freedom: float,
+) -> tuple[Tensor, Tensor]:
+    """For every node: its prior variance, and the precision with which the rays alone would place it.
+
+    The first four tensors have a value for each ray. `correlation` is that of `NoiseScale`.
+    """
+    sums = (grid.gather(part) for part in (precision * residual_mm, precision, own_share, precision * ambient_variance))
+    variances, precisions, below = [], [], precision
+    for level, (pull, weight, share, ambient) in enumerate(zip(*map(grid.split, sums), strict=True)):
+        noise = grid.squared_weights(level, below) * (_OF_NESTING if level else 1)
+        chance = _SIGNIFICANCE * noise * correlation ** min((level + 1) / _CORRELATED_LEVELS, 1)
+        excess = grid.pool(level, pull**2 - ambient * weight - chance).clamp(min=0)
+        relief = _OF_EXCESS / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
+        variances.append(freedom * share / (weight + 1e-6) + relief)
+        precisions.append(noise)
+        below = weight
+    return torch.cat(variances), torch.cat(precisions)

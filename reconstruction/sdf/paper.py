@@ -1,7 +1,7 @@
 """The method as published: an SDF that knows nothing of the surface, optimised for 10,000 steps."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -10,17 +10,21 @@ from torch import Tensor
 
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
-from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown, require_finite
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.meshing.measuring import Measurement, measure
+from nelu3d.reconstruction.compute.numerics import refusing_breakdown, require_finite
+from nelu3d.reconstruction.field.hash_kernels import GridShape
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
-from nelu3d.reconstruction.sdf.paper_rays import Rays, resampled, stratified
-from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
-from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+from nelu3d.reconstruction.sdf.volume_rendering import (
+    Rays,
+    bounded_ambient,
+    composite,
+    resample,
+    section_weights,
+    stratify,
+)
 
 _SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
 _HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15
@@ -31,7 +35,6 @@ _LAST_SHARPNESS = 1.5  # over a binned pixel's width
 _FOGGY_SHARE, _SHARPENING_SHARE = 0.1, 0.6  # of the steps
 _FIRST_AMBIENT_LOGIT = -3.0
 _MARGIN = 0.1  # of the volume's depth, at each end of a ray
-_AGREEMENT = 1.0  # in w, for each pixel of a binned pixel's width
 _CHUNK = 2048  # rays
 
 
@@ -59,30 +62,9 @@ class ColdSurface:
     normals: np.ndarray
 
 
-def optimise_from_cold(
-    scene: Scene, device: torch.device, progress: Progress, schedule: Schedule = PUBLISHED
-) -> Measurement:
-    """The scene's status is the mask.
-
-    The SDF puts a surface on every ray of the mask, even on one that shows a wall behind the volume. So a pixel is
-    reported only where the fast solve, which the optimisation never sees, finds the same surface.
-    """
-    matched, cross_check = fast_solve(scene, progress)
-    cold = train_from_cold(scene, device, progress, schedule)
-    part = tuple(
-        slice(inner.start - outer.start, inner.stop - outer.start)
-        for inner, outer in zip(cross_check.view.window, cold.view.window, strict=True)
-    )
-    agreed = np.abs(cold.w[part] - cross_check.w) < _AGREEMENT * scene.binning
-    measured = measure(matched, replace(cross_check, w=np.where(agreed, cold.w[part], np.nan)), cold.normals[part])
-    status = measured.status.copy()
-    local = status[measured.window]
-    local[np.isfinite(cross_check.w) & ~agreed & (local == PixelStatus.too_dark)] = PixelStatus.ambiguous
-    return replace(measured, status=status)
-
-
 @refusing_breakdown("Optimising the SDF")
 def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
+    """The scene's status is the mask."""
     binning, window = scene.binning, bounds(scene.status == PixelStatus.measured)
     view = scene.view(window, 1)
     mask = enlarge(scene.status[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
@@ -146,9 +128,9 @@ class _Model:
 
     def loss(self, rays: Rays, offsets: Tensor, sharpness: float) -> Tensor:
         """`offsets`, (2, n) from 0 to 1, shift each ray's two sets of samples."""
-        w = self._near + self._span * stratified(_SEARCHING_SAMPLES, offsets[0])
+        w = self._near + self._span * stratify(_SEARCHING_SAMPLES, offsets[0])
         seen = _weights_from_outside(self._distances(rays, w), sharpness)
-        w = resampled(w, seen, stratified(_RENDERED_SAMPLES, offsets[1]))
+        w = resample(w, seen, stratify(_RENDERED_SAMPLES, offsets[1]))
         distances, gradients = self._sdf(self._points(rays, w))
         sections = _weights_from_outside(distances.view(w.shape), sharpness)
         colour = composite(sections, self._colours(rays, (w[1:] + w[:-1]) / 2))

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nelu3d.core.images import binned
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.field.geometry import LightRays
-from nelu3d.reconstruction.image_formation.lens import Lens
-from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.field.light_rays import LightRays
+from nelu3d.reconstruction.image_formation.ambient import Ambient
+from nelu3d.reconstruction.image_formation.estimate import Estimate, NoiseScale
+from nelu3d.reconstruction.observations.lens import Lens
 from nelu3d.reconstruction.observations.normalised import Observations, Window
-from nelu3d.reconstruction.observations.view import View, rays_of
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.refinement.residuals import NoiseScale
+from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.sdf.rays import describe_start
 
 
@@ -63,7 +63,7 @@ class Photographs:
         )
 
     def rays(self, calibration: Calibration) -> np.ndarray:
-        return rays_of(calibration.camera, self.window, self.binning).reshape(-1, 3)[self.pixels]
+        return binned(calibration.camera.rays[self.window], self.binning).reshape(-1, 3)[self.pixels]
 
     def unpacked(self, calibration: Calibration, w: np.ndarray) -> Estimate:
         """With the surface at this w."""
@@ -78,7 +78,7 @@ class Photographs:
             calibration = calibration.only_finer if self.thorough else usual
         (gain_variance, share, share_sigma), zero = map(image, self.maps), np.zeros(shape, np.float32)
         seen = Observations(image(self.colour), image(self.root_precision) ** 2, gain_variance, zero, zero)
-        rays, flat = rays_of(calibration.camera, self.window, self.binning), np.zeros((*shape, 2), np.float32)
+        rays, flat = binned(calibration.camera.rays[self.window], self.binning), np.zeros((*shape, 2), np.float32)
         lines, pixel_angle = self.light_rays.lines(rays), self.binning / calibration.camera.focal_px
         parts = seen, rays, lines, calibration.sharp_table, flat, pixel_angle, True, self.blur_variance_px, self.lens
         view = View(self.window, self.binning, *parts)

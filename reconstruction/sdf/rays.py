@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nelu3d.reconstruction.image_formation.estimate import Estimate
+from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.contrast import local_mean
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.uncertainty.factors import variance_of
 
 _MISFIT_PX, _USUAL_MISFIT, _MAX_MISFIT = 7, 1.3, 9.0  # a square, and squared sigmas for each degree of freedom
 _OF_OFFSETS = 2.0
@@ -64,4 +64,4 @@ def describe_start(start: Estimate) -> tuple[np.ndarray, np.ndarray]:
     own_share = start.variance * seen.information * seen.robust_weight / (scale.pixel * scale.correlation**2)
     # The offsets also take up whatever the start has missed, such as a narrow face, and then bend its neighbours.
     terms = start.ambient.stray_terms
-    return np.nan_to_num(own_share), variance_of(terms) + (_OF_OFFSETS * terms.get("offsets", 0 * own_share)) ** 2
+    return np.nan_to_num(own_share), sum_variances(terms) + (_OF_OFFSETS * terms.get("offsets", 0 * own_share)) ** 2

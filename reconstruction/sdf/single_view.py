@@ -1,13 +1,15 @@
 """A single view through the optimisation: each pixel is one ray."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.image_formation.estimate import Estimate
+from nelu3d.reconstruction.observations.view import take_pixels
 from nelu3d.reconstruction.sdf.optimising import optimise
 from nelu3d.reconstruction.sdf.rays import Rays, describe_start
 from nelu3d.reconstruction.settings import SdfSettings
@@ -23,10 +25,7 @@ def optimise_view(
     pixels = np.flatnonzero(np.isfinite(start.w) & ~start.view.observations.near_clipping())
     if not (settings.steps and len(pixels)):
         return start
-
-    def at(image: np.ndarray) -> np.ndarray:
-        return image.reshape(-1, *image.shape[2:]).take(pixels, 0)
-
+    at = partial(take_pixels, pixels=pixels)
     seen, light_rays = start.through_lens(calibration), calibration.light_rays
     directions, w = at(start.view.rays), at(seen.w)
     depth_mm, mm_per_w = light_rays.depth_mm(directions, w), light_rays.mm_per_w(directions, w)

@@ -11,16 +11,15 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import require_device
-from nelu3d.reconstruction.drift.following import drift_of
+from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.measuring import Light
-from nelu3d.reconstruction.methods import Method
 from nelu3d.reconstruction.observations.same_rig import with_shared_patterns
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.reconstruction.sequence.following import Follower, LostTrack
-from nelu3d.reconstruction.sequence.motion import Motion
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.sequence.optical_flow import Motion
+from nelu3d.reconstruction.sequence.warm_start import Follower, LostTrack
+from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 
 _MOTION_UNKNOWN = "No neighbouring frame shows how things moved, so this one was solved as if it were still."
 
@@ -92,7 +91,7 @@ class Solver:
 
     def _start(self, capture: Capture) -> Drift:
         """A sequence is over too soon for the projector to drift any further."""
-        self._drift = drift_of(capture, self._calibration)
+        self._drift = check_drift(capture, self._calibration)
         self._calibration = with_shared_patterns(capture, self._drift.corrected(self._calibration))[1]
         if self._warm:
             self._follower = Follower(self._calibration, self._method, self._device, self._extrapolate, self._settings)

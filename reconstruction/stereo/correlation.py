@@ -4,9 +4,9 @@ import numpy as np
 from numba import float32, uint8, uint64
 
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
-from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.field.light_rays import texel_at
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.stereo.match_kernels import COST_PER_SIGMA, MOST_COST, UNKNOWN_COST
+from nelu3d.reconstruction.stereo.match_kernels import COST_PER_SIGMA, MAX_COST, UNKNOWN_COST
 
 _MODEL_SIGMA = 0.15  # of a pixel's own stripes, since slopes and stray light change each wave's contrast differently
 _MAX_TURN = 1.4  # radians
@@ -70,5 +70,5 @@ def _correlate(
             explained[n] = along * along + across * across if within else at_the_limit * at_the_limit
             best = max(best, explained[n])
         for n in range(len(depths)):
-            cost = min(float32(COST_PER_SIGMA / 2) * np.sqrt(best - explained[n]), float32(MOST_COST))
+            cost = min(float32(COST_PER_SIGMA / 2) * np.sqrt(best - explained[n]), float32(MAX_COST))
             costs[pixel, n] = uint8(UNKNOWN_COST) if explained[n] < 0 else uint8(cost) + cost_bias[n]

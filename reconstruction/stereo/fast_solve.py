@@ -8,32 +8,29 @@ import numpy as np
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
+from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.image_formation.fading import Fading
+from nelu3d.reconstruction.image_formation.ambient import Ambient, Bounce
+from nelu3d.reconstruction.image_formation.estimate import Estimate, noise_scale
+from nelu3d.reconstruction.image_formation.fading import Fading, edge_variance_px
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
-from nelu3d.reconstruction.light.ambient import Ambient, Bounce, fit_ambient
-from nelu3d.reconstruction.light.focus import edge_variance_px
-from nelu3d.reconstruction.light.frame_faults import BlendedFrame, require_same_response, require_sound_frames
-from nelu3d.reconstruction.light.measured_ambient import measure_ambient
-from nelu3d.reconstruction.light.subsurface import Spread, find_spread
-from nelu3d.reconstruction.meshing.measuring import nothing_measured
-from nelu3d.reconstruction.meshing.screening import screen_matches
-from nelu3d.reconstruction.observations.contrast import shadows_of
-from nelu3d.reconstruction.observations.empty_scene import was_there_before
+from nelu3d.reconstruction.image_formation.model_errors import fitted_light_terms
+from nelu3d.reconstruction.observations.contrast import find_shadows
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import Scene, bounds, within
-from nelu3d.reconstruction.observations.status import PixelStatus, dropped
+from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped, nothing_measured
 from nelu3d.reconstruction.observations.view import View
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate, gauss_newton_step
-from nelu3d.reconstruction.refinement.residuals import noise_scale
 from nelu3d.reconstruction.settings import Settings
+from nelu3d.reconstruction.stereo.ambient_fit import fit_ambient, measure_ambient
+from nelu3d.reconstruction.stereo.frame_faults import BlendedFrame, require_same_response, require_sound_frames
 from nelu3d.reconstruction.stereo.matching import match
-from nelu3d.reconstruction.uncertainty.stray_light import fitted_light_terms
+from nelu3d.reconstruction.stereo.screening import screen_matches, was_there_before
+from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
+from nelu3d.reconstruction.stereo.subsurface import Spread, find_spread
 
 _TASK = "Finding the surface"
 _SURE_UNIQUENESS = 0.5
-_LEAST_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
+_MIN_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _TELLING_DEFOCUS = 0.5  # of the calibrated blur's variance
 _OF_THE_CAMERA = 0.4  # of the defocus; if the edges in the flash show less, the projector has lost focus instead
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
@@ -66,18 +63,18 @@ def measure_spread(scene: Scene, estimate: Estimate) -> Spread:
 def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     progress.report(_TASK, 0, 3)
     window, view = scene.to_search()
-    shadow = shadows_of(view, scene.status[window] == PixelStatus.measured) & (not view.table.phase_stepped)
-    scene = scene.with_status(window, dropped(scene.status[window], shadow, PixelStatus.too_dark))
+    shadow = find_shadows(view, scene.status[window] == PixelStatus.measured) & (not view.table.phase_stepped)
+    scene = scene.with_status(window, mark_dropped(scene.status[window], shadow, PixelStatus.too_dark))
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search, scene.object_only)
     progress.report(_TASK, 1, 3)
     coarse = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress)
-    status = screened(scene, coarse, uniqueness, scene.status[window])
+    status = screen_search(scene, coarse, uniqueness, scene.status[window])
     _require_sound(scene, coarse, uniqueness, status, lit)
     progress.report(_TASK, 2, 3)
-    part, w, gradient = kept_part(coarse, status)
+    part, w, gradient = crop_to_measured(coarse, status)
     ambient = coarse.ambient.enlarged(part, view.binning)
-    estimate = at_full_resolution(scene.view(within(window, part), 1), w, gradient, ambient, scene.settings)
+    estimate = upsample_surface(scene.view(within(window, part), 1), w, gradient, ambient, scene.settings)
     progress.report(_TASK, 3, 3)
     return scene.with_status(window, status), estimate
 
@@ -106,13 +103,13 @@ def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, statu
 
 
 @refusing_breakdown(_TASK)
-def with_room_light(scene: Scene, progress: Progress) -> Capture:
+def fit_black_level(scene: Scene, progress: Progress) -> Capture:
     """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search)
     level = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress).ambient.pedestal
-    if level < _LEAST_PEDESTAL * np.median(view.observations.signal[lit]):
+    if level < _MIN_PEDESTAL * np.median(view.observations.signal[lit]):
         return scene.capture
 
     def levelled(capture: Capture) -> Capture:
@@ -148,12 +145,12 @@ def minimise_alternately(
     return replace(estimate, ambient=replace(ambient, stray_terms=fitted_light_terms(view, ambient, bounce)))
 
 
-def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_far: np.ndarray) -> np.ndarray:
+def screen_search(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_far: np.ndarray) -> np.ndarray:
     """The status of each of its binned pixels."""
     view, lit = coarse.view, status_so_far == PixelStatus.measured
     status = screen_matches(coarse, uniqueness, lit, scene.settings.screening)
     inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
-    status = dropped(status, ~inside, PixelStatus.outside_the_volume)
+    status = mark_dropped(status, ~inside, PixelStatus.outside_the_volume)
     capture, calibration = scene.solved if scene.solved[0].empty else (scene.capture, scene.calibration)
     if capture.empty is not None:
         then = View.of(capture.empty, scene.noise, calibration, view.window, view.binning)
@@ -163,7 +160,7 @@ def screened(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_f
     return np.where(lit, status, status_so_far)
 
 
-def kept_part(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
+def crop_to_measured(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
     """The window on `status` that holds what was measured, and w and its gradient there."""
     kept = status == PixelStatus.measured
     part = bounds(kept)
@@ -173,7 +170,7 @@ def kept_part(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.ndarray,
     return part, offered[part].copy(), coarse.gradient[part].copy()
 
 
-def at_full_resolution(
+def upsample_surface(
     view: View, coarse_w: np.ndarray, gradient: np.ndarray, ambient: Ambient, settings: Settings
 ) -> Estimate:
     w = continue_surfaces(view, coarse_w, gradient, ambient)

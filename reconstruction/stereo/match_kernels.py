@@ -6,11 +6,11 @@ import numpy as np
 from numba import float32, int16, uint8, uint32, uint64
 
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
-from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.field.light_rays import texel_at
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
-AMBIENT_SIGMA, MOST_AMBIENT = 0.12, 0.6  # share of a pixel's direct light that is really indirect
-COST_PER_SIGMA, MOST_COST, UNKNOWN_COST = 10, 80, 28
+AMBIENT_SIGMA, MAX_AMBIENT = 0.12, 0.6  # share of a pixel's direct light that is really indirect
+COST_PER_SIGMA, MAX_COST, UNKNOWN_COST = 10, 80, 28
 _UNKNOWN = 1 << 20
 SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200
 SAME_SURFACE = 7  # steps
@@ -103,7 +103,7 @@ def _score(
                 mixed[n] += widened * error * towards
                 reach[n] += widened * towards * towards
         least, free, stiffness = np.int32(_UNKNOWN), lost_contrast[pixel], float32(AMBIENT_SIGMA**-2)
-        most = free + float32(MOST_AMBIENT) * (float32(1) - free)
+        most = free + float32(MAX_AMBIENT) * (float32(1) - free)
         for n in range(count):
             share = min(mixed[n] / reach[n], (mixed[n] + free * stiffness) / (reach[n] + stiffness))
             share = min(max(share, float32(0)), most)
@@ -113,7 +113,7 @@ def _score(
             least = min(least, sigmas[n])
         row = costs[pixel]
         for n in range(count):
-            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MOST_COST) + cost_bias[n])
+            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MAX_COST) + cost_bias[n])
 
 
 @kernel

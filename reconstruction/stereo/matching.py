@@ -5,13 +5,17 @@ The search runs well past both ends of the volume, so that a lit wall can find i
 
 import numpy as np
 
-from nelu3d.reconstruction.observations.contrast import contrast_of
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.field.colour_table import look_up
+from nelu3d.reconstruction.observations.contrast import measure_contrast
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.correlation import correlate
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
+
+_STEP = 1 / 3  # in w
 
 
 def match(
@@ -58,7 +62,36 @@ def plan_search(
     scale, offset = table.knot_from_w
     knots = np.clip(np.rint(depths * scale + offset), 0, len(table.values) - 1).astype(np.uint32) * table.known.size
     planes = table.planes.reshape(colour.shape[1], -1)
-    lost = np.maximum(1 - contrast_of(view, lit)[lit], 0)
+    lost = np.maximum(1 - measure_contrast(view, lit)[lit], 0)
     return Search(
         colour, precision, lost, view.lines[lit], planes, table.known.shape, table.mean, depths, knots, cost_bias
     )
+
+
+def search_pixels(view: View, wanted: np.ndarray) -> np.ndarray:
+    """w at the wanted pixels, and NaN elsewhere."""
+    table = view.table
+    depths = np.arange(*table.light_rays.w_range, _STEP, dtype=np.float32)
+    found = np.full(np.count_nonzero(wanted), np.nan, np.float32)
+    field = table.values, table.known, table.knot_from_w
+    parallel_for(_search, len(found), field, view.lines[wanted], view.observations.colour[wanted], depths, found)
+    w = np.full(wanted.shape, np.nan, np.float32)
+    w[wanted] = found
+    return w
+
+
+@kernel
+def _search(
+    start: int, stop: int, field: tuple, lines: np.ndarray, seen: np.ndarray, depths: np.ndarray, found: np.ndarray
+) -> None:
+    channels = seen.shape[1]
+    colour, jacobian = np.empty((1, channels), np.float32), np.empty((1, channels), np.float32)
+    for pixel in range(start, stop):
+        line, least = (lines[pixel, 0], lines[pixel, 1], lines[pixel, 2], lines[pixel, 3]), np.inf
+        for w in depths:
+            if look_up(field[0], field[1], field[2], line, w, colour, jacobian, 0):
+                distance = 0.0
+                for channel in range(channels):
+                    distance += (colour[0, channel] - seen[pixel, channel]) ** 2
+                if distance < least:
+                    least, found[pixel] = distance, w

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nelu3d.core.vectors import dot, unit
+from nelu3d.geometry.vectors import dot, unit
+from nelu3d.reconstruction.image_formation.ambient import MAX_SHARE
+from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
-from nelu3d.reconstruction.light.ambient import MAX_SHARE
+from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.contrast import local_mean
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
-from nelu3d.reconstruction.uncertainty.factors import variance_of
 
 _SIDE_PX = 7
 _LEAN_PX, _FADE_PX = 1.4, 1.25  # sigmas of the bells over which those are averaged; the second for the finest waves
@@ -47,7 +47,7 @@ class Uncertainty:
             "calibration": np.float32(validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w),
             "subsurface": np.broadcast_to(np.float32(estimate.subsurface.sigma_w), noise.shape),
         }
-        own = variance_of({name: terms[name] for name in ("posterior", "noise", "unresolved", "misfit")})
+        own = sum_variances({name: terms[name] for name in ("posterior", "noise", "unresolved", "misfit")})
         terms["jump"] = np.sqrt(own) * _beside_a_jump(estimate.depth_mm(), view.pixel_angle)
         terms["print"] = np.abs(estimate.blur_shift_w())
         if view.table.phase_stepped:
@@ -60,13 +60,13 @@ class Uncertainty:
 
     @property
     def total(self) -> np.ndarray:
-        return np.sqrt(variance_of(self.terms))
+        return np.sqrt(sum_variances(self.terms))
 
     @property
-    def decisive(self) -> np.ndarray:
+    def rejection_sigma(self) -> np.ndarray:
         """What a point may be left out for. A rounded crease is better than a slit along it."""
         own = {name: term for name, term in self.terms.items() if name not in _HARMLESS}
-        return np.sqrt(variance_of(own | {"bend": own["bend"] / 2}))
+        return np.sqrt(sum_variances(own | {"bend": own["bend"] / 2}))
 
 
 def _beyond_chance(mean: np.ndarray, variance: np.ndarray, present: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -114,8 +114,6 @@ def _bend(w: np.ndarray) -> np.ndarray:
 
 
 def _grazing(estimate: Estimate, normals: np.ndarray) -> np.ndarray:
-    view, depth_mm = estimate.view, estimate.depth_mm()
-    middle_mm = view.rays[len(depth_mm) // 2, depth_mm.shape[1] // 2] * np.nanmedian(depth_mm[::2, ::2])
-    source_mm = view.table.light_rays.source_mm(middle_mm)[0].astype(np.float32)
-    cosine = dot(normals, unit(source_mm - view.rays * depth_mm[..., None]))
+    view = estimate.view
+    cosine = dot(normals, unit(view.table.light_rays.projector_mm - view.rays * estimate.depth_mm()[..., None]))
     return np.nan_to_num(1 - cosine / _GRAZING_COSINE).clip(0, 1)

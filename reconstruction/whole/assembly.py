@@ -7,18 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from nelu3d.core.views import ViewLabel
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.meshing.fusion import Cloud
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
+from nelu3d.reconstruction.registration.patches import label_cubes
 from nelu3d.reconstruction.registration.register import Registration
-from nelu3d.reconstruction.registration.transforms import moved, turned
-from nelu3d.reconstruction.sdf.free_space import FreeSpace
-from nelu3d.reconstruction.sdf.fusion import Cloud
+from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 
-_MOST_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
+_MAX_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
 _POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
 POSE_SIGMA_PX = 0.025  # no point is surer than this
@@ -37,22 +38,21 @@ class Assembly:
         members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
         whole = cls(labels, views, registration.adjustment, registration.adjusted)
-        free_space = whole.free_space()
-        kept = read_ahead(lambda index: whole._not_outvoted(index, free_space), range(len(views)))
+        kept = read_ahead(whole._not_outvoted, range(len(views)))
         return replace(whole, views=list(map(SolvedView.only, views, kept)))
 
-    def _not_outvoted(self, index: int, free_space: FreeSpace) -> np.ndarray:
+    def _not_outvoted(self, index: int) -> np.ndarray:
         """A false surface that lies too deep sees through the true one, so a single view cannot delete a point."""
-        own, tolerance_mm = self.views[index].depth, free_space.margin_mm
-        points_mm = moved(own.points_mm, self.poses[index])
-        kept = free_space.least_distance_mm(points_mm, np.inf) < tolerance_mm
+        own, tolerance_mm = self.views[index].depth, self.adjustment.views.tolerance_mm
+        points_mm = transform_points(own.points_mm, self.poses[index])
+        kept = self.min_distance_mm(points_mm, np.inf) < tolerance_mm
         doubted_mm = points_mm[~kept]
         votes = np.zeros(len(doubted_mm), int)
         for other, pose in zip(*self.carvers(), strict=True):
             if other is not own:
                 votes += other.shows(doubted_mm, pose, tolerance_mm)
                 votes -= other.saw_through(doubted_mm, pose, tolerance_mm)
-        kept[~kept] = (votes >= 0) & (free_space.under_tables_mm(doubted_mm) < tolerance_mm)
+        kept[~kept] = (votes >= 0) & (self._under_table_mm(doubted_mm) < tolerance_mm)
         return kept
 
     @property
@@ -84,26 +84,34 @@ class Assembly:
         posed = [(view.depth, pose) for view, pose in zip(self.views, self.poses, strict=True)]
         sigma_mm = np.concatenate([np.hypot(depth.sigma_mm, depth.straddling_sigma_mm()) for depth, _ in posed])
         return Cloud(
-            np.concatenate([moved(depth.points_mm, pose) for depth, pose in posed]),
-            np.concatenate([turned(depth.normals, pose) for depth, pose in posed]),
+            np.concatenate([transform_points(depth.points_mm, pose) for depth, pose in posed]),
+            np.concatenate([rotate_vectors(depth.normals, pose) for depth, pose in posed]),
             self.usual_sigma_mm**2 / (sigma_mm**2 + (POSE_SIGMA_PX * self.pixel_mm) ** 2),
         )
 
     def carvers(self) -> tuple[list[DepthView], np.ndarray]:
         """The views whose free space counts, and their poses."""
-        chosen = spread_out(range(len(self.views)), _MOST_CARVERS)
+        chosen = spread_out(range(len(self.views)), _MAX_CARVERS)
         return [self.views[view].depth for view in chosen], self.poses[chosen]
 
-    def free_space(self) -> FreeSpace:
-        tables = list[np.ndarray]()
+    def min_distance_mm(self, points_mm: np.ndarray, in_the_open_mm: float) -> np.ndarray:
+        """A lower bound on the signed distance. The object is not where a view saw through, nor under the table."""
+        seen = np.zeros(len(points_mm), bool)
+        for view, pose in zip(*self.carvers(), strict=True):
+            seen |= view.saw_through(points_mm, pose, self.adjustment.views.tolerance_mm)
+        return np.where(seen, np.float32(in_the_open_mm), np.minimum(self._under_table_mm(points_mm), in_the_open_mm))
+
+    def _under_table_mm(self, points_mm: np.ndarray) -> np.ndarray:
+        """How far each point lies under the table, in the placement that puts it deepest."""
+        under_mm, ups = np.full(len(points_mm), -np.inf, np.float32), list[np.ndarray]()
         for table in () if self.table is None else self.table @ np.linalg.inv(self.poses):
-            if all(table[:3] @ other[:3] < 0.999 for other in tables):
-                tables.append(table)
-        return FreeSpace(*self.carvers(), tables, self.adjustment.views.tolerance_mm)
+            if all(table[:3] @ up < 0.999 for up in ups):
+                ups.append(table[:3])
+                np.maximum(under_mm, -heights_mm(points_mm, table), out=under_mm)
+        return under_mm
 
     def cell_mm(self, settings: WholeSettings) -> float:
         """A pixel's width, or more if that would give too many cells."""
-        cloud, coarse_mm = self.cloud[::7], 8 * self.pixel_mm
-        cells = ((cloud.points_mm - cloud.points_mm.min(0)) // coarse_mm).astype(np.int64)
-        area_mm2 = len(np.unique(cells @ [1 << 42, 1 << 21, 1])) * coarse_mm**2
+        coarse_mm = 8 * self.pixel_mm
+        area_mm2 = (label_cubes(self.cloud.points_mm[::7], coarse_mm).max() + 1) * coarse_mm**2
         return max(settings.cell_px * self.pixel_mm, float(np.sqrt(area_mm2 / settings.most_cells)))

@@ -5,17 +5,19 @@ import numpy as np
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.images import marked_simulated
 from nelu3d.core.mesh import Mesh
-from nelu3d.core.vectors import dot, unit
 from nelu3d.core.version import VERSION
 from nelu3d.core.whole import MADE_UP_RGB, Whole
-from nelu3d.reconstruction.meshing.solid import Solid, renumbered
-from nelu3d.reconstruction.registration.transforms import moved
-from nelu3d.reconstruction.uncertainty.merged import Sigmas
+from nelu3d.geometry.mesh import renumber
+from nelu3d.geometry.rigid import transform_points
+from nelu3d.geometry.vectors import dot, unit
+from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.whole.assembly import Assembly
-from nelu3d.reconstruction.whole.sides import Side, preview_of, sides_of
+from nelu3d.reconstruction.whole.sides import Side, render_sides, tile_sides
+from nelu3d.reconstruction.whole.vertex_sigmas import Sigmas
 
 _WORTH_A_SCAN = 0.01  # share of the surface that one side shows to be made up
 _CAMERA_UP = np.array([0.0, -1, 0])
+_POINTS_PER_VERTEX = 3
 
 
 def finish_whole(
@@ -30,11 +32,11 @@ def finish_whole(
     colours = _colours(albedo)
     measured = np.zeros_like(solid.measured)
     measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
-    triangles = renumbered(solid.triangles, measured)
+    triangles = renumber(solid.triangles, measured)
     mesh = Mesh(solid.vertices_mm[measured], solid.normals[measured], colours[measured], triangles)
     colours[~measured] = MADE_UP_RGB
     table, axis = _table(assembly, mesh.vertices_mm), assembly.adjusted.axis
-    sides = sides_of(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
+    sides = render_sides(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
 
     a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
     doubled = np.cross(b - a, c - a)
@@ -45,7 +47,7 @@ def finish_whole(
         warnings.append("Views were taken under another calibration. They are wrong if the rig moved between the two.")
     if not summary.scale_verified:
         warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
-    simulated, preview = any(view.info.simulated for view in assembly.views), preview_of(sides)
+    simulated, preview = any(view.info.simulated for view in assembly.views), tile_sides(sides)
     report = {
         "version": VERSION,
         "units": "mm",
@@ -105,7 +107,7 @@ def _views(assembly: Assembly, solid: Solid) -> list[dict]:
             "placement": label.placement,
             "angle_deg": label.angle_deg,
             "points": len(view),
-            "misfit_mm": round(_misfit_mm(moved(view.depth.points_mm[::5], pose), solid), 4),
+            "misfit_mm": round(_misfit_mm(transform_points(view.depth.points_mm[::5], pose), solid), 4),
             "first_from_view": _rounded(pose, 8),
         }
         for label, view, pose in zip(assembly.labels, assembly.views, assembly.poses, strict=True)
@@ -123,3 +125,18 @@ def _colours(albedo: np.ndarray) -> np.ndarray:
     """As 8-bit RGB for a screen."""
     albedo = albedo * (0.9 / np.percentile(albedo[::7], 98))
     return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)
+
+
+def estimate_albedo(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> np.ndarray:
+    """(vertices, bands): the flash that each would show if it faced the projector from 1 mm."""
+    stride = max(sum(map(len, assembly.views)) // (_POINTS_PER_VERTEX * len(solid.normals)), 1)
+    sums = np.zeros((len(solid.normals), 1 + assembly.views[0].flash.shape[1]), np.float32)
+    for view, pose in zip(assembly.views, assembly.poses, strict=True):
+        points_mm = view.depth.points_mm[::stride]
+        towards, vertex = projector_mm - points_mm, solid.vertex_near(transform_points(points_mm, pose))
+        cosine = np.maximum(dot(view.depth.normals[::stride], unit(towards)), 0.1) * (vertex >= 0)
+        for column, part in enumerate((cosine, *(view.flash[::stride].T * dot(towards, towards)))):
+            sums[:, column] += np.bincount(np.maximum(vertex, 0), cosine * part, len(sums))
+    usual = sums.sum(0, float) / sums[:, 0].sum(dtype=float)
+    sums = solid.smoothed(sums) + 0.02 * solid.smoothed(sums, 4) + np.float32(1e-6 * usual)
+    return sums[:, 1:] / sums[:, :1]

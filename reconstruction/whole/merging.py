@@ -10,23 +10,21 @@ from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, listed
 from nelu3d.core.whole import Whole
-from nelu3d.reconstruction.compute.arithmetic import refusing_breakdown
+from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.meshing.solid import solid_of
+from nelu3d.reconstruction.meshing.fusion import fuse
+from nelu3d.reconstruction.meshing.solid import extract_solid
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.messages import table_warnings
 from nelu3d.reconstruction.registration.register import register
-from nelu3d.reconstruction.registration.table_plane import heights_mm, table_among, table_under
-from nelu3d.reconstruction.sdf.fusion import fuse
+from nelu3d.reconstruction.registration.table_plane import find_table_among, find_table_under, heights_mm
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
-from nelu3d.reconstruction.uncertainty.merged import sigmas_of
-from nelu3d.reconstruction.whole.albedo import albedo_of
 from nelu3d.reconstruction.whole.assembly import Assembly
-from nelu3d.reconstruction.whole.finishing import finish_whole
-from nelu3d.reconstruction.whole.solved_view import SolvedView, projector_of
-from nelu3d.reconstruction.whole.vouching import vouched_for
+from nelu3d.reconstruction.whole.finishing import estimate_albedo, finish_whole
+from nelu3d.reconstruction.whole.solved_view import SolvedView
+from nelu3d.reconstruction.whole.vertex_sigmas import drop_unsupported, estimate_sigmas
 
-_LEAST_POINTS = 200
+_MIN_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
 _GUESSED_TABLE = (
     "There is no scan of the bare table, so a plane that stays in place was taken for the table, and all below it "
@@ -46,20 +44,22 @@ def merge_views(
     """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
     progress = progress or Progress()
     require_room(sum(len(view) for view in solved.values() if isinstance(view, SolvedView)))
-    projector_mm = projector_of(calibration)
-    assembly, left_out, warnings = _assembled(solved, empty, projector_mm, settings, progress)
+    projector_mm = calibration.light_rays.projector_mm
+    assembly, left_out, warnings = _assemble(solved, empty, projector_mm, settings, progress)
     progress.report("Fusing the views", 0, 1)
-    fused = fuse(assembly.cloud, assembly.free_space(), assembly.cell_mm(settings.whole))[-1]
+    fused = fuse(assembly.cloud, assembly.min_distance_mm, assembly.cell_mm(settings.whole))
     progress.report("Fusing the views", 1, 1)
-    solid = vouched_for(assembly, solid_of(fused))
-    albedo = albedo_of(assembly, solid, projector_mm)
+    solid = drop_unsupported(assembly, extract_solid(fused))
+    albedo = estimate_albedo(assembly, solid, projector_mm)
     if settings.whole.sdf.steps:
-        from nelu3d.reconstruction.whole.refining import refined  # this loads torch
+        from nelu3d.reconstruction.whole.refining import refine_surface  # this loads torch
 
-        assembly, solid = refined(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
+        assembly, solid = refine_surface(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
     progress.report("Meshing", 0, 1)
     warnings += table_warnings(assembly.labels, assembly.adjusted.steps, assembly.pixel_mm)
-    whole = finish_whole(assembly, solid, sigmas_of(assembly, solid), albedo, calibration.summary, left_out, warnings)
+    whole = finish_whole(
+        assembly, solid, estimate_sigmas(assembly, solid), albedo, calibration.summary, left_out, warnings
+    )
     progress.report("Meshing", 1, 1)
     return whole
 
@@ -68,7 +68,7 @@ def require_room(points: int) -> None:
     require_memory(_BYTES_PER_POINT * points, "Merging these views")
 
 
-def _assembled(
+def _assemble(
     solved: Mapping[ViewLabel, SolvedView | Refusal],
     empty: SolvedView | None,
     projector_mm: np.ndarray,
@@ -105,12 +105,12 @@ class _Usable:
         views = {label: view for label, view in solved.items() if isinstance(view, SolvedView)}
         refusals = {label.name: view for label, view in solved.items() if isinstance(view, Refusal)}
         _require_most(refusals, len(solved), settings)
-        table, warnings = _table(list(views.values()), empty)
+        table, warnings = _find_table(list(views.values()), empty)
         for label, view in list(views.items()):
             if table is not None:
                 clearance_mm = settings.registration.table_clearance_px * view.depth.pixel_mm
                 views[label] = view.only(heights_mm(view.depth.points_mm, table) > clearance_mm)
-            if len(views[label]) < _LEAST_POINTS:
+            if len(views[label]) < _MIN_POINTS:
                 refusals[label.name] = Refusal("It shows too little of the object.", "Put the object in the volume.")
                 del views[label]
         _require_most(refusals, len(solved), settings)
@@ -118,11 +118,11 @@ class _Usable:
         return cls(list(views), list(views.values()), table, left_out, warnings)
 
 
-def _table(views: Sequence[SolvedView], empty: SolvedView | None) -> tuple[np.ndarray | None, list[str]]:
+def _find_table(views: Sequence[SolvedView], empty: SolvedView | None) -> tuple[np.ndarray | None, list[str]]:
     depths = [view.depth for view in views]
     if empty is not None:
-        return table_under(depths, empty.depth), []
-    table = None if all(view.had_background for view in views) else table_among(depths)
+        return find_table_under(depths, empty.depth), []
+    table = None if all(view.had_background for view in views) else find_table_among(depths)
     return table, [] if table is None else [_GUESSED_TABLE]
 
 

@@ -1,30 +1,32 @@
 """The fused surface and the views' poses, optimised together against all the photographs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from nelu3d.core.progress import Progress
-from nelu3d.core.vectors import dot
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
+from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.meshing.fusion import Fused
 from nelu3d.reconstruction.meshing.solid import Solid
-from nelu3d.reconstruction.registration.transforms import moved, turned
-from nelu3d.reconstruction.sdf.fusion import Fused
+from nelu3d.reconstruction.registration.patches import Patches, Sight
 from nelu3d.reconstruction.sdf.optimising import optimise
 from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.sdf.rays import Rays
 from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
-from nelu3d.reconstruction.whole.free_poses import FreePoses
 
-_LEAST_FACING = 0.1  # the cosine of the surface's normal with a ray
-_MOST_GAP_PX = 1.0
+_MIN_FACING = 0.1  # the cosine of the surface's normal with a ray
+_MAX_GAP_PX = 1.0
 _MAX_RAYS, _TILE_PX = 3_000_000, 16
+_CARRYING_ROUNDS = 4
 
 
-def refined(
+def refine_surface(
     assembly: Assembly,
     fused: Fused,
     solid: Solid,
@@ -34,7 +36,7 @@ def refined(
     progress: Progress,
 ) -> tuple[Assembly, Solid]:
     share = _MAX_RAYS / sum(len(view.photographs.w) for view in assembly.views)
-    cast = partial(_cast, fused, solid, calibration, _MOST_GAP_PX * assembly.pixel_mm, share)
+    cast = partial(_cast_rays, fused, solid, calibration, _MAX_GAP_PX * assembly.pixel_mm, share)
     shown = zip(assembly.views, assembly.poses, strict=True)
     views = list(read_ahead(lambda pair: cast(pair[0].photographs, pair[1]), shown))
     poses, pixel_mm = FreePoses(assembly, solid, views), max(assembly.pixel_mm, solid.grid.cell_mm)
@@ -52,7 +54,7 @@ def _some_tiles(shown: Photographs, share: float) -> np.ndarray:
     return chances[rows // _TILE_PX, columns // _TILE_PX] < share
 
 
-def _cast(
+def _cast_rays(
     fused: Fused,
     solid: Solid,
     calibration: Calibration,
@@ -63,15 +65,40 @@ def _cast(
 ) -> Rays:
     """Only the pixels whose own solve found this surface. The others see something else, and keep their own."""
     rays, light_rays = shown.rays(calibration), shown.light_rays
-    points_mm = moved(rays * light_rays.depth_mm(rays, shown.w - shown.bias_w)[:, None], pose)
-    directions, gap_mm = turned(rays, pose), np.zeros(len(rays), np.float32)
+    points_mm = transform_points(rays * light_rays.depth_mm(rays, shown.w - shown.bias_w)[:, None], pose)
+    directions, gap_mm = rotate_vectors(rays, pose), np.zeros(len(rays), np.float32)
     for _ in range(2):
         distance_mm, gradient = map(np.nan_to_num, fused.sample(points_mm + gap_mm[:, None] * directions))
-        gap_mm += distance_mm / np.maximum(-dot(gradient, directions), _LEAST_FACING)
+        gap_mm += distance_mm / np.maximum(-dot(gradient, directions), _MIN_FACING)
     points_mm += gap_mm[:, None] * directions
     vertex = solid.vertex_near(points_mm)
     facing, mm_per_w = -dot(solid.normals.take(vertex, 0), directions), light_rays.mm_per_w(rays, shown.w)
-    kept = (vertex >= 0) & solid.measured[vertex] & (facing > _LEAST_FACING) & (np.abs(gap_mm) * facing < most_gap_mm)
+    kept = (vertex >= 0) & solid.measured[vertex] & (facing > _MIN_FACING) & (np.abs(gap_mm) * facing < most_gap_mm)
     start = partial(shown.unpacked, calibration, shown.w + kept * gap_mm / mm_per_w)
     kept = kept & _some_tiles(shown, share)
     return Rays(start, shown.pixels[kept], points_mm[kept], (facing * mm_per_w)[kept], *shown.start[:, kept])
+
+
+class FreePoses:
+    def __init__(self, assembly: Assembly, solid: Solid, views: Sequence[Rays]) -> None:
+        self.adjusted, self._adjustment = assembly.adjusted, assembly.adjustment
+        self.carried_mm = np.zeros(len(solid.normals), np.float32)  # outwards, with the views that show each vertex
+        self._solid, self._views = solid, views
+        self._ends = np.cumsum([len(rays.pixels) for rays in views])[:-1]
+        self._vertex = np.concatenate([solid.vertex_near(rays.points_mm) for rays in views])
+        self._patches, patch = Patches.of(solid.vertices_mm, solid.normals, self._adjustment.patch_mm)
+        self._patch = patch[self._vertex]
+
+    def step(self, residual_mm: np.ndarray, precision: np.ndarray) -> np.ndarray:
+        """A `PoseStep`. The starting surface was fused from these views, so it is carried along by their mean."""
+        solid, before = self._solid, self.adjusted.poses
+        sights = map(Sight, *(np.split(part, self._ends) for part in (self._patch, residual_mm, precision)))
+        self.adjusted = self._adjustment.step(before, self._patches, list(sights))
+        motions = self.adjusted.poses @ np.linalg.inv(before) - np.eye(4)
+        moves_mm = [transform_points(rays.points_mm, motion) for rays, motion in zip(self._views, motions, strict=True)]
+        rise_mm = dot(np.concatenate(moves_mm), solid.normals.take(self._vertex, 0))
+        sums = [np.bincount(self._vertex, part, len(solid.normals)) for part in (precision * rise_mm, precision)]
+        total, weight = solid.smoothed(np.column_stack(sums), _CARRYING_ROUNDS).T
+        mean_mm = total / (weight + np.float32(1e-9))
+        self.carried_mm += mean_mm
+        return rise_mm - mean_mm[self._vertex]

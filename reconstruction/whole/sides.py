@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nelu3d.core.vectors import unit
+from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.meshing.solid import Solid
 
 _PANEL_PX, _VERTEX_SPACING = 400, 1.25  # the second in cells for each pixel, so that vertices leave no gaps
@@ -21,7 +21,7 @@ class Side:
     made_up_mm2: float  # that shows from this side
 
 
-def sides_of(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
+def render_sides(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
     middle_mm = (solid.vertices_mm.min(0) + solid.vertices_mm.max(0)) / 2
     right = np.cross(middle_mm, up) if abs(unit(middle_mm) @ up) < 0.99 else np.cross([0, -1, 0], up)
     right = unit(right)
@@ -44,7 +44,7 @@ def sides_of(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
     return sides
 
 
-def preview_of(sides: list[Side]) -> np.ndarray:
+def tile_sides(sides: list[Side]) -> np.ndarray:
     return np.vstack([np.hstack([side.picture for side in row]) for row in (sides[:3], sides[3:])])
 
 

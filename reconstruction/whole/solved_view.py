@@ -10,23 +10,22 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.light.interreflection import correct_interreflection
+from nelu3d.reconstruction.image_formation.depth_map import facing_cosines
+from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.meshing.measuring import measure
-from nelu3d.reconstruction.meshing.screening import past_silhouettes
-from nelu3d.reconstruction.meshing.surface import facing_of
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
-from nelu3d.reconstruction.pipeline import prepared
-from nelu3d.reconstruction.refinement.gauss_newton import Estimate
+from nelu3d.reconstruction.pipeline import prepare_scene, refine_view
 from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.registration.outline import Outline, find_outline
 from nelu3d.reconstruction.sdf.photographs import Photographs
-from nelu3d.reconstruction.settings import DEFAULTS, Settings
+from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
+from nelu3d.reconstruction.uncertainty.culling import past_silhouettes
 
 _SURE_SIGMAS = 3
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
-_MOST_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
+_MAX_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,25 +58,28 @@ def solve_view(
     """Several threads may call this at once. It refuses whatever `reconstruct` would."""
     progress = progress or Progress()
     screening = replace(settings.screening, most_sigma=_LENIENCE * settings.screening.most_sigma)
-    scene = prepared(capture, calibration, progress, settings=replace(settings, screening=screening))
+    scene = prepare_scene(capture, calibration, progress, settings=replace(settings, screening=screening))
     scene, estimate = fast_solve(scene, progress)
-    estimate = correct_interreflection(scene, estimate, progress)
+    estimate = refine_view(scene, estimate, Method.refined, progress)
     measured, view = measure(scene, estimate), estimate.view
     present = np.isfinite(measured.depth_mm)
     present &= ~past_silhouettes(present, view.observations.signal)
     outline = find_outline(
-        view, np.where(present, measured.depth_mm, np.nan), measured.normals, projector_of(calibration)
+        view, np.where(present, measured.depth_mm, np.nan), measured.normals, calibration.light_rays.projector_mm
     )
     rows, columns = np.nonzero(present)
     top, left = (part.start for part in view.window)
-    stride = math.ceil(math.sqrt(len(rows) / _MOST_POINTS))
+    stride = math.ceil(math.sqrt(len(rows) / _MAX_POINTS))
     kept = ((rows + top) % stride == 0) & ((columns + left) % stride == 0)
     at = rows[kept], columns[kept]
 
     rays, normals, uncertainty = view.rays[at], measured.normals[at], measured.uncertainty
     assert uncertainty
-    facing, mm_per_w = np.maximum(facing_of(normals, rays), 0.1), view.table.light_rays.mm_per_w(rays, estimate.w[at])
-    sigma_w = uncertainty.decisive
+    facing, mm_per_w = (
+        np.maximum(facing_cosines(normals, rays), 0.1),
+        view.table.light_rays.mm_per_w(rays, estimate.w[at]),
+    )
+    sigma_w = uncertainty.rejection_sigma
     depth_sigma_mm = sigma_w[at] * mm_per_w
     depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
     background = measured.status == PixelStatus.in_the_empty_scene
@@ -88,14 +90,9 @@ def solve_view(
     direct = view.observations.signal[at] * (1 - estimate.ambient.bounced[at].clip(0, 0.9))
     flash = white * (direct / white.mean(1) / np.float32(capture.info.exposure_us or 1))[:, None]
     photographs = _photographs(scene, estimate, sigma_w**2, min(stride, scene.binning))
-    drift, of_another = (scene.drift.report, scene.drift.of_another_calibration) if scene.drift else (None, False)
+    drift, of_another = scene.drift_report, scene.of_another_calibration
     shared_mm = float(np.median(uncertainty.terms["subsurface"][at] * mm_per_w * facing))
     return SolvedView(depth, outline, photographs, flash, scene.object_only, capture.info, drift, of_another, shared_mm)
-
-
-def projector_of(calibration: Calibration) -> np.ndarray:
-    """Its place, in millimetres."""
-    return calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))[0].astype(np.float32)
 
 
 def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:
@@ -104,9 +101,7 @@ def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binni
     return Photographs.of(estimate, scene.solved[1], binned(variance_w, binning))
 
 
-def solved_or_refused(
-    capture: Capture, calibration: Calibration, settings: Settings = DEFAULTS
-) -> SolvedView | Refusal:
+def try_solve_view(capture: Capture, calibration: Calibration, settings: Settings = DEFAULTS) -> SolvedView | Refusal:
     """What `merge_views` takes for each view. One view that gives no surface need not stop the rest."""
     try:
         return solve_view(capture, calibration, settings=settings)

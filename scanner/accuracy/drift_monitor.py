@@ -10,9 +10,9 @@ from pydantic import AwareDatetime, BaseModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model, write_json
+from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.profiles.rig import AccuracySettings
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
-from nelu3d.scanner.accuracy.choices import Artefact
 from nelu3d.scanner.accuracy.reference import ReferenceState, agrees_with_sweep, tied_to
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 

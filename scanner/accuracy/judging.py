@@ -13,10 +13,10 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.json_files import write_json
 from nelu3d.core.result import Result
+from nelu3d.metrology.artefacts.kinds import SIZE_KEYS, Artefact
+from nelu3d.metrology.artefacts.verification import RECORD, Figure, Verification, VerificationRecord, verifications
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.accuracy.choices import SIZE_KEYS, Artefact
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.accuracy.verification import RECORD, Figure, Verification, VerificationRecord, verifications
 from nelu3d.scanner.workspace.history import Scan
 
 POSITION = "Position error"
@@ -79,8 +79,8 @@ def judge(
     scan: Scan, result: Result, certified: Certified, board: Board, monitor: DriftMonitor, method: str, serial: str
 ) -> Verification:
     """Measure the artefact, and write the record and the report into the scan's folder."""
-    from nelu3d.scanner.accuracy import artefacts
-    from nelu3d.scanner.accuracy.report import write_report
+    from nelu3d.metrology.artefacts import figures as artefacts
+    from nelu3d.metrology.artefacts.report import write_report
 
     camera = CameraModel.from_json(monitor.kept.summary.camera)
     cloud, errors_mm = artefacts.Cloud.of(result, camera), {}

@@ -18,7 +18,7 @@ from nelu3d.scanner.acquisition.photographer import TRIES, OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import compare, on_grid
 from nelu3d.scanner.acquisition.take import Take
 
-MOST_BRACKETS = 3
+MAX_BRACKETS = 3
 _WEAK_LEVEL = 0.06  # of the sensor's range
 _WIDEST_STEP = 14  # whatever clips in one exposure is then not weak in the next shorter one
 _NARROWEST_STEP = 1.9
@@ -81,7 +81,7 @@ def with_brackets(
 
     def add(exposure_us: float) -> Take:
         nonlocal problem
-        progress.report("Capturing at other exposures", len(takes) - 1, MOST_BRACKETS)
+        progress.report("Capturing at other exposures", len(takes) - 1, MAX_BRACKETS)
         log.info("Bracket at %.0f us", exposure_us)
         photographer.set_exposure(exposure_us)
         takes.append(photographer.take(progress))
@@ -89,7 +89,7 @@ def with_brackets(
         return takes[-1]
 
     def room() -> bool:
-        return len(takes) <= MOST_BRACKETS and not problem
+        return len(takes) <= MAX_BRACKETS and not problem
 
     longest = shortest = take
     while room() and (exposure_us := _longer_us(photographer, longest, survey)):
@@ -103,7 +103,7 @@ def with_brackets(
 def with_bracket_at(
     photographer: Photographer, take: Take, exposure_us: float, progress: Progress
 ) -> tuple[Take, Refusal | None]:
-    progress.report("Capturing at other exposures", 0, MOST_BRACKETS)
+    progress.report("Capturing at other exposures", 0, MAX_BRACKETS)
     log.info("Bracket at %.0f us", exposure_us)
     photographer.set_exposure(exposure_us)
     bracket = photographer.take(progress)
@@ -120,7 +120,7 @@ def _joined(
     # Each take vouches only for its own span of time.
     first, last = take.capture.patterns[take.repeated], photographer.pattern(progress)
     problem = problem or compare(on_grid(first, take.camera), on_grid(last, take.camera)).problem
-    progress.report("Capturing at other exposures", MOST_BRACKETS, MOST_BRACKETS)
+    progress.report("Capturing at other exposures", MAX_BRACKETS, MAX_BRACKETS)
     brackets = (*take.capture.brackets, *(each.capture for each in others))
     return replace(take, capture=replace(take.capture, brackets=brackets)), problem
 

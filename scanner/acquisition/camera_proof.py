@@ -17,7 +17,7 @@ from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 TASK = "Testing the camera"
 SETTLE_S = 1.5  # an automatic adjustment has gone most of its way by then
 _GRID_WIDTH_PX = 320
-_LEAST_PIXELS = 50
+_MIN_PIXELS = 50
 _ADJUSTED = 0.03  # a change of the bars' counts or colour that neither noise nor flicker explains
 _DOUBLED = 1.06  # twice the exposure raises the counts by more than this under any tone curve
 _BANDED = 0.02
@@ -47,7 +47,7 @@ class CameraProof:
         white, bars = (self._settled(image).max(-1) for image in (self._slides.white, self._bars))
         self._on_bars = cv2.erode(np.uint8((bars > 0.7 * white) & (white > 0.15)), np.ones((3, 3), np.uint8)) > 0
         usable = self._on_bars & (white < 0.93)
-        if usable.sum() < _LEAST_PIXELS:
+        if usable.sum() < _MIN_PIXELS:
             return []
         if (rise := float(np.median(bars[usable] / white[usable])) - 1) > _ADJUSTED:
             raise DeviceError(
@@ -69,7 +69,7 @@ class CameraProof:
         return "gain" if noises[0] > 1.5 * noises[1] else "exposure"
 
     def _white_balance(self) -> list[str]:
-        if self._camera.info.pixel_format.startswith(("Mono", "GREY")) or self._on_bars.sum() < _LEAST_PIXELS:
+        if self._camera.info.pixel_format.startswith(("Mono", "GREY")) or self._on_bars.sum() < _MIN_PIXELS:
             return []
         redness = []
         for surround in ((255, 0, 0), (0, 0, 255)):
@@ -84,7 +84,7 @@ class CameraProof:
 
     def _focus(self) -> list[str]:
         """An automatic focus hunts when the picture has just changed."""
-        if self._on_bars.sum() < _LEAST_PIXELS:
+        if self._on_bars.sum() < _MIN_PIXELS:
             return []
         live, sharpness = self._camera.info.live, []
         if live:
@@ -126,7 +126,7 @@ class CameraProof:
         """None if the picture is too dark, or clips too much, to tell."""
         for image in (self._slides.white, self._slides.white // 3):
             short, long = self._at(short_us, image), self._at(long_us, image)
-            if (usable := (short + long > 0.1) & (short < 0.85)).sum() >= _LEAST_PIXELS:
+            if (usable := (short + long > 0.1) & (short < 0.85)).sum() >= _MIN_PIXELS:
                 return bool(long[usable].sum() > _DOUBLED * short[usable].sum())
         return None
 
@@ -137,7 +137,7 @@ class CameraProof:
             self._wait(0.037 * index)
             whites.append(self._look(self._slides.white).mean(-1))
         lit = (mean := np.mean(whites, 0)) > 0.3 * np.percentile(mean, 99.5)
-        rows = lit.sum(1) >= _LEAST_PIXELS / 2
+        rows = lit.sum(1) >= _MIN_PIXELS / 2
         shares = [(white * lit).sum(1)[rows] / (mean * lit).sum(1)[rows] for white in whites]
         if rows.any() and (depth := max(np.ptp(np.percentile(share, [3, 97])) for share in shares)) > _BANDED:
             raise DeviceError(

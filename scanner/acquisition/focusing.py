@@ -11,7 +11,7 @@ from nelu3d.scanner.acquisition.photographer import Photographer
 
 _FIRST_TRIES = 11
 _HALVINGS = 3
-_LEAST_PEAK = 1.2
+_MIN_PEAK = 1.2
 
 
 def needs_focusing(photographer: Photographer) -> bool:
@@ -34,7 +34,7 @@ def sharpest_focus(photographer: Photographer, progress: Progress) -> int:
             sharpness[taken] = sharpness_of(photographer.white(progress))
         best, step = max(sharpness, key=lambda position: sharpness[position]), step / 2
         tries = np.array([best - step, best + step])
-    if sharpness[best] < _LEAST_PEAK * min(sharpness.values()):
+    if sharpness[best] < _MIN_PEAK * min(sharpness.values()):
         raise Refusal(
             "The picture is no sharper at one focus than at another.",
             "Stand the board in the light, in the middle of the volume, or set camera.focus in the profile.",

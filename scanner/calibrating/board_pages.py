@@ -18,7 +18,7 @@ PAPERS_MM = {
     "Tabloid": (431.8, 279.4),
 }
 ONE_SHEET = "one-sheet"  # as large as it takes, for a print shop
-MOST_PAGES = 100
+MAX_PAGES = 100
 _LARGEST_PAGE_MM = 5000  # PDF readers stop at 200 inches
 _MARGIN_MM = 15  # holds a ruler or two lines of text, clear of both the board and a printer's own margin
 _TILE_MARGIN_MM = 20  # and the cutting marks
@@ -87,10 +87,10 @@ def lay_out(board: Board, paper: str | None = None) -> Pages:
         for size in ((long, short), (short, long))
     )
     pages = min(tilings, key=lambda pages: pages.count)
-    if pages.count > MOST_PAGES:
+    if pages.count > MAX_PAGES:
         raise Refusal(
             f"A board of {width:g} x {height:g} mm takes {pages.count} pages of {pages.paper}, and the limit is "
-            f"{MOST_PAGES}.",
+            f"{MAX_PAGES}.",
             "Choose larger paper, or check that its square_mm is in millimetres.",
         )
     return pages

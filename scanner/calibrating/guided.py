@@ -15,8 +15,8 @@ from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
-_MOST_VIEW_TRIES = 60
-_MOST_REFUSED_STEPS = 4
+_MAX_VIEW_TRIES = 60
+_MAX_REFUSED_STEPS = 4
 
 
 def calibrate_with_operator(scanner: Calibratable, resume: bool, progress: Progress, device: str) -> None:
@@ -54,7 +54,7 @@ def restore_with_operator(
             session.step(progress)
         except Refusal as refusal:
             refused += 1
-            if refusal.actions or _is_breakdown(refusal) or refused == _MOST_REFUSED_STEPS:
+            if refusal.actions or _is_breakdown(refusal) or refused == _MAX_REFUSED_STEPS:
                 raise
             scanner.operator.tell(refusal.text)
     scanner.simulate(OperatorAction.PLACE_OBJECT)
@@ -117,7 +117,7 @@ def _sweep(scanner: Calibratable, session: SweepSession, progress: Progress) -> 
 
 def _take_views(scanner: Calibratable, session: SweepSession, progress: Progress) -> None:
     status = session.views()
-    for _ in range(_MOST_VIEW_TRIES):
+    for _ in range(_MAX_VIEW_TRIES):
         scanner.operator.tell(f"View {status.count + 1}: {status.rejected or status.advice}")
         if not scanner.have_done(OperatorAction.HOLD_BOARD):
             raise Refusal(
@@ -127,7 +127,7 @@ def _take_views(scanner: Calibratable, session: SweepSession, progress: Progress
         status = session.add_view(progress)
         if status.enough:
             return
-    raise Refusal(f"{_MOST_VIEW_TRIES} tries gave {status.count} usable views.", status.rejected or status.advice)
+    raise Refusal(f"{_MAX_VIEW_TRIES} tries gave {status.count} usable views.", status.rejected or status.advice)
 
 
 def _choose_end(scanner: Calibratable, end: End, progress: Progress) -> None:

@@ -8,7 +8,7 @@ from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.scanner.calibrating.poses.watching import PATIENCE_S
 from nelu3d.scanner.operators import OperatorAction
 
-_MOST_REJECTED = 6  # in a row
+_MAX_REJECTED = 6  # in a row
 
 
 def take_poses(scanner: Calibratable, session: PoseSession, progress: Progress) -> None:
@@ -39,7 +39,7 @@ def take_poses(scanner: Calibratable, session: PoseSession, progress: Progress) 
             )
         status = session.add_pose(progress)
         rejected = rejected + 1 if status.rejected else 0
-        if rejected == _MOST_REJECTED:
+        if rejected == _MAX_REJECTED:
             raise Refusal(f"Pose {status.count + 1} failed {rejected} times. {status.rejected}")
         operator.tell(f"Not kept. {status.rejected}" if rejected else _covered(status))
 

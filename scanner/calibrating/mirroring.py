@@ -15,7 +15,7 @@ from nelu3d.scanner.acquisition.screen_photographer import LONGEST_LAG_FRAMES, S
 
 _CELLS = 40  # along the shorter side of the picture
 _LIT_SHARE = 0.1  # of the brightest cell
-_LEAST_CELLS, _MAJORITY = 20, 0.75
+_MIN_CELLS, _MAJORITY = 20, 0.75
 
 
 def require_unmirrored(photographer: Photographer, progress: Progress) -> None:
@@ -43,4 +43,4 @@ def _is_mirrored(black: np.ndarray, white: np.ndarray, across: np.ndarray, down:
     lit = cv2.erode((signal > _LIT_SHARE * signal.max()).view(np.uint8), None).view(np.bool_)
     (u_y, u_x), (v_y, v_x) = (np.gradient((ramp - black) / np.maximum(signal, 1e-3)) for ramp in (across, down))
     backwards = (u_x * v_y < u_y * v_x)[lit]
-    return backwards.size >= _LEAST_CELLS and bool(backwards.mean() > _MAJORITY)
+    return backwards.size >= _MIN_CELLS and bool(backwards.mean() > _MAJORITY)

@@ -26,7 +26,7 @@ from nelu3d.scanner.calibrating.resuming import require_resumable
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
-FEWEST_POSES = 4  # that can be fitted
+MIN_POSES = 4  # that can be fitted
 
 _RECORD = "pose.json"
 _MORE_AFTER_REFUSAL = 4
@@ -100,8 +100,8 @@ class PoseSession(CalibrationSession):
             return self.poses()
 
     def _prepare_fit(self) -> None:
-        if len(self._records) < FEWEST_POSES:
-            cause = f"There are {len(self._records)} poses, and a fit needs at least {FEWEST_POSES}."
+        if len(self._records) < MIN_POSES:
+            cause = f"There are {len(self._records)} poses, and a fit needs at least {MIN_POSES}."
             raise Refusal(cause, "Take more poses first.")
 
     def _note_refused_fit(self) -> None:

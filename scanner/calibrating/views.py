@@ -13,7 +13,7 @@ from nelu3d.core.files import atomic
 from nelu3d.core.images import read_image, write_png
 from nelu3d.scanner.acquisition.live import LiveView
 
-FEWEST_VIEWS = 8
+MIN_VIEWS = 8
 _SAME_VIEW_SHARE = 0.01  # of the image's width
 
 
@@ -47,9 +47,9 @@ class Views:
     def status(self, rejected: str = "") -> ViewStatus:
         count, coverage = len(self._seen), view_coverage(self._seen, *self._size)
         advice, enough = coverage.advice, False
-        if count < FEWEST_VIEWS:
-            advice = f"Take {FEWEST_VIEWS - count} more, in other places and tilts." if coverage.complete else advice
-        elif coverage.complete or count >= 2 * FEWEST_VIEWS:  # the projector may not reach every part of the image
+        if count < MIN_VIEWS:
+            advice = f"Take {MIN_VIEWS - count} more, in other places and tilts." if coverage.complete else advice
+        elif coverage.complete or count >= 2 * MIN_VIEWS:  # the projector may not reach every part of the image
             from nelu3d.calibration.camera.intrinsics import calibrate_camera  # SciPy would slow the window's start
 
             try:

@@ -3,7 +3,7 @@
 from itertools import count
 from typing import TYPE_CHECKING
 
-from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.scanner.operators.contract import OperatorAction
 from nelu3d.scanner.operators.placement import PartPose, Placement
 

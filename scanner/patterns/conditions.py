@@ -20,7 +20,7 @@ from nelu3d.scanner.workspace.workspace import Workspace
 _SAMPLES, _REACH = 1200, 0.6  # along a line through the middle of the volume, over this share of its width
 _SUBSTEPS = 4  # in a projector pixel
 _WORST_MISFIT = 0.04  # of white
-_CAMERA_PIXELS_PER_PERIOD, _BLURS_PER_PERIOD, _LEAST_PERIOD_PX = 7, 14, 8
+_CAMERA_PIXELS_PER_PERIOD, _BLURS_PER_PERIOD, _MIN_PERIOD_PX = 7, 14, 8
 
 
 def conditions_of(workspace: Workspace, rig: str, width: int, height: int) -> Conditions:
@@ -72,7 +72,7 @@ def measure_conditions(
     per_column = np.gradient(seen, np.polynomial.polynomial.polyval(along, terms[2:]), axis=1)
     columns_per_w = abs((per_column * per_w).sum() / (per_column**2).sum())
     blur_px, camera_pixel_px = abs(terms[1]), 2 * abs(terms[3]) / length_px
-    period_px = max(_CAMERA_PIXELS_PER_PERIOD * camera_pixel_px, _BLURS_PER_PERIOD * blur_px, _LEAST_PERIOD_PX)
+    period_px = max(_CAMERA_PIXELS_PER_PERIOD * camera_pixel_px, _BLURS_PER_PERIOD * blur_px, _MIN_PERIOD_PX)
     return Conditions(
         blur_px=round(float(blur_px), 2),
         noise=max(round(_noise(sweep), 4), 1e-4),

@@ -10,7 +10,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 _USUAL_GAMMA = 2.2
 # Three frequencies that never come close to falling in step again within 50 periods of the first. The search looks
 # that far past the volume, and a repeat would make a true surface ambiguous, or pass a wall off as one.
-_LEAST_ALIKE = (1, 0.569, 0.745)
+_MIN_ALIKE = (1, 0.569, 0.745)
 # Periods, over the finest, whose correlation stays under 0.8 for 150 periods. Most are nearly the finest, since
 # mirrored light misleads a wave in proportion to its period.
 _FINE_PERIODS = (1, 1.35, 1.006, 1.119, 1.025)
@@ -38,7 +38,7 @@ def sine(settings: PatternSettings, count: int, length: int) -> np.ndarray:
 
 def wave_light(periods: float, count: int, length: int) -> np.ndarray:
     cycles = _wave_cycles(periods, count, length)
-    cycles[:3] = np.outer(_LEAST_ALIKE[:count], cycles[0])
+    cycles[:3] = np.outer(_MIN_ALIKE[:count], cycles[0])
     return _cosine(cycles)
 
 

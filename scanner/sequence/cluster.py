@@ -108,10 +108,10 @@ def solve_views(
 
 def _solve_view(version: str, capture: Capture, calibration_file: bytes, settings: Settings) -> "SolvedView | Refusal":
     """This runs on a worker."""
-    from nelu3d.reconstruction.whole.solved_view import solved_or_refused
+    from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
     _require_version(version)
-    return solved_or_refused(capture, _loaded(calibration_file), settings)
+    return try_solve_view(capture, _loaded(calibration_file), settings)
 
 
 def _watched(client: "Client", progress: Progress) -> Iterator[int]:

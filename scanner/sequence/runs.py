@@ -21,7 +21,7 @@ from nelu3d.core.json_files import read_bytes
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.settings import Method
 from nelu3d.scanner.sequence.folder import Burst, shared_empty
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.limits import MAX_FRAMES, require_count
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.settings import Method
 from nelu3d.scanner.offline import choice, loaded
 from nelu3d.scanner.sequence import cluster
 from nelu3d.scanner.sequence.folder import SPOOL, Burst, frame_folders, is_sequence, shared_empty

@@ -18,7 +18,7 @@ from nelu3d.scanner.turning.turning import Bench, ByHand, OnTurntable
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
 
-FEWEST_VIEWS = 2
+MIN_VIEWS = 2
 
 
 class ViewTaker(Bench, Protocol):
@@ -40,9 +40,9 @@ class View:
 def require_views(views: int, placements: int | None = None, before: int = 0) -> None:
     if placements is not None and placements < 1:
         raise Refusal(f"A whole object cannot be made from {placements} placements.", "Take 1 or more.")
-    if views < FEWEST_VIEWS:
+    if views < MIN_VIEWS:
         raise Refusal(
-            f"A whole object cannot be made from fewer than {FEWEST_VIEWS} views.", "Take 8 or more for most parts."
+            f"A whole object cannot be made from fewer than {MIN_VIEWS} views.", "Take 8 or more for most parts."
         )
     require_count(before + views * (placements or 1), MAX_VIEWS, "views", "The whole object")
 

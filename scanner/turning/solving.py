@@ -65,6 +65,6 @@ class BackgroundSolver:
         return loaded(self._calibration_file, CalibrationSummary.read(self._calibration_file).id)
 
     def _solve(self, folder: Path) -> "SolvedView | Refusal":
-        from nelu3d.reconstruction.whole.solved_view import solved_or_refused
+        from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
-        return solved_or_refused(Capture.read(folder), self._calibration())
+        return try_solve_view(Capture.read(folder), self._calibration())

@@ -14,7 +14,7 @@ from nelu3d.scanner.workspace.history import OWN_CALIBRATION, RECORD, Scan
 from nelu3d.scanner.workspace.workspace import Workspace
 
 SUFFIX = ".zip"
-_MOST_FILES = 100_000
+_MAX_FILES = 100_000
 
 
 def export_scan(scan: Scan, out: Path | str, force: bool = False, progress: Progress | None = None) -> Path:
@@ -48,7 +48,7 @@ def import_scan(workspace: Workspace, file: Path | str, progress: Progress | Non
 
 def _unpack(archive: zipfile.ZipFile, file: Path, workspace: Workspace, progress: Progress) -> Scan:
     members = archive.infolist()
-    require_count(len(members), _MOST_FILES, "files", file.name)
+    require_count(len(members), _MAX_FILES, "files", file.name)
     paths = {PurePosixPath(member.filename) for member in members}
     tops = [path.parent for path in paths if path.name == RECORD and path.with_name(OWN_CALIBRATION) in paths]
     if len(tops) != 1 or ".." in tops[0].parts or tops[0].is_absolute():

@@ -7,7 +7,7 @@ from pathlib import Path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_model
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.inspection.frames import result_frames
+from nelu3d.core.result import result_frames
 from nelu3d.scanner.sequence.folder import TAKEN, Burst
 from nelu3d.scanner.workspace.history import ScanRecord
 from nelu3d.scanner.workspace.workspace import Workspace

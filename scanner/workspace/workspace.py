@@ -11,12 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from platformdirs import user_data_path
-
 from nelu3d import profiles
 from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import expanded
+from nelu3d.core.folders import expanded, workspace_home
 from nelu3d.core.text import storable
 from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggestion
 from nelu3d.profiles.rig import RigProfile
@@ -24,7 +22,7 @@ from nelu3d.profiles.writing import commented, edited
 from nelu3d.scanner.workspace.calibrations import Calibrations
 
 if TYPE_CHECKING:
-    from nelu3d.scanner.accuracy.verification import Verification
+    from nelu3d.metrology.artefacts.verification import Verification
     from nelu3d.scanner.workspace.history import Scan
 
 _BUNDLED = Path(profiles.__file__).parent / "bundled"
@@ -54,8 +52,7 @@ class Workspace:
     """Nothing is created until something is saved."""
 
     def __init__(self, home: Path | str | None = None) -> None:
-        home = home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)
-        self.home = expanded(home).resolve()
+        self.home = workspace_home(home)
 
     @refusing_unusable_paths()
     def rigs(self) -> list[RigFile]:
@@ -136,7 +133,7 @@ class Workspace:
 
     def verifications(self, rig: str | Path) -> "list[Verification]":
         """A rig's trend, oldest first."""
-        from nelu3d.scanner.accuracy.verification import verifications
+        from nelu3d.metrology.artefacts.verification import verifications
 
         return verifications(self.home / "verifications", self.rig(rig).key)
 

@@ -16,10 +16,10 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.webcam import tone_curve
+from nelu3d.metrology.artefacts.fits import fit_sphere
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.scanner.accuracy.fits import fit_sphere
 from nelu3d.scanner.patterns import make_patterns
 from tests.reconstruction.bench import Bench
 
@@ -55,7 +55,7 @@ def calibration(sweep):
 def test_a_chessboard_gives_the_lens_the_light_and_true_lengths(bench, calibration):
     assert calibration.camera.focal_px == pytest.approx(bench.rig.camera_model.focal_px, rel=0.002)
     assert (calibration.summary.stops, calibration.summary.camera_gamma) == (6, 1)
-    source_mm, _ = calibration.light_rays.source_mm(calibration.volume.corners_mm.mean(0))
+    source_mm = calibration.light_rays.projector_mm
     assert source_mm[:2] == pytest.approx([200, 0], abs=30)  # stripes alone would leave y free
     assert_measures_the_sphere(bench, calibration)
 

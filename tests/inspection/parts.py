@@ -6,8 +6,9 @@ from scipy.spatial.transform import Rotation
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
-from nelu3d.core.vectors import dot
-from nelu3d.scanner.inspection.surface import Surface, triangle_normals
+from nelu3d.geometry.mesh import triangle_normals
+from nelu3d.geometry.vectors import dot
+from nelu3d.metrology.inspection.surface import Surface
 
 
 def arrays(mesh):

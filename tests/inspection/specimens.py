@@ -8,8 +8,8 @@ import open3d as o3d
 from scipy.spatial.transform import Rotation
 
 from nelu3d import Inspection, Plan
-from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.sources import bare_mesh
+from nelu3d.metrology.inspection.cad import CadModel
+from nelu3d.metrology.inspection.sources import bare_mesh
 from tests.inspection import parts
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -5,11 +5,10 @@ import open3d as o3d
 import pytest
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.vectors import dot
-from nelu3d.scanner.inspection.crop import crop
-from nelu3d.scanner.inspection.export import FORMATS, export
-from nelu3d.scanner.inspection.surface import Surface
-from nelu3d.scanner.inspection.watertight import MADE_UP_COLOUR, close
+from nelu3d.geometry.vectors import dot
+from nelu3d.metrology.inspection.export import FORMATS, crop, export
+from nelu3d.metrology.inspection.surface import Surface
+from nelu3d.metrology.inspection.watertight import MADE_UP_COLOUR, close
 from tests.inspection import parts
 
 

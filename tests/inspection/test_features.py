@@ -6,9 +6,9 @@ import pytest
 from nelu3d import Inspection, Refusal
 from nelu3d.drivers.virtual.frames import column, turn
 from nelu3d.drivers.virtual.scenes import STAND_Y, STILL
-from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.faces import face_named
-from nelu3d.scanner.inspection.features import angle, distance
+from nelu3d.metrology.inspection.cad import CadModel
+from nelu3d.metrology.inspection.faces import face_named
+from nelu3d.metrology.inspection.features import angle, distance
 from tests.inspection import parts
 from tests.inspection.specimens import EXAMPLES, View, block, bump, housing
 

@@ -6,8 +6,8 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
-from nelu3d.scanner.inspection.export import FORMATS, export
-from nelu3d.scanner.inspection.mesh_reading import read_triangles
+from nelu3d.metrology.inspection.export import FORMATS, export
+from nelu3d.metrology.inspection.mesh_reading import read_triangles
 
 CORNERS = np.float32([[0, 0, 0], [10, 0, 0], [0, 20, 0]])
 FACET = "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 10 0 0\nvertex 0 20 0\nendloop\nendfacet\n"

@@ -13,10 +13,10 @@ import pytest
 
 from nelu3d import Inspection, Workspace
 from nelu3d.core.json_files import write_json
-from nelu3d.scanner.accuracy.verification import RECORD, VerificationRecord
-from nelu3d.scanner.inspection.provenance import Provenance
-from nelu3d.scanner.inspection.report_files import as_text
-from nelu3d.scanner.pdf import Page, write_pdf
+from nelu3d.metrology.artefacts.verification import RECORD, VerificationRecord
+from nelu3d.metrology.inspection.provenance import Provenance
+from nelu3d.metrology.inspection.report_files import as_text
+from nelu3d.metrology.pdf import Page, write_pdf
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.ui import cli
 from tests.inspection import parts

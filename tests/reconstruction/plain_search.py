@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from nelu3d.reconstruction.field.lines import texel_at
+from nelu3d.reconstruction.field.light_rays import texel_at
 from nelu3d.reconstruction.stereo.match_kernels import (
     AMBIENT_SIGMA,
     COST_PER_SIGMA,
     DIRECTIONS,
     JUMP_PENALTY,
-    MOST_AMBIENT,
-    MOST_COST,
+    MAX_AMBIENT,
+    MAX_COST,
     SLOPE_PENALTIES,
     UNKNOWN_COST,
     Search,
@@ -40,12 +40,12 @@ def score(search: Search) -> Tensor:
         error, towards = seen.T[..., None] - expected, scattered[:, None, None] - expected
         mixed, reach = (widened * error * towards).sum(0), (widened * towards**2).sum(0) + 1e-3
         share = torch.minimum(mixed / reach, (mixed + free / AMBIENT_SIGMA**2) / (reach + AMBIENT_SIGMA**-2))
-        share = torch.minimum(share.clamp(min=0), free + MOST_AMBIENT * (1 - free))
+        share = torch.minimum(share.clamp(min=0), free + MAX_AMBIENT * (1 - free))
         doubt = ((share - free).clamp(min=0) / AMBIENT_SIGMA) ** 2
         sigmas = (
             ((widened * error**2).sum(0) - share * (2 * mixed - share * reach) + doubt).abs().sqrt() * unit
         ).floor()
-        above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MOST_COST) + cost_bias
+        above = (sigmas - sigmas.nan_to_num(torch.inf).amin(1, keepdim=True)).clamp(max=MAX_COST) + cost_bias
         costs.append(above.nan_to_num(UNKNOWN_COST).to(torch.uint8))
     return torch.cat(costs)
 

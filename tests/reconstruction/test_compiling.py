@@ -2,14 +2,16 @@
 
 import importlib
 import json
+import pkgutil
 import sys
-import time
+import tomllib
 
 import numba
 import numpy as np
 import pytest
 
-from nelu3d.reconstruction.compute import kernel_list, precompiling
+from nelu3d.reconstruction.compute import precompiling, threads
+from tools.list_kernels import spell_type
 
 CALLED = """
 from nelu3d.reconstruction.compute.threads import inlined
@@ -41,6 +43,7 @@ def imported(tmp_path, monkeypatch):
     (tmp_path / "calling.py").write_text(CALLING)
 
     def forget():
+        threads._digest.cache_clear()
         for name in ("called", "calling"):
             sys.modules.pop(name, None)
 
@@ -57,11 +60,8 @@ def answer_and_compilations(kernel):
     return kernel(*ARGUMENTS), len(kernel.stats.cache_misses)
 
 
-def test_a_kernel_is_kept_until_what_it_calls_changes_or_its_file_is_damaged(imported, tmp_path):
+def test_a_kernel_is_kept_until_what_it_calls_changes(imported):
     assert [answer_and_compilations(imported(step)) for step in (1, 1, 2)] == [(2.5, 1), (2.5, 0), (3.5, 1)]
-    (kept,) = tmp_path.glob("__pycache__/*.kernel")
-    kept.write_bytes(kept.read_bytes()[:100])
-    assert [answer_and_compilations(imported(2)) for _ in range(2)] == [(3.5, 1), (3.5, 0)]
 
 
 def test_a_program_that_outlives_an_upgrade_leaves_no_old_kernel_for_the_new_one(imported, tmp_path):
@@ -78,22 +78,27 @@ def test_a_read_only_installation_uses_the_users_cache_or_none(imported, tmp_pat
     assert [answer_and_compilations(imported()) for _ in range(2)] == [(2.5, 1), (2.5, again)]
 
 
-def test_a_listed_kernel_is_compiled_ahead_and_outdated_entries_are_passed_over(imported, tmp_path, monkeypatch):
-    spelling = [kernel_list.spelled(numba.typeof(argument)) for argument in ARGUMENTS]
-    monkeypatch.setattr(kernel_list, "LIST", tmp_path / "kernels.toml")
-    kernel_list.LIST.write_text(f'"calling:gone" = [[]]\n"calling:stepped" = {json.dumps([["bool"], spelling])}')
+@pytest.mark.parametrize("damaged", [False, True])
+def test_compiling_ahead_passes_over_outdated_entries_and_mends_a_damaged_file(
+    imported, tmp_path, monkeypatch, damaged
+):
+    spelling = [spell_type(numba.typeof(argument)) for argument in ARGUMENTS]
+    monkeypatch.setattr(precompiling, "LIST", tmp_path / "kernels.toml")
+    precompiling.LIST.write_text(f'"calling:gone" = [[]]\n"calling:stepped" = {json.dumps([["bool"], spelling])}')
+    if damaged:
+        imported()(*ARGUMENTS)
+        (kept,) = tmp_path.glob("__pycache__/*.nbc")
+        kept.write_bytes(kept.read_bytes()[:100])
     imported()
-    kernel_list.compile_listed()
+    precompiling.compile_share(0, 1)
     assert answer_and_compilations(imported()) == (2.5, 0)
 
 
-def test_a_helper_process_fills_the_cache_that_this_one_reads(tmp_path, monkeypatch):
-    module = "nelu3d.reconstruction.meshing.solid"
+def test_a_helper_process_compiles_its_share_and_every_listed_kernel_exists(tmp_path, monkeypatch):
+    names = list(tomllib.loads(precompiling.LIST.read_text()))
+    modules = list(dict.fromkeys(name.partition(":")[0] for name in names))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    names = {kernel._cache.path(signature, kernel.targetctx).name for kernel, signature in kernel_list.listed([module])}
-    (helper,) = precompiling.start_helpers(1, [module])
-    while helper.poll() is None and not names <= {path.name for path in tmp_path.rglob("*.kernel")}:
-        time.sleep(0.1)
-    helper.kill()
-    helper.wait()
-    assert {path.name for path in tmp_path.rglob("*.kernel")} >= names != set()
+    share = modules.index("nelu3d.reconstruction.image_formation.depth_map")
+    assert precompiling.start_helper(share, len(modules)).wait() == 0
+    assert [path.name.split("_")[:3] for path in tmp_path.rglob("*.nbi")] == [["depth", "map.", "normals"]]
+    assert all(pkgutil.resolve_name(name).py_func for name in names)

@@ -3,13 +3,16 @@
 import numpy as np
 import trimesh
 
-from nelu3d.core.vectors import unit
-from nelu3d.reconstruction.meshing.solid import solid_of
-from nelu3d.reconstruction.sdf.free_space import FreeSpace
-from nelu3d.reconstruction.sdf.fusion import Cloud, fuse
+from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.meshing.fusion import Cloud, fuse
+from nelu3d.reconstruction.meshing.solid import extract_solid
 
 CELL_MM = 0.37
 TURN = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]
+
+
+def no_free_space(points_mm, in_the_open_mm):
+    return np.full(len(points_mm), -np.inf, np.float32)
 
 
 def parts_mm(points_mm):
@@ -42,7 +45,7 @@ def test_a_fin_and_a_hole_survive():
     clear = np.min([(normals_at(point) * normals).sum(1) for point in beside], 0) > 0.9
     cloud = Cloud(*(np.float32(part[clear]) for part in (points_mm, normals, np.ones(len(normals)))))
 
-    solid = solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1])
+    solid = extract_solid(fuse(cloud, no_free_space, CELL_MM))
     mesh = trimesh.Trimesh(solid.vertices_mm, solid.triangles, process=False)
     errors_mm = np.abs(distance_mm(mesh.triangles_center))
     assert (mesh.is_watertight, solid.handles) == (True, 1)
@@ -60,6 +63,6 @@ def test_a_rounded_edge_keeps_its_radius_although_its_points_are_the_least_certa
     weights = np.where(np.abs(normals).max(1) > 0.999, 1, 0.05)
     cloud = Cloud(*map(np.float32, (points_mm @ TURN.T, normals @ TURN.T, weights)))
 
-    local = solid_of(fuse(cloud, FreeSpace([], [], [], 0), CELL_MM)[-1]).vertices_mm @ TURN
+    local = extract_solid(fuse(cloud, no_free_space, CELL_MM)).vertices_mm @ TURN
     errors_mm = np.linalg.norm(local - local.clip(-half_mm, half_mm), axis=1) - radius_mm
     assert np.percentile(np.abs(errors_mm), 99) < 0.08

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from nelu3d.reconstruction.compute.adam import Adam
-from nelu3d.reconstruction.encoding import tiny_cuda
-from nelu3d.reconstruction.encoding.grid_shape import GridShape
-from nelu3d.reconstruction.encoding.hash_grid import HashGrid, encode_in_torch, tiny_cuda_suits
+from nelu3d.reconstruction.field import tiny_cuda
+from nelu3d.reconstruction.field.hash_grid import HashGrid, encode_in_torch, tiny_cuda_suits
+from nelu3d.reconstruction.field.hash_kernels import GridShape
 from nelu3d.reconstruction.sdf.networks import DistanceNetwork
 
 DENSE = GridShape(axes=2, levels=3, features=8, base=5, log2_entries=12, reach=0.4)

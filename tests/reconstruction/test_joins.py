@@ -11,12 +11,12 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
 from nelu3d.drivers.virtual.frames import Pose, column
+from nelu3d.metrology.inspection.cad import CadModel
+from nelu3d.metrology.inspection.features import distance
+from nelu3d.metrology.inspection.plan import Plan
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole.merging import merge_views
 from nelu3d.reconstruction.whole.solved_view import solve_view
-from nelu3d.scanner.inspection.cad import CadModel
-from nelu3d.scanner.inspection.features import distance
-from nelu3d.scanner.inspection.plan import Plan
 from tests.reconstruction.bench import Bench, thorough
 from tests.reconstruction.plugs import ALMOST_SYMMETRIC_PLUG, dented
 

@@ -5,14 +5,15 @@ import pytest
 import torch
 
 from nelu3d.reconstruction.field.colour_table import ColourTable
-from nelu3d.reconstruction.field.geometry import LightRays
-from nelu3d.reconstruction.light.smooth_field import solve_smooth_field
-from nelu3d.reconstruction.meshing.surface import normals_of, pieces, triangles_of
+from nelu3d.reconstruction.field.light_rays import LightRays
+from nelu3d.reconstruction.image_formation.depth_map import estimate_normals, label_pieces
+from nelu3d.reconstruction.meshing.finishing import triangulate
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.refinement.patches import smooth
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
+from nelu3d.reconstruction.stereo.ambient_cells import solve_smooth_field
 from nelu3d.reconstruction.stereo.matching import plan_depths, plan_search
+from nelu3d.reconstruction.stereo.smoothing import smooth
 from tests.reconstruction import plain_search
 from tests.reconstruction.bench import Bench
 
@@ -83,12 +84,12 @@ def test_no_triangle_or_normal_spans_a_jump_and_all_face_the_camera():
     rays = np.dstack([x / 1000, y / 1000, np.ones_like(x)]).astype(np.float32)
     depth_mm = np.where(x < 4, 500, 520).astype(np.float32)
     depth_mm[0, 0] = np.nan
-    corners = (rays * depth_mm[..., None])[np.isfinite(depth_mm)][triangles_of(depth_mm, 1e-3)]
+    corners = (rays * depth_mm[..., None])[np.isfinite(depth_mm)][triangulate(depth_mm, 1e-3)]
     assert len(corners) == 2 * 5 * 6 - 1
     assert not np.ptp(corners[..., 2], axis=1).any()
     assert (np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, 2] < 0).all()
-    np.testing.assert_allclose(normals_of(depth_mm, rays, 1e-3)[1:, :, 2], -1, atol=1e-5)
-    assert pieces(depth_mm, 1e-3).max() == 2
+    np.testing.assert_allclose(estimate_normals(depth_mm, rays, 1e-3)[1:, :, 2], -1, atol=1e-5)
+    assert label_pieces(depth_mm, 1e-3).max() == 2
 
 
 def test_smoothing_leaves_no_seam_between_patches():

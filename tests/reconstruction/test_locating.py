@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nelu3d.calibration.fit import fit_sweep
-from nelu3d.reconstruction.drift.following import tiles_of
+from nelu3d.reconstruction.drift.following import _cut_tiles
 from nelu3d.reconstruction.drift.locating import locate
 from tests.reconstruction.bench import Bench
 
@@ -17,7 +17,7 @@ def shallow_focus(tmp_path_factory):
 def test_a_change_of_focus_along_the_ray_does_not_displace_the_board(shallow_focus, stage_mm):
     bench, calibration = shallow_focus
     bench.rig.world.stage_mm = stage_mm
-    tiles, (rotation, corner_mm) = tiles_of(bench.capture(), calibration), bench.rig.world.board_pose()
+    tiles, (rotation, corner_mm) = _cut_tiles(bench.capture(), calibration), bench.rig.world.board_pose()
     on_paper = np.flatnonzero((np.abs(tiles.centres_px - (160, 120)) < (80, 50)).all(1))
 
     found = locate(tiles, on_paper, calibration, absolute=True)

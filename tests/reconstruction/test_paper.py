@@ -5,9 +5,11 @@ import torch
 from nelu3d.calibration.fit import fit_sweep
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.meshing.finishing import finish
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.meshing.measuring import measure_where_agreed
 from nelu3d.reconstruction.observations.scene import Scene
-from nelu3d.reconstruction.sdf.paper import Schedule, optimise_from_cold
+from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
+from nelu3d.reconstruction.settings import Method
+from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from tests.reconstruction.bench import Bench
 
 
@@ -19,7 +21,8 @@ def scan_for(tmp_path_factory):
 
     def scan(steps):
         scene = Scene.of(capture, calibration)
-        measurement = optimise_from_cold(scene, torch.device("cpu"), Progress(), Schedule(steps))
+        cold = train_from_cold(scene, torch.device("cpu"), Progress(), Schedule(steps))
+        measurement = measure_where_agreed(*fast_solve(scene, Progress()), cold)
         return bench, finish(scene, measurement, Method.paper)
 
     return scan

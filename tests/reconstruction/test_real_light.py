@@ -12,12 +12,12 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.shapes import box, sphere
-from nelu3d.reconstruction.light.ambient import Ambient
+from nelu3d.reconstruction.image_formation.ambient import Ambient
+from nelu3d.reconstruction.image_formation.estimate import noise_scale
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.reconstruction.refinement.residuals import noise_scale
-from nelu3d.reconstruction.stereo.rivals import outbid
+from nelu3d.reconstruction.stereo.screening import violates_uniqueness
 from tests.reconstruction.bench import Bench
 
 PATCH = slice(110, 190), slice(170, 230)
@@ -115,9 +115,9 @@ def test_of_two_surfaces_in_the_same_light_the_poorer_match_loses(virtual_calibr
     view = Scene.of(plane(virtual_calibration, 1)[0], virtual_calibration).view(PATCH, 1)
     w, cost = np.zeros((2, 80, 60), np.float32)
     cost[:, 30:] = 2
-    assert not outbid(view, w, cost, 1).any()
+    assert not violates_uniqueness(view, w, cost, 1).any()
     w[:, 30:] = (view.lines[:, :30, 0] - view.lines[:, 30:, 0]) / view.lines[:, 30:, 2]
-    lost = outbid(view, w, cost, 1)
+    lost = violates_uniqueness(view, w, cost, 1)
     assert lost[:, 32:].mean() > 0.9
     assert not lost[:, :30].any()
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nelu3d.reconstruction.sdf import losses
-from nelu3d.reconstruction.sdf.rendering import bounded_ambient, composite, section_weights
+from nelu3d.reconstruction.sdf.volume_rendering import bounded_ambient, composite, section_weights
 
 
 def row(*values):

@@ -12,12 +12,12 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.meshing.unmatched import mostly_unmatched
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.meshing.finishing import mostly_unmatched
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.reconstruction.sequence.following import Follower
+from nelu3d.reconstruction.sequence.warm_start import Follower
+from nelu3d.reconstruction.settings import Method
 from tests.reconstruction.bench import Bench
 
 
@@ -239,7 +239,7 @@ def test_a_scan_that_cannot_be_trusted_is_refused_with_its_cause(pawn, virtual_c
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_arithmetic_that_breaks_down_is_refused(pawn, virtual_calibration, monkeypatch):
-    monkeypatch.setattr("nelu3d.reconstruction.light.ambient._OVERALL_SIGMA", np.nan)
+    monkeypatch.setattr("nelu3d.reconstruction.stereo.ambient_fit._OVERALL_SIGMA", np.nan)
     with pytest.raises(Refusal, match="broke down"):
         reconstruct(pawn[1], virtual_calibration, "preview")
 

@@ -13,11 +13,11 @@ from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.coupon import DEFECTS, coupon
 from nelu3d.drivers.virtual.shapes import box, sphere, union
+from nelu3d.reconstruction.image_formation.model_errors import FACTORS
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-from nelu3d.reconstruction.uncertainty.factors import FACTORS
 from tests.reconstruction.bench import Bench, thorough
 
 # The coupon's own defects are finer than the small camera's pixels, which are 0.7 mm wide.

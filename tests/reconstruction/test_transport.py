@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nelu3d.core.vectors import unit
-from nelu3d.reconstruction.light.microfacets import glossy_shading
-from nelu3d.reconstruction.light.transport import DepthMap, Gloss, gather
-from nelu3d.reconstruction.meshing.surface import normals_of
+from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.image_formation.depth_map import estimate_normals
+from nelu3d.reconstruction.image_formation.microfacets import glossy_shading
+from nelu3d.reconstruction.image_formation.transport import DepthMap, Gloss, gather
 
 SIDE, PIXEL_ANGLE = 121, 1e-4
 Y, X = np.mgrid[:SIDE, :SIDE].astype(np.float32) - SIDE // 2
@@ -15,7 +15,7 @@ RAYS = np.dstack([X * PIXEL_ANGLE, Y * PIXEL_ANGLE, np.ones_like(X)])
 
 def gathered(depth_px, at, radiance=1.0, gloss=None):
     depth_mm = np.float32(1000 + 1000 * PIXEL_ANGLE * depth_px)
-    surface = DepthMap(1 / depth_mm, RAYS, normals_of(depth_mm, RAYS, PIXEL_ANGLE), -unit(RAYS), PIXEL_ANGLE)
+    surface = DepthMap(1 / depth_mm, RAYS, estimate_normals(depth_mm, RAYS, PIXEL_ANGLE), -unit(RAYS), PIXEL_ANGLE)
     light, wanted = np.full((3, SIDE, SIDE, 1), np.atleast_3d(radiance), np.float32), np.zeros((SIDE, SIDE), bool)
     wanted[at] = True
     found = gather(surface, light, light, gloss or Gloss(1, 0), gloss is not None, wanted, 4000)

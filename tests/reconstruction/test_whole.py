@@ -10,7 +10,7 @@ from distributed import LocalCluster
 from nelu3d.core.errors import Refusal
 from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
-from nelu3d.reconstruction.registration.transforms import moved, separation_mm
+from nelu3d.geometry.rigid import separation_mm, transform_points
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
@@ -130,7 +130,7 @@ def test_a_round_part_takes_its_angles_from_the_table_and_its_underside_is_made_
     turns = [np.trace(np.array(view["first_from_view"])[:3, :3]) for view in whole.report["views"]]
     assert turns == pytest.approx([3, 2, 0, -1, 0, 2], abs=0.02)  # 1 + 2 cos(angle)
     assert whole.report["scan_next"]["side"] == "underside"
-    x, y, heights_mm = moved(whole.solid.vertices_mm, whole.table_from_camera).T
+    x, y, heights_mm = transform_points(whole.solid.vertices_mm, whole.table_from_camera).T
     underside = (np.hypot(x, y) < 20) & (heights_mm < 5)
     assert (heights_mm.min() > -1.5, underside.sum() > 300, whole.made_up[underside].all()) == (True, True, True)
 
@@ -155,7 +155,7 @@ def test_a_folder_is_merged_alike_on_a_cluster_and_a_large_camera_is_thinned(tab
         table.captures["figure", label].write(tmp_path / "views" / label.name)
     table.empty.write(tmp_path / "views" / "empty")
     write_labels(tmp_path / "views", labels)
-    monkeypatch.setattr("nelu3d.reconstruction.whole.solved_view._MOST_POINTS", 4000)
+    monkeypatch.setattr("nelu3d.reconstruction.whole.solved_view._MAX_POINTS", 4000)
     with LocalCluster(
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:

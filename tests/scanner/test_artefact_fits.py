@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.accuracy.fits import fit_plane, fit_sphere
+from nelu3d.metrology.artefacts.fits import fit_plane, fit_sphere
 from tests.inspection import parts
 
 X, Y = np.mgrid[-20:20:0.25, -20:20:0.25].reshape(2, -1)

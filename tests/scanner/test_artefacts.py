@@ -5,7 +5,7 @@ import pytest
 
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.accuracy.artefacts import Cloud, measure_flat, measure_spheres
+from nelu3d.metrology.artefacts.figures import Cloud, measure_flat, measure_spheres
 
 RAYS = CameraModel(400, 300, np.array([[900, 0, 200], [0, 900, 150], [0, 0, 1.0]]), np.zeros(5)).rays.astype(float)
 

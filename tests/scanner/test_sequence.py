@@ -12,8 +12,8 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.methods import Method
-from nelu3d.reconstruction.sequence.following import Follower, LostTrack
+from nelu3d.reconstruction.sequence.warm_start import Follower, LostTrack
+from nelu3d.reconstruction.settings import Method
 from nelu3d.scanner import offline
 from nelu3d.scanner.sequence import solving
 from nelu3d.scanner.sequence.folder import frame_folders

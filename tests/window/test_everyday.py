@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QApplication, QTextBrowser
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.guidance.settings import TableForm
 from nelu3d.scanner.workspace.workspace import Workspace
+from nelu3d.ui.presenters.settings import TableForm
 from tests.scanner.benches import calibrated_workspace
 from tests.stored.workspaces import RIG, stored_workspace
 from tests.window import walks

@@ -3,10 +3,10 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.guidance.viewfinder import Viewfinder
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.ui.presenters.viewfinder import Viewfinder
 from tests.window.walks import small_rig
 
 

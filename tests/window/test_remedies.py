@@ -6,7 +6,7 @@ import pytest
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.profiles.rig import AccuracySettings
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.guidance.checks import corrections
+from nelu3d.ui.presenters.checks import corrections
 from nelu3d.ui.window.remedies import BUTTONS
 
 

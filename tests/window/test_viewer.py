@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSlider, QTableWidget
 
 from nelu3d import inspect
-from nelu3d.scanner.inspection.surface import is_closed
+from nelu3d.geometry.mesh import is_closed
 from tests.inspection import parts
 from tests.window import walks
 

@@ -5,7 +5,7 @@ import open3d as o3d
 import pytest
 
 from nelu3d.drivers.virtual.scenes import SPHERE_RADIUS_MM
-from nelu3d.scanner.accuracy.fits import fit_sphere
+from nelu3d.metrology.artefacts.fits import fit_sphere
 from nelu3d.scanner.workspace.workspace import Workspace
 from tests.window import walks
 

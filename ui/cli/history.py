@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.settings import Method
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView
 from nelu3d.ui.cli.remedies import REMEDIES, quoted

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.settings import Method
 from nelu3d.ui.cli.remedies import REMEDIES
 
 _RIG_HELP = "A rig's name, as nelu3d rig list shows them, or a TOML file."

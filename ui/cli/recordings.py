@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 from nelu3d.core.errors import Refusal
-from nelu3d.reconstruction.methods import Coordinates, Method
+from nelu3d.reconstruction.settings import Coordinates, Method
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, number
 

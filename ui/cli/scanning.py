@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nelu3d.core.errors import Action, Cancelled, Refusal
-from nelu3d.reconstruction.methods import Method
+from nelu3d.reconstruction.settings import Method
 from nelu3d.ui.cli import recordings
 from nelu3d.ui.cli.accuracy import offer_verifying
 from nelu3d.ui.cli.console import (

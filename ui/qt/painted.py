@@ -8,7 +8,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 
-from nelu3d.scanner.guidance.colouring import round_up
+from nelu3d.ui.presenters.colouring import round_up
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Following, Live, bound, read
 

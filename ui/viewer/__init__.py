@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.inspection.frames import is_result, result_frames
+from nelu3d.core.result import is_result, result_frames
 from nelu3d.ui.qt.launch import has_display, launch
 
 __all__ = ["has_display", "show_result"]

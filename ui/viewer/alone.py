@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh_files import MESH_FILE
-from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
-from nelu3d.scanner.inspection.frames import is_result, result_frames
+from nelu3d.core.result import is_result, result_frames
+from nelu3d.ui.presenters.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.layouts import column
 from nelu3d.ui.qt.shell import Menus, Shell
 from nelu3d.ui.viewer.model import Shown

@@ -10,8 +10,8 @@ import numpy as np
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, residuals
 from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, residuals
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, primary
 from nelu3d.ui.qt.labels import check, fact, facts, remark, strong, text
@@ -20,8 +20,8 @@ from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.measuring import Tool
 
 if TYPE_CHECKING:
-    from nelu3d.scanner.inspection import features
-    from nelu3d.scanner.inspection.inspection import Inspection, Report
+    from nelu3d.metrology.inspection import features
+    from nelu3d.metrology.inspection.inspection import Inspection, Report
 
 
 class Feature(Tool):
@@ -80,7 +80,7 @@ class CAD(Tool):
         self.shown.choose_view(DEVIATION)
 
     def controls(self) -> Children:
-        from nelu3d.scanner.inspection.cad import SUFFIXES
+        from nelu3d.metrology.inspection.cad import SUFFIXES
 
         yield primary("Compare with CAD…", partial(self.browse, "CAD model", self._compare, SUFFIXES))
         if not (found := self.shown.surface.deviation):

@@ -8,9 +8,9 @@ import numpy as np
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.mesh_files import MESH_FILE
-from nelu3d.scanner.guidance import reports
-from nelu3d.scanner.guidance.planning import PlanDraft
-from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
+from nelu3d.ui.presenters import reports
+from nelu3d.ui.presenters.planning import PlanDraft
+from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, options, primary

@@ -13,19 +13,19 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
-from nelu3d.scanner.guidance.colouring import DEVIATION, Colouring, Legend, colouring, views_of
-from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
+from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, Legend, colouring, views_of
+from nelu3d.ui.presenters.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.renderer import RENDERER
 from nelu3d.ui.viewer.scene import Scene
 
 if TYPE_CHECKING:
-    from nelu3d.scanner.inspection.inspection import Inspection, Report
+    from nelu3d.metrology.inspection.inspection import Inspection, Report
 
     Change = Callable[[Inspection, Progress], Inspection]
     Coloured = tuple[Inspection, str, Colouring]
 
-_MOST_UNDONE = 10
+_MAX_UNDONE = 10
 
 
 class Shown:
@@ -48,7 +48,7 @@ class Shown:
 
     def open(self, source: Result | Whole | Path, name: str, then: Callable[[], object], preview: bool = False) -> None:
         def work(_progress: Progress) -> Coloured:
-            from nelu3d.scanner.inspection.inspection import Inspection  # which loads Open3D
+            from nelu3d.metrology.inspection.inspection import Inspection  # which loads Open3D
 
             inspection = Inspection.open(source) if isinstance(source, Path) else Inspection.of(source)
             if not len(inspection.mesh.triangles):
@@ -74,7 +74,7 @@ class Shown:
 
         def done(outcome: Coloured) -> None:
             if outcome[0] is not self.surface:
-                self.past, self._future = [*self.past, self.surface][-_MOST_UNDONE:], []
+                self.past, self._future = [*self.past, self.surface][-_MAX_UNDONE:], []
             self._adopt(outcome)
             then()
 

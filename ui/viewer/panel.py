@@ -6,9 +6,9 @@ from pathlib import Path
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.files import atomic, safe_name
-from nelu3d.scanner.guidance.colouring import Legend, views_of
-from nelu3d.scanner.guidance.planning import PlanDraft
-from nelu3d.scanner.guidance.viewpoint import DIRECTIONS
+from nelu3d.ui.presenters.colouring import Legend, views_of
+from nelu3d.ui.presenters.planning import PlanDraft
+from nelu3d.ui.presenters.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.binding import Children, Following, Swap, bound, fill
 from nelu3d.ui.qt.inputs import Entries, button, choice, menu_button, progress_of
 from nelu3d.ui.qt.labels import CENTRE, RIGHT, check, notice, remark, table, text, title

@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.guidance.colouring import Painting
-from nelu3d.scanner.guidance.viewpoint import FIELD_OF_VIEW_DEG, Viewpoint
+from nelu3d.ui.presenters.colouring import Painting
+from nelu3d.ui.presenters.viewpoint import FIELD_OF_VIEW_DEG, Viewpoint
 
 BACKGROUND = (12, 14, 18)
 _MOVING_TRIANGLES = 60_000

@@ -9,8 +9,8 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 
-from nelu3d.scanner.guidance.colouring import Painting, round_up
-from nelu3d.scanner.guidance.viewpoint import Pixel, Viewpoint
+from nelu3d.ui.presenters.colouring import Painting, round_up
+from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Following, bound
 from nelu3d.ui.qt.painted import image_of, write

@@ -11,11 +11,11 @@ from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
 from nelu3d.scanner.calibrating.restoring import RestoreSession
-from nelu3d.scanner.guidance import errands
-from nelu3d.scanner.guidance.readiness import Readiness
 from nelu3d.scanner.operators import OperatorAction, Unattended
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
+from nelu3d.ui.presenters import errands
+from nelu3d.ui.presenters.readiness import Readiness
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.shell import Shell
 

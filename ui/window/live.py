@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.guidance.viewfinder import Look, Viewfinder
+from nelu3d.ui.presenters.viewfinder import Look, Viewfinder
 from nelu3d.ui.qt.inputs import button, progress_of
 from nelu3d.ui.qt.labels import notice
 from nelu3d.ui.qt.layouts import column

@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from nelu3d.core.errors import Action
-from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.binding import Swap
 from nelu3d.ui.qt.inputs import choice

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.setup.typed import typed_count, typed_rate_hz
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
+from nelu3d.ui.presenters import errands
 from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, field, primary, progress_of, tile
 from nelu3d.ui.qt.jobs import Job
@@ -16,7 +16,7 @@ from nelu3d.ui.qt.layouts import either, row, scroll, sidebar
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page
 
-_MOST_LISTED = 50
+_MAX_LISTED = 50
 
 
 class MotionPage(Page):
@@ -43,7 +43,7 @@ class MotionPage(Page):
         running = [*self.rig.devices.jobs, *self.rig.computing.jobs]
         if running != self._listed_during and not self._reading.jobs:
             self._listed_during = running
-            read = partial(KeptBurst.newest, self.rig.workspace, _MOST_LISTED)
+            read = partial(KeptBurst.newest, self.rig.workspace, _MAX_LISTED)
             self._reading.start("Reading", lambda _: read(), lambda bursts: setattr(self, "_bursts", bursts))
         if (burst := self._burst) and burst.results and not self._job_of(burst) and not self._reading.jobs:
             if burst != self._in_viewer:

@@ -10,8 +10,8 @@ from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QLabel, QWidget
 
 from nelu3d.drivers.devices import DeviceState
-from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.presenters.checks import Check
 from nelu3d.ui.qt.binding import Swap, bound
 from nelu3d.ui.qt.inputs import choice, field, primary, progress_of
 from nelu3d.ui.qt.labels import RIGHT, check, notice, remark

@@ -1,7 +1,7 @@
 """The button that the window offers for an action. Those that have none are things to type, or do not arise here."""
 
 from nelu3d.core.errors import Action
-from nelu3d.scanner.accuracy.choices import Artefact
+from nelu3d.metrology.artefacts.kinds import Artefact
 
 
 def name_of(artefact: Artefact) -> str:

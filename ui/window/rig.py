@@ -6,9 +6,9 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.guidance.readiness import Readiness
 from nelu3d.scanner.setup.doctor import Finding, examine
 from nelu3d.scanner.workspace.workspace import RigFile
+from nelu3d.ui.presenters.readiness import Readiness
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary, tile
 from nelu3d.ui.qt.labels import check, figure, notice, remark, strong, title

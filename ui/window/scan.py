@@ -4,8 +4,8 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from nelu3d.scanner.guidance.checks import Check
 from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.presenters.checks import Check
 from nelu3d.ui.qt.binding import bound
 from nelu3d.ui.qt.inputs import button, progress_of
 from nelu3d.ui.qt.labels import caption

@@ -7,8 +7,8 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QComboBox, QWidget
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.guidance.settings import Setting, TableForm
-from nelu3d.scanner.guidance.viewfinder import Look
+from nelu3d.ui.presenters.settings import Setting, TableForm
+from nelu3d.ui.presenters.viewfinder import Look
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Swap, bound, on
 from nelu3d.ui.qt.inputs import Action, button, field, primary

@@ -5,9 +5,9 @@ from functools import partial
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.errors import Action
-from nelu3d.scanner.accuracy.choices import Artefact
-from nelu3d.scanner.accuracy.verification import Figure, Verification
-from nelu3d.scanner.guidance.checks import certified_sizes, outdated_by, share_of_limit, typed_sizes_mm
+from nelu3d.metrology.artefacts.kinds import Artefact
+from nelu3d.metrology.artefacts.verification import Figure, Verification
+from nelu3d.ui.presenters.checks import certified_sizes, outdated_by, share_of_limit, typed_sizes_mm
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, choice, field, primary
@@ -18,7 +18,7 @@ from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.page import Page
 from nelu3d.ui.window.remedies import BUTTONS, name_of
 
-_MOST_CHECKS = 40
+_MAX_CHECKS = 40
 _ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}
 
 
@@ -53,7 +53,7 @@ class VerifyPage(Page):
         super().tick()
 
     def _show(self, trend: list[Verification]) -> None:
-        self._trend = tuple(trend[-_MOST_CHECKS:])
+        self._trend = tuple(trend[-_MAX_CHECKS:])
 
     def space(self) -> None:
         if self.rig.ready():

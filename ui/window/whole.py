@@ -7,13 +7,13 @@ from PySide6.QtWidgets import QWidget
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.whole import Whole
-from nelu3d.scanner.guidance.checks import Check
-from nelu3d.scanner.guidance.colouring import UNSEEN
-from nelu3d.scanner.guidance.reports import coverage
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_count
-from nelu3d.scanner.turning.session import FEWEST_VIEWS, View, ViewSession
+from nelu3d.scanner.turning.session import MIN_VIEWS, View, ViewSession
 from nelu3d.scanner.workspace.history import Scan
+from nelu3d.ui.presenters.checks import Check
+from nelu3d.ui.presenters.colouring import UNSEEN
+from nelu3d.ui.presenters.reports import coverage
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, primary, progress_of
 from nelu3d.ui.qt.jobs import Job
@@ -43,7 +43,7 @@ class WholePage(Page):
         if self._scanner is not self.rig.opened and self.rig.opened:
             self._end()
         session = self._session
-        if session and self._merged_at != self._changes and len(session.views) >= FEWEST_VIEWS and not self._busy():
+        if session and self._merged_at != self._changes and len(session.views) >= MIN_VIEWS and not self._busy():
             self._merge(final=False)
         super().tick()
 

@@ -9,24 +9,24 @@ from nelu3d.scanner.acquisition.steadiness import on_grid
 
 _BACKING = 1.25  # times the print's size: the margin, the backing and the prop move with it
 _TILE_PX = 16
-_LEAST_LIGHT, _LEAST_CONTRAST = 0.03, 0.08
-_FEWEST_TILES = 12
-_MOST_SHIFT_PX = 0.4  # on the grid
+_MIN_LIGHT, _MIN_CONTRAST = 0.03, 0.08
+_MIN_TILES = 12
+_MAX_SHIFT_PX = 0.4  # on the grid
 
 
 def background_has_moved(before: Capture, after: Capture, outlines_px: np.ndarray, camera: CameraInfo) -> bool:
     """False also if too little lit background shows. `outlines_px` (n, 4, 2) are those of the board in both."""
     usual = before.without_finer(), after.without_finer()  # fine waves repeat too soon to measure a shift
     (light, patterns), (light_after, patterns_after) = (_normalised(each, camera) for each in usual)
-    usable = (np.minimum(light, light_after) > _LEAST_LIGHT).astype(np.uint8)
+    usable = (np.minimum(light, light_after) > _MIN_LIGHT).astype(np.uint8)
     for outline in outlines_px * light.shape[1] / before.white.shape[1]:
         middle = outline.mean(0)
         cv2.fillConvexPoly(usable, np.rint(middle + _BACKING * (outline - middle)).astype(np.int32), 0)
     whole = _tiles(usable[None]).all(1)
     slopes = np.hypot(*np.gradient((patterns + patterns_after) / 2, axis=(1, 2)))
     first, second, slope = (_tiles(each)[whole] for each in (patterns, patterns_after, slopes))
-    striped = np.minimum(first.std(1), second.std(1)) > _LEAST_CONTRAST
-    if np.count_nonzero(striped) < _FEWEST_TILES:
+    striped = np.minimum(first.std(1), second.std(1)) > _MIN_CONTRAST
+    if np.count_nonzero(striped) < _MIN_TILES:
         return False
 
     def standardised(tiles: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def background_has_moved(before: Capture, after: Capture, outlines_px: np.ndarra
     difference = (standardised(first) - standardised(second)).std(1) * first[striped].std(1)
     shift_px = difference / np.sqrt(np.mean(slope[striped] ** 2, 1))
     # Things in the background may have been moved. A knock to the rig leaves no part of it as it was.
-    return bool(np.percentile(shift_px, 10) > _MOST_SHIFT_PX)
+    return bool(np.percentile(shift_px, 10) > _MAX_SHIFT_PX)
 
 
 def _normalised(capture: Capture, camera: CameraInfo) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +47,7 @@ def _normalised(capture: Capture, camera: CameraInfo) -> tuple[np.ndarray, np.nd
 
     black = np.float32(0) if capture.black is None else smooth(capture.black)
     light = smooth(capture.white) - black
-    return light, np.stack([(smooth(each) - black) / np.maximum(light, _LEAST_LIGHT) for each in capture.patterns])
+    return light, np.stack([(smooth(each) - black) / np.maximum(light, _MIN_LIGHT) for each in capture.patterns])
 
 
 def _tiles(images: np.ndarray) -> np.ndarray:

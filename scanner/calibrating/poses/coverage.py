@@ -16,12 +16,12 @@ from nelu3d.scanner.calibrating.poses.record import PoseRecord, grid_shape
 from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
 
 LAYERS = ("near", "middle", "far")
-LEAST_TILT_DEG = 12
+MIN_TILT_DEG = 12
 
 _MIDDLE_REACH = 0.3  # of the volume's depth, each way
 _DEPTH_PER_WIDTH = 0.4  # the volume's depth, unless the profile gives it
 _TOUCHING = 0.015  # of the distance from the camera
-_MOST_MISSES = 3  # then something, such as the table, is taken to be in the way
+_MAX_MISSES = 3  # then something, such as the table, is taken to be in the way
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Coverage:
 
         covered, visited = (np.any([volume.layers(each) for each in mm], 0) for mm in (depths_mm, on_board_mm))
         misses = np.sum([volume.layers(volume.pose_of(record.asked).depths_mm(rays)) for record in records], 0)
-        hopeful = _lit_view(lit, on_board_mm) & ~visited & (misses < _MOST_MISSES)
+        hopeful = _lit_view(lit, on_board_mm) & ~visited & (misses < _MAX_MISSES)
         return cls(volume, poses, depths_mm, covered | hopeful, covered)
 
     @property
@@ -90,7 +90,7 @@ class Coverage:
     @property
     def tilts(self) -> dict[Edge, int]:
         """How many poses had each edge turned away from the camera."""
-        edges = [pose.far_edge for pose in self.poses if pose.tilt_deg >= LEAST_TILT_DEG]
+        edges = [pose.far_edge for pose in self.poses if pose.tilt_deg >= MIN_TILT_DEG]
         return {edge: edges.count(edge) for edge in EDGES}
 
     @property

@@ -14,7 +14,7 @@ from nelu3d.scanner.operators.placement import EDGES, Placement
 TILT_DEG = 22
 
 _EACH_TILT = 2
-_FEWEST_CROSSINGS = 3
+_MIN_CROSSINGS = 3
 _DEPTH_SHARES = (0, -0.5, 0.5, -0.25, 0.25)  # of the volume's depth, from its middle
 _OVERHANG = 0.95  # the outer squares hold no corner, so they may leave the view
 
@@ -32,7 +32,7 @@ def is_enough(coverage: Coverage, settings: SweepSettings) -> bool:
         count >= settings.poses
         and min(coverage.shares.values()) >= settings.coverage
         and min(coverage.tilts.values()) >= min(_EACH_TILT, settings.poses // len(EDGES))
-        and coverage.crossings >= _FEWEST_CROSSINGS
+        and coverage.crossings >= _MIN_CROSSINGS
     )
 
 
@@ -60,7 +60,7 @@ class _Merit:
     def __init__(self, coverage: Coverage) -> None:
         self._coverage, self._tilts = coverage, coverage.tilts
         self._open, self._view = coverage.wanted & ~coverage.covered, coverage.wanted.any(0)
-        self._needs_crossing = coverage.crossings < _FEWEST_CROSSINGS
+        self._needs_crossing = coverage.crossings < _MIN_CROSSINGS
 
     def __call__(self, placement: Placement) -> float:
         coverage, volume = self._coverage, self._coverage.volume

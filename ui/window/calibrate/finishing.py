@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from nelu3d.scanner.guidance import errands
-from nelu3d.scanner.guidance.checks import PrintSize, corrections, verdict, volume_edges_mm
-from nelu3d.scanner.guidance.viewpoint import Viewpoint
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.presenters import errands
+from nelu3d.ui.presenters.checks import PrintSize, corrections, verdict, volume_edges_mm
+from nelu3d.ui.presenters.viewpoint import Viewpoint
 from nelu3d.ui.qt import theme
 from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.inputs import button, primary, progress_of

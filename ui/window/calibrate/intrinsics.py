@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
-from nelu3d.scanner.calibrating.views import FEWEST_VIEWS, ViewStatus
-from nelu3d.scanner.guidance import errands
+from nelu3d.scanner.calibrating.views import MIN_VIEWS, ViewStatus
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.presenters import errands
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import check, remark, strong
@@ -77,7 +77,7 @@ class Intrinsics(Step):
             return
         legend = "Green parts of the picture have held the board's squares. Bring them to the grey ones."
         yield row([Picture(cells(status.covered), width=140, minimumHeight=105), remark(legend, grow=1)], gap=14)
-        counted = f"{status.count}{f' of at least {FEWEST_VIEWS}' * (status.count < FEWEST_VIEWS)} views"
+        counted = f"{status.count}{f' of at least {MIN_VIEWS}' * (status.count < MIN_VIEWS)} views"
         yield check(State.of(self.passed()), counted, status.rejected)
         if not self.passed():
             yield strong(status.advice)

@@ -6,8 +6,8 @@ import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
-from nelu3d.scanner.guidance.errands import PoseTaker
-from nelu3d.scanner.guidance.viewfinder import outlined
+from nelu3d.ui.presenters.errands import PoseTaker
+from nelu3d.ui.presenters.viewfinder import outlined
 from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import caption, caution, check, strong

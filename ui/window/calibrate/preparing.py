@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtSvgWidgets import QSvgWidget
 
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.guidance.checks import PrintSize
-from nelu3d.scanner.guidance.errands import step_reached
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.ui.presenters.checks import PrintSize
+from nelu3d.ui.presenters.errands import step_reached
 from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, field
 from nelu3d.ui.qt.labels import bar, caption, check, remark, text

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from nelu3d.scanner.accuracy.reference import ReferenceState
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
-from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
+from nelu3d.ui.presenters import errands
 from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import caption

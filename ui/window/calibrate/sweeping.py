@@ -9,9 +9,9 @@ from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.calibrating.sweeper import SweepStatus
-from nelu3d.scanner.guidance import errands
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.ui.presenters import errands
 from nelu3d.ui.qt.binding import Children, bound
 from nelu3d.ui.qt.inputs import button, field, primary, progress_of
 from nelu3d.ui.qt.jobs import Job

@@ -1,0 +1,60 @@
+"""Guesses at where one surface lies on another, from any starting pose, by voting with point-pair features.
+
+After Drost, Ulrich, Navab and Ilic (2010). Unlike local descriptors, pairs work on machined parts, whose faces all
+look alike from close by.
+"""
+
+import numpy as np
+
+from nelu3d.geometry.rigid import OrientedPoints, frame_about, screw
+from nelu3d.geometry.vectors import dot, unit
+
+_ANGLE_STEP, _TURNS = np.radians(12), 30  # the bins that Drost and others recommend
+
+
+class PairTable:
+    """Every pair of a model's points, sorted by its feature."""
+
+    def __init__(self, model: OrientedPoints, spacing: float) -> None:
+        self._model, self.spacing = model, spacing
+        self._frames, keys, turns = _pairs(model, len(model), spacing)
+        order = np.random.default_rng(0).permutation(keys.size)
+        order = order[np.argsort(keys.ravel()[order], kind="stable")]
+        self._keys, self._turns, self._owners = keys.ravel()[order], turns.ravel()[order], order // len(model)
+
+    def guess_poses(
+        self, scan: OrientedPoints, anchors: int, per_anchor: int, max_matches: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Transforms model_from_scan, (n, 4, 4), and their votes: the best for each of the scan's first points.
+
+        A pair is matched with at most `max_matches` of the model's, since a commoner feature says little.
+        """
+        frames, *features = _pairs(scan, anchors, self.spacing)
+        cells, votes = np.empty((len(frames), per_anchor), int), np.empty((len(frames), per_anchor))
+        for anchor, (keys, turns) in enumerate(zip(*features, strict=True)):
+            first = np.searchsorted(self._keys, keys)
+            counts = np.minimum(np.searchsorted(self._keys, keys, "right") - first, max_matches)
+            matches = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
+            turn = np.rint((self._turns[matches] - np.repeat(turns, counts)) * _TURNS / (2 * np.pi)).astype(int)
+            weights = np.repeat(1 / np.sqrt(np.maximum(counts, 1)), counts)
+            tally = np.bincount(self._owners[matches] * _TURNS + turn % _TURNS, weights, len(self._model) * _TURNS)
+            cells[anchor] = np.argpartition(tally, -per_anchor)[-per_anchor:]
+            votes[anchor] = tally[cells[anchor]]
+        (owner, turn), voter = np.divmod(cells.ravel(), _TURNS), np.arange(len(frames)).repeat(per_anchor)
+        poses = screw(np.outer(turn, np.eye(6)[2] * 2 * np.pi / _TURNS), np.zeros(3))
+        poses[:, :3, :3] = self._frames[owner].mT @ poses[:, :3, :3] @ frames[voter]
+        poses[:, :3, 3] = self._model.points[owner] - dot(poses[:, :3, :3], scan.points[voter, None])
+        return poses, votes.ravel()
+
+
+def _pairs(cloud: OrientedPoints, anchors: int, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each anchor: a frame with z along its normal, and each other point's feature and bearing in that frame."""
+    normals = cloud.normals[:anchors]
+    frames = frame_about(normals)
+    offsets = cloud.points - cloud.points[:anchors, None]
+    directions = unit(offsets)
+    keys = np.rint(np.linalg.norm(offsets, axis=2) / spacing).astype(np.int64)
+    for cosine in (dot(directions, normals[:, None]), dot(directions, cloud.normals), normals @ cloud.normals.T):
+        # The offset puts 0 and 90 degrees, which machined parts are full of, well inside their bins.
+        keys = keys * 32 + (np.arccos(np.clip(cosine, -1, 1)) / _ANGLE_STEP + 0.75).astype(np.int64)
+    return frames, keys, np.arctan2(dot(offsets, frames[:, None, 1]), dot(offsets, frames[:, None, 0]))

@@ -1,0 +1,155 @@
+"""The best fit of a scan to its CAD model, from any pose. A local defect does not pull it."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.progress import Progress
+from nelu3d.geometry.rigid import OrientedPoints
+from nelu3d.geometry.vectors import length
+from nelu3d.metrology.inspection.cad import MM_PER_UNIT, CadModel
+from nelu3d.metrology.inspection.icp import MATCH_COSINE, Contact, consensus, loss_of, refine
+from nelu3d.metrology.inspection.measured import Measured
+
+MATCH_DISTANCE = 0.01  # of the scan's size
+NEAR_DISTANCE = 0.04
+MIN_MATCHED, MIN_NEAR = 0.5, 0.7  # of the scan; below both, a map would mean nothing
+SURELY_MATCHED = 0.9
+WHOLLY_MATCHED = 0.99
+MIRROR_MARGIN = 0.01  # of the scan; a symmetric part fits its mirror image equally well
+MODEL_SIZES = 0.5, 8  # times the scan's size
+MAX_POSES, MAX_SYMMETRIES = 12, 24
+_CHECK = "Check that it is the right file, and crop away whatever is not the part."
+
+
+@dataclass(frozen=True, eq=False)
+class BestFit:
+    cad: CadModel  # in millimetres
+    poses: np.ndarray  # (n, 4, 4) cad_from_scan: the best, then any that fit as well and are not its twins
+    matched: float  # the share of the scan that lies on the model
+    near: float  # and the share that lies anywhere near it
+    size_mm: float  # of the scan
+    mirrored: bool = False  # the other-handed part would fit much better
+
+    @property
+    def doubt(self) -> str:
+        """Empty unless this may be another part."""
+        if self.mirrored:
+            return f"The scan fits the mirror image of {self.cad.name} better, so it may be the other-handed part."
+        if self.matched < SURELY_MATCHED:
+            return (
+                f"{1 - self.matched:.0%} of the scan is over {MATCH_DISTANCE * self.size_mm:.1f} mm from "
+                f"{self.cad.name}. The part is far out of shape, is another part, or was scanned with its fixture."
+            )
+        return ""
+
+
+def best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
+    """The scale is never fitted."""
+    scan = measured.sample(40_000)
+    size_mm = _size_of_shaped(scan)
+    fits = (_align(scan, model, size_mm, progress) for model in _possible_sizes(cad, size_mm))
+    fit = max(fits, key=lambda fit: round(fit.matched, 2))
+    if fit.matched < MIN_MATCHED and fit.near < MIN_NEAR:
+        raise Refusal(
+            f"The scan does not fit {cad.name}: at best {fit.matched:.0%} of it lies within "
+            f"{MATCH_DISTANCE * size_mm:.1f} mm of the model.",
+            _CHECK,
+        )
+    if fit.matched >= WHOLLY_MATCHED:
+        return fit
+    mirror = _align(scan.moved(np.diag([-1.0, 1, 1, 1])), fit.cad, size_mm, progress, most_poses=2)
+    mirrored = mirror.matched >= max(fit.matched + MIRROR_MARGIN, (3 + fit.matched) / 4)
+    return replace(fit, mirrored=mirrored)
+
+
+def _size_of_shaped(scan: OrientedPoints) -> float:
+    """The diagonal of the scan's own box."""
+    if len(scan) >= 100:
+        along_axes = scan.points @ np.linalg.eigh(np.cov(scan.points.T))[1]
+        sides = np.diff(np.quantile(along_axes, [0.002, 0.998], axis=0), axis=0)[0]
+        if sides[0] > 0.005 * length(sides):
+            return float(length(sides))
+    raise Refusal(
+        "The scan is too small or too flat to be placed on a model.",
+        "Scan the part from a side that shows several faces, or fit a plane to it.",
+    )
+
+
+def _possible_sizes(cad: CadModel, size_mm: float) -> list[CadModel]:
+    """Millimetres whenever they are possible: a corner of a bad part could fit a model ten times the size."""
+    units = [name for name, mm in MM_PER_UNIT.items() if MODEL_SIZES[0] < cad.size * mm / size_mm < MODEL_SIZES[1]]
+    if "millimetres" in units:
+        return [cad if cad.units else cad.in_units("millimetres")]
+    if units and not cad.units:
+        return [cad.in_units(name) for name in sorted(units, key=MM_PER_UNIT.__getitem__)]
+    across = f"{cad.size:.4g} {'mm' if cad.units else 'units'}"
+    raise Refusal(f"The scan does not fit {cad.name}: it is {size_mm:.0f} mm across, and the model {across}.", _CHECK)
+
+
+@lru_cache(maxsize=2)
+def symmetries(cad: CadModel) -> np.ndarray:
+    """(n, 4, 4): the turns that leave the model as it is, other than none. Of a round part's, these are a few."""
+    poses = _search(cad.outside, cad, cad.size, Progress(), MAX_SYMMETRIES)[0]
+    poses = refine(cad.outside[:1000], cad, poses, np.full(3, 0.25 * MATCH_DISTANCE * cad.size))
+    return (poses @ np.linalg.inv(poses[0]))[_symmetric(cad, poses, MATCH_DISTANCE * cad.size / 2)][1:]
+
+
+def _search(
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Different poses that fit, the best first, and the loss of each."""
+    progress.report("Aligning", 0, 3)
+    table, match_mm = cad.pair_table(size_mm / 20), MATCH_DISTANCE * size_mm
+    # Thinned points give small features their say in which of several nearly symmetric poses is the right one.
+    spread, fine = scan.thinned(table.spacing)[:600], scan.thinned(table.spacing / 3)[:4000]
+    poses = table.guess_poses(spread, anchors=50, per_anchor=4, max_matches=300)[0]
+    for done, (points, steps, reach, kept) in enumerate([(spread[:80], 5, 4, 32), (spread[:400], 7, 1, most_poses)], 1):
+        progress.report("Aligning", done, 3)
+        poses = refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
+        loss = loss_of(points, cad, poses, 2 * reach * match_mm)
+        poses = poses[np.argsort(loss)]
+        poses = poses[_distinct(poses, spread[:20], 2 * reach * match_mm)][:kept]
+    poses = np.array([consensus(spread, cad, pose)[0] for pose in poses])
+    loss = loss_of(fine[:500], cad, poses, 2 * match_mm)
+    poses = refine(fine[:800], cad, poses[loss <= loss.min() + 0.1], np.geomspace(1, 0.25, 4) * match_mm)
+    loss = loss_of(fine, cad, poses, match_mm)
+    order = np.argsort(loss)
+    order = order[_distinct(poses[order], spread[:20], 2 * match_mm)]
+    return poses[order], loss[order]
+
+
+def _align(
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int = MAX_POSES
+) -> BestFit:
+    (poses, loss), match_mm = _search(scan, cad, size_mm, progress, most_poses), MATCH_DISTANCE * size_mm
+    rivals = (loss <= 1.01 * loss[0] + 0.001) & ~_symmetric(cad, poses, match_mm)
+    poses = np.concatenate([poses[:1], poses[1:][rivals[1:]]])
+    # The reach closes in on the noise, so that the fit ends on the good faces and not halfway to a bad one.
+    for points in (scan[:2000], scan[:2000], scan[:8000]):
+        best, noise_mm = consensus(points[:2000], cad, poses[0])
+        reach_mm = np.clip(5 * noise_mm, 0.05 * match_mm, 2 * match_mm)
+        poses[:1] = refine(points, cad, best[None], np.full(3, reach_mm))
+    for index in range(1, len(poses)):
+        start = consensus(scan[:1500], cad, poses[index])[0]
+        poses[index] = refine(scan[:1500], cad, start[None], np.full(3, reach_mm))[0]
+    contact = Contact(scan[:8000], cad, poses[:1])
+    touching = (contact.agreement > MATCH_COSINE) | (contact.away_mm < match_mm / 2)  # a rounded edge crosses
+    away_mm = np.where(touching, contact.away_mm, np.inf)
+    matched, near = (float(np.mean(away_mm < share * size_mm)) for share in (MATCH_DISTANCE, NEAR_DISTANCE))
+    return BestFit(cad, poses, matched, near, size_mm)
+
+
+def _symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
+    """Whether the model lies on itself when it is moved from the first pose to each."""
+    turned = cad.landmarks.moved(poses @ np.linalg.inv(poses[0])).points
+    return length(turned - cad.surface.nearest(turned)[0]).max(axis=1) < within_mm
+
+
+def _distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.ndarray:
+    """Marks the first of each group of poses that put the scan in the same place."""
+    placed = scan.moved(poses).points
+    same = length(placed[:, None] - placed).max(axis=-1) < apart_mm
+    return ~np.tril(same, -1).any(axis=1)

@@ -1,0 +1,162 @@
+"""A CAD model, read from a STEP file or from a mesh."""
+
+import io
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.json_files import read_bytes
+from nelu3d.geometry.graph import Graph
+from nelu3d.geometry.mesh import is_closed, triangle_areas, triangle_normals, weld
+from nelu3d.geometry.point_pairs import PairTable
+from nelu3d.geometry.rigid import OrientedPoints
+from nelu3d.geometry.vectors import dot, length, unit
+from nelu3d.metrology.inspection.mesh_reading import read_triangles
+from nelu3d.metrology.inspection.surface import Surface
+
+STEP_SUFFIXES = (".step", ".stp")
+SUFFIXES = (*STEP_SUFFIXES, ".stl", ".obj", ".ply", ".glb")
+MM_PER_UNIT = {"millimetres": 1.0, "inches": 25.4, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
+LARGEST_FILE_MB, LARGEST_STEP_MB = 1000, 100
+_CHORD_MM, _CHORD_RADIANS = 0.003, 0.2  # how closely a STEP file's curved faces are meshed
+_SMOOTH_COSINE = np.cos(np.radians(32))  # a coarse STL has twelve facets to a circle
+_MAX_PAIRED_POINTS = 1500
+
+
+class CadModel:
+    """In the part's frame. A mesh file does not state its units: `units` is None until `in_units` has set them."""
+
+    def __init__(self, name: str, vertices: np.ndarray, triangles: np.ndarray, units: str | None = None) -> None:
+        self.name, self.units = name, units
+        kept, self.triangles = weld(vertices, triangles)
+        self.vertices = vertices[kept].astype(float)
+        self.size = float(length(np.ptp(self.vertices, axis=0)))
+        self.surface = Surface(self.vertices, self.triangles)
+        self.surface.nearest(self.vertices[:1])  # the first query builds the tree, which threads must not do at once
+        self._in_units: dict[str, CadModel] = {}
+        self._pair_tables: dict[int, PairTable] = {}
+
+    @classmethod
+    def read(cls, path: Path | str) -> "CadModel":
+        path = Path(path)
+        choose = "Choose the part's STEP, STL, OBJ, PLY or GLB file."
+        if not path.is_file():
+            raise Refusal(f"There is no file at {path}.", choose)
+        if path.suffix.lower() not in SUFFIXES:
+            raise Refusal(f"{path.name} is not a kind of CAD file that can be read.", choose)
+        is_step = path.suffix.lower() in STEP_SUFFIXES
+        if path.stat().st_size > (limit_mb := LARGEST_STEP_MB if is_step else LARGEST_FILE_MB) * 1e6:
+            raise Refusal(f"{path.name} is larger than {limit_mb} MB.", "Export the part alone, or as a coarser mesh.")
+        return cls(path.name, *_read_step(path), "as stated") if is_step else cls(path.name, *read_triangles(path))
+
+    def in_units(self, units: str) -> "CadModel":
+        """The model in millimetres, given the units of its file."""
+        if units not in self._in_units:
+            self._in_units[units] = CadModel(self.name, self.vertices * MM_PER_UNIT[units], self.triangles, units)
+        return self._in_units[units]
+
+    @cached_property
+    def closed(self) -> bool:
+        return is_closed(self.triangles)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return triangle_areas(self.vertices, self.triangles)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        """Of each triangle, out of the material, whichever way the file wound it: rays from outside vote by patch."""
+        normals, (_, first, second) = triangle_normals(self.vertices, self.triangles), self._edges
+        alike = (second >= 0) & (dot(normals[first], normals[second]) > _SMOOTH_COSINE)
+        patches = Graph(first[alike], second[alike], len(normals)).pieces(np.ones(len(normals), bool))
+        _, triangle, directions = self._sightings
+        votes = np.bincount(patches[triangle], np.sign(dot(normals[triangle], directions)), patches.max() + 1)
+        inwards = np.where(np.abs(votes) > 2, votes, votes.sum()) > 0
+        return np.where(inwards[patches, None], -normals, normals)
+
+    @cached_property
+    def outside(self) -> OrientedPoints:
+        """Points that can be seen from outside."""
+        points, triangle, directions = self._sightings
+        normals = self.normals[triangle]
+        return OrientedPoints(points, -normals * np.sign(dot(normals, directions))[:, None])
+
+    @cached_property
+    def _sightings(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        random = np.random.default_rng(0)
+        directions = unit(random.normal(size=(60_000, 3)))
+        targets = random.uniform(self.vertices.min(axis=0), self.vertices.max(axis=0), directions.shape)
+        points, triangle = self.surface.cast(targets - directions * self.size, directions)
+        return points[triangle >= 0], triangle[triangle >= 0], directions[triangle >= 0]
+
+    @cached_property
+    def landmarks(self) -> OrientedPoints:
+        """Points all over the model, with some on each small detail."""
+        spread, some = self.sample(500), slice(None, None, 1 + len(self.triangles) // 500)
+        centres = self.vertices[self.triangles[some]].mean(axis=1)
+        return OrientedPoints(np.vstack([spread.points, centres]), np.vstack([spread.normals, self.normals[some]]))
+
+    def pair_table(self, spacing: float) -> PairTable:
+        """At about this spacing. Parts of a batch share the table."""
+        level = round(4 * np.log2(spacing))
+        if level not in self._pair_tables:
+            spacing = 2 ** (level / 4)
+            while len(points := self.outside.thinned(spacing)) > _MAX_PAIRED_POINTS:
+                spacing *= 1.15
+            self._pair_tables[level] = PairTable(points, spacing)
+        return self._pair_tables[level]
+
+    @cached_property
+    def smooth(self) -> Graph:
+        """Which triangles meet without a sharp edge."""
+        _, first, second = self._edges
+        joined = (second >= 0) & ~self._sharp
+        return Graph(first[joined], second[joined], len(self.triangles))
+
+    def near_edge(self, points: np.ndarray, reach: float, of: np.ndarray | None = None) -> np.ndarray:
+        """Whether each point is within reach of a sharp edge, or else of the outline of the triangles `of`."""
+        ends, first, second = self._edges
+        chosen = self._sharp if of is None else of[first] != (of[second] & (second >= 0))
+        starts, stops = self.vertices[ends[chosen].T]
+        counts = np.ceil(3 * length(stops - starts) / reach).astype(int) + 1
+        edge = np.repeat(np.arange(len(counts)), counts)
+        along = (np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]) / (counts[edge] - 1)
+        dots = scipy.spatial.KDTree(starts[edge] + along[:, None] * (stops - starts)[edge])
+        return np.isfinite(dots.query(points, distance_upper_bound=reach)[0])
+
+    def sample(self, count: int, of: np.ndarray | bool = True) -> OrientedPoints:
+        """Points spread evenly over these triangles."""
+        random, areas = np.random.default_rng(0), self.areas * of
+        triangle = random.choice(len(areas), count, p=areas / areas.sum())
+        weights = random.dirichlet(np.ones(3), count)[..., None]
+        return OrientedPoints((self.vertices[self.triangles[triangle]] * weights).sum(axis=1), self.normals[triangle])
+
+    @cached_property
+    def _edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each edge's two vertices, and the triangles on its sides, of which the second may be -1."""
+        ends = np.sort(np.stack([self.triangles, np.roll(self.triangles, 1, axis=1)], -1).reshape(-1, 2), axis=1)
+        keys = ends[:, 0].astype(np.int64) << 32 | ends[:, 1]
+        order = np.argsort(keys)
+        _, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        second = np.where(counts == 2, order.take(first + 1, mode="clip") // 3, -1)
+        return ends[order[first]], order[first] // 3, second
+
+    @cached_property
+    def _sharp(self) -> np.ndarray:
+        _, first, second = self._edges
+        return (second < 0) | (dot(self.normals[first], self.normals[second]) < _SMOOTH_COSINE)
+
+
+def _read_step(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """In millimetres, whatever units the file states."""
+    import cascadio
+    import trimesh
+
+    glb = cascadio.load(read_bytes(path), tol_linear=_CHORD_MM, tol_angular=_CHORD_RADIANS)
+    mesh = trimesh.load_mesh(io.BytesIO(glb), "glb", process=False) if glb else None
+    if mesh is None or not len(mesh.faces):
+        raise Refusal(f"{path.name} holds no readable faces.", "Export the solid again as STEP, or as a fine STL.")
+    return 1000 * np.array(mesh.vertices), np.array(mesh.faces)

@@ -1,0 +1,146 @@
+"""The pages of an inspection report: one part's, and a batch's list and trends."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from nelu3d.core.version import VERSION
+from nelu3d.metrology.inspection.pictures import COLOURS
+from nelu3d.metrology.inspection.record import Record, tally, trends
+from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shortened
+
+_COLOURS = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
+_CHECK_COLUMNS = (LEFT, 0.21, 0.42, 0.615, 0.68, 0.845, RIGHT)  # the last four are right edges
+_BOTTOM = 0.07
+_METHOD = (
+    "A check passes or fails only if it does so by more than its uncertainty (±, at 95%). Shapes and datums are "
+    "least-squares fits, and form is peak to valley about them. No point is dropped for its deviation. The mesh's "
+    "rims, bridges over steps and details under three points wide are not judged, and nor is what was not seen. "
+    "Beside a sharp edge, the uncertainty includes the rounding that a scan gives it."
+)
+
+
+class _Flow:
+    """Pages that are filled from the top."""
+
+    def __init__(self) -> None:
+        self.pages: list[Page] = []
+        self.y = 0.0
+
+    def begin(self, title: str, verdict: Verdict, simulated: bool) -> None:
+        self.room(1).heading(title, verdict, _COLOURS[verdict])
+        self.y = 0.91
+        if simulated:
+            self.paragraph("SIMULATED: scanned on a virtual rig. This is not a measurement of a real part.", BAD)
+
+    def room(self, height: float) -> Page:
+        if self.y - height < _BOTTOM:
+            self.pages.append(Page())
+            self.y = 0.95
+        return self.pages[-1]
+
+    def paragraph(self, text: str, colour: str = "black", size: float = 9) -> None:
+        page = self.room(0.05)
+        self.y -= page.write(LEFT, self.y, shortened(text, 600), size, color=colour) + 0.005
+
+    def row(self, cells: Sequence[str], places: Sequence[float], left: int, colour: str = FAINT) -> None:
+        """The first `left` cells begin at their places, and the rest end at theirs. Only the first is coloured."""
+        page, heights = self.room(0.03), []
+        for index, (cell, x, end) in enumerate(zip(cells, places, [*places[1:], RIGHT], strict=True)):
+            style = {"width": end - x - 0.01} if index < left else {"ha": "right"}
+            shade = colour if index == 0 or colour == FAINT else "black"
+            heights.append(page.write(x, self.y, shortened(cell, 160), 8.5, color=shade, **style))
+        self.y -= max(heights) + 0.003
+
+
+def report_pages(records: Sequence[Record], batch: bool, time: datetime) -> list[Page]:
+    flow = _Flow()
+    if batch:
+        _batch(flow, records)
+    for record in records:
+        _part(flow, record)
+    for number, page in enumerate(flow.pages, 1):
+        page.write(LEFT, 0.045, f"Inspected {time:%Y-%m-%d %H:%M %z} with nelu3d {VERSION}", 8, color=FAINT)
+        page.write(RIGHT, 0.045, f"Page {number} of {len(flow.pages)}", 8, color=FAINT, ha="right")
+    return flow.pages
+
+
+def _part(flow: _Flow, record: Record) -> None:
+    flow.begin("Part inspection", record.verdict, record.provenance.simulated)
+    rows, facts = record.provenance.rows, record.facts
+    if facts:
+        rows["CAD model"] = f"{facts['Model']}, units {facts['Units']}"
+        rows["Alignment"] = facts["Alignment"]
+        rows["Deviation"] = f"RMS {facts['RMS deviation']}, from {facts['Lowest']} to {facts['Highest']}"
+        rows["Seen"] = f"{facts['Share of the model seen']} of the model's surface"
+    flow.y = flow.pages[-1].facts(flow.y, rows, 9) - 0.008
+    flow.paragraph(record.summary, _COLOURS[record.verdict], 10)
+    for note in record.notes if facts else ():
+        flow.paragraph(note, UNSURE)
+    if record.pictures:
+        _maps(flow, record)
+    if record.checks:
+        flow.row(record.HEADINGS, _CHECK_COLUMNS, 3)
+    for check, cells in zip(record.checks, record.rows, strict=True):
+        flow.row(cells, _CHECK_COLUMNS, 3, _COLOURS[check.verdict])
+        if check.reason:
+            flow.row(["", check.reason], _CHECK_COLUMNS[:2], 2)
+    flow.y -= 0.01
+    flow.paragraph(_METHOD, FAINT, 7.5)
+    flow.y -= 0.02
+    flow.row([f"Checked by {'_' * 42}", f"Date {'_' * 24}"], (LEFT, RIGHT), 1)
+
+
+def _maps(flow: _Flow, record: Record) -> None:
+    page, width = flow.room(0.29), (RIGHT - LEFT) / len(record.pictures)
+    for index, picture in enumerate(record.pictures):
+        axes = page.add_axes((LEFT + index * width, flow.y - 0.21, width, 0.21))
+        axes.set_axis_off()
+        axes.imshow(picture, interpolation="none")
+    bar = page.add_axes((0.25, flow.y - 0.225, 0.5, 0.01))
+    bar.set_axis_off()
+    bar.imshow(np.linspace(0, 1, 128)[None], COLOURS, aspect="auto", interpolation="none")
+    for share in np.linspace(-1, 1, 5):
+        page.write(0.5 + share / 4, flow.y - 0.227, f"{share * record.range_mm:.3g}", 8, ha="center")
+    legend = "Deviation from CAD, mm. Red is extra material, and grey was not judged."
+    page.write(0.5, flow.y - 0.243, legend, 8, color=FAINT, ha="center")
+    flow.y -= 0.28
+
+
+def _batch(flow: _Flow, records: Sequence[Record]) -> None:
+    verdict = Verdict.worst(record.verdict for record in records)
+    flow.begin("Batch inspection", verdict, any(record.provenance.simulated for record in records))
+    flow.paragraph(tally(records), _COLOURS[verdict], 10)
+    places = LEFT, 0.21, 0.26, 0.55
+    flow.row(("Verdict", "No.", "Part", "Finding"), places, 4)
+    for number, record in enumerate(records, 1):
+        name = ", ".join(dict.fromkeys([record.provenance.part, record.provenance.source]))
+        finding = "" if record.passed else record.summary
+        flow.row((record.verdict, str(number), name, finding), places, 4, _COLOURS[record.verdict])
+    for checks in trends(records):
+        flow.y -= 0.01
+        page, first = flow.room(0.14), next(check for check in checks if check)
+        flow.y -= page.write(LEFT, flow.y, f"{shortened(first.title, 80)}, {first.unit}, by part number", 9) + 0.003
+        _trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), first, checks)
+        flow.y -= 0.11
+
+
+def _trend(axes: Axes, first: Check, checks: list[Check | None]) -> None:
+    axes.axhspan(first.lower or 0, first.upper or 0, color=GOOD, alpha=0.1, lw=0)
+    for verdict, colour in _COLOURS.items():
+        read = [
+            (n, c.reading.value, c.uncertainty)
+            for n, c in enumerate(checks, 1)
+            if c and c.reading and c.verdict is verdict
+        ]
+        if read:
+            numbers, values, doubts = np.array(read).T
+            axes.errorbar(numbers, values, doubts, fmt="o", color=colour, markersize=3.5, elinewidth=0.8)
+    axes.set_xlim(0.5, len(checks) + 0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.ticklabel_format(useOffset=False)
+    axes.tick_params(labelsize=7.5)

@@ -1,0 +1,71 @@
+"""A cut through the scan and its model, square to one of the frame's axes."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nelu3d.core.errors import Refusal
+from nelu3d.core.files import atomic
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.outputs import FileKind
+from nelu3d.geometry.rigid import transform_points
+from nelu3d.metrology.inspection.deviation import Deviation
+
+_TABLE = FileKind("a CSV file", (".csv",))
+_AXES = ("x", "y", "z")
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    axis: str
+    level_mm: float
+    lines_mm: np.ndarray  # (n, 2, 3) in the scan's frame
+    flat_mm: np.ndarray  # (n, 2, 2) along `axes`
+    cad_flat_mm: np.ndarray
+
+    @classmethod
+    def through(cls, point_mm: np.ndarray, axis: str, mesh: Mesh, deviation: Deviation | None) -> "Section":
+        if axis not in _AXES:
+            raise Refusal(f"There is no axis named {axis}.", "Choose x, y or z.")
+        pose, index = deviation.cad_from_scan if deviation else np.eye(4), _AXES.index(axis)
+        level_mm = float(transform_points(np.asarray(point_mm, float), pose)[index])
+        lines = _cut(transform_points(mesh.vertices_mm, pose), mesh.triangles, index, level_mm)
+        if not len(lines):
+            raise Refusal("That section misses the surface.", "Choose a point on it.")
+        model = _cut(deviation.cad.vertices, deviation.cad.triangles, index, level_mm) if deviation else lines[:0]
+        return cls(
+            axis,
+            level_mm,
+            transform_points(lines, np.linalg.inv(pose)),
+            *(np.delete(c, index, 2) for c in (lines, model)),
+        )
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(axis for axis in _AXES if axis != self.axis)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        extents = zip(self.axes, np.ptp(self.flat_mm, axis=(0, 1)), strict=True)
+        return {"Section": f"{self.axis} = {self.level_mm:z.2f} mm"} | {
+            f"Extent along {axis}": f"{mm:.2f} mm" for axis, mm in extents
+        }
+
+    def save(self, path: Path | str, force: bool = False) -> Path:
+        """A CSV file with one row for each short line."""
+        with atomic(Path(path), force, _TABLE) as draft, draft.open("w", encoding="ascii", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["of", *(f"{axis}{end}_mm" for end in (1, 2) for axis in self.axes)])
+            for name, lines in (("scan", self.flat_mm), ("cad", self.cad_flat_mm)):
+                writer.writerows([name, *row] for row in lines.reshape(-1, 4).round(4).tolist())
+        return Path(path)
+
+
+def _cut(vertices: np.ndarray, triangles: np.ndarray, axis: int, level: float) -> np.ndarray:
+    above = (vertices[:, axis] > level)[triangles]
+    crossed = above != np.roll(above, 1, axis=1)  # two sides of a triangle, or none
+    starts, ends = vertices[triangles[crossed]], vertices[np.roll(triangles, 1, axis=1)[crossed]]
+    share = (level - starts[:, axis]) / (ends[:, axis] - starts[:, axis])
+    return (starts + share[:, None] * (ends - starts)).reshape(-1, 2, 3)

@@ -1,1 +1,0 @@
-"""The multiresolution hash encoding."""

@@ -1,0 +1,63 @@
+"""The light that a matte or glazed surface throws on itself.
+
+The photographs show how much light each part gives off under each pattern, after every bounce, so one gathering of it
+is exact. A glaze adds its own two ways: it mirrors the other parts, and it throws the projector's stripes on them.
+What hidden parts add is left to the fitted ambient light.
+"""
+
+import numpy as np
+
+from nelu3d.reconstruction.image_formation.ambient import Bounce, Source
+from nelu3d.reconstruction.image_formation.lit_surface import LitSurface, with_flash
+from nelu3d.reconstruction.image_formation.metal import Metal
+from nelu3d.reconstruction.image_formation.transport import Gloss
+
+_USUAL_ALBEDO = 0.8
+_GLAZE = Gloss(roughness=0.08, head_on=0.04)
+_FAINTEST = 0.01  # share of the light below which its colour is unknown
+_MAX_SHARE = 1.5
+_AMOUNT_SIGMA = 0.2
+_RAYS_AVERAGED = 3500  # deep in a crease the surface is too uncertain for its light to be placed more exactly
+
+
+def trace_bounce(surface: LitSurface, glaze: bool = True) -> Bounce:
+    observations = surface.view.observations
+    radiance = observations.signal[..., None] * with_flash(observations.colour.clip(-1, 2))
+    beam = surface.falloff[..., None] * with_flash(surface.projected[0])
+    matte = surface.gather(radiance, beam, _GLAZE, by_gloss=False, averaged=_RAYS_AVERAGED)
+    strength, albedo = _own_albedo(surface, matte.of_matte[..., 0])
+    # Hidden parts add grey light wherever seen ones add stripes, so the two amounts are fitted apart.
+    sources = [
+        striped := _normalise_source(albedo[..., None] * matte.of_matte, surface),
+        _remove_stripes(striped, surface),
+    ]
+    if glaze:
+        mirrored = surface.gather(radiance, beam, _GLAZE, by_gloss=True, averaged=_RAYS_AVERAGED).of_matte
+        sources.append(_normalise_source(mirrored + strength * albedo[..., None] * matte.of_gloss, surface))
+    return Bounce(tuple(sources), matte.unseen)
+
+
+def trace_metal(surface: LitSurface, metal: Metal) -> Bounce:
+    light, unseen = metal.mirrored(surface, surface.present)
+    source = _normalise_source(light, surface)
+    stripes = source.share[..., None] * (source.colour - surface.view.table.mean)
+    return Bounce((_remove_stripes(source, surface),), unseen, stripes, metal.roughness)
+
+
+def _normalise_source(light: np.ndarray, surface: LitSurface) -> Source:
+    """`light` is in counts, the flash first."""
+    light = light * (surface.present / (surface.view.observations.signal + np.float32(1e-3)))[..., None]
+    colour = (light[..., 1:] + _FAINTEST * surface.view.table.mean) / (light[..., :1] + _FAINTEST)
+    return Source(np.minimum(light[..., 0], _MAX_SHARE), colour, _AMOUNT_SIGMA)
+
+
+def _remove_stripes(source: Source, surface: LitSurface) -> Source:
+    return source._replace(colour=np.broadcast_to(surface.view.table.mean, source.colour.shape))
+
+
+def _own_albedo(surface: LitSurface, gathered: np.ndarray) -> tuple[float, np.ndarray]:
+    """A matte point shows its albedo times all the light that reaches it. The brighter ones give the beam's."""
+    signal, shading = surface.view.observations.signal, np.nan_to_num(surface.shading(0))
+    facing = surface.present & (shading > 0.2)
+    strength = np.percentile((signal / _USUAL_ALBEDO - gathered)[facing] / shading[facing], 75) if facing.any() else 0
+    return float(strength), signal / (np.maximum(np.float32(strength) * shading + gathered, signal) + np.float32(1e-3))

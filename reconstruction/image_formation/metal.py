@@ -1,0 +1,85 @@
+"""Telling a metal by its flash photograph, and tracing the stripes that its faces mirror onto each other.
+
+One metal of one roughness is assumed. It gives off different light in each direction, so unlike a matte surface's,
+its light cannot be read from the photographs and is worked out from the field.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from nelu3d.reconstruction.image_formation.lit_surface import LitSurface, with_flash
+from nelu3d.reconstruction.image_formation.transport import Gloss
+
+_ROUGHNESSES = (0.09, 0.13, 0.18, 0.25, 0.35, 0.5, 0.7)
+_NUDGES = 1.07 ** np.arange(-2, 3)
+_SAMPLED_PIXELS, _MIN_PIXELS = 1500, 200
+_WORTH_TRACING, _MARGIN = 1.05, 0.9  # of a matte surface's misfit, which a metal must beat
+_OUTLYING = 0.5  # in the logarithm of the flash
+_USUAL_REFLECTANCE, _REFLECTANCES = 0.8, (0.15, 1.0)
+_TRIED_REFLECTANCES = 0.2, 0.35, 0.55, 0.8
+_TELLING_SHARE = 0.25  # of mirrored light, for a pixel to count towards the reflectance
+_RAYS_AVERAGED = 600
+
+
+class Metal(NamedTuple):
+    roughness: float
+    strength: float  # the flash's counts for a shading of 1
+
+    def direct_share(self, surface: LitSurface, normals: np.ndarray | None = None, at: tuple = (...,)) -> np.ndarray:
+        """Of the flash at those pixels, if they had those normals."""
+        signal = np.maximum(cv2.medianBlur(surface.view.observations.signal, 3)[at], 1)
+        return np.float32(self.strength) * surface.shading(self.roughness, normals, at) / signal
+
+    def mirrored(self, surface: LitSurface, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The counts that reach each pixel by way of others, the flash first; and its share of unseen surroundings.
+
+        The reflectance is what makes up the flash at the `judged` pixels.
+        """
+        direct, signal = self.direct_share(surface), np.maximum(surface.view.observations.signal, 1)
+        beam = (surface.falloff * np.float32(self.strength))[..., None] * with_flash(surface.projected[0])
+        gloss = Gloss(self.roughness, _USUAL_REFLECTANCE)
+        found = surface.gather(np.zeros_like(beam), beam, gloss, by_gloss=True, averaged=_RAYS_AVERAGED)
+        light = found.of_gloss / np.float32(_USUAL_REFLECTANCE**2)
+        share, reflectance = light[..., 0] / signal, _USUAL_REFLECTANCE
+        telling = judged & surface.present & (share > _TELLING_SHARE)
+        if np.count_nonzero(telling) > _MIN_PIXELS:  # light from unseen faces only ever adds
+            reflectance = np.clip(np.percentile((1 - direct[telling]) / share[telling], 30), *_REFLECTANCES)
+        return np.float32(reflectance) * light, found.unseen
+
+
+def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
+    """`seen_share` is the direct share that the stripes' contrast shows. None if the light is a matte surface's."""
+    observations = surface.view.observations
+    usable = cv2.erode((surface.present & ~observations.white_clipped()).view(np.uint8), None) > 0
+    rows, columns = np.nonzero(usable & (seen_share > 0.1))
+    if len(rows) < _MIN_PIXELS:
+        return None
+    at = tuple(axis[:: len(rows) // _SAMPLED_PIXELS + 1] for axis in (rows, columns))
+    signal, seen, beam = observations.signal[at], seen_share[at], surface.falloff[..., None]
+
+    def direct_fit(roughness: float) -> tuple[float, float]:
+        return _level_and_spread(signal * seen / surface.shading(roughness, at=at), seen**4)
+
+    def misfit(roughness: float) -> float:
+        """Of the direct light, of all the light, and of the share that is direct. A roughness of 0 means matte."""
+        (strength, spread), direct = direct_fit(roughness), surface.shading(roughness, at=at)
+        found = surface.gather_at(at, observations.signal[..., None], beam, roughness, _USUAL_REFLECTANCE)
+        stray = (found.of_gloss / _USUAL_REFLECTANCE**2 if roughness else found.of_matte / strength)[:, 0]
+        return spread + min(
+            _level_and_spread(signal / total, seen)[1] + float(np.average(np.abs(seen - direct / total), weights=seen))
+            for total in (direct + reflectance * stray for reflectance in _TRIED_REFLECTANCES)
+        )
+
+    if min(direct_fit(roughness)[1] for roughness in _ROUGHNESSES) > _WORTH_TRACING * direct_fit(0)[1]:
+        return None
+    roughness = min(_ROUGHNESSES, key=misfit)
+    least, roughness = min((misfit(near), near) for near in (roughness * _NUDGES).tolist())
+    return Metal(round(roughness, 3), direct_fit(roughness)[0]) if least < _MARGIN * misfit(0) else None
+
+
+def _level_and_spread(ratios: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    logarithms = np.log(ratios)
+    middle = np.quantile(logarithms, 0.5, weights=weight, method="inverted_cdf")
+    return float(np.exp(middle)), float(np.average(np.minimum(np.abs(logarithms - middle), _OUTLYING), weights=weight))

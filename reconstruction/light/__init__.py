@@ -1,1 +1,0 @@
-"""Light that does not come straight from the projector, and shading."""

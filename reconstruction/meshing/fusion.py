@@ -1,0 +1,149 @@
+"""The SDF's start: signed distances fitted to the views' points and free space, from a coarse grid to a fine one.
+
+Near the points a node takes its distance from their tangent planes. Elsewhere distance diffuses, which spans what no
+view saw. Each grid covers only the points and the last grid's zero set, so the cost follows the surface.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nelu3d.geometry.vectors import dot
+from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.meshing.sparse_grid import SIDE, SparseGrid, node_at, place_of
+from nelu3d.reconstruction.meshing.zero_set import crossed_cells
+
+_COARSEST_CELLS = 32  # across the object
+_MARGIN = 0.2  # of the object's size
+_POINTS_PER_CELL = 6  # of the surface, on the coarser grids
+_BAND = 2.6  # cells
+_DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
+_HELD = 0.3  # the weight of points past which a node is theirs alone
+_SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 24, 120, 1.6
+_IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
+
+# Given points, and the distance that counts for any in the open, it bounds their signed distance from below.
+FreeSpace = Callable[[np.ndarray, float], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """In the object's frame."""
+
+    points_mm: np.ndarray  # (n, 3)
+    normals: np.ndarray  # (n, 3)
+    weights: np.ndarray  # (n,), about 1
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Cloud":
+        return Cloud(*(np.ascontiguousarray(part[chosen]) for part in (self.points_mm, self.normals, self.weights)))
+
+
+@dataclass(frozen=True, eq=False)
+class Fused:
+    grid: SparseGrid
+    distance_mm: np.ndarray  # at each node; negative inside
+    support: np.ndarray  # the weight of the points near each node
+
+    def sample(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.grid.sample(self.distance_mm, points_mm)
+
+
+def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> Fused:
+    """The zero set is closed, and lies within the grid's blocks."""
+    low, high = (bound(cloud.points_mm[::3], 0).astype(float) for bound in (np.min, np.max))
+    size_mm = (high - low).max()
+    halvings = max(math.ceil(math.log2(size_mm / cell_mm / _COARSEST_CELLS)), 1)
+    block_mm = SIDE * cell_mm * 2**halvings
+    counts = np.ceil((high - low + 2 * _MARGIN * size_mm) / block_mm + 0.5).astype(int)
+    blocks = np.indices(counts).reshape(3, -1).T + 1
+    grid = SparseGrid.of((low + high - (counts + 1.75) * block_mm) / 2, block_mm / SIDE, blocks, tuple(counts + 2))
+    start = np.full(len(grid), grid.cell_mm, np.float32)
+    levels = [_fit_level(grid, start, _thin(cloud, 4 * _COARSEST_CELLS**2), free_space, _FIRST_SWEEPS)]
+    for halving in range(halvings):
+        last, finest = levels[-1], halving == halvings - 1
+        cells = crossed_cells(last.grid, last.distance_mm)
+        some = cloud if finest else _thin(cloud, 3 * len(cells))
+        middles_mm = last.grid.positions_mm(cells) + np.float32(last.grid.cell_mm / 2)
+        grid = last.grid.finer(np.concatenate([middles_mm, some.points_mm]), _BAND)
+        levels.append(_fit_level(grid, distances_mm(levels, grid.positions_mm()), some, free_space, _SWEEPS, finest))
+    _correct(levels[-1], cloud)
+    return levels[-1]
+
+
+def smooth_away(fused: Fused, places_mm: np.ndarray, reach: float) -> None:
+    """Span the space within `reach` cells of these places as if no point lay there."""
+    grid, steps = fused.grid, np.indices((2 * int(reach) + 2,) * 3).reshape(3, -1).T - int(reach) - 0.5
+    around_mm = grid.cell_mm * (steps[dot(steps, steps) < reach**2] + 0.5)
+    nodes = np.unique(grid.cells_of((places_mm[:, None] + around_mm).reshape(-1, 3)))
+    nodes = nodes[(nodes >= 0) & grid.inner[nodes]]
+    nothing = np.zeros(len(nodes), np.float32)
+    _diffuse(grid.index, grid.blocks, nodes, nothing, nothing, nothing - np.inf, _SWEEPS, fused.distance_mm)
+
+
+def distances_mm(levels: list[Fused], points_mm: np.ndarray) -> np.ndarray:
+    """From the finest level that covers each point."""
+    if not levels:
+        return np.full(len(points_mm), np.finfo(np.float16).max, np.float32)
+    found = levels[-1].sample(points_mm)[0]
+    if len(missed := np.flatnonzero(np.isnan(found))):
+        found[missed] = distances_mm(levels[:-1], points_mm[missed])
+    return found
+
+
+def _thin(cloud: Cloud, cells: int) -> Cloud:
+    count, wanted = len(cloud.weights), _POINTS_PER_CELL * cells
+    return cloud[np.sort(np.random.default_rng(0).integers(count, size=wanted))] if wanted < count else cloud
+
+
+def _fit_level(
+    grid: SparseGrid, start: np.ndarray, cloud: Cloud, free_space: FreeSpace, sweeps: int, finest: bool = False
+) -> Fused:
+    """The outermost nodes keep their start, which keeps the zero set closed."""
+    said, support = grid.splat(cloud.points_mm, cloud.weights, np.zeros_like(cloud.weights), cloud.normals)
+    inner = grid.inner
+    held = inner & (support > _HELD) & finest  # a coarse grid blurs thin parts into the space that was seen
+    distance_mm = np.where(held, said / np.maximum(support, _HELD), np.minimum(start, 4 * grid.cell_mm))
+    loose = np.flatnonzero(inner & ~held)
+    least = free_space(grid.positions_mm(loose), _IN_THE_OPEN * grid.cell_mm)
+    _diffuse(grid.index, grid.blocks, loose, said[loose], support[loose], least, sweeps, distance_mm)
+    return Fused(grid, distance_mm, support)
+
+
+def _correct(fused: Fused, cloud: Cloud) -> None:
+    """Tangent planes lie outside a convex surface, so their mean swells it. Take away what the points still show."""
+    limit = fused.grid.cell_mm / 2
+    left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
+    said, support = fused.grid.splat(cloud.points_mm, cloud.weights, left)
+    fused.distance_mm[:] -= fused.grid.inner * said / (support + _HELD / 3)
+
+
+@kernel
+def _diffuse(
+    index: np.ndarray,
+    blocks: np.ndarray,
+    loose: np.ndarray,
+    said: np.ndarray,
+    support: np.ndarray,
+    least: np.ndarray,
+    sweeps: int,
+    distance: np.ndarray,
+) -> None:
+    """Projected successive over-relaxation."""
+    around = np.empty((len(loose), 6), np.uint32)
+    for n in range(len(loose)):
+        i, j, k = place_of(blocks, loose[n])
+        for side in range(2):
+            step = 2 * side - 1
+            around[n, side] = node_at(index, i + step, j, k)
+            around[n, side + 2] = node_at(index, i, j + step, k)
+            around[n, side + 4] = node_at(index, i, j, k + step)
+    for sweep in range(sweeps):
+        pace = _OVER_RELAXATION if 0 < sweep < sweeps - 2 else 1.0
+        for n in range(len(loose)):
+            total, now = np.float32(0), distance[loose[n]]
+            for side in range(6):
+                total += distance[around[n, side]]
+            wanted = (said[n] + _DIFFUSION * total) / (support[n] + 6 * _DIFFUSION)
+            distance[loose[n]] = max(now + pace * (wanted - now), least[n])

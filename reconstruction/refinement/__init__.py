@@ -1,1 +1,0 @@
-"""Refining a surface to a fraction of a pixel."""

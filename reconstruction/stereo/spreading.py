@@ -1,0 +1,108 @@
+"""Finding what has blurred the stripes in a region: a translucent body, a lens that is out of focus, or flare.
+
+A lens blurs across the image, and a body along its surface. A body also takes contrast from coarse waves that a lens
+would spare, and flare blurs only a little of the light. So each is tried at many lengths.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nelu3d.geometry.robust import cauchy_by_median
+from nelu3d.geometry.vectors import dot
+from nelu3d.reconstruction.image_formation.translucency import Medium
+from nelu3d.reconstruction.observations.normalised import with_added_variance
+from nelu3d.reconstruction.observations.view import View
+
+_LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)
+_FLARE_SHARES = 0.04, 0.07, 0.1
+_BODY_SHARE = 0.95  # of the light; the rest is the surface's own gloss
+_MAX_CONTRAST = 1.02  # against the board, which bounces a little light too
+_MODEL_SIGMA, _SHARE_SIGMA = 0.004, 0.1
+
+
+class Fit(NamedTuple):
+    length_px: float  # a body's scattering length, or the sigma of a blur
+    explained: float  # the share of the misfit that it removes
+
+
+class Geometry(NamedTuple):
+    """Of some pixels. The rates are those of u, for each pixel's width."""
+
+    image_rate: np.ndarray
+    surface_rate: np.ndarray
+    cosines: np.ndarray  # (2, n), to the camera and to the projector
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """Some pixels under every pattern, each (n, k) and divided by its noise."""
+
+    seen: np.ndarray  # less the grey
+    stripes: np.ndarray  # the field's, likewise
+    ripples: np.ndarray  # the part of those that a blur takes first; for a pure wave, all
+    frequencies: np.ndarray  # (k,), in radians for each texel
+    geometry: Geometry
+
+    @classmethod
+    def of(cls, views: Sequence[tuple[View, np.ndarray]], at: tuple, w: np.ndarray, geometry: Geometry) -> "Spectrum":
+        """Each view comes with its lamp's gains."""
+        parts = [_sample(view, gains, at, w, geometry) for view, gains in views]
+        seen, stripes, ripples, frequencies = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+        return cls(seen, stripes, ripples, frequencies, geometry)
+
+    def fit(self, medium: Medium) -> tuple[Fit, Fit, Fit]:
+        """The best body, the best lens and the best flare."""
+        on_surface, in_image = (
+            np.outer(rate, self.frequencies) for rate in (self.geometry.surface_rate, self.geometry.image_rate)
+        )
+        cosines = self.geometry.cosines[..., None]
+        body = [_BODY_SHARE * (1 - medium.contrast(on_surface * length, *cosines)) for length in _LENGTHS_PX]
+        lens = [1 - np.exp(-((in_image * length) ** 2) / 2) for length in _LENGTHS_PX]
+        flare = [share * loss for share in _FLARE_SHARES for loss in lens]
+        misfits = np.array([self._misfits(loss) for loss in (np.float32(0), *body, *lens, *flare)])
+        # Silhouettes and false matches must not decide. They are told by fitting nothing at all.
+        totals = misfits @ cauchy_by_median(misfits.min(0))
+        explained = (1 - totals[1:] / (totals[0] + 1e-9)).reshape(-1, len(_LENGTHS_PX))
+        of_body, of_lens, *of_flares = (Fit(float(_LENGTHS_PX[row.argmax()]), float(row.max())) for row in explained)
+        return of_body, of_lens, max(of_flares, key=lambda fit: fit.explained)
+
+    def _misfits(self, loss: np.ndarray | np.floating) -> np.ndarray:
+        """Grey light may take any usual share of the contrast, and a little more or less at each pixel."""
+        expected = self.stripes - loss * self.ripples
+        agreement, energy = np.einsum("nk,nk->n", expected, self.seen), np.einsum("nk,nk->n", expected, expected)
+        held = 1 / (1 + energy * np.float32(_SHARE_SIGMA**2))
+        contrast = min(held @ agreement / (held @ energy + 1e-9), _MAX_CONTRAST)
+        left = agreement - contrast * energy
+        return np.square(self.seen).sum(1) - contrast * (agreement + left) - left**2 * held * _SHARE_SIGMA**2
+
+
+def measure_geometry(
+    view: View, at: tuple, gradient: np.ndarray, points_mm: np.ndarray, normals: np.ndarray
+) -> Geometry:
+    """The last three are those of the pixels `at`."""
+    light_rays = view.table.light_rays
+    u, _, _, one = light_rays.field_from_camera.astype(np.float32)
+    scale = dot(points_mm, one[:3]) + one[3]
+    slope = (u[:3] - ((dot(points_mm, u[:3]) + u[3]) / scale)[:, None] * one[:3]) / scale[:, None]
+    on_surface = np.sqrt(np.abs(dot(slope, slope) - dot(slope, normals) ** 2)) * points_mm[:, 2] * view.pixel_angle
+    in_image = np.hypot(*(view.texel_steps[0] + view.lines[at][:, 2:3] * gradient).T)
+    ways = -points_mm, light_rays.projector_mm - points_mm
+    return Geometry(in_image, on_surface, np.stack([dot(normals, way) / np.sqrt(dot(way, way)) for way in ways]))
+
+
+def _sample(view: View, gains: np.ndarray, at: tuple, w: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, ...]:
+    table, lines = view.table, view.lines[at]
+    step = 1 / table.frequencies.max()  # in texels
+    (before, _, known), (here, _, _), (after, _, also) = (
+        table.sample(lines, w + np.float32(sense * step) / lines[:, 2]) for sense in (-1, 0, 1)
+    )
+    ripples = (2 * here - before - after) / (2 - 2 * np.cos(table.frequencies * step))
+    # The table holds the camera's blur on a surface that faces it. On a slope the stripes crowd, and lose more.
+    crowding = geometry.image_rate[:, None] ** 2 - np.square(view.texel_steps[0]).sum()
+    kept = np.exp(-view.blur_variance_px * crowding * table.frequencies**2 / 2)
+    root = np.sqrt(with_added_variance(view.observations.precision[at], _MODEL_SIGMA**2) * (known & also)[:, None])
+    seen, stripes = view.observations.colour[at] / gains - table.mean, here - table.mean - (1 - kept) * ripples
+    return root * seen, root * stripes, root * kept * ripples, table.frequencies

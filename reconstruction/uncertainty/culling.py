@@ -1,0 +1,91 @@
+"""Leaving out the points that are too uncertain, or that full resolution shows to be unsound."""
+
+import math
+
+import cv2
+import numpy as np
+
+from nelu3d.reconstruction.image_formation.depth_map import label_pieces, links
+from nelu3d.reconstruction.image_formation.estimate import Estimate
+from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
+from nelu3d.reconstruction.settings import ScreeningSettings
+from nelu3d.reconstruction.stereo.screening import measure_misfit, pattern_gradient
+from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
+
+_MIN_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
+_HIGHLIGHT_PX, _MAX_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
+_MAX_OF_USUAL = 5.0
+_AROUND_PX, _MAX_UNCERTAIN = (
+    11,
+    0.55,
+)  # a square, and a share of its points; beside a straight border it is under a half
+_USUAL_RADIAN_W = 5.0  # of the default three waves
+_RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
+
+
+def screen_surface(
+    estimate: Estimate,
+    depth_mm: np.ndarray,
+    normals: np.ndarray,
+    uncertainty: Uncertainty,
+    status: np.ndarray,
+    settings: ScreeningSettings,
+) -> np.ndarray:
+    """The status without what full resolution shows to be unsound."""
+    view, misfit = estimate.view, measure_misfit(estimate, settings)
+    present = np.isfinite(misfit)
+    misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
+    # A small highlight is held in place by the surface around it. A broad one is not, nor one beside a jump.
+    blind = view.observations.clipped_to_fewer_than(2)
+    blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MAX_BLIND
+    misfits = ~present | (misfit > 2 * settings.worst_misfit)
+    sigma = uncertainty.rejection_sigma
+    # The finer the waves, the smaller the error that is a sign of trouble. On a noisy rig every point is less certain.
+    most_sigma = settings.most_sigma * math.sqrt(view.radian_w / _USUAL_RADIAN_W)
+    usual = np.median(estimate.variance[::3, ::3][present[::3, ::3]]) ** 0.5 if present[::3, ::3].any() else 0
+    most_sigma = min(np.clip(_MAX_OF_USUAL * usual, most_sigma, 2 * most_sigma), 2 * settings.most_sigma)
+    uncertain = ~(sigma < most_sigma)
+    if view.table.phase_stepped:  # where no stripes show, the surface has only been carried on from around
+        uncertain |= uncertainty.terms["noise"] > settings.most_phase_noise * view.radian_w
+    # An island among uncertain points has passed by luck.
+    uncertain |= local_mean(uncertain.astype(np.float32), present, _AROUND_PX) > _MAX_UNCERTAIN
+    status = mark_dropped(
+        status,
+        (blind | (uncertainty.terms["jump"] > 0) | misfits | uncertain) & view.observations.white_clipped(),
+        PixelStatus.clipped,
+    )
+    status = mark_dropped(status, misfits, PixelStatus.no_match)
+
+    # A shadow that is lit by reflected light passes for a surface along which the light runs.
+    speed, backwards = pattern_gradient(estimate)
+    status = mark_dropped(status, (speed < _MIN_LIGHT_SLOPE) | backwards, PixelStatus.too_steep)
+
+    # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
+    right, below = links(depth_mm, view.pixel_angle)
+    whole = np.zeros(status.shape, bool)
+    whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
+    if view.table.phase_stepped:  # they are found even in the faint light that the lens spreads past a silhouette
+        surface = (status == PixelStatus.measured) & whole
+        whole &= ~past_silhouettes(surface, view.observations.signal * estimate.linearised().contrast)
+    status = mark_dropped(status, ~whole | np.isnan(normals[..., 0]), PixelStatus.on_an_edge)
+    status = mark_dropped(status, uncertain, PixelStatus.too_uncertain)
+    if view.table.phase_stepped:  # sharpening and compression leave threads of stripes beside an edge
+        broad = cv2.morphologyEx((status == PixelStatus.measured).view(np.uint8), cv2.MORPH_OPEN, None)
+        status = mark_dropped(status, broad == 0, PixelStatus.on_an_edge)
+    return drop_specks(status, depth_mm, view.pixel_angle, settings)
+
+
+def past_silhouettes(present: np.ndarray, direct: np.ndarray) -> np.ndarray:
+    """The pixels that only the lens's blur has lit. They continue the surface past its edge."""
+    rim = cv2.dilate(np.uint8(~present), None, iterations=_RIM_PX) > 0
+    return rim & (direct < _DIM * cv2.dilate(direct, None, iterations=_RIM_PX))
+
+
+def drop_specks(
+    status: np.ndarray, depth_mm: np.ndarray, pixel_angle: float, settings: ScreeningSettings
+) -> np.ndarray:
+    """The status, less the pieces of measured surface that are too small to be told from false matches."""
+    labels = label_pieces(np.where(status == PixelStatus.measured, depth_mm, np.nan), pixel_angle)
+    specks = (np.bincount(labels.ravel()) < settings.least_piece_px)[labels] & (labels > 0)
+    return mark_dropped(status, specks, PixelStatus.ambiguous)

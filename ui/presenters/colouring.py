@@ -1,0 +1,104 @@
+"""The colours of each view, and the legend that explains them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nelu3d.core.mesh import Mesh
+from nelu3d.core.result import Result
+from nelu3d.core.whole import Whole
+
+if TYPE_CHECKING:
+    from nelu3d.metrology.inspection.inspection import Inspection
+
+DEVIATION, UNSEEN = "Deviation", "Unseen"
+
+_CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (84, 86, 94)
+_MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
+
+
+@dataclass(frozen=True, eq=False)
+class Painting:
+    mesh: Mesh  # with the colours to draw
+    shading: float  # from 0, for exactly those colours, to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Legend:
+    caption: str
+    ramp: np.ndarray | None = None  # (1, 256, 3) uint8
+    ticks: tuple[str, ...] = ()  # low, middle, high
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    painting: Painting
+    legend: Legend
+
+    @classmethod
+    def of(cls, mesh: Mesh, colours: np.ndarray, shading: float, legend: Legend) -> Colouring:
+        return cls(Painting(replace(mesh, colours=colours.astype(np.uint8)), shading), legend)
+
+
+def round_up(value: float) -> float:
+    """To the next of 1, 2, 5, 10, 20 and so on."""
+    power = 10.0 ** np.floor(np.log10(value := max(value, 1e-4)))
+    return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
+
+
+def views_of(inspection: Inspection) -> list[str]:
+    result = inspection.result
+    own = ["Depth", "Confidence"] if isinstance(result, Result) else [UNSEEN] if result else ["Depth"]
+    return ["Shaded", "Photo", "Normals", *own, *[DEVIATION] * bool(inspection.deviation)]
+
+
+def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
+    mesh = inspection.mesh
+    if view == "Photo":
+        return Colouring.of(mesh, mesh.colours, 0, Legend("The photograph under white light."))
+    if view == "Normals":
+        legend = Legend("Which way the surface faces: redder to the right, greener upwards, bluer to the camera.")
+        return Colouring.of(mesh, mesh.normals * [127, -127, -127] + 128, 0, legend)
+    if view == "Depth":
+        depth_mm = mesh.vertices_mm[:, 2]
+        near, far = np.quantile(depth_mm, [0.002, 0.998])
+        return _scaled(mesh, depth_mm, near, max(far, near + 0.2), "turbo", "Depth from the camera, mm", "{:.1f}")
+    if view == "Confidence" and inspection.confidence is not None:
+        return _scaled(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
+    if view == DEVIATION and (found := inspection.deviation):
+        caption = "Deviation from CAD, mm: red is extra material, and dark grey is not judged"
+        return _signed(mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm)
+    if view == UNSEEN and isinstance(whole := inspection.result, Whole):
+        return _marked(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
+    if inspection.extrapolated is not None:
+        return _marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
+    return _marked(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
+
+
+def _marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
+    return Colouring.of(mesh, np.array([_CLAY, _AMBER], np.uint8)[amber.astype(int)], 1, Legend(caption))
+
+
+def residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape: str) -> Colouring:
+    """Colours the vertices that a fit used, and leaves the others grey."""
+    values_mm = np.full(len(mesh.normals), np.nan)
+    values_mm[vertices] = residuals_mm
+    return _signed(mesh, values_mm, f"Height above the {shape}, mm. Dark grey is not part of it")
+
+
+def _signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:
+    limit_mm = limit_mm or round_up(float(np.nanquantile(np.abs(values_mm), 0.99)))
+    return _scaled(mesh, values_mm, -limit_mm, limit_mm, "coolwarm", caption, "{:+g}")
+
+
+def _scaled(mesh: Mesh, values: np.ndarray, low: float, high: float, name: str, caption: str, tick: str) -> Colouring:
+    """NaN is grey."""
+    from matplotlib import colormaps
+
+    ramp = colormaps[name](np.arange(256), bytes=True)[:, :3]
+    levels = np.nan_to_num(np.clip((values - low) / (high - low) * 255, 0, 255), nan=256).astype(int)
+    ticks = tuple(tick.format(value) if value else "0" for value in (low, (low + high) / 2, high))
+    return Colouring.of(mesh, np.vstack([ramp, _GREY])[levels], _MAP_SHADING, Legend(caption, ramp[None], ticks))

@@ -1,0 +1,66 @@
+"""An inspection plan while it is being put together in a form. It lasts from one part to the next."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+if TYPE_CHECKING:
+    from nelu3d.metrology.inspection.features import Feature
+    from nelu3d.metrology.inspection.plan import Plan
+
+_RELATIONS = {"Distance": "Distance, ± mm", "Angle": "Angle, ± degrees"}
+
+
+class PlanDraft:
+    def __init__(self) -> None:
+        self.cad_file: Path | None = None
+        self.typed = {"tolerance": "", "datums": ""}
+        self._names: WeakKeyDictionary[Feature, str] = WeakKeyDictionary()
+
+    @cached_property
+    def plan(self) -> "Plan":
+        """Without what is in `typed`."""
+        from nelu3d.metrology.inspection.plan import Plan
+
+        return Plan()
+
+    def finished(self) -> "Plan":
+        datums = filter(None, map(str.strip, self.typed["datums"].split(",")))
+        return self.plan.with_tolerance(self.typed["tolerance"].strip()).with_datums(*datums)
+
+    def read(self, path: Path) -> None:
+        plan = self.plan.read(path)
+        self.typed.update(tolerance=f"{plan.tolerance_mm or ''}", datums=", ".join(plan.datums))
+        self.plan = plan.with_tolerance(None).with_datums()
+        self._names.clear()
+
+    def save(self, path: Path) -> None:
+        self.finished().save(path, force=True)
+
+    def name_of(self, feature: "Feature | None") -> str:
+        name = self._names.get(feature, "") if feature else ""
+        return name if name in self.plan.features else ""
+
+    def free_name(self, feature: "Feature") -> str:
+        names = (f"{feature.kind} {number}" for number in range(1, len(self.plan.features) + 2))
+        return next(name for name in names if name not in self.plan.features)
+
+    def questions(self, feature: "Feature", before: "Feature | None", related: dict[str, str]) -> dict[str, str]:
+        """A label for each thing that `add` can be told. There are none without a CAD model."""
+        between = {key: label for key, label in _RELATIONS.items() if key in related and self.name_of(before)}
+        return {"name": "Name"} | feature.tolerance_keys | between if feature.tolerance_keys else {}
+
+    def add(self, feature: "Feature", before: "Feature | None", typed: dict[str, str]) -> None:
+        name, given = typed["name"].strip(), {key: text.strip() for key, text in typed.items() if text.strip()}
+        plan = self.plan.with_feature(
+            name, feature, **{key: given[key] for key in feature.tolerance_keys if key in given}
+        )
+        if "Distance" in given:
+            plan = plan.with_distance(self.name_of(before), name, given["Distance"])
+        if "Angle" in given:
+            plan = plan.with_angle(self.name_of(before), name, given["Angle"])
+        self.plan, self._names[feature] = plan, name
+
+    def remove(self, name: str) -> None:
+        self.plan = self.plan.without(name)
