@@ -10,9 +10,9 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.stereo.matching import match
+from nelu3d.reconstruction.stereo.screening import SURE_UNIQUENESS
 
 _SIDE_PX = 250  # of the binned image, roughly
-_SURE_UNIQUENESS = 0.5
 _SAME_DEPTH_STEPS = 3
 
 
@@ -38,7 +38,7 @@ def find_range(capture: Capture, calibration: Calibration) -> Range:
     if empty := scene.capture.empty:  # the object's bounced light changes the background's look, but not its depth
         w_before, _ = match(replace(scene, capture=empty).view(window, binning), lit, scene.settings.search)
         lit &= ~(np.abs(w - w_before) < _SAME_DEPTH_STEPS * binning)
-    sure = lit & (uniqueness > _SURE_UNIQUENESS)
+    sure = lit & (uniqueness > SURE_UNIQUENESS)
     points_mm = view.rays[sure] * view.table.light_rays.depth_mm(view.rays[sure], w[sure])[:, None]
     along = np.c_[points_mm, np.ones(len(points_mm))] @ calibration.volume.box_from_camera[2]
     parts = along < -1, np.abs(along) <= 1, along > 1, lit & ~sure

@@ -12,7 +12,7 @@ import numpy as np
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation
-from nelu3d.reconstruction.observations.contrast import smooth_mean
+from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 
 _MIN_CONTRAST = 0.03
 _NARROW_PX, _WIDE_PX = 1.0, 2.5  # sigmas of two further blurs
@@ -41,14 +41,6 @@ class Fading:
 
     def mean_contrast(self, sigma_px: float) -> np.ndarray:
         return smooth_mean(self.contrast, self.precision > 0, sigma_px).clip(_MIN_CONTRAST)
-
-
-def mean_and_variance(values: np.ndarray, precision: np.ndarray, sigma_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """Over a bell, and the variance that independent noise gives that mean."""
-    total = cv2.GaussianBlur(precision, (0, 0), sigma_px).clip(1e-3)
-    return cv2.GaussianBlur(precision * values, (0, 0), sigma_px) / total, np.float32(
-        1 / (4 * np.pi * sigma_px**2)
-    ) / total
 
 
 def edge_variance_px(flash: np.ndarray) -> float:

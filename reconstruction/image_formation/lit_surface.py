@@ -9,7 +9,7 @@ from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.depth_map import estimate_normals
 from nelu3d.reconstruction.image_formation.microfacets import glossy_shading
 from nelu3d.reconstruction.image_formation.transport import FAR_BLURS_PX, DepthMap, Gathered, Gloss, gather
-from nelu3d.reconstruction.observations.contrast import smooth_mean
+from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 from nelu3d.reconstruction.observations.view import View
 
 _SAMPLE_RAYS = 16

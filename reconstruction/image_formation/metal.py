@@ -11,9 +11,9 @@ import numpy as np
 
 from nelu3d.reconstruction.image_formation.lit_surface import LitSurface, with_flash
 from nelu3d.reconstruction.image_formation.transport import Gloss
+from nelu3d.reconstruction.observations.neighbourhoods import erode, sample_pixels
 
 _ROUGHNESSES = (0.09, 0.13, 0.18, 0.25, 0.35, 0.5, 0.7)
-_NUDGES = 1.07 ** np.arange(-2, 3)
 _SAMPLED_PIXELS, _MIN_PIXELS = 1500, 200
 _WORTH_TRACING, _MARGIN = 1.05, 0.9  # of a matte surface's misfit, which a metal must beat
 _OUTLYING = 0.5  # in the logarithm of the flash
@@ -52,11 +52,10 @@ class Metal(NamedTuple):
 def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
     """`seen_share` is the direct share that the stripes' contrast shows. None if the light is a matte surface's."""
     observations = surface.view.observations
-    usable = cv2.erode((surface.present & ~observations.white_clipped()).view(np.uint8), None) > 0
-    rows, columns = np.nonzero(usable & (seen_share > 0.1))
-    if len(rows) < _MIN_PIXELS:
+    usable = erode(surface.present & ~observations.white_clipped())
+    at = sample_pixels(usable & (seen_share > 0.1), _SAMPLED_PIXELS)
+    if len(at[0]) < _MIN_PIXELS:
         return None
-    at = tuple(axis[:: len(rows) // _SAMPLED_PIXELS + 1] for axis in (rows, columns))
     signal, seen, beam = observations.signal[at], seen_share[at], surface.falloff[..., None]
 
     def direct_fit(roughness: float) -> tuple[float, float]:
@@ -74,9 +73,8 @@ def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
 
     if min(direct_fit(roughness)[1] for roughness in _ROUGHNESSES) > _WORTH_TRACING * direct_fit(0)[1]:
         return None
-    roughness = min(_ROUGHNESSES, key=misfit)
-    least, roughness = min((misfit(near), near) for near in (roughness * _NUDGES).tolist())
-    return Metal(round(roughness, 3), direct_fit(roughness)[0]) if least < _MARGIN * misfit(0) else None
+    least, roughness = min((misfit(roughness), roughness) for roughness in _ROUGHNESSES)
+    return Metal(roughness, direct_fit(roughness)[0]) if least < _MARGIN * misfit(0) else None
 
 
 def _level_and_spread(ratios: np.ndarray, weight: np.ndarray) -> tuple[float, float]:

@@ -12,6 +12,7 @@ from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.field.response import flash_in_colour
 from nelu3d.reconstruction.image_formation.depth_map import links
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
+from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import take_pixels
@@ -172,4 +173,4 @@ def _background(scene: Scene, status: np.ndarray, unmatched: np.ndarray) -> np.n
     behind[[0, -1]] = behind[:, [0, -1]] = True
     labels = cv2.connectedComponents(((unmatched | behind) & even).view(np.uint8), connectivity=4)[1]
     background = np.isin(labels, labels[behind & even])
-    return cv2.dilate(background.view(np.uint8), None, iterations=_EDGE_REACH).view(np.bool_)
+    return dilate(background, _EDGE_REACH)

@@ -3,27 +3,13 @@
 import cv2
 import numpy as np
 
+from nelu3d.reconstruction.observations.neighbourhoods import dilate, local_mean
 from nelu3d.reconstruction.observations.view import View
 
 _SIDE = 5  # binned pixels
 _DULL_PERCENTILE = 10
 _SHADOW_CONTRAST, _SHADOW_SLOPE = 0.3, 0.07  # of those on a surface that faces the camera
 _PENUMBRA = 2  # binned pixels
-
-
-def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray:
-    total, count = (cv2.blur(image, (side, side)) for image in (np.where(present, values, 0), np.float32(present)))
-    return total / np.maximum(count, 1e-6)
-
-
-def smooth_mean(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.ndarray:
-    """A weighted mean over a bell. `values` may have channels, and may be NaN where they have no weight."""
-    weight = np.float32(weight).reshape(*weight.shape, *(1,) * (values.ndim - 2))
-    total, count = (
-        cv2.GaussianBlur(image, (0, 0), sigma_px).reshape(image.shape)
-        for image in (np.where(weight > 0, values * weight, np.float32(0)), weight)
-    )
-    return total / (count + np.float32(1e-9))
 
 
 def measure_contrast(view: View, lit: np.ndarray) -> np.ndarray:
@@ -39,7 +25,7 @@ def find_shadows(view: View, lit: np.ndarray) -> np.ndarray:
     varying = sum(_energy(np.atleast_3d(slope), np.float32(0)) for slope in slopes) / (usual + 1e-12)
     grey = lit & (energy < _SHADOW_CONTRAST**2)
     even = grey & (cv2.blur(varying, (3, 3)) < _SHADOW_SLOPE**2)
-    return grey & (cv2.dilate(even.view(np.uint8), None, iterations=_PENUMBRA) > 0)
+    return grey & (dilate(even, _PENUMBRA))
 
 
 def _relative_energy(view: View) -> np.ndarray:

@@ -9,6 +9,7 @@ from numba import float32
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.noise import Noise
 
 Window = tuple[slice, slice]
@@ -68,7 +69,7 @@ class Observations:
 
     def near_clipping(self) -> np.ndarray:
         """In and beside a clipped highlight, where the brightness that the lens's blur weighs by is unknown."""
-        return cv2.dilate(self.white_clipped().view(np.uint8), None, iterations=2).view(np.bool_)
+        return dilate(self.white_clipped(), 2)
 
     def clipped_to_fewer_than(self, channels: int) -> np.ndarray:
         """Where white is clipped, and fewer channels than that are left to tell depth from brightness."""

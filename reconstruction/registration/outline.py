@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from nelu3d.geometry.vectors import dot, unit
+from nelu3d.reconstruction.observations.neighbourhoods import erode
 from nelu3d.reconstruction.observations.view import View
 
 _STEP_PX = 0.5
@@ -32,7 +33,7 @@ class Outline:
 def find_outline(view: View, depth_mm: np.ndarray, normals: np.ndarray, projector_mm: np.ndarray) -> Outline:
     """From the flash. Edges of shadows and prints are among them; only other views can tell those apart."""
     present, flash = np.isfinite(depth_mm), view.observations.signal
-    rim = np.nonzero(present & ~cv2.erode(present.view(np.uint8), None).view(np.bool_))
+    rim = np.nonzero(present & ~erode(present))
     places = np.column_stack(rim[::-1]).astype(np.float32)
     outwards = -_direction(present.astype(np.float32), places, 2.0)
     offsets_px, clear = _edge_offsets_px(flash, places, outwards, view.blur_variance_px)

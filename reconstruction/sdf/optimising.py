@@ -35,7 +35,6 @@ _NO_POINTS = np.zeros((0, 3), np.float32)
 PoseStep = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _SIGNIFICANCE = 3.3  # times the energy of noise, over the nodes around, before a lean is taken for relief
 _OF_EXCESS = 30.0  # a small feature takes up only a few of the nodes that are pooled
-_OF_NESTING = 0.8  # a coarser node's squared weights, over those that the finer nodes' sums suggest
 _CORRELATED_LEVELS = 3  # by which the noise that neighbours share has its whole effect
 
 
@@ -139,7 +138,7 @@ def choose_prior(
     sums = (grid.gather(part) for part in (precision * residual_mm, precision, own_share, precision * ambient_variance))
     variances, precisions, below = [], [], precision
     for level, (pull, weight, share, ambient) in enumerate(zip(*map(grid.split, sums), strict=True)):
-        noise = grid.squared_weights(level, below) * (_OF_NESTING if level else 1)
+        noise = grid.squared_weights(level, below)
         chance = _SIGNIFICANCE * noise * correlation ** min((level + 1) / _CORRELATED_LEVELS, 1)
         excess = grid.pool(level, pull**2 - ambient * weight - chance).clamp(min=0)
         relief = _OF_EXCESS / correlation * excess / (grid.pool(level, weight**2) + 1e-9)

@@ -12,6 +12,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown, require_finite
 from nelu3d.reconstruction.field.hash_kernels import GridShape
+from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.observations.view import View, enlarge
@@ -69,7 +70,7 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
     view = scene.view(window, 1)
     mask = enlarge(scene.status[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
     # The rays just outside the mask carve the silhouette.
-    rays = Rays.of(view, cv2.dilate(mask.view(np.uint8), None, iterations=2 * binning) > 0, mask, device)
+    rays = Rays.of(view, dilate(mask, 2 * binning), mask, device)
     model = _Model(scene, view, rays)
     optimiser = Adam(model.rates(), schedule.steps, warm_up=max(schedule.steps // 20, 1))
     chance = torch.Generator(device).manual_seed(0)

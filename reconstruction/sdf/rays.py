@@ -8,7 +8,7 @@ import numpy as np
 
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
-from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.observations.neighbourhoods import local_mean
 
 _MISFIT_PX, _USUAL_MISFIT, _MAX_MISFIT = 7, 1.3, 9.0  # a square, and squared sigmas for each degree of freedom
 _OF_OFFSETS = 2.0

@@ -19,6 +19,7 @@ from nelu3d.reconstruction.image_formation.linearisation import Linearisation, c
 from nelu3d.reconstruction.image_formation.lit_surface import LitSurface
 from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import Light, measure
+from nelu3d.reconstruction.observations.neighbourhoods import dilate, erode
 from nelu3d.reconstruction.observations.normalised import WHOLE, Window
 from nelu3d.reconstruction.observations.scene import Scene, magnify, within
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
@@ -32,13 +33,13 @@ from nelu3d.reconstruction.stereo.fast_solve import (
     upsample_surface,
 )
 from nelu3d.reconstruction.stereo.frame_faults import require_same_response
+from nelu3d.reconstruction.stereo.interreflection import RIM
 from nelu3d.reconstruction.stereo.matching import match
 from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
 
 _MIN_COARSE_SIGNAL_TO_NOISE = 10.0  # binned again, the room's light in a shadow would pass for lit
 _REACH = 3  # coarse pixels by which a surface may grow in one frame
 _MIN_NEW = 20  # coarse pixels
-_RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
 _OPAQUE = Light()
 _SAME_SURFACE = 2.0  # steps of the search
 _MAX_VOTE = 3.0  # squared sigmas that one binned pixel may put against either surface
@@ -85,8 +86,8 @@ class Follower:
         )
         followed &= status == PixelStatus.measured
         # Coarse pixels on a rim mix two surfaces and fail, but the fine ones there are recovered.
-        self._require_most(_dilate(followed, 1) & np.isfinite(last_w), last_mm)
-        new = (status == PixelStatus.measured) & ~_dilate(followed, _REACH)
+        self._require_most(dilate(followed, 1) & np.isfinite(last_w), last_mm)
+        new = (status == PixelStatus.measured) & ~dilate(followed, _REACH)
         self._require_nothing_new(new, window, scene.status.shape)
         status = mark_dropped(status, new, PixelStatus.ambiguous)
 
@@ -111,8 +112,8 @@ class Follower:
         """Only a cold solve admits new surface. What one has just declined is not offered to it again."""
         new = np.zeros(shape, bool)
         new[window] = new_in_window
-        offered = np.zeros_like(new) if self._offered is None else self._offered & _dilate(new, _REACH)
-        appeared = np.count_nonzero(new & ~_dilate(offered, _REACH)) >= _MIN_NEW
+        offered = np.zeros_like(new) if self._offered is None else self._offered & dilate(new, _REACH)
+        appeared = np.count_nonzero(new & ~dilate(offered, _REACH)) >= _MIN_NEW
         self._offered = new if appeared else offered
         if appeared:
             raise LostTrack("new surface appeared")
@@ -132,16 +133,12 @@ class Follower:
 
         view, model_sigmas = view_at(self._calibration.binning), self._settings.sequence.model_sigmas
         w = continue_surfaces(view, rough_w, gradient, Ambient.none(view))
-        sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
+        sure = erode(np.isfinite(w), RIM)
         bounce = trace_bounce(LitSurface(view, w), glaze=False)
         coarse = minimise_alternately(scene, view, w, sure, Progress(), model_sigmas, bounce)
         require_same_response(view, coarse.ambient.gamma_change, self._settings.refinement.most_gamma_change)
         ambient = coarse.ambient.enlarged(WHOLE, view.binning)
         return upsample_surface(view_at(1), coarse.w, coarse.gradient, ambient, self._settings)
-
-
-def _dilate(region: np.ndarray, pixels: int) -> np.ndarray:
-    return cv2.dilate(region.view(np.uint8), None, iterations=pixels).view(np.bool_)
 
 
 def cross_check(
@@ -159,7 +156,7 @@ def cross_check(
     differs = np.abs(ours.w - found) > _SAME_SURFACE * view.binning
     worse = np.clip(ours.misfit - theirs.misfit, -_MAX_VOTE, _MAX_VOTE) * (differs & np.isfinite(theirs.w))
     followed = np.isfinite(ours.w) & ~(differs & (cv2.blur(worse, (5, 5)) >= 0))  # a tie goes to the search
-    surface = gauss_newton_step(view, np.where(followed, ours.w, found), no_ambient, 0.4 * model_sigma, converged=False)
+    surface = gauss_newton_step(view, np.where(followed, ours.w, found), no_ambient, 0.4 * model_sigma)
     return (
         surface,
         screen_search(scene, surface, np.where(followed, np.float32(1), uniqueness), status_so_far),

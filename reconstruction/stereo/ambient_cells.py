@@ -14,7 +14,6 @@ from nelu3d.reconstruction.image_formation.ambient import CELL
 _FIRST_SHARE = 0.1
 # How far a term may stray: a least amount, and an amount for each unit of bounced light.
 _SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
-_STEP_PER_STRIPES = 0.2  # of an offset, since the traced stripes are never quite right
 _EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
 _STEPS = 40
 
@@ -32,23 +31,19 @@ class Pixels(NamedTuple):
     share_sigma: np.ndarray
 
 
-def fit_cells(
-    pixels: Pixels, grey: np.ndarray, overall: np.ndarray, stripes: np.ndarray, previous: np.ndarray
-) -> np.ndarray:
+def fit_cells(pixels: Pixels, grey: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:
     """(rows, columns, 1 + k), like `previous`. The more light has bounced, the more freely it may vary.
 
-    `overall` is the bounced share that the sources gave each pixel, and `stripes` the size of the traced ones.
+    `overall` is the bounced share that the sources gave each pixel.
     """
     rows, columns, size = previous.shape
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
     parallel_for(_cell_equations, rows, pixels, grey, normal, target)
-    overall, stripes = (cv2.resize(part, (columns, rows)) for part in (overall, stripes))
-    bounced = np.abs(cv2.blur(previous[..., 0], (3, 3)) + overall)[..., None]
+    bounced = np.abs(cv2.blur(previous[..., 0], (3, 3)) + cv2.resize(overall, (columns, rows)))[..., None]
     if not previous.any():
         bounced[:] = _FIRST_SHARE
     is_share = np.arange(previous.shape[2]) == 0
     share_step, added_step, added_sigma = (a + b * bounced for a, b in (_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA))
-    added_step = added_step + _STEP_PER_STRIPES * stripes[..., None]
     edges = _EDGE_KEEPING * cv2.morphologyEx(previous, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     step_variance = np.where(is_share, share_step, added_step) ** 2 + edges**2
     step_variance[cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None) == 0] = np.inf

@@ -19,7 +19,8 @@ from nelu3d.reconstruction.image_formation.ambient import (
     Source,
 )
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation
-from nelu3d.reconstruction.observations.contrast import measure_contrast, smooth_mean
+from nelu3d.reconstruction.observations.contrast import measure_contrast
+from nelu3d.reconstruction.observations.neighbourhoods import sample_pixels, smooth_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import LightSettings
@@ -32,8 +33,8 @@ _SAMPLED_COLOURS = 36_000
 _DEPTH_FREEDOM = 1.5  # in w, for each camera pixel of a binned pixel's width
 _TRACED_DEPTH_FREEDOM = 0.13  # in radians of the stripes; once stray light is traced, it must not pass for depth
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
-# The colour error that is left, for each unit of bounced light, of offset and of traced stripes.
-_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET, _SIGMA_PER_STRIPES = 0.04, 3.0, 0.15
+# The colour error that is left, for each unit of bounced light and of offset.
+_SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET = 0.04, 3.0
 _WARNING_OFFSET = 0.015
 # A share steps at every crease and shadow, so each pixel has its own.
 _SHARE_SIGMA = 0.2  # of the bounced light; for the overall fit it is all of it
@@ -99,7 +100,7 @@ def fit_ambient(
     pixels = Pixels(
         direct, jacobian, left, precision, observations.gain_variance, robust_weight, previous.bounced, share_sigma
     )
-    cells = fit_cells(pixels, table.mean, bounced, stripes, previous.cells)
+    cells = fit_cells(pixels, table.mean, bounced, previous.cells)
     # An offset in any channel warns of others that pass for depth, but a gentle pattern's may be large and harmless.
     squared_offsets = np.square(cells[..., 1:])
     squared_offset = np.maximum(
@@ -110,11 +111,7 @@ def fit_ambient(
         for part in (cells[..., 0].copy(), cells[..., :1] * table.mean + cells[..., 1:], squared_offset)
     )
     bounced += local_share
-    model_sigma = np.sqrt(
-        (_SIGMA_PER_BOUNCED * bounced) ** 2
-        + _SIGMA_PER_OFFSET**2 * squared_offset
-        + (_SIGMA_PER_STRIPES * stripes) ** 2
-    )
+    model_sigma = np.sqrt((_SIGMA_PER_BOUNCED * bounced) ** 2 + _SIGMA_PER_OFFSET**2 * squared_offset)
     # The paper's bound: under no pattern can the ambient light exceed the flash.
     share = np.minimum(share + local_share, np.float32(MAX_SHARE))
     return Ambient(
@@ -175,9 +172,7 @@ def _fit_overall(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The amount of each source, and each channel's offset and gain."""
     channels, observations = direct.shape[2], view.observations
-    rows, columns = np.nonzero(robust_weight > 0.05)
-    stride = len(rows) * channels // _SAMPLED_COLOURS + 1
-    at = rows[::stride], columns[::stride]
+    at = sample_pixels(robust_weight > 0.05, _SAMPLED_COLOURS // channels)
     colour, cells = direct[at], previous.cells[at[0] // CELL, at[1] // CELL]
     left = seen[at] - colour - cells[:, :1] * (view.table.mean - colour) - cells[:, 1:]
     mixed = np.stack([source.share[at][:, None] * (source.colour[at] - colour) for source in sources], -1)
@@ -200,8 +195,7 @@ def measure_ambient(view: View, w: np.ndarray, seen: Linearisation, previous: Am
     share = np.minimum(1 - smooth_mean(seen.contrast, weight, _SMOOTH_PX), np.float32(MAX_SHARE))
     ambient = replace(previous, share=share, bounced=share)
 
-    rows, columns = np.nonzero(seen.robust_weight > 0.5)
-    at = tuple(axis[:: len(rows) // _SAMPLED_PIXELS + 1] for axis in (rows, columns))
+    at = sample_pixels(seen.robust_weight > 0.5, _SAMPLED_PIXELS)
     direct = view.table.sample(view.lines[at], seen.w[at])[0]
     precision = view.observations.precision[at].min(1, initial=np.inf)
     shown, expected = (

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture
@@ -16,6 +15,7 @@ from nelu3d.reconstruction.image_formation.fading import Fading, edge_variance_p
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.image_formation.model_errors import fitted_light_terms
 from nelu3d.reconstruction.observations.contrast import find_shadows
+from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.normalised import Observations, Window
 from nelu3d.reconstruction.observations.scene import Scene, bounds, within
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped, nothing_measured
@@ -24,12 +24,11 @@ from nelu3d.reconstruction.settings import Settings
 from nelu3d.reconstruction.stereo.ambient_fit import fit_ambient, measure_ambient
 from nelu3d.reconstruction.stereo.frame_faults import BlendedFrame, require_same_response, require_sound_frames
 from nelu3d.reconstruction.stereo.matching import match
-from nelu3d.reconstruction.stereo.screening import screen_matches, was_there_before
+from nelu3d.reconstruction.stereo.screening import SURE_UNIQUENESS, screen_matches, was_there_before
 from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
 from nelu3d.reconstruction.stereo.subsurface import Spread, find_spread
 
 _TASK = "Finding the surface"
-_SURE_UNIQUENESS = 0.5
 _MIN_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
 _TELLING_DEFOCUS = 0.5  # of the calibrated blur's variance
 _OF_THE_CAMERA = 0.4  # of the defocus; if the edges in the flash show less, the projector has lost focus instead
@@ -68,7 +67,7 @@ def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search, scene.object_only)
     progress.report(_TASK, 1, 3)
-    coarse = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress)
+    coarse = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, progress)
     status = screen_search(scene, coarse, uniqueness, scene.status[window])
     _require_sound(scene, coarse, uniqueness, status, lit)
     progress.report(_TASK, 2, 3)
@@ -93,7 +92,7 @@ def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, statu
     """A faulty frame is looked for in what was measured, or failing that in what was nearly matched."""
     measured, most_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
     verified = bool(measured.any())
-    judged = measured if verified else uniqueness > _SURE_UNIQUENESS
+    judged = measured if verified else uniqueness > SURE_UNIQUENESS
     first = len(scene.capture.patterns) if scene.fine else 0
     numbers = range(first, first + len(scene.solved[0].patterns))
     require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, most_gamma_change, verified)
@@ -108,7 +107,7 @@ def fit_black_level(scene: Scene, progress: Progress) -> Capture:
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search)
-    level = minimise_alternately(scene, view, w, uniqueness > _SURE_UNIQUENESS, progress).ambient.pedestal
+    level = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, progress).ambient.pedestal
     if level < _MIN_PEDESTAL * np.median(view.observations.signal[lit]):
         return scene.capture
 
@@ -131,14 +130,14 @@ def minimise_alternately(
     """Fit the ambient light and the surface by turns. The light is judged by the `sure` pixels in the volume."""
     refinement, depth_mm = scene.settings.refinement, view.table.light_rays.depth_mm(view.rays, w)
     sure, ambient = scene.calibration.volume.contains(view.rays, depth_mm) & sure, Ambient.none(view)
-    for step, model_sigma in enumerate(model_sigmas or (*refinement.rough_model_sigmas, refinement.model_sigma)):
+    for model_sigma in model_sigmas or (*refinement.rough_model_sigmas, refinement.model_sigma):
         progress.check()
         seen = Linearisation.of(view, w, ambient, model_sigma)
         if view.table.phase_stepped:
             ambient = measure_ambient(view, w, seen, ambient)
         else:
             ambient = fit_ambient(view, w, seen.robust_weight, sure, ambient, scene.settings.light, bounce)
-        estimate = gauss_newton_step(view, w, ambient, max(0.4 * model_sigma, refinement.model_sigma), step > 1)
+        estimate = gauss_newton_step(view, w, ambient, max(0.4 * model_sigma, refinement.model_sigma))
         w = estimate.w
     if view.table.phase_stepped:
         return estimate
@@ -165,7 +164,7 @@ def crop_to_measured(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.n
     kept = status == PixelStatus.measured
     part = bounds(kept)
     # The wall behind an edge is offered too, so that the pixels along the edge can choose their side.
-    near = cv2.dilate(kept.view(np.uint8), None, iterations=3) > 0
+    near = dilate(kept, 3)
     offered = np.where(kept | (near & (status == PixelStatus.outside_the_volume)), coarse.w, np.nan)
     return part, offered[part].copy(), coarse.gradient[part].copy()
 
@@ -177,4 +176,4 @@ def upsample_surface(
     w[view.observations.signal_to_noise < settings.observations.least_pixel_signal_to_noise] = np.nan
     model_sigma = settings.refinement.model_sigma
     scale = noise_scale(view, w, ambient, model_sigma)
-    return gauss_newton_step(view, w, ambient, model_sigma, converged=False, scale=scale)
+    return gauss_newton_step(view, w, ambient, model_sigma, scale=scale)

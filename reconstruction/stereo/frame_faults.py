@@ -11,6 +11,7 @@ import numpy as np
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.compute.nuisances import normal_equations, project_onto_nuisances, robust_weights
+from nelu3d.reconstruction.observations.neighbourhoods import sample_pixels
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.stereo.ambient_fit import gamma_direction
@@ -59,11 +60,10 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: range, most_gamma_
     `patterns` are the numbers of those in the view.
     """
     observations, channels = view.observations, view.observations.colour.shape[2]
-    rows, columns = np.nonzero(np.isfinite(w) & ~observations.white_clipped())
-    if channels < 3 or len(rows) < _MIN_PIXELS:  # depth and stray light leave nothing of two channels
+    count = max(_SAMPLED_COLOURS // channels, _BANDS * _MIN_PIXELS)
+    at = sample_pixels(np.isfinite(w) & ~observations.white_clipped(), count)
+    if channels < 3 or len(at[0]) < _MIN_PIXELS:  # depth and stray light leave nothing of two channels
         return
-    stride = len(rows) // max(_SAMPLED_COLOURS // channels, _BANDS * _MIN_PIXELS) + 1
-    at = rows[::stride], columns[::stride]
     direct, jacobian, known = view.table.sample(view.lines[at], w[at])
     blends = list(_blends(direct, patterns))
     # Flicker and translucency give each channel its own gain and offset, and the solver corrects those.

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from nelu3d.core.images import binned
@@ -15,6 +14,7 @@ from nelu3d.reconstruction.image_formation.linearisation import Linearisation
 from nelu3d.reconstruction.image_formation.lit_surface import LitSurface
 from nelu3d.reconstruction.image_formation.metal import Metal, detect_metal
 from nelu3d.reconstruction.image_formation.model_errors import fitted_light_terms
+from nelu3d.reconstruction.observations.neighbourhoods import erode
 from nelu3d.reconstruction.observations.normalised import WHOLE
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import enlarge
@@ -25,7 +25,7 @@ _TASK = "Tracing the bounced light"
 _FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005
 _ROUNDS, _RETRACED = 4, 2  # the second is the round in which the light is traced again
 _TELLING_SHARE, _TELLING_PART = 0.05, 0.05  # of bounced light, and of the surface; less is traced only once
-_RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
+RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
 _FINE_STEPS, _FINE_DEGREE = 2, 3
 
 
@@ -40,7 +40,7 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
     for _ in range(_FINE_STEPS):
         progress.check()
         sizes = refinement.patch_sizes
-        estimate = gauss_newton_step(start.view, w, ambient, refinement.model_sigma, True, _FINE_DEGREE, sizes, scale)
+        estimate = gauss_newton_step(start.view, w, ambient, refinement.model_sigma, _FINE_DEGREE, sizes, scale)
         w = estimate.w
     progress.report(_TASK, 1, 1)
     return replace(estimate, subsurface=OPAQUE if ambient.roughness else start.subsurface)
@@ -67,7 +67,7 @@ def _alternate(
 ) -> tuple[np.ndarray, Ambient]:
     """On binned pixels, the light and the surface are fitted by turns."""
     view, w, ambient = surface.view, surface.w, Ambient.none(surface.view)
-    sure = cv2.erode(np.isfinite(w).view(np.uint8), None, iterations=_RIM) > 0
+    sure = erode(np.isfinite(w), RIM)
     bounce = trace_metal(surface, metal) if metal else trace_bounce(surface, glaze=False)
     for step in range(_ROUNDS):
         progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)

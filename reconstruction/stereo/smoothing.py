@@ -31,7 +31,6 @@ _CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
 # A patch votes in its middle cells, and each halving of the cells spreads that outwards. The smallest have no halving.
 _WINDOW, _SMALLEST_WINDOW, _HALVING = (0, 2, 2, 0), (0.6, 1.4, 1.4, 0.6), (0.25, 0.75, 0.75, 0.25)
 _OWN_VOTE = 8.0  # of a pixel, against the 16 patches of each size that cover it
-_OUTLIER_SIGMAS = 3.5
 
 
 def smooth(
@@ -240,20 +239,12 @@ def gauss_newton_step(
     w: np.ndarray,
     ambient: Ambient,
     model_sigma: float,
-    converged: bool = True,
     degree: int = 2,
     sizes: int = 4,
     scale: NoiseScale = AS_EXPECTED,
 ) -> Estimate:
-    """One step. Once the surface has converged, a pixel whose step is very long is taken for an outlier."""
+    """Linearise each pixel alone, and let the patches average their steps."""
     linearisation = Linearisation.of(view, w, ambient, model_sigma)
-    weight = (
-        _weigh_converged(linearisation, w) if converged else linearisation.information * linearisation.robust_weight
-    )
+    weight = linearisation.information * linearisation.robust_weight
     smoothed = smooth(linearisation.w, weight / scale.pixel, degree, sizes, scale.correlation)
     return Estimate(view, ambient, model_sigma, *smoothed, scale)
-
-
-def _weigh_converged(linearisation: Linearisation, converged_w: np.ndarray) -> np.ndarray:
-    weight = linearisation.information * linearisation.robust_weight
-    return weight / np.fmax((linearisation.w - converged_w) ** 2 * weight / _OUTLIER_SIGMAS**2, 1)

@@ -18,8 +18,6 @@ from nelu3d.reconstruction.observations.view import View
 
 _LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)
 _FLARE_SHARES = 0.04, 0.07, 0.1
-_BODY_SHARE = 0.95  # of the light; the rest is the surface's own gloss
-_MAX_CONTRAST = 1.02  # against the board, which bounces a little light too
 _MODEL_SIGMA, _SHARE_SIGMA = 0.004, 0.1
 
 
@@ -59,7 +57,7 @@ class Spectrum:
             np.outer(rate, self.frequencies) for rate in (self.geometry.surface_rate, self.geometry.image_rate)
         )
         cosines = self.geometry.cosines[..., None]
-        body = [_BODY_SHARE * (1 - medium.contrast(on_surface * length, *cosines)) for length in _LENGTHS_PX]
+        body = [1 - medium.contrast(on_surface * length, *cosines) for length in _LENGTHS_PX]
         lens = [1 - np.exp(-((in_image * length) ** 2) / 2) for length in _LENGTHS_PX]
         flare = [share * loss for share in _FLARE_SHARES for loss in lens]
         misfits = np.array([self._misfits(loss) for loss in (np.float32(0), *body, *lens, *flare)])
@@ -74,7 +72,7 @@ class Spectrum:
         expected = self.stripes - loss * self.ripples
         agreement, energy = np.einsum("nk,nk->n", expected, self.seen), np.einsum("nk,nk->n", expected, expected)
         held = 1 / (1 + energy * np.float32(_SHARE_SIGMA**2))
-        contrast = min(held @ agreement / (held @ energy + 1e-9), _MAX_CONTRAST)
+        contrast = min(held @ agreement / (held @ energy + 1e-9), 1)
         left = agreement - contrast * energy
         return np.square(self.seen).sum(1) - contrast * (agreement + left) - left**2 * held * _SHARE_SIGMA**2
 

@@ -11,9 +11,9 @@ import numpy as np
 from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.depth_map import estimate_normals, facing_cosines
 from nelu3d.reconstruction.image_formation.estimate import Estimate, SubsurfaceBias
-from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
+from nelu3d.reconstruction.image_formation.fading import Fading
 from nelu3d.reconstruction.image_formation.translucency import Medium
-from nelu3d.reconstruction.observations.contrast import smooth_mean
+from nelu3d.reconstruction.observations.neighbourhoods import mean_and_variance, smooth_mean
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import LightSettings
 from nelu3d.reconstruction.stereo.spreading import Fit, Geometry, Spectrum, measure_geometry

@@ -7,20 +7,16 @@ import numpy as np
 
 from nelu3d.reconstruction.image_formation.depth_map import label_pieces, links
 from nelu3d.reconstruction.image_formation.estimate import Estimate
-from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.observations.neighbourhoods import dilate, local_mean
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
 from nelu3d.reconstruction.settings import ScreeningSettings
-from nelu3d.reconstruction.stereo.screening import measure_misfit, pattern_gradient
+from nelu3d.reconstruction.stereo.screening import measure_misfit
 from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
-_MIN_LIGHT_SLOPE = 0.1  # of the speed at which the pattern runs across a facing surface
 _HIGHLIGHT_PX, _MAX_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
-_MAX_OF_USUAL = 5.0
-_AROUND_PX, _MAX_UNCERTAIN = (
-    11,
-    0.55,
-)  # a square, and a share of its points; beside a straight border it is under a half
+_AROUND_PX, _MAX_UNCERTAIN = 11, 0.55  # a square, and a share of it; beside a straight border that is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
+_BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
 
 
@@ -36,30 +32,21 @@ def screen_surface(
     view, misfit = estimate.view, measure_misfit(estimate, settings)
     present = np.isfinite(misfit)
     misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
-    # A small highlight is held in place by the surface around it. A broad one is not, nor one beside a jump.
+    # A small highlight is held in place by the surface around it. A broad one is not.
     blind = view.observations.clipped_to_fewer_than(2)
     blind &= local_mean(blind.astype(np.float32), present, _HIGHLIGHT_PX) > _MAX_BLIND
     misfits = ~present | (misfit > 2 * settings.worst_misfit)
-    sigma = uncertainty.rejection_sigma
-    # The finer the waves, the smaller the error that is a sign of trouble. On a noisy rig every point is less certain.
-    most_sigma = settings.most_sigma * math.sqrt(view.radian_w / _USUAL_RADIAN_W)
-    usual = np.median(estimate.variance[::3, ::3][present[::3, ::3]]) ** 0.5 if present[::3, ::3].any() else 0
-    most_sigma = min(np.clip(_MAX_OF_USUAL * usual, most_sigma, 2 * most_sigma), 2 * settings.most_sigma)
-    uncertain = ~(sigma < most_sigma)
+    # The finer the waves, the smaller the error that is a sign of trouble.
+    max_sigma = settings.most_sigma * min(math.sqrt(view.radian_w / _USUAL_RADIAN_W), 2)
+    uncertain = ~(uncertainty.rejection_sigma < max_sigma)
     if view.table.phase_stepped:  # where no stripes show, the surface has only been carried on from around
         uncertain |= uncertainty.terms["noise"] > settings.most_phase_noise * view.radian_w
     # An island among uncertain points has passed by luck.
     uncertain |= local_mean(uncertain.astype(np.float32), present, _AROUND_PX) > _MAX_UNCERTAIN
-    status = mark_dropped(
-        status,
-        (blind | (uncertainty.terms["jump"] > 0) | misfits | uncertain) & view.observations.white_clipped(),
-        PixelStatus.clipped,
-    )
+    overexposed = (blind | misfits | uncertain) & view.observations.white_clipped()
+    status = mark_dropped(status, overexposed, PixelStatus.clipped)
     status = mark_dropped(status, misfits, PixelStatus.no_match)
-
-    # A shadow that is lit by reflected light passes for a surface along which the light runs.
-    speed, backwards = pattern_gradient(estimate)
-    status = mark_dropped(status, (speed < _MIN_LIGHT_SLOPE) | backwards, PixelStatus.too_steep)
+    status = mark_dropped(status, _runs_backwards(estimate), PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
     right, below = links(depth_mm, view.pixel_angle)
@@ -76,9 +63,19 @@ def screen_surface(
     return drop_specks(status, depth_mm, view.pixel_angle, settings)
 
 
+def _runs_backwards(estimate: Estimate) -> np.ndarray:
+    """Where the pattern runs backwards across the image, as it could only on a face that the projector cannot light.
+
+    Such a match has read a nearly symmetric pattern in mirror image.
+    """
+    facing = estimate.view.texel_steps[0]
+    across, down = (facing[axis] + estimate.view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
+    return across * facing[0] + down * facing[1] < _BACKWARDS_COSINE * cv2.magnitude(across, down) * np.hypot(*facing)
+
+
 def past_silhouettes(present: np.ndarray, direct: np.ndarray) -> np.ndarray:
     """The pixels that only the lens's blur has lit. They continue the surface past its edge."""
-    rim = cv2.dilate(np.uint8(~present), None, iterations=_RIM_PX) > 0
+    rim = dilate(~present, _RIM_PX)
     return rim & (direct < _DIM * cv2.dilate(direct, None, iterations=_RIM_PX))
 
 

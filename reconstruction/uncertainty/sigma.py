@@ -9,9 +9,9 @@ import numpy as np
 from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.ambient import MAX_SHARE
 from nelu3d.reconstruction.image_formation.estimate import Estimate
-from nelu3d.reconstruction.image_formation.fading import Fading, mean_and_variance
+from nelu3d.reconstruction.image_formation.fading import Fading
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
-from nelu3d.reconstruction.observations.contrast import local_mean
+from nelu3d.reconstruction.observations.neighbourhoods import local_mean, mean_and_variance
 
 _SIDE_PX = 7
 _LEAN_PX, _FADE_PX = 1.4, 1.25  # sigmas of the bells over which those are averaged; the second for the finest waves
