@@ -38,9 +38,9 @@ class Replay:
         self._frames = {}
         bench.mount_board()
         for position_mm in positions_mm:
-            bench.world.stage_mm = position_mm
+            bench.stage_mm = position_mm
             for slide in slides:
-                self._frames[position_mm, self._key(slide)] = bench.world.photograph(slide, FRAME_S * 1e6)
+                self._frames[position_mm, self._key(slide)] = bench.photograph(slide, FRAME_S * 1e6)
         self._position_mm, self._shown = positions_mm[0], b""
 
     @staticmethod

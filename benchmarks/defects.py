@@ -14,9 +14,9 @@ from benchmarks.scoring import compare
 from benchmarks.systems import Surface
 from benchmarks.trials import Trial
 from nelu3d.drivers.virtual.coupon import DEFECTS, coupon, to_coupon
-from nelu3d.drivers.virtual.frames import BENCH
 from nelu3d.drivers.virtual.optics import ProjectorLens, true_camera
 from nelu3d.drivers.virtual.scenes import STILL
+from nelu3d.drivers.virtual.shapes import BENCH
 from nelu3d.profiles.virtual import VirtualSettings
 from nelu3d.reconstruction.pipeline import reconstruct
 

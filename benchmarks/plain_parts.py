@@ -11,10 +11,8 @@ from scipy.optimize import least_squares
 
 from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
-from nelu3d.drivers.virtual.frames import BENCH, Pose, column, turn
-from nelu3d.drivers.virtual.placements import posed
-from nelu3d.drivers.virtual.scenes import STAND_Y, STILL, Body, Finish
-from nelu3d.drivers.virtual.shapes import box, disc, from_axis, union
+from nelu3d.drivers.virtual.scenes import STAND_Y, STILL, Body, Finish, move_body
+from nelu3d.drivers.virtual.shapes import BENCH, Pose, box, column, disc, from_axis, turn, union
 from nelu3d.drivers.virtual.world import World
 from nelu3d.geometry.rigid import rotate_vectors, transform_points
 
@@ -158,7 +156,7 @@ class Presentation:
     def staged(self, world: World) -> Iterator[ViewLabel]:
         """Each view's label, while the part lies in that world as the view shows it."""
         for label, pose in self.poses.items():
-            with patch.dict(STILL, presented=posed(self.part.body, pose)):
+            with patch.dict(STILL, presented=move_body(self.part.body, pose)):
                 world.place("presented")
                 world.configure(world.settings)  # which forgets the last view
                 yield label

@@ -26,8 +26,7 @@ from nelu3d.core.progress import Progress, Step
 from nelu3d.core.result import Result
 from nelu3d.core.sweep import write_camera
 from nelu3d.drivers.camera import pixels
-from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.drivers.camera.raw import RawFrame
+from nelu3d.drivers.camera.contract import CameraInfo, RawFrame
 from nelu3d.drivers.clock import RealClock
 from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
@@ -76,7 +75,7 @@ def record_scenes(
                 start_s = bench.camera.frame_times_s[2 * number] - photographer.exposure_us * 1e-6 / 2
                 film = bench.projector.film  # type: ignore[union-attr]
                 pattern, flash = (
-                    bench.world.photograph(image, photographer.exposure_us, time_s=start_s)
+                    bench.photograph(image, photographer.exposure_us, time_s=start_s)
                     for image in (film, np.full(film.shape[:2], 255, np.uint8))
                 )
                 recording.truths[number] = bench.truth(start_s + photographer.exposure_us * 1e-6 / 2)
@@ -196,7 +195,7 @@ def replayed_photographer(home: Path, pixel_format: str) -> Photographer:
     def grab_raw(count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
         fire()
         for index in range(count):
-            yield pixels.whole(replace(raw[index % 2], data=bytes(memoryview(raw[index % 2].data))))
+            yield pixels.trim_and_check(replace(raw[index % 2], data=bytes(memoryview(raw[index % 2].data))))
 
     info = CameraInfo("Replay", "0", (0, 0, 1000, 1000), pixel_format, 0, form.clip_level, (20, 1e6))
     camera = SimpleNamespace(info=info, set_gain=float, set_exposure=float, grab_raw=grab_raw)

@@ -1,1 +1,1 @@
-"""Cameras, projectors and stages, each kind behind one contract."""
+"""Cameras, projectors and stages are driven from here. Each kind has one contract."""

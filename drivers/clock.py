@@ -1,4 +1,4 @@
-"""Time as acquisition sees it, so that a simulated rig can wait without sleeping."""
+"""Acquisition reads the time from a `Clock`, so that a simulated rig can wait without sleeping."""
 
 import time
 from typing import Protocol
@@ -8,7 +8,7 @@ from nelu3d.core.progress import Progress
 
 class Clock(Protocol):
     def now(self) -> float:
-        """Seconds since some fixed moment. It never runs backwards."""
+        """Return seconds since some fixed moment. It never runs backwards."""
 
     def sleep(self, seconds: float, progress: Progress | None = None) -> None:
         """Wait, or raise `Cancelled` as soon as `progress` is cancelled. A negative wait is no wait."""

@@ -1,4 +1,4 @@
-"""A command that the user has written, such as the one that fires a shutter. No shell reads it."""
+"""This runs a command that the user has written, such as the one that fires a shutter. No shell reads it."""
 
 import shlex
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 from nelu3d.core.errors import DeviceError
 
 
-def words_of(command: str) -> list[str]:
+def split_command(command: str) -> list[str]:
     """Quotes hold a word together. On Windows a backslash is part of a path."""
     windows = sys.platform == "win32"
     try:
@@ -22,10 +22,10 @@ def words_of(command: str) -> list[str]:
 
 
 @contextmanager
-def running(command: str, folder: Path) -> Iterator[Callable[[], bool]]:
-    """Gives a function that says whether the command has finished, and raises if it failed. Leaving ends it."""
+def run_command(command: str, folder: Path) -> Iterator[Callable[[], bool]]:
+    """Yield a function that says whether the command has finished, and raises if it failed. Leaving kills it."""
     with tempfile.TemporaryFile() as output:
-        program, *arguments = words_of(command) or [""]
+        program, *arguments = split_command(command) or [""]
         try:
             process = subprocess.Popen(
                 [Path(program).expanduser() if program.startswith("~") else program, *arguments],

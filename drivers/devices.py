@@ -1,4 +1,4 @@
-"""Opening the devices that a profile names. Each opens when it is first needed: a scan needs no stage."""
+"""This opens the devices that a profile names. Each opens when it is first needed, since a scan needs no stage."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -13,8 +13,8 @@ from nelu3d.drivers.clock import Clock, RealClock
 from nelu3d.drivers.projector.contract import Projector, StrobeProjector
 from nelu3d.drivers.serial_ports import same_port
 from nelu3d.drivers.stage.contract import Stage, Turntable
+from nelu3d.profiles.projector import ScreenSettings
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.screen import ScreenSettings
 
 if TYPE_CHECKING:
     from nelu3d.drivers.virtual.rig import VirtualRig
@@ -34,7 +34,7 @@ class DeviceState:
 
 
 class Devices:
-    """A rig's camera, projector and stage.
+    """This holds a rig's camera, projector, stage and turntable.
 
     `openers` says how each device is opened. `virtual` is the simulated bench, if the devices stand on one.
     """
@@ -82,7 +82,7 @@ class Devices:
             raise DeviceError("\n".join(faults))
 
     def halt(self) -> None:
-        """Stop the motors and any flashes. Safe from any thread; it opens nothing and raises nothing."""
+        """Stop the motors and any flashes. This is safe from any thread, opens nothing and raises nothing."""
         for name in ("stage", "turntable"):
             if axis := self._open.get(name):
                 _attempt(f"stop the {name}", axis.stop)
@@ -100,7 +100,7 @@ class Devices:
             self.disconnect(["projector"])
 
     def disconnect(self, names: Iterable[DeviceName] | None = None) -> None:
-        """These, or all. A device opens afresh when it is next needed."""
+        """Close these devices, or all. A device opens afresh when it is next needed."""
         for name in list(self._open) if names is None else names:
             device = self._open.pop(name, None)
             if device and not self.virtual:  # simulated devices last as long as their bench
@@ -139,7 +139,7 @@ class Devices:
 
 
 def _attempt(what: str, action: Callable[[], None]) -> None:
-    """For clearing up, where one dead device must neither hide the first error nor keep the others running."""
+    """Log a failure while clearing up. A dead device must not hide the first error or keep the others running."""
     try:
         action()
     except Refusal as error:
@@ -154,7 +154,7 @@ def open_devices(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = 
     if profile.virtual:
         from nelu3d.drivers.virtual.rig import VirtualRig
 
-        return simulated(VirtualRig(profile.virtual, profile.board, film))
+        return _open_virtual(VirtualRig(profile.virtual, profile.board, film))
 
     def camera() -> Camera:
         from nelu3d.drivers.camera.connect import open_camera
@@ -193,7 +193,7 @@ def open_devices(profile: RigProfile, prompt: Prompt, film: np.ndarray | None = 
     return devices
 
 
-def simulated(bench: "VirtualRig") -> Devices:
+def _open_virtual(bench: "VirtualRig") -> Devices:
     def stage() -> Stage:
         bench.stage.position_mm()  # like a real one, it cannot be opened while it is unplugged
         return bench.stage

@@ -1,4 +1,4 @@
-"""An open serial port that yields whole messages, with a deadline on every wait."""
+"""A serial link yields whole messages from an open port, with a deadline on every wait."""
 
 import errno
 import logging
@@ -14,7 +14,7 @@ import serial
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.serial_ports import describe_ports, find_port
-from nelu3d.profiles.serial_port import PortSettings
+from nelu3d.profiles.table import PortSettings
 
 Message = TypeVar("Message")
 Answer = TypeVar("Answer")
@@ -24,7 +24,7 @@ REPLY_S = 1.0
 WRITE_S = 2.0
 TRIES = 3
 BOOT_S = 2.5  # opening the port resets an Arduino, and its bootloader listens for up to 2 s
-LONGEST_LINE = 512
+MAX_LINE_BYTES = 512
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class SerialLink(Generic[Message]):
             self._port.write(data)
 
     def listen(self, seconds: float) -> Iterator[Message]:
-        """The messages that arrive in that time. The port is always read once more after the time is up."""
+        """Yield the messages that arrive in that time. The port is always read once more after the time is up."""
         deadline = time.monotonic() + seconds
         late = False
         while True:
@@ -76,7 +76,7 @@ class SerialLink(Generic[Message]):
                 self._buffer += self._port.read(self._port.in_waiting or (0 if late else 1))
 
     def wait_for(self, read: Callable[[Message], Answer | None], seconds: float) -> Answer | None:
-        """What `read` makes of the first message that it understands."""
+        """Return what `read` makes of the first message that it understands."""
         return next((answer for answer in map(read, self.listen(seconds)) if answer is not None), None)
 
     def ask(self, request: bytes, read: Callable[[Message], Answer | None], tries: int = TRIES) -> Answer:
@@ -88,8 +88,8 @@ class SerialLink(Generic[Message]):
             self._buffer.clear()
         raise self.no_answer()
 
-    def agreed(self, query: Callable[[], Answer]) -> Answer:
-        """The same answer twice running. Without a checksum, noise can turn one good number into another."""
+    def ask_until_stable(self, query: Callable[[], Answer]) -> Answer:
+        """Ask until one answer comes twice running. Without a checksum, noise can turn one number into another."""
         last = query()
         for _ in range(TRIES):
             if last == (last := query()):
@@ -122,13 +122,13 @@ class SerialLink(Generic[Message]):
 
 
 def cut_line(buffer: bytearray) -> str | None:
-    """A line that ends in CR, LF or both. Bytes outside ASCII stay in it as marks, so that they spoil any number."""
+    """Take off a line that ends in CR, LF or both. Bytes outside ASCII stay as marks, to spoil any number."""
     while end := re.search(rb"[\r\n]", buffer):
-        line = buffer[: end.start()][-LONGEST_LINE:].decode("ascii", "replace").strip(" ")
+        line = buffer[: end.start()][-MAX_LINE_BYTES:].decode("ascii", "replace").strip(" ")
         del buffer[: end.start() + 1]
         if line:
             return line
-    del buffer[:-LONGEST_LINE]
+    del buffer[:-MAX_LINE_BYTES]
     return None
 
 

@@ -1,11 +1,11 @@
-"""Finding serial ports."""
+"""This finds serial ports by name or by USB serial number."""
 
 from dataclasses import dataclass
 
 from serial.tools.list_ports import comports
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.profiles.serial_port import PortSettings
+from nelu3d.profiles.table import PortSettings
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,12 @@ class Port:
 
 
 def list_ports() -> list[Port]:
-    """The serial ports of this computer. None is opened, since opening one resets an Arduino."""
+    """No port is opened, since opening one resets an Arduino."""
     return [Port(found.device, found.serial_number or "", found.description) for found in sorted(comports())]
 
 
 def find_port(settings: PortSettings, device: str) -> str:
-    """The port's name today. A serial number that is absent never falls back on a name that another device may have."""
+    """Return the port's present name. An absent serial number never falls back on `port`, which may be another's."""
     if not settings.usb_serial:
         if settings.port:
             return settings.port
@@ -50,7 +50,7 @@ def find_port(settings: PortSettings, device: str) -> str:
 
 
 def same_port(first: object, second: object) -> bool:
-    """Whether two devices' settings lead to one port today."""
+    """Return whether two devices' settings lead to one port today."""
     if not (isinstance(first, PortSettings) and isinstance(second, PortSettings)):
         return False
     try:

@@ -1,1 +1,1 @@
-"""Rig profiles: their models and the bundled TOML files."""
+"""This package holds the models of a rig profile, and the bundled TOML files."""

@@ -1,16 +1,18 @@
-"""The settings of each kind of real camera."""
+"""These are the settings of each kind of real camera."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
+
+from nelu3d.profiles.table import Table
 
 
-class GenicamSettings(BaseModel):
-    """A USB3 Vision, GigE Vision or other GenICam camera, reached through its maker's GenTL producer."""
+class GenicamSettings(Table):
+    """A USB3 Vision, GigE Vision or other GenICam camera is reached through its maker's GenTL producer."""
 
     # Serial numbers are often all digits, and then get typed without quotes.
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     driver: Literal["genicam"] = Field("genicam", description="The camera's driver.")
     serial: str | None = Field(
@@ -37,10 +39,10 @@ class GenicamSettings(BaseModel):
     )
 
 
-class UsbSettings(BaseModel):
-    """A webcam, or any other USB Video Class camera. It needs no software from its maker."""
+class UsbSettings(Table):
+    """A webcam, or any other USB Video Class camera, needs no software from its maker."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     driver: Literal["usb"] = Field("usb", description="The camera's driver.")
     name: str | None = Field(
@@ -64,10 +66,8 @@ class UsbSettings(BaseModel):
     white_balance_k: int = Field(6500, ge=2000, le=10_000, description="The white balance is locked at this.")
 
 
-class FolderSettings(BaseModel):
-    """A DSLR, a mirrorless camera or a phone, whose tethering program saves each photograph in a folder."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class FolderSettings(Table):
+    """The tethering program of a DSLR, a mirrorless camera or a phone saves each photograph in a folder."""
 
     driver: Literal["folder"] = Field("folder", description="The camera's driver.")
     folder: Path = Field(description="The folder in which the photographs arrive, as JPEG, TIFF, PNG or BMP.")

@@ -1,9 +1,11 @@
-"""The `[patterns]` table of a rig profile."""
+"""This is the `[patterns]` table of a rig profile."""
 
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from nelu3d.profiles.table import Table
 
 Family = Literal["waves", "mixed", "sine", "triangle", "random", "hilbert", "micro-phase", "gray", "spiral", "own"]
 
@@ -11,9 +13,7 @@ MAX_CHANNELS = 44
 _COUNT_LIMITS = {"hilbert": (2, 8), "micro-phase": (3, MAX_CHANNELS), "spiral": (1, 1)}
 
 
-class PatternSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class PatternSettings(Table):
     family: Family = Field("waves", description='The kind of pattern. "own" projects the images in `files`.')
     count: int | None = Field(
         None,
@@ -54,8 +54,8 @@ class PatternSettings(BaseModel):
                 raise ValueError(f"count is {self.count}, but files lists {len(self.files)}: leave count out")
         elif self.files:
             raise ValueError(f'family "{self.family}" would ignore files: set family = "own", or remove files')
-        fewest, most = _COUNT_LIMITS.get(self.family, (1, MAX_CHANNELS))
-        if self.count is not None and not fewest <= self.count <= most:
-            allowed = f"{fewest} to {most}" if fewest < most else str(most)
+        min_count, max_count = _COUNT_LIMITS.get(self.family, (1, MAX_CHANNELS))
+        if self.count is not None and not min_count <= self.count <= max_count:
+            allowed = f"{min_count} to {max_count}" if min_count < max_count else str(max_count)
             raise ValueError(f'family "{self.family}" takes a count of {allowed}, not {self.count}')
         return self

@@ -1,4 +1,4 @@
-"""Reading a profile as people type and save it. Every fault is reported with its line and its fix."""
+"""This reads a profile as people type and save it. Every fault is reported with its line and its fix."""
 
 import json
 import re
@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from tomlkit.exceptions import TOMLKitError
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.folders import expanded
-from nelu3d.core.json_files import nested_too_deeply, read_bytes
+from nelu3d.core.folders import expand_home
+from nelu3d.core.json_files import nesting_error, read_bytes
 from nelu3d.core.limits import MAX_TEXT_MB
 from nelu3d.profiles import schema
 from nelu3d.profiles.rig import RigProfile
@@ -47,10 +47,10 @@ def parse_document(text: str, path: Path) -> tomlkit.TOMLDocument:
     try:
         return tomlkit.parse(text)
     except RecursionError as error:
-        raise nested_too_deeply(path) from error
+        raise nesting_error(path) from error
     except TOMLKitError as error:
         if "nested" in str(error):
-            raise nested_too_deeply(path) from error
+            raise nesting_error(path) from error
         if "already exists" in str(error):
             raise Refusal(f"{path}: {str(error).split(' at line')[0]} Keep only one of the two.") from error
         number = getattr(error, "line", 1)
@@ -67,7 +67,7 @@ def parse_profile(text: str, path: Path) -> RigProfile:
         if isinstance(values, dict) and (model := schema.table_model(table, values)):
             for key, value in values.items():
                 if schema.holds(model, key, Path):
-                    values[key] = _anchored(value, path, f"{_place(text, path, table, key)}: {table}.{key}")
+                    values[key] = _resolve_paths(value, path, f"{_locate(text, path, table, key)}: {table}.{key}")
                 elif isinstance(value, str):
                     spellings = {str(choice).lower(): choice for choice in schema.choices(model, key)}
                     values[key] = spellings.get(value.lower(), value)
@@ -78,7 +78,7 @@ def parse_profile(text: str, path: Path) -> RigProfile:
 
 
 def find_line(text: str, table: str, key: str | None, prefix: str = "") -> int | None:
-    """The index of the line that sets the key, or that opens the table. Keys above every table are in table ""."""
+    """Find the index of the line that sets the key, or opens the table. Keys above every table are in table ""."""
     current = ""
     for index, line in enumerate(text.lower().split("\n")):
         if header := re.match(r"\s*\[\s*([\w-]+)\s*\]", line):
@@ -88,7 +88,7 @@ def find_line(text: str, table: str, key: str | None, prefix: str = "") -> int |
     return None
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
     known = list(known)
     close = get_close_matches(word.lower(), known, 1) or [name for name in known if name.startswith(word.lower())]
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
@@ -103,17 +103,17 @@ def _lower_keys(values: dict, path: Path) -> dict:
     return lowered
 
 
-def _anchored(value: Any, path: Path, place: str) -> Any:
+def _resolve_paths(value: Any, path: Path, place: str) -> Any:
     if isinstance(value, list):
-        return [_anchored(item, path, place) for item in value]
+        return [_resolve_paths(item, path, place) for item in value]
     if not isinstance(value, str):
         return value
     if re.search(r"[\x00-\x1f]", value):  # "C:\temp" is valid TOML, and holds a tab
-        raise Refusal(f"{place} holds a backslash that was read as a control character.", f"{_BACKSLASH_FIX}")
-    return path.parent / expanded(value)
+        raise Refusal(f"{place} holds a backslash that was read as a control character.", _BACKSLASH_FIX)
+    return path.parent / expand_home(value)
 
 
-def _place(text: str, path: Path, table: str, key: str | None) -> str:
+def _locate(text: str, path: Path, table: str, key: str | None) -> str:
     lines = (find_line(text, table, key), find_line(text, table, None), find_line(text, "", table))
     return next((f"{path}, line {line + 1}" for line in lines if line is not None), str(path))
 
@@ -125,16 +125,14 @@ def _explain(fault: Mapping[str, Any], tables: dict, text: str, path: Path) -> s
     table, *inner = (part for part in fault["loc"] if isinstance(part, str))
     inner = [part for part in inner if part not in schema.drivers(table)]
     key = "driver" if fault["type"].startswith("union_tag") else inner[0] if inner else None
-    start = f"{_place(text, path, table, key)}: {table}{f'.{key}' if key else ''}"
+    start = f"{_locate(text, path, table, key)}: {table}{f'.{key}' if key else ''}"
     values = tables.get(table)
     model = schema.table_model(table, values) if isinstance(values, dict) else RigProfile
     if fault["type"] == "extra_forbidden":
-        return f"{start} is not a setting. {_advice_for_unknown(table, key, tables)}"
-    if model is None or not isinstance(values, dict):
-        if key == "driver" and isinstance(values, dict):
-            return f"{start} must name a driver. {suggestion(str(values.get('driver', '?')), schema.drivers(table))}"
-        return f"{start}: {message}."
-    if key is None:
+        return f"{start} is not a setting. {_advise_on_unknown(table, key, tables)}"
+    if model is None and key == "driver" and isinstance(values, dict):
+        return f"{start} must name a driver. {suggest(str(values.get('driver', '?')), schema.drivers(table))}"
+    if model is None or key is None or not isinstance(values, dict):
         return f"{start}: {message}."
     meaning = model.model_fields[key].description or ""
     if key not in values:
@@ -142,11 +140,11 @@ def _explain(fault: Mapping[str, Any], tables: dict, text: str, path: Path) -> s
     return f"{start} cannot be {values[key]!r}: {message}. {meaning}".strip()
 
 
-def _advice_for_unknown(table: str, key: str | None, tables: dict) -> str:
+def _advise_on_unknown(table: str, key: str | None, tables: dict) -> str:
     name = key or table
     for home in RigProfile.model_fields:
         model = schema.table_model(home, tables[home] if isinstance(tables.get(home), dict) else {})
         if model and name in model.model_fields and (home in tables or home != "virtual"):
             return f"Move it under [{home}]."
     model = schema.table_model(table, tables[table]) if key else RigProfile
-    return suggestion(name, model.model_fields if model else ())
+    return suggest(name, model.model_fields if model else ())

@@ -1,28 +1,22 @@
-"""A rig profile: the devices, the board, the patterns, and how they are used."""
+"""A rig profile describes the devices, the board, the patterns, and how they are used."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from nelu3d.core.board import Board
 from nelu3d.profiles.camera import CameraSettings
 from nelu3d.profiles.patterns import PatternSettings
-from nelu3d.profiles.screen import ScreenSettings
-from nelu3d.profiles.stage import ManualSettings, RealStageSettings
-from nelu3d.profiles.strobe import StrobeSettings
-from nelu3d.profiles.turntable import RealTurntableSettings
+from nelu3d.profiles.projector import ProjectorSettings, ScreenSettings, StrobeSettings
+from nelu3d.profiles.stage import ManualSettings, RealStageSettings, RealTurntableSettings
+from nelu3d.profiles.table import Table
 from nelu3d.profiles.virtual import VirtualSettings
 
-ProjectorSettings = Annotated[ScreenSettings | StrobeSettings, Field(discriminator="driver")]
 DEFAULT_DRIVERS = {"camera": "genicam"}
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class ExposureSettings(_Table):
+class ExposureSettings(Table):
     exposure_us: float | None = Field(
         None, gt=0, description="A fixed exposure. Left out, it is set for each capture so that white does not clip."
     )
@@ -33,7 +27,7 @@ class ExposureSettings(_Table):
     )
 
 
-class SweepSettings(_Table):
+class SweepSettings(Table):
     near_mm: float | None = Field(
         None, ge=0, description="The stage's position with the board at the near end. Left out, calibrate asks."
     )
@@ -59,13 +53,13 @@ class SweepSettings(_Table):
     )
 
     @model_validator(mode="after")
-    def _ends_differ(self) -> Self:
+    def _check_ends(self) -> Self:
         if self.near_mm is not None and self.near_mm == self.far_mm:
             raise ValueError("near_mm and far_mm are the same: set them to the two ends of the volume")
         return self
 
 
-class AccuracySettings(_Table):
+class AccuracySettings(Table):
     model_config = ConfigDict(coerce_numbers_to_str=True)  # serial numbers get typed without quotes
 
     tolerance_mm: float | None = Field(
@@ -86,12 +80,12 @@ class AccuracySettings(_Table):
 
     @property
     def drift_limit_mm(self) -> float | None:
-        """The drift that may go uncorrected, if `tolerance_mm` is set. The rest of that is for the scan's own error."""
+        """This much drift may go uncorrected, if `tolerance_mm` is set. The rest is left for the scan's own error."""
         return self.tolerance_mm and 0.75 * self.tolerance_mm
 
 
-class RigProfile(_Table):
-    """Either `virtual`, or a real `camera`, `projector` and `board`. With no `stage`, the board is propped by hand."""
+class RigProfile(Table):
+    """A rig is `virtual`, or has a `camera`, `projector` and `board`. With no `stage`, the board is propped by hand."""
 
     description: str = ""
     virtual: VirtualSettings | None = None
@@ -107,19 +101,19 @@ class RigProfile(_Table):
 
     @field_validator("camera", mode="before")
     @classmethod
-    def _a_camera_is_genicam_unless_named(cls, camera: object) -> object:
+    def _default_camera_driver(cls, camera: object) -> object:
         return {"driver": DEFAULT_DRIVERS["camera"]} | camera if isinstance(camera, dict) else camera
 
     @field_validator("patterns")
     @classmethod
-    def _stripes_cross_a_virtual_baseline(cls, patterns: PatternSettings, info: ValidationInfo) -> PatternSettings:
+    def _follow_virtual_baseline(cls, patterns: PatternSettings, info: ValidationInfo) -> PatternSettings:
         virtual = info.data.get("virtual")
         if virtual is None or "angle_deg" in patterns.model_fields_set:
             return patterns
         return patterns.model_copy(update={"angle_deg": virtual.baseline_deg % 180})
 
     @model_validator(mode="after")
-    def _is_one_whole_rig(self) -> Self:
+    def _check_complete(self) -> Self:
         for table in ("camera", "projector", "stage", "turntable"):
             if self.virtual and getattr(self, table):
                 raise ValueError(f"[virtual] simulates every device: remove either it or [{table}]")
@@ -153,7 +147,7 @@ class RigProfile(_Table):
 
     @property
     def ends_mm(self) -> tuple[float | None, float | None]:
-        """The stage's positions at the near and the far end, as far as they have been set."""
+        """Return the stage's positions at the near and the far end, as far as they have been set."""
         near, far = self.sweep.near_mm, self.sweep.far_mm
         if self.virtual:
             return self.virtual.near_mm if near is None else near, self.virtual.far_mm if far is None else far
@@ -165,7 +159,7 @@ class RigProfile(_Table):
 
     @property
     def park_mm(self) -> float:
-        """Where the carriage waits after a sweep."""
+        """Return where the carriage waits after a sweep."""
         near_mm, far_mm = self.ends_mm
         beyond_far_mm = self.travel_mm if (far_mm or 0) >= (near_mm or 0) else 0
         return beyond_far_mm if self.sweep.park_mm is None else self.sweep.park_mm

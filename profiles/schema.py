@@ -1,4 +1,4 @@
-"""Which tables a profile may hold, and which keys each of them takes."""
+"""This says which tables a profile may hold, and which keys each of them takes."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, get_args, get_origin
@@ -15,7 +15,7 @@ def _parts(annotation: Any) -> Iterator[Any]:
 
 
 def table_models(table: str) -> list[type[BaseModel]]:
-    """One model, or one for each driver of that kind of device. None for a name that is not a table."""
+    """Return a table's model, or one for each driver of a device. The list is empty if there is no such table."""
     field = RigProfile.model_fields.get(table)
     parts = _parts(field.annotation) if field else ()
     return [
@@ -40,7 +40,7 @@ def choices(model: type[BaseModel], key: str) -> list[Any]:
 
 
 def holds(model: type[BaseModel], key: str, kind: type) -> bool:
-    """Whether the key takes values of this type, alone or in a list."""
+    """Return whether the key takes values of this type, alone or in a list."""
     return key in model.model_fields and kind in _parts(model.model_fields[key].annotation)
 
 

@@ -1,10 +1,10 @@
-"""The settings of each kind of real stage."""
+"""These are the settings of each kind of real stage and turntable."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from nelu3d.profiles.serial_port import DeviceSettings, PortSettings
+from nelu3d.profiles.table import PortSettings, Table
 
 
 class MotorStageSettings(PortSettings):
@@ -18,11 +18,11 @@ class MotorStageSettings(PortSettings):
 
     @property
     def usable_mm(self) -> float:
-        """The open stage's `travel_mm`. Its position 0 lies one run-up past home."""
+        """This is the open stage's `travel_mm`. Its position 0 lies one run-up past home."""
         return self.travel_mm - self.approach_mm
 
     @model_validator(mode="after")
-    def _run_up_fits(self) -> Self:
+    def _check_run_up(self) -> Self:
         if self.usable_mm <= 0:
             raise ValueError("travel_mm must be more than approach_mm")
         return self
@@ -61,7 +61,7 @@ class LookUp3DSettings(MotorStageSettings):
     steps_per_mm: float = Field(80, gt=0, description="Motor steps in one millimetre.")
 
 
-class ManualSettings(DeviceSettings):
+class ManualSettings(Table):
     driver: Literal["manual"] = Field("manual", description="A stage with a scale, moved by hand when asked.")
     travel_mm: float = Field(gt=0, le=5000, description="The length of the scale.")
     resolution_mm: float = Field(0.01, ge=0.001, le=10, description="The finest step that you can set on the scale.")
@@ -73,4 +73,43 @@ class ManualSettings(DeviceSettings):
 
 RealStageSettings = Annotated[
     GrblSettings | ZaberSettings | ThorlabsSettings | LookUp3DSettings | ManualSettings, Field(discriminator="driver")
+]
+
+
+class MotorTableSettings(PortSettings):
+    speed_deg_s: float = Field(
+        10, ge=0.1, le=180, description="The speed of each turn. Keep it low enough that the part does not slide."
+    )
+    approach_deg: float = Field(1, ge=0, le=20, description="The run-up that takes out backlash.")
+    settle_s: float = Field(0.5, ge=0, le=60, description="How long the part is left to stop shaking after a turn.")
+    tolerance_deg: float = Field(0.1, gt=0, le=5, description="A turn that ends further off than this has failed.")
+
+
+class GrblTableSettings(GrblPort, MotorTableSettings):
+    driver: Literal["grbl"] = Field("grbl", description="A motor on a GRBL 1.1, grblHAL or FluidNC controller.")
+    axis: Literal["X", "Y", "Z", "A", "B", "C"] = Field("X", description="The axis that turns the table.")
+    homing: Literal["all", "axis", "none"] = Field(
+        "none", description='"none" starts wherever the table stands, "axis" homes this axis alone, and "all" sends $H.'
+    )
+    steps_per_turn: float = Field(
+        ge=100, description="Steps in one turn of the table: the motor's steps x its microsteps x the gear ratio."
+    )
+
+
+class ZaberTableSettings(ZaberPort, MotorTableSettings):
+    driver: Literal["zaber"] = Field("zaber", description="A Zaber rotary stage that speaks the ASCII protocol.")
+
+
+class ThorlabsTableSettings(MotorTableSettings):
+    driver: Literal["thorlabs"] = Field("thorlabs", description="A Thorlabs rotation stage (APT protocol).")
+    model: Literal["PRM1", "PRMTZ8", "K10CR1", "HDR50"] = Field(description="The rotation stage's model.")
+
+
+class ManualTableSettings(Table):
+    driver: Literal["manual"] = Field("manual", description="A table that you turn by hand when asked.")
+    resolution_deg: float = Field(0.5, ge=0.01, le=45, description="The finest step that you can set on its scale.")
+
+
+RealTurntableSettings = Annotated[
+    GrblTableSettings | ZaberTableSettings | ThorlabsTableSettings | ManualTableSettings, Field(discriminator="driver")
 ]

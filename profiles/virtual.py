@@ -1,10 +1,11 @@
-"""The `[virtual]` table of a rig profile: a simulated bench, and the faults that it can be given."""
+"""The `[virtual]` table of a rig profile describes a simulated bench, and the faults that it can be given."""
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from nelu3d.core.board import Board
+from nelu3d.profiles.table import Table
 
 SceneName = Literal[
     "pawn",
@@ -59,10 +60,8 @@ _KIND_DEFAULTS: dict[str, dict[str, Any]] = {
 _WEBCAM = {"colour": True, "bits": 8}
 
 
-class VirtualSettings(BaseModel):
+class VirtualSettings(Table):
     """Lengths are those of the rig at scale 1, whose volume is 100 mm deep and 600 mm from the camera."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     kind: Literal["dlp", "lcd", "analog"] = Field("dlp", description="The projector. It sets the other defaults.")
     scene: SceneName = Field("pawn", description="The object that is placed for a scan.")
@@ -146,7 +145,7 @@ class VirtualSettings(BaseModel):
 
     @property
     def board(self) -> Board:
-        """A board that fills the view at the near end, with markers that this camera can read at the far end."""
+        """Return a board that fills the view at the near end, with markers that this camera can read at the far end."""
         usable_px = min(self.width, self.height * 4 / 3)
         square_mm = 12 if usable_px >= 640 else 15 if usable_px >= 480 else 20
         return Board(
@@ -162,10 +161,10 @@ class VirtualSettings(BaseModel):
 
     @property
     def near_mm(self) -> float:
-        """The stage's position with the board at the near end of the volume."""
+        """Return the stage's position with the board at the near end of the volume."""
         return (125 if self.stage_reversed else 25) * self.scale
 
     @property
     def far_mm(self) -> float:
-        """The stage's position with the board at the far end of the volume."""
+        """Return the stage's position with the board at the far end of the volume."""
         return self.travel_mm - self.near_mm

@@ -17,9 +17,9 @@ from nelu3d.core.board import Board
 from nelu3d.core.camera_file import read_camera
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import entries, named
+from nelu3d.core.folders import find_named, list_entries
 from nelu3d.core.images import LOSSLESS, is_grey, read_image, write_png
-from nelu3d.core.json_files import read_json, validated, write_json
+from nelu3d.core.json_files import read_json, validate_model, write_json
 from nelu3d.core.limits import MAX_FRAMES, MAX_PATTERNS, MAX_STOPS, require_count, require_disk
 from nelu3d.core.outputs import FolderKind, require_free
 from nelu3d.core.progress import Progress
@@ -83,9 +83,9 @@ def import_recording(
     with atomic(out, force, _IMPORT) as draft:
         draft.mkdir()
         if kind == "sweep":
-            _read_board(board or named(entries(source), "board.json"), source).write(draft / "board.json")
+            _read_board(board or find_named(list_entries(source), "board.json"), source).write(draft / "board.json")
             write_stops(draft, [Stop(draft / target, _position_mm(folder)) for target, folder in folders.items()])
-            if camera := camera or named(entries(source), "camera.json"):
+            if camera := camera or find_named(list_entries(source), "camera.json"):
                 write_camera(draft, read_camera(camera, lambda: read_image(first[flash]).shape[1::-1]))
         for target in (progress or Progress()).track("Importing", list(files)):
             _copy_capture(files[target], flash, shots, draft / target, black_scale)
@@ -114,7 +114,7 @@ _IMPORT = FolderKind("an earlier import", _imported_files)
 
 
 def _images(folder: Path) -> dict[str, Path]:
-    return {path.stem.lower(): path for path in entries(folder) if path.suffix.lower() in LOSSLESS}
+    return {path.stem.lower(): path for path in list_entries(folder) if path.suffix.lower() in LOSSLESS}
 
 
 def _position_mm(folder: Path) -> float | None:
@@ -128,7 +128,7 @@ def _survey(source: Path) -> tuple[Literal["sweep", "scan", "sequence"], dict[st
     def has_flash(folder: Path) -> bool:
         return not _images(folder).keys().isdisjoint(FLASHES)
 
-    folders = [path for path in entries(source) if path.is_dir()]
+    folders = [path for path in list_entries(source) if path.is_dir()]
     stops = sorted((mm, path) for path in folders if (mm := _position_mm(path)) is not None)
     if stops and has_flash(stops[0][1]):
         require_count(len(stops), MAX_STOPS, "stops", str(source))
@@ -235,4 +235,4 @@ def _read_board(path: Path | None, source: Path) -> Board:
         keys = {"checker_size": "square_mm", "marker_size": "marker_mm"}
         data = {"border": 0} | {keys.get(key, key): value for key, value in data.items()}
         data = {key: value for key, value in data.items() if key in Board.model_fields}
-    return validated(Board, {"legacy": True} | data, path)
+    return validate_model(Board, {"legacy": True} | data, path)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.calibration.target.diagnosis import explain_stop, require_described_board
+from nelu3d.core.board_print import charuco_layout
 from nelu3d.core.capture import white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
@@ -62,7 +63,7 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
             f"{sweep.folder} holds no stops.", "Put each stop's photographs in a numbered folder: 000, 001, ..."
         )
     if sweep.board.type == "charuco":
-        sweep.board.opencv()  # a board that cannot exist is refused once, not at every stop
+        charuco_layout(sweep.board)  # a board that cannot exist is refused once, not at every stop
     first = [sweep.stops[i] for i in np.unique(np.linspace(0, len(sweep.stops) - 1, FIRST_LOOK).astype(int))]
     order = list(dict.fromkeys([*first, *sweep.stops]))
     looks: dict[Stop, _Look] = {}

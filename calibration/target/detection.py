@@ -9,6 +9,7 @@ from nelu3d.calibration.target.grids import measure_grid, place_grid, point_coun
 from nelu3d.calibration.target.markers import charuco_points, find_markers, match_layout
 from nelu3d.calibration.target.refinement import charuco_edges, refine
 from nelu3d.core.board import Board
+from nelu3d.core.board_print import charuco_layout
 from nelu3d.core.camera import CameraModel
 
 
@@ -49,7 +50,7 @@ def as_grey(image: np.ndarray) -> np.ndarray:
 
 
 def _find_charuco(grey: np.ndarray, board: Board, camera: CameraModel | None) -> Corners | None:
-    matched = match_layout(*find_markers(grey, board.opencv().getDictionary()), board)
+    matched = match_layout(*find_markers(grey, charuco_layout(board).getDictionary()), board)
     ids, places = charuco_points(board)
     if not matched or not (found := refine(grey, matched, places, charuco_edges(board), camera)):
         return None

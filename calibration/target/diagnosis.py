@@ -14,7 +14,7 @@ from nelu3d.calibration.target.grids import DIAGONAL, measure_grid, place_grid, 
 from nelu3d.calibration.target.mapping import board_to_image
 from nelu3d.calibration.target.markers import find_markers, match_layout
 from nelu3d.core.board import Board
-from nelu3d.core.board_print import DICTIONARIES, printed_squares
+from nelu3d.core.board_print import DICTIONARIES, charuco_layout, printed_squares
 from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import FrameFault, require_demosaicked
@@ -69,7 +69,7 @@ def require_described_board(image: np.ndarray, board: Board) -> None:
     """For an image in which the board was found: refuse a print that has ink where it should be white."""
     if board.type != "charuco" or not board.border:
         return
-    matched = match_layout(*find_markers(as_grey(image), board.opencv().getDictionary()), board)
+    matched = match_layout(*find_markers(as_grey(image), charuco_layout(board).getDictionary()), board)
     columns, rows = matched[0][::4].astype(int).T if matched else np.zeros((2, 0), int)
     if not printed_squares(board)[rows, columns].all():
         raise Refusal(

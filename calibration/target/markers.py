@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.board import Board
-from nelu3d.core.board_print import marker_squares, printed_squares
+from nelu3d.core.board_print import charuco_layout, marker_squares, printed_squares
 from nelu3d.core.images import binned
 
 FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
@@ -61,7 +61,7 @@ def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.n
     None unless markers that the layout makes neighbours are neighbours in the image. That fails for swapped rows and
     columns and for the wrong legacy setting, which would otherwise give plausible wrong corners.
     """
-    layout = np.array(board.opencv().getObjPoints(), float)[..., :2] / board.square_mm
+    layout = np.array(charuco_layout(board).getObjPoints(), float)[..., :2] / board.square_mm
     known = ids < len(layout)
     squares, quads = layout[ids[known]], quads[known]
     apart = squares.mean(1) - squares.mean(1)[:, None]

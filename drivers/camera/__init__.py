@@ -1,1 +1,1 @@
-"""Cameras."""
+"""Every camera driver meets the protocol in `contract.py`."""

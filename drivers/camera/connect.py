@@ -1,4 +1,4 @@
-"""Opening the camera that a profile describes."""
+"""This opens the camera that a profile describes."""
 
 from nelu3d.drivers.camera import folder, genicam, usb
 from nelu3d.drivers.camera.contract import Camera

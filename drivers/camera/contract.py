@@ -1,14 +1,28 @@
-"""What the scanner needs of a camera."""
+"""This is what the scanner needs of every camera."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.progress import Progress
-from nelu3d.drivers.camera.raw import RawFrame
+
+
+@dataclass(frozen=True)
+class RawFrame:
+    data: bytes
+    format_code: int  # in the Pixel Format Naming Convention
+    width: int
+    height: int
+    row_padding: int  # bytes
+    frame_id: int | None
+
+
+class SpoiledFrame(Exception):
+    """A frame was lost or damaged on its way. The message completes "The frame ..."."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,7 @@ class CameraInfo:
 
 
 class Camera(Protocol):
-    """An open camera. Frames are uint8 or uint16, (height, width) or (height, width, 3) in RGB order.
+    """An open camera gives uint8 or uint16 frames, (height, width) or (height, width, 3) in RGB order.
 
     Every wait has a deadline, and every failure is a `DeviceError`.
     """
@@ -42,7 +56,7 @@ class Camera(Protocol):
         """Returns the gain that the camera really took."""
 
     def grab(self, progress: Progress | None = None) -> np.ndarray:
-        """A whole frame whose exposure began after this call did. A long wait is reported, and can be cancelled."""
+        """Return a whole frame whose exposure began after this call. A long wait is reported, and can be cancelled."""
 
     def grab_triggered(self, count: int, fire: Callable[[], None]) -> Iterator[np.ndarray]:
         """Arm the trigger line, call `fire`, and yield `count` frames in order. A dropped frame is an error."""
@@ -52,18 +66,18 @@ class Camera(Protocol):
 
 @runtime_checkable
 class RawCamera(Protocol):
-    """A camera that can leave the decoding of a burst for later, since that takes longer than a fast burst allows."""
+    """This camera can leave the decoding of a burst for later, since a fast burst leaves no time for it."""
 
     def grab_raw(self, count: int, fire: Callable[[], None]) -> Iterator[RawFrame]:
-        """As `grab_triggered`. The frames are whole, and their data ends with their last pixel."""
+        """This works like `grab_triggered`. The frames are complete, and their data ends with their last pixel."""
 
 
 @runtime_checkable
 class FocusingCamera(Protocol):
-    """A camera whose lens may have a motor."""
+    """This camera's lens may have a motor."""
 
     def focus_positions(self) -> range:
-        """Empty if it has none."""
+        """The range is empty if the lens has no motor."""
 
     def set_focus(self, position: int) -> int:
         """Returns the position that the lens really took, once it is there."""
@@ -71,3 +85,13 @@ class FocusingCamera(Protocol):
 
 def no_trigger(camera: str) -> DeviceError:
     return DeviceError(f"{camera} has no trigger input, which a strobe needs.", "Use a GenICam camera with it.")
+
+
+@dataclass(frozen=True)
+class FoundCamera:
+    """A GenTL producer sees this camera."""
+
+    vendor: str
+    model: str
+    serial: str
+    producer: Path

@@ -1,4 +1,4 @@
-"""What a photograph's file says of the camera that took it. A file may say nothing."""
+"""A photograph's EXIF tags describe the camera that took it. Any of them may be missing."""
 
 import math
 import warnings
@@ -28,23 +28,25 @@ class Exif:
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
             return cls()
         model, serial = (str(tags.get(tag, "")).strip(" \0") for tag in (_TAG.Model, _TAG.BodySerialNumber))
-        lens = {name: value for name, value in _numbers(tags, _LENS).items() if (name, value) != ("digital zoom", 1)}
-        return cls(model, serial, _numbers(tags, _SETTINGS), ", ".join(f"{k} {v:.4g}" for k, v in lens.items()))
+        lens = {
+            name: value for name, value in _read_numbers(tags, _LENS).items() if (name, value) != ("digital zoom", 1)
+        }
+        return cls(model, serial, _read_numbers(tags, _SETTINGS), ", ".join(f"{k} {v:.4g}" for k, v in lens.items()))
 
     @property
     def exposure_us(self) -> float | None:
         return 1e6 * self.settings["shutter time"] if "shutter time" in self.settings else None
 
     def changes_from(self, before: "Exif") -> list[str]:
-        """Phones report a locked setting with a jitter in its last digits."""
+        """Describe the changed settings. Phones report even a locked setting with a jitter in its last digits."""
         return [
-            f"{name} from {_written(name, was)} to {_written(name, now)}"
+            f"{name} from {_format_setting(name, was)} to {_format_setting(name, now)}"
             for name, was in before.settings.items()
             if not math.isclose(now := self.settings.get(name, was), was, rel_tol=0.005)
         ]
 
 
-def _numbers(tags: dict, names: dict[str, ExifTags.Base]) -> dict[str, float]:
+def _read_numbers(tags: dict, names: dict[str, ExifTags.Base]) -> dict[str, float]:
     numbers = {}
     for name, tag in names.items():
         value = tags.get(tag)
@@ -57,7 +59,7 @@ def _numbers(tags: dict, names: dict[str, ExifTags.Base]) -> dict[str, float]:
     return numbers
 
 
-def _written(name: str, value: float) -> str:
+def _format_setting(name: str, value: float) -> str:
     if name == "shutter time":
         return f"1/{1 / value:.4g} s" if value < 0.3 else f"{value:.3g} s"
     return f"f/{value:.3g}" if name == "aperture" else f"{value:g}"

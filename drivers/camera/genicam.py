@@ -1,28 +1,19 @@
-"""Finding and opening GenICam cameras. harvesters is imported only when one is asked for."""
+"""This finds and opens GenICam cameras. harvesters is imported only when one is asked for."""
 
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.drivers.camera.contract import Camera
+from nelu3d.drivers.camera.contract import Camera, FoundCamera
 from nelu3d.profiles.camera import GenicamSettings
 
 PRODUCER_PATH = "GENICAM_GENTL64_PATH"
 
 
-@dataclass(frozen=True)
-class FoundCamera:
-    vendor: str
-    model: str
-    serial: str
-    producer: Path
-
-
 def list_cameras(producers: Sequence[Path] = ()) -> list[FoundCamera]:
-    """The cameras that these producers see; by default, those of the producers on GENICAM_GENTL64_PATH."""
+    """List the cameras that these producers see. The default producers are those on GENICAM_GENTL64_PATH."""
     with ExitStack() as resources:
         return _discover(producers, resources)[0]
 
@@ -59,7 +50,7 @@ def _producer_files(named: Sequence[Path]) -> list[Path]:
 
 
 def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[FoundCamera], list[DeviceError]]:
-    """The cameras, and why any producer failed. One maker's broken producer must not hide another's camera."""
+    """Return the cameras, and why any producer failed. A broken producer must not hide another maker's camera."""
     from nelu3d.drivers.camera import gentl
 
     cameras: dict[tuple[str, str], FoundCamera] = {}
@@ -72,7 +63,7 @@ def _discover(producers: Sequence[Path], resources: ExitStack) -> tuple[list[Fou
             continue
         for device in devices:
             # Several producers can see one GigE camera.
-            cameras.setdefault((device.model, device.serial), FoundCamera(*device, file))
+            cameras.setdefault((device.model, device.serial), device)
     if failures and not cameras:
         raise DeviceError(" ".join(failure.cause for failure in failures), failures[0].remedy)
     return list(cameras.values()), failures
@@ -90,8 +81,13 @@ def _choose(cameras: list[FoundCamera], failures: list[DeviceError], serial: str
         )
     seen = ", ".join(f"{camera.model} (serial {camera.serial})" for camera in cameras)
     if serial is None:
-        raise DeviceError(f"Several cameras are connected: {seen}.", "Set camera.serial to the scanner's.")
+        raise DeviceError(
+            f"Several cameras are connected: {seen}.", "Set camera.serial to the serial number of the scanner's camera."
+        )
     if matches:
-        raise DeviceError(f"Several cameras have the serial {serial}: {seen}.", "Name one file in camera.producers.")
+        raise DeviceError(
+            f"Several cameras have the serial {serial}: {seen}.",
+            "Set camera.producers to the .cti file of this camera's maker alone.",
+        )
     causes = [f"No camera has the serial {serial}. Connected: {seen}.", *(failure.cause for failure in failures)]
     raise DeviceError(" ".join(causes), "Check its cable, or correct camera.serial.")

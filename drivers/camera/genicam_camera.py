@@ -1,4 +1,4 @@
-"""Fresh, whole frames from a connected GenICam camera."""
+"""This takes fresh, complete frames from a connected GenICam camera."""
 
 import logging
 import time
@@ -10,12 +10,10 @@ import numpy as np
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera import pixels
-from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.drivers.camera.features import Features
+from nelu3d.drivers.camera.contract import CameraInfo, RawFrame, SpoiledFrame
+from nelu3d.drivers.camera.features import Features, Sensor
 from nelu3d.drivers.camera.gentl import Link, NoFrame, device_errors
 from nelu3d.drivers.camera.linear_state import configure
-from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
-from nelu3d.drivers.camera.sensor import Sensor
 from nelu3d.profiles.camera import GenicamSettings
 
 log = logging.getLogger(__name__)
@@ -35,7 +33,7 @@ BURST_MEMORY_BYTES = 2 << 30
 
 
 class GenicamCamera:
-    """Triggers each frame by software where it can. Otherwise it streams only during a grab, so no frame is old."""
+    """Frames are triggered by software if possible. If not, the camera streams only during a grab, so none is old."""
 
     def __init__(self, link: Link, settings: GenicamSettings, model: str, serial: str) -> None:
         self.resources = ExitStack()
@@ -89,9 +87,9 @@ class GenicamCamera:
         with self._talking():
             for _ in range(ATTEMPTS):
                 try:
-                    image = pixels.decode(self._as_expected(expose()))
+                    image = pixels.decode(self._check_frame(expose()))
                     # All zeros is an unfilled buffer or true darkness. Only darkness repeats.
-                    return image if image.any() else pixels.decode(self._as_expected(expose()))
+                    return image if image.any() else pixels.decode(self._check_frame(expose()))
                 except SpoiledFrame as spoiled:
                     log.warning("The camera's frame %s", spoiled)
                     fault = str(spoiled)
@@ -110,11 +108,11 @@ class GenicamCamera:
             with self._talking():
                 try:
                     pause_s = PAIR_GAP_S if index and index % 2 == 0 else 0
-                    frame = self._link.receive(pause_s + self._exposure_us / 1e6 + TRANSFER_S)
+                    frame = self._link.receive(pause_s + self._timeout_s)
                     if last_id is not None and frame.frame_id is not None and frame.frame_id > last_id + 1:
                         raise SpoiledFrame("was dropped")
                     last_id = frame.frame_id
-                    frame = pixels.whole(self._as_expected(frame))
+                    frame = pixels.trim_and_check(self._check_frame(frame))
                 except SpoiledFrame as spoiled:
                     raise self._burst_error(spoiled, index, count) from spoiled
                 # Checked before the last frame is given, since a caller need not ask for more.
@@ -130,6 +128,10 @@ class GenicamCamera:
             self._link.stop()
             self._features.request("TriggerMode", "Off")  # Otherwise the maker's viewer shows no picture.
 
+    @property
+    def _timeout_s(self) -> float:
+        return self._exposure_us / 1e6 + TRANSFER_S
+
     @contextmanager
     def _talking(self) -> Iterator[None]:
         if self._closed:
@@ -144,14 +146,14 @@ class GenicamCamera:
             if not self._wait_until_armed():
                 raise SpoiledFrame("could not be triggered")
             self._features.node("TriggerSoftware").execute()
-            frame = self._link.receive(self._exposure_us / 1e6 + TRANSFER_S)
+            frame = self._link.receive(self._timeout_s)
         self._sensor_changed = False
         self._idle_on = SOFTWARE
         return frame
 
     def _wait_until_armed(self) -> bool:
         """Lucid's cameras ignore a trigger that comes sooner."""
-        deadline = time.monotonic() + self._exposure_us / 1e6 + TRANSFER_S
+        deadline = time.monotonic() + self._timeout_s
         while True:
             overdue = time.monotonic() > deadline
             if (armed := bool(self._features.get("TriggerArmed", default=True))) or overdue:
@@ -164,12 +166,11 @@ class GenicamCamera:
         self._features.require("TriggerMode", "Off")
         self._link.start(BUFFERS)
         try:
-            timeout_s = self._exposure_us / 1e6 + TRANSFER_S
             # The camera may have kept frames of the last stream. Drop those that wait, and one still on its way.
             self._drain(GLANCE_S)
             with suppress(SpoiledFrame):
-                self._link.receive(timeout_s)
-            return self._link.receive(timeout_s)
+                self._link.receive(self._timeout_s)
+            return self._link.receive(self._timeout_s)
         finally:
             self._link.stop()
 
@@ -184,7 +185,11 @@ class GenicamCamera:
             self._idle_on = None
             lines = [source for source in self._trigger_sources() if source not in NOT_INPUTS]
             if line not in lines:
-                advice = f"Set camera.trigger_line to one of {', '.join(lines)}" if lines else "A strobe needs one"
+                advice = (
+                    f"Set camera.trigger_line to one of {', '.join(lines)}"
+                    if lines
+                    else "A strobe needs a camera that has one"
+                )
                 raise DeviceError(f"The camera has no trigger input {line}.", f"{advice}.")
         # Room for the whole burst, if memory allows, so that a slow disk drops nothing.
         affordable = BURST_MEMORY_BYTES // self._features.get("PayloadSize", default=1)
@@ -240,7 +245,7 @@ class GenicamCamera:
             )
         self._idle_on = self._settings.trigger_line
 
-    def _as_expected(self, frame: RawFrame) -> RawFrame:
+    def _check_frame(self, frame: RawFrame) -> RawFrame:
         if (frame.height, frame.width) != self._shape:
             raise SpoiledFrame(f"was {frame.width} x {frame.height}, not the region's size")
         sent = pixels.format_of(frame)

@@ -1,4 +1,4 @@
-"""harvesters, made safe to call: producers, one camera's stream, and its raw buffers."""
+"""This makes harvesters safe to call, for producers, one camera's stream and its raw buffers."""
 
 import ctypes
 import logging
@@ -10,12 +10,12 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from genicam import genapi, gentl
 
 from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
+from nelu3d.drivers.camera.contract import FoundCamera, RawFrame, SpoiledFrame
 
 with warnings.catch_warnings():  # Importing harvesters replaces the whole program's warning filter.
     from harvesters import core
@@ -31,17 +31,11 @@ _users: Counter[Path] = Counter()
 _loading = threading.Lock()
 
 
-class Device(NamedTuple):
-    vendor: str
-    model: str
-    serial: str
-
-
 class NoFrame(SpoiledFrame):
     """Nothing came before the deadline."""
 
 
-class _Complaints(logging.Handler):
+class _ErrorLog(logging.Handler):
     """harvesters swallows a producer's errors, and prints some of them with a traceback. They come here instead."""
 
     def __init__(self) -> None:
@@ -65,8 +59,8 @@ def _transport_node_map(module: Any, **where: Any) -> Any:
         return genapi.NodeMap()
 
 
-_complaints = _Complaints()
-core._logger.handlers = [_complaints]
+_error_log = _ErrorLog()
+core._logger.handlers = [_error_log]
 core._logger.setLevel(logging.WARNING)
 for _module in (core.System, core.Interface, core.Device, core.DataStream):
     _module._create_node_map = _transport_node_map
@@ -92,14 +86,14 @@ def device_errors() -> Iterator[None]:
 
 
 @contextmanager
-def load(producer: Path) -> Iterator[list[Device]]:
+def load(producer: Path) -> Iterator[list[FoundCamera]]:
     """Keep a producer loaded, and give the cameras that it sees."""
     with _loading:
         if not _users[producer]:
             _loaded[producer] = _start_harvester(producer)
         _users[producer] += 1
     try:
-        yield [_describe(info) for info in _loaded[producer].device_info_list]
+        yield [_describe(info, producer) for info in _loaded[producer].device_info_list]
     finally:
         with _loading:
             _users[producer] -= 1
@@ -110,13 +104,13 @@ def load(producer: Path) -> Iterator[list[Device]]:
 
 def _start_harvester(producer: Path) -> Any:
     harvester = Harvester()
-    _complaints.latest.clear()
+    _error_log.latest.clear()
     try:
         harvester.add_file(str(producer), check_validity=True)
         harvester.update()
-        if harvester.device_info_list or not _complaints.latest:
+        if harvester.device_info_list or not _error_log.latest:
             return harvester
-        fault = f"failed while it looked for cameras ({_complaints.latest[0]})"
+        fault = f"failed while it looked for cameras ({_error_log.latest[0]})"
     except Exception as error:
         fault = f"cannot be loaded ({error})"
     with suppress(Exception):
@@ -127,16 +121,17 @@ def _start_harvester(producer: Path) -> Any:
     )
 
 
-def _describe(info: Any) -> Device:
+def _describe(info: Any, producer: Path) -> FoundCamera:
     fields = info.property_dict
-    return Device(fields["vendor"] or "", fields["model"] or "", fields["serial_number"] or fields["id_"] or "")
+    serial = fields["serial_number"] or fields["id_"] or ""
+    return FoundCamera(fields["vendor"] or "", fields["model"] or "", serial, producer)
 
 
 @contextmanager
 def connect(producer: Path, serial: str) -> Iterator["Link"]:
     """Take sole control of a camera of a loaded producer."""
     harvester = _loaded[producer]
-    index = [_describe(info).serial for info in harvester.device_info_list].index(serial)
+    index = [_describe(info, producer).serial for info in harvester.device_info_list].index(serial)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         with device_errors():
@@ -171,7 +166,7 @@ class _TornFlag(Callback):
 
 
 class Link:
-    """A connected camera: its features, and its stream of buffers."""
+    """A link holds a connected camera's features and its stream of buffers."""
 
     def __init__(self, acquirer: Any) -> None:
         self._acquirer = acquirer
@@ -188,7 +183,7 @@ class Link:
         self._acquirer.stop()
 
     def receive(self, timeout_s: float) -> RawFrame:
-        """The next frame, copied out of its buffer."""
+        """Return the next frame, copied out of its buffer."""
         self._torn.raised = False
         deadline = time.monotonic() + timeout_s
         overdue = False
@@ -207,14 +202,14 @@ class Link:
         memory = buffer.raw_buffer
         filled = len(memory)
         try:
-            filled = min(filled, _told(buffer, "size_filled", filled))
+            filled = min(filled, _read_property(buffer, "size_filled", filled))
             return RawFrame(
-                data=bytes(memoryview(memory)[_told(buffer, "image_offset", 0) : filled]),
-                format_code=_told(buffer, "pixel_format", None) or self.nodes.PixelFormat.get_int_value(),
-                width=_told(buffer, "width", None) or self.nodes.Width.value,
-                height=_told(buffer, "height", None) or self.nodes.Height.value,
-                row_padding=_told(buffer, "padding_x", 0),
-                frame_id=_told(buffer, "frame_id", None),
+                data=bytes(memoryview(memory)[_read_property(buffer, "image_offset", 0) : filled]),
+                format_code=_read_property(buffer, "pixel_format", None) or self.nodes.PixelFormat.get_int_value(),
+                width=_read_property(buffer, "width", None) or self.nodes.Width.value,
+                height=_read_property(buffer, "height", None) or self.nodes.Height.value,
+                row_padding=_read_property(buffer, "padding_x", 0),
+                frame_id=_read_property(buffer, "frame_id", None),
             )
         finally:
             # Rows that the producer fails to fill next time must show as zeros, not as this picture.
@@ -222,7 +217,7 @@ class Link:
             buffer.parent.queue_buffer(buffer)
 
 
-def _told(buffer: Any, name: str, default: Any) -> Any:
+def _read_property(buffer: Any, name: str, default: Any) -> Any:
     """A producer need not tell any of a buffer's properties."""
     try:
         return getattr(buffer, name)

@@ -1,8 +1,8 @@
-"""Putting a GenICam camera in one known, linear state. It keeps whatever its last program left."""
+"""This puts a GenICam camera in a known, linear state, since a camera keeps whatever its last program set."""
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera.features import Features, Value
-from nelu3d.drivers.camera.pixels import best_format, pixel_format
+from nelu3d.drivers.camera.pixels import choose_format, pixel_format
 from nelu3d.profiles.camera import GenicamSettings
 
 # These are set wherever they exist, in this order. The comments name the makers that have their own words.
@@ -96,7 +96,7 @@ def _turn_triggers_off(features: Features) -> None:
 def _set_pixel_format(features: Features, wanted: str | None) -> None:
     offered = features.choices("PixelFormat")
     readable = [name for name in offered if pixel_format(name)]
-    best = best_format(readable)
+    best = choose_format(readable)
     if best is None:
         raise DeviceError(
             f"The camera offers only {', '.join(offered) or 'unnamed formats'}.",

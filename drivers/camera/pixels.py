@@ -1,4 +1,4 @@
-"""From a camera's bytes to a linear image."""
+"""This decodes a camera's bytes into a linear image."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import numpy as np
 from harvesters.util import pfnc
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.drivers.camera.raw import RawFrame, SpoiledFrame
+from nelu3d.drivers.camera.contract import RawFrame, SpoiledFrame
 
 # 14p is missing on purpose: harvesters unpacks it wrongly.
 _READABLE = re.compile(
@@ -45,13 +45,13 @@ class PixelFormat:
 
     @property
     def clip_level(self) -> int:
-        """Just under full scale, which a 10- or 12-bit converter never reaches in a deeper format."""
+        """This lies just under full scale, which a 10- or 12-bit converter never reaches in a deeper format."""
         return self.full_scale - (self.full_scale >> 10)
 
 
 @cache
 def pixel_format(name: str) -> PixelFormat | None:
-    """None for a format that cannot be read as linear light."""
+    """Return None for a format that cannot be read as linear light."""
     match = _READABLE.fullmatch(name)
     if not match:
         return None
@@ -64,8 +64,8 @@ def pixel_format(name: str) -> PixelFormat | None:
     return PixelFormat(name, layout, bits, packed=bool(packing) and not is_rgb, grouped=packing.startswith("g"))
 
 
-def best_format(names: Iterable[str]) -> str | None:
-    """The sensor's own samples, at 12 bits or as near as there is, in the fewest bytes."""
+def choose_format(names: Iterable[str]) -> str | None:
+    """Prefer the sensor's own samples, at 12 bits or as near as there is, in the fewest bytes."""
 
     def merit(offer: PixelFormat) -> tuple[bool, bool, int, int, bool]:
         # A colour camera offers Mono too, but computes it from the mosaic.
@@ -76,7 +76,7 @@ def best_format(names: Iterable[str]) -> str | None:
 
 
 def format_of(frame: RawFrame) -> PixelFormat:
-    """What the buffer says, which can differ from the PixelFormat feature: a region can shift the mosaic."""
+    """Return the buffer's format. It can differ from the PixelFormat feature, since a region can shift the mosaic."""
     name = _IDS_FORMATS.get(frame.format_code) or pfnc.dict_by_ints.get(frame.format_code, hex(frame.format_code))
     found = pixel_format(name)
     if found is None:
@@ -87,7 +87,7 @@ def format_of(frame: RawFrame) -> PixelFormat:
 
 
 def decode(frame: RawFrame) -> np.ndarray:
-    """Low-aligned counts, (height, width) or RGB."""
+    """Return low-aligned counts, (height, width) or RGB."""
     form = format_of(frame)
     samples = _unpack(frame, form)
     if _has_unfilled_band(samples):
@@ -100,9 +100,9 @@ def decode(frame: RawFrame) -> np.ndarray:
     return np.ascontiguousarray(samples.reshape(frame.height, frame.width, -1)[..., order])
 
 
-def whole(frame: RawFrame) -> RawFrame:
-    """Without whatever follows its last pixel. It is decoded only if its bytes leave doubt that it is sound."""
-    runs, _, run_bytes = _runs(frame)
+def trim_and_check(frame: RawFrame) -> RawFrame:
+    """Cut off whatever follows the last pixel. The frame is decoded to check it only if a row is all zeros."""
+    runs, _, run_bytes = _measure_runs(frame)
     frame = replace(frame, data=frame.data[: (run_bytes + frame.row_padding) * runs - frame.row_padding])
     row_bytes = run_bytes * runs // frame.height
     rows = np.ndarray((frame.height, row_bytes), np.uint8, frame.data, strides=(row_bytes + frame.row_padding, 1))
@@ -111,8 +111,8 @@ def whole(frame: RawFrame) -> RawFrame:
     return frame
 
 
-def _runs(frame: RawFrame) -> tuple[int, int, int]:
-    """How many runs of pixels there are, and the pixels and bytes in each."""
+def _measure_runs(frame: RawFrame) -> tuple[int, int, int]:
+    """Return how many runs of pixels there are, and the pixels and bytes in each."""
     # Unpadded rows follow each other bit to bit, so a packed row can end in mid-byte: treat them as one run.
     runs = frame.height if frame.row_padding else 1
     run_pixels = frame.width * frame.height // runs
@@ -124,8 +124,8 @@ def _runs(frame: RawFrame) -> tuple[int, int, int]:
 
 
 def _unpack(frame: RawFrame, form: PixelFormat) -> np.ndarray:
-    """(height, width * channels), without the padding."""
-    runs, run_pixels, run_bytes = _runs(frame)
+    """Return the samples without their padding, as (height, width * channels)."""
+    runs, run_pixels, run_bytes = _measure_runs(frame)
     data = np.ndarray((runs, run_bytes), np.uint8, frame.data, strides=(run_bytes + frame.row_padding, 1))
     if form.packed:
         whole_groups = np.pad(data, ((0, 0), (0, -run_bytes % _PACKING_GROUP_BYTES)))
@@ -146,7 +146,7 @@ def _ungroup(data: np.ndarray, low_bits: int) -> np.ndarray:
 
 
 def _has_unfilled_band(samples: np.ndarray) -> bool:
-    """Two rows of exact zeros against a lit row. Through a lens, a shadow never ends like that across the frame."""
+    """Look for two rows of exact zeros beside a lit row. No real shadow ends so sharply across the whole frame."""
     empty = samples.max(axis=1) == 0
     if not empty.any():
         return False
@@ -155,7 +155,7 @@ def _has_unfilled_band(samples: np.ndarray) -> bool:
 
 
 def _demosaic(mosaic: np.ndarray, form: PixelFormat) -> np.ndarray:
-    """Bilinear, the one method that stays linear in the light."""
+    """Interpolate bilinearly, which is the one method that stays linear in the light."""
     import cv2
 
     code = getattr(cv2, f"COLOR_Bayer{_MOSAICS[form.layout]}2RGB")

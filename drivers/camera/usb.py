@@ -1,4 +1,4 @@
-"""USB Video Class cameras, such as webcams, through OpenCV."""
+"""This drives USB Video Class cameras, such as webcams, through OpenCV."""
 
 import os
 import sys
@@ -50,7 +50,7 @@ def open_camera(settings: UsbSettings, clock: Clock) -> "UsbCamera":
         capture = cv2.VideoCapture(found.index, backend.api)
         resources.callback(capture.release)
         if not capture.isOpened():
-            raise _not_opened(found)
+            raise _open_error(found)
         camera = UsbCamera(capture, backend, settings, found, clock)
         resources.pop_all()
         return camera
@@ -76,23 +76,22 @@ class UsbCamera:
             exposure_limits_us=controls.exposure_limits_us,
             exposure_steps_us=controls.exposure_steps_us,
             linear=False,
-            optics=controls.calibrated_at(),
+            optics=controls.describe_optics(),
         )
         self.set_exposure(FIRST_EXPOSURE_US)
         self.grab()
 
     def set_exposure(self, exposure_us: float) -> float:
         with self._talking():
-            self._stream.is_alive()
+            self._stream.require_alive()
             taken_us = self._controls.set_exposure(exposure_us)
-        if taken_us != self._exposure_us:
-            self._stream.note_new_setting()
+        self._stream.setting_changed |= taken_us != self._exposure_us
         self._exposure_us = taken_us
         return taken_us
 
     def set_gain(self, gain_db: float) -> float:
         with self._talking():
-            self._stream.is_alive()
+            self._stream.require_alive()
         return 0.0
 
     def focus_positions(self) -> range:
@@ -105,13 +104,13 @@ class UsbCamera:
     def set_focus(self, position: int) -> int:
         with self._talking():
             taken = self._controls.set_focus(position)
-            self.info = replace(self.info, optics=self._controls.calibrated_at())
+            self.info = replace(self.info, optics=self._controls.describe_optics())
         self._clock.sleep(LENS_TRAVEL_S)
         return taken
 
     def grab(self, progress: Progress | None = None) -> np.ndarray:
         with self._talking():
-            frame = self._stream.fresh(progress or Progress())
+            frame = self._stream.grab_fresh(progress or Progress())
         if frame.shape[1::-1] != self.info.region[2:]:
             raise DeviceError(
                 f"The camera sends {frame.shape[1]} x {frame.shape[0]} pixels, and was set to another size.",
@@ -166,13 +165,18 @@ def _choose(cameras: list[FoundWebcam], name: str | None) -> FoundWebcam:
         )
     seen = "; ".join(f"{each.name} at {each.path}" for each in matches or cameras)
     if matches:
-        raise DeviceError(f"Several cameras could be meant: {seen}.", "Set camera.name to the scanner's name or path.")
+        raise DeviceError(
+            f"Several cameras could be meant: {seen}.", "Set camera.name to the name or path of the scanner's camera."
+        )
     raise DeviceError(f"No camera is named {name}. Connected: {seen}.", "Check its cable, or correct camera.name.")
 
 
-def _not_opened(found: FoundWebcam) -> DeviceError:
+def _open_error(found: FoundWebcam) -> DeviceError:
     if Path(found.path).exists() and not os.access(found.path, os.R_OK | os.W_OK):
-        return DeviceError(f"You may not use {found.path}.", "Join the group video, and log in again.")
+        return DeviceError(
+            f"You may not use {found.path}.",
+            "Run `sudo usermod -aG video $USER` to join the group video, then log out and in again.",
+        )
     return DeviceError(
         f"The camera {found.name} cannot be opened.",
         "Close any other program that uses it, such as a browser or a video call, and check the system's privacy "

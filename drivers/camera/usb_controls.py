@@ -1,4 +1,4 @@
-"""A USB camera's controls through OpenCV, whose numbers mean something else on each back end.
+"""OpenCV sets a USB camera's controls, with numbers that mean something else on each back end.
 
 A write may succeed and do nothing, and a read may give -1. Only pictures prove that a setting took: see the scanner's
 camera proof.
@@ -15,10 +15,10 @@ from nelu3d.profiles.camera import UsbSettings
 
 UNKNOWN = -1.0
 _HUGE = 16_384
-_LONGEST_US = 1e6
+_MAX_EXPOSURE_US = 1e6
 _MAX_FOCUS = 1023
 # Other programs change these, and the camera keeps them. Each changes the lens or the tone curve.
-_CALIBRATED_AT = {
+_OPTICS_CONTROLS = {
     "focus": cv2.CAP_PROP_FOCUS,
     "zoom": cv2.CAP_PROP_ZOOM,
     "pan": cv2.CAP_PROP_PAN,
@@ -87,12 +87,12 @@ class Controls:
 
     @property
     def exposure_steps_us(self) -> tuple[float, ...]:
-        """Empty where the steps are too fine to matter."""
+        """This is empty where the steps are too fine to matter."""
         return () if self._backend.clamps else tuple(map(self._backend.exposure_us, self._exposure_values))
 
     def set_exposure(self, exposure_us: float) -> float:
         as_us = self._backend.exposure_us
-        wanted_us = min(max(exposure_us, 1), _LONGEST_US)
+        wanted_us = min(max(exposure_us, 1), _MAX_EXPOSURE_US)
         value = min(self._exposure_values, key=lambda value: abs(math.log(as_us(value) / wanted_us)))
         self._capture.set(cv2.CAP_PROP_EXPOSURE, value)
         self._set_lowest(cv2.CAP_PROP_GAIN)  # which some raise by themselves with each new exposure
@@ -100,7 +100,7 @@ class Controls:
         return as_us(taken if taken != UNKNOWN and taken in self._exposure_values else value)
 
     def focus_positions(self) -> range:
-        """Empty for a lens with no motor. Finding them moves the lens, which is then put back."""
+        """The range is empty for a lens with no motor. Finding it moves the lens, which is then put back."""
         before = self._capture.get(cv2.CAP_PROP_FOCUS)
         if before == UNKNOWN:
             return range(0)
@@ -113,8 +113,8 @@ class Controls:
         self._capture.set(cv2.CAP_PROP_FOCUS, position)
         return round(self._capture.get(cv2.CAP_PROP_FOCUS))
 
-    def calibrated_at(self) -> str:
-        values = {name: self._capture.get(control) for name, control in _CALIBRATED_AT.items()}
+    def describe_optics(self) -> str:
+        values = {name: self._capture.get(control) for name, control in _OPTICS_CONTROLS.items()}
         return ", ".join(f"{name} {value:g}" for name, value in values.items() if value != UNKNOWN)
 
     def _choose_format(self, settings: UsbSettings) -> tuple[str, tuple[int, int]]:

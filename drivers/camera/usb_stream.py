@@ -1,4 +1,4 @@
-"""Fresh frames from a camera with no trigger, a queue of unknown length and a rolling shutter."""
+"""This takes fresh frames from a camera with no trigger, a queue of unknown length and a rolling shutter."""
 
 import math
 
@@ -10,7 +10,7 @@ from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.clock import Clock
 
-_LONGEST_QUEUE = 32  # V4L2 allows no more
+_MAX_QUEUE = 32  # V4L2 allows no more
 _WAITED = 0.5  # of a frame period. A frame that took this long to come was not in the queue
 _IN_FLIGHT = 4  # frames under way when one arrives: one exposing, one being read out, two in the camera's processing
 _CONTROL_DELAY = 3  # frames until a new setting reaches the sensor
@@ -23,50 +23,47 @@ _STILL_COUNTS, _NOISY_COUNTS = 1.0, 6.0
 class Stream:
     def __init__(self, capture: cv2.VideoCapture, grab_waits: bool, period_s: float, clock: Clock) -> None:
         self._capture, self._grab_waits, self._period_s, self._clock = capture, grab_waits, period_s, clock
-        self._setting_changed = True
+        self.setting_changed = True
 
-    def note_new_setting(self) -> None:
-        self._setting_changed = True
-
-    def fresh(self, progress: Progress) -> np.ndarray:
-        """BGR. Every row of it was exposed after this call began."""
+    def grab_fresh(self, progress: Progress) -> np.ndarray:
+        """Return a BGR frame, every row of which was exposed after this call began."""
         self._drain(progress)
-        for _ in range(_IN_FLIGHT - 2 + _CONTROL_DELAY * self._setting_changed):
+        for _ in range(_IN_FLIGHT - 2 + _CONTROL_DELAY * self.setting_changed):
             progress.check()
-            self._next(decode=False)
-        self._setting_changed = False
-        return self._settled(progress)
+            self._grab_next(decode=False)
+        self.setting_changed = False
+        return self._grab_settled(progress)
 
-    def is_alive(self) -> None:
-        self._next(decode=False)
+    def require_alive(self) -> None:
+        self._grab_next(decode=False)
 
     def _drain(self, progress: Progress) -> None:
-        """Until two frames in a row had to be waited for. One wait may only mean that the computer was busy."""
+        """Drop frames until two in a row had to be waited for. One wait may only mean that the computer was busy."""
         waits = 0
-        for _ in range(_LONGEST_QUEUE + 2):
+        for _ in range(_MAX_QUEUE + 2):
             progress.check()
             began_s = self._clock.now()
-            self._next(decode=False)
+            self._grab_next(decode=False)
             waits = waits + 1 if self._clock.now() - began_s > _WAITED * self._period_s else 0
             if waits == 2:
                 return
 
-    def _settled(self, progress: Progress) -> np.ndarray:
-        """The first frame that repeats the one before, since noise reduction blends earlier frames into later ones.
+    def _grab_settled(self, progress: Progress) -> np.ndarray:
+        """Return the first frame that repeats the one before, since noise reduction blends old frames into new ones.
 
         A scene that moves never repeats. Its last frame is returned, by when any blending has died away.
         """
-        frame, before = self._next(), math.inf
+        frame, before = self._grab_next(), math.inf
         for _ in range(_MAX_UNSETTLED):
             progress.check()
-            previous, frame = frame, self._next()
-            change = _change(previous, frame)
+            previous, frame = frame, self._grab_next()
+            change = _measure_change(previous, frame)
             if change <= _STILL_COUNTS or 0.8 * before < change <= _NOISY_COUNTS:
                 break
             before = change
         return frame
 
-    def _next(self, decode: bool = True) -> np.ndarray:
+    def _grab_next(self, decode: bool = True) -> np.ndarray:
         for _ in range(_MAX_LOST):
             if self._grab_waits and not decode:
                 if self._capture.grab():
@@ -79,8 +76,8 @@ class Stream:
         )
 
 
-def _change(first: np.ndarray, second: np.ndarray) -> float:
-    """In counts, of all but the hundredth of the picture that changed most."""
+def _measure_change(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the 99th percentile of the change between two frames, in counts."""
     if first.shape != second.shape:
         return math.inf
     return float(np.percentile(np.abs(binned(cv2.subtract(first, second, dtype=cv2.CV_32F), _CELL_PX)), 99))

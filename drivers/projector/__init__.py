@@ -1,1 +1,1 @@
-"""Projectors."""
+"""Every projector driver meets one of the two protocols in `contract.py`."""

@@ -1,4 +1,4 @@
-"""What the projector's window needs of Windows, beyond pyglet's portable calls."""
+"""The projector's window needs these calls on Windows, beyond pyglet's portable ones."""
 
 import ctypes
 import sys

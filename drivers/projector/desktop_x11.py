@@ -1,4 +1,4 @@
-"""What the projector's window needs of X11, beyond pyglet's portable calls."""
+"""The projector's window needs these calls on X11, beyond pyglet's portable ones."""
 
 from ctypes import POINTER, Structure, byref, c_int, c_ushort, string_at
 from typing import Any
@@ -34,7 +34,7 @@ class Desktop:
             raise wayland_error()
 
     def monitors(self) -> list[Monitor]:
-        """From the server's records. Probing the hardware each time would be slow, and can flicker."""
+        """Read the server's records. Probing the hardware each time would be slow, and can flicker."""
         resources = xrandr.XRRGetScreenResourcesCurrent(self._x, self._root)
         if not resources:
             return []

@@ -1,4 +1,4 @@
-"""The computer's monitors, and which of them is the projector."""
+"""This picks the projector from among the computer's monitors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ def wayland_error() -> DeviceError:
 
 
 def find_projector(monitors: Sequence[Monitor], name: str | None, resolution: tuple[int, int] | None) -> Monitor:
-    """The named monitor, or else the only one beside the main one, if it can show a picture pixel for pixel."""
+    """Return the named monitor, or else the only one beside the main one. It must show pictures pixel for pixel."""
     if name is None:
         matches = [monitor for monitor in monitors if not monitor.primary] if len(monitors) > 1 else []
     else:

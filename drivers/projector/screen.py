@@ -1,4 +1,4 @@
-"""A DLP or LCD projector that the computer sees as a monitor. Its window lives in a process of its own."""
+"""This drives a DLP or LCD projector that the computer sees as a monitor. Its window has a process of its own."""
 
 import os
 import pickle
@@ -12,18 +12,16 @@ from typing import Any
 import numpy as np
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
+from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector, require_image_fits
 from nelu3d.drivers.projector.monitors import Monitor, wayland_error
-from nelu3d.profiles.screen import ScreenSettings
-
-__all__ = ["Monitor", "list_monitors", "open_screen"]
+from nelu3d.profiles.projector import ScreenSettings
 
 START_S = 60.0
 SHOW_S = 10.0
 
 
 def list_monitors() -> list[Monitor]:
-    """The monitors that are on, and part of the desktop."""
+    """Return the monitors that are on, and part of the desktop."""
     with closing(_WindowProcess()) as process:
         monitors: list[Monitor] = process.ask(START_S, "monitors")
     return monitors
@@ -59,13 +57,7 @@ class _Screen:
         self.mode = mode
 
     def show(self, image: np.ndarray) -> None:
-        size = self.mode.height, self.mode.width
-        if image.dtype != np.uint8 or image.shape not in (size, (*size, 3)):
-            raise DeviceError(
-                f"The projector shows 8-bit grey or RGB pictures of {size[1]} x {size[0]}, and was given "
-                f"{image.dtype} of shape {image.shape}.",
-                "Make the patterns at its resolution.",
-            )
+        require_image_fits(image, self.mode.width, self.mode.height)
         self._process.ask(SHOW_S, "show", image.tobytes())
 
     def close(self) -> None:
@@ -87,13 +79,13 @@ class _WindowProcess:
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         # Pipes have no timeouts on Windows. A thread gives them one, and finishes an exchange that Ctrl-C cuts into.
-        self._courier = ThreadPoolExecutor(1, thread_name_prefix="projector")
+        self._pipe_thread = ThreadPoolExecutor(1, thread_name_prefix="projector")
 
     def ask(self, timeout_s: float, *request: object) -> Any:
         if self._closed:
             raise DeviceError("The projector's window has been closed.", "Open the rig again.")
         try:
-            reply = self._courier.submit(self._exchange, request).result(timeout_s)
+            reply = self._pipe_thread.submit(self._exchange, request).result(timeout_s)
         except TimeoutError:
             self.close()
             raise DeviceError(
@@ -101,10 +93,10 @@ class _WindowProcess:
                 "Unlock the screen, check the projector's cable, and try again.",
             ) from None
         except (EOFError, OSError, pickle.UnpicklingError):
-            last_words = self._last_words()
+            last_error = self._read_last_error()
             self.close()
             raise DeviceError(
-                f"The projector's window failed ({last_words}).",
+                f"The projector's window failed ({last_error}).",
                 "Run nelu3d from the desktop that the projector is part of, with a graphics driver for OpenGL 3.3. "
                 "Over SSH, set DISPLAY to that desktop.",
             ) from None
@@ -118,7 +110,7 @@ class _WindowProcess:
         self._closed = True
         self._process.kill()  # It holds nothing that needs saving, and the system removes its window.
         self._process.wait()
-        self._courier.shutdown()
+        self._pipe_thread.shutdown()
         for pipe in (self._process.stdin, self._process.stdout, self._printed):
             assert pipe is not None
             with suppress(OSError):  # Half a picture may be left to flush.
@@ -131,7 +123,7 @@ class _WindowProcess:
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
 
-    def _last_words(self) -> str:
+    def _read_last_error(self) -> str:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(SHOW_S)  # Its pipe closes before its traceback is printed.
         self._printed.seek(0)

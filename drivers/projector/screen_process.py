@@ -1,4 +1,4 @@
-"""The projector's process. It answers pickled requests on its standard input, and ends when that closes.
+"""The projector's process answers pickled requests on its standard input, and ends when that closes.
 
 A window needs a main thread that is never busy, and a graphics driver's crash must not cost a capture.
 """
@@ -46,7 +46,7 @@ def main() -> None:
             request = requests.get(timeout=UPKEEP_S)
         except queue.Empty:
             if window:
-                window.keep_up()
+                window.refresh()
             continue
         reply: object = None
         try:

@@ -1,4 +1,4 @@
-"""The window that covers the projector's monitor. It lives in the projector's process."""
+"""This window covers the projector's monitor. It lives in the projector's process."""
 
 import sys
 from ctypes import byref
@@ -54,7 +54,7 @@ class ProjectorWindow:
         self.show(bytes(self.monitor.width * self.monitor.height))
 
     def show(self, pixels: bytes) -> None:
-        """Rows from the top, grey or RGB. Also fails for a fault that has passed, since it spoiled the last capture."""
+        """Show grey or RGB rows, from the top. A fault since the last call is raised too, as it spoiled a capture."""
         fault, self._unreported = self._unreported, None
         self._desktop.stay_awake()
         self._cover(self._check_monitor())
@@ -70,7 +70,7 @@ class ProjectorWindow:
                 f"{fault.remedy} Then take the capture again.",
             )
 
-    def keep_up(self) -> None:
+    def refresh(self) -> None:
         """Hold the picture: call this several times a second."""
         self._desktop.stay_awake()
         self._window.dispatch_events()
@@ -83,7 +83,7 @@ class ProjectorWindow:
             self._unreported = fault
 
     def _check_monitor(self) -> Monitor:
-        """The projector as it is now. It may have moved on the desktop, but nothing else may have changed."""
+        """Return the projector's monitor as it is now. Only its place on the desktop may have changed."""
         was = self.monitor
         try:
             now = find_projector(self._desktop.monitors(), was.name, None)

@@ -1,4 +1,4 @@
-"""The analog LED projector's controller. CONTRIBUTING.md gives the protocol; the sketch is in strobe_firmware/."""
+"""This drives the analog LED projector. CONTRIBUTING.md gives the protocol, and strobe_firmware/ the sketch."""
 
 import binascii
 import math
@@ -10,12 +10,12 @@ from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.projector.contract import StrobeProjector
 from nelu3d.drivers.serial_link import NoAnswer, SerialLink, cut_line
-from nelu3d.profiles.strobe import StrobeSettings
+from nelu3d.profiles.projector import StrobeSettings
 
 PROTOCOL = 1
 RISE_US = 6
-SHORTEST_FLASH_US = 100
-LONGEST_PERIOD_US = 60_000_000
+MIN_FLASH_US = 100
+MAX_PERIOD_US = 60_000_000
 MAX_PAIRS = 1_000_000_000
 HEARTBEAT_S = 0.1
 
@@ -48,14 +48,14 @@ class SerialStrobe:
         self._readout_us = readout_us
         self._talking = threading.RLock()
         self._number = 0
-        self._longest_flash_us, self._duty_percent = self._greet()
+        self._max_flash_us, self._duty_percent = self._greet()
         self._firing = False
         self._closed = threading.Event()
         self._heartbeat = threading.Thread(target=self._keep_alive, name="strobe heartbeat", daemon=True)
         self._heartbeat.start()
 
     def fire(self, pairs: int, exposure_us: float, period_us: float = 0) -> None:
-        order = self._fire_order(pairs, exposure_us, period_us)
+        order = self._format_fire_order(pairs, exposure_us, period_us)
         with self._talking:
             try:
                 answer = self._ask(order, tries=1)  # a repeat could trigger the camera twice
@@ -65,7 +65,7 @@ class SerialStrobe:
                 raise
             if answer == "error busy":
                 raise DeviceError(
-                    f"{self._link.label} is still firing.", "Wait for the burst's frames, or turn it off."
+                    f"{self._link.label} is still firing.", "Wait until the burst has ended, or turn the strobe off."
                 )
             if answer != "ok":
                 raise DeviceError(
@@ -92,32 +92,32 @@ class SerialStrobe:
             self._heartbeat.join()
             self._link.close()
 
-    def _fire_order(self, pairs: int, exposure_us: float, period_us: float) -> str:
+    def _format_fire_order(self, pairs: int, exposure_us: float, period_us: float) -> str:
         if not 1 <= pairs <= MAX_PAIRS:
             raise DeviceError(f"The strobe cannot fire {pairs} pairs.", f"Ask for 1 to {MAX_PAIRS:,}.")
-        if not 0 < exposure_us <= self._longest_flash_us:
+        if not 0 < exposure_us <= self._max_flash_us:
             raise DeviceError(
-                f"The strobe's LEDs may flash for up to {self._longest_flash_us} µs, not {exposure_us:g} µs.",
+                f"The strobe's LEDs may flash for up to {self._max_flash_us} µs, not {exposure_us:g} µs.",
                 "Shorten the exposure, and open the aperture or raise the gain instead.",
             )
-        if not 0 <= period_us <= LONGEST_PERIOD_US:
+        if not 0 <= period_us <= MAX_PERIOD_US:
             raise DeviceError(f"The strobe cannot keep a period of {period_us:g} µs.", "Ask for up to a minute.")
-        flash_us = max(math.ceil(exposure_us), SHORTEST_FLASH_US)  # the camera's shutter cuts a longer flash short
+        flash_us = max(math.ceil(exposure_us), MIN_FLASH_US)  # the camera's shutter cuts a longer flash short
         for_camera_us = 2 * (RISE_US + flash_us + self._readout_us)
         for_leds_us = math.ceil(flash_us * 100 / self._duty_percent)
-        shortest_us = max(for_camera_us, for_leds_us)
-        if period_us and round(period_us) < shortest_us:
+        min_period_us = max(for_camera_us, for_leds_us)
+        if period_us and round(period_us) < min_period_us:
             reason, remedy = (
                 (f"each LED may be lit only {self._duty_percent}% of the time", "Shorten the exposure")
                 if for_leds_us > for_camera_us
                 else (f"the camera is given {self._readout_us} µs to read out", "Lower readout_us if it needs less")
             )
             raise DeviceError(
-                f"At an exposure of {exposure_us:g} µs the strobe can fire {1e6 / shortest_us:.1f} pairs a second, "
+                f"At an exposure of {exposure_us:g} µs the strobe can fire {1e6 / min_period_us:.1f} pairs a second, "
                 f"not {1e6 / period_us:.1f}: {reason}.",
                 f"{remedy}, or lower the rate.",
             )
-        return f"fire {pairs} {flash_us} {self._readout_us} {round(period_us) or shortest_us}"
+        return f"fire {pairs} {flash_us} {self._readout_us} {round(period_us) or min_period_us}"
 
     def _greet(self) -> tuple[int, int]:
         wrong_sketch = DeviceError(
@@ -133,7 +133,7 @@ class SerialStrobe:
         return int(found[1]), int(found[2])
 
     def _keep_alive(self) -> None:
-        """Waits for no answer, so that it never holds up `off`, and a lost answer never costs a burst."""
+        """Ping without waiting for an answer, so that `off` is never held up and a lost answer costs no burst."""
         while not self._closed.wait(HEARTBEAT_S):
             with self._talking, suppress(DeviceError):
                 if self._firing:

@@ -1,1 +1,1 @@
-"""Linear stages."""
+"""Every linear stage and turntable meets a protocol in `contract.py`."""

@@ -1,4 +1,4 @@
-"""Opening the stage or the turntable that a profile describes."""
+"""This opens the stage or the turntable that a profile describes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +11,7 @@ from nelu3d.drivers.stage.manual import ManualStage, ManualTurntable
 from nelu3d.drivers.stage.motor import MotorStage, MotorTurntable
 from nelu3d.drivers.stage.thorlabs import Thorlabs
 from nelu3d.drivers.stage.zaber import Zaber
-from nelu3d.profiles.stage import ManualSettings, RealStageSettings
-from nelu3d.profiles.turntable import ManualTableSettings, RealTurntableSettings
+from nelu3d.profiles.stage import ManualSettings, ManualTableSettings, RealStageSettings, RealTurntableSettings
 
 _CONTROLLERS: dict[str, Callable[[Any], Controller[Any]]] = {
     "grbl": Grbl,
@@ -26,17 +25,17 @@ def open_stage(settings: RealStageSettings, prompt: Callable[[str], None]) -> St
     """Connect without moving anything. `prompt` blocks until the user has done what it says."""
     if isinstance(settings, ManualSettings):
         return ManualStage(settings, prompt)
-    return MotorStage(_connected(_CONTROLLERS[settings.driver](settings)), prompt)
+    return MotorStage(_connect(_CONTROLLERS[settings.driver](settings)), prompt)
 
 
 def open_turntable(settings: RealTurntableSettings, prompt: Callable[[str], None]) -> Turntable:
-    """As `open_stage`."""
+    """Connect without moving anything, as `open_stage` does."""
     if isinstance(settings, ManualTableSettings):
         return ManualTurntable(settings, prompt)
-    return MotorTurntable(_connected(_CONTROLLERS[settings.driver](settings)))
+    return MotorTurntable(_connect(_CONTROLLERS[settings.driver](settings)))
 
 
-def _connected(controller: Controller[Any]) -> Controller[Any]:
+def _connect(controller: Controller[Any]) -> Controller[Any]:
     try:
         controller.connect()
     except BaseException:

@@ -1,12 +1,15 @@
-"""What the scanner needs of a linear stage, and of a turntable."""
+"""This is what the scanner needs of a linear stage, and of a turntable."""
 
 from typing import Protocol
 
+from nelu3d.core.errors import DeviceError
 from nelu3d.core.progress import Progress
+
+TURN_DEG = 360.0
 
 
 class Stage(Protocol):
-    """An open stage. Opening moves nothing. Positions run from 0 to `travel_mm`; every failure is a `DeviceError`.
+    """Opening a stage moves nothing. Positions run from 0 to `travel_mm`, and every failure is a `DeviceError`.
 
     A move that is cancelled, interrupted or fails stops the stage before it raises.
     """
@@ -20,18 +23,18 @@ class Stage(Protocol):
     def home(self, progress: Progress) -> None: ...
 
     def move_to(self, position_mm: float, progress: Progress) -> float:
-        """Approach from below, settle, and return the position read back. Refuses to leave the travel."""
+        """Approach from below, settle, and return the position read back. A move out of the travel is refused."""
 
     def position_mm(self) -> float: ...
 
     def stop(self) -> None:
-        """Halt at once. Safe from any thread, in mid-move or at rest."""
+        """Halt at once. This is safe from any thread, in mid-move or at rest."""
 
     def close(self) -> None: ...
 
 
 class Turntable(Protocol):
-    """An open turntable. It keeps every promise of a `Stage`, with angles from 0 to 360 degrees.
+    """A turntable keeps every promise of a `Stage`, with angles from 0 to 360 degrees.
 
     Nothing says which way the angles count, or that the table did not slip.
     """
@@ -41,7 +44,7 @@ class Turntable(Protocol):
 
     @property
     def keeps_zero(self) -> bool:
-        """Whether homing finds the same angle 0 every time. If not, 0 is wherever the table stood."""
+        """Return whether homing finds the same angle 0 every time. If not, 0 is wherever the table stood."""
 
     def home(self, progress: Progress) -> None: ...
 
@@ -51,6 +54,24 @@ class Turntable(Protocol):
     def angle_deg(self) -> float: ...
 
     def stop(self) -> None:
-        """Halt at once. Safe from any thread, in mid-turn or at rest."""
+        """Halt at once. This is safe from any thread, in mid-turn or at rest."""
 
     def close(self) -> None: ...
+
+
+def require_homed(homed: bool, device: str = "stage") -> None:
+    if not homed:
+        raise DeviceError(f"The {device} does not know where it is.", "Home it first.")
+
+
+def require_within(position_mm: float, travel_mm: float) -> None:
+    if not -1e-6 <= position_mm <= travel_mm + 1e-6:
+        raise DeviceError(
+            f"{position_mm:g} mm is outside the stage's travel of 0 to {travel_mm:g} mm.",
+            "Shorten the sweep, or correct travel_mm in the profile.",
+        )
+
+
+def require_one_turn(angle_deg: float) -> None:
+    if not -1e-6 <= angle_deg <= TURN_DEG + 1e-6:
+        raise DeviceError(f"The turntable cannot go to {angle_deg:g} degrees.", "Choose an angle from 0 to 360.")

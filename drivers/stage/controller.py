@@ -1,15 +1,43 @@
-"""What `MotorAxis` needs of one maker's protocol."""
+"""This is what `MotorAxis` needs of each maker's protocol."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Generic
 
 from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.serial_link import Message, SerialLink
-from nelu3d.drivers.stage.axis import Axis
+from nelu3d.drivers.stage.contract import TURN_DEG
+from nelu3d.profiles.stage import MotorStageSettings, MotorTableSettings
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis has its own unit: a stage's millimetres or a turntable's degrees."""
+
+    device: str  # what messages call it
+    unit: str
+    speed_key: str  # in the profile
+    travel: float  # from home, with the run-up
+    speed: float  # in units per second
+    approach: float
+    tolerance: float
+    settle_s: float
+
+    @classmethod
+    def of(cls, settings: MotorStageSettings | MotorTableSettings) -> "Axis":
+        if isinstance(settings, MotorStageSettings):
+            motion = settings.travel_mm, settings.speed_mm_s, settings.approach_mm, settings.tolerance_mm
+            return cls("stage", "mm", "speed_mm_s", *motion, settings.settle_s)
+        motion = TURN_DEG + settings.approach_deg, settings.speed_deg_s, settings.approach_deg, settings.tolerance_deg
+        return cls("turntable", "degrees", "speed_deg_s", *motion, settings.settle_s)
+
+    @property
+    def is_rotary(self) -> bool:
+        return self.unit == "degrees"
 
 
 class Controller(ABC, Generic[Message]):
-    """Positions are in the axis's unit and grow away from home; where their zero lies is the controller's own affair.
+    """Positions are in the axis's unit and grow away from home. The controller chooses where their zero lies.
 
     No method waits for a move to end. Only `brake` is called from a second thread.
     """
@@ -34,7 +62,7 @@ class Controller(ABC, Generic[Message]):
 
     @abstractmethod
     def busy(self) -> bool:
-        """Whether the homing or move that was started is still under way. Raises if it has failed."""
+        """Return whether the homing or move that was started is still under way. Raises if it has failed."""
 
     @abstractmethod
     def position(self) -> float:
@@ -58,7 +86,7 @@ class Controller(ABC, Generic[Message]):
         return self.fault("was reset and has lost its position", "Check its power supply, then home it again.")
 
     def ignores_stop(self) -> DeviceError:
-        return self.fault("ignores the order to stop", "Cut its power.")
+        return self.fault("ignores the command to stop", "Cut its power.")
 
     def require_travel(self, limit: float) -> None:
         if self.axis.travel > limit + 1e-3:

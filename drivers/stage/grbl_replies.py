@@ -1,4 +1,4 @@
-"""Reading the lines that GRBL 1.1, grblHAL and FluidNC print. Noise may come before any of them."""
+"""This parses the lines that GRBL 1.1, grblHAL and FluidNC print. Noise may come before any of them."""
 
 import re
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ class Status:
     machine: tuple[float, ...] | None  # in the units of $13; None where the report does not tell
 
 
-def banner(line: str) -> Banner | None:
-    """What a starting controller announces."""
+def parse_banner(line: str) -> Banner | None:
+    """Return what a starting controller announces."""
     found = re.search(r"Grbl(HAL)? (\d\.\d)", line)
     return found and Banner("FluidNC" if "FluidNC" in line else "grblHAL" if found[1] else "GRBL", float(found[2]))
 
@@ -58,39 +58,36 @@ def ends_answer(line: str) -> bool:
     return is_ok(line) or bool(re.search(r"(?<!:)error:\d{1,3}$", line))
 
 
-def complaint(line: str, firmware: str = "GRBL") -> tuple[str, str] | None:
-    """What an alarm or an error means, worded to follow the device's name, and what to do."""
+def parse_fault(line: str, firmware: str = "GRBL") -> tuple[str, str] | None:
+    """Return what an alarm or an error means, worded to follow the device's name, and what to do."""
     if found := re.search(r"ALARM:(\d{1,3})$", line):
         alarms = _ALARMS | {9: ("did not find its home switch", _WHEN_NO_SWITCH_IS_FOUND[firmware])}
         what, remedy = alarms.get(int(found[1]), ("raised an alarm", ""))
         return f"{what} ({found[0]})", f"{remedy} Then home it again." if remedy else "Home it again."
     if found := re.search(r"(?<!:)error:(\d{1,3})$", line):
-        return f"refused an order ({found[0]})", _ERRORS.get(int(found[1]), "Check its cable and settings.")
+        return f"refused a command ({found[0]})", _ERRORS.get(int(found[1]), "Check its cable and settings.")
     return None
 
 
-def advice_to_turn_homing_on(firmware: str) -> str:
-    how = "Give the axis a homing cycle in FluidNC's configuration" if firmware == "FluidNC" else "Set $22=1"
-    return f'{how}, or set homing to "none".'
-
-
-def setting(line: str) -> tuple[int, float] | None:
+def parse_setting(line: str) -> tuple[int, float] | None:
     found = re.search(rf"\$(\d{{1,3}})=({NUMBER})$", line)
     return (int(found[1]), float(found[2])) if found else None
 
 
-def status(line: str) -> Status | None:
+def parse_status(line: str) -> Status | None:
     found = re.search(rf"<([A-Za-z]+(?::\d+)?)\|([MW])Pos:({POINT})((?:\|[^<>]*)?)>$", line)
     if not found:
         return None
     state, frame, position, rest = found.groups()
     if frame == "M":
-        return Status(state, _point(position))
+        return Status(state, _parse_point(position))
     offset = re.search(rf"\|WCO:({POINT})(?:\||$)", rest)
     if not offset:
         return Status(state, None)
-    return Status(state, tuple(work + shift for work, shift in zip(_point(position), _point(offset[1]), strict=False)))
+    return Status(
+        state, tuple(work + shift for work, shift in zip(_parse_point(position), _parse_point(offset[1]), strict=False))
+    )
 
 
-def _point(text: str) -> tuple[float, ...]:
+def _parse_point(text: str) -> tuple[float, ...]:
     return tuple(map(float, text.split(",")))

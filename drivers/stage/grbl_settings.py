@@ -1,23 +1,15 @@
-"""The settings that a GRBL controller stores. FluidNC has only some of the numbered ones, and names the others."""
+"""A GRBL controller stores numbered settings. FluidNC has only some of them, and gives the others names."""
 
 import re
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.drivers.serial_link import SerialLink
+from nelu3d.drivers.serial_link import TRIES, SerialLink
 from nelu3d.drivers.stage import grbl_replies as replies
 
 AXES = "XYZABC"
 # Numbers of the $ settings. Those from 100 on are for X, and are followed by the other axes'.
-IDLE_DELAY, INCHES, SOFT_LIMITS, HOMING, HOMING_REVERSED, LOCATE_RATE, SEEK_RATE, PULL_OFF = (
-    1,
-    13,
-    20,
-    22,
-    23,
-    24,
-    25,
-    27,
-)
+IDLE_DELAY, INCHES, SOFT_LIMITS = 1, 13, 20
+HOMING, HOMING_REVERSED, LOCATE_RATE, SEEK_RATE, PULL_OFF = 22, 23, 24, 25, 27
 STEPS, MAX_RATE, ACCELERATION, MAX_TRAVEL = 100, 110, 120, 130
 ALWAYS_HOLD = 255  # as an idle delay
 _FLUIDNC_IDLE_DELAY = "/stepping/idle_ms"
@@ -26,13 +18,13 @@ _FLUIDNC_IDLE_DELAY = "/stepping/idle_ms"
 class StoredSettings:
     def __init__(self, link: SerialLink[str], is_fluidnc: bool) -> None:
         self._link, self._is_fluidnc = link, is_fluidnc
-        self._numbered = link.agreed(self._read_numbered)
+        self._numbered = link.ask_until_stable(self._read_numbered)
         self._users_idle_delay: float | None = None
 
     def get(self, number: int) -> float:
         return self._numbered.get(number, 0)
 
-    def positive(self, number: int) -> float:
+    def get_positive(self, number: int) -> float:
         if self.get(number) <= 0:
             raise DeviceError(
                 f"{self._link.label} has no usable setting ${number}.",
@@ -44,12 +36,12 @@ class StoredSettings:
         """The switch is sought over 1.5 times the travel, and then found again slowly within 5 pull-offs."""
         if self._is_fluidnc:
             names = "homing/seek_mm_per_min", "homing/feed_mm_per_min", "motor0/pulloff_mm"
-            seek, locate, pull_off = (self._named(f"/axes/{AXES[axis].lower()}/{name}") for name in names)
+            seek, locate, pull_off = (self._read_named(f"/axes/{AXES[axis].lower()}/{name}") for name in names)
             if not (seek and locate):
                 return 0  # this axis does not home
         else:
-            seek, locate, pull_off = self.positive(SEEK_RATE), self.positive(LOCATE_RATE), self.get(PULL_OFF)
-        seek = min(seek, self.positive(MAX_RATE + axis))
+            seek, locate, pull_off = self.get_positive(SEEK_RATE), self.get_positive(LOCATE_RATE), self.get(PULL_OFF)
+        seek = min(seek, self.get_positive(MAX_RATE + axis))
         return 60 * (1.5 * self.get(MAX_TRAVEL + axis) / seek + 5 * pull_off / locate) + 2
 
     def axes(self) -> list[int]:
@@ -57,11 +49,11 @@ class StoredSettings:
 
     def hold_motors(self) -> None:
         """By default a motor is released 25 ms after a move, and its load can creep while it is photographed."""
-        if (found := self._idle_delay()) == ALWAYS_HOLD:
+        if (found := self._read_idle_delay()) == ALWAYS_HOLD:
             return
         self._users_idle_delay = found
         self._set_idle_delay(ALWAYS_HOLD)
-        if self._idle_delay() != ALWAYS_HOLD:
+        if self._read_idle_delay() != ALWAYS_HOLD:
             raise DeviceError(
                 f"{self._link.label} releases its motor after each move, and refuses to change that.",
                 "Set $1=255, or idle_ms: 255 in FluidNC's configuration.",
@@ -72,12 +64,12 @@ class StoredSettings:
         if delay is not None:
             self._set_idle_delay(delay, tries=1)
 
-    def _idle_delay(self) -> float:
+    def _read_idle_delay(self) -> float:
         if self._is_fluidnc:
-            return self._named(_FLUIDNC_IDLE_DELAY)
-        return self._link.agreed(self._read_numbered)[IDLE_DELAY]
+            return self._read_named(_FLUIDNC_IDLE_DELAY)
+        return self._link.ask_until_stable(self._read_numbered)[IDLE_DELAY]
 
-    def _set_idle_delay(self, delay_ms: float, tries: int = 3) -> None:
+    def _set_idle_delay(self, delay_ms: float, tries: int = TRIES) -> None:
         """GRBL hears nothing while it writes its memory, so the answer is awaited."""
         order = f"${_FLUIDNC_IDLE_DELAY if self._is_fluidnc else IDLE_DELAY}={delay_ms:.0f}\n"
         self._link.ask(order.encode(), lambda line: replies.ends_answer(line) or None, tries)
@@ -88,14 +80,14 @@ class StoredSettings:
         needed = {INCHES, HOMING, HOMING_REVERSED} | (set() if self._is_fluidnc else {IDLE_DELAY})
 
         def collect(line: str) -> dict[int, float] | None:
-            if found := replies.setting(line):
+            if found := replies.parse_setting(line):
                 stored[found[0]] = found[1]
             return stored if replies.is_ok(line) and stored.keys() >= needed else None
 
         return self._link.ask(b"$$\n", collect)
 
-    def _named(self, name: str) -> float:
-        """0 where the configuration has no such item."""
+    def _read_named(self, name: str) -> float:
+        """Return 0 where the configuration has no such item."""
 
         def ask() -> float:
             values = [0.0]
@@ -107,4 +99,4 @@ class StoredSettings:
 
             return self._link.ask(f"${name}\n".encode(), read)
 
-        return self._link.agreed(ask)
+        return self._link.ask_until_stable(ask)

@@ -1,4 +1,4 @@
-"""The stage controller of the LookUp3D scanner.
+"""This drives the stage controller of the LookUp3D scanner.
 
 Its moves are relative and have no order to stop, so the driver never repeats one, and cuts each into short legs that it
 can stop between. It says `ready` at a limit switch too, so its position is read after every leg.
@@ -7,12 +7,11 @@ can stop between. It says `ready` at a limit switch too, so its position is read
 import re
 
 from nelu3d.drivers.serial_link import SerialLink, cut_line
-from nelu3d.drivers.stage.axis import Axis
-from nelu3d.drivers.stage.controller import Controller
+from nelu3d.drivers.stage.controller import Axis, Controller
 from nelu3d.profiles.stage import LookUp3DSettings
 
 CLOCK_HZ = 24_000  # the motor takes one step in every `m.divider` ticks
-FASTEST_DIVIDER, SLOWEST_DIVIDER = 6, 255  # the firmware's top speed, and what its one byte holds
+MIN_DIVIDER, MAX_DIVIDER = 6, 255  # the firmware's top speed, and what its one byte holds
 LEG_S = 0.2
 
 
@@ -30,12 +29,12 @@ class LookUp3D(Controller[str]):
         self._awaited: list[str] = []  # the replies still due, in order
 
     def connect(self) -> None:
-        slowest, fastest = (CLOCK_HZ / divider / self._steps_per_mm for divider in (SLOWEST_DIVIDER, FASTEST_DIVIDER))
-        if self._divider > SLOWEST_DIVIDER or self.axis.speed > fastest:
+        slowest, fastest = (CLOCK_HZ / divider / self._steps_per_mm for divider in (MAX_DIVIDER, MIN_DIVIDER))
+        if self._divider > MAX_DIVIDER or self.axis.speed > fastest:
             raise self.fault(
                 f"cannot move at {self.axis.speed:g} mm/s", f"Set speed_mm_s between {slowest:.3g} and {fastest:.3g}."
             )
-        self.link.ask(b"m.homed\r", _number)  # It may be homing itself, as it does at power-up.
+        self.link.ask(b"m.homed\r", _parse_number)  # It may be homing itself, as it does at power-up.
 
     def start_homing(self) -> None:
         list(self.link.listen(0))
@@ -71,7 +70,7 @@ class LookUp3D(Controller[str]):
     def halt(self) -> None:
         self.brake()
         if "homed" in self._awaited:
-            raise self.fault("has no order that ends homing", "Home it again when it has stopped.")
+            raise self.fault("cannot be stopped while it is homing", "Home it again when it has stopped.")
         if self._awaited:
             self._listen(self.stopping_s())
         if self._awaited:
@@ -80,7 +79,7 @@ class LookUp3D(Controller[str]):
     def _confirm_leg(self) -> None:
         self._steps = self._read("m.pos")
         if self._steps != self._leg_end:
-            self._steps = self.link.agreed(lambda: self._read("m.pos"))
+            self._steps = self.link.ask_until_stable(lambda: self._read("m.pos"))
         short_mm = abs(self._steps - self._leg_end) / self._steps_per_mm
         if short_mm > self.axis.tolerance:
             raise self.fault(
@@ -94,24 +93,24 @@ class LookUp3D(Controller[str]):
         self._listen(0)  # Its answers are bare numbers, so none may be left over.
 
         def read(line: str) -> int | None:
-            self._heed(line)
-            return _number(line)
+            self._check_reply(line)
+            return _parse_number(line)
 
         return self.link.ask(f"{name}\r".encode(), read)
 
     def _listen(self, seconds: float) -> None:
         for line in self.link.listen(seconds):
-            self._heed(line)
+            self._check_reply(line)
             if self._awaited and line.endswith(self._awaited[0]):
                 del self._awaited[0]
                 if not self._awaited:
                     return
 
-    def _heed(self, line: str) -> None:
+    def _check_reply(self, line: str) -> None:
         if "Boot reason" in line:
             self._awaited = []
             raise self.was_reset()
 
 
-def _number(line: str) -> int | None:
+def _parse_number(line: str) -> int | None:
     return int(line) if re.fullmatch(r"[0-9]{1,10}", line) else None

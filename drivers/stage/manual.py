@@ -1,4 +1,4 @@
-"""A stage or a turntable with a scale, which the user moves by hand when asked."""
+"""The user moves these stages and turntables by hand when asked, and reads their scale."""
 
 import math
 import threading
@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 from nelu3d.core.errors import Cancelled
 from nelu3d.core.progress import Progress
-from nelu3d.drivers.stage.axis import TURN_DEG, require_homed, require_one_turn, require_within
-from nelu3d.profiles.stage import ManualSettings
-from nelu3d.profiles.turntable import ManualTableSettings
+from nelu3d.drivers.stage.contract import TURN_DEG, require_homed, require_one_turn, require_within
+from nelu3d.profiles.stage import ManualSettings, ManualTableSettings
 
 
 class _ManualAxis(ABC):

@@ -1,4 +1,4 @@
-"""What every motor does alike: approach, settling, read-back, deadlines and stopping."""
+"""Every motor approaches, settles, reads back, keeps deadlines and stops in the same way."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from typing import Any
 from nelu3d.core.errors import Cancelled, DeviceError
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.serial_link import POLL_S
-from nelu3d.drivers.stage.axis import require_homed, require_one_turn, require_within
+from nelu3d.drivers.stage.contract import require_homed, require_one_turn, require_within
 from nelu3d.drivers.stage.controller import Controller
 
 SPARE_FACTOR = 1.5
@@ -24,7 +24,7 @@ class MotorAxis:
         self._axis = controller.axis
         self._zero = 0.0  # position 0, as the controller counts
         self._rest: float | None = None  # where the motor was left; None until it is homed
-        self._slack_taken_up = False
+        self._backlash_taken_up = False
         self._talking = threading.RLock()
         self._stopping = threading.RLock()  # keeps a brake from reaching the controller after its move has ended
         self._moving = False
@@ -41,7 +41,7 @@ class MotorAxis:
             with self._motion():
                 self._controller.start_homing()
                 self._wait("homing", self._controller.homing_s, progress)
-                self._zero = self._controller.link.agreed(self._controller.position) + self._axis.approach
+                self._zero = self._controller.link.ask_until_stable(self._controller.position) + self._axis.approach
                 self._arrive(-self._axis.approach, 0.0, progress)
 
     def stop(self) -> None:
@@ -66,7 +66,7 @@ class MotorAxis:
             here = self._position()
             with self._motion():
                 run_up = position - self._axis.approach
-                onward = self._slack_taken_up and position >= here
+                onward = self._backlash_taken_up and position >= here
                 if here > run_up and not onward:
                     self._run(here, run_up, progress)
                     here = self._read_back(run_up)
@@ -86,7 +86,7 @@ class MotorAxis:
     def _arrive(self, start: float, end: float, progress: Progress) -> float:
         self._run(start, end, progress)
         self._settle(progress)
-        self._rest, self._slack_taken_up = self._read_back(end), True
+        self._rest, self._backlash_taken_up = self._read_back(end), True
         return self._rest
 
     def _run(self, start: float, end: float, progress: Progress) -> None:
@@ -117,7 +117,7 @@ class MotorAxis:
             time.sleep(min(left_s, POLL_S))
 
     def _read_back(self, expected: float | None) -> float:
-        found, unit = self._controller.link.agreed(self._controller.position) - self._zero, self._axis.unit
+        found, unit = self._controller.link.ask_until_stable(self._controller.position) - self._zero, self._axis.unit
         if expected is not None and abs(found - expected) > max(self._axis.tolerance, self._controller.step):
             raise self._controller.fault(
                 f"is at {found:.3f} {unit}, but should be at {expected:.3f} {unit}. It was blocked, moved or reset",
@@ -153,7 +153,7 @@ class MotorAxis:
     def _halt(self, cause: BaseException) -> None:
         """The axis stays homed only after a clean stop of a healthy move."""
         trusted = self.homed and not isinstance(cause, DeviceError)
-        self._rest, self._slack_taken_up = None, False
+        self._rest, self._backlash_taken_up = None, False
         try:
             self._controller.halt()
         except DeviceError as failure:

@@ -1,4 +1,4 @@
-"""Thorlabs' LTS and rotation stages, through the binary APT protocol."""
+"""This drives Thorlabs' LTS and rotation stages, through the binary APT protocol."""
 
 import re
 import struct
@@ -6,10 +6,9 @@ import time
 from typing import NamedTuple
 
 from nelu3d.drivers.serial_link import POLL_S, SerialLink
-from nelu3d.drivers.stage.axis import TURN_DEG, Axis
-from nelu3d.drivers.stage.controller import Controller
-from nelu3d.profiles.stage import ThorlabsSettings
-from nelu3d.profiles.turntable import ThorlabsTableSettings
+from nelu3d.drivers.stage.contract import TURN_DEG
+from nelu3d.drivers.stage.controller import Axis, Controller
+from nelu3d.profiles.stage import ThorlabsSettings, ThorlabsTableSettings
 
 HOST, UNIT, HAS_DATA, CHANNEL = 0x01, 0x50, 0x80, 1
 
@@ -30,16 +29,16 @@ DATA_BYTES = {
 
 IN_MOTION_BITS, HOMED_BIT = 0x2F0, 0x400
 PROFILED_STOP = 2
-ACCELERATION, SLOWEST_HOMING = 20, 1  # in millimetres or degrees, and seconds
+ACCELERATION, MIN_HOMING_SPEED = 20, 1  # in millimetres or degrees, and seconds
 
 
 class Model(NamedTuple):
-    """The controller's numbers for one millimetre or degree, for one a second, and for one a second squared."""
+    """These are the controller's numbers for one millimetre or degree, per second, and per second squared."""
 
     counts: float
     speed: float
     acceleration: float
-    top_speed: float
+    max_speed: float
     controller: str  # a pattern for the name that it gives
 
 
@@ -77,11 +76,11 @@ def cut_frame(buffer: bytearray) -> Frame | None:
     return None
 
 
-def short(kind: int, first: int = 0, second: int = 0) -> bytes:
+def pack_header(kind: int, first: int = 0, second: int = 0) -> bytes:
     return struct.pack("<HBBBB", kind, first, second, UNIT, HOST)
 
 
-def with_data(kind: int, *values: int) -> bytes:
+def pack_message(kind: int, *values: int) -> bytes:
     data = struct.pack(f"<H{len(values)}i", CHANNEL, *values)
     return struct.pack("<HHBB", kind, len(data), UNIT | HAS_DATA, HOST) + data
 
@@ -97,8 +96,8 @@ class Thorlabs(Controller[Frame]):
         self._seen_homing = False
 
     def connect(self) -> None:
-        self.link.write(short(NO_FLASH_PROGRAMMING))
-        name, version = self.link.agreed(self._identity)
+        self.link.write(pack_header(NO_FLASH_PROGRAMMING))
+        name, version = self.link.ask_until_stable(self._read_identity)
         if isinstance(self._settings, ThorlabsTableSettings):
             self._model, length = TURNTABLES[self._settings.model], TURN_DEG
             if not re.match(self._model.controller, name):
@@ -111,21 +110,23 @@ class Thorlabs(Controller[Frame]):
             if not (known := re.match(self._model.controller, name)):
                 raise self.fault(f"is a {name!r}, whose scale is unknown", "Use an LTS150 or an LTS300.")
             self.require_travel(length := int(known[1]))
-        if self.speed > self._model.top_speed:
+        if self.speed > self._model.max_speed:
             raise self.fault(
-                f"cannot go faster than {self._model.top_speed:g} {self.axis.unit} a second",
+                f"cannot go faster than {self._model.max_speed:g} {self.axis.unit} a second",
                 f"Lower {self.axis.speed_key}.",
             )
-        self.homing_s = length / SLOWEST_HOMING
-        if self._bits() & IN_MOTION_BITS:
+        self.homing_s = length / MIN_HOMING_SPEED
+        if self._read_status_bits() & IN_MOTION_BITS:
             self.halt()
 
     def start_homing(self) -> None:
-        self._bits()  # the late end of an earlier move comes before this answer
+        self._read_status_bits()  # the late end of an earlier move comes before this answer
         acceleration, speed = round(ACCELERATION * self._model.acceleration), round(self.speed * self._model.speed)
         self._awaited, self._seen_homing = HOMED, False
         self.link.write(
-            short(ENABLE, CHANNEL, 1) + with_data(SET_VELOCITY, 0, acceleration, speed) + short(HOME, CHANNEL)
+            pack_header(ENABLE, CHANNEL, 1)
+            + pack_message(SET_VELOCITY, 0, acceleration, speed)
+            + pack_header(HOME, CHANNEL)
         )
 
     def start_move(self, position: float) -> None:
@@ -133,14 +134,16 @@ class Thorlabs(Controller[Frame]):
         if abs(counts) >= 2**31:
             raise self.fault("reports a position far outside its travel", "Switch it off and on.")
         self._awaited = MOVED
-        self.link.write(with_data(MOVE, counts))
+        self.link.write(pack_message(MOVE, counts))
 
     def busy(self) -> bool:
         if self._awaited != HOMED:
             self._require_reference()
-        elif self._bits() & IN_MOTION_BITS:
+        elif self._read_status_bits() & IN_MOTION_BITS:
             self._seen_homing = True
-        elif self._seen_homing and all(self._bits() & (IN_MOTION_BITS | HOMED_BIT) == HOMED_BIT for _ in range(2)):
+        elif self._seen_homing and all(
+            self._read_status_bits() & (IN_MOTION_BITS | HOMED_BIT) == HOMED_BIT for _ in range(2)
+        ):
             self._awaited = None  # noise ate the message, and homing's deadline is minutes away
         return self._awaited is not None
 
@@ -149,39 +152,39 @@ class Thorlabs(Controller[Frame]):
         return int.from_bytes(self._ask(ASK_POSITION, POSITION)[2:], "little", signed=True) / self._model.counts
 
     def brake(self) -> None:
-        self.link.write(short(STOP, CHANNEL, PROFILED_STOP))
+        self.link.write(pack_header(STOP, CHANNEL, PROFILED_STOP))
 
     def halt(self) -> None:
         self._awaited = None
         deadline = time.monotonic() + self.stopping_s()
         self.brake()
-        while self.link.agreed(lambda: bool(self._bits() & IN_MOTION_BITS)):
+        while self.link.ask_until_stable(lambda: bool(self._read_status_bits() & IN_MOTION_BITS)):
             if time.monotonic() > deadline:
                 raise self.ignores_stop()
             self.brake()  # nothing acknowledges the order, so noise may have eaten it
             time.sleep(POLL_S)
 
     def _require_reference(self) -> None:
-        if not any(self._bits() & HOMED_BIT for _ in range(2)):  # once could be noise
+        if not any(self._read_status_bits() & HOMED_BIT for _ in range(2)):  # once could be noise
             raise self.was_reset()
 
-    def _identity(self) -> tuple[str, int]:
+    def _read_identity(self) -> tuple[str, int]:
         model, version = struct.unpack("<4x8s66xH4x", self._ask(ASK_INFO, INFO, channel=0))
         return model.split(b"\0")[0].decode("ascii", "replace").strip(), version
 
-    def _bits(self) -> int:
+    def _read_status_bits(self) -> int:
         # Over USB the controller stops reporting the ends of moves after 50 of them without this sign of life.
-        self.link.write(short(HOST_ALIVE))
+        self.link.write(pack_header(HOST_ALIVE))
         return int.from_bytes(self._ask(ASK_BITS, BITS)[2:], "little")
 
     def _ask(self, question: int, answer: int, channel: int = CHANNEL) -> bytes:
         def read(frame: Frame) -> bytes | None:
-            self._heed(frame)
+            self._check_reply(frame)
             return frame.data if frame.kind == answer else None
 
-        return self.link.ask(short(question, channel), read)
+        return self.link.ask(pack_header(question, channel), read)
 
-    def _heed(self, frame: Frame) -> None:
+    def _check_reply(self, frame: Frame) -> None:
         if frame.kind in (FAULT, FAULT_IN_WORDS):
             words = frame.data[4:].split(b"\0")[0].decode("ascii", "replace")
             raise self.fault(f"reports a fault{f' ({words!r})' if words else ''}", "Switch it off and on, and home it.")

@@ -1,14 +1,13 @@
-"""Zaber's ASCII protocol. Every order carries a message number and a checksum, and is safe to repeat."""
+"""This speaks Zaber's ASCII protocol. Every order has a message number and a checksum, and is safe to repeat."""
 
 import re
 import time
 from dataclasses import dataclass
 
 from nelu3d.drivers.serial_link import POLL_S, SerialLink, cut_line
-from nelu3d.drivers.stage.axis import TURN_DEG, Axis
-from nelu3d.drivers.stage.controller import Controller
-from nelu3d.profiles.stage import ZaberSettings
-from nelu3d.profiles.turntable import ZaberTableSettings
+from nelu3d.drivers.stage.contract import TURN_DEG
+from nelu3d.drivers.stage.controller import Axis, Controller
+from nelu3d.profiles.stage import ZaberSettings, ZaberTableSettings
 
 SPEED_UNITS = 1.6384  # per microstep a second
 UNREFERENCED = ("WR", "WH")
@@ -46,7 +45,7 @@ def checksum(body: str) -> str:
 
 
 def parse_reply(line: str) -> Reply | None:
-    """None for alerts, info lines, noise and replies whose checksum is wrong."""
+    """Return None for alerts, info lines, noise and replies whose checksum is wrong."""
     found = re.search(r"@((\d\d) (\d) (\d\d?) (OK|RJ) (IDLE|BUSY) ([A-Z-]{2}) ([\w .-]+))(?::([0-9A-F]{2}))?$", line)
     if not found or found[9] not in (None, checksum(found[1])):
         return None
@@ -68,16 +67,16 @@ class Zaber(Controller[str]):
             self.halt()
         if isinstance(self._settings, ZaberSettings):
             self._microstep = self._settings.microstep_um / 1000
-            length = (self._stored("limit.max") - self._stored("limit.min")) * self._microstep
+            length = (self._read_setting("limit.max") - self._read_setting("limit.min")) * self._microstep
             self.require_travel(length)
         else:
             self._microstep, length = TURN_DEG / self._microsteps_per_turn(), TURN_DEG
-        approach_speed = max(self._stored("limit.approach.maxspeed"), 1) / SPEED_UNITS * self._microstep
+        approach_speed = max(self._read_setting("limit.approach.maxspeed"), 1) / SPEED_UNITS * self._microstep
         self.homing_s = length / min(approach_speed, self.speed) + 5
 
     def start_homing(self) -> None:
         speed = max(1, round(self.speed / self._microstep * SPEED_UNITS))
-        if self._stored("maxspeed") != speed:  # the setting lives in flash, so it is not written needlessly
+        if self._read_setting("maxspeed") != speed:  # the setting lives in flash, so it is not written needlessly
             self._order(f"set maxspeed {speed}", f"Lower {self.axis.speed_key}.")
         self._order("warnings clear")
         self._order("home")
@@ -88,13 +87,13 @@ class Zaber(Controller[str]):
     def busy(self) -> bool:
         reply = self._ask("")
         if not (reply.busy and reply.flag in UNREFERENCED):  # which is how homing looks
-            self._heed(reply)
+            self._check_reply(reply)
         return reply.busy
 
     def position(self) -> float:
         reply = self._order("get pos")
-        self._heed(reply)
-        return self._integer(reply) * self._microstep
+        self._check_reply(reply)
+        return self._parse_integer(reply) * self._microstep
 
     def brake(self) -> None:
         self.link.write(self._frame(0, "stop"))
@@ -107,7 +106,7 @@ class Zaber(Controller[str]):
                 raise self.ignores_stop()
             time.sleep(POLL_S)
 
-    def _heed(self, reply: Reply) -> None:
+    def _check_reply(self, reply: Reply) -> None:
         if reply.flag in UNREFERENCED:
             raise self.was_reset()
         if reply.flag[0] in "FW":
@@ -115,14 +114,14 @@ class Zaber(Controller[str]):
             raise self.fault(f"{what} (flag {reply.flag})", f"{remedy} Then home it again.")
 
     def _microsteps_per_turn(self) -> int:
-        if self._ask("get limit.cycle.dist").accepted and (microsteps := self._stored("limit.cycle.dist")):
+        if self._ask("get limit.cycle.dist").accepted and (microsteps := self._read_setting("limit.cycle.dist")):
             return microsteps
         raise self.fault("is not a rotary stage", "Check the turntable's address and axis in the profile.")
 
-    def _stored(self, name: str) -> int:
-        return self.link.agreed(lambda: self._integer(self._order(f"get {name}")))
+    def _read_setting(self, name: str) -> int:
+        return self.link.ask_until_stable(lambda: self._parse_integer(self._order(f"get {name}")))
 
-    def _integer(self, reply: Reply) -> int:
+    def _parse_integer(self, reply: Reply) -> int:
         if not re.fullmatch(r"-?\d{1,18}", reply.data):
             raise self.link.no_answer()
         return int(reply.data)

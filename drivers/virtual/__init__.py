@@ -1,1 +1,1 @@
-"""A simulated rig behind the same contracts as the real devices."""
+"""The simulated rig meets the same contracts as the real devices."""

@@ -1,17 +1,17 @@
-"""A test coupon: a groove between two lands, with small defects of known depth on a land and beside the corner."""
+"""The test coupon has a groove between two lands, and small defects of known depth on a land and by the corner."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from nelu3d.drivers.virtual.frames import column, turn
+from nelu3d.drivers.virtual.shapes import column, turn
 
 _HALF_LENGTH_MM, _HALF_WIDTH_MM, _GROOVE_MM, _BACK_MM = 48.0, 44.0, 20.0, 26.0
 BOUNDS = (-56, -42, -26), (56, 52, 32)
 
 
 class Defect(NamedTuple):
-    """A bell-shaped hollow, or ripples under such a bell. It lies along and across the groove from the middle."""
+    """A defect is a bell-shaped hollow, or ripples under such a bell. Pairs run along and across the groove."""
 
     place_mm: tuple[float, float]
     sigmas_mm: tuple[float, float]
@@ -19,7 +19,7 @@ class Defect(NamedTuple):
     period_mm: float = np.inf
 
     def reach(self, local: np.ndarray) -> np.ndarray:
-        """In sigmas, from its middle to points in the coupon's frame."""
+        """Return the distance in sigmas from its middle to points in the coupon's frame."""
         return np.hypot(*((local[axis] - self.place_mm[axis]) / self.sigmas_mm[axis] for axis in (0, 1)))
 
     def sunk_mm(self, local: np.ndarray) -> np.ndarray:

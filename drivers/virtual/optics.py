@@ -1,6 +1,7 @@
-"""The two lenses, and the light that an image makes on the projector's panel."""
+"""This models the two lenses, the projector's panel, and the light that its lamp and the room give."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
-from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
+from nelu3d.drivers.virtual.shapes import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
 from nelu3d.profiles.virtual import VirtualSettings
 
 _SIGMAS_PX = np.array([0, 0.8, 1.6, 3.2, 6.4])
@@ -17,6 +18,9 @@ _SUBPIXELS, _STRIPE_ROWS = 4, 2 * _MARGIN_PX  # across upright stripes, and the 
 _STRIPE_SIGMAS_PX = np.array([0.45, *_SIGMAS_PX[1:]])  # a sharper copy would alias, since each pixel has one ray
 _FLARE = 0.005  # share of the image's mean that the lens scatters over all of it
 _LUMINANCE = np.array([[0.3, 0.55, 0.15]], np.float32)
+_WELLS_PER_FRAME = 0.8  # from a perfect matt white in the middle of the volume
+_ANALOG_FLASH_S = 1.5e-3  # the flash that gives as much
+_DLP_RIPPLE = 0.5  # a DLP's mirrors and colours spread the light unevenly over each frame
 
 
 def true_camera(settings: VirtualSettings) -> CameraModel:
@@ -30,7 +34,7 @@ def true_camera(settings: VirtualSettings) -> CameraModel:
 
 @dataclass(frozen=True, eq=False)
 class Beam:
-    """How the projector lights some points."""
+    """A beam says how the projector lights some points."""
 
     pixels: np.ndarray  # (2, n) on its panel
     variance_px: np.ndarray  # of the blur, with the camera pixel's footprint
@@ -46,14 +50,14 @@ class ProjectorLens:
         self._throw_mm = float(np.hypot(settings.baseline_mm, CENTRE_Z))
         toe_in_deg = np.degrees(np.arctan2(settings.baseline_mm, CENTRE_Z))
 
-        def aimed(baseline_mm: float, turn_deg: float) -> Pose:
+        def aim(baseline_mm: float, turn_deg: float) -> Pose:
             return Pose(turn(turn_deg * np.sin(angle), -turn_deg * np.cos(angle)), baseline_mm * side)
 
         # Zoomed so that the picture just covers the recommended board at both ends of the volume.
         corners = np.array(list(itertools.product((-124, 124), (-94, 94), (-HALF_DEPTH, HALF_DEPTH))), np.float32)
-        seen = aimed(settings.baseline_mm, toe_in_deg).local(corners.T + column(0, 0, CENTRE_Z))
+        seen = aim(settings.baseline_mm, toe_in_deg).local(corners.T + column(0, 0, CENTRE_Z))
         self.focal_px = float((self._half_panel / np.abs(seen[:2] / seen[2])).min()) * settings.projector_zoom
-        slid = aimed(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
+        slid = aim(settings.baseline_mm + settings.projector_shift_mm, toe_in_deg + settings.projector_bump_deg)
         tilt_deg, across = settings.projector_tilt_deg, column(-np.sin(angle), np.cos(angle), 0)
         knock = turn(tilt_deg * np.cos(angle), tilt_deg * np.sin(angle), settings.projector_roll_deg)
         self.pose = Pose(slid.rotation @ knock, slid.origin + settings.projector_lift_mm * across)
@@ -87,7 +91,7 @@ class ProjectorLens:
 
 
 def panel_light(image: np.ndarray, settings: VirtualSettings) -> list[np.ndarray]:
-    """For each of the camera's channels, ever more blurred copies of the image's light, one below the other.
+    """Return, for each of the camera's channels, a stack of ever more blurred copies of the image's light.
 
     Upright stripes are kept in a few rows of subpixels, since interpolating whole pixels would ripple a fine wave.
     """
@@ -109,18 +113,20 @@ def _panel_light(
     stacks = []
     for channel in cv2.split(light):
         floor = black + _FLARE * float(channel.mean())
-        stacks.append(np.concatenate((_stripe_copies if len(channel) == 1 else _copies)(floor + (1 - floor) * channel)))
+        stacks.append(
+            np.concatenate((_blur_stripe_copies if len(channel) == 1 else _blur_copies)(floor + (1 - floor) * channel))
+        )
     return stacks * 3 if colour and len(stacks) == 1 else stacks
 
 
-def _copies(light: np.ndarray) -> list[np.ndarray]:
+def _blur_copies(light: np.ndarray) -> list[np.ndarray]:
     copies = [np.pad(light, _MARGIN_PX)]
     for step in np.sqrt(np.diff(_SIGMAS_PX**2)):
         copies.append(cv2.GaussianBlur(copies[-1], (2 * round(3 * step) + 1,) * 2, step))
     return copies
 
 
-def _stripe_copies(row: np.ndarray) -> list[np.ndarray]:
+def _blur_stripe_copies(row: np.ndarray) -> list[np.ndarray]:
     across = np.pad(row[0], _MARGIN_PX).repeat(_SUBPIXELS)[:, None]
     down = np.pad(np.ones(_STRIPE_ROWS, np.float32), _MARGIN_PX)[:, None]
     return [
@@ -131,7 +137,7 @@ def _stripe_copies(row: np.ndarray) -> list[np.ndarray]:
 
 
 class PanelSampler:
-    """Reads `panel_light` where a beam says, mixing the two copies whose blur brackets each point's own."""
+    """This reads `panel_light` where a beam says, mixing the two copies whose blur brackets each point's own."""
 
     def __init__(self, pixels: np.ndarray, variance_px: np.ndarray, settings: VirtualSettings, width: int) -> None:
         self._variance_px = variance_px.reshape(-1, width)
@@ -147,7 +153,7 @@ class PanelSampler:
         return (sharp + softer_share * (soft - sharp)).ravel()
 
     def _map(self, striped: bool) -> tuple[np.ndarray, ...]:
-        """The softer copy's share, the columns, and the rows in the sharper copy and in the softer."""
+        """Return the softer copy's share, the columns, and the rows in the sharper copy and in the softer."""
         (x, y), rows = self._pixels, self._height + 2 * _MARGIN_PX
         # A square pixel adds 1/12 to the variance, but bilinear interpolation of whole pixels already adds 1/6.
         variances = _STRIPE_SIGMAS_PX**2 if striped else _SIGMAS_PX**2 + 1 / 12
@@ -158,3 +164,28 @@ class PanelSampler:
             x, y, rows = (x + 0.5) * _SUBPIXELS - 0.5, y - np.clip(y - 2 * _MARGIN_PX, 0, left_out), rows - left_out
         y = np.clip(y, 0, rows - 1)
         return level - sharper, np.clip(x, -1, 30000), y + sharper * rows, y + (sharper + 1) * rows
+
+
+def projector_dose(settings: VirtualSettings, image: np.ndarray, start_s: float, duration_s: float) -> float:
+    middle_s = start_s + duration_s / 2
+    output = settings.brightness * (1 - settings.warm_up_drift * math.exp(-middle_s / settings.warm_up_s))
+    output *= 1 + settings.lamp_drift * math.sin(2 * math.pi * middle_s / settings.lamp_drift_period_s)
+    if settings.dynamic_contrast:
+        output *= 1 - settings.dynamic_contrast * (1 - float(image.mean()) / 255)
+    if settings.kind == "dlp":
+        output *= 1 + _DLP_RIPPLE * _mean_wave(settings.refresh_hz, middle_s, duration_s)
+    return _dose(settings, duration_s) * output
+
+
+def room_dose(settings: VirtualSettings, start_s: float, duration_s: float) -> float:
+    flicker = settings.flicker * _mean_wave(2 * settings.mains_hz, start_s + duration_s / 2, duration_s)
+    return _dose(settings, duration_s) * settings.room_light * (1 + flicker)
+
+
+def _dose(settings: VirtualSettings, duration_s: float) -> float:
+    return _WELLS_PER_FRAME * duration_s * (1 / _ANALOG_FLASH_S if settings.kind == "analog" else settings.refresh_hz)
+
+
+def _mean_wave(frequency_hz: float, middle_s: float, duration_s: float) -> float:
+    """Return a cosine's mean over the exposure, which is zero over whole periods."""
+    return math.cos(2 * math.pi * frequency_hz * middle_s) * float(np.sinc(frequency_hz * duration_s))

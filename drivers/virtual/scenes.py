@@ -1,13 +1,30 @@
-"""The objects that can be scanned, in the bench's frame: origin in the middle of the volume, y down, z away."""
+"""These objects can be scanned, and laid in several ways on the stand, which is the virtual rig's turntable.
+
+All is in the bench's frame: the origin is in the middle of the volume, y points down and z away from the camera.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import product
 
 import numpy as np
 
 from nelu3d.drivers.virtual.coupon import BOUNDS, coupon
-from nelu3d.drivers.virtual.frames import Triple, column, dot, turn, unit
-from nelu3d.drivers.virtual.shapes import box, capsule, disc, from_axis, sphere, union
+from nelu3d.drivers.virtual.shapes import (
+    Pose,
+    Triple,
+    box,
+    capsule,
+    column,
+    disc,
+    dot,
+    from_axis,
+    sphere,
+    turn,
+    union,
+    unit,
+)
 
 STAND_Y = 50.0
 TABLE_Y = 135.0
@@ -20,8 +37,12 @@ CERTIFIED_MM = {
     "ball_diameter_mm": 2 * BALL_RADIUS_MM,
     "ball_spacing_mm": BALL_SPACING_MM,
 }
-
 Field = Callable[[np.ndarray], np.ndarray]
+# Upright, on its side, upside down, on its back, and so on round. A hand never sets it down squarely.
+_TURNED_OVER = (turn(), turn(0, 25) @ turn(z_deg=90), turn(0, -40) @ turn(180), turn(0, 70) @ turn(-90))
+_OFF_CENTRE_MM = column(3, 0, -2)
+_AXIS_MM = column(-1, 0, 1)  # no part stands exactly on it
+_SAMPLE_MM = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +56,7 @@ class Finish:
     is_metal: bool = False  # its gloss mirrors the light of other faces too
 
     def lobe(self, normals: np.ndarray, incoming: np.ndarray, outgoing: np.ndarray) -> np.ndarray:
-        """The share of the highlight's peak between two directions, which both point away from the surface."""
+        """Return the share of the highlight's peak between two directions, which both point away from the surface."""
         return np.exp(np.maximum(self.shininess * (dot(normals, unit(incoming + outgoing)) - 1), -30))
 
 
@@ -86,20 +107,20 @@ def _flat(points: np.ndarray) -> np.ndarray:
 
 
 def _bowl(points: np.ndarray) -> np.ndarray:
-    """Half a shell, with its opening towards the camera."""
+    """The bowl is half a shell, with its opening towards the camera."""
     local = turn(-8, -8).T @ (points - column(0, STAND_Y - 49, -18))
     return -union(2 - np.abs(sphere(local, (0, 0, 0), 47)), local[2], fillet=2)
 
 
 def _steps(points: np.ndarray) -> np.ndarray:
-    """Five faces, each one step further back than the one below."""
+    """Each of five faces is one step further back than the one below."""
     return union(
         *(box(points, (0, STAND_Y - 9 - 18 * i, STEP_MM / 2 * i), (45, 9, 30 - STEP_MM / 2 * i)) for i in range(5))
     )
 
 
 def _housing(points: np.ndarray) -> np.ndarray:
-    """examples/housing.step: a stepped block with a bore and two holes, on its long side and turned to show an end."""
+    """This is examples/housing.step, a stepped block with a bore and two holes, on its side and turned a little."""
     part = column(1, -1, -1) * (turn(0, 35).T @ (points - column(0, STAND_Y, 0))) + column(40, 0, 13)
     block = union(box(part, (40, 30, 8), (40, 30, 8)), box(part, (25, 30, 13), (25, 30, 13)))
     holes = (
@@ -110,20 +131,20 @@ def _housing(points: np.ndarray) -> np.ndarray:
 
 
 def _tray(points: np.ndarray) -> np.ndarray:
-    """Stood on its side, with two compartments that open towards the camera."""
+    """The tray stands on its side, with two compartments that open towards the camera."""
     local = turn(0, -8).T @ (points - column(0, STAND_Y - 40, 0))
     local[0] = np.abs(local[0])
     return np.maximum(box(local, (0, 0, 0), (60, 40, 12)), -box(local, (29, 0, -8), (26, 35, 16)))
 
 
 def _corner(points: np.ndarray) -> np.ndarray:
-    """An angle iron with one leg flat on the stand, tipped towards the camera."""
+    """An angle iron has one leg flat on the stand, and is tipped towards the camera."""
     local = turn(20).T @ (points - column(0, STAND_Y - 12, 0))
     return union(box(local, (0, -35, 18), (45, 38, 3)), box(local, (0, 0, -2), (45, 3, 23)))
 
 
 def _figure(points: np.ndarray) -> np.ndarray:
-    """A seated bear with a lumpy coat."""
+    """The figure is a seated bear with a lumpy coat."""
     half = np.stack([np.abs(points[0]), points[1], points[2]])
     trunk = union(sphere(half, (0, 22, 4), 28), sphere(half, (0, -22, 0), 21), fillet=8)
     limbs = (capsule(half, (22, 6, 0), (38, 18, -16), 7.5), capsule(half, (14, 40, -4), (27, 41, -27), 9))
@@ -133,18 +154,18 @@ def _figure(points: np.ndarray) -> np.ndarray:
 
 
 def _printed(points: np.ndarray) -> np.ndarray:
-    """Dark bands and spots with crisp edges."""
+    """The print has dark bands and spots with crisp edges."""
     bands = np.sin(0.3 * points[1] + 1.5 * np.sin(0.12 * points[0])) + 0.6 * np.sin(0.35 * points[0])
     return 0.52 - 0.3 * np.tanh(8 * (bands - 0.5))
 
 
 def _white_half(points: np.ndarray) -> np.ndarray:
-    """Split on the diagonal, so that a projector to the right or above puts its highlight on the white."""
+    """The split is diagonal, so that a projector to the right or above puts its highlight on the white."""
     return points[0] - points[1] + STAND_Y - SPHERE_RADIUS_MM > 0
 
 
 def _beam(path_mm: float) -> Body:
-    """A cantilever that swings towards the camera and away. Its tip's top speed is the rate of `path_mm`."""
+    """A cantilever swings towards the camera and away. Its tip's top speed is the rate of `path_mm`."""
     tip_mm = 20 * float(np.sin(path_mm / 20))
 
     def distance(points: np.ndarray) -> np.ndarray:
@@ -157,7 +178,7 @@ def _beam(path_mm: float) -> Body:
 
 
 def _falling(path_mm: float) -> Body:
-    """A tumbling knot of lumps that drops steadily to the stand, and starts again from the top."""
+    """A tumbling knot of lumps drops steadily to the stand, and starts again from the top."""
     y = -40 + path_mm % 64
     tumble = turn(0.2 * y, 0.3 * y, 0.4 * y).T
 
@@ -173,7 +194,7 @@ _IVORY = Finish(0.78, 0.18, 60, (1, 0.95, 0.84))
 
 
 def _moving_pawn(time_s: float) -> Body:
-    """Slides around a circle on the stand, at 24 mm/s."""
+    """The pawn slides around a circle on the stand, at 24 mm/s."""
     shift = column(8 * np.sin(3 * time_s), 0, 8 * np.cos(3 * time_s))
     return Body(lambda points: _pawn(points - shift), (-39, -51, -39), (39, 51, 39), _IVORY)
 
@@ -206,3 +227,34 @@ MOVING: dict[str, Callable[[float, float], Body]] = {
     "falling": lambda time_s, speed_mm_s: _falling(time_s * speed_mm_s),
     "moving-pawn": lambda time_s, _: _moving_pawn(time_s),
 }
+
+
+def pose_on_table(body: Body, placement: int, angle_deg: float) -> Pose:
+    """Return `bench_from_object`. In placement 0 at angle 0 the object stands as its scene describes it."""
+    laid, table = _lay(body, placement % len(_TURNED_OVER)), turn(y_deg=angle_deg)
+    return Pose(table @ laid.rotation, table @ (laid.origin - _AXIS_MM) + _AXIS_MM)
+
+
+def move_body(body: Body, pose: Pose) -> Body:
+    def carried(field: float | Field) -> float | Field:
+        return (lambda points: field(pose.local(points))) if callable(field) else field
+
+    corners = pose.rotation @ np.array(list(product(*zip(body.low, body.high, strict=True)))).T + pose.origin
+    finish = replace(body.finish, albedo=carried(body.finish.albedo), gloss=carried(body.finish.gloss))
+    low, high = (tuple(ends.tolist()) for ends in (corners.min(1), corners.max(1)))
+    return Body(lambda points: body.distance(pose.local(points)), low, high, finish)
+
+
+@lru_cache(maxsize=8)
+def _lay(body: Body, placement: int) -> Pose:
+    """Turn the body over, and rest it on its lowest point near the middle of the stand."""
+    rotation = _TURNED_OVER[placement]
+    if not placement:
+        return Pose(rotation, column(0, 0, 0))
+    axes = (np.arange(low, high, _SAMPLE_MM, dtype=np.float32) for low, high in zip(body.low, body.high, strict=True))
+    points = np.stack(np.meshgrid(*axes)).reshape(3, -1)
+    distance = body.distance(points)
+    inside, depth = rotation @ points[:, distance < 0], -distance[distance < 0]
+    origin = _OFF_CENTRE_MM - (inside.min(1, keepdims=True) + inside.max(1, keepdims=True)) / 2
+    origin[1] = STAND_Y - (inside[1] + depth).max()
+    return Pose(rotation, origin)

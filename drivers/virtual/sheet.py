@@ -1,4 +1,4 @@
-"""The printed board as a surface, and the poses in which it is mounted or held. Its origin is at its middle."""
+"""The printed board is a surface, which is mounted on the stage or held. Its origin is at its middle."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ from scipy.ndimage import map_coordinates
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import cells
-from nelu3d.drivers.virtual.frames import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
 from nelu3d.drivers.virtual.scenes import Finish
+from nelu3d.drivers.virtual.shapes import CENTRE_Z, HALF_DEPTH, Pose, column, dot, turn, unit
 from nelu3d.profiles.virtual import VirtualSettings
 
 _PAPER, _INK = 0.85, 0.05
 
 
 class Print:
-    """The ink, as a summed-area table over its rectangles. Any box's mean is exact, so corners have no bias."""
+    """The ink is kept as a summed-area table. Any box's mean is then exact, so corners have no bias."""
 
     def __init__(self, board: Board, settings: VirtualSettings) -> None:
         x_mm, y_mm, white = cells(board)
@@ -83,7 +83,7 @@ class Sheet:
 
 
 class Mount:
-    """The board on its stage. Neither is quite square to the camera, as on any real bench."""
+    """Neither the board nor its stage is quite square to the camera, as on any real bench."""
 
     def __init__(self, settings: VirtualSettings) -> None:
         rng = np.random.default_rng([settings.seed, 1])
@@ -98,7 +98,7 @@ class Mount:
         return Pose(rotation, self._middle.origin + 2 * HALF_DEPTH * share * self._axis)
 
     def sweeps(self, points: np.ndarray, half_blank: np.ndarray) -> np.ndarray:
-        """Whether the white middle passes through each point between the near and far ends."""
+        """Return whether the white middle passes through each point between the near and far ends."""
         normal = self._middle.rotation[:, 2:]
         travel = dot(points - self._middle.origin, normal) / dot(self._axis, normal)
         on_board = self._middle.local(points - travel * self._axis)[:2]
@@ -106,7 +106,7 @@ class Mount:
 
 
 def held_pose(view_index: int) -> Pose:
-    """Shifted towards each corner and side of the image in turn, and tilted another way each time."""
+    """The board is shifted towards each corner and side of the image in turn, and tilted another way each time."""
     shift, lean = np.radians(45 + 135 * view_index), np.radians(20 + 137.5 * view_index)
     tilt_deg = 22 + 4 * (view_index % 3)
     rotation = turn(tilt_deg * np.cos(lean), tilt_deg * np.sin(lean)) @ turn(0, 0, 7 * np.sin(2.4 * view_index))
@@ -116,7 +116,7 @@ def held_pose(view_index: int) -> Pose:
 def propped_pose(
     ray: np.ndarray, offset_mm: float, far_side_deg: float, tilt_deg: float, rng: np.random.Generator
 ) -> Pose:
-    """Where a hand that was asked for this pose puts the board. `ray` is x / z and y / z of its middle."""
+    """Return this pose with the errors of a hand. `ray` is x / z and y / z of the board's middle."""
     side = np.radians(far_side_deg)
     rotation = turn(tilt_deg * np.sin(side), -tilt_deg * np.cos(side)) @ turn(*rng.uniform(-3, 3, 3))
     return Pose(rotation, column(*ray, 1) * np.float32(CENTRE_Z + offset_mm) + column(*rng.uniform(-4, 4, 3)))

@@ -1,15 +1,21 @@
-"""What rays can hit: the room's planes, and solids that are ray-marched. Arguments are in the camera frame."""
+"""Rays can hit the room's planes, and solids that are ray-marched. Arguments are in the camera frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
-from nelu3d.drivers.virtual.scenes import TABLE_Y, Body, Field, Finish
+from nelu3d.drivers.virtual.scenes import STAND, TABLE_Y, Body, Field, Finish
+from nelu3d.drivers.virtual.shapes import BENCH, box, column, dot, unit
+from nelu3d.profiles.virtual import VirtualSettings
 
-_SHORTEST_STEP_MM = 0.2
+_MIN_STEP_MM = 0.2
 _TOUCH_MM, _BOUNCE_STEP_MM = 0.1, 1.5  # the step is less than any wall is thick
+_SHARES = {"pale": (1, 1), "dark": (0.04, 0.04), "wall": (1, 0), "none": (0, 0)}  # of the wall's light, and the rest's
+_CARD = Body(
+    partial(box, centre=(-128, -10, 100), half_size=(24, 45, 1)), (-153, -56, 98), (-103, 36, 102), Finish(0.7, 0)
+)
 
 
 class Surface(Protocol):
@@ -17,15 +23,15 @@ class Surface(Protocol):
     def finish(self) -> Finish: ...
 
     def depth(self, rays: np.ndarray) -> np.ndarray:
-        """Camera z at which each ray (with z = 1) meets the surface, or infinity."""
+        """Return camera z at which each ray (with z = 1) meets the surface, or infinity."""
 
     def normals(self, points: np.ndarray) -> np.ndarray: ...
 
     def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """Albedo and gloss. `pitch` (2, n) is the change in each ray's x and y from one sample to the next."""
+        """Return albedo and gloss. `pitch` (2, n) is the change in each ray's x and y from one sample to the next."""
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray | float:
-        """The angle by which each point's ray to the light misses this surface. Negative where it is blocked."""
+        """Return the angle by which each point's ray to the light misses this surface; it is negative if blocked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,7 @@ class Plane:
         return self.normal
 
     def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
-        return painted(self.finish, points)
+        return sample_finish(self.finish, points)
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> float:
         return 1.0
@@ -56,7 +62,7 @@ WALL = _room_plane(2, 170, Finish(0.4, 0, tint=(0.9, 0.95, 1)))
 TABLE = _room_plane(1, TABLE_Y, Finish(0.45, 0, tint=(1, 0.8, 0.6)))
 
 
-def painted(finish: Finish, points: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
+def sample_finish(finish: Finish, points: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
     def at_points(value: float | Field) -> np.ndarray | float:
         return value(BENCH.local(points)) if callable(value) else value
 
@@ -85,14 +91,16 @@ class Solid:
             going = ~inside & (z < leave[live])
             live, z = live[going], z[going]
             outside[live] = z
-            z = z + np.maximum(distance[going], _SHORTEST_STEP_MM) * z_per_mm[live]
+            z = z + np.maximum(distance[going], _MIN_STEP_MM) * z_per_mm[live]
 
         hit = np.flatnonzero(np.isfinite(depth))
-        depth[hit] = self._crossing(eye, directions.take(hit, 1), outside[hit], depth[hit])
+        depth[hit] = self._find_crossing(eye, directions.take(hit, 1), outside[hit], depth[hit])
         return depth
 
-    def _crossing(self, eye: np.ndarray, directions: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """Where the distance is zero, by false position."""
+    def _find_crossing(
+        self, eye: np.ndarray, directions: np.ndarray, before: np.ndarray, after: np.ndarray
+    ) -> np.ndarray:
+        """Find where the distance is zero, by false position."""
         above, below = (self.body.distance(eye + z * directions) for z in (before, after))
         for _ in range(4):
             z = before + (after - before) * above / np.maximum(above - below, 1e-12)
@@ -109,7 +117,7 @@ class Solid:
         return BENCH.rotation @ unit(slopes)
 
     def paint(self, points: np.ndarray, pitch: np.ndarray) -> tuple[np.ndarray | float, np.ndarray | float]:
-        return painted(self.finish, points)
+        return sample_finish(self.finish, points)
 
     def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray:
         starts, directions = BENCH.local(points), BENCH.rotation.T @ to_light
@@ -119,13 +127,13 @@ class Solid:
         run = np.maximum(enter[live], 0.5)
         while live.size:
             distance = self.body.distance(starts.take(live, 1) + run * directions.take(live, 1))
-            clearance[live] = least = np.minimum(clearance[live], distance / run)
-            going = (least > 0) & (run < leave[live])
+            clearance[live] = narrowest = np.minimum(clearance[live], distance / run)
+            going = (narrowest > 0) & (run < leave[live])
             live, run = live[going], (run + np.maximum(distance, 0.4 + 0.01 * run))[going]
         return clearance
 
     def reach(self, points: np.ndarray, normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
-        """How far each ray runs from a point on some surface until it meets this solid, or infinity."""
+        """Return how far each ray runs from a point on some surface until it meets this solid, or infinity."""
         starts, directions = BENCH.local(points + 3 * _TOUCH_MM * normals), BENCH.rotation.T @ rays
         enter, leave = self._span(starts, directions, 0)
         found = np.full(len(enter), np.inf, np.float32)
@@ -141,8 +149,25 @@ class Solid:
         return found
 
     def _span(self, starts: np.ndarray, directions: np.ndarray, margin_mm: float) -> tuple[np.ndarray, np.ndarray]:
-        """Where each ray enters and leaves the box around the body."""
+        """Return where each ray enters and leaves the box around the body."""
         inverse = 1 / np.where(directions == 0, 1e-9, directions)
         low = (column(*self.body.low) - margin_mm - starts) * inverse
         high = (column(*self.body.high) + margin_mm - starts) * inverse
         return np.minimum(low, high).max(0), np.maximum(low, high).min(0)
+
+
+def build_room(settings: VirtualSettings, has_card: bool) -> list[Surface]:
+    of_wall, of_table = _SHARES[settings.backdrop]
+    point = WALL.point + settings.wall_shift_mm * BENCH.rotation[:, 2:]
+    wall = replace(WALL, point=point, finish=_darken(WALL.finish, of_wall))
+    return [replace(TABLE, finish=_darken(TABLE.finish, of_table)), wall, *([Solid(_CARD)] if has_card else [])]
+
+
+def build_stand(settings: VirtualSettings) -> Solid:
+    return Solid(replace(STAND, finish=_darken(STAND.finish, _SHARES[settings.backdrop][1])))
+
+
+def _darken(finish: Finish, share: float) -> Finish:
+    assert not callable(finish.albedo)
+    assert not callable(finish.gloss)
+    return replace(finish, albedo=share * finish.albedo, gloss=share * finish.gloss)

@@ -1,11 +1,11 @@
-"""Follows camera rays into the scene, and from there to the projector."""
+"""This follows camera rays into the scene, and from there to the projector."""
 
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from nelu3d.drivers.virtual.frames import BENCH, column, dot, unit
 from nelu3d.drivers.virtual.optics import ProjectorLens
+from nelu3d.drivers.virtual.shapes import BENCH, column, dot, unit
 from nelu3d.drivers.virtual.surfaces import Surface
 
 _RAYS_AT_ONCE = 1 << 16  # keeps the temporaries in cache, and memory flat on a large sensor
@@ -13,7 +13,7 @@ _RAYS_AT_ONCE = 1 << 16  # keeps the temporaries in cache, and memory flat on a 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """What each ray sees. The last axis of every array runs over the rays."""
+    """These hold what each ray sees. The last axis of every array runs over the rays."""
 
     surface: np.ndarray  # index into the surfaces
     points: np.ndarray  # (3, n)

@@ -1,13 +1,12 @@
-"""All that one arrangement of the bench does to light. It is traced once, and then each image is a few look-ups."""
+"""The light transport of one arrangement of the bench is traced once. Each image is then a few look-ups."""
 
 import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
-from nelu3d.drivers.virtual.frames import CENTRE_Z, dot
+from nelu3d.drivers.virtual.indirect_light import Interreflection, SubsurfaceScattering
 from nelu3d.drivers.virtual.optics import PanelSampler, ProjectorLens
-from nelu3d.drivers.virtual.paths import Paths
-from nelu3d.drivers.virtual.random_walks import RandomWalks
+from nelu3d.drivers.virtual.shapes import CENTRE_Z, dot
 from nelu3d.drivers.virtual.sheet import Sheet
 from nelu3d.drivers.virtual.surfaces import Solid, Surface
 from nelu3d.drivers.virtual.tracing import Samples, trace
@@ -30,46 +29,46 @@ class Transport:
         board = np.array([isinstance(surface, Sheet) for surface in surfaces])[centres.surface].reshape(shape)
 
         # Edge pixels get more rays. Repeating some fills whole rows, as the panel's sampler needs.
-        edges = np.flatnonzero(_edges(centres, board, camera.focal_px))
+        edges = np.flatnonzero(_find_edges(centres, board, camera.focal_px))
         self._edges = np.resize(edges, -(-len(edges) // camera.width) * camera.width)
         parents = np.repeat(self._edges, _SUBSAMPLES.shape[1])
         fine_rays = rays.take(parents, 1)
         fine_rays[:2] += pitch.take(parents, 1) * np.tile(_SUBSAMPLES, len(self._edges))
         fine = trace(fine_rays, pitch.take(parents, 1) / 3, surfaces, lens)
 
-        def joined(name: str) -> np.ndarray:
+        def join(name: str) -> np.ndarray:
             return np.concatenate([getattr(centres, name), getattr(fine, name)], -1)
 
-        self._sampler = PanelSampler(joined("pixels"), joined("variance_px"), settings, camera.width)
+        self._sampler = PanelSampler(join("pixels"), join("variance_px"), settings, camera.width)
         colours = np.array([surface.finish.tint for surface in surfaces], np.float32).T
-        tints = colours.take(joined("surface"), 1) if settings.colour else np.ones((1, 1), np.float32)
-        self._direct = tints * joined("matt") + joined("highlight")
+        tints = colours.take(join("surface"), 1) if settings.colour else np.ones((1, 1), np.float32)
+        self._direct = tints * join("matt") + join("highlight")
 
         solids = {index: surface for index, surface in enumerate(surfaces) if isinstance(surface, Solid)}
         self._paths = None
         if settings.indirect_light and np.isin(centres.surface, list(solids)).any():
-            self._paths = Paths(centres, solids, camera, lens, settings.indirect_light)
+            self._paths = Interreflection(centres, solids, camera, lens, settings.indirect_light)
         subject, finish = centres.surface.reshape(shape) == 0, surfaces[0].finish
         self._walks = None
         if finish.free_path_mm and subject.any():
             to_light = lens.towards(centres.points)
-            self._walks = RandomWalks(centres, subject, to_light, finish, camera.focal_px)
+            self._walks = SubsurfaceScattering(centres, subject, to_light, finish, camera.focal_px)
 
         defocus_px = _CAMERA_APERTURE_MM / 4 * camera.focal_px * (1 / centres.points[2] - 1 / CENTRE_Z)
         softness = np.minimum(defocus_px**2 / (_SOFT_PX**2 - _SHARP_PX**2), 1)
         vignetting = 1 / dot(rays, rays) ** 2
         self._lens_weights = (np.stack([1 - softness, softness]) * vignetting).reshape(2, *shape)
-        self.ambient = cv2.merge([self._through_lens(self._pixels(light)) for light in tints * joined("ambient")])
+        self.ambient = cv2.merge([self._apply_lens(self._pixels(light)) for light in tints * join("ambient")])
 
-    def lit_by(self, panel: list[np.ndarray]) -> np.ndarray:
-        """The linear image that the projector's light makes on the sensor."""
+    def render(self, panel: list[np.ndarray]) -> np.ndarray:
+        """Return the linear image that the projector's light makes on the sensor."""
         channels = []
         for stack, direct in zip(panel, self._direct, strict=True):
             light = self._sampler(stack)
             image = self._pixels(direct * (self._walks(light) if self._walks else light))
             if self._paths:
                 image += self._paths(light)
-            channels.append(self._through_lens(image))
+            channels.append(self._apply_lens(image))
         return cv2.merge(channels)
 
     def _pixels(self, samples: np.ndarray) -> np.ndarray:
@@ -77,13 +76,13 @@ class Transport:
         centres[self._edges] = fine.reshape(-1, _SUBSAMPLES.shape[1]).mean(1)
         return centres.reshape(self._shape)
 
-    def _through_lens(self, image: np.ndarray) -> np.ndarray:
+    def _apply_lens(self, image: np.ndarray) -> np.ndarray:
         sharp, soft = (cv2.GaussianBlur(image, (0, 0), sigma) for sigma in (_SHARP_PX, _SOFT_PX))
         return sharp * self._lens_weights[0] + soft * self._lens_weights[1]
 
 
-def _edges(samples: Samples, board: np.ndarray, focal_px: float) -> np.ndarray:
-    """Pixels that one ray cannot stand for. The board's print needs no more rays, since it filters itself."""
+def _find_edges(samples: Samples, board: np.ndarray, focal_px: float) -> np.ndarray:
+    """Mark the pixels that need more than one ray. The board's print does not, since it filters itself."""
 
     def local_range(values: np.ndarray) -> np.ndarray:
         return cv2.morphologyEx(values.reshape(board.shape), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))

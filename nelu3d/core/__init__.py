@@ -1,1 +1,1 @@
-"""What every layer shares: errors, progress, the camera model, the board and the file formats."""
+"""Every layer shares these errors, progress reports, camera model, board and file formats."""

@@ -1,18 +1,19 @@
-"""What is printed on a board, to exact size. OpenCV's own drawing rounds the markers to whole pixels."""
+"""This lays out a board's print to exact size. OpenCV's own drawing rounds the markers to whole pixels."""
 
 from difflib import get_close_matches
 
 import cv2
 import numpy as np
 
-from nelu3d.core.board_layout import BoardLayout
+from nelu3d.core.board import Board
 from nelu3d.core.errors import Refusal
 
 DICTIONARIES = {name.upper(): getattr(cv2.aruco, name) for name in dir(cv2.aruco) if name.startswith("DICT_")}
 _CIRCLE_STEPS = 32  # in each quarter of a circle that is made of rectangles
 
 
-def charuco_layout(board: BoardLayout) -> cv2.aruco.CharucoBoard:
+def charuco_layout(board: Board) -> cv2.aruco.CharucoBoard:
+    """Return OpenCV's ChArUco board at its nominal size, with no white middle."""
     name = board.dictionary
     if name not in DICTIONARIES:
         nearest = get_close_matches(name, DICTIONARIES, 1, 0)[0]
@@ -30,26 +31,26 @@ def charuco_layout(board: BoardLayout) -> cv2.aruco.CharucoBoard:
     return layout
 
 
-def marker_squares(board: BoardLayout) -> np.ndarray:
-    """The column and row of each marker's square, by marker id: (markers, 2)."""
+def marker_squares(board: Board) -> np.ndarray:
+    """Return the column and row of each marker's square, by marker id: (markers, 2)."""
     return (np.mean(charuco_layout(board).getObjPoints(), 1)[:, :2] // board.square_mm).astype(int)
 
 
-def printed_squares(board: BoardLayout) -> np.ndarray:
-    """Whether each square lies outside the white middle: (rows, columns)."""
+def printed_squares(board: Board) -> np.ndarray:
+    """Return whether each square lies outside the white middle: (rows, columns)."""
     printed = np.ones((board.rows, board.columns), bool)
     if board.border:
         printed[board.border : -board.border, board.border : -board.border] = False
     return printed
 
 
-def circle_squares(board: BoardLayout) -> np.ndarray:
-    """Whether each square holds a circle: (rows, squares across)."""
+def circle_squares(board: Board) -> np.ndarray:
+    """Return whether each square holds a circle: (rows, squares across)."""
     return np.indices(board.squares[::-1]).sum(0) % (2 if board.asymmetric else 1) == 0
 
 
-def cells(board: BoardLayout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The print as a grid of rectangles: their x edges and y edges in nominal mm, and which of them are white."""
+def cells(board: Board) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut the print into rectangles. Returns their x edges and y edges in nominal mm, and which are white."""
     within, white = {"charuco": _charuco, "chessboard": _chessboard, "circles": _circles}[board.type](board)
     x_mm, y_mm = (
         np.r_[np.add.outer(np.arange(count), within).ravel(), count] * board.square_mm for count in board.squares
@@ -57,12 +58,12 @@ def cells(board: BoardLayout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return x_mm, y_mm, white.swapaxes(1, 2).reshape(len(y_mm) - 1, len(x_mm) - 1)
 
 
-def _chessboard(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
-    """Where the cells start within a square, and which are white: (row, column, cell down, cell across)."""
+def _chessboard(board: Board) -> tuple[np.ndarray, np.ndarray]:
+    """Return where the cells start within a square, and which are white: (row, column, cell down, cell across)."""
     return np.zeros(1), np.indices((board.rows, board.columns, 1, 1)).sum(0) % 2 == 1
 
 
-def _charuco(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
+def _charuco(board: Board) -> tuple[np.ndarray, np.ndarray]:
     dictionary = charuco_layout(board).getDictionary()
     bits = dictionary.markerSize + 2
     white = np.zeros((board.rows, board.columns, bits + 2, bits + 2), bool)  # the marker, and a margin on both sides
@@ -72,7 +73,7 @@ def _charuco(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
     return np.r_[0, 0.5 + board.marker_share * np.linspace(-0.5, 0.5, bits + 1)], white
 
 
-def _circles(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
+def _circles(board: Board) -> tuple[np.ndarray, np.ndarray]:
     """Each circle is a fine staircase, which is as symmetric as the circle."""
     radius = board.diameter_mm / board.square_mm / 2
     edges = np.r_[-0.5, np.linspace(-radius, radius, 2 * _CIRCLE_STEPS + 1), 0.5]
@@ -80,9 +81,11 @@ def _circles(board: BoardLayout) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1] + 0.5, ~(circle_squares(board)[..., None, None] & (np.hypot.outer(middles, middles) < radius))
 
 
-def draw(board: BoardLayout, px_per_mm: float) -> np.ndarray:
+def draw_board(board: Board, px_per_mm: float) -> np.ndarray:
+    """Draw the print at its nominal size, as uint8. The image's top left corner is the origin."""
+
     def shares(edges_mm: np.ndarray) -> np.ndarray:
-        """How much of each pixel each cell covers: (pixels, cells)."""
+        """Return how much of each pixel each cell covers: (pixels, cells)."""
         pixels = np.arange(round(edges_mm[-1] * px_per_mm))[:, None]
         return np.diff(np.clip(edges_mm * px_per_mm - pixels, 0, 1)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""What a calibration says of itself. It can be read in a moment, without torch."""
+"""A calibration's summary can be read in a moment, without torch."""
 
 from datetime import datetime
 from pathlib import Path
@@ -13,14 +13,14 @@ FORMAT_VERSION = 2
 
 
 class CheckedStop(BaseModel):
-    """A stop that the field had not seen, measured as if it were an object."""
+    """The field had not seen this stop, which was measured as if it were an object."""
 
     depth_mm: float
     error_mm: float
 
 
 class BoardShape(BaseModel):
-    """The print as the fit found it, so that it can be measured from again."""
+    """This is the print as the fit found it, so that it can be measured from again."""
 
     size_mm: tuple[float, float]  # as stated
     terms: list[float]  # its scale, stretch and flatness
@@ -62,13 +62,13 @@ class CalibrationSummary(BaseModel):
             with safe_open(path, "numpy") as file:
                 metadata = file.metadata() or {}
             if metadata.get("format") != FORMAT:
-                raise Refusal(f"{path} is not a nelu3d calibration.", "Choose a file that a fit wrote.")
+                raise Refusal(f"{path} is not a nelu3d calibration.", "Choose a .nelu file that nelu3d made.")
             if int(metadata["format_version"]) > FORMAT_VERSION:
                 raise Refusal(f"The calibration {path} was made by a newer nelu3d. Upgrade, or fit its sweep again.")
             return cls.model_validate_json(metadata["summary"])
         except (SafetensorError, ValidationError, OSError, KeyError, ValueError) as error:
-            raise damaged(path) from error
+            raise damaged_error(path) from error
 
 
-def damaged(path: Path) -> Refusal:
+def damaged_error(path: Path) -> Refusal:
     return Refusal(f"{path} is damaged, or is not a calibration. Fit its sweep again.")

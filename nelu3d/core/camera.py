@@ -1,4 +1,4 @@
-"""The camera model: OpenCV's pinhole with distortion. Pixel centres lie on whole numbers."""
+"""The camera model is OpenCV's pinhole with distortion. Pixel centres lie on whole numbers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ class CameraModel:
 
     @cached_property
     def rays(self) -> np.ndarray:
-        """Each pixel's direction with z = 1: float32 (height, width, 3)."""
+        """Return each pixel's direction with z = 1: float32 (height, width, 3)."""
         # Distortion is smooth, so a coarse grid that overhangs the image is interpolated.
         step = 4 if self.focal_px > 1000 else 2 if self.focal_px > 250 else 1  # the error goes with step² / focal
         u, v = ((np.arange(-1, size // step + 2) + 0.5) * step - 0.5 for size in (self.width, self.height))
@@ -31,13 +31,13 @@ class CameraModel:
         return rays
 
     def undistort(self, pixels: np.ndarray) -> np.ndarray:
-        """x / z and y / z (n, 2) of the rays through pixels (n, 2)."""
+        """Return x / z and y / z (n, 2) of the rays through pixels (n, 2)."""
         until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-5)  # the default stops short on wide lenses
         points = np.ascontiguousarray(pixels, float).reshape(-1, 1, 2)
         return cv2.undistortPoints(points, self.matrix, self.distortion, criteria=until).reshape(-1, 2)
 
     def project(self, points_mm: np.ndarray) -> np.ndarray:
-        """Pixels (n, 2) of camera-frame points (n, 3)."""
+        """Return the pixels (n, 2) of camera-frame points (n, 3)."""
         points = np.ascontiguousarray(points_mm, float)
         return cv2.projectPoints(points, np.zeros(3), np.zeros(3), self.matrix, self.distortion)[0].reshape(-1, 2)
 

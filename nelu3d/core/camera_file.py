@@ -1,4 +1,4 @@
-"""Intrinsics as other programs write them: OpenCV's YAML, XML and JSON, ROS camera_info, and LookUp3D's JSON."""
+"""This reads intrinsics from OpenCV's YAML, XML and JSON, ROS camera_info, and LookUp3D's JSON."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.errors import Refusal
-from nelu3d.core.json_files import nested_too_deeply, read_bytes, read_json
+from nelu3d.core.json_files import nesting_error, read_bytes, read_json
 from nelu3d.core.limits import MAX_TEXT_MB, require_pixels
 
 SUFFIXES = (".json", ".yml", ".yaml", ".xml")
@@ -29,7 +29,7 @@ def read_camera(path: Path, image_size: Callable[[], tuple[int, int]] | None = N
     def numbers(keys: tuple[str, ...]) -> np.ndarray:
         key = next((key for key in keys if data.get(key) is not None), None)
         try:
-            return _numbers(data[key]) if key else np.zeros(0)
+            return _parse_numbers(data[key]) if key else np.zeros(0)
         except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise Refusal(f"{path} has something other than numbers under {key}. Correct it.") from error
 
@@ -75,36 +75,36 @@ def _load(path: Path) -> dict:
         # OpenCV's first line is not YAML. The base loader builds only text, lists and tables, whatever the tags.
         data = yaml.load(re.sub(rb"%YAML[^\r\n]*", b"", read_bytes(path, MAX_TEXT_MB)), yaml.BaseLoader)
     except RecursionError as error:
-        raise nested_too_deeply(path) from error
+        raise nesting_error(path) from error
     except (yaml.YAMLError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise Refusal(f"{path} cannot be read ({' '.join(str(error).split())}). Correct it.") from error
     return data if isinstance(data, dict) else {}
 
 
-def _numbers(value: object) -> np.ndarray:
+def _parse_numbers(value: object) -> np.ndarray:
     value = value["data"] if isinstance(value, dict) else value
-    numbers = np.array([*islice(_flattened(value), _MAX_NUMBERS)], float)
+    numbers = np.array([*islice(_flatten(value), _MAX_NUMBERS)], float)
     if not np.isfinite(numbers).all():
         raise ValueError("not finite")
     return numbers
 
 
-def _flattened(value: object) -> Iterator[object]:
+def _flatten(value: object) -> Iterator[object]:
     if isinstance(value, list) and value:
         for part in value:
-            yield from _flattened(part)
+            yield from _flatten(part)
     else:
         yield from (value.split() or [value]) if isinstance(value, str) else [value]
 
 
-def _word(value: object) -> str:
+def _parse_word(value: object) -> str:
     return "" if value is None or isinstance(value, list | dict) else str(value).strip().lower()
 
 
 def _require_pinhole(data: dict, distortion: np.ndarray, path: Path) -> None:
-    model = _word(data.get("distortionmodel"))
+    model = _parse_word(data.get("distortionmodel"))
     advice = "Calibrate the camera with OpenCV's ordinary pinhole model, or let nelu3d do so from tilted views."
-    flagged = _word(data.get("fisheyemodel", data.get("fisheye"))) not in ("", "0", "false")
+    flagged = _parse_word(data.get("fisheyemodel", data.get("fisheye"))) not in ("", "0", "false")
     if flagged or re.search("fisheye|equi|kannala", model):
         raise Refusal(f"{path} describes a fisheye lens model, which is not supported. {advice}")
     if model and model not in PINHOLE_MODELS:

@@ -1,4 +1,4 @@
-"""One capture: the folder of photographs that is a scan, or one stop of a sweep."""
+"""A capture is the folder of photographs of one scan, or of one stop of a sweep."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import entries, missing_from, named
+from nelu3d.core.folders import find_named, list_entries, missing_error
 from nelu3d.core.frame_faults import require_demosaicked, require_white_brightest
 from nelu3d.core.images import (
     LOSSLESS,
@@ -25,10 +25,9 @@ from nelu3d.core.images import (
     size_text,
     write_png,
 )
-from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.json_files import Text, read_model, write_json
 from nelu3d.core.limits import MAX_PATTERNS, require_count, require_memory
 from nelu3d.core.outputs import FolderKind
-from nelu3d.core.text import Text
 
 THREADS = 4  # the codecs run outside Python's lock
 FINEST_PERIOD = "finest period"  # among the facts of a thorough capture's rig
@@ -36,7 +35,7 @@ _PATTERN = r"pattern[-_ ]?(\d+)"
 
 
 class CaptureInfo(BaseModel):
-    """capture.json. Other software may leave out any of it."""
+    """This is capture.json. Other software may leave out any of it."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
 
@@ -58,7 +57,7 @@ class CaptureInfo(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """uint8 or uint16 images, (height, width) or (height, width, 3) in RGB order."""
+    """Images are uint8 or uint16, (height, width) or (height, width, 3) in RGB order."""
 
     white: np.ndarray
     patterns: tuple[np.ndarray, ...]
@@ -75,7 +74,7 @@ class Capture:
         return stated or infer_clip_level([self.white, *self.patterns])
 
     def without_finer(self) -> Self:
-        """With only the patterns that every scan takes, also in its empty scene and its brackets."""
+        """Keep only the patterns that every scan takes, also in the empty scene and the brackets."""
         if not (self.info.finer_patterns or (self.empty and self.empty.info.finer_patterns)):
             return self
         rig = {fact: value for fact, value in self.info.rig.items() if fact != FINEST_PERIOD}
@@ -88,17 +87,17 @@ class Capture:
         )
 
     def only(self, patterns: slice) -> Self:
-        """With only those patterns, also in its brackets, and with no empty scene."""
+        """Keep only those patterns, also in the brackets, and drop the empty scene."""
         brackets = tuple(bracket.only(patterns) for bracket in self.brackets)
         info = self.info.model_copy(update={"clip_level": self.clip_level})  # which fewer frames might not show
         return replace(self, patterns=self.patterns[patterns], empty=None, info=info, brackets=brackets)
 
     def only_finer(self) -> Self:
-        """With only the patterns that a thorough scan adds."""
+        """Keep only the patterns that a thorough scan adds."""
         return self.only(slice(self.usual_patterns, None))
 
     def with_usual_patterns(self, count: int) -> Self:
-        """With all later patterns marked as finer ones, which a recording by other software does not say."""
+        """Mark the patterns after the first `count` as finer ones. Other software's recordings do not mark them."""
         return replace(
             self,
             empty=self.empty and self.empty.with_usual_patterns(count),
@@ -114,10 +113,10 @@ class Capture:
     @refusing_unusable_paths()
     def read(cls, folder: Path | str) -> "Capture":
         folder = Path(folder)
-        paths = entries(folder)
+        paths = list_entries(folder)
         frames = [white_path(folder), *pattern_paths(folder)]
-        black, mask = _frame(paths, "black"), named(paths, "mask", PHOTOGRAPHS)
-        info, empty = named(paths, "capture.json"), named(paths, "empty")
+        black, mask = _find_frame(paths, "black"), find_named(paths, "mask", PHOTOGRAPHS)
+        info, empty = find_named(paths, "capture.json"), find_named(paths, "empty")
         brackets = _bracket_folders(paths)
         images = _read_alike([*frames, black] if black else frames)
         white = images[0]
@@ -168,15 +167,15 @@ def bracket_folder(scan: Path, index: int) -> Path:
 
 def is_capture(folder: Path) -> bool:
     return folder.is_dir() and any(
-        p.stem.lower() == "white" and p.suffix.lower() in PHOTOGRAPHS for p in entries(folder)
+        p.stem.lower() == "white" and p.suffix.lower() in PHOTOGRAPHS for p in list_entries(folder)
     )
 
 
 def capture_files(folder: Path) -> list[Path]:
-    """All that `Capture.read` would read there, and nothing else."""
+    """Return all that `Capture.read` would read there, and nothing else."""
     if not is_capture(folder):
         return []
-    paths = entries(folder)
+    paths = list_entries(folder)
     images = [path for path in paths if path.suffix.lower() in PHOTOGRAPHS]
     files = [path for path in images if re.fullmatch(f"white|black|mask|{_PATTERN}", path.stem.lower())]
     files += [path for path in paths if path.name.lower() == "capture.json"]
@@ -188,20 +187,20 @@ CAPTURE = FolderKind("a capture", capture_files)
 
 
 def white_path(folder: Path) -> Path:
-    paths = entries(folder)
-    if path := _frame(paths, "white"):
+    paths = list_entries(folder)
+    if path := _find_frame(paths, "white"):
         return path
     if other := next((path for path in paths if path.stem.lower() == "white" and path.is_file()), None):
         raise Refusal(f"{other} is of a type that cannot be read.", "Convert the frames to PNG, TIFF, BMP or JPEG.")
     remedy = "Choose the folder that holds one capture's photographs."
     if any(path.suffix.lower() in PHOTOGRAPHS for path in paths):
         remedy = "Name the picture under full light white, and the others pattern_00, pattern_01 and so on."
-    raise missing_from(folder, "white.png, nor a white image in TIFF, BMP or JPEG", remedy, is_capture)
+    raise missing_error(folder, "white.png, nor a white image in TIFF, BMP or JPEG", remedy, is_capture)
 
 
 def pattern_paths(folder: Path) -> list[Path]:
-    """In the order of their numbers, which run from 0 or from 1 without a gap."""
-    paths = [path for path in entries(folder) if path.suffix.lower() in PHOTOGRAPHS]
+    """List the patterns in the order of their numbers, which must run from 0 or from 1 without a gap."""
+    paths = [path for path in list_entries(folder) if path.suffix.lower() in PHOTOGRAPHS]
     numbered: dict[int, Path] = {}
     for path in sorted(paths, key=lambda path: path.suffix.lower() not in LOSSLESS):
         if match := re.fullmatch(_PATTERN, path.stem.lower()):
@@ -218,19 +217,22 @@ def pattern_paths(folder: Path) -> list[Path]:
 
 
 def _bracket_folders(paths: list[Path]) -> list[Path]:
-    parent = named(paths, "brackets")
-    return [path for path in entries(parent) if path.is_dir()] if parent and parent.is_dir() else []
+    parent = find_named(paths, "brackets")
+    return [path for path in list_entries(parent) if path.is_dir()] if parent and parent.is_dir() else []
 
 
 def _require_fitting_levels(path: Path, capture: Capture) -> None:
-    """They are often given for the sensor's bits, where the files hold more or fewer."""
+    """The levels are often given for the sensor's bits, although the files hold more or fewer."""
     info, white = capture.info, capture.white
     if (info.black_level or 0) >= min(info.clip_level or np.inf, np.iinfo(white.dtype).max):
-        raise Refusal(f"The black_level in {path} leaves no room for light.", "Give it in the images' stored values.")
+        raise Refusal(
+            f"The black_level in {path} is as high as the brightest value that the images can hold.",
+            "Give it on the same scale as the values in the image files.",
+        )
     if info.clip_level and (peak := int(white[::4, ::4].max())) > 2 * info.clip_level:
         raise Refusal(
             f"The clip_level in {path} is {info.clip_level:g}, but the images hold values up to {peak}.",
-            "Give it and black_level in the images' stored values, or leave them out.",
+            "Give it and black_level on the same scale as the values in the image files, or leave them out.",
         )
 
 
@@ -245,13 +247,13 @@ def _require_mergeable(path: Path, bracket: Capture, scan: Capture) -> None:
         )
 
 
-def _frame(paths: list[Path], stem: str) -> Path | None:
+def _find_frame(paths: list[Path], stem: str) -> Path | None:
     """A JPEG beside a lossless file of the same name is only its preview."""
-    return named(paths, stem, LOSSLESS) or named(paths, stem, PHOTOGRAPHS)
+    return find_named(paths, stem, LOSSLESS) or find_named(paths, stem, PHOTOGRAPHS)
 
 
 def _read_alike(paths: list[Path]) -> list[np.ndarray]:
-    """Images of one size and depth: all mono, even if saved as RGB, or all colour."""
+    """Read images that must have one size and depth, and be all mono (even if saved as RGB) or all colour."""
     white = read_image(paths[0])
     require_memory(white.nbytes * len(paths), f"Reading {paths[0].parent}")
     with ThreadPoolExecutor(THREADS) as pool:

@@ -1,4 +1,4 @@
-"""The errors that a user is meant to read. Anything else is a bug and keeps its traceback."""
+"""A user is meant to read these errors. Anything else is a bug and keeps its traceback."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from enum import StrEnum, auto
 
 
 class Action(StrEnum):
-    """A remedy that the product can carry out. Each front end offers it in its own way, as a command or a button."""
+    """An action is a remedy that nelu3d can carry out. Each front end offers it as a command or a button."""
 
     calibrate = auto()
     resume_calibration = auto()
@@ -77,7 +77,7 @@ class Refusal(Exception):
         return f"{self.cause} {self.remedy}".strip()
 
     def within(self, before: str = "", after: str = "") -> "Refusal":
-        """The same refusal, with a sentence before its cause or after its remedy."""
+        """Return the same refusal, with a sentence before its cause or after its remedy."""
         return Refusal(f"{before} {self.cause}".strip(), f"{self.remedy} {after}".strip(), self.actions)
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Atomic output: a file or folder appears whole or not at all, and a replacement that is cut short is undone."""
+"""A file or folder appears whole or not at all, and a replacement that is cut short is undone."""
 
 import errno
 import os
@@ -23,12 +23,12 @@ _MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)
 
 
 def safe_name(text: str) -> str:
-    """A user's words as a file name that every system accepts."""
+    """Turn a user's words into a file name that every system accepts."""
     return re.sub(r'[\\/:*?"<>|\x00-\x1f]', "-", text)[:80].strip(" .") or "scan"
 
 
 def share_folder(source: Path, target: Path) -> None:
-    """A copy that takes no room, made of hard links. Our files are replaced and never rewritten, so that is safe."""
+    """Copy with hard links, which take no room. That is safe because our files are replaced, never rewritten."""
 
     def link(original: str, copy: str) -> None:
         try:
@@ -90,7 +90,7 @@ def flush(path: Path) -> None:
 
 
 def _exchange(draft: Path, leaving: list[Path]) -> None:
-    """Within the folder that holds the scratch: all the old files leave before any new one arrives."""
+    """Swap the draft's files into the folder that holds its scratch. All old files leave before a new one arrives."""
     scratch, folder = draft.parent, draft.parents[1]
     (scratch / _SET_ASIDE).mkdir()
     for name in dict.fromkeys(_up_to_link(folder, name) for name in leaving):
@@ -99,7 +99,7 @@ def _exchange(draft: Path, leaving: list[Path]) -> None:
     for emptied in sorted({parent for name in leaving for parent in name.parents[:-1]}, reverse=True):
         with suppress(OSError):  # it holds something of the user's
             (folder / emptied).rmdir()
-    arriving = list(_arrivals(draft, folder, Path()))
+    arriving = list(_list_arrivals(draft, folder, Path()))
     (scratch / _ARRIVING).write_bytes(b"\0".join(map(os.fsencode, arriving)))
     flush(scratch / _ARRIVING)
     for name in arriving:
@@ -113,12 +113,12 @@ def _up_to_link(folder: Path, name: Path) -> Path:
     return next((parent for parent in name.parents[-2::-1] if (folder / parent).is_symlink()), name)
 
 
-def _arrivals(draft: Path, folder: Path, within: Path) -> Iterator[Path]:
+def _list_arrivals(draft: Path, folder: Path, within: Path) -> Iterator[Path]:
     # A folder is known by its JSON file, which therefore comes last.
     for new in sorted((draft / within).iterdir(), key=lambda new: new.suffix == ".json"):
         name = within / new.name
         if new.is_dir() and (folder / name).is_dir() and not (folder / name).is_symlink():
-            yield from _arrivals(draft, folder, name)
+            yield from _list_arrivals(draft, folder, name)
         elif os.path.lexists(folder / name):
             raise FileExistsError(errno.EEXIST, f"it holds {name}, which is not part of the earlier output")
         else:

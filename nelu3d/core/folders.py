@@ -1,4 +1,4 @@
-"""Folders as people and operating systems leave them: any letter case, litter, numbers without leading zeros."""
+"""This reads folders as people leave them, with any letter case, stray files and numbers without leading zeros."""
 
 import os
 import re
@@ -12,8 +12,8 @@ from nelu3d.core.errors import Refusal
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".gz", ".tgz")
 
 
-def expanded(path: Path | str) -> Path:
-    """With ~ as the home folder. Unlike pathlib, this leaves a name such as ~backup as it is."""
+def expand_home(path: Path | str) -> Path:
+    """Replace ~ with the home folder. Unlike pathlib, this leaves a name such as ~backup as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -21,8 +21,8 @@ def numeric_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name.lower()))]
 
 
-def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in numeric order, without hidden files and the litter of zip tools."""
+def list_entries(folder: Path) -> list[Path]:
+    """Return what a folder holds, in numeric order, without hidden files and the litter of zip tools."""
     try:
         paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX", "@eaDir"))]
     except NotADirectoryError as error:
@@ -33,8 +33,8 @@ def entries(folder: Path) -> list[Path]:
     return sorted(paths, key=lambda path: numeric_order(path.name))
 
 
-def named(paths: Collection[Path], stem: str, suffixes: Iterable[str] = ("",)) -> Path | None:
-    """The one path with this name, in any letter case."""
+def find_named(paths: Collection[Path], stem: str, suffixes: Iterable[str] = ("",)) -> Path | None:
+    """Return the one path with this name, in any letter case."""
     names = {stem + suffix for suffix in suffixes}
     found = [path for path in paths if path.name.lower() in names]
     if len(found) > 1:
@@ -43,17 +43,19 @@ def named(paths: Collection[Path], stem: str, suffixes: Iterable[str] = ("",)) -
         return found[0]
     for path in paths:  # Windows hides the ending that an editor adds
         if path.stem.lower() in names and (inner := Path(path.stem).suffix) and path.suffix.lower() in (".txt", inner):
-            raise Refusal(f"{path} has a second ending, which Windows may hide.", f"Rename it to {path.stem}.")
+            raise Refusal(
+                f"{path} has two file extensions, and Windows may hide the second.", f"Rename it to {path.stem}."
+            )
     return None
 
 
-def missing_from(folder: Path, what: str, remedy: str, holds_it: Callable[[Path], object]) -> Refusal:
+def missing_error(folder: Path, what: str, remedy: str, holds_it: Callable[[Path], object]) -> Refusal:
     """Unpacking an archive often leaves what is wanted one folder further down."""
-    below = [path for path in entries(folder) if path.is_dir()]
+    below = [path for path in list_entries(folder) if path.is_dir()]
     if len(below) == 1 and holds_it(below[0]):
         remedy = f"Did you mean {below[0]}?"
     return Refusal(f"{folder} holds no {what}.", remedy)
 
 
 def workspace_home(home: Path | str | None = None) -> Path:
-    return expanded(home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)).resolve()
+    return expand_home(home or os.environ.get("NELU3D_HOME") or user_data_path("nelu3d", appauthor=False)).resolve()

@@ -1,4 +1,4 @@
-"""Faults of a capture's frames that would otherwise be blamed on the board, the patterns or the exposure."""
+"""These faults of a capture's frames would otherwise be blamed on the board, the patterns or the exposure."""
 
 from collections.abc import Sequence
 
@@ -42,12 +42,12 @@ def is_bayer_mosaic(white: np.ndarray, patterns: Sequence[np.ndarray] = ()) -> b
     if in_step > max(_MIN_MOSAIC, 0.7 * present):
         return True
     # After white balance only coloured patterns show the mosaic.
-    least = max(_MIN_MOSAIC_IN_COLOURS, 8 * present)
-    return any(_mosaic_strength(np.abs(_shortest_waves(image)).sum(0)) > least for image in patterns[:3])
+    threshold = max(_MIN_MOSAIC_IN_COLOURS, 8 * present)
+    return any(_mosaic_strength(np.abs(_shortest_waves(image)).sum(0)) > threshold for image in patterns[:3])
 
 
 def _shortest_waves(image: np.ndarray) -> np.ndarray:
-    """In tiles all over the image, the mean and the waves that alternate across, down and both ways: (tiles, 2, 2)."""
+    """Return each tile's mean and its waves that alternate across, down and both ways, as (tiles, 2, 2)."""
     within = np.arange(_TILE_PX)
     rows, columns = (2 * np.linspace(0, (side - _TILE_PX) // 2, _TILES, dtype=int) for side in image.shape)
     tiles = np.lib.stride_tricks.sliding_window_view(image, (_TILE_PX, _TILE_PX))[rows[:, None], columns]

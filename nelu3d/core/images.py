@@ -1,4 +1,4 @@
-"""Image files. They pass through bytes, because OpenCV cannot open every path on Windows."""
+"""Image files pass through bytes, because OpenCV cannot open every path on Windows."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ _TURN_BACK = {
 def _decode(path: Path) -> np.ndarray:
     damaged = Refusal(f"{path} is cut short or damaged.", "Copy it again, or take it again.")
     data = read_bytes(path)
-    require_pixels(*_stated_size(data), str(path))
+    require_pixels(*_read_header_size(data), str(path))
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
@@ -37,11 +37,11 @@ def _decode(path: Path) -> np.ndarray:
     if image is None:
         raise damaged
     require_pixels(image.shape[1], image.shape[0], str(path))
-    return _as_stored(image, data, path) if data[:2] in (b"II", b"MM") else image
+    return _restore_tiff(image, data, path) if data[:2] in (b"II", b"MM") else image
 
 
-def _stated_size(data: bytes) -> tuple[int, int]:
-    """From the header, since a small file can unpack to gigabytes. What is wrong with a header is left to OpenCV."""
+def _read_header_size(data: bytes) -> tuple[int, int]:
+    """A small file can unpack to gigabytes, so its size is read first. A faulty header is left to OpenCV."""
     from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
     readers: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
@@ -59,7 +59,7 @@ def _stated_size(data: bytes) -> tuple[int, int]:
     return 0, 0
 
 
-def _as_stored(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
+def _restore_tiff(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
     """Undo what OpenCV does to a TIFF: it turns the picture, and scrambles deep colours in separate planes."""
     import tifffile
 
@@ -75,7 +75,7 @@ def _as_stored(image: np.ndarray, tiff: bytes, path: Path) -> np.ndarray:
 
 
 def read_image(path: Path) -> np.ndarray:
-    """uint8 or uint16, without alpha: (height, width), or (height, width, 3) in RGB order."""
+    """Return uint8 or uint16 without alpha: (height, width), or (height, width, 3) in RGB order."""
     image = _decode(path)
     if image.dtype not in (np.uint8, np.uint16):
         raise Refusal(f"{path} holds {image.dtype} values. Save it with unsigned whole numbers of 8 to 16 bits.")
@@ -83,7 +83,7 @@ def read_image(path: Path) -> np.ndarray:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """True where the image is neither zero nor transparent."""
+    """The mask is true where the image is neither zero nor transparent."""
     image = np.atleast_3d(_decode(path))
     marked = image > (0 if path.suffix.lower() in LOSSLESS else image.max() // 2)  # JPEG speckles the black
     return np.asarray(marked[..., :3].any(-1) & marked[..., 3:].all(-1))
@@ -96,8 +96,8 @@ def write_png(path: Path, image: np.ndarray) -> None:
     path.write_bytes(cv2.imencode(".png", stored)[1].data)
 
 
-def marked_simulated(picture: np.ndarray) -> np.ndarray:
-    """An RGB picture that nobody can take for one of a real part."""
+def mark_simulated(picture: np.ndarray) -> np.ndarray:
+    """Label an RGB picture, so that nobody can take it for one of a real part."""
     scale = picture.shape[1] / 900
     corner, thickness = (round(12 * scale), round(34 * scale)), max(1, round(2 * scale))
     return cv2.putText(
@@ -106,12 +106,12 @@ def marked_simulated(picture: np.ndarray) -> np.ndarray:
 
 
 def is_grey(image: np.ndarray) -> bool:
-    """Whether an image is mono, or mono saved as RGB."""
+    """Return whether an image is mono, or mono saved as RGB."""
     return image.ndim == 2 or all((part[..., 1:] == part[..., :1]).all() for part in (image[::16, ::16], image))
 
 
 def mono_if_grey(images: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """The frames of one capture. Many programs and drivers give a mono camera's pictures as RGB."""
+    """Make a capture's frames mono if all are grey. Many programs give a mono camera's pictures as RGB."""
     if not all(map(is_grey, images)):
         return list(images)
     return [image if image.ndim == 2 else image[..., 0].copy() for image in images]
@@ -122,7 +122,7 @@ def size_text(image: np.ndarray) -> str:
 
 
 def binned(image: np.ndarray, factor: int) -> np.ndarray:
-    """Means of whole blocks. Pixel p of the result has its centre at (p + 0.5) * factor - 0.5."""
+    """Average whole blocks. Pixel p of the result has its centre at (p + 0.5) * factor - 0.5."""
     if factor == 1:
         return image
     height, width = image.shape[0] // factor, image.shape[1] // factor
@@ -130,7 +130,7 @@ def binned(image: np.ndarray, factor: int) -> np.ndarray:
 
 
 def infer_clip_level(images: Sequence[np.ndarray]) -> float:
-    """The value at which the sensor clips, for 8 to 16 bits at either end of the stored word."""
+    """Estimate the value at which the sensor clips, for 8 to 16 bits at either end of the stored word."""
     peak = max(int(image.max()) for image in images)
     used_bits = int(np.bitwise_or.reduce([np.bitwise_or.reduce(image, None) for image in images]))
     step = min(used_bits & -used_bits, 256) if images[0].dtype == np.uint16 and used_bits else 1

@@ -1,12 +1,12 @@
-"""The small JSON files of a recording, as people save them: any byte-order mark, keys in any letter case."""
+"""This reads and writes a recording's small JSON files, with any byte-order mark and keys in any letter case."""
 
 import json
 import re
 import stat
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
@@ -24,14 +24,14 @@ _SYNTAX_REMEDIES = (
 )
 
 
-def read_bytes(path: Path, most_mb: float = MAX_FILE_MB) -> bytes:
+def read_bytes(path: Path, max_mb: float = MAX_FILE_MB) -> bytes:
     try:
         found = path.stat()
         if not stat.S_ISREG(found.st_mode):  # reading a pipe or a device might never end
             raise Refusal(f"{path} is {'a folder, ' * stat.S_ISDIR(found.st_mode)}not a file.", "Name a file.")
-        if found.st_size > most_mb * 1e6:
+        if found.st_size > max_mb * 1e6:
             raise Refusal(
-                f"{path} holds {found.st_size / 1e6:,.1f} MB, and the limit for such a file is {most_mb:,g} MB.",
+                f"{path} holds {found.st_size / 1e6:,.1f} MB, and the limit for such a file is {max_mb:,g} MB.",
                 "Check that it is the right file.",
             )
         return path.read_bytes()
@@ -39,7 +39,7 @@ def read_bytes(path: Path, most_mb: float = MAX_FILE_MB) -> bytes:
         raise Refusal(f"Cannot read {path}: {error.strerror or error}.", "Check its name and permissions.") from error
 
 
-def nested_too_deeply(path: Path) -> Refusal:
+def nesting_error(path: Path) -> Refusal:
     return Refusal(f"{path} is nested too deeply to be read.", "Check that it is the right file.")
 
 
@@ -54,13 +54,13 @@ def read_json(path: Path) -> dict:
     try:
         data = json.loads(read_bytes(path, MAX_JSON_MB), object_pairs_hook=table)
     except RecursionError as error:
-        raise nested_too_deeply(path) from error
+        raise nesting_error(path) from error
     except UnicodeError as error:
         raise Refusal(f"{path} is not Unicode text.", "Save it again with the encoding UTF-8.") from error
     except ValueError as error:
         raise Refusal(f"{path} is not valid JSON ({error}).", _syntax_remedy(error)) from error
     if not isinstance(data, dict):
-        raise Refusal(f"{path} must hold named values between braces.", "Correct it.")
+        raise Refusal(f"{path} is not a JSON object.", 'Put its values between braces, as in {"name": 1}.')
     return table([(key.strip().lower(), value) for key, value in data.items()])
 
 
@@ -70,10 +70,10 @@ def _syntax_remedy(error: ValueError) -> str:
 
 
 def read_model(model: type[Model], path: Path) -> Model:
-    return validated(model, read_json(path), path)
+    return validate_model(model, read_json(path), path)
 
 
-def validated(model: type[Model], data: dict, path: Path) -> Model:
+def validate_model(model: type[Model], data: dict, path: Path) -> Model:
     """A null counts as a value left out."""
     try:
         return model.model_validate({key: value for key, value in data.items() if value is not None})
@@ -86,3 +86,11 @@ def write_json(path: Path, data: dict) -> None:
     with atomic(path, force=True) as draft:
         # A file name that is not UTF-8 holds lone surrogates, which this writes as JSON's own escapes.
         draft.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n", "utf-8", "backslashreplace")
+
+
+def make_storable(text: object) -> object:
+    """Python reads a byte that is not UTF-8 as a lone surrogate, which no file can hold. It becomes U+FFFD."""
+    return re.sub("[\ud800-\udfff]", "\N{REPLACEMENT CHARACTER}", text) if isinstance(text, str) else text
+
+
+Text = Annotated[str, BeforeValidator(make_storable)]

@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted, and quick refusals when the disk or the memory is too small."""
+"""These limits bound the inputs, and refuse early when the disk or the memory is too small."""
 
 import shutil
 from pathlib import Path
@@ -42,10 +42,10 @@ def require_memory(needed_bytes: float, what: str) -> None:
 def _require(needed: float, free: float, what: str, resource: str, otherwise: str) -> None:
     if needed > free:
         raise Refusal(
-            f"{what} needs {_amount(needed)} of {resource}, and {_amount(free)} is free. "
-            f"Free {_amount(needed - free)} more, or {otherwise}."
+            f"{what} needs {_format_size(needed)} of {resource}, and {_format_size(free)} is free. "
+            f"Free {_format_size(needed - free)} more, or {otherwise}."
         )
 
 
-def _amount(size_bytes: float) -> str:
+def _format_size(size_bytes: float) -> str:
     return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.1f} MB"

@@ -1,4 +1,4 @@
-"""A coloured triangle mesh in millimetres, and the one layout of binary PLY that results use."""
+"""A mesh has coloured triangles in millimetres, and is stored in one layout of binary PLY."""
 
 import re
 from dataclasses import dataclass

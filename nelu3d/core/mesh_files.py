@@ -1,4 +1,4 @@
-"""Writing a mesh for other programs. PLY, STL and OBJ are in millimetres, in the camera frame or upright.
+"""This writes a mesh for other programs. PLY, STL and OBJ are in millimetres, in the camera frame or upright.
 
 glTF prescribes metres, y up and linear colours, so a GLB is converted to those and faces its viewer.
 """
@@ -24,7 +24,7 @@ _LEVEL_CAMERA_FROM_TABLE = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], 
 
 
 def names_mesh_file(path: Path) -> bool:
-    """Whether a name that was given for an output asks for one mesh file, and not for a folder."""
+    """Return whether a name that was given for an output asks for one mesh file, and not for a folder."""
     if path.suffix.lower() not in MESH_FILE.suffixes + _NOT_WRITTEN:
         return False
     with writing_to(path):
@@ -36,7 +36,10 @@ def names_mesh_file(path: Path) -> bool:
 
 def require_mesh_name(path: Path) -> None:
     if path.suffix.lower() not in MESH_FILE.suffixes:
-        raise Refusal(f"{path.name} names no format that can be written.", "End the name in .ply, .stl, .obj or .glb.")
+        raise Refusal(
+            f"{path.name} does not end in a mesh format that can be written.",
+            "End the name in .ply, .stl, .obj or .glb.",
+        )
 
 
 def write_mesh(mesh: Mesh, path: Path, force: bool = False, table_from_camera: np.ndarray | None = None) -> Path:
@@ -74,7 +77,7 @@ def _write_obj(mesh: Mesh, path: Path) -> None:
 
 
 def _write_glb(mesh: Mesh, path: Path) -> None:
-    """Through bytes, because Open3D cannot open every path on Windows."""
+    """The file passes through bytes, because Open3D cannot open every path on Windows."""
     import trimesh
 
     used, triangles = np.unique(mesh.triangles, return_inverse=True)

@@ -1,4 +1,4 @@
-"""What an output may replace: only the files of an earlier output of its own kind, and never an input."""
+"""An output may replace only the files of an earlier output of its own kind, and never an input."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,8 @@ class FolderKind:
 
     @classmethod
     def marked(cls, name: str, *names: str, marker: Callable[[Path], bool]) -> "FolderKind":
-        """One whose files have fixed names, and that `marker` tells from a user's folder with some of those names."""
-        return cls(name, lambda folder: present(folder, names) if marker(folder) else [])
+        """This kind's files have fixed names. `marker` tells it from a user's folder that has some of those names."""
+        return cls(name, lambda folder: find_files(folder, names) if marker(folder) else [])
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ CALIBRATION = FileKind("a calibration", (".nelu",), b'{"__metadata__":')
 PDF = FileKind("a PDF", (".pdf",), b"%PDF-")
 
 
-def present(folder: Path, names: Iterable[str]) -> list[Path]:
+def find_files(folder: Path, names: Iterable[str]) -> list[Path]:
     return [folder / name for name in names if (folder / name).is_file()]
 
 
@@ -51,9 +51,9 @@ def require_free(path: Path, force: bool, kind: Kind | None = None, inputs: Iter
     """
     with writing_to(path):
         _require_writable(path)
-        if not path.exists() or (path.is_dir() and isinstance(kind, FolderKind) and not entries(path)):
+        if not path.exists() or (path.is_dir() and isinstance(kind, FolderKind) and not list_entries(path)):
             return []
-        replaced = _replaceable(path, kind)
+        replaced = _list_replaceable(path, kind)
         for source in map(Path, inputs):
             if source.is_file() and any(source.samefile(old) for old in replaced if old.exists()):
                 raise Refusal(f"Writing {path} would replace its own input, {source}.", "Choose another name.")
@@ -71,7 +71,7 @@ def writing_to(path: Path) -> Iterator[None]:
         raise Refusal(f"Cannot write {path}: {error.strerror or error}.", remedy) from error
 
 
-def _replaceable(path: Path, kind: Kind | None) -> list[Path]:
+def _list_replaceable(path: Path, kind: Kind | None) -> list[Path]:
     if isinstance(kind, FolderKind):
         if path.is_dir() and (files := list(kind.files(path))):
             return files

@@ -1,4 +1,4 @@
-"""Progress as events that any front end can show, and cancelling from any thread."""
+"""Progress is reported as events that any front end can show. Any thread can cancel."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +19,7 @@ class Step:
 
 
 class Progress:
-    """Handed to every long run. Each report is also a point at which the run can be cancelled."""
+    """Every long run is handed one of these. Each report is also a point at which the run can be cancelled."""
 
     def __init__(self, listener: Callable[[Step], None] | None = None) -> None:
         self._listener = listener
@@ -42,7 +42,7 @@ class Progress:
             self._listener(Step(task, done, total))
 
     def without(self, task: str) -> "Progress":
-        """For a run within a run: it is cancelled with this one, and passes on every report but that task's."""
+        """Return the progress for an inner run, which is cancelled with this one and hides that task's reports."""
         inner = Progress(lambda step: None if step.task == task else self.report(step.task, step.done, step.total))
         inner._cancelled = self._cancelled
         return inner

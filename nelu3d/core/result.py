@@ -1,4 +1,4 @@
-"""A reconstruction's result, and the folder that holds it."""
+"""A reconstruction's result is stored as a folder."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +12,12 @@ import tifffile
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, flush
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 from nelu3d.core.images import read_image, write_png
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
-from nelu3d.core.outputs import FolderKind, present
+from nelu3d.core.outputs import FolderKind, find_files
 
 REPORT, EXTRAPOLATED, SIGMA = "report.json", "extrapolated.png", "sigma.tiff"
 Writers = dict[str, Callable[[Path], object]]  # by the name of the file that each writes
@@ -73,11 +73,11 @@ class Result:
                 sigma_mm=tifffile.imread(folder / SIGMA) if (folder / SIGMA).exists() else None,
             )
         except (OSError, ValueError, Refusal) as error:
-            raise Refusal(f"{folder} is not a whole result ({error}). Reconstruct the scan again.") from error
+            raise Refusal(f"{folder} is not a complete result ({error}).", "Reconstruct the scan again.") from error
 
 
 def write_folder(folder: Path, force: bool, kind: FolderKind, writers: Writers, report: dict) -> Path:
-    """Several files at once, so that encoding overlaps the wait for the disk."""
+    """Write several files at once, so that encoding overlaps the wait for the disk."""
 
     def write(name: str) -> None:
         writers[name](draft / name)
@@ -91,19 +91,19 @@ def write_folder(folder: Path, force: bool, kind: FolderKind, writers: Writers, 
     return folder
 
 
-def reports(folder: Path, figure: str) -> bool:
-    """Whether the folder's report is one of ours, with this among what it measured."""
+def has_report(folder: Path, figure: str) -> bool:
+    """Return whether the folder's report is one of ours, with this among what it measured."""
     with suppress(Refusal):
         report = read_json(folder / REPORT)
         return "version" in report and isinstance(report.get("measured"), dict) and figure in report["measured"]
     return False
 
 
-def _is_result(folder: Path) -> bool:
-    return len(present(folder, _FILES)) == len(_FILES) or reports(folder, "pixels")
+def _is_ours(folder: Path) -> bool:
+    return len(find_files(folder, _FILES)) == len(_FILES) or has_report(folder, "pixels")
 
 
-RESULT = FolderKind.marked("a result", *_FILES, EXTRAPOLATED, SIGMA, marker=_is_result)
+RESULT = FolderKind.marked("a result", *_FILES, EXTRAPOLATED, SIGMA, marker=_is_ours)
 
 
 def is_result(folder: Path) -> bool:
@@ -111,5 +111,5 @@ def is_result(folder: Path) -> bool:
 
 
 def result_frames(folder: Path) -> list[Path]:
-    """In order. A frame that failed, or is still to come, has no folder."""
-    return [path for path in entries(folder) if is_result(path)] if folder.is_dir() else []
+    """List a sequence's results in order. A frame that failed, or is still to come, has no folder."""
+    return [path for path in list_entries(folder) if is_result(path)] if folder.is_dir() else []

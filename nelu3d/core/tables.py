@@ -1,4 +1,4 @@
-"""Tables with a row for each folder, as programs write them and as spreadsheets save them."""
+"""These tables have a row for each folder. They are read as programs write them and as spreadsheets save them."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ class Table:
     unit: str  # with which that name ends
 
     def rows_for(self, keys: Collection[str], also_blank: bool = False) -> Iterator[tuple[str, dict[str, str]]]:
-        """Each row that gives one of these folders a number: its place in words, and its cells by column."""
+        """Yield the place in words, and the cells by column, of each row that gives one of these folders a number."""
         width = len(self.names)
         for line, row in enumerate(self.rows, self.first_line):
             padded, where = [cell.strip() for cell in row] + [""] * (width + 1), f"Line {line} of {self.path}"
@@ -43,7 +43,7 @@ class Table:
 
 
 def folder_key(name: str) -> str:
-    """The same for every spelling of a folder's name: spreadsheets turn 003 into 3, or into 3.0."""
+    """Normalise a folder's name, since spreadsheets turn 003 into 3, or into 3.0."""
     name = unicodedata.normalize("NFKC", name).strip(" \t'=\"/\\").lower()
     return str(int(number[1])) if (number := re.fullmatch(r"(\d+)(?:[.,]0+)?", name)) else name
 
@@ -71,8 +71,8 @@ def write_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def number_in(cell: str, units: Mapping[str, float], column_unit: str) -> float | None:
-    """Scaled by the cell's unit, or else by its column's. The last point or comma is the decimal mark.
+def parse_number(cell: str, units: Mapping[str, float], column_unit: str) -> float | None:
+    """The number is scaled by the cell's unit, or else by its column's. The last point or comma is the decimal mark.
 
     A thousands mark that is misread as one disagrees with the photographs.
     """

@@ -1,3 +1,3 @@
-"""The product's version, which calibrations and reports record."""
+"""Calibrations and reports record this version."""
 
 VERSION = "0.3.0"

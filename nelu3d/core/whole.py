@@ -1,4 +1,4 @@
-"""A whole object, merged from many views, and the folder that holds it."""
+"""A whole object is merged from many views, and stored as a folder."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,26 +12,18 @@ from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
 from nelu3d.core.outputs import FolderKind
-from nelu3d.core.result import REPORT, Writers, reports, write_folder
+from nelu3d.core.result import REPORT, Writers, has_report, write_folder
 from nelu3d.geometry.vectors import unit
 
 SOLID, SIGMA, SHARED_SIGMA = "solid.ply", "sigma.npy", "shared_sigma.npy"
 MADE_UP_RGB = (255, 0, 255)  # no measured vertex has this colour
-WHOLE = FolderKind.marked(
-    "a merged object",
-    REPORT,
-    "mesh.ply",
-    SOLID,
-    SIGMA,
-    SHARED_SIGMA,
-    "preview.png",
-    marker=lambda folder: reports(folder, "share"),
-)
+_FILES = (REPORT, "mesh.ply", SOLID, SIGMA, SHARED_SIGMA, "preview.png")
+WHOLE = FolderKind.marked("a merged object", *_FILES, marker=lambda folder: has_report(folder, "share"))
 
 
 @dataclass(frozen=True, eq=False)
 class Whole:
-    """In the camera frame of the first view that was used."""
+    """Its frame is the camera frame of the first view that was used."""
 
     mesh: Mesh  # the measured surface, and nothing else
     solid: Mesh  # closed; the vertices that no view measured have the colour MADE_UP_RGB
@@ -42,18 +34,18 @@ class Whole:
 
     @property
     def made_up(self) -> np.ndarray:
-        """For each vertex of the solid."""
+        """This marks the solid's vertices that no view measured."""
         return (self.solid.colours == MADE_UP_RGB).all(1)
 
     @property
     def table_plane(self) -> np.ndarray | None:
-        """(a, b, c, d): a x + b y + c z + d is a point's height above the table, as it stood in the first view."""
+        """With this (a, b, c, d), a x + b y + c z + d is a point's height above the table in the first view."""
         table = self.report["table"]
         return None if table is None else np.array([*table["up"], table["offset_mm"]])
 
     @property
     def table_from_camera(self) -> np.ndarray | None:
-        """4 x 4, for exports: z is the height above the table, x runs to the camera's right, the part is centred."""
+        """This 4 x 4 centres the part for export. z is the height above the table, and x runs to the camera's right."""
         if (plane := self.table_plane) is None:
             return None
         up = plane[:3]

@@ -13,7 +13,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from nelu3d.core.calibration_summary import FORMAT, FORMAT_VERSION, CalibrationSummary, damaged
+from nelu3d.core.calibration_summary import FORMAT, FORMAT_VERSION, CalibrationSummary, damaged_error
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import CALIBRATION
@@ -164,9 +164,9 @@ class Calibration:
             with safe_open(path, "numpy") as file:
                 metadata, arrays = file.metadata(), {name: file.get_tensor(name) for name in file.offset_keys()}
             if metadata["checksum"] != _checksum(arrays, {name: metadata[name] for name in ("summary", "field")}):
-                raise damaged(path)
+                raise damaged_error(path)
         except (SafetensorError, KeyError, TypeError) as error:
-            raise damaged(path) from error
+            raise damaged_error(path) from error
 
         def part(name: str) -> dict[str, np.ndarray]:
             return {key.removeprefix(name): array for key, array in arrays.items() if key.startswith(name)}

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nelu3d.core.images import binned, marked_simulated
+from nelu3d.core.images import binned, mark_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
@@ -49,7 +49,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         confidence=whole(confidence / (1 + beyond), 0),
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
-        preview=marked_simulated(preview) if scene.capture.info.simulated else preview,
+        preview=mark_simulated(preview) if scene.capture.info.simulated else preview,
         report=_report(scene, method, measurement, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(take_pixels(measurement.sigma_mm, in_window), np.nan),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.views import ViewLabel, listed
+from nelu3d.core.views import ViewLabel, describe_views
 from nelu3d.reconstruction.registration.joining import Failure
 from nelu3d.reconstruction.registration.table_prior import Step
 
@@ -84,4 +84,4 @@ def table_warnings(labels: Sequence[ViewLabel], steps: Sequence[Step], pixel_mm:
 
 
 def _named(labels: Sequence[ViewLabel]) -> str:
-    return listed([label.name for label in labels])
+    return describe_views([label.name for label in labels])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.images import marked_simulated
+from nelu3d.core.images import mark_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.version import VERSION
 from nelu3d.core.whole import MADE_UP_RGB, Whole
@@ -77,7 +77,7 @@ def finish_whole(
         "capture": assembly.views[0].info.model_dump(mode="json"),
     }
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
-    preview = marked_simulated(preview) if simulated else preview
+    preview = mark_simulated(preview) if simulated else preview
     return Whole(mesh, closed, preview, report, sigmas.total[measured], sigmas.shared[measured])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
-from nelu3d.core.views import ViewLabel, listed
+from nelu3d.core.views import ViewLabel, describe_views
 from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
@@ -129,4 +129,4 @@ def _find_table(views: Sequence[SolvedView], empty: SolvedView | None) -> tuple[
 def _require_most(refusals: dict[str, Refusal], count: int, settings: Settings) -> None:
     if len(refusals) > settings.registration.most_left_out * count:
         name, first = next(iter(refusals.items()))
-        raise first.within(f"No surface was found in {listed(list(refusals))}. In view {name}:")
+        raise first.within(f"No surface was found in {describe_views(list(refusals))}. In view {name}:")

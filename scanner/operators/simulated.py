@@ -29,8 +29,8 @@ class SimulatedOperator:
             return True
         simulations = {
             OperatorAction.FOCUS: bench.stand_board,
-            OperatorAction.TURN_OVER: lambda: bench.lay(bench.world.placement + 1),
-            OperatorAction.LAY_OTHERWISE: lambda: bench.lay(bench.world.placement + 1),
+            OperatorAction.TURN_OVER: lambda: bench.lay(bench.placement + 1),
+            OperatorAction.LAY_OTHERWISE: lambda: bench.lay(bench.placement + 1),
             OperatorAction.AIM: bench.set_up,
             OperatorAction.FIX_CARD: bench.fix_card,
             OperatorAction.HOLD_BOARD: lambda: bench.hold_board(next(self._views)),

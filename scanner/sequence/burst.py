@@ -14,11 +14,10 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import write_json
 from nelu3d.core.limits import MAX_FRAMES, require_count, require_disk
 from nelu3d.core.progress import Progress
-from nelu3d.drivers.camera.contract import Camera, RawCamera
-from nelu3d.drivers.camera.raw import RawFrame
-from nelu3d.drivers.projector.strobe import RISE_US, SHORTEST_FLASH_US
+from nelu3d.drivers.camera.contract import Camera, RawCamera, RawFrame
+from nelu3d.drivers.projector.strobe import MIN_FLASH_US, RISE_US
+from nelu3d.profiles.projector import StrobeSettings
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.strobe import StrobeSettings
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.strobe_photographer import StrobePhotographer
 from nelu3d.scanner.sequence.folder import EMPTY, TAKEN, Burst
@@ -66,7 +65,7 @@ def record_burst(
     pattern, flash = (packing.unpacked(packed(image)) for image in trial)
     require_disk(folder, 2.05 * (frames + 1 + UNPACKED_AT_ONCE) * flash.nbytes, f"A burst of {frames:,} frames")
     info = photographer.capture_info(datetime.now().astimezone()).model_copy(update=taken.labels if taken else {})
-    delay_us = max(math.ceil(photographer.exposure_us), SHORTEST_FLASH_US) + _gap_us(profile)
+    delay_us = max(math.ceil(photographer.exposure_us), MIN_FLASH_US) + _gap_us(profile)
     asked = Burst(asked=frames, period_us=period_us, flash_delay_us=delay_us)
     with atomic(folder) as draft:
         Spool.create(draft, asked, info, packing, pattern, flash)
@@ -93,7 +92,7 @@ def _require_possible(profile: RigProfile, frames: int, rate_hz: float | None) -
     if frames < 1:
         raise Refusal(f"A burst cannot have {frames} frames.", "Ask for 1 or more.")
     require_count(frames, MAX_FRAMES, "frames", "The burst")
-    fastest_hz = 1e6 / _shortest_period_us(profile, profile.exposure.exposure_us or SHORTEST_FLASH_US)
+    fastest_hz = 1e6 / _shortest_period_us(profile, profile.exposure.exposure_us or MIN_FLASH_US)
     if rate_hz is not None and not 1 / 60 <= rate_hz <= fastest_hz:
         raise Refusal(
             f"This rig records from one frame a minute to {math.floor(fastest_hz)} a second, not {rate_hz:g}.",
@@ -108,7 +107,7 @@ def _gap_us(profile: RigProfile) -> float:
 
 
 def _shortest_period_us(profile: RigProfile, exposure_us: float) -> float:
-    flash_us = max(math.ceil(exposure_us), SHORTEST_FLASH_US)
+    flash_us = max(math.ceil(exposure_us), MIN_FLASH_US)
     return max(2 * (flash_us + _gap_us(profile)), flash_us / LED_DUTY)
 
 
@@ -121,7 +120,7 @@ def _expose(photographer: Photographer, rate_hz: float | None, progress: Progres
     period_us = math.ceil(1e6 / (rate_hz or USUAL_RATE_HZ))
     if _shortest_period_us(profile, photographer.exposure_us) > period_us:
         fitting_us = 0.99 * min(period_us / 2 - _gap_us(profile), period_us * LED_DUTY)  # cameras round up, too
-        if not profile.exposure.exposure_us and (rate_hz or fitting_us >= SHORTEST_FLASH_US):
+        if not profile.exposure.exposure_us and (rate_hz or fitting_us >= MIN_FLASH_US):
             photographer.set_exposure(math.floor(fitting_us))
     return period_us if rate_hz else max(period_us, math.ceil(_shortest_period_us(profile, photographer.exposure_us)))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from nelu3d.core.capture import is_capture
-from nelu3d.core.folders import entries, named
+from nelu3d.core.folders import find_named, list_entries
 from nelu3d.core.json_files import read_model
 
 BURST, TAKEN, EMPTY, SPOOL, UNPAIRED = "burst.json", "taken.json", "empty", "spool", "unpaired"
@@ -22,7 +22,7 @@ class Burst(BaseModel):
 
     @classmethod
     def of(cls, folder: Path) -> "Burst | None":
-        path = named(entries(folder), BURST)
+        path = find_named(list_entries(folder), BURST)
         return read_model(cls, path) if path else None
 
 
@@ -30,7 +30,7 @@ def frame_folders(folder: Path) -> list[Path]:
     """In order. A numbered folder counts even if it has lost its photographs, so that the loss is reported."""
     return [
         path
-        for path in entries(folder)
+        for path in list_entries(folder)
         if path.is_dir() and path.name.lower() != EMPTY and (path.name[-1].isdigit() or is_capture(path))
     ]
 
@@ -44,5 +44,5 @@ def is_sequence(folder: Path | str) -> bool:
 
 def shared_empty(folder: Path) -> Path | None:
     """The empty scene of every frame that has none of its own."""
-    path = named(entries(folder), EMPTY)
+    path = find_named(list_entries(folder), EMPTY)
     return path if path and path.is_dir() else None

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 if TYPE_CHECKING:
-    from nelu3d.drivers.camera.raw import RawFrame
+    from nelu3d.drivers.camera.contract import RawFrame
 
 
 class Packing(BaseModel):
@@ -28,8 +28,8 @@ class Packing(BaseModel):
     def unpacked(self, data: bytes) -> np.ndarray:
         if self.dtype:
             return np.frombuffer(data, self.dtype).reshape(self.shape)
+        from nelu3d.drivers.camera.contract import RawFrame
         from nelu3d.drivers.camera.pixels import decode
-        from nelu3d.drivers.camera.raw import RawFrame
 
         return decode(RawFrame(data, self.format_code, self.shape[1], self.shape[0], self.row_padding, None))
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 from nelu3d.core.json_files import read_json, read_model, write_json
 from nelu3d.core.mesh_files import names_mesh_file
 from nelu3d.core.outputs import FolderKind, require_free
@@ -53,7 +53,7 @@ def _holds_results(folder: Path) -> bool:
 def _files(folder: Path) -> Iterator[Path]:
     if _holds_results(folder):
         yield folder / SEQUENCE
-        for frame in entries(folder):
+        for frame in list_entries(folder):
             with suppress(Refusal):
                 yield from RESULT.files(frame) if "sequence" in read_json(frame / REPORT) else ()
 
@@ -79,7 +79,7 @@ class Results:
         if not self._ours:
             return set()
         by_name = {frame.name: frame for frame in frames}
-        results = [path for path in entries(self.folder) if (path / REPORT).is_file()]
+        results = [path for path in list_entries(self.folder) if (path / REPORT).is_file()]
         for result in progress.track("Checking the earlier results", results):
             made_from = read_json(result / REPORT).get("sequence", {}).get("photographs")
             if result.name not in by_name or made_from != fingerprint(by_name[result.name]):

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Cancelled, Refusal
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 from nelu3d.core.images import PHOTOGRAPHS
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.progress import Progress
@@ -113,7 +113,7 @@ def solve_run(
 def fingerprint(frame: Path) -> str:
     """Every burst has a frame 00000, so a name does not say what a result was made from."""
     checksum = 0
-    for path in entries(frame):
+    for path in list_entries(frame):
         if path.suffix.lower() in PHOTOGRAPHS:
             checksum = zlib.crc32(read_bytes(path), checksum)
     return f"{checksum:08x}"

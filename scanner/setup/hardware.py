@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.camera import genicam, usb
-from nelu3d.drivers.projector.screen import Monitor, list_monitors
+from nelu3d.drivers.projector.monitors import Monitor
+from nelu3d.drivers.projector.screen import list_monitors
 from nelu3d.drivers.serial_ports import Port, list_ports
 
 Device = TypeVar("Device")

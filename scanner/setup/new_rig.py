@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.folders import expanded
+from nelu3d.core.folders import expand_home
 from nelu3d.profiles import schema
 from nelu3d.profiles.camera import FolderSettings
 from nelu3d.scanner.setup import hardware
@@ -148,7 +148,7 @@ def _typed_question(table: str, model: type[BaseModel], key: str) -> Question:
 
 def _typed(text: str, name: str, setting: FieldInfo) -> Any:
     if setting.annotation is Path:  # a path that is copied from a file manager comes in quotes
-        return str(expanded(text.strip("\"'")).absolute())
+        return str(expand_home(text.strip("\"'")).absolute())
     if setting.annotation not in (int, float):
         return text
     try:

@@ -9,10 +9,9 @@ from pydantic import AwareDatetime, BaseModel
 
 from nelu3d.core.capture import bracket_folder
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.json_files import read_json, read_model, write_json
+from nelu3d.core.json_files import Text, read_json, read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
-from nelu3d.core.text import Text
 from nelu3d.core.whole import Whole
 from nelu3d.scanner import merging, offline
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from nelu3d import profiles
 from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
-from nelu3d.core.folders import expanded, workspace_home
-from nelu3d.core.text import storable
-from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggestion
+from nelu3d.core.folders import expand_home, workspace_home
+from nelu3d.core.json_files import make_storable
+from nelu3d.profiles.reading import parse_document, parse_profile, read_profile, read_text, suggest
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.writing import commented, edited
+from nelu3d.profiles.writing import edit_profile, format_profile
 from nelu3d.scanner.workspace.calibrations import Calibrations
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Workspace:
     @refusing_unusable_paths()
     def rig(self, rig: str | Path) -> RigFile:
         """By name, or by the path of a TOML file."""
-        known, path = self.rigs(), expanded(rig).resolve()
+        known, path = self.rigs(), expand_home(rig).resolve()
         for found in known:
             if found.key == str(rig).lower() or found.path.resolve() == path:
                 return found
@@ -78,13 +78,13 @@ class Workspace:
             raise Refusal(f"There is no profile at {path}.", "Check the path, or make a new rig.", Action.new_rig)
         if str(rig).lower() in self.templates():
             raise Refusal(f"{rig} is a template.", "Make your own rig from it.", Action.new_rig)
-        raise Refusal(f"There is no rig named {rig}.", f"{suggestion(str(rig), (found.key for found in known))}")
+        raise Refusal(f"There is no rig named {rig}.", f"{suggest(str(rig), (found.key for found in known))}")
 
     def template(self, name: str) -> dict[str, Any]:
         """A template's tables, to be filled in and given to `create_rig`."""
         path = self.templates().get(name.lower())
         if path is None:
-            raise Refusal(f"There is no template named {name}.", f"{suggestion(name, self.templates())}")
+            raise Refusal(f"There is no template named {name}.", f"{suggest(name, self.templates())}")
         return parse_document(read_text(path), path).unwrap()
 
     def new_rig_path(self, name: str, force: bool = False) -> Path:
@@ -98,7 +98,7 @@ class Workspace:
         return taken.path if taken and not taken.bundled else self.home / "profiles" / f"{name}.toml"
 
     def create_rig(self, name: str, tables: Mapping[str, Any], force: bool = False) -> RigFile:
-        _save_profile(commented(tables), self.new_rig_path(name, force))
+        _save_profile(format_profile(tables), self.new_rig_path(name, force))
         return self.rig(name)
 
     def edit_rig(self, rig: str | Path, changes: Mapping[str, Any]) -> RigFile:
@@ -106,8 +106,8 @@ class Workspace:
         found = self.rig(rig)
         text, path = read_text(found.path), found.path
         if found.bundled:
-            text, path = commented(self.template(found.name)), self.new_rig_path(found.name, force=True)
-        _save_profile(edited(text, changes, path), path)
+            text, path = format_profile(self.template(found.name)), self.new_rig_path(found.name, force=True)
+        _save_profile(edit_profile(text, changes, path), path)
         return self.rig(path)
 
     def calibrations(self, rig: str | Path) -> Calibrations:
@@ -162,7 +162,7 @@ def _profiles_in(folder: Path) -> dict[str, Path]:
 
 
 def _save_profile(text: str, path: Path) -> None:
-    if storable(text) != text:
+    if make_storable(text) != text:
         raise Refusal(
             "Nothing was saved, because a setting holds a character that is not Unicode.",
             "Set the terminal's encoding to UTF-8, or rename the file that the setting names.",

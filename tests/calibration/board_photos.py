@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.board import Board
+from nelu3d.core.board_print import draw_board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.images import write_png
 from nelu3d.core.sweep import Stop, write_camera, write_stops
@@ -25,7 +26,7 @@ def rotation(degrees):
 
 def printed(board, ink_spread_px, blur_px, ink=0.06, paper=0.86):
     """The sheet's albedo, with a margin."""
-    white = np.pad(board.image(PX_PER_MM), MARGIN_MM * PX_PER_MM, constant_values=255)
+    white = np.pad(draw_board(board, PX_PER_MM), MARGIN_MM * PX_PER_MM, constant_values=255)
     white = cv2.erode(white, np.ones((2 * ink_spread_px + 1,) * 2, np.uint8)).astype(np.float32) / 255
     return cv2.GaussianBlur(ink + (paper - ink) * white, (0, 0), blur_px)
 

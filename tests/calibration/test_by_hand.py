@@ -15,7 +15,7 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual.rig import VirtualRig
-from nelu3d.drivers.virtual.webcam import tone_curve
+from nelu3d.drivers.virtual.sensor import tone_curve
 from nelu3d.metrology.artefacts.fits import fit_sphere
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.reconstruction.field.calibration import Calibration

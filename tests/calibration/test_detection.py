@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from nelu3d.calibration.target.detection import find_board
+from nelu3d.core.board_print import charuco_layout
 from nelu3d.core.camera import CameraModel
 from tests.calibration.prints import CAMERA, CHESSBOARD, CIRCLES, FULL, RING, STAGGERED, Shot, changed
 
@@ -82,7 +83,7 @@ def test_a_chessboard_is_found_with_its_rows_and_columns_swapped():
 
 def test_ids_and_points_are_opencvs():
     corners = find_board(Shot().photo(), RING)
-    assert np.allclose(RING.opencv().getChessboardCorners()[corners.ids], corners.points_mm)
+    assert np.allclose(charuco_layout(RING).getChessboardCorners()[corners.ids], corners.points_mm)
 
 
 def test_depth_and_colour_do_not_matter():

@@ -119,8 +119,8 @@ def test_plain_coordinates_work_on_a_dense_sweep(tmp_path, monkeypatch):
 
 
 def test_light_from_two_lenses_is_not_taken_for_a_bump_and_gets_plain_coordinates(tmp_path, monkeypatch):
-    bench, other = Bench(**SMALL), Bench(**SMALL, baseline_mm=100, baseline_deg=180).rig.world
-    world, own = bench.rig.world, bench.rig.world.photograph
+    bench, other = Bench(**SMALL), Bench(**SMALL, baseline_mm=100, baseline_deg=180).rig
+    world, own = bench.rig, bench.rig.photograph
 
     def photograph(image, *exposure):
         other.stage_mm = world.stage_mm

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nelu3d.core.board import Board
+from nelu3d.core.board_print import charuco_layout, draw_board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.camera_file import read_camera
 from nelu3d.core.errors import Refusal
@@ -90,17 +91,17 @@ def test_board_json_as_notepad_saves_it(folder, encoding):
 def test_a_board_that_cannot_be_is_refused(folder, changes, message):
     (folder / "board.json").write_text(json.dumps(BOARD.model_dump() | changes))
     with pytest.raises(Refusal, match=message):
-        Sweep.open(folder).board.opencv()
+        charuco_layout(Sweep.open(folder).board)
 
 
 @pytest.mark.parametrize("legacy", [False, True])
 def test_the_print_is_opencvs_with_a_white_middle(legacy):
     board = BOARD.model_copy(update={"legacy": legacy})
-    expected = board.opencv().generateImage((8 * 90, 6 * 90))
+    expected = charuco_layout(board).generateImage((8 * 90, 6 * 90))
     x0, y0, x1, y1 = (round(6 * mm) for mm in board.blank_mm)
     expected[y0:y1, x0:x1] = 255
-    assert np.array_equal(board.image(6), expected)
-    assert board.image(3.4).mean() == pytest.approx(expected.mean(), abs=0.05)
+    assert np.array_equal(draw_board(board, 6), expected)
+    assert draw_board(board, 3.4).mean() == pytest.approx(expected.mean(), abs=0.05)
 
 
 @pytest.mark.parametrize("name", ["camera.yml", "camera.xml", "camera.json"])

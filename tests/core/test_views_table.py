@@ -24,7 +24,12 @@ def test_a_spreadsheets_table_is_understood(folder):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"), [("000,0,half", "Line 2 .* 'half'"), ("000,0,0\n0,0,90", "second place"), ("000,0,22,5", "22.5")]
+    ("rows", "cause"),
+    [
+        ("000,0,half", "Line 2 .* 'half'"),
+        ("000,0,0\n0,0,90", "two different placements or angles"),
+        ("000,0,22,5", "22.5"),
+    ],
 )
 def test_a_row_that_cannot_be_trusted_is_named(folder, rows, cause):
     (folder / "views.csv").write_text(f"folder,placement,angle_deg\n{rows}\n")

@@ -15,7 +15,7 @@ import pytest
 from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.projector import screen
 from nelu3d.drivers.projector.screen import list_monitors, open_screen
-from nelu3d.profiles.screen import ScreenSettings
+from nelu3d.profiles.projector import ScreenSettings
 from tests.drivers.x_server import MAIN, PROJECTOR, two_monitors, wait_for, wayland_desktop
 
 NOISE = np.random.default_rng(0).integers(0, 256, (240, 322, 3), np.uint8)

@@ -10,7 +10,7 @@ from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.projector.contract import ScreenProjector, StrobeProjector
 from nelu3d.drivers.projector.screen import open_screen
 from nelu3d.drivers.virtual.rig import VirtualRig
-from nelu3d.profiles.screen import ScreenSettings
+from nelu3d.profiles.projector import ScreenSettings
 from nelu3d.profiles.virtual import VirtualSettings
 from tests.drivers.x_server import two_monitors
 

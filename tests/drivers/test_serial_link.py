@@ -12,7 +12,7 @@ from nelu3d.drivers import serial_ports
 from nelu3d.drivers.serial_link import SerialLink, cut_line, opening_advice
 from nelu3d.drivers.serial_ports import find_port
 from nelu3d.drivers.stage.connect import open_stage
-from nelu3d.profiles.serial_port import PortSettings
+from nelu3d.profiles.table import PortSettings
 from tests.drivers.fakes.zaber import FakeZaber
 from tests.drivers.serial_benches import impatient
 

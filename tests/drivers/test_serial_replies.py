@@ -6,7 +6,7 @@ import pytest
 
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector import strobe
-from nelu3d.drivers.serial_link import LONGEST_LINE, cut_line
+from nelu3d.drivers.serial_link import MAX_LINE_BYTES, cut_line
 from nelu3d.drivers.stage import grbl_replies, zaber
 from nelu3d.drivers.stage.thorlabs import POSITION, Frame, cut_frame
 from tests.drivers.fakes.zaber import FakeZaber
@@ -56,12 +56,12 @@ def test_zaber_reply_with_a_wrong_checksum_is_dropped():
 
 @pytest.mark.parametrize("position", ["nan,0,0", "1e999,0,0", "1.0.0,0,0", "1,2", "9" * 400 + ",0,0", "1\ufffd.0,0,0"])
 def test_grbl_spoilt_number_is_no_position(position):
-    assert grbl_replies.status(f"<Idle|MPos:{position}|FS:0,0>") is None
+    assert grbl_replies.parse_status(f"<Idle|MPos:{position}|FS:0,0>") is None
 
 
 def test_grbl_start_up_block_answers_nothing_of_ours():
     assert not grbl_replies.is_ok(">G20G91:ok")
-    assert grbl_replies.complaint(">G1:error:22") is None
+    assert grbl_replies.parse_fault(">G1:error:22") is None
 
 
 def test_no_flipped_bit_changes_a_strobe_reply():
@@ -77,6 +77,6 @@ def test_endless_line_does_not_fill_the_memory():
     for _ in range(100):
         buffer += noise.randbytes(1000).translate(None, b"\r\n")
         assert cut_line(buffer) is None
-    assert len(buffer) <= LONGEST_LINE
+    assert len(buffer) <= MAX_LINE_BYTES
     buffer += b"ok\r\n"
     assert grbl_replies.is_ok(cut_line(buffer))

@@ -19,7 +19,7 @@ def bench(request):
     """`board_mm` tells where the board really is."""
     if request.param == "virtual":
         rig = small_rig()
-        yield SimpleNamespace(stage=rig.stage, board_mm=lambda: rig.world.stage_mm)
+        yield SimpleNamespace(stage=rig.stage, board_mm=lambda: rig.stage_mm)
     elif request.param == "manual":
         marks = [20.0]
         stage = open_stage(

@@ -14,7 +14,7 @@ from nelu3d.core.errors import DeviceError
 from nelu3d.drivers import serial_link
 from nelu3d.drivers.projector.strobe import frame, open_strobe, parse_reply
 from nelu3d.drivers.serial_link import SerialLink, cut_line
-from nelu3d.profiles.strobe import StrobeSettings
+from nelu3d.profiles.projector import StrobeSettings
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.fakes.pty_device import wait_until
 from tests.drivers.fakes.strobe import PATTERN, TRIGGER, WHITE, SimulatedStrobe
@@ -94,7 +94,7 @@ def test_off_from_another_thread_ends_a_burst(board, strobe):
 
 def test_killed_host_leaves_the_leds_off_within_a_second(board):
     script = (
-        "import sys, time; from nelu3d.drivers.projector.strobe import *; from drivers import serial_link\n"
+        "import sys, time; from nelu3d.drivers.projector.strobe import *; from nelu3d.drivers import serial_link\n"
         "serial_link.REPLY_S = 20\n"
         "open_strobe(StrobeSettings(port=sys.argv[1])).fire(10**6, 1000); time.sleep(60)"
     )

@@ -12,7 +12,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import open_devices
 from nelu3d.drivers.stage.connect import open_turntable
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.turntable import GrblTableSettings, ManualTableSettings, ThorlabsTableSettings, ZaberTableSettings
+from nelu3d.profiles.stage import GrblTableSettings, ManualTableSettings, ThorlabsTableSettings, ZaberTableSettings
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.drivers.fakes.thorlabs import FakeThorlabs
 from tests.drivers.fakes.zaber import STEP_MM, FakeZaber

@@ -42,7 +42,7 @@ def test_a_burst_alternates_film_and_flash_while_the_object_falls_two_millimetre
     assert frames[0].shape == (240, 320, 3)
     assert all(film.mean() < 0.7 * flash.mean() for film, flash in zip(frames[::2], frames[1::2], strict=True))
     times_s = rig.camera.frame_times_s[::2]
-    heights = [np.nanmean(rig.camera_model.rays[..., 1] * rig.true_depth_mm(time_s)) for time_s in times_s]
+    heights = [np.nanmean(rig.camera_model.rays[..., 1] * rig.truth(time_s).depth_mm) for time_s in times_s]
     np.testing.assert_allclose(np.diff(heights), 2, atol=0.3)
 
 
@@ -90,9 +90,9 @@ def test_the_stage_carries_the_board_in_simulated_time_and_keeps_to_its_travel()
     rig, progress = small_rig(), Progress()
     rig.mount_board()
     rig.stage.home(progress)
-    start_s, depth_mm = rig.clock.now(), rig.true_depth_mm()[60, 80]
+    start_s, depth_mm = rig.clock.now(), rig.truth().depth_mm[60, 80]
     assert rig.stage.move_to(100, progress) == 100
-    assert rig.true_depth_mm()[60, 80] - depth_mm == pytest.approx(100, abs=0.3)
+    assert rig.truth().depth_mm[60, 80] - depth_mm == pytest.approx(100, abs=0.3)
     assert rig.clock.now() - start_s > 4
     for position_mm in (-1, 151, float("nan")):
         with pytest.raises(DeviceError, match="outside"):

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 from nelu3d.core.board import Board
-from nelu3d.drivers.virtual.frames import BENCH
+from nelu3d.core.board_print import charuco_layout
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.scenes import BALL_RADIUS_MM, BALL_SPACING_MM, MOVING, SPHERE_RADIUS_MM, STEP_MM, STILL
+from nelu3d.drivers.virtual.shapes import BENCH
 from nelu3d.profiles.virtual import SceneName, VirtualSettings
 from tests.drivers.small_rig import flat, photo, small_rig
 
 
 def surface_points(rig):
-    return (rig.camera_model.rays * rig.true_depth_mm()[..., None]).astype(float)
+    return (rig.camera_model.rays * rig.truth().depth_mm[..., None]).astype(float)
 
 
 def fit_sphere(points):
@@ -25,9 +26,9 @@ def fit_sphere(points):
 
 def seen_corners(rig):
     """The saddle points that OpenCV finds, on the nominal board and in the image."""
-    board, frame = rig.world.board, (photo(rig, flat(rig)) / 16).astype(np.uint8)
-    pixels, ids = cv2.aruco.CharucoDetector(board.opencv()).detectBoard(frame)[:2]
-    return board.opencv().getChessboardCorners()[ids.ravel()].astype(float), pixels.reshape(-1, 2)
+    board, frame = rig.board, (photo(rig, flat(rig)) / 16).astype(np.uint8)
+    pixels, ids = cv2.aruco.CharucoDetector(charuco_layout(board)).detectBoard(frame)[:2]
+    return charuco_layout(board).getChessboardCorners()[ids.ravel()].astype(float), pixels.reshape(-1, 2)
 
 
 @pytest.mark.parametrize(("view", "scale", "print_scale"), [(None, 1, 1), (1, 1, 1), (2, 0.1, 0.97)])
@@ -37,7 +38,7 @@ def test_board_corners_have_no_bias(view, scale, print_scale):
     rig.camera.set_exposure(16667)
     rig.mount_board() if view is None else rig.hold_board(view)
     on_board_mm, pixels = seen_corners(rig)
-    rotation, origin_mm = rig.world.board_pose()
+    rotation, origin_mm = rig.board_pose()
     errors = pixels - rig.camera_model.project(print_scale * on_board_mm @ rotation.T + origin_mm)
     assert len(errors) > 45
     assert np.abs(errors.mean(0)).max() < 0.02
@@ -50,7 +51,7 @@ def test_the_recommended_board_can_be_read_at_both_ends(size):
     rig.mount_board()
     board = rig.settings.board
     for position_mm in (rig.settings.near_mm, rig.settings.far_mm):
-        rig.world.stage_mm = position_mm
+        rig.stage_mm = position_mm
         assert len(seen_corners(rig)[0]) > 0.7 * 2 * (board.columns + board.rows - 4)
 
 
@@ -70,7 +71,7 @@ def test_the_light_in_the_photographs_agrees_with_the_true_depth(baseline_deg, k
 
 def test_the_projector_is_a_lens_that_stands_where_the_baseline_says():
     rig = small_rig(scene="bowl", baseline_deg=-90, baseline_mm=150, scale=3, projector_distortion=0)
-    seen = rig.measurable()
+    seen = rig.truth().measurable
     points, pixels = np.c_[surface_points(rig)[seen], np.ones(seen.sum())], rig.truth().projector_px[seen]
     rows = [np.c_[points * (1 - axis), points * axis, -points * pixels[:, axis, None]] for axis in (0, 1)]
     projection = np.linalg.svd(np.concatenate(rows), full_matrices=False)[2][-1].reshape(3, 4)
@@ -80,23 +81,23 @@ def test_the_projector_is_a_lens_that_stands_where_the_baseline_says():
 @pytest.mark.parametrize("scale", [0.05, 1, 20])
 def test_the_sphere_is_exact_at_any_scale(scale):
     rig = small_rig(scene="sphere", scale=scale)
-    seen = np.isfinite(rig.true_depth_mm())
+    seen = np.isfinite(rig.truth().depth_mm)
     points = surface_points(rig)[seen]
     centre, _ = fit_sphere(points)
     radius_mm = SPHERE_RADIUS_MM * scale
     np.testing.assert_allclose(np.linalg.norm(points - centre, axis=1), radius_mm, atol=1e-3 * scale)
-    np.testing.assert_allclose(rig.true_normals()[seen], (points - centre) / radius_mm, atol=2e-3)
+    np.testing.assert_allclose(rig.truth().normals[seen], (points - centre) / radius_mm, atol=2e-3)
     np.testing.assert_allclose(rig.camera_model.project(points), np.argwhere(seen)[:, ::-1], atol=1e-3)
-    assert 0.7 < rig.measurable().sum() / seen.sum() < 0.93
+    assert 0.7 < rig.truth().measurable.sum() / seen.sum() < 0.93
 
 
 def test_the_gauges_have_their_stated_sizes():
     rig = small_rig(scene="ball-bar")
-    points = surface_points(rig)[rig.measurable()]
+    points = surface_points(rig)[rig.truth().measurable]
     (left, radius_mm), (right, _) = (fit_sphere(points[side * points[:, 0] > 58]) for side in (-1, 1))
     assert (np.linalg.norm(left - right), radius_mm) == pytest.approx((BALL_SPACING_MM, BALL_RADIUS_MM), abs=2e-3)
     rig.place("steps")
-    front = rig.true_normals() @ BENCH.rotation[:, 2] < -0.999999
+    front = rig.truth().normals @ BENCH.rotation[:, 2] < -0.999999
     levels = np.unique(np.round(surface_points(rig)[front] @ BENCH.rotation[:, 2], 2))
     np.testing.assert_allclose(np.diff(levels), [STEP_MM] * 4, atol=0.011)
 
@@ -110,7 +111,7 @@ def test_every_scene_is_whole_and_mostly_measurable(scene):
         outside[1:-1, 1:-1, 1:-1] = True
         assert outside.all(), "its box cuts it"
     rig = small_rig(scene=scene)
-    assert rig.measurable().sum() > 0.7 * np.isfinite(rig.true_depth_mm()).sum() > 150
+    assert rig.truth().measurable.sum() > 0.7 * np.isfinite(rig.truth().depth_mm).sum() > 150
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -119,9 +120,9 @@ def test_the_board_travels_as_far_as_the_stage_says(reverse):
     rig.mount_board()
     poses = []
     for position_mm in (rig.settings.near_mm, rig.settings.far_mm):
-        rig.world.stage_mm = position_mm
-        rotation, origin_mm = rig.world.board_pose()
-        poses.append((rotation, origin_mm + rotation[:, :2] @ rig.world.board.size_mm / 2))
+        rig.stage_mm = position_mm
+        rotation, origin_mm = rig.board_pose()
+        poses.append((rotation, origin_mm + rotation[:, :2] @ rig.board.size_mm / 2))
     (near_rotation, near), (rotation, far) = poses
     assert (np.linalg.norm(far - near), far[2] - near[2]) == pytest.approx((200, 200), abs=0.1)
     assert np.degrees((rotation @ near_rotation.T)[2, 1]) == pytest.approx(0.02, abs=1e-4)
@@ -130,10 +131,10 @@ def test_the_board_travels_as_far_as_the_stage_says(reverse):
 
 def test_the_empty_scene_differs_only_by_the_object_and_its_shadow():
     rig = small_rig(scene="bowl")
-    with_bowl, bowl = photo(rig, flat(rig)), np.isfinite(rig.true_depth_mm())
+    with_bowl, bowl = photo(rig, flat(rig)), np.isfinite(rig.truth().depth_mm)
     rig.clear()
     empty = photo(rig, flat(rig))
-    assert not np.isfinite(rig.true_depth_mm()).any()
+    assert not np.isfinite(rig.truth().depth_mm).any()
     np.testing.assert_allclose(with_bowl[:, 120:], empty[:, 120:], atol=1)
     shadow = ~bowl & (with_bowl < 0.5 * empty)
     core = cv2.erode(shadow.astype(np.uint8), np.ones((9, 9))) > 0

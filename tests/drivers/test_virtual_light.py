@@ -58,7 +58,7 @@ def test_grey_follows_the_projector_gamma_and_the_camera_fault_bends_it():
 def test_stripes_blur_away_from_the_focus():
     rig = board_rig(projector_aperture_mm=100)
     focused = stripe_contrast(rig)
-    rig.world.stage_mm = 0
+    rig.stage_mm = 0
     assert stripe_contrast(rig) < 0.6 * focused
     rig.adjust(refocus_mm=-70)
     assert stripe_contrast(rig) > 0.9 * focused
@@ -78,7 +78,7 @@ def test_a_bowl_lights_itself_and_a_sphere_does_not():
     def bounced_share(scene):
         rigs = [small_rig(scene=scene, indirect_light=strength) for strength in (0, 1)]
         direct, both = (photo(rig, flat(rig)) for rig in rigs)
-        return np.median((both / direct - 1)[rigs[0].measurable()])
+        return np.median((both / direct - 1)[rigs[0].truth().measurable])
 
     # Inside a sphere, every patch gets the mean light times the albedo times the share of the sphere that is there.
     assert 0.15 < bounced_share("bowl") < 0.75 / 2
@@ -87,7 +87,7 @@ def test_a_bowl_lights_itself_and_a_sphere_does_not():
 
 def test_the_shiny_sphere_spans_three_percent_to_ten_whites():
     rig = small_rig(scene="shiny-sphere", width=480, height=360, brightness=0.1)
-    facing = photo(rig, flat(rig))[rig.true_normals()[..., 2] < -0.85]
+    facing = photo(rig, flat(rig))[rig.truth().normals[..., 2] < -0.85]
     black, white = np.percentile(facing, (15, 70))
     assert black / white == pytest.approx(0.03 / 0.85, rel=0.25)
     assert 9 < facing.max() / white < 12
@@ -138,5 +138,5 @@ def test_a_knocked_projector_moves_the_light_but_not_the_object(fault):
     rig = small_rig()
     before = rig.truth()
     rig.adjust(**fault)
-    np.testing.assert_array_equal(rig.true_depth_mm(), before.depth_mm)
+    np.testing.assert_array_equal(rig.truth().depth_mm, before.depth_mm)
     assert 1 < abs(np.nanmean((rig.truth().projector_px - before.projector_px)[..., 0])) < 2.5

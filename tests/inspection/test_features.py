@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nelu3d import Inspection, Refusal
-from nelu3d.drivers.virtual.frames import column, turn
 from nelu3d.drivers.virtual.scenes import STAND_Y, STILL
+from nelu3d.drivers.virtual.shapes import column, turn
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.faces import face_named
 from nelu3d.metrology.inspection.features import angle, distance

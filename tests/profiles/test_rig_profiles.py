@@ -3,7 +3,7 @@ import pytest
 from nelu3d import Workspace
 from nelu3d.core.errors import Refusal
 from nelu3d.profiles.reading import read_profile
-from nelu3d.profiles.writing import typed_value
+from nelu3d.profiles.writing import parse_typed_value
 
 PROFILE = """\
 # Bench in room 12
@@ -119,7 +119,7 @@ def test_a_wrong_edit_leaves_the_file_alone(tmp_path, workspace, changes):
 
 def test_typed_values_keep_leading_zeros_and_need_no_quotes():
     typed = {"camera.serial": "00123", "sweep.stops": "19", "projector.resolution": "[8, 6]", "stage.driver": "zaber"}
-    assert [typed_value(*pair) for pair in typed.items()] == ["00123", 19, [8, 6], "zaber"]
+    assert [parse_typed_value(*pair) for pair in typed.items()] == ["00123", 19, [8, 6], "zaber"]
 
 
 @pytest.mark.parametrize("template", list(Workspace(".").templates()))

@@ -29,7 +29,7 @@ class Bench:
 
         def photograph(image):
             self.photographs += 1
-            return self.rig.world.photograph(image, exposure_us, 0, self.photographs * 0.37)
+            return self.rig.photograph(image, exposure_us, 0, self.photographs * 0.37)
 
         white = np.full_like(self.patterns[0], 255)
         info = CaptureInfo(exposure_us=exposure_us, clip_level=self.rig.camera.info.clip_level)
@@ -40,7 +40,7 @@ class Bench:
         self.rig.mount_board()
         for index, position_mm in enumerate(np.linspace(settings.near_mm, settings.far_mm, stops).tolist()):
             before_stop(index)
-            self.rig.world.stage_mm = position_mm
+            self.rig.stage_mm = position_mm
             recorded.append(Stop(folder / f"{index:03d}", position_mm))
             self.capture().write(recorded[-1].folder)
         settings.board.write(folder / "board.json")
@@ -56,7 +56,7 @@ class Bench:
             place = places[index] if places else 0.5 + 0.06 * np.array([np.cos(side + 1), np.sin(side + 1)])
             self.rig.prop_board(np.multiply(place, size), offset_mm, np.degrees(side), 22)
             self.capture().write(folder / f"{index:03d}")
-        self.rig.world.board.write(folder / "board.json")
+        self.rig.board.write(folder / "board.json")
         return folder
 
     def scan(self, scene, frames=1.0, with_empty=True):

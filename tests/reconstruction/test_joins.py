@@ -10,7 +10,7 @@ from nelu3d import Inspection
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
-from nelu3d.drivers.virtual.frames import Pose, column
+from nelu3d.drivers.virtual.shapes import Pose, column
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.features import distance
 from nelu3d.metrology.inspection.plan import Plan
@@ -31,7 +31,7 @@ class Table:
         self.bare = solve_view(self.empty, calibration)
 
     def solve(self, shown):
-        captures = ((label, self.bench.capture()) for label in shown.staged(self.bench.rig.world))
+        captures = ((label, self.bench.capture()) for label in shown.staged(self.bench.rig))
         return {label: solve_view(replace(one, empty=self.empty), self.calibration) for label, one in captures}
 
     def merge(self, views, settings=DEFAULTS):

@@ -16,8 +16,8 @@ def shallow_focus(tmp_path_factory):
 @pytest.mark.parametrize("stage_mm", [35, 100])
 def test_a_change_of_focus_along_the_ray_does_not_displace_the_board(shallow_focus, stage_mm):
     bench, calibration = shallow_focus
-    bench.rig.world.stage_mm = stage_mm
-    tiles, (rotation, corner_mm) = _cut_tiles(bench.capture(), calibration), bench.rig.world.board_pose()
+    bench.rig.stage_mm = stage_mm
+    tiles, (rotation, corner_mm) = _cut_tiles(bench.capture(), calibration), bench.rig.board_pose()
     on_paper = np.flatnonzero((np.abs(tiles.centres_px - (160, 120)) < (80, 50)).all(1))
 
     found = locate(tiles, on_paper, calibration, absolute=True)

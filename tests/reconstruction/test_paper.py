@@ -32,7 +32,7 @@ def test_the_cold_start_finds_faces_that_lie_far_from_its_first_plane(scan_for):
     bench, result = scan_for(300)
     coverage, error_mm, ghosts = bench.score(result)
     assert (coverage > 0.7, error_mm < 0.4, ghosts < 0.01) == (True, True, True)
-    assert np.nanmedian((result.normals * bench.rig.true_normals()).sum(-1)) > np.cos(np.radians(10))
+    assert np.nanmedian((result.normals * bench.rig.truth().normals).sum(-1)) > np.cos(np.radians(10))
 
 
 def test_an_optimisation_that_has_not_converged_leaves_holes_and_invents_nothing(scan_for):

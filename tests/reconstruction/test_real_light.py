@@ -53,7 +53,7 @@ def test_the_depth_to_which_light_sinks_is_corrected_and_reported(
     monkeypatch.setitem(scenes.STILL, "powder", replace(scenes.STILL["sphere"], finish=powder))
     bench = Bench()
     result = reconstruct(bench.scan(scene), virtual_calibration, "preview")
-    light, left_mm = result.report["light"], np.nanmedian(result.depth_mm - bench.rig.true_depth_mm())
+    light, left_mm = result.report["light"], np.nanmedian(result.depth_mm - bench.rig.truth().depth_mm)
     assert (light["scattering_length_mm"] or 0) == pytest.approx(free_path_mm, rel=0.25)
     assert abs(left_mm) < 0.02 + 0.3 * (light["subsurface_bias_mm"] or 0)
     assert any("translucent" in warning for warning in result.report["warnings"]) == bool(free_path_mm)
@@ -71,7 +71,7 @@ def test_a_pimple_and_a_pit_five_pixels_wide_are_kept(virtual_calibration, monke
     for name, shape in (("slab", slab), ("marked", marked)):
         monkeypatch.setitem(scenes.STILL, name, scenes.Body(shape, (-36, -26, -3), (36, 36, 11)))
         bench.rig.place(name)
-        truths.append(bench.rig.true_depth_mm())
+        truths.append(bench.rig.truth().depth_mm)
     result, relief_mm = reconstruct(bench.scan("marked"), virtual_calibration), truths[1] - truths[0]
     for feature in (relief_mm < -0.5, relief_mm > 0.5):
         assert (result.depth_mm - truths[0])[feature].mean() == pytest.approx(relief_mm[feature].mean(), rel=0.4)

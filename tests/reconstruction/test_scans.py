@@ -91,15 +91,15 @@ def test_force_never_replaces_a_folder_of_photographs(pawn, results, tmp_path):
 def test_lookup_finds_the_pawn_pixel_by_pixel(pawn, virtual_calibration):
     result = reconstruct(pawn[1], virtual_calibration, "lookup")
     assert pawn[0].score(result)[0] > 0.7
-    assert np.nanmedian(np.abs(result.depth_mm - pawn[0].rig.true_depth_mm())) < 0.4
+    assert np.nanmedian(np.abs(result.depth_mm - pawn[0].rig.truth().depth_mm)) < 0.4
 
 
 def test_a_lit_wall_behind_the_volume_leaves_no_ghost(pawn, virtual_calibration):
     bench, capture = pawn
     result = reconstruct(replace(capture, empty=None), virtual_calibration, "preview")
     assert bench.score(result)[0] > 0.95
-    above_the_stand = slice(0, np.nonzero(bench.rig.measurable())[0].max() - 25)
-    error_mm = np.abs(result.depth_mm - bench.rig.true_depth_mm())[above_the_stand]
+    above_the_stand = slice(0, np.nonzero(bench.rig.truth().measurable)[0].max() - 25)
+    error_mm = np.abs(result.depth_mm - bench.rig.truth().depth_mm)[above_the_stand]
     assert (error_mm < 3).sum() > 0.98 * np.isfinite(result.depth_mm[above_the_stand]).sum()
 
 
@@ -108,7 +108,7 @@ def test_a_mask_is_honoured_to_the_pixel(pawn, virtual_calibration):
     mask[:151] = True
     measured = np.isfinite(reconstruct(replace(pawn[1], mask=mask), virtual_calibration, "preview").depth_mm)
     assert not measured[~mask].any()
-    assert measured[pawn[0].rig.measurable() & mask].mean() > 0.93
+    assert measured[pawn[0].rig.truth().measurable & mask].mean() > 0.93
 
 
 @pytest.mark.parametrize("room_light", [0.02, 0.1])
@@ -123,7 +123,7 @@ def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibrat
     bench = Bench()
     clipped = bench.scan("sphere", frames=3.4)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
-    assert (blown & bench.rig.measurable()).sum() > 1000
+    assert (blown & bench.rig.truth().measurable).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")
     assert bench.within_two_sigmas(alone) > 0.9
     assert alone.report["left_out"]["clipped"] > 0.02 * alone.report["measured"]["pixels"]
@@ -144,7 +144,7 @@ def test_an_object_that_is_mostly_clipped_is_refused_as_overexposed(virtual_cali
 def test_a_stand_that_the_object_lights_is_still_background(virtual_calibration):
     bench = Bench()
     measured = np.isfinite(reconstruct(bench.scan("flat"), virtual_calibration, "preview").depth_mm)
-    near_the_object = cv2.dilate(np.uint8(np.isfinite(bench.rig.true_depth_mm())), None, iterations=2) > 0
+    near_the_object = cv2.dilate(np.uint8(np.isfinite(bench.rig.truth().depth_mm)), None, iterations=2) > 0
     assert (measured & ~near_the_object).sum() < 0.003 * measured.sum()
 
 
@@ -167,14 +167,14 @@ def test_too_little_memory_is_refused_before_the_work(pawn, virtual_sweep, virtu
 def test_surface_past_the_sweep_is_given_only_on_request_and_marked(virtual_calibration):
     bench = Bench()
     bench.rig.mount_board()
-    bench.rig.world.stage_mm = bench.rig.settings.far_mm + 15
+    bench.rig.stage_mm = bench.rig.settings.far_mm + 15
     capture = bench.capture()
     with pytest.raises(Refusal):
         reconstruct(capture, virtual_calibration, "preview")
     result = reconstruct(capture, virtual_calibration, "preview", extrapolate=True)
     np.testing.assert_array_equal(result.extrapolated, np.isfinite(result.depth_mm))
     assert result.extrapolated.sum() > 10_000
-    assert np.nanmean(np.abs(result.depth_mm - bench.rig.true_depth_mm())) < 0.08
+    assert np.nanmean(np.abs(result.depth_mm - bench.rig.truth().depth_mm)) < 0.08
 
 
 def test_a_black_frame_that_clips_costs_only_its_own_pixels(pawn, virtual_calibration):

@@ -102,7 +102,7 @@ def test_the_sdf_follows_the_photographs_and_not_its_start(sphere_scan, thorough
 
 def test_a_camera_that_has_lost_focus_is_noticed_and_its_sigma_grows(thorough_calibration):
     bench = Bench(thorough)
-    capture = replace(bench.scan("figure"), empty=None, mask=np.isfinite(bench.rig.true_depth_mm()))
+    capture = replace(bench.scan("figure"), empty=None, mask=np.isfinite(bench.rig.truth().depth_mm))
 
     def soft(frame):
         return cv2.GaussianBlur(frame, (0, 0), 1.1)
@@ -137,7 +137,7 @@ def test_a_fixture_does_not_get_the_correction_of_a_translucent_part(thorough_ca
     result = reconstruct(
         replace(captures[0], white=joined(*(c.white for c in captures)), patterns=patterns), thorough_calibration
     )
-    off_mm, bias_mm = result.depth_mm - bench.rig.true_depth_mm(), result.report["light"]["subsurface_bias_mm"]
+    off_mm, bias_mm = result.depth_mm - bench.rig.truth().depth_mm, result.report["light"]["subsurface_bias_mm"]
     assert bias_mm > 0.15
     assert abs(np.nanmedian(off_mm[:, :205])) < 0.45 * bias_mm
     assert np.nanmedian(np.abs(off_mm[:, 220:])) < 0.015
@@ -166,7 +166,7 @@ def test_a_blurred_wall_behind_an_opaque_part_is_not_taken_for_translucency(thor
 
 def test_sigma_allows_for_the_stripes_that_a_bright_floor_throws_on_a_grazed_wall(thorough_calibration, monkeypatch):
     bench, shown = Bench(thorough), Presentation.of(tray()[0], (ON_ITS_SIDE,), views=4)
-    for _ in replace(shown, poses=dict([shown.poses.popitem()])).staged(bench.rig.world):
+    for _ in replace(shown, poses=dict([shown.poses.popitem()])).staged(bench.rig):
         capture, truth = bench.capture(), bench.rig.truth()
 
     def far_off():

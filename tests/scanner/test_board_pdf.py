@@ -6,6 +6,7 @@ import pytest
 
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
+from nelu3d.core.board_print import charuco_layout
 from nelu3d.core.errors import Refusal
 from nelu3d.scanner.calibrating.board_pages import lay_out
 from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
@@ -29,7 +30,7 @@ def printed(board, folder):
     ],
 )
 def test_the_print_is_not_scaled_mirrored_or_renumbered(board, tmp_path):
-    page, layout = printed(board, tmp_path), board.opencv()
+    page, layout = printed(board, tmp_path), charuco_layout(board)
     quads, ids, _ = cv2.aruco.ArucoDetector(layout.getDictionary()).detectMarkers(page)
     middle = (board.columns - 2 * board.border) * (board.rows - 2 * board.border) if board.border else 0
     assert len(ids) == (board.columns * board.rows - middle) // 2

@@ -9,7 +9,7 @@ import pytest
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Cancelled, DeviceError, Refusal
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import Devices
 from nelu3d.scanner.acquisition.assembly import devices_for, photographer_for
@@ -130,7 +130,7 @@ def test_an_interruption_loses_no_frame(recorded, images, tmp_path, task, frames
     assert is_sequence(tmp_path / "b")
     finish_burst(tmp_path / "b", Progress())
     assert kept(tmp_path / "b", images) == {number: (2 * number, 2 * number + 1) for number in range(frames)}
-    assert len(entries(tmp_path / "b")) == frames + 1
+    assert len(list_entries(tmp_path / "b")) == frames + 1
 
 
 def test_a_burst_is_not_unpacked_from_under_its_recorder(recorded, images, tmp_path):

@@ -74,7 +74,7 @@ def test_a_moving_object_gives_no_mesh_but_keeps_its_frames(scanner, monkeypatch
     scanner.simulate(OperatorAction.MOUNT_BOARD)
 
     def creep_and_grab(progress):
-        bench.world.stage_mm += 0 if bench.projector._timeline[-1][1].any() else 0.4
+        bench.stage_mm += 0 if bench.projector._timeline[-1][1].any() else 0.4
         return grab(progress)
 
     monkeypatch.setattr(bench.camera, "grab", creep_and_grab)

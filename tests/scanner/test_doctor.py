@@ -1,7 +1,7 @@
 import pytest
 
 from nelu3d import OperatorAction, Refusal, Scanner
-from nelu3d.drivers.virtual.devices import VirtualCamera
+from nelu3d.drivers.virtual.rig import VirtualCamera
 from nelu3d.scanner.setup.doctor import examine
 from tests.scanner.benches import RIG, small_workspace
 

@@ -23,7 +23,7 @@ def test_a_flipped_scan_is_told_by_the_sensors_grain(
     virtual_calibration, tmp_path, monkeypatch, down, across, with_empty, said
 ):
     bench, calibration = Bench(), Calibration.load(virtual_calibration.save(tmp_path / "rig.nelu"))
-    flip_camera(monkeypatch, bench.rig.world, down, across)
+    flip_camera(monkeypatch, bench.rig, down, across)
     with pytest.raises(Refusal, match=said):
         reconstruct(bench.scan("sphere", with_empty=with_empty), calibration, "preview")
 
@@ -33,7 +33,7 @@ def test_a_flipped_scan_is_told_by_the_sensors_grain(
 def test_with_a_chessboard_the_projectors_picture_shows_a_mirror(tmp_path, monkeypatch, kind, down, across):
     chessboard = {"board__type": "chessboard", "board__columns": 12, "board__rows": 9, "board__square_mm": 20}
     with Scanner.open(RIG, small_workspace(tmp_path, kind, sweep__warm_up_s=0, **chessboard)) as scanner:
-        flip_camera(monkeypatch, scanner.bench.world, down, across)
+        flip_camera(monkeypatch, scanner.bench, down, across)
         if scanner.profile.has_stage:
             session = ready_to_sweep(scanner)
             monkeypatch.setattr("nelu3d.scanner.calibrating.sweeper.Sweeper.run", lambda *_: None)

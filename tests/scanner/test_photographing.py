@@ -109,7 +109,7 @@ def test_a_move_in_depth_alone_is_noticed(opened):
     scanner.auto_expose()
 
     def nudge(stem, frame):
-        scanner.bench.world.stage_mm += 0.5 * (stem == "white")
+        scanner.bench.stage_mm += 0.5 * (stem == "white")
 
     assert "moved" in scanner.photographer.take(Progress(), nudge).problem().cause
 

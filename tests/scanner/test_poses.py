@@ -25,7 +25,7 @@ def add_target(scanner, session):
 
 def test_following_the_instructions_covers_the_volume_and_ends(scanner, monkeypatch):
     session, told, depths_mm = scanner.begin_poses(), [], []
-    monkeypatch.setattr(session, "wait_for_pose", lambda _: depths_mm.append(scanner.bench.true_depth_mm()) or True)
+    monkeypatch.setattr(session, "wait_for_pose", lambda _: depths_mm.append(scanner.bench.truth().depth_mm) or True)
     monkeypatch.setattr(scanner.operator, "tell", told.append)
     take_poses(scanner, session, Progress())
     sweep = Sweep.open(session.kept.sweep_folder)
@@ -61,7 +61,7 @@ def test_a_board_that_slips_during_the_capture_is_photographed_again(scanner, mo
 
     def slip_and_grab(progress):
         if slips and not bench.projector._timeline[-1][1].any():
-            bench.world.stage_mm += slips.pop()
+            bench.stage_mm += slips.pop()
         return grab(progress)
 
     monkeypatch.setattr(bench.camera, "grab", slip_and_grab)

@@ -48,7 +48,7 @@ def test_a_drifted_projector_is_followed_whatever_its_brightness(scanner):
     assert (drift["checked"], drift["corrected"], result.report["warnings"]) == (True, True, [])
     assert drift["shift_mm"] == pytest.approx(true_mm, rel=0.05)
     assert offset_mm(scanner, result) == pytest.approx(undisturbed_mm, abs=0.05)
-    assert np.isnan(scanner.bench.true_depth_mm()[np.isfinite(result.depth_mm)]).mean() < 0.04  # no stand
+    assert np.isnan(scanner.bench.truth().depth_mm[np.isfinite(result.depth_mm)]).mean() < 0.04  # no stand
 
 
 @pytest.mark.parametrize("fault", [{"wall_shift_mm": 1}, {"projector_gamma": 1.4}])
@@ -122,7 +122,7 @@ def test_one_late_frame_is_retaken_and_blocks_nothing(scanner, monkeypatch):
 
 
 def test_a_scan_that_hides_the_backdrop_says_that_it_was_not_checked(scanner):
-    scanner.bench.world.stage_mm = 25
+    scanner.bench.stage_mm = 25
     scanner.bench.mount_board()
     report = scanner.scan(method="preview").report
     assert (report["drift"]["checked"], report["simulated"]) == (False, True)

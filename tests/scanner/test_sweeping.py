@@ -178,7 +178,7 @@ def test_a_hand_moved_stage_is_asked_for_each_stop_once(tmp_path, monkeypatch):
 
     def wind(instruction):
         marks_mm.append(float(re.search(r"([\d.]+) mm", instruction)[1]))
-        bench.world.stage_mm = marks_mm[-1]
+        bench.stage_mm = marks_mm[-1]
         return ""
 
     monkeypatch.setattr("builtins.input", wind)

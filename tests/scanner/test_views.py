@@ -11,7 +11,7 @@ from nelu3d import Cancelled, DeviceError, OperatorAction, Progress, Refusal, Sc
 from nelu3d.core.views import read_labels
 from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.stage.connect import open_turntable
-from nelu3d.profiles.turntable import GrblTableSettings
+from nelu3d.profiles.stage import GrblTableSettings
 from nelu3d.scanner.operators import Unattended
 from nelu3d.scanner.turning.guided import merge_placements, take_placements
 from nelu3d.scanner.turning.solving import BackgroundSolver
@@ -67,7 +67,7 @@ def test_a_view_is_retaken_at_its_angle_or_dropped_and_its_frames_are_kept(scann
     with scanner.begin_views(2) as session:
         session.capture_placement()
         first = set(saved_frames(session.scan.folder).values())
-        assert (session.retake(0).angle_deg, scanner.bench.world.table_deg) == (0, 0)
+        assert (session.retake(0).angle_deg, scanner.bench.table_deg) == (0, 0)
         session.drop("001")
         assert (on_disk(session), session.views_missing) == ([("000", "1", 0)], 0)
         assert len(first - set(saved_frames(session.scan.folder).values())) <= 1  # its thumbnail

@@ -13,7 +13,7 @@ import pytest
 from nelu3d import Scanner, Workspace
 from nelu3d.core.errors import Refusal
 from nelu3d.core.views import read_labels
-from nelu3d.drivers.virtual.devices import VirtualTurntable
+from nelu3d.drivers.virtual.rig import VirtualTurntable
 from nelu3d.scanner.setup import demo
 from nelu3d.scanner.turning.solving import BackgroundSolver
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from nelu3d.core.errors import Cancelled, Refusal, refusing_unusable_paths
-from nelu3d.core.folders import expanded
+from nelu3d.core.folders import expand_home
 from nelu3d.core.version import VERSION
 from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
 from nelu3d.ui.cli.console import say
@@ -88,7 +88,7 @@ def _prepared(argument: str) -> str:
     """Shells leave ~ as it is within quotes, after --out= and on Windows, which would make a folder named ~."""
     flag, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else ("", argument)
     if re.match(r"~[/\\]", value):
-        value = str(expanded(value))
+        value = str(expand_home(value))
     if os.access(value, os.F_OK) and not os.access(value, os.R_OK):  # Typer would call this a mistake in the command
         raise Refusal(f"You have no permission to read {value}.", "Ask its owner for it, or choose another.")
     return f"{flag}={value}" if flag else value

@@ -161,7 +161,7 @@ def _state(calibrations: "Calibrations") -> str:
 
 
 def _changes(settings: list[str] | None) -> dict[str, Any]:
-    from nelu3d.profiles.writing import typed_value
+    from nelu3d.profiles.writing import parse_typed_value
 
     changes = {}
     for setting in settings or ():
@@ -170,17 +170,17 @@ def _changes(settings: list[str] | None) -> dict[str, Any]:
             raise Refusal(
                 f"{setting} is not a setting.", "Write it as table.key=value with no spaces, as in sweep.stops=19."
             )
-        changes[name.strip().lower()] = typed_value(name.strip(), value)
+        changes[name.strip().lower()] = parse_typed_value(name.strip(), value)
     return changes
 
 
 def _open_in_editor(path: Path) -> None:
-    from nelu3d.drivers.commands import words_of
+    from nelu3d.drivers.commands import split_command
 
     windows = sys.platform == "win32"
     usual = next(filter(shutil.which, ["notepad"] if windows else ["nano", "vi"]), "")
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
-    words = words_of(editor)
+    words = split_command(editor)
     if not words or not (program := shutil.which(words[0])):
         raise Refusal("No text editor was found.", f"Open {path} yourself, or name an editor in EDITOR.")
     subprocess.run([program, *words[1:], str(path)], check=False)

@@ -9,7 +9,7 @@ from tomlkit import item
 
 from nelu3d.profiles import schema
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.profiles.writing import meaning_of, typed_value
+from nelu3d.profiles.writing import meaning_of, parse_typed_value
 
 NO_DEVICE = "none"
 _UNITS = {
@@ -93,9 +93,9 @@ class TableForm:
         if model and schema.holds(model, key, bool) and text:
             return text == _as_text(True)
         if model and schema.is_list(model, key) and text:
-            return [typed_value(f"{self.table}.{key}", part) for part in text.strip("[]").split(",")]
+            return [parse_typed_value(f"{self.table}.{key}", part) for part in text.strip("[]").split(",")]
         is_number = model and schema.holds(model, key, float)
-        return typed_value(f"{self.table}.{key}", text.replace(",", ".") if is_number else text)
+        return parse_typed_value(f"{self.table}.{key}", text.replace(",", ".") if is_number else text)
 
 
 def _label(key: str) -> str:

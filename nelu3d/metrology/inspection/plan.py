@@ -11,7 +11,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import FileKind
 from nelu3d.metrology.inspection.features import Feature
-from nelu3d.profiles.reading import parse_document, read_text, suggestion
+from nelu3d.profiles.reading import parse_document, read_text, suggest
 
 PLAN = FileKind("a plan", (".toml",))
 MAX_FEATURES = 200
@@ -61,9 +61,7 @@ class _Table(BaseModel):
                 raise ValueError(f"{key} is given twice. Keep only one")
             if key not in cls.model_fields:
                 home = "Move it above the first table." if key in Plan.model_fields else ""
-                advice = home or suggestion(
-                    key, [*cls.model_fields, *(_DRAWING_WORDS if cls is PlannedFeature else ())]
-                )
+                advice = home or suggest(key, [*cls.model_fields, *(_DRAWING_WORDS if cls is PlannedFeature else ())])
                 raise ValueError(f"{typed} is not a setting here. {advice}")
             tidy[key] = value.lower() if key == "kind" and isinstance(value, str) else value
         return tidy

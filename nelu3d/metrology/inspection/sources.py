@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.folders import entries
+from nelu3d.core.folders import list_entries
 from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import REPORT, Result
@@ -43,7 +43,7 @@ def parts_in(folder: Path) -> list[Path]:
     if not folder.is_dir() or (folder / _MESH).is_file() or (folder / "result").is_dir():
         return []
     signs = (_MESH, REPORT, "points.ply", "depth.tiff", "preview.png", "scan.json", "result")
-    return [path for path in entries(folder) if any((path / sign).exists() for sign in signs)]
+    return [path for path in list_entries(folder) if any((path / sign).exists() for sign in signs)]
 
 
 def _read_mesh(path: Path) -> Mesh:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from nelu3d.profiles.strobe import StrobeSettings
+from nelu3d.profiles.projector import StrobeSettings
 from tests.drivers.fakes.pty_device import PtyDevice
 
 PATTERN, WHITE, TRIGGER = 1, 2, 4

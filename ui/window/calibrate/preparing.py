@@ -7,6 +7,7 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtSvgWidgets import QSvgWidget
 
+from nelu3d.core.board_print import draw_board
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.presenters.checks import PrintSize
@@ -97,7 +98,7 @@ class PrintBoard(Step):
 
     def stage(self) -> Children:
         width_mm, height_mm = self._board.nominal_span_mm
-        yield Picture(np.pad(self._board.image(1100 / width_mm), 36, constant_values=255), grow=1)
+        yield Picture(np.pad(draw_board(self._board, 1100 / width_mm), 36, constant_values=255), grow=1)
         yield caption(f"You should measure {width_mm:g} mm across and {height_mm:g} mm down.")
 
     def controls(self) -> Children:

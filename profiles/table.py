@@ -1,13 +1,13 @@
-"""How a profile names a serial device."""
+"""The models of a profile's tables are built on these."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
 
-class DeviceSettings(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class PortSettings(DeviceSettings):
+class PortSettings(Table):
     usb_serial: str = Field(
         "", description="The device's USB serial number. It survives renumbered ports, and wins over `port`."
     )
