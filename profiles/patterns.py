@@ -19,7 +19,7 @@ class PatternSettings(Table):
         None,
         ge=1,
         le=MAX_CHANNELS,
-        description="How many images. Left out: 3, but 4 for micro-phase, 1 for spiral and one a bit for gray.",
+        description="How many images. Left out: 3, but 4 for micro-phase, 1 for spiral and one per bit for gray.",
     )
     seed: int = Field(0, ge=0, description="Seeds the random stripes.")
     angle_deg: float = Field(

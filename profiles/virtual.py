@@ -77,7 +77,7 @@ class VirtualSettings(Table):
         "pale", description="The wall, table and stand: pale, nearly black, all black but the wall, or all black."
     )
     indirect_light: float = Field(1.0, ge=0, description="Light bounced within the scene: 1 is physical, 0 is none.")
-    speed_mm_s: float = Field(400.0, ge=0, description="Of the falling object, and the beam's tip at its fastest.")
+    speed_mm_s: float = Field(400.0, ge=0, description="The top speed of the falling object and the beam's tip.")
 
     width: int = Field(800, ge=64, le=8192, description="Camera pixels across.")
     height: int = Field(600, ge=48, le=8192, description="Camera pixels down.")
@@ -89,7 +89,7 @@ class VirtualSettings(Table):
     webcam: bool = Field(False, description="The camera demosaicks, applies a tone curve, sharpens and sends JPEGs.")
     tone_contrast: float = Field(0.25, ge=0, lt=1, description="How much of an S the webcam adds to its gamma.")
     sharpening: float = Field(0.5, ge=0, le=3, description="The strength of the webcam's unsharp mask.")
-    jpeg_quality: int = Field(90, ge=10, le=100, description="Of the webcam's frames.")
+    jpeg_quality: int = Field(90, ge=10, le=100, description="The JPEG quality of the webcam's frames.")
 
     projector_width: int = Field(1280, ge=64, le=4096, description="Pixels across the projector or film.")
     projector_height: int = Field(800, ge=48, le=4096, description="Pixels down the projector or film.")

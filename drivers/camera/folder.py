@@ -23,10 +23,11 @@ from nelu3d.profiles.camera import FolderSettings
 QUIET_S = 0.3  # a file that has not changed for this long is tried
 GIVE_UP_S = 10.0  # and after this long it is not going to become readable
 UNREADABLE = (".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".dng", ".heic", ".heif", ".hif")
-Stamp = tuple[int, int]  # when it was last written, and its size
 POLL_S = 0.1
 UNKNOWN_EXPOSURE_US = 100_000.0  # stands for an exposure that the files do not give; only ratios of exposures are used
 PRESS, WAITING = "Press the shutter once", "Waiting for the photograph"
+
+Stamp = tuple[int, int]  # when a file was last written, and its size
 
 
 def _list_photographs(folder: Path) -> dict[Path, Stamp]:

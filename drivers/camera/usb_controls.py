@@ -42,17 +42,24 @@ class Backend:
 
 
 V4L2 = Backend(
-    cv2.CAP_V4L2, "YUYV", 1, cv2.CAP_PROP_WB_TEMPERATURE, lambda value: 100 * value, range(1, 10_001), True, True
+    api=cv2.CAP_V4L2,
+    uncompressed="YUYV",
+    manual_exposure=1,
+    white_balance=cv2.CAP_PROP_WB_TEMPERATURE,
+    exposure_us=lambda value: 100 * value,
+    exposure_values=range(1, 10_001),
+    clamps=True,
+    grab_waits=True,
 )
 DIRECTSHOW = Backend(
-    cv2.CAP_DSHOW,
-    "YUY2",
-    0,
-    cv2.CAP_PROP_WHITE_BALANCE_BLUE_U,
-    lambda value: 1e6 * 2**value,
-    range(-14, 1),
-    False,
-    False,
+    api=cv2.CAP_DSHOW,
+    uncompressed="YUY2",
+    manual_exposure=0,
+    white_balance=cv2.CAP_PROP_WHITE_BALANCE_BLUE_U,
+    exposure_us=lambda value: 1e6 * 2**value,
+    exposure_values=range(-14, 1),
+    clamps=False,
+    grab_waits=False,
 )
 BACKENDS = {"linux": V4L2, "win32": DIRECTSHOW}
 
@@ -82,8 +89,8 @@ class Controls:
 
     @property
     def exposure_limits_us(self) -> tuple[float, float]:
-        shortest_us, longest_us = (self._backend.exposure_us(self._exposure_values[end]) for end in (0, -1))
-        return shortest_us, longest_us
+        as_us, values = self._backend.exposure_us, self._exposure_values
+        return as_us(values[0]), as_us(values[-1])
 
     @property
     def exposure_steps_us(self) -> tuple[float, ...]:

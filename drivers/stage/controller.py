@@ -31,10 +31,6 @@ class Axis:
         motion = TURN_DEG + settings.approach_deg, settings.speed_deg_s, settings.approach_deg, settings.tolerance_deg
         return cls("turntable", "degrees", "speed_deg_s", *motion, settings.settle_s)
 
-    @property
-    def is_rotary(self) -> bool:
-        return self.unit == "degrees"
-
 
 class Controller(ABC, Generic[Message]):
     """Positions are in the axis's unit and grow away from home. The controller chooses where their zero lies.
@@ -90,9 +86,10 @@ class Controller(ABC, Generic[Message]):
 
     def require_travel(self, limit: float) -> None:
         if self.axis.travel > limit + 1e-3:
+            is_rotary = self.axis.device == "turntable"
             raise self.fault(
                 f"can travel {limit:.3f} {self.axis.unit}, but {self.axis.travel:g} {self.axis.unit} are needed",
-                "Widen its soft limits, or turn them off." if self.axis.is_rotary else "Lower travel_mm.",
+                "Widen its soft limits, or turn them off." if is_rotary else "Lower travel_mm.",
             )
 
     def stopping_s(self) -> float:

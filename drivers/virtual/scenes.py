@@ -37,12 +37,14 @@ CERTIFIED_MM = {
     "ball_diameter_mm": 2 * BALL_RADIUS_MM,
     "ball_spacing_mm": BALL_SPACING_MM,
 }
-Field = Callable[[np.ndarray], np.ndarray]
+
 # Upright, on its side, upside down, on its back, and so on round. A hand never sets it down squarely.
 _TURNED_OVER = (turn(), turn(0, 25) @ turn(z_deg=90), turn(0, -40) @ turn(180), turn(0, 70) @ turn(-90))
 _OFF_CENTRE_MM = column(3, 0, -2)
 _AXIS_MM = column(-1, 0, 1)  # no part stands exactly on it
-_SAMPLE_MM = 1.5
+_SAMPLE_MM = 1.5  # of the grid on which a body's lowest point is found
+
+Field = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from nelu3d.profiles.virtual import VirtualSettings
 
 _MIN_STEP_MM = 0.2
 _TOUCH_MM, _BOUNCE_STEP_MM = 0.1, 1.5  # the step is less than any wall is thick
-_SHARES = {"pale": (1, 1), "dark": (0.04, 0.04), "wall": (1, 0), "none": (0, 0)}  # of the wall's light, and the rest's
+# For each backdrop: the share of their light that the wall returns, and that the table and stand return.
+_BACKDROPS = {"pale": (1, 1), "dark": (0.04, 0.04), "wall": (1, 0), "none": (0, 0)}
 _CARD = Body(
     partial(box, centre=(-128, -10, 100), half_size=(24, 45, 1)), (-153, -56, 98), (-103, 36, 102), Finish(0.7, 0)
 )
@@ -157,14 +158,14 @@ class Solid:
 
 
 def build_room(settings: VirtualSettings, has_card: bool) -> list[Surface]:
-    of_wall, of_table = _SHARES[settings.backdrop]
+    of_wall, of_table = _BACKDROPS[settings.backdrop]
     point = WALL.point + settings.wall_shift_mm * BENCH.rotation[:, 2:]
     wall = replace(WALL, point=point, finish=_darken(WALL.finish, of_wall))
     return [replace(TABLE, finish=_darken(TABLE.finish, of_table)), wall, *([Solid(_CARD)] if has_card else [])]
 
 
 def build_stand(settings: VirtualSettings) -> Solid:
-    return Solid(replace(STAND, finish=_darken(STAND.finish, _SHARES[settings.backdrop][1])))
+    return Solid(replace(STAND, finish=_darken(STAND.finish, _BACKDROPS[settings.backdrop][1])))
 
 
 def _darken(finish: Finish, share: float) -> Finish:
