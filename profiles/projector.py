@@ -31,7 +31,7 @@ class StrobeSettings(PortSettings):
         20_000,
         ge=100,
         le=1_000_000,
-        description="The minimum time from the end of one flash to the next: what the camera needs to read out a frame.",
+        description="The minimum time from the end of one flash to the next, in which the camera reads out a frame.",
     )
 
 
