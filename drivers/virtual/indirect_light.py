@@ -17,7 +17,7 @@ _PILOT_RAYS, _MAX_RAYS = 4, 128
 _RAYS_WHEN_ENCLOSED = 300  # were there no limit. Rays go where they land, which evens out the noise
 _IN_SIGHT_MM = 3.0
 _GOLDEN = (np.sqrt(5) - 1) / 2
-_ALBEDO = 0.975  # a milky plastic's
+_ALBEDO = 0.99  # a milky plastic's. The solver assumes another, as it must for a real part
 _WALKS, _MAX_SCATTERINGS, _DRAWS = 4000, 200, 192
 
 
