@@ -42,11 +42,11 @@ def errors_mm(shown, whole):
     return np.abs(shown.part.distance_mm(shown.in_part_frame(whole)[0]))
 
 
-def assert_true_to_size(shown, whole):
+def assert_true_to_size(shown, whole, max_error_mm=0.25):
     sizes = shown.size_errors_mm(whole)
     assert len(sizes) >= 2
     for error_mm, sigma_mm in sizes:
-        assert abs(error_mm) < min(3 * sigma_mm, 0.25)  # a pixel is 0.62 mm wide
+        assert abs(error_mm) < min(3 * sigma_mm, max_error_mm)  # a pixel is 0.62 mm wide
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_a_part_that_slips_along_a_face_keeps_its_length_and_the_slip_is_told(ta
 def test_a_part_turned_by_hand_keeps_its_size_and_is_less_sure_than_on_a_table(table, steady):
     shown = Presentation.of(ELL, handling="by hand", seed=1).unlabelled()
     whole = table.merge(table.solve(shown))
-    assert_true_to_size(shown, whole)
+    assert_true_to_size(shown, whole, 0.45)  # only the outlines hold it, and their sigma is a quarter of a pixel
     assert np.median(whole.shared_sigma_mm) > np.median(steady[2].shared_sigma_mm)
 
 
