@@ -1,1 +1,1 @@
-"""From a recorded sweep to a calibration: board tracking, intrinsics, and the colour field."""
+"""From a recorded sweep to a calibration. Start at `fit.py`, which calls on the folders in turn."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from nelu3d.calibration.camera.bundle import STAGE_PITCH
 from nelu3d.calibration.field.gathering import Unexplained
-from nelu3d.calibration.field.learning import Learnt, learn_along_light_rays
+from nelu3d.calibration.field.training import Learnt, learn_along_light_rays
 from nelu3d.calibration.field.volume import thin_places, volume_of
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.joint import adjust_with_light

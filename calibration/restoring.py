@@ -44,8 +44,8 @@ class LitBoard:
         if not located or len(located.w) < max(_MIN_TILES, _MIN_FOUND * len(on_board)):
             raise Refusal(
                 "The calibration does not recognise the patterns on the board.",
-                "Prop it in the middle of the light. If it stands there, the projector's picture has changed or is not "
-                "made of stripes, so calibrate again.",
+                "Prop the board in the middle of the light. If it is already there, the projector's picture has "
+                "changed or is not made of stripes, so calibrate again.",
                 Action.calibrate,
             )
         points_mm = placed(corners, board, calibration.summary).intersect(0, np.zeros(3), located.rays)[0]
@@ -65,12 +65,12 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
     shared_w = poses * calibration.summary.repeatability_mm / seen.mm_per_w[:, None]
     motion = fit_motion(points_mm, seen, sigmas, _REACH * float(np.median(points_mm[:, 2])), shared_w)
     if abs(np.median(contrasts) - 1) > _MAX_CONTRAST_CHANGE:
-        cause = "The projector's focus or picture has changed, which no pose of the board can make good."
+        cause = "The projector's focus or picture has changed. Poses of the board cannot correct that."
     elif motion.fit.inliers.mean() < _MIN_INLIERS or motion.scatter_mm > 2 * limit_mm:
         cause = "No movement of the projector explains the board: a lens has changed, or the board is bent."
     else:
         return motion
-    raise Refusal(cause, "Undo that, or calibrate again.", Action.calibrate)
+    raise Refusal(cause, "Undo that change, or calibrate again.", Action.calibrate)
 
 
 def has_moved(motion: Motion, calibration: Calibration, limit_mm: float) -> bool:

@@ -1,1 +1,1 @@
-"""The camera's intrinsics and response."""
+"""The bundle adjustment of the camera's intrinsics, the board's shape and its poses, and the views that it needs."""

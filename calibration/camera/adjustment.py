@@ -9,12 +9,12 @@ from nelu3d.calibration.camera.bundle import (
     FLATNESS,
     INTRINSICS,
     POSE,
-    PRINT_SCALE,
-    PRINT_STRETCH,
+    PRINT,
     SHARED,
     Bundle,
+    height_terms,
+    print_terms,
 )
-from nelu3d.calibration.camera.flatness import height_terms
 from nelu3d.calibration.camera.normal_equations import NormalEquations
 from nelu3d.calibration.camera.priors import Priors
 from nelu3d.calibration.camera.stage_model import StageModel
@@ -91,15 +91,13 @@ def adjust(problem: Problem, bundle: Bundle, most_steps: int = 30, settled_px: f
 def _corner_rows(bundle: Bundle, stop: int, corners: Corners) -> np.ndarray:
     """(corners, 2, SHARED + POSE + 1): the Jacobian of each corner's pixel, then its residual."""
     board_mm = corners.points_mm[:, :2] - bundle.half_board_mm
-    x, y = board_mm.T
-    by_print = np.stack([board_mm, np.c_[x, -y], np.c_[y, x] / 2], -1)
-    by_height, printing = height_terms(board_mm / bundle.half_board_mm), np.r_[PRINT_SCALE, PRINT_STRETCH]
+    by_print, by_height = print_terms(board_mm), height_terms(board_mm / bundle.half_board_mm)
     rotation = bundle.rotations[stop]
-    turned = np.c_[board_mm + by_print @ bundle.shared[printing], by_height @ bundle.shared[FLATNESS]] @ rotation.T
+    turned = np.c_[board_mm + by_print @ bundle.shared[PRINT], by_height @ bundle.shared[FLATNESS]] @ rotation.T
     pixels, by_point, by_intrinsics = bundle.project(turned + bundle.centres_mm[stop])
-    by_board, rows = by_point @ rotation, np.zeros((len(x), 2, SHARED + POSE + 1))
+    by_board, rows = by_point @ rotation, np.zeros((len(board_mm), 2, SHARED + POSE + 1))
     rows[..., INTRINSICS] = by_intrinsics
-    rows[..., printing] = by_board[..., :2] @ by_print
+    rows[..., PRINT] = by_board[..., :2] @ by_print
     rows[..., FLATNESS] = by_board[..., 2:] * by_height[:, None]
     rows[..., SHARED:] = np.dstack([np.cross(turned[:, None], by_point), by_point, corners.pixels - pixels])
     return rows

@@ -5,11 +5,16 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from numpy.polynomial.legendre import legvander
 from scipy.spatial.transform import Rotation
 
-from nelu3d.calibration.camera.flatness import DEGREES, height_terms
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.camera import CameraModel
+
+# The board's departure from a plane is a smooth height map: a polynomial of this degree.
+_DEGREE = 6
+_POWERS = np.array([(total - y, y) for total in range(2, _DEGREE + 1) for y in range(total + 1)])
+DEGREES = _POWERS.sum(1)
 
 # The shared unknowns, in the order of their columns.
 _SIZES = 1, 1, 2, 2, 1, 2, 1, 2, len(DEGREES), 3, 3, 3, 2, 3, 1
@@ -22,7 +27,7 @@ _SIZES = 1, 1, 2, 2, 1, 2, 1, 2, len(DEGREES), 3, 3, 3, 2, 3, 1
     TANGENTIAL,
     PRINT_SCALE,  # the print is 1 + this times its stated size
     PRINT_STRETCH,  # it is 1 + s[0] as wide and 1 - s[0] as high, and sheared by s[1]
-    FLATNESS,  # mm for each of flatness.height_terms
+    FLATNESS,  # mm for each of height_terms
     PROJECTOR,  # (a, b, r) of light.beam.Beam
     STAGE_TURN,  # the rest are those of stage_model.StageModel
     STAGE_ORIGIN,
@@ -32,11 +37,23 @@ _SIZES = 1, 1, 2, 2, 1, 2, 1, 2, len(DEGREES), 3, 3, 3, 2, 3, 1
 ) = np.split(np.arange(sum(_SIZES)), np.cumsum(_SIZES)[:-1])
 SHARED = sum(_SIZES)
 INTRINSICS = np.arange(TANGENTIAL[-1] + 1)
+PRINT = np.r_[PRINT_SCALE, PRINT_STRETCH]
 POSE = 6  # columns of a stop: a small turn about the board's middle, then a shift, both in the camera frame
-
 # OpenCV's fx, fy, cx, cy, k1, k2, p1, p2, k3 from our intrinsics.
 _OPENCV_FROM_OURS = np.eye(9)[[0, 1, 2, 3, 4, 5, 7, 8, 6]]
 _OPENCV_FROM_OURS[1, 0] = 1
+
+
+def print_terms(board_mm: np.ndarray) -> np.ndarray:
+    """Return how each unknown of PRINT moves points (n, 2) that are measured from the board's middle: (n, 2, 3)."""
+    x, y = board_mm.T
+    return np.stack([board_mm, np.c_[x, -y], np.c_[y, x] / 2], -1)
+
+
+def height_terms(places: np.ndarray) -> np.ndarray:
+    """The shapes (..., len(DEGREES)) at places (..., 2) that run from -1 to 1 across the board."""
+    x, y = (legvander(places[..., axis].clip(-1.1, 1.1), _DEGREE) for axis in (0, 1))
+    return x[..., _POWERS[:, 0]] * y[..., _POWERS[:, 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +68,8 @@ class Bundle:
     def guessed(cls, seen: list[Corners], size_mm: tuple[float, float], camera: CameraModel) -> "Bundle":
         """Each pose on its own, with a flat board and the camera as it is."""
         half_mm, shared = np.divide(size_mm, 2), np.zeros(SHARED)
-        shared[INTRINSICS] = intrinsics_of(camera)
+        opencv = np.r_[camera.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], camera.distortion, np.zeros(5)][:9]
+        shared[INTRINSICS] = np.linalg.inv(_OPENCV_FROM_OURS).round() @ opencv
         poses = [
             cv2.solvePnP(corners.points_mm - [*half_mm, 0], corners.pixels, camera.matrix, camera.distortion)[1:]
             for corners in seen
@@ -97,9 +115,8 @@ class Bundle:
     @property
     def bow_mm(self) -> float:
         """From peak to valley."""
-        return float(
-            np.ptp(self.height_mm(np.dstack(np.meshgrid(*np.linspace(-self.half_board_mm, self.half_board_mm, 9).T))))
-        )
+        grid_mm = np.dstack(np.meshgrid(*np.linspace(-self.half_board_mm, self.half_board_mm, 9).T))
+        return float(np.ptp(self.height_mm(grid_mm)))
 
     def intersect(self, stop: int, origins_mm: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where lines meet the paper at a stop: in the camera frame (..., 3), and from the board's middle (..., 2)."""
@@ -113,16 +130,18 @@ class Bundle:
         """Of what `intersect` gave. Points far from the board or the view get a pixel far outside the image."""
         near_the_board = (np.abs(board_mm) < 1.3 * self.half_board_mm).all(-1)
         # Distortion can fold distant points back into the image.
-        in_view = np.linalg.norm(points_mm[..., :2], axis=-1) < 1.2 * self._widest_slope * points_mm[..., 2]
+        widest_slope = np.linalg.norm(self.corner_slopes, axis=1).max()
+        in_view = np.linalg.norm(points_mm[..., :2], axis=-1) < 1.2 * widest_slope * points_mm[..., 2]
         pixels, kept = np.full(board_mm.shape, -1e6), near_the_board & in_view
         if kept.any():
             pixels[kept] = self.camera.project(points_mm[kept])
         return pixels
 
     @cached_property
-    def _widest_slope(self) -> float:
+    def corner_slopes(self) -> np.ndarray:
+        """Return x / z and y / z of the rays through the image's corners, (4, 2)."""
         corners = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (self.camera.width, self.camera.height)
-        return float(np.linalg.norm(self.camera.undistort(corners), axis=1).max())
+        return self.camera.undistort(corners)
 
     def project(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Pixels (n, 2), and their Jacobians by the point (n, 2, 3) and by the intrinsics (n, 2, 9)."""
@@ -130,8 +149,3 @@ class Bundle:
         pixels, jacobian = cv2.projectPoints(points_mm, np.zeros(3), np.zeros(3), camera.matrix, camera.distortion)
         jacobian = jacobian.reshape(len(points_mm), 2, -1)
         return pixels.reshape(-1, 2), jacobian[..., 3:6], jacobian[..., 6:15] @ _OPENCV_FROM_OURS
-
-
-def intrinsics_of(camera: CameraModel) -> np.ndarray:
-    opencv = np.r_[camera.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], camera.distortion, np.zeros(5)][:9]
-    return np.linalg.inv(_OPENCV_FROM_OURS).round() @ opencv

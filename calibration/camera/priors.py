@@ -1,7 +1,7 @@
 """What is known of the shared unknowns beforehand, and how much of it the photographs allow us to keep.
 
 Each group of unknowns has a few widths of prior, narrowest first. A wider one is taken only when its marginal
-likelihood is clearly better, so given intrinsics and a flat board stand until the evidence contradicts them.
+likelihood is clearly better, so given intrinsics and a flat board stand until the photographs contradict them.
 """
 
 from dataclasses import dataclass, replace
@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nelu3d.calibration.camera import bundle as unknowns
-from nelu3d.calibration.camera.bundle import SHARED, Bundle
-from nelu3d.calibration.camera.flatness import DEGREES
+from nelu3d.calibration.camera.bundle import DEGREES, SHARED, Bundle
 from nelu3d.calibration.camera.normal_equations import Reduced
 
 _HELD_OR_FREE = (0.0, 0.03, 0.2, 1.0)
@@ -37,6 +36,7 @@ class Priors:
         camera = start.camera
         size, radius = max(camera.width, camera.height), np.hypot(camera.width, camera.height) / 2 / camera.focal_px
         unknown = _HELD_OR_FREE if intrinsics_given else (1.0,)
+        stretch_widths = _HELD_OR_FREE if intrinsics_given else (0.03, 0.2, 1.0)
         height_mm = start.half_board_mm.max() / 100 / (DEGREES - 1) ** 2
         groups = {
             "focal length": Group(unknowns.FOCAL, camera.focal_px * (0.1 if intrinsics_given else 1), unknown),
@@ -45,9 +45,7 @@ class Priors:
             "distortion": Group(unknowns.RADIAL, np.array([0.1 / radius**2, 0.03 / radius**4]), unknown),
             "fine distortion": Group(unknowns.RADIAL_K3, 0.03 / radius**6, _HELD_OR_FREE),
             "decentring": Group(unknowns.TANGENTIAL, 0.002, _HELD_OR_FREE if intrinsics_given else (0.3, 1.0)),
-            "stretch": Group(
-                unknowns.PRINT_STRETCH, 0.005, _HELD_OR_FREE if intrinsics_given else (0.03, 0.2, 1.0), rarity=2.0
-            ),
+            "stretch": Group(unknowns.PRINT_STRETCH, 0.005, stretch_widths, rarity=2.0),
             "bow": Group(unknowns.FLATNESS[DEGREES == 2], height_mm[DEGREES == 2], (0.0, 0.15, 1.0), rarity=0.5),
             "waves": Group(unknowns.FLATNESS[DEGREES > 2], height_mm[DEGREES > 2], _HELD_OR_FREE),
         }
@@ -55,9 +53,6 @@ class Priors:
 
     def with_group(self, name: str, group: Group) -> "Priors":
         return replace(self, groups=self.groups | {name: group})
-
-    def without(self, *names: str) -> "Priors":
-        return replace(self, groups={name: group for name, group in self.groups.items() if name not in names})
 
     def with_mean(self, columns: np.ndarray, values: np.ndarray | float) -> "Priors":
         mean = self.mean.copy()
@@ -77,8 +72,8 @@ class Priors:
         values, vectors = np.linalg.eigh(equations.information * np.outer(sigmas, sigmas))
         values = np.maximum(values, 0) + 1
         inverse = vectors / values @ vectors.T
-        evidence = (pull @ inverse @ pull - np.log(values).sum()) / 2
-        return self.mean + sigmas * (inverse @ pull), inverse * np.outer(sigmas, sigmas), float(evidence)
+        log_likelihood = (pull @ inverse @ pull - np.log(values).sum()) / 2
+        return self.mean + sigmas * (inverse @ pull), inverse * np.outer(sigmas, sigmas), float(log_likelihood)
 
     def widened_to_fit(self, equations: Reduced, shared: np.ndarray) -> "Priors":
         """Change one group at a time, the one that gains most, for as long as any gains."""

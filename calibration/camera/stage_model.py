@@ -1,6 +1,6 @@
 """What a stage adds to the poses: they keep one attitude and lie on one line, at places that it may have reported."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -54,9 +54,6 @@ class StageModel:
         line = Group(np.r_[STAGE_TURN, STAGE_ORIGIN, STAGE_AXIS], sigmas)
         return priors.with_group("stage", line).with_group("pitch", Group(STAGE_PITCH, pitch, (0.0, 0.2, 1.0)))
 
-    def reporting(self, travel_mm: np.ndarray, sigma_mm: np.ndarray) -> "StageModel":
-        return replace(self, reported_mm=np.nan_to_num(travel_mm), reported_sigma_mm=sigma_mm)
-
     def travel_mm(self, bundle: Bundle) -> np.ndarray:
         along = (bundle.centres_mm[self.stops] - self.origin_mm) @ self.stage_from_camera[2]
         return along * np.hypot(1, np.linalg.norm(bundle.shared[STAGE_AXIS]))
@@ -70,14 +67,11 @@ class StageModel:
             rows, along = np.zeros((POSE, SHARED + POSE + 1)), places[index, 2]
             reported_mm = 0.0 if self.reported_mm is None else self.reported_mm[index]
             rows[:3, STAGE_TURN], rows[:3, STAGE_PITCH] = -np.eye(3), -along * np.eye(3)
-            rows[3:, STAGE_ORIGIN], rows[3:5, STAGE_AXIS], rows[5, STAGE_SCALE] = (
-                -np.eye(3),
-                -along * np.eye(2),
-                -reported_mm,
-            )
-            rows[:, -1] = (
-                -np.r_[turns[index], places[index, :2], travel_mm[index] - reported_mm] - rows[:, :SHARED] @ shared
-            )
+            rows[3:, STAGE_ORIGIN] = -np.eye(3)
+            rows[3:5, STAGE_AXIS] = -along * np.eye(2)
+            rows[5, STAGE_SCALE] = -reported_mm
+            pose = np.r_[turns[index], places[index, :2], travel_mm[index] - reported_mm]
+            rows[:, -1] = -pose - rows[:, :SHARED] @ shared
             rows[:3, SHARED : SHARED + 3], rows[3:, SHARED + 3 : -1] = np.eye(3), frame
             rows[3:5, SHARED + 3 : -1] -= np.outer(shared[STAGE_AXIS], frame[2])
             reported_sigma_mm = np.inf if self.reported_sigma_mm is None else self.reported_sigma_mm[index]

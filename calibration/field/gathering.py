@@ -1,4 +1,4 @@
-"""Streaming a sweep into evidence, leaving out the stops whose light disagrees with the rest."""
+"""Streaming a sweep into normal equations, leaving out the stops whose light disagrees with the rest."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nelu3d.calibration.field.evidence import Evidence, Slice
 from nelu3d.calibration.field.layout import Layout
+from nelu3d.calibration.field.ray_equations import Evidence, Slice
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
@@ -69,7 +69,8 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
             continue
         usual_misfit, reference = np.fmax(usual_misfit, misfit), reference.merged(sample, gains)
         (gathered.validation if stop in unseen else gathered.training).add(part, gains)
-        gathered.held_out += [stop] * (stop in unseen)
+        if stop in unseen:
+            gathered.held_out.append(stop)
         gathered.gains.append(gains)
     if len(gathered.left_out) > len(order) / 3 or not gathered.held_out or len(gathered.gains) < 4:
         raise Unexplained(

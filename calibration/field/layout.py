@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.calibration.field.evidence import Slice
+from nelu3d.calibration.field.ray_equations import Slice
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.light_rays import LightRays
@@ -56,15 +56,15 @@ class Layout:
         return part
 
 
-def lay_out(stops: Stops, most_texels: float = np.inf, margin: float = 0.0) -> Layout:
+def lay_out(stops: Stops, max_texels: float = np.inf, margin: float = 0.0) -> Layout:
     """`margin` is the share of the field's length that is added at each end of the stripes."""
     across, stretch = _stripes(stops)
     axes = np.column_stack([across, (-across[1], across[0])])
     seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
     extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
     step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    most_texels = min(most_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
-    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / most_texels), 1)
+    max_texels = min(max_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
+    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / max_texels), 1)
     columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
     corner_mm = (seen.min(0) + seen.max(0) - extent_mm) / 2
     return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)
@@ -86,9 +86,8 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
     def picture(stop: int, axes: np.ndarray) -> np.ndarray:
         step = axes * pixel_mm
-        part = Layout(np.column_stack([step, centre_mm - step.sum(1) * side / 2]), side, side, 1).slice(
-            stops, stop, *maps[stop]
-        )
+        layout = Layout(np.column_stack([step, centre_mm - step.sum(1) * side / 2]), side, side, 1)
+        part = layout.slice(stops, stop, *maps[stop])
         part.colour[part.weight == 0] = np.nan
         return part.colour
 
@@ -144,20 +143,18 @@ def _resample(
     pixels = np.empty((stretch, 2), np.float32)
     for row in range(start, stop):
         for column in range(weight.shape[1]):
-            least = float32(np.inf)
+            min_weight = float32(np.inf)
             # Every sample counts alike, or a slanted stripe would be read off centre.
             for sample in range(stretch):
-                x, y = (
-                    _between(nodes, row * stretch + sample, column, 0),
-                    _between(nodes, row * stretch + sample, column, 1),
-                )
+                x = _between(nodes, row * stretch + sample, column, 0)
+                y = _between(nodes, row * stretch + sample, column, 1)
                 pixels[sample, 0], pixels[sample, 1], inside = x, y, 1 <= x < width - 2 and 1 <= y < height - 2
-                least = min(least, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
-                if least == 0:
+                min_weight = min(min_weight, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
+                if min_weight == 0:
                     break
-            if least == 0:
+            if min_weight == 0:
                 continue
-            weight[row, column] = least * stretch
+            weight[row, column] = min_weight * stretch
             along[row, column] = _between(nodes, row * stretch + stretch // 2, column, 2)
             for sample in range(stretch):
                 x, y = pixels[sample, 0], pixels[sample, 1]

@@ -57,10 +57,8 @@ def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = Fa
     weights, activations = cells.weights(), mlp.activations(cells.places)
     output = np.where(sigmas > 0, mlp.output, 0)
     gradient = cells.gradient - (cells.information @ (activations @ output - cells.at)[..., None])[..., 0]
-    gradient, information = (
-        gradient[:, free] * weights[:, None],
-        cells.information[:, free][:, :, free] * weights[:, None, None],
-    )
+    gradient = gradient[:, free] * weights[:, None]
+    information = cells.information[:, free][:, :, free] * weights[:, None, None]
     spread = sigmas[:, free].ravel()
     count, size = len(weights), _UNITS * len(free)
     products = (activations[:, :, None] * activations[:, None]).reshape(count, -1)
@@ -75,9 +73,8 @@ def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = Fa
         normal = np.block([[normal, cross], [cross.T, np.tensordot(by_hidden, weighted, ((0, 1), (0, 1)))]])
         pull = np.r_[pull, np.tensordot(gradient, by_hidden, 2)]
         spread, away = np.r_[spread, np.full(mlp.hidden.size, _HIDDEN_SIGMA)], np.r_[away, np.zeros(mlp.hidden.size)]
-    step = spread * np.linalg.solve(
-        normal * np.outer(spread, spread) + np.eye(len(spread)), spread * pull - away / spread
-    )
+    whitened = normal * np.outer(spread, spread) + np.eye(len(spread))
+    step = spread * np.linalg.solve(whitened, spread * pull - away / spread)
     output[:, free] += step[:size].reshape(_UNITS, -1)
     if not train_hidden:
         return Mlp(mlp.hidden, output)

@@ -7,7 +7,7 @@ import torch
 
 from nelu3d.calibration.field.gathering import held_out, slices_of
 from nelu3d.calibration.field.layout import lay_out
-from nelu3d.calibration.field.learning import Learnt
+from nelu3d.calibration.field.training import Learnt
 from nelu3d.calibration.field.validation import validate
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.tracking import Track

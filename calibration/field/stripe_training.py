@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.calibration.field.evidence import Evidence
 from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp, weight_sigmas
-from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
+from nelu3d.calibration.field.ray_equations import Evidence, Precisions, choose_precisions
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
 
@@ -85,12 +84,12 @@ def _stiffened(stripes: Stripes, training: Evidence, validation: Evidence) -> tu
         stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, training, every), sigmas))
         stripes = _with_profile(stripes, _profile_left(stripes, training, every))
         options.append((_cells(stripes, validation, every).shift(), stripes, sigmas))
-    least = min(option[0] for option in options)
-    return next(option[1:] for option in options[::-1] if option[0] <= _ABOUT_AS_WELL * least)
+    min_shift = min(option[0] for option in options)
+    return next(option[1:] for option in options[::-1] if option[0] <= _ABOUT_AS_WELL * min_shift)
 
 
 def retrain_stripes(fit: StripeFit, evidence: Evidence) -> StripeFit:
-    """On more evidence, with the freedoms that validation chose."""
+    """Train again on more stops, with the freedoms that validation chose."""
     every = np.arange(len(evidence.gram))
     stripes = _with_profile(fit.stripes, _profile_left(fit.stripes, evidence, every), fit.precisions)
     stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, evidence, every), fit.sigmas, True))
@@ -104,17 +103,10 @@ def _with_profile(stripes: Stripes, left: Evidence, precisions: Precisions | Non
     return replace(stripes, profile=stripes.profile + left.solve((1.0, in_w)))
 
 
-def _by_cell_row(evidence: Evidence, rows: np.ndarray) -> np.ndarray:
-    """Where each row of cells starts in `rows`."""
-    return np.searchsorted(rows * _CELLS // len(evidence.gram), np.arange(_CELLS + 1))
-
-
 def _profile_left(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Evidence:
     """What the stripes leave unexplained in those rows, gathered at the profile's nodes."""
-    left, starts = (
-        Evidence.empty((8, len(stripes.profile)), len(stripes.mean)),
-        np.linspace(0, len(rows), 9).astype(int),
-    )
+    left = Evidence.empty((8, len(stripes.profile)), len(stripes.mean))
+    starts = np.linspace(0, len(rows), 9).astype(int)
     parallel_for(
         _gather_profile, 8, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, left.gram, left.moments
     )
@@ -123,7 +115,7 @@ def _profile_left(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Evi
 
 def _cells(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Cells:
     sums, places = np.zeros((_CELLS, _CELLS, CONTROLS, CONTROLS + 1), np.float32), np.zeros((_CELLS, _CELLS, 2))
-    starts = _by_cell_row(evidence, rows)
+    starts = np.searchsorted(rows * _CELLS // len(evidence.gram), np.arange(_CELLS + 1))  # of each row of cells
     parallel_for(_gather_cells, _CELLS, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, sums, places)
     filled = sums[..., 0, 0] > 0
     sums = sums[filled].astype(float)
@@ -187,10 +179,8 @@ def _gather_cells(
 ) -> None:
     flat, columns, channels = table.reshape(len(table), -1), gram.shape[1], table.shape[2]
     line, read, left = np.empty_like(nodes[0]), np.empty_like(flat[0]), np.empty_like(moments[0, 0])
-    variations, overlap = (
-        read[TERMS * channels :].reshape(VARIATIONS, channels),
-        np.empty((VARIATIONS, VARIATIONS), np.float32),
-    )
+    variations = read[TERMS * channels :].reshape(VARIATIONS, channels)
+    overlap = np.empty((VARIATIONS, VARIATIONS), np.float32)
     for row in range(start, stop):
         for y in rows[starts[row] : starts[row + 1]]:
             row_controls(nodes, y, len(gram), line)

@@ -1,22 +1,61 @@
-"""Training the colour field: first without the validation stops, which say what each part may learn, then on all."""
+"""Training the colour field on light-ray coordinates: the stripes, then a multiresolution grid from coarse to fine.
 
-from dataclasses import dataclass
+It is first trained without the validation stops, which say what each part may learn, and then on all stops. Each level
+of the grid takes what the coarser ones have left.
+"""
+
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from nelu3d.calibration.field.evidence import Evidence
-from nelu3d.calibration.field.levels import STRIDES, train_level
-from nelu3d.calibration.field.shrinkage import Precisions, choose_precisions
+from nelu3d.calibration.field.gathering import gather
+from nelu3d.calibration.field.layout import lay_out
+from nelu3d.calibration.field.ray_equations import Evidence, Precisions, choose_precisions
 from nelu3d.calibration.field.stripe_training import StripeFit, retrain_stripes, train_stripes
+from nelu3d.calibration.field.validation import Validation, validate
+from nelu3d.calibration.field.volume import margin_of
+from nelu3d.calibration.light.disturbances import require_still_projector
+from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Level, StripeFamily
+from nelu3d.reconstruction.field.calibration import Field, bake_table
+from nelu3d.reconstruction.field.colour_field import ColourField, FieldShape, Level, StripeFamily, add_nodes
+from nelu3d.reconstruction.field.light_rays import LightRays
 
 _KNOWN_TO = 0.05  # the standard error of a light ray's colour, past which it counts as unknown
 _STRIPED = 0.4  # a channel has stripes if it changes this much less along them, in squares, than across them
 _LONG_TEXELS = 5  # length over width; only light that is striped throughout gets longer ones
 _STRIPES_SUFFICE = 0.15  # if the grid adds less than this share to them, they are believed where no board was seen
 _REACH = 0.25  # of the field's length: how far along a stripe that goes
+STRIDES = ((32, 16), (8, 8), (1, 16), (4, 4), (1, 4), (2, 2), (1, 1))  # texels along u and along v
+_PASSES = 2
+# A level keeps its strongest features: as many as leave an error in colour of the first figure, within the first
+# size in bytes, or else, where no stripes carry the patterns, as many as the second pair asks for.
+_NEGLIGIBLE, _TOLERABLE = 1e-4, 4e-3
+_SMALL_BYTES, _MAX_BYTES = (2e6, 11e6), (3e6, 32e6)  # for a coarser level, and for the finest
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    field: Field
+    known: np.ndarray  # (rows, columns)
+    light_rays: LightRays
+    validation: Validation
+    left_out: dict[str, str]
+    lamp_variation: float = 0.0  # of the frames' brightness through the sweep, one sigma
+
+
+def learn_along_light_rays(stops: Stops, progress: Progress) -> Learnt:
+    layout = lay_out(stops, margin=margin_of(stops))
+    gathered, light_rays = gather(stops, layout, progress), layout.light_rays(stops)
+    require_still_projector(stops.moved | gathered.shifted, stops.photographs)  # moves too large to be measured
+    trained = train_with_validation(gathered.training, gathered.validation, layout.aspect, progress)
+    gathered.training.absorb(gathered.validation)
+    del gathered.validation  # which leaves room for the table
+    validation = validate(stops, gathered.held_out, bake_table(trained.field, trained.known, light_rays), progress)
+    trained = train_on_all(gathered.training, trained, progress)
+    lamp_variation = float(np.std(gathered.gains))
+    return Learnt(trained.field, trained.known, light_rays, validation, gathered.left_out, lamp_variation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +63,6 @@ class _Family:
     channels: np.ndarray
     along_u: bool
     fit: StripeFit
-
-    def stored(self) -> StripeFamily:
-        return StripeFamily(self.channels, self.along_u, self.fit.stripes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +84,7 @@ def train_with_validation(training: Evidence, validation: Evidence, aspect: floa
 
 def train_on_all(evidence: Evidence, before: Trained, progress: Progress) -> Trained:
     families = [
-        _Family(each.channels, each.along_u, retrain_stripes(each.fit, _part(evidence, each.channels, each.along_u)))
+        replace(each, fit=retrain_stripes(each.fit, _part(evidence, each.channels, each.along_u)))
         for each in before.families
     ]
     return _with_levels(evidence, families, before.chosen, progress)
@@ -57,12 +93,13 @@ def train_on_all(evidence: Evidence, before: Trained, progress: Progress) -> Tra
 def _with_levels(
     evidence: Evidence, families: list[_Family], judge: Evidence | dict[tuple[int, int], Precisions], progress: Progress
 ) -> Trained:
-    """`judge` is the validation evidence, or what was chosen with it."""
+    """`judge` is the validation stops' equations, or else the precisions that were chosen with them."""
     rows, columns, _, channels = evidence.moments.shape
     base = evidence[::2, ::2].mean_colour()
     for family in families:
         base[family.channels] = 0
-    shape, stored = FieldShape(columns, rows, channels), tuple(family.stored() for family in families)
+    shape = FieldShape(columns, rows, channels)
+    stored = tuple(StripeFamily(family.channels, family.along_u, family.fit.stripes) for family in families)
     coefficients = ColourField(shape, base, stored, ()).coefficients()
     from_stripes, chosen = coefficients[::3, ::3, 0].copy(), {}
     levels: list[Level] = []
@@ -128,3 +165,38 @@ def _reached(family: _Family, seen: np.ndarray) -> np.ndarray:
     near = cv2.dilate(seen.view(np.uint8), np.ones((2 * int(_REACH * rows) + 1, columns // 30 | 1), np.uint8)) > 0
     reached = near & measured[places]
     return reached.T if family.along_u else reached
+
+
+def train_level(
+    left: Evidence,
+    evidence: Evidence,
+    coefficients: np.ndarray,
+    stride: tuple[int, int],
+    precisions: Precisions,
+    striped: bool,
+) -> Level:
+    """Add the level to `coefficients`. `left` is what they leave of `evidence` at its nodes."""
+    nodes, finest = left.solve(precisions), stride == (1, 1)
+    # Each node is solved as if it stood alone, which blurs. Further passes put back what that lost.
+    for _ in range(0 if finest else _PASSES - 1):
+        trial = coefficients.copy()
+        add_nodes(trial, nodes, stride)
+        again = evidence.left_at_nodes(trial, stride)
+        pull = np.minimum([precisions[0], precisions[1], precisions[1]], 1e30).astype(np.float32)[:, None] * nodes
+        nodes += Evidence(again.gram, again.moments - pull).solve(precisions)
+    level = _compressed(nodes, left.weight, stride, striped)
+    level.add_to(coefficients)
+    return level
+
+
+def _compressed(nodes: np.ndarray, weight: np.ndarray, stride: tuple[int, int], striped: bool) -> Level:
+    flat, finest = nodes.reshape(weight.size, -1), stride == (1, 1)
+    sample = flat[np.flatnonzero(weight)[:: weight.size // 50_000 + 1]].astype(float)
+    energies, basis = (part[..., ::-1] for part in np.linalg.eigh(sample.T @ sample / len(sample)))
+    lost = np.sqrt(np.cumsum(energies[::-1].clip(0))[::-1] / nodes.shape[-1])
+    counts = [
+        min(np.count_nonzero(lost > error), int(size[finest] / (2 * weight.size)))
+        for error, size in ((_NEGLIGIBLE, _SMALL_BYTES), (np.inf if striped else _TOLERABLE, _MAX_BYTES))
+    ]
+    decoder = np.ascontiguousarray(basis[:, : max(*counts, 1)].T, np.float32)
+    return Level(stride, (flat @ decoder.T).astype(np.float16).reshape(*weight.shape, -1), decoder)

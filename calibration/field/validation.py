@@ -38,23 +38,20 @@ def validate(stops: Stops, unseen: list[int], table: ColourTable, progress: Prog
 
     results = progress.track("Checking on unseen stops", photographs.each(measured, unseen), len(unseen))
     checks, noise_gains, blurs = zip(*results, strict=True)
-    error_mm, limit_mm = (
-        float(np.mean([check.error_mm for check in checks])),
-        stops.settings.worst_validation_px * stops.bundle.pixel_mm,
-    )
+    error_mm = float(np.mean([check.error_mm for check in checks]))
+    limit_mm = stops.settings.worst_validation_px * stops.bundle.pixel_mm
     if not error_mm <= limit_mm:
         raise Unexplained(
             f"The calibration misplaces stops that it has not seen by {error_mm:.2f} mm; the limit is {limit_mm:.2f} "
             "mm."
             if np.isfinite(error_mm)
-            else "The stops share too little white paper in the light, so the calibration cannot be checked.",
+            else "The lit white parts of the board overlap too little between stops to check the calibration.",
             "Check that the camera, projector and board are rigid, that the stops overlap, that the patterns are in "
             "focus, and that their stripes cross the line from camera to projector. Then sweep again.",
         )
     noise_gain = min(float(np.median(noise_gains)), _NOISE_GAINS[1])
-    return Validation(
-        list(checks), error_mm, float(np.median(blurs)), noise_gain if noise_gain > _NOISE_GAINS[0] else 1.0
-    )
+    noise_gain = noise_gain if noise_gain > _NOISE_GAINS[0] else 1.0
+    return Validation(list(checks), error_mm, float(np.median(blurs)), noise_gain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,10 +96,9 @@ class UnseenStop:
         observations = self.light.observations
         edges = np.argwhere(self.light.on_ink_edge[1:-1, 1:-1] & (observations.signal_to_noise[1:-1, 1:-1] > 10)) + 1
         rows, columns = edges[:: len(edges) // _EDGE_PIXELS + 1].T
-        (here, right, left, below, above), known = zip(
-            *(self._predicted(rows + y, columns + x) for y, x in ((0, 0), (0, 1), (0, -1), (1, 0), (-1, 0))),
-            strict=True,
-        )
+        steps = (0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)
+        predictions = [self._predicted(rows + y, columns + x) for y, x in steps]
+        (here, right, left, below, above), known = zip(*predictions, strict=True)
         slope = observations.brightness_slope()[rows, columns]
         shift = (slope[:, :1] * (right - left) + slope[:, 1:] * (below - above)) / 2
         seen, precision = self.light.at(rows, columns)

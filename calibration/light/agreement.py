@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nelu3d.calibration.camera.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle
-from nelu3d.calibration.camera.flatness import height_terms
+from nelu3d.calibration.camera.bundle import FLATNESS, INTRINSICS, POSE, PROJECTOR, SHARED, Bundle, height_terms
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.pictures import Picture
@@ -52,7 +51,7 @@ class Caught:
         misfits = (self.weight * sizes).sum(1) / (self.weight.sum(1) + 1e-12)
         return np.maximum(misfits / (2 * np.median(misfits) + 1e-9), 1) ** -4
 
-    def robust(self) -> "Caught":
+    def downweight_outliers(self) -> "Caught":
         """With little weight on a spoilt stop, and on whatever hides or shades a part of the board."""
         caught, sound = self, self.weight > 0.3
         for _ in range(2 if sound.any() else 0):
@@ -97,7 +96,7 @@ class Agreement:
 
     def __call__(self, bundle: Bundle) -> tuple[list[int], np.ndarray]:
         """Normal equations over the shared unknowns, these stops' poses and the residual, less the rays' colours."""
-        beam, caught = self.beam_of(bundle), self.catch(bundle).robust()
+        beam, caught = self.beam_of(bundle), self.catch(bundle).downweight_outliers()
         seen = [np.flatnonzero(weight) for weight in caught.weight]
         gradients, jacobians = np.zeros((*caught.colour.shape, 2)), []
         for place, rays in enumerate(seen):
@@ -123,9 +122,8 @@ class Agreement:
         normal -= sums.T @ sums
         variance = normal[-1, -1] / (ways * caught.weight.sum() + 1e-12) + _MIN_COLOUR_ERROR**2
         normal *= _INDEPENDENT_SAMPLES / len(gradient) / variance
-        normal[np.ix_(*[np.r_[PROJECTOR, -1]] * 2)] += self.falloff(
-            bundle, caught, self.paper_signals(caught)
-        ).centre_equations
+        centre = np.r_[PROJECTOR, -1]
+        normal[np.ix_(centre, centre)] += self.falloff(bundle, caught, self.paper_signals(caught)).centre_equations
         return self.stops, normal
 
     def paper_signals(self, caught: Caught) -> np.ndarray:
@@ -172,15 +170,13 @@ class Agreement:
         jacobian = np.zeros((len(z), 2, SHARED + POSE))
         jacobian[..., INTRINSICS] = -by_pixel @ by_intrinsics
         jacobian[..., FLATNESS] = by_height * height_terms(caught.board_mm[place, rays] / bundle.half_board_mm)[:, None]
-        jacobian[..., PROJECTOR] = (
-            np.dstack([np.tile(np.eye(2), (len(z), 1, 1)), -middle_mm]) * z[:, None, None] / spread
-        )
+        by_centre = np.dstack([np.tile(np.eye(2), (len(z), 1, 1)), -middle_mm])
+        jacobian[..., PROJECTOR] = by_centre * z[:, None, None] / spread
         lever = np.cross(points_mm - bundle.centres_mm[stop], normal)
         jacobian[..., SHARED:] = by_height * np.c_[lever, np.tile(normal, (len(z), 1))][:, None]
         steps = np.eye(2) * picture.binning / 2
-        gradient = np.dstack(
-            [picture.at(picture.colour, pixels + s) - picture.at(picture.colour, pixels - s) for s in steps]
-        )
+        colour = picture.colour
+        gradient = np.dstack([picture.at(colour, pixels + s) - picture.at(colour, pixels - s) for s in steps])
         return gradient / picture.binning @ np.linalg.inv(by_pixel), jacobian
 
 

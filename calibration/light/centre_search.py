@@ -135,9 +135,8 @@ def _cost(differences: np.ndarray) -> np.ndarray:
     squares = np.einsum("...k,...k->...", differences, differences)
     found = np.isfinite(squares)
     unexplained = 0.05 * found.shape[-1]
-    return (np.log1p(np.where(found, squares, 0) / _MISMATCH**2).sum(-1) + 4 * unexplained) / (
-        found.sum(-1) + unexplained
-    )
+    total = np.log1p(np.where(found, squares, 0) / _MISMATCH**2).sum(-1)
+    return (total + 4 * unexplained) / (found.sum(-1) + unexplained)
 
 
 def _guesses(seed: _Probes, atlas: _Atlas, beam: Beam) -> list[np.ndarray]:
@@ -167,8 +166,7 @@ def _refined(centre: np.ndarray, probes: _Probes, atlas: _Atlas, beam: Beam) -> 
         rows = rows[np.isfinite(rows).all((1, 2))].astype(float)
         rows = (rows * np.sqrt(cauchy((rows[..., -1] ** 2).sum(1) / _MISMATCH**2))[:, None, None]).reshape(-1, 4)
         normal = rows.T @ rows
-        step = np.linalg.solve(
-            normal[:3, :3] + np.diag(pull + 1e-9), normal[:3, 3] + pull * (beam.camera - centre) / unit
-        )
+        gradient = normal[:3, 3] + pull * (beam.camera - centre) / unit
+        step = np.linalg.solve(normal[:3, :3] + np.diag(pull + 1e-9), gradient)
         centre = centre + unit * step / max(np.abs(step).max() / 3, 1)
     return float(_cost(probes.differences(atlas, centre[None]))[0]), centre

@@ -33,9 +33,8 @@ def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> s
     apart = np.abs(gaps) > 0.2 * np.ptp(depths)
     shifts_px -= np.median((shifts_px[:, None] - shifts_px)[apart] / gaps[apart]) * depths
     sigma_px = np.sqrt(by_corners.pose_covariance[stops, 5, 5]) * beam.parallax / fit.bundle.pixel_mm
-    limit_px = np.maximum(
-        5 * np.maximum(sigma_px, light_sigma_px[known]), max(2 * by_corners.reprojection_px, least_shift_px)
-    )
+    min_limit_px = max(2 * by_corners.reprojection_px, least_shift_px)
+    limit_px = np.maximum(5 * np.maximum(sigma_px, light_sigma_px[known]), min_limit_px)
     return set(stops[np.abs(shifts_px - np.median(shifts_px)) > limit_px].tolist())
 
 
@@ -54,7 +53,7 @@ def require_still_projector(moved: set[int], photographs: Photographs) -> None:
 def hidden_parts(agreement: Agreement, bundle: Bundle) -> dict[int, np.ndarray]:
     """For each stop that has any, a coarse map of the image that is true where something hid or shaded the board."""
     plain = agreement.catch(bundle)
-    sizes, sound = np.linalg.norm(plain.robust().residuals(), axis=-1), plain.weight > 0.3
+    sizes, sound = np.linalg.norm(plain.downweight_outliers().residuals(), axis=-1), plain.weight > 0.3
     if not sound.any():
         return {}
     wrong, hidden = sizes > max(8 * np.median(sizes[sound]), _MIN_HIDDEN_MISFIT), {}

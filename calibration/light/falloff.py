@@ -38,15 +38,11 @@ class Falloff:
         facing = np.maximum(normals[:, 2:] + (across * (middle_mm * r - beam.centre[:2])).sum(-1), 0.05)
         spread = np.maximum(1 + r * z, 0.05)
         off_axis = (points_mm[..., :2] ** 2).sum(-1) / points_mm[..., 2] ** 2
-        columns = np.dstack(
-            [
-                -across / facing[..., None],
-                (across * middle_mm).sum(-1) / facing - 2 * z / spread,
-                np.log(facing / spread**2 * exposures[:, None]),
-                off_axis / off_axis[seen].max(),
-                np.log(np.where(seen, brightness, 1)),
-            ]
-        )
+        by_slopes = -across / facing[..., None]
+        by_spread = (across * middle_mm).sum(-1) / facing - 2 * z / spread
+        log_irradiance = np.log(facing / spread**2 * exposures[:, None])
+        vignetting = off_axis / off_axis[seen].max()
+        columns = np.dstack([by_slopes, by_spread, log_irradiance, vignetting, np.log(np.where(seen, brightness, 1))])
         columns = np.where(seen[..., None], columns, 0)
         rows = (columns - columns.sum(0) / np.maximum(seen.sum(0), 1)[:, None])[seen]
         weight, count = np.ones(len(rows)), _MEASUREMENTS_PER_STOP * len(seen)

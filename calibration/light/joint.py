@@ -9,11 +9,11 @@ from nelu3d.calibration.camera.bundle import PROJECTOR
 from nelu3d.calibration.camera.priors import Group
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.beam import Beam
+from nelu3d.calibration.light.camera_response import with_merged_bands, with_tone_curve
 from nelu3d.calibration.light.centre_search import find_centre
 from nelu3d.calibration.light.disturbances import hidden_parts, moved_light
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.light.pictures import Picture
-from nelu3d.calibration.light.response import with_merged_bands, with_tone_curve
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.calibration.poses.tracking import Track
 from nelu3d.calibration.settings import FitSettings
@@ -54,7 +54,8 @@ def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -
 
 
 def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
-    binning = search_binning(*track.size)
+    camera = track.fit.bundle.camera
+    binning = search_binning(camera.width, camera.height)
     square_px = track.board.square_mm / track.fit.bundle.pixel_mm
 
     def picture(stop: int) -> Picture:

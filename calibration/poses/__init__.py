@@ -1,1 +1,1 @@
-"""Where the board was at each stop."""
+"""Tracking the board through a sweep by its corners and by the stage's positions, and placing a known board."""

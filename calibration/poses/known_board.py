@@ -5,13 +5,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from nelu3d.calibration.camera.bundle import FLATNESS, PRINT_SCALE, PRINT_STRETCH, Bundle
+from nelu3d.calibration.camera.bundle import FLATNESS, PRINT, Bundle, print_terms
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import BoardShape, CalibrationSummary
 from nelu3d.core.camera import CameraModel
 
-_SHAPE = np.r_[PRINT_SCALE, PRINT_STRETCH, FLATNESS]
+_SHAPE = np.r_[PRINT, FLATNESS]
 
 
 def shape_of(bundle: Bundle) -> BoardShape:
@@ -27,10 +27,9 @@ def placed(corners: Corners, board: Board, summary: CalibrationSummary) -> Bundl
     shared = bundle.shared.copy()
     shared[_SHAPE] = shape.terms
     bundle = replace(bundle, shared=shared)
-    x, y = (board_mm := corners.points_mm[:, :2] - bundle.half_board_mm).T
-    scale, stretch, shear = shape.terms[:3]
-    printed_mm = board_mm * (1 + scale) + stretch * np.c_[x, -y] + shear * np.c_[y, x] / 2
-    points_mm = np.c_[printed_mm, bundle.height_mm(board_mm) if corners.anchored else np.zeros(len(x))]
+    board_mm = corners.points_mm[:, :2] - bundle.half_board_mm
+    printed_mm = board_mm + print_terms(board_mm) @ shared[PRINT]
+    points_mm = np.c_[printed_mm, bundle.height_mm(board_mm) if corners.anchored else np.zeros(len(board_mm))]
     start = cv2.Rodrigues(bundle.rotations[0])[0], bundle.centres_mm[0].copy()[:, None]
     turn, centre_mm = cv2.solvePnPRefineLM(points_mm, corners.pixels, camera.matrix, camera.distortion, *start)
     return replace(bundle, rotations=cv2.Rodrigues(turn)[0][None], centres_mm=centre_mm.T)

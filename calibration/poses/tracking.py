@@ -18,12 +18,7 @@ from nelu3d.calibration.camera.intrinsics import (
 from nelu3d.calibration.camera.priors import Group, Priors
 from nelu3d.calibration.camera.stage_model import LOOSE_PX, StageModel
 from nelu3d.calibration.poses.sightings import Sightings, sight_stops, sight_views, spoilt_on_a_stage
-from nelu3d.calibration.poses.stage_positions import (
-    MAX_SCALE_DIFFERENCE,
-    StageLine,
-    fit_stage_line,
-    require_same_scale,
-)
+from nelu3d.calibration.poses.stage_positions import MAX_SCALE_DIFFERENCE, StageLine, fit_stage_line, require_same_scale
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
@@ -54,8 +49,7 @@ class Track:
             board = cv2.convexHull(np.float32(corners.points_mm[:, :2] - bundle.half_board_mm))[:, 0]
         outline = board * (1 + bundle.shared[PRINT_SCALE])
         eye = -bundle.centres_mm[stop] @ bundle.rotations[stop]
-        border = bundle.camera.undistort(np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * self.size)
-        border = np.c_[border, np.ones(4)] @ bundle.rotations[stop]
+        border = np.c_[bundle.corner_slopes, np.ones(4)] @ bundle.rotations[stop]
         if border[:, 2].min() < 0.02:  # the horizon of a steep board is in view
             return outline
         view = eye[:2] - border[:, :2] * eye[2] / border[:, 2:]
@@ -69,10 +63,6 @@ class Track:
 
     def outline_px(self, stop: int) -> np.ndarray:
         return self.fit.bundle.camera.project(self.outline_in_camera(stop))
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self.fit.bundle.camera.width, self.fit.bundle.camera.height
 
 
 def track_sweep(sweep: Sweep, progress: Progress) -> Track:
@@ -144,8 +134,7 @@ def _require_good_fit(fit: Adjusted) -> None:
     bundle = fit.bundle
     if not fit.reprojection_px <= _MAX_REPROJECTION_PX * max(bundle.camera.width / 2000, 1):
         raise Refusal(
-            f"No lens and poses fit the board's corners better than {fit.reprojection_px:.1f} pixels.",
-            RIGID_ADVICE,
+            f"No lens and poses fit the board's corners better than {fit.reprojection_px:.1f} pixels.", RIGID_ADVICE
         )
     tilt_sigma = np.sqrt(np.median(fit.pose_covariance[:, [0, 1], [0, 1]].max(1)))
     if not tilt_sigma * bundle.half_board_mm.max() <= 3 * bundle.pixel_mm:
@@ -160,7 +149,7 @@ def _faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[St
     for index, (stop, off) in enumerate(zip(stops, misfitting(fit), strict=False)):
         error_px = fit.stop_error_px[index]
         if off and fit.problem.stage:
-            faults[stop] = f"the board is {error_px:.1f} pixels off its line: something was bumped"
+            faults[stop] = f"the board is {error_px:.1f} pixels off the stage's line: something was bumped"
         elif off:
             faults[stop] = f"its corners are {error_px:.1f} pixels from any pose: the board was bent or moving"
         elif line and stop.position_mm is not None and not line.agrees[index]:
@@ -190,7 +179,8 @@ def _with_positions(fit: Adjusted, line: StageLine, board: Board) -> tuple[Adjus
         # A stage's screw is truer than a printer, but not truer than a print that somebody has measured.
         measured = board.measured_width_mm or board.measured_height_mm
         priors = priors.with_group("scale", Group(STAGE_SCALE if measured else PRINT_SCALE, MAX_SCALE_DIFFERENCE))
-    stage = stage.reporting(line.reading_mm, np.where(line.agrees, line.scatter_mm / line.scale, np.inf))
+    sigma_mm = np.where(line.agrees, line.scatter_mm / line.scale, np.inf)
+    stage = replace(stage, reported_mm=np.nan_to_num(line.reading_mm), reported_sigma_mm=sigma_mm)
     agree = abs(line.scale - 1) + 2 * line.slope_sigma < _VERIFIED_SCALE
     return adjust(replace(fit.problem, priors=priors, stage=stage), fit.bundle), agree and not stage_gives_focal
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from nelu3d.calibration.target.blobs import circle_lattice
 from nelu3d.calibration.target.lattice import Lattice
+from nelu3d.calibration.target.markers import FIRST_TRY_PX
 from nelu3d.calibration.target.refinement import CHESSBOARD_EDGES, refine
 from nelu3d.calibration.target.saddles import chessboard_lattice
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.images import binned
 
-FIRST_TRY_PX = 900  # the longer side of the first attempt
 MIN_PART, MIN_PART_POINTS = 0.2, 12  # of a board that is only partly seen
 TURNS = [np.linalg.matrix_power([[0, 1], [-1, 0]], quarters) for quarters in range(4)]
 DIAGONAL = np.array([[1, 1], [-1, 1]])  # an asymmetric grid's nearest neighbours lie diagonally

@@ -26,9 +26,6 @@ class Lattice:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Lattice":
-        return Lattice(self.cells[chosen], self.pixels[chosen])
-
     @property
     def axes(self) -> np.ndarray:
         """The mean step in pixels along each axis: (axis, xy)."""

@@ -137,9 +137,8 @@ def _mirror(
     scaled = profiles / (np.ptp(profiles, axis=(1, 2, 3), keepdims=True) + 1e-30)
     total, difference = scaled.sum(2), (scaled[:, :, 0] - scaled[:, :, 1]).reshape(count, -1, 1)
     slope = np.gradient(total, axis=-1) * ((ACROSS - 1) / 2 / reach[..., None])
-    design = np.concatenate([-slope[..., None] * normals[:, None], total[..., None] * offsets], -1).reshape(
-        count, -1, 4
-    )
+    by_shift, by_light = -slope[..., None] * normals[:, None], total[..., None] * offsets
+    design = np.concatenate([by_shift, by_light], -1).reshape(count, -1, 4)
     solution = np.linalg.pinv(design.mT @ design, hermitian=True) @ design.mT @ difference
     remainder = np.sqrt(np.mean((difference - design @ solution) ** 2, (1, 2)))
     return solution[:, :2, 0], solution[:, 2:, 0], remainder

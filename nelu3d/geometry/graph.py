@@ -25,7 +25,7 @@ class Graph:
         return within & np.isin(pieces, pieces[seeds & within])
 
     def pieces(self, within: np.ndarray) -> np.ndarray:
-        """A number for each connected piece, and -1 outside."""
+        """Number the connected pieces of `within`. Other nodes get -1."""
         pieces, inside = np.full(len(within), -1), np.flatnonzero(within)
         links = self.links if within.all() else self.links[inside][:, inside]
         # The links run both ways, and this search is the one that needs no transposed copy.

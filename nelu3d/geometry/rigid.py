@@ -31,10 +31,8 @@ def screw(twists: np.ndarray, centre: np.ndarray) -> np.ndarray:
     sine, versine = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
     turn, path = sine * spin + versine * twice, _IDENTITY[:3, :3] + versine * spin + (1 - sine) / angle**2 * twice
     transforms = np.zeros((*twists.shape[:-1], 4, 4))
-    transforms[..., :3, :3], transforms[..., :3, 3] = (
-        turn,
-        (path @ twists[..., 3:, None] - turn @ centre[..., None])[..., 0],
-    )
+    transforms[..., :3, :3] = turn
+    transforms[..., :3, 3] = (path @ twists[..., 3:, None] - turn @ centre[..., None])[..., 0]
     return transforms + _IDENTITY
 
 
@@ -73,8 +71,8 @@ class OrientedPoints:
 
     def moved(self, poses: np.ndarray) -> "OrientedPoints":
         """By one (4, 4) pose, or by each of several."""
-        rotate_vectors = np.swapaxes(poses[..., :3, :3], -1, -2)
-        return OrientedPoints(self.points @ rotate_vectors + poses[..., None, :3, 3], self.normals @ rotate_vectors)
+        transposed = poses[..., :3, :3].mT
+        return OrientedPoints(self.points @ transposed + poses[..., None, :3, 3], self.normals @ transposed)
 
     def thinned(self, spacing: float) -> "OrientedPoints":
         """One point for each cube and rough direction, so that small faces keep a voice."""

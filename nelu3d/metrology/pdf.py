@@ -44,11 +44,11 @@ class Page(Figure):
         self.write(LEFT, 0.955, title, 22, weight="bold")
         self.write(RIGHT, 0.955, verdict.upper(), 22, weight="bold", color=colour, ha="right")
 
-    def facts(self, y: float, rows: dict[str, str], size: float = 10) -> float:
+    def facts(self, y: float, rows: dict[str, str]) -> float:
         """Names and values. Returns the y below them."""
         for name, value in rows.items():
-            self.write(LEFT, y, name, size, color=FAINT)
-            y -= self.write(0.26, y, shortened(value, 200), size, RIGHT - 0.26) + 0.001
+            self.write(LEFT, y, name, 9, color=FAINT)
+            y -= self.write(0.26, y, shortened(value, 200), 9, RIGHT - 0.26) + 0.001
         return y
 
 
@@ -61,8 +61,8 @@ def write_pdf(path: Path, pages: Sequence[Page]) -> None:
             pdf.savefig(page, dpi=110)
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def shortened(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
 def _broken(text: str, width_em: float) -> list[str]:

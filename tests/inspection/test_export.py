@@ -6,9 +6,8 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.geometry.vectors import dot
-from nelu3d.metrology.inspection.export import FORMATS, crop, export
-from nelu3d.metrology.inspection.surface import Surface
-from nelu3d.metrology.inspection.watertight import MADE_UP_COLOUR, close
+from nelu3d.metrology.inspection.export import FORMATS, MADE_UP_COLOUR, close, crop, export
+from nelu3d.metrology.inspection.raycasting import Surface
 from tests.inspection import parts
 
 

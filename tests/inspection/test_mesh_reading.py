@@ -29,7 +29,7 @@ def test_no_path_is_handed_to_open3d(tmp_path, monkeypatch, kind):
             monkeypatch.setattr(module, name, lambda *_: pytest.fail("Windows would garble the path"))
     (folder := tmp_path / "Jörg 零件").mkdir()
     mesh = Mesh(CORNERS, np.float32([[0, 0, 1]] * 3), np.zeros((3, 3), np.uint8), np.int32([[0, 1, 2]]))
-    vertices, triangles = read_triangles(export(mesh, folder / f"Ø 40.{kind}"))
+    vertices, triangles, _ = read_triangles(export(mesh, folder / f"Ø 40.{kind}"))
     assert np.abs(vertices[triangles[0]]) == pytest.approx(CORNERS / (1000 if kind == "glb" else 1))
 
 
@@ -37,7 +37,7 @@ def test_no_path_is_handed_to_open3d(tmp_path, monkeypatch, kind):
 @pytest.mark.parametrize("kind", TEXTS)
 def test_names_and_line_ends_do_not_change_the_triangles(tmp_path, kind, encoding, newline):
     (path := tmp_path / f"part.{kind}").write_text(TEXTS[kind], encoding, newline=newline)
-    vertices, triangles = read_triangles(path)
+    vertices, triangles, _ = read_triangles(path)
     np.testing.assert_array_equal(vertices[triangles], [CORNERS])
 
 

@@ -14,7 +14,7 @@ import pytest
 from nelu3d import Inspection, Workspace
 from nelu3d.core.json_files import write_json
 from nelu3d.metrology.artefacts.verification import RECORD, VerificationRecord
-from nelu3d.metrology.inspection.provenance import Provenance
+from nelu3d.metrology.inspection.record import Provenance
 from nelu3d.metrology.inspection.report_files import as_text
 from nelu3d.metrology.pdf import Page, write_pdf
 from nelu3d.scanner.workspace.calibrations import KeptCalibration

@@ -11,9 +11,8 @@ from nelu3d import Inspection, Plan
 from nelu3d.core.whole import Whole
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import Measured
-from nelu3d.metrology.inspection.profile import Profile
 from nelu3d.metrology.inspection.sources import bare_mesh
-from nelu3d.metrology.inspection.verdicts import Check
+from nelu3d.metrology.inspection.verdicts import Check, Profile
 from tests.inspection import parts
 from tests.inspection.specimens import View, all_round, block, bump, checks, housing, plan, shifted
 

@@ -98,7 +98,7 @@ def measure_spheres(cloud: Cloud, diameter_mm: float, count: int) -> list[Elemen
     for centre_mm, other_mm in zip(centres, centres[::-1], strict=True):
         clear = np.ones_like(cloud.measured)
         if count == 2:
-            along = (other_mm - centre_mm) / np.linalg.norm(other_mm - centre_mm)
+            along = unit(other_mm - centre_mm)
             for reach in np.linspace(1, 3, 11):
                 clear &= ~near_sight_line(centre_mm + reach * radius_mm * along, _ROD_SHARE * radius_mm)
         seen_mm = radius_mm

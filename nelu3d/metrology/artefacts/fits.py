@@ -18,62 +18,46 @@ MIN_SHARE = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class ShapeFit:
     residuals_mm: np.ndarray  # one for each point given, positive above the shape
     used: np.ndarray  # false where a point belongs to some other surface
+    centre_mm: np.ndarray
+    normal: np.ndarray  # of a plane; it faces the camera
+    diameter_mm: float  # of a sphere
 
     @property
     def rms_mm(self) -> float:
         return float(np.sqrt(np.mean(self.residuals_mm[self.used] ** 2)))
 
 
-@dataclass(frozen=True, eq=False)
-class PlaneFit(Fit):
-    centre_mm: np.ndarray
-    normal: np.ndarray  # faces the camera
-
-
-@dataclass(frozen=True, eq=False)
-class SphereFit(Fit):
-    centre_mm: np.ndarray
-    diameter_mm: float
-
-
-def fit_plane(points_mm: np.ndarray) -> PlaneFit:
-    points = _enough(points_mm)
-    plane, used = _fit_robustly("plane", points, min_sample=3)
-    fit = PlaneFit(plane.heights(points), used, plane.centre, plane.axis)
-    if used.mean() < MIN_SHARE or fit.rms_mm > 0.05 * _spreads_mm(points[used])[1]:
+def fit_plane(points_mm: np.ndarray) -> ShapeFit:
+    fit = _fit_robustly("plane", points_mm, min_sample=3)
+    if fit.used.mean() < MIN_SHARE or fit.rms_mm > 0.05 * _spreads_mm(points_mm[fit.used])[1]:
         raise Refusal(
             "The chosen patch is not flat, or too small for its noise.", "Choose a wide patch of one flat face."
         )
     return fit
 
 
-def fit_sphere(points_mm: np.ndarray) -> SphereFit:
-    points = _enough(points_mm)
-    sphere, used = _fit_robustly("sphere", points, min_sample=4)
-    fit = SphereFit(sphere.heights(points), used, sphere.centre, 2 * float(sphere.radius))
-    bulge_mm, width_mm, _ = _spreads_mm(points[used])
-    if width_mm < 0.15 * sphere.radius:
+def fit_sphere(points_mm: np.ndarray) -> ShapeFit:
+    fit = _fit_robustly("sphere", points_mm, min_sample=4)
+    bulge_mm, width_mm, _ = _spreads_mm(points_mm[fit.used])
+    if width_mm < 0.15 * fit.diameter_mm / 2:
         raise Refusal(
             "The chosen patch is too flat to give a diameter.", "Choose a patch that covers most of the ball."
         )
-    if used.mean() < MIN_SHARE or fit.rms_mm > 0.15 * bulge_mm:
+    if fit.used.mean() < MIN_SHARE or fit.rms_mm > 0.15 * bulge_mm:
         raise Refusal(
             "The chosen patch is not part of a sphere.", "Choose a patch that covers the ball and little else."
         )
     return fit
 
 
-def _enough(points_mm: np.ndarray) -> np.ndarray:
+def _fit_robustly(form: Form, points_mm: np.ndarray, min_sample: int) -> ShapeFit:
+    """Least median of squares finds the shape, and least squares on the points near it measures it."""
     if len(points_mm) < MIN_POINTS:
         raise Refusal(f"A fit needs {MIN_POINTS} points, and this patch has {len(points_mm)}.", "Choose a larger one.")
-    return np.asarray(points_mm, float)
-
-
-def _fit_robustly(form: Form, points: np.ndarray, min_sample: int) -> tuple[Shape, np.ndarray]:
-    """Least median of squares finds the shape, and least squares on the points near it measures it."""
+    points = np.asarray(points_mm, float)
 
     def guess(some: np.ndarray) -> Shape:
         return replace(Shape.guess(form, OrientedPoints(some, -unit(some))), hollow=False)  # they face the camera
@@ -86,7 +70,7 @@ def _fit_robustly(form: Form, points: np.ndarray, min_sample: int) -> tuple[Shap
         away = np.abs(shape.heights(points))
         used = away <= OTHER_SURFACE_SIGMAS * max(mad_sigma(away[used]), 1e-4)
         shape = guess(points[used]).fitted(points[used])
-    return shape, used
+    return ShapeFit(shape.heights(points), used, shape.centre, shape.axis, 2 * float(shape.radius))
 
 
 def _spreads_mm(points: np.ndarray) -> np.ndarray:

@@ -27,10 +27,10 @@ class Artefact(StrEnum):
     @property
     def proves(self) -> str:
         return {
-            Artefact.board: "The board shows form and drift. It cannot prove the scale, which came from it.",
-            Artefact.flat: "A flat shows form. It cannot prove the scale.",
-            Artefact.sphere: "A sphere shows form and size. A ball bar's length is a keener test of the scale.",
-            Artefact.ball_bar: "A ball bar proves the scale along its own direction. Try it in several.",
+            Artefact.board: "The board checks form and drift. It cannot prove the scale, which was taken from it.",
+            Artefact.flat: "A flat checks form. It cannot prove the scale.",
+            Artefact.sphere: "A sphere checks form and size. To test the scale more precisely, use a ball bar.",
+            Artefact.ball_bar: "A ball bar proves the scale only along its length. Repeat it in other directions.",
         }[self]
 
 

@@ -49,7 +49,7 @@ def _heading(page: Page, record: VerificationRecord) -> None:
         "Calibration": record.calibration,
         "Operator": record.operator[:70] or "not given",
     }
-    page.facts(0.912, rows, 9)
+    page.facts(0.912, rows)
 
 
 def _figures(page: Page, verification: Verification) -> None:
@@ -70,9 +70,8 @@ def _maps(page: Page, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
     width = 0.72 / len(deviations_mm)
     for index, deviation_mm in enumerate(deviations_mm):
         rows, columns = np.nonzero(np.isfinite(deviation_mm))
-        axes = page.add_axes(
-            (LEFT + index * width, 0.39, width - 0.02, 0.24), facecolor="#d8d8d8", xticks=[], yticks=[]
-        )
+        box = LEFT + index * width, 0.39, width - 0.02, 0.24
+        axes = page.add_axes(box, facecolor="#d8d8d8", xticks=[], yticks=[])
         shown = deviation_mm[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
         image = axes.imshow(shown, "RdBu_r", vmin=-reach_mm, vmax=reach_mm, interpolation="nearest")
     page.colorbar(image, page.add_axes((0.815, 0.39, 0.018, 0.24)), extend="both", label="mm, outwards")

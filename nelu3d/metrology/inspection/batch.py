@@ -13,8 +13,7 @@ from nelu3d.core.whole import Whole
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.inspection import Inspection, Report
 from nelu3d.metrology.inspection.plan import Plan
-from nelu3d.metrology.inspection.provenance import Provenance
-from nelu3d.metrology.inspection.record import Record, tally
+from nelu3d.metrology.inspection.record import Provenance, Record, tally
 from nelu3d.metrology.inspection.report_files import report_kind, save_report
 from nelu3d.metrology.inspection.sources import parts_in
 from nelu3d.metrology.inspection.verdicts import Verdict

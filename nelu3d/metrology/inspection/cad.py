@@ -10,12 +10,12 @@ import scipy
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.geometry.graph import Graph
-from nelu3d.geometry.mesh import is_closed, triangle_areas, triangle_normals, weld
+from nelu3d.geometry.mesh import find_edges, is_closed, triangle_areas, triangle_normals, weld
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.rigid import OrientedPoints
 from nelu3d.geometry.vectors import dot, length, unit
 from nelu3d.metrology.inspection.mesh_reading import read_triangles
-from nelu3d.metrology.inspection.surface import Surface
+from nelu3d.metrology.inspection.raycasting import Surface
 
 STEP_SUFFIXES = (".step", ".stp")
 SUFFIXES = (*STEP_SUFFIXES, ".stl", ".obj", ".ply", ".glb")
@@ -50,7 +50,9 @@ class CadModel:
         is_step = path.suffix.lower() in STEP_SUFFIXES
         if path.stat().st_size > (limit_mb := LARGEST_STEP_MB if is_step else LARGEST_FILE_MB) * 1e6:
             raise Refusal(f"{path.name} is larger than {limit_mb} MB.", "Export the part alone, or as a coarser mesh.")
-        return cls(path.name, *_read_step(path), "as stated") if is_step else cls(path.name, *read_triangles(path))
+        if is_step:
+            return cls(path.name, *_read_step(path), "as stated")
+        return cls(path.name, *read_triangles(path)[:2])
 
     def in_units(self, units: str) -> "CadModel":
         """The model in millimetres, given the units of its file."""
@@ -136,13 +138,7 @@ class CadModel:
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each edge's two vertices, and the triangles on its sides, of which the second may be -1."""
-        ends = np.sort(np.stack([self.triangles, np.roll(self.triangles, 1, axis=1)], -1).reshape(-1, 2), axis=1)
-        keys = ends[:, 0].astype(np.int64) << 32 | ends[:, 1]
-        order = np.argsort(keys)
-        _, first, counts = np.unique(keys[order], return_index=True, return_counts=True)
-        second = np.where(counts == 2, order.take(first + 1, mode="clip") // 3, -1)
-        return ends[order[first]], order[first] // 3, second
+        return find_edges(self.triangles)
 
     @cached_property
     def _sharp(self) -> np.ndarray:

@@ -12,16 +12,13 @@ from nelu3d.metrology.inspection.deviation import Deviation
 from nelu3d.metrology.inspection.faces import Face
 from nelu3d.metrology.inspection.features import Feature
 
+_ADVICE = "Choose three planes at an angle to each other, or a plane and two holes."
 _MIN_LEVER = 0.01  # a datum fixes a motion if its surface moves by this share of it
-
-
-def require_fixing(datums: dict[str, Face]) -> None:
-    _Frame(datums)
 
 
 def on_datums(deviation: Deviation, datums: dict[str, Feature]) -> Deviation:
     """The datums are least-squares shapes, as measured in the frame of `deviation`."""
-    frame = _Frame({name: feature.face for name, feature in datums.items() if feature.face})
+    frame = DatumFrame({name: feature.face for name, feature in datums.items() if feature.face})
     shapes = [feature.shape for feature in datums.values()]
     move = frame.move(shapes)
     wobbles = tuple(
@@ -32,7 +29,9 @@ def on_datums(deviation: Deviation, datums: dict[str, Feature]) -> Deviation:
     return replace(deviation, cad_from_scan=move @ deviation.cad_from_scan, datums=tuple(datums), wobbles=wobbles)
 
 
-class _Frame:
+class DatumFrame:
+    """It refuses datums that do not fix the part."""
+
     def __init__(self, datums: dict[str, Face]) -> None:
         cad = next(iter(datums.values())).cad
         self._centre, self._scales = cad.vertices.mean(axis=0), twist_scales(cad.size / 2)
@@ -44,17 +43,11 @@ class _Frame:
             left, levers, ways = np.linalg.svd(jacobian @ free, full_matrices=False)
             fixed = levers > _MIN_LEVER * np.sqrt(len(probes))
             if not fixed.any():
-                raise Refusal(
-                    f"The datum {name} fixes nothing that the datums before it leave free.",
-                    "Choose three planes at an angle to each other, or a plane and two holes.",
-                )
+                raise Refusal(f"The datum {name} fixes nothing that the earlier datums have not fixed.", _ADVICE)
             self._stages.append((face.shape, probes.points, free @ ways[fixed].T @ (left[:, fixed] / levers[fixed]).T))
             free = free @ ways[~fixed].T
         if free.size:
-            raise Refusal(
-                f"The datums {', '.join(datums)} leave the part free to slide or turn.",
-                "Choose three planes at an angle to each other, or a plane and two holes.",
-            )
+            raise Refusal(f"The datums {', '.join(datums)} leave the part free to slide or turn.", _ADVICE)
 
     def move(self, shapes: list[Shape]) -> np.ndarray:
         """What takes the measured shapes onto the nominal ones. Their sizes play no part."""

@@ -8,6 +8,7 @@ import scipy
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
+from nelu3d.geometry.icp import point_to_plane_jacobian
 from nelu3d.geometry.rigid import OrientedPoints, transform_points
 from nelu3d.geometry.vectors import dot, length
 from nelu3d.metrology.inspection.alignment import BestFit, best_fit
@@ -42,8 +43,7 @@ class Deviation:
 
     @property
     def misfit(self) -> str:
-        """Empty unless this may be another part."""
-        return self.fit.doubt
+        return self.fit.misfit
 
     @cached_property
     def placed(self) -> OrientedPoints:
@@ -104,7 +104,7 @@ class Deviation:
         counts, sightings = (np.bincount(faces[triangles], each, faces.max() + 1) for each in (None, seen))
         corners = cad.vertices[cad.triangles[(sightings >= np.maximum(0.1 * counts, 5))[faces]]].reshape(-1, 3)
         points, normals = model.points[seen], model.normals[seen]
-        rigid = np.hstack([np.cross(points, normals), normals])
+        rigid = point_to_plane_jacobian(points, normals, np.zeros(3))
         errors_mm: list[float] = []
         largest = cad.normals[np.argsort(-cad.areas)[:40]]
         for way in largest[~np.tril(np.abs(largest @ largest.T) > 0.9, -1).any(axis=1)] if len(corners) else ():
@@ -124,10 +124,8 @@ class Deviation:
         model = self.cad.sample(4000)
         some = np.flatnonzero(self.judged)[:: 1 + len(self.placed) // 40_000]
         scan, thinning = self.placed[some], np.sqrt(self.judged.sum() / len(some))
-        feet, reach_mm = (
-            scan.points - scan.normals * self.deviation_mm[some, None],
-            2 * thinning * self.measured.spacing_mm,
-        )
+        feet = scan.points - scan.normals * self.deviation_mm[some, None]
+        reach_mm = 2 * thinning * self.measured.spacing_mm
         sides = 1.5 * reach_mm  # keeps a face's points from counting for its neighbour
         tree = scipy.spatial.KDTree(np.hstack([feet, sides * scan.normals]), balanced_tree=False)
         found = tree.query(np.hstack([model.points, sides * model.normals]), distance_upper_bound=reach_mm)

@@ -76,9 +76,8 @@ class Feature:
             return [Shape("point", shape.centre + sigma_mm * way, shape.axis) for way in np.eye(3)]
         jacobian = shape.jacobian(self.points_mm)
         strengths, ways = np.linalg.eigh(jacobian.T * weights @ jacobian)
-        noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2)) / np.sqrt(
-            max(len(jacobian) / _CORRELATED_POINTS, len(ways))
-        )
+        independent_points = max(len(jacobian) / _CORRELATED_POINTS, len(ways))
+        noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2)) / np.sqrt(independent_points)
         bias = self.measured.bias_sigma_mm(self.vertices) * np.eye(len(ways))[0]
         return [shape.stepped(step) for step in (bias, *(noise_mm * ways / np.sqrt(np.maximum(strengths, 1e-12))).T)]
 

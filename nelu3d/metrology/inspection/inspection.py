@@ -24,13 +24,12 @@ from nelu3d.metrology.inspection.features import Feature, relate
 from nelu3d.metrology.inspection.judging import judge
 from nelu3d.metrology.inspection.measured import Measured
 from nelu3d.metrology.inspection.plan import Plan
-from nelu3d.metrology.inspection.provenance import Provenance
-from nelu3d.metrology.inspection.record import Record
+from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.inspection.record import Provenance, Record
 from nelu3d.metrology.inspection.report_files import save_report
 from nelu3d.metrology.inspection.section import Section
 from nelu3d.metrology.inspection.selection import grown
 from nelu3d.metrology.inspection.sources import read_source
-from nelu3d.metrology.inspection.surface import Surface
 
 KINDS = ("plane", "cylinder", "hole", "sphere", "point")
 
@@ -151,7 +150,7 @@ class Inspection:
 
     def judge(self, plan: Plan, part: str = "", operator: str = "") -> "Report":
         """Labels that are left blank come from the scan."""
-        from nelu3d.metrology.inspection.pictures import map_pictures
+        from nelu3d.metrology.inspection.deviation_maps import map_pictures
 
         if not self.deviation:
             raise Refusal("A verdict needs the part's CAD model.", "Compare the scan with it first.")

@@ -10,13 +10,12 @@ from nelu3d.core.errors import Refusal
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.metrology.inspection.alignment import symmetries
 from nelu3d.metrology.inspection.cad import CadModel
-from nelu3d.metrology.inspection.datums import on_datums, require_fixing
+from nelu3d.metrology.inspection.datums import DatumFrame, on_datums
 from nelu3d.metrology.inspection.deviation import Deviation
 from nelu3d.metrology.inspection.faces import Face, face_named
-from nelu3d.metrology.inspection.features import FORM_NAMES, Feature, Relation, angle, distance
+from nelu3d.metrology.inspection.features import FORM_NAMES, Feature, angle, distance
 from nelu3d.metrology.inspection.plan import Plan, PlannedFeature
-from nelu3d.metrology.inspection.profile import Profile, capable
-from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.inspection.verdicts import Check, Profile, Verdict, capable
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
@@ -38,16 +37,16 @@ def judge(deviation: Deviation, plan: Plan) -> Judged:
     start = Deviation(deviation.measured, fit, fit.poses[0]) if deviation.datums else deviation
     trial, notes = _worst_way(start, plan, faces) if faces else (_Trial(start, plan, faces), [])
     checks = trial.checks if plan.datums else [*trial.surface, *trial.checks]
-    if fit.doubt and Verdict.worst(check.verdict for check in checks) is Verdict.passed:
+    if fit.misfit and Verdict.worst(check.verdict for check in checks) is Verdict.passed:
         checks = [*checks, Check(SURFACE, "identity", None, None, lacking="it may be another part")]
     if plan.tolerance_mm and trial.deviation.outline_error_mm is not None:
         within_mm = plan.tolerance_mm + start.measured.edge_mm
         notes.append(
-            f"In some direction no two opposite faces were seen, so the size that way is known only from the outline, "
-            f"to {within_mm:.1f} mm."
+            "In at least one direction the scan does not show two opposite faces. The size in that direction was "
+            f"checked only from the scan's outline, to within {within_mm:.1f} mm."
         )
     notes += [_surface_note(trial, check) for check in trial.surface if check.reading]
-    return Judged(trial.deviation, checks, [fit.doubt, *notes] if fit.doubt else notes)
+    return Judged(trial.deviation, checks, [fit.misfit, *notes] if fit.misfit else notes)
 
 
 def _surface_note(trial: "_Trial", check: Check) -> str:
@@ -70,7 +69,7 @@ def faces_of(plan: Plan, cad: CadModel) -> dict[str, Face]:
         except Refusal as refusal:
             raise refusal.within(f"The plan's feature {name} cannot be found.") from refusal
     if plan.datums:
-        require_fixing({name: faces[name] for name in plan.datums})
+        DatumFrame({name: faces[name] for name in plan.datums})  # refuses bad datums, even if they were not seen
     return faces
 
 
@@ -146,22 +145,15 @@ class _Trial:
         """The whole surface is among them only with datums, since each best fit leaves it the same."""
         checks = [check for name, planned in self.plan.features.items() for check in self._of_feature(name, planned)]
         for apart in self.plan.distances:
-            relation = self._relation("distance", apart.between)
-            checks.append(self._of_relation("distance", apart.between, relation, apart.nominal_mm, apart.tolerance_mm))
+            checks.append(self._of_relation("distance", apart.between, apart.nominal_mm, apart.tolerance_mm))
         for turned in self.plan.angles:
-            relation, nominal = self._relation("angle", turned.between), turned.nominal_deg
-            if nominal is not None and nominal > 90:
-                relation = relation.supplement
-            check = self._of_relation("angle", turned.between, relation, nominal, turned.tolerance_deg)
+            check = self._of_relation("angle", turned.between, turned.nominal_deg, turned.tolerance_deg)
             checks.append(replace(check, unit="deg"))
         return [*self.surface, *checks] if self.plan.datums else checks
 
     def _of_feature(self, name: str, planned: PlannedFeature) -> Iterator[Check]:
-        feature, unsized, partly = (
-            self.features[name],
-            self._unseen(name, SEEN_FOR_SIZE),
-            self._unseen(name, SEEN_FOR_FORM),
-        )
+        feature = self.features[name]
+        unsized, partly = self._unseen(name, SEEN_FOR_SIZE), self._unseen(name, SEEN_FOR_FORM)
         seen, unplaced = feature.seen, self._unplaced
         if band := planned.diameter_tolerance_mm:
             nominal = planned.diameter_mm or round(2 * feature.nominal.radius, 3)
@@ -184,21 +176,15 @@ class _Trial:
                     partly = "too uncertain for this tolerance"
             yield Check(name, "deviation", -limit, limit, reading, seen, partly or unplaced)
 
-    def _relation(self, quantity: str, names: tuple[str, str]) -> Relation:
+    def _of_relation(
+        self, quantity: str, names: tuple[str, str], nominal: float | None, band: tuple[float, float]
+    ) -> Check:
         relation = (distance if quantity == "distance" else angle)(*(self.features[name] for name in names))
         if not relation:
             why = "they are not parallel" if quantity == "distance" else "a sphere has no direction"
             raise Refusal(f"There is no {quantity} between {' and '.join(names)}: {why}.", "Correct the plan.")
-        return relation
-
-    def _of_relation(
-        self,
-        quantity: str,
-        names: tuple[str, str],
-        relation: Relation,
-        nominal: float | None,
-        band: tuple[float, float],
-    ) -> Check:
+        if quantity == "angle" and nominal is not None and nominal > 90:
+            relation = relation.supplement
         nominal = round(relation.nominal, 3) + 0 if nominal is None else nominal
         unseen = next((f"{name}: {why}" for name in names if (why := self._unseen(name, SEEN_FOR_SIZE))), "")
         reading, seen = None if unseen else relation.reading, min(self.features[name].seen for name in names)

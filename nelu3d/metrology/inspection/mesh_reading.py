@@ -10,13 +10,8 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 
 
-def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices and triangles of an STL, OBJ, PLY or GLB file, with all its parts in their places."""
-    return read_coloured(path)[:2]
-
-
-def read_coloured(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The same, and the vertices' RGB colours if it has any."""
+def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Read the vertices, triangles and any RGB colours of an STL, OBJ, PLY or GLB file, with its parts in place."""
     import trimesh
 
     unreadable = Refusal(f"{path.name} holds no readable triangles.", "Export the part again as an STL.")

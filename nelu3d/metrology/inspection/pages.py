@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from nelu3d.core.version import VERSION
-from nelu3d.metrology.inspection.pictures import COLOURS
+from nelu3d.metrology.inspection.deviation_maps import COLOURS
 from nelu3d.metrology.inspection.record import Record, tally, trends
 from nelu3d.metrology.inspection.verdicts import Check, Verdict
 from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shortened
@@ -18,9 +18,9 @@ _CHECK_COLUMNS = (LEFT, 0.21, 0.42, 0.615, 0.68, 0.845, RIGHT)  # the last four 
 _BOTTOM = 0.07
 _METHOD = (
     "A check passes or fails only if it does so by more than its uncertainty (±, at 95%). Shapes and datums are "
-    "least-squares fits, and form is peak to valley about them. No point is dropped for its deviation. The mesh's "
-    "rims, bridges over steps and details under three points wide are not judged, and nor is what was not seen. "
-    "Beside a sharp edge, the uncertainty includes the rounding that a scan gives it."
+    "least-squares fits, and form is peak to valley about them. No point is left out because it deviates. These are "
+    "not judged: surface that was not seen, the border of the scan, triangles that bridge a step, and details under "
+    "three points wide. Beside a sharp edge, the uncertainty includes the scanner's rounding of that edge."
 )
 
 
@@ -77,7 +77,7 @@ def _part(flow: _Flow, record: Record) -> None:
         rows["Alignment"] = facts["Alignment"]
         rows["Deviation"] = f"RMS {facts['RMS deviation']}, from {facts['Lowest']} to {facts['Highest']}"
         rows["Seen"] = f"{facts['Share of the model seen']} of the model's surface"
-    flow.y = flow.pages[-1].facts(flow.y, rows, 9) - 0.008
+    flow.y = flow.pages[-1].facts(flow.y, rows) - 0.008
     flow.paragraph(record.summary, _COLOURS[record.verdict], 10)
     for note in record.notes if facts else ():
         flow.paragraph(note, UNSURE)
@@ -138,8 +138,8 @@ def _trend(axes: Axes, first: Check, checks: list[Check | None]) -> None:
             if c and c.reading and c.verdict is verdict
         ]
         if read:
-            numbers, values, doubts = np.array(read).T
-            axes.errorbar(numbers, values, doubts, fmt="o", color=colour, markersize=3.5, elinewidth=0.8)
+            numbers, values, uncertainties = np.array(read).T
+            axes.errorbar(numbers, values, uncertainties, fmt="o", color=colour, markersize=3.5, elinewidth=0.8)
     axes.set_xlim(0.5, len(checks) + 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.ticklabel_format(useOffset=False)

@@ -61,9 +61,8 @@ class _Table(BaseModel):
                 raise ValueError(f"{key} is given twice. Keep only one")
             if key not in cls.model_fields:
                 home = "Move it above the first table." if key in Plan.model_fields else ""
-                advice = home or suggestion(
-                    key, [*cls.model_fields, *(_DRAWING_WORDS if cls is PlannedFeature else ())]
-                )
+                known = [*cls.model_fields, *(_DRAWING_WORDS if cls is PlannedFeature else ())]
+                advice = home or suggestion(key, known)
                 raise ValueError(f"{typed} is not a setting here. {advice}")
             tidy[key] = value.lower() if key == "kind" and isinstance(value, str) else value
         return tidy

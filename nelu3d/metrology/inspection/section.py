@@ -10,6 +10,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.outputs import FileKind
+from nelu3d.geometry.mesh import cut_mesh
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.metrology.inspection.deviation import Deviation
 
@@ -31,16 +32,12 @@ class Section:
             raise Refusal(f"There is no axis named {axis}.", "Choose x, y or z.")
         pose, index = deviation.cad_from_scan if deviation else np.eye(4), _AXES.index(axis)
         level_mm = float(transform_points(np.asarray(point_mm, float), pose)[index])
-        lines = _cut(transform_points(mesh.vertices_mm, pose), mesh.triangles, index, level_mm)
+        lines = cut_mesh(transform_points(mesh.vertices_mm, pose), mesh.triangles, index, level_mm)
         if not len(lines):
             raise Refusal("That section misses the surface.", "Choose a point on it.")
-        model = _cut(deviation.cad.vertices, deviation.cad.triangles, index, level_mm) if deviation else lines[:0]
-        return cls(
-            axis,
-            level_mm,
-            transform_points(lines, np.linalg.inv(pose)),
-            *(np.delete(c, index, 2) for c in (lines, model)),
-        )
+        model = cut_mesh(deviation.cad.vertices, deviation.cad.triangles, index, level_mm) if deviation else lines[:0]
+        lines_mm = transform_points(lines, np.linalg.inv(pose))
+        return cls(axis, level_mm, lines_mm, np.delete(lines, index, 2), np.delete(model, index, 2))
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -48,10 +45,9 @@ class Section:
 
     @property
     def facts(self) -> dict[str, str]:
-        extents = zip(self.axes, np.ptp(self.flat_mm, axis=(0, 1)), strict=True)
-        return {"Section": f"{self.axis} = {self.level_mm:z.2f} mm"} | {
-            f"Extent along {axis}": f"{mm:.2f} mm" for axis, mm in extents
-        }
+        sizes_mm = np.ptp(self.flat_mm, axis=(0, 1))
+        extents = {f"Extent along {axis}": f"{mm:.2f} mm" for axis, mm in zip(self.axes, sizes_mm, strict=True)}
+        return {"Section": f"{self.axis} = {self.level_mm:z.2f} mm"} | extents
 
     def save(self, path: Path | str, force: bool = False) -> Path:
         """A CSV file with one row for each short line."""
@@ -61,11 +57,3 @@ class Section:
             for name, lines in (("scan", self.flat_mm), ("cad", self.cad_flat_mm)):
                 writer.writerows([name, *row] for row in lines.reshape(-1, 4).round(4).tolist())
         return Path(path)
-
-
-def _cut(vertices: np.ndarray, triangles: np.ndarray, axis: int, level: float) -> np.ndarray:
-    above = (vertices[:, axis] > level)[triangles]
-    crossed = above != np.roll(above, 1, axis=1)  # two sides of a triangle, or none
-    starts, ends = vertices[triangles[crossed]], vertices[np.roll(triangles, 1, axis=1)[crossed]]
-    share = (level - starts[:, axis]) / (ends[:, axis] - starts[:, axis])
-    return (starts + share[:, None] * (ends - starts)).reshape(-1, 2, 3)

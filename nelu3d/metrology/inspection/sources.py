@@ -12,10 +12,9 @@ from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.whole import Whole, is_whole
-from nelu3d.geometry.mesh import weld
-from nelu3d.geometry.vectors import unit
+from nelu3d.geometry.mesh import vertex_normals, weld
 from nelu3d.metrology.inspection.export import FORMATS
-from nelu3d.metrology.inspection.mesh_reading import read_coloured
+from nelu3d.metrology.inspection.mesh_reading import read_triangles
 
 _MESH = "mesh.ply"
 _CLAY = 200
@@ -52,7 +51,7 @@ def _read_mesh(path: Path) -> Mesh:
         raise Refusal(f"{path.name} is not a mesh file.", "Name a result's folder, or a PLY, STL, OBJ or GLB file.")
     with suppress(ValueError, OSError):
         return Mesh.read_ply(path)
-    vertices, triangles, colours = read_coloured(path)
+    vertices, triangles, colours = read_triangles(path)
     if kind == "glb":  # from metres, y up and linear colours
         vertices = vertices * [1000, -1000, -1000]
         colours = None if colours is None else (255 * (colours / 255) ** (1 / 2.2)).astype(np.uint8)
@@ -63,8 +62,6 @@ def _read_mesh(path: Path) -> Mesh:
 
 def bare_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:
     """Grey, and with the normals of its triangles."""
-    first, second, third = vertices[triangles.T]
-    doubled = np.cross(second - first, third - first).repeat(3, axis=0)
-    normals = unit(np.column_stack([np.bincount(triangles.ravel(), part, len(vertices)) for part in doubled.T]))
+    normals = vertex_normals(vertices, triangles)
     colours = np.full(vertices.shape, _CLAY, np.uint8)
     return Mesh(vertices.astype(np.float32), normals.astype(np.float32), colours, triangles.astype(np.int32))

@@ -9,11 +9,12 @@ from nelu3d.geometry.vectors import dot, unit
 from nelu3d.metrology.inspection.deviation import Deviation
 
 COLOURS = "RdYlBu_r"
+_MAX_PICTURES = 3
 _MAX_PIXELS = 360
 _UNSEEN = np.array([0.72, 0.72, 0.72])
 
 
-def map_pictures(deviation: Deviation, range_mm: float, count: int = 3) -> list[np.ndarray]:
+def map_pictures(deviation: Deviation, range_mm: float) -> list[np.ndarray]:
     """RGB. The first shows the worst point, and the model is grey wherever nothing was judged."""
     judged = np.flatnonzero(deviation.judged)
     worst = judged[np.argsort(np.abs(deviation.deviation_mm[judged]))[-20:]]
@@ -22,7 +23,7 @@ def map_pictures(deviation: Deviation, range_mm: float, count: int = 3) -> list[
     score = facing.mean(axis=1) + 0.5 * np.mean(sides @ deviation.placed.normals[worst].T > 0.4, axis=1)
     shown = np.zeros(facing.shape[1])
     pictures: list[np.ndarray] = []
-    while len(pictures) < count and score.max() > 0.03:
+    while len(pictures) < _MAX_PICTURES and score.max() > 0.03:
         side = np.argmax(score)
         pictures.append(_picture(deviation, range_mm, sides[side]))
         shown = np.maximum(shown, facing[side])
@@ -49,9 +50,8 @@ def _picture(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.n
     cells = np.floor((points[:, :2] - low[:2]) / pixel_mm).astype(int)
     inside = ((cells >= 0) & (cells < [len(x) - 1, len(y) - 1])).all(axis=1)
     order = np.flatnonzero(inside)[np.argsort(-points[inside, 2].astype(np.float32))]
-    columns, rows = (
-        (cells[order, axis, None] + offsets).ravel() for axis, offsets in enumerate([(0, 1, 0, 1), (0, 0, 1, 1)])
-    )
+    columns = (cells[order, :1] + np.array([0, 1, 0, 1])).ravel()
+    rows = (cells[order, 1:] + np.array([0, 0, 1, 1])).ravel()
     values_mm, depths_mm = deviation.deviation_mm[front[order]], points[order, 2]
     behind_mm = (depths_mm - 4 * np.maximum(-values_mm, 0)).repeat(4) + (hits @ towards)[rows, columns]
     visible = ~(behind_mm > 5 * pixel_mm)

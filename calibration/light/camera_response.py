@@ -1,18 +1,31 @@
-"""The camera's tone curve, from the sweep itself.
+"""Finding the camera's response from the sweep: its tone curve, and whether its three colours say the same thing.
 
 A light ray has one colour on paper and on ink, near and far, but only in linear light. That gives the curve's shape,
 and the flash's fall-off with distance gives its power.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from scipy.optimize import least_squares
 
-from nelu3d.calibration.light.agreement import without_each_rays_colour
+from nelu3d.calibration.camera.bundle import Bundle
+from nelu3d.calibration.light.agreement import Agreement, without_each_rays_colour
 from nelu3d.calibration.light.falloff import Falloff
+from nelu3d.calibration.light.photographs import Photographs
+from nelu3d.core.capture import Capture, white_path
+from nelu3d.core.images import LOSSLESS
+from nelu3d.reconstruction.field.response import GREEN
 
+_SAMPLES = 40_000
+_MAX_PATTERNS = 3
+_CONSUMER_GAMMA = 2.2
+_LUMA = np.array([0.3, 0.55, 0.15])
+_SAME_COLOUR, _SAME_PLACE_PX = 0.05, 0.1
+_BINNING, _COMPARED_PIXELS = 4, 20_000
+_MAX_CHANNELS = 72  # the three bands of a thorough scan
 _KNOTS = np.linspace(0, 1, 7)  # in the square root of the stored value, at which the local gamma is free
 _STEPS = np.linspace(0, 1, 1025)
 _BEND_SIGMA = 0.25  # of log gamma, from one knot to the next
@@ -22,6 +35,71 @@ _SHARED_ERROR = 0.002  # in colour: what glare and focus leave in a bin's mean, 
 _SHARING = 2.5  # the bins' errors are not independent, so each counts as this much larger than is usual among them
 _CLEAR_SLOPE = 0.15
 _CLEAR_MISFIT, _CLEAR_GAIN = 0.015, 0.7  # where the fall-off looks linear: the error in colour, and the share to remove
+
+
+def with_tone_curve(photographs: Photographs, agreement: Agreement, bundle: Bundle) -> Photographs:
+    """The same object comes back if the camera is linear."""
+    agreement = replace(agreement, middle_mm=agreement.middle_mm[:: agreement.samples // _SAMPLES + 1])
+    caught, typical = agreement.catch(bundle), photographs.typical
+    full_scale = 255.0 if typical.white.dtype == np.uint8 else typical.clip_level
+
+    def stored_at(place: int) -> np.ndarray:
+        return _stored_values(photographs.stored(agreement.stops[place]), caught.pixels[place]) / full_scale
+
+    values = np.array(list(photographs.each(stored_at, range(len(agreement.stops)))))
+    on_paper = np.isfinite(agreement.paper_signals(caught))
+    samples = ToneSamples(
+        values[..., 0],
+        values[..., 1],
+        values[..., 2:],
+        caught.unspoilt()[:, None] * (caught.weight > 0),
+        lambda signals: agreement.falloff(bundle, caught, np.where(on_paper, signals, np.nan)),
+    )
+    lossy = white_path(photographs.stops[0].folder).suffix.lower() not in LOSSLESS
+    consumer = lossy or (typical.white.dtype == np.uint8 and typical.white.ndim == 3)
+    curve = tone_curve(samples, _CONSUMER_GAMMA if consumer else 1.0)
+    if not curve.size:
+        return photographs
+    return replace(photographs, response=replace(photographs.response, curve=curve, full_scale=full_scale))
+
+
+def _stored_values(capture: Capture, pixels: np.ndarray) -> np.ndarray:
+    """White, black and a few patterns, (n, 2 + k). Of a colour camera, the green."""
+    patterns = capture.patterns[:: -(-len(capture.patterns) // _MAX_PATTERNS)]
+    around = np.float32(pixels + np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])[:, None] * 0.7)
+
+    def sampled(frame: np.ndarray | None) -> np.ndarray:
+        if frame is None:
+            return np.full(len(pixels), capture.info.black_level or 0.0)
+        values = np.atleast_3d(cv2.remap(frame, around, None, cv2.INTER_LINEAR))
+        return values[..., values.shape[2] // 2].mean(0)
+
+    return np.column_stack([sampled(frame) for frame in (capture.white, capture.black, *patterns)])
+
+
+def with_merged_bands(photographs: Photographs) -> Photographs:
+    """Red, green and blue become one band if they show the same patterns in the same place.
+
+    Under a projector whose colours are out of register, merging would move the surface of a coloured object. The
+    bands are then kept apart, unless the patterns are so many that green alone says enough.
+    """
+    if photographs.typical.white.ndim == 2:
+        return photographs
+    light = photographs.light(len(photographs.stops) // 2, _BINNING)
+    rows, columns = light.sound_pixels(_COMPARED_PIXELS)
+    if len(rows) < 100:
+        return photographs
+    down, across = np.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])[..., None]
+    around = light.at(rows + down, columns + across)[0]
+    bands = around.reshape(5, -1, 3)
+    green, below, above, right, left = bands[..., 1]
+    slopes = np.array([below - above, right - left]) / (2 * _BINNING)
+    design, differences = np.column_stack([*slopes, green, np.ones(len(green))]), bands[0, :, ::2] - green[:, None]
+    shifts_px = np.linalg.norm(np.linalg.lstsq(design, differences, rcond=0.1 * design[:, :2].std())[0][:2], axis=0)
+    alike = differences.std() <= _SAME_COLOUR and shifts_px.max() <= _SAME_PLACE_PX
+    if not alike and photographs.channels <= _MAX_CHANNELS:
+        return photographs
+    return replace(photographs, response=replace(photographs.response, band_weights=_LUMA if alike else GREEN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +116,8 @@ class ToneSamples:
 def tone_curve(samples: ToneSamples, likely_gamma: float) -> np.ndarray:
     """The light at even steps of the stored value, or nothing for a linear camera."""
     linear, falloff = np.zeros(len(_KNOTS)), samples.falloff_of(samples.white - samples.black)
-    off_linear = abs(falloff.slope - 1)
-    looks_linear = off_linear < min(
-        max(3 * falloff.slope_sigma, _CLEAR_SLOPE), abs(falloff.slope - 1 / likely_gamma) + 1e-9
-    )
+    clear_slope = max(3 * falloff.slope_sigma, _CLEAR_SLOPE)
+    looks_linear = abs(falloff.slope - 1) < min(clear_slope, abs(falloff.slope - 1 / likely_gamma) + 1e-9)
     if falloff.slope_sigma > 1 and likely_gamma != 1:
         looks_linear = False
     if np.count_nonzero(samples.weight > 0.5) < 100:
