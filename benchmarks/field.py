@@ -17,7 +17,7 @@ _NO_STRIPES = training, "_striped_channels", lambda *_: ((), ())
 _SWITCHED_OFF = {
     "Finest level alone: a table": [_NO_STRIPES, (training, "STRIDES", ((1, 1),))],
     "Multiresolution grid": [_NO_STRIPES],
-    "Grid and straight stripes, no MLP": [(stripe_training, "improved", lambda mlp, *_, **__: mlp)],
+    "Grid and straight stripes, no MLP": [(stripe_training, "improve_mlp", lambda mlp, *_, **__: mlp)],
     "Stripes and MLP, no grid": [(training, "STRIDES", ())],
     "All": [],
 }

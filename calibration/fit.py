@@ -11,7 +11,7 @@ import numpy as np
 from nelu3d.calibration.camera.bundle import STAGE_PITCH
 from nelu3d.calibration.field.gathering import Unexplained
 from nelu3d.calibration.field.training import Learnt, learn_along_light_rays
-from nelu3d.calibration.field.volume import thin_places, volume_of
+from nelu3d.calibration.field.volume import bound_volume, describe_thin_places
 from nelu3d.calibration.light.disturbances import require_still_projector
 from nelu3d.calibration.light.joint import adjust_with_light
 from nelu3d.calibration.light.stops import Stops
@@ -53,7 +53,7 @@ def fit_sweep(
         require_still_projector(stops.moved, stops.photographs)
         require_sure_lengths(stops.track.fit, sweep.camera is not None, settings.worst_length_uncertainty)
         try:
-            return _calibration(stops, learn_along_light_rays(stops, progress))
+            return _make_calibration(stops, learn_along_light_rays(stops, progress))
         except Unexplained as failure:
             if not stage:
                 raise
@@ -61,21 +61,21 @@ def fit_sweep(
                 advice = f"If the light does not spread from one lens, record {_AMPLE * dense} stops or more."
                 raise failure.within(after=advice) from failure
     try:
-        return _on_plain_coordinates(stops, track, device, progress)
+        return _fit_plain_field(stops, track, device, progress)
     except Unexplained as failure:
         raise failure.within(after=f"Plain coordinates need {_AMPLE * dense} stops or more.") from failure
 
 
-def _on_plain_coordinates(stops: Stops, by_corners: Track, device: str, progress: Progress) -> Calibration:
-    from nelu3d.calibration.field.plain import along_the_stage, learn_plainly
+def _fit_plain_field(stops: Stops, by_corners: Track, device: str, progress: Progress) -> Calibration:
+    from nelu3d.calibration.field.plain import assume_light_along_stage, learn_plain_field
 
-    stops = along_the_stage(stops, by_corners)
-    return _calibration(stops, learn_plainly(stops, device, progress))
+    stops = assume_light_along_stage(stops, by_corners)
+    return _make_calibration(stops, learn_plain_field(stops, device, progress))
 
 
-def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
+def _make_calibration(stops: Stops, learnt: Learnt) -> Calibration:
     track, bundle, typical, validation = stops.track, stops.bundle, stops.photographs.typical, learnt.validation
-    stage, volume, left_out = track.fit.problem.stage, volume_of(stops), track.left_out | learnt.left_out
+    stage, volume, left_out = track.fit.problem.stage, bound_volume(stops), track.left_out | learnt.left_out
     travel_mm = np.ptp(stage.travel_mm(bundle)) if stage else 0
     response = replace(stops.photographs.response, noise_gain=validation.noise_gain)
     summary = CalibrationSummary(
@@ -95,7 +95,7 @@ def _calibration(stops: Stops, learnt: Learnt) -> Calibration:
         repeatability_mm=validation.error_mm,
         checked_stops=validation.stops,
         volume_corners_mm=volume.corners_mm.tolist(),
-        thin=thin_places(stops, volume),
+        thin=describe_thin_places(stops, volume),
         coordinates=Coordinates.light_ray if isinstance(learnt.field, ColourField) else Coordinates.plain,
         camera_gamma=response.exponent,
         board_bow_mm=bundle.bow_mm,

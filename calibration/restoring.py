@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import scipy
 
-from nelu3d.calibration.poses.known_board import placed
+from nelu3d.calibration.poses.known_board import place_board
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture
@@ -48,7 +48,7 @@ class LitBoard:
                 "changed or is not made of stripes, so calibrate again.",
                 Action.calibrate,
             )
-        points_mm = placed(corners, board, calibration.summary).intersect(0, np.zeros(3), located.rays)[0]
+        points_mm = place_board(corners, board, calibration.summary).intersect(0, np.zeros(3), located.rays)[0]
         return cls(points_mm, located)
 
 
@@ -60,7 +60,7 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
     points_mm, seen = np.concatenate([each.points_mm for each in boards]), Readings(calibration, rays, w)
     # A pose is a little off as a whole: in depth, and in each of its tilts.
     poses = scipy.linalg.block_diag(
-        *(np.c_[np.ones(len(each.points_mm)), _spread(each.points_mm[:, :2])] for each in boards)
+        *(np.c_[np.ones(len(each.points_mm)), _normalise(each.points_mm[:, :2])] for each in boards)
     )
     shared_w = poses * calibration.summary.repeatability_mm / seen.mm_per_w[:, None]
     motion = fit_motion(points_mm, seen, sigmas, _REACH * float(np.median(points_mm[:, 2])), shared_w)
@@ -74,7 +74,7 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
 
 
 def has_moved(motion: Motion, calibration: Calibration, limit_mm: float) -> bool:
-    """By more than a pose's own error. To correct for less would only add that error."""
+    """Only a movement beyond a pose's own error counts. To correct for less would only add that error."""
     return motion.seen_mm > max(limit_mm / 2, 2 * calibration.summary.repeatability_mm)
 
 
@@ -84,6 +84,6 @@ def restored(calibration: Calibration, motion: Motion) -> Calibration:
     return replace(moved, summary=moved.summary.model_copy(update=anew))
 
 
-def _spread(places_mm: np.ndarray) -> np.ndarray:
-    """From -1 to 1."""
+def _normalise(places_mm: np.ndarray) -> np.ndarray:
+    """Scale each coordinate to run from -1 to 1."""
     return 2 * (places_mm - places_mm.min(0)) / np.ptp(places_mm, axis=0) - 1

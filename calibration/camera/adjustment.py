@@ -51,10 +51,10 @@ class Adjusted:
     pose_covariance: np.ndarray  # (stops, POSE, POSE), without the light and with the shared unknowns known
 
 
-def adjust(problem: Problem, bundle: Bundle, most_steps: int = 30, settled_px: float = 2e-4) -> Adjusted:
+def adjust(problem: Problem, bundle: Bundle, max_steps: int = 30, settled_px: float = 2e-4) -> Adjusted:
     # Along a stage a corner's error is much the same at every stop, so more stops add little to the shared unknowns.
     redundancy = len(problem.stage.stops) if problem.stage else _SHARING_POSES
-    for step in range(most_steps):
+    for step in range(max_steps):
         rows = [_corner_rows(bundle, stop, corners) for stop, corners in enumerate(problem.seen)]
         distances = [np.linalg.norm(part[..., -1], axis=1) for part in rows]
         scatter_px = max(float(np.median(np.concatenate(distances))) / 1.177, 0.002)
@@ -73,7 +73,7 @@ def adjust(problem: Problem, bundle: Bundle, most_steps: int = 30, settled_px: f
             raise Refusal("No lens and poses fit the board's corners.", RIGID_ADVICE) from error
         reduced = replace(reduced, information=reduced.information / redundancy, gradient=reduced.gradient / redundancy)
         if step in _CHOOSING_ROUNDS:
-            problem = replace(problem, priors=problem.priors.widened_to_fit(reduced, bundle.shared))
+            problem = replace(problem, priors=problem.priors.widen_to_fit(reduced, bundle.shared))
         shared, covariance, _ = problem.priors.posterior(reduced, bundle.shared)
         shared_step = shared - bundle.shared
         pose_steps = reduced.pose_steps(shared_step)
@@ -89,7 +89,7 @@ def adjust(problem: Problem, bundle: Bundle, most_steps: int = 30, settled_px: f
 
 
 def _corner_rows(bundle: Bundle, stop: int, corners: Corners) -> np.ndarray:
-    """(corners, 2, SHARED + POSE + 1): the Jacobian of each corner's pixel, then its residual."""
+    """Return the Jacobian of each corner's pixel and then its residual, as (corners, 2, SHARED + POSE + 1)."""
     board_mm = corners.points_mm[:, :2] - bundle.half_board_mm
     by_print, by_height = print_terms(board_mm), height_terms(board_mm / bundle.half_board_mm)
     rotation = bundle.rotations[stop]

@@ -39,6 +39,7 @@ SHARED = sum(_SIZES)
 INTRINSICS = np.arange(TANGENTIAL[-1] + 1)
 PRINT = np.r_[PRINT_SCALE, PRINT_STRETCH]
 POSE = 6  # columns of a stop: a small turn about the board's middle, then a shift, both in the camera frame
+
 # OpenCV's fx, fy, cx, cy, k1, k2, p1, p2, k3 from our intrinsics.
 _OPENCV_FROM_OURS = np.eye(9)[[0, 1, 2, 3, 4, 5, 7, 8, 6]]
 _OPENCV_FROM_OURS[1, 0] = 1
@@ -51,7 +52,7 @@ def print_terms(board_mm: np.ndarray) -> np.ndarray:
 
 
 def height_terms(places: np.ndarray) -> np.ndarray:
-    """The shapes (..., len(DEGREES)) at places (..., 2) that run from -1 to 1 across the board."""
+    """Evaluate the shapes (..., len(DEGREES)) at places (..., 2) that run from -1 to 1 across the board."""
     x, y = (legvander(places[..., axis].clip(-1.1, 1.1), _DEGREE) for axis in (0, 1))
     return x[..., _POWERS[:, 0]] * y[..., _POWERS[:, 1]]
 
@@ -65,8 +66,8 @@ class Bundle:
     centres_mm: np.ndarray  # (stops, 3), the middle of the board
 
     @classmethod
-    def guessed(cls, seen: list[Corners], size_mm: tuple[float, float], camera: CameraModel) -> "Bundle":
-        """Each pose on its own, with a flat board and the camera as it is."""
+    def guess(cls, seen: list[Corners], size_mm: tuple[float, float], camera: CameraModel) -> "Bundle":
+        """Solve each pose on its own, with a flat board and the camera as it is."""
         half_mm, shared = np.divide(size_mm, 2), np.zeros(SHARED)
         opencv = np.r_[camera.matrix[[0, 1, 0, 1], [0, 1, 2, 2]], camera.distortion, np.zeros(5)][:9]
         shared[INTRINSICS] = np.linalg.inv(_OPENCV_FROM_OURS).round() @ opencv
@@ -88,7 +89,7 @@ class Bundle:
 
     @property
     def normals(self) -> np.ndarray:
-        """(stops, 3), into the paper."""
+        """The normals, (stops, 3), point into the paper."""
         return self.rotations[:, :, 2]
 
     @property
@@ -107,19 +108,19 @@ class Bundle:
         )
 
     def height_mm(self, board_mm: np.ndarray) -> np.ndarray:
-        """How far the paper lies behind its plane, at points (..., 2) measured from the board's middle."""
+        """Return how far the paper lies behind its plane, at points (..., 2) measured from the board's middle."""
         if not self.shared[FLATNESS].any():
             return np.zeros(board_mm.shape[:-1])
         return height_terms(board_mm / self.half_board_mm) @ self.shared[FLATNESS]
 
     @property
     def bow_mm(self) -> float:
-        """From peak to valley."""
+        """The bow is measured from peak to valley."""
         grid_mm = np.dstack(np.meshgrid(*np.linspace(-self.half_board_mm, self.half_board_mm, 9).T))
         return float(np.ptp(self.height_mm(grid_mm)))
 
     def intersect(self, stop: int, origins_mm: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where lines meet the paper at a stop: in the camera frame (..., 3), and from the board's middle (..., 2)."""
+        """Find where lines meet the paper, in the camera frame (..., 3) and from the board's middle (..., 2)."""
         rotation = self.rotations[stop]
         origins, towards = (origins_mm - self.centres_mm[stop]) @ rotation, directions @ rotation
         reach = -origins[..., 2:] / towards[..., 2:]
@@ -127,7 +128,7 @@ class Bundle:
         return origins_mm + reach * directions, (origins + reach * towards)[..., :2]
 
     def pixels_of(self, points_mm: np.ndarray, board_mm: np.ndarray) -> np.ndarray:
-        """Of what `intersect` gave. Points far from the board or the view get a pixel far outside the image."""
+        """Project what `intersect` gave. Points far from the board or the view get a pixel far outside the image."""
         near_the_board = (np.abs(board_mm) < 1.3 * self.half_board_mm).all(-1)
         # Distortion can fold distant points back into the image.
         widest_slope = np.linalg.norm(self.corner_slopes, axis=1).max()
@@ -144,7 +145,7 @@ class Bundle:
         return self.camera.undistort(corners)
 
     def project(self, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Pixels (n, 2), and their Jacobians by the point (n, 2, 3) and by the intrinsics (n, 2, 9)."""
+        """Return pixels (n, 2), and their Jacobians by the point (n, 2, 3) and by the intrinsics (n, 2, 9)."""
         camera = self.camera
         pixels, jacobian = cv2.projectPoints(points_mm, np.zeros(3), np.zeros(3), camera.matrix, camera.distortion)
         jacobian = jacobian.reshape(len(points_mm), 2, -1)

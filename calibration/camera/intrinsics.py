@@ -37,14 +37,14 @@ def calibrate_camera(views: list[Corners], width: int, height: int) -> tuple[Cam
         raise too_flat
     points_mm = np.vstack([view.points_mm for view in views])
     size_mm = tuple((points_mm.min(0) + points_mm.max(0))[:2])
-    start = Bundle.guessed(views, size_mm, rough_camera(views, (width, height)))
+    start = Bundle.guess(views, size_mm, guess_camera(views, (width, height)))
     fit = adjust(Problem(views, Priors.of_camera_and_board(start, intrinsics_given=False)), start)
     if not fit.reprojection_px <= _MAX_REPROJECTION_PX:
         raise Refusal(
             f"No lens fits the views better than {fit.reprojection_px:.1f} pixels.",
             "Use a flat, stiff board, hold it still, and leave the focus and zoom alone between views.",
         )
-    used = [view for view, shaken in zip(views, misfitting(fit), strict=True) if not shaken]
+    used = [view for view, shaken in zip(views, find_outlier_stops(fit), strict=True) if not shaken]
     share = covered_share(used, width, height)
     if share < MIN_COVERED_SHARE:
         raise Refusal(
@@ -56,8 +56,8 @@ def calibrate_camera(views: list[Corners], width: int, height: int) -> tuple[Cam
     return fit.bundle.camera, CameraFigures(len(used), fit.reprojection_px, length_uncertainty(fit), share)
 
 
-def rough_camera(seen: list[Corners], size: tuple[int, int]) -> CameraModel:
-    """No distortion, and the focal length that suits the poses best of a few from wide to long."""
+def guess_camera(seen: list[Corners], size: tuple[int, int]) -> CameraModel:
+    """Assume no distortion, and try focal lengths from wide to long for the one that suits the poses best."""
     centre = (np.array(size) - 1) / 2
     camera = CameraModel(*size, np.array([[1, 0, centre[0]], [0, 1, centre[1]], [0, 0, 1.0]]), np.zeros(5))
     homographies = [cv2.findHomography(view.points_mm[:, :2], view.pixels - centre)[0] for view in seen]
@@ -77,8 +77,8 @@ def with_focal(camera: CameraModel, focal_px: float) -> CameraModel:
     return replace(camera, matrix=matrix)
 
 
-def misfitting(fit: Adjusted) -> np.ndarray:
-    """The stops whose corners lie much further from their model than the others' do."""
+def find_outlier_stops(fit: Adjusted) -> np.ndarray:
+    """Mark the stops whose corners lie much further from their model than the others' do."""
     return fit.stop_error_px > max(6 * np.median(fit.stop_error_px), 0.3)
 
 

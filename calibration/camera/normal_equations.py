@@ -23,7 +23,7 @@ class NormalEquations:
         self.stops[stop] += whitened_rows.T @ whitened_rows
 
     def eliminate_poses(self) -> "Reduced":
-        """The Schur complement. Untied poses go one by one, so the work grows only with the number of stops."""
+        """Form the Schur complement. Untied poses go one by one, so the work grows only with the number of stops."""
         rest, pose = np.r_[:SHARED, -1], slice(SHARED, -1)
         own, coupling = self.stops[:, pose, pose], self.stops[:, pose][:, :, rest]
         reduced, covariance = self.stops.sum(0)[np.ix_(rest, rest)], np.linalg.inv(own)

@@ -66,7 +66,7 @@ class Priors:
         return sigmas
 
     def posterior(self, equations: Reduced, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """The best shared unknowns, their covariance, and the log marginal likelihood up to a constant."""
+        """Return the best shared unknowns, their covariance, and the log marginal likelihood up to a constant."""
         sigmas = self.sigmas()
         pull = sigmas * (equations.gradient + equations.information @ (shared - self.mean))
         values, vectors = np.linalg.eigh(equations.information * np.outer(sigmas, sigmas))
@@ -75,7 +75,7 @@ class Priors:
         log_likelihood = (pull @ inverse @ pull - np.log(values).sum()) / 2
         return self.mean + sigmas * (inverse @ pull), inverse * np.outer(sigmas, sigmas), float(log_likelihood)
 
-    def widened_to_fit(self, equations: Reduced, shared: np.ndarray) -> "Priors":
+    def widen_to_fit(self, equations: Reduced, shared: np.ndarray) -> "Priors":
         """Change one group at a time, the one that gains most, for as long as any gains."""
 
         def merit(priors: Priors) -> float:

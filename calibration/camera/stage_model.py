@@ -38,7 +38,7 @@ class StageModel:
 
     @classmethod
     def through(cls, bundle: Bundle, stops: np.ndarray) -> "StageModel | None":
-        """None unless most of those poses look as if a stage had carried them."""
+        """Fit a first line, or return None unless most of those poses look as if a stage had carried them."""
         rotations, centres_mm = Rotation.from_matrix(bundle.rotations[stops]), bundle.centres_mm[stops]
         attitude = Rotation.from_rotvec(np.median((rotations * rotations[0].inv()).as_rotvec(), 0)) * rotations[0]
         origin_mm = np.median(centres_mm, 0)

@@ -41,13 +41,13 @@ def view_coverage(views: list[Corners], width: int, height: int) -> ViewCoverage
 
 
 def covered_share(views: list[Corners], width: int, height: int) -> float:
-    """The share of the image that lies between corners."""
+    """Return the share of the image that lies between corners."""
     pixels = np.vstack([view.pixels for view in views]).astype(np.float32)
     return cv2.contourArea(cv2.convexHull(pixels)) / (width * height)
 
 
 def tilt_of(view: Corners) -> tuple[float, str]:
-    """Degrees from facing the camera, and the far side. Foreshortening tells this without the focal length."""
+    """Return the tilt in degrees, and the far side. Foreshortening tells these without the focal length."""
     points_mm, pixels = view.points_mm[:, :2], view.pixels
     board_from_image = cv2.findHomography(pixels - pixels.mean(0), points_mm - points_mm.mean(0))[0]
     if board_from_image is None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nelu3d.calibration.field.layout import Layout
-from nelu3d.calibration.field.ray_equations import Evidence, Slice
+from nelu3d.calibration.field.ray_equations import RayEquations, Slice
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
@@ -23,21 +23,21 @@ class Unexplained(Refusal):
 
 @dataclass
 class Gathered:
-    training: Evidence
-    validation: Evidence
+    training: RayEquations
+    validation: RayEquations
     held_out: list[int] = field(default_factory=list)  # the stops in `validation`
     left_out: dict[str, str] = field(default_factory=dict)
     shifted: set[int] = field(default_factory=set)  # left out because most of their patterns disagree
     gains: list[np.ndarray] = field(default_factory=list)  # of each stop in either
 
 
-def held_out(near_to_far: list[int]) -> list[int]:
-    """The stops on which the fit will be validated, spread through the sweep."""
+def choose_held_out(near_to_far: list[int]) -> list[int]:
+    """Choose the stops on which the fit will be validated, spread through the sweep."""
     count = min(max(round(len(near_to_far) / 4), 1), _MAX_HELD_OUT)
     return [near_to_far[round((len(near_to_far) - 1) * (place + 0.5) / count)] for place in range(count)]
 
 
-def slices_of(stops: Stops, layout: Layout, indices: list[int]) -> Iterator[Slice]:
+def resample_stops(stops: Stops, layout: Layout, indices: list[int]) -> Iterator[Slice]:
     def resampled(stop: int) -> Slice:
         light = stops.light(stop)
         parts = [layout.slice(stops, stop, group.colour, light.weight) for group in light.groups()]
@@ -49,13 +49,16 @@ def slices_of(stops: Stops, layout: Layout, indices: list[int]) -> Iterator[Slic
 def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     """Work outwards from the middle, so that each stop is compared with stops that overlap it well."""
     ordered, size, photographs = stops.near_to_far, (layout.rows, layout.columns), stops.photographs
-    order, unseen = sorted(ordered, key=lambda stop: abs(2 * ordered.index(stop) - len(ordered) + 1)), held_out(ordered)
-    slices = slices_of(stops, layout, order)
+    order, unseen = (
+        sorted(ordered, key=lambda stop: abs(2 * ordered.index(stop) - len(ordered) + 1)),
+        choose_held_out(ordered),
+    )
+    slices = resample_stops(stops, layout, order)
     first = list(itertools.islice(slices, 3))
     pairs = [(_compare(_Sample.of(b), _Sample.of(a))[1], a) for a, b in itertools.combinations(first, 2)]
     usual_misfit, trusted = min(pairs, key=lambda pair: np.nan_to_num(pair[0].max(), nan=9))
     usual_misfit, reference = np.nan_to_num(usual_misfit, nan=0.05), _Sample.of(trusted)
-    gathered = Gathered(Evidence.empty(size, photographs.channels), Evidence.empty(size, photographs.channels))
+    gathered = Gathered(RayEquations.empty(size, photographs.channels), RayEquations.empty(size, photographs.channels))
     for stop, part in zip(progress.track("Reading the sweep", order), itertools.chain(first, slices), strict=True):
         sample = _Sample.of(part)
         gains, misfit = _compare(sample, reference)
@@ -82,8 +85,8 @@ def gather(stops: Stops, layout: Layout, progress: Progress) -> Gathered:
     gathered.left_out |= {
         photographs.name(stop): "its light is not where the other stops put it" for stop in stops.moved
     }
-    for evidence in (gathered.training, gathered.validation):
-        np.multiply(evidence.moments, np.mean(gathered.gains, 0, np.float32), out=evidence.moments)
+    for equations in (gathered.training, gathered.validation):
+        np.multiply(equations.moments, np.mean(gathered.gains, 0, np.float32), out=equations.moments)
     return gathered
 
 
@@ -104,7 +107,7 @@ class _Sample:
 
 
 def _compare(sample: _Sample, reference: _Sample) -> tuple[np.ndarray, np.ndarray]:
-    """For each channel: how much brighter the lamp was, and the misfit that no change of contrast explains.
+    """Return how much brighter the lamp was in each channel, and the misfit that no change of contrast explains.
 
     The misfit is NaN where the two hardly overlap.
     """

@@ -13,7 +13,7 @@ from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
 
-_FINEST_TEXEL_PX = 0.6
+_MIN_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)
 _NODE_STEP = 12  # samples between the points that are projected exactly
 _TRIAL_SIDE = 800  # samples
@@ -31,7 +31,7 @@ class Layout:
 
     @property
     def aspect(self) -> float:
-        """A texel's length along v, over its width."""
+        """The aspect is a texel's length along v, over its width."""
         width_mm, length_mm = np.linalg.norm(self.middle_from_sample[:, :2], axis=0)
         return float(self.stretch * length_mm / width_mm)
 
@@ -58,11 +58,11 @@ class Layout:
 
 def lay_out(stops: Stops, max_texels: float = np.inf, margin: float = 0.0) -> Layout:
     """`margin` is the share of the field's length that is added at each end of the stripes."""
-    across, stretch = _stripes(stops)
+    across, stretch = _find_stripes(stops)
     axes = np.column_stack([across, (-across[1], across[0])])
     seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
     extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
-    step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
+    step_mm = stops.bundle.pixel_mm * np.array([_MIN_TEXEL_PX, 1 if stretch > 1 else _MIN_TEXEL_PX])
     max_texels = min(max_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
     step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / max_texels), 1)
     columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
@@ -70,8 +70,8 @@ def lay_out(stops: Stops, max_texels: float = np.inf, margin: float = 0.0) -> La
     return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)
 
 
-def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
-    """The direction in which the light changes most, and over how many pixels it may be averaged at right angles.
+def _find_stripes(stops: Stops) -> tuple[np.ndarray, int]:
+    """Find the direction in which the light changes most, and over how many pixels it may be averaged across that.
 
     Two stops share their light but not their noise, so products of the two measure the light alone.
     """
@@ -82,7 +82,7 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
     def maps_of(stop: int) -> tuple[np.ndarray, np.ndarray]:
         light = stops.light(stop)
-        return light.mixed_down(), light.weight * light.sound()
+        return light.mix_down(), light.weight * light.sound()
 
     def picture(stop: int, axes: np.ndarray) -> np.ndarray:
         step = axes * pixel_mm
@@ -119,7 +119,7 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
 
 @inlined
-def _between(nodes: np.ndarray, row: int, column: int, part: int) -> float:
+def _interpolate(nodes: np.ndarray, row: int, column: int, part: int) -> float:
     y, x, one = uint64(row // _NODE_STEP), uint64(column // _NODE_STEP), uint64(1)
     down, across = float32(row % _NODE_STEP / _NODE_STEP), float32(column % _NODE_STEP / _NODE_STEP)
     top = nodes[y, x, part] + across * (nodes[y, x + one, part] - nodes[y, x, part])
@@ -146,8 +146,8 @@ def _resample(
             min_weight = float32(np.inf)
             # Every sample counts alike, or a slanted stripe would be read off centre.
             for sample in range(stretch):
-                x = _between(nodes, row * stretch + sample, column, 0)
-                y = _between(nodes, row * stretch + sample, column, 1)
+                x = _interpolate(nodes, row * stretch + sample, column, 0)
+                y = _interpolate(nodes, row * stretch + sample, column, 1)
                 pixels[sample, 0], pixels[sample, 1], inside = x, y, 1 <= x < width - 2 and 1 <= y < height - 2
                 min_weight = min(min_weight, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
                 if min_weight == 0:
@@ -155,7 +155,7 @@ def _resample(
             if min_weight == 0:
                 continue
             weight[row, column] = min_weight * stretch
-            along[row, column] = _between(nodes, row * stretch + stretch // 2, column, 2)
+            along[row, column] = _interpolate(nodes, row * stretch + stretch // 2, column, 2)
             for sample in range(stretch):
                 x, y = pixels[sample, 0], pixels[sample, 1]
                 across, down = cubic_weights(x - np.floor(x)), cubic_weights(y - np.floor(y))

@@ -27,18 +27,18 @@ class Cells:
         return float((change * (2 * self.gradient - (self.information @ change[..., None])[..., 0])).sum())
 
     def shift(self) -> float:
-        """How far, in texels, a cell's stripes usually lie from where the warp puts them."""
+        """Return how far, in texels, a cell's stripes usually lie from where the warp puts them."""
         return float(np.abs(self.gradient[:, 0]).sum() / (self.information[:, 0, 0].sum() + 1e-9))
 
     def weights(self) -> np.ndarray:
-        """They scale the cells by their real scatter, and give little to a cell that strays far from its neighbours."""
+        """Weight the cells by their real scatter, and give little to a cell that strays far from its neighbours."""
         squares = self.gradient[:, 0] ** 2 / (self.information[:, 0, 0] + 1e-9)
         usual = max(2.2 * float(np.median(squares)), 1.0)
         return cauchy(squares / (25 * usual)) / (usual * _SHARING_CELLS)
 
 
 def weight_sigmas(sizes: np.ndarray | float, stiffness: float = 3) -> np.ndarray:
-    """A prior on the output weights, (units, outputs), from the size expected of each output.
+    """Make a prior on the output weights, (units, outputs), from the size expected of each output.
 
     Narrow units may add only little, which keeps the network smooth where it has no data.
     """
@@ -46,13 +46,13 @@ def weight_sigmas(sizes: np.ndarray | float, stiffness: float = 3) -> np.ndarray
 
 
 def untrained_mlp() -> Mlp:
-    """Hidden units of every direction, from broad to narrow. Its outputs are zero."""
+    """The hidden units have every direction, and run from broad to narrow. The outputs are zero."""
     angles, offsets = 2.4 * np.arange(_UNITS), np.random.default_rng(0).uniform(-1, 1, _UNITS)
     return Mlp(_FREQUENCIES * np.array([np.cos(angles), np.sin(angles), offsets]), np.zeros((_UNITS, CONTROLS)))
 
 
-def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = False) -> Mlp:
-    """One step. An output whose `weight_sigmas` are zero stays zero."""
+def improve_mlp(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = False) -> Mlp:
+    """Take one Gauss-Newton step. An output whose `weight_sigmas` are zero stays zero."""
     free = np.flatnonzero(sigmas[0])
     weights, activations = cells.weights(), mlp.activations(cells.places)
     output = np.where(sigmas > 0, mlp.output, 0)
@@ -78,4 +78,4 @@ def improved(mlp: Mlp, cells: Cells, sigmas: np.ndarray, train_hidden: bool = Fa
     output[:, free] += step[:size].reshape(_UNITS, -1)
     if not train_hidden:
         return Mlp(mlp.hidden, output)
-    return improved(Mlp(mlp.hidden + step[size:].reshape(mlp.hidden.shape), output), cells, sigmas)
+    return improve_mlp(Mlp(mlp.hidden + step[size:].reshape(mlp.hidden.shape), output), cells, sigmas)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from nelu3d.calibration.field.gathering import held_out, slices_of
+from nelu3d.calibration.field.gathering import choose_held_out, resample_stops
 from nelu3d.calibration.field.layout import lay_out
 from nelu3d.calibration.field.training import Learnt
 from nelu3d.calibration.field.validation import validate
@@ -22,24 +22,24 @@ _MAX_VALUES = 80_000_000  # in the baked table
 _STEPS, _BATCH, _RATE = 1000, 16_384, 0.01
 
 
-def along_the_stage(stops: Stops, by_corners: Track) -> Stops:
-    """The stops with nothing assumed of the light: poses from the corners alone, and rays that follow the stage."""
+def assume_light_along_stage(stops: Stops, by_corners: Track) -> Stops:
+    """Assume no centre of the light: take the poses from the corners alone, and let the rays follow the stage."""
     travel = np.diff(by_corners.fit.bundle.centres_mm[[0, len(by_corners.stops) - 1]], axis=0)[0] @ stops.beam.axes
     beam = replace(stops.beam, centre=np.append(-travel[:2] / travel[2], 0))
     return replace(stops, track=by_corners, beam=beam, hidden={}, moved=set())
 
 
-def learn_plainly(stops: Stops, device_name: str, progress: Progress) -> Learnt:
+def learn_plain_field(stops: Stops, device_name: str, progress: Progress) -> Learnt:
     knots, channels = int(np.ptp(stops.depth_range) * stops.w_per_mm / _W_PER_KNOT) + 2, stops.photographs.channels
     layout = lay_out(stops, _MAX_VALUES // (knots * channels))
     ordered = stops.near_to_far
-    unseen = held_out(ordered)
+    unseen = choose_held_out(ordered)
     # Stops closer together than the knots add little, and memory must not grow with them.
     spaced = np.unique(np.linspace(0, len(ordered) - 1, 2 * knots).round().astype(int))
     used = [ordered[place] for place in spaced if ordered[place] not in unseen]
     colours = torch.empty(len(used), layout.rows * layout.columns, channels, dtype=torch.float16)
     weights, alongs = torch.empty(colours.shape[:2], dtype=torch.float16), torch.empty(colours.shape[:2])
-    for row, part in enumerate(progress.track("Reading the sweep", slices_of(stops, layout, used), len(used))):
+    for row, part in enumerate(progress.track("Reading the sweep", resample_stops(stops, layout, used), len(used))):
         colours[row], alongs[row] = torch.from_numpy(part.colour).flatten(0, 1), torch.from_numpy(part.along).flatten()
         weights[row] = torch.from_numpy(part.weight / max(part.weight.max(), 1)).flatten()
 

@@ -16,7 +16,7 @@ _MIN_SIGMAS = 3.0
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """One stop, resampled to the field's texels."""
+    """A slice is one stop, resampled to the field's texels."""
 
     colour: np.ndarray  # (rows, columns, k)
     weight: np.ndarray  # (rows, columns)
@@ -24,22 +24,22 @@ class Slice:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """The normal equations of each node's polynomial in w. Least squares on them is least squares on the pixels."""
+class RayEquations:
+    """Each node's colour is a polynomial in w. Solving these normal equations is least squares on the pixels."""
 
     gram: np.ndarray  # (..., TERMS, TERMS)
     moments: np.ndarray  # (..., TERMS, k)
 
     @classmethod
-    def empty(cls, size: tuple[int, ...], channels: int) -> "Evidence":
+    def empty(cls, size: tuple[int, ...], channels: int) -> "RayEquations":
         return cls(np.zeros((*size, TERMS, TERMS), np.float32), np.zeros((*size, TERMS, channels), np.float32))
 
     @property
     def weight(self) -> np.ndarray:
         return self.gram[..., 0, 0]
 
-    def __getitem__(self, index: object) -> "Evidence":
-        return Evidence(self.gram[index], self.moments[index])  # type: ignore[call-overload]
+    def __getitem__(self, index: object) -> "RayEquations":
+        return RayEquations(self.gram[index], self.moments[index])  # type: ignore[call-overload]
 
     def mean_colour(self) -> np.ndarray:
         return (self.moments[:, :, 0].sum((0, 1), float) / self.weight.sum(dtype=float)).astype(np.float32)
@@ -48,25 +48,25 @@ class Evidence:
         scales = np.float32(1 / gains)
         parallel_for(_add, len(self.gram), part.colour, part.weight, part.along, scales, self.gram, self.moments)
 
-    def absorb(self, other: "Evidence") -> None:
+    def absorb(self, other: "RayEquations") -> None:
         np.add(self.gram, other.gram, out=self.gram)
         np.add(self.moments, other.moments, out=self.moments)
 
     def solve(self, precisions: tuple[float, float]) -> np.ndarray:
-        """Each node's best coefficients, given a prior precision for the first term and one for the terms in w."""
+        """Find each node's best coefficients, given a prior precision for the first term and one for the terms in w."""
         gram, moments = (np.ascontiguousarray(a).reshape(-1, *a.shape[-2:]) for a in (self.gram, self.moments))
         coefficients = np.empty_like(moments)
         parallel_for(_solve, len(gram), gram, moments, np.minimum(precisions, 1e30), coefficients)
         return coefficients.reshape(self.moments.shape)
 
     def gains(self, coefficients: np.ndarray) -> np.ndarray:
-        """By how much those coefficients lower each node's weighted squared error."""
+        """Return by how much those coefficients lower each node's weighted squared error."""
         return np.einsum("...tk,...tk->...", coefficients, 2 * self.moments - self.gram @ coefficients)
 
-    def left_at_nodes(self, coefficients: np.ndarray, stride: tuple[int, int]) -> "Evidence":
-        """What texels' `coefficients` leave unexplained, shared out bilinearly among the nodes of a coarser grid."""
+    def residuals_at_nodes(self, coefficients: np.ndarray, stride: tuple[int, int]) -> "RayEquations":
+        """Share out what the texels' `coefficients` leave unexplained, bilinearly among a coarser grid's nodes."""
         rows, columns = (-(-(size - 1) // step) + 1 for size, step in zip(self.gram.shape, stride[::-1], strict=False))
-        nodes = Evidence.empty((rows, columns), self.moments.shape[-1])
+        nodes = RayEquations.empty((rows, columns), self.moments.shape[-1])
         parallel_for(_restrict, rows, self.gram, self.moments, coefficients, *stride, nodes.gram, nodes.moments)
         return nodes
 
@@ -97,7 +97,7 @@ def _add(
 def _solve(
     start: int, stop: int, gram: np.ndarray, moments: np.ndarray, precisions: np.ndarray, coefficients: np.ndarray
 ) -> None:
-    """Gauss-Jordan on each node: far quicker than a library call for a million tiny systems."""
+    """Run Gauss-Jordan on each node, which is far quicker than a library call for a million tiny systems."""
     system = np.empty((TERMS, TERMS + moments.shape[2]))
     for node in range(start, stop):
         for i in range(TERMS):
@@ -145,8 +145,11 @@ def _restrict(
                             node_moments[row, column, i, k] += share * moments[y, x, i, k] - fitted
 
 
-def choose_precisions(training: Evidence, validation: Evidence) -> Precisions | None:
-    """Both hold what is still unexplained at the same nodes. None if no choice gains more than chance would."""
+def choose_precisions(training: RayEquations, validation: RayEquations) -> Precisions | None:
+    """Choose how firmly to hold a part of the field at zero, by what that part gains on stops that it has not seen.
+
+    Both hold what is still unexplained at the same nodes. Returns None if no choice gains more than chance would.
+    """
     shared = np.argwhere((training.weight > 0) & (validation.weight > 0))
     if len(shared) < 30:
         return None

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.calibration.field.mlp_training import Cells, improved, untrained_mlp, weight_sigmas
-from nelu3d.calibration.field.ray_equations import Evidence, Precisions, choose_precisions
+from nelu3d.calibration.field.mlp_training import Cells, improve_mlp, untrained_mlp, weight_sigmas
+from nelu3d.calibration.field.ray_equations import Precisions, RayEquations, choose_precisions
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
 
@@ -37,7 +37,7 @@ class StripeFit:
     support: np.ndarray  # (length,), the weight behind each node of the profile
 
 
-def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
+def train_stripes(training: RayEquations, validation: RayEquations) -> StripeFit:
     rows, columns, _, channels = training.moments.shape
     mean = training.mean_colour()
     profile = np.zeros((columns + 2 * int(_OVERHANG * columns + 4), TERMS, channels), np.float32)
@@ -50,76 +50,78 @@ def train_stripes(training: Evidence, validation: Evidence) -> StripeFit:
         first, last = max(middle - reach, 0), min(middle + reach + 1, rows)
         read = np.arange(first, last, (last - first) // _ROWS_READ + 1)
         if stripes.profile is not profile:
-            stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, training, read), sigmas))
-        stripes = _with_profile(stripes, _profile_left(stripes, training, read))
+            stripes = replace(stripes, mlp=improve_mlp(stripes.mlp, _sum_cells(stripes, training, read), sigmas))
+        stripes = _update_profile(stripes, _profile_residuals(stripes, training, read))
 
     every = np.arange(rows)
-    stripes = _with_profile(stripes, _profile_left(stripes, training, every))
-    stripes, sigmas = _stiffened(stripes, training, validation)
-    seen, unseen = _cells(stripes, training, every), _cells(stripes, validation, every)
+    stripes = _update_profile(stripes, _profile_residuals(stripes, training, every))
+    stripes, sigmas = _choose_stiffness(stripes, training, validation)
+    seen, unseen = _sum_cells(stripes, training, every), _sum_cells(stripes, validation, every)
     for group in _GROUPS:
         options = [
             np.where(group, weight_sigmas(freedom * _CONTROL_SIGMAS[_VARIATION]), sigmas) for freedom in _FREEDOMS
         ]
-        sigmas = max(options, key=lambda option: unseen.gain(improved(stripes.mlp, seen, option)))
-    stripes = replace(stripes, mlp=improved(stripes.mlp, seen, sigmas, train_hidden=True))
-    stripes = _with_profile(stripes, _profile_left(stripes, training, every))
-    left = _profile_left(stripes, training, every)
-    precisions = choose_precisions(left, _profile_left(stripes, validation, every))
-    return StripeFit(_with_profile(stripes, left, precisions), sigmas, precisions, left.weight)
+        sigmas = max(options, key=lambda option: unseen.gain(improve_mlp(stripes.mlp, seen, option)))
+    stripes = replace(stripes, mlp=improve_mlp(stripes.mlp, seen, sigmas, train_hidden=True))
+    stripes = _update_profile(stripes, _profile_residuals(stripes, training, every))
+    left = _profile_residuals(stripes, training, every)
+    precisions = choose_precisions(left, _profile_residuals(stripes, validation, every))
+    return StripeFit(_update_profile(stripes, left, precisions), sigmas, precisions, left.weight)
 
 
 def _warp_sigmas(columns: int, stiffness: float) -> np.ndarray:
     return weight_sigmas(np.eye(CONTROLS)[0] * _WARP_SIGMA * columns, stiffness)
 
 
-def _stiffened(stripes: Stripes, training: Evidence, validation: Evidence) -> tuple[Stripes, np.ndarray]:
-    """The stiffest warp that serves the unseen stops about as well as any.
+def _choose_stiffness(stripes: Stripes, training: RayEquations, validation: RayEquations) -> tuple[Stripes, np.ndarray]:
+    """Choose the stiffest warp that serves the unseen stops about as well as any.
 
     A supple one takes wrinkles in the paper for bends in the stripes, and carries them on past the boards' edges.
     """
     every, options = np.arange(len(training.gram)), []
     for stiffness in _STIFFNESSES:
         sigmas = _warp_sigmas(training.gram.shape[1], stiffness)
-        stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, training, every), sigmas))
-        stripes = _with_profile(stripes, _profile_left(stripes, training, every))
-        options.append((_cells(stripes, validation, every).shift(), stripes, sigmas))
+        stripes = replace(stripes, mlp=improve_mlp(stripes.mlp, _sum_cells(stripes, training, every), sigmas))
+        stripes = _update_profile(stripes, _profile_residuals(stripes, training, every))
+        options.append((_sum_cells(stripes, validation, every).shift(), stripes, sigmas))
     min_shift = min(option[0] for option in options)
     return next(option[1:] for option in options[::-1] if option[0] <= _ABOUT_AS_WELL * min_shift)
 
 
-def retrain_stripes(fit: StripeFit, evidence: Evidence) -> StripeFit:
+def retrain_stripes(fit: StripeFit, equations: RayEquations) -> StripeFit:
     """Train again on more stops, with the freedoms that validation chose."""
-    every = np.arange(len(evidence.gram))
-    stripes = _with_profile(fit.stripes, _profile_left(fit.stripes, evidence, every), fit.precisions)
-    stripes = replace(stripes, mlp=improved(stripes.mlp, _cells(stripes, evidence, every), fit.sigmas, True))
-    left = _profile_left(stripes, evidence, every)
-    return replace(fit, stripes=_with_profile(stripes, left, fit.precisions), support=left.weight)
+    every = np.arange(len(equations.gram))
+    stripes = _update_profile(fit.stripes, _profile_residuals(fit.stripes, equations, every), fit.precisions)
+    stripes = replace(stripes, mlp=improve_mlp(stripes.mlp, _sum_cells(stripes, equations, every), fit.sigmas, True))
+    left = _profile_residuals(stripes, equations, every)
+    return replace(fit, stripes=_update_profile(stripes, left, fit.precisions), support=left.weight)
 
 
-def _with_profile(stripes: Stripes, left: Evidence, precisions: Precisions | None = None) -> Stripes:
+def _update_profile(stripes: Stripes, left: RayEquations, precisions: Precisions | None = None) -> Stripes:
     in_w = min(precisions[1] if precisions else np.inf, 1e30)
     left.moments[:, 1:] -= np.float32(in_w) * stripes.profile[:, 1:]
     return replace(stripes, profile=stripes.profile + left.solve((1.0, in_w)))
 
 
-def _profile_left(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Evidence:
-    """What the stripes leave unexplained in those rows, gathered at the profile's nodes."""
-    left = Evidence.empty((8, len(stripes.profile)), len(stripes.mean))
+def _profile_residuals(stripes: Stripes, equations: RayEquations, rows: np.ndarray) -> RayEquations:
+    """Gather what the stripes leave unexplained in those rows at the profile's nodes."""
+    left = RayEquations.empty((8, len(stripes.profile)), len(stripes.mean))
     starts = np.linspace(0, len(rows), 9).astype(int)
     parallel_for(
-        _gather_profile, 8, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, left.gram, left.moments
+        _gather_profile, 8, rows, starts, *stripes.tables(), equations.gram, equations.moments, left.gram, left.moments
     )
-    return Evidence(left.gram.sum(0), left.moments.sum(0))
+    return RayEquations(left.gram.sum(0), left.moments.sum(0))
 
 
-def _cells(stripes: Stripes, evidence: Evidence, rows: np.ndarray) -> Cells:
+def _sum_cells(stripes: Stripes, equations: RayEquations, rows: np.ndarray) -> Cells:
     sums, places = np.zeros((_CELLS, _CELLS, CONTROLS, CONTROLS + 1), np.float32), np.zeros((_CELLS, _CELLS, 2))
-    starts = np.searchsorted(rows * _CELLS // len(evidence.gram), np.arange(_CELLS + 1))  # of each row of cells
-    parallel_for(_gather_cells, _CELLS, rows, starts, *stripes.tables(), evidence.gram, evidence.moments, sums, places)
+    starts = np.searchsorted(rows * _CELLS // len(equations.gram), np.arange(_CELLS + 1))  # of each row of cells
+    parallel_for(
+        _gather_cells, _CELLS, rows, starts, *stripes.tables(), equations.gram, equations.moments, sums, places
+    )
     filled = sums[..., 0, 0] > 0
     sums = sums[filled].astype(float)
-    places = 2 * places[filled] / sums[:, :1, 0] / (np.array(evidence.gram.shape[1::-1]) - 1) - 1
+    places = 2 * places[filled] / sums[:, :1, 0] / (np.array(equations.gram.shape[1::-1]) - 1) - 1
     return Cells(places, stripes.mlp(places), sums[..., :-1], sums[..., -1])
 
 

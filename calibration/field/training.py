@@ -11,7 +11,7 @@ import numpy as np
 
 from nelu3d.calibration.field.gathering import gather
 from nelu3d.calibration.field.layout import lay_out
-from nelu3d.calibration.field.ray_equations import Evidence, Precisions, choose_precisions
+from nelu3d.calibration.field.ray_equations import Precisions, RayEquations, choose_precisions
 from nelu3d.calibration.field.stripe_training import StripeFit, retrain_stripes, train_stripes
 from nelu3d.calibration.field.validation import Validation, validate
 from nelu3d.calibration.field.volume import margin_of
@@ -73,29 +73,34 @@ class Trained:
     chosen: dict[tuple[int, int], Precisions]  # for the levels that gained
 
 
-def train_with_validation(training: Evidence, validation: Evidence, aspect: float, progress: Progress) -> Trained:
+def train_with_validation(
+    training: RayEquations, validation: RayEquations, aspect: float, progress: Progress
+) -> Trained:
     families = []
     for along_u, channels in enumerate(_striped_channels(training, validation, aspect)):
         if len(channels):
-            parts = (_part(evidence, channels, bool(along_u)) for evidence in (training, validation))
+            parts = (_select_channels(equations, channels, bool(along_u)) for equations in (training, validation))
             families.append(_Family(channels, bool(along_u), train_stripes(*parts)))
-    return _with_levels(training, families, validation, progress)
+    return _train_levels(training, families, validation, progress)
 
 
-def train_on_all(evidence: Evidence, before: Trained, progress: Progress) -> Trained:
+def train_on_all(equations: RayEquations, before: Trained, progress: Progress) -> Trained:
     families = [
-        replace(each, fit=retrain_stripes(each.fit, _part(evidence, each.channels, each.along_u)))
+        replace(each, fit=retrain_stripes(each.fit, _select_channels(equations, each.channels, each.along_u)))
         for each in before.families
     ]
-    return _with_levels(evidence, families, before.chosen, progress)
+    return _train_levels(equations, families, before.chosen, progress)
 
 
-def _with_levels(
-    evidence: Evidence, families: list[_Family], judge: Evidence | dict[tuple[int, int], Precisions], progress: Progress
+def _train_levels(
+    equations: RayEquations,
+    families: list[_Family],
+    judge: RayEquations | dict[tuple[int, int], Precisions],
+    progress: Progress,
 ) -> Trained:
     """`judge` is the validation stops' equations, or else the precisions that were chosen with them."""
-    rows, columns, _, channels = evidence.moments.shape
-    base = evidence[::2, ::2].mean_colour()
+    rows, columns, _, channels = equations.moments.shape
+    base = equations[::2, ::2].mean_colour()
     for family in families:
         base[family.channels] = 0
     shape = FieldShape(columns, rows, channels)
@@ -104,26 +109,26 @@ def _with_levels(
     from_stripes, chosen = coefficients[::3, ::3, 0].copy(), {}
     levels: list[Level] = []
     striped = sum(len(family.channels) for family in families) == channels
-    task = "Training the colour field" if isinstance(judge, Evidence) else "Training on every stop"
-    for stride in progress.track(task, STRIDES if isinstance(judge, Evidence) else list(judge)):
-        left = evidence.left_at_nodes(coefficients, stride)
-        if isinstance(judge, Evidence):
-            precisions = choose_precisions(left, judge.left_at_nodes(coefficients, stride))
+    task = "Training the colour field" if isinstance(judge, RayEquations) else "Training on every stop"
+    for stride in progress.track(task, STRIDES if isinstance(judge, RayEquations) else list(judge)):
+        left = equations.residuals_at_nodes(coefficients, stride)
+        if isinstance(judge, RayEquations):
+            precisions = choose_precisions(left, judge.residuals_at_nodes(coefficients, stride))
         else:
             precisions = judge[stride]
         if precisions:
             chosen[stride] = precisions
-            levels.append(train_level(left, evidence, coefficients, stride, precisions, striped))
-    seen = evidence.weight > _KNOWN_TO**-2
+            levels.append(_train_level(left, equations, coefficients, stride, precisions, striped))
+    seen = equations.weight > _KNOWN_TO**-2
     sampled = seen[::3, ::3]
     added = (coefficients[::3, ::3, 0] - from_stripes)[sampled]
     suffice = striped and added.std() < _STRIPES_SUFFICE * from_stripes[sampled].std()
-    known = seen | np.all([_reached(family, seen) for family in families], 0) if suffice else seen
+    known = seen | np.all([_find_reach(family, seen) for family in families], 0) if suffice else seen
     return Trained(ColourField(shape, base, stored, tuple(levels)), known, families, chosen)
 
 
-def _striped_channels(training: Evidence, validation: Evidence, aspect: float) -> tuple[np.ndarray, np.ndarray]:
-    """The channels whose stripes run along v, and those whose stripes run along u."""
+def _striped_channels(training: RayEquations, validation: RayEquations, aspect: float) -> tuple[np.ndarray, np.ndarray]:
+    """Find the channels whose stripes run along v, and those whose stripes run along u."""
     channels = np.arange(training.moments.shape[-1])
     if aspect > _LONG_TEXELS:
         return channels, channels[:0]
@@ -147,16 +152,18 @@ def _striped_channels(training: Evidence, validation: Evidence, aspect: float) -
     return channels[striped & (clearest < 0)], channels[striped & (clearest >= 0)]
 
 
-def _part(evidence: Evidence, channels: np.ndarray, along_u: bool) -> Evidence:
-    if len(channels) < evidence.moments.shape[-1]:
-        evidence = Evidence(evidence.gram, np.ascontiguousarray(evidence.moments[..., channels]))
+def _select_channels(equations: RayEquations, channels: np.ndarray, along_u: bool) -> RayEquations:
+    if len(channels) < equations.moments.shape[-1]:
+        equations = RayEquations(equations.gram, np.ascontiguousarray(equations.moments[..., channels]))
     if along_u:
-        evidence = Evidence(*(np.ascontiguousarray(part.swapaxes(0, 1)) for part in (evidence.gram, evidence.moments)))
-    return evidence
+        equations = RayEquations(
+            *(np.ascontiguousarray(part.swapaxes(0, 1)) for part in (equations.gram, equations.moments))
+        )
+    return equations
 
 
-def _reached(family: _Family, seen: np.ndarray) -> np.ndarray:
-    """The texels that lie on a well-measured stripe, and not far along it from where it was seen."""
+def _find_reach(family: _Family, seen: np.ndarray) -> np.ndarray:
+    """Mark the texels that lie on a well-measured stripe, and not far along it from where it was seen."""
     seen = np.ascontiguousarray(seen.T) if family.along_u else seen
     rows, columns = seen.shape
     support = family.fit.support
@@ -167,29 +174,29 @@ def _reached(family: _Family, seen: np.ndarray) -> np.ndarray:
     return reached.T if family.along_u else reached
 
 
-def train_level(
-    left: Evidence,
-    evidence: Evidence,
+def _train_level(
+    left: RayEquations,
+    equations: RayEquations,
     coefficients: np.ndarray,
     stride: tuple[int, int],
     precisions: Precisions,
     striped: bool,
 ) -> Level:
-    """Add the level to `coefficients`. `left` is what they leave of `evidence` at its nodes."""
+    """Add the level to `coefficients`. `left` is what they leave of `equations` at its nodes."""
     nodes, finest = left.solve(precisions), stride == (1, 1)
     # Each node is solved as if it stood alone, which blurs. Further passes put back what that lost.
     for _ in range(0 if finest else _PASSES - 1):
         trial = coefficients.copy()
         add_nodes(trial, nodes, stride)
-        again = evidence.left_at_nodes(trial, stride)
+        again = equations.residuals_at_nodes(trial, stride)
         pull = np.minimum([precisions[0], precisions[1], precisions[1]], 1e30).astype(np.float32)[:, None] * nodes
-        nodes += Evidence(again.gram, again.moments - pull).solve(precisions)
-    level = _compressed(nodes, left.weight, stride, striped)
+        nodes += RayEquations(again.gram, again.moments - pull).solve(precisions)
+    level = _compress_level(nodes, left.weight, stride, striped)
     level.add_to(coefficients)
     return level
 
 
-def _compressed(nodes: np.ndarray, weight: np.ndarray, stride: tuple[int, int], striped: bool) -> Level:
+def _compress_level(nodes: np.ndarray, weight: np.ndarray, stride: tuple[int, int], striped: bool) -> Level:
     flat, finest = nodes.reshape(weight.size, -1), stride == (1, 1)
     sample = flat[np.flatnonzero(weight)[:: weight.size // 50_000 + 1]].astype(float)
     energies, basis = (part[..., ::-1] for part in np.linalg.eigh(sample.T @ sample / len(sample)))

@@ -62,7 +62,7 @@ class UnseenStop:
     table: ColourTable
 
     def error(self) -> tuple[CheckedStop, float]:
-        """The mean depth error of small tiles, each found on its own along its rays; and the noise gain."""
+        """Return the mean depth error of small tiles, each found on its own along its rays; and the noise gain."""
         rows, columns = self._tiles()
         if not len(rows):
             return CheckedStop(depth_mm=self.bundle.centres_mm[self.stop, 2], error_mm=np.inf), 1.0
@@ -89,7 +89,7 @@ class UnseenStop:
         return checked, _noise_gain((seen - colour) * np.sqrt(precision))
 
     def blur_variance_px(self, channels: int) -> float:
-        """The camera's blur, from how far the colours shift towards the bright side at the edges of the ink.
+        """Estimate the camera's blur from how far the colours shift towards the bright side at the edges of the ink.
 
         That holds to first order, so only the first `channels` count: fine waves bend within the blur.
         """
@@ -97,7 +97,7 @@ class UnseenStop:
         edges = np.argwhere(self.light.on_ink_edge[1:-1, 1:-1] & (observations.signal_to_noise[1:-1, 1:-1] > 10)) + 1
         rows, columns = edges[:: len(edges) // _EDGE_PIXELS + 1].T
         steps = (0, 0), (0, 1), (0, -1), (1, 0), (-1, 0)
-        predictions = [self._predicted(rows + y, columns + x) for y, x in steps]
+        predictions = [self._predict(rows + y, columns + x) for y, x in steps]
         (here, right, left, below, above), known = zip(*predictions, strict=True)
         slope = observations.brightness_slope()[rows, columns]
         shift = (slope[:, :1] * (right - left) + slope[:, 1:] * (below - above)) / 2
@@ -107,17 +107,17 @@ class UnseenStop:
         return float(np.clip((weighted * (seen - here)).sum() / ((weighted * shift).sum() + 1), 0, 4))
 
     def _truth(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those pixels' rays, and the depth at which each meets the paper."""
+        """Return those pixels' rays, and the depth at which each meets the paper."""
         rays = self.bundle.camera.rays[rows, columns]
         return rays, self.bundle.intersect(self.stop, np.zeros(3), rays)[0][..., 2].astype(np.float32)
 
-    def _predicted(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _predict(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (rays, depth_mm), light_rays = self._truth(rows, columns), self.table.light_rays
         colour, _, known = self.table.sample(light_rays.lines(rays), light_rays.w_at(rays, depth_mm))
         return colour, known
 
     def _tiles(self) -> tuple[np.ndarray, np.ndarray]:
-        """Pixel rows and columns, each (tiles, pixels), on white paper and in light that the field knows."""
+        """Choose pixel rows and columns, each (tiles, pixels), on white paper and in light that the field knows."""
         sound = self.light.sound().view(np.uint8)
         side = min(_TILE_PX, min(sound.shape) // 30 + 2) // 2 * 2
         while True:
@@ -129,12 +129,12 @@ class UnseenStop:
         corners = np.random.default_rng(0).permutation(corners)[: 2 * _TILES]
         down, across = np.divmod(np.arange(side**2), side)
         rows, columns = corners[:, :1] + down, corners[:, 1:] + across
-        known = self._predicted(rows.ravel(), columns.ravel())[1].reshape(rows.shape).all(1)
+        known = self._predict(rows.ravel(), columns.ravel())[1].reshape(rows.shape).all(1)
         return rows[known][:_TILES], columns[known][:_TILES]
 
 
 def _noise_gain(sigmas: np.ndarray) -> float:
-    """How much more the means of small blocks scatter than independent noise would. `sigmas` is (tiles, pixels, k)."""
+    """Compare the scatter of small blocks' means with that of independent noise. `sigmas` is (tiles, pixels, k)."""
     side = round(sigmas.shape[1] ** 0.5)
     block = min(4, side // 2)
     count = side // block

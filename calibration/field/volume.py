@@ -8,7 +8,7 @@ from nelu3d.reconstruction.field.light_rays import Volume
 
 _MIN_STOPS = 2  # that must have caught a light ray
 _THIN_SHARE = 0.5
-_WIDEST_GAP = 0.35  # of the volume's depth
+_MAX_GAP = 0.35  # of the volume's depth
 _SIDES = {"left side": (0, -1), "right side": (0, 1), "top": (1, -1), "bottom": (1, 1)}
 
 
@@ -17,8 +17,8 @@ def margin_of(stops: Stops) -> float:
     return 0.0 if stops.track.fit.problem.stage else 0.15
 
 
-def volume_of(stops: Stops) -> Volume:
-    """A box about the boards. Within it, only the light rays that the field knows are used."""
+def bound_volume(stops: Stops) -> Volume:
+    """Put a box about the boards. Within it, only the light rays that the field knows are used."""
     bundle, track = stops.bundle, stops.track
     if not track.fit.problem.stage:
         points_mm = np.vstack([track.outline_in_camera(stop) for stop in stops.used]) @ stops.beam.axes
@@ -32,8 +32,8 @@ def volume_of(stops: Stops) -> Volume:
     return Volume(np.c_[box_from_camera, -box_from_camera @ (near_mm + far_mm) / 2])
 
 
-def thin_places(stops: Stops, volume: Volume) -> list[str]:
-    """Sentences for the operator. Sides are as the camera sees them."""
+def describe_thin_places(stops: Stops, volume: Volume) -> list[str]:
+    """Tell the operator where the board was seldom seen. Sides are as the camera sees them."""
     camera, corners_mm = stops.bundle.camera, volume.corners_mm
     inset = 0.02 + margin_of(stops) / (1 + 2 * margin_of(stops))
     shares = np.dstack(np.meshgrid(*[np.linspace(inset, 1 - inset, 15)] * 2)).reshape(-1, 2)
@@ -53,7 +53,7 @@ def thin_places(stops: Stops, volume: Volume) -> list[str]:
     spans = sorted((outline[:, 2].min(), outline[:, 2].max(), stop) for stop, outline in stops.outlines.items())
     for index, (start, _, stop) in enumerate(spans[1:], 1):
         _, end, before = max(spans[:index], key=lambda span: span[1])
-        if start - end > _WIDEST_GAP * np.ptp(stops.depth_range):
+        if start - end > _MAX_GAP * np.ptp(stops.depth_range):
             near_mm, far_mm = stops.bundle.centres_mm[[before, stop], 2]
             sentences.append(f"The board was never between {near_mm:.0f} and {far_mm:.0f} mm from the camera.")
     return sentences

@@ -17,8 +17,8 @@ _TWO_WAY = 0.1  # light that varies this much at right angles to its stripes say
 _MIN_COLOUR_ERROR = 5e-4
 
 
-def without_each_rays_colour(colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Each colour (stops, rays, k) less its ray's, once each stop's brightness and contrast have been allowed for."""
+def subtract_ray_colours(colour: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Subtract its ray's colour from each (stops, rays, k), allowing for each stop's brightness and contrast."""
     total = weight.sum(0)
     usual = np.einsum("sr,srk->rk", weight / (total + 1e-12), colour)
     shares = weight * (1 - weight / (total + 1e-12))
@@ -29,7 +29,7 @@ def without_each_rays_colour(colour: np.ndarray, weight: np.ndarray) -> np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Caught:
-    """Light rays where they meet each stop. Arrays begin (stops, rays)."""
+    """These are the light rays where they meet each stop. Arrays begin (stops, rays)."""
 
     points_mm: np.ndarray
     board_mm: np.ndarray
@@ -41,25 +41,25 @@ class Caught:
         return np.einsum("sr,sr...->r...", self.weight / (self.weight.sum(0) + 1e-12), values)
 
     def residuals(self) -> np.ndarray:
-        return without_each_rays_colour(self.colour, self.weight)
+        return subtract_ray_colours(self.colour, self.weight)
 
-    def unspoilt(self) -> np.ndarray:
-        """(stops,), 1 or less: little for a stop whose colours fit much worse than the others'."""
-        return self._unspoilt(np.linalg.norm(self.residuals(), axis=-1))
+    def stop_weights(self) -> np.ndarray:
+        """Weight each stop by 1 or less, and by little if its colours fit much worse than the others'."""
+        return self._stop_weights(np.linalg.norm(self.residuals(), axis=-1))
 
-    def _unspoilt(self, sizes: np.ndarray) -> np.ndarray:
+    def _stop_weights(self, sizes: np.ndarray) -> np.ndarray:
         misfits = (self.weight * sizes).sum(1) / (self.weight.sum(1) + 1e-12)
         return np.maximum(misfits / (2 * np.median(misfits) + 1e-9), 1) ** -4
 
     def downweight_outliers(self) -> "Caught":
-        """With little weight on a spoilt stop, and on whatever hides or shades a part of the board."""
+        """Put little weight on a spoilt stop, and on whatever hides or shades a part of the board."""
         caught, sound = self, self.weight > 0.3
         for _ in range(2 if sound.any() else 0):
             residuals = caught.residuals()
             squares = np.einsum("srk,srk->sr", residuals, residuals)
-            unspoilt, squares = caught._unspoilt(np.sqrt(squares)), squares * self.weight
+            stop_weights, squares = caught._stop_weights(np.sqrt(squares)), squares * self.weight
             usual = np.median(squares[sound]) + _MIN_COLOUR_ERROR**2
-            caught = replace(self, weight=self.weight * cauchy(squares / (10 * usual)) * unspoilt[:, None])
+            caught = replace(self, weight=self.weight * cauchy(squares / (10 * usual)) * stop_weights[:, None])
         return caught
 
 
@@ -95,7 +95,7 @@ class Agreement:
         return replace(caught, weight=caught.weight * (np.count_nonzero(caught.weight, 0) > 1))
 
     def __call__(self, bundle: Bundle) -> tuple[list[int], np.ndarray]:
-        """Normal equations over the shared unknowns, these stops' poses and the residual, less the rays' colours."""
+        """Form normal equations over the shared unknowns, these poses and the residual, eliminating rays' colours."""
         beam, caught = self.beam_of(bundle), self.catch(bundle).downweight_outliers()
         seen = [np.flatnonzero(weight) for weight in caught.weight]
         gradients, jacobians = np.zeros((*caught.colour.shape, 2)), []
@@ -107,7 +107,7 @@ class Agreement:
         ways = 2 if np.mean(steepness[:, 1] ** 2) > _TWO_WAY * np.mean(steepness[:, 0] ** 2) else 1
         gradient = steepness[..., None] * directions
         if ways == 1:
-            gradient = _straightened(gradient[:, 0], caught.weight.sum(0), self.middle_mm)[:, None]
+            gradient = _smooth_directions(gradient[:, 0], caught.weight.sum(0), self.middle_mm)[:, None]
         residuals = np.einsum("srk,rkw->srw", caught.residuals(), colours[..., :ways])
 
         size = SHARED + POSE * len(seen) + 1
@@ -127,7 +127,7 @@ class Agreement:
         return self.stops, normal
 
     def paper_signals(self, caught: Caught) -> np.ndarray:
-        """White less black, (stops, rays); NaN off the paper."""
+        """Return white less black, (stops, rays), which is NaN off the paper."""
         signals = np.array([p.at(p.paper_signal, at) for p, at in zip(self.pictures, caught.pixels, strict=True)])
         return np.where(caught.weight < 0.1, np.nan, signals)
 
@@ -136,7 +136,7 @@ class Agreement:
         return Falloff.of(signals, exposures, caught.points_mm, bundle.normals[self.stops], self.beam_of(bundle))
 
     def shifts_px(self, bundle: Bundle) -> tuple[np.ndarray, np.ndarray]:
-        """How far each stop's light lies from the others', towards the camera, and the sigma of that.
+        """Measure how far each stop's light lies from the others', towards the camera, and the sigma of that.
 
         A shift is NaN where it cannot be told. Light from no single lens fits badly at any shift: its sigma is large.
         """
@@ -149,11 +149,11 @@ class Agreement:
         shifts_px = np.einsum("sr,srk,rk->s", caught.weight, residuals, slope) / (information + 1e-12)
         left = replace(caught, colour=caught.colour - shifts_px[:, None, None] * slope)
         misfit = np.einsum("sr,srk->s", caught.weight, left.residuals() ** 2) / (caught.weight.sum(1) + 1e-12)
-        told = (information > 0.05 * np.median(information)) & (left.unspoilt() > 0.1)
+        told = (information > 0.05 * np.median(information)) & (left.stop_weights() > 0.1)
         return np.where(told, shifts_px, np.nan), np.sqrt(np.median(misfit) / (information + 1e-12))
 
     def _linearise(self, bundle: Bundle, beam: Beam, caught: Caught, place: int, rays: np.ndarray) -> tuple:
-        """The colour's gradient over the middle plane (n, 4, 2), and how the unknowns move each pixel's light there."""
+        """Return the colour's gradient on the middle plane (n, 4, 2), and how the unknowns move the light there."""
         if not len(rays):
             return np.zeros((0, 4, 2)), np.zeros((0, 2, SHARED + POSE))
         stop, picture, middle_mm = self.stops[place], self.pictures[place], self.middle_mm[rays]
@@ -180,7 +180,7 @@ class Agreement:
         return gradient / picture.binning @ np.linalg.inv(by_pixel), jacobian
 
 
-def _straightened(gradient: np.ndarray, weight: np.ndarray, middle_mm: np.ndarray) -> np.ndarray:
+def _smooth_directions(gradient: np.ndarray, weight: np.ndarray, middle_mm: np.ndarray) -> np.ndarray:
     """Stripes bend only gently. Noise in their direction would seem to fix the light's centre along them."""
     across, along = np.linalg.eigh((gradient * weight[:, None]).T @ gradient)[1].T[::-1]
     x, y = (middle_mm / np.abs(middle_mm).max(0)).T

@@ -29,29 +29,29 @@ class Beam:
 
     @property
     def camera(self) -> np.ndarray:
-        """The camera's own centre, as (a, b, r)."""
+        """Return the camera's own centre, as (a, b, r)."""
         eye = -self.origin_mm @ self.axes
         return np.array([eye[0], eye[1], 1]) / -eye[2]
 
     @property
     def parallax(self) -> float:
-        """About the tangent of the angle between the light and the camera."""
+        """This is about the tangent of the angle between the light and the camera."""
         return float(np.linalg.norm((self.centre - self.camera)[:2]))
 
     @property
     def middle_from_camera(self) -> np.ndarray:
-        """(4, 4) projective: x and y where a point's light ray meets the middle plane, then z / (1 + r z)."""
+        """This projective (4, 4) gives x and y where a point's light ray meets the middle plane, and z / (1 + r z)."""
         a, b, r = self.centre
         rigid = np.vstack([np.c_[self.axes.T, -self.origin_mm @ self.axes], [0, 0, 0, 1]])
         return np.array([[1, 0, a, 0], [0, 1, b, 0], [0, 0, 1, 0], [0, 0, r, 1]]) @ rigid
 
     def coordinates(self, points_mm: np.ndarray) -> np.ndarray:
-        """`middle_from_camera` at points (..., 3)."""
+        """Apply `middle_from_camera` to points (..., 3)."""
         matrix = self.middle_from_camera
         mapped = points_mm @ matrix[:, :3].T + matrix[:, 3]
         return mapped[..., :3] / mapped[..., 3:]
 
     def rays(self, middle_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A point and the direction, in the camera frame, of the light rays through middle-plane points (..., 2)."""
+        """Return the light rays through middle-plane points (..., 2), as points and directions in the camera frame."""
         slopes = middle_mm * self.centre[2] - self.centre[:2]
         return self.origin_mm + middle_mm @ self.axes[:, :2].T, self.axes[:, 2] + slopes @ self.axes[:, :2].T

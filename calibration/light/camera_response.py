@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from nelu3d.calibration.camera.bundle import Bundle
-from nelu3d.calibration.light.agreement import Agreement, without_each_rays_colour
+from nelu3d.calibration.light.agreement import Agreement, subtract_ray_colours
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.core.capture import Capture, white_path
@@ -37,8 +37,8 @@ _CLEAR_SLOPE = 0.15
 _CLEAR_MISFIT, _CLEAR_GAIN = 0.015, 0.7  # where the fall-off looks linear: the error in colour, and the share to remove
 
 
-def with_tone_curve(photographs: Photographs, agreement: Agreement, bundle: Bundle) -> Photographs:
-    """The same object comes back if the camera is linear."""
+def linearise(photographs: Photographs, agreement: Agreement, bundle: Bundle) -> Photographs:
+    """Fit the camera's tone curve. The same object comes back if the camera is linear."""
     agreement = replace(agreement, middle_mm=agreement.middle_mm[:: agreement.samples // _SAMPLES + 1])
     caught, typical = agreement.catch(bundle), photographs.typical
     full_scale = 255.0 if typical.white.dtype == np.uint8 else typical.clip_level
@@ -48,23 +48,23 @@ def with_tone_curve(photographs: Photographs, agreement: Agreement, bundle: Bund
 
     values = np.array(list(photographs.each(stored_at, range(len(agreement.stops)))))
     on_paper = np.isfinite(agreement.paper_signals(caught))
-    samples = ToneSamples(
+    samples = _ToneSamples(
         values[..., 0],
         values[..., 1],
         values[..., 2:],
-        caught.unspoilt()[:, None] * (caught.weight > 0),
+        caught.stop_weights()[:, None] * (caught.weight > 0),
         lambda signals: agreement.falloff(bundle, caught, np.where(on_paper, signals, np.nan)),
     )
     lossy = white_path(photographs.stops[0].folder).suffix.lower() not in LOSSLESS
     consumer = lossy or (typical.white.dtype == np.uint8 and typical.white.ndim == 3)
-    curve = tone_curve(samples, _CONSUMER_GAMMA if consumer else 1.0)
+    curve = _fit_tone_curve(samples, _CONSUMER_GAMMA if consumer else 1.0)
     if not curve.size:
         return photographs
     return replace(photographs, response=replace(photographs.response, curve=curve, full_scale=full_scale))
 
 
 def _stored_values(capture: Capture, pixels: np.ndarray) -> np.ndarray:
-    """White, black and a few patterns, (n, 2 + k). Of a colour camera, the green."""
+    """Sample white, black and a few patterns, as (n, 2 + k). A colour camera's green is used."""
     patterns = capture.patterns[:: -(-len(capture.patterns) // _MAX_PATTERNS)]
     around = np.float32(pixels + np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)])[:, None] * 0.7)
 
@@ -77,7 +77,7 @@ def _stored_values(capture: Capture, pixels: np.ndarray) -> np.ndarray:
     return np.column_stack([sampled(frame) for frame in (capture.white, capture.black, *patterns)])
 
 
-def with_merged_bands(photographs: Photographs) -> Photographs:
+def merge_bands(photographs: Photographs) -> Photographs:
     """Red, green and blue become one band if they show the same patterns in the same place.
 
     Under a projector whose colours are out of register, merging would move the surface of a coloured object. The
@@ -103,8 +103,8 @@ def with_merged_bands(photographs: Photographs) -> Photographs:
 
 
 @dataclass(frozen=True, eq=False)
-class ToneSamples:
-    """Stored values, 0 to 1, where each light ray met each stop."""
+class _ToneSamples:
+    """These are the stored values, 0 to 1, where each light ray met each stop."""
 
     white: np.ndarray  # (stops, rays)
     black: np.ndarray
@@ -113,8 +113,8 @@ class ToneSamples:
     falloff_of: Callable[[np.ndarray], Falloff]  # from white less black
 
 
-def tone_curve(samples: ToneSamples, likely_gamma: float) -> np.ndarray:
-    """The light at even steps of the stored value, or nothing for a linear camera."""
+def _fit_tone_curve(samples: _ToneSamples, likely_gamma: float) -> np.ndarray:
+    """Return the light at even steps of the stored value, or an empty array for a linear camera."""
     linear, falloff = np.zeros(len(_KNOTS)), samples.falloff_of(samples.white - samples.black)
     clear_slope = max(3 * falloff.slope_sigma, _CLEAR_SLOPE)
     looks_linear = abs(falloff.slope - 1) < min(clear_slope, abs(falloff.slope - 1 / likely_gamma) + 1e-9)
@@ -130,7 +130,7 @@ def tone_curve(samples: ToneSamples, likely_gamma: float) -> np.ndarray:
     def misses(unknowns: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
         log_gammas = unknowns - 1  # the solver's steps are shares of each unknown
         curve = _curve(log_gammas)
-        slope = samples.falloff_of(_through(curve, samples.white) - _through(curve, samples.black)).slope
+        slope = samples.falloff_of(_apply_curve(curve, samples.white) - _apply_curve(curve, samples.black)).slope
         priors = np.r_[np.diff(log_gammas) / _BEND_SIGMA, (log_gammas.mean() - prior) / _GAMMA_SIGMA]
         return np.r_[bins.means(log_gammas) / sigmas, (slope - 1) / falloff.slope_sigma, priors]
 
@@ -149,28 +149,28 @@ def _curve(log_gammas: np.ndarray) -> np.ndarray:
     return np.r_[0, np.exp(rises - rises[-1])]
 
 
-def _through(curve: np.ndarray, stored: np.ndarray) -> np.ndarray:
+def _apply_curve(curve: np.ndarray, stored: np.ndarray) -> np.ndarray:
     place = stored.clip(0, 0.9999) * (len(curve) - 1)
     below = place.astype(np.intp)
     return curve[below] + (place - below) * np.diff(curve)[below]
 
 
-def _colours(samples: ToneSamples, log_gammas: np.ndarray) -> np.ndarray:
+def _colours(samples: _ToneSamples, log_gammas: np.ndarray) -> np.ndarray:
     curve = _curve(log_gammas)
-    white, black = (_through(curve, frame)[..., None] for frame in (samples.white, samples.black))
-    return ((_through(curve, samples.patterns) - black) / np.maximum(white - black, 1e-5)).clip(-0.5, 1.5)
+    white, black = (_apply_curve(curve, frame)[..., None] for frame in (samples.white, samples.black))
+    return ((_apply_curve(curve, samples.patterns) - black) / np.maximum(white - black, 1e-5)).clip(-0.5, 1.5)
 
 
 @dataclass(frozen=True, eq=False)
 class _Bins:
-    """Samples grouped by brightness and by their ray's colour. Noise averages out in a bin; a wrong curve does not."""
+    """Samples are binned by brightness and by their ray's colour. Noise averages out there; a wrong curve does not."""
 
-    samples: ToneSamples
+    samples: _ToneSamples
     index: np.ndarray  # of each colour that was seen
     sigmas: np.ndarray  # of each bin's mean
 
     @classmethod
-    def of(cls, samples: ToneSamples) -> "_Bins":
+    def of(cls, samples: _ToneSamples) -> "_Bins":
         colours, seen = _colours(samples, np.zeros(len(_KNOTS))), samples.weight > 0.5
         usual = np.broadcast_to(np.einsum("sr,srk->rk", seen / (seen.sum(0) + 1e-9), colours), colours.shape)
 
@@ -180,12 +180,12 @@ class _Bins:
 
         index = (binned(np.sqrt(samples.white[seen]))[:, None] * _BINS + binned(usual[seen])).ravel()
         counts = np.bincount(index, minlength=_BINS**2) + 1e-9
-        squares = np.bincount(index, without_each_rays_colour(colours, samples.weight)[seen].ravel() ** 2, _BINS**2)
+        squares = np.bincount(index, subtract_ray_colours(colours, samples.weight)[seen].ravel() ** 2, _BINS**2)
         return cls(samples, index, np.where(counts > 20, np.sqrt(squares / counts**2 + _SHARED_ERROR**2), np.inf))
 
     def means(self, log_gammas: np.ndarray) -> np.ndarray:
         weight = self.samples.weight
-        residuals = without_each_rays_colour(_colours(self.samples, log_gammas), weight)[weight > 0.5].ravel()
+        residuals = subtract_ray_colours(_colours(self.samples, log_gammas), weight)[weight > 0.5].ravel()
         return np.bincount(self.index, residuals, _BINS**2) / np.bincount(self.index, minlength=_BINS**2).clip(1)
 
     def misfit(self, log_gammas: np.ndarray) -> float:

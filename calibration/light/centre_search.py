@@ -17,7 +17,7 @@ from nelu3d.geometry.robust import cauchy
 
 _MAX_NODES = 700  # across the board
 _SPREADS = (0.6, 1.1, 1.8)  # r, in units of the camera's own
-_STEEPEST = 1.5  # tangent of the widest angle between light and camera
+_MAX_SLOPE = 1.5  # tangent of the widest angle between light and camera
 _SEED_GAP = 14.0  # nodes
 _SEEDS, _SEED_PROBES, _GUESSES = 3, 200, 4
 _PROBES_PER_STOP, _PROBES_FITTED = 2500, 3000
@@ -26,7 +26,7 @@ _MISMATCH = 0.05  # of colour; a larger difference counts little more
 
 @dataclass(frozen=True, eq=False)
 class _Atlas:
-    """Every stop's picture on a square grid over the board, one below the other. NaN is unknown."""
+    """Every stop's picture lies on a square grid over the board, one below the other. NaN is unknown."""
 
     colour: np.ndarray
     rows: int
@@ -45,7 +45,7 @@ class _Atlas:
 
 @dataclass(frozen=True, eq=False)
 class _Probes:
-    """Points of known colour, each in the board frame of another stop to which its light ray is followed."""
+    """A probe is a point of known colour, in the board frame of another stop to which its light ray is followed."""
 
     colour: np.ndarray  # (n, 4)
     target: np.ndarray  # (n,)
@@ -58,7 +58,7 @@ class _Probes:
         return _Probes(*(part[chosen] for part in vars(self).values()))
 
     def differences(self, atlas: _Atlas, centres: np.ndarray) -> np.ndarray:
-        """(centres, n, 4)"""
+        """Return by how much each probe's colour is missed under each centre, as (centres, n, 4)."""
         by_centre = np.dstack([-self.board_from_middle[..., :2], self.board_from_middle @ self.middle_mm[..., None]])
         x, y, z = (centres @ by_centre[:, axis].T + self.board_from_middle[:, axis, 2] for axis in range(3))
         reach = -self.place_mm[:, 2] / z
@@ -68,23 +68,23 @@ class _Probes:
 def find_centre(bundle: Bundle, pictures: list[Picture]) -> Beam:
     """`bundle` holds the pictures' poses. The camera's own centre comes back if no two poses share any light."""
     beam, random = Beam.from_the_camera(bundle), np.random.default_rng(0)
-    atlas = _atlas(bundle, pictures)
-    probes = _probes(bundle, beam, atlas, random)
+    atlas = _build_atlas(bundle, pictures)
+    probes = _draw_probes(bundle, beam, atlas, random)
     gaps = np.abs(probes.place_mm[:, 2]) / atlas.step_mm
-    seeds = _seeds(probes, gaps, atlas, beam)
-    guesses = [guess for seed in seeds for guess in _guesses(seed, atlas, beam)]
+    seeds = _choose_seeds(probes, gaps, atlas, beam)
+    guesses = [guess for seed in seeds for guess in _guess_centres(seed, atlas, beam)]
     limit = 2 * max((np.abs(seed.place_mm[:, 2]).mean() / atlas.step_mm for seed in seeds), default=0)
     while guesses:
         within = np.flatnonzero(gaps < limit)
         fitted = probes[random.choice(within, min(len(within), _PROBES_FITTED), replace=False)]
-        ranked = sorted((_refined(guess, fitted, atlas, beam) for guess in guesses), key=lambda pair: pair[0])
+        ranked = sorted((_refine_centre(guess, fitted, atlas, beam) for guess in guesses), key=lambda pair: pair[0])
         if len(within) == len(gaps):
             return replace(beam, centre=ranked[0][1])
         guesses, limit = [centre for _, centre in ranked[: max(len(ranked) * 2 // 3, 3)]], 2 * limit
     return beam
 
 
-def _atlas(bundle: Bundle, pictures: list[Picture]) -> _Atlas:
+def _build_atlas(bundle: Bundle, pictures: list[Picture]) -> _Atlas:
     half_mm, camera = bundle.half_board_mm, bundle.camera
     step_mm = max(bundle.pixel_mm * pictures[0].binning, 2 * half_mm.max() / _MAX_NODES)
     columns, rows = (2 * half_mm / step_mm).astype(int).tolist()
@@ -99,7 +99,7 @@ def _atlas(bundle: Bundle, pictures: list[Picture]) -> _Atlas:
     return _Atlas(np.vstack(sheets), rows, step_mm, half_mm)
 
 
-def _probes(bundle: Bundle, beam: Beam, atlas: _Atlas, random: np.random.Generator) -> _Probes:
+def _draw_probes(bundle: Bundle, beam: Beam, atlas: _Atlas, random: np.random.Generator) -> _Probes:
     source = np.repeat(np.arange(len(bundle)), _PROBES_PER_STOP)
     target = (source + random.integers(1, len(bundle), len(source))) % len(bundle)
     board_mm = random.uniform(-1, 1, (len(source), 2)) * bundle.half_board_mm
@@ -116,8 +116,8 @@ def _probes(bundle: Bundle, beam: Beam, atlas: _Atlas, random: np.random.Generat
     )[np.isfinite(colour[:, 0])]
 
 
-def _seeds(probes: _Probes, gaps: np.ndarray, atlas: _Atlas, beam: Beam) -> list[_Probes]:
-    """Sets of probes whose gaps are small but not nil. They share no stop, so that a spoilt one cannot mislead."""
+def _choose_seeds(probes: _Probes, gaps: np.ndarray, atlas: _Atlas, beam: Beam) -> list[_Probes]:
+    """Choose sets of probes with small gaps, though not nil. They share no stop, so a spoilt one cannot mislead."""
     facing = (np.abs(probes.place_mm[:, :2]) < 0.9 * atlas.half_board_mm).all(1)
     badness = np.abs(np.log(gaps / _SEED_GAP + 1e-6)) + 9 * ~facing
     pairs = [np.flatnonzero(probes.pair == pair) for pair in np.unique(probes.pair)]
@@ -131,7 +131,7 @@ def _seeds(probes: _Probes, gaps: np.ndarray, atlas: _Atlas, beam: Beam) -> list
 
 
 def _cost(differences: np.ndarray) -> np.ndarray:
-    """Over the last two axes. A centre that sends the light off the board explains nothing."""
+    """Average over the last two axes. A centre that sends the light off the board explains nothing."""
     squares = np.einsum("...k,...k->...", differences, differences)
     found = np.isfinite(squares)
     unexplained = 0.05 * found.shape[-1]
@@ -139,9 +139,9 @@ def _cost(differences: np.ndarray) -> np.ndarray:
     return (total + 4 * unexplained) / (found.sum(-1) + unexplained)
 
 
-def _guesses(seed: _Probes, atlas: _Atlas, beam: Beam) -> list[np.ndarray]:
-    steps = int(np.clip(_STEEPEST * np.abs(seed.place_mm[:, 2]).mean() / atlas.step_mm, 12, 150))
-    slopes = np.dstack(np.meshgrid(*[np.linspace(-_STEEPEST, _STEEPEST, 2 * steps + 1)] * 2)).reshape(-1, 2)
+def _guess_centres(seed: _Probes, atlas: _Atlas, beam: Beam) -> list[np.ndarray]:
+    steps = int(np.clip(_MAX_SLOPE * np.abs(seed.place_mm[:, 2]).mean() / atlas.step_mm, 12, 150))
+    slopes = np.dstack(np.meshgrid(*[np.linspace(-_MAX_SLOPE, _MAX_SLOPE, 2 * steps + 1)] * 2)).reshape(-1, 2)
     found: list[tuple[float, np.ndarray]] = []
     for spread in _SPREADS:
         start = beam.camera + (spread - 1) * beam.camera[2] * np.r_[seed.middle_mm[:, :2].mean(0), 1]
@@ -155,8 +155,8 @@ def _guesses(seed: _Probes, atlas: _Atlas, beam: Beam) -> list[np.ndarray]:
     return [centre for _, centre in sorted(found, key=lambda pair: pair[0])[:_GUESSES]]
 
 
-def _refined(centre: np.ndarray, probes: _Probes, atlas: _Atlas, beam: Beam) -> tuple[float, np.ndarray]:
-    """Gauss-Newton with Cauchy weights. One unit moves the light by about a node across the usual gap."""
+def _refine_centre(centre: np.ndarray, probes: _Probes, atlas: _Atlas, beam: Beam) -> tuple[float, np.ndarray]:
+    """Run Gauss-Newton with Cauchy weights. One unit moves the light by about a node across the usual gap."""
     unit = atlas.step_mm / np.abs(probes.place_mm[:, 2]).mean() / np.array([1, 1, atlas.half_board_mm.max()])
     # Stripes leave the centre free along them; a faint pull picks the place nearest to the camera.
     pull = (unit / np.array([1, 1, beam.camera[2]])) ** 2 / 30

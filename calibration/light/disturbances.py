@@ -18,8 +18,8 @@ _MIN_HIDDEN_MISFIT = 0.1  # of colour
 _MAX_HIDDEN = 0.3  # a stop that is wrong over more than this has some other fault
 
 
-def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> set[int]:
-    """The stops at which the light is not where the other stops' light and its own corners put it."""
+def find_moved_stops(agreement: Agreement, fit: Adjusted, min_shift_px: float) -> set[int]:
+    """Find the stops at which the light is not where the other stops' light and its own corners put it."""
     held = replace(fit.problem, priors=Priors(fit.bundle.shared, {}), light=None)
     by_corners, beam = adjust(held, fit.bundle, 2), agreement.beam_of(fit.bundle)
     (shifts_px, light_sigma_px), stops = agreement.shifts_px(by_corners.bundle), np.array(agreement.stops)
@@ -33,7 +33,7 @@ def moved_light(agreement: Agreement, fit: Adjusted, least_shift_px: float) -> s
     apart = np.abs(gaps) > 0.2 * np.ptp(depths)
     shifts_px -= np.median((shifts_px[:, None] - shifts_px)[apart] / gaps[apart]) * depths
     sigma_px = np.sqrt(by_corners.pose_covariance[stops, 5, 5]) * beam.parallax / fit.bundle.pixel_mm
-    min_limit_px = max(2 * by_corners.reprojection_px, least_shift_px)
+    min_limit_px = max(2 * by_corners.reprojection_px, min_shift_px)
     limit_px = np.maximum(5 * np.maximum(sigma_px, light_sigma_px[known]), min_limit_px)
     return set(stops[np.abs(shifts_px - np.median(shifts_px)) > limit_px].tolist())
 
@@ -50,8 +50,8 @@ def require_still_projector(moved: set[int], photographs: Photographs) -> None:
         )
 
 
-def hidden_parts(agreement: Agreement, bundle: Bundle) -> dict[int, np.ndarray]:
-    """For each stop that has any, a coarse map of the image that is true where something hid or shaded the board."""
+def find_hidden_parts(agreement: Agreement, bundle: Bundle) -> dict[int, np.ndarray]:
+    """Map coarsely where in the image something hid or shaded the board, for each stop at which anything did."""
     plain = agreement.catch(bundle)
     sizes, sound = np.linalg.norm(plain.downweight_outliers().residuals(), axis=-1), plain.weight > 0.3
     if not sound.any():

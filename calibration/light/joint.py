@@ -9,9 +9,9 @@ from nelu3d.calibration.camera.bundle import PROJECTOR
 from nelu3d.calibration.camera.priors import Group
 from nelu3d.calibration.light.agreement import Agreement
 from nelu3d.calibration.light.beam import Beam
-from nelu3d.calibration.light.camera_response import with_merged_bands, with_tone_curve
+from nelu3d.calibration.light.camera_response import linearise, merge_bands
 from nelu3d.calibration.light.centre_search import find_centre
-from nelu3d.calibration.light.disturbances import hidden_parts, moved_light
+from nelu3d.calibration.light.disturbances import find_hidden_parts, find_moved_stops
 from nelu3d.calibration.light.photographs import Photographs
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.calibration.light.stops import Stops
@@ -25,35 +25,35 @@ _STEPS, _SETTLED_PX = 5, 1e-3
 
 
 def adjust_with_light(track: Track, settings: FitSettings, progress: Progress) -> Stops:
-    """On the usual patterns alone, since fine waves repeat too soon for one pose to be matched with another."""
+    """Only the usual patterns are used, since fine waves repeat too soon for one pose to be matched with another."""
     photographs = Photographs.of(track.stops)
     usual = photographs.count_usual_patterns()
-    photographs = with_merged_bands(replace(photographs, patterns=usual))
+    photographs = merge_bands(replace(photographs, patterns=usual))
     stops = photographs.spread(settings.most_light_stops)
-    pictures = _pictures(track, photographs, stops, progress)
+    pictures = _read_pictures(track, photographs, stops, progress)
     steps = iter(progress.track("Finding the light", range(4)))
     next(steps)
     beam = find_centre(track.fit.bundle.of_stops(stops), pictures)
     next(steps)
-    fit, agreement = _adjusted(_with_centre(track.fit, beam), stops, pictures, beam)
+    fit, agreement = _adjust(_add_centre(track.fit, beam), stops, pictures, beam)
     next(steps)
-    if (linearised := with_tone_curve(photographs, agreement, fit.bundle)) is not photographs:
-        photographs, pictures = linearised, _pictures(track, linearised, stops, Progress())
+    if (linearised := linearise(photographs, agreement, fit.bundle)) is not photographs:
+        photographs, pictures = linearised, _read_pictures(track, linearised, stops, Progress())
     next(steps)
-    fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
-    if moved := moved_light(agreement, fit, settings.least_light_shift_px):
+    fit, agreement = _adjust(fit, stops, pictures, agreement.beam_of(fit.bundle))
+    if moved := find_moved_stops(agreement, fit, settings.least_light_shift_px):
         kept = [place for place, stop in enumerate(stops) if stop not in moved]
         if len(kept) > 2:
             stops, pictures = [stops[place] for place in kept], [pictures[place] for place in kept]
-            fit, agreement = _adjusted(fit, stops, pictures, agreement.beam_of(fit.bundle))
+            fit, agreement = _adjust(fit, stops, pictures, agreement.beam_of(fit.bundle))
     next(steps, None)
     beam = agreement.beam_of(fit.bundle)
     w_per_mm = max(beam.parallax, 0.02) / fit.bundle.pixel_mm
-    hidden, photographs = hidden_parts(agreement, fit.bundle), photographs.with_finer()
+    hidden, photographs = find_hidden_parts(agreement, fit.bundle), photographs.with_finer()
     return Stops(replace(track, fit=fit), photographs, usual, beam, w_per_mm, hidden, moved, settings)
 
 
-def _pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
+def _read_pictures(track: Track, photographs: Photographs, stops: list[int], progress: Progress) -> list[Picture]:
     camera = track.fit.bundle.camera
     binning = search_binning(camera.width, camera.height)
     square_px = track.board.square_mm / track.fit.bundle.pixel_mm
@@ -64,7 +64,7 @@ def _pictures(track: Track, photographs: Photographs, stops: list[int], progress
     return list(progress.track("Reading the light", photographs.each(picture, stops), len(stops)))
 
 
-def _with_centre(fit: Adjusted, beam: Beam) -> Adjusted:
+def _add_centre(fit: Adjusted, beam: Beam) -> Adjusted:
     """The light's centre joins the unknowns. Along stripes, where little else fixes it, it leans to the camera's."""
     shared, sigma = fit.bundle.shared.copy(), np.array([_CENTRE_SIGMA, _CENTRE_SIGMA, beam.camera[2]])
     shared[PROJECTOR] = beam.centre
@@ -72,6 +72,6 @@ def _with_centre(fit: Adjusted, beam: Beam) -> Adjusted:
     return replace(fit, problem=replace(fit.problem, priors=priors), bundle=replace(fit.bundle, shared=shared))
 
 
-def _adjusted(fit: Adjusted, stops: list[int], pictures: list[Picture], beam: Beam) -> tuple[Adjusted, Agreement]:
+def _adjust(fit: Adjusted, stops: list[int], pictures: list[Picture], beam: Beam) -> tuple[Adjusted, Agreement]:
     agreement = Agreement.of(stops, pictures, beam, fit.bundle)
     return adjust(replace(fit.problem, light=agreement), fit.bundle, _STEPS, _SETTLED_PX), agreement

@@ -20,7 +20,7 @@ from nelu3d.reconstruction.field.response import GREEN, LINEAR, Response
 from nelu3d.reconstruction.observations.noise import Noise
 
 _FINGERPRINT_STOPS = 12
-_USUAL_PATTERNS, _TELLING_PIXELS = 3, 20_000
+_USUAL_PATTERNS, _SAMPLED_PIXELS = 3, 20_000
 _READ_AHEAD_VALUES = 60_000_000  # in a stop's patterns; larger stops are read one at a time
 # Of photographs, so that a sweep of ordinary length is decoded only once. The second is for large cameras.
 _KEPT_BYTES, _KEPT_BYTES_PER_PIXEL = 350e6, 100
@@ -52,20 +52,20 @@ class Photographs:
         return self.patterns * (1 if merged else 3)
 
     def count_usual_patterns(self) -> int:
-        """Those that a quick scan takes too. Where a recording does not say, they are what precedes any fine waves."""
+        """Count those that a quick scan takes too. If the recording does not say, they precede any fine waves."""
         typical = self.typical
         if typical.info.finer_patterns or self.patterns <= _USUAL_PATTERNS:
             return max(self.patterns - typical.info.finer_patterns, 1)
         green = replace(self, response=Response(band_weights=GREEN)) if typical.white.ndim == 3 else self
         light = green.light(len(self.stops) // 2)
-        rows, columns = light.sound_pixels(_TELLING_PIXELS)
+        rows, columns = light.sound_pixels(_SAMPLED_PIXELS)
         here, above, left = light.at(rows - [[0], [1], [0]], columns - [[0], [0], [1]])[0]
         steps, finer = np.hypot(above - here, left - here), slice(_USUAL_PATTERNS, None)
         thorough = are_phase_stepped(here[:, finer], steps[:, finer]) and not are_phase_stepped(here, steps)
         return _USUAL_PATTERNS if thorough else self.patterns
 
     def with_finer(self) -> "Photographs":
-        """With every pattern, unless the sweep was resumed without its finer ones and has them at only some stops."""
+        """Read every pattern, unless the sweep was resumed without its finer ones and has them at only some stops."""
         if all(len(pattern_paths(stop.folder)) != self.patterns for stop in self.stops):
             return replace(self, patterns=self.stored_patterns)
         return replace(self, typical=replace(self.typical, info=self.typical.without_finer().info))
@@ -91,7 +91,7 @@ class Photographs:
         return StopLight.of(capture, self.noise, binning, exposure_us * 10 ** (gain_db / 20))
 
     def each(self, read: Callable[[int], Made], indices: Iterable[int]) -> Iterator[Made]:
-        """`map`, for a function that reads one stop."""
+        """This is `map`, for a function that reads one stop."""
         small = self.typical.white.size * self.stored_patterns < _READ_AHEAD_VALUES
         return (read_ahead if small else map)(read, indices)
 
@@ -101,9 +101,9 @@ class Photographs:
 
         return Fingerprint.of(read_ahead(flash, self.spread(_FINGERPRINT_STOPS)))
 
-    def spread(self, most: int) -> list[int]:
-        """Stops at even steps through the sweep."""
-        return np.unique(np.linspace(0, len(self.stops) - 1, most).round().astype(int)).tolist()
+    def spread(self, max_count: int) -> list[int]:
+        """Choose stops at even steps through the sweep."""
+        return np.unique(np.linspace(0, len(self.stops) - 1, max_count).round().astype(int)).tolist()
 
     def _keep(self, index: int, capture: Capture) -> Capture:
         more = min(_KEPT_BYTES_PER_PIXEL * math.prod(capture.white.shape[:2]), psutil.virtual_memory().available / 4)

@@ -30,13 +30,13 @@ class Picture:
         _require_exposure(light.weight[on_board], light.observations.white_clipped()[on_board], photographs.name(index))
         weight = cv2.erode(light.weight * (on_board & ~light.on_ink_edge), None)
         weight = np.minimum(weight / (np.percentile(weight[on_board], 80) + 1e-6), 1)
-        colour = cv2.GaussianBlur(light.mixed_down(), (0, 0), _SMOOTHING)
+        colour = cv2.GaussianBlur(light.mix_down(), (0, 0), _SMOOTHING)
         signal = cv2.blur(light.observations.signal, (3, 3))
         brightest = cv2.dilate(signal, np.ones((int(1.2 * square_px / binning) | 1,) * 2, np.uint8))
         return cls(binning, colour, weight, np.where(signal > _PAPER_SHARE * brightest, signal, np.nan), light.exposure)
 
     def at(self, image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        """One of the picture's maps at camera pixels (n, 2) or (rows, columns, 2); 0 outside it."""
+        """Sample one of the picture's maps at camera pixels (n, 2) or (rows, columns, 2). It is 0 outside."""
         places = ((pixels + 0.5) / self.binning - 0.5).astype(np.float32)
         values = cv2.remap(image, places if places.ndim == 3 else places[None], None, cv2.INTER_LINEAR)
         return values.reshape(*pixels.shape[:-1], *image.shape[2:])

@@ -46,15 +46,15 @@ class StopLight:
         return cls(capture, noise, binning, observations, weight, edges, exposure)
 
     def sound(self) -> np.ndarray:
-        """Where the board is white and well lit."""
+        """Mark where the board is white and well lit."""
         sample = self.weight[::4, ::4]
         bright = self.weight > 0.1 * np.percentile(sample[sample > 0], 90) if sample.any() else False
         return bright & ~self.on_ink_edge
 
-    def sound_pixels(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows and columns of a sample of those, whose neighbours are sound too."""
+    def sound_pixels(self, max_count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and columns of some sound pixels whose neighbours are sound too."""
         rows, columns = np.nonzero(cv2.erode(self.sound().view(np.uint8), None, borderValue=0))
-        return rows[:: len(rows) // most + 1], columns[:: len(rows) // most + 1]
+        return rows[:: len(rows) // max_count + 1], columns[:: len(rows) // max_count + 1]
 
     def groups(self) -> Iterator[Observations]:
         yield self.observations
@@ -62,13 +62,13 @@ class StopLight:
             yield Observations.of(capture, self.noise, binning=self.binning)
 
     def at(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The colour and the precision (..., k) of those pixels."""
+        """Return the colour and the precision (..., k) of those pixels."""
         parts = [(group.colour[rows, columns], group.precision[rows, columns]) for group in self.groups()]
         colour, precision = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
         return colour, precision
 
-    def mixed_down(self) -> np.ndarray:
-        """Four channels that keep the distances between colours, on average, however many there were."""
+    def mix_down(self) -> np.ndarray:
+        """Mix four channels that keep the distances between colours, on average, however many there were."""
         channels = len(self.capture.patterns) * np.atleast_3d(self.capture.white).shape[2]
         mix = np.eye(4) if channels <= 4 else np.linalg.qr(np.random.default_rng(0).standard_normal((channels, 4)))[0]
         mixed = np.zeros((self.weight.size, 4), np.float32)

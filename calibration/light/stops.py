@@ -35,7 +35,7 @@ class Stops:
 
     @cached_property
     def outlines(self) -> dict[int, np.ndarray]:
-        """The beam's coordinates (n, 3) along the edge of each stop's board, as far as it is in view."""
+        """These are the beam's coordinates (n, 3) along the edge of each stop's board, as far as it is in view."""
         return {stop: self.beam.coordinates(self.track.outline_in_camera(stop)) for stop in self.used}
 
     @cached_property
@@ -44,12 +44,12 @@ class Stops:
 
     @cached_property
     def depth_range(self) -> tuple[float, float]:
-        """Of the beam's third coordinate."""
+        """Depth here is the beam's third coordinate."""
         depths = np.vstack(list(self.outlines.values()))[:, 2]
         return float(depths.min()), float(depths.max())
 
     def light(self, stop: int) -> StopLight:
-        """With no weight off the board."""
+        """Read a stop's light, and give no weight to what is hidden or off the board."""
         light = self.photographs.light(stop)
         usable = np.zeros(light.weight.shape, np.uint8)
         cv2.fillPoly(usable, [np.int32(16 * self.track.outline_px(stop))], 1, shift=4)

@@ -18,10 +18,10 @@ def shape_of(bundle: Bundle) -> BoardShape:
     return BoardShape(size_mm=(2 * bundle.half_board_mm).tolist(), terms=bundle.shared[_SHAPE].tolist())
 
 
-def placed(corners: Corners, board: Board, summary: CalibrationSummary) -> Bundle:
-    """A bundle of this one pose. A board other than the calibration's is taken to be flat and true to size."""
+def place_board(corners: Corners, board: Board, summary: CalibrationSummary) -> Bundle:
+    """Make a bundle of this one pose. A board other than the calibration's is taken to be flat and true to size."""
     camera, shape = CameraModel.from_json(summary.camera), summary.board_shape
-    bundle = Bundle.guessed([corners], board.size_mm, camera)
+    bundle = Bundle.guess([corners], board.size_mm, camera)
     if not (shape and np.allclose(shape.size_mm, board.size_mm) and len(shape.terms) == len(_SHAPE)):
         return bundle
     shared = bundle.shared.copy()

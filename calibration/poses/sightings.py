@@ -107,7 +107,7 @@ def sight_views(sweep: Sweep, size: tuple[int, int], progress: Progress) -> list
 
 
 def _check_first_look(sweep: Sweep, looks: dict[Stop, _Look]) -> tuple[int, int]:
-    """The images' size, once it is clear that the camera file and the board are the right ones."""
+    """Return the images' size, once it is clear that the camera file and the board are the right ones."""
     sizes = Counter(look.size for look in looks.values() if look.size)
     if not sizes:
         raise Refusal(next(iter(looks.values())).fault)
@@ -126,7 +126,7 @@ def _check_first_look(sweep: Sweep, looks: dict[Stop, _Look]) -> tuple[int, int]
     return size
 
 
-def spoilt_on_a_stage(sightings: Sightings) -> dict[Stop, str]:
+def find_spoilt_stops(sightings: Sightings) -> dict[Stop, str]:
     """Focus and the visible corners change slowly along a stage, so a stop is judged by its neighbours."""
     faults, seen = {}, list(sightings.seen.values())
     for index, (stop, corners) in enumerate(sightings.seen.items()):

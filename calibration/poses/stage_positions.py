@@ -19,7 +19,7 @@ _UNRELATED = (
 
 @dataclass(frozen=True, eq=False)
 class StageLine:
-    """travel = offset + slope * position, through the stops that agree. Arrays have one entry for each stop."""
+    """The line travel = offset + slope * position fits the stops that agree. Arrays have an entry for each stop."""
 
     slope: float
     slope_sigma: float
@@ -30,7 +30,7 @@ class StageLine:
 
     @property
     def scale(self) -> float:
-        """Millimetres by the print for each millimetre by the stage."""
+        """The scale is millimetres by the print for each millimetre by the stage."""
         return abs(self.slope)
 
     @property
@@ -39,7 +39,7 @@ class StageLine:
 
 
 def fit_stage_line(positions: np.ndarray, travel_mm: np.ndarray, pixel_mm: float) -> StageLine | None:
-    """None when too few stops have a position, which is NaN otherwise."""
+    """A missing position is NaN. Returns None if too few stops have one."""
     known = np.isfinite(positions)
     if known.sum() < MIN_POSITIONS:
         return None

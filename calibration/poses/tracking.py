@@ -10,14 +10,14 @@ from nelu3d.calibration.camera.bundle import FOCAL, PRINT_SCALE, STAGE_SCALE, Bu
 from nelu3d.calibration.camera.intrinsics import (
     MAX_LENGTH_UNCERTAINTY,
     TILT_ADVICE,
+    find_outlier_stops,
+    guess_camera,
     length_uncertainty,
-    misfitting,
-    rough_camera,
     with_focal,
 )
 from nelu3d.calibration.camera.priors import Group, Priors
 from nelu3d.calibration.camera.stage_model import LOOSE_PX, StageModel
-from nelu3d.calibration.poses.sightings import Sightings, sight_stops, sight_views, spoilt_on_a_stage
+from nelu3d.calibration.poses.sightings import Sightings, find_spoilt_stops, sight_stops, sight_views
 from nelu3d.calibration.poses.stage_positions import MAX_SCALE_DIFFERENCE, StageLine, fit_stage_line, require_same_scale
 from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.board import Board
@@ -30,7 +30,7 @@ _MAX_REPROJECTION_PX = 1.0  # for each 2,000 pixels of image width, and at least
 _MIN_TRAVEL_SHARE = 0.005  # of the board's distance
 _MAX_WOBBLE = 1.6  # how much worse the corners may fit a stiff stage than free poses
 _VERIFIED_SCALE = 0.002
-_WORST_BY_CORNERS = 0.015  # uncertainty of a length with no stage, before the light tightens it
+_MAX_UNCERTAINTY_BY_CORNERS = 0.015  # uncertainty of a length with no stage, before the light tightens it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Track:
     scale_verified: bool
 
     def outline_mm(self, stop: int) -> np.ndarray:
-        """The convex part of the board that is in view, as (n, 2) from its middle."""
+        """Return the convex part of the board that is in view, as (n, 2) from its middle."""
         bundle, corners = self.fit.bundle, self.fit.problem.seen[stop]
         board = bundle.half_board_mm * [(-1, -1), (1, -1), (1, 1), (-1, 1)]
         if not corners.anchored:
@@ -56,7 +56,7 @@ class Track:
         return cv2.intersectConvexConvex(np.float32(view), np.float32(outline))[1].reshape(-1, 2).astype(float)
 
     def outline_in_camera(self, stop: int) -> np.ndarray:
-        """Points (n, 3) all along that outline."""
+        """Return points (n, 3) all along that outline."""
         bundle, corners = self.fit.bundle, self.outline_mm(stop)
         along = np.linspace(corners, np.roll(corners, -1, 0), 8, endpoint=False, axis=1).reshape(-1, 2)
         return along @ bundle.rotations[stop, :, :2].T + bundle.centres_mm[stop]
@@ -73,7 +73,7 @@ def track_sweep(sweep: Sweep, progress: Progress) -> Track:
         stage, line = fit.problem.stage, None
         if stage:
             line = fit_stage_line(_positions(sightings), stage.travel_mm(fit.bundle), fit.bundle.pixel_mm)
-        faults = (stage and spoilt_on_a_stage(sightings)) or _faults(list(sightings.seen), fit, line)
+        faults = (stage and find_spoilt_stops(sightings)) or _find_faults(list(sightings.seen), fit, line)
         if not faults:
             break
         for stop, reason in faults.items():
@@ -81,8 +81,8 @@ def track_sweep(sweep: Sweep, progress: Progress) -> Track:
         sightings.require_enough()
     verified = False
     if line:
-        fit, verified = _with_positions(fit, line, board)
-    require_sure_lengths(fit, sweep.camera is not None, MAX_LENGTH_UNCERTAINTY if line else _WORST_BY_CORNERS)
+        fit, verified = _adjust_with_positions(fit, line, board)
+    require_sure_lengths(fit, sweep.camera is not None, MAX_LENGTH_UNCERTAINTY if line else _MAX_UNCERTAINTY_BY_CORNERS)
     return Track(board, list(sightings.seen), fit, sightings.left_out, verified)
 
 
@@ -91,15 +91,15 @@ def _positions(sightings: Sightings) -> np.ndarray:
 
 
 def _fit_corners(sightings: Sightings, views: list[Corners], board: Board, given: CameraModel | None) -> Adjusted:
-    """Free poses, or poses on a stage if the corners fit that about as well."""
+    """Fit free poses, or poses on a stage if the corners fit that about as well."""
     seen, stops = [*sightings.seen.values(), *views], np.arange(len(sightings.seen))
-    start = Bundle.guessed(seen, board.size_mm, given or rough_camera(seen, sightings.size))
+    start = Bundle.guess(seen, board.size_mm, given or guess_camera(seen, sightings.size))
     _require_movement(start.of_stops(stops))
     stage, positions = StageModel.through(start, stops), _positions(sightings)
     if stage and not (given or views) and np.ptp(np.nan_to_num(positions)) and np.isfinite(positions).sum() > 1:
         known = np.isfinite(positions)  # the focal length at which the board moves about as far as the stage says
         ratio = np.clip(np.ptp(positions[known]) / (np.ptp(stage.travel_mm(start)[known]) + 1e-9), 0.2, 5)
-        start = Bundle.guessed(seen, board.size_mm, with_focal(start.camera, start.camera.focal_px * ratio))
+        start = Bundle.guess(seen, board.size_mm, with_focal(start.camera, start.camera.focal_px * ratio))
         stage = StageModel.through(start, stops)
     priors = Priors.of_camera_and_board(start, intrinsics_given=given is not None)
     fit = adjust(Problem(seen, priors), start)
@@ -107,16 +107,16 @@ def _fit_corners(sightings: Sightings, views: list[Corners], board: Board, given
         free_px = np.hypot(np.median(fit.stop_error_px), CORNER_BIAS_PX)
         for model in (stage, replace(stage, wobble_px=LOOSE_PX)):
             staged = adjust(Problem(seen, stage.with_unknowns(priors, start), model), start)
-            if np.percentile(staged.stop_error_px[stops], 25) < _MAX_WOBBLE * free_px or _bumped(staged):
+            if np.percentile(staged.stop_error_px[stops], 25) < _MAX_WOBBLE * free_px or _has_bumped_stop(staged):
                 fit = staged
                 break
     _require_good_fit(fit)
     return fit
 
 
-def _bumped(fit: Adjusted) -> bool:
+def _has_bumped_stop(fit: Adjusted) -> bool:
     """One stop that is off the line pulls the line away from the others, until it is left out."""
-    return bool(0 < misfitting(fit).mean() < 1 / 3)
+    return bool(0 < find_outlier_stops(fit).mean() < 1 / 3)
 
 
 def _require_movement(bundle: Bundle) -> None:
@@ -144,9 +144,9 @@ def _require_good_fit(fit: Adjusted) -> None:
         )
 
 
-def _faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[Stop, str]:
+def _find_faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[Stop, str]:
     faults, bundle = {}, fit.bundle
-    for index, (stop, off) in enumerate(zip(stops, misfitting(fit), strict=False)):
+    for index, (stop, off) in enumerate(zip(stops, find_outlier_stops(fit), strict=False)):
         error_px = fit.stop_error_px[index]
         if off and fit.problem.stage:
             faults[stop] = f"the board is {error_px:.1f} pixels off the stage's line: something was bumped"
@@ -164,8 +164,8 @@ def _faults(stops: list[Stop], fit: Adjusted, line: StageLine | None) -> dict[St
     return faults
 
 
-def _with_positions(fit: Adjusted, line: StageLine, board: Board) -> tuple[Adjusted, bool]:
-    """The fit with the stage's positions in it, and whether print and stage bear out each other's scale.
+def _adjust_with_positions(fit: Adjusted, line: StageLine, board: Board) -> tuple[Adjusted, bool]:
+    """Add the stage's positions to the fit, and say whether print and stage bear out each other's scale.
 
     A print that is too small looks just like a focal length that is too long, unless the board was tilted.
     """

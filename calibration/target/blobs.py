@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, largest_lattice, nearest_neighbours
+from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, grow_lattice, nearest_neighbours
 
 WINDOW_PX = 31  # over which the surroundings are averaged; larger circles come out hollow, with the same outline
 MIN_AREA_PX = 6
@@ -11,18 +11,20 @@ MAX_BLOBS = 8000
 SIZE_RATIO = 3.0  # some grids mark their orientation with a few larger circles
 
 
-def circle_lattice(image: np.ndarray) -> Lattice | None:
-    """The largest grid of circles in a float image. Its axes lead to each circle's nearest neighbours on the print."""
+def find_circle_lattice(image: np.ndarray) -> Lattice | None:
+    """Find the largest grid of circles in a float image. Its axes lead to the nearest neighbours on the print."""
     smooth = cv2.GaussianBlur(image, (0, 0), 0.8)
     around = cv2.blur(smooth, (WINDOW_PX, WINDOW_PX))
     noise = float(np.median(np.abs(image[::7, ::7] - smooth[::7, ::7])))
-    excess, least = smooth - around, 0.02 * around + 1.5 * noise
-    found = [_lattice(_ellipses(mask.view(np.uint8))) for mask in (excess < -least, excess > least)]
+    excess, min_excess = smooth - around, 0.02 * around + 1.5 * noise
+    found = [
+        _link_ellipses(_find_ellipses(mask.view(np.uint8))) for mask in (excess < -min_excess, excess > min_excess)
+    ]
     return max(filter(None, found), key=len, default=None)
 
 
-def _ellipses(mask: np.ndarray) -> np.ndarray:
-    """Each one's x and y, and its variances xx, xy and yy: (n, 5)."""
+def _find_ellipses(mask: np.ndarray) -> np.ndarray:
+    """Return each one's x and y, and its variances xx, xy and yy: (n, 5)."""
     found = []
     for outline in cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]:
         if len(outline) >= 8 and (area := -cv2.contourArea(outline, oriented=True)) >= MIN_AREA_PX:  # not a hole
@@ -35,7 +37,7 @@ def _ellipses(mask: np.ndarray) -> np.ndarray:
     return table[elliptic][np.argsort(-area[elliptic])[:MAX_BLOBS], 1:]
 
 
-def _lattice(ellipses: np.ndarray) -> Lattice | None:
+def _link_ellipses(ellipses: np.ndarray) -> Lattice | None:
     if len(ellipses) < MIN_POINTS:
         return None
     points, (xx, xy, yy) = ellipses[:, 0] + 1j * ellipses[:, 1], ellipses[:, 2:].T[..., None]
@@ -44,7 +46,7 @@ def _lattice(ellipses: np.ndarray) -> Lattice | None:
     variance = np.sqrt(xx * yy - xy * xy)
 
     def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """As on the print, where the ellipse is round, and in its radii."""
+        """Take the dot product as on the print, where the ellipse is round, and in its radii."""
         mixed = a.real * b.imag + a.imag * b.real
         return (yy * a.real * b.real - xy * mixed + xx * a.imag * b.imag) / (4 * variance**2)
 
@@ -60,4 +62,4 @@ def _lattice(ellipses: np.ndarray) -> Lattice | None:
     seeds = np.flatnonzero(length.min(1) < 1.4 * shortest)
     radii = np.sqrt(variance[:, 0]).tolist()
     starts = zip(seeds.tolist(), u[seeds].tolist(), v[seeds].tolist(), strict=True)
-    return largest_lattice(points, near, starts, lambda a, b: 1 / SIZE_RATIO < radii[a] / radii[b] < SIZE_RATIO)
+    return grow_lattice(points, near, starts, lambda a, b: 1 / SIZE_RATIO < radii[a] / radii[b] < SIZE_RATIO)

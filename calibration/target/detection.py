@@ -14,7 +14,7 @@ from nelu3d.core.camera import CameraModel
 
 @dataclass(frozen=True, eq=False)
 class Corners:
-    """The corners between squares, or the centres of circles."""
+    """These are the corners between squares, or the centres of circles."""
 
     ids: np.ndarray  # (n,) row by row, as OpenCV numbers them
     pixels: np.ndarray  # (n, 2)
@@ -23,14 +23,14 @@ class Corners:
     anchored: bool = True  # or else ids and points_mm have an unknown offset, and only their hull is surely board
 
     def region(self, shape: tuple[int, ...]) -> np.ndarray:
-        """(height, width) bool: within the outermost corners."""
+        """Mark the pixels within the outermost corners."""
         region = np.zeros(shape[:2], np.uint8)
         cv2.fillConvexPoly(region, cv2.convexHull(self.pixels.astype(np.int32)), 1)
         return region.view(bool)
 
 
 def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = None) -> Corners | None:
-    """The board's corners in a mono or colour image of any depth. Knowing the camera makes them a little better."""
+    """Find the board's corners in a mono or colour image of any depth. Knowing the camera improves them a little."""
     grey = as_grey(image)
     if board.type == "charuco":
         return _find_charuco(grey, board, camera)
@@ -43,7 +43,7 @@ def find_board(image: np.ndarray, board: Board, camera: CameraModel | None = Non
 
 
 def as_grey(image: np.ndarray) -> np.ndarray:
-    """A float32 copy."""
+    """Return a float32 copy."""
     values = cv2.patchNaNs(np.array(image, np.float32, order="C")) if image.dtype.kind == "f" else image.astype("f4")
     return values if image.ndim == 2 else cv2.cvtColor(values, cv2.COLOR_RGB2GRAY)
 

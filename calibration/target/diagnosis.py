@@ -11,7 +11,7 @@ import numpy as np
 
 from nelu3d.calibration.target.detection import as_grey, find_board
 from nelu3d.calibration.target.grids import DIAGONAL, measure_grid, place_grid, point_total
-from nelu3d.calibration.target.mapping import board_to_image
+from nelu3d.calibration.target.mapping import fit_board_to_image
 from nelu3d.calibration.target.markers import find_markers, match_layout
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import DICTIONARIES, printed_squares
@@ -29,7 +29,7 @@ Settings = dict[str, object]
 
 
 def explain_stop(folder: Path, board: Board) -> Refusal:
-    """Why the board is not found in a stop's white image. Its other frames may tell."""
+    """Explain why the board is not found in a stop's white image. Its other frames may tell."""
     with suppress(Refusal):  # a missing or damaged pattern is not why
         try:
             Capture.read(folder)
@@ -39,7 +39,7 @@ def explain_stop(folder: Path, board: Board) -> Refusal:
 
 
 def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
-    """For an image in which `find_board` found nothing. This can take twenty times as long."""
+    """Explain why `find_board` found nothing in this image. This can take twenty times as long."""
     try:
         require_demosaicked(image, (), "The photograph")
     except Refusal as fault:
@@ -57,7 +57,7 @@ def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
             "The board appears as a negative: its markers are white on black.",
             "Turn off the camera's inversion, or print the board black on white.",
         )
-    if other := _other_board(grey, board):
+    if other := _explain_other_board(grey, board):
         return other
     if _is_overexposed(image):
         return Refusal("The board was not found, and the picture is overexposed.", "Shorten the exposure.")
@@ -66,7 +66,7 @@ def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
 
 
 def require_described_board(image: np.ndarray, board: Board) -> None:
-    """For an image in which the board was found: refuse a print that has ink where it should be white."""
+    """Refuse a board that was found, but has ink where it should be white."""
     if board.type != "charuco" or not board.border:
         return
     matched = match_layout(*find_markers(as_grey(image), board.opencv().getDictionary()), board)
@@ -87,12 +87,12 @@ def _mirrored() -> Refusal:
     )
 
 
-def _other_board(grey: np.ndarray, board: Board) -> Refusal | None:
-    marked = _charuco_settings(grey, board)
-    if marked is None and board.type == "charuco" and _charuco_settings(grey[:, ::-1], board) is not None:
+def _explain_other_board(grey: np.ndarray, board: Board) -> Refusal | None:
+    marked = _infer_charuco(grey, board)
+    if marked is None and board.type == "charuco" and _infer_charuco(grey[:, ::-1], board) is not None:
         return _mirrored()
     kinds = sorted(["chessboard", "circles"], key=lambda kind: kind != board.type)
-    settings = marked or next(filter(None, (_grid_settings(grey, kind, board) for kind in kinds)), {})
+    settings = marked or next(filter(None, (_infer_grid(grey, kind, board) for kind in kinds)), {})
     changes = {key: value for key, value in settings.items() if value != getattr(board, key)}
     if not changes:
         return None
@@ -114,12 +114,12 @@ def _other_board(grey: np.ndarray, board: Board) -> Refusal | None:
     return Refusal(cause, remedy)
 
 
-def _charuco_settings(grey: np.ndarray, board: Board) -> Settings | None:
-    """Of the layout that explains the most markers. Among equals, the one most like the given board."""
-    best, most = None, 0
+def _infer_charuco(grey: np.ndarray, board: Board) -> Settings | None:
+    """Find the layout that explains the most markers. Among equals, take the one most like the given board."""
+    best, max_markers = None, 0
     for name in _dictionaries_to_try(board):
         ids, quads = find_markers(grey, cv2.aruco.getPredefinedDictionary(DICTIONARIES[name]))
-        if len(ids) < max(MIN_MARKERS, most + 1):
+        if len(ids) < max(MIN_MARKERS, max_markers + 1):
             continue
         for (columns, rows), legacy in product(_shapes_to_try(board, ids), [board.legacy, not board.legacy]):
             if not (fitting := _smallest_holding(name, columns * rows // 2, board)):
@@ -127,9 +127,9 @@ def _charuco_settings(grey: np.ndarray, board: Board) -> Settings | None:
             settings = {"type": "charuco", "dictionary": fitting, "columns": columns, "rows": rows, "legacy": legacy}
             marker_mm = board.marker_mm or 0.7 * board.square_mm
             matched = match_layout(ids, quads, board.model_copy(update=settings | {"marker_mm": marker_mm}))
-            if matched and len(matched[0]) > 4 * most and board_to_image(*matched, None):
-                best, most = settings, len(matched[0]) // 4
-            if most == len(ids):
+            if matched and len(matched[0]) > 4 * max_markers and fit_board_to_image(*matched, None):
+                best, max_markers = settings, len(matched[0]) // 4
+            if max_markers == len(ids):
                 break
     return best
 
@@ -166,8 +166,8 @@ def _shapes_to_try(board: Board, ids: np.ndarray) -> Iterator[tuple[int, int]]:
             yield columns, rows_seen(columns)
 
 
-def _grid_settings(grey: np.ndarray, kind: str, board: Board) -> Settings | None:
-    """Of the grid in view, unless that could be a part of the given board."""
+def _infer_grid(grey: np.ndarray, kind: str, board: Board) -> Settings | None:
+    """Describe the grid in view, unless that could be a part of the given board."""
     grid = measure_grid(grey, kind, 2 * point_total(board))
     if not grid or len(grid.lattice) < MIN_GRID_POINTS or (kind == board.type and place_grid(grid.lattice, board)):
         return None
@@ -185,7 +185,7 @@ def _grid_settings(grey: np.ndarray, kind: str, board: Board) -> Settings | None
 
 
 def _is_blank(grey: np.ndarray) -> bool:
-    """Whether nothing stands out from the noise."""
+    """A picture is blank if nothing stands out from the noise."""
     if min(grey.shape) < 8:
         return True
     low, high = np.percentile(binned(grey, 8), [0.5, 99.5])

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.blobs import circle_lattice
+from nelu3d.calibration.target.blobs import find_circle_lattice
 from nelu3d.calibration.target.lattice import Lattice
 from nelu3d.calibration.target.markers import FIRST_TRY_PX
 from nelu3d.calibration.target.refinement import CHESSBOARD_EDGES, refine
-from nelu3d.calibration.target.saddles import chessboard_lattice
+from nelu3d.calibration.target.saddles import find_chessboard_lattice
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.images import binned
@@ -29,7 +29,7 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """A grid on the board. Indices count corners or circles across and down, from 0."""
+    """This is a grid, placed on the board. Indices count corners or circles across and down, from 0."""
 
     indices: np.ndarray  # (n, 2)
     pixels: np.ndarray  # (n, 2)
@@ -37,7 +37,7 @@ class Placed:
 
 
 def point_counts(board: Board) -> np.ndarray:
-    """How many values each index takes."""
+    """Count the values that each index takes."""
     return np.array(board.squares) - (board.type == "chessboard")
 
 
@@ -46,7 +46,7 @@ def point_total(board: Board) -> int:
 
 
 def measure_grid(grey: np.ndarray, kind: str, expected: int, camera: CameraModel | None = None) -> Grid | None:
-    """The largest chessboard, or grid of "circles", in a float image. The search ends at `expected` points."""
+    """Find the largest chessboard, or grid of "circles", in a float image. The search ends at `expected` points."""
     chessboard = kind == "chessboard"
     first = -(-max(grey.shape) // FIRST_TRY_PX)
     best = None
@@ -54,7 +54,7 @@ def measure_grid(grey: np.ndarray, kind: str, expected: int, camera: CameraModel
         if min(grey.shape) < 24 * factor:
             continue
         small = cv2.sqrt(cv2.max(binned(grey, factor), 0.0))  # evens out both the light and the noise
-        lattice = (chessboard_lattice if chessboard else circle_lattice)(small)
+        lattice = (find_chessboard_lattice if chessboard else find_circle_lattice)(small)
         if lattice and len(lattice) > (len(best) if best else 0):
             best = Lattice(lattice.cells, (lattice.pixels + 0.5) * factor - 0.5)
         if best and len(best) >= expected:
@@ -69,7 +69,7 @@ def measure_grid(grey: np.ndarray, kind: str, expected: int, camera: CameraModel
 
 
 def place_grid(lattice: Lattice, board: Board) -> Placed | None:
-    """None if the grid is larger than the board, or too small a part of it."""
+    """Returns None if the grid is larger than the board, or too small a part of it."""
     counts, staggered = point_counts(board), board.type == "circles" and board.asymmetric
     choices = []
     for turn in TURNS:
@@ -89,12 +89,12 @@ def place_grid(lattice: Lattice, board: Board) -> Placed | None:
         choices.append((merit, Placed(indices[inside] - origin, lattice.pixels[inside], anchored)))
     placed = max(choices, key=lambda choice: choice[0])[1]
     strays, total = len(lattice) - len(placed.indices), point_total(board)
-    least = min(max(MIN_PART * total, MIN_PART_POINTS), total)
-    return placed if strays <= (counts.min() - 1) // 3 and len(placed.indices) >= least else None
+    min_points = min(max(MIN_PART * total, MIN_PART_POINTS), total)
+    return placed if strays <= (counts.min() - 1) // 3 and len(placed.indices) >= min_points else None
 
 
 def _best_window(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which points lie in the board-sized window that holds the most."""
+    """Mark the points in the board-sized window that holds the most."""
     inside = np.ones(len(indices), bool)
     for values, count in zip((indices - indices.min(0)).T, counts, strict=True):
         start = np.convolve(np.bincount(values, minlength=count), np.ones(count), "valid").argmax()

@@ -28,7 +28,7 @@ class Lattice:
 
     @property
     def axes(self) -> np.ndarray:
-        """The mean step in pixels along each axis: (axis, xy)."""
+        """Return the mean step in pixels along each axis, as (axis, xy)."""
         return np.linalg.lstsq(self.cells - self.cells.mean(0), self.pixels - self.pixels.mean(0))[0]
 
 
@@ -37,11 +37,11 @@ def as_xy(points: np.ndarray) -> np.ndarray:
 
 
 def nearest_neighbours(points: np.ndarray) -> np.ndarray:
-    """Indices (n, k), nearest first."""
+    """Return indices (n, k), nearest first."""
     return scipy.spatial.KDTree(as_xy(points)).query(as_xy(points), min(NEIGHBOURS + 1, len(points)))[1][:, 1:]
 
 
-def largest_lattice(
+def grow_lattice(
     points: np.ndarray, near: np.ndarray, seeds: Iterable[tuple[int, complex, complex]], linked: Link
 ) -> Lattice | None:
     """Each seed is a point's index and the steps to two of its neighbours, the second clockwise from the first."""
@@ -50,7 +50,7 @@ def largest_lattice(
     tried: set[int] = set()
     for seed, u, v in seeds:
         if seed not in tried and _area((u, v)) > 1:
-            grown = _with_whole_squares(_grow(places, neighbours, seed, (u, v), linked))
+            grown = _keep_whole_squares(_grow(places, neighbours, seed, (u, v), linked))
             tried.update(grown.values() if len(grown) >= 2 * MIN_POINTS else ())
             best = max(best, grown, key=len)
     return Lattice(np.array(list(best)), as_xy(points[list(best.values())])) if len(best) >= MIN_POINTS else None
@@ -78,7 +78,7 @@ def _grow(places: list[complex], near: list[list[int]], seed: int, axes: Axes, l
 
 
 def _local_axes(places: list[complex], grown: dict[Cell, int], cell: Cell, inherited: Axes) -> Axes:
-    """The steps as this cell's known neighbours give them, so that they follow perspective and the lens."""
+    """Take the steps from this cell's known neighbours, so that they follow perspective and the lens."""
     (x, y), axes = cell, list(inherited)
     for axis, line in enumerate([((x - 1, y), cell, (x + 1, y)), ((x, y - 1), cell, (x, y + 1))]):
         known = [places[grown[other]] for other in line if other in grown]
@@ -91,7 +91,7 @@ def _area(axes: Axes) -> float:
     return (axes[0].conjugate() * axes[1]).imag
 
 
-def _with_whole_squares(grown: dict[Cell, int]) -> dict[Cell, int]:
-    """Without the strays and chains that clutter adds: each point must be one of four around a square."""
+def _keep_whole_squares(grown: dict[Cell, int]) -> dict[Cell, int]:
+    """Drop the strays and chains that clutter adds: each point must be one of four around a square."""
     squares = (((x, y), (x + 1, y), (x, y + 1), (x + 1, y + 1)) for x, y in grown)
     return {cell: grown[cell] for square in squares if all(cell in grown for cell in square) for cell in square}

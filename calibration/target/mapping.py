@@ -11,8 +11,8 @@ ToPixels = Callable[[np.ndarray], np.ndarray]  # (n, 2) to (n, 2)
 _POWERS = np.array([(across, down) for across in range(4) for down in range(4 - across)])
 
 
-def board_to_image(places: np.ndarray, pixels: np.ndarray, camera: CameraModel | None) -> ToPixels | None:
-    """Through known points: perspective, the lens if known, and a cubic for whatever remains. None if they disagree."""
+def fit_board_to_image(places: np.ndarray, pixels: np.ndarray, camera: CameraModel | None) -> ToPixels | None:
+    """Fit perspective, the lens if known, and a cubic for whatever remains. Returns None if the points disagree."""
     places = places.astype(float)
     homography = cv2.findHomography(places, camera.undistort(pixels) if camera else pixels)[0]
     if homography is None:
@@ -36,7 +36,7 @@ def board_to_image(places: np.ndarray, pixels: np.ndarray, camera: CameraModel |
 
 
 def local_maps(to_pixels: ToPixels, places: np.ndarray) -> np.ndarray:
-    """The map about each place to second order, as weights of 1, x, y, xx, xy and yy: (n, 6, 2)."""
+    """Expand the map about each place to second order, as weights of 1, x, y, xx, xy and yy: (n, 6, 2)."""
     stencil = (np.indices((3, 3)).reshape(2, -1).T - 1) / 2
     around = to_pixels((places[:, None] + stencil).reshape(-1, 2)).reshape(len(places), -1, 2)
     return np.linalg.pinv(quadratic_terms(stencil)) @ around
@@ -48,6 +48,6 @@ def quadratic_terms(offsets: np.ndarray) -> np.ndarray:
 
 
 def sample(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """A float image's values at pixels (n, ..., 2), and NaN outside it."""
+    """Read a float image's values at pixels (n, ..., 2), and NaN outside it."""
     grid = pixels.reshape(len(pixels), -1, 2).astype(np.float32, copy=False)
     return cv2.remap(image, grid, None, cv2.INTER_LINEAR, borderValue=(np.nan,)).reshape(pixels.shape[:-1])

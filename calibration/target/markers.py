@@ -12,7 +12,7 @@ SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
 
 
 def charuco_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
-    """Ids (n,) and places (n, 2) of the corners between four printed squares, numbered as OpenCV does.
+    """Return ids (n,) and places (n, 2) of the corners between four printed squares, numbered as OpenCV does.
 
     A single ring has none, and the middles of its black squares serve instead, numbered by square.
     """
@@ -26,7 +26,7 @@ def charuco_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np.ndarray, np.ndarray]:
-    """Ids (n,) and corner pixels (n, 4, 2), from the smallest copy of a float image that shows the markers well."""
+    """Find ids (n,) and corner pixels (n, 4, 2), in the smallest copy of a float image that shows the markers well."""
     settings = cv2.aruco.DetectorParameters()
     settings.adaptiveThreshWinSizeMin = settings.adaptiveThreshWinSizeMax = 11
     settings.polygonalApproxAccuracyRate = 0.07  # blur rounds a small marker's corners
@@ -37,7 +37,7 @@ def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np
     best = np.zeros(0, int), np.zeros((0, 4, 2))
     factor = -(-max(grey.shape) // FIRST_TRY_PX)
     while factor and min(grey.shape) >= 32 * factor:
-        quads, ids, _ = detector.detectMarkers(_evenly_lit(binned(grey, factor)))
+        quads, ids, _ = detector.detectMarkers(_even_out_light(binned(grey, factor)))
         if len(quads) > len(best[0]):
             corners = np.reshape(quads, (-1, 4, 2)).astype(float)
             best = ids.ravel(), (corners + 0.5) * factor - 0.5
@@ -48,15 +48,15 @@ def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np
     return best
 
 
-def _evenly_lit(grey: np.ndarray) -> np.ndarray:
-    """Eight bits, with the paper near white everywhere: a projector lights the board's rim poorly."""
+def _even_out_light(grey: np.ndarray) -> np.ndarray:
+    """Convert to eight bits, with the paper near white everywhere: a projector lights the board's rim poorly."""
     paper = cv2.blur(cv2.dilate(binned(grey, 8), np.ones((7, 7), np.uint8)), (5, 5))
     paper = np.maximum(paper, max(0.1 * float(np.percentile(paper, 95)), 1e-6))
     return cv2.convertScaleAbs(grey / cv2.resize(paper, grey.shape[::-1]), alpha=220)
 
 
 def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.ndarray, np.ndarray] | None:
-    """The markers' corners on the board, in squares, and in pixels: both (n, 2).
+    """Return the markers' corners on the board, in squares, and in pixels: both (n, 2).
 
     None unless markers that the layout makes neighbours are neighbours in the image. That fails for swapped rows and
     columns and for the wrong legacy setting, which would otherwise give plausible wrong corners.

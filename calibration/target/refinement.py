@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nelu3d.calibration.target.mapping import board_to_image, local_maps, quadratic_terms, sample
+from nelu3d.calibration.target.mapping import fit_board_to_image, local_maps, quadratic_terms, sample
 from nelu3d.calibration.target.symmetry import Edges, Located, Smoothed, locate
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
@@ -41,7 +41,7 @@ def refine(
 
     Each of `edges` is tried where those before it failed. None stands for circles, one square apart.
     """
-    if not (to_pixels := board_to_image(*known, camera)):
+    if not (to_pixels := fit_board_to_image(*known, camera)):
         return None
     square_px = np.sqrt(np.median(np.abs(np.linalg.det(local_maps(to_pixels, known[0])[:, 1:3]))))
     smooth = Smoothed.of(grey, square_px)
@@ -57,7 +57,7 @@ def refine(
         maps = local_maps(to_pixels, places[tried])
         same = apart[tried].min(1) == 0  # a known point is a better start than any smooth map
         maps[same, 0] = known[1][apart[tried].argmin(1)[same]]
-        shapes = edges or _circles(smooth, maps, same)
+        shapes = edges or _find_outlines(smooth, maps, same)
         located = _locate(smooth, maps, shapes, found.blur_px if found else 0.0) if shapes else None
         if located is None:
             return None
@@ -70,7 +70,7 @@ def refine(
         # Rough points cannot say how the edges bend. Exact ones can, unless they lie in one line.
         if np.linalg.eigvalsh(np.cov(places[found.chosen].T))[0] > 0.2:
             known = places[found.chosen], found.pixels
-            to_pixels = board_to_image(*known, camera) or to_pixels
+            to_pixels = fit_board_to_image(*known, camera) or to_pixels
     return found
 
 
@@ -88,8 +88,8 @@ def _locate(smooth: Smoothed, maps: np.ndarray, edges: tuple[Edges, ...], blur_p
     return located
 
 
-def _circles(smooth: Smoothed, maps: np.ndarray, known: np.ndarray) -> tuple[Edges] | None:
-    """Outlines at the radii seen. None unless the `known` shapes are round on the board, unlike squares."""
+def _find_outlines(smooth: Smoothed, maps: np.ndarray, known: np.ndarray) -> tuple[Edges] | None:
+    """Make outlines at the radii seen. Returns None unless the `known` shapes are round on the board."""
     radii, angles = np.linspace(0, 0.5, 33), 2 * np.pi * np.arange(24) / 24
     polar = radii[:, None, None] * np.c_[np.cos(angles), np.sin(angles)]
     pixels = quadratic_terms(polar.reshape(-1, 2)) @ smooth.binned_maps(maps)

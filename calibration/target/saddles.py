@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, as_xy, largest_lattice, nearest_neighbours
+from nelu3d.calibration.target.lattice import MIN_POINTS, Lattice, as_xy, grow_lattice, nearest_neighbours
 
 SMOOTHING_PX = 1.4
 RING_PX, RING_SAMPLES = 3.5, 32
@@ -11,10 +11,10 @@ MAX_SADDLES = 8000
 ALIGNED = np.cos(2 * np.radians(24))  # directions are compared as doubled angles, which have no sense
 
 
-def chessboard_lattice(image: np.ndarray) -> Lattice | None:
-    """The largest chessboard in a float image. The square between its cells (0, 0) and (1, 1) is dark."""
+def find_chessboard_lattice(image: np.ndarray) -> Lattice | None:
+    """Find the largest chessboard in a float image. The square between its cells (0, 0) and (1, 1) is dark."""
     smooth = cv2.GaussianBlur(image, (0, 0), SMOOTHING_PX)
-    points, rising, falling = _crossings(cv2.GaussianBlur(image, (0, 0), 0.7), _saddles(smooth))
+    points, rising, falling = _find_crossings(cv2.GaussianBlur(image, (0, 0), 0.7), _find_saddles(smooth))
     if len(points) < MIN_POINTS:
         return None
     near = nearest_neighbours(points)
@@ -31,11 +31,11 @@ def chessboard_lattice(image: np.ndarray) -> Lattice | None:
     first, second = np.nonzero(along[0] | along[1])
     links = set(zip(first.tolist(), near[first, second].tolist(), strict=True))
     starts = zip(seeds.tolist(), u.tolist(), v.tolist(), strict=True)
-    return largest_lattice(points, near, starts, lambda here, there: (here, there) in links)
+    return grow_lattice(points, near, starts, lambda here, there: (here, there) in links)
 
 
-def _saddles(smooth: np.ndarray) -> np.ndarray:
-    """Complex pixels, the strongest first."""
+def _find_saddles(smooth: np.ndarray) -> np.ndarray:
+    """Return complex pixels, the strongest first."""
     xx, xy, yy = (cv2.Sobel(smooth, cv2.CV_32F, 2 - dy, dy, scale=0.25) for dy in range(3))
     strength = xy * xy - xx * yy
     peaks = (strength >= cv2.dilate(strength, np.ones((5, 5), np.uint8))) & (strength > np.square(0.002 * smooth))
@@ -49,8 +49,8 @@ def _saddles(smooth: np.ndarray) -> np.ndarray:
     return (columns + 1j * rows + to_level)[np.abs(to_level) < 2]
 
 
-def _crossings(image: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points where two edges cross, and the doubled directions in which a clockwise ring brightens and darkens."""
+def _find_crossings(image: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Keep the points where two edges cross, with the doubled directions in which a clockwise ring rises and falls."""
     if not len(points):
         return points, points, points
     half = RING_SAMPLES // 2

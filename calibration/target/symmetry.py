@@ -38,29 +38,29 @@ class Smoothed:
         return cls(cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX), factor)
 
     def binned_maps(self, maps: np.ndarray) -> np.ndarray:
-        """Local maps (n, 6, 2) that lead to this image's pixels."""
+        """Scale local maps (n, 6, 2) so that they lead to this image's pixels."""
         return (maps - np.eye(6, 1) * (self.factor - 1) / 2) / self.factor
 
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """The edges on one side of a symmetric point. Those on the other side are opposite."""
+    """These are the edges on one side of a symmetric point. Those on the other side are opposite."""
 
     points: np.ndarray  # (edge, along, xy) from the symmetric point, or (n, edge, along, xy)
     normals: np.ndarray  # (edge, along, xy)
-    least_reach: float  # of the profiles, to either side of the edge
+    min_reach: float  # of the profiles, to either side of the edge
     clear_reach: float  # up to which the print is surely symmetric
 
     @classmethod
     def straight(cls, start: float, end: float, clear_reach: float, out: float = 0.0) -> "Edges":
-        """One edge along each axis from `start` to `end`, which passes the point at the distance `out`."""
+        """Make one edge along each axis from `start` to `end`, which passes the point at the distance `out`."""
         along = np.linspace(start, end, max(round(56 * (end - start)), 16))
         points = np.stack([np.c_[0 * along + out, along], np.c_[along, 0 * along + out]])
         return cls(points, np.broadcast_to(np.eye(2)[:, None], points.shape), min(clear_reach, 0.09), clear_reach)
 
     @classmethod
     def arcs(cls, radii: np.ndarray) -> "Edges":
-        """Of circles whose neighbours are one square away."""
+        """Make the arcs of circles whose neighbours are one square away."""
         angles = np.pi * np.arange(48).reshape(6, -1) / 48
         normals = np.stack([np.cos(angles), np.sin(angles)], -1)
         radius = float(np.median(radii))
@@ -83,7 +83,7 @@ def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.
     normals = edges.normals.mean(1)
     px_per_square = 1 / np.linalg.norm(np.linalg.pinv(axes) @ normals.T, axis=1)  # (n, edge), across each edge
     blurred = np.minimum(REACH_BLURS * blur_px / smooth.factor / px_per_square, edges.clear_reach)
-    reach = np.clip(np.maximum(MIN_REACH_PX / px_per_square, blurred), edges.least_reach, 0.25)
+    reach = np.clip(np.maximum(MIN_REACH_PX / px_per_square, blurred), edges.min_reach, 0.25)
     across = reach[..., None] * np.linspace(-1, 1, ACROSS)  # (n, edge, across)
 
     points = np.broadcast_to(edges.points, (count, *edges.normals.shape))
@@ -132,7 +132,7 @@ def locate(smooth: Smoothed, maps: np.ndarray, edges: Edges, blur_px: float = 0.
 def _mirror(
     profiles: np.ndarray, offsets: np.ndarray, reach: np.ndarray, normals: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """The shift (n, 2) and the light's relative slope (n, 2) that make opposite profiles equal, and what remains."""
+    """Fit the shift (n, 2) and light's relative slope (n, 2) that make opposite profiles equal, and the misfit."""
     count = len(profiles)
     scaled = profiles / (np.ptp(profiles, axis=(1, 2, 3), keepdims=True) + 1e-30)
     total, difference = scaled.sum(2), (scaled[:, :, 0] - scaled[:, :, 1]).reshape(count, -1, 1)

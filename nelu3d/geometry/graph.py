@@ -14,13 +14,13 @@ class Graph:
         self.links = (one_way + one_way.T).tocsr()  # how often each pair was given
 
     def around(self, nodes: np.ndarray, rings: int = 1) -> np.ndarray:
-        """The nodes, and all within so many steps of them."""
+        """Mark the nodes, and all within so many steps of them."""
         for _ in range(rings):
             nodes = nodes | (self.links @ nodes.astype(np.float32) > 0)
         return nodes
 
     def connected(self, within: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        """The pieces of `within` that hold a seed."""
+        """Mark the pieces of `within` that hold a seed."""
         pieces = self.pieces(within)
         return within & np.isin(pieces, pieces[seeds & within])
 
@@ -33,12 +33,12 @@ class Graph:
         return pieces
 
     def sizes(self, within: np.ndarray) -> np.ndarray:
-        """Of the piece that each node belongs to, and 0 outside."""
+        """Return the size of the piece that each node belongs to, and 0 outside."""
         pieces = self.pieces(within) + 1
         return np.bincount(pieces)[pieces] * within
 
     def median(self, values: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """Each of these nodes' value, replaced by the median of its own and its neighbours' among them.
+        """Replace each of these nodes' values by the median of its own and its neighbours' among them.
 
         This removes single points and lines, which are noise, and keeps the height of anything three points wide.
         """
@@ -50,7 +50,7 @@ class Graph:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        """Each node and its neighbours, padded with -1."""
+        """A row holds a node and its neighbours, padded with -1."""
         starts, slots = self.links.indptr, np.arange(_MAX_NEIGHBOURS, dtype=np.int32)
         found = np.append(self.links.indices, -1).take(starts[:-1, None] + slots, mode="clip")
         return np.column_stack([np.arange(len(found)), np.where(slots < np.diff(starts)[:, None], found, -1)])

@@ -26,7 +26,7 @@ def _side_products(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 
 def weld(vertices: np.ndarray, triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which vertices to keep, since STL and STEP repeat every corner, and the triangles among those."""
+    """Return the vertices to keep, since STL and STEP repeat every corner, and the triangles among those."""
     step = 1e-6 * np.ptp(vertices, axis=0).max()
     _, first, merged = np.unique(np.rint(vertices / step), axis=0, return_index=True, return_inverse=True)
     triangles = merged[triangles]
@@ -44,13 +44,13 @@ def find_edges(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 def is_closed(triangles: np.ndarray) -> bool:
-    """Whether every edge belongs to exactly two triangles."""
+    """A mesh is closed if every edge belongs to exactly two triangles."""
     ends = np.sort(np.stack([triangles, np.roll(triangles, 1, axis=1)]).astype(np.int64), axis=0)
     return bool(np.all(np.unique(ends[0] << 32 | ends[1], return_counts=True)[1] == 2))
 
 
 def renumber(faces: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """The faces whose vertices are all kept, as indices into those."""
+    """Return the faces whose vertices are all kept, as indices into those."""
     return (np.cumsum(kept, dtype=np.int32) - 1)[faces[kept[faces].all(1)]]
 
 

@@ -13,7 +13,7 @@ _ANGLE_STEP, _TURNS = np.radians(12), 30  # the bins that Drost and others recom
 
 
 class PairTable:
-    """Every pair of a model's points, sorted by its feature."""
+    """It holds every pair of a model's points, sorted by its feature."""
 
     def __init__(self, model: OrientedPoints, spacing: float) -> None:
         self._model, self.spacing = model, spacing
@@ -25,7 +25,7 @@ class PairTable:
     def guess_poses(
         self, scan: OrientedPoints, anchors: int, per_anchor: int, max_matches: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Transforms model_from_scan, (n, 4, 4), and their votes: the best for each of the scan's first points.
+        """Return transforms model_from_scan, (n, 4, 4), and their votes: the best for each of the scan's first points.
 
         A pair is matched with at most `max_matches` of the model's, since a commoner feature says little.
         """
@@ -48,7 +48,7 @@ class PairTable:
 
 
 def _pairs(cloud: OrientedPoints, anchors: int, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each anchor: a frame with z along its normal, and each other point's feature and bearing in that frame."""
+    """Give each anchor a frame with z along its normal, and each other point a feature and a bearing in that frame."""
     normals = cloud.normals[:anchors]
     frames = frame_about(normals)
     offsets = cloud.points - cloud.points[:anchors, None]

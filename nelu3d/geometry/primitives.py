@@ -21,7 +21,7 @@ class Shape:
 
     @classmethod
     def guess(cls, form: Form, patch: OrientedPoints) -> "Shape":
-        """A start for `fitted`."""
+        """Make a start for `fitted`."""
         middle = patch.points.mean(axis=0)
         local = patch.points - middle
         if form == "plane":
@@ -39,7 +39,7 @@ class Shape:
         return "hole" if self.form == "cylinder" and self.hollow else self.form
 
     def heights(self, points: np.ndarray) -> np.ndarray:
-        """Signed distances, positive out of the material."""
+        """Heights are signed distances, positive out of the material."""
         if self.form == "plane":
             return (points - self.centre) @ self.axis
         return self._sign * (length(self.radial(points)) - self.radius)
@@ -50,7 +50,7 @@ class Shape:
         return self._sign * unit(self.radial(points))
 
     def radial(self, points: np.ndarray) -> np.ndarray:
-        """From a cylinder's axis, or else from the centre."""
+        """Return the points' offsets from a cylinder's axis, or else from the centre."""
         offsets = points - self.centre
         return offsets - (offsets @ self.axis)[..., None] * self.axis if self.form == "cylinder" else offsets
 
@@ -61,13 +61,13 @@ class Shape:
         return replace(self, centre=transform_points(self.centre, pose), axis=pose[:3, :3] @ self.axis)
 
     def centred_on(self, points: np.ndarray) -> "Shape":
-        """The same surface, with its centre slid along the plane or the axis to the middle of the points."""
+        """Slide the centre along the plane or the axis to the middle of the points."""
         middle = points.mean(axis=0)
         away = self.heights(middle) * self.axis if self.form == "plane" else self.radial(middle)
         return replace(self, centre=middle - away)
 
     def fitted(self, points: np.ndarray, weights: np.ndarray | float = 1.0) -> "Shape":
-        """By Gauss-Newton on true distances. The centre stays where it was along a plane or an axis."""
+        """Fit by Gauss-Newton on true distances. The centre stays where it was along a plane or an axis."""
         shape = self
         for _ in range(20):
             jacobian = shape.jacobian(points)
@@ -79,7 +79,7 @@ class Shape:
         return shape
 
     def jacobian(self, points: np.ndarray) -> np.ndarray:
-        """How far each part of a step moves the surface outwards at each point. The first part moves all alike."""
+        """Return how far each part of a step moves the surface outwards at each point. The first moves all alike."""
         across, offsets, normals = frame_about(self.axis)[:2], points - self.centre, self.normals(points)
         if self.form == "plane":
             rest = offsets @ across.T

@@ -25,7 +25,7 @@ def cross_matrix(vectors: np.ndarray) -> np.ndarray:
 
 
 def screw(twists: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The motion of each twist about its centre: the exponential map."""
+    """Return the motion of each twist about its centre, by the exponential map."""
     spin = cross_matrix(twists[..., :3])
     angle, twice = np.sqrt(np.square(spin).sum((-2, -1), keepdims=True) / 2 + 1e-10), spin @ spin
     sine, versine = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
@@ -41,12 +41,12 @@ def rotation_vector(transform: np.ndarray) -> np.ndarray:
 
 
 def to_twist(transform: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """The inverse of `screw`, for a small motion."""
+    """This is the inverse of `screw`, for a small motion."""
     return np.concatenate([rotation_vector(transform), transform_points(centre, transform) - centre])
 
 
 def adjoint(transform: np.ndarray, centre: np.ndarray) -> np.ndarray:
-    """(6, 6): where the transform carries a twist about the centre."""
+    """This (6, 6) matrix says where the transform carries a twist about the centre."""
     rotation, matrix = transform[:3, :3], np.zeros((6, 6))
     matrix[:3, :3] = matrix[3:, 3:] = rotation
     matrix[3:, :3] = cross_matrix(transform_points(centre, transform) - centre) @ rotation
@@ -54,7 +54,7 @@ def adjoint(transform: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 def separation_mm(first: np.ndarray, second: np.ndarray, points: np.ndarray) -> float:
-    """How far apart two transforms put the same points, as a root mean square."""
+    """Measure how far apart two transforms put the same points, as a root mean square."""
     return float(np.sqrt(np.square(transform_points(points, first - second)).sum(1).mean()))
 
 
@@ -70,18 +70,18 @@ class OrientedPoints:
         return len(self.points)
 
     def moved(self, poses: np.ndarray) -> "OrientedPoints":
-        """By one (4, 4) pose, or by each of several."""
+        """Move by one (4, 4) pose, or by each of several."""
         transposed = poses[..., :3, :3].mT
         return OrientedPoints(self.points @ transposed + poses[..., None, :3, 3], self.normals @ transposed)
 
     def thinned(self, spacing: float) -> "OrientedPoints":
-        """One point for each cube and rough direction, so that small faces keep a voice."""
+        """Keep one point for each cube and rough direction, so that small faces keep a voice."""
         cells = np.column_stack([np.floor(self.points / spacing), np.rint(self.normals * 0.99)]).astype(np.int64)
         cells -= cells.min(axis=0)
         return self[np.sort(np.unique(np.ravel_multi_index(cells.T, cells.max(axis=0) + 1), return_index=True)[1])]
 
 
 def frame_about(axes: np.ndarray) -> np.ndarray:
-    """Rows x, y and z of a right-handed frame whose z is each axis."""
+    """Return rows x, y and z of a right-handed frame whose z is each axis."""
     across = unit(np.cross(axes, np.eye(3)[np.argmin(np.abs(axes), axis=-1)]))
     return np.stack([across, np.cross(axes, across), axes], axis=-2)

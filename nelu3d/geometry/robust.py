@@ -21,12 +21,12 @@ def tukey(squares: np.ndarray) -> np.ndarray:
 
 
 def cauchy_by_median(misfits: np.ndarray) -> np.ndarray:
-    """For misfits in squared sigmas, where the usual one may be more than noise."""
+    """Weight misfits in squared sigmas, where the usual one may be more than noise."""
     return cauchy(misfits / (4 * np.median(misfits) + 1))
 
 
 def mad_sigma(residuals: np.ndarray) -> float:
-    """The standard deviation of the normal errors among these, from their median absolute value."""
+    """Estimate the standard deviation of the normal errors among these, from their median absolute value."""
     return 1.4826 * float(np.median(np.abs(residuals)))
 
 
@@ -39,7 +39,7 @@ class Fit:
     cost: float  # minus twice the log of the evidence, so that a fit pays for its freedom
 
     def sigma_of(self, rows: np.ndarray) -> float:
-        """The RMS uncertainty of `rows @ solution`."""
+        """Return the RMS uncertainty of `rows @ solution`."""
         return float(np.sqrt(np.mean(np.sum(rows @ self.covariance * rows, 1))))
 
 
@@ -51,7 +51,7 @@ def fit_robustly(
     overlap: np.ndarray | float,
     widen: bool = True,
 ) -> Fit:
-    """A linear fit. `prior` holds each unknown's sigma, and `overlap` is how many values count as one."""
+    """Fit a linear model. `prior` holds each unknown's sigma, and `overlap` is how many values count as one."""
     given, scaled = sigmas, design * prior
     weights = 1 / (sigmas**2 + np.median(values**2))
     for step in range(_STEPS):

@@ -30,11 +30,11 @@ class Page(Figure):
     def write(
         self, x: float, y: float, text: str, size: float = 10, width: float = RIGHT - LEFT, **style: Any
     ) -> float:
-        """Text that hangs from y, broken into lines no wider than `width`. Returns the height that it takes."""
+        """Write text that hangs from y, in lines no wider than `width`. Returns the height that it takes."""
         text = unicodedata.normalize("NFC", " ".join(text.split()))
         text = "".join(letter if _font_for(letter) else f"[U+{ord(letter):04X}]" for letter in text)
         fonts = list(dict.fromkeys([_FONT, *map(_font_for, text)]))
-        lines, pitch = _broken(text, width * _A4_INCHES[0] * 72 / size), 1.35 * size / 72 / _A4_INCHES[1]
+        lines, pitch = _break_lines(text, width * _A4_INCHES[0] * 72 / size), 1.35 * size / 72 / _A4_INCHES[1]
         style |= {"fontfeatures": ["-liga"]}
         for index, line in enumerate(lines):
             self.text(x, y - (index + 0.75) * pitch, line, size=size, family=fonts, parse_math=False, **style)
@@ -45,10 +45,10 @@ class Page(Figure):
         self.write(RIGHT, 0.955, verdict.upper(), 22, weight="bold", color=colour, ha="right")
 
     def facts(self, y: float, rows: dict[str, str]) -> float:
-        """Names and values. Returns the y below them."""
+        """Write names and values. Returns the y below them."""
         for name, value in rows.items():
             self.write(LEFT, y, name, 9, color=FAINT)
-            y -= self.write(0.26, y, shortened(value, 200), 9, RIGHT - 0.26) + 0.001
+            y -= self.write(0.26, y, shorten(value, 200), 9, RIGHT - 0.26) + 0.001
         return y
 
 
@@ -61,12 +61,12 @@ def write_pdf(path: Path, pages: Sequence[Page]) -> None:
             pdf.savefig(page, dpi=110)
 
 
-def shortened(text: str, max_length: int) -> str:
+def shorten(text: str, max_length: int) -> str:
     return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def _broken(text: str, width_em: float) -> list[str]:
-    """At spaces where there are any. Chinese has none."""
+def _break_lines(text: str, width_em: float) -> list[str]:
+    """Break at spaces where there are any. Chinese has none."""
     lines, line, used_em = [], "", 0.0
     for letter in text:
         if line and used_em + _width_em(letter) > width_em:
@@ -87,7 +87,7 @@ def _width_em(letter: str) -> float:
 
 @cache
 def _font_for(letter: str) -> str | None:
-    """The name of a font that has the letter. With none, its code is printed, since an empty box would lose it."""
+    """Name a font that has the letter. With none, its code is printed, since an empty box would lose it."""
     if font_manager.get_font(font_manager.findfont(_FONT)).get_char_index(ord(letter)):
         return _FONT
     for path in _system_fonts():
@@ -100,7 +100,7 @@ def _font_for(letter: str) -> str | None:
 
 @cache
 def _system_fonts() -> list[str]:
-    """Asked for afresh, because Matplotlib's own list misses fonts installed since its first run. Plain ones first."""
+    """List fonts afresh, the plain ones first. Matplotlib's own list misses those installed since its first run."""
     unwanted = ("bold", "italic", "serif", "light", "thin", "black", "mono", "lastresort")
     paths = font_manager.findSystemFonts()
     return sorted(

@@ -128,7 +128,7 @@ def test_light_from_two_lenses_is_not_taken_for_a_bump_and_gets_plain_coordinate
 
     other.mount_board()
     monkeypatch.setattr(world, "photograph", photograph)
-    monkeypatch.setattr("nelu3d.calibration.fit._on_plain_coordinates", lambda *_: "plain")
+    monkeypatch.setattr("nelu3d.calibration.fit._fit_plain_field", lambda *_: "plain")
     assert fit_sweep(bench.sweep(tmp_path, 24)) == "plain"
 
 

@@ -49,9 +49,11 @@ def test_a_model_that_is_nothing_like_the_scan_is_refused():
 
 
 @pytest.mark.parametrize(("scale", "doubt"), [(1.3, "is another part"), ([-1, 1, 1], "other-handed")])
-def test_a_similar_model_gets_a_map_and_a_caution(scale, doubt):
+def test_a_similar_model_gets_a_map_and_a_caution(scale, caution):
     vertices, triangles = parts.pebble()
-    assert doubt in compare(parts.scan(parts.pebble(), OBLIQUE).mesh, CadModel("p", vertices * scale, triangles)).misfit
+    assert (
+        caution in compare(parts.scan(parts.pebble(), OBLIQUE).mesh, CadModel("p", vertices * scale, triangles)).misfit
+    )
 
 
 def test_one_flat_face_fits_anything_and_is_refused():

@@ -105,11 +105,11 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
         (0, 9, 0.5, 1, "not measured"),
     ],
 )
-def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, doubt_mm, verdict):
+def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, uncertainty_mm, verdict):
     points = np.indices((100, 100, 1)).reshape(3, -1).T
     measured = Measured(bare_mesh(points, Delaunay(points[:, :2]).simplices))
     judged, spot = np.flatnonzero(measured.reliable), np.linalg.norm(points - [x, 50, 0], axis=1) < radius
-    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, doubt_mm, 0.02)[judged], 0.4)
+    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, uncertainty_mm, 0.02)[judged], 0.4)
     assert Check("", "", -0.4, 0.4, profile.reading).verdict == verdict
 
 

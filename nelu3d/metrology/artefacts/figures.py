@@ -10,7 +10,7 @@ import numpy as np
 from scipy.ndimage import binary_fill_holes, label
 from scipy.spatial import KDTree
 
-from nelu3d.calibration.poses.known_board import placed
+from nelu3d.calibration.poses.known_board import place_board
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -30,7 +30,7 @@ _MIN_POINTS = 200
 
 @dataclass(frozen=True, eq=False)
 class Element:
-    """A plane or a sphere, fitted by least squares."""
+    """An element is a plane or a sphere, fitted by least squares."""
 
     deviation_mm: np.ndarray  # (height, width): of every point that counts, outwards; NaN elsewhere
     form_mm: float  # peak to valley, of the points that are kept
@@ -64,29 +64,29 @@ def measure_flat(cloud: Cloud) -> Element:
     on_plane = np.zeros_like(cloud.measured)
     on_plane[cloud.measured] = plane.used
     parts = label(on_plane)[0]
-    return _plane_within(cloud, _shrunk(binary_fill_holes(parts == np.bincount(parts[on_plane]).argmax())))
+    return _measure_plane(cloud, _erode(binary_fill_holes(parts == np.bincount(parts[on_plane]).argmax())))
 
 
 def measure_board(cloud: Cloud, white: np.ndarray, board: Board, summary: CalibrationSummary) -> tuple[Element, float]:
-    """The bare paper, less the bow that the calibration found, and how far behind its corners it was measured."""
+    """Measure the bare paper, less the bow that the calibration found, and how far it lies behind its corners."""
     corners = find_board(white, board, CameraModel.from_json(summary.camera))
     if corners is None:
         raise Refusal("The board was not found.", "Stand it in the middle of the volume, with its squares in view.")
-    pose = placed(corners, board, summary)
+    pose = place_board(corners, board, summary)
     (normal,), (centre_mm,), on_board = pose.normals, pose.centres_mm, pose.intersect(0, np.zeros(3), cloud.rays)[1]
     if board.blank_mm:
         low, high = np.reshape(board.blank_mm, (2, 2)) - pose.half_board_mm
-        paper = _shrunk(((on_board > low) & (on_board < high)).all(-1))
+        paper = _erode(((on_board > low) & (on_board < high)).all(-1))
     else:
         grey, within = np.atleast_3d(white).mean(2, np.float32), corners.region(white.shape)
-        paper = _shrunk(within & (grey > _PAPER_SHARE * cv2.dilate(grey, np.ones((31, 31), np.uint8))), 1)
+        paper = _erode(within & (grey > _PAPER_SHARE * cv2.dilate(grey, np.ones((31, 31), np.uint8))), 1)
     flattened = replace(cloud, points_mm=cloud.points_mm - pose.height_mm(on_board)[..., None] * normal)
-    element = _plane_within(flattened, paper)
+    element = _measure_plane(flattened, paper)
     return element, float((element.centre_mm - centre_mm) @ normal)
 
 
 def measure_spheres(cloud: Cloud, diameter_mm: float, count: int) -> list[Element]:
-    """One sphere, or the two of a ball bar, from left to right."""
+    """Measure one sphere, or the two of a ball bar, from left to right."""
     radius_mm = diameter_mm / 2
     centres = sorted(_find_centres(cloud, radius_mm, count), key=lambda centre: centre[0] / centre[2])
     directions = unit(cloud.rays)
@@ -111,7 +111,7 @@ def measure_spheres(cloud: Cloud, diameter_mm: float, count: int) -> list[Elemen
                 raise _no_sphere(diameter_mm, count) from refusal
             centre_mm, seen_mm = sphere.centre_mm, sphere.diameter_mm / 2
         outward = (points - centre_mm) / (seen_mm + sphere.residuals_mm[:, None])
-        step, figures = _settle(cloud, region, sphere.residuals_mm, outward)
+        step, figures = _refit_trimmed(cloud, region, sphere.residuals_mm, outward)
         elements.append(Element(*figures, centre_mm + step[:3], 2 * (seen_mm + step[3])))
     return elements
 
@@ -138,17 +138,17 @@ def _no_sphere(diameter_mm: float, count: int) -> Refusal:
     )
 
 
-def _shrunk(region: np.ndarray, edge_px: int = _EDGE_PX) -> np.ndarray:
+def _erode(region: np.ndarray, edge_px: int = _EDGE_PX) -> np.ndarray:
     kernel = np.ones((2 * edge_px + 1,) * 2, np.uint8)
     return cv2.erode(np.uint8(region), kernel, borderValue=0).astype(bool)
 
 
-def _plane_within(cloud: Cloud, region: np.ndarray) -> Element:
+def _measure_plane(cloud: Cloud, region: np.ndarray) -> Element:
     _require_seen(cloud, region)
     points = cloud.points_mm[region & cloud.measured]
     plane = fit_plane(points)
     sideways = points - plane.centre_mm - np.outer(plane.residuals_mm, plane.normal)
-    step, figures = _settle(cloud, region, plane.residuals_mm, sideways)
+    step, figures = _refit_trimmed(cloud, region, plane.residuals_mm, sideways)
     return Element(*figures, plane.centre_mm + step[3] * plane.normal)
 
 
@@ -162,10 +162,10 @@ def _require_seen(cloud: Cloud, region: np.ndarray) -> None:
         )
 
 
-def _settle(
+def _refit_trimmed(
     cloud: Cloud, region: np.ndarray, residuals_mm: np.ndarray, slopes: np.ndarray
 ) -> tuple[np.ndarray, tuple[np.ndarray, float, int, int, float]]:
-    """The step from a robust fit, which may ignore any number of points, to least squares on all but the worst 0.3%."""
+    """Step from a robust fit, which may ignore any number of points, to least squares on all but the worst 0.3%."""
     _require_seen(cloud, region)
     design, left_mm = np.column_stack([slopes, np.ones(len(slopes))]), residuals_mm
     dropped = int((1 - FORM_SHARE) * len(design))

@@ -74,5 +74,5 @@ def _fit_robustly(form: Form, points_mm: np.ndarray, min_sample: int) -> ShapeFi
 
 
 def _spreads_mm(points: np.ndarray) -> np.ndarray:
-    """Standard deviations along the principal axes, smallest first."""
+    """Return the standard deviations along the principal axes, smallest first."""
     return np.sqrt(np.abs(np.linalg.eigvalsh(np.cov(points.T))))

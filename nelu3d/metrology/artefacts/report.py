@@ -15,10 +15,10 @@ _MARKERS = {"Flatness": "s", "Form error": "o", "Size error": "^", "Sphere spaci
 
 def write_report(verification: Verification, deviations_mm: list[np.ndarray], trend: list[VerificationRecord]) -> None:
     page, record = Page(), verification.record
-    _heading(page, record)
-    _figures(page, verification)
-    _maps(page, deviations_mm, record.figures[0].limit_mm / 2)
-    _trend(page, trend[-_MAX_CHECKS:])
+    _draw_heading(page, record)
+    _draw_figures(page, verification)
+    _draw_maps(page, deviations_mm, record.figures[0].limit_mm / 2)
+    _draw_trend(page, trend[-_MAX_CHECKS:])
     region = f"within {CAP_DEGREES}° of the line of sight" if record.diameter_mm else "away from the edges"
     method = (
         f"Method: least squares on {record.points:,} points {region} ({record.coverage:.1%} of the pixels there), of "
@@ -38,7 +38,7 @@ def _verdict(passed: bool) -> tuple[str, str]:
     return ("PASS", GOOD) if passed else ("FAIL", BAD)
 
 
-def _heading(page: Page, record: VerificationRecord) -> None:
+def _draw_heading(page: Page, record: VerificationRecord) -> None:
     page.heading("SIMULATED accuracy check" if record.simulated else "Accuracy check", *_verdict(record.passed))
     sizes = {"diameter": record.diameter_mm, "spacing": record.spacing_mm}
     rows = {
@@ -52,7 +52,7 @@ def _heading(page: Page, record: VerificationRecord) -> None:
     page.facts(0.912, rows)
 
 
-def _figures(page: Page, verification: Verification) -> None:
+def _draw_figures(page: Page, verification: Verification) -> None:
     for x, title in ((0.58, "Measured"), (0.77, "Limit")):
         page.write(x, 0.795, title, color=FAINT, ha="right")
     for index, figure in enumerate(verification.record.figures):
@@ -64,7 +64,7 @@ def _figures(page: Page, verification: Verification) -> None:
     page.write(LEFT, 0.692, verification.advice, color=FAINT)
 
 
-def _maps(page: Page, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
+def _draw_maps(page: Page, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
     page.write(LEFT, 0.655, "Deviation from the fitted shape, as the camera sees it", 11, weight="bold")
     reach_mm = min(limit_mm, max(float(np.nanpercentile(np.abs(each), 99.7)) for each in deviations_mm))
     width = 0.72 / len(deviations_mm)
@@ -77,7 +77,7 @@ def _maps(page: Page, deviations_mm: list[np.ndarray], limit_mm: float) -> None:
     page.colorbar(image, page.add_axes((0.815, 0.39, 0.018, 0.24)), extend="both", label="mm, outwards")
 
 
-def _trend(page: Page, records: list[VerificationRecord]) -> None:
+def _draw_trend(page: Page, records: list[VerificationRecord]) -> None:
     page.write(LEFT, 0.36, "This rig's checks, each figure as a share of its limit", 11, weight="bold")
     axes = page.add_axes((LEFT + 0.05, 0.165, RIGHT - LEFT - 0.05, 0.15), ylabel="% of the limit")
     for index, (name, marker) in enumerate(_MARKERS.items()):

@@ -62,7 +62,7 @@ class Verification:
 
     @property
     def picture(self) -> Path:
-        """The same page, for a window to show."""
+        """This is the same page, for a window to show."""
         return self.folder / "report.png"
 
     @property
@@ -73,7 +73,7 @@ class Verification:
 
 
 def verifications(folder: Path, rig_key: str) -> list[Verification]:
-    """Oldest first."""
+    """Read a rig's verifications, the oldest first."""
     found = []
     for path in folder.glob(f"[!.]*/{RECORD}"):
         try:

@@ -39,7 +39,7 @@ class BestFit:
 
     @property
     def misfit(self) -> str:
-        """Empty unless this may be another part."""
+        """This caution is empty unless the scan may be of another part."""
         if self.mirrored:
             return f"The scan fits the mirror image of {self.cad.name} better, so it may be the other-handed part."
         if self.matched < SURELY_MATCHED:
@@ -50,10 +50,10 @@ class BestFit:
         return ""
 
 
-def best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
+def find_best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
     """The scale is never fitted."""
     scan = measured.sample(40_000)
-    size_mm = _size_of_shaped(scan)
+    size_mm = _measure_size(scan)
     fits = (_align(scan, model, size_mm, progress) for model in _possible_sizes(cad, size_mm))
     fit = max(fits, key=lambda fit: round(fit.matched, 2))
     if fit.matched < MIN_MATCHED and fit.near < MIN_NEAR:
@@ -64,13 +64,13 @@ def best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
         )
     if fit.matched >= WHOLLY_MATCHED:
         return fit
-    mirror = _align(scan.moved(np.diag([-1.0, 1, 1, 1])), fit.cad, size_mm, progress, most_poses=2)
+    mirror = _align(scan.moved(np.diag([-1.0, 1, 1, 1])), fit.cad, size_mm, progress, max_poses=2)
     mirrored = mirror.matched >= max(fit.matched + MIRROR_MARGIN, (3 + fit.matched) / 4)
     return replace(fit, mirrored=mirrored)
 
 
-def _size_of_shaped(scan: OrientedPoints) -> float:
-    """The diagonal of the scan's own box."""
+def _measure_size(scan: OrientedPoints) -> float:
+    """Measure the diagonal of the scan's own box, and refuse a scan that has too little shape to align."""
     if len(scan) >= 100:
         along_axes = scan.points @ np.linalg.eigh(np.cov(scan.points.T))[1]
         sides = np.diff(np.quantile(along_axes, [0.002, 0.998], axis=0), axis=0)[0]
@@ -83,7 +83,7 @@ def _size_of_shaped(scan: OrientedPoints) -> float:
 
 
 def _possible_sizes(cad: CadModel, size_mm: float) -> list[CadModel]:
-    """Millimetres whenever they are possible: a corner of a bad part could fit a model ten times the size."""
+    """Choose millimetres whenever they are possible: a corner of a bad part could fit a model ten times the size."""
     units = [name for name, mm in MM_PER_UNIT.items() if MODEL_SIZES[0] < cad.size * mm / size_mm < MODEL_SIZES[1]]
     if "millimetres" in units:
         return [cad if cad.units else cad.in_units("millimetres")]
@@ -94,93 +94,93 @@ def _possible_sizes(cad: CadModel, size_mm: float) -> list[CadModel]:
 
 
 @lru_cache(maxsize=2)
-def symmetries(cad: CadModel) -> np.ndarray:
-    """(n, 4, 4): the turns that leave the model as it is, other than none. Of a round part's, these are a few."""
+def find_symmetries(cad: CadModel) -> np.ndarray:
+    """Find the turns (n, 4, 4) that leave the model as it is, except the identity. A round part gets only a few."""
     poses = _search(cad.outside, cad, cad.size, Progress(), MAX_SYMMETRIES)[0]
-    poses = refine(cad.outside[:1000], cad, poses, np.full(3, 0.25 * MATCH_DISTANCE * cad.size))
-    return (poses @ np.linalg.inv(poses[0]))[_symmetric(cad, poses, MATCH_DISTANCE * cad.size / 2)][1:]
+    poses = _refine(cad.outside[:1000], cad, poses, np.full(3, 0.25 * MATCH_DISTANCE * cad.size))
+    return (poses @ np.linalg.inv(poses[0]))[_are_symmetric(cad, poses, MATCH_DISTANCE * cad.size / 2)][1:]
 
 
 def _search(
-    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, max_poses: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Different poses that fit, the best first, and the loss of each."""
+    """Find different poses that fit, the best first, and the loss of each."""
     progress.report("Aligning", 0, 3)
     table, match_mm = cad.pair_table(size_mm / 20), MATCH_DISTANCE * size_mm
     # Thinned points give small features their say in which of several nearly symmetric poses is the right one.
     spread, fine = scan.thinned(table.spacing)[:600], scan.thinned(table.spacing / 3)[:4000]
     poses = table.guess_poses(spread, anchors=50, per_anchor=4, max_matches=300)[0]
-    for done, (points, steps, reach, kept) in enumerate([(spread[:80], 5, 4, 32), (spread[:400], 7, 1, most_poses)], 1):
+    for done, (points, steps, reach, kept) in enumerate([(spread[:80], 5, 4, 32), (spread[:400], 7, 1, max_poses)], 1):
         progress.report("Aligning", done, 3)
-        poses = refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
-        loss = loss_of(points, cad, poses, 2 * reach * match_mm)
+        poses = _refine(points, cad, poses, np.geomspace(4, 1, steps) * reach * match_mm)
+        loss = _loss(points, cad, poses, 2 * reach * match_mm)
         poses = poses[np.argsort(loss)]
-        poses = poses[_distinct(poses, spread[:20], 2 * reach * match_mm)][:kept]
-    poses = np.array([consensus(spread, cad, pose)[0] for pose in poses])
-    loss = loss_of(fine[:500], cad, poses, 2 * match_mm)
-    poses = refine(fine[:800], cad, poses[loss <= loss.min() + 0.1], np.geomspace(1, 0.25, 4) * match_mm)
-    loss = loss_of(fine, cad, poses, match_mm)
+        poses = poses[_are_distinct(poses, spread[:20], 2 * reach * match_mm)][:kept]
+    poses = np.array([_fit_consensus(spread, cad, pose)[0] for pose in poses])
+    loss = _loss(fine[:500], cad, poses, 2 * match_mm)
+    poses = _refine(fine[:800], cad, poses[loss <= loss.min() + 0.1], np.geomspace(1, 0.25, 4) * match_mm)
+    loss = _loss(fine, cad, poses, match_mm)
     order = np.argsort(loss)
-    order = order[_distinct(poses[order], spread[:20], 2 * match_mm)]
+    order = order[_are_distinct(poses[order], spread[:20], 2 * match_mm)]
     return poses[order], loss[order]
 
 
 def _align(
-    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, most_poses: int = MAX_POSES
+    scan: OrientedPoints, cad: CadModel, size_mm: float, progress: Progress, max_poses: int = MAX_POSES
 ) -> BestFit:
-    (poses, loss), match_mm = _search(scan, cad, size_mm, progress, most_poses), MATCH_DISTANCE * size_mm
-    rivals = (loss <= 1.01 * loss[0] + 0.001) & ~_symmetric(cad, poses, match_mm)
+    (poses, loss), match_mm = _search(scan, cad, size_mm, progress, max_poses), MATCH_DISTANCE * size_mm
+    rivals = (loss <= 1.01 * loss[0] + 0.001) & ~_are_symmetric(cad, poses, match_mm)
     poses = np.concatenate([poses[:1], poses[1:][rivals[1:]]])
     # The reach closes in on the noise, so that the fit ends on the good faces and not halfway to a bad one.
     for points in (scan[:2000], scan[:2000], scan[:8000]):
-        best, noise_mm = consensus(points[:2000], cad, poses[0])
+        best, noise_mm = _fit_consensus(points[:2000], cad, poses[0])
         reach_mm = np.clip(5 * noise_mm, 0.05 * match_mm, 2 * match_mm)
-        poses[:1] = refine(points, cad, best[None], np.full(3, reach_mm))
+        poses[:1] = _refine(points, cad, best[None], np.full(3, reach_mm))
     for index in range(1, len(poses)):
-        start = consensus(scan[:1500], cad, poses[index])[0]
-        poses[index] = refine(scan[:1500], cad, start[None], np.full(3, reach_mm))[0]
-    contact = Contact(scan[:8000], cad, poses[:1])
+        start = _fit_consensus(scan[:1500], cad, poses[index])[0]
+        poses[index] = _refine(scan[:1500], cad, start[None], np.full(3, reach_mm))[0]
+    contact = _Contact(scan[:8000], cad, poses[:1])
     touching = (contact.agreement > MATCH_COSINE) | (contact.away_mm < match_mm / 2)  # a rounded edge crosses
     away_mm = np.where(touching, contact.away_mm, np.inf)
     matched, near = (float(np.mean(away_mm < share * size_mm)) for share in (MATCH_DISTANCE, NEAR_DISTANCE))
     return BestFit(cad, poses, matched, near, size_mm)
 
 
-def _symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
-    """Whether the model lies on itself when it is moved from the first pose to each."""
+def _are_symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
+    """Say whether the model lies on itself when it is moved from the first pose to each."""
     turned = cad.landmarks.moved(poses @ np.linalg.inv(poses[0])).points
     return length(turned - cad.surface.nearest(turned)[0]).max(axis=1) < within_mm
 
 
-def _distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.ndarray:
+def _are_distinct(poses: np.ndarray, scan: OrientedPoints, apart_mm: float) -> np.ndarray:
     """Marks the first of each group of poses that put the scan in the same place."""
     placed = scan.moved(poses).points
     same = length(placed[:, None] - placed).max(axis=-1) < apart_mm
     return ~np.tril(same, -1).any(axis=1)
 
 
-def loss_of(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reach_mm: float) -> np.ndarray:
-    """About the share of the points that are off the model. Of two poses with as many, the nearer miss wins."""
-    contact = Contact(scan, cad, poses)
+def _loss(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reach_mm: float) -> np.ndarray:
+    """The loss is about the share of the points that are off the model. Among equals, the nearer miss wins."""
+    contact = _Contact(scan, cad, poses)
     off = np.where(contact.agreement > MATCH_COSINE, np.minimum(contact.away_mm / reach_mm, 1) ** 2, 1)
     return np.mean(0.7 * off + 0.3 * np.minimum(contact.away_mm / (6 * reach_mm), 1), axis=1)
 
 
-def refine(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reaches_mm: np.ndarray) -> np.ndarray:
-    """Point-to-plane ICP on all the poses at once. A point's pull fades beyond the reach, so a dent moves nothing."""
+def _refine(scan: OrientedPoints, cad: CadModel, poses: np.ndarray, reaches_mm: np.ndarray) -> np.ndarray:
+    """Run point-to-plane ICP on all the poses at once. A point's pull fades past the reach, so dents move nothing."""
     for reach_mm in reaches_mm:
-        contact = Contact(scan, cad, poses)
+        contact = _Contact(scan, cad, poses)
         weights = contact.agreement**2 * geman_mcclure((contact.away_mm / reach_mm) ** 2)
         poses = contact.moves(contact.solve(contact.jacobian, contact.gaps_mm, weights)) @ poses
     return poses
 
 
-def consensus(scan: OrientedPoints, cad: CadModel, pose: np.ndarray) -> tuple[np.ndarray, float]:
-    """The pose, or one that fits most of the scan far better, with the noise that it leaves.
+def _fit_consensus(scan: OrientedPoints, cad: CadModel, pose: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the pose, or one that fits most of the scan far better, with the noise that it leaves.
 
     ICP can tilt a part until a misplaced face and a good one share the error. Fits to a few points at a time cannot.
     """
-    contact = Contact(scan, cad, pose[None])
+    contact = _Contact(scan, cad, pose[None])
     usable = contact.agreement[0] > MATCH_COSINE
     if usable.sum() < 100:
         return pose, np.inf
@@ -201,8 +201,8 @@ def consensus(scan: OrientedPoints, cad: CadModel, pose: np.ndarray) -> tuple[np
     return contact.moves(steps[[np.argmin(after_mm)]])[0] @ pose, after_mm.min()
 
 
-class Contact:
-    """For each pose and point: the gap to the model along its normal, and how a small move closes it."""
+class _Contact:
+    """Each pose and point has a gap to the model along its normal, and a Jacobian of how a small move closes it."""
 
     def __init__(self, scan: OrientedPoints, cad: CadModel, poses: np.ndarray) -> None:
         placed = scan.moved(poses)
@@ -215,7 +215,7 @@ class Contact:
         self.jacobian = point_to_plane_jacobian(placed.points, faces, self._centres[:, None])
 
     def solve(self, jacobian: np.ndarray, gaps_mm: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The twists that close each set of gaps."""
+        """Find the twists that close each set of gaps."""
         rows = np.concatenate([np.broadcast_to(jacobian, (*gaps_mm.shape, 6)), -gaps_mm[..., None]], -1)
         return solve_twist(outer_sums(rows, weights), self._arm, _DAMPING)
 

@@ -41,7 +41,7 @@ class Batch:
 
     @property
     def notes(self) -> list[str]:
-        """Those that every part has."""
+        """A batch's notes are those that every part has."""
         return [note for note in self.parts[0].notes if all(note in part.notes for part in self.parts)]
 
     @property
@@ -77,7 +77,7 @@ def inspect(
     require_count(len(folders), MAX_PARTS, "results", str(result) if folders else "")
     report: Report | Batch
     if folders:
-        report = _batch(folders, CadModel.read(cad), plan, part, operator, progress)
+        report = _inspect_batch(folders, CadModel.read(cad), plan, part, operator, progress)
     else:
         inspection = Inspection.of(result) if isinstance(result, Result | Whole) else Inspection.open(result)
         report = inspection.compared(cad, progress).judge(plan, part, operator)
@@ -87,7 +87,9 @@ def inspect(
     return report
 
 
-def _batch(folders: list[Path], cad: CadModel, plan: Plan, part: str, operator: str, progress: Progress) -> Batch:
+def _inspect_batch(
+    folders: list[Path], cad: CadModel, plan: Plan, part: str, operator: str, progress: Progress
+) -> Batch:
     """A part that cannot be read or placed is not measured. A fault in the plan stops the batch."""
     from nelu3d.reconstruction.compute.threads import read_ahead  # which loads Numba
 

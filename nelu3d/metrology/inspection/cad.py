@@ -20,14 +20,14 @@ from nelu3d.metrology.inspection.raycasting import Surface
 STEP_SUFFIXES = (".step", ".stp")
 SUFFIXES = (*STEP_SUFFIXES, ".stl", ".obj", ".ply", ".glb")
 MM_PER_UNIT = {"millimetres": 1.0, "inches": 25.4, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
-LARGEST_FILE_MB, LARGEST_STEP_MB = 1000, 100
+MAX_FILE_MB, MAX_STEP_MB = 1000, 100
 _CHORD_MM, _CHORD_RADIANS = 0.003, 0.2  # how closely a STEP file's curved faces are meshed
 _SMOOTH_COSINE = np.cos(np.radians(32))  # a coarse STL has twelve facets to a circle
 _MAX_PAIRED_POINTS = 1500
 
 
 class CadModel:
-    """In the part's frame. A mesh file does not state its units: `units` is None until `in_units` has set them."""
+    """It lies in the part's frame. A mesh file does not state its units, so `units` is None until `in_units`."""
 
     def __init__(self, name: str, vertices: np.ndarray, triangles: np.ndarray, units: str | None = None) -> None:
         self.name, self.units = name, units
@@ -48,14 +48,14 @@ class CadModel:
         if path.suffix.lower() not in SUFFIXES:
             raise Refusal(f"{path.name} is not a kind of CAD file that can be read.", choose)
         is_step = path.suffix.lower() in STEP_SUFFIXES
-        if path.stat().st_size > (limit_mb := LARGEST_STEP_MB if is_step else LARGEST_FILE_MB) * 1e6:
+        if path.stat().st_size > (limit_mb := MAX_STEP_MB if is_step else MAX_FILE_MB) * 1e6:
             raise Refusal(f"{path.name} is larger than {limit_mb} MB.", "Export the part alone, or as a coarser mesh.")
         if is_step:
             return cls(path.name, *_read_step(path), "as stated")
         return cls(path.name, *read_triangles(path)[:2])
 
     def in_units(self, units: str) -> "CadModel":
-        """The model in millimetres, given the units of its file."""
+        """Convert the model to millimetres, given the units of its file."""
         if units not in self._in_units:
             self._in_units[units] = CadModel(self.name, self.vertices * MM_PER_UNIT[units], self.triangles, units)
         return self._in_units[units]
@@ -70,7 +70,7 @@ class CadModel:
 
     @cached_property
     def normals(self) -> np.ndarray:
-        """Of each triangle, out of the material, whichever way the file wound it: rays from outside vote by patch."""
+        """Normals point out of the material, however the file wound its triangles: rays from outside vote by patch."""
         normals, (_, first, second) = triangle_normals(self.vertices, self.triangles), self._edges
         alike = (second >= 0) & (dot(normals[first], normals[second]) > _SMOOTH_COSINE)
         patches = Graph(first[alike], second[alike], len(normals)).pieces(np.ones(len(normals), bool))
@@ -81,7 +81,7 @@ class CadModel:
 
     @cached_property
     def outside(self) -> OrientedPoints:
-        """Points that can be seen from outside."""
+        """These points can be seen from outside."""
         points, triangle, directions = self._sightings
         normals = self.normals[triangle]
         return OrientedPoints(points, -normals * np.sign(dot(normals, directions))[:, None])
@@ -96,13 +96,13 @@ class CadModel:
 
     @cached_property
     def landmarks(self) -> OrientedPoints:
-        """Points all over the model, with some on each small detail."""
+        """These points lie all over the model, with some on each small detail."""
         spread, some = self.sample(500), slice(None, None, 1 + len(self.triangles) // 500)
         centres = self.vertices[self.triangles[some]].mean(axis=1)
         return OrientedPoints(np.vstack([spread.points, centres]), np.vstack([spread.normals, self.normals[some]]))
 
     def pair_table(self, spacing: float) -> PairTable:
-        """At about this spacing. Parts of a batch share the table."""
+        """Tabulate pairs at about this spacing. Parts of a batch share the table."""
         level = round(4 * np.log2(spacing))
         if level not in self._pair_tables:
             spacing = 2 ** (level / 4)
@@ -113,13 +113,13 @@ class CadModel:
 
     @cached_property
     def smooth(self) -> Graph:
-        """Which triangles meet without a sharp edge."""
+        """It links the triangles that meet without a sharp edge."""
         _, first, second = self._edges
         joined = (second >= 0) & ~self._sharp
         return Graph(first[joined], second[joined], len(self.triangles))
 
     def near_edge(self, points: np.ndarray, reach: float, of: np.ndarray | None = None) -> np.ndarray:
-        """Whether each point is within reach of a sharp edge, or else of the outline of the triangles `of`."""
+        """Mark the points within reach of a sharp edge, or else of the outline of the triangles `of`."""
         ends, first, second = self._edges
         chosen = self._sharp if of is None else of[first] != (of[second] & (second >= 0))
         starts, stops = self.vertices[ends[chosen].T]
@@ -130,7 +130,7 @@ class CadModel:
         return np.isfinite(dots.query(points, distance_upper_bound=reach)[0])
 
     def sample(self, count: int, of: np.ndarray | bool = True) -> OrientedPoints:
-        """Points spread evenly over these triangles."""
+        """Spread points evenly over these triangles."""
         random, areas = np.random.default_rng(0), self.areas * of
         triangle = random.choice(len(areas), count, p=areas / areas.sum())
         weights = random.dirichlet(np.ones(3), count)[..., None]
@@ -147,7 +147,7 @@ class CadModel:
 
 
 def _read_step(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """In millimetres, whatever units the file states."""
+    """The vertices are in millimetres, whatever units the file states."""
     import cascadio
     import trimesh
 

@@ -16,7 +16,7 @@ _ADVICE = "Choose three planes at an angle to each other, or a plane and two hol
 _MIN_LEVER = 0.01  # a datum fixes a motion if its surface moves by this share of it
 
 
-def on_datums(deviation: Deviation, datums: dict[str, Feature]) -> Deviation:
+def align_to_datums(deviation: Deviation, datums: dict[str, Feature]) -> Deviation:
     """The datums are least-squares shapes, as measured in the frame of `deviation`."""
     frame = DatumFrame({name: feature.face for name, feature in datums.items() if feature.face})
     shapes = [feature.shape for feature in datums.values()]
@@ -38,7 +38,7 @@ class DatumFrame:
         self._stages: list[tuple[Shape, np.ndarray, np.ndarray]] = []  # nominal, probes, and their gaps to a step
         free = np.eye(6)
         for name, face in datums.items():
-            probes = _probes(face)
+            probes = _place_probes(face)
             jacobian = point_to_plane_jacobian(probes.points, probes.normals, self._centre) / self._scales
             left, levers, ways = np.linalg.svd(jacobian @ free, full_matrices=False)
             fixed = levers > _MIN_LEVER * np.sqrt(len(probes))
@@ -50,7 +50,7 @@ class DatumFrame:
             raise Refusal(f"The datums {', '.join(datums)} leave the part free to slide or turn.", _ADVICE)
 
     def move(self, shapes: list[Shape]) -> np.ndarray:
-        """What takes the measured shapes onto the nominal ones. Their sizes play no part."""
+        """Find the motion that takes the measured shapes onto the nominal ones. Their sizes play no part."""
         move = np.eye(4)
         for _ in range(3):
             for (nominal, probes, solver), shape in zip(self._stages, shapes, strict=True):
@@ -59,8 +59,8 @@ class DatumFrame:
         return move
 
 
-def _probes(face: Face) -> OrientedPoints:
-    """Points on the ideal shape, balanced about its centre so that a tilt cannot pass for a shift."""
+def _place_probes(face: Face) -> OrientedPoints:
+    """Place points on the ideal shape, balanced about its centre so that a tilt cannot pass for a shift."""
     shape, points = face.shape, face.cad.sample(200, face.triangles).points
     points = shape.feet(points)
     points = np.vstack([points, 2 * shape.centre - points])

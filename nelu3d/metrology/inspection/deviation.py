@@ -11,7 +11,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.geometry.icp import point_to_plane_jacobian
 from nelu3d.geometry.rigid import OrientedPoints, transform_points
 from nelu3d.geometry.vectors import dot, length
-from nelu3d.metrology.inspection.alignment import BestFit, best_fit
+from nelu3d.metrology.inspection.alignment import BestFit, find_best_fit
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import COVERAGE_FACTOR, Measured
 
@@ -34,7 +34,7 @@ class Deviation:
 
     @property
     def units(self) -> str:
-        """Of the CAD file."""
+        """These are the units of the CAD file."""
         return self.cad.units or ""
 
     @property
@@ -47,19 +47,22 @@ class Deviation:
 
     @cached_property
     def placed(self) -> OrientedPoints:
-        """The scan in the part's frame."""
+        """This is the scan in the part's frame."""
         return self.measured.cloud.moved(self.cad_from_scan)
 
     @cached_property
     def deviation_mm(self) -> np.ndarray:
-        """Positive where the part has more material than its model."""
-        deviation_mm, judged = against(self.cad, self.placed, self.measured.edge_mm)[0], np.flatnonzero(self.judged)
+        """A deviation is positive where the part has more material than its model."""
+        deviation_mm, judged = (
+            measure_from_cad(self.cad, self.placed, self.measured.edge_mm)[0],
+            np.flatnonzero(self.judged),
+        )
         deviation_mm[judged] = self.measured.graph.median(deviation_mm[judged], judged)
         return deviation_mm
 
     @cached_property
     def uncertainty_mm(self) -> np.ndarray:
-        """At 95%. Beside a sharp edge it includes the rounding that the scanner gives it."""
+        """It is at 95%. Beside a sharp edge it includes the rounding that the scanner gives it."""
         return self.uncertainty_at(slice(None)) + self.measured.spacing_mm * self.near_edge
 
     @cached_property
@@ -67,7 +70,7 @@ class Deviation:
         return self.cad.near_edge(self.placed.points, self.measured.edge_mm)
 
     def uncertainty_at(self, vertices: np.ndarray | slice) -> np.ndarray:
-        """At 95%, of vertices that are clear of the edges."""
+        """Return the uncertainty at 95% of vertices that are clear of the edges."""
         scan, variance = self.placed[vertices], self.measured.sigma_mm[vertices] ** 2
         for wobble in self.wobbles:
             variance = variance + dot(transform_points(scan.points, wobble) - scan.points, scan.normals) ** 2
@@ -83,20 +86,20 @@ class Deviation:
 
     @cached_property
     def range_mm(self) -> float:
-        """A round range for the map, which shows even a small defect."""
+        """The map's range is a round number, small enough to show even a small defect."""
         reach_mm = max(float(np.quantile(np.abs(self.deviation_mm[self.judged]), 0.999)), 0.01)
         return next(step for step in 10 ** np.floor(np.log10(reach_mm)) * np.array([1, 2, 5, 10]) if step >= reach_mm)
 
     @property
     def seen(self) -> float:
-        """The share of the model's surface that has a measured point on or over it."""
+        """This is the share of the model's surface that has a measured point on or over it."""
         return float(self._sightings[2].mean())
 
     @cached_property
     def outline_error_mm(self) -> float | None:
-        """How much longer the scan is than the faces that it shows, in a direction whose size no two faces give.
+        """Measure how much longer the scan is than the faces that it shows, in a direction that no two faces bound.
 
-        One corner of a block lies perfectly on any larger block. Only its outline tells them apart. None if
+        One corner of a block lies perfectly on any larger block. Only its outline tells them apart. Returns None if
         there is no such direction.
         """
         cad, (model, triangles, seen) = self.cad, self._sightings
@@ -113,14 +116,14 @@ class Deviation:
                 open_ends = 2 - (np.abs(normals @ way).max() > 0.9)
                 along_mm, spacing_mm = self.placed.points @ way, self.measured.spacing_mm
                 # Strays on the rim can only lengthen the scan, and leaving the rim out can only shorten it.
-                least_mm, most_mm = np.ptp(along_mm[self.judged]), np.ptp(along_mm) + open_ends * spacing_mm / 2
-                errors_mm.append(max(least_mm + open_ends * spacing_mm - np.ptp(cad.vertices @ way), 0))
-                errors_mm.append(min(most_mm - np.ptp(corners @ way), 0))
+                min_mm, max_mm = np.ptp(along_mm[self.judged]), np.ptp(along_mm) + open_ends * spacing_mm / 2
+                errors_mm.append(max(min_mm + open_ends * spacing_mm - np.ptp(cad.vertices @ way), 0))
+                errors_mm.append(min(max_mm - np.ptp(corners @ way), 0))
         return float(max(errors_mm, key=abs)) if errors_mm else None
 
     @cached_property
     def _sightings(self) -> tuple[OrientedPoints, np.ndarray, np.ndarray]:
-        """Points spread over the model, their triangles, and whether each was seen."""
+        """Return points spread over the model, their triangles, and whether each was seen."""
         model = self.cad.sample(4000)
         some = np.flatnonzero(self.judged)[:: 1 + len(self.placed) // 40_000]
         scan, thinning = self.placed[some], np.sqrt(self.judged.sum() / len(some))
@@ -147,12 +150,12 @@ class Deviation:
 def compare(mesh: Mesh | Measured, cad: CadModel, progress: Progress | None = None) -> Deviation:
     """Align by best fit. A model that is nothing like the scan is refused."""
     measured = mesh if isinstance(mesh, Measured) else Measured(mesh)
-    fit = best_fit(measured, cad, progress or Progress())
+    fit = find_best_fit(measured, cad, progress or Progress())
     return Deviation(measured, fit, fit.poses[0])
 
 
-def against(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's signed distance from the model, and the triangle that it is measured from."""
+def measure_from_cad(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each point's signed distance from the model, and the triangle that it is measured from."""
     nearest, triangle = cad.surface.nearest(scan.points)
     offsets, faces = scan.points - nearest, cad.normals[triangle]
     distances, heights, facing = length(offsets), dot(offsets, faces), dot(faces, scan.normals)

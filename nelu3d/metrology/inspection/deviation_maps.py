@@ -14,8 +14,8 @@ _MAX_PIXELS = 360
 _UNSEEN = np.array([0.72, 0.72, 0.72])
 
 
-def map_pictures(deviation: Deviation, range_mm: float) -> list[np.ndarray]:
-    """RGB. The first shows the worst point, and the model is grey wherever nothing was judged."""
+def draw_maps(deviation: Deviation, range_mm: float) -> list[np.ndarray]:
+    """Draw RGB pictures. The first shows the worst point, and the model is grey wherever nothing was judged."""
     judged = np.flatnonzero(deviation.judged)
     worst = judged[np.argsort(np.abs(deviation.deviation_mm[judged]))[-20:]]
     sides = unit(np.array(list(product((-1, 1), repeat=3)))[:, None] * (0.55 + 0.6 * np.eye(3))).reshape(-1, 3)
@@ -25,14 +25,14 @@ def map_pictures(deviation: Deviation, range_mm: float) -> list[np.ndarray]:
     pictures: list[np.ndarray] = []
     while len(pictures) < _MAX_PICTURES and score.max() > 0.03:
         side = np.argmax(score)
-        pictures.append(_picture(deviation, range_mm, sides[side]))
+        pictures.append(_draw_map(deviation, range_mm, sides[side]))
         shown = np.maximum(shown, facing[side])
         score = np.maximum(facing - shown, 0).mean(axis=1)
     return pictures
 
 
-def _picture(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.ndarray:
-    """Seen from far away in this direction, with the part's z upwards."""
+def _draw_map(deviation: Deviation, range_mm: float, towards: np.ndarray) -> np.ndarray:
+    """Draw the part from far away in this direction, with the part's z upwards."""
     cad, scan = deviation.cad, deviation.placed
     right = unit(np.cross([0, 0, 1.0], towards))
     view = np.stack([right, np.cross(right, towards), -towards])  # across, down, away

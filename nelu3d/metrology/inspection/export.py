@@ -15,7 +15,7 @@ from nelu3d.metrology.inspection.raycasting import Surface
 
 FORMATS = tuple(suffix[1:] for suffix in MESH_FILE.suffixes)
 MADE_UP_COLOUR = (110, 150, 215)
-LARGEST_FILLED_HOLE = 0.02  # of the measured area; a larger hole is taken to be a real one
+MAX_FILLED_HOLE = 0.02  # of the measured area; a larger hole is taken to be a real one
 BACK_THICKNESS_MM = 1.0
 MAX_RAYS_ACROSS = 2500
 
@@ -35,7 +35,7 @@ def export(
 
 
 def crop(mesh: Mesh, keep: np.ndarray) -> Mesh:
-    """The triangles whose corners are all kept."""
+    """Keep the triangles whose corners are all kept."""
     triangles = mesh.triangles[keep[mesh.triangles].all(axis=1)]
     if not len(triangles):
         raise Refusal("That crop would leave nothing.", "Choose a region that holds part of the surface.")
@@ -53,14 +53,14 @@ def close(mesh: Mesh) -> Mesh:
     rays = _ray_grid(mesh)
     hits, triangle = Surface(mesh.vertices_mm, mesh.triangles).cast(np.zeros(3), rays)
     measured = triangle >= 0
-    covered = _with_gaps_filled(measured)
-    cells = _without_pinches(covered[:-1, :-1] & covered[1:, :-1] & covered[:-1, 1:] & covered[1:, 1:])
+    covered = _fill_gaps(measured)
+    cells = _remove_pinches(covered[:-1, :-1] & covered[1:, :-1] & covered[:-1, 1:] & covered[1:, 1:])
     if not cells.any():
         raise Refusal("There is too little surface to close.", "Export it as measured.")
-    depth_mm = _membrane(hits[..., 2], covered & ~measured)
+    depth_mm = _interpolate_gaps(hits[..., 2], covered & ~measured)
     colours = np.where(measured[..., None], mesh.colours[mesh.triangles[triangle, 0]], MADE_UP_COLOUR)
 
-    nodes, triangles = _solid(cells)
+    nodes, triangles = _triangulate_solid(cells)
     rays, depth_mm, colours = rays.reshape(-1, 3)[nodes], depth_mm.ravel()[nodes], colours.reshape(-1, 3)[nodes]
     vertices = np.concatenate([rays * depth_mm[:, None], rays * (depth_mm.max() + BACK_THICKNESS_MM)])
     normals = np.zeros_like(vertices)
@@ -70,7 +70,7 @@ def close(mesh: Mesh) -> Mesh:
 
 
 def _ray_grid(mesh: Mesh) -> np.ndarray:
-    """Rays (rows, columns, 3) with z = 1, as dense as the mesh's vertices and with an empty margin."""
+    """Make rays (rows, columns, 3) with z = 1, as dense as the mesh's vertices and with an empty margin."""
     slopes = mesh.vertices_mm[:, :2].astype(float) / mesh.vertices_mm[:, 2:]
     corners = slopes[mesh.triangles[:: max(1, len(mesh.triangles) // 10_000)]]
     pitch = np.median(np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).min(axis=1))
@@ -79,14 +79,14 @@ def _ray_grid(mesh: Mesh) -> np.ndarray:
     return np.stack(np.broadcast_arrays(x, y[:, None], 1.0), axis=-1)
 
 
-def _with_gaps_filled(measured: np.ndarray) -> np.ndarray:
+def _fill_gaps(measured: np.ndarray) -> np.ndarray:
     bridged = measured | scipy.ndimage.binary_closing(measured, np.ones((3, 3)), iterations=2)
     holes, _ = scipy.ndimage.label(scipy.ndimage.binary_fill_holes(bridged) & ~bridged)
-    small = np.bincount(holes.ravel()) <= LARGEST_FILLED_HOLE * measured.sum()
+    small = np.bincount(holes.ravel()) <= MAX_FILLED_HOLE * measured.sum()
     return bridged | (small[holes] & (holes > 0))
 
 
-def _without_pinches(cells: np.ndarray) -> np.ndarray:
+def _remove_pinches(cells: np.ndarray) -> np.ndarray:
     """Two cells that touch only at a corner would share an edge of the wall with four triangles."""
     while True:
         a, b, c, d = cells[:-1, :-1], cells[:-1, 1:], cells[1:, :-1], cells[1:, 1:]
@@ -96,7 +96,7 @@ def _without_pinches(cells: np.ndarray) -> np.ndarray:
         a[pinched] = b[pinched] = False
 
 
-def _membrane(depth_mm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+def _interpolate_gaps(depth_mm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """Give each gap the mean depth of its neighbours that have one."""
     if not gaps.any():
         return depth_mm
@@ -113,8 +113,8 @@ def _membrane(depth_mm: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return filled.reshape(depth_mm.shape)
 
 
-def _solid(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The n grid nodes in use, and triangles over n front vertices followed by n back ones."""
+def _triangulate_solid(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the n grid nodes in use, and triangles over n front vertices followed by n back ones."""
     row, column = np.nonzero(cells)
     width = cells.shape[1] + 1
     # Anticlockwise seen from the camera: down the left side, along the bottom, up the right side, back along the top.

@@ -36,17 +36,17 @@ class Face:
 
     @cached_property
     def point_mm(self) -> np.ndarray:
-        """One that `face_named` finds it by: in the middle of its widest triangle, so away from every edge."""
+        """`face_named` finds the face by this point. It is the middle of the widest triangle, away from every edge."""
         corners = self.cad.vertices[self.cad.triangles[self.triangles]]
         widths = self.cad.areas[self.triangles] / length(corners - np.roll(corners, 1, axis=1)).sum(axis=1)
         return corners[np.argmax(widths)].mean(axis=0)
 
 
-def face_at(cad: CadModel, triangle: int, kind: str | None = None) -> Face | None:
-    """None if the triangle belongs to no face of that kind, or of any kind."""
-    face = None if kind == "plane" else _curved(cad, triangle)
+def find_face(cad: CadModel, triangle: int, kind: str | None = None) -> Face | None:
+    """Returns None if the triangle belongs to no face of that kind, or of any kind."""
+    face = None if kind == "plane" else _find_curved_face(cad, triangle)
     if face is None and kind in (None, "plane"):
-        face = _flat(cad, triangle)
+        face = _grow_plane(cad, triangle)
         beside = cad.smooth.around(face.triangles) & ~face.triangles
         if kind is None and beside.any() and face.area_mm2 < 6 * np.median(cad.areas[beside]):
             return None  # one facet of a cone or of a free form
@@ -54,18 +54,18 @@ def face_at(cad: CadModel, triangle: int, kind: str | None = None) -> Face | Non
 
 
 def face_named(cad: CadModel, kind: str, point_mm: np.ndarray) -> Face:
-    """As a plan gives it: by a point on the face, or on the axis of a cylinder, or at the centre of a sphere."""
+    """Find a face as a plan gives it: by a point on it, on the axis of a cylinder, or at the centre of a sphere."""
     nearest, (triangle,) = cad.surface.nearest(point_mm[None])
     away_mm = float(length(nearest[0] - point_mm))
     directions = unit(np.random.default_rng(0).normal(size=(24, 3)))
     candidates = [triangle, *cad.surface.nearest(point_mm + 1e-4 * cad.size * directions)[1]]
-    faces = [face for face in _faces(cad, candidates, kind) if face.shape.kind == kind or kind == "cylinder"]
+    faces = [face for face in _find_faces(cad, candidates, kind) if face.shape.kind == kind or kind == "cylinder"]
     faces = faces if away_mm <= _TYPED_MM else []
     if not faces and kind != "plane":  # look around from the centre, which may lie level with the hole's end
         starts = point_mm + _TYPED_MM * directions
         hit = cad.surface.cast(starts[:, None], unit(np.random.default_rng(1).normal(size=(8, 3))))[1].ravel()
-        around = _faces(cad, hit[hit >= 0].tolist(), kind)
-        faces = [f for f in around if length(f.shape.radial(point_mm)) <= _TYPED_MM and _level_with(f, point_mm)]
+        around = _find_faces(cad, hit[hit >= 0].tolist(), kind)
+        faces = [f for f in around if length(f.shape.radial(point_mm)) <= _TYPED_MM and _is_level_with(f, point_mm)]
         faces = [face for face in faces if face.shape.kind == kind] or (faces if kind == "cylinder" else [])
     if len(faces) == 1:
         return faces[0]
@@ -79,22 +79,22 @@ def face_named(cad: CadModel, kind: str, point_mm: np.ndarray) -> Face:
     )
 
 
-def _faces(cad: CadModel, triangles: list[int], kind: str) -> list[Face]:
+def _find_faces(cad: CadModel, triangles: list[int], kind: str) -> list[Face]:
     faces, tried = [], np.zeros(len(cad.triangles), bool)
     for triangle in triangles:
         if not tried[triangle]:
-            face = face_at(cad, triangle, kind)
+            face = find_face(cad, triangle, kind)
             faces += [face] if face else []
-            tried |= (face or _flat(cad, triangle)).triangles
+            tried |= (face or _grow_plane(cad, triangle)).triangles
     return faces
 
 
-def _level_with(face: Face, point_mm: np.ndarray) -> bool:
+def _is_level_with(face: Face, point_mm: np.ndarray) -> bool:
     along = (face.corners - point_mm) @ face.shape.axis
     return face.shape.form == "sphere" or along.min() - _TYPED_MM <= 0 <= along.max() + _TYPED_MM
 
 
-def _flat(cad: CadModel, seed: int) -> Face:
+def _grow_plane(cad: CadModel, seed: int) -> Face:
     shape = Shape("plane", cad.vertices[cad.triangles[seed, 0]], cad.normals[seed])
     triangles = cad.smooth.connected(cad.normals @ shape.axis > _COPLANAR_COSINE, np.arange(len(cad.areas)) == seed)
     triangles[seed] = True
@@ -103,7 +103,7 @@ def _flat(cad: CadModel, seed: int) -> Face:
     return Face(cad, triangles, Shape("plane", centre, unit(areas @ cad.normals[triangles])))
 
 
-def _curved(cad: CadModel, seed: int) -> Face | None:
+def _find_curved_face(cad: CadModel, seed: int) -> Face | None:
     """Each of some patches around the seed proposes a shape, since one may reach onto a tangent face."""
     links, random, sizes = cad.smooth.links, np.random.default_rng(0), np.log(cad.areas + 1e-30)
     for attempt in range(12):
@@ -111,7 +111,7 @@ def _curved(cad: CadModel, seed: int) -> Face | None:
         unlike, patch = np.abs(sizes - sizes[seed]) + 0.3 * attempt * random.random(len(sizes)), [seed]
         while len(patch) < _PATCH and len(beside := np.setdiff1d(links[patch].indices, patch)):
             patch.append(beside[np.argmin(unlike[beside])])
-        if _facets(cad.normals[patch]) < 3:
+        if _count_facets(cad.normals[patch]) < 3:
             continue
         corners = OrientedPoints(cad.vertices[cad.triangles[patch].ravel()], cad.normals[patch].repeat(3, axis=0))
         for form in ("cylinder", "sphere"):
@@ -120,12 +120,12 @@ def _curved(cad: CadModel, seed: int) -> Face | None:
             sag_mm = np.abs(shape.heights(corners.points.reshape(-1, 3, 3).mean(axis=1))).max()
             exact_mm = min(0.1 * sag_mm, _EXACT * cad.size) + _DIGITS * np.abs(corners.points).max()
             fits = np.abs(shape.heights(corners.points)).max() < exact_mm and 0 < shape.radius < 10 * cad.size
-            if fits and (face := _grown(cad, seed, shape, 3 * exact_mm)):
+            if fits and (face := _grow_curved_face(cad, seed, shape, 3 * exact_mm)):
                 return face
     return None
 
 
-def _grown(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -> Face | None:
+def _grow_curved_face(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -> Face | None:
     triangles = seeds = np.arange(len(cad.triangles)) == seed
     for _ in range(10):
         on_it, count = (np.abs(shape.heights(cad.vertices)) < exact_mm)[cad.triangles].all(axis=1), triangles.sum()
@@ -139,7 +139,7 @@ def _grown(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -> Face | No
             break
     # The two rims of a cone or of one band of a fillet lie on a sphere too, but have no corner between them.
     inner = ~cad.near_edge(corners, 0.01 * shape.radius, triangles)
-    if _facets(cad.normals[triangles]) < _MIN_FACETS or (shape.form == "sphere" and inner.sum() < 4):
+    if _count_facets(cad.normals[triangles]) < _MIN_FACETS or (shape.form == "sphere" and inner.sum() < 4):
         return None
     if shape.form == "cylinder":
         along = (corners - shape.centre) @ shape.axis
@@ -148,8 +148,8 @@ def _grown(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -> Face | No
     return Face(cad, triangles, shape)
 
 
-def _facets(normals: np.ndarray) -> int:
-    """How many directions there are, counting no further than is needed."""
+def _count_facets(normals: np.ndarray) -> int:
+    """Count the different directions, but no further than is needed."""
     count = 0
     while len(normals) and count < _MIN_FACETS:
         normals, count = normals[1:][normals[1:] @ normals[0] <= _COPLANAR_COSINE], count + 1

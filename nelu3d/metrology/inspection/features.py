@@ -11,7 +11,7 @@ from nelu3d.geometry.vectors import length, unit
 from nelu3d.metrology.inspection.deviation import Deviation
 from nelu3d.metrology.inspection.faces import Face
 from nelu3d.metrology.inspection.measured import COVERAGE_FACTOR, WEAK, Measured
-from nelu3d.metrology.inspection.selection import over_face
+from nelu3d.metrology.inspection.selection import select_over_face
 
 FORM_NAMES = {"plane": "Flatness", "cylinder": "Cylindricity", "sphere": "Sphericity"}
 _CORRELATED_POINTS = 400  # a scan's errors are alike over some 20 by 20 pixels
@@ -32,7 +32,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """In the part's frame if there is a model, and otherwise in the scan's. With no vertices, it was not seen."""
+    """It is in the part's frame if there is a model, and otherwise in the scan's. With no vertices, it was not seen."""
 
     measured: Measured
     vertices: np.ndarray
@@ -44,7 +44,7 @@ class Feature:
 
     @classmethod
     def on(cls, face: Face, deviation: Deviation) -> "Feature":
-        vertices, seen = over_face(deviation, face)
+        vertices, seen = select_over_face(deviation, face)
         points_mm = deviation.placed.points[vertices]
         return cls(deviation.measured, vertices, points_mm, face.shape, face, seen, deviation.wobbles)
 
@@ -58,7 +58,7 @@ class Feature:
 
     @cached_property
     def _weights(self) -> np.ndarray:
-        """By each point's uncertainty, and never by its deviation."""
+        """Points are weighted by their uncertainty, and never by their deviation."""
         variances = self.measured.sigma_mm[self.vertices] ** 2
         weights = 1 / np.maximum(variances, np.median(variances) + 1e-12)
         return weights / weights.sum()
@@ -69,7 +69,7 @@ class Feature:
 
     @cached_property
     def variants(self) -> list[Shape]:
-        """The shape, moved by one standard deviation of each of its independent errors."""
+        """Each variant is the shape, moved by one standard deviation of one of its independent errors."""
         shape, weights = self.shape, self._weights
         sigma_mm = np.sqrt(weights @ self.measured.sigma_mm[self.vertices] ** 2)
         if self.kind == "point":
@@ -83,21 +83,21 @@ class Feature:
 
     @property
     def diameter(self) -> Reading:
-        return _reading(lambda shape: 2 * shape.radius, (self.shape, self.variants))
+        return _propagate(lambda shape: 2 * shape.radius, (self.shape, self.variants))
 
     @property
     def form(self) -> Reading:
-        """Peak to valley about the least-squares shape, which is never less than the narrowest zone."""
-        doubt_mm = self.measured.uncertainty_mm[self.vertices]
-        fringe = self.measured.fringe(self.vertices, doubt_mm > WEAK * np.median(doubt_mm))
-        heights_mm, guard_mm = self.residuals_mm, doubt_mm * ~fringe
-        low = max(np.max(heights_mm - doubt_mm) - np.min(heights_mm + doubt_mm), 0)
+        """Form is peak to valley about the least-squares shape, which is never less than the narrowest zone."""
+        uncertainty_mm = self.measured.uncertainty_mm[self.vertices]
+        fringe = self.measured.fringe(self.vertices, uncertainty_mm > WEAK * np.median(uncertainty_mm))
+        heights_mm, guard_mm = self.residuals_mm, uncertainty_mm * ~fringe
+        low = max(np.max(heights_mm - uncertainty_mm) - np.min(heights_mm + uncertainty_mm), 0)
         high = np.max(heights_mm + guard_mm) - np.min(heights_mm - guard_mm)
         return Reading(float(np.ptp(heights_mm)), float(low), float(high))
 
     @property
     def position(self) -> Reading:
-        """The width of the zone about the nominal plane, axis or centre that holds the measured one."""
+        """Position is the width of the zone about the nominal plane, axis or centre that holds the measured one."""
         assert self.face
         nominal, corners = self.nominal, self.face.corners
         along = (corners - nominal.centre) @ nominal.axis
@@ -108,7 +108,7 @@ class Feature:
                 return 2 * np.abs(shape.heights(corners)).max()
             return 2 * length(nominal.radial(shape.centre + ends * shape.axis)).max()
 
-        return _reading(zone_mm, (self.shape, self.variants + [self.shape.moved(wobble) for wobble in self.wobbles]))
+        return _propagate(zone_mm, (self.shape, self.variants + [self.shape.moved(wobble) for wobble in self.wobbles]))
 
     @property
     def facts(self) -> dict[str, str]:
@@ -128,7 +128,7 @@ class Feature:
 
     @property
     def tolerance_keys(self) -> dict[str, str]:
-        """What a plan can ask of it, with a label for each."""
+        """These are what a plan can ask of it, with a label for each."""
         if not self.face:
             return {}
         size = {"diameter_tolerance_mm": "Diameter, ± mm"} if self.nominal.radius else {}
@@ -141,7 +141,7 @@ Measure = Callable[[Shape, Shape], float]
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """A distance or an angle. How it is measured is chosen on the nominal shapes, so every part is measured alike."""
+    """How a distance or an angle is measured is chosen on the nominal shapes, so that every part is measured alike."""
 
     first: Feature
     second: Feature
@@ -157,17 +157,17 @@ class Relation:
 
     @property
     def reading(self) -> Reading:
-        return _reading(self.measure, *((each.shape, each.variants) for each in (self.first, self.second)))
+        return _propagate(self.measure, *((each.shape, each.variants) for each in (self.first, self.second)))
 
 
 def distance(first: Feature, second: Feature) -> Relation | None:
-    """Square to the larger plane or axis, from the middle of the other feature. None if they are not parallel."""
+    """Measure square to the larger plane or axis, from the other's middle. Returns None if they are not parallel."""
     ranks = ("point", "sphere", "cylinder", "plane")
     second, first = sorted(
         (second, first), key=lambda f: (ranks.index(f.nominal.form), f.face.area_mm2 if f.face else len(f.vertices))
     )
     base, other = first.nominal, second.nominal
-    askew = other.form in ranks[2:] and abs(np.sin(_between(base, other))) > _PARALLEL_SINE
+    askew = other.form in ranks[2:] and abs(np.sin(_angle_between(base, other))) > _PARALLEL_SINE
     if base.form == "plane":
         side = np.sign(np.round(base.heights(other.centre), 3)) or 1
         return None if askew else Relation(first, second, lambda a, b: side * float(a.heights(b.centre)))
@@ -177,11 +177,11 @@ def distance(first: Feature, second: Feature) -> Relation | None:
 
 
 def angle(first: Feature, second: Feature) -> Relation | None:
-    """In degrees, nominally from 0 to 90. A point or a sphere has none."""
+    """The angle is in degrees, nominally from 0 to 90. A point or a sphere has none."""
     if {first.nominal.form, second.nominal.form} - {"plane", "cylinder"}:
         return None
     side = 1 if first.nominal.axis @ second.nominal.axis > -1e-6 else -1
-    return Relation(first, second, lambda a, b: np.degrees(_between(a, b, side)))
+    return Relation(first, second, lambda a, b: np.degrees(_angle_between(a, b, side)))
 
 
 def relate(first: Feature, second: Feature) -> dict[str, str]:
@@ -194,13 +194,13 @@ def relate(first: Feature, second: Feature) -> dict[str, str]:
     return facts
 
 
-def _between(first: Shape, second: Shape, side: int = 1) -> float:
-    """In radians. An axis that lies along a plane's normal is at a right angle to the plane."""
+def _angle_between(first: Shape, second: Shape, side: int = 1) -> float:
+    """The angle is in radians. An axis that lies along a plane's normal is at a right angle to the plane."""
     turn = np.arctan2(length(np.cross(first.axis, second.axis)), side * first.axis @ second.axis)
     return float(turn if first.form == second.form else np.pi / 2 - turn)
 
 
-def _reading(measure: Callable[..., float], *inputs: tuple[Shape, list[Shape]]) -> Reading:
+def _propagate(measure: Callable[..., float], *inputs: tuple[Shape, list[Shape]]) -> Reading:
     """Propagate the errors of each shape through a measurement."""
     shapes = [shape for shape, _ in inputs]
     value = float(measure(*shapes))
@@ -209,5 +209,5 @@ def _reading(measure: Callable[..., float], *inputs: tuple[Shape, list[Shape]]) 
         for index, (_, variants) in enumerate(inputs)
         for variant in variants
     ]
-    doubt = COVERAGE_FACTOR * float(np.linalg.norm(changes))
-    return Reading(value, value - doubt, value + doubt)
+    uncertainty = COVERAGE_FACTOR * float(np.linalg.norm(changes))
+    return Reading(value, value - uncertainty, value + uncertainty)

@@ -17,9 +17,9 @@ from nelu3d.geometry.primitives import Shape
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.geometry.vectors import dot
 from nelu3d.metrology.inspection.cad import CadModel
-from nelu3d.metrology.inspection.deviation import Deviation, against, compare
+from nelu3d.metrology.inspection.deviation import Deviation, compare, measure_from_cad
 from nelu3d.metrology.inspection.export import crop, export
-from nelu3d.metrology.inspection.faces import face_at
+from nelu3d.metrology.inspection.faces import find_face
 from nelu3d.metrology.inspection.features import Feature, relate
 from nelu3d.metrology.inspection.judging import judge
 from nelu3d.metrology.inspection.measured import Measured
@@ -28,7 +28,7 @@ from nelu3d.metrology.inspection.raycasting import Surface
 from nelu3d.metrology.inspection.record import Provenance, Record
 from nelu3d.metrology.inspection.report_files import save_report
 from nelu3d.metrology.inspection.section import Section
-from nelu3d.metrology.inspection.selection import grown
+from nelu3d.metrology.inspection.selection import grow_feature
 from nelu3d.metrology.inspection.sources import read_source
 
 KINDS = ("plane", "cylinder", "hole", "sphere", "point")
@@ -51,7 +51,7 @@ class Inspection:
 
     @classmethod
     def open(cls, path: Path | str) -> "Inspection":
-        """A result, a merged object, a saved scan or a mesh file."""
+        """Open a result, a merged object, a saved scan or a mesh file."""
         return cls(*read_source(Path(path)), Path(path).resolve().name)
 
     @cached_property
@@ -73,7 +73,7 @@ class Inspection:
 
     @cached_property
     def bounds_mm(self) -> np.ndarray:
-        """(2, 3): the lowest and the highest corner."""
+        """Return the lowest and the highest corner."""
         return np.array([[axis.min(), axis.max()] for axis in self.mesh.vertices_mm.T], float).T
 
     @cached_property
@@ -82,23 +82,23 @@ class Inspection:
 
     @property
     def uncertainty_mm(self) -> np.ndarray:
-        """Of each vertex, at 95%."""
+        """Return each vertex's uncertainty, at 95%."""
         return self.deviation.uncertainty_mm if self.deviation else self.measured.uncertainty_mm
 
     @cached_property
     def extrapolated(self) -> np.ndarray | None:
-        """Which vertices lie past the swept volume, if any do."""
+        """This marks the vertices that lie past the swept volume, and is None if none do."""
         image = self.result.extrapolated if isinstance(self.result, Result) else None
         beyond = None if image is None else self._of_pixels(image)
         return beyond if beyond is not None and beyond.any() else None
 
     def pick(self, origin_mm: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
-        """Where a line of sight first meets the surface."""
+        """Find where a line of sight first meets the surface."""
         points, triangles = self._surface.cast(origin_mm, direction[None])
         return points[0] if triangles[0] >= 0 else None
 
     def in_box(self, corner_mm: Sequence[float], opposite_mm: Sequence[float]) -> np.ndarray:
-        """For each vertex."""
+        """Mark the vertices that lie in the box."""
         low, high = np.sort([corner_mm, opposite_mm], axis=0)
         return ((self.mesh.vertices_mm >= low) & (self.mesh.vertices_mm <= high)).all(axis=1)
 
@@ -109,7 +109,7 @@ class Inspection:
     def compared(
         self, cad: CadModel | Path | str, progress: Progress | None = None, plan: Plan | None = None
     ) -> "Inspection":
-        """Aligned by best fit, or to the plan's datums."""
+        """Align by best fit, or to the plan's datums."""
         deviation = compare(self.measured, cad if isinstance(cad, CadModel) else CadModel.read(cad), progress)
         return replace(self, deviation=judge(deviation, plan).deviation if plan and plan.datums else deviation)
 
@@ -117,12 +117,12 @@ class Inspection:
         return replace(self, deviation=None)
 
     def deviation_at(self, point_mm: np.ndarray) -> float | None:
-        """None without a model, and where the surface is not judged."""
+        """Returns None without a model, and where the surface is not judged."""
         vertex = self._vertex_at(point_mm)
         return float(self.deviation.deviation_mm[vertex]) if self.deviation and self.deviation.judged[vertex] else None
 
     def select(self, point_mm: np.ndarray, kind: str | None = None) -> Feature:
-        """The whole plane, cylinder, hole or sphere that a point lies on, or with the kind "point", the point alone."""
+        """Select the whole plane, cylinder, hole or sphere under a point. The kind "point" takes the point alone."""
         if kind not in (None, *KINDS):
             raise Refusal(f"There is no kind of feature named {kind}.", f"Choose from: {', '.join(KINDS)}.")
         point_mm, deviation = np.asarray(point_mm, float), self.deviation
@@ -131,11 +131,11 @@ class Inspection:
             point_mm = transform_points(point_mm, deviation.cad_from_scan) if deviation else point_mm
             return Feature(self.measured, vertex, point_mm[None], Shape("point", point_mm, np.eye(3)[2]))
         if not deviation:
-            vertices, shape = grown(self.measured, point_mm, kind)
+            vertices, shape = grow_feature(self.measured, point_mm, kind)
             points_mm = self.measured.cloud.points[vertices]
             return Feature(self.measured, vertices, points_mm, shape.centred_on(points_mm))
-        (triangle,) = against(deviation.cad, deviation.placed[vertex], self.measured.edge_mm)[1]
-        if not (face := face_at(deviation.cad, triangle, kind)):
+        (triangle,) = measure_from_cad(deviation.cad, deviation.placed[vertex], self.measured.edge_mm)[1]
+        if not (face := find_face(deviation.cad, triangle, kind)):
             raise Refusal(
                 f"The model has no {kind or 'plane, cylinder or sphere'} at that point.", "Click well inside a face."
             )
@@ -150,7 +150,7 @@ class Inspection:
 
     def judge(self, plan: Plan, part: str = "", operator: str = "") -> "Report":
         """Labels that are left blank come from the scan."""
-        from nelu3d.metrology.inspection.deviation_maps import map_pictures
+        from nelu3d.metrology.inspection.deviation_maps import draw_maps
 
         if not self.deviation:
             raise Refusal("A verdict needs the part's CAD model.", "Compare the scan with it first.")
@@ -159,7 +159,7 @@ class Inspection:
         if self.before_crop:
             notes.append("The scan was cropped, and only the rest is judged.")
         range_mm = plan.tolerance_mm or deviation.range_mm
-        drawn = deviation.facts, deviation.cad_from_scan, map_pictures(deviation, range_mm), range_mm
+        drawn = deviation.facts, deviation.cad_from_scan, draw_maps(deviation, range_mm), range_mm
         return Report(provenance, plan, judged.checks, notes, *drawn, inspection=replace(self, deviation=deviation))
 
     def export(self, path: Path | str, closed: bool = False, force: bool = False) -> Path:
@@ -184,7 +184,7 @@ class Inspection:
         return self._of_points(image[np.isfinite(self.result.depth_mm)], self.result.points.vertices_mm)
 
     def _of_points(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """For each vertex, the value of the nearest of the result's points. They differ once the mesh is cropped."""
+        """Give each vertex the value of the nearest of the result's points. They differ once the mesh is cropped."""
         if np.array_equal(points, self.mesh.vertices_mm):
             return values
         return values[scipy.spatial.KDTree(points, balanced_tree=False).query(self.mesh.vertices_mm)[1]]

@@ -8,14 +8,14 @@ import numpy as np
 
 from nelu3d.core.errors import Refusal
 from nelu3d.geometry.rigid import transform_points
-from nelu3d.metrology.inspection.alignment import symmetries
+from nelu3d.metrology.inspection.alignment import find_symmetries
 from nelu3d.metrology.inspection.cad import CadModel
-from nelu3d.metrology.inspection.datums import DatumFrame, on_datums
+from nelu3d.metrology.inspection.datums import DatumFrame, align_to_datums
 from nelu3d.metrology.inspection.deviation import Deviation
 from nelu3d.metrology.inspection.faces import Face, face_named
 from nelu3d.metrology.inspection.features import FORM_NAMES, Feature, angle, distance
 from nelu3d.metrology.inspection.plan import Plan, PlannedFeature
-from nelu3d.metrology.inspection.verdicts import Check, Profile, Verdict, capable
+from nelu3d.metrology.inspection.verdicts import Check, Profile, Verdict, is_capable
 
 SEEN_FOR_SIZE = 0.2  # of a feature, for its size, its position, and its distance or angle to another
 SEEN_FOR_FORM = 0.8  # for its form or its deviation to pass
@@ -33,9 +33,9 @@ class Judged:
 
 def judge(deviation: Deviation, plan: Plan) -> Judged:
     """Where the scan fits the model in several ways, the worst of them counts."""
-    fit, faces = deviation.fit, faces_of(plan, deviation.cad)
+    fit, faces = deviation.fit, _find_planned_faces(plan, deviation.cad)
     start = Deviation(deviation.measured, fit, fit.poses[0]) if deviation.datums else deviation
-    trial, notes = _worst_way(start, plan, faces) if faces else (_Trial(start, plan, faces), [])
+    trial, notes = _choose_worst_pose(start, plan, faces) if faces else (_Trial(start, plan, faces), [])
     checks = trial.checks if plan.datums else [*trial.surface, *trial.checks]
     if fit.misfit and Verdict.worst(check.verdict for check in checks) is Verdict.passed:
         checks = [*checks, Check(SURFACE, "identity", None, None, lacking="it may be another part")]
@@ -53,7 +53,7 @@ def _surface_note(trial: "_Trial", check: Check) -> str:
     profile = trial.profile
     if check.verdict is Verdict.passed:
         return (
-            f"The pass covers {profile.telling.sum() / len(trial.deviation.judged):.0%} of the measured points. "
+            f"The pass covers {profile.must_conform.sum() / len(trial.deviation.judged):.0%} of the measured points. "
             "The rest lie along edges and rims, where the scan is too uncertain for this tolerance. "
             f"A defect under {2 * profile.measured.edge_mm:.1f} mm wide can be missed."
         )
@@ -61,7 +61,7 @@ def _surface_note(trial: "_Trial", check: Check) -> str:
     return f"The surface's worst point is at {place} mm in the model's frame."
 
 
-def faces_of(plan: Plan, cad: CadModel) -> dict[str, Face]:
+def _find_planned_faces(plan: Plan, cad: CadModel) -> dict[str, Face]:
     faces = {}
     for name, planned in plan.features.items():
         try:
@@ -78,31 +78,31 @@ def _face(cad: CadModel, kind: str, at_mm: tuple[float, float, float]) -> Face:
     return face_named(cad, kind, np.array(at_mm))
 
 
-def _worst_way(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_Trial", list[str]]:
+def _choose_worst_pose(start: Deviation, plan: Plan, faces: dict[str, Face]) -> tuple["_Trial", list[str]]:
     cad, marks = start.cad, np.array([face.point_mm for face in faces.values()])
     alike = [_Trial(start, plan, faces)]
-    for turn in symmetries(cad):
+    for turn in find_symmetries(cad):
         homes = cad.surface.nearest(transform_points(marks, turn))[1]
         if not all(face.triangles[home] for face, home in zip(faces.values(), homes, strict=True)):
             alike.append(_Trial(replace(start, cad_from_scan=turn @ start.cad_from_scan), plan, faces))
     unlike = [_Trial(replace(start, cad_from_scan=pose), plan, faces) for pose in start.fit.poses[1:]]
     # The ends of a symmetric part have no names, so the plan means one that was scanned.
-    most_seen = max(trial.seen for trial in alike)
-    trials = [trial for trial in alike if trial.seen == most_seen] + unlike
+    max_seen = max(trial.seen for trial in alike)
+    trials = [trial for trial in alike if trial.seen == max_seen] + unlike
     worst = max(trials, key=lambda trial: trial.badness)
     return worst, [f"The scan fits the model in {len(trials)} ways, and the worst is reported."] * (len(trials) > 1)
 
 
 class _Trial:
-    """The plan, carried out on one placing of the scan."""
+    """A trial is the plan, carried out on one placing of the scan."""
 
     def __init__(self, deviation: Deviation, plan: Plan, faces: dict[str, Face]) -> None:
         self.plan, self.deviation, self._unplaced = plan, deviation, ""
         self.features = {name: Feature.on(face, deviation) for name, face in faces.items()}
-        if unseen := next((name for name in plan.datums if self._unseen(name, SEEN_FOR_SIZE)), None):
+        if unseen := next((name for name in plan.datums if self._why_unseen(name, SEEN_FOR_SIZE)), None):
             self._unplaced = f"the datum {unseen} was not seen well enough"
         elif plan.datums:
-            self.deviation = placed = on_datums(deviation, {name: self.features[name] for name in plan.datums})
+            self.deviation = placed = align_to_datums(deviation, {name: self.features[name] for name in plan.datums})
             self.features = {
                 name: replace(feature, points_mm=placed.placed.points[feature.vertices], wobbles=placed.wobbles)
                 for name, feature in self.features.items()
@@ -110,7 +110,7 @@ class _Trial:
 
     @property
     def seen(self) -> int:
-        return sum(not self._unseen(name, SEEN_FOR_SIZE) for name in self.features)
+        return sum(not self._why_unseen(name, SEEN_FOR_SIZE) for name in self.features)
 
     @property
     def badness(self) -> list[int]:
@@ -130,11 +130,11 @@ class _Trial:
         check, deviation = Check(SURFACE, "deviation", -limit, limit, lacking=self._unplaced), self.deviation
         if self._unplaced:
             return [check]
-        judged, reading, telling = deviation.judged, self.profile.reading, self.profile.telling
-        certain = np.mean(capable(deviation.uncertainty_at(self.profile.vertices[::7]), limit))
-        lacking, proving = "", telling.sum() / len(judged)
-        if certain < MIN_CERTAIN or proving < MIN_JUDGED:
-            lacking = f"only {min(certain, proving):.0%} of the points are certain enough for this tolerance"
+        judged, reading, must_conform = deviation.judged, self.profile.reading, self.profile.must_conform
+        certain = np.mean(is_capable(deviation.uncertainty_at(self.profile.vertices[::7]), limit))
+        lacking, covered = "", must_conform.sum() / len(judged)
+        if certain < MIN_CERTAIN or covered < MIN_JUDGED:
+            lacking = f"only {min(certain, covered):.0%} of the points are certain enough for this tolerance"
         if not lacking and abs(longer_mm := deviation.outline_error_mm or 0) > limit + deviation.measured.edge_mm:
             longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"
             lacking = f"the scan is about {longer} than the model, and the face at its end was not seen"
@@ -143,17 +143,17 @@ class _Trial:
     @cached_property
     def checks(self) -> list[Check]:
         """The whole surface is among them only with datums, since each best fit leaves it the same."""
-        checks = [check for name, planned in self.plan.features.items() for check in self._of_feature(name, planned)]
+        checks = [check for name, planned in self.plan.features.items() for check in self._check_feature(name, planned)]
         for apart in self.plan.distances:
-            checks.append(self._of_relation("distance", apart.between, apart.nominal_mm, apart.tolerance_mm))
+            checks.append(self._check_relation("distance", apart.between, apart.nominal_mm, apart.tolerance_mm))
         for turned in self.plan.angles:
-            check = self._of_relation("angle", turned.between, turned.nominal_deg, turned.tolerance_deg)
+            check = self._check_relation("angle", turned.between, turned.nominal_deg, turned.tolerance_deg)
             checks.append(replace(check, unit="deg"))
         return [*self.surface, *checks] if self.plan.datums else checks
 
-    def _of_feature(self, name: str, planned: PlannedFeature) -> Iterator[Check]:
+    def _check_feature(self, name: str, planned: PlannedFeature) -> Iterator[Check]:
         feature = self.features[name]
-        unsized, partly = self._unseen(name, SEEN_FOR_SIZE), self._unseen(name, SEEN_FOR_FORM)
+        unsized, partly = self._why_unseen(name, SEEN_FOR_SIZE), self._why_unseen(name, SEEN_FOR_FORM)
         seen, unplaced = feature.seen, self._unplaced
         if band := planned.diameter_tolerance_mm:
             nominal = planned.diameter_mm or round(2 * feature.nominal.radius, 3)
@@ -169,14 +169,14 @@ class _Trial:
             reading = None
             if seen and not unplaced:
                 heights_mm = feature.measured.graph.median(feature.nominal.heights(feature.points_mm), feature.vertices)
-                doubt_mm = self.deviation.uncertainty_at(feature.vertices)
-                profile = Profile(feature.measured, feature.vertices, heights_mm, doubt_mm, limit)
+                uncertainty_mm = self.deviation.uncertainty_at(feature.vertices)
+                profile = Profile(feature.measured, feature.vertices, heights_mm, uncertainty_mm, limit)
                 reading = profile.reading
-                if not partly and profile.telling.mean() < SEEN_FOR_FORM:
+                if not partly and profile.must_conform.mean() < SEEN_FOR_FORM:
                     partly = "too uncertain for this tolerance"
             yield Check(name, "deviation", -limit, limit, reading, seen, partly or unplaced)
 
-    def _of_relation(
+    def _check_relation(
         self, quantity: str, names: tuple[str, str], nominal: float | None, band: tuple[float, float]
     ) -> Check:
         relation = (distance if quantity == "distance" else angle)(*(self.features[name] for name in names))
@@ -186,13 +186,13 @@ class _Trial:
         if quantity == "angle" and nominal is not None and nominal > 90:
             relation = relation.supplement
         nominal = round(relation.nominal, 3) + 0 if nominal is None else nominal
-        unseen = next((f"{name}: {why}" for name in names if (why := self._unseen(name, SEEN_FOR_SIZE))), "")
+        unseen = next((f"{name}: {why}" for name in names if (why := self._why_unseen(name, SEEN_FOR_SIZE))), "")
         reading, seen = None if unseen else relation.reading, min(self.features[name].seen for name in names)
         return Check(" to ".join(names), quantity, nominal + band[0], nominal + band[1], reading, seen, unseen, nominal)
 
-    def _unseen(self, name: str, least: float) -> str:
+    def _why_unseen(self, name: str, min_seen: float) -> str:
         seen, own = self.features[name].seen, self.plan.features[name].least_seen_percent
-        least = own / 100 if own else least
-        if seen >= least:
+        min_seen = own / 100 if own else min_seen
+        if seen >= min_seen:
             return ""
-        return f"only {np.floor(100 * seen):.0f}% was seen, and {least:.0%} is needed" if seen else "it was not seen"
+        return f"only {np.floor(100 * seen):.0f}% was seen, and {min_seen:.0%} is needed" if seen else "it was not seen"

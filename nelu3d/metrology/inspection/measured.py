@@ -39,12 +39,12 @@ class Measured:
 
     @cached_property
     def areas_mm2(self) -> np.ndarray:
-        """Of each vertex."""
+        """Each vertex has a third of the area of its triangles."""
         return np.bincount(self.mesh.triangles.ravel(), np.repeat(self._triangle_areas / 3, 3), len(self.cloud))
 
     @cached_property
     def spacing_mm(self) -> float:
-        """Between neighbouring points. A triangle's longest side is the diagonal of their grid."""
+        """This is the distance between neighbouring points. A triangle's longest side is the diagonal of their grid."""
         some = slice(None, None, 1 + len(self._longest_sides) // 20_000)
         sides, areas = self._longest_sides[some], self._triangle_areas[some]
         return float(np.quantile(sides, 0.4, weights=areas, method="inverted_cdf") / np.sqrt(2))
@@ -55,7 +55,7 @@ class Measured:
 
     @cached_property
     def reliable(self) -> np.ndarray:
-        """False on the mesh's rims and on bridges over steps, where a pixel sees two surfaces at once.
+        """It is false on the mesh's rims and on bridges over steps, where a pixel sees two surfaces at once.
 
         This depends on the mesh alone and never on a deviation, so a defect cannot be taken for an outlier.
         """
@@ -71,17 +71,17 @@ class Measured:
 
     @cached_property
     def near_rim(self) -> np.ndarray:
-        """Where the last points before a hole or a silhouette may curl."""
+        """This marks where the last points before a hole or a silhouette may curl."""
         return self.graph.around(~self.reliable, _RIM_RINGS)
 
     @cached_property
     def sigma_mm(self) -> np.ndarray:
-        """Of each vertex along its normal, with the calibration's share."""
+        """Each vertex's sigma is along its normal, and includes the calibration's share."""
         own_mm = np.full(len(self.cloud), self._roughness_mm) if self.stated_sigma_mm is None else self.stated_sigma_mm
         return np.hypot(own_mm, self.calibration_sigma_mm)
 
     def bias_sigma_mm(self, vertices: np.ndarray) -> float:
-        """Of the mean of these vertices, however many they are."""
+        """Return the sigma of the mean of these vertices, however many they are."""
         shared_mm = 0.0 if self.shared_sigma_mm is None else np.median(self.shared_sigma_mm[vertices])
         # Opposite faces are often wrong in opposite directions, so the errors of a size add, not their variances.
         return float(np.hypot(self.calibration_sigma_mm, np.sqrt(2) * shared_mm))
@@ -91,7 +91,7 @@ class Measured:
         return COVERAGE_FACTOR * self.sigma_mm
 
     def fringe(self, vertices: np.ndarray, uncertain: np.ndarray, near_edge: np.ndarray | bool = False) -> np.ndarray:
-        """Which of these vertices are uncertain all the way to their outline or to an edge, as any scan is.
+        """Mark those of these vertices that are uncertain all the way to their outline or to an edge, as any scan is.
 
         An uncertain spot in the middle of a face is not among them: a pimple or a pit makes one.
         """
@@ -100,14 +100,14 @@ class Measured:
         return self.graph.connected(weak, self.graph.around(border))[vertices]
 
     def sample(self, count: int) -> OrientedPoints:
-        """Reliable points in random order, evenly spread over the area."""
+        """Draw reliable points in random order, evenly spread over the area."""
         among = np.flatnonzero(self.reliable)
         arrival = np.random.default_rng(0).exponential(size=len(among)) / self.areas_mm2[among]
         return self.cloud[among[np.argsort(arrival)[:count]]]
 
     @cached_property
     def _roughness_mm(self) -> float:
-        """For a mesh that states no uncertainty: from how far points stand out of their neighbours."""
+        """Estimate the sigma of a mesh that states none, from how far its points stand out of their neighbours."""
         some = np.flatnonzero(self.reliable)[:: 1 + len(self.cloud) // 20_000]
         links, here = self.graph.links[some], self.cloud[some]
         heights = dot(here.points - links @ self.cloud.points / links.sum(axis=1)[:, None], here.normals)

@@ -16,7 +16,7 @@ def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | Non
 
     unreadable = Refusal(f"{path.name} holds no readable triangles.", "Export the part again as an STL.")
     kind = path.suffix.lower().removeprefix(".")
-    data = _with_clean_text(read_bytes(path), kind)
+    data = _clean_text(read_bytes(path), kind)
     if kind == "ply":
         _require_claimed_size(data, path)
     try:
@@ -43,7 +43,7 @@ def _require_claimed_size(ply: bytes, path: Path) -> None:
         )
 
 
-def _with_clean_text(data: bytes, kind: str) -> bytes:
+def _clean_text(data: bytes, kind: str) -> bytes:
     """Names and comments come in any encoding, and mean nothing to us."""
     if kind == "stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little"):
         return bytes(80) + data[80:]

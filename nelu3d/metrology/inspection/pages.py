@@ -11,7 +11,7 @@ from nelu3d.core.version import VERSION
 from nelu3d.metrology.inspection.deviation_maps import COLOURS
 from nelu3d.metrology.inspection.record import Record, tally, trends
 from nelu3d.metrology.inspection.verdicts import Check, Verdict
-from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shortened
+from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shorten
 
 _COLOURS = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
 _CHECK_COLUMNS = (LEFT, 0.21, 0.42, 0.615, 0.68, 0.845, RIGHT)  # the last four are right edges
@@ -25,7 +25,7 @@ _METHOD = (
 
 
 class _Flow:
-    """Pages that are filled from the top."""
+    """These pages are filled from the top."""
 
     def __init__(self) -> None:
         self.pages: list[Page] = []
@@ -45,7 +45,7 @@ class _Flow:
 
     def paragraph(self, text: str, colour: str = "black", size: float = 9) -> None:
         page = self.room(0.05)
-        self.y -= page.write(LEFT, self.y, shortened(text, 600), size, color=colour) + 0.005
+        self.y -= page.write(LEFT, self.y, shorten(text, 600), size, color=colour) + 0.005
 
     def row(self, cells: Sequence[str], places: Sequence[float], left: int, colour: str = FAINT) -> None:
         """The first `left` cells begin at their places, and the rest end at theirs. Only the first is coloured."""
@@ -53,23 +53,23 @@ class _Flow:
         for index, (cell, x, end) in enumerate(zip(cells, places, [*places[1:], RIGHT], strict=True)):
             style = {"width": end - x - 0.01} if index < left else {"ha": "right"}
             shade = colour if index == 0 or colour == FAINT else "black"
-            heights.append(page.write(x, self.y, shortened(cell, 160), 8.5, color=shade, **style))
+            heights.append(page.write(x, self.y, shorten(cell, 160), 8.5, color=shade, **style))
         self.y -= max(heights) + 0.003
 
 
-def report_pages(records: Sequence[Record], batch: bool, time: datetime) -> list[Page]:
+def draw_report(records: Sequence[Record], batch: bool, time: datetime) -> list[Page]:
     flow = _Flow()
     if batch:
-        _batch(flow, records)
+        _draw_batch(flow, records)
     for record in records:
-        _part(flow, record)
+        _draw_part(flow, record)
     for number, page in enumerate(flow.pages, 1):
         page.write(LEFT, 0.045, f"Inspected {time:%Y-%m-%d %H:%M %z} with nelu3d {VERSION}", 8, color=FAINT)
         page.write(RIGHT, 0.045, f"Page {number} of {len(flow.pages)}", 8, color=FAINT, ha="right")
     return flow.pages
 
 
-def _part(flow: _Flow, record: Record) -> None:
+def _draw_part(flow: _Flow, record: Record) -> None:
     flow.begin("Part inspection", record.verdict, record.provenance.simulated)
     rows, facts = record.provenance.rows, record.facts
     if facts:
@@ -82,7 +82,7 @@ def _part(flow: _Flow, record: Record) -> None:
     for note in record.notes if facts else ():
         flow.paragraph(note, UNSURE)
     if record.pictures:
-        _maps(flow, record)
+        _draw_maps(flow, record)
     if record.checks:
         flow.row(record.HEADINGS, _CHECK_COLUMNS, 3)
     for check, cells in zip(record.checks, record.rows, strict=True):
@@ -95,7 +95,7 @@ def _part(flow: _Flow, record: Record) -> None:
     flow.row([f"Checked by {'_' * 42}", f"Date {'_' * 24}"], (LEFT, RIGHT), 1)
 
 
-def _maps(flow: _Flow, record: Record) -> None:
+def _draw_maps(flow: _Flow, record: Record) -> None:
     page, width = flow.room(0.29), (RIGHT - LEFT) / len(record.pictures)
     for index, picture in enumerate(record.pictures):
         axes = page.add_axes((LEFT + index * width, flow.y - 0.21, width, 0.21))
@@ -111,7 +111,7 @@ def _maps(flow: _Flow, record: Record) -> None:
     flow.y -= 0.28
 
 
-def _batch(flow: _Flow, records: Sequence[Record]) -> None:
+def _draw_batch(flow: _Flow, records: Sequence[Record]) -> None:
     verdict = Verdict.worst(record.verdict for record in records)
     flow.begin("Batch inspection", verdict, any(record.provenance.simulated for record in records))
     flow.paragraph(tally(records), _COLOURS[verdict], 10)
@@ -124,12 +124,12 @@ def _batch(flow: _Flow, records: Sequence[Record]) -> None:
     for checks in trends(records):
         flow.y -= 0.01
         page, first = flow.room(0.14), next(check for check in checks if check)
-        flow.y -= page.write(LEFT, flow.y, f"{shortened(first.title, 80)}, {first.unit}, by part number", 9) + 0.003
-        _trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), first, checks)
+        flow.y -= page.write(LEFT, flow.y, f"{shorten(first.title, 80)}, {first.unit}, by part number", 9) + 0.003
+        _draw_trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), first, checks)
         flow.y -= 0.11
 
 
-def _trend(axes: Axes, first: Check, checks: list[Check | None]) -> None:
+def _draw_trend(axes: Axes, first: Check, checks: list[Check | None]) -> None:
     axes.axhspan(first.lower or 0, first.upper or 0, color=GOOD, alpha=0.1, lw=0)
     for verdict, colour in _COLOURS.items():
         read = [

@@ -18,31 +18,33 @@ MAX_FEATURES = 200
 _DRAWING_WORDS = dict.fromkeys(("flatness_mm", "cylindricity_mm", "sphericity_mm"), "form_mm")
 
 
-def _typed(value: Any) -> Any:
-    """A number as it is typed into a field."""
+def _clean_number(value: Any) -> Any:
+    """Accept a number as it is typed into a field."""
     if isinstance(value, bool):
         raise ValueError("it must be a number")
     return value.strip().lstrip("±").replace(",", ".") if isinstance(value, str) else value
 
 
-def _band(value: Any) -> Any:
+def _parse_band(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         try:
-            return -float(_typed(value)), float(_typed(value))
+            return -float(_clean_number(value)), float(_clean_number(value))
         except (TypeError, ValueError):
             raise ValueError("it must be a number for ±, or two as in [-0.05, 0.1]") from None
     return value
 
 
-def _ordered(band: tuple[float, float]) -> tuple[float, float]:
+def _require_ordered(band: tuple[float, float]) -> tuple[float, float]:
     if band[0] >= band[1]:
         raise ValueError("it must be above 0, or be the lower and the upper deviation, as in [-0.05, 0.1]")
     return band
 
 
-Number = Annotated[float, BeforeValidator(_typed)]
-Limit = Annotated[float, Field(gt=0), BeforeValidator(_typed)]
-Band = Annotated[tuple[Number, Number], BeforeValidator(_band), AfterValidator(_ordered)]  # about the nominal
+Number = Annotated[float, BeforeValidator(_clean_number)]
+Limit = Annotated[float, Field(gt=0), BeforeValidator(_clean_number)]
+Band = Annotated[
+    tuple[Number, Number], BeforeValidator(_parse_band), AfterValidator(_require_ordered)
+]  # about the nominal
 
 
 class _Table(BaseModel):
@@ -120,7 +122,7 @@ class Plan(_Table):
     @classmethod
     def read(cls, path: Path | str) -> "Plan":
         path = Path(path)
-        return cls._checked(parse_document(read_text(path), path).unwrap(), f"The plan {path}")
+        return cls._validate(parse_document(read_text(path), path).unwrap(), f"The plan {path}")
 
     def save(self, path: Path | str, force: bool = False) -> Path:
         with atomic(Path(path), force, PLAN) as draft:
@@ -129,8 +131,8 @@ class Plan(_Table):
 
     @property
     def tables(self) -> dict[str, Any]:
-        """As a person would write them."""
-        return _briefly(self.model_dump(mode="json", exclude_defaults=True))
+        """The tables are as a person would write them."""
+        return _abbreviate(self.model_dump(mode="json", exclude_defaults=True))
 
     @property
     def lines(self) -> list[str]:
@@ -141,7 +143,7 @@ class Plan(_Table):
         return [
             *[f"whole surface: ±{self.tolerance_mm} mm"] * bool(self.tolerance_mm),
             *[f"datums: {', '.join(self.datums)}"] * bool(self.datums),
-            *(f"{name}: {', '.join(_said(*item) for item in table.items() if item[1])}" for name, table in rows),
+            *(f"{name}: {', '.join(_describe(*item) for item in table.items() if item[1])}" for name, table in rows),
         ]
 
     def with_tolerance(self, tolerance_mm: float | str | None) -> "Plan":
@@ -182,10 +184,10 @@ class Plan(_Table):
         )
 
     def _with(self, **changes: Any) -> "Plan":
-        return self._checked(dict(self) | changes, "The plan")
+        return self._validate(dict(self) | changes, "The plan")
 
     @classmethod
-    def _checked(cls, tables: dict, title: str) -> "Plan":
+    def _validate(cls, tables: dict, title: str) -> "Plan":
         try:
             return cls.model_validate(tables)
         except ValidationError as error:
@@ -193,16 +195,16 @@ class Plan(_Table):
             raise Refusal(f"{title} is not right. {' '.join(faults)}") from error
 
 
-def _briefly(value: Any, key: str = "") -> Any:
+def _abbreviate(value: Any, key: str = "") -> Any:
     """An even band is one number."""
     if isinstance(value, dict):
-        return {name: _briefly(each, name) for name, each in value.items()}
+        return {name: _abbreviate(each, name) for name, each in value.items()}
     if isinstance(value, list):
-        return value[1] if "tolerance" in key and value[0] == -value[1] else [_briefly(each) for each in value]
+        return value[1] if "tolerance" in key and value[0] == -value[1] else [_abbreviate(each) for each in value]
     return value
 
 
-def _said(key: str, value: Any) -> str:
+def _describe(key: str, value: Any) -> str:
     words, _, unit = key.rpartition("_")
     return f"{words.replace('_', ' ')} {value} {unit}" if words else value
 

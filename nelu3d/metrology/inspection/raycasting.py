@@ -12,7 +12,7 @@ class Surface:
         self._scene.add_triangles(_tensor(vertices - self._origin), o3d.core.Tensor(triangles.astype(np.uint32)))
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each ray first meets the surface (NaN if it never does), and the triangle there (then -1)."""
+        """Find where each ray first meets the surface (NaN if it never does), and the triangle there (then -1)."""
         rays = np.concatenate(np.broadcast_arrays(origins - self._origin, directions), axis=-1)
         hits = self._scene.cast_rays(_tensor(rays))
         along = hits["t_hit"].numpy()
@@ -20,12 +20,12 @@ class Surface:
         return origins + along[..., None] * directions, hits["primitive_ids"].numpy().astype(np.int32)
 
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The nearest point of the surface to each point, and the triangle there."""
+        """Find the nearest point of the surface to each point, and the triangle there."""
         found = self._scene.compute_closest_points(_tensor(points - self._origin))
         return found["points"].numpy() + self._origin, found["primitive_ids"].numpy().astype(np.int32)
 
     def encloses(self, points: np.ndarray) -> np.ndarray:
-        """Meaningful for a closed surface only."""
+        """This is meaningful for a closed surface only."""
         return self._scene.compute_occupancy(_tensor(points - self._origin), nsamples=3).numpy() > 0
 
 

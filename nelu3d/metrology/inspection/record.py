@@ -34,14 +34,14 @@ class Provenance:
     @classmethod
     def of(cls, report: dict, source: str, part: str, operator: str) -> "Provenance":
         capture, calibration = report.get("capture") or {}, report.get("calibration") or {}
-        devices, scanned = capture.get("rig") or {}, _time(capture.get("time"))
-        rig, kept_as, verification = _in_workspace(calibration.get("id"), scanned)
+        devices, scanned = capture.get("rig") or {}, _parse_time(capture.get("time"))
+        rig, kept_as, verification = _look_up_rig(calibration.get("id"), scanned)
         cautions = list(report.get("warnings", ()))
         if verification and not verification.passed:
             cautions.append("The rig failed its last verification.")
         if verification and verification.calibration != kept_as:
             cautions.append("The last verification was of another calibration.")
-        made = _time(calibration.get("created"))
+        made = _parse_time(calibration.get("created"))
         return cls(
             part or capture.get("part") or source,
             operator or capture.get("operator", ""),
@@ -72,14 +72,14 @@ class Provenance:
         return {name: text or _UNKNOWN for name, text in rows.items()}
 
 
-def _time(text: str | None) -> datetime | None:
+def _parse_time(text: str | None) -> datetime | None:
     with suppress(TypeError, ValueError):
         return datetime.fromisoformat(text or "").astimezone()
     return None
 
 
-def _in_workspace(calibration_id: str | None, scanned: datetime | None) -> tuple[str, str, VerificationRecord | None]:
-    """The rig that owns a calibration, the calibration's name there, and the rig's last verification before a time."""
+def _look_up_rig(calibration_id: str | None, scanned: datetime | None) -> tuple[str, str, VerificationRecord | None]:
+    """Find the rig that owns a calibration, the calibration's name there, and the last verification before a time."""
     home = workspace_home()
     for file in home.glob("calibrations/[!.]*/[!.]*/calibration.nelu") if calibration_id else ():
         with suppress(Refusal):  # a damaged one
@@ -137,7 +137,7 @@ def tally(records: Sequence[Record]) -> str:
 
 
 def trends(records: Sequence[Record]) -> list[list[Check | None]]:
-    """For each check of the plan, its outcome on each part."""
+    """List, for each check of the plan, its outcome on each part."""
     planned = [[check for check in record.checks if check.upper is not None] for record in records]
     return [[checks[index] if checks else None for checks in planned] for index in range(max(map(len, planned)))]
 

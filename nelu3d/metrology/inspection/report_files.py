@@ -51,13 +51,13 @@ def report_kind(out: Path) -> Kind:
 
 
 def save_report(folder: Path, records: Sequence[Record], batch: bool, force: bool) -> Path:
-    from nelu3d.metrology.inspection.pages import report_pages
+    from nelu3d.metrology.inspection.pages import draw_report
     from nelu3d.metrology.pdf import write_pdf
 
-    time, parts = datetime.now().astimezone(), [_part(record) for record in records]
+    time, parts = datetime.now().astimezone(), [_part_to_json(record) for record in records]
     if report_kind(folder) is PDF:
         with atomic(folder, force, PDF) as draft:
-            write_pdf(draft, report_pages(records, batch, time))
+            write_pdf(draft, draw_report(records, batch, time))
         return folder
     about = {"version": VERSION, "inspected": time.isoformat(timespec="seconds"), "plan": records[0].plan.tables}
     whole = {"verdict": Verdict.worst(record.verdict for record in records), "parts": parts} if batch else parts[0]
@@ -65,11 +65,11 @@ def save_report(folder: Path, records: Sequence[Record], batch: bool, force: boo
         draft.mkdir()
         write_json(draft / INSPECTION, whole | about)
         _write_csv(draft / "features.csv", parts)
-        write_pdf(draft / "report.pdf", report_pages(records, batch, time))
+        write_pdf(draft / "report.pdf", draw_report(records, batch, time))
     return folder
 
 
-def _part(record: Record) -> dict[str, Any]:
+def _part_to_json(record: Record) -> dict[str, Any]:
     made = record.provenance
     return {
         "verdict": record.verdict,
@@ -85,11 +85,11 @@ def _part(record: Record) -> dict[str, Any]:
         "notes": record.notes,
         "deviation": record.facts,
         "cad_from_scan": None if record.cad_from_scan is None else record.cad_from_scan.round(9).tolist(),
-        "checks": [_check(check) for check in record.checks],
+        "checks": [_check_to_json(check) for check in record.checks],
     }
 
 
-def _check(check: Check) -> dict[str, Any]:
+def _check_to_json(check: Check) -> dict[str, Any]:
     value = check.reading and check.reading.value
     cells = {column: value if column == "value" else getattr(check, column) for column in _CHECK_COLUMNS}
     return {column: round(float(cell), 4) + 0 if isinstance(cell, float) else cell for column, cell in cells.items()}

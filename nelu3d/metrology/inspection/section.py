@@ -50,7 +50,7 @@ class Section:
         return {"Section": f"{self.axis} = {self.level_mm:z.2f} mm"} | extents
 
     def save(self, path: Path | str, force: bool = False) -> Path:
-        """A CSV file with one row for each short line."""
+        """Write a CSV file with one row for each short line."""
         with atomic(Path(path), force, _TABLE) as draft, draft.open("w", encoding="ascii", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(["of", *(f"{axis}{end}_mm" for end in (1, 2) for axis in self.axes)])

@@ -6,7 +6,7 @@ import scipy
 from nelu3d.core.errors import Refusal
 from nelu3d.geometry.primitives import Form, Shape
 from nelu3d.geometry.vectors import dot, length, unit
-from nelu3d.metrology.inspection.deviation import Deviation, against
+from nelu3d.metrology.inspection.deviation import Deviation, measure_from_cad
 from nelu3d.metrology.inspection.faces import Face
 from nelu3d.metrology.inspection.measured import Measured
 from nelu3d.metrology.inspection.raycasting import Surface
@@ -19,8 +19,8 @@ _FORMS: tuple[Form, ...] = ("plane", "cylinder", "sphere")
 _DEFECT_HEIGHT = 0.04  # of the scan's size; with no model, anything taller is taken to be designed
 
 
-def over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, float]:
-    """The vertices that measure a face of the model, however far it has moved, and the share of it that they cover."""
+def select_over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, float]:
+    """Find the vertices that measure a face of the model, however far it has moved, and the share that they cover."""
     measured, cad, scan, shape = deviation.measured, face.cad, deviation.placed, face.shape
     graph, edge_mm, heights_mm = measured.graph, measured.edge_mm, shape.heights(scan.points)
 
@@ -44,7 +44,7 @@ def over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, float]:
         return tested[:0], 0.0
     pieces = graph.pieces(candidates)
     tested = np.union1d(tested[:: 1 + len(tested) // 5000], tested[np.unique(pieces[tested], return_index=True)[1]])
-    off_mm, triangle = against(cad, scan[tested], edge_mm)
+    off_mm, triangle = measure_from_cad(cad, scan[tested], edge_mm)
     seeds[tested], strays[tested] = face.triangles[triangle], np.abs(off_mm) > edge_mm
     # The floor of a pit may be cut off from the face, and nearer to another. Unlike a neighbour, it ends on the face.
     pits = np.setdiff1d(pieces[strays], pieces[graph.around(beside)])
@@ -60,8 +60,8 @@ def over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, float]:
     return vertices, float(seen.mean()) if len(seen) else 0.0
 
 
-def grown(measured: Measured, point_mm: np.ndarray, kind: str | None) -> tuple[np.ndarray, Shape]:
-    """With no model: the vertices of the plane, cylinder or sphere that spreads farthest from the point."""
+def grow_feature(measured: Measured, point_mm: np.ndarray, kind: str | None) -> tuple[np.ndarray, Shape]:
+    """Without a model, find the vertices of the plane, cylinder or sphere that spreads farthest from the point."""
     forms = [form for form in _FORMS if kind in (None, form) or (kind, form) == ("hole", "cylinder")]
     away_mm = np.where(measured.reliable, length(measured.cloud.points - point_mm), np.inf)
     normals = unit(measured.graph.links @ (measured.graph.links @ measured.cloud.normals))
@@ -80,7 +80,7 @@ def grown(measured: Measured, point_mm: np.ndarray, kind: str | None) -> tuple[n
             f"There is no {kind or 'plane, cylinder or sphere'} at that point.", "Click well inside a larger face."
         )
     _, core, shape = best
-    return np.flatnonzero(_with_defects(measured, core, shape, _DEFECT_HEIGHT * size_mm)), shape
+    return np.flatnonzero(_add_defects(measured, core, shape, _DEFECT_HEIGHT * size_mm)), shape
 
 
 def _spread(
@@ -110,10 +110,10 @@ def _spread(
     return (region, shape) if form == "plane" or (close and bend > 0.02 and len(points) > 3 * MIN_POINTS) else None
 
 
-def _with_defects(measured: Measured, core: np.ndarray, shape: Shape, tallest_mm: float) -> np.ndarray:
+def _add_defects(measured: Measured, core: np.ndarray, shape: Shape, max_height_mm: float) -> np.ndarray:
     """Add the low things that the core surrounds, and keep clear of the rounded edges of everything else."""
     graph, cloud = measured.graph, measured.cloud
-    tall = np.abs(shape.heights(cloud.points)) > tallest_mm
+    tall = np.abs(shape.heights(cloud.points)) > max_height_mm
     steep = dot(shape.normals(cloud.points), cloud.normals) < _WALL_COSINE
     others = graph.connected(~core, tall)
     # A bump at the face's edge touches the other faces too. Unlike a fillet, it borders mostly on the core.

@@ -21,7 +21,7 @@ _CLAY = 200
 
 
 def read_source(path: Path) -> tuple[Result | Whole | None, Mesh, dict]:
-    """What was stored, its mesh and its report."""
+    """Return what was stored, its mesh and its report."""
     if path.name == _MESH and (path.parent / REPORT).is_file():
         path = path.parent
     if path.is_file():
@@ -38,7 +38,7 @@ def read_source(path: Path) -> tuple[Result | Whole | None, Mesh, dict]:
 
 
 def parts_in(folder: Path) -> list[Path]:
-    """Empty unless this is a folder of parts. One that is damaged is listed too, so that the batch cannot pass."""
+    """List the parts, if this is a folder of them. A damaged one is listed too, so that the batch cannot pass."""
     if not folder.is_dir() or (folder / _MESH).is_file() or (folder / "result").is_dir():
         return []
     signs = (_MESH, REPORT, "points.ply", "depth.tiff", "preview.png", "scan.json", "result")
@@ -61,7 +61,7 @@ def _read_mesh(path: Path) -> Mesh:
 
 
 def bare_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:
-    """Grey, and with the normals of its triangles."""
+    """Make a grey mesh, with the normals of its triangles."""
     normals = vertex_normals(vertices, triangles)
     colours = np.full(vertices.shape, _CLAY, np.uint8)
     return Mesh(vertices.astype(np.float32), normals.astype(np.float32), colours, triangles.astype(np.int32))

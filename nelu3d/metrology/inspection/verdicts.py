@@ -47,14 +47,14 @@ class Check:
 
     @property
     def reason(self) -> str:
-        """For a check that was not measured."""
+        """Only a check that was not measured has a reason."""
         if self.verdict is not Verdict.not_measured:
             return ""
         return self.lacking or "the gap between the value and its limit is smaller than the uncertainty"
 
     @property
     def uncertainty(self) -> float | None:
-        """Towards the limit that decides."""
+        """This is the uncertainty towards the limit that decides."""
         if not (reading := self.reading) or self.upper is None:
             return None
         downwards = self.lower is not None and abs(reading.value - self.lower) < abs(reading.value - self.upper)
@@ -66,54 +66,54 @@ class Check:
         return f"{self.feature}: {self.quantity}"
 
 
-def capable(doubt_mm: np.ndarray, limit_mm: float) -> np.ndarray:
+def is_capable(uncertainty_mm: np.ndarray, limit_mm: float) -> np.ndarray:
     """A gauge should be four times as fine as the tolerance. Twice will do, if the scan as a whole is no better."""
-    return doubt_mm <= np.clip(WEAK * np.median(doubt_mm[::7]), limit_mm / 4, limit_mm / 2)
+    return uncertainty_mm <= np.clip(WEAK * np.median(uncertainty_mm[::7]), limit_mm / 4, limit_mm / 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Arrays have a value for each of the vertices."""
+    """Every point of a surface must keep this tolerance. Arrays have a value for each of the vertices."""
 
     measured: Measured
     vertices: np.ndarray
     deviation_mm: np.ndarray
-    doubt_mm: np.ndarray  # at 95%
+    uncertainty_mm: np.ndarray  # at 95%
     limit_mm: float
     near_edge: np.ndarray | bool = False  # of the model
 
     @cached_property
-    def telling(self) -> np.ndarray:
-        """The points that must prove themselves in tolerance. The others count as unseen."""
-        fringe = self.measured.fringe(self.vertices, ~capable(self.doubt_mm, self.limit_mm), self.near_edge)
+    def must_conform(self) -> np.ndarray:
+        """Mark the points that must prove themselves in tolerance. The others count as unseen."""
+        fringe = self.measured.fringe(self.vertices, ~is_capable(self.uncertainty_mm, self.limit_mm), self.near_edge)
         allowed_mm = self.limit_mm + self.measured.spacing_mm * self.near_edge  # which the scanner rounds
         reads_out = (np.abs(self.deviation_mm) > allowed_mm) & ~self.measured.near_rim[self.vertices]
         return ~fringe | reads_out
 
     @cached_property
     def worst(self) -> int:
-        """The point that best proves the surface bad, or else the one that is furthest from proving it good."""
+        """Find the point that best proves the surface bad, or else the one that is furthest from proving it good."""
         size_mm = np.abs(self.deviation_mm)
-        if (least_mm := size_mm - self._inward_doubt_mm).max() > self.limit_mm:
-            return int(least_mm.argmax())
-        return int(np.where(self.telling, size_mm + self.doubt_mm, 0).argmax())
+        if (min_mm := size_mm - self._inward_uncertainty_mm).max() > self.limit_mm:
+            return int(min_mm.argmax())
+        return int(np.where(self.must_conform, size_mm + self.uncertainty_mm, 0).argmax())
 
     @property
     def reading(self) -> Reading | None:
-        if not self.telling.any():
+        if not self.must_conform.any():
             return None
         value = float(self.deviation_mm[self.worst])
-        outwards, inwards = float(self.doubt_mm[self.worst]), float(self._inward_doubt_mm[self.worst])
+        outwards, inwards = float(self.uncertainty_mm[self.worst]), float(self._inward_uncertainty_mm[self.worst])
         below, above = (inwards, outwards) if value > 0 else (outwards, inwards)
         return Reading(value, value - below, value + above)
 
     @cached_property
-    def _inward_doubt_mm(self) -> np.ndarray:
+    def _inward_uncertainty_mm(self) -> np.ndarray:
         """Among many points a few lie two sigmas out by chance. By Simes's test, fewer must lie further to fail it."""
-        sigmas = COVERAGE_FACTOR * (np.abs(self.deviation_mm) - self.limit_mm) / self.doubt_mm
+        sigmas = COVERAGE_FACTOR * (np.abs(self.deviation_mm) - self.limit_mm) / self.uncertainty_mm
         ranked = np.sort(sigmas[sigmas > COVERAGE_FACTOR])[::-1]
         if not len(ranked):
-            return self.doubt_mm
+            return self.uncertainty_mm
         chances = scipy.special.ndtr(-COVERAGE_FACTOR) * np.arange(1, len(ranked) + 1) / len(sigmas)
         needed = -scipy.special.ndtri(chances)
-        return self.doubt_mm * needed[ranked > needed].min(initial=needed[0]) / COVERAGE_FACTOR
+        return self.uncertainty_mm * needed[ranked > needed].min(initial=needed[0]) / COVERAGE_FACTOR
