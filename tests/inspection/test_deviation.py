@@ -48,7 +48,7 @@ def test_a_model_that_is_nothing_like_the_scan_is_refused():
         compare(parts.scan(parts.bracket(), OBLIQUE).mesh, CadModel("part", *parts.pebble()))
 
 
-@pytest.mark.parametrize(("scale", "doubt"), [(1.3, "is another part"), ([-1, 1, 1], "other-handed")])
+@pytest.mark.parametrize(("scale", "caution"), [(1.3, "is another part"), ([-1, 1, 1], "other-handed")])
 def test_a_similar_model_gets_a_map_and_a_caution(scale, caution):
     vertices, triangles = parts.pebble()
     assert (

@@ -92,7 +92,7 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
 
 
 @pytest.mark.parametrize(
-    ("x", "radius", "off_mm", "doubt_mm", "verdict"),
+    ("x", "radius", "off_mm", "uncertainty_mm", "verdict"),
     [
         (50, 2, 0.9, 1.2, "not measured"),  # a pimple, whose own slopes make it uncertain
         (50, 2, -0.2, 1, "not measured"),  # a pit, too narrow to see into
