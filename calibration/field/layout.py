@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.calibration.field.evidence import Slice
+from nelu3d.calibration.field.ray_equations import Slice
 from nelu3d.calibration.light.stops import Stops
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
 
-_FINEST_TEXEL_PX = 0.6
+_MIN_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)
 _NODE_STEP = 12  # samples between the points that are projected exactly
 _TRIAL_SIDE = 800  # samples
@@ -31,7 +31,7 @@ class Layout:
 
     @property
     def aspect(self) -> float:
-        """A texel's length along v, over its width."""
+        """The aspect is a texel's length along v, over its width."""
         width_mm, length_mm = np.linalg.norm(self.middle_from_sample[:, :2], axis=0)
         return float(self.stretch * length_mm / width_mm)
 
@@ -56,22 +56,22 @@ class Layout:
         return part
 
 
-def lay_out(stops: Stops, most_texels: float = np.inf, margin: float = 0.0) -> Layout:
+def lay_out(stops: Stops, max_texels: float = np.inf, margin: float = 0.0) -> Layout:
     """`margin` is the share of the field's length that is added at each end of the stripes."""
-    across, stretch = _stripes(stops)
+    across, stretch = _find_stripes(stops)
     axes = np.column_stack([across, (-across[1], across[0])])
     seen = np.vstack(list(stops.outlines.values()))[:, :2] @ axes
     extent_mm = np.ptp(seen, axis=0) * [1, 1 + 2 * margin]
-    step_mm = stops.bundle.pixel_mm * np.array([_FINEST_TEXEL_PX, 1 if stretch > 1 else _FINEST_TEXEL_PX])
-    most_texels = min(most_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
-    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / most_texels), 1)
+    step_mm = stops.bundle.pixel_mm * np.array([_MIN_TEXEL_PX, 1 if stretch > 1 else _MIN_TEXEL_PX])
+    max_texels = min(max_texels, stops.settings.most_texels, _MAX_VALUES / stops.photographs.channels)
+    step_mm *= max(np.sqrt(np.prod(extent_mm / step_mm) / stretch / max_texels), 1)
     columns, rows = np.ceil(extent_mm / step_mm / [1, stretch]).astype(int).tolist()
     corner_mm = (seen.min(0) + seen.max(0) - extent_mm) / 2
     return Layout(np.column_stack([axes * step_mm, axes @ corner_mm]), columns, rows, stretch)
 
 
-def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
-    """The direction in which the light changes most, and over how many pixels it may be averaged at right angles.
+def _find_stripes(stops: Stops) -> tuple[np.ndarray, int]:
+    """Find the direction in which the light changes most, and over how many pixels it may be averaged across that.
 
     Two stops share their light but not their noise, so products of the two measure the light alone.
     """
@@ -82,13 +82,12 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
     def maps_of(stop: int) -> tuple[np.ndarray, np.ndarray]:
         light = stops.light(stop)
-        return light.mixed_down(), light.weight * light.sound()
+        return light.mix_down(), light.weight * light.sound()
 
     def picture(stop: int, axes: np.ndarray) -> np.ndarray:
         step = axes * pixel_mm
-        part = Layout(np.column_stack([step, centre_mm - step.sum(1) * side / 2]), side, side, 1).slice(
-            stops, stop, *maps[stop]
-        )
+        layout = Layout(np.column_stack([step, centre_mm - step.sum(1) * side / 2]), side, side, 1)
+        part = layout.slice(stops, stop, *maps[stop])
         part.colour[part.weight == 0] = np.nan
         return part.colour
 
@@ -120,7 +119,7 @@ def _stripes(stops: Stops) -> tuple[np.ndarray, int]:
 
 
 @inlined
-def _between(nodes: np.ndarray, row: int, column: int, part: int) -> float:
+def _interpolate(nodes: np.ndarray, row: int, column: int, part: int) -> float:
     y, x, one = uint64(row // _NODE_STEP), uint64(column // _NODE_STEP), uint64(1)
     down, across = float32(row % _NODE_STEP / _NODE_STEP), float32(column % _NODE_STEP / _NODE_STEP)
     top = nodes[y, x, part] + across * (nodes[y, x + one, part] - nodes[y, x, part])
@@ -144,21 +143,19 @@ def _resample(
     pixels = np.empty((stretch, 2), np.float32)
     for row in range(start, stop):
         for column in range(weight.shape[1]):
-            least = float32(np.inf)
+            min_weight = float32(np.inf)
             # Every sample counts alike, or a slanted stripe would be read off centre.
             for sample in range(stretch):
-                x, y = (
-                    _between(nodes, row * stretch + sample, column, 0),
-                    _between(nodes, row * stretch + sample, column, 1),
-                )
+                x = _interpolate(nodes, row * stretch + sample, column, 0)
+                y = _interpolate(nodes, row * stretch + sample, column, 1)
                 pixels[sample, 0], pixels[sample, 1], inside = x, y, 1 <= x < width - 2 and 1 <= y < height - 2
-                least = min(least, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
-                if least == 0:
+                min_weight = min(min_weight, image_weight[uint64(y + 0.5), uint64(x + 0.5)] if inside else float32(0))
+                if min_weight == 0:
                     break
-            if least == 0:
+            if min_weight == 0:
                 continue
-            weight[row, column] = least * stretch
-            along[row, column] = _between(nodes, row * stretch + stretch // 2, column, 2)
+            weight[row, column] = min_weight * stretch
+            along[row, column] = _interpolate(nodes, row * stretch + stretch // 2, column, 2)
             for sample in range(stretch):
                 x, y = pixels[sample, 0], pixels[sample, 1]
                 across, down = cubic_weights(x - np.floor(x)), cubic_weights(y - np.floor(y))

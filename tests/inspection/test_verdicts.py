@@ -11,9 +11,8 @@ from nelu3d import Inspection, Plan
 from nelu3d.core.whole import Whole
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import Measured
-from nelu3d.metrology.inspection.profile import Profile
 from nelu3d.metrology.inspection.sources import bare_mesh
-from nelu3d.metrology.inspection.verdicts import Check
+from nelu3d.metrology.inspection.verdicts import Check, Profile
 from tests.inspection import parts
 from tests.inspection.specimens import View, all_round, block, bump, checks, housing, plan, shifted
 
@@ -93,7 +92,7 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
 
 
 @pytest.mark.parametrize(
-    ("x", "radius", "off_mm", "doubt_mm", "verdict"),
+    ("x", "radius", "off_mm", "uncertainty_mm", "verdict"),
     [
         (50, 2, 0.9, 1.2, "not measured"),  # a pimple, whose own slopes make it uncertain
         (50, 2, -0.2, 1, "not measured"),  # a pit, too narrow to see into
@@ -106,11 +105,11 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
         (0, 9, 0.5, 1, "not measured"),
     ],
 )
-def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, doubt_mm, verdict):
+def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, uncertainty_mm, verdict):
     points = np.indices((100, 100, 1)).reshape(3, -1).T
     measured = Measured(bare_mesh(points, Delaunay(points[:, :2]).simplices))
     judged, spot = np.flatnonzero(measured.reliable), np.linalg.norm(points - [x, 50, 0], axis=1) < radius
-    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, doubt_mm, 0.02)[judged], 0.4)
+    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, uncertainty_mm, 0.02)[judged], 0.4)
     assert Check("", "", -0.4, 0.4, profile.reading).verdict == verdict
 
 

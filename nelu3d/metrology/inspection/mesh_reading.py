@@ -10,18 +10,13 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 
 
-def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices and triangles of an STL, OBJ, PLY or GLB file, with all its parts in their places."""
-    return read_coloured(path)[:2]
-
-
-def read_coloured(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """The same, and the vertices' RGB colours if it has any."""
+def read_triangles(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Read the vertices, triangles and any RGB colours of an STL, OBJ, PLY or GLB file, with its parts in place."""
     import trimesh
 
     unreadable = Refusal(f"{path.name} holds no readable triangles.", "Export the part again as an STL.")
     kind = path.suffix.lower().removeprefix(".")
-    data = _with_clean_text(read_bytes(path), kind)
+    data = _clean_text(read_bytes(path), kind)
     if kind == "ply":
         _require_claimed_size(data, path)
     try:
@@ -48,7 +43,7 @@ def _require_claimed_size(ply: bytes, path: Path) -> None:
         )
 
 
-def _with_clean_text(data: bytes, kind: str) -> bytes:
+def _clean_text(data: bytes, kind: str) -> bytes:
     """Names and comments come in any encoding, and mean nothing to us."""
     if kind == "stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little"):
         return bytes(80) + data[80:]

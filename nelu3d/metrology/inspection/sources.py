@@ -12,17 +12,16 @@ from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.whole import Whole, is_whole
-from nelu3d.geometry.mesh import weld
-from nelu3d.geometry.vectors import unit
+from nelu3d.geometry.mesh import vertex_normals, weld
 from nelu3d.metrology.inspection.export import FORMATS
-from nelu3d.metrology.inspection.mesh_reading import read_coloured
+from nelu3d.metrology.inspection.mesh_reading import read_triangles
 
 _MESH = "mesh.ply"
 _CLAY = 200
 
 
 def read_source(path: Path) -> tuple[Result | Whole | None, Mesh, dict]:
-    """What was stored, its mesh and its report."""
+    """Return what was stored, its mesh and its report."""
     if path.name == _MESH and (path.parent / REPORT).is_file():
         path = path.parent
     if path.is_file():
@@ -39,7 +38,7 @@ def read_source(path: Path) -> tuple[Result | Whole | None, Mesh, dict]:
 
 
 def parts_in(folder: Path) -> list[Path]:
-    """Empty unless this is a folder of parts. One that is damaged is listed too, so that the batch cannot pass."""
+    """List the parts, if this is a folder of them. A damaged one is listed too, so that the batch cannot pass."""
     if not folder.is_dir() or (folder / _MESH).is_file() or (folder / "result").is_dir():
         return []
     signs = (_MESH, REPORT, "points.ply", "depth.tiff", "preview.png", "scan.json", "result")
@@ -52,7 +51,7 @@ def _read_mesh(path: Path) -> Mesh:
         raise Refusal(f"{path.name} is not a mesh file.", "Name a result's folder, or a PLY, STL, OBJ or GLB file.")
     with suppress(ValueError, OSError):
         return Mesh.read_ply(path)
-    vertices, triangles, colours = read_coloured(path)
+    vertices, triangles, colours = read_triangles(path)
     if kind == "glb":  # from metres, y up and linear colours
         vertices = vertices * [1000, -1000, -1000]
         colours = None if colours is None else (255 * (colours / 255) ** (1 / 2.2)).astype(np.uint8)
@@ -62,9 +61,7 @@ def _read_mesh(path: Path) -> Mesh:
 
 
 def bare_mesh(vertices: np.ndarray, triangles: np.ndarray) -> Mesh:
-    """Grey, and with the normals of its triangles."""
-    first, second, third = vertices[triangles.T]
-    doubled = np.cross(second - first, third - first).repeat(3, axis=0)
-    normals = unit(np.column_stack([np.bincount(triangles.ravel(), part, len(vertices)) for part in doubled.T]))
+    """Make a grey mesh, with the normals of its triangles."""
+    normals = vertex_normals(vertices, triangles)
     colours = np.full(vertices.shape, _CLAY, np.uint8)
     return Mesh(vertices.astype(np.float32), normals.astype(np.float32), colours, triangles.astype(np.int32))
