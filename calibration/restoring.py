@@ -16,7 +16,7 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.drift.following import _cut_tiles
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.locating import Located, locate
-from nelu3d.reconstruction.drift.motion import Motion, fit_motion
+from nelu3d.reconstruction.drift.motion import ProjectorMotion, fit_motion
 from nelu3d.reconstruction.drift.tiles import SIDE
 from nelu3d.reconstruction.field.calibration import Calibration
 
@@ -52,7 +52,7 @@ class LitBoard:
         return cls(points_mm, located)
 
 
-def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: float) -> Motion:
+def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: float) -> ProjectorMotion:
     """Refuses if the light has done anything but move."""
     rays, w, sigmas, contrasts = (
         np.concatenate([getattr(each.located, name) for each in boards]) for name in ("rays", "w", "sigma", "contrast")
@@ -73,12 +73,12 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
     raise Refusal(cause, "Undo that, or calibrate again.", Action.calibrate)
 
 
-def has_moved(motion: Motion, calibration: Calibration, limit_mm: float) -> bool:
+def has_moved(motion: ProjectorMotion, calibration: Calibration, limit_mm: float) -> bool:
     """By more than a pose's own error. To correct for less would only add that error."""
     return motion.seen_mm > max(limit_mm / 2, 2 * calibration.summary.repeatability_mm)
 
 
-def restored(calibration: Calibration, motion: Motion) -> Calibration:
+def restored(calibration: Calibration, motion: ProjectorMotion) -> Calibration:
     moved = calibration.moved(motion.calibrated_from_camera)
     anew = {"id": uuid.uuid4().hex[:12], "created": datetime.now(UTC), "restored_from": calibration.summary.id}
     return replace(moved, summary=moved.summary.model_copy(update=anew))

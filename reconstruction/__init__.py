@@ -1,1 +1,1 @@
-"""From a capture and a calibration to a surface."""
+"""The engine turns photographs and a calibration into a surface. `pipeline.py` lists the steps and their folders."""

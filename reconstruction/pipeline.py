@@ -26,8 +26,8 @@ from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.estimate import Estimate
-from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup, measure_where_agreed
+from nelu3d.reconstruction.meshing.scan_result import finish
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, fit_black_level, require_unblended
@@ -47,7 +47,7 @@ def reconstruct(
     settings: Settings = DEFAULTS,
     drift: Drift | None = None,
 ) -> Result:
-    """`on_preview` gets the fast solve's result while the slower stages are still to come.
+    """Reconstruct one scan. `on_preview` gets the fast solve's result while the slower stages are still to come.
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
@@ -91,7 +91,7 @@ def prepare_scene(
     settings: Settings = DEFAULTS,
     drift: Drift | None = None,
 ) -> Scene:
-    """The scene that every method starts from. Its calibration follows the projector's drift.
+    """Build the scene that every method starts from. Its calibration follows the projector's drift.
 
     `drift` is given if it has been measured already, and `calibration` has been corrected for it.
     """

@@ -13,12 +13,12 @@ from nelu3d.reconstruction.stereo.matching import match
 from nelu3d.reconstruction.stereo.screening import SURE_UNIQUENESS
 
 _SIDE_PX = 250  # of the binned image, roughly
-_SAME_DEPTH_STEPS = 3
+_SAME_DEPTH_STEPS = 3  # steps of the search within which a match is the empty scene's
 
 
 @dataclass(frozen=True)
 class Range:
-    """Shares of the image, counting only the lit pixels that are not background."""
+    """Each field is a share of the image, counting only the lit pixels that are not background."""
 
     near: float
     inside: float

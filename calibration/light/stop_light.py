@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.reconstruction.observations.noise import Noise
 from nelu3d.reconstruction.observations.normalised import Observations
 
@@ -39,7 +39,7 @@ class StopLight:
         unusable = observations.white_clipped() | (ratio < _MIN_SIGNAL_TO_NOISE)
         clipped = reduce(np.maximum, capture.patterns) >= capture.clip_level
         if clipped.any():
-            unusable |= binned(np.atleast_3d(clipped).max(2).astype(np.float32), binning) > 0
+            unusable |= bin_pixels(np.atleast_3d(clipped).max(2).astype(np.float32), binning) > 0
         edges, weight = cv2.dilate(edges.view(np.uint8), None).view(np.bool_), ratio**2
         np.minimum(weight, _EDGE_WEIGHT, out=weight, where=edges)
         weight *= cv2.dilate(unusable.view(np.uint8), None) == 0

@@ -18,7 +18,7 @@ from nelu3d.core.board_print import DICTIONARIES, charuco_layout, printed_square
 from nelu3d.core.capture import Capture, white_path
 from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import FrameFault, require_demosaicked
-from nelu3d.core.images import binned, infer_clip_level, read_image
+from nelu3d.core.images import bin_pixels, infer_clip_level, read_image
 
 MIN_MARKERS = 4
 MAX_COLUMNS = 60  # that are tried when the given counts are far off
@@ -188,7 +188,7 @@ def _is_blank(grey: np.ndarray) -> bool:
     """Whether nothing stands out from the noise."""
     if min(grey.shape) < 8:
         return True
-    low, high = np.percentile(binned(grey, 8), [0.5, 99.5])
+    low, high = np.percentile(bin_pixels(grey, 8), [0.5, 99.5])
     return bool(high - low <= 2 * np.median(np.abs(np.diff(grey[::8]))))
 
 

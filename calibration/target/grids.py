@@ -11,7 +11,7 @@ from nelu3d.calibration.target.refinement import CHESSBOARD_EDGES, refine
 from nelu3d.calibration.target.saddles import chessboard_lattice
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 
 FIRST_TRY_PX = 900  # the longer side of the first attempt
 MIN_PART, MIN_PART_POINTS = 0.2, 12  # of a board that is only partly seen
@@ -53,7 +53,7 @@ def measure_grid(grey: np.ndarray, kind: str, expected: int, camera: CameraModel
     for factor in [first, 2 * first, *(first >> halvings for halvings in range(1, first.bit_length()))]:
         if min(grey.shape) < 24 * factor:
             continue
-        small = cv2.sqrt(cv2.max(binned(grey, factor), 0.0))  # evens out both the light and the noise
+        small = cv2.sqrt(cv2.max(bin_pixels(grey, factor), 0.0))  # evens out both the light and the noise
         lattice = (chessboard_lattice if chessboard else circle_lattice)(small)
         if lattice and len(lattice) > (len(best) if best else 0):
             best = Lattice(lattice.cells, (lattice.pixels + 0.5) * factor - 0.5)

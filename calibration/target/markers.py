@@ -5,7 +5,7 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import charuco_layout, marker_squares, printed_squares
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 
 FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
 SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
@@ -37,7 +37,7 @@ def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np
     best = np.zeros(0, int), np.zeros((0, 4, 2))
     factor = -(-max(grey.shape) // FIRST_TRY_PX)
     while factor and min(grey.shape) >= 32 * factor:
-        quads, ids, _ = detector.detectMarkers(_evenly_lit(binned(grey, factor)))
+        quads, ids, _ = detector.detectMarkers(_evenly_lit(bin_pixels(grey, factor)))
         if len(quads) > len(best[0]):
             corners = np.reshape(quads, (-1, 4, 2)).astype(float)
             best = ids.ravel(), (corners + 0.5) * factor - 0.5
@@ -50,7 +50,7 @@ def find_markers(grey: np.ndarray, dictionary: cv2.aruco.Dictionary) -> tuple[np
 
 def _evenly_lit(grey: np.ndarray) -> np.ndarray:
     """Eight bits, with the paper near white everywhere: a projector lights the board's rim poorly."""
-    paper = cv2.blur(cv2.dilate(binned(grey, 8), np.ones((7, 7), np.uint8)), (5, 5))
+    paper = cv2.blur(cv2.dilate(bin_pixels(grey, 8), np.ones((7, 7), np.uint8)), (5, 5))
     paper = np.maximum(paper, max(0.1 * float(np.percentile(paper, 95)), 1e-6))
     return cv2.convertScaleAbs(grey / cv2.resize(paper, grey.shape[::-1]), alpha=220)
 

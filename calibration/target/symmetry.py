@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from nelu3d.calibration.target.mapping import quadratic_terms, sample
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 
 SQUARE_PX = 80  # larger squares are binned
 SMOOTHING_PX = 0.7  # keeps the interpolation from favouring pixel centres
@@ -35,7 +35,7 @@ class Smoothed:
     @classmethod
     def of(cls, grey: np.ndarray, square_px: float) -> "Smoothed":
         factor = int(square_px // SQUARE_PX) + 1
-        return cls(cv2.GaussianBlur(binned(grey, factor), (0, 0), SMOOTHING_PX), factor)
+        return cls(cv2.GaussianBlur(bin_pixels(grey, factor), (0, 0), SMOOTHING_PX), factor)
 
     def binned_maps(self, maps: np.ndarray) -> np.ndarray:
         """Local maps (n, 6, 2) that lead to this image's pixels."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.clock import Clock
 
@@ -80,4 +80,4 @@ def _measure_change(first: np.ndarray, second: np.ndarray) -> float:
     """Return the 99th percentile of the change between two frames, in counts."""
     if first.shape != second.shape:
         return math.inf
-    return float(np.percentile(np.abs(binned(cv2.subtract(first, second, dtype=cv2.CV_32F), _CELL_PX)), 99))
+    return float(np.percentile(np.abs(bin_pixels(cv2.subtract(first, second, dtype=cv2.CV_32F), _CELL_PX)), 99))

@@ -121,7 +121,7 @@ def size_text(image: np.ndarray) -> str:
     return f"{image.shape[1]} x {image.shape[0]} pixels"
 
 
-def binned(image: np.ndarray, factor: int) -> np.ndarray:
+def bin_pixels(image: np.ndarray, factor: int) -> np.ndarray:
     """Average whole blocks. Pixel p of the result has its centre at (p + 0.5) * factor - 0.5."""
     if factor == 1:
         return image

@@ -1,1 +1,1 @@
-"""Threads, devices and solvers that every stage shares."""
+"""Every stage shares these threads, compiled kernels, torch devices and linear solvers."""

@@ -17,7 +17,8 @@ Made = TypeVar("Made")
 
 # A GPU takes a second or two to start, and a step on it is hundreds of launches however few its samples are. Two cores
 # train on about a million samples a second. These limits are estimates from that, not measurements on a GPU.
-_MIN_SAMPLES_A_STEP, _MIN_SAMPLES = 10_000, 3_000_000
+_MIN_SAMPLES_A_STEP = 10_000
+_MIN_SAMPLES = 3_000_000  # over all the steps
 
 
 def require_device(name: str) -> None:
@@ -28,7 +29,7 @@ def require_device(name: str) -> None:
 
 @cache
 def load_torch_ahead() -> None:
-    """Loading takes a second or more, which the search's kernels leave free."""
+    """Import torch in the background. That takes a second or more, and can overlap the search."""
     threading.Thread(target=importlib.import_module, args=["torch"], name="torch").start()
 
 
@@ -40,18 +41,18 @@ def choose_device(name: str) -> "torch.device":
         return torch.device(name)
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name == "auto":
-        return torch.device(next((gpu for gpu in gpus if _fault(gpu) is None), "cpu"))
+        return torch.device(next((gpu for gpu in gpus if _probe_gpu(gpu) is None), "cpu"))
     if name not in gpus and not (name == "cuda" and gpus):
         raise Refusal(
             f"This computer has no device called {name}.", f"Choose from: {', '.join(['auto', 'cpu', *gpus])}."
         )
-    if fault := _fault(name):
-        raise _failed(name, "a test calculation", fault)
+    if fault := _probe_gpu(name):
+        raise _gpu_refusal(name, "a test calculation", fault)
     return torch.device(name)
 
 
 def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0, samples_a_step: int = 0) -> Made:
-    """`work` on the chosen device, where `auto` takes a GPU only for training that is large enough to gain.
+    """Run `work` on the chosen device. `auto` takes a GPU only for training that is large enough to gain.
 
     It starts again on the CPU if the GPU's memory runs out, or if a GPU that nobody asked for fails in any way.
     """
@@ -64,7 +65,7 @@ def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0,
             return work(device)
         except RuntimeError as error:  # leaving the handler frees the tensors that its traceback holds
             if name != "auto" and not _out_of_memory(error):
-                raise _failed(name, "in a calculation", _first_line(error)) from error
+                raise _gpu_refusal(name, "in a calculation", _first_line(error)) from error
         with suppress(RuntimeError):
             torch.cuda.empty_cache()
     return work(torch.device("cpu"))
@@ -77,7 +78,7 @@ def _out_of_memory(error: RuntimeError) -> bool:
     return isinstance(error, torch.OutOfMemoryError) or bool(re.search("(?i)out.of.memory|alloc_failed", str(error)))
 
 
-def _failed(gpu: str, when: str, fault: str) -> Refusal:
+def _gpu_refusal(gpu: str, when: str, fault: str) -> Refusal:
     return Refusal(
         f"The GPU {gpu} failed {when}: {fault}",
         "Choose the device cpu, or install a build of torch that supports this card.",
@@ -89,8 +90,8 @@ def _first_line(error: Exception) -> str:
 
 
 @cache
-def _fault(gpu: str) -> str | None:
-    """Torch lists cards that it has no kernels for, and finds that out only when one is launched."""
+def _probe_gpu(gpu: str) -> str | None:
+    """Return why a test kernel fails on this GPU, or None. Torch also lists cards that it has no kernels for."""
     import torch
 
     try:

@@ -9,25 +9,26 @@ from nelu3d.geometry.robust import cauchy_by_median
 
 
 def project_onto_nuisances(design: np.ndarray, *unknowns: np.ndarray) -> np.ndarray:
-    """The part (n, m, p) of `design` (n, k, p) that m unknowns of each pixel (n, k) take up, each with a unit prior."""
+    """Return the part (n, m, p) of `design` that each pixel's m unknowns (n, k) explain under a unit prior."""
     basis: list[np.ndarray] = []
     for unknown in unknowns:
         overlaps = [np.einsum("nk,nk->n", unknown, earlier)[:, None] for earlier in basis]
         squared = np.einsum("nk,nk->n", unknown, unknown)[:, None] - sum(overlap**2 for overlap in overlaps)
-        upright = unknown - sum(overlap * earlier for overlap, earlier in zip(overlaps, basis, strict=True))
-        basis.append(upright / np.sqrt(np.maximum(squared, 0) + 1))
+        orthogonal = unknown - sum(overlap * earlier for overlap, earlier in zip(overlaps, basis, strict=True))
+        basis.append(orthogonal / np.sqrt(np.maximum(squared, 0) + 1))
     return np.stack(basis, 1) @ design
 
 
-def robust_weights(design: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """For each pixel, so that silhouettes and false matches do not decide."""
-    return cauchy_by_median(np.square(design[..., -1]).sum(1) - np.square(taken[..., -1]).sum(1))
+def robust_weights(design: np.ndarray, explained: np.ndarray) -> np.ndarray:
+    """Weigh each pixel by its unexplained residual, so that silhouettes and false matches do not decide."""
+    return cauchy_by_median(np.square(design[..., -1]).sum(1) - np.square(explained[..., -1]).sum(1))
 
 
-def normal_equations(design: np.ndarray, taken: np.ndarray, weights: np.ndarray, eliminated: int = 0) -> np.ndarray:
-    """Of the columns after the first `eliminated`, which are left free."""
+def normal_equations(design: np.ndarray, explained: np.ndarray, weights: np.ndarray, eliminated: int = 0) -> np.ndarray:
+    """Build the normal equations, and eliminate the first `eliminated` columns by the Schur complement."""
     rows = [
-        (part * np.sqrt(weights)[:, None, None]).reshape(-1, design.shape[2]).astype(float) for part in (design, taken)
+        (part * np.sqrt(weights)[:, None, None]).reshape(-1, design.shape[2]).astype(float)
+        for part in (design, explained)
     ]
     normal = rows[0].T @ rows[0] - rows[1].T @ rows[1] + np.eye(design.shape[2])
     own, shared = normal[:eliminated, :eliminated], normal[:eliminated, eliminated:]

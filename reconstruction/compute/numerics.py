@@ -13,7 +13,7 @@ _TINY = 1e-20  # so that a solve that has converged stands still, and a GPU need
 
 @contextmanager
 def refusing_breakdown(stage: str) -> Iterator[None]:
-    """Also a decorator. `stage` starts a sentence, as in "Finding the surface"."""
+    """Turn a numerical error into a `Refusal`. `stage` starts its sentence, as in "Finding the surface"."""
     try:
         yield
     except (ArithmeticError, np.linalg.LinAlgError) as error:
@@ -24,7 +24,7 @@ def refusing_breakdown(stage: str) -> Iterator[None]:
 
 
 def require_finite(what: str, *arrays: np.ndarray) -> None:
-    """For values in which NaN does not stand for missing data."""
+    """Raise if any value is not finite. Use it only where NaN does not stand for missing data."""
     if not all(np.isfinite(array).all() for array in arrays):
         raise FloatingPointError(f"{what} is not finite")
 
@@ -32,7 +32,7 @@ def require_finite(what: str, *arrays: np.ndarray) -> None:
 def conjugate_gradients(
     multiply: Callable[[Any], Any], precondition: Callable[[Any], Any], target: Any, steps: int
 ) -> Any:
-    """The x for which multiply(x) = target, as nearly as so many steps from zero get."""
+    """Solve multiply(x) = target by preconditioned conjugate gradients, starting from zero."""
     x, direction, residual, last = 0 * target, 0 * target, 1 * target, 1.0
     for _ in range(steps):
         descent = precondition(residual)

@@ -33,7 +33,7 @@ _pool = ThreadPoolExecutor(CORES, "kernel")
 
 
 def kernel(function: Any) -> Any:
-    """It is compiled once on a computer, and kept in Numba's cache."""
+    """Compile a function with Numba, once on each computer, and keep it in Numba's cache."""
     # Numba notices changes only in a function's own file. It names the cache after this, which covers the others.
     function.__qualname__ += f"_{_digest(function.__module__)}"
     try:
@@ -44,7 +44,7 @@ def kernel(function: Any) -> Any:
 
 @cache
 def _digest(module: str) -> str:
-    """Of a module's source, and that of the modules with compiled functions which it imports."""
+    """Hash a module's source, with that of the modules with compiled functions which it imports."""
     source = Path(getattr(sys.modules.get(module), "__file__", None) or __file__).read_text("utf-8")
     imported = re.findall(r"(?m)^from ([\w.]+) import", source)
     compiled = [name for name in imported if {"kernel", "inlined", "portable"} & set(vars(sys.modules[name]))]
@@ -60,7 +60,7 @@ def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_
 
 
 def read_ahead(make: Callable[[Item], Made], items: Iterable[Item], ahead: int = 2) -> Iterator[Made]:
-    """`map`, with the next few results made in the background and no more than that held in memory."""
+    """Work like `map`, but make the next `ahead` results in the background."""
     with ThreadPoolExecutor(ahead, "reader") as pool:
         pending: deque[Future[Made]] = deque()
         for item in items:

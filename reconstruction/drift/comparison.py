@@ -16,21 +16,22 @@ from nelu3d.reconstruction.drift.tiles import (
     subtract_means,
 )
 
-_MAX_CHANGE = 0.009  # of white: what no shift, gain or offset explains
-_SMOOTH_NOISE = 0.6  # the noise that compression spreads over neighbouring pixels, at most, as a share of the rest
+_MAX_RESIDUAL = 0.009  # RMS colour that no shift, gain or offset explains in an unchanged tile
+_SMOOTH_NOISE = 0.6  # the largest share of the pixel noise that compression spreads over neighbouring pixels
 _MAX_TILES = 300
-_MIN_CONTRAST = 0.04
-_UNEVENNESS = 0.08  # of the flash within a tile; an object throws some light on its surroundings
-_BRIGHTER = 1.6  # lamps age, have an economy mode, and lose range over HDMI
-_MAX_UNEXPLAINED, _MAX_GAIN_CHANGE, _MAX_SHIFT = 0.15, 0.4, 1.0  # of the variance; of 1; binned pixels
+_MIN_CONTRAST = 0.04  # RMS colour of the stripes in a tile
+_MAX_UNEVENNESS = 0.08  # range of the log of the flash's change within a tile; an object throws some light around it
+_MAX_LAMP_RATIO = 1.6  # lamps age, have an economy mode, and lose range over HDMI
+_MAX_UNEXPLAINED = 0.15  # share of a tile's variance
+_MAX_GAIN_CHANGE = 0.4  # share of a tile's contrast
+_MAX_SHIFT = 1.0  # binned pixels
 _CHANCE_SHIFT = 0.1  # binned pixels; a surface of quite another brightness must match better to be the same one
 _MIN_SIGMA = 0.003  # binned pixels
-_OVERLAP = 2  # tiles share pixels, and neighbours share errors
 
 
 @dataclass(frozen=True)
-class Shift:
-    """In camera pixels."""
+class PatternShift:
+    """The patterns have moved this far across the image, in camera pixels."""
 
     rms_px: float
     sigma_px: float
@@ -38,43 +39,45 @@ class Shift:
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class TileComparison:
     even: np.ndarray  # the tiles whose flash has changed by one factor throughout, so may show the same surface
     as_bright: np.ndarray  # those of them in which a lamp alone could explain that factor
-    shift: Shift | None  # None unless the same patterns lie nearly where they did
+    shift: PatternShift | None  # None unless the same patterns lie nearly where they did
 
     @classmethod
-    def of(cls, now: Tiles, then: Tiles, direction: np.ndarray) -> "Comparison":
-        """The shift is measured along `direction`, a unit vector in the image."""
+    def of(cls, now: Tiles, then: Tiles, direction: np.ndarray) -> "TileComparison":
+        """Compare two captures tile by tile. The shift is measured along `direction`, a unit vector in the image."""
         lit = np.intersect1d(now.lit(), then.lit())
         after, before = (
             each.cut(each.light, lit).reshape(-1, 2, SIDE // 2, 2, SIDE // 2).mean((2, 4)).reshape(-1, 4)
             for each in (now, then)
         )
         brighter = np.log(after / before)
-        is_even = np.ptp(brighter, axis=1) < _UNEVENNESS
+        is_even = np.ptp(brighter, axis=1) < _MAX_UNEVENNESS
         even, brighter = lit[is_even], brighter[is_even].mean(1)
         some = np.unique(np.linspace(0, len(even) - 1, min(len(even), _MAX_TILES)).astype(int))
-        shift = _shift(now, then, direction, even[some], brighter[some]) if len(some) >= MIN_TILES else None
-        return cls(even, even[np.abs(brighter) < np.log(_BRIGHTER)], shift)
+        shift = _fit_shift(now, then, direction, even[some], brighter[some]) if len(some) >= MIN_TILES else None
+        return cls(even, even[np.abs(brighter) < np.log(_MAX_LAMP_RATIO)], shift)
 
 
 def find_striped(tiles: Tiles) -> np.ndarray:
-    """The tiles that could serve as a reference: lit by the patterns, and well above the noise."""
+    """Find the tiles that could serve as a reference, because their stripes stand well above the noise."""
     lit = tiles.lit()
-    shares = _shares(tiles.cut(tiles.weight, lit))
+    shares = _normalise_weights(tiles.cut(tiles.weight, lit))
     colour = subtract_means(tiles.cut(tiles.colour, lit), shares)
     smooth = subtract_means(tiles.cut(cv2.blur(tiles.colour, (2, 2)).reshape(tiles.colour.shape), lit), shares)
     variance, signal = mean_product(colour, colour, shares), mean_product(smooth, smooth, shares)
     return lit[(signal > _MIN_CONTRAST**2) & (signal > 0.6 * variance)]  # noise would keep a quarter
 
 
-def _shares(weights: np.ndarray) -> np.ndarray:
+def _normalise_weights(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, brighter: np.ndarray) -> Shift | None:
-    shares = _shares(now.cut(np.minimum(now.weight, then.weight), which))
+def _fit_shift(
+    now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, brighter: np.ndarray
+) -> PatternShift | None:
+    shares = _normalise_weights(now.cut(np.minimum(now.weight, then.weight), which))
     middle = (now.colour + then.colour) / 2
     across, down = gradients(middle)
     along = across * np.float32(direction[0]) + down * np.float32(direction[1])
@@ -92,22 +95,23 @@ def _shift(now: Tiles, then: Tiles, direction: np.ndarray, which: np.ndarray, br
     alike = (variance > _MIN_CONTRAST**2) & (unexplained < _MAX_UNEXPLAINED * variance)
     alike &= (np.abs(gains) < _MAX_GAIN_CHANGE) & (np.abs(shifts) < _MAX_SHIFT)
     smooth = smooth_variance(left, shares)
-    unchanged = alike & (smooth < _MAX_CHANGE**2 + _SMOOTH_NOISE * (unexplained - smooth))
+    unchanged = alike & (smooth < _MAX_RESIDUAL**2 + _SMOOTH_NOISE * (unexplained - smooth))
     if np.count_nonzero(unchanged) < MIN_TILES:
         return None
     # On an object that hides the backdrop, a few tiles match by chance.
     level = float(np.median(brighter[unchanged]))
-    same_surface = (variance > _MIN_CONTRAST**2) & (np.abs(brighter - level) < _UNEVENNESS)
-    if np.count_nonzero(unchanged) < max(
-        np.count_nonzero(same_surface & alike) / 2, np.count_nonzero(same_surface) / 4
-    ):
+    same_surface = (variance > _MIN_CONTRAST**2) & (np.abs(brighter - level) < _MAX_UNEVENNESS)
+    min_unchanged = max(np.count_nonzero(same_surface & alike) / 2, np.count_nonzero(same_surface) / 4)
+    if np.count_nonzero(unchanged) < min_unchanged:
         return None
 
     places = now.corners[which[unchanged]] / max(now.weight.shape)
     design = np.c_[np.ones(len(places)), places - places.mean(0)]
     sigmas = np.hypot(np.sqrt(unexplained / (information * values)), _MIN_SIGMA)[unchanged]
-    fit = fit_robustly(design, shifts[unchanged], sigmas, np.full(3, _MAX_SHIFT), _OVERLAP)
+    fit = fit_robustly(
+        design, shifts[unchanged], sigmas, np.full(3, _MAX_SHIFT), overlap=2
+    )  # tiles share pixels and errors
     rms = float(np.sqrt(np.mean(np.square(design @ fit.solution))))
-    if abs(level) > np.log(_BRIGHTER) and rms > _CHANCE_SHIFT:
+    if abs(level) > np.log(_MAX_LAMP_RATIO) and rms > _CHANCE_SHIFT:
         return None
-    return Shift(rms * now.binning, fit.sigma_of(design) * now.binning, len(places))
+    return PatternShift(rms * now.binning, fit.sigma_of(design) * now.binning, len(places))

@@ -1,4 +1,4 @@
-"""The verdict on one capture: the calibration holds, can be corrected, is wrong, or could not be checked."""
+"""Drift is judged here: the calibration holds, can be corrected, is wrong, or could not be checked."""
 
 import logging
 from dataclasses import replace
@@ -8,10 +8,10 @@ import numpy as np
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.geometry.rigid import transform_points
-from nelu3d.reconstruction.drift.comparison import Comparison, find_striped
+from nelu3d.reconstruction.drift.comparison import TileComparison, find_striped
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.locating import Located, locate
-from nelu3d.reconstruction.drift.motion import Motion, fit_motion
+from nelu3d.reconstruction.drift.motion import ProjectorMotion, fit_motion
 from nelu3d.reconstruction.drift.relighting import relight, relight_fixtures
 from nelu3d.reconstruction.drift.rivals import only_the_projector_explains
 from nelu3d.reconstruction.drift.tiles import MIN_TILES, Tiles
@@ -19,17 +19,17 @@ from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_shared_patterns
 
-_NEGLIGIBLE = 1 / 3  # of the limit
-_HIDDEN_SHARE = 0.5  # of the volume's width and height
-_MAX_HIDDEN = 2
-_SAME_SLANT = 0.06
+_NEGLIGIBLE = 1 / 3  # share of the drift limit below which a shift is not corrected
+_HIDDEN_SHARE = 0.5  # the middle share of the volume's width and height, which objects are expected to hide
+_MAX_SHIFT_RATIO = 2  # the most by which the shift in the volume is taken to exceed that on the backdrop
+_MAX_SLANT_CHANGE = 0.06  # relative change in a tile's stripe gradient, within which it shows the same surface
 _MIN_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
 
 log = logging.getLogger(__name__)
 
 
 def check_drift(capture: Capture, calibration: Calibration) -> Drift:
-    """Against the capture's own empty scene. Refuses a drift that cannot be corrected."""
+    """Measure drift against the capture's own empty scene, and refuse a drift that cannot be corrected."""
     limit_mm = capture.info.drift_limit_mm or default_limit_mm(calibration.summary)
     if capture.empty is None:
         return Drift(Verdict.unseen, limit_mm)
@@ -60,7 +60,7 @@ def measure_drift(capture: Capture, reference: Capture, calibration: Calibration
 
 
 def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit_mm: float) -> bool | None:
-    """Whether the patterns lie in the same place on whatever background both show. None if that cannot be told."""
+    """Say whether the patterns lie in the same place on the background that both show, or None if unknown."""
     if capture.white.shape != other.white.shape:  # a colour camera's black or grey frames are read as mono
         return None
     _, shift_mm, sigma_mm = _compare(_cut_tiles(capture, calibration), _cut_tiles(other, calibration), calibration)
@@ -70,7 +70,7 @@ def is_unmoved(capture: Capture, other: Capture, calibration: Calibration, limit
 
 
 def can_be_reference(empty: Capture, calibration: Calibration) -> bool:
-    """Whether enough of it is lit away from the middle of the volume, which objects will hide."""
+    """Say whether enough of an empty scene is lit away from the middle of the volume, which objects will hide."""
     tiles, corners_mm = _cut_tiles(empty, calibration), calibration.volume.corners_mm
     outline = corners_mm[:, :2] / corners_mm[:, 2:]
     places = rays_through(calibration.camera, tiles.centres_px)[find_striped(tiles), :2]
@@ -99,9 +99,9 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
         return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)
     if shift_mm is not None:
         if motion:  # a distant backdrop shows less of a slide than the volume suffers
-            shift_mm = max(shift_mm, min(motion.shift_mm, _MAX_HIDDEN * shift_mm))
+            shift_mm = max(shift_mm, min(motion.shift_mm, _MAX_SHIFT_RATIO * shift_mm))
         return Drift(Verdict.steady if shift_mm <= limit_mm else Verdict.moved, limit_mm, shift_mm)
-    backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _objects(before, after, calibration))
+    backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _find_new_objects(before, after, calibration))
     if len(backdrop) < max(MIN_TILES, _MIN_SHARE_SEEN * len(usable)):
         return Drift(Verdict.unseen, limit_mm)
     if motion and not empty and motion.shift_mm > limit_mm:
@@ -109,11 +109,11 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
     return Drift(Verdict.changed, limit_mm)
 
 
-def _compare(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Comparison, float | None, float]:
-    """With the shift and its sigma, as errors of depth in the middle of the volume."""
+def _compare(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[TileComparison, float | None, float]:
+    """Return the comparison, and its shift and sigma as errors of depth in the middle of the volume."""
     parallax = parallax_px_per_mm(calibration)
     px_per_mm = float(np.linalg.norm(parallax))
-    comparison = Comparison.of(now, then, parallax / px_per_mm)
+    comparison = TileComparison.of(now, then, parallax / px_per_mm)
     shift = comparison.shift
     log.info("%d tiles look alike in the flash. %s", len(comparison.even), shift)
     return (comparison, shift.rms_px / px_per_mm, shift.sigma_px / px_per_mm) if shift else (comparison, None, np.inf)
@@ -121,11 +121,13 @@ def _compare(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[Compari
 
 def _follow(
     before: Located, after: Located, tiles: Tiles, reference: Capture, calibration: Calibration, limit_mm: float
-) -> tuple[Motion | None, Capture | None]:
-    """The motion that fits best, and the relit reference if that motion is sure enough to correct a scan by."""
+) -> tuple[ProjectorMotion | None, Capture | None]:
+    """Fit the projector's motion. Also return the relit reference if the fit is sure enough to correct a scan."""
     _, first, second = np.intersect1d(before.which, after.which, return_indices=True)
     gradient = before.gradient[first]
-    same = np.linalg.norm(after.gradient[second] - gradient, axis=1) < _SAME_SLANT * np.linalg.norm(gradient, axis=1)
+    same = np.linalg.norm(after.gradient[second] - gradient, axis=1) < _MAX_SLANT_CHANGE * np.linalg.norm(
+        gradient, axis=1
+    )
     if np.count_nonzero(same) < MIN_TILES:
         return None, None
     old, new = before.part(first[same]), after.part(second[same])
@@ -143,8 +145,8 @@ def _follow(
     return motion, relight(reference, tiles.centres_px[before.which], sources_px)
 
 
-def _objects(before: Located, after: Located, calibration: Calibration) -> np.ndarray:
-    """The tiles that now show something in the volume, and did not."""
+def _find_new_objects(before: Located, after: Located, calibration: Calibration) -> np.ndarray:
+    """Find the tiles that show something in the volume now, but did not before."""
     was, now = (
         each.which[calibration.volume.contains(each.rays, calibration.light_rays.depth_mm(each.rays, each.w), 0.2)]
         for each in (before, after)

@@ -10,9 +10,11 @@ from nelu3d.geometry.robust import fit_robustly
 from nelu3d.reconstruction.drift.tiles import stripe_normals
 from nelu3d.reconstruction.field.calibration import Calibration
 
-_PATCHES, _PATCH = 24, 15  # along each side of the field; texels along each side of one
-_DEGREE = 3  # a lens bends its stripes smoothly
-_ANGLE_SIGMA, _MAX_BEND = 1e-3, 0.3  # radians
+_PATCHES = 24  # along each side of the field
+_PATCH_TEXELS = 15  # along each side of a patch
+_DEGREE = 3  # of the polynomial for the stripes' direction, which a lens bends smoothly
+_ANGLE_SIGMA = 1e-3  # radians, of the direction in one patch
+_BEND_SIGMA = 0.3  # radians, the prior on each term of the polynomial
 
 
 def rays_through(camera: CameraModel, pixels: np.ndarray) -> np.ndarray:
@@ -26,7 +28,7 @@ def texels_at(calibration: Calibration, points_mm: np.ndarray) -> np.ndarray:
 
 
 def parallax_px_per_mm(calibration: Calibration) -> np.ndarray:
-    """How the patterns slide across the image as a surface in the middle of the volume moves away."""
+    """Return how the patterns slide across the image as a surface in the middle of the volume moves away."""
     middle_mm = calibration.volume.corners_mm.mean(0)
     pixel_mm = middle_mm[2] / calibration.camera.focal_px
     steps_mm = np.array([[0, 0, 0], [pixel_mm, 0, 0], [0, pixel_mm, 0], middle_mm / middle_mm[2]])
@@ -36,7 +38,7 @@ def parallax_px_per_mm(calibration: Calibration) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Places along camera rays, each with the stripe that passes through it."""
+    """Each reading is a place along a camera ray, which names the stripe that passes through it."""
 
     calibration: Calibration
     rays: np.ndarray
@@ -51,7 +53,7 @@ class Readings:
         return self.rays * self.calibration.light_rays.depth_mm(self.rays, self.w)[:, None]
 
     def offsets_w(self, points_mm: np.ndarray) -> np.ndarray:
-        """How much further along each ray the stripe that passes through these points (..., n, 3) is met."""
+        """Return how much further along each ray the stripe through these points (..., n, 3) is met."""
         here, there = texels_at(self.calibration, self.points_mm), texels_at(self.calibration, points_mm)
         direction = stripe_direction(self.calibration)
         rate = np.sum(direction.normals(here) * self.calibration.light_rays.lines(self.rays)[:, 2:], 1)
@@ -73,8 +75,10 @@ class StripeDirection:
 def stripe_direction(calibration: Calibration) -> StripeDirection:
     table = calibration.table
     light, size = table.values[len(table.values) // 2], np.array(table.known.shape[::-1])
-    starts = np.stack(np.meshgrid(*(np.linspace(1, side - _PATCH - 2, _PATCHES).astype(int) for side in size)), -1)
-    u, v = np.moveaxis(starts.reshape(-1, 1, 2) + np.mgrid[:_PATCH, :_PATCH].reshape(2, -1).T, -1, 0)
+    starts = np.stack(
+        np.meshgrid(*(np.linspace(1, side - _PATCH_TEXELS - 2, _PATCHES).astype(int) for side in size)), -1
+    )
+    u, v = np.moveaxis(starts.reshape(-1, 1, 2) + np.mgrid[:_PATCH_TEXELS, :_PATCH_TEXELS].reshape(2, -1).T, -1, 0)
     whole = table.known[v, u].all(1)
     u, v = (u[whole], v[whole]) if whole.any() else (u, v)
     across, down = light[v, u + 1] - light[v, u - 1], light[v + 1, u] - light[v - 1, u]
@@ -83,7 +87,7 @@ def stripe_direction(calibration: Calibration) -> StripeDirection:
     doubled = (x + 1j * y) ** 2
     mean = float(np.angle(doubled.sum())) / 2
     design, bends = _polynomials(np.c_[u.mean(1), v.mean(1)], size), np.angle(doubled * np.exp(-2j * mean)) / 2
-    fit = fit_robustly(design, bends, np.full(len(bends), _ANGLE_SIGMA), np.full(design.shape[1], _MAX_BEND), 1)
+    fit = fit_robustly(design, bends, np.full(len(bends), _ANGLE_SIGMA), np.full(design.shape[1], _BEND_SIGMA), 1)
     return StripeDirection(size, mean, fit.solution)
 
 

@@ -21,19 +21,21 @@ from nelu3d.reconstruction.field.calibration import Calibration
 _ANY_WAY = np.array([1, 1, 1, 1, 1, 1, 0.5])
 _ALONG_STRIPES = np.array([40, 1, 1, 1, 40, 1, 0.5])  # which shows only as far as they are bent
 _MOSTLY_TURN = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0.5])  # about a foot or a screw, which is not far from the lens
-_NEIGHBOURHOOD, _MAX_OVERLAP = 0.06, 4  # of the distance; tiles share pixels, and neighbours share the field's errors
-_MODEL_SHARE, _MIN_SIGMA_W = 0.001, 0.005
-_FURTHEST = 0.01  # of the throw, along the stripes
+_NEIGHBOURHOOD = 0.06  # share of their depth within which points have the field's errors in common
+_MAX_OVERLAP = 4  # points that count as one
+_MODEL_SHARE = 0.001  # of the shift, added to each point's sigma
+_MIN_SIGMA_W = 0.005  # for each unit of binning
+_MAX_SLIDE = 0.01  # share of the throw that caps the prior along the stripes
 _STEPS = 3
 _PROBED_SHARE = 0.6  # of the way from the volume's middle to its corners
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
+class ProjectorMotion:
     calibrated_from_camera: np.ndarray  # (4, 4): where the light that now falls on a point fell in the calibration
-    shift_mm: float  # the RMS error of depth in the volume, were it not corrected
+    shift_mm: float  # the RMS error of depth in the volume before the correction
     sigma_mm: float  # the same once it has been corrected
-    seen_mm: float  # the same error at the points themselves, which no guess goes into
+    seen_mm: float  # the RMS error at the measured points, which does not depend on the prior
     scatter_mm: float  # what neither it nor noise explains at the points, as an error of depth
     fit: Fit
     overlap: np.ndarray  # how many points like each count as one
@@ -45,10 +47,10 @@ def fit_motion(
     points_mm: np.ndarray,
     seen: Readings,
     sigmas_w: np.ndarray,
-    least_reach_mm: float = 0,
+    min_reach_mm: float = 0,
     shared_w: np.ndarray | None = None,
-) -> Motion:
-    """The prior allows several times the movement that is seen, and at least `least_reach_mm`.
+) -> ProjectorMotion:
+    """Fit the motion under a prior of several times the movement that is seen, and at least `min_reach_mm`.
 
     Each column of `shared_w` (n, errors) is one sigma of an error that many of the points share.
     """
@@ -56,15 +58,15 @@ def fit_motion(
     projector, shared_w = _Projector.of(calibration), np.zeros((len(seen.w), 0)) if shared_w is None else shared_w
     shift_w = float(np.sqrt(np.median(seen.offsets_w(points_mm) ** 2)))
     sigmas_w = np.sqrt(sigmas_w**2 + (_MODEL_SHARE * shift_w) ** 2 + (_MIN_SIGMA_W * calibration.binning) ** 2)
-    reach_mm = max(3 * (shift_w + float(np.median(sigmas_w))) * calibration.summary.pixel_mm, least_reach_mm)
+    reach_mm = max(3 * (shift_w + float(np.median(sigmas_w))) * calibration.summary.pixel_mm, min_reach_mm)
     near = np.linalg.norm(points_mm[:, None] - points_mm, axis=2) < _NEIGHBOURHOOD * points_mm[:, 2]
     overlap, amounts = np.minimum(np.sqrt(near.sum(1)), _MAX_OVERLAP), np.zeros(unknowns)
-    along_mm = np.minimum(reach_mm * _ALONG_STRIPES, max(reach_mm, _FURTHEST * projector.throw_mm))
+    along_mm = np.minimum(reach_mm * _ALONG_STRIPES, max(reach_mm, _MAX_SLIDE * projector.throw_mm))
     *priors, turn_prior = (
         np.r_[mm, np.ones(shared_w.shape[1])] for mm in (reach_mm * _ANY_WAY, along_mm, reach_mm * _MOSTLY_TURN)
     )
     for _ in range(_STEPS):
-        offsets_w, rates = projector.linearised(amounts, points_mm, seen)
+        offsets_w, rates = projector.linearise(amounts, points_mm, seen)
         design, shifts_w = np.c_[rates, shared_w], rates @ amounts - offsets_w
         fit = min(
             (fit_robustly(design, shifts_w, sigmas_w, prior, overlap) for prior in priors), key=attrgetter("cost")
@@ -75,8 +77,8 @@ def fit_motion(
 
     matrix, probes = projector.matrix(amounts), volume_probes(calibration)
     apparent = replace(probes, w=probes.w + probes.offsets_w(transform_points(probes.points_mm, matrix)))
-    rates_mm = projector.linearised(amounts, probes.points_mm, apparent)[1] * probes.mm_per_w[:, None]
-    return Motion(
+    rates_mm = projector.linearise(amounts, probes.points_mm, apparent)[1] * probes.mm_per_w[:, None]
+    return ProjectorMotion(
         calibrated_from_camera=matrix,
         shift_mm=_rms((apparent.points_mm - probes.points_mm)[:, 2]),
         sigma_mm=fit.sigma_of(np.pad(rates_mm, ((0, 0), (0, shared_w.shape[1])))),
@@ -122,8 +124,8 @@ class _Projector:
         matrix[:3, 3] = self.centre_mm - matrix[:3, :3] @ self.centre_mm + amounts_mm[3:6] @ self.axes
         return matrix
 
-    def linearised(self, amounts_mm: np.ndarray, points_mm: np.ndarray, seen: Readings) -> tuple[np.ndarray, ...]:
-        """The offsets of the moved points from the stripes that were seen, and their Jacobian."""
+    def linearise(self, amounts_mm: np.ndarray, points_mm: np.ndarray, seen: Readings) -> tuple[np.ndarray, ...]:
+        """Return the offsets of the moved points from the stripes that were seen, and their Jacobian."""
         step_mm = 1e-5 * self.throw_mm
         trials = amounts_mm + step_mm * np.eye(len(amounts_mm) + 1, len(amounts_mm), -1)
         offsets_w = seen.offsets_w(np.array([transform_points(points_mm, self.matrix(each)) for each in trials]))

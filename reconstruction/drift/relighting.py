@@ -19,13 +19,12 @@ _RIM = 1.5  # binned pixels that the solver leaves out along an edge
 
 
 def relight(empty: Capture, centres_px: np.ndarray, sources_px: np.ndarray) -> Capture:
-    """The stripes that now fall on `centres_px` (n, 2) used to fall `sources_px` (n, 2) further on."""
+    """Warp the empty scene's stripes. Those now at `centres_px` (n, 2) used to fall `sources_px` further on."""
     height, width = empty.white.shape[:2]
     step = width / _NODES
     nodes = np.stack(np.meshgrid(np.arange(_NODES), np.arange(round(height / step))), -1)
-    distances = (
-        scipy.spatial.distance.cdist((nodes.reshape(-1, 2) + 0.5) * step, centres_px, "sqeuclidean") / (1.5 * step) ** 2
-    )
+    nodes_px = (nodes.reshape(-1, 2) + 0.5) * step
+    distances = scipy.spatial.distance.cdist(nodes_px, centres_px, "sqeuclidean") / (1.5 * step) ** 2
     weights = np.exp(distances.min(1, keepdims=True) - distances)
     flow = (weights @ sources_px / weights.sum(1, keepdims=True)).reshape(nodes.shape).astype(np.float32)
     sources = cv2.resize(flow, (width, height)) + np.float32(np.stack(np.meshgrid(range(width), range(height)), -1))
@@ -50,7 +49,7 @@ def _warp(capture: Capture, sources: np.ndarray) -> Capture:
 
 
 def relight_fixtures(warped: Capture, empty: Capture, calibration: Calibration, moved: Calibration) -> Capture:
-    """`warped` is right for the backdrop. Where `empty` shows a surface in the volume, the field relights it."""
+    """Relight the surfaces that `empty` shows in the volume from the field. `warped` is right only for the backdrop."""
     try:
         found = measure(*fast_solve(Scene.of(empty, calibration), Progress()))
     except Refusal:  # there is none

@@ -7,25 +7,26 @@ import numpy as np
 from nelu3d.geometry.robust import fit_robustly
 from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.drift.light_geometry import Readings
-from nelu3d.reconstruction.drift.motion import Motion
+from nelu3d.reconstruction.drift.motion import ProjectorMotion
 
-_ON_PLANE = 0.01  # of the depth
-_PLANES_TRIED = 60
-_MIN_OFF_PLANE = 2
-_DECISIVE = 6.0  # twice the log of the odds
+_MAX_OFF_PLANE = 0.01  # share of its depth by which a point may miss the main plane
+_MIN_OFF_PLANE = 2  # inlying tiles
+_MIN_COST_MARGIN = 6.0  # by which a rival's cost must exceed the projector's; a cost is twice the log of the odds
 _MIN_INLIERS = 0.6  # of the tiles on the main plane, and of those off it
 
 log = logging.getLogger(__name__)
 
 
-def only_the_projector_explains(motion: Motion, then: Readings, gradient: np.ndarray, shifts_w: np.ndarray) -> bool:
-    """The rivals are a moved backdrop, a rig that has moved as a whole, and a turned camera.
+def only_the_projector_explains(
+    motion: ProjectorMotion, then: Readings, gradient: np.ndarray, shifts_w: np.ndarray
+) -> bool:
+    """Say whether a moved projector fits clearly better than a moved backdrop, a moved rig or a turned camera.
 
     One plane alone can never tell: a projector that slides along the baseline looks just like that plane coming nearer.
     `gradient` is that of `Located`.
     """
     points_mm, inliers = then.points_mm, motion.fit.inliers
-    on_plane = _on_main_plane(then.rays, points_mm[:, 2])
+    on_plane = _on_main_plane(then.rays, points_mm[:, 2], trials=60)
     if np.count_nonzero(inliers & ~on_plane) < _MIN_OFF_PLANE:
         return False
     if min(inliers[on_plane].mean(), inliers[~on_plane].mean()) < _MIN_INLIERS:
@@ -44,18 +45,18 @@ def only_the_projector_explains(motion: Motion, then: Readings, gradient: np.nda
         for design in (backdrop, bench, camera * focal_px / distance_mm)
     ]
     log.info("A moved projector costs %.1f, and its rivals %s", motion.cost, np.round(costs, 1))
-    return min(costs) > motion.cost + _DECISIVE
+    return min(costs) > motion.cost + _MIN_COST_MARGIN
 
 
-def _on_main_plane(rays: np.ndarray, depths_mm: np.ndarray) -> np.ndarray:
-    triples = np.random.default_rng(0).integers(len(rays), size=(_PLANES_TRIED, 3))
+def _on_main_plane(rays: np.ndarray, depths_mm: np.ndarray, trials: int) -> np.ndarray:
+    triples = np.random.default_rng(0).integers(len(rays), size=(trials, 3))
     planes = np.linalg.pinv(rays[triples]) @ (1 / depths_mm[triples, None])  # on a plane, 1 / z is linear in the ray
-    on = np.abs(planes[..., 0] @ rays.T * depths_mm - 1) < _ON_PLANE
+    on = np.abs(planes[..., 0] @ rays.T * depths_mm - 1) < _MAX_OFF_PLANE
     return on[on.sum(1).argmax()]
 
 
 def _surface_normals(readings: Readings, gradient: np.ndarray) -> np.ndarray:
-    """The stripes' spacing, against what it would be at a constant depth, gives the slant."""
+    """Estimate normals from the stripes' spacing, against what it would be at a constant depth."""
     points_mm, tangents = readings.points_mm, []
     for axis in (0, 1):
         sideways_mm = np.eye(3)[axis] * points_mm[:, 2:] / readings.calibration.camera.focal_px

@@ -14,9 +14,11 @@ SIDE = 16  # binned pixels
 OFFSETS = np.stack(np.meshgrid(*[np.arange(SIDE, dtype=np.float32) - (SIDE - 1) / 2] * 2), -1).reshape(-1, 2)  # x, y
 MIN_TILES = 6  # tiles, for any verdict
 
-_ACROSS, _MIN_STEP = 33, 12
+_TILES_ACROSS = 33  # along the longer side of the image
+_MIN_STEP = 12  # binned pixels between tiles
 _RIM = 2  # pixels that the gradient needs
-_MIN_SIGNAL_TO_NOISE, _MODEL_SIGMA = 4, 0.01
+_MIN_SIGNAL_TO_NOISE = 4  # of the flash in a usable pixel
+_MODEL_SIGMA = 0.01  # of a colour; less noise than this earns a pixel little more weight
 _DERIVATIVE = np.array([1, -8, 0, 8, -1], np.float32) / 12  # a central difference falls 15% short on fine stripes
 
 
@@ -31,7 +33,7 @@ class Tiles:
 
     @classmethod
     def of(cls, capture: Capture, binning: int) -> "Tiles":
-        """The capture must be linear."""
+        """Bin a capture, which must be linear, and weigh its pixels."""
         seen, info = Observations.of(capture, Noise.of(capture), binning=binning), capture.info
         usable = (seen.signal_to_noise > _MIN_SIGNAL_TO_NOISE) & ~seen.white_clipped()
         squared = np.square(_MODEL_SIGMA * seen.signal_to_noise)
@@ -40,52 +42,52 @@ class Tiles:
 
     @cached_property
     def corners(self) -> np.ndarray:
-        """The first column and row of each tile, (tiles, 2)."""
-        step = max(_MIN_STEP, max(self.weight.shape) // _ACROSS)
+        """Return the first column and row of each tile, (tiles, 2)."""
+        step = max(_MIN_STEP, max(self.weight.shape) // _TILES_ACROSS)
         starts = [np.arange(_RIM, side - SIDE - _RIM + 1, step) for side in self.weight.shape[::-1]]
         return np.stack(np.meshgrid(*starts), -1).reshape(-1, 2)
 
     @property
     def centres_px(self) -> np.ndarray:
-        """In the camera's own pixels."""
+        """Return each tile's centre in unbinned camera pixels."""
         return (self.corners + SIDE / 2) * self.binning - 0.5
 
     def lit(self, share: float = 0.9) -> np.ndarray:
-        """The tiles in which this share of the pixels is neither dark nor clipped."""
+        """Find the tiles in which this share of the pixels is neither dark nor clipped."""
         return np.flatnonzero(self.cut(self.weight > 0, np.arange(len(self.corners))).mean(1) >= share)
 
     def cut(self, image: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """(tiles, pixels, ...) of a binned image."""
+        """Cut the chosen tiles out of a binned image, as (tiles, pixels, ...)."""
         width = image.shape[1]
         within = (np.arange(SIDE)[:, None] * width + np.arange(SIDE)).ravel()
         return image.reshape(-1, *image.shape[2:]).take((self.corners[which] @ (1, width))[:, None] + within, 0)
 
 
 def gradients(colour: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Across and down."""
+    """Return the image's derivatives along x and along y."""
     across, down = (cv2.filter2D(colour, -1, taps) for taps in (_DERIVATIVE[None], _DERIVATIVE[:, None]))
     return across.reshape(colour.shape), down.reshape(colour.shape)
 
 
 def subtract_means(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """(tiles, pixels, k) less each channel's mean. `shares` (tiles, pixels) add up to 1 in each tile."""
+    """Centre each channel of `values` (tiles, pixels, k). `shares` (tiles, pixels) add up to 1 in each tile."""
     return values - shares[:, None] @ values
 
 
 def mean_product(one: np.ndarray, other: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Over each tile's pixels and channels."""
+    """Average the product over each tile's pixels and channels."""
     return (shares[:, None] @ (one * other))[:, 0].mean(1)
 
 
 def stripe_normals(across: np.ndarray, down: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The direction (tiles, 2) in which the colour changes most, from its two gradients. Its sign means nothing."""
+    """Return the unsigned direction (tiles, 2) in which the colour changes most, from its two gradients."""
     xx, xy, yy = (mean_product(*pair, shares) for pair in ((across, across), (across, down), (down, down)))
     angle = np.arctan2(2 * xy, xx - yy) / 2
     return np.stack([np.cos(angle), np.sin(angle)], 1)
 
 
 def smooth_variance(left: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The variance of what is left. Noise differs two pixels apart, even after demosaicking; the light does not."""
+    """Estimate the residual's variance without its noise, which is independent two pixels apart."""
     square = (left * np.sqrt(shares)[..., None]).reshape(len(left), SIDE, SIDE, -1)
     pairs = square[:, 2:] * square[:, :-2], square[:, :, 2:] * square[:, :, :-2]
     return np.maximum(*(pair.sum((1, 2)).mean(1) for pair in pairs)) * SIDE / (SIDE - 2)

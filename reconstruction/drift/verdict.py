@@ -1,4 +1,4 @@
-"""What the reference says of one capture. Light to import."""
+"""A `Drift` is the outcome of checking one capture against its reference. This module is light to import."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
@@ -8,15 +8,16 @@ from nelu3d.core.calibration_summary import CalibrationSummary
 
 if TYPE_CHECKING:
     from nelu3d.core.capture import Capture
-    from nelu3d.reconstruction.drift.motion import Motion
+    from nelu3d.reconstruction.drift.motion import ProjectorMotion
     from nelu3d.reconstruction.field.calibration import Calibration
 
-_PIXEL_SHARE, _VALIDATION_ERRORS = 0.1, 1.5
+_LIMIT_PX = 0.1  # pixel widths
+_LIMIT_REPEATABILITIES = 1.5  # multiples of the calibration's repeatability
 
 
 def default_limit_mm(summary: CalibrationSummary) -> float:
-    """The drift that may go uncorrected: about the error of an undisturbed scan."""
-    return max(_PIXEL_SHARE * summary.pixel_mm, _VALIDATION_ERRORS * summary.repeatability_mm)
+    """Return the drift that may go uncorrected, which is about the error of an undisturbed scan."""
+    return max(_LIMIT_PX * summary.pixel_mm, _LIMIT_REPEATABILITIES * summary.repeatability_mm)
 
 
 class Verdict(StrEnum):
@@ -34,7 +35,7 @@ class Drift:
     shift_mm: float | None = None  # the error of depth that the patterns' movement would cause in the volume
     tied: bool = False  # the reference is known to show the projector as it was calibrated
     of_another_calibration: bool = False  # or as another calibration had it
-    motion: "Motion | None" = None  # if corrected
+    motion: "ProjectorMotion | None" = None  # if corrected
     empty: "Capture | None" = None  # if corrected: the empty scene under the moved projector
 
     @property

@@ -1,1 +1,1 @@
-"""The colour field, its geometry, and the calibration file that holds them."""
+"""The colour field gives the projector's colour at each point in space. A calibration file stores it."""

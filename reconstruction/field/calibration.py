@@ -25,7 +25,7 @@ from nelu3d.reconstruction.field.light_rays import LightRays, Volume
 from nelu3d.reconstruction.field.response import LINEAR, Response
 from nelu3d.reconstruction.settings import Coordinates
 
-_SEARCH_SIDE_PX = 600
+_SEARCH_SIDE_PX = 600  # the side of a square with the most binned pixels that a search gets
 
 
 class Field(Protocol):
@@ -34,10 +34,10 @@ class Field(Protocol):
 
     @property
     def open_ended(self) -> bool:
-        """Whether it holds beyond the sweep's ends, as a field along light rays does."""
+        """Say whether the field holds beyond the sweep's ends, as one along light rays does."""
 
     def bake(self) -> np.ndarray:
-        """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
+        """Return the colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
 
     def arrays(self) -> dict[str, np.ndarray]: ...
 
@@ -82,7 +82,7 @@ class Calibration:
 
     @cached_property
     def binned_table(self) -> Callable[[int], ColourTable]:
-        """The light as pixels of a given binning see it."""
+        """Return a cached function from a binning to the table as pixels of that binning see it."""
         return cache(self._binned_table)
 
     def _binned_table(self, binning: int) -> ColourTable:
@@ -90,7 +90,7 @@ class Calibration:
 
     @cached_property
     def sharp_table(self) -> ColourTable:
-        """The light itself: without the blur of the camera that photographed the sweep."""
+        """Return the table without the blur of the camera that photographed the sweep."""
         interpolation = 1 / 6  # square texels, by which reading between them blurs
         return self.table.sharpened(np.sqrt(self._texels_per_px**2 * self.blur_variance_px + interpolation))
 
@@ -103,7 +103,7 @@ class Calibration:
 
     @property
     def without_finer(self) -> "Calibration":
-        """For a scan that took only the usual patterns."""
+        """Return the calibration for a scan that took only the usual patterns."""
         return self._parts[0] if self.summary.finer_patterns else self
 
     @property
@@ -124,16 +124,15 @@ class Calibration:
         return part(0, usual), part(usual, summary.patterns)
 
     def defocused(self, variance_px: float, of_the_camera: bool) -> "Calibration":
-        """With that much more blur, in square camera pixels. It is the camera's, or else the projector's."""
+        """Add blur to the camera, or else to the projector. `variance_px` is in square camera pixels."""
         sigma_texels = self._texels_per_px * math.sqrt(variance_px)
         field = _Derived(self.field.shape, self.field.open_ended, lambda: self.table.blurred(sigma_texels).values)
         return replace(self, field=field, blur_variance_px=self.blur_variance_px + variance_px * of_the_camera)
 
     def moved(self, calibrated_from_camera: np.ndarray) -> "Calibration":
-        """With the projector elsewhere. The affine matrix (4, 4) takes a point to where its light used to fall."""
-        light_rays = replace(
-            self.light_rays, field_from_camera=self.light_rays.field_from_camera @ calibrated_from_camera
-        )
+        """Move the projector. The affine matrix (4, 4) takes a point to where its light used to fall."""
+        field_from_camera = self.light_rays.field_from_camera @ calibrated_from_camera
+        light_rays = replace(self.light_rays, field_from_camera=field_from_camera)
         volume = replace(self.volume, box_from_camera=self.volume.box_from_camera @ calibrated_from_camera)
         summary = self.summary.model_copy(update={"volume_corners_mm": list(map(tuple, volume.corners_mm.tolist()))})
         return replace(self, summary=summary, light_rays=light_rays, volume=volume)
@@ -171,7 +170,7 @@ class Calibration:
         def part(name: str) -> dict[str, np.ndarray]:
             return {key.removeprefix(name): array for key, array in arrays.items() if key.startswith(name)}
 
-        field = _stored_field(summary, json.loads(metadata["field"]), part("field."))
+        field = _load_field(summary, json.loads(metadata["field"]), part("field."))
         shape = field.shape
         return cls(
             summary,
@@ -186,7 +185,7 @@ class Calibration:
 
 
 def search_binning(height: int, width: int) -> int:
-    """How many pixels, each way, are binned for a search. That keeps its cost in step with the pixels."""
+    """Return how many pixels, each way, are binned for a search. That keeps its cost in step with the pixels."""
     return math.ceil(math.sqrt(width * height) / _SEARCH_SIDE_PX)
 
 
@@ -194,7 +193,7 @@ def bake_table(field: Field, known: np.ndarray, light_rays: LightRays) -> Colour
     return ColourTable(field.bake(), known, light_rays, field.open_ended)
 
 
-def _stored_field(summary: CalibrationSummary, sizes: dict[str, int], arrays: dict[str, np.ndarray]) -> Field:
+def _load_field(summary: CalibrationSummary, sizes: dict[str, int], arrays: dict[str, np.ndarray]) -> Field:
     if summary.coordinates == Coordinates.plain:
         from nelu3d.reconstruction.field.plain_field import PlainField, PlainShape
 

@@ -35,7 +35,7 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class StripeFamily:
-    """The channels whose stripes run one way."""
+    """A family holds the channels whose stripes run the same way."""
 
     channels: np.ndarray
     along_u: bool  # or else along v
@@ -45,9 +45,8 @@ class StripeFamily:
         rows, columns, _, channels = coefficients.shape
         if len(self.channels) == channels and not self.along_u:
             return self.stripes.add_to(coefficients)
-        part = np.zeros(
-            (*((columns, rows) if self.along_u else (rows, columns)), TERMS, len(self.channels)), np.float32
-        )
+        size = (columns, rows) if self.along_u else (rows, columns)
+        part = np.zeros((*size, TERMS, len(self.channels)), np.float32)
         self.stripes.add_to(part)
         coefficients[..., self.channels] += part.swapaxes(0, 1) if self.along_u else part
         return None
@@ -62,7 +61,7 @@ class ColourField:
     open_ended: ClassVar[bool] = True
 
     def coefficients(self) -> np.ndarray:
-        """Of `depth_terms`, at every texel: (rows, columns, TERMS, k)."""
+        """Return the coefficients of `depth_terms` at every texel: (rows, columns, TERMS, k)."""
         coefficients = np.zeros((self.shape.rows, self.shape.columns, TERMS, self.shape.channels), np.float32)
         if self.base.any():
             coefficients[:, :, 0] = self.base
@@ -106,12 +105,12 @@ class ColourField:
 
 
 def depth_terms(along: np.ndarray) -> np.ndarray:
-    """Legendre polynomials, (..., TERMS), of a position that runs from -1 to 1 through the sweep."""
+    """Evaluate the Legendre polynomials (..., TERMS) at a position that runs from -1 to 1 through the sweep."""
     return np.polynomial.legendre.legvander(along, TERMS - 1).astype(np.float32)
 
 
 def at_knots(coefficients: np.ndarray) -> np.ndarray:
-    """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
+    """Evaluate the colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
     rows, columns, _, channels = coefficients.shape
     values = np.empty((_BAKED_KNOTS, rows, columns, channels), np.float32)
     parallel_for(_at_knots, rows, coefficients, depth_terms(np.linspace(-1, 1, _BAKED_KNOTS)), values)

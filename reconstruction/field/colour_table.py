@@ -10,9 +10,10 @@ from numba import float32, uint64
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.field.light_rays import LightRays, texel_at
 
+# Patterns within these three bounds are treated as phase-stepped waves.
 _MIN_CHANNELS = 8
 _MAX_BAND = 2.5  # the highest frequency over the lowest
-_MAX_RIPPLE = 0.12  # of the channels' mean, over that of one channel
+_MAX_RIPPLE = 0.12  # the standard deviation of the channels' mean, over that of one channel
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,14 @@ class ColourTable:
 
     @property
     def knot_from_w(self) -> tuple[float, float]:
-        """(scale, offset)"""
+        """Return the scale and offset that turn w into a fractional knot index."""
         near, far = self.light_rays.w_range
         scale = (len(self.values) - 1) / (far - near)
         return float32(scale), float32(-near * scale)
 
     @cached_property
     def mean(self) -> np.ndarray:
-        """Each channel's average, which is roughly what light looks like once it has been scattered."""
+        """Return each channel's average, which is roughly what light looks like once it has been scattered."""
         return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
 
     @cached_property
@@ -40,23 +41,23 @@ class ColourTable:
 
     @cached_property
     def squared_slopes(self) -> np.ndarray:
-        """The mean square of each channel's change from one texel to the next along u."""
+        """Return the mean square of each channel's change from one texel to the next along u."""
         steps = np.diff(self.values[len(self.values) // 2], axis=1)[self.known[:, 1:] & self.known[:, :-1]]
         return np.square(steps[::7]).mean(0, float).astype(np.float32) + np.float32(1e-12)
 
     @property
     def depth_weights(self) -> np.ndarray:
-        """Each channel's usual share in deciding a depth."""
+        """Return each channel's usual share in deciding a depth."""
         return self.squared_slopes / self.squared_slopes.sum()
 
     @cached_property
     def frequencies(self) -> np.ndarray:
-        """Of each channel along u, in radians for each texel: the root mean square of its spectrum."""
+        """Return each channel's RMS frequency along u, in radians per texel."""
         return np.sqrt(self.squared_slopes / (self.variances + np.float32(1e-9)))
 
     @cached_property
     def fineness(self) -> np.ndarray:
-        """Each channel's squared frequency over the channels' mean, less 1. A blur takes contrast in proportion."""
+        """Return each channel's squared frequency over their mean, less 1. A blur takes contrast in proportion."""
         return self.frequencies**2 / np.mean(self.frequencies**2) - 1
 
     @cached_property
@@ -67,7 +68,7 @@ class ColourTable:
 
     @cached_property
     def planes(self) -> np.ndarray:
-        """(k, knots, rows, columns) for the search: NaN where unknown, and on the rim, where lost rays end up."""
+        """Lay the table out for the search as (k, knots, rows, columns), with NaN where unknown and on the rim."""
         planes = np.moveaxis(self.values, -1, 0).copy()
         planes[:, :, ~self.known] = planes[:, :, [0, -1]] = planes[:, :, :, [0, -1]] = np.nan
         if not self.open_ended:
@@ -84,12 +85,12 @@ class ColourTable:
         return replace(self, values=np.stack(values))
 
     def sharpened(self, sigma_texels: np.ndarray) -> "ColourTable":
-        """The inverse of `blurred`, to second order in the contrast that it takes."""
+        """Undo `blurred`, to second order in the contrast that it takes."""
         once = self.blurred(sigma_texels)
         return replace(self, values=3 * (self.values - once.values) + once.blurred(sigma_texels).values)
 
     def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The colour (n, k) at w (n,) on each ray's line (n, 4), its slope along the ray, and where it is known."""
+        """Return the colour (n, k) at w (n,) on each line (n, 4), its slope along the ray, and where it is known."""
         colour, slope = np.empty((2, len(w), self.values.shape[-1]), np.float32)
         known = np.empty(len(w), np.bool_)
         parallel_for(_sample, len(w), self.values, self.known, self.knot_from_w, lines, w, colour, slope, known)
@@ -107,7 +108,7 @@ def look_up(
     slope: np.ndarray,
     at: int,
 ) -> bool:
-    """Trilinear colour and its derivative along the ray, written to row `at`. False where the light is unknown."""
+    """Write the trilinear colour and its slope along the ray to row `at`. Returns whether the light is known."""
     knots, rows, columns, channels = values.shape
     (u, v), du, dv = texel_at(line, w), line[2], line[3]
     if not (0 <= u < columns - 1 and 0 <= v < rows - 1 and known[uint64(v + 0.5), uint64(u + 0.5)]):
@@ -154,7 +155,7 @@ def _sample(
 
 
 def are_phase_stepped(colours: np.ndarray, steps: np.ndarray) -> bool:
-    """Whether they are waves of like frequency that add up to an even light.
+    """Say whether the patterns are waves of like frequency that add up to an even light.
 
     `colours` (n, k) are samples of the light, and `steps` their changes over one short distance.
     """

@@ -12,12 +12,12 @@ import numpy as np
 
 from nelu3d.core.errors import Refusal
 
-_RUNS, _RUN_PX = 8, 128  # along each side of a large picture, so that its size costs nothing
+_RUNS, _RUN_PX = 8, 128  # a large picture is sampled in runs along each side, which bounds the cost
 _PERIOD_PX = 16  # of whatever repeats on every sensor: the colour mosaic, and JPEG's blocks
 _HIGH_PASS = np.array([-1, -1, 4, -1, -1], np.float32)
 _ROUNDING = 100  # a few times the variance that whole counts give the detail
-_LEVELS = 32  # to one sigma, as stored
-_MIN_LIKENESS = 9.0  # chance gives 1.5, one sigma
+_LEVELS = 32  # steps of the stored int8 to one sigma
+_MIN_LIKENESS = 9.0  # normalised correlation; chance gives it a sigma of 1.5
 _FLIPS = {"mirrored left to right": (1, -1), "flipped top to bottom": (-1, 1), "turned upside down": (-1, -1)}
 
 
@@ -27,14 +27,14 @@ class Fingerprint:
 
     @classmethod
     def of(cls, flashes: Iterable[np.ndarray]) -> "Fingerprint":
-        """From photographs of different scenes."""
-        grain = reduce(np.add, map(_grain, flashes))
+        """Estimate the grain from flash photographs of different scenes."""
+        grain = reduce(np.add, map(_extract_grain, flashes))
         grain -= np.roll(grain, (_PERIOD_PX, _PERIOD_PX), (0, 1))
         return cls(np.rint(_LEVELS * grain / (grain.std() + 1e-9)).clip(-127, 127).astype(np.int8))
 
     def require_unflipped(self, flash: np.ndarray) -> None:
-        """A picture that matches in no way passes, since a compressed one may show no grain."""
-        if (grain := _grain(flash)).shape != self.grain.shape:
+        """Refuse a flipped picture. One that matches in no way passes, since compression may hide the grain."""
+        if (grain := _extract_grain(flash)).shape != self.grain.shape:
             return
         as_it_is = self._likeness(grain)
         for flip, (down, across) in _FLIPS.items():
@@ -49,9 +49,9 @@ class Fingerprint:
         return float(products.sum() / (np.linalg.norm(products) + 1e-9))
 
 
-def _grain(image: np.ndarray) -> np.ndarray:
-    """The finest detail, weighted by the light, with which the grain grows, and against edges and texture."""
-    rows, columns = map(_sampled, image.shape[:2])
+def _extract_grain(image: np.ndarray) -> np.ndarray:
+    """Extract the finest detail, weighted up by the light and down by edges and texture."""
+    rows, columns = map(_choose_places, image.shape[:2])
     sample = image.take(rows, 0).take(columns, 1).astype(np.float32)
     sample = sample if sample.ndim == 2 else cv2.transform(sample, np.ones((1, 3)))
     detail = cv2.sepFilter2D(sample, -1, _HIGH_PASS, _HIGH_PASS)  # blind to rows, columns and the joints between runs
@@ -59,8 +59,8 @@ def _grain(image: np.ndarray) -> np.ndarray:
     return detail * light / (cv2.blur(detail**2, (7, 7)) + _ROUNDING)
 
 
-def _sampled(size: int) -> np.ndarray:
-    """Places along one side that a flip maps on to each other."""
+def _choose_places(size: int) -> np.ndarray:
+    """Choose places along one side so that a flip maps them onto each other."""
     if size <= _RUNS * _RUN_PX:
         return np.arange(size)
     starts = np.arange(_RUNS // 2) * (size // _RUNS // _PERIOD_PX * _PERIOD_PX)

@@ -42,7 +42,7 @@ class FirstField:
         return at_knots(coefficients.reshape(rows, columns, TERMS, -1))
 
     def _levels(self, table: np.ndarray) -> list[tuple[np.ndarray, float]]:
-        """Each level's nodes (rows, columns, features), and how many of them go to a texel."""
+        """Return each level's nodes (rows, columns, features), and how many of them go to a texel."""
         base = math.ceil((max(self.shape.columns, self.shape.rows) + 2) / 2 ** (_LEVELS - 1))
         finest, levels, start = base * 2 ** (_LEVELS - 1), [], 0
         for side in (base * 2**level for level in range(_LEVELS)):

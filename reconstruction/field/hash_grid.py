@@ -20,11 +20,11 @@ class HashGrid(nn.Module):
         self.table = nn.Parameter(torch.zeros(int(shape.level_rows[:, 2].sum()), shape.features))
 
     def forward(self, points: Tensor) -> Tensor:
-        """Features, (points, width). Gradients flow to the table, not to the points."""
+        """Encode points as features (points, width). Gradients flow to the table, not to the points."""
         return self._encode(points, 1)[0]
 
     def with_slopes(self, points: Tensor) -> Tensor:
-        """Features and their derivatives along each axis, (1 + axes, points, width)."""
+        """Return the features and their derivatives along each axis, (1 + axes, points, width)."""
         return self._encode(points, 1 + self.shape.axes)
 
     def _encode(self, points: Tensor, rows: int) -> Tensor:
@@ -38,7 +38,7 @@ class HashGrid(nn.Module):
 
 @functools.lru_cache(maxsize=8)
 def tiny_cuda_suits(shape: GridShape, device: torch.device) -> bool:
-    """Whether it is installed, has room for this grid, and gives our features for a random one on this card."""
+    """Say whether tiny-cuda-nn is installed, has room for this grid, and matches our features on this card."""
     if not (tiny_cuda.library() and tiny_cuda.holds(shape)):
         return False
     chance = torch.Generator().manual_seed(0)
@@ -52,7 +52,7 @@ def tiny_cuda_suits(shape: GridShape, device: torch.device) -> bool:
 
 
 def encode_in_torch(table: Tensor, points: Tensor, shape: GridShape, rows: int) -> Tensor:
-    """The encoding on any device."""
+    """Encode with plain torch operations, which run on any device."""
     corners = torch.tensor(list(itertools.product((0, 1), repeat=shape.axes)), device=points.device)
     encoded = []
     for scale, resolution, entries, offset, hashed in shape.level_rows.tolist():

@@ -43,7 +43,7 @@ class GridShape:
 
     @cached_property
     def level_rows(self) -> np.ndarray:
-        """(scale, resolution, stored entries, offset, hashed) for each level."""
+        """Return (scale, resolution, stored entries, offset, hashed) for each level."""
         rows, offset = [], 0
         for level in range(self.levels):
             resolution = self.base * 2**level
@@ -62,7 +62,7 @@ class GridShape:
 
 @inlined
 def _cell(points: np.ndarray, point: int, axes: tuple, scale: float) -> tuple:
-    """The lowest corner of the cell around a point, and the point's place in it."""
+    """Return the lowest corner of the cell around a point, and the point's place in it."""
     x = points[point, 0] * float32(scale) + float32(0.5)
     y = points[point, 1] * float32(scale) + float32(0.5)
     z = points[point, 2] * float32(scale) + float32(0.5) if len(axes) > 2 else float32(0)
@@ -71,7 +71,7 @@ def _cell(points: np.ndarray, point: int, axes: tuple, scale: float) -> tuple:
 
 @inlined
 def _corner(corner: int, lowest: tuple, place: tuple, axes: tuple, level: tuple) -> tuple:
-    """A corner's entry in the table, its weight, and that weight's derivatives."""
+    """Return a corner's entry in the table, its weight, and that weight's derivatives."""
     scale, resolution, entries, offset, hashed = level
     up_x, up_y, up_z = corner & 1, corner >> 1 & 1, corner >> 2
     x, y, z = lowest[0] + up_x, lowest[1] + up_y, lowest[2] + up_z

@@ -24,12 +24,12 @@ class Volume:
         return inside
 
     def lengthened(self, share: float) -> "Volume":
-        """With that share of the travel added at each end."""
+        """Add that share of the sweep's travel at each end."""
         return Volume(self.box_from_camera / [[1], [1], [1 + 2 * share]])
 
     @property
     def corners_mm(self) -> np.ndarray:
-        """Four around the near end, then the same four around the far end."""
+        """Return the four corners of the near end, and then the same four of the far end."""
         box = np.array([(x, y, z) for z, (x, y) in itertools.product((-1, 1), ((-1, -1), (1, -1), (1, 1), (-1, 1)))])
         return np.linalg.solve(self.box_from_camera[:, :3], (box - self.box_from_camera[:, 3]).T).T
 
@@ -47,7 +47,7 @@ class LightRays:
     w_range: tuple[float, float]  # of the sweep
 
     def lines(self, rays: np.ndarray) -> np.ndarray:
-        """(u0, v0, du, dv) for each camera ray: it passes through (u0 + w du, v0 + w dv, w)."""
+        """Return (u0, v0, du, dv) for each camera ray, which passes through (u0 + w du, v0 + w dv, w)."""
         (u, v, w, one), eye = self.field_from_camera[:, :3], self.field_from_camera[:, 3]
         rows = [eye[0] * w - eye[2] * u, eye[1] * w - eye[2] * v, eye[3] * u - eye[0] * one, eye[3] * v - eye[1] * one]
         matrix = np.array([*rows, eye[3] * w - eye[2] * one], np.float32)
@@ -55,13 +55,13 @@ class LightRays:
         return np.stack([_along(rays, row) * scale for row in matrix[:-1]], -1)
 
     def depth_mm(self, rays: np.ndarray, w: np.ndarray) -> np.ndarray:
-        """Camera z at which each ray reaches w."""
+        """Return the camera z at which each ray reaches w."""
         up, down = self.field_from_camera[2:].astype(np.float32)
         return (up[3] - w * down[3]) / (w * _along(rays, down) - _along(rays, up))
 
     @cached_property
     def projector_mm(self) -> np.ndarray:
-        """The point from which the light spreads. Parallel light gets a distant point."""
+        """Return the point from which the light spreads. Parallel light gets a distant point."""
         u, v, w, one = self.field_from_camera
         middle_mm = np.array([0, 0, -w[3] / w[2]])  # where the camera's axis meets the middle plane
         source = np.linalg.svd(np.array([u, v, one]))[2][-1]
@@ -71,7 +71,7 @@ class LightRays:
 
     @property
     def along_stripes(self) -> np.ndarray:
-        """The direction in which v grows, on the middle plane."""
+        """Return the direction in which v grows, on the middle plane."""
         return unit(np.cross(self.field_from_camera[0, :3], self.field_from_camera[2, :3]))
 
     def mm_per_w(self, rays: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -83,11 +83,11 @@ class LightRays:
 
 
 def _along(rays: np.ndarray, row: np.ndarray) -> np.ndarray:
-    """The dot product with a row's first three numbers, for rays whose z is 1."""
+    """Take the dot product with a row's first three numbers, for rays whose z is 1."""
     return rays[..., 0] * row[0] + rays[..., 1] * row[1] + row[2]
 
 
 @portable
 def texel_at(line: Any, w: Any) -> tuple[Any, Any]:
-    """(u, v) at w. `line` is four numbers, or four arrays or tensors along its first axis."""
+    """Return (u, v) at w. `line` is four numbers, or four arrays or tensors along its first axis."""
     return line[0] + w * line[2], line[1] + w * line[3]

@@ -11,7 +11,7 @@ from nelu3d.reconstruction.field.colour_field import FieldShape
 from nelu3d.reconstruction.field.hash_grid import HashGrid
 from nelu3d.reconstruction.field.hash_kernels import GridShape
 
-_LEVELS, _FEATURES, _LOG2_ENTRIES, _HIDDEN = 8, 2, 19, 64
+_LEVELS = 8
 _BAKE_BATCH = 32_768
 
 
@@ -23,19 +23,19 @@ class PlainShape(FieldShape):
     def grid(self) -> GridShape:
         base = math.ceil((max(self.columns, self.rows, self.knots) + 2) / 2 ** (_LEVELS - 1))
         finest = base * 2 ** (_LEVELS - 1)
-        return GridShape(3, _LEVELS, _FEATURES, base, _LOG2_ENTRIES, (self.knots + 1) / (finest - 1))
+        return GridShape(3, _LEVELS, features=2, base=base, log2_entries=19, reach=(self.knots + 1) / (finest - 1))
 
 
 class PlainField(nn.Module):
     open_ended = False
 
-    def __init__(self, shape: PlainShape) -> None:
+    def __init__(self, shape: PlainShape, hidden: int = 64) -> None:
         super().__init__()
         self.shape, self.grid = shape, HashGrid(shape.grid)
-        self.mlp = nn.Sequential(nn.Linear(shape.grid.width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, shape.channels))
+        self.mlp = nn.Sequential(nn.Linear(shape.grid.width, hidden), nn.ReLU(), nn.Linear(hidden, shape.channels))
 
     def forward(self, texels: Tensor, along: Tensor) -> Tensor:
-        """The colour, (n, k), at flat texel indices (n,) and at places (n,) from -1 to 1 through the sweep."""
+        """Return the colour (n, k) at flat texel indices (n,) and at places (n,) from -1 to 1 through the sweep."""
         shape = self.shape
         place = torch.stack([texels % shape.columns, texels // shape.columns, (along + 1) / 2 * (shape.knots - 1)], 1)
         return self.mlp(self.grid((place + 0.5) / self.grid.shape.finest_scale))
@@ -52,7 +52,6 @@ class PlainField(nn.Module):
 
     @torch.no_grad()
     def bake(self) -> np.ndarray:
-        """The colour at every texel, at even steps through the sweep: (knots, rows, columns, k)."""
         shape = self.shape
         texels = torch.arange(shape.rows * shape.columns, device=self.grid.table.device)
         values = torch.empty(shape.knots, len(texels), shape.channels)

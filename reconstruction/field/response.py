@@ -35,7 +35,7 @@ class Response:
 
     @property
     def exponent(self) -> float:
-        """The gamma that comes nearest to the curve in its mid-tones."""
+        """Return the gamma that comes nearest to the curve in its mid-tones."""
         if not self.curve.size:
             return 1.0
         dark, bright = np.interp([0.3, 0.8], np.linspace(0, 1, len(self.curve)), self.curve)
@@ -84,7 +84,7 @@ class Response:
         return LinearCapture(**parts, unmerged_white=table.take(capture.white) if self.band_weights.size else None)
 
     def _band_shares(self, capture: Capture, table: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray] | None:
-        """The pixels at which some band clips, and weights (n, 3) that leave it out there in every frame."""
+        """Find the pixels at which some band clips, and weights (n, 3) that leave it out there in every frame."""
         if capture.white.ndim == 2 or not self.band_weights.size:
             return None
         clipped = reduce(np.maximum, capture.patterns, capture.white) >= np.searchsorted(table, _CLIPPED)
@@ -97,7 +97,7 @@ class Response:
         return pixels, weights / weights.sum(1, keepdims=True)
 
     def _table(self, capture: Capture) -> np.ndarray:
-        """The linear value of every stored one."""
+        """Tabulate the linear value of every stored one."""
         stored, clip_level = np.arange(np.iinfo(capture.white.dtype).max + 1), capture.clip_level
         if not self.curve.size:
             return np.where(stored < clip_level, np.rint(stored * (_TOP / clip_level)), _CLIPPED).astype(np.uint16)
@@ -112,6 +112,6 @@ LINEAR = Response()
 
 
 def flash_in_colour(capture: Capture) -> np.ndarray:
-    """Linear, and with the bands that a response may have merged."""
+    """Return the linear flash photograph, with its colour bands even if the response has merged them."""
     unmerged = capture.unmerged_white if isinstance(capture, LinearCapture) else None
     return capture.white if unmerged is None else unmerged

@@ -38,7 +38,7 @@ class Stripes:
     mlp: Mlp  # from (u, v), each -1 to 1, to the controls
 
     def tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """The profile with its variations (length, TERMS + VARIATIONS, k), and the controls at the nodes."""
+        """Return the profile with its variations (length, TERMS + VARIATIONS, k), and the controls at the nodes."""
         base = np.ascontiguousarray(self.profile[:, 0])
         blurred = [cv2.GaussianBlur(base, (1, 0), sigmaX=0, sigmaY=sigma) - base for sigma in _BLURS]
         variations = np.stack([np.gradient(base, axis=0), *blurred, self.mean - base], 1)
@@ -46,11 +46,11 @@ class Stripes:
         return np.hstack([self.profile, variations]).astype(np.float32), self.mlp(nodes).astype(np.float32)
 
     def add_to(self, coefficients: np.ndarray) -> None:
-        """`coefficients` are (rows, columns, TERMS, k)."""
+        """Add the stripes to `coefficients`, (rows, columns, TERMS, k)."""
         parallel_for(_add_rows, len(coefficients), *self.tables(), coefficients)
 
     def places(self, rows: int, columns: int) -> np.ndarray:
-        """Where each texel reads the profile."""
+        """Return the place at which each texel reads the profile."""
         x, y = np.meshgrid(*(np.linspace(0, _NODES - 1, size, dtype=np.float32) for size in (columns, rows)))
         warp = cv2.remap(np.ascontiguousarray(self.tables()[1][..., 0]), x, y, cv2.INTER_LINEAR)
         return warp + np.arange(columns, dtype=np.float32) + (len(self.profile) - columns) // 2
@@ -58,7 +58,7 @@ class Stripes:
 
 @inlined
 def cubic_weights(t: float) -> tuple:
-    """Catmull-Rom, which neither blurs nor shifts a smooth signal."""
+    """Return the Catmull-Rom weights, which neither blur nor shift a smooth signal."""
     half, one = float32(0.5), float32(1)
     before, after = -half * t * (one - t) * (one - t), -half * t * t * (one - t)
     return before, one - t - before - before + after, t + before - after - after, after

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from nelu3d.reconstruction.field.hash_kernels import GridShape
 
-_MAX_PADDED = 2
+_MAX_PADDED = 2  # the entries that tiny-cuda-nn would keep, over those that we do
 
 
 @functools.cache
@@ -21,13 +21,13 @@ def library() -> ModuleType | None:
 
 
 def holds(shape: GridShape) -> bool:
-    """It keeps every entry of a level, so a grid that is mostly out of reach would take many times its memory."""
+    """Say whether the grid is worth its memory in tiny-cuda-nn, which keeps even the entries that are out of reach."""
     full = sum(shape.full_entries(resolution) for resolution in shape.level_rows[:, 1].tolist())
     return bool(full <= _MAX_PADDED * shape.level_rows[:, 2].sum())
 
 
 def flat_parameters(table: Tensor, shape: GridShape) -> Tensor:
-    """Our table as its parameters: the entries that no point can reach are put back, as zeros."""
+    """Lay our table out as tiny-cuda-nn's parameters, with zeros for the entries that no point can reach."""
     levels = table.split(shape.level_rows[:, 2].tolist())
     full = [shape.full_entries(resolution) for resolution in shape.level_rows[:, 1].tolist()]
     padded = [nn.functional.pad(level, (0, 0, 0, size - len(level))) for level, size in zip(levels, full, strict=True)]

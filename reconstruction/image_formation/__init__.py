@@ -1,1 +1,1 @@
-"""The one model of what a surface looks like in the photographs."""
+"""This is the one model of how a surface looks in the photographs, with its stray light and its errors."""

@@ -9,8 +9,8 @@ import numpy as np
 from nelu3d.reconstruction.observations.normalised import Window
 from nelu3d.reconstruction.observations.view import View, enlarge
 
-MAX_SHARE = 0.99
-CELL = 3  # binned pixels
+MAX_SHARE = 0.99  # of a pixel's light that may be ambient
+CELL = 3  # the side of a cell of the smooth remainder, in binned pixels
 
 
 class Source(NamedTuple):
@@ -18,7 +18,7 @@ class Source(NamedTuple):
 
     share: np.ndarray  # (height, width), for an amount of 1
     colour: np.ndarray  # (height, width, k)
-    # Of the amount. It is far tighter than what is plausible, since the pixels' errors are far from independent.
+    # The prior on the amount is far tighter than is plausible, since the pixels' errors are far from independent.
     prior_sigma: float = 0.005
 
 
@@ -56,11 +56,11 @@ class Ambient:
         return cls(zero, tint, gains, zero, zero, zero, zero, zero, cells)
 
     def mix(self, direct: np.ndarray, grey: np.ndarray, at: tuple = (...,)) -> np.ndarray:
-        """The colour that those pixels show, but for the lamp's flicker."""
+        """Add the ambient light to the direct colour at those pixels. The lamp's flicker is left out."""
         return direct + self.share[at][..., None] * (grey - direct) + self.tint[at]
 
     def without_offsets(self) -> "Ambient":
-        """Less the part that could explain almost any colour."""
+        """Remove the cells' offsets, which could explain almost any colour."""
         height, width = self.share.shape
         offsets = enlarge(self.cells[..., 1:].copy(), CELL)[:height, :width]
         return replace(self, tint=self.tint - offsets, model_sigma=np.zeros_like(self.share))
@@ -69,7 +69,7 @@ class Ambient:
         return self.resampled(lambda image: enlarge(image[part], factor))
 
     def resampled(self, resample: Callable[[np.ndarray], np.ndarray]) -> "Ambient":
-        """The maps that a surface at another resolution needs."""
+        """Resample the maps that a surface at another resolution needs."""
         names = "share", "tint", "bounced", "model_sigma", "share_sigma"
         maps: dict[str, Any] = {name: resample(getattr(self, name)) for name in names}
         return replace(self, stray_terms={name: resample(term) for name, term in self.stray_terms.items()}, **maps)

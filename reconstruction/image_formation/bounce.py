@@ -14,9 +14,9 @@ from nelu3d.reconstruction.image_formation.transport import Gloss
 
 _USUAL_ALBEDO = 0.8
 _GLAZE = Gloss(roughness=0.08, head_on=0.04)
-_FAINTEST = 0.01  # share of the light below which its colour is unknown
-_MAX_SHARE = 1.5
-_AMOUNT_SIGMA = 0.2
+_MIN_SHARE = 0.01  # share of the light below which its colour is unknown
+_MAX_SHARE = 1.5  # the traced light, over the pixel's flash
+_AMOUNT_SIGMA = 0.2  # the prior on each traced source's amount
 _RAYS_AVERAGED = 3500  # deep in a crease the surface is too uncertain for its light to be placed more exactly
 
 
@@ -25,12 +25,10 @@ def trace_bounce(surface: LitSurface, glaze: bool = True) -> Bounce:
     radiance = observations.signal[..., None] * with_flash(observations.colour.clip(-1, 2))
     beam = surface.falloff[..., None] * with_flash(surface.projected[0])
     matte = surface.gather(radiance, beam, _GLAZE, by_gloss=False, averaged=_RAYS_AVERAGED)
-    strength, albedo = _own_albedo(surface, matte.of_matte[..., 0])
+    strength, albedo = _estimate_albedo(surface, matte.of_matte[..., 0])
     # Hidden parts add grey light wherever seen ones add stripes, so the two amounts are fitted apart.
-    sources = [
-        striped := _normalise_source(albedo[..., None] * matte.of_matte, surface),
-        _remove_stripes(striped, surface),
-    ]
+    striped = _normalise_source(albedo[..., None] * matte.of_matte, surface)
+    sources = [striped, _remove_stripes(striped, surface)]
     if glaze:
         mirrored = surface.gather(radiance, beam, _GLAZE, by_gloss=True, averaged=_RAYS_AVERAGED).of_matte
         sources.append(_normalise_source(mirrored + strength * albedo[..., None] * matte.of_gloss, surface))
@@ -45,9 +43,9 @@ def trace_metal(surface: LitSurface, metal: Metal) -> Bounce:
 
 
 def _normalise_source(light: np.ndarray, surface: LitSurface) -> Source:
-    """`light` is in counts, the flash first."""
+    """Turn `light`, in counts and with the flash first, into a share and a colour."""
     light = light * (surface.present / (surface.view.observations.signal + np.float32(1e-3)))[..., None]
-    colour = (light[..., 1:] + _FAINTEST * surface.view.table.mean) / (light[..., :1] + _FAINTEST)
+    colour = (light[..., 1:] + _MIN_SHARE * surface.view.table.mean) / (light[..., :1] + _MIN_SHARE)
     return Source(np.minimum(light[..., 0], _MAX_SHARE), colour, _AMOUNT_SIGMA)
 
 
@@ -55,8 +53,8 @@ def _remove_stripes(source: Source, surface: LitSurface) -> Source:
     return source._replace(colour=np.broadcast_to(surface.view.table.mean, source.colour.shape))
 
 
-def _own_albedo(surface: LitSurface, gathered: np.ndarray) -> tuple[float, np.ndarray]:
-    """A matte point shows its albedo times all the light that reaches it. The brighter ones give the beam's."""
+def _estimate_albedo(surface: LitSurface, gathered: np.ndarray) -> tuple[float, np.ndarray]:
+    """Estimate the beam's strength from the brighter points, and then each point's albedo, as if it were matte."""
     signal, shading = surface.view.observations.signal, np.nan_to_num(surface.shading(0))
     facing = surface.present & (shading > 0.2)
     strength = np.percentile((signal / _USUAL_ALBEDO - gathered)[facing] / shading[facing], 75) if facing.any() else 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.reconstruction.compute.nuisances import project_onto_nuisances
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.ambient import Ambient
@@ -16,11 +16,11 @@ from nelu3d.reconstruction.observations.lens import Lens
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 
-_SIDE_PX = 6
+_SIDE_PX = 6  # of the blocks in which noise is measured
 _SAMPLED_COLOURS, _MIN_BLOCKS = 90_000, 30
-_FREE = 30.0  # a prior so wide that it holds nothing
-_LIMITS = 0.5, 30.0
-_CLIPPED_SHIFT_W = 5.0
+_FREE_SIGMA = 30.0  # a prior sigma so wide that it holds nothing
+_SCALE_RANGE = 0.5, 30.0  # the smallest and largest noise scale
+_CLIPPED_SHIFT_W = 5.0  # the blur's shift that is assumed beside a clipped highlight
 _FIELD_SIGMA = 0.001  # of a colour: the field's own roughness
 
 
@@ -51,18 +51,20 @@ def noise_scale(view: View, w: np.ndarray, ambient: Ambient, model_sigma: float)
     expected = chance[:, 1:] * (root > 0) + chance[:, :1] * by_gain
     both = np.stack([(observations.colour[at] / ambient.gains - level) * root, expected], -1)
     basis = project_onto_nuisances(
-        np.eye(channels, dtype=np.float32), _FREE * jacobian * root, _FREE * (view.table.mean - direct) * root
+        np.eye(channels, dtype=np.float32),
+        _FREE_SIGMA * jacobian * root,
+        _FREE_SIGMA * (view.table.mean - direct) * root,
     )
     left = (both - basis.swapaxes(1, 2) @ (basis @ both)).reshape(len(corners), -1, channels, 2)
     single, summed = (
         np.median(energy, 0) + 1e-9 for energy in (np.square(left).sum((1, 2)), np.square(left.sum(1)).sum(1))
     )
-    pixel, block = np.clip([single[0] / single[1], summed[0] / summed[1]], *_LIMITS).tolist()
+    pixel, block = np.clip([single[0] / single[1], summed[0] / summed[1]], *_SCALE_RANGE).tolist()
     return NoiseScale(pixel, max(block / pixel, 1))
 
 
 class SubsurfaceBias(NamedTuple):
-    """Of light below a translucent surface."""
+    """Light that sinks into a translucent surface makes it seem to lie deeper."""
 
     bias_w: np.ndarray | float  # by which w lies too deep
     sigma_w: np.ndarray | float  # of that
@@ -90,17 +92,20 @@ class Estimate:
         return Linearisation.of(self.view, self.w, self.ambient, self.model_sigma)
 
     def centre_w(self) -> np.ndarray:
-        """At the centre of each pixel, which is not quite the point that its observation describes."""
+        """Return w at the centre of each pixel, which is not quite the point that its observation describes."""
         shift = self.view.shift_px
         return self.w - self.gradient[..., 0] * shift[..., 0] - self.gradient[..., 1] * shift[..., 1]
 
     def depth_mm(self) -> np.ndarray:
-        """Camera z."""
+        """Return the camera z of each pixel's centre, corrected for subsurface light."""
         return self.view.table.light_rays.depth_mm(self.view.rays, self.centre_w() - self.subsurface.bias_w)
 
     def binned(self, view: View) -> "Estimate":
-        """The same surface, on a binned view of the same window."""
-        shrink, gradient = partial(binned, factor=view.binning), binned(self.gradient, view.binning) * view.binning
+        """Resample the surface onto a binned view of the same window."""
+        shrink, gradient = (
+            partial(bin_pixels, factor=view.binning),
+            bin_pixels(self.gradient, view.binning) * view.binning,
+        )
         w = shrink(self.centre_w()) + np.einsum("yxi,yxi->yx", gradient, view.shift_px)
         subsurface = self.subsurface._replace(bias_w=shrink(np.zeros_like(self.w) + self.subsurface.bias_w))
         scale = self.noise_scale._replace(correlation=1.0)
@@ -108,13 +113,13 @@ class Estimate:
         return Estimate(view, self.ambient.resampled(shrink), self.model_sigma, *maps, scale, subsurface)
 
     def blur_shift_w(self) -> np.ndarray:
-        """The error that the camera's blur would cause where the brightness changes, if it were ignored."""
+        """Return the error that the camera's blur would cause where the brightness changes, if it were ignored."""
         view = self.view
         shift_px = view.observations.brightness_slope() * np.float32(view.blur_variance_px)
         return np.einsum("yxi,yxi->yx", shift_px, view.texel_steps[0] / view.lines[..., 2:3] + self.gradient)
 
     def through_lens(self, calibration: Calibration) -> "Estimate":
-        """The same surface, to be rendered with the camera's blur in full."""
+        """Return the same surface, set up to be rendered with the camera's blur in full."""
         view = self.view
         direct = view.observations.signal * (1 - self.ambient.share if view.table.phase_stepped else 1)
         shift_w = self.blur_shift_w()
@@ -123,7 +128,7 @@ class Estimate:
         return replace(self, view=view.through(lens, calibration.sharp_table), w=self.centre_w())
 
     def with_sensor_noise_only(self) -> "Estimate":
-        """The model's errors are smooth, so they must not be counted as noise against a small feature."""
+        """Leave the model's errors out of the noise. They are smooth, and must not count against a small feature."""
         ambient = replace(self.ambient, model_sigma=np.zeros(self.w.shape, np.float32))
         scale = noise_scale(self.view, self.w, ambient, _FIELD_SIGMA)
         return replace(self, ambient=ambient, model_sigma=_FIELD_SIGMA, noise_scale=scale)

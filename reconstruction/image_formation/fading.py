@@ -16,14 +16,14 @@ from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 
 _MIN_CONTRAST = 0.03
 _NARROW_PX, _WIDE_PX = 1.0, 2.5  # sigmas of two further blurs
-_OF_THE_SOBEL = 1 / 3  # square pixels, by which the derivative itself blurs
-_MIN_STEP = 0.3  # of the brightness nearby
+_SOBEL_VARIANCE_PX = 1 / 3  # square pixels, by which the Sobel derivative itself blurs
+_MIN_STEP = 0.3  # the height of a strong edge, as a share of the brightness nearby
 _SHARPEST_PERCENTILE, _MIN_EDGE_PIXELS = 25, 30
 
 
 @dataclass(frozen=True, eq=False)
 class Fading:
-    """Each pixel's own, as in `Linearisation`."""
+    """These maps hold each pixel's own fade and contrast, as defined in `Linearisation`."""
 
     fade: np.ndarray
     precision: np.ndarray  # of that; 0 where there is no surface
@@ -31,7 +31,7 @@ class Fading:
 
     @classmethod
     def of(cls, estimate: Estimate, seen: Linearisation | None = None) -> "Fading":
-        """`seen` is the estimate's linearisation, if there is one already."""
+        """Measure the fade. `seen` is the estimate's linearisation, if there is one already."""
         view = estimate.view
         if seen is None or not view.table.phase_stepped:  # the fitted light would have taken the fade up
             plain = replace(Ambient.none(view), gains=estimate.ambient.gains)
@@ -43,8 +43,8 @@ class Fading:
         return smooth_mean(self.contrast, self.precision > 0, sigma_px).clip(_MIN_CONTRAST)
 
 
-def edge_variance_px(flash: np.ndarray) -> float:
-    """The blur of the sharpest strong edges, from how much less steep a further blur makes them. Infinite with none."""
+def measure_edge_variance_px(flash: np.ndarray) -> float:
+    """Measure the blur of the sharpest strong edges by how a further blur flattens them. It is infinite with none."""
     narrow, wide = (
         cv2.magnitude(*(cv2.Sobel(blurred, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))))
         for blurred in (cv2.GaussianBlur(flash, (0, 0), sigma) for sigma in (_NARROW_PX, _WIDE_PX))
@@ -54,5 +54,5 @@ def edge_variance_px(flash: np.ndarray) -> float:
     if np.count_nonzero(crest) < _MIN_EDGE_PIXELS:
         return np.inf
     squared = np.maximum(narrow[crest] / wide[crest], 1.01) ** 2
-    variances = (_WIDE_PX**2 - squared * _NARROW_PX**2) / (squared - 1) - _OF_THE_SOBEL
+    variances = (_WIDE_PX**2 - squared * _NARROW_PX**2) / (squared - 1) - _SOBEL_VARIANCE_PX
     return float(np.percentile(variances, _SHARPEST_PERCENTILE))

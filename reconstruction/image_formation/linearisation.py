@@ -16,7 +16,7 @@ from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
 
-_TAIL = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
+_STUDENT_DOF = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
 _EDGE_SIGMA = 0.05  # pixels by which the field may misplace a sharp edge
 _MAX_UNKNOWN = 0.02  # share of a pixel's light that may come from where the field is unknown
 _FREE, _FIXED = 1.0, 1e-9  # prior variances
@@ -37,26 +37,25 @@ class Linearisation:
 
     @classmethod
     def of(cls, view: View, w: np.ndarray, ambient: Ambient, model_sigma: float, free: bool = False) -> "Linearisation":
-        """`model_sigma` is what the model may be off by, beyond the sensor's noise.
+        """Render w and linearise each pixel's error. `model_sigma` is the colour error beyond the sensor's noise.
 
         `free` frees the share and the fade under any patterns, to measure those instead of the depth.
         """
         maps, lens = np.zeros((7, *w.shape), np.float32), view.lens
         blur = (lens.continue_surface(w), lens.gain, lens.taps) if lens else (w, np.ones_like(w), _NO_BLUR)
-        parallel_for(
-            _linearise, len(w), *_inputs(view, ambient, model_sigma, free), blur, w, float32(view.binning), maps
-        )
+        inputs = _pack_inputs(view, ambient, model_sigma, free)
+        parallel_for(_linearise, len(w), *inputs, blur, w, float32(view.binning), maps)
         return cls(*maps)
 
 
 def continue_surfaces(view: View, coarse_w: np.ndarray, gradient: np.ndarray, ambient: Ambient) -> np.ndarray:
-    """w at full resolution: each pixel continues whichever of the nearby coarse surfaces suits it best."""
+    """Upsample w: each pixel continues whichever of the nearby coarse surfaces fits its colour best."""
     w = np.full(view.observations.signal.shape, np.nan, np.float32)
-    parallel_for(_continue, len(w), *_inputs(view, ambient, 0.01), coarse_w, gradient, w)
+    parallel_for(_continue, len(w), *_pack_inputs(view, ambient, 0.01), coarse_w, gradient, w)
     return w
 
 
-def _inputs(view: View, ambient: Ambient, model_sigma: float, free: bool = False) -> tuple:
+def _pack_inputs(view: View, ambient: Ambient, model_sigma: float, free: bool = False) -> tuple:
     table, seen = view.table, view.observations
     freedom = tuple(float32(_FREE if table.phase_stepped or freed else _FIXED) for freed in (False, free))
     edge_sigma = float32(0 if table.phase_stepped else _EDGE_SIGMA)
@@ -71,7 +70,7 @@ def _inputs(view: View, ambient: Ambient, model_sigma: float, free: bool = False
 def _compare(
     light: tuple, seen: tuple, y: int, x: int, rendered: np.ndarray, columns: np.ndarray, gram: np.ndarray
 ) -> None:
-    """`rendered` is the direct colour, then its slope with w. The pixel's own unknowns are eliminated in `gram`."""
+    """Fill `gram` for one pixel, and eliminate its own unknowns. `rendered` is the direct colour, then its slope."""
     share, tint, gains, model_sigma, share_sigma, grey = light
     observed, precision, gain_variance, model_variance, edge_sigma, fineness, freedom = seen
     channels, contrast = uint64(len(gains)), float32(1) - share[y, x]
@@ -102,15 +101,15 @@ def _compare(
 
 
 @inlined
-def _own(gram: np.ndarray, unknown: int, step: float, fade: float, share: float) -> float:
-    """One of the pixel's own unknowns, given the later ones."""
+def _back_substitute(gram: np.ndarray, unknown: int, step: float, fade: float, share: float) -> float:
+    """Back-substitute for one of the pixel's own unknowns, given the later ones."""
     known = gram[unknown, _DEPTH] * step + gram[unknown, _FADE] * fade + gram[unknown, _SHARE] * share
     return (gram[unknown, _RESIDUAL] - known) / gram[unknown, unknown]
 
 
 @inlined
-def _light_row(field: tuple, w: np.ndarray, gain: np.ndarray, y: int, looked_up: np.ndarray, row: np.ndarray) -> None:
-    """For each pixel, times its gain: the colour, its slope, 1, and 1 again unless the light there is known."""
+def _look_up_row(field: tuple, w: np.ndarray, gain: np.ndarray, y: int, looked_up: np.ndarray, row: np.ndarray) -> None:
+    """Look up one row. Each pixel gets its colour, its slope and flags for known and unknown, all times its gain."""
     values, known, knot_from_w, lines = field
     channels, zero = uint64(values.shape[3]), float32(0)
     for x in range(w.shape[1]):
@@ -138,15 +137,13 @@ def _linearise(
 ) -> None:
     continued, gain, taps = blur
     (height, width), channels, radius, zero = w.shape, len(light[2]), len(taps) // 2, float32(0)
-    rows, down = (
-        np.empty((len(taps), width, 2 * channels + 2), np.float32),
-        np.empty((width, 2 * channels + 2), np.float32),
-    )
+    rows = np.empty((len(taps), width, 2 * channels + 2), np.float32)
+    down = np.empty((width, 2 * channels + 2), np.float32)
     looked_up, rendered = np.empty((2, channels), np.float32), np.empty(2 * channels + 2, np.float32)
     columns, gram = np.zeros((_COLUMNS, channels), np.float32), np.empty((_COLUMNS, _COLUMNS), np.float32)
     flat_rows, flat_down = rows.reshape(len(taps), -1), down.reshape(-1)
     for newest in range(start - radius, stop + radius):
-        _light_row(field, continued, gain, min(max(newest, 0), height - 1), looked_up, rows[newest % len(taps)])
+        _look_up_row(field, continued, gain, min(max(newest, 0), height - 1), looked_up, rows[newest % len(taps)])
         y = newest - radius
         if y < start:
             continue
@@ -174,12 +171,14 @@ def _linearise(
             limit = reach + float32(3) / np.sqrt(curvature)  # the colour is straight for only about a pixel
             step = min(max(pull / curvature, -limit), limit)
             misfit = max(gram[_RESIDUAL, _RESIDUAL] - step * (pull + pull - step * curvature), zero)
-            fade = _own(gram, _FADE, step, zero, zero)
-            share = _own(gram, _SHARE, step, fade, zero)
-            contrast = (float32(1) - light[0][y, x]) * (float32(1) + _own(gram, _GAIN, step, fade, share)) - share
+            fade = _back_substitute(gram, _FADE, step, zero, zero)
+            share = _back_substitute(gram, _SHARE, step, fade, zero)
+            contrast = (float32(1) - light[0][y, x]) * (
+                float32(1) + _back_substitute(gram, _GAIN, step, fade, share)
+            ) - share
             maps[0, y, x], maps[1, y, x], maps[2, y, x] = w[y, x] + step, curvature, misfit
-            maps[3, y, x] = min((_TAIL + channels - 1) / (_TAIL + misfit), 1)
-            maps[4, y, x], maps[5, y, x] = contrast, _own(gram, _FADE, zero, zero, zero)
+            maps[3, y, x] = min((_STUDENT_DOF + channels - 1) / (_STUDENT_DOF + misfit), 1)
+            maps[4, y, x], maps[5, y, x] = contrast, _back_substitute(gram, _FADE, zero, zero, zero)
             maps[6, y, x] = gram[_FADE, _FADE]
 
 

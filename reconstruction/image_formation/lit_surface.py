@@ -12,11 +12,11 @@ from nelu3d.reconstruction.image_formation.transport import FAR_BLURS_PX, DepthM
 from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 from nelu3d.reconstruction.observations.view import View
 
-_SAMPLE_RAYS = 16
+_SAMPLE_RAYS = 16  # for each pixel of a rough gathering
 _PILOT_STRIDE, _PILOT_SIDE = 5, 15  # to find the pixels that face any other
-_MIN_MET = 0.015  # share of those rays
+_MIN_MET = 0.015  # share of the pilot rays that must meet the surface
 _RAY_BUDGET, _MIN_RAYS, _MAX_RAYS = 700_000, 4, 64
-_GRAZING = 1e-3
+_MIN_COSINE = 1e-3  # keeps the shading's cosines positive
 
 
 class LitSurface:
@@ -29,27 +29,26 @@ class LitSurface:
         middle_mm = points_mm[self.present].mean(0, dtype=float) if self.present.any() else np.eye(3)[2]
         to_projector = light_rays.projector_mm - points_mm
         self.to_projector, self.to_camera = unit(to_projector), -unit(view.rays)
-        self.falloff = np.float32(np.square(light_rays.projector_mm - middle_mm).sum()) / dot(
-            to_projector, to_projector
-        )
+        squared_throw = np.float32(np.square(light_rays.projector_mm - middle_mm).sum())
+        self.falloff = squared_throw / dot(to_projector, to_projector)
 
     @cached_property
     def projected(self) -> tuple[np.ndarray, np.ndarray]:
-        """The field's colour at each point, and its change with w."""
+        """Return the field's colour at each point, and its change with w."""
         shape = self.view.observations.colour.shape
         colour, jacobian, _ = self.view.table.sample(self.view.lines.reshape(-1, 4), self.w.ravel())
         return colour.reshape(shape), jacobian.reshape(shape)
 
     def shading(self, roughness: float, normals: np.ndarray | None = None, at: tuple = (...,)) -> np.ndarray:
-        """The flash's direct light at those pixels, for a reflectance of 1. A roughness of 0 means matte."""
+        """Return the flash's direct light at those pixels, for a reflectance of 1. A roughness of 0 means matte."""
         normals, lamp, eye = self.normals[at] if normals is None else normals, self.to_projector[at], self.to_camera[at]
-        cos_in, cos_out = (np.maximum(dot(normals, towards), np.float32(_GRAZING)) for towards in (lamp, eye))
+        cos_in, cos_out = (np.maximum(dot(normals, towards), np.float32(_MIN_COSINE)) for towards in (lamp, eye))
         return self.falloff[at] * (glossy_shading(cos_in, cos_out, dot(lamp, eye), roughness) if roughness else cos_in)
 
     def gather(self, radiance: np.ndarray, beam: np.ndarray, gloss: Gloss, by_gloss: bool, averaged: int) -> Gathered:
-        """As `transport.gather`, blurred until each pixel is the mean of so many rays."""
+        """Run `transport.gather`, and blur the result until each pixel is the mean of `averaged` rays."""
         count = int(np.clip(_RAY_BUDGET / (int(self.facing_others.sum()) + 1), _MIN_RAYS, _MAX_RAYS))
-        lights = self._levels(radiance), self._levels(beam)
+        lights = self._blur_levels(radiance), self._blur_levels(beam)
         found = gather(self._depth_map, *lights, gloss, by_gloss, self.facing_others, count)
         sigma_px = (averaged / (4 * np.pi * count)) ** 0.5
         return Gathered(*(smooth_mean(part, self.present, sigma_px) for part in found))
@@ -57,7 +56,7 @@ class LitSurface:
     def gather_at(
         self, at: tuple, radiance: np.ndarray, beam: np.ndarray, roughness: float, head_on: float
     ) -> Gathered:
-        """Roughly, at a few pixels only. A roughness of 0 means matte."""
+        """Gather roughly, at a few pixels only. A roughness of 0 means matte."""
         wanted = np.zeros_like(self.present)
         wanted[at] = True
         levels = 1 + len(FAR_BLURS_PX)
@@ -75,8 +74,8 @@ class LitSurface:
         share = cv2.blur(met, (_PILOT_SIDE, _PILOT_SIDE)) * _PILOT_STRIDE**2
         return self.present & (share > _MIN_MET)
 
-    def _levels(self, light: np.ndarray) -> np.ndarray:
-        """Sharp and blurred. Only the patterns' colour is blurred, since the flash has no stripes."""
+    def _blur_levels(self, light: np.ndarray) -> np.ndarray:
+        """Stack the light with its blurred copies. Only the colour is blurred, since the flash has no stripes."""
         light = np.where(self.present[..., None], light, np.float32(0))
         flash = light[..., :1]
         colour = light / np.maximum(flash, np.float32(1e-6))
@@ -88,5 +87,5 @@ class LitSurface:
 
 
 def with_flash(colour: np.ndarray) -> np.ndarray:
-    """The flash as channel 0, before the patterns."""
+    """Put the flash's colour, which is 1, before the patterns as channel 0."""
     return np.concatenate([np.ones_like(colour[..., :1]), colour], -1)

@@ -15,12 +15,12 @@ from nelu3d.reconstruction.observations.neighbourhoods import erode, sample_pixe
 
 _ROUGHNESSES = (0.09, 0.13, 0.18, 0.25, 0.35, 0.5, 0.7)
 _SAMPLED_PIXELS, _MIN_PIXELS = 1500, 200
-_WORTH_TRACING, _MARGIN = 1.05, 0.9  # of a matte surface's misfit, which a metal must beat
-_OUTLYING = 0.5  # in the logarithm of the flash
+# These bound a metal's misfit over a matte surface's: for the direct light alone, and then for all the light.
+_MAX_DIRECT_RATIO, _MAX_TRACED_RATIO = 1.05, 0.9
+_MAX_LOG_ERROR = 0.5  # caps one pixel's error in the logarithm of the flash
 _USUAL_REFLECTANCE, _REFLECTANCES = 0.8, (0.15, 1.0)
 _TRIED_REFLECTANCES = 0.2, 0.35, 0.55, 0.8
-_TELLING_SHARE = 0.25  # of mirrored light, for a pixel to count towards the reflectance
-_RAYS_AVERAGED = 600
+_MIN_MIRRORED = 0.25  # of mirrored light, for a pixel to count towards the reflectance
 
 
 class Metal(NamedTuple):
@@ -28,29 +28,29 @@ class Metal(NamedTuple):
     strength: float  # the flash's counts for a shading of 1
 
     def direct_share(self, surface: LitSurface, normals: np.ndarray | None = None, at: tuple = (...,)) -> np.ndarray:
-        """Of the flash at those pixels, if they had those normals."""
+        """Return the share of the flash that would be direct at those pixels, if they had those normals."""
         signal = np.maximum(cv2.medianBlur(surface.view.observations.signal, 3)[at], 1)
         return np.float32(self.strength) * surface.shading(self.roughness, normals, at) / signal
 
-    def mirrored(self, surface: LitSurface, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The counts that reach each pixel by way of others, the flash first; and its share of unseen surroundings.
+    def trace_mirrored(self, surface: LitSurface, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the counts mirrored to each pixel, the flash first, and its share of unseen surroundings.
 
         The reflectance is what makes up the flash at the `judged` pixels.
         """
         direct, signal = self.direct_share(surface), np.maximum(surface.view.observations.signal, 1)
         beam = (surface.falloff * np.float32(self.strength))[..., None] * with_flash(surface.projected[0])
         gloss = Gloss(self.roughness, _USUAL_REFLECTANCE)
-        found = surface.gather(np.zeros_like(beam), beam, gloss, by_gloss=True, averaged=_RAYS_AVERAGED)
+        found = surface.gather(np.zeros_like(beam), beam, gloss, by_gloss=True, averaged=600)
         light = found.of_gloss / np.float32(_USUAL_REFLECTANCE**2)
         share, reflectance = light[..., 0] / signal, _USUAL_REFLECTANCE
-        telling = judged & surface.present & (share > _TELLING_SHARE)
-        if np.count_nonzero(telling) > _MIN_PIXELS:  # light from unseen faces only ever adds
-            reflectance = np.clip(np.percentile((1 - direct[telling]) / share[telling], 30), *_REFLECTANCES)
+        informative = judged & surface.present & (share > _MIN_MIRRORED)
+        if np.count_nonzero(informative) > _MIN_PIXELS:  # light from unseen faces only ever adds
+            reflectance = np.clip(np.percentile((1 - direct[informative]) / share[informative], 30), *_REFLECTANCES)
         return np.float32(reflectance) * light, found.unseen
 
 
 def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
-    """`seen_share` is the direct share that the stripes' contrast shows. None if the light is a matte surface's."""
+    """Fit a metal, or return None if matte fits as well. `seen_share` is the direct share that the contrast shows."""
     observations = surface.view.observations
     usable = erode(surface.present & ~observations.white_clipped())
     at = sample_pixels(usable & (seen_share > 0.1), _SAMPLED_PIXELS)
@@ -62,7 +62,7 @@ def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
         return _level_and_spread(signal * seen / surface.shading(roughness, at=at), seen**4)
 
     def misfit(roughness: float) -> float:
-        """Of the direct light, of all the light, and of the share that is direct. A roughness of 0 means matte."""
+        """Sum the errors in the direct light, the total light and the direct share. A roughness of 0 means matte."""
         (strength, spread), direct = direct_fit(roughness), surface.shading(roughness, at=at)
         found = surface.gather_at(at, observations.signal[..., None], beam, roughness, _USUAL_REFLECTANCE)
         stray = (found.of_gloss / _USUAL_REFLECTANCE**2 if roughness else found.of_matte / strength)[:, 0]
@@ -71,13 +71,15 @@ def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
             for total in (direct + reflectance * stray for reflectance in _TRIED_REFLECTANCES)
         )
 
-    if min(direct_fit(roughness)[1] for roughness in _ROUGHNESSES) > _WORTH_TRACING * direct_fit(0)[1]:
+    if min(direct_fit(roughness)[1] for roughness in _ROUGHNESSES) > _MAX_DIRECT_RATIO * direct_fit(0)[1]:
         return None
-    least, roughness = min((misfit(roughness), roughness) for roughness in _ROUGHNESSES)
-    return Metal(roughness, direct_fit(roughness)[0]) if least < _MARGIN * misfit(0) else None
+    min_misfit, roughness = min((misfit(roughness), roughness) for roughness in _ROUGHNESSES)
+    return Metal(roughness, direct_fit(roughness)[0]) if min_misfit < _MAX_TRACED_RATIO * misfit(0) else None
 
 
 def _level_and_spread(ratios: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     logarithms = np.log(ratios)
     middle = np.quantile(logarithms, 0.5, weights=weight, method="inverted_cdf")
-    return float(np.exp(middle)), float(np.average(np.minimum(np.abs(logarithms - middle), _OUTLYING), weights=weight))
+    return float(np.exp(middle)), float(
+        np.average(np.minimum(np.abs(logarithms - middle), _MAX_LOG_ERROR), weights=weight)
+    )

@@ -15,18 +15,14 @@ _ONE, _TWO, _TURN = float32(1), float32(2), float32(2 * np.pi)
 
 @portable
 def glossy_shading(cos_in: Any, cos_out: Any, between: Any, roughness: float) -> Any:
-    """What a perfect reflector shows, on the scale on which a white matte surface shows `cos_in`.
+    """Return what a perfect reflector shows, on the scale on which a white matte surface shows `cos_in`.
 
     The cosines are to the normal, and must be positive. `between` is that of the two directions.
     """
     squared = roughness * roughness
     spread = np.minimum((cos_in + cos_out) ** 2 / (float32(2.001) + _TWO * between), _ONE) * (squared - _ONE) + _ONE
-    return (
-        squared
-        * smith_masking(cos_in, squared)
-        * smith_masking(cos_out, squared)
-        / (float32(4) * cos_out * spread * spread)
-    )
+    masked = squared * smith_masking(cos_in, squared) * smith_masking(cos_out, squared)
+    return masked / (float32(4) * cos_out * spread * spread)
 
 
 @portable
@@ -36,7 +32,7 @@ def smith_masking(cosine: Any, squared_roughness: float) -> Any:
 
 @portable
 def fresnel(between: Any, head_on: float) -> Any:
-    """The share that a microfacet reflects from one direction into another."""
+    """Return the share that a microfacet reflects from one direction into another."""
     return head_on + (_ONE - head_on) * (_ONE - np.sqrt(np.abs(_ONE + between) / _TWO)) ** 5
 
 
@@ -58,7 +54,7 @@ def unit3(a: tuple) -> tuple:
 
 @inlined
 def sample_direction(normal: tuple, towards: tuple, roughness: float, turn: float, height: float) -> tuple:
-    """A direction from which light is reflected `towards` the eye, drawn by two numbers between 0 and 1.
+    """Draw a direction from which light is reflected `towards` the eye, given two numbers between 0 and 1.
 
     A roughness of 0 means matte. Otherwise it is mirrored in one of the microfacets that the eye can see.
     """

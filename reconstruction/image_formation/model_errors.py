@@ -34,7 +34,7 @@ FACTORS = {
     "noise": 0.1,  # of one pixel; relief that is so shallow leaves no trace
     "hidden": 0.19,  # the same again, under a few patterns
 }
-_MIN_DIRECT = 0.04
+_MIN_DIRECT = 0.04  # the smallest share of direct light that an error is divided by
 
 
 def sum_variances(terms: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -42,7 +42,7 @@ def sum_variances(terms: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def fitted_light_terms(view: View, ambient: Ambient, bounce: Bounce | None) -> dict[str, np.ndarray]:
-    """Under a few patterns, on binned pixels. `bounce` is None if the light has not been traced."""
+    """Return the errors in w that the fitted stray light may leave. `bounce` is None if it was not traced."""
     in_colour = {"offsets": ambient.offsets}
     if bounce and bounce.roughness:
         in_colour |= {"mirrored": ambient.stripes, "unseen": bounce.unseen * ambient.bounced.clip(0, 1)}

@@ -13,7 +13,7 @@ import numpy as np
 
 from nelu3d.geometry.vectors import dot
 
-_NUDGE = 1.01
+_NUDGE = 1.01  # the factor by which an argument grows in a finite difference
 
 
 @dataclass(frozen=True)
@@ -22,24 +22,24 @@ class Medium:
     albedo: float  # of a single scattering
 
     def contrast(self, frequency: np.ndarray, cos_camera: np.ndarray, cos_projector: np.ndarray) -> np.ndarray:
-        """What is left of a wave on the surface. `frequency` is in radians for each scattering length."""
+        """Return the share of a wave's contrast that is left. `frequency` is in radians per scattering length."""
         inside = self._refracted(cos_camera), self._refracted(cos_projector)
         return self._reflectance(frequency, *inside) / self._reflectance(0.0, *inside)
 
     def shading(self, cos_camera: np.ndarray, cos_projector: np.ndarray) -> np.ndarray:
-        """The flash's brightness, up to a factor, and but for what the surface itself reflects."""
+        """Return the flash's brightness up to a factor, without what the surface itself reflects."""
         out, into = self._refracted(cos_camera), self._refracted(cos_projector)
         return cos_projector * self._reflectance(0.0, out, into) / (out * into)
 
     def fade(self, frequency: Any, cos_camera: Any, cos_projector: Any) -> np.ndarray:
-        """The share of its contrast that a wave loses as its squared frequency grows by a share."""
+        """Return minus the derivative of log contrast by log squared frequency."""
         lower, higher = (self.contrast(frequency * nudge, cos_camera, cos_projector) for nudge in (1, _NUDGE))
         return np.log(lower / higher) / (2 * np.log(_NUDGE))
 
     def entry_offset(
         self, frequency: np.ndarray, normals: np.ndarray, to_camera: np.ndarray, to_projector: np.ndarray
     ) -> np.ndarray:
-        """From where light leaves the surface to where, on average, a wave of that frequency went in. (..., 3)"""
+        """Return the mean offset (..., 3) from where a wave's light leaves the surface to where it went in."""
         cosines = dot(normals, to_camera), dot(normals, to_projector)
         out, into = map(self._refracted, cosines)
         # The depth of a scattering falls off exponentially, so its mean is a logarithmic derivative.
@@ -56,17 +56,16 @@ class Medium:
         return np.sqrt(np.maximum(1 - (1 - np.square(cosine)) / self.refractive_index**2, 0.01))
 
     def _reflectance(self, frequency: np.ndarray | float, out: np.ndarray, into: np.ndarray) -> np.ndarray:
-        """Single scattering plus diffusion, in a half space whose surface reflects some of the light back in."""
+        """Add single scattering and diffusion, in a half space whose surface reflects some of the light back in."""
         decay = np.sqrt(3 * (1 - self.albedo) + np.square(frequency))
         boundary, both = self._extrapolation_length, out * into / (out + into)
-        diffused = (
-            3 * self.albedo * (boundary / (1 + decay * boundary) + both) / ((1 + decay * out) * (1 + decay * into))
-        )
+        attenuation = (1 + decay * out) * (1 + decay * into)
+        diffused = 3 * self.albedo * (boundary / (1 + decay * boundary) + both) / attenuation
         return both + out * into * diffused
 
     @cached_property
     def _extrapolation_length(self) -> float:
-        """How far outside the surface the diffusing light would fall to nothing."""
+        """Return how far outside the surface the diffusing light would fall to nothing."""
         inside = (np.arange(200) + 0.5) / 200
         outside = np.sqrt(np.maximum(1 - (1 - inside**2) * self.refractive_index**2, 0))
         pairs = (self.refractive_index * inside, outside), (inside, self.refractive_index * outside)

@@ -16,15 +16,17 @@ from nelu3d.reconstruction.image_formation.microfacets import (
     unit3,
 )
 
-_FIRST_STEP, _STEP_GROWTH, _LIFT = float32(0.8), float32(0.12), float32(0.1)  # pixels
+_FIRST_STEP, _STEP_GROWTH = float32(0.8), float32(0.12)  # a ray's step in pixels, and its growth per pixel gone
+_LIFT = float32(0.1)  # pixel widths by which a ray starts above the surface
 _JUMP = float32(4.5)  # pixel widths of depth for each pixel; a steeper surface is a jump that has been blurred
-# Far stripes are seen blurred, which quiets the rays. A level starts where the reflected cone is so wide.
-FAR_BLURS_PX, _CONES_PX, _MATTE_CONE = (1.0, 4.0), (4.0, 11.0), float32(0.4)
+# Far stripes are seen blurred, which lowers the rays' noise. Each blur starts where the reflected cone is that wide.
+FAR_BLURS_PX, _CONES_PX = (1.0, 4.0), (4.0, 11.0)
+_MATTE_CONE = float32(0.4)  # pixels by which a matte reflection's cone widens per pixel gone
 _STRIPED_PX = float32(10)  # light from much further away is grey
 
 
 class DepthMap(NamedTuple):
-    """Maps of (height, width, ...), NaN where there is no surface."""
+    """Each map is (height, width, ...), and NaN where there is no surface."""
 
     nearness: np.ndarray  # 1 / z, which is linear along the image of a ray
     rays: np.ndarray
@@ -39,7 +41,7 @@ class Gloss(NamedTuple):
 
 
 class Gathered(NamedTuple):
-    """What each pixel reflects to the camera, by the way in which that light left the point before."""
+    """This is what each pixel reflects to the camera, split by how that light left the point before."""
 
     of_matte: np.ndarray  # (height, width, channels)
     of_gloss: np.ndarray
@@ -69,13 +71,13 @@ def gather(
 
 
 @inlined
-def _vector(image: np.ndarray, y: float, x: float) -> tuple:
+def _nearest_vector(image: np.ndarray, y: float, x: float) -> tuple:
     row, column = uint64(y + float32(0.5)), uint64(x + float32(0.5))
     return image[row, column, 0], image[row, column, 1], image[row, column, 2]
 
 
 @inlined
-def _between(image: np.ndarray, y: float, x: float) -> float:
+def _bilinear(image: np.ndarray, y: float, x: float) -> float:
     row, column, one = uint64(y), uint64(x), uint64(1)
     down, across = y - float32(row), x - float32(column)
     top = image[row, column] + across * (image[row, column + one] - image[row, column])
@@ -85,16 +87,16 @@ def _between(image: np.ndarray, y: float, x: float) -> float:
 
 @inlined
 def _cast(maps: tuple, y: float, x: float, direction: tuple) -> tuple:
-    """The row and column at which a ray from there lands, and the pixels that it crossed.
+    """March a ray over the depth map. Returns the row and column at which it lands, and the pixels that it crossed.
 
     Those are infinite if it escapes, and negative if it passes behind a nearer surface.
     """
     nearness, rays, _, _, pixel_angle, nearest = maps
-    ray, start = _vector(rays, y, x), nearness[int(y + 0.5), int(x + 0.5)]
+    ray, start = _nearest_vector(rays, y, x), nearness[int(y + 0.5), int(x + 0.5)]
     across, down = direction[0] - ray[0] * direction[2], direction[1] - ray[1] * direction[2]
     scale, pixel = float32(1) / np.sqrt(across * across + down * down + float32(1e-12)), start * pixel_angle
     across, down, rise = across * scale, down * scale, -direction[2] * pixel * scale
-    between = _between(nearness, y, x)
+    between = _bilinear(nearness, y, x)
     start = between if between == between else start
     gone, last_gap = float32(0), _LIFT * pixel
     while start + rise * gone <= nearest:
@@ -103,7 +105,7 @@ def _cast(maps: tuple, y: float, x: float, direction: tuple) -> tuple:
         row, column = y + down * gone, x + across * gone
         if not (0 <= row < nearness.shape[0] - 1 and 0 <= column < nearness.shape[1] - 1):
             break
-        gap = start + _LIFT * pixel + rise * gone - _between(nearness, row, column)
+        gap = start + _LIFT * pixel + rise * gone - _bilinear(nearness, row, column)
         if gap < 0:
             if not last_gap - gap < (_JUMP * pixel + abs(rise)) * step:
                 return row, column, -gone
@@ -136,7 +138,7 @@ def _gather(
                 turn = float32((n * 0.61803399 + x * 0.75487767 + y * 0.56984029) % 1)
                 height = float32((n + (x * 0.41421356 + y * 0.73205081) % 1) / ray_count)
                 row, column, cone, carried = float32(y), float32(x), zero, one / float32(ray_count)
-                normal, towards = _vector(normals, row, column), _vector(rays, row, column)
+                normal, towards = _nearest_vector(normals, row, column), _nearest_vector(rays, row, column)
                 towards = unit3(mix3(towards, -one, towards, zero))
                 for _ in range(bounces):
                     onwards = sample_direction(normal, towards, roughness if by_gloss else zero, turn, height)
@@ -148,11 +150,11 @@ def _gather(
                     row, column, gone = _cast(maps, row, column, onwards)
                     if gone == np.inf:
                         break
-                    normal, towards = _vector(normals, row, column), mix3(onwards, -one, onwards, zero)
+                    normal, towards = _nearest_vector(normals, row, column), mix3(onwards, -one, onwards, zero)
                     if gone < 0 or not dot3(normal, towards) > 0:
                         unseen[y, x] += carried / (one + (gone / _STRIPED_PX) ** 2)
                         break
-                    lamp, shine = _vector(to_projector, row, column), zero
+                    lamp, shine = _nearest_vector(to_projector, row, column), zero
                     if dot3(normal, lamp) > 0:
                         shine = glossy_shading(
                             dot3(normal, lamp), dot3(normal, towards), dot3(lamp, towards), roughness

@@ -1,1 +1,1 @@
-"""From a solved surface to the points and triangles that may be reported."""
+"""These modules make the reported points and triangles: from one depth map, or by fusing the views of an object."""

@@ -13,24 +13,25 @@ import numpy as np
 from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.sparse_grid import SIDE, SparseGrid, node_at, place_of
-from nelu3d.reconstruction.meshing.zero_set import crossed_cells
+from nelu3d.reconstruction.meshing.zero_set import find_crossed_cells
 
 _COARSEST_CELLS = 32  # across the object
 _MARGIN = 0.2  # of the object's size
 _POINTS_PER_CELL = 6  # of the surface, on the coarser grids
 _BAND = 2.6  # cells
 _DIFFUSION = 0.002  # each neighbour's weight, where a point's is about 1
-_HELD = 0.3  # the weight of points past which a node is theirs alone
-_SWEEPS, _FIRST_SWEEPS, _OVER_RELAXATION = 24, 120, 1.6
-_IN_THE_OPEN = 0.1  # cells; any more would push the surface back from the space that was seen
+_MIN_HELD_SUPPORT = 0.3  # the weight of points past which a node is set by them alone, with no diffusion
+_SWEEPS = 24  # of diffusion on each grid but the coarsest
+_OVER_RELAXATION = 1.6
+_FREE_SPACE_CELLS = 0.1  # the lower bound in free space, in cells; any more would push the surface back from it
 
-# Given points, and the distance that counts for any in the open, it bounds their signed distance from below.
+# Given points, and the distance to assume for those in free space, this bounds their signed distances from below.
 FreeSpace = Callable[[np.ndarray, float], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """In the object's frame."""
+    """A cloud holds oriented, weighted points in the object's frame."""
 
     points_mm: np.ndarray  # (n, 3)
     normals: np.ndarray  # (n, 3)
@@ -51,7 +52,7 @@ class Fused:
 
 
 def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> Fused:
-    """The zero set is closed, and lies within the grid's blocks."""
+    """Fit signed distances to the cloud. Their zero set is closed, and lies within the grid's blocks."""
     low, high = (bound(cloud.points_mm[::3], 0).astype(float) for bound in (np.min, np.max))
     size_mm = (high - low).max()
     halvings = max(math.ceil(math.log2(size_mm / cell_mm / _COARSEST_CELLS)), 1)
@@ -60,15 +61,15 @@ def fuse(cloud: Cloud, free_space: FreeSpace, cell_mm: float) -> Fused:
     blocks = np.indices(counts).reshape(3, -1).T + 1
     grid = SparseGrid.of((low + high - (counts + 1.75) * block_mm) / 2, block_mm / SIDE, blocks, tuple(counts + 2))
     start = np.full(len(grid), grid.cell_mm, np.float32)
-    levels = [_fit_level(grid, start, _thin(cloud, 4 * _COARSEST_CELLS**2), free_space, _FIRST_SWEEPS)]
+    levels = [_fit_level(grid, start, _thin(cloud, 4 * _COARSEST_CELLS**2), free_space, sweeps=120)]
     for halving in range(halvings):
         last, finest = levels[-1], halving == halvings - 1
-        cells = crossed_cells(last.grid, last.distance_mm)
+        cells = find_crossed_cells(last.grid, last.distance_mm)
         some = cloud if finest else _thin(cloud, 3 * len(cells))
         middles_mm = last.grid.positions_mm(cells) + np.float32(last.grid.cell_mm / 2)
         grid = last.grid.finer(np.concatenate([middles_mm, some.points_mm]), _BAND)
         levels.append(_fit_level(grid, distances_mm(levels, grid.positions_mm()), some, free_space, _SWEEPS, finest))
-    _correct(levels[-1], cloud)
+    _remove_swelling(levels[-1], cloud)
     return levels[-1]
 
 
@@ -83,7 +84,7 @@ def smooth_away(fused: Fused, places_mm: np.ndarray, reach: float) -> None:
 
 
 def distances_mm(levels: list[Fused], points_mm: np.ndarray) -> np.ndarray:
-    """From the finest level that covers each point."""
+    """Sample the signed distance from the finest level that covers each point."""
     if not levels:
         return np.full(len(points_mm), np.finfo(np.float16).max, np.float32)
     found = levels[-1].sample(points_mm)[0]
@@ -100,23 +101,23 @@ def _thin(cloud: Cloud, cells: int) -> Cloud:
 def _fit_level(
     grid: SparseGrid, start: np.ndarray, cloud: Cloud, free_space: FreeSpace, sweeps: int, finest: bool = False
 ) -> Fused:
-    """The outermost nodes keep their start, which keeps the zero set closed."""
-    said, support = grid.splat(cloud.points_mm, cloud.weights, np.zeros_like(cloud.weights), cloud.normals)
+    """Fit the distances on one grid. The outermost nodes keep their start, which keeps the zero set closed."""
+    weighted, support = grid.splat(cloud.points_mm, cloud.weights, np.zeros_like(cloud.weights), cloud.normals)
     inner = grid.inner
-    held = inner & (support > _HELD) & finest  # a coarse grid blurs thin parts into the space that was seen
-    distance_mm = np.where(held, said / np.maximum(support, _HELD), np.minimum(start, 4 * grid.cell_mm))
+    held = inner & (support > _MIN_HELD_SUPPORT) & finest  # a coarse grid blurs thin parts into the space that was seen
+    distance_mm = np.where(held, weighted / np.maximum(support, _MIN_HELD_SUPPORT), np.minimum(start, 4 * grid.cell_mm))
     loose = np.flatnonzero(inner & ~held)
-    least = free_space(grid.positions_mm(loose), _IN_THE_OPEN * grid.cell_mm)
-    _diffuse(grid.index, grid.blocks, loose, said[loose], support[loose], least, sweeps, distance_mm)
+    min_distance = free_space(grid.positions_mm(loose), _FREE_SPACE_CELLS * grid.cell_mm)
+    _diffuse(grid.index, grid.blocks, loose, weighted[loose], support[loose], min_distance, sweeps, distance_mm)
     return Fused(grid, distance_mm, support)
 
 
-def _correct(fused: Fused, cloud: Cloud) -> None:
-    """Tangent planes lie outside a convex surface, so their mean swells it. Take away what the points still show."""
+def _remove_swelling(fused: Fused, cloud: Cloud) -> None:
+    """Subtract the distance that is left at the points. The mean of tangent planes swells a convex surface."""
     limit = fused.grid.cell_mm / 2
     left = np.nan_to_num(fused.sample(cloud.points_mm)[0]).clip(-limit, limit)
-    said, support = fused.grid.splat(cloud.points_mm, cloud.weights, left)
-    fused.distance_mm[:] -= fused.grid.inner * said / (support + _HELD / 3)
+    weighted, support = fused.grid.splat(cloud.points_mm, cloud.weights, left)
+    fused.distance_mm[:] -= fused.grid.inner * weighted / (support + _MIN_HELD_SUPPORT / 3)
 
 
 @kernel
@@ -124,13 +125,13 @@ def _diffuse(
     index: np.ndarray,
     blocks: np.ndarray,
     loose: np.ndarray,
-    said: np.ndarray,
+    weighted: np.ndarray,
     support: np.ndarray,
-    least: np.ndarray,
+    min_distance: np.ndarray,
     sweeps: int,
     distance: np.ndarray,
 ) -> None:
-    """Projected successive over-relaxation."""
+    """Diffuse the distance over the loose nodes, by projected successive over-relaxation."""
     around = np.empty((len(loose), 6), np.uint32)
     for n in range(len(loose)):
         i, j, k = place_of(blocks, loose[n])
@@ -145,5 +146,5 @@ def _diffuse(
             total, now = np.float32(0), distance[loose[n]]
             for side in range(6):
                 total += distance[around[n, side]]
-            wanted = (said[n] + _DIFFUSION * total) / (support[n] + 6 * _DIFFUSION)
-            distance[loose[n]] = max(now + pace * (wanted - now), least[n])
+            wanted = (weighted[n] + _DIFFUSION * total) / (support[n] + 6 * _DIFFUSION)
+            distance[loose[n]] = max(now + pace * (wanted - now), min_distance[n])

@@ -23,8 +23,8 @@ from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 if TYPE_CHECKING:
     from nelu3d.reconstruction.sdf.paper import ColdSurface
 
-VOLUME_MARGIN = 0.01
-_MAX_CLIPPED = 0.25  # of what was measured
+VOLUME_MARGIN = 0.01  # share of the volume's half size by which a point may lie outside it
+_MAX_CLIPPED = 0.25  # share of the measured pixels with a clipped flash, past which the clipping is the object's
 
 
 class Light(NamedTuple):
@@ -52,7 +52,7 @@ class Measurement:
 
 
 def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None) -> Measurement:
-    """`normals` default to those of the depth map."""
+    """Screen the surface, and give each kept pixel its sigma. `normals` default to those of the depth map."""
     view, depth_mm, status = estimate.view, estimate.depth_mm(), scene.pixel_status()
     present, inside = np.isfinite(depth_mm), scene.volume.contains(view.rays, depth_mm, VOLUME_MARGIN)
     local = mark_dropped(status[view.window], ~present, PixelStatus.too_dark)
@@ -63,13 +63,12 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     status[view.window] = local
     _require_exposed(scene, view.observations, local == PixelStatus.measured, status)
     mm_per_w = view.table.light_rays.mm_per_w(view.rays, estimate.w)
-    measurement = _measurement(scene, view.window, depth_mm, normals, uncertainty.total * mm_per_w, status)
-    return replace(
-        measurement, light=_light(scene, estimate, mm_per_w, local == PixelStatus.measured), uncertainty=uncertainty
-    )
+    measurement = _build_measurement(scene, view.window, depth_mm, normals, uncertainty.total * mm_per_w, status)
+    light = _summarise_light(scene, estimate, mm_per_w, local == PixelStatus.measured)
+    return replace(measurement, light=light, uncertainty=uncertainty)
 
 
-def _light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
+def _summarise_light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
     ambient = estimate.ambient
     indirect = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)
     light = Light(round(float(indirect), 2), ambient.roughness, defocus_px=round(scene.defocus_px, 2) or None)
@@ -85,7 +84,7 @@ def _light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.
 
 
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
-    """The fast solve tells which pixels show the object; each of them then finds its depth alone."""
+    """Give each pixel the depth of its nearest colour, wherever the fast solve shows the object."""
     view, solved = estimate.view, measure(scene, estimate)
     w = search_pixels(view, np.isfinite(solved.depth_mm))
     depth_mm, status = view.table.light_rays.depth_mm(view.rays, w), solved.status.copy()
@@ -93,7 +92,7 @@ def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     local = mark_dropped(status[view.window], np.isnan(normals[..., 0]), PixelStatus.ambiguous)
     status[view.window] = drop_specks(local, depth_mm, view.pixel_angle, scene.settings.screening)
     sigma_mm = np.hypot(solved.sigma_mm, depth_mm - solved.depth_mm)
-    return _measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
+    return _build_measurement(scene, view.window, depth_mm, normals, sigma_mm, status)
 
 
 def measure_where_agreed(scene: Scene, estimate: Estimate, cold: "ColdSurface") -> Measurement:
@@ -113,7 +112,7 @@ def measure_where_agreed(scene: Scene, estimate: Estimate, cold: "ColdSurface") 
 
 
 def _require_exposed(scene: Scene, observations: Observations, measured: np.ndarray, status: np.ndarray) -> None:
-    """What survives of an object whose patterns are mostly clipped is too poor to keep. A clipped wall is no matter."""
+    """Refuse an object whose patterns are mostly clipped. A clipped wall does not count."""
     count = np.count_nonzero(measured)
     of_the_object = (
         scene.object_only or np.count_nonzero(observations.white_clipped() & measured) > _MAX_CLIPPED * count
@@ -123,7 +122,7 @@ def _require_exposed(scene: Scene, observations: Observations, measured: np.ndar
         raise Refusal(*OVEREXPOSED)
 
 
-def _measurement(
+def _build_measurement(
     scene: Scene, window: Window, depth_mm: np.ndarray, normals: np.ndarray, sigma_mm: np.ndarray, status: np.ndarray
 ) -> Measurement:
     depth_mm = np.where(status[window] == PixelStatus.measured, depth_mm, np.nan)

@@ -10,18 +10,21 @@ from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.meshing.fusion import Fused, smooth_away
 from nelu3d.reconstruction.meshing.sparse_grid import SparseGrid
-from nelu3d.reconstruction.meshing.zero_set import label_components, zero_set
+from nelu3d.reconstruction.meshing.zero_set import extract_zero_set, label_components
 
-_MEASURED = 0.025  # the weight of points at a vertex, where a usual point on top of it gives 1
-_MEASURED_AT_A_RIM = 0.2
-_FLANGE, _FLANGE_SUPPORT, _RELAXING_ROUNDS = 0.7, 1.5, 6  # the first is the length of the mean normal
-_EVEN = 0.99  # the length of the mean normal
-_GAP, _NEAR_A_HOLE = 0.6, 0.1  # shares of the vertices around
+# A vertex's support is the weight of the points around it. A usual point on top of it gives 1.
+_MIN_SUPPORT = 0.025  # of a measured vertex
+_MIN_RIM_SUPPORT = 0.2  # the same, beside a hole
+_MAX_FLANGE_EVENNESS = 0.7  # evenness is the length of the mean normal around a vertex
+_MAX_FLANGE_SUPPORT = 1.5
+_MIN_EVENNESS = 0.99  # of a surface on which a small gap is no hole
+_MAX_GAP_SHARE, _MAX_HOLE_SHARE = 0.6, 0.1  # of unmeasured vertices around: in a mere gap, and away from any rim
 _MIN_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
 # A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
 _HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09
-_MENDING_CELLS, _WELL_SEEN = (2.0, 3.0), 2.0
-_MAX_MOVE = 0.4  # cells
+_MENDING_CELLS = 2.0, 3.0  # the reach of each attempt to smooth a handle away
+_MAX_HANDLE_SUPPORT = 2.0  # a handle that is better seen is the object's own
+_MAX_MOVE = 0.4  # cells by which a vertex may be moved onto the zero set
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,7 @@ class Solid:
 
     @property
     def handles(self) -> int:
-        """Less one for each further piece."""
+        """Count the handles by Euler's formula. Each further piece takes one off the count."""
         return 1 - (len(self.vertices_mm) - len(self.quads)) // 2
 
     @cached_property
@@ -48,11 +51,11 @@ class Solid:
         return quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
     def vertex_near(self, points_mm: np.ndarray) -> np.ndarray:
-        """That of each point's cell, or -1."""
+        """Return the vertex in each point's cell, or -1."""
         return self.vertex_in[np.maximum(self.grid.cells_of(points_mm), -1)]
 
     def areas_mm2(self) -> np.ndarray:
-        """Each vertex's share of the surface."""
+        """Return each vertex's share of the surface."""
         areas = _area_vectors(self.vertices_mm, self.quads)
         return np.sqrt(dot(areas, areas))
 
@@ -60,7 +63,7 @@ class Solid:
         return replace(self, vertices_mm=vertices_mm, normals=unit(_area_vectors(vertices_mm, self.quads)))
 
     def smoothed(self, values: np.ndarray, rounds: int = 1) -> np.ndarray:
-        """Values at the vertices, averaged over the quadrilaterals around each. A round reaches about 0.7 cells."""
+        """Average values at the vertices over the quadrilaterals around each. A round reaches about 0.7 cells."""
         columns = np.ascontiguousarray(values.reshape(len(values), -1), np.float32)
         return _smooth(self.quads, columns, rounds).reshape(values.shape)
 
@@ -71,39 +74,38 @@ def extract_solid(fused: Fused) -> Solid:
     for reach in _MENDING_CELLS:
         if solid.handles <= 0:
             break
-        twisted = (solid.smoothed(_angle_defects(solid.vertices_mm, solid.quads), _HANDLE_ROUNDS) < _HANDLE_DEFECT) & (
-            solid.support < _WELL_SEEN
-        )
+        defects = solid.smoothed(_angle_defects(solid.vertices_mm, solid.quads), _HANDLE_ROUNDS)
+        twisted = (defects < _HANDLE_DEFECT) & (solid.support < _MAX_HANDLE_SUPPORT)
         if not twisted.any():
             break
         smooth_away(fused, solid.vertices_mm[twisted], reach)
         solid = _mesh_zero_set(fused)
-    return _remove_flanges(replace(solid, measured=_find_measured(solid)))
+    return _remove_flanges(replace(solid, measured=_find_measured(solid)), rounds=6)
 
 
 def _find_measured(solid: Solid) -> np.ndarray:
-    """Beside a hole it takes more, since stray points at the rim of a picture have nothing to outvote them."""
+    """Mark the measured vertices. Those beside a hole need more support, since nothing outvotes a stray point there."""
     # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
     around, holes = solid.smoothed(solid.normals, 4), ~solid.measured
-    holes &= (solid.smoothed(holes, 3) > _GAP) | (dot(around, around) < _EVEN**2)
-    return ~holes & ((solid.support > _MEASURED_AT_A_RIM) | (solid.smoothed(holes, 3) < _NEAR_A_HOLE))
+    holes &= (solid.smoothed(holes, 3) > _MAX_GAP_SHARE) | (dot(around, around) < _MIN_EVENNESS**2)
+    return ~holes & ((solid.support > _MIN_RIM_SUPPORT) | (solid.smoothed(holes, 3) < _MAX_HOLE_SHARE))
 
 
-def _remove_flanges(solid: Solid) -> Solid:
-    """Where a face's points end at an edge, their planes run on into the air. That is made up, and is drawn in."""
+def _remove_flanges(solid: Solid, rounds: int) -> Solid:
+    """Draw in the made-up flanges that form where a face's tangent planes run on past its edge."""
     around = solid.smoothed(solid.normals, 3)
-    flange = (dot(around, around) < _FLANGE**2) & (solid.support < _FLANGE_SUPPORT)
-    loose, vertices_mm = (solid.smoothed(flange) > 0) & (solid.support < _FLANGE_SUPPORT), solid.vertices_mm.copy()
+    flange = (dot(around, around) < _MAX_FLANGE_EVENNESS**2) & (solid.support < _MAX_FLANGE_SUPPORT)
+    loose, vertices_mm = (solid.smoothed(flange) > 0) & (solid.support < _MAX_FLANGE_SUPPORT), solid.vertices_mm.copy()
     near = replace(solid, quads=solid.quads[loose[solid.quads].any(1)])
-    for _ in range(_RELAXING_ROUNDS):
+    for _ in range(rounds):
         vertices_mm[loose] = near.smoothed(vertices_mm)[loose]
     return replace(solid.with_vertices(vertices_mm), measured=solid.measured & ~flange)
 
 
 def _mesh_zero_set(fused: Fused) -> Solid:
-    vertices_mm, quads, cells = zero_set(fused.grid, fused.distance_mm)
+    vertices_mm, quads, cells = extract_zero_set(fused.grid, fused.distance_mm)
     support = np.nan_to_num(fused.grid.sample(fused.support, vertices_mm)[0])
-    piece, measured = label_components(quads, len(vertices_mm)), support > _MEASURED
+    piece, measured = label_components(quads, len(vertices_mm)), support > _MIN_SUPPORT
     kept = (np.bincount(piece, measured) > _MIN_PIECE * measured.sum())[piece]
     vertices_mm, quads = vertices_mm[kept], renumber(quads, kept)
 
@@ -126,7 +128,7 @@ def _area_vectors(vertices_mm: np.ndarray, quads: np.ndarray) -> np.ndarray:
 
 @kernel
 def _angle_defects(vertices: np.ndarray, quads: np.ndarray) -> np.ndarray:
-    """The Gaussian curvature at each vertex."""
+    """Return the Gaussian curvature at each vertex."""
     defects = np.full(len(vertices), 2 * np.pi, np.float32)
     for quad in range(len(quads)):
         for half in (0, 2):

@@ -8,7 +8,8 @@ from numba import float32
 
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 
-SIDE, NODES = 4, 64  # of a block
+SIDE = 4  # nodes along a block; the kernels' bit shifts assume this value
+NODES = SIDE**3
 _OFFSETS = np.indices((SIDE,) * 3, np.int32).reshape(3, -1).T
 _REACH = 2  # cells, over which a point spreads its value
 
@@ -30,7 +31,7 @@ class SparseGrid:
         return NODES * len(self.blocks)
 
     def finer(self, points_mm: np.ndarray, reach: float) -> "SparseGrid":
-        """With cells half as wide, and every node within `reach` of those cells from a point, along each axis."""
+        """Return a grid with cells half as wide, which has every node within `reach` of them from a point."""
         shape = tuple(2 * side for side in self.index.shape)
         blocks = _blocks_near(2 * self.in_cells(points_mm), reach, np.zeros(shape, np.bool_))
         in_order = np.column_stack(np.unravel_index(np.sort(blocks), shape))
@@ -40,7 +41,7 @@ class SparseGrid:
         return (points_mm.astype(np.float32, copy=False) - self.origin_mm) / np.float32(self.cell_mm)
 
     def cells_of(self, points_mm: np.ndarray) -> np.ndarray:
-        """The lowest node of each point's cell; negative outside the blocks."""
+        """Return the lowest node of each point's cell, which is negative outside the blocks."""
         places = self.in_cells(points_mm).astype(np.int32).clip(0, SIDE * np.array(self.index.shape, np.int32) - 1).T
         i, j, k = places % SIDE
         return (self.index[tuple(places // SIDE)] - 1) * NODES + (i * SIDE + j) * SIDE + k
@@ -54,14 +55,14 @@ class SparseGrid:
 
     @cached_property
     def inner(self) -> np.ndarray:
-        """The nodes that have all 26 neighbours."""
+        """Mark the nodes that have all 26 neighbours."""
         steps = np.indices((3, 3, 3)).reshape(3, -1).T - 1
         missing = self.index[tuple((self.blocks[:, None] + steps).transpose(2, 0, 1))] == 0
         beside = ((steps[:, None] == 0) | (steps[:, None] == (_OFFSETS == SIDE - 1) * 1 - (_OFFSETS == 0))).all(2)
         return (missing.astype(np.float32) @ beside.astype(np.float32) == 0).ravel()
 
     def sample(self, values: np.ndarray, points_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Trilinear values (n,) and their gradients (n, 3). NaN outside the blocks."""
+        """Return trilinear values (n,) and their gradients (n, 3), which are NaN outside the blocks."""
         found = np.empty((len(points_mm), 4), np.float32)
         parallel_for(_sample, len(found), self.index, values, self.in_cells(points_mm), found)
         return found[:, 0].copy(), found[:, 1:] / np.float32(self.cell_mm)
@@ -69,7 +70,7 @@ class SparseGrid:
     def splat(
         self, points_mm: np.ndarray, weights: np.ndarray, values: np.ndarray, gradients: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At each node, the weighted sum of the nearby points' values, and the sum of their weights."""
+        """Return, at each node, the weighted sum of the nearby points' values and the sum of their weights."""
         sums = np.zeros((len(self), 2), np.float32)
         slopes = np.zeros_like(points_mm) if gradients is None else gradients * np.float32(self.cell_mm)
         given = self.in_cells(points_mm), weights.astype(np.float32), np.ascontiguousarray(values, np.float32), slopes
@@ -80,7 +81,7 @@ class SparseGrid:
 
 @inlined
 def node_at(index: np.ndarray, i: int, j: int, k: int) -> int:
-    """Negative where there is none. The place must lie within the index."""
+    """Return the node at a place, or a negative number if there is none. The place must lie within the index."""
     block = index[np.uint64(i >> 2), np.uint64(j >> 2), np.uint64(k >> 2)]
     return (block - 1) * NODES + ((i & 3) << 4 | (j & 3) << 2 | k & 3)
 
@@ -97,7 +98,7 @@ def place_of(blocks: np.ndarray, node: int) -> tuple:
 
 @inlined
 def _within(index: np.ndarray, x: float, y: float, z: float) -> bool:
-    """Clear of the outermost blocks, so that every neighbour can be looked up."""
+    """Say whether a place is clear of the outermost blocks, so that every neighbour can be looked up."""
     wide, high, deep = index.shape
     return SIDE <= x < SIDE * (wide - 1) and SIDE <= y < SIDE * (high - 1) and SIDE <= z < SIDE * (deep - 1)
 
@@ -152,7 +153,7 @@ def _splat(
     slopes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """For a range of x, so that no two threads write one node."""
+    """Splat onto the nodes in a range of x, so that no two threads write one node."""
     for n in range(len(points)):
         x, y, z = points[n, 0], points[n, 1], points[n, 2]
         if not _within(index, x, y, z):

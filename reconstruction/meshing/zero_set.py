@@ -11,7 +11,7 @@ _JUST_INSIDE = -1e-3  # cells
 
 
 def _pinches() -> np.ndarray:
-    """For each pattern of inside corners, the outside ones that lie where two sheets of surface would touch."""
+    """Tabulate, for each pattern of inside corners, the outside ones at which two sheets of surface would touch."""
     faces = [[c for c in range(8) if bool(c & axis) == side] for axis in (1, 2, 4) for side in (False, True)]
     table = np.zeros(256, np.uint8)
     for inside, (a, b, c, d) in itertools.product(range(256), faces):
@@ -26,25 +26,25 @@ def _pinches() -> np.ndarray:
 _PINCHES = _pinches()
 
 
-def crossed_cells(grid: SparseGrid, values: np.ndarray) -> np.ndarray:
-    """The lowest node of each."""
+def find_crossed_cells(grid: SparseGrid, values: np.ndarray) -> np.ndarray:
+    """Return the lowest node of each cell that the zero set crosses."""
     inside = np.empty(len(grid), np.uint8)
     parallel_for(_classify, len(grid), grid.index, grid.blocks, values, inside)
     return np.flatnonzero((inside > 0) & (inside < 255))
 
 
-def zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vertices in millimetres, quadrilaterals that run anticlockwise seen from outside, and each vertex's cell."""
+def extract_zero_set(grid: SparseGrid, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return vertices in millimetres, quadrilaterals that run anticlockwise from outside, and each vertex's cell."""
     values = values.copy()
-    _unpinch(grid.index, grid.blocks, crossed_cells(grid, values), grid.inner, _JUST_INSIDE * grid.cell_mm, values)
-    cells = crossed_cells(grid, values)
+    _unpinch(grid.index, grid.blocks, find_crossed_cells(grid, values), grid.inner, _JUST_INSIDE * grid.cell_mm, values)
+    cells = find_crossed_cells(grid, values)
     vertices, quads = _net(grid.index, grid.blocks, cells, values)
     return vertices * np.float32(grid.cell_mm) + grid.origin_mm, quads, cells
 
 
 @kernel
 def label_components(faces: np.ndarray, vertices: int) -> np.ndarray:
-    """For each vertex, the lowest vertex that faces join it to."""
+    """Label each vertex with the lowest vertex that faces join it to."""
     root = np.arange(vertices)
     for face in range(len(faces)):
         for corner in range(1, faces.shape[1]):
@@ -66,7 +66,7 @@ def _corner(index: np.ndarray, i: int, j: int, k: int, corner: int) -> int:
 
 @inlined
 def _inside_corners(index: np.ndarray, values: np.ndarray, i: int, j: int, k: int) -> int:
-    """A bit for each. A cell that lacks a corner has none."""
+    """Return a mask with a bit for each corner that is inside. It is 0 for a cell that lacks a corner."""
     inside = 0
     for corner in range(8):
         node = _corner(index, i, j, k, corner)
@@ -94,12 +94,12 @@ def _unpinch(
     while waiting:
         i, j, k = place_of(blocks, waiting.pop())
         inside = _inside_corners(index, values, i, j, k)
-        best, least = -1, np.inf
+        best, min_cost = -1, np.inf
         for corner in range(8 if _PINCHES[inside] else 0):
             node = _corner(index, i, j, k, corner)
             cost = values[node] if _PINCHES[inside] >> corner & 1 else 1e6 - values[node]
-            if inner[node] and not emptied[node] and (_PINCHES[inside] | inside) >> corner & 1 and cost < least:
-                best, least = node, cost
+            if inner[node] and not emptied[node] and (_PINCHES[inside] | inside) >> corner & 1 and cost < min_cost:
+                best, min_cost = node, cost
         if best >= 0:
             emptied[best] = values[best] < 0
             values[best] = -just_inside if emptied[best] else just_inside

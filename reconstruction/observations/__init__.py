@@ -1,1 +1,1 @@
-"""From photographs to normalised colours, each with its uncertainty."""
+"""These modules normalise the photographs into colours with their noise, and choose the pixels to solve."""

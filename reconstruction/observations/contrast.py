@@ -8,24 +8,24 @@ from nelu3d.reconstruction.observations.view import View
 
 _SIDE = 5  # binned pixels
 _DULL_PERCENTILE = 10
-_SHADOW_CONTRAST, _SHADOW_SLOPE = 0.3, 0.07  # of those on a surface that faces the camera
+_SHADOW_CONTRAST, _SHADOW_SLOPE = 0.3, 0.07  # a shadow's largest contrast and slope, as shares of a facing surface's
 _PENUMBRA = 2  # binned pixels
 
 
 def measure_contrast(view: View, lit: np.ndarray) -> np.ndarray:
-    """1 is the contrast of the patterns' dullest stretches."""
+    """Measure the local contrast, on a scale where the patterns' dullest stretches have 1."""
     return np.sqrt(np.maximum(local_mean(_relative_energy(view), lit, _SIDE), 0))
 
 
 def find_shadows(view: View, lit: np.ndarray) -> np.ndarray:
-    """The bright pixels that the projector does not reach. Their light has bounced until it is grey and even."""
+    """Find the bright pixels that the projector does not reach. Their light has bounced until it is grey and even."""
     table, energy = view.table, _relative_energy(view)
     usual = table.squared_slopes.sum() * np.square(view.texel_steps[0]).sum()
     slopes = (cv2.Sobel(view.observations.colour, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1)))
     varying = sum(_energy(np.atleast_3d(slope), np.float32(0)) for slope in slopes) / (usual + 1e-12)
     grey = lit & (energy < _SHADOW_CONTRAST**2)
     even = grey & (cv2.blur(varying, (3, 3)) < _SHADOW_SLOPE**2)
-    return grey & (dilate(even, _PENUMBRA))
+    return grey & dilate(even, _PENUMBRA)
 
 
 def _relative_energy(view: View) -> np.ndarray:

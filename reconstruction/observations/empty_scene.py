@@ -11,13 +11,13 @@ _SPECK = np.ones((5, 5), np.uint8)
 
 
 def looks_unchanged(now: Observations, then: Observations, settings: BackgroundSettings) -> np.ndarray:
-    """Where the patterns fall as they did. This spares the search most of the background, wherever it lies."""
+    """Find where the patterns fall as they did. This spares the search most of the background."""
     variance = np.float32(settings.model_sigma**2)
     for part in (now, then):
         variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
     misfit = np.einsum("yxk,yxk->yx", (now.colour - then.colour) ** 2, 1 / variance) / now.colour.shape[2]
     alike = (then.signal_to_noise > MIN_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5)
-    return _broadly(alike & is_as_bright(now, then, alike, settings))
+    return _remove_specks(alike & is_as_bright(now, then, alike, settings))
 
 
 def is_as_bright(
@@ -27,7 +27,7 @@ def is_as_bright(
     settings: BackgroundSettings,
     reflected: np.ndarray | float = 0,
 ) -> np.ndarray:
-    """Where the flash is as bright as it was, by the background's measure: the exposures may differ.
+    """Find where the flash is as bright as it was, relative to the background, since the exposures may differ.
 
     `reflected` is the most that the object's reflected light may have added, as a logarithm.
     """
@@ -36,13 +36,11 @@ def is_as_bright(
     change = np.log((now.signal + 1e-3) / (then.signal + 1e-3))
     noise = 4 / np.maximum(np.minimum(now.signal_to_noise, then.signal_to_noise), 1)
     change -= np.median(change[background][::5])
-    darker, brighter = (
-        -change * ~now.white_clipped(),
-        (change - reflected) * ~then.white_clipped(),
-    )  # clipping hides one
+    # A clipped flash may be brighter than it seems, so it cannot be the darker of the two.
+    darker, brighter = -change * ~now.white_clipped(), (change - reflected) * ~then.white_clipped()
     return np.maximum(darker, brighter) < settings.brightness_change + noise
 
 
-def _broadly(where: np.ndarray) -> np.ndarray:
-    """Without the specks and threads in which an object happens to show the background's colour."""
+def _remove_specks(where: np.ndarray) -> np.ndarray:
+    """Remove the specks and threads in which an object happens to show the background's colour."""
     return cv2.morphologyEx(where.view(np.uint8), cv2.MORPH_OPEN, _SPECK).view(np.bool_)

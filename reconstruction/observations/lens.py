@@ -9,7 +9,9 @@ import numpy as np
 _THREE_TAP_VARIANCE = 0.5  # square pixels; a wider blur needs more taps
 _REACH_SIGMAS = 2.2
 _SHARPENING_ROUNDS = 3
-_OF_SHIFT = 0.15  # the model does not know where within a pixel an edge lies, nor the blur's exact shape
+_SHIFT_SIGMA_SCALE = (
+    0.15  # share of the shift left as error: neither an edge's place in a pixel nor the blur's shape is known
+)
 _MIN_GAIN = 0.1  # of a pixel's blurred brightness; sharpening would ring below zero beside a black edge
 
 
@@ -27,7 +29,7 @@ class Lens:
     def of(
         cls, variance_px: float, direct: np.ndarray, present: np.ndarray, gradient: np.ndarray, shift_w: np.ndarray
     ) -> "Lens":
-        """`direct` is the direct light as photographed, and `gradient` that of w where the surface is `present`.
+        """Model the blur. `direct` is the photographed direct light, and `gradient` is that of w where `present`.
 
         `shift_w` is the error that the blur would cause if it were ignored.
         """
@@ -42,7 +44,7 @@ class Lens:
         nearest = np.flatnonzero(present)[label.ravel()[margin] - 1]
         apart = np.subtract(np.unravel_index(margin, present.shape), np.unravel_index(nearest, present.shape))
         rise_w = (gradient.reshape(-1, 2)[nearest] * apart[::-1].T).sum(1, np.float32)
-        return cls(taps, gain, (_OF_SHIFT * shift_w) ** 2, margin, nearest, rise_w)
+        return cls(taps, gain, (_SHIFT_SIGMA_SCALE * shift_w) ** 2, margin, nearest, rise_w)
 
     def continue_surface(self, w: np.ndarray) -> np.ndarray:
         continued = w.copy()
@@ -50,7 +52,7 @@ class Lens:
         return continued
 
     def trace_back(self, values: np.ndarray) -> np.ndarray:
-        """The blur's transpose: it shares each pixel's value among the points whose light that pixel gathered."""
+        """Apply the blur's transpose, which shares each pixel's value among the points whose light it gathered."""
         return self.gain * _blur(values / _blur(self.gain, self.taps), self.taps)
 
 

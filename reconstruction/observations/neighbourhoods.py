@@ -10,7 +10,7 @@ def local_mean(values: np.ndarray, present: np.ndarray, side: int) -> np.ndarray
 
 
 def smooth_mean(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.ndarray:
-    """A weighted mean over a bell. `values` may have channels, and may be NaN where they have no weight."""
+    """Take a weighted Gaussian mean. `values` may have channels, and may be NaN where they have no weight."""
     weight = np.float32(weight).reshape(*weight.shape, *(1,) * (values.ndim - 2))
     total, count = (
         cv2.GaussianBlur(image, (0, 0), sigma_px).reshape(image.shape)
@@ -20,11 +20,10 @@ def smooth_mean(values: np.ndarray, weight: np.ndarray, sigma_px: float) -> np.n
 
 
 def mean_and_variance(values: np.ndarray, precision: np.ndarray, sigma_px: float) -> tuple[np.ndarray, np.ndarray]:
-    """Over a bell, and the variance that independent noise gives that mean."""
+    """Return the Gaussian mean weighted by precision, and the variance that independent noise gives it."""
     total = cv2.GaussianBlur(precision, (0, 0), sigma_px).clip(1e-3)
-    return cv2.GaussianBlur(precision * values, (0, 0), sigma_px) / total, np.float32(
-        1 / (4 * np.pi * sigma_px**2)
-    ) / total
+    mean = cv2.GaussianBlur(precision * values, (0, 0), sigma_px) / total
+    return mean, np.float32(1 / (4 * np.pi * sigma_px**2)) / total
 
 
 def dilate(mask: np.ndarray, pixels: int = 1) -> np.ndarray:
@@ -36,7 +35,7 @@ def erode(mask: np.ndarray, pixels: int = 1) -> np.ndarray:
 
 
 def sample_pixels(mask: np.ndarray, max_count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and columns of at most this many of the mask's pixels, evenly spread."""
+    """Return the rows and columns of at most `max_count` of the mask's pixels, evenly spread."""
     rows, columns = np.nonzero(mask)
     stride = len(rows) // max_count + 1
     return rows[::stride], columns[::stride]

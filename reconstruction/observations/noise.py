@@ -7,7 +7,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from nelu3d.core.capture import Capture
 
-_BLOCKS_PER_FRAME = 30_000
 # Blind to anything that is straight along either axis, which is most of what a photograph holds.
 _ROUGHNESS = (np.outer([1, -2, 1], [1, -2, 1]) / 6).astype(np.float32).ravel()
 _KEPT_SHARE, _KEPT_ENERGY = 0.8, 0.4377  # the mean square of the smallest 80% of unit Gaussian noise
@@ -15,7 +14,7 @@ _KEPT_SHARE, _KEPT_ENERGY = 0.8, 0.4377  # the mean square of the smallest 80% o
 
 @dataclass(frozen=True)
 class Noise:
-    """Variance in counts: max(offset + slope * counts, floor)."""
+    """A pixel's variance, in square counts, is max(offset + slope * counts, floor)."""
 
     slope: float
     offset: float
@@ -24,7 +23,7 @@ class Noise:
     @classmethod
     def of(cls, capture: Capture) -> "Noise":
         frames = [capture.white, *capture.patterns[:3], *([] if capture.black is None else [capture.black])]
-        blocks = np.concatenate([_blocks(frame) for frame in frames], 1)
+        blocks = np.concatenate([_sample_blocks(frame, count=30_000) for frame in frames], 1)
         quantum = max(int(np.gcd.reduce(blocks[:, ::7].ravel())), 1)
         blocks = blocks.compress(blocks.max(0) < capture.clip_level, 1).astype(np.float32)
         floor = quantum**2 / 12
@@ -46,8 +45,8 @@ class Noise:
         return Noise(self.slope * gain, self.offset * gain, self.floor * gain)
 
 
-def _blocks(frame: np.ndarray) -> np.ndarray:
-    """Samples of 3 x 3 pixels, as (9, n)."""
+def _sample_blocks(frame: np.ndarray, count: int) -> np.ndarray:
+    """Sample about `count` blocks of 3 x 3 pixels, as (9, n)."""
     grey = frame if frame.ndim == 2 else frame[..., 1]
-    stride = max(round((grey.size / _BLOCKS_PER_FRAME) ** 0.5), 1)
+    stride = max(round((grey.size / count) ** 0.5), 1)
     return sliding_window_view(grey, (3, 3))[::stride, ::stride].transpose(2, 3, 0, 1).reshape(9, -1)

@@ -14,7 +14,7 @@ from nelu3d.reconstruction.observations.noise import Noise
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))
-_MAX_BIAS = 0.05
+_MAX_BIAS = 0.05  # the largest correction to a colour for the bias of weighing by precision
 _CLIPPED_GAIN_VARIANCE = 1.0  # a clipped white leaves the pixel's gain unknown
 
 
@@ -68,17 +68,17 @@ class Observations:
         return self.gain_variance >= _CLIPPED_GAIN_VARIANCE
 
     def near_clipping(self) -> np.ndarray:
-        """In and beside a clipped highlight, where the brightness that the lens's blur weighs by is unknown."""
+        """Mark the pixels in and beside a clipped highlight, where the lens's blur has unknown weights."""
         return dilate(self.white_clipped(), 2)
 
     def clipped_to_fewer_than(self, channels: int) -> np.ndarray:
-        """Where white is clipped, and fewer channels than that are left to tell depth from brightness."""
+        """Mark where white is clipped, and fewer than `channels` are left to tell depth from brightness."""
         short = self.white_clipped()
         short[short] = np.count_nonzero(self.precision[short], axis=1) < channels
         return short
 
     def brightness_slope(self) -> np.ndarray:
-        """The gradient of log(signal), (height, width, 2).
+        """Return the gradient of log(signal), (height, width, 2).
 
         A blurred pixel gathers more light from its brighter side, so it reports the colour of a point that lies the
         blur's variance times this gradient away from its centre.
@@ -89,12 +89,12 @@ class Observations:
 
 
 def with_added_variance(precision: np.ndarray, variance: np.ndarray | float) -> np.ndarray:
-    """What is left of a precision once a further, independent error is allowed for."""
+    """Return what is left of a precision once a further, independent error is allowed for."""
     return precision / (1 + precision * variance)
 
 
 def _merge_exposures(parts: list[Observations], exposures: np.ndarray) -> Observations:
-    """Every exposure counts by its precision, where its white is not clipped. Signal is in the first's counts."""
+    """Average the exposures by their precision, where their white is not clipped. Signal is in the first's counts."""
     weights = np.stack([np.maximum(part.signal_to_noise, 1e-3) ** 2 * ~part.white_clipped() for part in parts])
     weights[np.argmin(exposures)][~weights.any(0)] = 1
     shares = weights / weights.sum(0)

@@ -19,7 +19,7 @@ from nelu3d.reconstruction.observations.status import ONLY_THE_EMPTY_SCENE, OVER
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 
-_MAX_CLIPPED = 0.9
+_MAX_CLIPPED = 0.9  # share of the pixels in view whose flash may be clipped
 _MIN_LIT = 40  # binned pixels
 _BYTES_PER_PIXEL, _BYTES_PER_COLOUR = 60, 16  # the least that a scan has been seen to need
 _MARGIN = 3  # binned pixels
@@ -74,8 +74,8 @@ class Scene:
             )
         volume = calibration.volume.lengthened(settings.observations.extrapolated_share if extrapolate else 0)
         flash = Observations.of(_flash_only(capture), noise, binning=binning)
-        ratio, least = flash.signal_to_noise, settings.observations.least_signal_to_noise
-        bright = (ratio > least) & (cv2.medianBlur(ratio, 3) > least / 2)
+        ratio, min_ratio = flash.signal_to_noise, settings.observations.least_signal_to_noise
+        bright = (ratio > min_ratio) & (cv2.medianBlur(ratio, 3) > min_ratio / 2)
         status = np.where(bright, np.uint8(PixelStatus.measured), np.uint8(PixelStatus.too_dark))
         in_view = _silhouette(calibration.camera, binning, volume)
         status[~in_view] = PixelStatus.outside_the_volume
@@ -103,7 +103,7 @@ class Scene:
         return cls(capture, calibration, settings, noise, volume, binning, status, fine)
 
     def with_status(self, window: Window, status: np.ndarray) -> "Scene":
-        """The same scene, with this status in that window."""
+        """Return the same scene, with this status in that window."""
         whole = self.status.copy()
         whole[window] = status
         return replace(self, status=whole)
@@ -115,11 +115,11 @@ class Scene:
 
     @property
     def object_only(self) -> bool:
-        """Whether the background has been set aside."""
+        """Say whether a mask or an empty scene has set the background aside."""
         return self.capture.mask is not None or self.capture.empty is not None
 
     def view(self, window: Window, binning: int) -> View:
-        """`window` is a window on `status`."""
+        """Return the view of a window that is given in the binned pixels of `status`."""
         return self.view_of_pixels(magnify(window, self.binning), binning)
 
     def view_of_pixels(self, window: Window, binning: int) -> View:
@@ -128,20 +128,19 @@ class Scene:
 
     @property
     def solved(self) -> tuple[Capture, Calibration]:
-        """The patterns by which the surface is found. The usual ones of a thorough scan only tell the background."""
+        """Return the patterns that find the surface. A thorough scan's usual ones only tell the background."""
         return self.fine or (self.capture, self.calibration)
 
     def to_search(self) -> tuple[Window, View]:
-        """The window on `status` that holds all that is still to be tried, and its binned view."""
+        """Return the window on `status` that holds all that is still to be tried, and its binned view."""
         window = bounds(self.status == PixelStatus.measured)
         return window, self.view(window, self.binning)
 
     def pixel_status(self) -> np.ndarray:
         height, width = self.capture.white.shape[:2]
         status = enlarge(self.status, self.binning, cv2.INTER_NEAREST)
-        status = np.pad(
-            status, ((0, height - len(status)), (0, width - status.shape[1])), constant_values=PixelStatus.on_an_edge
-        )
+        padding = (0, height - len(status)), (0, width - status.shape[1])
+        status = np.pad(status, padding, constant_values=PixelStatus.on_an_edge)
         if self.capture.mask is not None:
             status[~self.capture.mask] = PixelStatus.masked
         return status
@@ -156,7 +155,7 @@ def bounds(present: np.ndarray) -> Window:
 
 
 def within(outer: Window, inner: Window) -> Window:
-    """A window on a window, as a window on the whole."""
+    """Express `inner`, a window on `outer`, as a window on the whole image."""
     rows, columns = (slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
     return rows, columns
 
@@ -172,7 +171,7 @@ def _require_some(status: np.ndarray, cause: str, remedy: str) -> None:
 
 
 def _silhouette(camera: CameraModel, binning: int, volume: Volume) -> np.ndarray:
-    """The binned pixels whose rays pass through the volume, with a little to spare."""
+    """Mark the binned pixels whose rays pass through the volume, with a little to spare."""
     corners = volume.corners_mm[:, :2] / volume.corners_mm[:, 2:]
     hull = cv2.convexHull(corners.astype(np.float32))[:, 0]
     # Cut to the view first, since the lens's distortion means nothing outside it.

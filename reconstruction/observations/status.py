@@ -8,7 +8,7 @@ from nelu3d.core.errors import Action, Refusal
 
 OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."
 ONLY_THE_EMPTY_SCENE = "The scan shows only the empty scene.", "Put the object in the calibrated volume."
-_TELLING_CLIPPED = 0.03  # of what was tried, most of which may be a wall
+_MAX_CLIPPED = 0.03  # share of the tried pixels, most of which may be a wall, past which overexposure is blamed
 
 
 class PixelStatus(IntEnum):
@@ -26,14 +26,14 @@ class PixelStatus(IntEnum):
 
 
 def mark_dropped(status: np.ndarray, where: np.ndarray, reason: PixelStatus) -> np.ndarray:
-    """A pixel that is already left out keeps its first reason."""
+    """Give those pixels this reason for being left out. One that is already left out keeps its first reason."""
     return np.where(where & (status == PixelStatus.measured), np.uint8(reason), status)
 
 
 def nothing_measured(statuses: np.ndarray) -> Refusal:
-    """`statuses` are those of the pixels that were tried."""
+    """Build the refusal for an empty result, from the statuses of the pixels that were tried."""
     commonest = np.bincount(statuses.ravel()).argmax()
-    if np.count_nonzero(statuses == PixelStatus.clipped) > _TELLING_CLIPPED * statuses.size:
+    if np.count_nonzero(statuses == PixelStatus.clipped) > _MAX_CLIPPED * statuses.size:
         return Refusal(*OVEREXPOSED)
     if commonest == PixelStatus.outside_the_volume:
         return Refusal("Everything that is lit lies outside the calibrated volume.", "Move the object into it.")

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.light_rays import texel_at
@@ -33,7 +33,7 @@ class View:
     @classmethod
     def of(cls, capture: Capture, noise: Noise, calibration: Calibration, window: Window, binning: int) -> "View":
         observations = Observations.of(capture, noise, window, binning, by_precision=True)
-        rays = binned(calibration.camera.rays[window], binning).copy()
+        rays = bin_pixels(calibration.camera.rays[window], binning).copy()
         blur_variance = (calibration.blur_variance_px + (binning**2 - 1) / 12) / binning**2
         shift_px = observations.brightness_slope() * np.float32(blur_variance)
         pixel_angle = binning / calibration.camera.focal_px
@@ -52,29 +52,29 @@ class View:
         )
 
     def through(self, lens: Lens, sharp_table: ColourTable) -> "View":
-        """With each line through its pixel's centre, and the blur rendered."""
+        """Return the view with each line through its pixel's centre, for rendering the blur in full."""
         lines = sharp_table.light_rays.lines(self.rays)
         return replace(self, lines=lines, table=sharp_table, shift_px=np.zeros_like(self.shift_px), lens=lens)
 
     @cached_property
     def texel_steps(self) -> np.ndarray:
-        """(2, 2): how far u and v move for a step across and a step down, on a surface that faces the camera."""
+        """Return how far u and v move (2, 2) for a pixel across and down, on a surface that faces the camera."""
         step = max(min(9, min(self.lines.shape[:2]) // 2), 1)
         texels = self.lines[::step, ::step, :2]
         return np.stack([np.median(np.diff(texels, axis=axis), (0, 1)) / step for axis in (1, 0)], 1)
 
     @cached_property
     def colour_slope(self) -> np.float32:
-        """The usual length of the colour's change with w."""
+        """Return the usual length of the colour's change with w."""
         return np.float32(np.sqrt(self.table.squared_slopes.sum()) * np.median(np.abs(self.lines[::9, ::9, 2])))
 
     @property
     def radian_w(self) -> float:
-        """The change in w over which the stripes move by a radian."""
+        """Return the change in w over which the stripes move by a radian."""
         return float(np.sqrt(self.table.variances.sum()) / self.colour_slope)
 
     def texels(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(u, v), where each ray meets the field at w."""
+        """Return the (u, v) at which each ray meets the field at w."""
         return texel_at(np.moveaxis(self.lines, -1, 0), w)
 
 
@@ -84,5 +84,5 @@ def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEA
 
 
 def take_pixels(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Flat indices are several times quicker than a mask."""
+    """Take pixels by their flat indices, which is several times quicker than by a mask."""
     return image.reshape(-1, *image.shape[2:]).take(pixels, 0)

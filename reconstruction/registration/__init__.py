@@ -1,1 +1,1 @@
-"""Bringing the views of a whole object into one frame, with no markers."""
+"""These modules bring the views of a whole object into one frame, with no markers. `register.py` runs them."""

@@ -1,4 +1,4 @@
-"""All the views' poses at once, and their covariance: from the faces, the outlines, the table's top and its axis."""
+"""All the poses are adjusted at once, against the faces, the outlines, the table's top and its axis."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,21 +11,23 @@ from nelu3d.geometry.icp import outer_sums, total_weight, twist_scales
 from nelu3d.geometry.rigid import rotate_vectors, screw, to_twist, transform_points
 from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
-from nelu3d.reconstruction.registration.icp import neighbours, pose_equations
+from nelu3d.reconstruction.registration.icp import pair_neighbours, pose_equations
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 from nelu3d.reconstruction.registration.patches import BIASES, Patches, Sight, Sightings
-from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, with_table
+from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, apply_table_prior
 from nelu3d.reconstruction.registration.turntable import Axis
 
 _MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
 _FREE_SIGMA_PX = 5.0  # of a motion that nothing resists
-_MAX_HELD_SIGMA_PX = 0.5
-_OUTLINE_GATE_PX, _STRETCH_SIGMA_PX, _STRETCHES = 1.5, 0.25, 8  # the rays of one stretch of an outline err together
-# Sigmas. An edge's true radius moves all outlines alike, corners more, and those that the projector grazes otherwise.
+_MAX_HELD_SIGMA_PX = 0.5  # a motion that the data hold less firmly than this counts as free
+_OUTLINE_GATE_PX = 1.5
+_STRETCHES, _STRETCH_SIGMA_PX = 8, 0.25  # an outline is cut into stretches, and the rays of each share this error
+# These are the sigmas of three biases: of all outlines alike, of corners, and of rims that the projector grazes.
 _OUTLINE_BIASES_PX = 0.12, 0.25, 0.2
-_CONTACT_GATE_PX, _CONTACT_SIGMA_PX, _MIN_CONTACT = 1.0, 0.04, 0.01  # the last is a share of the points
+_CONTACT_GATE_PX, _CONTACT_SIGMA_PX = 1.0, 0.04  # of the height of a face that lies on the table
+_MIN_CONTACT = 0.01  # share of the samples that must lie on the table
 _CONTACT_SAMPLES = 1000
-_ROUNDS = 3
+_ROUNDS = 3  # of reweighting in each step
 
 Slack = Mapping[int, np.ndarray]  # two sigmas of a motion that some views may make together, in each one's frame
 
@@ -39,7 +41,7 @@ class Adjusted:
     steps: Sequence[Step]
 
     def sigma_mm(self, points_mm: np.ndarray, normals: np.ndarray, side_mm: float) -> np.ndarray:
-        """That of the nearest patch that faces the same way."""
+        """Return the poses' sigma at the nearest patch that faces the same way as each point."""
         seen = np.isfinite(self.patch_sigma_mm)
         tree = KDTree(np.hstack([self.patches.points_mm, side_mm * self.patches.normals])[seen])
         return self.patch_sigma_mm[seen][tree.query(np.hstack([points_mm, side_mm * normals]))[1]].astype(np.float32)
@@ -47,12 +49,12 @@ class Adjusted:
 
 class Adjustment:
     def __init__(self, views: Views, members: list[int], links: Sequence[Link], slacks: Sequence[Slack]) -> None:
-        """`links` count the members from 0."""
+        """The views in `links` are numbered by their place in `members`."""
         self.views, self.members, self._links, self._slacks = views, members, links, slacks
         self.patch_mm = max(_MIN_PATCH_PX * views.pixel_mm, views.radius_mm / _PATCHES_PER_RADIUS)
 
-    def by_points(self, poses: np.ndarray) -> Adjusted:
-        """One step, with the faces as each view's own solve found them."""
+    def step_by_points(self, poses: np.ndarray) -> Adjusted:
+        """Take one step, with the faces as each view's own solve found them."""
         samples = self.views.samples[self.members]
         points_mm = np.stack([transform_points(view[:, :3], pose) for view, pose in zip(samples, poses, strict=True)])
         normals = np.stack([rotate_vectors(view[:, 3:6], pose) for view, pose in zip(samples, poses, strict=True)])
@@ -62,28 +64,28 @@ class Adjustment:
         return self.step(poses, patches, list(sights))
 
     def step(self, poses: np.ndarray, patches: Patches, sights: Sequence[Sight]) -> Adjusted:
-        """One step of Gauss-Newton from the members' poses. The patches keep their place."""
+        """Take one Gauss-Newton step from the members' poses. The patches keep their place."""
         views, twists = self.views, 6 * len(self.members)
         faces = Sightings(patches, sights, poses, views.projector_mm, views.centre_mm, views.pixel_mm)
         every = np.tile(np.eye(4), (len(views), 1, 1))
         every[self.members] = poses
-        pairs = neighbours(views, self.members, every)
-        others = self._outlines(pairs, every) + self._contact(pairs, every)
+        pairs = pair_neighbours(views, self.members, every)
+        others = self._outline_equations(pairs, every) + self._contact_equations(pairs, every)
         weak = np.tile(twist_scales(views.radius_mm) / (_FREE_SIGMA_PX * views.pixel_mm), len(self.members))
         prior = np.diag(np.append(weak, [1] * BIASES + [0]) ** 2)
         for _ in range(_ROUNDS):
-            equations = self._without_noise(others + faces.equations()) + prior
+            equations = self._drop_weak_motions(others + faces.equations()) + prior
             covariance = np.linalg.inv(equations[:-1, :-1])
             free = Posterior(-covariance @ equations[:-1, -1], covariance)
             faces.reweigh(free.unknowns)
         up = None if views.table is None else views.table[:3]
-        found = with_table(free, self._links, poses, up, views.centre_mm, views.radius_mm, views.pixel_mm)
+        found = apply_table_prior(free, self._links, poses, up, views.centre_mm, views.radius_mm, views.pixel_mm)
         poses = screw(found.unknowns[:twists].reshape(-1, 6), views.centre_mm) @ poses
         sigma_mm = np.hypot(faces.sigmas_mm(found.covariance), self._slack_sigma_mm(faces, poses))
         return Adjusted(np.linalg.inv(poses[0]) @ poses, patches, sigma_mm, found.axis, found.steps)
 
     def _slack_sigma_mm(self, faces: Sightings, poses: np.ndarray) -> np.ndarray:
-        """For each patch. The equations hold a loose join more firmly than it is held, since the normals are noisy."""
+        """Return the sigma that loose joins add to each patch. Noisy normals make the equations underrate it."""
         variance = np.zeros(len(faces.jacobians))
         for slack in self._slacks:
             motions = poses @ [slack.get(view, np.eye(4)) for view in self.members] @ np.linalg.inv(poses)
@@ -91,8 +93,8 @@ class Adjustment:
             variance += (faces.seen * moves_mm**2).max(0) / 4
         return np.sqrt(variance)
 
-    def _without_noise(self, equations: np.ndarray) -> np.ndarray:
-        """The noise of the normals seems to resist even the spin of a round part. So slight a hold is let go."""
+    def _drop_weak_motions(self, equations: np.ndarray) -> np.ndarray:
+        """Project out the motions that are barely held. Noisy normals seem to resist even the spin of a round part."""
         scales, kept = twist_scales(self.views.radius_mm), []
         for first in range(0, 6 * len(self.members), 6):
             stiffness, ways = np.linalg.eigh(equations[first : first + 6, first : first + 6] / np.outer(scales, scales))
@@ -101,8 +103,8 @@ class Adjustment:
         projection = block_diag([*kept, np.eye(BIASES + 1)], "csr")
         return projection.T @ equations @ projection
 
-    def _outlines(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Their equations, with the biases that all outlines share left free within their priors."""
+    def _outline_equations(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Build the outlines' equations, with the biases that all outlines share left free within their priors."""
         views, pixel_mm = self.views, self.views.pixel_mm
         rows, weights = outline_rows(views, pairs, poses, SAMPLES, _OUTLINE_GATE_PX * pixel_mm)
         normals = np.nan_to_num(views.outlines[pairs[:, 0], :, 3:5])
@@ -119,8 +121,8 @@ class Adjustment:
         equations -= equations[:, own] @ np.linalg.solve(equations[own][:, own] + np.eye(len(own)), equations[own])
         return _with_biases(np.delete(np.delete(equations, own, 0), own, 1))
 
-    def _contact(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """A flat face that one placement shows lies on the table in another."""
+    def _contact_equations(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Build the equations which say that a flat face of one placement lies on the table in another."""
         views = self.views
         sums = views.compare(pairs, poses, _CONTACT_SAMPLES, _CONTACT_GATE_PX * views.pixel_mm).contact
         weights = total_weight(sums)
@@ -130,5 +132,5 @@ class Adjustment:
 
 
 def _with_biases(equations: np.ndarray) -> np.ndarray:
-    """With empty rows and columns for the faces' biases."""
+    """Insert empty rows and columns for the faces' biases."""
     return np.insert(np.insert(equations, [-1] * BIASES, 0, 0), [-1] * BIASES, 0, 1)

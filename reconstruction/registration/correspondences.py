@@ -7,27 +7,30 @@ import numpy as np
 
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.reconstruction.compute.threads import inlined, kernel
+from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.registration.depth_view import DepthView, project_to_pixel, transform_vector
 from nelu3d.reconstruction.registration.outline import Outline
 from nelu3d.reconstruction.settings import RegistrationSettings
 
 SAMPLES = 6000  # of each view
-NEAR, ON, CLOSE, SEEN_THROUGH = 1, 2, 4, 8  # what a sample has met
-IN_FRONT = 16  # of measured surface, which is surer than seen through: an unlit side can pass for the background
-_CLOSE_TOLERANCES = 0.2
+# These flags say what a sample has met in the target.
+NEAR, ON, CLOSE = 1, 2, 4  # its surface: within the gate, within the tolerance, and within a small part of that
+SEEN_THROUGH = 8  # space that it saw to be empty, or that is under the table
+IN_FRONT = 16  # space in front of measured surface, which is surer: an unlit side can pass for the background
+_CLOSE_TOLERANCES = 0.2  # the bound for CLOSE
 _RESTING_COSINE = 0.995  # of a face with the table, if the part is to lie on it
 _NO_TABLE = np.array([0, 0, 0, np.inf])
+CAMERA_UP = np.array([0.0, -1, 0])
 _OUTLINE_RAYS = 400  # of each view
 _MIN_COSINE = 0.7  # between normals that may be of one surface
-_MIN_FACING = 0.1  # a face that the target sees edge-on falls on pixels that show something else
-_NEAR_TOLERANCES = 5
+_NEAR_TOLERANCES = 5  # the default gate
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
 _SURE_GATES = 0.1  # a point whose sigma is this share of the gate counts half
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """Of pairs of views. A twist moves the source, about `Views.centre_mm`."""
+class Correspondences:
+    """Each row compares one pair of views. A twist moves the source, about `Views.centre_mm`."""
 
     sums: np.ndarray  # (pairs, 7, 7), the weighted outer products of the Jacobian with the residual after it
     contact: np.ndarray  # the same, for the source's faces that lie on the target's table
@@ -36,7 +39,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Shares of the sampled points."""
+    """Overlap and conflict are shares of the sampled points."""
 
     overlap: float
     conflict: float
@@ -62,7 +65,7 @@ class Views:
         table: np.ndarray | None,
         settings: RegistrationSettings,
     ) -> None:
-        """`table` is its plane, which is the same in every camera's frame."""
+        """`table` is the table's plane, which is the same in every camera's frame."""
         self.settings, self.projector_mm, self.table = settings, projector_mm, table
         chance = np.random.default_rng(0)
         self.outlines = np.full((len(views), _OUTLINE_RAYS, 6), np.nan, np.float32)
@@ -93,8 +96,8 @@ class Views:
 
     @property
     def up(self) -> np.ndarray:
-        """In every camera's frame. With no table in sight, the camera is taken to stand upright."""
-        return np.array([0.0, -1, 0]) if self.table is None else self.table[:3]
+        """Return the table's normal in every camera's frame. With no table, the camera is taken to stand upright."""
+        return CAMERA_UP if self.table is None else self.table[:3]
 
     def compare(
         self,
@@ -104,8 +107,8 @@ class Views:
         gate_mm: float | None = None,
         target_poses: np.ndarray | None = None,
         nudges: np.ndarray | None = None,
-    ) -> Comparison:
-        """`pairs` is (n, 2): source, target. Residuals past the gate count for nothing.
+    ) -> Correspondences:
+        """Match each source to its target, given `pairs` (n, 2). Residuals past the gate count for nothing.
 
         `nudges` has a further motion of the source for each pair.
         """
@@ -116,22 +119,24 @@ class Views:
         transforms = np.linalg.inv(target_poses) @ source_poses, target_poses
         table = _NO_TABLE if self.table is None else self.table
         _compare(pairs, *transforms, self.samples, self.packed, table, self.centre_mm, *limits, sums, met)
-        return Comparison(sums[0], sums[1], met)
+        return Correspondences(sums[0], sums[1], met)
 
     def agreement(
         self, pairs: np.ndarray, poses: np.ndarray, samples: int, target_poses: np.ndarray | None = None
     ) -> Agreement:
-        """Of the sources together, each with all of its targets."""
+        """Measure how well the sources together agree, each with all of its targets."""
         if not len(pairs):
             return Agreement(0, 0)
         met = self.compare(pairs, poses, samples, target_poses=target_poses).met
         sources = np.unique(pairs[:, 0])
         return Agreement.of(np.stack([np.bitwise_or.reduce(met[pairs[:, 0] == source]) for source in sources]))
 
-    def pairs(self, sources: Sequence[int], targets: Sequence[int], poses: np.ndarray, widest_deg: float) -> np.ndarray:
-        """Those that look at the object from within that angle of each other."""
+    def pairs(
+        self, sources: Sequence[int], targets: Sequence[int], poses: np.ndarray, max_angle_deg: float
+    ) -> np.ndarray:
+        """List the pairs of views that look at the object from within `max_angle_deg` of each other."""
         looks = poses[:, :3, :3] @ (self.centre_mm / np.linalg.norm(self.centre_mm))
-        rows, columns = np.nonzero(looks[list(sources)] @ looks[list(targets)].T >= np.cos(np.radians(widest_deg)))
+        rows, columns = np.nonzero(looks[list(sources)] @ looks[list(targets)].T >= np.cos(np.radians(max_angle_deg)))
         pairs = np.column_stack([np.take(sources, rows), np.take(targets, columns)])
         return pairs[pairs[:, 0] != pairs[:, 1]]
 
@@ -141,14 +146,14 @@ class Views:
         )
 
 
-def spread_out(items: Sequence[int], most: int) -> list[int]:
-    """At most so many, evenly chosen, which keeps a cost from growing with the square of the views."""
-    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+def spread_out(items: Sequence[int], max_count: int) -> list[int]:
+    """Choose at most `max_count` items evenly, which keeps a cost from growing with the square of the views."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(max_count, len(items))).round().astype(int)]
 
 
 @inlined
 def write_jacobian(row: np.ndarray, outwards: np.ndarray, centre: np.ndarray, point: tuple, normal: tuple) -> None:
-    """How far a twist about the centre moves a point along its normal. `outwards` leads to the object's frame."""
+    """Write how far a twist about the centre moves a point along its normal. `outwards` maps to the object's frame."""
     x, y, z = transform_vector(outwards, point[0], point[1], point[2], 1.0)
     x, y, z = x - centre[0], y - centre[1], z - centre[2]
     a, b, c = transform_vector(outwards, normal[0], normal[1], normal[2], 0.0)
@@ -208,7 +213,7 @@ def _compare(
             flags |= IN_FRONT if in_front > 2 * tolerance else 0
             met[pair, n] = flags
             cosine = a * surfaces[other, 3] + b * surfaces[other, 4] + c * surfaces[other, 5]
-            if cosine < _MIN_COSINE or a * x + b * y + c * z > -_MIN_FACING * z:
+            if cosine < _MIN_COSINE or a * x + b * y + c * z > -MIN_FACING * z:
                 continue
             # The mean of the two normals cancels the surface's curvature between the two points.
             scale = 1 / np.sqrt(2 + 2 * cosine)

@@ -9,11 +9,12 @@ import numpy as np
 from nelu3d.core.camera import CameraModel
 from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
-_STRADDLING_PX, _MIN_FACING = 0.2, 0.1
-_SLANT = 5  # depth for each unit of height, on the steepest surface that a view measures
-_EVEN = 0.95  # the length of the mean normal
+_STRADDLING_PX = 0.2  # the sigma of a point on an edge, in pixel widths
+_MAX_SLOPE = 5  # depth for each unit of height, on the steepest surface that a view measures
+_MIN_EVENNESS = 0.95  # the length of the mean normal, on an even surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +62,16 @@ class DepthView:
         return float(np.median(self.points_mm[::16, 2]) / self.pinhole[0])
 
     def is_even(self) -> np.ndarray:
-        """For each point, whether those around it are all there, and face about the same way."""
-        return self._evenness() > _EVEN
+        """Say for each point whether those around it are all there, and face about the same way."""
+        return self._evenness() > _MIN_EVENNESS
 
     def straddling_sigma_mm(self) -> np.ndarray:
-        """A pixel on an edge or a rim shows two surfaces, so its point may lie anywhere in its footprint."""
-        facing = np.maximum(-dot(self.points_mm, self.normals) / self.points_mm[:, 2], _MIN_FACING)
+        """Return the added sigma of points on edges and rims, which may lie anywhere in their pixel's footprint."""
+        facing = np.maximum(-dot(self.points_mm, self.normals) / self.points_mm[:, 2], MIN_FACING)
         return np.float32(_STRADDLING_PX * self.pixel_mm) * np.sqrt(1 - self._evenness().clip(0, 1) ** 2) / facing
 
     def _evenness(self) -> np.ndarray:
-        """The length of the mean normal of each point and its neighbours. A missing point counts as zero."""
+        """Return the length of the mean normal of each point and its neighbours. A missing point counts as zero."""
         normals = np.vstack([self.normals, np.zeros((1, 3), np.float32)], dtype=np.float32).take(self.point_at, 0)
         around, evenness = cv2.blur(normals, (3, 3)), np.zeros(len(self.normals) + 1, np.float32)
         evenness[self.point_at] = np.sqrt(dot(around, around))
@@ -83,7 +84,7 @@ class DepthView:
         return seen
 
     def shows(self, points_mm: np.ndarray, object_from_view: np.ndarray, tolerance_mm: float) -> np.ndarray:
-        """Whether it has measured a surface through each of these points."""
+        """Say whether the view has measured a surface through each of these points."""
         shown, view_from_object = np.empty(len(points_mm), bool), np.linalg.inv(object_from_view).astype(np.float32)
         own = self.pinhole, self.point_at, self.points_mm, self.normals
         _shows(points_mm, view_from_object, *own, np.float32(tolerance_mm), shown)
@@ -97,7 +98,7 @@ class DepthView:
 
 @inlined
 def transform_vector(matrix: np.ndarray, x: float, y: float, z: float, shift: float) -> tuple:
-    """`shift` is 1 for a point and 0 for a direction."""
+    """Apply a rigid transform. `shift` is 1 for a point and 0 for a direction."""
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + shift * matrix[0, 3],
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + shift * matrix[1, 3],
@@ -107,7 +108,7 @@ def transform_vector(matrix: np.ndarray, x: float, y: float, z: float, shift: fl
 
 @inlined
 def project_to_pixel(pinhole: np.ndarray, rows: int, columns: int, x: float, y: float, z: float) -> int:
-    """A point's place in a view's flattened maps, or -1."""
+    """Return a point's index in a view's flattened maps, or -1."""
     u, v = pinhole[0] * x / z + pinhole[1] + 0.5, pinhole[0] * y / z + pinhole[2] + 0.5
     return int(v) * columns + int(u) if z > 0 and 0 <= u < columns and 0 <= v < rows else -1
 
@@ -148,4 +149,4 @@ def _shows(
         at = flat[pixel] if pixel >= 0 else -1
         x, y, z = x - own[at, 0], y - own[at, 1], z - own[at, 2]
         height = x * normals[at, 0] + y * normals[at, 1] + z * normals[at, 2]
-        shown[n] = at >= 0 and abs(height) < tolerance and abs(z) < _SLANT * tolerance
+        shown[n] = at >= 0 and abs(height) < tolerance and abs(z) < _MAX_SLOPE * tolerance

@@ -8,17 +8,23 @@ import numpy as np
 from nelu3d.geometry.rigid import separation_mm
 from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
-from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step, neighbours, sums_with_outlines
+from nelu3d.reconstruction.registration.icp import (
+    MAX_PAIR_ANGLE_DEG,
+    gauss_newton_step,
+    pair_neighbours,
+    schedule_gates_mm,
+    sums_with_outlines,
+)
 
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10
 _ROUGH_POINTS, FINE_POINTS = 300, 2400  # of a group
-_WIDEST_DEG = 100
-_CLEARLY = 0.05  # of a score
+_MIN_SCORE_LEAD = 0.05  # by which the start's score must beat the refined one to be kept
 DISTINCT = 3  # tolerances between answers that are not the same
-LEVEL = np.cos(np.radians(5))  # between the upward directions of views in which the part lies on one side
-_SPARE_SPOTS, _DECIDING_SPOTS = 2, 6  # that noise may contradict. It takes more to rule an answer out than to doubt it
-_SPARE_SAMPLES = 20
+LEVEL = np.cos(np.radians(5))  # the smallest cosine between the ups of views with the part on one side
+_SPARE_SPOTS = 2  # that noise may contradict, before a symmetry is doubted
+_DECIDING_SPOTS = 6  # the same, before an answer is ruled out
+_SPARE_SAMPLES = 20  # denied samples that an answer may have, beyond twice the fewest
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,25 +43,25 @@ class Groups:
         self.twists = np.zeros((len(views), 6, 6))
         self.twists[self.moving] = np.eye(6)
 
-    def roughly(self, motion: np.ndarray) -> Answer:
+    def fit_roughly(self, motion: np.ndarray) -> Answer:
         samples, pairs = _ROUGH_POINTS // len(self.moving), self.pairs(self.posed(motion))
-        for gate_mm in gates_mm(self.views, 2 * self.cell_mm, 12)[:9]:
+        for gate_mm in schedule_gates_mm(self.views, 2 * self.cell_mm, 12)[:9]:
             compared = self.views.compare(pairs, self.posed(motion), samples, gate_mm)
             motion = gauss_newton_step(self.views, compared.sums + compared.contact, pairs, self.twists) @ motion
-        return self._judged(motion, _ROUGH_POINTS)
+        return self._judge(motion, _ROUGH_POINTS)
 
-    def finely(self, motion: np.ndarray) -> Answer:
-        """With the outlines too. They may mislead from afar, so the start is kept if it agrees clearly better."""
+    def fit_finely(self, motion: np.ndarray) -> Answer:
+        """Refine with the outlines too. They may mislead from afar, so a start that is clearly better is kept."""
         samples, pairs = FINE_POINTS // len(self.moving), self.pairs(self.posed(motion))
-        start = self._judged(motion, FINE_POINTS)
-        for gate_mm in gates_mm(self.views, self.cell_mm, 6):
+        start = self._judge(motion, FINE_POINTS)
+        for gate_mm in schedule_gates_mm(self.views, self.cell_mm, 6):
             sums = sums_with_outlines(self.views, pairs, self.posed(motion), samples, gate_mm)
             motion = gauss_newton_step(self.views, sums, pairs, self.twists) @ motion
-        found = self._judged(motion, FINE_POINTS)
-        return start if start.agreement.score > found.agreement.score + _CLEARLY else found
+        found = self._judge(motion, FINE_POINTS)
+        return start if start.agreement.score > found.agreement.score + _MIN_SCORE_LEAD else found
 
-    def ranked(self, answers: list[Answer]) -> list[Answer]:
-        """The best first, without repeats."""
+    def rank(self, answers: list[Answer]) -> list[Answer]:
+        """Sort the answers with the best first, and drop repeats."""
         kept: list[Answer] = []
         for answer in sorted(answers, key=lambda answer: -answer.agreement.score):
             apart_mm = (separation_mm(answer.motion, other.motion, self.probes_mm) for other in kept)
@@ -67,20 +73,20 @@ class Groups:
         settings, agreement = self.views.settings, answer.agreement
         return agreement.overlap >= settings.least_overlap and agreement.conflict <= settings.most_conflict
 
-    def uncontradicted(self, answers: list[Answer]) -> list[Answer]:
-        """In order, those that the small features deny about as little as they deny any."""
+    def drop_contradicted(self, answers: list[Answer]) -> list[Answer]:
+        """Keep, in order, the answers that small features contradict about as little as they do the best."""
         if len(answers) < 2:
             return answers
         denied = [count_denied(self.views, self.pairs(poses := self.posed(one.motion)), poses) for one in answers]
-        least = min(denied, key=lambda each: each.spots)
+        min_denied = min(denied, key=lambda each: each.spots)
         return [
             replace(answer, denied=each.samples)
             for answer, each in zip(answers, denied, strict=True)
-            if not each.exceeds(least, _DECIDING_SPOTS)
+            if not each.exceeds(min_denied, _DECIDING_SPOTS)
         ]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
-        """Whether the group, so moved, lies on itself and nowhere contradicts itself."""
+        """Say whether the group, so moved, lies on itself and nowhere contradicts itself."""
         views, changed = self.views, change @ self.poses
         pairs = np.array([(source, target) for source in group for target in group])
         if views.agreement(pairs, changed, FINE_POINTS // len(group), self.poses).overlap < min_overlap:
@@ -88,7 +94,7 @@ class Groups:
         up = self.poses[group[0], :3, :3] @ views.up
         if up @ change[:3, :3] @ up > LEVEL and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
             return False
-        usual = count_denied(views, neighbours(views, group, self.poses), self.poses)
+        usual = count_denied(views, pair_neighbours(views, group, self.poses), self.poses)
         return not count_denied(views, pairs, changed, self.poses).exceeds(usual, _SPARE_SPOTS)
 
     def posed(self, motion: np.ndarray) -> np.ndarray:
@@ -97,10 +103,10 @@ class Groups:
         return poses
 
     def pairs(self, poses: np.ndarray) -> np.ndarray:
-        pairs = self.views.pairs(self.moving, self.fixed, poses, _WIDEST_DEG)
+        pairs = self.views.pairs(self.moving, self.fixed, poses, MAX_PAIR_ANGLE_DEG)
         return np.concatenate([pairs, pairs[:, ::-1]])
 
-    def _judged(self, motion: np.ndarray, points: int) -> Answer:
+    def _judge(self, motion: np.ndarray, points: int) -> Answer:
         poses = self.posed(motion)
         there, back = (
             self.views.agreement(self.views.pairs(sources, targets, poses, 180), poses, points // len(sources))

@@ -10,57 +10,55 @@ from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views, s
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 
 _DAMPING, _OWN_DAMPING = 1e-3, 0.01  # of the data's weight, which keeps a round or flat shape from sliding away
-_NEIGHBOURS, _WIDEST_DEG = 10, 100
+_MAX_NEIGHBOURS = 10  # of each view
+MAX_PAIR_ANGLE_DEG = 100  # between the directions of two views that may overlap
 _LAST_GATE = 0.4  # tolerances
 _POINTS_PER_ERROR = 30  # neighbouring points share their errors
-_SAMPLES_PER_RAY, _OF_OUTLINE = 6, 0.02  # the second in square pixel widths: a ray counts as a third of a point
+_SAMPLES_PER_RAY = 6  # surface samples for each ray of the outline
+_OUTLINE_WEIGHT = 0.02  # in square pixel widths, so that a ray counts as a third of a point
 
 
-def gates_mm(views: Views, first_mm: float, steps: int) -> list[float]:
+def schedule_gates_mm(views: Views, first_mm: float, steps: int) -> list[float]:
     return np.geomspace(max(first_mm, views.tolerance_mm), _LAST_GATE * views.tolerance_mm, steps).tolist()
 
 
 def sums_with_outlines(views: Views, pairs: np.ndarray, poses: np.ndarray, samples: int, gate_mm: float) -> np.ndarray:
-    """As `Comparison.sums`, for the faces, the table and the outlines together."""
+    """Return sums like `Correspondences.sums`, for the faces, the table and the outlines together."""
     compared = views.compare(pairs, poses, samples, gate_mm)
     rows, weights = outline_rows(views, pairs, poses, samples // _SAMPLES_PER_RAY, max(gate_mm, 2 * views.pixel_mm))
-    return compared.sums + compared.contact + outer_sums(rows[..., :7], _OF_OUTLINE * views.pixel_mm**2 * weights)
+    return compared.sums + compared.contact + outer_sums(rows[..., :7], _OUTLINE_WEIGHT * views.pixel_mm**2 * weights)
 
 
 def normal_equations(sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> np.ndarray:
-    """The pairs' sums, (6, 7), for one unknown twist. `twists`, (views, 6, 6), says how it moves each view."""
+    """Add the pairs' sums into (6, 7) equations for one twist. `twists` (views, 6, 6) say how it moves each view."""
     relative = twists[pairs[:, 0]] - twists[pairs[:, 1]]
     weighted = relative.mT @ sums[:, :6]
     return np.column_stack([(weighted[..., :6] @ relative).sum(0), weighted[..., 6].sum(0)])
 
 
 def gauss_newton_step(views: Views, sums: np.ndarray, pairs: np.ndarray, twists: np.ndarray) -> np.ndarray:
-    """The motion, (4, 4), for that unknown."""
+    """Solve for that one twist, and return it as a motion (4, 4)."""
     return screw(solve_twist(normal_equations(sums, pairs, twists), views.radius_mm, _DAMPING), views.centre_mm)
 
 
-def own_twists(views: Views, sums: np.ndarray) -> np.ndarray:
-    """(pairs, 6): the step that each pair would take alone."""
+def solve_own_twists(views: Views, sums: np.ndarray) -> np.ndarray:
+    """Return the step (pairs, 6) that each pair would take alone."""
     return solve_twist(sums, views.radius_mm, _OWN_DAMPING)
 
 
-def neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.ndarray:
-    """Pairs of views that may overlap: a few for each, however many there are."""
-    pairs = views.pairs(members, members, poses, _WIDEST_DEG)
+def pair_neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> np.ndarray:
+    """Choose pairs of views that may overlap: a few for each view, however many there are."""
+    pairs = views.pairs(members, members, poses, MAX_PAIR_ANGLE_DEG)
     each = (np.flatnonzero(pairs[:, 0] == view).tolist() for view in members)
-    return pairs[[row for rows in each for row in spread_out(rows, _NEIGHBOURS)]]
+    return pairs[[row for rows in each for row in spread_out(rows, _MAX_NEIGHBOURS)]]
 
 
 def adjust_poses(
-    views: Views,
-    members: Sequence[int],
-    poses: np.ndarray,
-    gates: Sequence[float],
-    samples: int = SAMPLES,
+    views: Views, members: Sequence[int], poses: np.ndarray, gates: Sequence[float], samples: int = SAMPLES
 ) -> np.ndarray:
-    """All the members' poses at once. The given ones are a prior, which holds whatever the shape leaves free."""
+    """Adjust all the members' poses at once. The given ones are a prior, which holds whatever the shape leaves free."""
     start, poses, count = poses, poses.copy(), len(members)
-    pairs = neighbours(views, members, poses)
+    pairs = pair_neighbours(views, members, poses)
     for gate_mm in gates:
         prior = _prior(views, count) * min(2 * views.settings.table_sigma_mm / gate_mm, 1) ** 2  # as loose as the gate
         sums = sums_with_outlines(views, pairs, poses, samples, gate_mm)
@@ -82,7 +80,7 @@ def _prior(views: Views, count: int) -> np.ndarray:
 
 
 def pose_equations(sums: np.ndarray, pairs: np.ndarray, members: Sequence[int]) -> np.ndarray:
-    """The pairs' sums as one matrix: six rows for a twist of each member, and then the rows that all pairs share."""
+    """Assemble the pairs' sums into one matrix: six rows for each member's twist, then the rows that all share."""
     count, slot = len(members), np.zeros(max(members) + 1, int)
     slot[list(members)] = range(count)
     source, target = slot[pairs].T

@@ -15,13 +15,14 @@ from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
 from nelu3d.reconstruction.registration.icp import normal_equations
 
-_GUESSES, _FINALISTS = 24, 8
+_FINALISTS = 8  # rough answers that are refined
 _CLOSE_RADII = 0.25  # answers that are closer than this are one loose answer
-_LOOSE = 0.01  # mean squared share of a motion that shows along the normals, below which the shape may slide
-_SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # or as many radii
+_MIN_STIFFNESS = 0.01  # mean squared share of a motion that shows along the normals, below which the shape may slide
+_SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # steps along a free motion, in radians or in radii
 _RIVAL_OVERLAP, _RIVAL_CONFLICT = 0.7, 0.002  # a rival has this share of the overlap, and this much more conflict
-_ALL_ROUND_VIEWS, _ALL_ROUND_OVERLAP = 4, 0.3  # groups of so many views leave no room for a chance fit
-_SYMMETRIC_OVERLAP = 0.9
+# Groups of this many views leave no room for a chance fit, so a rival needs only this share of the overlap.
+_ALL_ROUND_VIEWS, _ALL_ROUND_OVERLAP = 4, 0.3
+_SYMMETRIC_OVERLAP = 0.9  # share of a group that must lie on itself under a symmetry
 _SAME_WAY_UP = np.cos(np.radians(20))
 
 
@@ -40,9 +41,9 @@ class Joined(NamedTuple):
 def join(
     views: Views, moving: Sequence[int], fixed: Sequence[int], poses: np.ndarray, turned_over: bool
 ) -> Joined | Failure:
-    """`turned_over` is whether the records put the two groups on different sides of the part."""
+    """Fit the moving group to the fixed one. `turned_over` says whether the records put them on different sides."""
     groups = Groups(views, moving, fixed, poses)
-    if not (answers := groups.uncontradicted(_good_answers(groups))):
+    if not (answers := groups.drop_contradicted(_find_answers(groups))):
         return Failure.no_fit
     rises = {answer: _rise(views, answer.motion @ poses[moving[0]], poses[list(fixed)]) for answer in answers}
     over = [answer for answer in answers if turned_over and rises[answer].max() < _SAME_WAY_UP]
@@ -59,24 +60,23 @@ def join(
     return Joined(best.motion, rival.motion, 0 < len(over) < len(answers))
 
 
-def _good_answers(groups: Groups) -> list[Answer]:
-    """The best, if it is sound, and all that fit about as well at a glance."""
-    rough = groups.ranked([groups.roughly(guess) for guess in _guesses(groups)])
-    answers = groups.ranked([groups.finely(answer.motion) for answer in rough[:_FINALISTS]])
+def _find_answers(groups: Groups) -> list[Answer]:
+    """Find the best answer, if it is sound, and all that fit about as well at a glance."""
+    rough = groups.rank([groups.fit_roughly(guess) for guess in _guess_motions(groups, max_count=24)])
+    answers = groups.rank([groups.fit_finely(answer.motion) for answer in rough[:_FINALISTS]])
     if not (answers and answers[0].agreement.overlap >= groups.views.settings.least_overlap):
         return []
-    turns = groups.ranked([groups.roughly(turn @ answers[0].motion) for turn in _box_turns(groups)])
-    answers = groups.ranked(
-        answers + [groups.finely(turn.motion) for turn in turns[:_FINALISTS] if groups.is_sound(turn)]
-    )
+    turns = groups.rank([groups.fit_roughly(turn @ answers[0].motion) for turn in _box_turns(groups)])
+    answers += [groups.fit_finely(turn.motion) for turn in turns[:_FINALISTS] if groups.is_sound(turn)]
+    answers = groups.rank(answers)
     ways_up: list[np.ndarray] = []
     for answer in [*filter(groups.is_sound, answers)]:  # even one that is no rival may slide to where it is
         if slides := _slides(groups, answer.motion, ways_up):
-            answers += map(groups.finely, slides)
-    return _rivals(groups, groups.ranked(answers))
+            answers += map(groups.fit_finely, slides)
+    return _keep_rivals(groups, groups.rank(answers))
 
 
-def _rivals(groups: Groups, answers: list[Answer]) -> list[Answer]:
+def _keep_rivals(groups: Groups, answers: list[Answer]) -> list[Answer]:
     if not groups.is_sound(answers[0]):
         return []
     best, all_round = answers[0].agreement, min(len(groups.moving), len(groups.fixed)) >= _ALL_ROUND_VIEWS
@@ -86,15 +86,15 @@ def _rivals(groups: Groups, answers: list[Answer]) -> list[Answer]:
 
 
 def _rise(views: Views, pose: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The cosines between one view's upward direction on the part and the others'."""
+    """Return the cosines between one view's upward direction on the part and the others'."""
     return others[:, :3, :3] @ views.up @ (pose[:3, :3] @ views.up)
 
 
-def _guesses(groups: Groups) -> list[np.ndarray]:
-    """The motions that gather the most votes, each from its own cluster."""
+def _guess_motions(groups: Groups, max_count: int) -> list[np.ndarray]:
+    """Return the motions that gather the most votes of point pairs, each from its own cluster."""
     probes_mm, cell_mm = groups.probes_mm, groups.cell_mm
     # The smaller surface votes, since more of it lies on the other.
-    moving, fixed = _surface(groups, groups.moving), _surface(groups, groups.fixed)
+    moving, fixed = _sample_surface(groups, groups.moving), _sample_surface(groups, groups.fixed)
     scan, model = sorted((moving, fixed), key=len)
     motions, votes = PairTable(model, cell_mm).guess_poses(scan, anchors=150, per_anchor=1, max_matches=48)
     motions = motions if scan is moving else np.linalg.inv(motions)
@@ -102,7 +102,7 @@ def _guesses(groups: Groups) -> list[np.ndarray]:
     squares = np.square(places).sum(1)
     alike = squares[:, None] + squares - 2 * places @ places.T < len(probes_mm) * (2 * cell_mm) ** 2
     chosen: list[np.ndarray] = []
-    while votes.any() and len(chosen) < _GUESSES:
+    while votes.any() and len(chosen) < max_count:
         cluster = alike[np.argmax(alike @ votes**2 * (votes > 0))]
         chosen.append(motions[np.argmax(votes * cluster)])
         votes = votes * ~cluster
@@ -110,8 +110,8 @@ def _guesses(groups: Groups) -> list[np.ndarray]:
 
 
 def _box_turns(groups: Groups) -> list[np.ndarray]:
-    """The turns that take the box around the fixed group onto itself. Votes miss some where they are all alike."""
-    surface, axes = _surface(groups, groups.fixed), list[np.ndarray]()
+    """List the turns that take the fixed group's box onto itself. Voting misses some where they are all alike."""
+    surface, axes = _sample_surface(groups, groups.fixed), list[np.ndarray]()
     normals = surface.normals[:500]
     for _ in range(2):
         if axes:
@@ -127,7 +127,7 @@ def _box_turns(groups: Groups) -> list[np.ndarray]:
 
 
 def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> list[np.ndarray]:
-    """Other places along any motion that the overlap hardly resists. `ways_up` notes the slides that were made."""
+    """List other places along any motion that the overlap hardly resists. `ways_up` records the slides so far."""
     views, poses = groups.views, groups.posed(motion)
     pairs, scales = groups.pairs(poses), twist_scales(views.radius_mm)
     compared = views.compare(pairs, poses, FINE_POINTS // len(groups.moving), views.tolerance_mm)
@@ -138,7 +138,7 @@ def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> li
     # Answers that lie along one slide need it only once.
     along = unit(twist[:3] if np.linalg.norm(twist[:3]) > 0.5 else twist[3:])
     way = np.outer(along, along @ motion[:3, :3])
-    if stiffness[0] > _LOOSE or any((way * other).sum() > _SAME_WAY_UP for other in ways_up):
+    if stiffness[0] > _MIN_STIFFNESS or any((way * other).sum() > _SAME_WAY_UP for other in ways_up):
         return []
     ways_up.append(way)
     nudge = 2 * DISTINCT * views.tolerance_mm / np.linalg.norm(twist * scales)
@@ -146,7 +146,7 @@ def _slides(groups: Groups, motion: np.ndarray, ways_up: list[np.ndarray]) -> li
 
 
 def _same_shape(groups: Groups, best: np.ndarray, rival: np.ndarray) -> bool:
-    """Whether either answer gives the same object, because they differ by a symmetry of one of the groups."""
+    """Say whether both answers give the same object, because they differ by a symmetry of one of the groups."""
     # A small slide leaves any surface mostly on itself, so it is repeated until it is a large one.
     repeats = int(0.5 * groups.views.radius_mm / separation_mm(best, rival, groups.probes_mm)) + 1
     changes = (groups.fixed, rival @ np.linalg.inv(best)), (groups.moving, np.linalg.inv(best) @ rival)
@@ -156,8 +156,8 @@ def _same_shape(groups: Groups, best: np.ndarray, rival: np.ndarray) -> bool:
     )
 
 
-def _surface(groups: Groups, group: list[int]) -> OrientedPoints:
-    """The group's points, thinned and in a random order. Those at edges and rims have poor normals."""
+def _sample_surface(groups: Groups, group: list[int]) -> OrientedPoints:
+    """Return the group's points, thinned and shuffled, without those at edges and rims, whose normals are poor."""
     views, count = groups.views, 4 * SAMPLES // len(group)
     samples, even = views.samples[group, :count], views.even[group, :count].T
     placed = OrientedPoints(samples[..., :3], samples[..., 3:6]).moved(groups.poses[group])

@@ -9,16 +9,18 @@ from nelu3d.reconstruction.registration.depth_view import project_to_pixel, tran
 
 # A view's points stop short of a corner by about this much, in full once the corner's gentler flank has this slope.
 _SHORTFALL_PX, _CORNER_SLOPE = 0.25, 0.15
-_STEPS, _REACH_PX, _FLANK_PX = 21, 5.0, 2.0  # along each ray
+_STEPS, _REACH_PX = 21, 5.0  # samples along each ray, and how far they reach to each side
+_FLANK_PX = 2.0  # from a ridge to where the slope of its flank is taken
 _MAX_LONE_SLOPE = 0.12  # of a face that the ray grazes, if the other view saw nothing beyond its edge
-_MIN_COSINE = 0.8
-_SIGMA_PX, _SURE_GATES = 0.25, 0.3  # of one ray; one that misses by this share of the gate counts half
+_MIN_COSINE = 0.8  # between the outline's normal and the surface's
+_SIGMA_PX = 0.25  # of one ray
+_SURE_GATES = 0.3  # a ray that misses by this share of the gate counts half
 
 
 def outline_rows(
     views: Views, pairs: np.ndarray, poses: np.ndarray, rays: int, gate_mm: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For the first `rays` of each pair's source: a row, and its weight in 1 / mm^2, which is 0 past the gate.
+    """Return a row for each of the first `rays` of each pair's source, and its weight in 1 / mm^2 (0 past the gate).
 
     A row has the Jacobian for a twist of the source, by how much the ray clears the target's surface, and how much of a
     corner that surface has there, from 0 to 1.

@@ -7,7 +7,8 @@ from nelu3d.core.views import ViewLabel, describe_views
 from nelu3d.reconstruction.registration.joining import Failure
 from nelu3d.reconstruction.registration.table_prior import Step
 
-_TELLING_DEG, _TELLING_SLIP_PX = 1.0, 0.5
+_MAX_ANGLE_ERROR_DEG = 1.0  # a larger error in a recorded angle earns a warning
+_MAX_SLIP_PX = 0.5  # and so does a larger slip, in pixel widths
 _IN_MANY_WAYS = "It fits the other views in more than one way."
 LEFT_OUT = {
     Failure.no_fit: "It fits no other view. It may show another object, or share too little surface with the others.",
@@ -17,7 +18,7 @@ LEFT_OUT = {
 
 
 def not_joined(labels: Sequence[ViewLabel], failures: Mapping[int, Failure]) -> Refusal:
-    names, kinds = _named([labels[view] for view in sorted(failures)]), set(failures.values())
+    names, kinds = _describe([labels[view] for view in sorted(failures)]), set(failures.values())
     if kinds == {Failure.no_fit}:
         return Refusal(
             f"No sound fit was found between {names} and the other views.",
@@ -45,43 +46,43 @@ def too_loose() -> Refusal:
 
 def never_turned(labels: Sequence[ViewLabel]) -> str:
     return (
-        f"The part did not turn: {_named(labels)} are alike, so they count as one side. Check that the table turns "
+        f"The part did not turn: {_describe(labels)} are alike, so they count as one side. Check that the table turns "
         "and that the part turns with it. Set a round part a little off the middle, so that its turning shows."
     )
 
 
 def taken_on_trust(labels: Sequence[ViewLabel]) -> str:
     return (
-        f"The part looks the same either way up. It was taken to be turned over for {_named(labels)}, because they are "
-        "another placement. If it was not, its underside has not been measured."
+        f"The part looks the same either way up. It was taken to be turned over for {_describe(labels)}, because they "
+        "are another placement. If it was not, its underside has not been measured."
     )
 
 
 def table_warnings(labels: Sequence[ViewLabel], steps: Sequence[Step], pixel_mm: float) -> list[str]:
-    """Only for views whose angles were recorded. Nobody expects a hand to keep to an axis."""
+    """Warn of slips and wrong angles, but only where angles were recorded, since a hand keeps to no axis."""
     recorded = [(step, step.link.turn_deg) for step in steps if step.link.turn_deg is not None]
-    slips = [step for step, _ in recorded if step.slip_mm > _TELLING_SLIP_PX * pixel_mm]
+    slips = [step for step, _ in recorded if step.slip_mm > _MAX_SLIP_PX * pixel_mm]
     wrong = [
         (step, told)
         for step, told in recorded
-        if abs(step.turn_deg - told) > max(_TELLING_DEG, 4 * step.turn_sigma_deg)
+        if abs(step.turn_deg - told) > max(_MAX_ANGLE_ERROR_DEG, 4 * step.turn_sigma_deg)
     ]
     warnings = []
     if slips:
         worst = max(slips, key=lambda step: step.slip_mm)
         warnings.append(
-            f"The part slipped on the table before {_named([labels[step.link.after] for step in slips])}, by up to "
+            f"The part slipped on the table before {_describe([labels[step.link.after] for step in slips])}, by up to "
             f"{worst.slip_mm:.1f} mm. The photographs placed it, but less exactly. Hold it with putty, or turn slower."
         )
     if wrong:
         worst, told = max(wrong, key=lambda pair: abs(pair[0].turn_deg - pair[1]))
         warnings.append(
-            f"The recorded angle is wrong for {_named([labels[step.link.after] for step, _ in wrong])}. Before view "
+            f"The recorded angle is wrong for {_describe([labels[step.link.after] for step, _ in wrong])}. Before view "
             f"{labels[worst.link.after].name} the part turned {worst.turn_deg:.1f} degrees, and not {told:.1f}. The "
             "photographs' angles were used. Check the table's steps for one turn, and that the part turns with it."
         )
     return warnings
 
 
-def _named(labels: Sequence[ViewLabel]) -> str:
+def _describe(labels: Sequence[ViewLabel]) -> str:
     return describe_views([label.name for label in labels])

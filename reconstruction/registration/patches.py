@@ -14,23 +14,26 @@ from nelu3d.geometry.rigid import rotate_vectors, screw
 from nelu3d.geometry.vectors import dot, unit
 
 # Depth errs with the slant to the camera and to the projector, alike in every view, and far more beside an edge.
-BIASES, _BIAS_PX, _BENT_BIAS_PX = 6, 0.02, 1.0  # sigmas; the second for a radian of spread in the normals
+BIASES = 6
+_BIAS_PX, _BENT_BIAS_PX = 0.02, 1.0  # their sigmas: on any patch, and per radian of spread in its normals
 _ASKEW = screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))  # so that no face lies along the cubes' sides
-_FACES_PER_CUBE, _SAME_FACE = 3, 0.8
+_FACES_PER_CUBE = 3
+_MIN_FACE_COSINE = 0.8  # between the normals of one face
 _POINTS_PER_ERROR = 4  # neighbouring points share their errors
-_SIGMA_PX, _BENT_SIGMA_PX = 0.03, 1.0  # which no averaging removes; the second for a radian of spread in the normals
-_GRAZING_COSINE, _GRAZING_SIGMA_PX = 0.55, 1.0  # of the projector's light; the second for each unit of cosine less
-_ROBUST_SIGMAS = 2.5
+_SIGMA_PX, _BENT_SIGMA_PX = 0.03, 1.0  # a patch's noise floor: on any, and per radian of spread in its normals
+_GRAZING_COSINE = 0.55  # of the projector's light
+_GRAZING_SIGMA_PX = 1.0  # added to the floor for each unit of cosine below that
+_ROBUST_SIGMAS = 2.5  # a view that differs from the others by this much counts half
 
 
 def label_cubes(points_mm: np.ndarray, side_mm: float) -> np.ndarray:
-    """The number of each point's cube, counting only the cubes that hold any."""
+    """Label each point with its cube, counting only the cubes that hold any."""
     places = rotate_vectors(points_mm, _ASKEW) // side_mm
     return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]
 
 
 class Sight(NamedTuple):
-    """One view's points."""
+    """A sight holds one view's points, each as a height on its patch."""
 
     patch: np.ndarray  # of each, or -1
     height_mm: np.ndarray  # above a surface that is the same for all the views
@@ -39,7 +42,7 @@ class Sight(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """In the object's frame."""
+    """Patches are small, nearly flat pieces of the surface, in the object's frame."""
 
     points_mm: np.ndarray  # (patches, 3), their middles
     normals: np.ndarray
@@ -47,13 +50,13 @@ class Patches:
 
     @classmethod
     def of(cls, points_mm: np.ndarray, normals: np.ndarray, side_mm: float) -> tuple["Patches", np.ndarray]:
-        """With each point's patch, or -1. A patch has the points in one cube that face about the same way."""
+        """Cluster the points by cube and by normal. Returns the patches, and each point's patch or -1."""
         cube = label_cubes(points_mm, side_mm)
         keys, facing = np.full(len(cube), -1), np.zeros((cube.max() + 1, 3), normals.dtype)
         for face in range(_FACES_PER_CUBE):
             left = np.flatnonzero(keys < 0)
             facing[cube[left]] = normals[left]
-            alike = left[dot(normals[left], facing[cube[left]]) > _SAME_FACE]
+            alike = left[dot(normals[left], facing[cube[left]]) > _MIN_FACE_COSINE]
             keys[alike] = _FACES_PER_CUBE * cube[alike] + face
         counts = np.bincount(keys + 1)
         counts[0] = 0
@@ -64,7 +67,7 @@ class Patches:
         return cls(means[:, :3], unit(means[:, 3:]), spread), patch
 
     def heights_mm(self, patch: np.ndarray, points_mm: np.ndarray, normals: np.ndarray) -> np.ndarray:
-        """The mean of the two normals cancels the surface's curvature between a point and its patch's middle."""
+        """Measure each point's height on its patch, along the mean of their normals, which cancels curvature."""
         return dot(points_mm - self.points_mm[patch], unit(normals + self.normals[patch]))
 
 
@@ -99,17 +102,19 @@ class Sightings:
         self._weights, self.seen = self._precision, self._precision > 0
 
     def reweigh(self, unknowns: np.ndarray) -> None:
-        """Views count less where they still differ after this step, and all do if that is usual."""
+        """Lower the weight of views that still differ after this step, and of all of them if that is usual."""
         twists, biases = unknowns[:-BIASES].reshape(-1, 6), unknowns[-BIASES:]
         heights_mm = self._heights_mm + twists @ self.jacobians.T + self._slants @ biases
         shares = self._weights / (self._weights.sum(0) + 1e-9)
         squares = self._precision * (heights_mm - (shares * heights_mm).sum(0)) ** 2 / np.maximum(1 - shares, 0.05)
-        telling = (shares > 0.5 / len(shares)) & (shares < 0.8)
-        scale = max(float(np.median(squares[telling])) / 0.455, 1) if telling.any() else 1  # chi-squared's median
+        informative = (shares > 0.5 / len(shares)) & (shares < 0.8)
+        scale = (
+            max(float(np.median(squares[informative])) / 0.455, 1) if informative.any() else 1
+        )  # chi-squared's median
         self._weights = self._precision / (scale + squares / _ROBUST_SIGMAS**2)
 
     def equations(self) -> np.ndarray:
-        """The weighted outer products of the Jacobian with the residual after it, the surface being free."""
+        """Return the normal equations, with the residual as their last row and the surface eliminated."""
         count, weights = len(self._weights), self._weights
         shared = np.concatenate([self._slants, self._heights_mm[..., None]], 2)
         sums = np.zeros((6 * count + BIASES + 1,) * 2)
@@ -120,13 +125,13 @@ class Sightings:
         return sums - means.T @ means
 
     def sigmas_mm(self, covariance: np.ndarray) -> np.ndarray:
-        """Of each patch along its normal. A motion of the whole object changes no shape, and is left out."""
+        """Return each patch's sigma along its normal. A motion of the whole object does not count."""
         moves, seen = self._means(self._slants), self.seen.any(0)
         moves -= self.jacobians @ (np.linalg.pinv(self.jacobians[seen], 1e-4) @ moves[seen])
         return np.where(seen, np.sqrt(np.maximum((moves @ covariance * moves).sum(1), 0)), np.nan)
 
     def _means(self, shared: np.ndarray) -> np.ndarray:
-        """For each patch, the weighted mean of the views' rows."""
+        """Return, for each patch, the weighted mean of the views' rows."""
         shares = (self._weights / (self._weights.sum(0) + 1e-9)).T
         by_twist = (shares[..., None] * self.jacobians[:, None]).reshape(len(shares), -1)
         return np.hstack([by_twist, np.einsum("pv,vpc->pc", shares, shared)])

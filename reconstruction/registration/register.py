@@ -1,4 +1,4 @@
-"""Every view's pose: within each placement, then between the placements, then all together."""
+"""Every view's pose is found here: within each placement, then between the placements, then all together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,8 +18,10 @@ from nelu3d.reconstruction.registration.placements import group_views, settle_po
 from nelu3d.reconstruction.registration.table_prior import Link
 
 _TASK = "Fitting the views together"
-_MAX_STEPS, _SETTLED_PX = 12, 0.02  # a pose that only a small feature holds needs many steps
-_MAX_SIGMA_PX, _MAX_LOOSE = 1.0, 0.05  # the second is a share of the surface
+_MAX_STEPS = 12  # a pose that only a small feature holds needs many
+_SETTLED_PX = 0.02  # a step that moves no view further than this is the last
+_MAX_SIGMA_PX = 1.0  # a patch that the poses leave less sure than this is loose
+_MAX_LOOSE = 0.05  # share of the patches
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> R
     still = [run for run in runs if stood_still(views, run)]
     runs = [run for run in runs if run not in still]
     groups = sorted(still + group_views(views, labels, runs, poses), key=lambda group: -len(group))
-    whole, *apart = _wholes(views, labels, groups, poses, progress)
+    whole, *apart = _join_groups(views, labels, groups, poses, progress)
     members, failures = sorted(whole.members), {view: other.failure for other in apart for view in other.members}
     # A few lone views may be left out. Views that fit each other are a side of the object, which may not be.
     if len(failures) > min(len(apart), views.settings.most_left_out * len(views)):
@@ -52,10 +54,10 @@ def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> R
     if stray := sorted(set(members) - set(settle_poses(views, members, poses))):
         raise messages.not_joined(labels, dict.fromkeys(stray, Failure.no_fit))
 
-    adjustment = Adjustment(views, members, _links(views, labels, runs, members, poses), whole.slacks)
+    adjustment = Adjustment(views, members, _link_views(views, labels, runs, members, poses), whole.slacks)
     poses = np.linalg.inv(poses[members[0]]) @ poses[members]
     for _ in range(_MAX_STEPS):
-        adjusted = adjustment.by_points(poses)
+        adjusted = adjustment.step_by_points(poses)
         moves_mm = map(separation_mm, poses, adjusted.poses, views.samples[members, :64, :3])
         if max(moves_mm) < _SETTLED_PX * views.pixel_mm:
             break
@@ -65,27 +67,27 @@ def register(views: Views, labels: Sequence[ViewLabel], progress: Progress) -> R
     progress.report(_TASK, len(views), len(views))
     warnings = [messages.never_turned([labels[view] for view in run]) for run in still]
     warnings += [messages.taken_on_trust([labels[view] for view in whole.on_trust])] if whole.on_trust else []
-    return Registration(
-        adjustment, adjusted, {view: messages.LEFT_OUT[why] for view, why in failures.items()}, warnings
-    )
+    left_out = {view: messages.LEFT_OUT[why] for view, why in failures.items()}
+    return Registration(adjustment, adjusted, left_out, warnings)
 
 
-def _links(
+def _link_views(
     views: Views, labels: Sequence[ViewLabel], runs: list[list[int]], members: list[int], poses: np.ndarray
 ) -> list[Link]:
     links, ups = [], poses[:, :3, :3] @ views.up
     for before, after in (pair for run in runs for pair in pairwise(view for view in run if view in members)):
         first, second = labels[before].angle_deg, labels[after].angle_deg
         turn_deg = None if first is None or second is None else (second - first + 180) % 360 - 180
-        if turn_deg is not None if views.table is None else ups[before] @ ups[after] > LEVEL:
+        on_one_side = turn_deg is not None if views.table is None else ups[before] @ ups[after] > LEVEL
+        if on_one_side:
             links.append(Link(members.index(before), members.index(after), turn_deg))
     return links
 
 
-def _wholes(
+def _join_groups(
     views: Views, labels: Sequence[ViewLabel], groups: list[list[int]], poses: np.ndarray, progress: Progress
 ) -> list[_Joined]:
-    """The largest first. The `poses` of each are brought into one frame."""
+    """Join the groups into as few wholes as fit, the largest first. The `poses` of each are brought into one frame."""
     wholes: list[_Joined] = []
     failures: dict[int, Failure] = {}
     while groups:

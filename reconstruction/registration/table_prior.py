@@ -18,15 +18,16 @@ from nelu3d.reconstruction.registration.turntable import Axis
 
 # A link has six residuals, in millimetres at the part's radius: three of resting, two of shift, and one of turn.
 _RESTING, _SHIFT, _TURN = np.repeat(np.eye(3), [3, 2, 1], 1)
-_WOBBLES_PX = (0.02, 0.06, 0.2, 0.6)
-_ANGLE_SIGMA = np.radians(0.1)
-_SLIPS_PX = np.geomspace(0.2, 200, 7)
-_SLIP_COST, _TIE = 3.0, 3.0  # in log likelihood
-_LOOSE_RADII = 3.0
+_WOBBLES_PX = (0.02, 0.06, 0.2, 0.6)  # the sigmas that are tried for how true the table runs
+_ANGLE_SIGMA = np.radians(0.1)  # of a recorded angle
+_SLIPS_PX = np.geomspace(0.2, 200, 7)  # the sigmas that are tried for a slip
+_SLIP_COST = 3.0  # in log likelihood
+_TIE = 3.0  # another link explains a slip as well if its log likelihood is within this
+_LOOSE_RADII = 3.0  # the sigma of what is not known at all
 
 
 class Link(NamedTuple):
-    """Two views in a row, between which the part was not turned over."""
+    """A link joins two views in a row, between which the part was not turned over."""
 
     before: int
     after: int
@@ -34,7 +35,7 @@ class Link(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What happened in a link."""
+    """A step is the motion that the part was found to make in a link."""
 
     link: Link
     turn_deg: float  # counted the way that the records count
@@ -50,7 +51,7 @@ class Posterior:
     steps: Sequence[Step] = ()
 
 
-def with_table(
+def apply_table_prior(
     free: Posterior,
     links: Sequence[Link],
     poses: np.ndarray,
@@ -59,7 +60,7 @@ def with_table(
     radius_mm: float,
     pixel_mm: float,
 ) -> Posterior:
-    """`free` is what the photographs alone say of the twists about the centre, from these poses."""
+    """Add the table's prior to `free`, which is what the photographs alone say of the twists from these poses."""
     if not links:
         return free
     model, count = _Links(links, poses, up, centre_mm, radius_mm), len(free.unknowns)
@@ -136,7 +137,7 @@ class _Links:
         return jacobian.reshape(-1, width)
 
     def _off_level(self, pose: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """A part that is shifted along the table seems to rise, if the axis is tilted."""
+        """Return the part's shift along the table, which looks like a rise if the axis is tilted."""
         place_mm = np.linalg.solve(later, pose @ np.append(self._point_mm, 1))[:3]
         return (place_mm - self._point_mm) @ self._level
 
@@ -161,7 +162,7 @@ class _Slips:
             self._set(*divmod(int(gains.argmax()), len(slips)))
 
     def variances(self) -> np.ndarray:
-        """A slip that another link would explain about as well is allowed to both."""
+        """Return each link's variances. A slip that another link would explain about as well is allowed to both."""
         extra = self._slips[self.states]
         for link in np.flatnonzero(self.states).tolist():
             state = self.states[link]
@@ -173,7 +174,7 @@ class _Slips:
         return self._usual + extra
 
     def _gains(self) -> np.ndarray:
-        """(links, slips), in log posterior, if that link alone changed."""
+        """Return the gain in log posterior (links, slips) if one link alone changed its slip."""
         each = np.arange(len(self.states))
         blocks = self._inverse.reshape(len(each), 6, -1, 6)[each, :, each][:, None]
         pulls = (self._inverse @ self._misses_mm).reshape(-1, 1, 6, 1)
@@ -184,10 +185,9 @@ class _Slips:
         return (explained - np.linalg.slogdet(factor)[1]) / 2 - costs + costs[self.states, None]
 
     def _set(self, link: int, state: int) -> None:
-        """By Woodbury's identity."""
+        """Change one link's slip, and update the inverse by Woodbury's identity."""
         change, rows = np.diag(self._slips[state] - self._slips[self.states[link]]), slice(6 * link, 6 * link + 6)
         columns = self._inverse[:, rows]
-        self._inverse = self._inverse - columns @ np.linalg.solve(
-            np.eye(6) + change @ columns[rows], change @ columns.T
-        )
+        update = np.linalg.solve(np.eye(6) + change @ columns[rows], change @ columns.T)
+        self._inverse = self._inverse - columns @ update
         self.states[link] = state

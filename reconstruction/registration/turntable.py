@@ -8,20 +8,21 @@ import numpy as np
 
 from nelu3d.geometry.rigid import adjoint, rotate_vectors, screw, transform_points
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
-from nelu3d.reconstruction.registration.icp import gates_mm, gauss_newton_step
+from nelu3d.reconstruction.registration.icp import gauss_newton_step, schedule_gates_mm
 
-_MAX_VIEWS, _SAMPLES, _STEPS = 12, 300, 20
+_MAX_VIEWS = 12
+_SAMPLES = 300  # of each view
 _BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
 _BEHIND = (0.1, 0.5)  # radii behind the surface that the views see, at which the axis is first looked for
-_CONVINCING = 0.35  # a score past which no other direction is tried; half will do for a likely one
-# From any side of the picture, seen from a little or well above, and straight from above.
+_CONVINCING_SCORE = 0.35  # a score past which no other direction is tried; half will do for a likely one
+# The axis is tried pointing to each side of the picture, seen from a little or well above, and straight from above.
 _SIDES, _TILTS = ((0, 1), (1, 0), (-1, 0), (0, -1)), (0.25, 0.8)
 _DIRECTIONS = [(0, 0, 1), *((np.cos(t) * x, np.cos(t) * y, np.sin(t)) for t in _TILTS for x, y in _SIDES)]
 
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """In the camera's frame. As its angle grows, the table turns anticlockwise about the direction."""
+    """The axis is in the camera's frame. As its angle grows, the table turns anticlockwise about `direction`."""
 
     point_mm: np.ndarray
     direction: np.ndarray
@@ -31,17 +32,17 @@ class Axis:
 
 
 def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = None) -> Axis | None:
-    """`angles_deg` has each view of the placement. The table's normal is tried first, and a `known` axis too."""
+    """Fit the axis to one placement's views and their angles. The table's normal and a `known` axis are tried first."""
     likely = [] if views.table is None else [views.up]
     members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MAX_VIEWS)
-    pairs = _pairs(members, np.array([angles_deg[view] for view in members]))
+    pairs = _pair_views(members, np.array([angles_deg[view] for view in members]))
     points_mm = places_behind_mm(views, members)
     found: list[tuple[Agreement, Axis]] = []
     for directions in (likely, np.array(_DIRECTIONS)):
         starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
         starts += [known] if known and not found else []
         found += [_fit_axis(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
-        if any(agreement.score > _CONVINCING / (1 + _is_one_of(axis, likely)) for agreement, axis in found):
+        if any(agreement.score > _CONVINCING_SCORE / (1 + _is_one_of(axis, likely)) for agreement, axis in found):
             break
     agreement, axis = max(found, key=lambda pair: pair[0].score)
     if agreement.overlap <= views.settings.least_overlap / 2:
@@ -54,7 +55,7 @@ def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = N
 
 
 def places_behind_mm(views: Views, members: Sequence[int]) -> list[np.ndarray]:
-    """Where the middle of the part may be."""
+    """Guess where the middle of the part may be."""
     middle_mm = np.median(views.middles_mm[list(members)], 0)
     return [middle_mm * (1 + share * views.radius_mm / np.linalg.norm(middle_mm)) for share in _BEHIND]
 
@@ -70,8 +71,8 @@ def _is_one_of(axis: Axis, directions: Sequence[np.ndarray]) -> bool:
     return any(abs(axis.direction @ direction) > np.cos(np.radians(1)) for direction in directions)
 
 
-def _pairs(members: list[int], angles_deg: np.ndarray) -> np.ndarray:
-    """Each view with one ahead of it and one behind."""
+def _pair_views(members: list[int], angles_deg: np.ndarray) -> np.ndarray:
+    """Pair each view with one ahead of it and one behind."""
     pairs = []
     for sign in (1, -1):
         ahead = (sign * (angles_deg - angles_deg[:, None])) % 360
@@ -82,7 +83,7 @@ def _pairs(members: list[int], angles_deg: np.ndarray) -> np.ndarray:
 
 def _fit_axis(views: Views, angles_deg: dict[int, float], pairs: np.ndarray, axis: Axis) -> tuple[Agreement, Axis]:
     twists = np.zeros((len(views), 6, 6))
-    for gate_mm in gates_mm(views, 0.4 * views.radius_mm, _STEPS):
+    for gate_mm in schedule_gates_mm(views, 0.4 * views.radius_mm, steps=20):
         poses = poses_about(axis, angles_deg, len(views))
         for view in angles_deg:
             twists[view] = -adjoint(poses[view], views.centre_mm)

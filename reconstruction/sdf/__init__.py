@@ -1,1 +1,1 @@
-"""The neural SDF, volume-rendered through the frozen colour field."""
+"""An SDF is optimised against the photographs: by Gauss-Newton in `optimising.py`, or as published in `paper.py`."""

@@ -27,12 +27,12 @@ def image_loss(*images: Tensor) -> Tensor:
 
 
 def mask_loss(opacity: Tensor, on_object: Tensor) -> Tensor:
-    """Binary cross-entropy. torch's own raises on NaN, which is better refused at the end."""
+    """Return the binary cross-entropy. Torch's own raises on NaN, which is better refused at the end."""
     return -torch.log(torch.lerp(1 - opacity, opacity, on_object).clamp(1e-3, 1 - 1e-3)).mean()
 
 
 def eikonal_loss(gradients: Tensor) -> Tensor:
-    """`gradients` is (n, 3)."""
+    """Penalise gradients (n, 3) whose length is not 1."""
     return ((gradients.square().sum(1).sqrt() - 1) ** 2).mean()
 
 

@@ -1,4 +1,4 @@
-"""The SDF's network, and the one with which the paper's method learns the ambient light."""
+"""The published method learns these two networks: the SDF's, and the ambient light's."""
 
 import math
 
@@ -14,7 +14,7 @@ def _weights(outputs: int, inputs: int, seed: int) -> nn.Parameter:
 
 
 class DistanceNetwork(nn.Module):
-    """What is added to a starting surface's signed distance. It is zero everywhere until it is trained."""
+    """This network adds to a starting surface's signed distance. It is zero everywhere until it is trained."""
 
     def __init__(self, shape: GridShape, corner: Tensor, side: float, hidden: int) -> None:
         """The grid fills the cube of that corner and side. Distances come out in the same units."""
@@ -24,19 +24,19 @@ class DistanceNetwork(nn.Module):
         self.first, self.last = _weights(hidden, shape.width, 1), _weights(1, hidden, 2)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """The distance (n,) and its gradient (n, 3), by the chain rule: the eikonal loss needs no second pass."""
+        """Return the distance (n,) and its gradient (n, 3) by the chain rule, which saves a second pass."""
         hidden = self.grid.with_slopes((points - self.corner) / self.side) @ self.first.T
         value, slopes = hidden.split([1, 3])
         active = torch.tanh(value[0])
         return active @ self.last[0], (slopes * ((1 - active**2) * self.last)).sum(2).T / self.side
 
     def distance(self, points: Tensor) -> Tensor:
-        """Without the gradient, which costs three times as much."""
+        """Return the distance without its gradient, which costs three times as much."""
         return torch.tanh(self.grid((points - self.corner) / self.side) @ self.first.T) @ self.last[0]
 
 
 class AmbientNetwork(nn.Module):
-    """Logits for each pixel's ambient light: its share of the flash, then its colour. Zero until it is trained."""
+    """This network gives logits for a pixel's ambient share of the flash, and then its colour. They start at zero."""
 
     def __init__(self, shape: GridShape, channels: int, hidden: int) -> None:
         super().__init__()

@@ -21,25 +21,23 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing_breakdown, require_finite
 from nelu3d.reconstruction.compute.threads import read_ahead
-from nelu3d.reconstruction.sdf.rays import Rays
+from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 from nelu3d.reconstruction.settings import SdfSettings
 
 _TASK = "Optimising the SDF"
-_LEVELS = 4
 _SHARP_SIGMA_PX = 0.65  # of the blur; a wider one leaves no detail for cells of one pixel
-_SOLVER_STEPS = 6  # of conjugate gradients, in each Gauss-Newton step
-_OF_NODES = 0.5  # of their variance, since interpolation averages their noise
+_NODE_VARIANCE_SHARE = 0.5  # of the nodes' variance that reaches a point, since interpolation averages their noise
 _NO_POINTS = np.zeros((0, 3), np.float32)
 # Given the move that each ray asks for and its precision, it moves the views, and says how far each ray's target rose.
 PoseStep = Callable[[np.ndarray, np.ndarray], np.ndarray]
-_SIGNIFICANCE = 3.3  # times the energy of noise, over the nodes around, before a lean is taken for relief
-_OF_EXCESS = 30.0  # a small feature takes up only a few of the nodes that are pooled
-_CORRELATED_LEVELS = 3  # by which the noise that neighbours share has its whole effect
+_SIGNIFICANCE = 3.3  # times the energy of noise that the nodes around must show, before a pull is taken for relief
+_EXCESS_SCALE = 30.0  # from pooled excess energy to variance; a small feature takes up only a few of the nodes
+_CORRELATED_LEVELS = 3  # the levels over which the noise that neighbours share comes to its whole effect
 
 
 class Optimised(NamedTuple):
-    """At the rays' points in order, and then at the other points that were asked for."""
+    """Both arrays have the rays' points in order, and then the other points that were asked for."""
 
     offsets_mm: np.ndarray  # from the start to the zero set, outwards along the normal
     variance_mm2: np.ndarray  # by which the posterior exceeds the start's own variance
@@ -47,7 +45,7 @@ class Optimised(NamedTuple):
 
 @refusing_breakdown(_TASK)
 def optimise(
-    views: Sequence[Rays],
+    views: Sequence[SurfaceRays],
     pixel_mm: float,
     settings: SdfSettings,
     device: str,
@@ -55,13 +53,13 @@ def optimise(
     others_mm: np.ndarray = _NO_POINTS,
     move_poses: PoseStep | None = None,
 ) -> Optimised:
-    """`others_mm` are further points of the starting surface, such as a mesh's vertices."""
+    """Optimise the SDF against the views. `others_mm` are further points of the start, such as a mesh's vertices."""
     # The rendering is compiled for the CPU, and the rest takes less time than a GPU needs to start.
     return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm, move_poses))
 
 
 def _optimise(
-    views: Sequence[Rays],
+    views: Sequence[SurfaceRays],
     pixel_mm: float,
     settings: SdfSettings,
     progress: Progress,
@@ -71,7 +69,8 @@ def _optimise(
 ) -> Optimised:
     first = views[0].start()
     cell_mm = settings.cell_px * pixel_mm * max(math.sqrt(first.view.blur_variance_px) / _SHARP_SIGMA_PX, 1)
-    grid = SurfaceGrid(np.concatenate([*(rays.points_mm for rays in views), others_mm]), cell_mm, _LEVELS, device)
+    points_mm = np.concatenate([*(rays.points_mm for rays in views), others_mm])
+    grid = SurfaceGrid(points_mm, cell_mm, levels=4, device=device)
     ends = np.cumsum([len(rays.pixels) for rays in views])
 
     def joined(parts: Sequence[np.ndarray]) -> Tensor:
@@ -107,19 +106,19 @@ class _Posterior:
         self._diagonal, self._values = 1 + prior_variance * precision, torch.zeros_like(precision)
 
     def step(self, gradient: Tensor, curvature: Tensor) -> Tensor:
-        """Takes one Gauss-Newton step, and returns the new offsets."""
+        """Take one Gauss-Newton step, and return the new offsets."""
         grid, sigma = self._grid, self._sigma
 
         def multiply(values: Tensor) -> Tensor:
             return values + sigma * grid.gather(curvature * grid.evaluate(sigma * values))
 
         downhill = sigma * grid.gather(gradient) - self._values
-        self._values += conjugate_gradients(multiply, lambda left: left / self._diagonal, downhill, _SOLVER_STEPS)
+        self._values += conjugate_gradients(multiply, lambda left: left / self._diagonal, downhill, steps=6)
         return grid.evaluate(sigma * self._values)
 
     def variance(self) -> Tensor:
-        """The part that comes from the photographs' noise, at the points, as if the nodes were independent."""
-        return _OF_NODES * self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))
+        """Return the variance that the photographs' noise gives the points, as if the nodes were independent."""
+        return _NODE_VARIANCE_SHARE * self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))
 
 
 def choose_prior(
@@ -131,7 +130,7 @@ def choose_prior(
     correlation: float,
     freedom: float,
 ) -> tuple[Tensor, Tensor]:
-    """For every node: its prior variance, and the precision with which the rays alone would place it.
+    """Return every node's prior variance, and the precision with which the rays alone would place it.
 
     The first four tensors have a value for each ray. `correlation` is that of `NoiseScale`.
     """
@@ -141,7 +140,7 @@ def choose_prior(
         noise = grid.squared_weights(level, below)
         chance = _SIGNIFICANCE * noise * correlation ** min((level + 1) / _CORRELATED_LEVELS, 1)
         excess = grid.pool(level, pull**2 - ambient * weight - chance).clamp(min=0)
-        relief = _OF_EXCESS / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
+        relief = _EXCESS_SCALE / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
         variances.append(freedom * share / (weight + 1e-6) + relief)
         precisions.append(noise)
         below = weight

@@ -19,7 +19,7 @@ from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.sdf.losses import image_loss, shape_loss
 from nelu3d.reconstruction.sdf.networks import AmbientNetwork, DistanceNetwork
 from nelu3d.reconstruction.sdf.volume_rendering import (
-    Rays,
+    RayBatch,
     bounded_ambient,
     composite,
     resample,
@@ -28,9 +28,9 @@ from nelu3d.reconstruction.sdf.volume_rendering import (
 )
 
 _SEARCHING_SAMPLES, _RENDERED_SAMPLES = 20, 16
-_HIDDEN, _LEVELS, _LOG2_ENTRIES = 16, 4, 15
+_LEVELS = 4  # of the SDF's grid
 _SURFACE_CELL, _AMBIENT_CELL = 3, 24  # at their finest, in binned pixels of the search
-_SURFACE_RATE, _AMBIENT_RATE, _WEIGHT_RATE = 0.01, 0.01, 0.002
+_GRID_RATE, _WEIGHT_RATE = 0.01, 0.002  # Adam's learning rates
 _FIRST_SHARPNESS = 5.0  # over the depth of the volume, which makes the start a fog that fills it
 _LAST_SHARPNESS = 1.5  # over a binned pixel's width
 _FOGGY_SHARE, _SHARPENING_SHARE = 0.1, 0.6  # of the steps
@@ -56,7 +56,7 @@ PUBLISHED = Schedule()
 
 @dataclass(frozen=True, eq=False)
 class ColdSurface:
-    """Where the SDF first crosses each of the mask's rays, unscreened. NaN elsewhere."""
+    """The maps hold where the SDF first crosses each of the mask's rays, unscreened, and NaN elsewhere."""
 
     view: View
     w: np.ndarray
@@ -65,12 +65,12 @@ class ColdSurface:
 
 @refusing_breakdown("Optimising the SDF")
 def train_from_cold(scene: Scene, device: torch.device, progress: Progress, schedule: Schedule) -> ColdSurface:
-    """The scene's status is the mask."""
+    """Train an SDF from a flat plane. The scene's status is the mask."""
     binning, window = scene.binning, bounds(scene.status == PixelStatus.measured)
     view = scene.view(window, 1)
     mask = enlarge(scene.status[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
     # The rays just outside the mask carve the silhouette.
-    rays = Rays.of(view, dilate(mask, 2 * binning), mask, device)
+    rays = RayBatch.of(view, dilate(mask, 2 * binning), mask, device)
     model = _Model(scene, view, rays)
     optimiser = Adam(model.rates(), schedule.steps, warm_up=max(schedule.steps // 20, 1))
     chance = torch.Generator(device).manual_seed(0)
@@ -82,7 +82,7 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
         optimiser.step()
     require_finite("its loss", loss.detach().cpu().numpy())  # a NaN in any step stays in the weights
 
-    rays = Rays.of(view, mask, mask, device)
+    rays = RayBatch.of(view, mask, mask, device)
     chunks = progress.track("Finding where the SDF crosses each ray", range(0, len(rays), _CHUNK))
     found = torch.cat([model.crossings(rays[first : first + _CHUNK]) for first in chunks])
     maps = np.full((*mask.shape, 4), np.nan, np.float32)
@@ -91,14 +91,14 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
 
 
 def _weights_from_outside(distances: Tensor, sharpness: float) -> Tensor:
-    """A ray starts in the air. Otherwise an SDF that is negative everywhere could render a surface that it lacks."""
+    """Weigh the sections as if each ray started in the air, or an SDF that is negative everywhere could render."""
     return section_weights(torch.cat([torch.full_like(distances[:1], 100), distances[1:]]), sharpness)
 
 
 class _Model:
     """f(x) = distance to a plane across the middle of the volume + network(x), in units of half the volume's depth."""
 
-    def __init__(self, scene: Scene, view: View, rays: Rays) -> None:
+    def __init__(self, scene: Scene, view: View, rays: RayBatch, hidden: int = 16) -> None:
         calibration, device = scene.calibration, rays.white.device
         self._table, corners_mm = view.table, scene.volume.corners_mm
         ends_mm = corners_mm.reshape(2, 4, 3).mean(1)
@@ -114,21 +114,23 @@ class _Model:
         low, high = self._points(rays, ends).aminmax(dim=0)
         side = float((high - low).max())
         base = max(math.ceil(side / self._binned_pixel / _SURFACE_CELL / 2 ** (_LEVELS - 1)), 2)
-        self._surface = DistanceNetwork(GridShape(3, _LEVELS, 2, base, _LOG2_ENTRIES), low, side, _HIDDEN).to(device)
+        shape = GridShape(axes=3, levels=_LEVELS, features=2, base=base, log2_entries=15)
+        self._surface = DistanceNetwork(shape, low, side, hidden).to(device)
         base = max(math.ceil(max(view.rays.shape) / calibration.binning / _AMBIENT_CELL / 2), 2)
-        self._ambient = AmbientNetwork(GridShape(2, 2, 2, base, 16), len(rays.photograph), _HIDDEN).to(device)
+        shape = GridShape(axes=2, levels=2, features=2, base=base, log2_entries=16)
+        self._ambient = AmbientNetwork(shape, len(rays.photograph), hidden).to(device)
 
     def rates(self) -> list[tuple[list[Tensor], float]]:
         surface, ambient = self._surface, self._ambient
         weights: list[Tensor] = [surface.first, surface.last, ambient.first, ambient.last]
-        return [([surface.grid.table], _SURFACE_RATE), ([ambient.grid.table], _AMBIENT_RATE), (weights, _WEIGHT_RATE)]
+        return [([surface.grid.table, ambient.grid.table], _GRID_RATE), (weights, _WEIGHT_RATE)]
 
     def sharpness(self, done: float) -> float:
         first, last = _FIRST_SHARPNESS / 2, _LAST_SHARPNESS / self._binned_pixel
         return first * (last / first) ** min(max((done - _FOGGY_SHARE) / _SHARPENING_SHARE, 0), 1)
 
-    def loss(self, rays: Rays, offsets: Tensor, sharpness: float) -> Tensor:
-        """`offsets`, (2, n) from 0 to 1, shift each ray's two sets of samples."""
+    def loss(self, rays: RayBatch, offsets: Tensor, sharpness: float) -> Tensor:
+        """Render a batch and score it. `offsets` (2, n), from 0 to 1, shift each ray's two sets of samples."""
         w = self._near + self._span * stratify(_SEARCHING_SAMPLES, offsets[0])
         seen = _weights_from_outside(self._distances(rays, w), sharpness)
         w = resample(w, seen, stratify(_RENDERED_SAMPLES, offsets[1]))
@@ -143,8 +145,8 @@ class _Model:
         return image_loss(*images) + shape_loss(sections.sum(0), rays.on_object, gradients, distances)
 
     @torch.no_grad()
-    def crossings(self, rays: Rays) -> Tensor:
-        """w and the normal, (n, 4), where the SDF first turns negative."""
+    def crossings(self, rays: RayBatch) -> Tensor:
+        """Return w and the normal, (n, 4), where the SDF first turns negative."""
         low, step, found = torch.full_like(rays.on_object, self._near), self._span, rays.on_object > 0
         for count in (48, 8, 8):
             step /= count
@@ -158,7 +160,7 @@ class _Model:
         normals = torch.nn.functional.normalize(gradients[: len(rays)])
         return torch.where(found[:, None], torch.column_stack([w, normals]), math.nan)
 
-    def _points(self, rays: Rays, w: Tensor) -> Tensor:
+    def _points(self, rays: RayBatch, w: Tensor) -> Tensor:
         return ((rays.points_mm(w) - self._middle_mm) / self._unit_mm).flatten(0, 1)
 
     def _sdf(self, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -166,12 +168,12 @@ class _Model:
         return distances + points @ self._facing, gradients + self._facing
 
     @torch.no_grad()
-    def _distances(self, rays: Rays, w: Tensor) -> Tensor:
+    def _distances(self, rays: RayBatch, w: Tensor) -> Tensor:
         points = self._points(rays, w)
         return (self._surface.distance(points) + points @ self._facing).view(w.shape)
 
-    def _colours(self, rays: Rays, w: Tensor) -> Tensor:
-        """(samples, k, n), from the frozen field."""
+    def _colours(self, rays: RayBatch, w: Tensor) -> Tensor:
+        """Look up the frozen field's colours, (samples, k, n)."""
         lines = rays.lines.T.repeat(len(w), 1).cpu().numpy()
         colours = self._table.sample(lines, w.flatten().cpu().numpy())[0]
         return torch.from_numpy(colours).to(w.device).view(*w.shape, -1).transpose(1, 2)

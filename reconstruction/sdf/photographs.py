@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.image_formation.ambient import Ambient
@@ -38,7 +38,7 @@ class Photographs:
 
     @classmethod
     def of(cls, estimate: Estimate, calibration: Calibration, own_variance_w: np.ndarray) -> "Photographs":
-        """`own_variance_w` is that of the errors that other views do not share, however quiet this one's pixels are."""
+        """Pack a solved view. `own_variance_w` is that of the errors that other views do not share."""
         quiet = estimate.through_lens(calibration).with_sensor_noise_only()
         view, ambient, seen = quiet.view, quiet.ambient, quiet.view.observations
         assert view.lens
@@ -63,11 +63,11 @@ class Photographs:
         )
 
     def rays(self, calibration: Calibration) -> np.ndarray:
-        return binned(calibration.camera.rays[self.window], self.binning).reshape(-1, 3)[self.pixels]
+        return bin_pixels(calibration.camera.rays[self.window], self.binning).reshape(-1, 3)[self.pixels]
 
-    def unpacked(self, calibration: Calibration, w: np.ndarray) -> Estimate:
-        """With the surface at this w."""
-        shape, usual = self.lens.gain.shape, calibration.without_finer
+    def unpack(self, calibration: Calibration, w: np.ndarray) -> Estimate:
+        """Rebuild the view's estimate, with the surface at this w."""
+        shape = self.lens.gain.shape
 
         def image(values: np.ndarray, empty: float = 0) -> np.ndarray:
             flat = np.full((shape[0] * shape[1], *values.shape[1:]), empty, np.float32)
@@ -75,10 +75,10 @@ class Photographs:
             return flat.reshape(*shape, *values.shape[1:])
 
         if calibration.summary.channels != len(self.gains):
-            calibration = calibration.only_finer if self.thorough else usual
+            calibration = calibration.only_finer if self.thorough else calibration.without_finer
         (gain_variance, share, share_sigma), zero = map(image, self.maps), np.zeros(shape, np.float32)
         seen = Observations(image(self.colour), image(self.root_precision) ** 2, gain_variance, zero, zero)
-        rays, flat = binned(calibration.camera.rays[self.window], self.binning), np.zeros((*shape, 2), np.float32)
+        rays, flat = bin_pixels(calibration.camera.rays[self.window], self.binning), np.zeros((*shape, 2), np.float32)
         lines, pixel_angle = self.light_rays.lines(rays), self.binning / calibration.camera.focal_px
         parts = seen, rays, lines, calibration.sharp_table, flat, pixel_angle, True, self.blur_variance_px, self.lens
         view = View(self.window, self.binning, *parts)

@@ -10,12 +10,13 @@ from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.neighbourhoods import local_mean
 
-_MISFIT_PX, _USUAL_MISFIT, _MAX_MISFIT = 7, 1.3, 9.0  # a square, and squared sigmas for each degree of freedom
-_OF_OFFSETS = 2.0
+_MISFIT_PX = 7  # the side of the square over which the misfit is averaged
+_USUAL_MISFIT, _MAX_MISFIT = 1.3, 9.0  # squared sigmas for each degree of freedom
+_OFFSET_SIGMA_SCALE = 2.0  # from the ambient offsets' error term to a further sigma of the start
 
 
 class NormalEquations(NamedTuple):
-    """Of the photometric error, for moving the surface outwards at each ray. Lengths are in millimetres."""
+    """These linearise the photometric error for moving the surface outwards at each ray, in millimetres."""
 
     residual: np.ndarray  # the move that the ray's own pixel asks for
     precision: np.ndarray  # of that
@@ -24,7 +25,7 @@ class NormalEquations(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rays:
+class SurfaceRays:
     start: Callable[[], Estimate]  # seen through the lens; a merge has no room to keep every view unpacked
     pixels: np.ndarray  # (n,), flat indices into its maps
     points_mm: np.ndarray  # (n, 3), in the object's frame
@@ -33,7 +34,7 @@ class Rays:
     ambient_variance_w: np.ndarray  # (n,), of the error that the ambient light may leave
 
     def move(self, offsets_mm: np.ndarray) -> Estimate:
-        """The view's surface, where the SDF's zero set crosses each ray."""
+        """Return the view's surface, where the SDF's zero set crosses each ray."""
         start = self.start()
         w = start.w.copy()
         w.ravel()[self.pixels] -= offsets_mm / self.descent_mm
@@ -59,9 +60,11 @@ class Rays:
 
 
 def describe_start(start: Estimate) -> tuple[np.ndarray, np.ndarray]:
-    """Maps for the last two fields of `Rays`. Noise that neighbours share holds the surface closer to its start."""
+    """Return maps of `own_share` and `ambient_variance_w`. Correlated noise holds the surface closer to its start."""
     seen, scale = start.linearised(), start.noise_scale
     own_share = start.variance * seen.information * seen.robust_weight / (scale.pixel * scale.correlation**2)
     # The offsets also take up whatever the start has missed, such as a narrow face, and then bend its neighbours.
     terms = start.ambient.stray_terms
-    return np.nan_to_num(own_share), sum_variances(terms) + (_OF_OFFSETS * terms.get("offsets", 0 * own_share)) ** 2
+    return np.nan_to_num(own_share), sum_variances(terms) + (
+        _OFFSET_SIGMA_SCALE * terms.get("offsets", 0 * own_share)
+    ) ** 2

@@ -1,4 +1,4 @@
-"""A single view through the optimisation: each pixel is one ray."""
+"""A single view goes through the SDF's optimisation with one ray for each pixel."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,17 +11,17 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.observations.view import take_pixels
 from nelu3d.reconstruction.sdf.optimising import optimise
-from nelu3d.reconstruction.sdf.rays import Rays, describe_start
+from nelu3d.reconstruction.sdf.rays import SurfaceRays, describe_start
 from nelu3d.reconstruction.settings import SdfSettings
 
 _MIN_FACING = 0.15
-_OF_MOVE = 0.3  # a feature that the start missed is as fine as the blur, so its outline stays in doubt
+_MOVE_SIGMA_SCALE = 0.3  # share of a point's move that stays as its sigma, since such a feature is as fine as the blur
 
 
 def optimise_view(
     start: Estimate, calibration: Calibration, settings: SdfSettings, device: str, progress: Progress
 ) -> Estimate:
-    """The surface where the SDF's zero set crosses each ray. `calibration` is that of the start's patterns."""
+    """Move the surface to where the SDF's zero set crosses each ray. `calibration` is that of the start's patterns."""
     pixels = np.flatnonzero(np.isfinite(start.w) & ~start.view.observations.near_clipping())
     if not (settings.steps and len(pixels)):
         return start
@@ -33,9 +33,11 @@ def optimise_view(
     slope = np.hypot(*at(start.gradient).T) * mm_per_w / np.float32(pixel_mm)
     descent_mm = np.maximum(1 / np.hypot(1, slope), _MIN_FACING) * mm_per_w
     quiet = seen.with_sensor_noise_only()
-    rays = Rays(lambda: quiet, pixels, directions * depth_mm[:, None], descent_mm, *map(at, describe_start(start)))
+    rays = SurfaceRays(
+        lambda: quiet, pixels, directions * depth_mm[:, None], descent_mm, *map(at, describe_start(start))
+    )
     found = optimise([rays], pixel_mm, settings, device, progress)
     w = rays.move(found.offsets_mm).w
-    variance = start.variance + cv2.dilate(np.nan_to_num(np.float32(_OF_MOVE) * (w - seen.w)) ** 2, None)
+    variance = start.variance + cv2.dilate(np.nan_to_num(np.float32(_MOVE_SIGMA_SCALE) * (w - seen.w)) ** 2, None)
     variance.ravel()[pixels] += found.variance_mm2 / descent_mm**2
     return replace(seen, w=w, variance=variance)

@@ -20,14 +20,14 @@ _MIX = 0x9E3779B97F4A7C15  # Fibonacci hashing
 
 
 class _Interpolation(NamedTuple):
-    """Trilinear, from the nodes of a level to the points or nodes below it. Both are sparse matrices."""
+    """Two sparse matrices interpolate trilinearly from a level's nodes to the points or nodes below it."""
 
     down: Tensor
     up: Tensor  # the transpose
 
 
 class SurfaceGrid:
-    """Its values are one vector, the finest level first."""
+    """The grid's values are kept in one vector, the finest level first."""
 
     def __init__(self, points_mm: np.ndarray, cell_mm: float, levels: int, device: torch.device) -> None:
         places = np.ascontiguousarray((points_mm - points_mm.min(0)) / cell_mm, np.float32)
@@ -46,26 +46,26 @@ class SurfaceGrid:
         return values.split(self._sizes)
 
     def evaluate(self, values: Tensor) -> Tensor:
-        """At the points, the sum of every level's interpolated values."""
+        """Sum every level's interpolated values at the points."""
         total = values.new_zeros(())
         for level, own in zip(self._levels[-2::-1], self.split(values)[::-1], strict=True):
             total = level.down @ (total + own)
         return total
 
     def gather(self, at_points: Tensor) -> Tensor:
-        """The transpose of `evaluate`."""
+        """Apply the transpose of `evaluate`."""
         sums = [at_points]
         for level in self._levels[:-1]:
             sums.append(level.up @ sums[-1])
         return torch.cat(sums[1:])
 
     def squared_weights(self, level: int, below: Tensor) -> Tensor:
-        """One step of `gather`, with each weight squared."""
+        """Take one step of `gather`, with each weight squared."""
         up = self._levels[level].up
         return _matrix([up.crow_indices(), up.col_indices(), up.values() ** 2], len(below)) @ below
 
     def pool(self, level: int, values: Tensor) -> Tensor:
-        """For each node of a level, a weighted sum over the nodes around it."""
+        """Give each node of a level a weighted sum over the nodes around it."""
         coarser = self._levels[level + 1]
         return coarser.down @ (coarser.up @ values)
 
@@ -80,7 +80,7 @@ def _matrix(parts: list[Tensor], width: int) -> Tensor:
 
 @kernel
 def _trilinear(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A compressed row for each place, and the nodes' own places. They are numbered as they are met."""
+    """Return a CSR row of weights for each place, and the places of the nodes, which are numbered as they are met."""
     count = len(places)
     starts, columns = np.zeros(count + 1, np.int32), np.empty(8 * count, np.int32)
     weights, keys = np.empty(8 * count, np.float32), np.empty(8 * count, np.int64)
@@ -116,7 +116,7 @@ def _trilinear(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 def _transposed(
     starts: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By a counting sort, which is many times quicker than torch's own conversion."""
+    """Transpose a CSR matrix by a counting sort, which is many times quicker than torch's own conversion."""
     ends, rows, sorted_weights = np.zeros(width + 2, np.int32), np.empty_like(columns), np.empty_like(weights)
     for column in columns:
         ends[column + 2] += 1

@@ -12,7 +12,7 @@ _EVERYWHERE_SHARE = 0.25  # of the samples, so that a surface can still appear o
 
 
 def section_weights(distances: Tensor, sharpness: Tensor | float) -> Tensor:
-    """How much each section of a ray shows, (sections, rays), from the SDF at their ends, (sections + 1, rays)."""
+    """Return how much each section of a ray shows, (sections, rays), from the SDF at their ends."""
     outside = torch.sigmoid(distances * sharpness) + 1e-6
     passed = (outside[1:] / outside[:-1]).clamp(max=1)
     reaching = torch.log(passed).cumsum(0).exp()
@@ -20,12 +20,12 @@ def section_weights(distances: Tensor, sharpness: Tensor | float) -> Tensor:
 
 
 def composite(weights: Tensor, colours: Tensor) -> Tensor:
-    """C, (k, rays), from the field's colour in each section, (sections, k, rays)."""
+    """Render the colour (k, rays) from the field's colour in each section, (sections, k, rays)."""
     return (weights[:, None] * colours).sum(0)
 
 
 def bounded_ambient(logits: Tensor, white: Tensor) -> tuple[Tensor, Tensor]:
-    """Ambient light under the flash, (1, rays), and under each pattern, (k, rays), from logits (1 + k, rays).
+    """Turn logits (1 + k, rays) into ambient light under the flash, (1, rays), and under each pattern, (k, rays).
 
     Neither can exceed the one above it, so white - ambient stays positive.
     """
@@ -34,7 +34,7 @@ def bounded_ambient(logits: Tensor, white: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @dataclass(frozen=True, eq=False)
-class Rays:
+class RayBatch:
     directions: Tensor  # (3, n), with z = 1
     depth_terms: Tensor  # (4, n): a ray reaches w at z = (a + b w) / (c + d w) millimetres
     lines: Tensor  # (4, n), through the colour field
@@ -45,7 +45,7 @@ class Rays:
     on_object: Tensor  # (n,)
 
     @classmethod
-    def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray, device: torch.device) -> "Rays":
+    def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray, device: torch.device) -> "RayBatch":
         observations, directions = view.observations, view.rays[wanted].T
         up, down = view.table.light_rays.field_from_camera[2:]
         white = observations.signal[wanted] / np.percentile(observations.signal[on_object], 90)
@@ -64,22 +64,22 @@ class Rays:
     def __len__(self) -> int:
         return len(self.on_object)
 
-    def __getitem__(self, chosen: Tensor | slice) -> "Rays":
-        return Rays(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
+    def __getitem__(self, chosen: Tensor | slice) -> "RayBatch":
+        return RayBatch(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
 
     def points_mm(self, w: Tensor) -> Tensor:
-        """(samples, n, 3) at w (samples, n)."""
+        """Return the points (samples, n, 3) at w (samples, n)."""
         a, b, c, d = self.depth_terms
         return ((a + b * w) / (c + d * w))[..., None] * self.directions.T
 
 
 def stratify(count: int, offsets: Tensor) -> Tensor:
-    """Even steps through [0, 1], (count, n), each ray's shifted by its own share of a step."""
+    """Return even steps through [0, 1], (count, n), each ray's shifted by its own share of a step."""
     return (torch.arange(count, device=offsets.device)[:, None] + offsets) / count
 
 
 def resample(w: Tensor, weights: Tensor, shares: Tensor) -> Tensor:
-    """New samples, as many as `shares` has rows, that crowd where the sections between the even `w` show most."""
+    """Draw a new sample for each row of `shares`, crowded where the sections between the even `w` show most."""
     density = weights / (weights.sum(0) + 1e-4) * (1 - _EVERYWHERE_SHARE) + _EVERYWHERE_SHARE / len(weights)
     density = density / density.sum(0)
     below = density.cumsum(0)

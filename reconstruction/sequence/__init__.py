@@ -1,1 +1,1 @@
-"""Moving scenes: each frame starts from the last, and its flash is moved to the moment of its pattern."""
+"""In a moving scene each frame starts from the last, and its flash is warped to the moment of its pattern."""

@@ -8,19 +8,20 @@ import numpy as np
 from nelu3d.core.capture import Capture
 from nelu3d.reconstruction.observations.normalised import Window
 
-_CHANGED, _UNMISTAKABLE = 5, 16  # of 255, on the square root of the light, where noise is about even
+# These are differences between two flashes, out of 255, in the square root of the light, where noise is about even.
+_MIN_CHANGE, _MIN_CLEAR_CHANGE = 5, 16
 _MARGIN_PX = 16
 _FLOW_SIDE_PX = 300  # a larger window is halved for the flow
 _PATCH_PX = 16
-_MAX_UNEXPLAINED = 0.3
-_TRIED_SHARES = np.arange(-6, 7) / 10
-_MIN_GAIN = 0.03
+_MAX_UNEXPLAINED = 0.3  # share of the clearly changed pixels that the flow may leave changed
+_TRIED_SHARES = np.arange(-6, 7) / 10  # of the way to the other flash
+_MIN_GAIN = 0.03  # share by which moving the flash must lessen the fringes
 _MAX_FLASH_VARIANCE = 0.3  # well short of what marks a clipped one
 
 
 @dataclass(frozen=True, eq=False)
-class Motion:
-    """From a frame's flash to the flash of another frame. Outside the window nothing moved."""
+class Flow:
+    """The flow runs from a frame's flash to the flash of another frame. Outside the window nothing moved."""
 
     window: Window
     flow_px: np.ndarray  # (height, width, 2), to where each pixel of this flash lies in the other
@@ -28,10 +29,10 @@ class Motion:
     explained: bool  # false if things appeared, vanished or leapt
 
     @classmethod
-    def between(cls, capture: Capture, other: np.ndarray) -> "Motion | None":
-        """None if nothing moved."""
+    def between(cls, capture: Capture, other: np.ndarray) -> "Flow | None":
+        """Measure the flow to the other flash, or return None if nothing moved."""
         ours, theirs = _tone([capture.white, other], capture.info.black_level or 0)
-        changed = cv2.blur(cv2.absdiff(ours, theirs), (3, 3)) > _CHANGED
+        changed = cv2.blur(cv2.absdiff(ours, theirs), (3, 3)) > _MIN_CHANGE
         left, top, width, height = cv2.boundingRect(changed.view(np.uint8))
         if not width:
             return None
@@ -47,18 +48,18 @@ class Motion:
         finder.setVariationalRefinementIterations(0)  # it is most of the time, and changes no depth
         flow_px = finder.calc(ours, theirs, None)
         before, after = (
-            np.count_nonzero(cv2.absdiff(ours, image) > _UNMISTAKABLE) for image in (theirs, _warp(theirs, flow_px))
+            np.count_nonzero(cv2.absdiff(ours, image) > _MIN_CLEAR_CHANGE) for image in (theirs, _warp(theirs, flow_px))
         )
         return cls(window, flow_px, other, bool(after <= _MAX_UNEXPLAINED * before + 4 * _MARGIN_PX))
 
-    def carried(self, image: np.ndarray) -> np.ndarray:
-        """A map of the other frame, with each value moved to where its point now is."""
+    def carry(self, image: np.ndarray) -> np.ndarray:
+        """Warp a map of the other frame, so that each value lies where its point now is."""
         moved = image.copy()
         moved[self.window] = _warp(image[self.window], self.flow_px, cv2.INTER_NEAREST)
         return moved
 
-    def at_the_pattern(self, capture: Capture, share: float) -> Capture:
-        """`share` says how far the pattern's moment lies from this flash towards the other. It may be negative."""
+    def warp_flash(self, capture: Capture, share: float) -> Capture:
+        """Warp the flash to the pattern's moment, which lies `share` of the way to the other. It may be negative."""
         ours, theirs = capture.white[self.window], self.other[self.window]
         flow_px = _warp(self.flow_px, -share * self.flow_px)  # of the points that pass each pixel at that moment
         moved = _warp(ours, -share * flow_px, cv2.INTER_CUBIC)
@@ -72,7 +73,7 @@ class Motion:
         return replace(capture, white=white, info=capture.info.model_copy(update={"clip_level": capture.clip_level}))
 
     def flash_variance(self, capture: Capture, share: float) -> np.ndarray:
-        """Of `at_the_pattern`'s flash, as a share of it. The two flashes disagree where a highlight lags the object."""
+        """Return the relative variance of the warped flash. The flashes disagree where a highlight lags."""
         flow_px, variance = _warp(self.flow_px, -share * self.flow_px), np.zeros(self.other.shape[:2], np.float32)
         ours, theirs = (
             _warp(_grey(flash[self.window], capture.info.black_level or 0), part * flow_px)
@@ -83,7 +84,7 @@ class Motion:
         return variance
 
     def fringes(self, capture: Capture, shares: np.ndarray) -> np.ndarray:
-        """How far pattern and flash are out of register at each share: their ratio then has a fringe at every edge."""
+        """Measure how far pattern and flash are out of register at each share, by the fringes in their ratio."""
         black_level = capture.info.black_level or 0
         pattern, flash = (_grey(image[self.window], black_level) for image in (capture.patterns[0], capture.white))
         faint = 0.05 * float(flash.max()) + 1
@@ -95,8 +96,8 @@ class Motion:
 
         return np.array([at(share) for share in shares])
 
-    def likely_share(self, capture: Capture) -> float:
-        """For a recording that does not say when its flashes were fired. It is 0 if each scan was of a still object."""
+    def estimate_share(self, capture: Capture) -> float:
+        """Estimate the share for a recording that lacks the flashes' times. It is 0 if the object stood still."""
         fringes = self.fringes(capture, _TRIED_SHARES)
         if fringes.min() > (1 - _MIN_GAIN) * fringes[len(fringes) // 2]:
             return 0.0

@@ -17,7 +17,7 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.measuring import Light
 from nelu3d.reconstruction.observations.same_rig import with_shared_patterns
 from nelu3d.reconstruction.pipeline import reconstruct
-from nelu3d.reconstruction.sequence.optical_flow import Motion
+from nelu3d.reconstruction.sequence.optical_flow import Flow
 from nelu3d.reconstruction.sequence.warm_start import Follower, LostTrack
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 
@@ -50,22 +50,21 @@ class Solver:
     def solve(
         self, capture: Capture, before: Neighbour | None, after: Callable[[], Neighbour | None], progress: Progress
     ) -> Result:
-        """`after` is called only if the frame before does not show how things move."""
+        """Solve the next frame. `after` is called only if the frame before does not show how things move."""
         last, self._last = self._last, None
         drift = self._drift or self._start(capture)
         before = before if _alike(capture, before) else None
-        linear, earlier = self._calibration.response.linearise(capture), self._linear(before)
-        motion = Motion.between(linear, earlier.capture.white) if earlier else None
-        offer, share = _best_offer(linear, earlier, motion, lambda: self._linear(after()))
-        steadied = offer.motion.at_the_pattern(linear, offer.share) if offer else linear
+        linear, earlier = self._calibration.response.linearise(capture), self._linearise(before)
+        motion = Flow.between(linear, earlier.capture.white) if earlier else None
+        offer, share = _choose_offer(linear, earlier, motion, lambda: self._linearise(after()))
+        steadied = offer.motion.warp_flash(linear, offer.share) if offer else linear
         result, notes = None, dict[str, str | float](start="cold")
         if self._follower and last and before and before.capture is last[0]:
             try:
-                last_mm = motion.carried(last[1].depth_mm) if motion else last[1].depth_mm
+                last_mm = motion.carry(last[1].depth_mm) if motion else last[1].depth_mm
                 flash_variance = offer.motion.flash_variance(linear, offer.share) if offer else None
-                light = Light(
-                    **{name: found for name, found in last[1].report["light"].items() if name in Light._fields}
-                )
+                reported = last[1].report["light"]
+                light = Light(**{name: found for name, found in reported.items() if name in Light._fields})
                 result = self._follower.follow(drift.relit(steadied), last_mm, flash_variance, light)
                 notes["start"] = "warm"
             except (LostTrack, Refusal) as reason:  # only a cold solve may refuse a frame
@@ -85,12 +84,12 @@ class Solver:
         notes |= {"flash_moved_frames": round(share or 0, 3)}
         return replace(result, report=result.report | {"sequence": notes, "drift": drift.report, "warnings": warnings})
 
-    def _linear(self, neighbour: Neighbour | None) -> Neighbour | None:
-        """Flashes are blended as light, not as stored values."""
+    def _linearise(self, neighbour: Neighbour | None) -> Neighbour | None:
+        """Linearise a neighbour, since flashes are blended as light and not as stored values."""
         return neighbour and neighbour._replace(capture=self._calibration.response.linearise(neighbour.capture))
 
     def _start(self, capture: Capture) -> Drift:
-        """A sequence is over too soon for the projector to drift any further."""
+        """Check drift once, since a sequence is over too soon for the projector to drift any further."""
         self._drift = check_drift(capture, self._calibration)
         self._calibration = with_shared_patterns(capture, self._drift.corrected(self._calibration))[1]
         if self._warm:
@@ -105,10 +104,10 @@ def _alike(capture: Capture, other: Neighbour | None) -> bool:
     return other is not None and settings(capture) == settings(other.capture)
 
 
-def _best_offer(
-    capture: Capture, before: Neighbour | None, motion: Motion | None, after: Callable[[], Neighbour | None]
+def _choose_offer(
+    capture: Capture, before: Neighbour | None, motion: Flow | None, after: Callable[[], Neighbour | None]
 ) -> "tuple[_Offer | None, float | None]":
-    """The motion that takes the flash to the moment of its pattern, if any, and how far back that is, if known."""
+    """Choose the flow that takes the flash to its pattern's moment, if any, and say how far back that is, if known."""
     if len(capture.patterns) > 1 or capture.brackets or (before and not motion):
         return None, 0.0  # nothing moved, or there are more images than one flow could put in register
     offers = [_offer(capture, before, motion, 1)] if before and motion else []
@@ -117,7 +116,7 @@ def _best_offer(
         later = later if _alike(capture, later) else None
         if not (before or later):
             return None, None
-        if later and (onward := Motion.between(capture, later.capture.white)):
+        if later and (onward := Flow.between(capture, later.capture.white)):
             offers.append(_offer(capture, later, onward, -1))
     best = next((offer for offer in offers if offer.motion.explained), None)
     if offers and not best:
@@ -129,10 +128,10 @@ def _best_offer(
 
 
 class _Offer(NamedTuple):
-    motion: Motion
+    motion: Flow
     share: float
     sense: int  # 1 towards the past
 
 
-def _offer(capture: Capture, neighbour: Neighbour, motion: Motion, sense: int) -> _Offer:
-    return _Offer(motion, motion.likely_share(capture) if neighbour.share is None else neighbour.share, sense)
+def _offer(capture: Capture, neighbour: Neighbour, motion: Flow, sense: int) -> _Offer:
+    return _Offer(motion, motion.estimate_share(capture) if neighbour.share is None else neighbour.share, sense)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.capture import Capture
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
@@ -17,8 +17,8 @@ from nelu3d.reconstruction.image_formation.bounce import trace_bounce
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.image_formation.lit_surface import LitSurface
-from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import Light, measure
+from nelu3d.reconstruction.meshing.scan_result import finish
 from nelu3d.reconstruction.observations.neighbourhoods import dilate, erode
 from nelu3d.reconstruction.observations.normalised import WHOLE, Window
 from nelu3d.reconstruction.observations.scene import Scene, magnify, within
@@ -65,7 +65,7 @@ class Follower:
         flash_variance: np.ndarray | None = None,
         last_light: Light = _OPAQUE,
     ) -> Result:
-        """`last_depth_mm` is the last frame's depth map, with each pixel moved to where it now is.
+        """Solve a frame from `last_depth_mm`, the last frame's depth map with each pixel moved to where it now is.
 
         `flash_variance` is what moving the flash to the moment of the pattern has added, as a share of it.
         """
@@ -81,18 +81,17 @@ class Follower:
         dark = view.observations.signal_to_noise < _MIN_COARSE_SIGNAL_TO_NOISE
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
-        rough, status, followed = cross_check(
-            scene, view, mark_dropped(scene.status[window], dark, PixelStatus.too_dark), last_w
-        )
+        status = mark_dropped(scene.status[window], dark, PixelStatus.too_dark)
+        rough, status, followed = cross_check(scene, view, status, last_w)
         followed &= status == PixelStatus.measured
         # Coarse pixels on a rim mix two surfaces and fail, but the fine ones there are recovered.
-        self._require_most(dilate(followed, 1) & np.isfinite(last_w), last_mm)
+        self._require_little_lost(dilate(followed, 1) & np.isfinite(last_w), last_mm)
         new = (status == PixelStatus.measured) & ~dilate(followed, _REACH)
         self._require_nothing_new(new, window, scene.status.shape)
         status = mark_dropped(status, new, PixelStatus.ambiguous)
 
         part, w, gradient = crop_to_measured(rough, status)
-        refined = self._refined(scene, magnify(within(window, part), binning), w, gradient, flash_variance)
+        refined = self._refine(scene, magnify(within(window, part), binning), w, gradient, flash_variance)
         if last_light.scattering_length_mm:
             refined = replace(refined, subsurface=measure_spread(scene, refined).subsurface)
         if self._method is Method.sdf:
@@ -101,15 +100,15 @@ class Follower:
             refined = optimise_view(refined, scene.calibration, self._settings.sequence.sdf, self._device, Progress())
         scene = scene.with_status(window, status)
         result = finish(scene, measure(scene, refined), Method.preview)
-        self._require_most(np.isfinite(result.depth_mm), last_depth_mm)
+        self._require_little_lost(np.isfinite(result.depth_mm), last_depth_mm)
         return replace(result, report=result.report | {"method": "warm"})
 
-    def _require_most(self, now: np.ndarray, last_mm: np.ndarray) -> None:
+    def _require_little_lost(self, now: np.ndarray, last_mm: np.ndarray) -> None:
         if not np.count_nonzero(now) > (1 - self._settings.sequence.most_lost) * np.count_nonzero(np.isfinite(last_mm)):
             raise LostTrack("the last surface no longer fits")
 
     def _require_nothing_new(self, new_in_window: np.ndarray, window: Window, shape: tuple[int, ...]) -> None:
-        """Only a cold solve admits new surface. What one has just declined is not offered to it again."""
+        """Give up on new surface, which only a cold solve admits. What one has just declined is not offered again."""
         new = np.zeros(shape, bool)
         new[window] = new_in_window
         offered = np.zeros_like(new) if self._offered is None else self._offered & dilate(new, _REACH)
@@ -118,17 +117,17 @@ class Follower:
         if appeared:
             raise LostTrack("new surface appeared")
 
-    def _refined(
+    def _refine(
         self, scene: Scene, pixels: Window, rough_w: np.ndarray, gradient: np.ndarray, flash_variance: np.ndarray | None
     ) -> Estimate:
-        """The ambient light is fitted afresh: handed on from frame to frame, it learns to hide errors in depth."""
+        """Refine the surface. Ambient light is fitted afresh, since if handed on it learns to hide errors in depth."""
 
         @cache
         def view_at(binning: int) -> View:
             view = scene.view_of_pixels(pixels, binning)
             if flash_variance is None:
                 return view
-            gain_variance = view.observations.gain_variance + binned(flash_variance[pixels], binning)
+            gain_variance = view.observations.gain_variance + bin_pixels(flash_variance[pixels], binning)
             return replace(view, observations=replace(view.observations, gain_variance=gain_variance))
 
         view, model_sigmas = view_at(self._calibration.binning), self._settings.sequence.model_sigmas
@@ -144,7 +143,7 @@ class Follower:
 def cross_check(
     scene: Scene, view: View, status_so_far: np.ndarray, last_w: np.ndarray
 ) -> tuple[Estimate, np.ndarray, np.ndarray]:
-    """The surface, each binned pixel's status, and where it is the last frame's surface, moved."""
+    """Return the surface, each binned pixel's status, and where the last frame's surface was followed."""
     lit = status_so_far == PixelStatus.measured
     found, uniqueness = match(view, lit, scene.settings.search)
     no_ambient, model_sigma = Ambient.none(view), scene.settings.search.model_sigma
@@ -157,8 +156,5 @@ def cross_check(
     worse = np.clip(ours.misfit - theirs.misfit, -_MAX_VOTE, _MAX_VOTE) * (differs & np.isfinite(theirs.w))
     followed = np.isfinite(ours.w) & ~(differs & (cv2.blur(worse, (5, 5)) >= 0))  # a tie goes to the search
     surface = gauss_newton_step(view, np.where(followed, ours.w, found), no_ambient, 0.4 * model_sigma)
-    return (
-        surface,
-        screen_search(scene, surface, np.where(followed, np.float32(1), uniqueness), status_so_far),
-        followed,
-    )
+    status = screen_search(scene, surface, np.where(followed, np.float32(1), uniqueness), status_so_far)
+    return surface, status, followed

@@ -1,1 +1,1 @@
-"""Finding the depth of each pixel, with no starting surface."""
+"""These modules find each pixel's depth with no starting surface. `fast_solve.py` runs them in order."""

@@ -11,15 +11,14 @@ from nelu3d.reconstruction.compute.numerics import conjugate_gradients, require_
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.image_formation.ambient import CELL
 
-_FIRST_SHARE = 0.1
-# How far a term may stray: a least amount, and an amount for each unit of bounced light.
+_FIRST_SHARE = 0.1  # of bounced light, assumed before the first fit
+# Each prior sigma is a floor, and an amount for each unit of bounced light. A step is the change between two cells.
 _SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
 _EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
-_STEPS = 40
 
 
 class Pixels(NamedTuple):
-    """The first four are (height, width, k), and the rest (height, width)."""
+    """The first four maps are (height, width, k), and the rest (height, width)."""
 
     direct: np.ndarray
     jacobian: np.ndarray  # for one sigma of the pixel's own depth
@@ -32,7 +31,7 @@ class Pixels(NamedTuple):
 
 
 def fit_cells(pixels: Pixels, grey: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:
-    """(rows, columns, 1 + k), like `previous`. The more light has bounced, the more freely it may vary.
+    """Fit the cells (rows, columns, 1 + k). The more light has bounced, the more freely they may vary.
 
     `overall` is the bounced share that the sources gave each pixel.
     """
@@ -55,10 +54,10 @@ def fit_cells(pixels: Pixels, grey: np.ndarray, overall: np.ndarray, previous: n
 def _cell_equations(
     start: int, stop: int, pixels: Pixels, grey: np.ndarray, normal: np.ndarray, target: np.ndarray
 ) -> None:
-    """Normal equations for each cell's share and offsets, with each pixel's own gain, depth and share eliminated."""
+    """Build each cell's normal equations, with each pixel's own gain, depth and share eliminated."""
     direct, jacobian, left, precision, gain_variance, robust_weight, bounced, share_sigma = pixels
     height, width, channels = direct.shape
-    # Everything is divided by the noise. `own` is made orthonormal as in `taken_up`.
+    # Everything is divided by the noise. `own` is made orthonormal as in `project_onto_nuisances`.
     own, root = np.empty((3, channels), np.float32), np.empty(channels, np.float32)
     towards, residual = np.empty(channels, np.float32), np.empty(channels, np.float32)
     overlaps = np.empty(channels + 1, np.float32)
@@ -120,7 +119,7 @@ def solve_smooth_field(
     blocks = normal + diagonal[..., None] * np.eye(target.shape[2], dtype=np.float32)
     inverses, none = np.linalg.inv(blocks), np.zeros_like(right)
     multiply, precondition = partial(_multiply, blocks, right, below), partial(_multiply, inverses, none, none)
-    change = conjugate_gradients(multiply, precondition, target - multiply(start), _STEPS)
+    change = conjugate_gradients(multiply, precondition, target - multiply(start), steps=40)
     require_finite("a least-squares step", change)
     return start + change
 

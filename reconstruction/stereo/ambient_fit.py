@@ -27,7 +27,8 @@ from nelu3d.reconstruction.settings import LightSettings
 from nelu3d.reconstruction.stereo.ambient_cells import Pixels, fit_cells
 
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
-_OVERALL_SIGMA, _JACOBIAN_SIGMA, _CELL_SIGMA = 0.004, 0.15, 0.005
+_OVERALL_SIGMA, _CELL_SIGMA = 0.004, 0.005  # in the fit of the sources, and in that of the cells
+_JACOBIAN_SIGMA = 0.15  # added in the first, as a share of the colour's change over the depth's freedom
 _FLICKER_SIGMA, _PEDESTAL_SIGMA = 0.004, 0.03  # priors, as tight as that of a `Source`
 _SAMPLED_COLOURS = 36_000
 _DEPTH_FREEDOM = 1.5  # in w, for each camera pixel of a binned pixel's width
@@ -35,11 +36,10 @@ _TRACED_DEPTH_FREEDOM = 0.13  # in radians of the stripes; once stray light is t
 _SHARP_JACOBIAN = 0.1  # of colour, for each unit of w
 # The colour error that is left, for each unit of bounced light and of offset.
 _SIGMA_PER_BOUNCED, _SIGMA_PER_OFFSET = 0.04, 3.0
-_WARNING_OFFSET = 0.015
+_WARNING_OFFSET = 0.015  # the most that a gentle pattern's offset counts for
 # A share steps at every crease and shadow, so each pixel has its own.
 _SHARE_SIGMA = 0.2  # of the bounced light; for the overall fit it is all of it
-_SMOOTH_PX = 1.0
-_SAMPLED_PIXELS = 20_000
+_SMOOTH_PX = 1.0  # the sigma of the Gaussian that smooths the measured share
 
 
 def fit_ambient(
@@ -51,7 +51,7 @@ def fit_ambient(
     settings: LightSettings,
     bounce: Bounce | None = None,
 ) -> Ambient:
-    """`robust_weight` runs from 0 to 1. Only `sure` pixels count towards what holds for the whole picture."""
+    """Fit the ambient light. `robust_weight` runs from 0 to 1, and only `sure` pixels count towards the sources."""
     table, observations, shape = view.table, view.observations, view.observations.colour.shape
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
@@ -64,20 +64,16 @@ def fit_ambient(
         *_glows(direct, observations.signal * (robust_weight > 0), settings.glow_sigmas_px),
         Source(even, response),
     ]
-    typical = (
-        0.0
-        if view.has_black
-        else float((observations.signal * robust_weight).sum() / (robust_weight.sum() + 1e-6)) + 1e-6
-    )
-    if typical:
+    typical = 0.0
+    if not view.has_black:
+        typical = float((observations.signal * robust_weight).sum() / (robust_weight.sum() + 1e-6)) + 1e-6
         sources.insert(-1, _pedestal(view, typical))
     precision = with_added_variance(observations.precision, _OVERALL_SIGMA**2 + (_JACOBIAN_SIGMA * jacobian) ** 2)
     mirrored = np.float32(0) if not bounce or bounce.mirrored is None else bounce.mirrored
-    lost = (
-        previous.share_sigma / _SHARE_SIGMA
-        if previous.cells.any()
-        else (1 - measure_contrast(view, robust_weight > 0)).clip(0)
-    )
+    if previous.cells.any():
+        lost = previous.share_sigma / _SHARE_SIGMA
+    else:
+        lost = (1 - measure_contrast(view, robust_weight > 0)).clip(0)
     amounts, offsets, gains = _fit_overall(
         view, observations.colour - mirrored, precision, direct, jacobian, robust_weight * sure, sources, previous, lost
     )
@@ -130,7 +126,7 @@ def fit_ambient(
 
 
 def gamma_direction(direct: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
-    """The colour under a larger gamma, to first order.
+    """Return the colour under a larger gamma, to first order.
 
     A steep colour is blurred, and shows only the pattern's mean change: none if it is black and white.
     """
@@ -141,21 +137,20 @@ def gamma_direction(direct: np.ndarray, jacobian: np.ndarray) -> np.ndarray:
 
 
 def _pedestal(view: View, typical: float) -> Source:
-    """With no black frame, the room's light and the sensor's black level are the same counts in every photograph."""
+    """Model a missing black frame as the same counts in every photograph: the room's light and the black level."""
     share = typical / np.maximum(view.observations.signal, typical / 20)
     return Source(share, np.broadcast_to(np.float32(1), view.observations.colour.shape), _PEDESTAL_SIGMA)
 
 
 def _glows(direct: np.ndarray, signal: np.ndarray, sigmas_px: tuple[float, ...]) -> list[Source]:
-    """Light that spreads under the surface, or in the lens, is a blurred copy of the direct light."""
+    """Model light that spreads under the surface, or in the lens, as blurred copies of the direct light."""
     if signal.any():  # a highlight is bright, but none of its light goes in
         signal = np.minimum(signal, np.median(signal[signal > 0][::5]))
     weighted, glows = direct * signal[..., None], []
     for sigma in sigmas_px:
         total = cv2.GaussianBlur(signal, (0, 0), sigma)[..., None] + np.float32(1e-6)
-        glows.append(
-            Source(np.ones_like(signal), cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape) / total)
-        )
+        colour = cv2.GaussianBlur(weighted, (0, 0), sigma).reshape(direct.shape) / total
+        glows.append(Source(np.ones_like(signal), colour))
     return glows
 
 
@@ -170,7 +165,7 @@ def _fit_overall(
     previous: Ambient,
     share_sigma: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The amount of each source, and each channel's offset and gain."""
+    """Fit the amount of each source, and each channel's offset and gain."""
     channels, observations = direct.shape[2], view.observations
     at = sample_pixels(robust_weight > 0.05, _SAMPLED_COLOURS // channels)
     colour, cells = direct[at], previous.cells[at[0] // CELL, at[1] // CELL]
@@ -190,12 +185,12 @@ def _fit_overall(
 
 
 def measure_ambient(view: View, w: np.ndarray, seen: Linearisation, previous: Ambient) -> Ambient:
-    """`seen` compares the surface w, under the `previous` light, with the photographs."""
+    """Read the ambient light off the waves' contrast. `seen` is the linearisation of w under the `previous` light."""
     weight = seen.robust_weight * view.observations.signal
     share = np.minimum(1 - smooth_mean(seen.contrast, weight, _SMOOTH_PX), np.float32(MAX_SHARE))
     ambient = replace(previous, share=share, bounced=share)
 
-    at = sample_pixels(seen.robust_weight > 0.5, _SAMPLED_PIXELS)
+    at = sample_pixels(seen.robust_weight > 0.5, max_count=20_000)
     direct = view.table.sample(view.lines[at], seen.w[at])[0]
     precision = view.observations.precision[at].min(1, initial=np.inf)
     shown, expected = (

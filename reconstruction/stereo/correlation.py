@@ -9,17 +9,17 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.stereo.match_kernels import COST_PER_SIGMA, MAX_COST, UNKNOWN_COST
 
 _MODEL_SIGMA = 0.15  # of a pixel's own stripes, since slopes and stray light change each wave's contrast differently
-_MAX_TURN = 1.4  # radians
+_MAX_TURN = 1.4  # radians by which the phase is tried to each side of a step
 
 
 def correlate(view: View, lit: np.ndarray, depths: np.ndarray, cost_bias: np.ndarray) -> np.ndarray:
-    """Costs (lit pixels, depths). The waves are too fine for these steps, so each tries the phases around it too."""
+    """Return the costs (lit pixels, depths). The waves are too fine for these steps, so each tries nearby phases."""
     table, precision = view.table, view.observations.precision[lit]
-    stripes = _centred(view.observations.colour[lit], precision > 0)
+    stripes = _centre(view.observations.colour[lit], precision > 0)
     noise = 1 / np.maximum(precision.sum(1) / np.maximum(np.count_nonzero(precision, 1), 1), 1e-6)
     stripes /= np.sqrt(noise + _MODEL_SIGMA**2 * np.square(stripes).mean(1))[:, None]
 
-    wave = _centred(table.values[len(table.values) // 2], np.ones(1, bool))
+    wave = _centre(table.values[len(table.values) // 2], np.ones(1, bool))
     quadrature = np.gradient(wave, axis=1)
     wave /= np.linalg.norm(wave, axis=2, keepdims=True) + 1e-9
     quadrature -= wave * np.einsum("yxk,yxk->yx", wave, quadrature)[..., None]
@@ -31,7 +31,7 @@ def correlate(view: View, lit: np.ndarray, depths: np.ndarray, cost_bias: np.nda
     return costs
 
 
-def _centred(colours: np.ndarray, usable: np.ndarray) -> np.ndarray:
+def _centre(colours: np.ndarray, usable: np.ndarray) -> np.ndarray:
     usable = np.broadcast_to(usable, colours.shape).astype(np.float32)
     mean = (colours * usable).sum(-1, keepdims=True) / np.maximum(usable.sum(-1, keepdims=True), 1)
     return (colours - mean) * usable

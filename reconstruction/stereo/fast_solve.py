@@ -11,7 +11,7 @@ from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.ambient import Ambient, Bounce
 from nelu3d.reconstruction.image_formation.estimate import Estimate, noise_scale
-from nelu3d.reconstruction.image_formation.fading import Fading, edge_variance_px
+from nelu3d.reconstruction.image_formation.fading import Fading, measure_edge_variance_px
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.image_formation.model_errors import fitted_light_terms
 from nelu3d.reconstruction.observations.contrast import find_shadows
@@ -30,21 +30,21 @@ from nelu3d.reconstruction.stereo.subsurface import Spread, find_spread
 
 _TASK = "Finding the surface"
 _MIN_PEDESTAL = 0.015  # of the signal; the ambient light takes care of less
-_TELLING_DEFOCUS = 0.5  # of the calibrated blur's variance
-_OF_THE_CAMERA = 0.4  # of the defocus; if the edges in the flash show less, the projector has lost focus instead
+_MAX_DEFOCUS = 0.5  # over the calibrated blur's variance; with more, the scan is solved again
+_MIN_CAMERA_SHARE = 0.4  # of the defocus that the flash's edges must show, or else it is the projector's
 _COARSE_MARGIN = 0.03  # of the volume; the exact cut is made at full resolution
 
 
 @refusing_breakdown(_TASK)
 def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
-    """The scene, narrowed to what matched, and the surface there at full resolution.
+    """Return the scene, narrowed to what matched, and the surface there at full resolution.
 
     If the rig turns out to have lost focus, it is solved again with that blur.
     """
     narrowed, estimate = _solve(scene, progress)
     spread, calibrated = measure_spread(narrowed, estimate), scene.calibration.blur_variance_px
-    if (defocus := spread.defocus_variance_px) > _TELLING_DEFOCUS * calibrated:
-        camera = edge_variance_px(estimate.view.observations.signal) - calibrated > _OF_THE_CAMERA * defocus
+    if (defocus := spread.defocus_variance_px) > _MAX_DEFOCUS * calibrated:
+        camera = measure_edge_variance_px(estimate.view.observations.signal) - calibrated > _MIN_CAMERA_SHARE * defocus
         if camera or estimate.view.table.phase_stepped:  # a few patterns are believed only if the flash agrees
             narrowed, estimate = _solve(scene.defocused(defocus, camera), progress)
     return narrowed, replace(estimate, subsurface=spread.subsurface)
@@ -79,7 +79,7 @@ def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
 
 
 def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
-    """For a capture that is to be refused anyway, in case a blended frame is the real cause."""
+    """Refuse a blended frame. This is for a capture that is to be refused anyway, in case that is the real cause."""
     try:
         fast_solve(Scene.of(replace(capture, empty=None), calibration, settings=settings), progress)
     except BlendedFrame:
@@ -89,21 +89,21 @@ def require_unblended(capture: Capture, calibration: Calibration, progress: Prog
 
 
 def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
-    """A faulty frame is looked for in what was measured, or failing that in what was nearly matched."""
-    measured, most_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
+    """Look for a faulty frame in what was measured, or failing that in what was nearly matched."""
+    measured, max_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
     verified = bool(measured.any())
     judged = measured if verified else uniqueness > SURE_UNIQUENESS
     first = len(scene.capture.patterns) if scene.fine else 0
     numbers = range(first, first + len(scene.solved[0].patterns))
-    require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, most_gamma_change, verified)
+    require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, max_gamma_change, verified)
     if not verified:
         raise nothing_measured(status[lit])
-    require_same_response(coarse.view, coarse.ambient.gamma_change, most_gamma_change)
+    require_same_response(coarse.view, coarse.ambient.gamma_change, max_gamma_change)
 
 
 @refusing_breakdown(_TASK)
 def fit_black_level(scene: Scene, progress: Progress) -> Capture:
-    """The scene's capture, with the level of its missing black frame found by a first, rough solve."""
+    """Return the scene's capture, with the level of its missing black frame found by a first, rough solve."""
     window, view = scene.to_search()
     lit = scene.status[window] == PixelStatus.measured
     w, uniqueness = match(view, lit, scene.settings.search)
@@ -145,7 +145,7 @@ def minimise_alternately(
 
 
 def screen_search(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status_so_far: np.ndarray) -> np.ndarray:
-    """The status of each of its binned pixels."""
+    """Screen a coarse surface, and return the status of each of its binned pixels."""
     view, lit = coarse.view, status_so_far == PixelStatus.measured
     status = screen_matches(coarse, uniqueness, lit, scene.settings.screening)
     inside = scene.volume.contains(view.rays, coarse.depth_mm(), _COARSE_MARGIN)
@@ -160,7 +160,7 @@ def screen_search(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status
 
 
 def crop_to_measured(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
-    """The window on `status` that holds what was measured, and w and its gradient there."""
+    """Return the window on `status` that holds what was measured, and w and its gradient there."""
     kept = status == PixelStatus.measured
     part = bounds(kept)
     # The wall behind an edge is offered too, so that the pixels along the edge can choose their side.

@@ -16,13 +16,15 @@ from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.stereo.ambient_fit import gamma_direction
 
-_SAMPLED_COLOURS, _MIN_PIXELS = 12_000, 200
-_MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2
+_SAMPLED_COLOURS = 12_000
+_MIN_PIXELS = 200
+_MODEL_SIGMA, _SHARE_SIGMA = 0.01, 0.2  # of a colour, and of a pixel's share of stray light
 _BANDS = 3  # of rows, since a rolling shutter or a torn image blends only part of a frame
-_MAX_BLEND, _MAX_BLEND_LIKE_GAMMA = 0.025, 0.08  # the solver corrects most of the second kind
+_MAX_BLEND, _MAX_BLEND_LIKE_GAMMA = 0.025, 0.08  # shares of another frame; the solver corrects most of a gamma
 _AS_LIKELY = 0.85  # of what the best blend explains, at which a change of gamma is the simpler cause
-_MIN_MID_TONES = 0.2  # a wave has a third
-_MIN_EXPLAINED, _MIN_UNVERIFIED = 0.2, 0.5  # of the misfit, before a fault is believed
+_MIN_MID_TONES = 0.2  # share of the field's colours, before its gamma can be judged; a wave has a third
+_MIN_EXPLAINED = 0.2  # share of the misfit that a fault must explain to be believed
+_MIN_UNVERIFIED = 0.5  # the same, if no match has passed the screening
 _RESPONSE_REMEDY = (
     "Undo any change to the projector's picture settings or to the camera's gamma, and save the scan as the sweep was "
     "saved (both linear, or both sRGB). Otherwise recalibrate."
@@ -37,15 +39,15 @@ class _Blend(NamedTuple):
     frame: str
     other: str
     direction: np.ndarray  # (n, k), of the colours for a share of 1
-    most: float = _MAX_BLEND
+    max_share: float = _MAX_BLEND
 
 
-def require_same_response(view: View, gamma_change: float, most_gamma_change: float) -> None:
-    """Black and white patterns have mid-tones only where they are blurred, and those tell of focus, not of gamma."""
+def require_same_response(view: View, gamma_change: float, max_gamma_change: float) -> None:
+    """Refuse a changed gamma, unless the patterns are black and white: their mid-tones tell only of focus."""
     table = view.table
     colours = table.values[len(table.values) // 2, :, ::3][table.known[:, ::3]]
     mid_tones = np.median((np.abs(colours - 0.5) < 0.25).mean(0))
-    if abs(gamma_change) > most_gamma_change and mid_tones > _MIN_MID_TONES:
+    if abs(gamma_change) > max_gamma_change and mid_tones > _MIN_MID_TONES:
         raise Refusal(
             f"The patterns' mid-tones are {'darker' if gamma_change > 0 else 'brighter'} than they were in the sweep, "
             "as if the gamma had changed.",
@@ -54,8 +56,8 @@ def require_same_response(view: View, gamma_change: float, most_gamma_change: fl
         )
 
 
-def require_sound_frames(view: View, w: np.ndarray, patterns: range, most_gamma_change: float, verified: bool) -> None:
-    """`w` is NaN but where the match is to be judged. Unless it was `verified`, a fault must explain more.
+def require_sound_frames(view: View, w: np.ndarray, patterns: range, max_gamma_change: float, verified: bool) -> None:
+    """Refuse a faulty frame, judging where `w` is not NaN. Unless that match is `verified`, a fault must explain more.
 
     `patterns` are the numbers of those in the view.
     """
@@ -65,7 +67,7 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: range, most_gamma_
     if channels < 3 or len(at[0]) < _MIN_PIXELS:  # depth and stray light leave nothing of two channels
         return
     direct, jacobian, known = view.table.sample(view.lines[at], w[at])
-    blends = list(_blends(direct, patterns))
+    blends = list(_list_blends(direct, patterns))
     # Flicker and translucency give each channel its own gain and offset, and the solver corrects those.
     each = np.broadcast_to(np.eye(channels, dtype=np.float32), (len(direct), channels, channels))
     directions = [gamma_direction(direct, jacobian), *(blend.direction for blend in blends)]
@@ -86,12 +88,12 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: range, most_gamma_
         if explained[best] < (_MIN_EXPLAINED if verified else _MIN_UNVERIFIED):
             continue
         if explained[0] > _AS_LIKELY * explained[best]:
-            require_same_response(view, float(amounts[0]), most_gamma_change)
-        if best and amounts[best] > blends[best - 1].most:
-            raise _blended(blends[best - 1], float(amounts[best]), verified)
+            require_same_response(view, float(amounts[0]), max_gamma_change)
+        if best and amounts[best] > blends[best - 1].max_share:
+            raise _blend_refusal(blends[best - 1], float(amounts[best]), verified)
 
 
-def _blended(blend: _Blend, share: float, verified: bool) -> Refusal:
+def _blend_refusal(blend: _Blend, share: float, verified: bool) -> Refusal:
     cause = f"The photograph {blend.frame} seems to blend two images: about {min(share, 1):.0%} of it is {blend.other}."
     remedy = "Scan again. If it recurs, let each pattern settle for longer before it is photographed."
     if blend.frame in ("white", "black") or not verified:
@@ -99,8 +101,8 @@ def _blended(blend: _Blend, share: float, verified: bool) -> Refusal:
     return BlendedFrame(cause, remedy, Action.test_rig)
 
 
-def _blends(direct: np.ndarray, numbers: range) -> Iterator[_Blend]:
-    """Each frame with those that may have been shown just before or after it."""
+def _list_blends(direct: np.ndarray, numbers: range) -> Iterator[_Blend]:
+    """List the blends of each frame with those that may have been shown just before or after it."""
     names, patterns = [f"pattern_{number:02d}" for number in numbers], len(numbers)
     frames = direct.reshape(len(direct), patterns, -1)
     for index, name in enumerate(names):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.image_formation.ambient import Ambient
@@ -22,25 +22,26 @@ from nelu3d.reconstruction.stereo.ambient_fit import fit_ambient, measure_ambien
 from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
 
 _TASK = "Tracing the bounced light"
-_FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005
-_ROUNDS, _RETRACED = 4, 2  # the second is the round in which the light is traced again
-_TELLING_SHARE, _TELLING_PART = 0.05, 0.05  # of bounced light, and of the surface; less is traced only once
+_FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005  # of a colour, in the first round and in the later ones
+_ROUNDS = 4
+_RETRACING_ROUND = 2
+# Light is traced a second time only if this share of it has bounced, on this share of the surface.
+_MIN_BOUNCED, _MIN_BOUNCED_AREA = 0.05, 0.05
 RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
-_FINE_STEPS, _FINE_DEGREE = 2, 3
+_FINE_STEPS = 2  # at full resolution
 
 
 @refusing_breakdown(_TASK)
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
-    refinement = scene.settings.refinement
+    model_sigma, sizes = scene.settings.refinement.model_sigma, scene.settings.refinement.patch_sizes
     if start.view.table.phase_stepped:  # the photographs measure that light, so it needs no tracing
         w, ambient = start.w, measure_ambient(start.view, start.w, start.linearised(), start.ambient)
-        scale = noise_scale(start.view, w, ambient, refinement.model_sigma)
+        scale = noise_scale(start.view, w, ambient, model_sigma)
     else:
         w, ambient, scale = _trace(scene, start, progress)
     for _ in range(_FINE_STEPS):
         progress.check()
-        sizes = refinement.patch_sizes
-        estimate = gauss_newton_step(start.view, w, ambient, refinement.model_sigma, _FINE_DEGREE, sizes, scale)
+        estimate = gauss_newton_step(start.view, w, ambient, model_sigma, degree=3, sizes=sizes, scale=scale)
         w = estimate.w
     progress.report(_TASK, 1, 1)
     return replace(estimate, subsurface=OPAQUE if ambient.roughness else start.subsurface)
@@ -48,7 +49,7 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
 
 def _trace(scene: Scene, start: Estimate, progress: Progress) -> tuple[np.ndarray, Ambient, NoiseScale]:
     view = scene.view_of_pixels(start.view.window, scene.binning)
-    first_w, bounced = binned(start.w, scene.binning), binned(start.ambient.bounced, scene.binning)
+    first_w, bounced = bin_pixels(start.w, scene.binning), bin_pixels(start.ambient.bounced, scene.binning)
     surface, seen_share = LitSurface(view, first_w), (1 - bounced).clip(0, 1)
     metal = detect_metal(surface, seen_share) if surface.facing_others.any() else None
     w, ambient = _alternate(scene, surface, metal, progress)
@@ -58,14 +59,14 @@ def _trace(scene: Scene, start: Estimate, progress: Progress) -> tuple[np.ndarra
     w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if metal else start.w
     # The offsets take up some of the noise that neighbours share, but not the part of it that passes for depth.
     model_sigma = scene.settings.refinement.model_sigma
-    scale, most = (noise_scale(start.view, w, light, model_sigma) for light in (ambient, plain))
-    return w, ambient, scale._replace(correlation=(scale.correlation * most.correlation) ** 0.5)
+    scale, max_scale = (noise_scale(start.view, w, light, model_sigma) for light in (ambient, plain))
+    return w, ambient, scale._replace(correlation=(scale.correlation * max_scale.correlation) ** 0.5)
 
 
 def _alternate(
     scene: Scene, surface: LitSurface, metal: Metal | None, progress: Progress
 ) -> tuple[np.ndarray, Ambient]:
-    """On binned pixels, the light and the surface are fitted by turns."""
+    """Fit the light and the surface by turns, on binned pixels."""
     view, w, ambient = surface.view, surface.w, Ambient.none(surface.view)
     sure = erode(np.isfinite(w), RIM)
     bounce = trace_metal(surface, metal) if metal else trace_bounce(surface, glaze=False)
@@ -73,9 +74,9 @@ def _alternate(
         progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)
         if step:
             w = gauss_newton_step(view, w, ambient, scene.settings.refinement.model_sigma).w
-        if metal and step == _RETRACED:
+        if metal and step == _RETRACING_ROUND:
             bounce = trace_metal(LitSurface(view, w), metal)
-        elif not metal and step == _RETRACED and _has_strong_interreflection(bounce.sources[0].share, surface):
+        elif not metal and step == _RETRACING_ROUND and _has_strong_interreflection(bounce.sources[0].share, surface):
             bounce = trace_bounce(LitSurface(view, w))
         robust_weight = Linearisation.of(view, w, ambient, _MODEL_SIGMA if step else _FIRST_MODEL_SIGMA).robust_weight
         ambient = fit_ambient(view, w, robust_weight, sure, ambient, scene.settings.light, bounce)
@@ -83,4 +84,6 @@ def _alternate(
 
 
 def _has_strong_interreflection(share: np.ndarray, surface: LitSurface) -> bool:
-    return bool(np.count_nonzero(share[surface.facing_others] > _TELLING_SHARE) > _TELLING_PART * surface.present.sum())
+    return bool(
+        np.count_nonzero(share[surface.facing_others] > _MIN_BOUNCED) > _MIN_BOUNCED_AREA * surface.present.sum()
+    )

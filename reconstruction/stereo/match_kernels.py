@@ -9,16 +9,16 @@ from nelu3d.reconstruction.compute.threads import kernel, parallel_for
 from nelu3d.reconstruction.field.light_rays import texel_at
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
-AMBIENT_SIGMA, MAX_AMBIENT = 0.12, 0.6  # share of a pixel's direct light that is really indirect
-COST_PER_SIGMA, MAX_COST, UNKNOWN_COST = 10, 80, 28
+AMBIENT_SIGMA, MAX_AMBIENT = 0.12, 0.6  # the prior and the bound on the share of seemingly direct light that is not
+COST_PER_SIGMA, MAX_COST, UNKNOWN_COST = 10, 80, 28  # costs are bytes; the last is that of a depth off the field
 _UNKNOWN = 1 << 20
-SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200
-SAME_SURFACE = 7  # steps
+SLOPE_PENALTIES, JUMP_PENALTY = (8, 22, 44), 200  # for a change of 1, 2 or 3 steps between neighbours, and of more
+SAME_SURFACE = 7  # steps within which two depths are of one surface
 _PAD = len(SLOPE_PENALTIES)
 
 
 class Search(NamedTuple):
-    """n pixels, each to be tried at m depths."""
+    """A search tries each of n pixels at m depths."""
 
     colour: np.ndarray  # (n, k)
     precision: np.ndarray  # (n, k)
@@ -39,7 +39,7 @@ def score(search: Search) -> np.ndarray:
 
 
 def aggregate(costs: np.ndarray, slot: np.ndarray) -> np.ndarray:
-    """`slot` is an image of each pixel's row in `costs`, and -1 where it has none."""
+    """Sum the costs along semi-global paths. `slot` maps each pixel to its row in `costs`, or to -1."""
     totals, (height, width) = np.zeros(costs.shape, np.int16), slot.shape
     for down, across in DIRECTIONS:
         starts = [(0, x) for x in range(width)] if down else []
@@ -49,7 +49,7 @@ def aggregate(costs: np.ndarray, slot: np.ndarray) -> np.ndarray:
 
 
 def choose(totals: np.ndarray) -> np.ndarray:
-    """(2, n): the best depth's fractional index, and its margin over any other surface."""
+    """Return, as (2, n), the best depth's fractional index and its margin over any other surface."""
     chosen = np.empty((2, len(totals)), np.float32)
     parallel_for(_choose, len(totals), totals, *chosen)
     return chosen
@@ -71,7 +71,7 @@ def _score(
     cost_bias: np.ndarray,
     costs: np.ndarray,
 ) -> None:
-    """The misfit after mixing in the best share of scattered light, in sigmas above that of the pixel's best depth."""
+    """Score the misfit after mixing in the best share of scattered light, in sigmas above the pixel's best depth."""
     count, channels = len(depths), len(planes)
     last_row, last_column, columns = float32(size[0] - 1), float32(size[1] - 1), uint32(size[1])
     texel, sigmas = np.empty(count, np.uint32), np.empty(count, np.int32)
@@ -102,18 +102,20 @@ def _score(
                 misfit[n] += widened * error * error
                 mixed[n] += widened * error * towards
                 reach[n] += widened * towards * towards
-        least, free, stiffness = np.int32(_UNKNOWN), lost_contrast[pixel], float32(AMBIENT_SIGMA**-2)
-        most = free + float32(MAX_AMBIENT) * (float32(1) - free)
+        min_cost, free, stiffness = np.int32(_UNKNOWN), lost_contrast[pixel], float32(AMBIENT_SIGMA**-2)
+        max_share = free + float32(MAX_AMBIENT) * (float32(1) - free)
         for n in range(count):
             share = min(mixed[n] / reach[n], (mixed[n] + free * stiffness) / (reach[n] + stiffness))
-            share = min(max(share, float32(0)), most)
-            doubt = stiffness * max(share - free, float32(0)) ** 2
-            left = np.sqrt(abs(misfit[n] - share * (mixed[n] + mixed[n] - share * reach[n]) + doubt)) * unit
+            share = min(max(share, float32(0)), max_share)
+            prior_cost = stiffness * max(share - free, float32(0)) ** 2
+            left = np.sqrt(abs(misfit[n] - share * (mixed[n] + mixed[n] - share * reach[n]) + prior_cost)) * unit
             sigmas[n] = np.int32(left if left == left else float32(_UNKNOWN))
-            least = min(least, sigmas[n])
+            min_cost = min(min_cost, sigmas[n])
         row = costs[pixel]
         for n in range(count):
-            row[n] = uint8(UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - least, MAX_COST) + cost_bias[n])
+            row[n] = uint8(
+                UNKNOWN_COST if sigmas[n] == _UNKNOWN else min(sigmas[n] - min_cost, MAX_COST) + cost_bias[n]
+            )
 
 
 @kernel
@@ -134,7 +136,7 @@ def _aggregate(
     for line in range(start, stop):
         y, x = starts[line]
         for sense in (1, -1):
-            fresh, least = True, int16(0)
+            fresh, min_cost = True, int16(0)
             while 0 <= y < slot.shape[0] and 0 <= x < slot.shape[1]:
                 pixel = slot[y, x]
                 y, x = y + sense * down, x + sense * across
@@ -142,18 +144,18 @@ def _aggregate(
                     fresh = True
                     continue
                 if fresh:
-                    before[_PAD:-_PAD], least, fresh = 0, int16(0), False
-                cost, total, jump, lowest = costs[pixel], totals[pixel], int16(least + JUMP_PENALTY), int16(10_000)
+                    before[_PAD:-_PAD], min_cost, fresh = 0, int16(0), False
+                cost, total, jump, lowest = costs[pixel], totals[pixel], int16(min_cost + JUMP_PENALTY), int16(10_000)
                 for n in range(uint64(count)):
                     best = min(before[n + uint64(3)], jump)
                     best = min(best, int16(min(before[n + uint64(2)], before[n + uint64(4)]) + one))
                     best = min(best, int16(min(before[n + uint64(1)], before[n + uint64(5)]) + two))
                     best = min(best, int16(min(before[n], before[n + uint64(6)]) + three))
-                    best = int16(best - least + cost[n])
+                    best = int16(best - min_cost + cost[n])
                     after[n + uint64(3)] = best
                     total[n] += best
                     lowest = min(lowest, best)
-                before, after, least = after, before, lowest
+                before, after, min_cost = after, before, lowest
             y, x = y - sense * down, x - sense * across
 
 

@@ -15,13 +15,13 @@ from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.correlation import correlate
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
 
-_STEP = 1 / 3  # in w
+_LOOKUP_STEP = 1 / 3  # in w, of the lookup that `--method lookup` makes
 
 
 def match(
     view: View, lit: np.ndarray, settings: SearchSettings, object_only: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best w of each lit pixel (NaN elsewhere), and its uniqueness: its margin over other surfaces, 0 to 1."""
+    """Return each lit pixel's best w (NaN elsewhere), and its uniqueness: its margin over other surfaces, 0 to 1."""
     depths, cost_bias = plan_depths(view, settings, object_only)
     if view.table.phase_stepped:
         costs = correlate(view, lit, depths, cost_bias)
@@ -36,13 +36,12 @@ def match(
 
 
 def plan_depths(view: View, settings: SearchSettings, object_only: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The w of each step, and what is added to its cost."""
+    """Return the w of each step, and what is added to its cost."""
     table = view.table
     near, far = table.light_rays.w_range
     step = view.binning
-    depths = np.arange(near - settings.steps_in_front * step, far + settings.steps_behind * step, step).astype(
-        np.float32
-    )
+    first, last = near - settings.steps_in_front * step, far + settings.steps_behind * step
+    depths = np.arange(first, last, step).astype(np.float32)
     middle = view.rays[view.rays.shape[0] // 2, view.rays.shape[1] // 2]
     with np.errstate(divide="ignore"):
         depths = depths[table.light_rays.depth_mm(middle, depths) > 0]  # not behind the camera, nor past infinity
@@ -69,9 +68,9 @@ def plan_search(
 
 
 def search_pixels(view: View, wanted: np.ndarray) -> np.ndarray:
-    """w at the wanted pixels, and NaN elsewhere."""
+    """Find the w of the nearest colour at each wanted pixel alone, and leave NaN elsewhere."""
     table = view.table
-    depths = np.arange(*table.light_rays.w_range, _STEP, dtype=np.float32)
+    depths = np.arange(*table.light_rays.w_range, _LOOKUP_STEP, dtype=np.float32)
     found = np.full(np.count_nonzero(wanted), np.nan, np.float32)
     field = table.values, table.known, table.knot_from_w
     parallel_for(_search, len(found), field, view.lines[wanted], view.observations.colour[wanted], depths, found)
@@ -87,11 +86,11 @@ def _search(
     channels = seen.shape[1]
     colour, jacobian = np.empty((1, channels), np.float32), np.empty((1, channels), np.float32)
     for pixel in range(start, stop):
-        line, least = (lines[pixel, 0], lines[pixel, 1], lines[pixel, 2], lines[pixel, 3]), np.inf
+        line, min_distance = (lines[pixel, 0], lines[pixel, 1], lines[pixel, 2], lines[pixel, 3]), np.inf
         for w in depths:
             if look_up(field[0], field[1], field[2], line, w, colour, jacobian, 0):
                 distance = 0.0
                 for channel in range(channels):
                     distance += (colour[0, channel] - seen[pixel, channel]) ** 2
-                if distance < least:
-                    least, found[pixel] = distance, w
+                if distance < min_distance:
+                    min_distance, found[pixel] = distance, w

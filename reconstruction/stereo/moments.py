@@ -16,7 +16,7 @@ from nelu3d.reconstruction.compute.threads import kernel
 
 
 class Shift(NamedTuple):
-    """out[plane] += factor * input[source], taken from the neighbour `tap` cells along."""
+    """Each entry does out[plane] += factor * input[source], taken from the neighbour `tap` cells along."""
 
     entries: np.ndarray  # (n, 3): tap, plane, source
     factors: np.ndarray
@@ -27,8 +27,8 @@ def powers(degree: int) -> list[tuple[int, int]]:
 
 
 @functools.cache
-def shift(degree: int, taps: int, axis: int, backwards: bool = False, window: tuple[float, ...] = ()) -> Shift:
-    """From `taps` cells side by side along x (axis 0) or y, to a frame that is centred on them and two cells wide.
+def build_shift(degree: int, taps: int, axis: int, backwards: bool = False, window: tuple[float, ...] = ()) -> Shift:
+    """Build the shift from `taps` cells along x (axis 0) or y to a frame that is centred on them and two cells wide.
 
     Backwards, it takes a polynomial's coefficients (and two plain sums) from that frame to each of the cells.
     `window` weighs the taps.
@@ -87,7 +87,7 @@ def pool(start: int, stop: int, cells: np.ndarray, across: Shift, down: Shift, p
 
 @functools.cache
 def pixel_basis(degree: int) -> np.ndarray:
-    """(3, 2, 2, terms): each monomial, and its derivatives along x and y, at the four pixels of the smallest cell."""
+    """Return each monomial and its x and y derivatives at the smallest cell's pixels, as (3, 2, 2, terms)."""
     a, b = np.array(powers(degree)).T
     y, x = (np.mgrid[:2, :2, :1][:2] - 0.5) / 2
     value = x**a * y**b
@@ -98,7 +98,7 @@ def pixel_basis(degree: int) -> np.ndarray:
 def pixel_moments(
     start: int, stop: int, values: np.ndarray, weight: np.ndarray, basis: np.ndarray, terms: int, cells: np.ndarray
 ) -> None:
-    """The moments of cells of 2 x 2 pixels. `basis` holds the monomials up to twice the degree."""
+    """Sum the moments of cells of 2 x 2 pixels. `basis` holds the monomials up to twice the degree."""
     moments = basis.shape[2]
     own = np.empty((2, cells.shape[2]))
     for y in range(2 * start, min(2 * stop, len(values))):

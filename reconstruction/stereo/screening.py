@@ -19,24 +19,25 @@ from nelu3d.reconstruction.stereo.match_kernels import SAME_SURFACE
 
 _MAX_CHI2_SCALE = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 SURE_UNIQUENESS = 0.5  # a match with half of the largest possible margin needs no help from its neighbours
-_MIN_CLEAR_SHARE = 0.15  # of a piece, whose thin parts are held by its broad ones
+_MIN_CLEAR_SHARE = 0.15  # of a piece's pixels that must match clearly; its broad parts vouch for its thin ones
 _MAX_CLEAR_MISFIT = 1.5  # with grey stray light only, since that of any colour could explain any match
-_MAX_TINT = 0.04
+_MAX_TINT = 0.04  # RMS residual colour that neighbours share, past which an aliased match is dropped
 _MAX_ALIASED_SHARE = 0.9  # of a narrow piece
 _NARROW_SPAN = 0.04  # of the field's width; no false match keeps up for longer
 _MIN_EXPLAINED_SHARE = 0.3  # of the lit pixels
 _CERTAIN_UNIQUENESS = 0.6  # the mean of a piece that is believed even where little else is explained
 _COST_OF_BOUNCE, _COST_OF_TINT = 4.0, 20.0  # in misfit; of two matches, the one that needs less stray light wins
-_RAY_WIDTH = 2.0  # binned pixels
-_ALIAS_PERIODS = 1.25
+_RAY_WIDTH = 2.0  # of a ray of the projector, in binned pixels
+_ALIAS_PERIODS = 1.25  # periods to each side of a match at which the field must be known
 _MIN_CONTRAST = 0.5  # of the empty scene's waves, against the scan's
 _SAME_SURFACE_W = 0.8  # for each camera pixel of a binned pixel's width
-_MAX_BOUNCED, _BOUNCE_ALLOWANCE = 0.5, 1.5
-_CREEP = 3  # binned pixels
+_MAX_BOUNCED = 0.5  # share of the background's light that is allowed to have come from the object
+_BOUNCE_ALLOWANCE = 1.5  # times the brightening, as a logarithm, that this light explains
+_CREEP = 3  # binned pixels by which the background may grow towards the object
 
 
 def measure_misfit(estimate: Estimate, settings: ScreeningSettings) -> np.ndarray:
-    """Squared sigmas for each channel between the photographs and the surface, relative to the scan's usual level."""
+    """Return the surface's misfit in squared sigmas per channel, relative to the scan's usual level."""
     linearisation = Linearisation.of(estimate.view, estimate.w, estimate.ambient, settings.model_sigma)
     step_w = linearisation.w - estimate.w
     misfit = (linearisation.misfit + linearisation.information * step_w**2) / len(estimate.ambient.gains)
@@ -47,7 +48,7 @@ def measure_misfit(estimate: Estimate, settings: ScreeningSettings) -> np.ndarra
 def screen_matches(
     estimate: Estimate, uniqueness: np.ndarray, lit: np.ndarray, settings: ScreeningSettings
 ) -> np.ndarray:
-    """The status of each lit binned pixel of the search, wherever in space it was matched."""
+    """Return the status of each lit binned pixel of the search, wherever in space it was matched."""
     view, w = estimate.view, estimate.w
     grey_light = replace(estimate, ambient=estimate.ambient.without_offsets())
     misfit, grey_misfit = (measure_misfit(each, settings) for each in (estimate, grey_light))
@@ -59,7 +60,7 @@ def screen_matches(
     status[local_mean(uniqueness, present, 3) < settings.least_uniqueness] = PixelStatus.ambiguous
     status[~present | (misfit > settings.worst_misfit)] = PixelStatus.no_match
 
-    tint, aliased = _tint(grey_light), alias_outside_field(view, w)
+    tint, aliased = _measure_tint(grey_light), alias_outside_field(view, w)
     tinted = tint > max(_MAX_TINT, 2 * np.percentile(tint[present], 15)) if present.any() else present
     status = mark_dropped(status, tinted & aliased, PixelStatus.ambiguous)
 
@@ -68,8 +69,8 @@ def screen_matches(
     status = mark_dropped(status, false, PixelStatus.ambiguous)
 
     cost = grey_misfit + _COST_OF_BOUNCE * estimate.ambient.bounced + _COST_OF_TINT * tint
-    outbid = violates_uniqueness(view, np.where(status, np.nan, w), cost, margin=1)
-    status = mark_dropped(status, outbid, PixelStatus.ambiguous)
+    contested = violates_uniqueness(view, np.where(status, np.nan, w), cost, margin=1)
+    status = mark_dropped(status, contested, PixelStatus.ambiguous)
     status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
     return status
 
@@ -77,7 +78,7 @@ def screen_matches(
 def _find_false_pieces(
     view: View, w: np.ndarray, clear: np.ndarray, aliased: np.ndarray, uniqueness: np.ndarray, lit_pixels: int
 ) -> np.ndarray:
-    """The pixels of each connected piece of surface that is, as a whole, too weak to believe."""
+    """Mark the pixels of each connected piece of surface that is, as a whole, too weak to believe."""
     labels = label_pieces(view.table.light_rays.depth_mm(view.rays, w), view.pixel_angle)
     area = np.maximum(np.bincount(labels.ravel()), 1)
 
@@ -95,8 +96,8 @@ def _find_false_pieces(
     return false[labels]
 
 
-def _tint(estimate: Estimate) -> np.ndarray:
-    """The residual colour that the pixels around share. Unlike a misfit, it shows even where each is mostly noise."""
+def _measure_tint(estimate: Estimate) -> np.ndarray:
+    """Measure the residual colour that neighbours share. Unlike a misfit, it shows even where each is mostly noise."""
     view, ambient, shape = estimate.view, estimate.ambient, estimate.w.shape
     direct, _, known = view.table.sample(view.lines.reshape(-1, 4), estimate.w.ravel())
     expected = ambient.mix(direct.reshape(ambient.tint.shape), view.table.mean)
@@ -106,7 +107,7 @@ def _tint(estimate: Estimate) -> np.ndarray:
 
 
 def violates_uniqueness(view: View, w: np.ndarray, cost: np.ndarray, margin: float) -> np.ndarray:
-    """Where another surface claims the same light at a cost that is lower by the margin. NaN claims nothing.
+    """Mark where another surface claims the same light at a cost that is lower by the margin. NaN claims nothing.
 
     A ray of the projector lights one point only. That gives away a mirror image, and a match that is a period off.
     """
@@ -128,7 +129,7 @@ def violates_uniqueness(view: View, w: np.ndarray, cost: np.ndarray, margin: flo
 
 
 def alias_outside_field(view: View, w: np.ndarray) -> np.ndarray:
-    """Where the next period of the finest pattern lies off the field, so that a better match there would go unseen."""
+    """Mark where the finest pattern's next period lies off the field, so that a better match would go unseen."""
     table = view.table
     period_texels = 2 * np.pi * np.sqrt(table.variances / table.squared_slopes)[table.squared_slopes.argmax()]
     lines = view.lines.reshape(-1, 4)
@@ -140,7 +141,7 @@ def alias_outside_field(view: View, w: np.ndarray) -> np.ndarray:
 def was_there_before(
     surface: Estimate, now: Observations, before: View, known: np.ndarray, settings: BackgroundSettings
 ) -> np.ndarray:
-    """Where the empty scene fits the surface that was found. This catches background that the object throws light on.
+    """Mark where the empty scene fits the surface. This catches background that the object throws light on.
 
     `known` is the background so far, from which it may also creep up to the object's foot.
     """
@@ -151,9 +152,8 @@ def was_there_before(
         agrees &= linearisation.contrast > _MIN_CONTRAST * (1 - surface.ambient.share)
     else:
         agrees &= then.signal_to_noise > MIN_SIGNAL_TO_NOISE
-    agrees &= (linearisation.w - w) ** 2 < (_SAME_SURFACE_W * view.binning) ** 2 + 1 / (
-        linearisation.information + 1e-6
-    )
+    max_squared_step = (_SAME_SURFACE_W * view.binning) ** 2 + 1 / (linearisation.information + 1e-6)
+    agrees &= (linearisation.w - w) ** 2 < max_squared_step
     bounced = cv2.dilate(surface.ambient.bounced, None, iterations=2).clip(0, _MAX_BOUNCED)
     agrees &= is_as_bright(now, then, known, settings, -_BOUNCE_ALLOWANCE * np.log(1 - bounced))
     present = np.isfinite(linearisation.w)

@@ -17,16 +17,16 @@ from nelu3d.reconstruction.stereo.moments import (
     Shift,
     add_columns,
     add_rows,
+    build_shift,
     pixel_basis,
     pixel_moments,
     pool,
     powers,
-    shift,
 )
 
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show
-_MISFIT_WEIGHT = 1.1
+_MISFIT_WEIGHT = 1.1  # of a patch's misfit against its noise, in its expected error
 _CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
 # A patch votes in its middle cells, and each halving of the cells spreads that outwards. The smallest have no halving.
 _WINDOW, _SMALLEST_WINDOW, _HALVING = (0, 2, 2, 0), (0.6, 1.4, 1.4, 0.6), (0.25, 0.75, 0.75, 0.25)
@@ -36,7 +36,7 @@ _OWN_VOTE = 8.0  # of a pixel, against the 16 patches of each size that cover it
 def smooth(
     values: np.ndarray, weight: np.ndarray, degree: int, sizes: int, correlation: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The smoothed values, their gradient (height, width, 2) and their expected squared error.
+    """Return the smoothed values, their gradient (height, width, 2) and their expected squared error.
 
     `weight` is 1 / variance. Patches are 8, 16, ... pixels wide. NaN values stay NaN.
     `correlation` is the factor by which a mean of many pixels varies more than independent noise would let it.
@@ -51,19 +51,22 @@ def smooth(
     parallel_for(pixel_moments, len(cells), values, weight, pixel_basis(2 * degree)[0], terms, cells)
 
     votes, fits = [], np.zeros((0, 3, 0))
-    to_patch, windows = (shift(degree, _SIDE, 0), shift(degree, _SIDE, 1)), [_SMALLEST_WINDOW] + [_WINDOW] * (sizes - 1)
+    to_patch, windows = (
+        (build_shift(degree, _SIDE, 0), build_shift(degree, _SIDE, 1)),
+        [_SMALLEST_WINDOW] + [_WINDOW] * (sizes - 1),
+    )
     for window in windows:
         rows, planes, columns = cells.shape
         smaller, fits = fits, np.zeros((rows + _SIDE - 1, 3, columns + _SIDE - 1))
         votes.append(np.zeros((len(fits), terms + 2, columns)))
-        shifts = *to_patch, shift(degree, _SIDE, 0, True, window)
+        shifts = *to_patch, build_shift(degree, _SIDE, 0, True, window)
         parallel_for(_fit_patches, len(fits), cells, *shifts, products, ridge, correlation, smaller, fits, votes[-1])
         finer, cells = cells, np.zeros(((rows + 1) // 2, planes, (columns + 1) // 2))
-        parallel_for(pool, len(cells), finer, shift(degree, 2, 0), shift(degree, 2, 1), cells)
+        parallel_for(pool, len(cells), finer, build_shift(degree, 2, 0), build_shift(degree, 2, 1), cells)
     tally = np.zeros((len(cells), terms + 2, cells.shape[2]))
-    halvings = [shift(degree, _SIDE, axis, True, _HALVING) for axis in (0, 1)]
+    halvings = [build_shift(degree, _SIDE, axis, True, _HALVING) for axis in (0, 1)]
     while votes:
-        vote, to_cell = votes.pop(), shift(degree, _SIDE, 1, True, windows.pop())
+        vote, to_cell = votes.pop(), build_shift(degree, _SIDE, 1, True, windows.pop())
         larger, tally = tally, np.zeros((len(vote) - _SIDE + 1, *vote.shape[1:]))
         parallel_for(_tally, len(tally), vote, larger, to_cell, *halvings, tally)
     smoothed, error = np.full((2, height, width), np.nan, np.float32)
@@ -86,7 +89,7 @@ def _scale(target: np.ndarray, source: np.ndarray, factor: np.ndarray) -> None:
 
 @kernel
 def _solve(sums: np.ndarray, products: np.ndarray, ridge: np.ndarray, correlation: float, factor: np.ndarray) -> None:
-    """Cholesky on a whole row of patches at once. In `sums`, targets become coefficients and squares residuals.
+    """Solve a row of patches at once by Cholesky. In `sums`, targets become coefficients and squares residuals.
 
     Each degree of curvature is kept only as far as it stands out from the noise.
     """
@@ -139,7 +142,7 @@ def _fit_patches(
     fits: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Patch (y, x) ends at cell (y, x). `fits` gets its residual, its degrees of freedom, and its misfit."""
+    """Fit patch (y, x), which ends at cell (y, x). `fits` gets its residual, degrees of freedom and misfit."""
     terms, count = len(ridge), fits.shape[2]
     strip, sums = np.empty(cells.shape[1:]), np.empty((cells.shape[1], count))
     factor, vote_weights = np.empty((terms, terms, count)), np.empty(count)
@@ -183,7 +186,7 @@ def _tally(
     halve_down: Shift,
     tally: np.ndarray,
 ) -> None:
-    """For each cell, the sum of the votes of the patches that cover it, the larger ones too."""
+    """Sum, for each cell, the votes of the patches that cover it, the larger ones too."""
     narrow: np.ndarray = np.empty(larger.shape[1:])
     for y in range(start, stop):
         # Tap t takes larger cell n to cell 2 n - 1 + t.

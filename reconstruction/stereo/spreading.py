@@ -16,18 +16,18 @@ from nelu3d.reconstruction.image_formation.translucency import Medium
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
 
-_LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)
-_FLARE_SHARES = 0.04, 0.07, 0.1
-_MODEL_SIGMA, _SHARE_SIGMA = 0.004, 0.1
+_LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)  # that are tried for a body and for a blur
+_FLARE_SHARES = 0.04, 0.07, 0.1  # of the light, that are tried for flare
+_MODEL_SIGMA, _SHARE_SIGMA = 0.004, 0.1  # of a colour, and of a pixel's share of grey light
 
 
-class Fit(NamedTuple):
+class BlurFit(NamedTuple):
     length_px: float  # a body's scattering length, or the sigma of a blur
     explained: float  # the share of the misfit that it removes
 
 
-class Geometry(NamedTuple):
-    """Of some pixels. The rates are those of u, for each pixel's width."""
+class StripeGeometry(NamedTuple):
+    """This is how some pixels' surface lies in the light. A rate is the change of u over one pixel's width."""
 
     image_rate: np.ndarray
     surface_rate: np.ndarray
@@ -36,23 +36,25 @@ class Geometry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """Some pixels under every pattern, each (n, k) and divided by its noise."""
+    """A spectrum holds some pixels under every pattern. Each array is (n, k), and divided by its noise."""
 
     seen: np.ndarray  # less the grey
     stripes: np.ndarray  # the field's, likewise
     ripples: np.ndarray  # the part of those that a blur takes first; for a pure wave, all
     frequencies: np.ndarray  # (k,), in radians for each texel
-    geometry: Geometry
+    geometry: StripeGeometry
 
     @classmethod
-    def of(cls, views: Sequence[tuple[View, np.ndarray]], at: tuple, w: np.ndarray, geometry: Geometry) -> "Spectrum":
-        """Each view comes with its lamp's gains."""
+    def of(
+        cls, views: Sequence[tuple[View, np.ndarray]], at: tuple, w: np.ndarray, geometry: StripeGeometry
+    ) -> "Spectrum":
+        """Sample the pixels `at` from each view, which comes with its lamp's gains."""
         parts = [_sample(view, gains, at, w, geometry) for view, gains in views]
         seen, stripes, ripples, frequencies = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
         return cls(seen, stripes, ripples, frequencies, geometry)
 
-    def fit(self, medium: Medium) -> tuple[Fit, Fit, Fit]:
-        """The best body, the best lens and the best flare."""
+    def fit(self, medium: Medium) -> tuple[BlurFit, BlurFit, BlurFit]:
+        """Return the best fit of a body, of a lens and of flare."""
         on_surface, in_image = (
             np.outer(rate, self.frequencies) for rate in (self.geometry.surface_rate, self.geometry.image_rate)
         )
@@ -61,14 +63,16 @@ class Spectrum:
         lens = [1 - np.exp(-((in_image * length) ** 2) / 2) for length in _LENGTHS_PX]
         flare = [share * loss for share in _FLARE_SHARES for loss in lens]
         misfits = np.array([self._misfits(loss) for loss in (np.float32(0), *body, *lens, *flare)])
-        # Silhouettes and false matches must not decide. They are told by fitting nothing at all.
+        # Silhouettes and false matches must not decide. They are the pixels that fit no model.
         totals = misfits @ cauchy_by_median(misfits.min(0))
         explained = (1 - totals[1:] / (totals[0] + 1e-9)).reshape(-1, len(_LENGTHS_PX))
-        of_body, of_lens, *of_flares = (Fit(float(_LENGTHS_PX[row.argmax()]), float(row.max())) for row in explained)
+        of_body, of_lens, *of_flares = (
+            BlurFit(float(_LENGTHS_PX[row.argmax()]), float(row.max())) for row in explained
+        )
         return of_body, of_lens, max(of_flares, key=lambda fit: fit.explained)
 
     def _misfits(self, loss: np.ndarray | np.floating) -> np.ndarray:
-        """Grey light may take any usual share of the contrast, and a little more or less at each pixel."""
+        """Return each pixel's misfit. Grey light may take a common share of the contrast, which varies a little."""
         expected = self.stripes - loss * self.ripples
         agreement, energy = np.einsum("nk,nk->n", expected, self.seen), np.einsum("nk,nk->n", expected, expected)
         held = 1 / (1 + energy * np.float32(_SHARE_SIGMA**2))
@@ -79,8 +83,8 @@ class Spectrum:
 
 def measure_geometry(
     view: View, at: tuple, gradient: np.ndarray, points_mm: np.ndarray, normals: np.ndarray
-) -> Geometry:
-    """The last three are those of the pixels `at`."""
+) -> StripeGeometry:
+    """Measure the geometry of the pixels `at`. `gradient`, `points_mm` and `normals` are those of the same pixels."""
     light_rays = view.table.light_rays
     u, _, _, one = light_rays.field_from_camera.astype(np.float32)
     scale = dot(points_mm, one[:3]) + one[3]
@@ -88,10 +92,12 @@ def measure_geometry(
     on_surface = np.sqrt(np.abs(dot(slope, slope) - dot(slope, normals) ** 2)) * points_mm[:, 2] * view.pixel_angle
     in_image = np.hypot(*(view.texel_steps[0] + view.lines[at][:, 2:3] * gradient).T)
     ways = -points_mm, light_rays.projector_mm - points_mm
-    return Geometry(in_image, on_surface, np.stack([dot(normals, way) / np.sqrt(dot(way, way)) for way in ways]))
+    return StripeGeometry(in_image, on_surface, np.stack([dot(normals, way) / np.sqrt(dot(way, way)) for way in ways]))
 
 
-def _sample(view: View, gains: np.ndarray, at: tuple, w: np.ndarray, geometry: Geometry) -> tuple[np.ndarray, ...]:
+def _sample(
+    view: View, gains: np.ndarray, at: tuple, w: np.ndarray, geometry: StripeGeometry
+) -> tuple[np.ndarray, ...]:
     table, lines = view.table, view.lines[at]
     step = 1 / table.frequencies.max()  # in texels
     (before, _, known), (here, _, _), (after, _, also) = (

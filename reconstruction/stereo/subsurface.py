@@ -16,55 +16,59 @@ from nelu3d.reconstruction.image_formation.translucency import Medium
 from nelu3d.reconstruction.observations.neighbourhoods import mean_and_variance, smooth_mean
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import LightSettings
-from nelu3d.reconstruction.stereo.spreading import Fit, Geometry, Spectrum, measure_geometry
+from nelu3d.reconstruction.stereo.spreading import BlurFit, Spectrum, StripeGeometry, measure_geometry
 
 _REGION_PX, _REGION_RADIANS = 3.0, 2.0  # the sigma of the bell over which the fade is averaged: whichever is more
-_MIN_FADE, _FADE_SIGMAS = 0.01, 2.0
-_NARROWEST_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
-_MAX_REGIONS, _MIN_PIXELS, _SAMPLED_PIXELS = 4, 500, 2500
-_MIN_COSINE = 0.35
-_CLEARER = 2  # times as much under fine waves, which show both a body and that light more clearly
-_LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)  # what a body explains, over what the best of those does
-_BROAD = 0.5  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
-_GLOSS_DEGREES, _MIN_GLOSS_PIXELS = ((0, 3), (0, 12), (20, 40)), 10  # between the normal and the halfway vector
+_MIN_FADE, _FADE_SIGMAS = 0.01, 2.0  # a faded pixel has lost this share of its contrast, by this many sigmas
+_MIN_WIDTH_PX = 21  # a narrower band of fade is a corner that mirrors its stripes
+_MAX_REGIONS = 4
+_MIN_PIXELS, _SAMPLED_PIXELS = 500, 2500  # of a region
+_MIN_COSINE = 0.35  # of a sampled pixel's normal, with the ways to the camera and the projector
+_THOROUGH_SCALE = (
+    2  # times as much must be explained under fine waves, which show a body and mirrored light more clearly
+)
+# Trust in a body grows from 0 to 1 over these ranges of what it explains, divided by what its rival does.
+_LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)
+_MIN_EXTENT = 0.5  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors
+_GLOSS_DEGREES = (0, 3), (0, 12), (20, 40)  # from the halfway vector: a sharp highlight, a broad one, and the body
+_MIN_GLOSS_PIXELS = 10  # in each of those bands
 _GLOSSES = 0.02, 0.09  # by which a highlight outshines the body: none, and too much for the spreading to feign
-# Shares of the misfit. Light that a concave part mirrors passes for a body up to the second, so less earns only doubt.
-_MIN_EXPLAINED, _CONVINCING = 0.035, (0.11, 0.17)
+_MIN_EXPLAINED = 0.035  # share of the misfit that a body must explain to count at all
+_CONVINCING = 0.11, 0.17  # the shares over which trust grows, since a concave part's mirrored light explains less
 _OPAQUE_TO_TRANSLUCENT = 0.2, 0.5  # a pixel's fade, over what its region's body would give it
-_OF_THE_BIAS, _OF_THE_REST = 0.45, 1.5  # since the albedo and the refractive index are only roughly known
+# Sigma is these shares of the bias, as the albedo and index are only roughly known, and of its uncorrected part.
+_BIAS_SIGMA_SCALE, _UNCORRECTED_SIGMA_SCALE = 0.45, 1.5
 
 
 class Spread(NamedTuple):
-    """What has blurred the stripes."""
+    """The stripes may have been blurred below the surface, or by lost focus."""
 
     subsurface: SubsurfaceBias
     defocus_variance_px: float  # by which the two lenses blur more than they did in the calibration
 
 
 def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, settings: LightSettings) -> Spread:
-    """`coarse` shows the same pixels under the usual patterns, if the estimate has only the fine waves."""
+    """Explain each faded region. `coarse` has the usual patterns, if the estimate has only the fine waves."""
     view, depth_mm = estimate.view, estimate.depth_mm()
     views = [(view, estimate.ambient.gains), *([(coarse, np.ones(1, np.float32))] if coarse else [])]
-    normals = unit(
-        cv2.blur(np.nan_to_num(estimate_normals(depth_mm, view.rays, view.pixel_angle)), (5, 5))
-        - np.float32(1e-3) * view.rays
-    )
-    fade, regions = _faded_regions(view, fading)
+    normals = np.nan_to_num(estimate_normals(depth_mm, view.rays, view.pixel_angle))
+    normals = unit(cv2.blur(normals, (5, 5)) - np.float32(1e-3) * view.rays)
+    glossy = Medium(settings.refractive_index, settings.scattering_albedo)
+    fade, regions = _find_faded_regions(view, fading)
     (bias_w, sigma_w, explained_fade), lengths_mm, defocus = np.zeros((3, *fade.shape), np.float32), [], 0.0
     for faded, nearest in regions:
         at = np.nonzero(nearest & np.isfinite(depth_mm))
         geometry = measure_geometry(view, at, estimate.gradient[at], view.rays[at] * depth_mm[at][:, None], normals[at])
-        plain = np.flatnonzero(
-            (faded & ~view.observations.white_clipped())[at] & (geometry.cosines.min(0) > _MIN_COSINE)
-        )
+        facing = geometry.cosines.min(0) > _MIN_COSINE
+        plain = np.flatnonzero((faded & ~view.observations.white_clipped())[at] & facing)
         if len(plain) < _MIN_PIXELS:
             continue
         plain = plain[:: len(plain) // _SAMPLED_PIXELS + 1]
         sampled = at[0][plain], at[1][plain]
-        spectrum = Spectrum.of(views, sampled, estimate.w[sampled], Geometry(*(part[..., plain] for part in geometry)))
-        medium = _by_its_gloss(
-            Medium(settings.refractive_index, settings.scattering_albedo), estimate, at, geometry, normals
+        spectrum = Spectrum.of(
+            views, sampled, estimate.w[sampled], StripeGeometry(*(part[..., plain] for part in geometry))
         )
+        medium = _fit_refractive_index(glossy, estimate, at, geometry, normals)
         body, lens, flare = spectrum.fit(medium)
         extent = np.count_nonzero(faded) / np.count_nonzero(fading.precision)
         if body.explained < max(_MIN_EXPLAINED, lens.explained, flare.explained):
@@ -76,33 +80,34 @@ def find_spread(estimate: Estimate, fading: Fading, coarse: View | None, setting
         # A fixture that touches the part shows no fade of its own.
         share = np.interp(fade[at] / (expected + 1e-6), _OPAQUE_TO_TRANSLUCENT, (0, 1))
         bias = _bias_w(view, depth_mm, normals, at, medium, body.length_px, frequency, geometry)
-        # Faint evidence earns only part of the correction, and the rest is doubt.
-        trust = share * _belief(body, lens, flare, view.table.phase_stepped, extent)
+        # Faint evidence earns only part of the correction, and the rest goes into sigma.
+        trust = share * _trust_in_body(body, lens, flare, view.table.phase_stepped, extent)
         bias_w[at], explained_fade[at] = trust * bias, share * expected
         if trust.any():
             lengths_mm.append(body.length_px * float(np.median(depth_mm[sampled])) * view.pixel_angle)
-        sigma_w[at] = np.abs(bias) * np.maximum(_OF_THE_BIAS * share, _OF_THE_REST * np.sqrt(share) * (1 - trust))
+        uncorrected = _UNCORRECTED_SIGMA_SCALE * np.sqrt(share) * (1 - trust)
+        sigma_w[at] = np.abs(bias) * np.maximum(_BIAS_SIGMA_SCALE * share, uncorrected)
     return Spread(SubsurfaceBias(bias_w, sigma_w, explained_fade, lengths_mm[0] if lengths_mm else 0.0), defocus)
 
 
-def _belief(body: Fit, lens: Fit, flare: Fit, thorough: bool, extent: float) -> float:
-    if not thorough and extent < _BROAD:
+def _trust_in_body(body: BlurFit, lens: BlurFit, flare: BlurFit, thorough: bool, extent: float) -> float:
+    if not thorough and extent < _MIN_EXTENT:
         return 0.0
-    evidence = (
-        body.explained / (_CLEARER if thorough else 1),
+    scores = (
+        body.explained / (_THOROUGH_SCALE if thorough else 1),
         *(body.explained / max(rival.explained, 1e-6) for rival in (lens, flare)),
     )
     ramps = _CONVINCING, _LEAD_ON_LENS, _LEAD_ON_FLARE
-    return math.prod(float(np.interp(value, ramp, (0, 1))) for value, ramp in zip(evidence, ramps, strict=True))
+    return math.prod(float(np.interp(value, ramp, (0, 1))) for value, ramp in zip(scores, ramps, strict=True))
 
 
-def _faded_regions(view: View, fading: Fading) -> tuple[np.ndarray, Sequence[tuple[np.ndarray, np.ndarray]]]:
-    """The fade as a share of the contrast. For each region, the largest first: its pixels, and all that are nearest."""
+def _find_faded_regions(view: View, fading: Fading) -> tuple[np.ndarray, Sequence[tuple[np.ndarray, np.ndarray]]]:
+    """Return the relative fade, and for each region, the largest first, its pixels and all that are nearest to it."""
     sigma_px, present = max(_REGION_PX, _REGION_RADIANS * view.radian_w), fading.precision > 0
     mean, variance = mean_and_variance(fading.fade, fading.precision, sigma_px)
     fade = mean / fading.mean_contrast(sigma_px)
     faded = (fade > _MIN_FADE) & (mean**2 > _FADE_SIGMAS**2 * variance)
-    box = np.ones((_NARROWEST_PX, _NARROWEST_PX), np.uint8)
+    box = np.ones((_MIN_WIDTH_PX, _MIN_WIDTH_PX), np.uint8)
     faded = cv2.dilate(cv2.erode((faded | ~present).view(np.uint8), box) & present, box) & present
     _, labels, stats, _ = cv2.connectedComponentsWithStats(faded)
     largest = [
@@ -124,9 +129,9 @@ def _bias_w(
     medium: Medium,
     length_px: float,
     frequency: np.ndarray,
-    geometry: Geometry,
+    geometry: StripeGeometry,
 ) -> np.ndarray:
-    """At those pixels. `frequency` is that of their stripes, in radians for each scattering length."""
+    """Return the bias at those pixels. `frequency` is that of their stripes, in radians per scattering length."""
     present, every_mm = np.isfinite(depth_mm), view.rays * depth_mm[..., None]
     points_mm, normals, middle_mm = every_mm[at], normals[at], every_mm[at].mean(0)
     length_mm = length_px * view.pixel_angle * middle_mm[2]
@@ -145,8 +150,10 @@ def _bias_w(
     return np.nan_to_num((entered - left) / view.lines[at][:, 2])
 
 
-def _by_its_gloss(medium: Medium, estimate: Estimate, at: tuple, geometry: Geometry, normals: np.ndarray) -> Medium:
-    """A surface that refracts also reflects. One that lacks its highlight, as a powder does, does neither."""
+def _fit_refractive_index(
+    medium: Medium, estimate: Estimate, at: tuple, geometry: StripeGeometry, normals: np.ndarray
+) -> Medium:
+    """Lower the refractive index towards 1 if the surface lacks its highlight, as a powder does."""
     view, porous, usable = estimate.view, replace(medium, refractive_index=1.0), geometry.cosines.min(0) > _MIN_COSINE
     points_mm = view.rays[at] * estimate.depth_mm()[at][:, None]
     projector_mm = view.table.light_rays.projector_mm

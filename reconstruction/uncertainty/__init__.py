@@ -1,1 +1,1 @@
-"""How far each point may lie from the truth."""
+"""These modules give each point of a view its sigma, and leave out the points that are unsound."""

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from nelu3d.reconstruction.image_formation.depth_map import label_pieces, links
+from nelu3d.reconstruction.image_formation.depth_map import label_pieces, link_pixels
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.observations.neighbourhoods import dilate, local_mean
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
@@ -13,11 +13,14 @@ from nelu3d.reconstruction.settings import ScreeningSettings
 from nelu3d.reconstruction.stereo.screening import measure_misfit
 from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
-_HIGHLIGHT_PX, _MAX_BLIND = 15, 0.7  # a square, and the share of it that may be too clipped to tell any depth
-_AROUND_PX, _MAX_UNCERTAIN = 11, 0.55  # a square, and a share of it; beside a straight border that is under a half
+_HIGHLIGHT_PX = 15  # the side of a square around a clipped pixel
+_MAX_BLIND = 0.7  # share of that square that may be too clipped to tell any depth
+_AROUND_PX = 11  # the side of a square around any pixel
+_MAX_UNCERTAIN = 0.55  # share of that square; beside a straight border it is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
 _BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
-_RIM_PX, _DIM = 2, 0.4  # the second against the brightest pixel nearby
+_RIM_PX = 2
+_MIN_RIM_BRIGHTNESS = 0.4  # over that of the brightest pixel nearby
 
 
 def screen_surface(
@@ -28,7 +31,7 @@ def screen_surface(
     status: np.ndarray,
     settings: ScreeningSettings,
 ) -> np.ndarray:
-    """The status without what full resolution shows to be unsound."""
+    """Return the status, with the pixels dropped that full resolution shows to be unsound."""
     view, misfit = estimate.view, measure_misfit(estimate, settings)
     present = np.isfinite(misfit)
     misfit = local_mean(np.minimum(misfit, 4 * settings.worst_misfit), present, 3)
@@ -49,7 +52,7 @@ def screen_surface(
     status = mark_dropped(status, _runs_backwards(estimate), PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
-    right, below = links(depth_mm, view.pixel_angle)
+    right, below = link_pixels(depth_mm, view.pixel_angle)
     whole = np.zeros(status.shape, bool)
     whole[1:-1, 1:-1] = right[1:-1, 1:] & right[1:-1, :-1] & below[1:, 1:-1] & below[:-1, 1:-1]
     if view.table.phase_stepped:  # they are found even in the faint light that the lens spreads past a silhouette
@@ -64,7 +67,7 @@ def screen_surface(
 
 
 def _runs_backwards(estimate: Estimate) -> np.ndarray:
-    """Where the pattern runs backwards across the image, as it could only on a face that the projector cannot light.
+    """Mark where the pattern runs backwards across the image, as it could only on a face that gets no light.
 
     Such a match has read a nearly symmetric pattern in mirror image.
     """
@@ -74,15 +77,15 @@ def _runs_backwards(estimate: Estimate) -> np.ndarray:
 
 
 def past_silhouettes(present: np.ndarray, direct: np.ndarray) -> np.ndarray:
-    """The pixels that only the lens's blur has lit. They continue the surface past its edge."""
+    """Mark the pixels that only the lens's blur has lit. They continue the surface past its edge."""
     rim = dilate(~present, _RIM_PX)
-    return rim & (direct < _DIM * cv2.dilate(direct, None, iterations=_RIM_PX))
+    return rim & (direct < _MIN_RIM_BRIGHTNESS * cv2.dilate(direct, None, iterations=_RIM_PX))
 
 
 def drop_specks(
     status: np.ndarray, depth_mm: np.ndarray, pixel_angle: float, settings: ScreeningSettings
 ) -> np.ndarray:
-    """The status, less the pieces of measured surface that are too small to be told from false matches."""
+    """Drop the pieces of measured surface that are too small to be told from false matches."""
     labels = label_pieces(np.where(status == PixelStatus.measured, depth_mm, np.nan), pixel_angle)
     specks = (np.bincount(labels.ravel()) < settings.least_piece_px)[labels] & (labels > 0)
     return mark_dropped(status, specks, PixelStatus.ambiguous)

@@ -13,15 +13,19 @@ from nelu3d.reconstruction.image_formation.fading import Fading
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.neighbourhoods import local_mean, mean_and_variance
 
-_SIDE_PX = 7
-_LEAN_PX, _FADE_PX = 1.4, 1.25  # sigmas of the bells over which those are averaged; the second for the finest waves
+_SIDE_PX = 7  # of the square over which noise and misfit are averaged
+_LEAN_PX = 1.4  # the sigma of the Gaussian that averages the pixels' own steps in depth
+_FADE_PX = 1.25  # the same for the fade, under the finest waves
 _CHANCE = 2.0  # times the variance that noise gives such a mean
-_CORNER_RADIANS, _RIM_PX = 8, 3
-_BOUNCE_RADIANS = 3.0
-_USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0
-_BEND_AT_A_RIM, _MAX_BEND, _SHARP_VARIANCE_PX = 0.6, 3.0, 0.4
+_CORNER_RADIANS = 8  # of the stripes: the side of the square in which the fade beside a corner is read
+_RIM_PX = 3  # along a silhouette, in which it is not read
+_BOUNCE_RADIANS = 3.0  # of the stripes, over which bounced light keeps them
+_USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0  # squared sigmas for each degree of freedom
+_BEND_AT_A_RIM, _MAX_BEND = 0.6, 3.0  # second differences of w
+_SHARP_VARIANCE_PX = 0.4  # a wider blur than this scales the bend's term up
 _GRAZING_COSINE = 0.25
-_BESIDE_PX, _JUMP_SLOPE = 11, 5.0
+_BESIDE_PX = 11  # the side of the square in which a jump is looked for
+_JUMP_SLOPE = 5.0  # depth per pixel width across that square
 _HARMLESS = "calibration", "subsurface", "print", "hidden"  # a hole would be no better than a point with such an error
 
 
@@ -64,18 +68,18 @@ class Uncertainty:
 
     @property
     def rejection_sigma(self) -> np.ndarray:
-        """What a point may be left out for. A rounded crease is better than a slit along it."""
+        """Return the sigma by which a point may be left out. A rounded crease is better than a slit along it."""
         own = {name: term for name, term in self.terms.items() if name not in _HARMLESS}
         return np.sqrt(sum_variances(own | {"bend": own["bend"] / 2}))
 
 
 def _beyond_chance(mean: np.ndarray, variance: np.ndarray, present: np.ndarray, sigma_px: float) -> np.ndarray:
-    """The size of a local mean, less what noise would give it."""
+    """Return the size of a local mean, less what noise would give it."""
     return np.sqrt(cv2.GaussianBlur((mean**2 - _CHANCE * variance) * present, (0, 0), sigma_px).clip(0))
 
 
 def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
-    """Mirrored light that still has stripes favours the coarser waves, and moves the match as it does so.
+    """Return the error from mirrored light that still has stripes, which favours the coarser waves.
 
     Deep in a corner that light is so sharp that the fade vanishes before the error does. There the fade beside the
     corner tells how much of the light is mirrored.
@@ -91,7 +95,7 @@ def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
 
 
 def _bounced_stripes(estimate: Estimate, normals: np.ndarray) -> np.ndarray:
-    """Light that has crossed an inside corner keeps its stripes for a few radians, even from a matt face."""
+    """Return the error in an inside corner, where even a matt face's light keeps its stripes for a few radians."""
     radian_w, bounced = estimate.view.radian_w, estimate.ambient.bounced.clip(0, MAX_SHARE)
     sigma_px = _BOUNCE_RADIANS * radian_w
     turn = -np.nan_to_num(np.gradient(normals[..., 0], axis=1) + np.gradient(normals[..., 1], axis=0))
@@ -100,7 +104,7 @@ def _bounced_stripes(estimate: Estimate, normals: np.ndarray) -> np.ndarray:
 
 
 def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
-    """Where a pixel that says little may be held by the wrong surface."""
+    """Mark the pixels near a jump in depth, which may be held by the wrong surface."""
     present, around = np.isfinite(depth_mm), np.ones((_BESIDE_PX, _BESIDE_PX), np.uint8)
     furthest = cv2.dilate(np.where(present, depth_mm, 0), around)
     nearest = cv2.erode(np.where(present, depth_mm, np.inf), around)

@@ -1,1 +1,1 @@
-"""Whole objects: each view is solved alone, and then all of them make one surface."""
+"""Each view of a whole object is solved alone, and then `merging.py` makes one surface of them all."""

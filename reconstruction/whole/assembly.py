@@ -34,7 +34,7 @@ class Assembly:
 
     @classmethod
     def of(cls, labels: Sequence[ViewLabel], views: Sequence[SolvedView], registration: Registration) -> "Assembly":
-        """Without the points that other views saw through."""
+        """Assemble the registered views, without the points that other views saw through."""
         members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
         whole = cls(labels, views, registration.adjustment, registration.adjusted)
@@ -42,7 +42,7 @@ class Assembly:
         return replace(whole, views=list(map(SolvedView.only, views, kept)))
 
     def _not_outvoted(self, index: int) -> np.ndarray:
-        """A false surface that lies too deep sees through the true one, so a single view cannot delete a point."""
+        """Mark the points to keep. A false surface that lies too deep sees through the true one, so the views vote."""
         own, tolerance_mm = self.views[index].depth, self.adjustment.views.tolerance_mm
         points_mm = transform_points(own.points_mm, self.poses[index])
         kept = self.min_distance_mm(points_mm, np.inf) < tolerance_mm
@@ -57,12 +57,12 @@ class Assembly:
 
     @property
     def poses(self) -> np.ndarray:
-        """(views, 4, 4), object_from_view; the object's frame is the first view's."""
+        """Return each `object_from_view`, (views, 4, 4). The object's frame is the first view's."""
         return self.adjusted.poses
 
     @property
     def table(self) -> np.ndarray | None:
-        """Its plane, in every camera's frame."""
+        """Return the table's plane, which is the same in every camera's frame."""
         return self.adjustment.views.table
 
     @cached_property
@@ -71,12 +71,12 @@ class Assembly:
 
     @cached_property
     def usual_sigma_mm(self) -> float:
-        """Of a point whose weight is 1."""
+        """Return the sigma of a point whose weight is 1."""
         sigmas_mm = np.concatenate([view.depth.sigma_mm[::16] for view in self.views])
         return max(_SURE_PX * self.pixel_mm, float(np.median(sigmas_mm)))
 
     def sigma_mm(self, support: np.ndarray) -> np.ndarray:
-        """Of the fused surface, along its normal, where the points have this weight."""
+        """Return the sigma of the fused surface along its normal, where the points' weights add up to `support`."""
         return np.float32(self.usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(5e-3)))
 
     @cached_property
@@ -90,19 +90,19 @@ class Assembly:
         )
 
     def carvers(self) -> tuple[list[DepthView], np.ndarray]:
-        """The views whose free space counts, and their poses."""
+        """Return the views whose free space counts, and their poses."""
         chosen = spread_out(range(len(self.views)), _MAX_CARVERS)
         return [self.views[view].depth for view in chosen], self.poses[chosen]
 
-    def min_distance_mm(self, points_mm: np.ndarray, in_the_open_mm: float) -> np.ndarray:
-        """A lower bound on the signed distance. The object is not where a view saw through, nor under the table."""
+    def min_distance_mm(self, points_mm: np.ndarray, free_space_mm: float) -> np.ndarray:
+        """Bound the signed distance from below. The object is not where a view saw through, nor under the table."""
         seen = np.zeros(len(points_mm), bool)
         for view, pose in zip(*self.carvers(), strict=True):
             seen |= view.saw_through(points_mm, pose, self.adjustment.views.tolerance_mm)
-        return np.where(seen, np.float32(in_the_open_mm), np.minimum(self._under_table_mm(points_mm), in_the_open_mm))
+        return np.where(seen, np.float32(free_space_mm), np.minimum(self._under_table_mm(points_mm), free_space_mm))
 
     def _under_table_mm(self, points_mm: np.ndarray) -> np.ndarray:
-        """How far each point lies under the table, in the placement that puts it deepest."""
+        """Return how far each point lies under the table, in the placement that puts it deepest."""
         under_mm, ups = np.full(len(points_mm), -np.inf, np.float32), list[np.ndarray]()
         for table in () if self.table is None else self.table @ np.linalg.inv(self.poses):
             if all(table[:3] @ up < 0.999 for up in ups):
@@ -111,7 +111,7 @@ class Assembly:
         return under_mm
 
     def cell_mm(self, settings: WholeSettings) -> float:
-        """A pixel's width, or more if that would give too many cells."""
+        """Choose the mesh's cell: a pixel's width, or more if that would give too many cells."""
         coarse_mm = 8 * self.pixel_mm
         area_mm2 = (label_cubes(self.cloud.points_mm[::7], coarse_mm).max() + 1) * coarse_mm**2
         return max(settings.cell_px * self.pixel_mm, float(np.sqrt(area_mm2 / settings.most_cells)))

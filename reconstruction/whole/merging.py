@@ -1,4 +1,4 @@
-"""From solved views to a whole object."""
+"""Solved views are merged here into a whole object: registered, fused, refined and meshed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,9 +20,9 @@ from nelu3d.reconstruction.registration.register import register
 from nelu3d.reconstruction.registration.table_plane import find_table_among, find_table_under, heights_mm
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.assembly import Assembly
-from nelu3d.reconstruction.whole.finishing import estimate_albedo, finish_whole
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.vertex_sigmas import drop_unsupported, estimate_sigmas
+from nelu3d.reconstruction.whole.whole_result import estimate_albedo, finish_whole
 
 _MIN_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views
@@ -41,7 +41,7 @@ def merge_views(
     device: str = "auto",
     settings: Settings = DEFAULTS,
 ) -> Whole:
-    """`solved` is in order, with the refusal of any view that gave no surface. `empty` is the bare table, solved."""
+    """Merge the views in `solved`, in order, where one with no surface is its refusal. `empty` is the bare table."""
     progress = progress or Progress()
     require_room(sum(len(view) for view in solved.values() if isinstance(view, SolvedView)))
     projector_mm = calibration.light_rays.projector_mm
@@ -57,9 +57,8 @@ def merge_views(
         assembly, solid = refine_surface(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
     progress.report("Meshing", 0, 1)
     warnings += table_warnings(assembly.labels, assembly.adjusted.steps, assembly.pixel_mm)
-    whole = finish_whole(
-        assembly, solid, estimate_sigmas(assembly, solid), albedo, calibration.summary, left_out, warnings
-    )
+    sigmas = estimate_sigmas(assembly, solid)
+    whole = finish_whole(assembly, solid, sigmas, albedo, calibration.summary, left_out, warnings)
     progress.report("Meshing", 1, 1)
     return whole
 
@@ -75,12 +74,11 @@ def _assemble(
     settings: Settings,
     progress: Progress,
 ) -> tuple[Assembly, dict[str, str], list[str]]:
-    """With why each other view was left out, and any warnings."""
+    """Register the views. Returns their assembly, why each other view was left out, and any warnings."""
     usable = _Usable.of(solved, empty, settings)
     depths, outlines = [view.depth for view in usable.views], [view.outline for view in usable.views]
-    registration = register(
-        Views(depths, outlines, projector_mm, usable.table, settings.registration), usable.labels, progress
-    )
+    views = Views(depths, outlines, projector_mm, usable.table, settings.registration)
+    registration = register(views, usable.labels, progress)
     left_out = usable.left_out | {usable.labels[view].name: why for view, why in registration.left_out.items()}
     assembly = Assembly.of(usable.labels, usable.views, registration)
     return assembly, left_out, usable.warnings + registration.warnings
@@ -104,7 +102,7 @@ class _Usable:
             raise Refusal("A whole object needs at least two views.", "Add views, or reconstruct the one as a scan.")
         views = {label: view for label, view in solved.items() if isinstance(view, SolvedView)}
         refusals = {label.name: view for label, view in solved.items() if isinstance(view, Refusal)}
-        _require_most(refusals, len(solved), settings)
+        _require_few_refusals(refusals, len(solved), settings)
         table, warnings = _find_table(list(views.values()), empty)
         for label, view in list(views.items()):
             if table is not None:
@@ -113,7 +111,7 @@ class _Usable:
             if len(views[label]) < _MIN_POINTS:
                 refusals[label.name] = Refusal("It shows too little of the object.", "Put the object in the volume.")
                 del views[label]
-        _require_most(refusals, len(solved), settings)
+        _require_few_refusals(refusals, len(solved), settings)
         left_out = {name: refusal.text for name, refusal in refusals.items()}
         return cls(list(views), list(views.values()), table, left_out, warnings)
 
@@ -126,7 +124,7 @@ def _find_table(views: Sequence[SolvedView], empty: SolvedView | None) -> tuple[
     return table, [] if table is None else [_GUESSED_TABLE]
 
 
-def _require_most(refusals: dict[str, Refusal], count: int, settings: Settings) -> None:
+def _require_few_refusals(refusals: dict[str, Refusal], count: int, settings: Settings) -> None:
     if len(refusals) > settings.registration.most_left_out * count:
         name, first = next(iter(refusals.items()))
         raise first.within(f"No surface was found in {describe_views(list(refusals))}. In view {name}:")

@@ -11,19 +11,19 @@ from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.meshing.fusion import Fused
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.registration.patches import Patches, Sight
 from nelu3d.reconstruction.sdf.optimising import optimise
 from nelu3d.reconstruction.sdf.photographs import Photographs
-from nelu3d.reconstruction.sdf.rays import Rays
+from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
 
-_MIN_FACING = 0.1  # the cosine of the surface's normal with a ray
-_MAX_GAP_PX = 1.0
-_MAX_RAYS, _TILE_PX = 3_000_000, 16
-_CARRYING_ROUNDS = 4
+_MAX_GAP_PX = 1.0  # pixel widths between a view's own surface and the fused one
+_MAX_RAYS = 3_000_000  # of all the views
+_TILE_PX = 16  # the side of the tiles in which they are chosen
 
 
 def refine_surface(
@@ -47,8 +47,8 @@ def refine_surface(
     return replace(assembly, adjusted=poses.adjusted), solid.with_vertices(vertices_mm)
 
 
-def _some_tiles(shown: Photographs, share: float) -> np.ndarray:
-    """Of very many views, each gives only about this share of its pixels, and each gives others."""
+def _choose_tiles(shown: Photographs, share: float) -> np.ndarray:
+    """Choose random tiles that hold about this share of a view's pixels, and other tiles for each view."""
     rows, columns = np.divmod(shown.pixels, shown.lens.gain.shape[1])
     chances = np.random.default_rng(len(shown.pixels)).random([side // _TILE_PX + 1 for side in shown.lens.gain.shape])
     return chances[rows // _TILE_PX, columns // _TILE_PX] < share
@@ -58,29 +58,29 @@ def _cast_rays(
     fused: Fused,
     solid: Solid,
     calibration: Calibration,
-    most_gap_mm: float,
+    max_gap_mm: float,
     share: float,
     shown: Photographs,
     pose: np.ndarray,
-) -> Rays:
-    """Only the pixels whose own solve found this surface. The others see something else, and keep their own."""
+) -> SurfaceRays:
+    """Cast the rays of the pixels whose own solve found this surface. The other pixels keep their own depth."""
     rays, light_rays = shown.rays(calibration), shown.light_rays
     points_mm = transform_points(rays * light_rays.depth_mm(rays, shown.w - shown.bias_w)[:, None], pose)
     directions, gap_mm = rotate_vectors(rays, pose), np.zeros(len(rays), np.float32)
     for _ in range(2):
         distance_mm, gradient = map(np.nan_to_num, fused.sample(points_mm + gap_mm[:, None] * directions))
-        gap_mm += distance_mm / np.maximum(-dot(gradient, directions), _MIN_FACING)
+        gap_mm += distance_mm / np.maximum(-dot(gradient, directions), MIN_FACING)
     points_mm += gap_mm[:, None] * directions
     vertex = solid.vertex_near(points_mm)
     facing, mm_per_w = -dot(solid.normals.take(vertex, 0), directions), light_rays.mm_per_w(rays, shown.w)
-    kept = (vertex >= 0) & solid.measured[vertex] & (facing > _MIN_FACING) & (np.abs(gap_mm) * facing < most_gap_mm)
-    start = partial(shown.unpacked, calibration, shown.w + kept * gap_mm / mm_per_w)
-    kept = kept & _some_tiles(shown, share)
-    return Rays(start, shown.pixels[kept], points_mm[kept], (facing * mm_per_w)[kept], *shown.start[:, kept])
+    kept = (vertex >= 0) & solid.measured[vertex] & (facing > MIN_FACING) & (np.abs(gap_mm) * facing < max_gap_mm)
+    start = partial(shown.unpack, calibration, shown.w + kept * gap_mm / mm_per_w)
+    kept = kept & _choose_tiles(shown, share)
+    return SurfaceRays(start, shown.pixels[kept], points_mm[kept], (facing * mm_per_w)[kept], *shown.start[:, kept])
 
 
 class FreePoses:
-    def __init__(self, assembly: Assembly, solid: Solid, views: Sequence[Rays]) -> None:
+    def __init__(self, assembly: Assembly, solid: Solid, views: Sequence[SurfaceRays]) -> None:
         self.adjusted, self._adjustment = assembly.adjusted, assembly.adjustment
         self.carried_mm = np.zeros(len(solid.normals), np.float32)  # outwards, with the views that show each vertex
         self._solid, self._views = solid, views
@@ -90,7 +90,7 @@ class FreePoses:
         self._patch = patch[self._vertex]
 
     def step(self, residual_mm: np.ndarray, precision: np.ndarray) -> np.ndarray:
-        """A `PoseStep`. The starting surface was fused from these views, so it is carried along by their mean."""
+        """Move the poses, as a `PoseStep`. The start was fused from these views, so it moves with their mean."""
         solid, before = self._solid, self.adjusted.poses
         sights = map(Sight, *(np.split(part, self._ends) for part in (self._patch, residual_mm, precision)))
         self.adjusted = self._adjustment.step(before, self._patches, list(sights))
@@ -98,7 +98,7 @@ class FreePoses:
         moves_mm = [transform_points(rays.points_mm, motion) for rays, motion in zip(self._views, motions, strict=True)]
         rise_mm = dot(np.concatenate(moves_mm), solid.normals.take(self._vertex, 0))
         sums = [np.bincount(self._vertex, part, len(solid.normals)) for part in (precision * rise_mm, precision)]
-        total, weight = solid.smoothed(np.column_stack(sums), _CARRYING_ROUNDS).T
+        total, weight = solid.smoothed(np.column_stack(sums), rounds=4).T
         mean_mm = total / (weight + np.float32(1e-9))
         self.carried_mm += mean_mm
         return rise_mm - mean_mm[self._vertex]

@@ -6,11 +6,13 @@ import cv2
 import numpy as np
 
 from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.meshing.scan_result import CLAY_RGB
 from nelu3d.reconstruction.meshing.solid import Solid
 
-_PANEL_PX, _VERTEX_SPACING = 400, 1.25  # the second in cells for each pixel, so that vertices leave no gaps
+_PANEL_PX = 400
+_CELLS_PER_PX = 1.25  # so that the vertices leave no gaps in the picture
 _LAMP = np.array([-0.3, -0.35, -0.89], np.float32)
-_CLAY, _MADE_UP, _BACKDROP = np.array([[225, 235, 250], [255, 90, 220], [24, 26, 30]], np.float32)
+_MADE_UP, _BACKDROP = np.array([[255, 90, 220], [24, 26, 30]], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ def render_sides(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
     points_mm, normals = (solid.vertices_mm - middle_mm) @ axes.T, solid.normals @ axes.T
     points_mm -= (points_mm.min(0) + points_mm.max(0)) / 2
     width_mm = 2.2 * float(np.abs(points_mm).max())
-    size = min(int(width_mm / cell_mm / _VERTEX_SPACING), 2 * _PANEL_PX)
+    size = min(int(width_mm / cell_mm / _CELLS_PER_PX), 2 * _PANEL_PX)
     turns = {"front": (0, 0), "right": (0, 1), "top": (1, 0), "back": (0, 2), "left": (0, -1), "underside": (-1, 0)}
     sides = []
     for name, quarters in turns.items():
@@ -37,7 +39,7 @@ def render_sides(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
         shown = _nearest(points_mm @ turn.T * (size / width_mm) + size / 2, size)
         made_up = ~solid.measured[shown] & (shown >= 0)
         shade = np.clip(0.4 + 0.6 * normals[shown] @ (_LAMP @ turn), 0.35, 1)[..., None]
-        picture = np.where(shown[..., None] < 0, _BACKDROP, shade * np.where(made_up[..., None], _MADE_UP, _CLAY))
+        picture = np.where(shown[..., None] < 0, _BACKDROP, shade * np.where(made_up[..., None], _MADE_UP, CLAY_RGB))
         picture = cv2.resize(picture.astype(np.uint8), (_PANEL_PX, _PANEL_PX), interpolation=cv2.INTER_CUBIC)
         cv2.putText(picture, name, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (200, 200, 200), 1, cv2.LINE_AA)
         sides.append(Side(name, -turn[2] @ axes, picture, float(made_up.sum() * (width_mm / size) ** 2)))
@@ -49,7 +51,7 @@ def tile_sides(sides: list[Side]) -> np.ndarray:
 
 
 def _nearest(points_px: np.ndarray, size: int) -> np.ndarray:
-    """The vertex that each pixel shows, or -1."""
+    """Return the vertex that each pixel shows, or -1."""
     x, y, depth = points_px.T.astype(np.int64)
     nothing = np.iinfo(np.int64).max
     nearest = np.full(size * size, nothing)

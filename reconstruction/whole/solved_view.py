@@ -7,10 +7,10 @@ import numpy as np
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.image_formation.depth_map import facing_cosines
+from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING, facing_cosines
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.meshing.measuring import measure
 from nelu3d.reconstruction.observations.scene import Scene
@@ -23,14 +23,14 @@ from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from nelu3d.reconstruction.uncertainty.culling import past_silhouettes
 
-_SURE_SIGMAS = 3
+_SURE_SIGMAS = 3  # by which a view's free space stops short of its points
 _LENIENCE = 1.6  # on the sigma at which a point is left out, since fusion weighs each by its sigma
 _MAX_POINTS = 250_000  # a larger camera's pixels are averaged by the solve, and then thinned
 
 
 @dataclass(frozen=True, eq=False)
 class SolvedView:
-    """It can be pickled, to keep it or to send it."""
+    """A solved view can be pickled, to keep it or to send it to another process."""
 
     depth: DepthView
     outline: Outline
@@ -55,7 +55,7 @@ def solve_view(
     progress: Progress | None = None,
     settings: Settings = DEFAULTS,
 ) -> SolvedView:
-    """Several threads may call this at once. It refuses whatever `reconstruct` would."""
+    """Solve one view, refusing whatever `reconstruct` would. Several threads may call this at once."""
     progress = progress or Progress()
     screening = replace(settings.screening, most_sigma=_LENIENCE * settings.screening.most_sigma)
     scene = prepare_scene(capture, calibration, progress, settings=replace(settings, screening=screening))
@@ -75,10 +75,8 @@ def solve_view(
 
     rays, normals, uncertainty = view.rays[at], measured.normals[at], measured.uncertainty
     assert uncertainty
-    facing, mm_per_w = (
-        np.maximum(facing_cosines(normals, rays), 0.1),
-        view.table.light_rays.mm_per_w(rays, estimate.w[at]),
-    )
+    facing = np.maximum(facing_cosines(normals, rays), MIN_FACING)
+    mm_per_w = view.table.light_rays.mm_per_w(rays, estimate.w[at])
     sigma_w = uncertainty.rejection_sigma
     depth_sigma_mm = sigma_w[at] * mm_per_w
     depth_mm, sigma_mm, pixels = measured.depth_mm[at], depth_sigma_mm * facing, (at[0] + top, at[1] + left)
@@ -89,20 +87,20 @@ def solve_view(
     white = (np.atleast_3d(capture.white)[pixels] + np.float32(1)) ** np.float32(calibration.summary.camera_gamma)
     direct = view.observations.signal[at] * (1 - estimate.ambient.bounced[at].clip(0, 0.9))
     flash = white * (direct / white.mean(1) / np.float32(capture.info.exposure_us or 1))[:, None]
-    photographs = _photographs(scene, estimate, sigma_w**2, min(stride, scene.binning))
+    photographs = _pack_photographs(scene, estimate, sigma_w**2, min(stride, scene.binning))
     drift, of_another = scene.drift_report, scene.of_another_calibration
     shared_mm = float(np.median(uncertainty.terms["subsurface"][at] * mm_per_w * facing))
     return SolvedView(depth, outline, photographs, flash, scene.object_only, capture.info, drift, of_another, shared_mm)
 
 
-def _photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:
+def _pack_photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:
     if binning > 1:
         estimate = estimate.binned(scene.view_of_pixels(estimate.view.window, binning))
-    return Photographs.of(estimate, scene.solved[1], binned(variance_w, binning))
+    return Photographs.of(estimate, scene.solved[1], bin_pixels(variance_w, binning))
 
 
 def try_solve_view(capture: Capture, calibration: Calibration, settings: Settings = DEFAULTS) -> SolvedView | Refusal:
-    """What `merge_views` takes for each view. One view that gives no surface need not stop the rest."""
+    """Solve a view for `merge_views`, and return any refusal, since one view with no surface need not stop the rest."""
     try:
         return solve_view(capture, calibration, settings=settings)
     except Refusal as refusal:

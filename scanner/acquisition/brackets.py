@@ -9,7 +9,7 @@ import numpy as np
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, brightest_channel
@@ -178,4 +178,4 @@ def _grid_step(frame: np.ndarray) -> int:
 
 def _small(frame: np.ndarray, camera: CameraInfo) -> np.ndarray:
     """From 0 at black to 1 at clipping. One band stands for a colour film, whose mean has hardly any stripes."""
-    return light_of(np.atleast_3d(binned(frame, _grid_step(frame)))[..., 0], camera)
+    return light_of(np.atleast_3d(bin_pixels(frame, _grid_step(frame)))[..., 0], camera)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.errors import DeviceError
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.focusing import sharpness_of
 from nelu3d.scanner.acquisition.photographer import Photographer
@@ -161,7 +161,7 @@ class CameraProof:
     def _look(self, image: np.ndarray) -> np.ndarray:
         """(rows, columns, bands) of counts, from 0 at black to 1 at clipping."""
         frame, info = self._photographer.photograph(image, self._progress), self._camera.info
-        small = binned(frame.astype(np.float32), max(1, frame.shape[1] // _GRID_WIDTH_PX))
+        small = bin_pixels(frame.astype(np.float32), max(1, frame.shape[1] // _GRID_WIDTH_PX))
         return (np.atleast_3d(small) - info.black_level) / (info.clip_level - info.black_level)
 
     def _wait(self, seconds: float) -> None:

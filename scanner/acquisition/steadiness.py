@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.levels import light_of
 
@@ -47,7 +47,7 @@ class Change:
 def on_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:
     """Grey, binned to about 640 pixels across, and from 0 at black to 1 at clipping."""
     factor = max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
-    small = light_of(binned(frame, factor), info)
+    small = light_of(bin_pixels(frame, factor), info)
     return small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
 
 

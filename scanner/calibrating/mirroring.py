@@ -8,7 +8,7 @@ import numpy as np
 
 from nelu3d.calibration.target.detection import as_grey
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import LONGEST_LAG_FRAMES, ScreenPhotographer
@@ -30,7 +30,7 @@ def require_unmirrored(photographer: Photographer, progress: Progress) -> None:
     frames = [
         photographer.photograph(image, progress, LONGEST_LAG_FRAMES) for image in (slides.black, slides.white, *ramps)
     ]
-    if _is_mirrored(*(binned(as_grey(frame), max(min(frame.shape[:2]) // _CELLS, 1)) for frame in frames)):
+    if _is_mirrored(*(bin_pixels(as_grey(frame), max(min(frame.shape[:2]) // _CELLS, 1)) for frame in frames)):
         raise Refusal(
             "The camera sees the projector's picture mirrored, so scans could come out as mirror images.",
             "Turn off the camera's mirror setting, and set the projector to front projection. If the light must pass "

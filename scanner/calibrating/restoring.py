@@ -23,7 +23,7 @@ from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 if TYPE_CHECKING:
     from nelu3d.calibration.restoring import LitBoard
-    from nelu3d.reconstruction.drift.motion import Motion
+    from nelu3d.reconstruction.drift.motion import ProjectorMotion
 
 _POSES: list[tuple[Edge, float]] = [("right", -0.25), ("left", 0.25), ("top", -0.3), ("bottom", 0.3)]  # of the depth
 _ROUNDS = 3
@@ -45,7 +45,7 @@ class RestoreSession:
         self._limit_mm = DriftMonitor(kept, guard.profile.accuracy).limit_mm
         self._before = steady_bracketed_take(guard.photographer, progress, needs_light=False)[0].capture
         self._poses: list[tuple[Capture, LitBoard]] = []
-        self._motion: Motion | None = None  # also if the poses show none
+        self._motion: ProjectorMotion | None = None  # also if the poses show none
         self._rounds, self._asked_for_card = 0, False
         self.action: Placement | OperatorAction = self._placement()
         self.text = ""  # the outcome, once there is one

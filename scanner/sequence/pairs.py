@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nelu3d.core.images import binned
+from nelu3d.core.images import bin_pixels
 
 _FAINTEST_CHANGE = 0.06  # between two looks; a scene that merely moves changes less from one image to the next
 _NEIGHBOURS = 4
@@ -20,7 +20,7 @@ class Pairing:
 
 def look(image: np.ndarray, black_level: float) -> np.ndarray:
     """Logarithms of each channel's brightness and, last, of how striped the image is. Motion hardly changes them."""
-    small = np.atleast_3d(binned(image.astype(np.float32), max(1, image.shape[1] // _LOOK_WIDTH_PX)))
+    small = np.atleast_3d(bin_pixels(image.astype(np.float32), max(1, image.shape[1] // _LOOK_WIDTH_PX)))
     brightness = np.maximum(small.mean((0, 1)) - black_level, 0) + 1
     stripes = sum(np.abs(np.diff(small, axis=axis)).mean() for axis in (0, 1)) + 0.1
     return np.log([*brightness, stripes / brightness.mean()])

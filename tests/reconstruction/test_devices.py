@@ -37,7 +37,7 @@ LARGE = {"steps": 1000, "samples_a_step": 100_000}
 def devices_tried(monkeypatch):
     """With one card that passes the test kernel, and work that fails on it as told."""
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(devices, "_fault", lambda gpu: None)
+    monkeypatch.setattr(devices, "_probe_gpu", lambda gpu: None)
 
     def run(name, fault=None, **size):
         tried = []

@@ -11,7 +11,7 @@ CELL_MM = 0.37
 TURN = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]
 
 
-def no_free_space(points_mm, in_the_open_mm):
+def no_free_space(points_mm, free_space_mm):
     return np.full(len(points_mm), -np.inf, np.float32)
 
 

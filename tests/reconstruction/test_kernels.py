@@ -7,7 +7,7 @@ import torch
 from nelu3d.reconstruction.field.colour_table import ColourTable
 from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.image_formation.depth_map import estimate_normals, label_pieces
-from nelu3d.reconstruction.meshing.finishing import triangulate
+from nelu3d.reconstruction.meshing.scan_result import triangulate
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels

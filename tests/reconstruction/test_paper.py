@@ -4,8 +4,8 @@ import torch
 
 from nelu3d.calibration.fit import fit_sweep
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure_where_agreed
+from nelu3d.reconstruction.meshing.scan_result import finish
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.sdf.paper import Schedule, train_from_cold
 from nelu3d.reconstruction.settings import Method

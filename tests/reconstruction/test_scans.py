@@ -12,7 +12,7 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
-from nelu3d.reconstruction.meshing.finishing import mostly_unmatched
+from nelu3d.reconstruction.meshing.scan_result import mostly_unmatched
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
 from nelu3d.reconstruction.pipeline import reconstruct

@@ -1,16 +1,17 @@
-"""From a screened depth map to everything that a result holds."""
+"""A single view's `Result` is built here from its screened depth map: the mesh, the preview and the report."""
 
 import cv2
 import numpy as np
 
-from nelu3d.core.images import binned, mark_simulated
+from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.images import bin_pixels, mark_simulated
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
 from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import kernel
 from nelu3d.reconstruction.field.response import flash_in_colour
-from nelu3d.reconstruction.image_formation.depth_map import links
+from nelu3d.reconstruction.image_formation.depth_map import link_pixels
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
 from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.scene import Scene
@@ -19,8 +20,8 @@ from nelu3d.reconstruction.observations.view import take_pixels
 from nelu3d.reconstruction.settings import Method
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
-_CLAY = np.array([225, 235, 250], np.float32)
-_MAX_UNMATCHED = 2  # times what was measured
+CLAY_RGB = np.array([225, 235, 250], np.float32)
+_MAX_UNMATCHED = 2  # unmatched pixels for each measured one, past which the report warns
 _EDGE_RATIO = 1.15  # of the flash, across three binned pixels
 _EDGE_REACH = 3  # binned pixels
 
@@ -34,7 +35,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     normals, rays = take_pixels(measurement.normals, in_window), take_pixels(camera.rays, in_image)
     depth_mm, confidence = take_pixels(measurement.depth_mm, in_window), take_pixels(measurement.confidence, in_window)
     vertices, beyond = rays * depth_mm[:, None], ~scene.calibration.volume.contains(rays, depth_mm, 2 * VOLUME_MARGIN)
-    photo = _photo(scene, in_image)
+    photo = _render_photo(scene, in_image)
     colours, triangles = take_pixels(photo, in_image), triangulate(measurement.depth_mm, 1 / camera.focal_px)
 
     def whole(values: np.ndarray, empty: float) -> np.ndarray:
@@ -43,7 +44,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         return image.reshape(camera.height, camera.width, *values.shape[1:])
 
     preview = photo >> 2
-    preview.reshape(-1, 3)[in_image] = np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * _CLAY
+    preview.reshape(-1, 3)[in_image] = np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * CLAY_RGB
     return Result(
         depth_mm=whole(depth_mm, np.nan),
         normals=whole(normals, np.nan),
@@ -51,14 +52,14 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         points=Mesh(vertices, normals, colours, triangles[:0]),
         mesh=Mesh(vertices, normals, colours, triangles),
         preview=mark_simulated(preview) if scene.capture.info.simulated else preview,
-        report=_report(scene, method, measurement, vertices, len(triangles), int(beyond.sum())),
+        report=_build_report(scene, method, measurement, vertices, len(triangles), int(beyond.sum())),
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(take_pixels(measurement.sigma_mm, in_window), np.nan),
     )
 
 
-def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
-    """The flash photograph as 8-bit RGB for a screen, exposed for the object."""
+def _render_photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
+    """Render the flash photograph as 8-bit RGB for a screen, exposed for the object."""
     white = flash_in_colour(scene.capture)
     dark = scene.capture.info.black_level or 0
     bright = max(float(np.percentile(take_pixels(white, measured[::7]), 98)), dark + 1)
@@ -67,14 +68,12 @@ def _photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
     return photo if photo.ndim == 3 else cv2.cvtColor(photo, cv2.COLOR_GRAY2RGB)
 
 
-def _report(
+def _build_report(
     scene: Scene, method: Method, measurement: Measurement, vertices: np.ndarray, triangles: int, beyond: int
 ) -> dict:
     summary, status, light = scene.calibration.summary, measurement.status, measurement.light
     counts = cv2.calcHist([status], [0], None, [len(PixelStatus)], [0, len(PixelStatus)]).ravel().astype(int).tolist()
-    warnings = []
-    if not summary.scale_verified:
-        warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
+    warnings = scale_warnings(summary)
     if counts[PixelStatus.clipped] > 0.02 * len(vertices):
         warnings.append("What is overexposed was left out. If that includes the object, shorten the exposure.")
     if mostly_unmatched(scene, status):
@@ -119,19 +118,32 @@ def _report(
         "left_out": {
             reason.name.replace("_", " "): counts[reason] for reason in PixelStatus if reason and counts[reason]
         },
-        "scale": "verified" if summary.scale_verified else "scale unverified",
+        "scale": describe_scale(summary),
         "drift": scene.drift_report,
         "light": light._asdict(),
         "warnings": warnings,
-        "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
+        "calibration": describe_calibration(summary),
         "capture": scene.capture.info.model_dump(mode="json"),
     }
 
 
+def scale_warnings(summary: CalibrationSummary) -> list[str]:
+    warning = "Scale unverified: the calibration had only one scale reference, the print or the stage."
+    return [] if summary.scale_verified else [warning]
+
+
+def describe_scale(summary: CalibrationSummary) -> str:
+    return "verified" if summary.scale_verified else "scale unverified"
+
+
+def describe_calibration(summary: CalibrationSummary) -> dict:
+    return summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"})
+
+
 def triangulate(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
-    """Triangles between joined pixels, as indices into the measured pixels taken row by row."""
+    """Return the triangles between joined pixels, as indices into the measured pixels taken row by row."""
     index = np.cumsum(np.isfinite(depth_mm), dtype=np.int32).reshape(depth_mm.shape) - 1
-    return _triangles(index, *links(depth_mm, pixel_angle))
+    return _triangles(index, *link_pixels(depth_mm, pixel_angle))
 
 
 @kernel
@@ -158,15 +170,15 @@ def mostly_unmatched(scene: Scene, pixel_status: np.ndarray) -> bool:
     step, (height, width) = scene.binning, scene.status.shape
     status = pixel_status[: height * step : step, : width * step : step]
     unmatched = (status == PixelStatus.no_match) | (status == PixelStatus.ambiguous)
-    most = _MAX_UNMATCHED * np.count_nonzero(status == PixelStatus.measured)
-    if np.count_nonzero(unmatched) > most and scene.capture.mask is None:
-        unmatched &= ~_background(scene, status, unmatched)
-    return bool(np.count_nonzero(unmatched) > most)
+    max_unmatched = _MAX_UNMATCHED * np.count_nonzero(status == PixelStatus.measured)
+    if np.count_nonzero(unmatched) > max_unmatched and scene.capture.mask is None:
+        unmatched &= ~_find_background(scene, status, unmatched)
+    return bool(np.count_nonzero(unmatched) > max_unmatched)
 
 
-def _background(scene: Scene, status: np.ndarray, unmatched: np.ndarray) -> np.ndarray:
-    """What runs on out of the picture, out of the volume or into the empty scene, with no edge in the flash."""
-    flash = np.atleast_3d(binned(scene.capture.white, scene.binning)).mean(2, np.float32)
+def _find_background(scene: Scene, status: np.ndarray, unmatched: np.ndarray) -> np.ndarray:
+    """Find what runs on out of the picture, out of the volume or into the empty scene, with no edge in the flash."""
+    flash = np.atleast_3d(bin_pixels(scene.capture.white, scene.binning)).mean(2, np.float32)
     flash = cv2.blur(np.maximum(flash - (scene.capture.info.black_level or 0), 1), (3, 3))
     even = cv2.dilate(flash, None) < _EDGE_RATIO * cv2.erode(flash, None)
     behind = (status == PixelStatus.outside_the_volume) | (status == PixelStatus.in_the_empty_scene)

@@ -1,4 +1,4 @@
-"""From the closed surface to everything that a whole object's folder holds."""
+"""A `Whole` is built here from the closed surface: its meshes, colours, preview and report."""
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.geometry.mesh import renumber
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.geometry.vectors import dot, unit
+from nelu3d.reconstruction.meshing.scan_result import describe_calibration, describe_scale, scale_warnings
 from nelu3d.reconstruction.meshing.solid import Solid
+from nelu3d.reconstruction.registration.correspondences import CAMERA_UP
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, render_sides, tile_sides
 from nelu3d.reconstruction.whole.vertex_sigmas import Sigmas
 
-_WORTH_A_SCAN = 0.01  # share of the surface that one side shows to be made up
-_CAMERA_UP = np.array([0.0, -1, 0])
+_MIN_MADE_UP = 0.01  # share of the surface that one side must show as made up, for another scan to be advised
 _POINTS_PER_VERTEX = 3
 
 
@@ -29,14 +30,14 @@ def finish_whole(
     left_out: dict[str, str],
     warnings: list[str],
 ) -> Whole:
-    colours = _colours(albedo)
+    colours = _to_rgb(albedo)
     measured = np.zeros_like(solid.measured)
     measured[solid.triangles[solid.measured[solid.triangles].all(1)]] = True
     triangles = renumber(solid.triangles, measured)
     mesh = Mesh(solid.vertices_mm[measured], solid.normals[measured], colours[measured], triangles)
     colours[~measured] = MADE_UP_RGB
     table, axis = _table(assembly, mesh.vertices_mm), assembly.adjusted.axis
-    sides = render_sides(solid, _CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
+    sides = render_sides(solid, CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
 
     a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
     doubled = np.cross(b - a, c - a)
@@ -45,8 +46,7 @@ def finish_whole(
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
     if any(view.of_another_calibration for view in assembly.views):
         warnings.append("Views were taken under another calibration. They are wrong if the rig moved between the two.")
-    if not summary.scale_verified:
-        warnings.append("Scale unverified: the calibration had only one scale reference, the print or the stage.")
+    warnings += scale_warnings(summary)
     simulated, preview = any(view.info.simulated for view in assembly.views), tile_sides(sides)
     report = {
         "version": VERSION,
@@ -57,23 +57,23 @@ def finish_whole(
             "area_mm2": round(float(measured_mm2), 1),
             "triangles": len(mesh.triangles),
             "cell_mm": round(solid.grid.cell_mm, 4),
-            "min_mm": _rounded(mesh.vertices_mm.min(0), 3),
-            "max_mm": _rounded(mesh.vertices_mm.max(0), 3),
+            "min_mm": _round(mesh.vertices_mm.min(0), 3),
+            "max_mm": _round(mesh.vertices_mm.max(0), 3),
         },
         "solid": {
             "triangles": len(solid.triangles),
             "volume_mm3": round(float(dot(a, doubled).sum(dtype=float)) / 6, 1),
         },
-        "scan_next": _next_scan(sides, areas_mm2.sum()),
-        "table": None if table is None else {"up": _rounded(table[:3], 7), "offset_mm": round(table[3], 4)},
-        "axis": axis and {"point_mm": _rounded(axis.point_mm, 3), "direction": _rounded(axis.direction, 7)},
-        "views": _views(assembly, solid),
+        "scan_next": _advise_next_scan(sides, areas_mm2.sum()),
+        "table": None if table is None else {"up": _round(table[:3], 7), "offset_mm": round(table[3], 4)},
+        "axis": axis and {"point_mm": _round(axis.point_mm, 3), "direction": _round(axis.direction, 7)},
+        "views": _report_views(assembly, solid),
         "left_out": left_out,
         "simulated": simulated,
         "drift": {label.name: view.drift for label, view in zip(assembly.labels, assembly.views, strict=True)},
-        "scale": "verified" if summary.scale_verified else "scale unverified",
+        "scale": describe_scale(summary),
         "warnings": warnings,
-        "calibration": summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"}),
+        "calibration": describe_calibration(summary),
         "capture": assembly.views[0].info.model_dump(mode="json"),
     }
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
@@ -81,26 +81,26 @@ def finish_whole(
     return Whole(mesh, closed, preview, report, sigmas.total[measured], sigmas.shared[measured])
 
 
-def _rounded(values: np.ndarray, digits: int) -> list:
+def _round(values: np.ndarray, digits: int) -> list:
     return (values.astype(float).round(digits) + 0).tolist()
 
 
 def _table(assembly: Assembly, vertices_mm: np.ndarray) -> np.ndarray | None:
-    """A table that was not seen is square to its axis, under the object's lowest point."""
+    """Return the table's plane. One that was not seen is square to the axis, under the object's lowest point."""
     if assembly.table is not None or (axis := assembly.adjusted.axis) is None:
         return assembly.table
-    up = axis.direction * np.sign(axis.direction @ (_CAMERA_UP - unit(vertices_mm[0])))
+    up = axis.direction * np.sign(axis.direction @ (CAMERA_UP - unit(vertices_mm[0])))
     return np.append(up, -(vertices_mm @ up).min())
 
 
-def _next_scan(sides: list[Side], area_mm2: float) -> dict | None:
+def _advise_next_scan(sides: list[Side], area_mm2: float) -> dict | None:
     side = max(sides, key=lambda side: side.made_up_mm2)
-    if side.made_up_mm2 < _WORTH_A_SCAN * area_mm2:
+    if side.made_up_mm2 < _MIN_MADE_UP * area_mm2:
         return None
-    return {"side": side.name, "outwards": _rounded(side.outwards, 4), "made_up_mm2": round(side.made_up_mm2, 1)}
+    return {"side": side.name, "outwards": _round(side.outwards, 4), "made_up_mm2": round(side.made_up_mm2, 1)}
 
 
-def _views(assembly: Assembly, solid: Solid) -> list[dict]:
+def _report_views(assembly: Assembly, solid: Solid) -> list[dict]:
     return [
         {
             "name": label.name,
@@ -108,27 +108,27 @@ def _views(assembly: Assembly, solid: Solid) -> list[dict]:
             "angle_deg": label.angle_deg,
             "points": len(view),
             "misfit_mm": round(_misfit_mm(transform_points(view.depth.points_mm[::5], pose), solid), 4),
-            "first_from_view": _rounded(pose, 8),
+            "first_from_view": _round(pose, 8),
         }
         for label, view, pose in zip(assembly.labels, assembly.views, assembly.poses, strict=True)
     ]
 
 
 def _misfit_mm(points_mm: np.ndarray, solid: Solid) -> float:
-    """The median distance of a view's own points from the surface. One that misses its cells counts as a cell."""
+    """Return the median distance of a view's points from the surface. One that misses its cells counts as a cell."""
     vertex = solid.vertex_near(points_mm)
     distance_mm = np.abs(dot(points_mm - solid.vertices_mm[vertex], solid.normals[vertex]))
     return float(np.median(np.where(vertex < 0, solid.grid.cell_mm, distance_mm)))
 
 
-def _colours(albedo: np.ndarray) -> np.ndarray:
-    """As 8-bit RGB for a screen."""
+def _to_rgb(albedo: np.ndarray) -> np.ndarray:
+    """Convert albedo to 8-bit RGB for a screen."""
     albedo = albedo * (0.9 / np.percentile(albedo[::7], 98))
     return np.broadcast_to(1 + 254 * albedo.clip(0, 1) ** (1 / 2.2), (len(albedo), 3)).astype(np.uint8)
 
 
 def estimate_albedo(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) -> np.ndarray:
-    """(vertices, bands): the flash that each would show if it faced the projector from 1 mm."""
+    """Estimate the flash (vertices, bands) that each vertex would show if it faced the projector from 1 mm."""
     stride = max(sum(map(len, assembly.views)) // (_POINTS_PER_VERTEX * len(solid.normals)), 1)
     sums = np.zeros((len(solid.normals), 1 + assembly.views[0].flash.shape[1]), np.float32)
     for view, pose in zip(assembly.views, assembly.poses, strict=True):
