@@ -1,4 +1,4 @@
-"""From a capture and a calibration to a result. Each step of a scan is one call here, and lives in the folder named.
+"""A capture and a calibration become a result here. Each step of a scan is one call, and lives in the folder named.
 
 1. `drift/` checks that the projector has not moved, and corrects the calibration if it has.
 2. `observations/` normalises the photographs, and sets the dark pixels and the empty scene aside.
@@ -72,17 +72,6 @@ def reconstruct(
     return finish(matched, measure(matched, estimate), method)
 
 
-def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:
-    """Take the fast solve's surface on to that of the method `refined` or `sdf`."""
-    require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
-    estimate = correct_interreflection(scene, estimate, progress)
-    if method is Method.refined:
-        return estimate
-    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
-
-    return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)
-
-
 def prepare_scene(
     capture: Capture,
     calibration: Calibration,
@@ -109,3 +98,14 @@ def prepare_scene(
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
         scene = Scene.of(fit_black_level(scene, progress), calibration, extrapolate, settings)
     return replace(scene, drift_report=drift.report, of_another_calibration=drift.of_another_calibration)
+
+
+def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:
+    """Take the fast solve's surface on to that of the method `refined` or `sdf`."""
+    require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
+    estimate = correct_interreflection(scene, estimate, progress)
+    if method is Method.refined:
+        return estimate
+    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
+
+    return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)

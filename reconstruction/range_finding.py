@@ -1,4 +1,4 @@
-"""A quick, coarse answer to whether an object stands in front of the calibrated volume or behind it."""
+"""A quick, coarse search says whether an object stands in front of the calibrated volume or behind it."""
 
 from dataclasses import dataclass, replace
 

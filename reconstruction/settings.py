@@ -1,4 +1,4 @@
-"""The numbers of each stage that a real rig might need changed. Light to import.
+"""These are the numbers of each stage that a real rig might need changed. This module is light to import.
 
 A colour runs from 0 (the black frame) to 1 (the flash). A model sigma is the error in a colour that is expected beyond
 the sensor's noise. One unit of w is the depth over which the light moves by about one camera pixel.

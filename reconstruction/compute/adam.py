@@ -1,4 +1,4 @@
-"""torch's fused Adam, with a warm-up and a linear decay.
+"""This is torch's fused Adam, with a warm-up and a linear decay.
 
 It is the functional form, because the first use of `torch.optim.Adam` imports torch's compiler, which takes a second.
 """

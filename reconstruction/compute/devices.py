@@ -1,4 +1,4 @@
-"""Choosing where torch computes. The search and the refinement never leave the CPU, and do not wait for torch."""
+"""These functions choose where torch computes. The search and the refinement never leave the CPU."""
 
 import importlib
 import re

@@ -1,4 +1,4 @@
-"""Least squares for what many pixels share, while each keeps a few unknowns of its own.
+"""These functions solve least squares for what many pixels share, while each keeps a few unknowns of its own.
 
 A design is (n pixels, k channels, p columns), already divided by the noise. Its last column is the residual.
 """

@@ -1,4 +1,4 @@
-"""Solving linear systems, and refusing a calculation that has broken down."""
+"""These functions solve linear systems, and refuse a calculation that has broken down."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

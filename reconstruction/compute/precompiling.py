@@ -1,4 +1,4 @@
-"""Compiling kernels before they are needed. Light to import.
+"""Kernels are compiled here before they are needed. This module is light to import.
 
 kernels.toml lists the kernels of a usual fit, scan and merge, with their arguments' types. An array is written as
 "float32 2 C", or "float32 2 C readonly". A tuple is a list, led by its class if it has a name. The list only saves

@@ -1,4 +1,4 @@
-"""Compiled kernels, and running them on every core.
+"""These decorators compile kernels with Numba, and `parallel_for` runs them on every core.
 
 Kernels release the GIL and take the range of their work, so plain threads share it out. Unlike Numba's own
 `parallel`, that compiles quickly and is safe to call from several threads at once.

@@ -1,4 +1,4 @@
-"""How the patterns on the backdrop differ between two captures, whatever their brightness and black level."""
+"""The patterns on the backdrop are compared between two captures, whatever their brightness and black level."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""How a calibration's light lies in the camera frame, and how far it seems to move when the points in it do."""
+"""These functions say where the stripes lie in the camera's frame, and how far they seem to move with a point."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,8 +10,7 @@ from nelu3d.geometry.robust import fit_robustly
 from nelu3d.reconstruction.drift.tiles import stripe_normals
 from nelu3d.reconstruction.field.calibration import Calibration
 
-_PATCHES = 24  # along each side of the field
-_PATCH_TEXELS = 15  # along each side of a patch
+_PATCH_TEXELS = 15  # along each side of a patch in which the stripes' direction is measured
 _DEGREE = 3  # of the polynomial for the stripes' direction, which a lens bends smoothly
 _ANGLE_SIGMA = 1e-3  # radians, of the direction in one patch
 _BEND_SIGMA = 0.3  # radians, the prior on each term of the polynomial
@@ -74,10 +73,9 @@ class StripeDirection:
 @lru_cache(maxsize=1)
 def stripe_direction(calibration: Calibration) -> StripeDirection:
     table = calibration.table
-    light, size = table.values[len(table.values) // 2], np.array(table.known.shape[::-1])
-    starts = np.stack(
-        np.meshgrid(*(np.linspace(1, side - _PATCH_TEXELS - 2, _PATCHES).astype(int) for side in size)), -1
-    )
+    light, size = table.middle, np.array(table.known.shape[::-1])
+    along_sides = (np.linspace(1, side - _PATCH_TEXELS - 2, num=24).astype(int) for side in size)
+    starts = np.stack(np.meshgrid(*along_sides), -1)
     u, v = np.moveaxis(starts.reshape(-1, 1, 2) + np.mgrid[:_PATCH_TEXELS, :_PATCH_TEXELS].reshape(2, -1).T, -1, 0)
     whole = table.known[v, u].all(1)
     u, v = (u[whole], v[whole]) if whole.any() else (u, v)

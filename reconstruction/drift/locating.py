@@ -26,7 +26,6 @@ _DEPTHS = (0.7, 5.0)  # the searched range, in multiples of the depth of the vol
 _SAMPLES_PER_PX = 2  # samples along the ray, for each binned pixel that the light moves
 _MAGNIFICATIONS = np.geomspace(0.4, 2.4, 11, dtype=np.float32)  # of the stripes, by the surface's slant
 _MARGIN = round(1.5 * SIDE * _SAMPLES_PER_PX * float(_MAGNIFICATIONS[-1]))
-_CANDIDATES = 3  # peaks of the correlation that are refined
 _MAX_MISFIT = 0.03  # share of the colours' variance
 _MIN_UNIQUENESS = 2.5  # the runner-up's misfit over the best's
 _XY = (OFFSETS / (SIDE / 2)).T  # of a tile's pixels, from -1 to 1
@@ -48,7 +47,9 @@ class Located:
         return Located(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
 
-def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: bool = False) -> Located:
+def locate(
+    tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: bool = False, peaks: int = 3
+) -> Located:
     """Find the depth of each tile. Those that match nowhere, or in several places, are left out.
 
     The light's focus changes along a ray but not across a tile, which shifts the match a little. That cancels between
@@ -70,7 +71,7 @@ def locate(tiles: Tiles, which: np.ndarray, calibration: Calibration, absolute: 
     parallel_for(_search, len(which), light, *searched, _MAGNIFICATIONS, scores, slants)
 
     candidates, every = [], np.arange(len(which))
-    for _ in range(_CANDIDATES):
+    for _ in range(peaks):
         best = scores.argmax(1)
         start = np.zeros((len(which), _TERMS.shape[1]), np.float32)
         start[:, 0], start[:, 1:3] = best + _MARGIN, normals * slants[every, best, None] * SIDE / 2

@@ -1,4 +1,4 @@
-"""The projector's motion, from points whose place is known and the stripes that now fall on them.
+"""The projector's motion is fitted to points whose place is known and the stripes that now fall on them.
 
 Its light moves with it as one rigid body, so the moved calibration is the old one behind one more 4 x 4 matrix. A
 lens that warms also zooms a little.
@@ -26,7 +26,6 @@ _MAX_OVERLAP = 4  # points that count as one
 _MODEL_SHARE = 0.001  # of the shift, added to each point's sigma
 _MIN_SIGMA_W = 0.005  # for each unit of binning
 _MAX_SLIDE = 0.01  # share of the throw that caps the prior along the stripes
-_STEPS = 3
 _PROBED_SHARE = 0.6  # of the way from the volume's middle to its corners
 
 
@@ -49,6 +48,7 @@ def fit_motion(
     sigmas_w: np.ndarray,
     min_reach_mm: float = 0,
     shared_w: np.ndarray | None = None,
+    steps: int = 3,
 ) -> ProjectorMotion:
     """Fit the motion under a prior of several times the movement that is seen, and at least `min_reach_mm`.
 
@@ -65,12 +65,11 @@ def fit_motion(
     *priors, turn_prior = (
         np.r_[mm, np.ones(shared_w.shape[1])] for mm in (reach_mm * _ANY_WAY, along_mm, reach_mm * _MOSTLY_TURN)
     )
-    for _ in range(_STEPS):
+    for _ in range(steps):
         offsets_w, rates = projector.linearise(amounts, points_mm, seen)
         design, shifts_w = np.c_[rates, shared_w], rates @ amounts - offsets_w
-        fit = min(
-            (fit_robustly(design, shifts_w, sigmas_w, prior, overlap) for prior in priors), key=attrgetter("cost")
-        )
+        fits = (fit_robustly(design, shifts_w, sigmas_w, prior, overlap) for prior in priors)
+        fit = min(fits, key=attrgetter("cost"))
         amounts = fit.solution[:unknowns]
     turn = fit_robustly(design, shifts_w, fit.sigmas, turn_prior, overlap, widen=False)
     scatter_mm, noise_mm = (mad_sigma(w * seen.mm_per_w) for w in (shifts_w - design @ fit.solution, sigmas_w))

@@ -1,4 +1,4 @@
-"""The empty scene as it would look under the moved projector."""
+"""The empty scene is redrawn here as it would look under the moved projector."""
 
 from dataclasses import replace
 

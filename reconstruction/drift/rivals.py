@@ -1,4 +1,4 @@
-"""Other causes of stripes that have moved on the backdrop. To correct for the wrong one would spoil a good scan."""
+"""Stripes may move on the backdrop for other causes. To correct for the wrong one would spoil a good scan."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""A capture cut into small square tiles, each of which is judged as one piece of surface."""
+"""A capture is cut into small square tiles, each of which is judged as one piece of surface."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""A calibration: the frozen colour field with its geometry, and the one file that holds it."""
+"""A calibration is the frozen colour field with its geometry, and is stored in one file."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ class Field(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class _Derived:
-    """A field that is made from another's table."""
+    """This field is made from another's table, and cannot be saved."""
 
     shape: FieldShape
     open_ended: bool

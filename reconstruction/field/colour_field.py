@@ -1,4 +1,4 @@
-"""The colour field c(x) on light-ray coordinates: for each ray (u, v), the colour as a parabola in w.
+"""The colour field c(x) is kept in light-ray coordinates: on each ray (u, v), the colour is a parabola in w.
 
 It is the sum of the stripes, which an MLP shapes, and of a multiresolution grid that holds whatever they leave.
 """

@@ -1,4 +1,4 @@
-"""The frozen colour field baked into a table, which the solvers read millions of times."""
+"""The frozen colour field is baked into a table, which the solvers read millions of times."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +24,11 @@ class ColourTable:
     open_ended: bool = True  # the end knots hold beyond the sweep, as they do along light rays
 
     @property
+    def middle(self) -> np.ndarray:
+        """Return the colours (rows, columns, k) in the middle of the sweep."""
+        return self.values[len(self.values) // 2]
+
+    @property
     def knot_from_w(self) -> tuple[float, float]:
         """Return the scale and offset that turn w into a fractional knot index."""
         near, far = self.light_rays.w_range
@@ -33,16 +38,16 @@ class ColourTable:
     @cached_property
     def mean(self) -> np.ndarray:
         """Return each channel's average, which is roughly what light looks like once it has been scattered."""
-        return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
+        return self.middle[:, ::7][self.known[:, ::7]].mean(0, float).astype(np.float32)
 
     @cached_property
     def variances(self) -> np.ndarray:
-        return self.values[len(self.values) // 2, :, ::7][self.known[:, ::7]].var(0, float).astype(np.float32)
+        return self.middle[:, ::7][self.known[:, ::7]].var(0, float).astype(np.float32)
 
     @cached_property
     def squared_slopes(self) -> np.ndarray:
         """Return the mean square of each channel's change from one texel to the next along u."""
-        steps = np.diff(self.values[len(self.values) // 2], axis=1)[self.known[:, 1:] & self.known[:, :-1]]
+        steps = np.diff(self.middle, axis=1)[self.known[:, 1:] & self.known[:, :-1]]
         return np.square(steps[::7]).mean(0, float).astype(np.float32) + np.float32(1e-12)
 
     @property
@@ -62,8 +67,8 @@ class ColourTable:
 
     @cached_property
     def phase_stepped(self) -> bool:
-        middle, known = self.values[len(self.values) // 2], self.known[:, 1::7] & self.known[:, :-1:7]
-        here, further = middle[:, :-1:7][known], middle[:, 1::7][known]
+        known = self.known[:, 1::7] & self.known[:, :-1:7]
+        here, further = self.middle[:, :-1:7][known], self.middle[:, 1::7][known]
         return self.open_ended and are_phase_stepped(here, further - here)
 
     @cached_property
@@ -95,6 +100,19 @@ class ColourTable:
         known = np.empty(len(w), np.bool_)
         parallel_for(_sample, len(w), self.values, self.known, self.knot_from_w, lines, w, colour, slope, known)
         return colour, slope, known
+
+
+def are_phase_stepped(colours: np.ndarray, steps: np.ndarray) -> bool:
+    """Say whether the patterns are waves of like frequency that add up to an even light.
+
+    `colours` (n, k) are samples of the light, and `steps` their changes over one short distance.
+    """
+    if colours.shape[1] < _MIN_CHANNELS or len(colours) < colours.shape[1]:
+        return False
+    variances = colours.var(0) + 1e-12
+    frequencies = np.sqrt(np.square(steps).mean(0) / variances)
+    even = colours.mean(1).var() < _MAX_RIPPLE**2 * variances.mean()
+    return bool(even and frequencies.max() < _MAX_BAND * frequencies.min())
 
 
 @inlined
@@ -152,16 +170,3 @@ def _sample(
         found[n] = look_up(values, known, knot_from_w, line, w[n], colour, slope, n)
         if not found[n]:
             colour[n], slope[n] = 0, 0
-
-
-def are_phase_stepped(colours: np.ndarray, steps: np.ndarray) -> bool:
-    """Say whether the patterns are waves of like frequency that add up to an even light.
-
-    `colours` (n, k) are samples of the light, and `steps` their changes over one short distance.
-    """
-    if colours.shape[1] < _MIN_CHANNELS or len(colours) < colours.shape[1]:
-        return False
-    variances = colours.var(0) + 1e-12
-    frequencies = np.sqrt(np.square(steps).mean(0) / variances)
-    even = colours.mean(1).var() < _MAX_RIPPLE**2 * variances.mean()
-    return bool(even and frequencies.max() < _MAX_BAND * frequencies.min())

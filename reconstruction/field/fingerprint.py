@@ -1,4 +1,4 @@
-"""The fixed grain of a camera's sensor, which shows which way round a picture is when nothing in the scene can.
+"""The fixed grain of a camera's sensor shows which way round a picture is, when nothing in the scene can.
 
 Stripes look alike along their length, so a scan that is flipped along them still matches its calibration.
 """

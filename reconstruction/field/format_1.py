@@ -1,4 +1,4 @@
-"""The colour field of calibration files in format 1: dense grids of features, and a small MLP that decodes them."""
+"""Calibration files in format 1 hold this colour field: dense grids of features, and an MLP that decodes them."""
 
 import math
 from dataclasses import dataclass
@@ -33,9 +33,8 @@ class FirstField:
         levels = [level for grid in range(self.shape.grids) for level in self._levels(stored[f"grids.{grid}.table"])]
         for start in range(0, rows, _ROWS_AT_ONCE):
             texels = np.arange(start, min(start + _ROWS_AT_ONCE, rows)), np.arange(columns)
-            features = np.dstack(
-                [_interpolate(nodes, *((t + 0.5) * scale + 0.5 for t in texels)) for nodes, scale in levels]
-            )
+            by_level = [_interpolate(nodes, *((t + 0.5) * scale + 0.5 for t in texels)) for nodes, scale in levels]
+            features = np.dstack(by_level)
             hidden = np.maximum(features @ stored["mlp.0.weight"].T + stored["mlp.0.bias"], 0)
             direct = features @ stored["direct.weight"].T + stored["direct.bias"]
             coefficients[texels[0]] = direct + hidden @ stored["mlp.2.weight"].T

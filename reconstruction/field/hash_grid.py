@@ -1,4 +1,4 @@
-"""The multiresolution hash encoding, on any device."""
+"""The multiresolution hash encoding runs on our kernels on a CPU, and on tiny-cuda-nn or plain torch on a GPU."""
 
 import functools
 import itertools
@@ -84,7 +84,6 @@ class _Kernels(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple:
         points, size, shape, lengths = context.inputs
         table_gradient = np.zeros(size, np.float32)
-        parallel_for(
-            scatter, shape.levels, points, table_gradient, shape.level_rows, gradients[0].contiguous().numpy(), *lengths
-        )
+        encoded_gradient = gradients[0].contiguous().numpy()
+        parallel_for(scatter, shape.levels, points, table_gradient, shape.level_rows, encoded_gradient, *lengths)
         return torch.from_numpy(table_gradient), None, None, None

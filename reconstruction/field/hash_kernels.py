@@ -1,4 +1,4 @@
-"""The levels of a multiresolution hash grid, as tiny-cuda-nn lays them out, and its gather and scatter on a CPU.
+"""A hash grid's levels are laid out here as in tiny-cuda-nn, with the kernels that read and train it on a CPU.
 
 `axes`, `features` and `rows` are tuples of which only the length matters. A length is part of a tuple's type, so
 each shape of grid compiles to its own unrolled, vectorised loops.
@@ -70,7 +70,7 @@ def _cell(points: np.ndarray, point: int, axes: tuple, scale: float) -> tuple:
 
 
 @inlined
-def _corner(corner: int, lowest: tuple, place: tuple, axes: tuple, level: tuple) -> tuple:
+def _corner(corner: int, lowest: tuple, place: tuple, level: tuple) -> tuple:
     """Return a corner's entry in the table, its weight, and that weight's derivatives."""
     scale, resolution, entries, offset, hashed = level
     up_x, up_y, up_z = corner & 1, corner >> 1 & 1, corner >> 2
@@ -116,7 +116,7 @@ def gather(
         for point in range(uint64(start), uint64(stop)):
             lowest, place = _cell(points, point, axes, level[0])
             for corner in range(1 << len(axes)):
-                entry, weights = _corner(corner, lowest, place, axes, level)
+                entry, weights = _corner(corner, lowest, place, level)
                 for row in range(len(rows)):
                     for feature in range(uint64(len(features))):
                         encoded[row, point, first + feature] += weights[row] * table[entry, feature]
@@ -140,7 +140,7 @@ def scatter(
         for point in range(uint64(len(points))):
             lowest, place = _cell(points, point, axes, level[0])
             for corner in range(1 << len(axes)):
-                entry, weights = _corner(corner, lowest, place, axes, level)
+                entry, weights = _corner(corner, lowest, place, level)
                 for feature in range(uint64(len(features))):
                     total = float32(0)
                     for row in range(len(rows)):

@@ -1,4 +1,4 @@
-"""The calibrated volume, and the light-ray coordinates that the colour field is a function of."""
+"""`Volume` is the calibrated volume, and `LightRays` gives the coordinates that the colour field is a function of."""
 
 import itertools
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from nelu3d.reconstruction.compute.threads import portable
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """The skewed box that the board's white middle swept. In box coordinates it is [-1, 1] on each axis."""
+    """The board's white middle swept this skewed box. In box coordinates it is [-1, 1] on each axis."""
 
     box_from_camera: np.ndarray  # (3, 4) affine
 
@@ -36,7 +36,7 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class LightRays:
-    """A projective map from camera points to (u, v, w).
+    """This projective map takes camera points to (u, v, w).
 
     (u, v) is where the line from the projector's lens meets the middle board plane, in texels. w is 0 on that plane
     and grows with distance, by about one for each camera pixel that the light moves. Along a camera ray, u and v are

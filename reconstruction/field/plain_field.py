@@ -1,4 +1,4 @@
-"""The colour field as the paper has it: a hash grid over plain x, y and z. It needs a dense sweep."""
+"""This is the paper's colour field, a hash grid over plain x, y and z. It needs a dense sweep."""
 
 import math
 from dataclasses import dataclass

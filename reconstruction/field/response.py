@@ -1,4 +1,4 @@
-"""The camera's response: what turns its stored values back into amounts of light."""
+"""The camera's response turns its stored values back into amounts of light."""
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, reduce
@@ -17,7 +17,7 @@ _NEARLY_FULL = 0.985  # compression and sharpening leave clipped pixels a little
 
 @dataclass(frozen=True, eq=False)
 class LinearCapture(Capture):
-    """A capture that has been through a response, and must not go through it again."""
+    """This capture has been through a response, and must not go through it again."""
 
     unmerged_white: np.ndarray | None = None  # linear, with all its bands
 

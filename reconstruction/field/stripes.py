@@ -1,4 +1,4 @@
-"""The part of the field that stripes share along their whole length: one profile, which an MLP bends and blurs.
+"""Stripes share one profile along their whole length, which an MLP bends and blurs.
 
 At a texel (u, v) the MLP gives a control for each term in w and each of the profile's variations. The first control is
 the warp: the profile is read at u plus that. The others add the variations, which follow focus and scattered light.

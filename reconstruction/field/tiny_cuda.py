@@ -1,4 +1,4 @@
-"""The hash grid through tiny-cuda-nn, where that is installed and there is a GPU."""
+"""The hash grid runs through tiny-cuda-nn where that is installed and there is a GPU."""
 
 import functools
 import importlib

@@ -1,4 +1,4 @@
-"""Light that reaches a pixel by other ways than straight from the projector."""
+"""Ambient light reaches a pixel by other ways than straight from the projector. These classes hold it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ CELL = 3  # the side of a cell of the smooth remainder, in binned pixels
 
 
 class Source(NamedTuple):
-    """Ambient light of a known pattern and an unknown amount."""
+    """A source is ambient light of a known pattern and an unknown amount."""
 
     share: np.ndarray  # (height, width), for an amount of 1
     colour: np.ndarray  # (height, width, k)
@@ -23,7 +23,7 @@ class Source(NamedTuple):
 
 
 class Bounce(NamedTuple):
-    """The light that was traced from one part of a surface to another."""
+    """This light was traced from one part of a surface to another."""
 
     sources: tuple[Source, ...]  # whose amounts are about 1
     unseen: np.ndarray  # (height, width), the share of each point's surroundings that is close by and out of sight

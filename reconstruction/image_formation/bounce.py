@@ -1,4 +1,4 @@
-"""The light that a matte or glazed surface throws on itself.
+"""These functions trace the light that a matte, glazed or metal surface throws on itself.
 
 The photographs show how much light each part gives off under each pattern, after every bounce, so one gathering of it
 is exact. A glaze adds its own two ways: it mirrors the other parts, and it throws the projector's stripes on them.
@@ -36,7 +36,7 @@ def trace_bounce(surface: LitSurface, glaze: bool = True) -> Bounce:
 
 
 def trace_metal(surface: LitSurface, metal: Metal) -> Bounce:
-    light, unseen = metal.mirrored(surface, surface.present)
+    light, unseen = metal.trace_mirrored(surface, surface.present)
     source = _normalise_source(light, surface)
     stripes = source.share[..., None] * (source.colour - surface.view.table.mean)
     return Bounce((_remove_stripes(source, surface),), unseen, stripes, metal.roughness)

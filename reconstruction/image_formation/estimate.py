@@ -1,4 +1,4 @@
-"""A surface as one view sees it, with the light and the noise that were found along with it."""
+"""An `Estimate` is a surface as one view sees it, with the light and the noise that were found along with it."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,37 +32,6 @@ class NoiseScale(NamedTuple):
 AS_EXPECTED = NoiseScale()
 
 
-def noise_scale(view: View, w: np.ndarray, ambient: Ambient, model_sigma: float) -> NoiseScale:
-    observations, channels = view.observations, len(ambient.gains)
-    usable = (np.isfinite(w) & ~observations.white_clipped()).view(np.uint8)
-    whole = cv2.erode(usable, np.ones((_SIDE_PX, _SIDE_PX), np.uint8), anchor=(0, 0), borderValue=0)
-    corners = np.argwhere(whole[::_SIDE_PX, ::_SIDE_PX]) * _SIDE_PX
-    if channels < 3 or len(corners) < _MIN_BLOCKS:
-        return AS_EXPECTED
-    corners = corners[:: len(corners) // max(_SAMPLED_COLOURS // (channels * _SIDE_PX**2), 100) + 1]
-    at = tuple((corners[:, None] + np.argwhere(np.ones((_SIDE_PX, _SIDE_PX)))).reshape(-1, 2).T)
-    direct, jacobian, known = view.table.sample(view.lines[at], w[at])
-    level = ambient.mix(direct, view.table.mean, at)
-    variance = model_sigma**2 + ambient.model_sigma[at][:, None] ** 2
-    root = np.sqrt(with_added_variance(observations.precision[at], variance) * known[:, None])
-    by_gain = level * np.sqrt(observations.gain_variance[at])[:, None] * root
-    # Independent noise of the expected size goes through the same sums, as the measure of comparison.
-    chance = np.random.default_rng(0).standard_normal((len(root), channels + 1), np.float32)
-    expected = chance[:, 1:] * (root > 0) + chance[:, :1] * by_gain
-    both = np.stack([(observations.colour[at] / ambient.gains - level) * root, expected], -1)
-    basis = project_onto_nuisances(
-        np.eye(channels, dtype=np.float32),
-        _FREE_SIGMA * jacobian * root,
-        _FREE_SIGMA * (view.table.mean - direct) * root,
-    )
-    left = (both - basis.swapaxes(1, 2) @ (basis @ both)).reshape(len(corners), -1, channels, 2)
-    single, summed = (
-        np.median(energy, 0) + 1e-9 for energy in (np.square(left).sum((1, 2)), np.square(left.sum(1)).sum(1))
-    )
-    pixel, block = np.clip([single[0] / single[1], summed[0] / summed[1]], *_SCALE_RANGE).tolist()
-    return NoiseScale(pixel, max(block / pixel, 1))
-
-
 class SubsurfaceBias(NamedTuple):
     """Light that sinks into a translucent surface makes it seem to lie deeper."""
 
@@ -77,7 +46,7 @@ OPAQUE = SubsurfaceBias(0.0, 0.0, 0.0, 0.0)
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A surface, as w at each of a view's observations. NaN is no surface."""
+    """The surface is given as w at each of a view's observations. NaN is no surface."""
 
     view: View
     ambient: Ambient
@@ -130,5 +99,37 @@ class Estimate:
     def with_sensor_noise_only(self) -> "Estimate":
         """Leave the model's errors out of the noise. They are smooth, and must not count against a small feature."""
         ambient = replace(self.ambient, model_sigma=np.zeros(self.w.shape, np.float32))
-        scale = noise_scale(self.view, self.w, ambient, _FIELD_SIGMA)
+        scale = measure_noise_scale(self.view, self.w, ambient, _FIELD_SIGMA)
         return replace(self, ambient=ambient, model_sigma=_FIELD_SIGMA, noise_scale=scale)
+
+
+def measure_noise_scale(view: View, w: np.ndarray, ambient: Ambient, model_sigma: float) -> NoiseScale:
+    """Measure the residual noise that no depth or share explains, against what the sensor alone would give."""
+    observations, channels = view.observations, len(ambient.gains)
+    usable = (np.isfinite(w) & ~observations.white_clipped()).view(np.uint8)
+    whole = cv2.erode(usable, np.ones((_SIDE_PX, _SIDE_PX), np.uint8), anchor=(0, 0), borderValue=0)
+    corners = np.argwhere(whole[::_SIDE_PX, ::_SIDE_PX]) * _SIDE_PX
+    if channels < 3 or len(corners) < _MIN_BLOCKS:
+        return AS_EXPECTED
+    corners = corners[:: len(corners) // max(_SAMPLED_COLOURS // (channels * _SIDE_PX**2), 100) + 1]
+    at = tuple((corners[:, None] + np.argwhere(np.ones((_SIDE_PX, _SIDE_PX)))).reshape(-1, 2).T)
+    direct, jacobian, known = view.table.sample(view.lines[at], w[at])
+    level = ambient.mix(direct, view.table.mean, at)
+    variance = model_sigma**2 + ambient.model_sigma[at][:, None] ** 2
+    root = np.sqrt(with_added_variance(observations.precision[at], variance) * known[:, None])
+    by_gain = level * np.sqrt(observations.gain_variance[at])[:, None] * root
+    # Independent noise of the expected size goes through the same sums, as the measure of comparison.
+    chance = np.random.default_rng(0).standard_normal((len(root), channels + 1), np.float32)
+    expected = chance[:, 1:] * (root > 0) + chance[:, :1] * by_gain
+    both = np.stack([(observations.colour[at] / ambient.gains - level) * root, expected], -1)
+    basis = project_onto_nuisances(
+        np.eye(channels, dtype=np.float32),
+        _FREE_SIGMA * jacobian * root,
+        _FREE_SIGMA * (view.table.mean - direct) * root,
+    )
+    left = (both - basis.swapaxes(1, 2) @ (basis @ both)).reshape(len(corners), -1, channels, 2)
+    single, summed = (
+        np.median(energy, 0) + 1e-9 for energy in (np.square(left).sum((1, 2)), np.square(left.sum(1)).sum(1))
+    )
+    pixel, block = np.clip([single[0] / single[1], summed[0] / summed[1]], *_SCALE_RANGE).tolist()
+    return NoiseScale(pixel, max(block / pixel, 1))

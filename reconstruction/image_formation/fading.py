@@ -1,4 +1,4 @@
-"""How much more contrast fine stripes have lost than coarse ones.
+"""The fade is how much more contrast fine stripes have lost than coarse ones. The flash's edges show the blur too.
 
 Grey ambient light takes the same share from all. Whatever blurs the stripes takes more from the finer: a lens that is
 out of focus, a translucent body, or a face close by that mirrors them.
@@ -18,7 +18,7 @@ _MIN_CONTRAST = 0.03
 _NARROW_PX, _WIDE_PX = 1.0, 2.5  # sigmas of two further blurs
 _SOBEL_VARIANCE_PX = 1 / 3  # square pixels, by which the Sobel derivative itself blurs
 _MIN_STEP = 0.3  # the height of a strong edge, as a share of the brightness nearby
-_SHARPEST_PERCENTILE, _MIN_EDGE_PIXELS = 25, 30
+_MIN_EDGE_PIXELS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,4 +55,4 @@ def measure_edge_variance_px(flash: np.ndarray) -> float:
         return np.inf
     squared = np.maximum(narrow[crest] / wide[crest], 1.01) ** 2
     variances = (_WIDE_PX**2 - squared * _NARROW_PX**2) / (squared - 1) - _SOBEL_VARIANCE_PX
-    return float(np.percentile(variances, _SHARPEST_PERCENTILE))
+    return float(np.percentile(variances, q=25))

@@ -1,4 +1,4 @@
-"""Rendering a surface, and comparing it with the photographs.
+"""A surface is rendered here, and compared with the photographs.
 
 Channel k of a pixel shows  gains_k * (grey_k + (1 - share) * (blurred c_k - grey_k) + tint_k),  where c is the frozen
 field's colour on the surface, and `Ambient` holds the rest. Each pixel has three unknowns of its own, which are

@@ -1,4 +1,4 @@
-"""A depth map under the projector: how each point is turned to the two lenses, and what light it gets from the rest."""
+"""A `LitSurface` says how each point of a depth map faces the two lenses, and what light it gets from the rest."""
 
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from nelu3d.reconstruction.image_formation.transport import FAR_BLURS_PX, DepthM
 from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 from nelu3d.reconstruction.observations.view import View
 
-_SAMPLE_RAYS = 16  # for each pixel of a rough gathering
 _PILOT_STRIDE, _PILOT_SIDE = 5, 15  # to find the pixels that face any other
 _MIN_MET = 0.015  # share of the pilot rays that must meet the surface
 _RAY_BUDGET, _MIN_RAYS, _MAX_RAYS = 700_000, 4, 64
@@ -61,7 +60,7 @@ class LitSurface:
         wanted[at] = True
         levels = 1 + len(FAR_BLURS_PX)
         lights = np.stack([radiance] * levels), np.stack([beam] * levels)
-        found = gather(self._depth_map, *lights, Gloss(roughness or 1, head_on), bool(roughness), wanted, _SAMPLE_RAYS)
+        found = gather(self._depth_map, *lights, Gloss(roughness or 1, head_on), bool(roughness), wanted, ray_count=16)
         return Gathered(*(part[at] for part in found))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Telling a metal by its flash photograph, and tracing the stripes that its faces mirror onto each other.
+"""A metal is told by its flash photograph, and the stripes that its faces mirror onto each other are traced.
 
 One metal of one roughness is assumed. It gives off different light in each direction, so unlike a matte surface's,
 its light cannot be read from the photographs and is worked out from the field.
@@ -14,7 +14,7 @@ from nelu3d.reconstruction.image_formation.transport import Gloss
 from nelu3d.reconstruction.observations.neighbourhoods import erode, sample_pixels
 
 _ROUGHNESSES = (0.09, 0.13, 0.18, 0.25, 0.35, 0.5, 0.7)
-_SAMPLED_PIXELS, _MIN_PIXELS = 1500, 200
+_MIN_PIXELS = 200
 # These bound a metal's misfit over a matte surface's: for the direct light alone, and then for all the light.
 _MAX_DIRECT_RATIO, _MAX_TRACED_RATIO = 1.05, 0.9
 _MAX_LOG_ERROR = 0.5  # caps one pixel's error in the logarithm of the flash
@@ -53,7 +53,7 @@ def detect_metal(surface: LitSurface, seen_share: np.ndarray) -> Metal | None:
     """Fit a metal, or return None if matte fits as well. `seen_share` is the direct share that the contrast shows."""
     observations = surface.view.observations
     usable = erode(surface.present & ~observations.white_clipped())
-    at = sample_pixels(usable & (seen_share > 0.1), _SAMPLED_PIXELS)
+    at = sample_pixels(usable & (seen_share > 0.1), max_count=1500)
     if len(at[0]) < _MIN_PIXELS:
         return None
     signal, seen, beam = observations.signal[at], seen_share[at], surface.falloff[..., None]

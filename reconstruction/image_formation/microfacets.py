@@ -1,4 +1,4 @@
-"""Glossy reflection: the GGX distribution of microfacets, with Smith's masking and Schlick's Fresnel term.
+"""Glossy reflection follows the GGX distribution of microfacets, with Smith's masking and Schlick's Fresnel term.
 
 Directions point away from the surface. In kernels a vector is a tuple of three numbers.
 """

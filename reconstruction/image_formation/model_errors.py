@@ -1,4 +1,4 @@
-"""The one table behind every sigma. Each term is the error that one cause would give, and this is its factor.
+"""One table stands behind every sigma. Each term is the error that one cause would give, and has one factor here.
 
 The factors come from scans whose true surface is known: the virtual rig's scenes, and path-traced metal and matt parts.
 Some were fitted and the rest set by hand, so that about one error in twenty or fewer lies past two sigmas on those.

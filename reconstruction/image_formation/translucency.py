@@ -1,4 +1,4 @@
-"""What a translucent body does to a stripe: it loses contrast, and it seems to lie too deep.
+"""On a translucent body a stripe loses contrast, and seems to lie too deep.
 
 Light runs some way along its refracted ray before it first scatters, diffuses, and leaves along the camera's refracted
 ray from some way down. Diffusion is even-handed and only blurs. The two straight runs are not, so what the camera sees

@@ -1,4 +1,4 @@
-"""The light that a depth map throws on itself, found by following rays across the image until they meet it."""
+"""The light that a depth map throws on itself is found by following rays across the image until they meet it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The SDF's start: signed distances fitted to the views' points and free space, from a coarse grid to a fine one.
+"""The SDF starts from signed distances, fitted to the views' points and free space from a coarse grid to a fine one.
 
 Near the points a node takes its distance from their tangent planes. Elsewhere distance diffuses, which spans what no
 view saw. Each grid covers only the points and the last grid's zero set, so the cost follows the surface.

@@ -1,4 +1,4 @@
-"""From a solved surface to the pixels that may be reported, each with its normal and uncertainty."""
+"""A solved surface is narrowed here to the pixels that may be reported, each with its normal and sigma."""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -23,12 +23,13 @@ from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 if TYPE_CHECKING:
     from nelu3d.reconstruction.sdf.paper import ColdSurface
 
+
 VOLUME_MARGIN = 0.01  # share of the volume's half size by which a point may lie outside it
 _MAX_CLIPPED = 0.25  # share of the measured pixels with a clipped flash, past which the clipping is the object's
 
 
 class Light(NamedTuple):
-    """What the scan showed of how light travels on the object."""
+    """The scan showed this of how light travels on the object. The fields are keys of the report."""
 
     indirect_share: float = 0.0  # exceeded by a tenth of the surface
     metal_roughness: float | None = None
@@ -39,7 +40,7 @@ class Light(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Maps of a window of the image, NaN in depth where nothing was measured."""
+    """The maps cover a window of the image. The depth is NaN where nothing was measured."""
 
     window: Window
     depth_mm: np.ndarray
@@ -68,21 +69,6 @@ def measure(scene: Scene, estimate: Estimate, normals: np.ndarray | None = None)
     return replace(measurement, light=light, uncertainty=uncertainty)
 
 
-def _summarise_light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
-    ambient = estimate.ambient
-    indirect = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)
-    light = Light(round(float(indirect), 2), ambient.roughness, defocus_px=round(scene.defocus_px, 2) or None)
-    if not estimate.subsurface.scattering_mm:
-        return light
-    biases_mm = (estimate.subsurface.bias_w * mm_per_w)[measured]
-    if not biases_mm.any():
-        return light
-    bias_mm = float(np.median(biases_mm[biases_mm != 0]))
-    return light._replace(
-        scattering_length_mm=round(estimate.subsurface.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
-    )
-
-
 def measure_by_lookup(scene: Scene, estimate: Estimate) -> Measurement:
     """Give each pixel the depth of its nearest colour, wherever the fast solve shows the object."""
     view, solved = estimate.view, measure(scene, estimate)
@@ -109,6 +95,21 @@ def measure_where_agreed(scene: Scene, estimate: Estimate, cold: "ColdSurface") 
     local = measured.status[measured.window]
     local[np.isfinite(estimate.w) & ~agreed & (local == PixelStatus.too_dark)] = PixelStatus.ambiguous
     return measured
+
+
+def _summarise_light(scene: Scene, estimate: Estimate, mm_per_w: np.ndarray, measured: np.ndarray) -> Light:
+    ambient = estimate.ambient
+    indirect = np.percentile(ambient.bounced[measured][::7].clip(0, 1), 90)
+    light = Light(round(float(indirect), 2), ambient.roughness, defocus_px=round(scene.defocus_px, 2) or None)
+    if not estimate.subsurface.scattering_mm:
+        return light
+    biases_mm = (estimate.subsurface.bias_w * mm_per_w)[measured]
+    if not biases_mm.any():
+        return light
+    bias_mm = float(np.median(biases_mm[biases_mm != 0]))
+    return light._replace(
+        scattering_length_mm=round(estimate.subsurface.scattering_mm, 4), subsurface_bias_mm=round(bias_mm, 4)
+    )
 
 
 def _require_exposed(scene: Scene, observations: Observations, measured: np.ndarray, status: np.ndarray) -> None:

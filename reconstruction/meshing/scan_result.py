@@ -1,5 +1,7 @@
 """A single view's `Result` is built here from its screened depth map: the mesh, the preview and the report."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -16,7 +18,7 @@ from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement
 from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.status import PixelStatus
-from nelu3d.reconstruction.observations.view import take_pixels
+from nelu3d.reconstruction.observations.view import place_pixels, take_pixels
 from nelu3d.reconstruction.settings import Method
 
 _LAMP = np.array([-0.35, -0.45, -0.82], np.float32)  # of the preview picture
@@ -38,10 +40,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     photo = _render_photo(scene, in_image)
     colours, triangles = take_pixels(photo, in_image), triangulate(measurement.depth_mm, 1 / camera.focal_px)
 
-    def whole(values: np.ndarray, empty: float) -> np.ndarray:
-        image = np.full((camera.height * camera.width, *values.shape[1:]), empty, np.float32)
-        image[in_image] = values
-        return image.reshape(camera.height, camera.width, *values.shape[1:])
+    whole = partial(place_pixels, in_image, (camera.height, camera.width))
 
     preview = photo >> 2
     preview.reshape(-1, 3)[in_image] = np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * CLAY_RGB
@@ -56,6 +55,32 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(take_pixels(measurement.sigma_mm, in_window), np.nan),
     )
+
+
+def triangulate(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
+    """Return the triangles between joined pixels, as indices into the measured pixels taken row by row."""
+    index = np.cumsum(np.isfinite(depth_mm), dtype=np.int32).reshape(depth_mm.shape) - 1
+    return _triangles(index, *link_pixels(depth_mm, pixel_angle))
+
+
+@kernel
+def _triangles(index: np.ndarray, right: np.ndarray, below: np.ndarray) -> np.ndarray:
+    triangles, count = np.empty((2 * (index[-1, -1] + 1), 3), np.int32), 0
+    for y in range(index.shape[0] - 1):
+        for x in range(index.shape[1] - 1):
+            top, bottom, left, far = right[y, x], right[y + 1, x], below[y, x], below[y, x + 1]
+            a, b, c, d = index[y, x], index[y, x + 1], index[y + 1, x], index[y + 1, x + 1]
+            usual = (top and left) or (bottom and far)
+            for wanted, corners in (
+                (top and left, (a, c, b)),
+                (bottom and far, (b, c, d)),
+                (top and far and not usual, (a, d, b)),
+                (bottom and left and not usual, (a, c, d)),
+            ):
+                if wanted:
+                    triangles[count, 0], triangles[count, 1], triangles[count, 2] = corners
+                    count += 1
+    return triangles[:count]
 
 
 def _render_photo(scene: Scene, measured: np.ndarray) -> np.ndarray:
@@ -138,32 +163,6 @@ def describe_scale(summary: CalibrationSummary) -> str:
 
 def describe_calibration(summary: CalibrationSummary) -> dict:
     return summary.model_dump(mode="json", include={"id", "created", "version", "repeatability_mm"})
-
-
-def triangulate(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
-    """Return the triangles between joined pixels, as indices into the measured pixels taken row by row."""
-    index = np.cumsum(np.isfinite(depth_mm), dtype=np.int32).reshape(depth_mm.shape) - 1
-    return _triangles(index, *link_pixels(depth_mm, pixel_angle))
-
-
-@kernel
-def _triangles(index: np.ndarray, right: np.ndarray, below: np.ndarray) -> np.ndarray:
-    triangles, count = np.empty((2 * (index[-1, -1] + 1), 3), np.int32), 0
-    for y in range(index.shape[0] - 1):
-        for x in range(index.shape[1] - 1):
-            top, bottom, left, far = right[y, x], right[y + 1, x], below[y, x], below[y, x + 1]
-            a, b, c, d = index[y, x], index[y, x + 1], index[y + 1, x], index[y + 1, x + 1]
-            usual = (top and left) or (bottom and far)
-            for wanted, corners in (
-                (top and left, (a, c, b)),
-                (bottom and far, (b, c, d)),
-                (top and far and not usual, (a, d, b)),
-                (bottom and left and not usual, (a, c, d)),
-            ):
-                if wanted:
-                    triangles[count, 0], triangles[count, 1], triangles[count, 2] = corners
-                    count += 1
-    return triangles[:count]
 
 
 def mostly_unmatched(scene: Scene, pixel_status: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""The closed surface of a fused object, and which of it was measured."""
+"""A `Solid` is the closed surface of a fused object, and knows which of it was measured."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

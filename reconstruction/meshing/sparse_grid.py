@@ -1,4 +1,4 @@
-"""Values on a cubic lattice, stored only in the blocks of 4 x 4 x 4 nodes that lie near a surface."""
+"""Values on a cubic lattice are stored only in the blocks of 4 x 4 x 4 nodes that lie near a surface."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The zero set of a sparse grid as a closed, manifold mesh: a vertex in each cell that it crosses (surface nets)."""
+"""Surface nets mesh a sparse grid's zero set, closed and manifold, with a vertex in each cell that it crosses."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""How much of the patterns' contrast survives around each pixel. It needs no depth, so the search can use it."""
+"""The patterns' contrast is measured around each pixel. That needs no depth, so the search can use it."""
 
 import cv2
 import numpy as np
@@ -7,9 +7,7 @@ from nelu3d.reconstruction.observations.neighbourhoods import dilate, local_mean
 from nelu3d.reconstruction.observations.view import View
 
 _SIDE = 5  # binned pixels
-_DULL_PERCENTILE = 10
 _SHADOW_CONTRAST, _SHADOW_SLOPE = 0.3, 0.07  # a shadow's largest contrast and slope, as shares of a facing surface's
-_PENUMBRA = 2  # binned pixels
 
 
 def measure_contrast(view: View, lit: np.ndarray) -> np.ndarray:
@@ -25,13 +23,13 @@ def find_shadows(view: View, lit: np.ndarray) -> np.ndarray:
     varying = sum(_energy(np.atleast_3d(slope), np.float32(0)) for slope in slopes) / (usual + 1e-12)
     grey = lit & (energy < _SHADOW_CONTRAST**2)
     even = grey & (cv2.blur(varying, (3, 3)) < _SHADOW_SLOPE**2)
-    return grey & dilate(even, _PENUMBRA)
+    return grey & dilate(even, pixels=2)  # which takes in the penumbra
 
 
 def _relative_energy(view: View) -> np.ndarray:
     table, stretch = view.table, max(round(_SIDE * float(np.linalg.norm(view.texel_steps[0]))), 1)
-    projected = cv2.blur(_energy(table.values[len(table.values) // 2], table.mean), (stretch, 1))
-    dullest = np.percentile(projected[table.known][::7], _DULL_PERCENTILE)
+    projected = cv2.blur(_energy(table.middle, table.mean), (stretch, 1))
+    dullest = np.percentile(projected[table.known][::7], q=10)
     return _energy(view.observations.colour, table.mean) / np.float32(dullest + 1e-6)
 
 

@@ -1,4 +1,4 @@
-"""Recognising the table, the fixtures and the wall from a capture that was taken without the object."""
+"""The table, the fixtures and the wall are recognised from a capture that was taken without the object."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""The camera's blur. A pixel shows a mean of the light around it, in which the brighter points count for more."""
+"""Through the camera's blur, a pixel shows a mean of the light around it, in which brighter points count for more."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ import numpy as np
 
 _THREE_TAP_VARIANCE = 0.5  # square pixels; a wider blur needs more taps
 _REACH_SIGMAS = 2.2
-_SHARPENING_ROUNDS = 3
 _SHIFT_SIGMA_SCALE = (
     0.15  # share of the shift left as error: neither an edge's place in a pixel nor the blur's shape is known
 )
@@ -34,9 +33,7 @@ class Lens:
         `shift_w` is the error that the blur would cause if it were ignored.
         """
         taps = _taps(variance_px)
-        gain = direct = np.maximum(direct, np.float32(1e-3))
-        for _ in range(_SHARPENING_ROUNDS):  # Richardson and Lucy's
-            gain = np.maximum(gain * direct / _blur(gain, taps), _MIN_GAIN * direct)
+        gain = _deconvolve(np.maximum(direct, np.float32(1e-3)), taps, rounds=3)
         distance, label = cv2.distanceTransformWithLabels(
             (~present).view(np.uint8), cv2.DIST_C, 3, labelType=cv2.DIST_LABEL_PIXEL
         )
@@ -61,6 +58,14 @@ def _taps(variance_px: float) -> np.ndarray:
         return np.array([variance_px / 2, 1 - variance_px, variance_px / 2], np.float32)
     reach = math.ceil(_REACH_SIGMAS * math.sqrt(variance_px))
     return cv2.getGaussianKernel(2 * reach + 1, math.sqrt(variance_px), cv2.CV_32F).ravel()
+
+
+def _deconvolve(blurred: np.ndarray, taps: np.ndarray, rounds: int) -> np.ndarray:
+    """Undo the blur by Richardson and Lucy's iteration."""
+    sharp = blurred
+    for _ in range(rounds):
+        sharp = np.maximum(sharp * blurred / _blur(sharp, taps), _MIN_GAIN * blurred)
+    return sharp
 
 
 def _blur(image: np.ndarray, taps: np.ndarray) -> np.ndarray:

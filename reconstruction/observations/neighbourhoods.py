@@ -1,4 +1,4 @@
-"""Means over the pixels around each one, and growing, shrinking and sampling masks."""
+"""These functions average over the pixels around each one, and grow, shrink and sample masks."""
 
 import cv2
 import numpy as np

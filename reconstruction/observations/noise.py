@@ -1,4 +1,4 @@
-"""A sensor's noise, read off the photographs themselves, so that no threshold is a fixed number of counts."""
+"""A sensor's noise is read off the photographs themselves, so that no threshold is a fixed number of counts."""
 
 from dataclasses import dataclass
 

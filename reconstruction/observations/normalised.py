@@ -1,4 +1,4 @@
-"""Photographs as the colour field sees them: (pattern - black) / (white - black), with its uncertainty."""
+"""Photographs are normalised to the field's colour, (pattern - black) / (white - black), with its uncertainty."""
 
 from dataclasses import dataclass
 

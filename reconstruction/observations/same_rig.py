@@ -1,4 +1,4 @@
-"""Whether a capture and a calibration come from one rig, set up in one way."""
+"""These functions match a capture's patterns to a calibration's, and check that both come from one rig."""
 
 from dataclasses import replace
 

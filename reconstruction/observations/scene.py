@@ -1,4 +1,4 @@
-"""A capture, checked against its calibration and narrowed to the pixels that could show the object."""
+"""A `Scene` is a capture, checked against its calibration and narrowed to the pixels that could show the object."""
 
 from dataclasses import dataclass, replace
 

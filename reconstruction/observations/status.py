@@ -1,4 +1,4 @@
-"""Why a pixel was or was not measured. `report.json` counts the pixels under these names."""
+"""A status says why a pixel was or was not measured. `report.json` counts the pixels under these names."""
 
 from enum import IntEnum
 

@@ -1,4 +1,4 @@
-"""A capture's observations at one resolution, each with the line that its ray draws through the colour field."""
+"""A `View` holds a capture's observations at one resolution, each with its ray's line through the colour field."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,3 +86,10 @@ def enlarge(image: np.ndarray, factor: int, interpolation: int = cv2.INTER_LINEA
 def take_pixels(image: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """Take pixels by their flat indices, which is several times quicker than by a mask."""
     return image.reshape(-1, *image.shape[2:]).take(pixels, 0)
+
+
+def place_pixels(pixels: np.ndarray, shape: tuple[int, ...], values: np.ndarray, empty: float = 0) -> np.ndarray:
+    """Make an image that has `values` at the flat indices `pixels`, and `empty` elsewhere."""
+    image = np.full((shape[0] * shape[1], *values.shape[1:]), empty, np.float32)
+    image[pixels] = values
+    return image.reshape(*shape, *values.shape[1:])

@@ -1,4 +1,4 @@
-"""Views with no angles, or with wrong ones: each is the last one turned on the table, by about the usual step.
+"""Views with no angles, or wrong ones, are chained: each is the last one turned by about the usual step.
 
 A plain part's views fit each other in many ways. Their order says which of those ways a hand or a table took.
 """

@@ -1,4 +1,4 @@
-"""Where views that have been laid together show different things, down to a small and shallow dent."""
+"""These functions find where views that have been laid together differ, down to a small and shallow dent."""
 
 from typing import NamedTuple
 

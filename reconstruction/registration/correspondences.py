@@ -1,4 +1,4 @@
-"""Projective data association: each sampled point of one view meets the pixel of another view that it falls on."""
+"""In projective data association, each sampled point of one view meets the pixel of another that it falls on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +55,7 @@ class Agreement:
 
 
 class Views:
-    """All the views, packed for the kernel. Poses are `object_from_view`, (views, 4, 4)."""
+    """This packs all the views for the kernel. Poses are `object_from_view`, (views, 4, 4)."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""One view's geometry, in its camera's frame: the points that it measured, and the space that it saw through."""
+"""A `DepthView` holds the points that one view measured, and the space that it saw through, in its camera's frame."""
 
 import math
 from dataclasses import dataclass, replace

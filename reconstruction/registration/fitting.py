@@ -1,4 +1,4 @@
-"""Laying one rigid group of views on another, and judging how well they then agree."""
+"""One rigid group of views is laid on another here, and judged by how well they then agree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

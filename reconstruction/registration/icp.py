@@ -1,4 +1,4 @@
-"""Point-to-plane ICP with outlines, for a few unknowns that move many views, and for every view's own pose."""
+"""Point-to-plane ICP with outlines solves for one twist that moves many views, or for every view's own pose."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views, s
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 
 _DAMPING, _OWN_DAMPING = 1e-3, 0.01  # of the data's weight, which keeps a round or flat shape from sliding away
-_MAX_NEIGHBOURS = 10  # of each view
+
 MAX_PAIR_ANGLE_DEG = 100  # between the directions of two views that may overlap
 _LAST_GATE = 0.4  # tolerances
 _POINTS_PER_ERROR = 30  # neighbouring points share their errors
@@ -50,7 +50,7 @@ def pair_neighbours(views: Views, members: Sequence[int], poses: np.ndarray) -> 
     """Choose pairs of views that may overlap: a few for each view, however many there are."""
     pairs = views.pairs(members, members, poses, MAX_PAIR_ANGLE_DEG)
     each = (np.flatnonzero(pairs[:, 0] == view).tolist() for view in members)
-    return pairs[[row for rows in each for row in spread_out(rows, _MAX_NEIGHBOURS)]]
+    return pairs[[row for rows in each for row in spread_out(rows, max_count=10)]]
 
 
 def adjust_poses(

@@ -1,4 +1,4 @@
-"""Joining two rigid groups of views by their shape alone, and only where every good answer gives the same shape."""
+"""Two rigid groups of views are joined by their shape alone, and only if every good answer gives the same shape."""
 
 from collections.abc import Sequence
 from enum import Enum, auto

@@ -1,4 +1,4 @@
-"""The mask loss: a ray of one view's outline must just touch the surface that another view has measured."""
+"""Under the mask loss, a ray of one view's outline must just touch the surface that another view has measured."""
 
 import numpy as np
 

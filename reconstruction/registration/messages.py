@@ -1,4 +1,4 @@
-"""What the user is told of how the views were joined, or why they were not."""
+"""These messages tell the user how the views were joined, or why they were not."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""A view's outline, to a fraction of a pixel: the rays that just touch the object.
+"""A view's outline is the rays that just touch the object. It is found to a fraction of a pixel.
 
 No view sees two opposite faces, so faces alone leave the distance between them open. The outline closes it.
 """

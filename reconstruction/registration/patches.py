@@ -1,4 +1,4 @@
-"""Small patches of the surface, and how far out each view places each of them.
+"""The surface is cut into small patches, and each view says how far out it places each of them.
 
 The surface is one unknown for each patch. Eliminating those (the Schur complement) leaves equations for the poses.
 """
@@ -72,7 +72,7 @@ class Patches:
 
 
 class Sightings:
-    """Every view's mean over every patch. The unknowns are a twist for each view, and then the biases in sigmas."""
+    """This holds each view's mean over each patch. The unknowns are the views' twists, then the biases in sigmas."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Groups of views in which the part lay on one side: by the table's angles, or else in their order."""
+"""Views in which the part lay on one side are grouped and posed: by the table's angles, or else in their order."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreemen
 from nelu3d.reconstruction.registration.icp import adjust_poses, pair_neighbours, schedule_gates_mm, solve_own_twists
 from nelu3d.reconstruction.registration.turntable import Axis, find_axis, poses_about
 
-_SAMPLES = 600  # the fewest of a view
+_SAMPLES = 600  # of each view, at least
 _PLACEMENT_SAMPLES = 18_000  # of all its views, since a few views need more each to outweigh wrong angles
 _MAX_SLIP = 0.1  # radii; a view that has slipped further is placed by its shape
 _MIN_OVERLAP = 0.02  # share of its samples by which a view must touch another

@@ -1,4 +1,4 @@
-"""The table's top, as a plane in the camera's frame: (a, b, c, d), with a x + b y + c z + d the height above it."""
+"""The table's top is a plane (a, b, c, d) in the camera's frame, with a x + b y + c z + d the height above it."""
 
 from collections.abc import Iterator, Sequence
 

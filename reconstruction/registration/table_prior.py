@@ -1,4 +1,4 @@
-"""What the table says of the poses, as far as the photographs bear it out.
+"""The table is a prior on the poses, as far as the photographs bear it out.
 
 From one view to the next a part should rest on the table, stay on its axis, and turn by the recorded angle. Each of
 those is a Gaussian prior. How true the table runs, and where the part has slipped, are chosen by marginal likelihood.
@@ -93,7 +93,7 @@ def apply_table_prior(
 
 
 class _Links:
-    """The residuals about a first guess of the axis. They are linear in that axis, so the guess need not be good."""
+    """The residuals are taken about a first guess of the axis. They are linear in it, so a rough guess will do."""
 
     def __init__(
         self, links: Sequence[Link], poses: np.ndarray, up: np.ndarray | None, centre_mm: np.ndarray, radius_mm: float
@@ -147,7 +147,7 @@ class _Links:
 
 
 class _Slips:
-    """The likeliest slip of each link, by coordinate ascent. `usual` and `slips` have rows of six variances."""
+    """Coordinate ascent finds each link's likeliest slip. `usual` and `slips` have rows of six variances."""
 
     def __init__(self, prediction: np.ndarray, misses_mm: np.ndarray, usual: np.ndarray, slips: np.ndarray) -> None:
         self._misses_mm, self._usual, self._slips = misses_mm, usual, slips

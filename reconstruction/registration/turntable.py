@@ -1,4 +1,4 @@
-"""The turntable's axis, found from the views of one placement and the table's angles."""
+"""The turntable's axis is found from the views of one placement and the table's angles."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from nelu3d.geometry.rigid import adjoint, rotate_vectors, screw, transform_poin
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gauss_newton_step, schedule_gates_mm
 
-_MAX_VIEWS = 12
 _SAMPLES = 300  # of each view
 _BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
 _BEHIND = (0.1, 0.5)  # radii behind the surface that the views see, at which the axis is first looked for
@@ -34,7 +33,7 @@ class Axis:
 def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = None) -> Axis | None:
     """Fit the axis to one placement's views and their angles. The table's normal and a `known` axis are tried first."""
     likely = [] if views.table is None else [views.up]
-    members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), _MAX_VIEWS)
+    members = spread_out(sorted(angles_deg, key=angles_deg.__getitem__), max_count=12)
     pairs = _pair_views(members, np.array([angles_deg[view] for view in members]))
     points_mm = places_behind_mm(views, members)
     found: list[tuple[Agreement, Axis]] = []

@@ -1,4 +1,4 @@
-"""The paper's losses. Images are (k, rays), in units in which the flash is about 1."""
+"""These are the paper's losses. Images are (k, rays), in units in which the flash is about 1."""
 
 import torch
 from torch import Tensor

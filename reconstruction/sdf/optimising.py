@@ -1,4 +1,4 @@
-"""One optimisation for a scan, a frame of a sequence and a whole object.
+"""One optimisation serves a scan, a frame of a sequence and a whole object.
 
 The SDF is f(x) = the distance to a starting surface - grid(x). Each Gauss-Newton step finds where its zero set crosses
 every ray, renders that through the frozen field and the lens, and compares it with the photographs. It minimises

@@ -1,4 +1,4 @@
-"""The method as published: an SDF that knows nothing of the surface, optimised for 10,000 steps."""
+"""In the method as published, an SDF that knows nothing of the surface is optimised for 10,000 steps."""
 
 import math
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
-"""A view's photographs, packed small: all that a merge needs to render any surface against them."""
+"""A view's photographs are packed small here, with all that a merge needs to render any surface against them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.image_formation.estimate import Estimate, NoiseScale
 from nelu3d.reconstruction.observations.lens import Lens
 from nelu3d.reconstruction.observations.normalised import Observations, Window
-from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.observations.view import View, place_pixels
 from nelu3d.reconstruction.sdf.rays import describe_start
 
 
@@ -69,10 +70,7 @@ class Photographs:
         """Rebuild the view's estimate, with the surface at this w."""
         shape = self.lens.gain.shape
 
-        def image(values: np.ndarray, empty: float = 0) -> np.ndarray:
-            flat = np.full((shape[0] * shape[1], *values.shape[1:]), empty, np.float32)
-            flat[self.pixels] = values
-            return flat.reshape(*shape, *values.shape[1:])
+        image = partial(place_pixels, self.pixels, shape)
 
         if calibration.summary.channels != len(self.gains):
             calibration = calibration.only_finer if self.thorough else calibration.without_finer

@@ -1,4 +1,4 @@
-"""The pixels of one view that meet the starting surface, and what their photographs say of any other surface."""
+"""`SurfaceRays` are the pixels of one view that meet the starting surface. They score any surface near it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A multiresolution grid in three dimensions, with nodes only around a surface.
+"""This multiresolution grid is three-dimensional, but has nodes only around a surface.
 
 A hash table numbers the nodes. It resolves its collisions, since two places that shared a node would share a defect.
 Each level is twice as coarse as the last, and is interpolated onto it, so the coarser levels cost almost nothing.

@@ -1,4 +1,4 @@
-"""The rays that the published method trains on, and NeuS volume rendering. Rays run along the last axis."""
+"""The published method samples batches of rays, and renders them as NeuS does. Rays run along the last axis."""
 
 from dataclasses import dataclass, fields
 
@@ -9,28 +9,6 @@ from torch import Tensor
 from nelu3d.reconstruction.observations.view import View
 
 _EVERYWHERE_SHARE = 0.25  # of the samples, so that a surface can still appear or vanish anywhere along the ray
-
-
-def section_weights(distances: Tensor, sharpness: Tensor | float) -> Tensor:
-    """Return how much each section of a ray shows, (sections, rays), from the SDF at their ends."""
-    outside = torch.sigmoid(distances * sharpness) + 1e-6
-    passed = (outside[1:] / outside[:-1]).clamp(max=1)
-    reaching = torch.log(passed).cumsum(0).exp()
-    return reaching / passed - reaching
-
-
-def composite(weights: Tensor, colours: Tensor) -> Tensor:
-    """Render the colour (k, rays) from the field's colour in each section, (sections, k, rays)."""
-    return (weights[:, None] * colours).sum(0)
-
-
-def bounded_ambient(logits: Tensor, white: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn logits (1 + k, rays) into ambient light under the flash, (1, rays), and under each pattern, (k, rays).
-
-    Neither can exceed the one above it, so white - ambient stays positive.
-    """
-    share, colour = torch.sigmoid(logits).split([1, len(logits) - 1])
-    return share * white, share * white * colour
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,3 +63,25 @@ def resample(w: Tensor, weights: Tensor, shares: Tensor) -> Tensor:
     below = density.cumsum(0)
     section = torch.searchsorted(below.T.contiguous(), shares.T.contiguous()).T.clamp(max=len(weights) - 1)
     return w.gather(0, section + 1) - (below.gather(0, section) - shares) / density.gather(0, section) * (w[1] - w[0])
+
+
+def section_weights(distances: Tensor, sharpness: Tensor | float) -> Tensor:
+    """Return how much each section of a ray shows, (sections, rays), from the SDF at their ends."""
+    outside = torch.sigmoid(distances * sharpness) + 1e-6
+    passed = (outside[1:] / outside[:-1]).clamp(max=1)
+    reaching = torch.log(passed).cumsum(0).exp()
+    return reaching / passed - reaching
+
+
+def composite(weights: Tensor, colours: Tensor) -> Tensor:
+    """Render the colour (k, rays) from the field's colour in each section, (sections, k, rays)."""
+    return (weights[:, None] * colours).sum(0)
+
+
+def bounded_ambient(logits: Tensor, white: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn logits (1 + k, rays) into ambient light under the flash, (1, rays), and under each pattern, (k, rays).
+
+    Neither can exceed the one above it, so white - ambient stays positive.
+    """
+    share, colour = torch.sigmoid(logits).split([1, len(logits) - 1])
+    return share * white, share * white * colour

@@ -1,4 +1,4 @@
-"""What moved between two flashes, and the flash as it would have looked at the moment of the pattern."""
+"""The optical flow between two flashes gives the flash as it would have looked at the moment of the pattern."""
 
 from dataclasses import dataclass, replace
 

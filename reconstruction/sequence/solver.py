@@ -1,4 +1,4 @@
-"""One frame after another: allow for its motion, start from the last if that holds, and otherwise solve it cold."""
+"""Frames are solved in turn. Each is corrected for motion, and starts from the last unless that no longer fits."""
 
 from collections.abc import Callable
 from dataclasses import replace

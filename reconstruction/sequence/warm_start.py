@@ -1,4 +1,4 @@
-"""A warm frame: the last frame's surface, moved onto this frame's photographs."""
+"""A warm start moves the last frame's surface onto this frame's photographs."""
 
 from dataclasses import replace
 from functools import cache

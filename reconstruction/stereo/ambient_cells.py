@@ -1,4 +1,4 @@
-"""The ambient light that no source explains: a share of grey and an offset for each channel, cell by cell."""
+"""The ambient light that no source explains is fitted cell by cell, as a share of grey and an offset per channel."""
 
 from functools import partial
 from typing import NamedTuple

@@ -1,6 +1,6 @@
-"""Light that reaches a pixel by other ways than straight from the projector, estimated from the scan itself.
+"""The ambient light is estimated from the scan itself. Under fine waves, `measure_ambient` reads it off each pixel.
 
-This is for patterns that are too few to measure it pixel by pixel. The fit has two parts: a few sources
+`fit_ambient` is for patterns that are too few for that. The fit has two parts: a few sources
 whose amounts hold for the whole picture, and a smooth remainder that is fitted cell by cell. Both leave each pixel's
 depth free, so an error in depth does not pass for ambient light.
 """
@@ -40,6 +40,21 @@ _WARNING_OFFSET = 0.015  # the most that a gentle pattern's offset counts for
 # A share steps at every crease and shadow, so each pixel has its own.
 _SHARE_SIGMA = 0.2  # of the bounced light; for the overall fit it is all of it
 _SMOOTH_PX = 1.0  # the sigma of the Gaussian that smooths the measured share
+
+
+def measure_ambient(view: View, seen: Linearisation, previous: Ambient) -> Ambient:
+    """Read the ambient light off the waves' contrast. `seen` linearises the surface under the `previous` light."""
+    weight = seen.robust_weight * view.observations.signal
+    share = np.minimum(1 - smooth_mean(seen.contrast, weight, _SMOOTH_PX), np.float32(MAX_SHARE))
+    ambient = replace(previous, share=share, bounced=share)
+
+    at = sample_pixels(seen.robust_weight > 0.5, max_count=20_000)
+    direct = view.table.sample(view.lines[at], seen.w[at])[0]
+    precision = view.observations.precision[at].min(1, initial=np.inf)
+    shown, expected = (
+        precision @ part + 1e-6 for part in (view.observations.colour[at], ambient.mix(direct, view.table.mean, at))
+    )
+    return replace(ambient, gains=(shown / expected * expected.sum() / shown.sum()).astype(np.float32))
 
 
 def fit_ambient(
@@ -182,18 +197,3 @@ def _fit_overall(
     fitted = np.linalg.solve(normal[:-1, :-1] + np.diag(prior_sigmas**-2), normal[:-1, -1]).astype(np.float32)
     amounts, offsets, gains = np.split(fitted, [len(sources), -channels])
     return amounts, offsets, 1 + gains
-
-
-def measure_ambient(view: View, w: np.ndarray, seen: Linearisation, previous: Ambient) -> Ambient:
-    """Read the ambient light off the waves' contrast. `seen` is the linearisation of w under the `previous` light."""
-    weight = seen.robust_weight * view.observations.signal
-    share = np.minimum(1 - smooth_mean(seen.contrast, weight, _SMOOTH_PX), np.float32(MAX_SHARE))
-    ambient = replace(previous, share=share, bounced=share)
-
-    at = sample_pixels(seen.robust_weight > 0.5, max_count=20_000)
-    direct = view.table.sample(view.lines[at], seen.w[at])[0]
-    precision = view.observations.precision[at].min(1, initial=np.inf)
-    shown, expected = (
-        precision @ part + 1e-6 for part in (view.observations.colour[at], ambient.mix(direct, view.table.mean, at))
-    )
-    return replace(ambient, gains=(shown / expected * expected.sum() / shown.sum()).astype(np.float32))

@@ -1,4 +1,4 @@
-"""The search's costs under phase-stepped waves, with each pixel's own gain and offset left free."""
+"""Under phase-stepped waves the search scores by correlation, which leaves each pixel's gain and offset free."""
 
 import numpy as np
 from numba import float32, uint8, uint64
@@ -19,7 +19,7 @@ def correlate(view: View, lit: np.ndarray, depths: np.ndarray, cost_bias: np.nda
     noise = 1 / np.maximum(precision.sum(1) / np.maximum(np.count_nonzero(precision, 1), 1), 1e-6)
     stripes /= np.sqrt(noise + _MODEL_SIGMA**2 * np.square(stripes).mean(1))[:, None]
 
-    wave = _centre(table.values[len(table.values) // 2], np.ones(1, bool))
+    wave = _centre(table.middle, np.ones(1, bool))
     quadrature = np.gradient(wave, axis=1)
     wave /= np.linalg.norm(wave, axis=2, keepdims=True) + 1e-9
     quadrature -= wave * np.einsum("yxk,yxk->yx", wave, quadrature)[..., None]

@@ -1,4 +1,4 @@
-"""The fast solve: search on binned pixels, fit the ambient light, screen, and finish at full resolution."""
+"""The fast solve searches on binned pixels, fits the ambient light, screens, and finishes at full resolution."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.ambient import Ambient, Bounce
-from nelu3d.reconstruction.image_formation.estimate import Estimate, noise_scale
+from nelu3d.reconstruction.image_formation.estimate import Estimate, measure_noise_scale
 from nelu3d.reconstruction.image_formation.fading import Fading, measure_edge_variance_px
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation, continue_surfaces
 from nelu3d.reconstruction.image_formation.model_errors import fitted_light_terms
@@ -50,15 +50,6 @@ def fast_solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     return narrowed, replace(estimate, subsurface=spread.subsurface)
 
 
-def measure_spread(scene: Scene, estimate: Estimate) -> Spread:
-    inside = scene.volume.contains(estimate.view.rays, estimate.depth_mm(), _COARSE_MARGIN)
-    estimate = replace(estimate, w=np.where(inside, estimate.w, np.nan))  # a wall behind is out of focus anyway
-    window = estimate.view.window
-    coarse = View.of(scene.capture, scene.noise, scene.calibration, window, 1) if scene.fine else None
-    fading = Fading.of(estimate.through_lens(scene.solved[1]) if estimate.view.table.phase_stepped else estimate)
-    return find_spread(estimate, fading, coarse, scene.settings.light)
-
-
 def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     progress.report(_TASK, 0, 3)
     window, view = scene.to_search()
@@ -78,46 +69,6 @@ def _solve(scene: Scene, progress: Progress) -> tuple[Scene, Estimate]:
     return scene.with_status(window, status), estimate
 
 
-def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
-    """Refuse a blended frame. This is for a capture that is to be refused anyway, in case that is the real cause."""
-    try:
-        fast_solve(Scene.of(replace(capture, empty=None), calibration, settings=settings), progress)
-    except BlendedFrame:
-        raise
-    except Refusal:
-        return
-
-
-def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
-    """Look for a faulty frame in what was measured, or failing that in what was nearly matched."""
-    measured, max_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
-    verified = bool(measured.any())
-    judged = measured if verified else uniqueness > SURE_UNIQUENESS
-    first = len(scene.capture.patterns) if scene.fine else 0
-    numbers = range(first, first + len(scene.solved[0].patterns))
-    require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, max_gamma_change, verified)
-    if not verified:
-        raise nothing_measured(status[lit])
-    require_same_response(coarse.view, coarse.ambient.gamma_change, max_gamma_change)
-
-
-@refusing_breakdown(_TASK)
-def fit_black_level(scene: Scene, progress: Progress) -> Capture:
-    """Return the scene's capture, with the level of its missing black frame found by a first, rough solve."""
-    window, view = scene.to_search()
-    lit = scene.status[window] == PixelStatus.measured
-    w, uniqueness = match(view, lit, scene.settings.search)
-    level = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, progress).ambient.pedestal
-    if level < _MIN_PEDESTAL * np.median(view.observations.signal[lit]):
-        return scene.capture
-
-    def levelled(capture: Capture) -> Capture:
-        info = capture.info.model_copy(update={"black_level": round(level)})
-        return replace(capture, info=info, empty=capture.empty and levelled(capture.empty))
-
-    return levelled(scene.capture)
-
-
 def minimise_alternately(
     scene: Scene,
     view: View,
@@ -134,7 +85,7 @@ def minimise_alternately(
         progress.check()
         seen = Linearisation.of(view, w, ambient, model_sigma)
         if view.table.phase_stepped:
-            ambient = measure_ambient(view, w, seen, ambient)
+            ambient = measure_ambient(view, seen, ambient)
         else:
             ambient = fit_ambient(view, w, seen.robust_weight, sure, ambient, scene.settings.light, bounce)
         estimate = gauss_newton_step(view, w, ambient, max(0.4 * model_sigma, refinement.model_sigma))
@@ -159,6 +110,19 @@ def screen_search(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status
     return np.where(lit, status, status_so_far)
 
 
+def _require_sound(scene: Scene, coarse: Estimate, uniqueness: np.ndarray, status: np.ndarray, lit: np.ndarray) -> None:
+    """Look for a faulty frame in what was measured, or failing that in what was nearly matched."""
+    measured, max_gamma_change = status == PixelStatus.measured, scene.settings.refinement.most_gamma_change
+    verified = bool(measured.any())
+    judged = measured if verified else uniqueness > SURE_UNIQUENESS
+    first = len(scene.capture.patterns) if scene.fine else 0
+    numbers = range(first, first + len(scene.solved[0].patterns))
+    require_sound_frames(coarse.view, np.where(judged, coarse.w, np.nan), numbers, max_gamma_change, verified)
+    if not verified:
+        raise nothing_measured(status[lit])
+    require_same_response(coarse.view, coarse.ambient.gamma_change, max_gamma_change)
+
+
 def crop_to_measured(coarse: Estimate, status: np.ndarray) -> tuple[Window, np.ndarray, np.ndarray]:
     """Return the window on `status` that holds what was measured, and w and its gradient there."""
     kept = status == PixelStatus.measured
@@ -175,5 +139,41 @@ def upsample_surface(
     w = continue_surfaces(view, coarse_w, gradient, ambient)
     w[view.observations.signal_to_noise < settings.observations.least_pixel_signal_to_noise] = np.nan
     model_sigma = settings.refinement.model_sigma
-    scale = noise_scale(view, w, ambient, model_sigma)
+    scale = measure_noise_scale(view, w, ambient, model_sigma)
     return gauss_newton_step(view, w, ambient, model_sigma, scale=scale)
+
+
+def measure_spread(scene: Scene, estimate: Estimate) -> Spread:
+    inside = scene.volume.contains(estimate.view.rays, estimate.depth_mm(), _COARSE_MARGIN)
+    estimate = replace(estimate, w=np.where(inside, estimate.w, np.nan))  # a wall behind is out of focus anyway
+    window = estimate.view.window
+    coarse = View.of(scene.capture, scene.noise, scene.calibration, window, 1) if scene.fine else None
+    fading = Fading.of(estimate.through_lens(scene.solved[1]) if estimate.view.table.phase_stepped else estimate)
+    return find_spread(estimate, fading, coarse, scene.settings.light)
+
+
+def require_unblended(capture: Capture, calibration: Calibration, progress: Progress, settings: Settings) -> None:
+    """Refuse a blended frame. This is for a capture that is to be refused anyway, in case that is the real cause."""
+    try:
+        fast_solve(Scene.of(replace(capture, empty=None), calibration, settings=settings), progress)
+    except BlendedFrame:
+        raise
+    except Refusal:
+        return
+
+
+@refusing_breakdown(_TASK)
+def fit_black_level(scene: Scene, progress: Progress) -> Capture:
+    """Return the scene's capture, with the level of its missing black frame found by a first, rough solve."""
+    window, view = scene.to_search()
+    lit = scene.status[window] == PixelStatus.measured
+    w, uniqueness = match(view, lit, scene.settings.search)
+    level = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, progress).ambient.pedestal
+    if level < _MIN_PEDESTAL * np.median(view.observations.signal[lit]):
+        return scene.capture
+
+    def levelled(capture: Capture) -> Capture:
+        info = capture.info.model_copy(update={"black_level": round(level)})
+        return replace(capture, info=info, empty=capture.empty and levelled(capture.empty))
+
+    return levelled(scene.capture)

@@ -1,4 +1,4 @@
-"""Faults that spoil a whole frame: one that blends two projected images, or a tone curve that the sweep did not have.
+"""Two faults spoil a whole frame: a blend of two projected images, and a tone curve that the sweep did not have.
 
 Each fault moves the colours in a known direction. Every pixel's depth and share of stray light are left free, so what a
 fault explains is what neither a surface nor its reflections could.
@@ -44,8 +44,7 @@ class _Blend(NamedTuple):
 
 def require_same_response(view: View, gamma_change: float, max_gamma_change: float) -> None:
     """Refuse a changed gamma, unless the patterns are black and white: their mid-tones tell only of focus."""
-    table = view.table
-    colours = table.values[len(table.values) // 2, :, ::3][table.known[:, ::3]]
+    colours = view.table.middle[:, ::3][view.table.known[:, ::3]]
     mid_tones = np.median((np.abs(colours - 0.5) < 0.25).mean(0))
     if abs(gamma_change) > max_gamma_change and mid_tones > _MIN_MID_TONES:
         raise Refusal(

@@ -1,4 +1,4 @@
-"""The fast solve, corrected for the light that its surface bounces."""
+"""The fast solve is corrected here for the light that its surface bounces."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.image_formation.bounce import trace_bounce, trace_metal
-from nelu3d.reconstruction.image_formation.estimate import OPAQUE, Estimate, NoiseScale, noise_scale
+from nelu3d.reconstruction.image_formation.estimate import OPAQUE, Estimate, NoiseScale, measure_noise_scale
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation
 from nelu3d.reconstruction.image_formation.lit_surface import LitSurface
 from nelu3d.reconstruction.image_formation.metal import Metal, detect_metal
@@ -35,8 +35,8 @@ _FINE_STEPS = 2  # at full resolution
 def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -> Estimate:
     model_sigma, sizes = scene.settings.refinement.model_sigma, scene.settings.refinement.patch_sizes
     if start.view.table.phase_stepped:  # the photographs measure that light, so it needs no tracing
-        w, ambient = start.w, measure_ambient(start.view, start.w, start.linearised(), start.ambient)
-        scale = noise_scale(start.view, w, ambient, model_sigma)
+        w, ambient = start.w, measure_ambient(start.view, start.linearised(), start.ambient)
+        scale = measure_noise_scale(start.view, w, ambient, model_sigma)
     else:
         w, ambient, scale = _trace(scene, start, progress)
     for _ in range(_FINE_STEPS):
@@ -59,7 +59,7 @@ def _trace(scene: Scene, start: Estimate, progress: Progress) -> tuple[np.ndarra
     w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if metal else start.w
     # The offsets take up some of the noise that neighbours share, but not the part of it that passes for depth.
     model_sigma = scene.settings.refinement.model_sigma
-    scale, max_scale = (noise_scale(start.view, w, light, model_sigma) for light in (ambient, plain))
+    scale, max_scale = (measure_noise_scale(start.view, w, light, model_sigma) for light in (ambient, plain))
     return w, ambient, scale._replace(correlation=(scale.correlation * max_scale.correlation) ** 0.5)
 
 

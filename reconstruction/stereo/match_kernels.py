@@ -1,4 +1,4 @@
-"""The search's cost volume and semi-global aggregation."""
+"""These kernels build the search's cost volume, aggregate it semi-globally, and choose each pixel's depth."""
 
 from typing import NamedTuple
 

@@ -1,6 +1,7 @@
-"""The search: score every depth along every ray, then let neighbours agree semi-globally.
+"""The search scores every depth along every ray, and then lets neighbours agree semi-globally.
 
 The search runs well past both ends of the volume, so that a lit wall can find its own depth instead of a false one.
+`search_pixels` is the plain lookup that it is compared with, in which each pixel decides alone.
 """
 
 import numpy as np

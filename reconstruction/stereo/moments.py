@@ -1,4 +1,4 @@
-"""Weighted polynomial moments of a map, and the sparse linear steps that move them from one origin to another.
+"""These functions sum a map's weighted polynomial moments, and move them from one origin to another.
 
 A row of cells is an array (planes, cells), so every step is a few vectorised passes along it. The planes are the
 moments of the weight up to twice the degree, those of weight * value up to the degree, the sum of weight * value**2,

@@ -1,4 +1,4 @@
-"""Deciding which pixels were really measured. A hole is always better than a plausible wrong surface."""
+"""Screening decides which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
 from dataclasses import replace
 
@@ -36,15 +36,6 @@ _BOUNCE_ALLOWANCE = 1.5  # times the brightening, as a logarithm, that this ligh
 _CREEP = 3  # binned pixels by which the background may grow towards the object
 
 
-def measure_misfit(estimate: Estimate, settings: ScreeningSettings) -> np.ndarray:
-    """Return the surface's misfit in squared sigmas per channel, relative to the scan's usual level."""
-    linearisation = Linearisation.of(estimate.view, estimate.w, estimate.ambient, settings.model_sigma)
-    step_w = linearisation.w - estimate.w
-    misfit = (linearisation.misfit + linearisation.information * step_w**2) / len(estimate.ambient.gains)
-    sample = misfit[::3, ::3][np.isfinite(misfit[::3, ::3])]
-    return misfit / np.float32(np.clip(np.median(sample) / 0.6 if len(sample) else 1, 1, _MAX_CHI2_SCALE))
-
-
 def screen_matches(
     estimate: Estimate, uniqueness: np.ndarray, lit: np.ndarray, settings: ScreeningSettings
 ) -> np.ndarray:
@@ -65,7 +56,7 @@ def screen_matches(
     status = mark_dropped(status, tinted & aliased, PixelStatus.ambiguous)
 
     clear = (uniqueness > SURE_UNIQUENESS) & (grey_misfit < _MAX_CLEAR_MISFIT)
-    false = _find_false_pieces(view, np.where(status, np.nan, w), clear, aliased, uniqueness, np.count_nonzero(lit))
+    false = _find_false_pieces(view, np.where(status, np.nan, w), clear, aliased, uniqueness, int(lit.sum()))
     status = mark_dropped(status, false, PixelStatus.ambiguous)
 
     cost = grey_misfit + _COST_OF_BOUNCE * estimate.ambient.bounced + _COST_OF_TINT * tint
@@ -73,6 +64,15 @@ def screen_matches(
     status = mark_dropped(status, contested, PixelStatus.ambiguous)
     status[(status != PixelStatus.measured) & view.observations.white_clipped()] = PixelStatus.clipped
     return status
+
+
+def measure_misfit(estimate: Estimate, settings: ScreeningSettings) -> np.ndarray:
+    """Return the surface's misfit in squared sigmas per channel, relative to the scan's usual level."""
+    linearisation = Linearisation.of(estimate.view, estimate.w, estimate.ambient, settings.model_sigma)
+    step_w = linearisation.w - estimate.w
+    misfit = (linearisation.misfit + linearisation.information * step_w**2) / len(estimate.ambient.gains)
+    sample = misfit[::3, ::3][np.isfinite(misfit[::3, ::3])]
+    return misfit / np.float32(np.clip(np.median(sample) / 0.6 if len(sample) else 1, 1, _MAX_CHI2_SCALE))
 
 
 def _find_false_pieces(

@@ -1,4 +1,4 @@
-"""Smoothing that finds its own scale: overlapping polynomial patches of every size vote on each pixel.
+"""This smoothing finds its own scale: overlapping polynomial patches of every size vote on each pixel.
 
 A patch's vote counts by the inverse square of its expected error, which is its noise plus the misfit that it shows
 against the four smaller patches inside it. Flats are averaged widely; a patch across a crease or a step loses its vote.
@@ -31,6 +31,22 @@ _CURVATURE_SHRINKAGE = 2.0  # times the energy that noise gives those terms
 # A patch votes in its middle cells, and each halving of the cells spreads that outwards. The smallest have no halving.
 _WINDOW, _SMALLEST_WINDOW, _HALVING = (0, 2, 2, 0), (0.6, 1.4, 1.4, 0.6), (0.25, 0.75, 0.75, 0.25)
 _OWN_VOTE = 8.0  # of a pixel, against the 16 patches of each size that cover it
+
+
+def gauss_newton_step(
+    view: View,
+    w: np.ndarray,
+    ambient: Ambient,
+    model_sigma: float,
+    degree: int = 2,
+    sizes: int = 4,
+    scale: NoiseScale = AS_EXPECTED,
+) -> Estimate:
+    """Linearise each pixel alone, and let the patches average their steps."""
+    linearisation = Linearisation.of(view, w, ambient, model_sigma)
+    weight = linearisation.information * linearisation.robust_weight
+    smoothed = smooth(linearisation.w, weight / scale.pixel, degree, sizes, scale.correlation)
+    return Estimate(view, ambient, model_sigma, *smoothed, scale)
 
 
 def smooth(
@@ -235,19 +251,3 @@ def _evaluate(
                     smoothed[y, x] = (sums[0, x >> 1] + own * values[y, x]) / (vote_weight + own)
                     gradient[y, x, 0], gradient[y, x, 1] = sums[1, x >> 1] / vote_weight, sums[2, x >> 1] / vote_weight
                     error[y, x] = (cells[-1, x >> 1] + own / precision) / (vote_weight + own)
-
-
-def gauss_newton_step(
-    view: View,
-    w: np.ndarray,
-    ambient: Ambient,
-    model_sigma: float,
-    degree: int = 2,
-    sizes: int = 4,
-    scale: NoiseScale = AS_EXPECTED,
-) -> Estimate:
-    """Linearise each pixel alone, and let the patches average their steps."""
-    linearisation = Linearisation.of(view, w, ambient, model_sigma)
-    weight = linearisation.information * linearisation.robust_weight
-    smoothed = smooth(linearisation.w, weight / scale.pixel, degree, sizes, scale.correlation)
-    return Estimate(view, ambient, model_sigma, *smoothed, scale)

@@ -1,4 +1,4 @@
-"""Finding what has blurred the stripes in a region: a translucent body, a lens that is out of focus, or flare.
+"""These fits say what has blurred a region's stripes: a translucent body, a lens that is out of focus, or flare.
 
 A lens blurs across the image, and a body along its surface. A body also takes contrast from coarse waves that a lens
 would spare, and flare blurs only a little of the light. So each is tried at many lengths.

@@ -1,4 +1,4 @@
-"""The depth by which the light of a translucent object misleads, region by region."""
+"""A translucent object seems to lie too deep. That bias is estimated here, region by region."""
 
 import math
 from collections.abc import Sequence

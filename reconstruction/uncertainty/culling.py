@@ -1,4 +1,4 @@
-"""Leaving out the points that are too uncertain, or that full resolution shows to be unsound."""
+"""Points are left out here if they are too uncertain, or if full resolution shows them to be unsound."""
 
 import math
 

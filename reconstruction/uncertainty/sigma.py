@@ -1,4 +1,4 @@
-"""One standard deviation for each point of a view: the posterior's, and what the model of the image leaves out."""
+"""Each point's sigma combines the posterior's with the errors that the model of the image leaves out."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from nelu3d.reconstruction.image_formation.ambient import MAX_SHARE
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.fading import Fading
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
-from nelu3d.reconstruction.observations.neighbourhoods import local_mean, mean_and_variance
+from nelu3d.reconstruction.observations.neighbourhoods import erode, local_mean, mean_and_variance
 
 _SIDE_PX = 7  # of the square over which noise and misfit are averaged
 _LEAN_PX = 1.4  # the sigma of the Gaussian that averages the pixels' own steps in depth
 _FADE_PX = 1.25  # the same for the fade, under the finest waves
 _CHANCE = 2.0  # times the variance that noise gives such a mean
 _CORNER_RADIANS = 8  # of the stripes: the side of the square in which the fade beside a corner is read
-_RIM_PX = 3  # along a silhouette, in which it is not read
+
 _BOUNCE_RADIANS = 3.0  # of the stripes, over which bounced light keeps them
 _USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0  # squared sigmas for each degree of freedom
 _BEND_AT_A_RIM, _MAX_BEND = 0.6, 3.0  # second differences of w
@@ -89,7 +89,7 @@ def _mirrored_stripes(estimate: Estimate, fading: Fading) -> np.ndarray:
     contrast = fading.mean_contrast(sigma_px)
     mean, variance = mean_and_variance(fading.fade - estimate.subsurface.fade * contrast, fading.precision, sigma_px)
     fade = _beyond_chance(mean.clip(0), variance, present, sigma_px / 2) * present
-    inner, box = cv2.erode(present.view(np.uint8), None, iterations=_RIM_PX), (int(_CORNER_RADIANS * radian_w) | 1,) * 2
+    inner, box = erode(present, pixels=3), (int(_CORNER_RADIANS * radian_w) | 1,) * 2
     beside = cv2.blur(cv2.dilate(np.minimum(fade / contrast, 1) * inner, np.ones(box, np.uint8)), box)
     return np.minimum(fade / np.sqrt(contrast), 1) * beside**2 * np.float32(radian_w)
 

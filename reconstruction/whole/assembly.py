@@ -1,4 +1,4 @@
-"""The registered views, seen as one object."""
+"""An `Assembly` is the registered views, seen as one object."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,6 @@ from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 
-_MAX_CARVERS = 24  # views; more would see little more space, at a cost that grows with the square of their number
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
 _POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
 POSE_SIGMA_PX = 0.025  # no point is surer than this
@@ -91,7 +90,8 @@ class Assembly:
 
     def carvers(self) -> tuple[list[DepthView], np.ndarray]:
         """Return the views whose free space counts, and their poses."""
-        chosen = spread_out(range(len(self.views)), _MAX_CARVERS)
+        # More views would see little more space, at a cost that grows with the square of their number.
+        chosen = spread_out(range(len(self.views)), max_count=24)
         return [self.views[view].depth for view in chosen], self.poses[chosen]
 
     def min_distance_mm(self, points_mm: np.ndarray, free_space_mm: float) -> np.ndarray:

@@ -86,7 +86,7 @@ def _assemble(
 
 @dataclass(frozen=True, eq=False)
 class _Usable:
-    """The views that show some of the object, without the table."""
+    """These views show some of the object, and the table has been cut out of them."""
 
     labels: list[ViewLabel]
     views: list[SolvedView]

@@ -1,4 +1,4 @@
-"""The fused surface and the views' poses, optimised together against all the photographs."""
+"""The fused surface and the views' poses are optimised together against all the photographs."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The solid as seen from its six sides: the preview picture, and the side that most needs another scan."""
+"""The solid is rendered from its six sides, for the preview and to find the side that most needs another scan."""
 
 from dataclasses import dataclass
 

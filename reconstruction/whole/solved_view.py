@@ -1,4 +1,4 @@
-"""One view of a whole object, solved alone. It is small, and needs nothing of the other views."""
+"""One view of a whole object is solved alone here. The result is small, and needs nothing of the other views."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""How far each vertex of a merged surface may lie from the truth, and which rest on too little to count."""
+"""These functions give each vertex of a merged surface its sigma, and find those that rest on too little to count."""
 
 from dataclasses import replace
 from functools import reduce

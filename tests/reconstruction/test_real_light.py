@@ -13,7 +13,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.shapes import box, sphere
 from nelu3d.reconstruction.image_formation.ambient import Ambient
-from nelu3d.reconstruction.image_formation.estimate import noise_scale
+from nelu3d.reconstruction.image_formation.estimate import measure_noise_scale
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -106,7 +106,7 @@ def test_noise_that_neighbours_share_is_noticed(virtual_calibration):
     for correlation_px in (0, 0.8):
         capture, w = plane(virtual_calibration, 1, correlation_px)
         view = View.of(capture, Scene.of(capture, virtual_calibration).noise, virtual_calibration, PATCH, 1)
-        correlations.append(noise_scale(view, w[PATCH].copy(), Ambient.none(view), 0.003).correlation)
+        correlations.append(measure_noise_scale(view, w[PATCH].copy(), Ambient.none(view), 0.003).correlation)
     assert correlations[0] < 1.4
     assert correlations[1] > 3
 
