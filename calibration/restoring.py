@@ -13,10 +13,10 @@ from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.reconstruction.drift.following import _cut_tiles
+from nelu3d.reconstruction.drift.following import cut_tiles
 from nelu3d.reconstruction.drift.light_geometry import Readings
 from nelu3d.reconstruction.drift.locating import Located, locate
-from nelu3d.reconstruction.drift.motion import Motion, fit_motion
+from nelu3d.reconstruction.drift.motion import ProjectorMotion, fit_motion
 from nelu3d.reconstruction.drift.tiles import SIDE
 from nelu3d.reconstruction.field.calibration import Calibration
 
@@ -34,7 +34,7 @@ class LitBoard:
     @classmethod
     def of(cls, capture: Capture, board: Board, calibration: Calibration) -> "LitBoard":
         linear = calibration.response.linearise(capture)
-        corners, tiles = find_board(linear.white, board, calibration.camera), _cut_tiles(linear, calibration)
+        corners, tiles = find_board(linear.white, board, calibration.camera), cut_tiles(linear, calibration)
         if corners is None:
             raise Refusal("The board was not found.", "It must be lit, sharp and mostly in view.")
         hull, lit = cv2.convexHull(corners.pixels.astype(np.float32)), tiles.lit(0.4)
@@ -52,7 +52,7 @@ class LitBoard:
         return cls(points_mm, located)
 
 
-def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: float) -> Motion:
+def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: float) -> ProjectorMotion:
     """Refuses if the light has done anything but move."""
     rays, w, sigmas, contrasts = (
         np.concatenate([getattr(each.located, name) for each in boards]) for name in ("rays", "w", "sigma", "contrast")
@@ -73,12 +73,12 @@ def motion_from(boards: list[LitBoard], calibration: Calibration, limit_mm: floa
     raise Refusal(cause, "Undo that change, or calibrate again.", Action.calibrate)
 
 
-def has_moved(motion: Motion, calibration: Calibration, limit_mm: float) -> bool:
+def has_moved(motion: ProjectorMotion, calibration: Calibration, limit_mm: float) -> bool:
     """Only a movement beyond a pose's own error counts. To correct for less would only add that error."""
     return motion.seen_mm > max(limit_mm / 2, 2 * calibration.summary.repeatability_mm)
 
 
-def restored(calibration: Calibration, motion: Motion) -> Calibration:
+def restored(calibration: Calibration, motion: ProjectorMotion) -> Calibration:
     moved = calibration.moved(motion.calibrated_from_camera)
     anew = {"id": uuid.uuid4().hex[:12], "created": datetime.now(UTC), "restored_from": calibration.summary.id}
     return replace(moved, summary=moved.summary.model_copy(update=anew))

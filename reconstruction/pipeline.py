@@ -1,4 +1,4 @@
-"""From a capture and a calibration to a result. Each step of a scan is one call here, and lives in the folder named.
+"""A capture and a calibration become a result here. Each step of a scan is one call, and lives in the folder named.
 
 1. `drift/` checks that the projector has not moved, and corrects the calibration if it has.
 2. `observations/` normalises the photographs, and sets the dark pixels and the empty scene aside.
@@ -26,8 +26,8 @@ from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.estimate import Estimate
-from nelu3d.reconstruction.meshing.finishing import finish
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup, measure_where_agreed
+from nelu3d.reconstruction.meshing.scan_result import finish
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, fit_black_level, require_unblended
@@ -47,7 +47,7 @@ def reconstruct(
     settings: Settings = DEFAULTS,
     drift: Drift | None = None,
 ) -> Result:
-    """`on_preview` gets the fast solve's result while the slower stages are still to come.
+    """Reconstruct one scan. `on_preview` gets the fast solve's result while the slower stages are still to come.
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
@@ -72,17 +72,6 @@ def reconstruct(
     return finish(matched, measure(matched, estimate), method)
 
 
-def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:
-    """Take the fast solve's surface on to that of the method `refined` or `sdf`."""
-    require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
-    estimate = correct_interreflection(scene, estimate, progress)
-    if method is Method.refined:
-        return estimate
-    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
-
-    return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)
-
-
 def prepare_scene(
     capture: Capture,
     calibration: Calibration,
@@ -91,7 +80,7 @@ def prepare_scene(
     settings: Settings = DEFAULTS,
     drift: Drift | None = None,
 ) -> Scene:
-    """The scene that every method starts from. Its calibration follows the projector's drift.
+    """Build the scene that every method starts from. Its calibration follows the projector's drift.
 
     `drift` is given if it has been measured already, and `calibration` has been corrected for it.
     """
@@ -109,3 +98,14 @@ def prepare_scene(
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
         scene = Scene.of(fit_black_level(scene, progress), calibration, extrapolate, settings)
     return replace(scene, drift_report=drift.report, of_another_calibration=drift.of_another_calibration)
+
+
+def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:
+    """Take the fast solve's surface on to that of the method `refined` or `sdf`."""
+    require_memory(_BYTES_PER_PIXEL[method] * int(np.isfinite(estimate.w).sum()), "Going beyond a preview")
+    estimate = correct_interreflection(scene, estimate, progress)
+    if method is Method.refined:
+        return estimate
+    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
+
+    return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)

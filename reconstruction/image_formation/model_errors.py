@@ -1,4 +1,4 @@
-"""The one table behind every sigma. Each term is the error that one cause would give, and this is its factor.
+"""One table stands behind every sigma. Each term is the error that one cause would give, and has one factor here.
 
 The factors come from scans whose true surface is known: the virtual rig's scenes, and path-traced metal and matt parts.
 Some were fitted and the rest set by hand, so that about one error in twenty or fewer lies past two sigmas on those.
@@ -34,7 +34,7 @@ FACTORS = {
     "noise": 0.1,  # of one pixel; relief that is so shallow leaves no trace
     "hidden": 0.19,  # the same again, under a few patterns
 }
-_MIN_DIRECT = 0.04
+_MIN_DIRECT = 0.04  # the smallest share of direct light that an error is divided by
 
 
 def sum_variances(terms: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -42,7 +42,7 @@ def sum_variances(terms: Mapping[str, np.ndarray]) -> np.ndarray:
 
 
 def fitted_light_terms(view: View, ambient: Ambient, bounce: Bounce | None) -> dict[str, np.ndarray]:
-    """Under a few patterns, on binned pixels. `bounce` is None if the light has not been traced."""
+    """Return the errors in w that the fitted stray light may leave. `bounce` is None if it was not traced."""
     in_colour = {"offsets": ambient.offsets}
     if bounce and bounce.roughness:
         in_colour |= {"mirrored": ambient.stripes, "unseen": bounce.unseen * ambient.bounced.clip(0, 1)}

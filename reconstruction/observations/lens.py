@@ -1,4 +1,4 @@
-"""The camera's blur. A pixel shows a mean of the light around it, in which the brighter points count for more."""
+"""Through the camera's blur, a pixel shows a mean of the light around it, in which brighter points count for more."""
 
 import math
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ import numpy as np
 
 _THREE_TAP_VARIANCE = 0.5  # square pixels; a wider blur needs more taps
 _REACH_SIGMAS = 2.2
-_SHARPENING_ROUNDS = 3
-_OF_SHIFT = 0.15  # the model does not know where within a pixel an edge lies, nor the blur's exact shape
+_SHIFT_SIGMA_SCALE = (
+    0.15  # share of the shift left as error: neither an edge's place in a pixel nor the blur's shape is known
+)
 _MIN_GAIN = 0.1  # of a pixel's blurred brightness; sharpening would ring below zero beside a black edge
 
 
@@ -27,14 +28,12 @@ class Lens:
     def of(
         cls, variance_px: float, direct: np.ndarray, present: np.ndarray, gradient: np.ndarray, shift_w: np.ndarray
     ) -> "Lens":
-        """`direct` is the direct light as photographed, and `gradient` that of w where the surface is `present`.
+        """Model the blur. `direct` is the photographed direct light, and `gradient` is that of w where `present`.
 
         `shift_w` is the error that the blur would cause if it were ignored.
         """
         taps = _taps(variance_px)
-        gain = direct = np.maximum(direct, np.float32(1e-3))
-        for _ in range(_SHARPENING_ROUNDS):  # Richardson and Lucy's
-            gain = np.maximum(gain * direct / _blur(gain, taps), _MIN_GAIN * direct)
+        gain = _deconvolve(np.maximum(direct, np.float32(1e-3)), taps, rounds=3)
         distance, label = cv2.distanceTransformWithLabels(
             (~present).view(np.uint8), cv2.DIST_C, 3, labelType=cv2.DIST_LABEL_PIXEL
         )
@@ -42,7 +41,7 @@ class Lens:
         nearest = np.flatnonzero(present)[label.ravel()[margin] - 1]
         apart = np.subtract(np.unravel_index(margin, present.shape), np.unravel_index(nearest, present.shape))
         rise_w = (gradient.reshape(-1, 2)[nearest] * apart[::-1].T).sum(1, np.float32)
-        return cls(taps, gain, (_OF_SHIFT * shift_w) ** 2, margin, nearest, rise_w)
+        return cls(taps, gain, (_SHIFT_SIGMA_SCALE * shift_w) ** 2, margin, nearest, rise_w)
 
     def continue_surface(self, w: np.ndarray) -> np.ndarray:
         continued = w.copy()
@@ -50,7 +49,7 @@ class Lens:
         return continued
 
     def trace_back(self, values: np.ndarray) -> np.ndarray:
-        """The blur's transpose: it shares each pixel's value among the points whose light that pixel gathered."""
+        """Apply the blur's transpose, which shares each pixel's value among the points whose light it gathered."""
         return self.gain * _blur(values / _blur(self.gain, self.taps), self.taps)
 
 
@@ -59,6 +58,14 @@ def _taps(variance_px: float) -> np.ndarray:
         return np.array([variance_px / 2, 1 - variance_px, variance_px / 2], np.float32)
     reach = math.ceil(_REACH_SIGMAS * math.sqrt(variance_px))
     return cv2.getGaussianKernel(2 * reach + 1, math.sqrt(variance_px), cv2.CV_32F).ravel()
+
+
+def _deconvolve(blurred: np.ndarray, taps: np.ndarray, rounds: int) -> np.ndarray:
+    """Undo the blur by Richardson and Lucy's iteration."""
+    sharp = blurred
+    for _ in range(rounds):
+        sharp = np.maximum(sharp * blurred / _blur(sharp, taps), _MIN_GAIN * blurred)
+    return sharp
 
 
 def _blur(image: np.ndarray, taps: np.ndarray) -> np.ndarray:
