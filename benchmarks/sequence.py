@@ -33,7 +33,7 @@ from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.drivers.virtual.scenes import MOVING
 from nelu3d.drivers.virtual.world import Truth
-from nelu3d.scanner.acquisition.assembly import photographer_for
+from nelu3d.scanner.acquisition.guard import create_photographer
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.sequence import solving
 from nelu3d.scanner.sequence.burst import record_burst
@@ -203,7 +203,7 @@ def replayed_photographer(home: Path, pixel_format: str) -> Photographer:
     camera.grab_triggered = lambda count, fire: map(pixels.decode, grab_raw(count, fire))
     strobe = SimpleNamespace(fire=lambda *order: None, off=lambda: None)
     rig = Devices({"camera": lambda: camera, "projector": lambda: strobe}, RealClock())
-    return photographer_for(rig, Workspace(home).rig("virtual-analog").read())
+    return create_photographer(rig, Workspace(home).rig("virtual-analog").read())
 
 
 def burst_figures(pixel_format: str, pairs: int) -> dict[str, str]:

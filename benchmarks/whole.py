@@ -26,7 +26,7 @@ from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.reconstruction.settings import DEFAULTS
 from nelu3d.reconstruction.whole.merging import merge_views
 from nelu3d.reconstruction.whole.solved_view import SolvedView, solve_view
-from nelu3d.scanner.merging import merge
+from nelu3d.scanner.turning.merging import merge
 
 SHAPES = "figure", "housing", "pawn"
 SIZES = (6, 4000), (160, 320), (32, 320), (8, 320)  # views, and the camera's width

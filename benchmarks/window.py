@@ -26,7 +26,7 @@ from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.history import RECORD
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt.theme import ACCENT
-from nelu3d.ui.window import live as live_view
+from nelu3d.ui.window import live_panel as live_view
 from tests.inspection import parts
 from tests.window import walks
 from tests.window.desk import Desk, environment, lasting_display, wait
@@ -108,7 +108,7 @@ def turn(home):
         """To and fro, so that the mesh stays as large in the picture."""
         for step in range(times):
             drawn = scene.frames_drawn
-            scene.move_to(scene.viewpoint.turned(np.array([4 if step % 40 < 20 else -4, 0])))
+            scene.move_to(scene.viewpoint.turn(np.array([4 if step % 40 < 20 else -4, 0])))
             while scene.frames_drawn == drawn:
                 wait(2)
 

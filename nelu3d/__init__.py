@@ -27,13 +27,13 @@ if TYPE_CHECKING:
     from nelu3d.metrology.inspection.inspection import Inspection as Inspection
     from nelu3d.metrology.inspection.plan import Plan as Plan
     from nelu3d.reconstruction.settings import Settings as Settings
-    from nelu3d.scanner.merging import merge as merge
     from nelu3d.scanner.offline import fit as fit
     from nelu3d.scanner.offline import reconstruct as reconstruct
     from nelu3d.scanner.operators import Operator as Operator
     from nelu3d.scanner.operators import OperatorAction as OperatorAction
     from nelu3d.scanner.scanner import Scanner as Scanner
     from nelu3d.scanner.sequence.solving import reconstruct_sequence as reconstruct_sequence
+    from nelu3d.scanner.turning.merging import merge as merge
     from nelu3d.scanner.workspace.history import Scan as Scan
     from nelu3d.scanner.workspace.workspace import Workspace as Workspace
 
@@ -58,7 +58,7 @@ _MODULES = {
     "Workspace": "scanner.workspace.workspace",
     "fit": "scanner.offline",
     "inspect": "metrology.inspection.batch",
-    "merge": "scanner.merging",
+    "merge": "scanner.turning.merging",
     "reconstruct": "scanner.offline",
     "reconstruct_sequence": "scanner.sequence.solving",
 }

@@ -1,1 +1,1 @@
-"""Work on an open rig, the workspace, patterns and inspection."""
+"""Work on an open rig, on recordings, and on the workspace that keeps them."""

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
 
 from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -17,14 +20,16 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import RESULT, Result
 from nelu3d.core.sweep import Sweep
 from nelu3d.reconstruction.settings import DEFAULTS, Coordinates, Method, Settings
-from nelu3d.scanner.flipped_scans import require_unflipped
 from nelu3d.scanner.sequence.folder import is_sequence
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration
 
+
 Preview = Callable[[Result], None]
 Choice = TypeVar("Choice", bound=StrEnum)
+_FLIPS = ((1, -1), (-1, 1), (-1, -1))  # down and across
+_MIN_MATCHED = 3.0  # pixels measured for each one that matched nothing
 
 
 @refusing_unusable_paths()
@@ -42,7 +47,7 @@ def fit(
 
     `coordinates` is light-ray or plain. By default it is light-ray, with plain as the fall-back for a dense sweep.
     """
-    chosen = None if coordinates is None else choice(Coordinates, coordinates, "kind of coordinates")
+    chosen = None if coordinates is None else parse_choice(Coordinates, coordinates, "kind of coordinates")
     sweep, out = Path(sweep), Path(out)
     require_free(out, force, CALIBRATION)
     if not sweep.exists():
@@ -71,11 +76,11 @@ def reconstruct(
     on_preview: Preview | None = None,
     settings: Settings = DEFAULTS,
 ) -> Result:
-    """The surface in a capture, or in the folder that holds one.
+    """Reconstruct the surface in a capture, or in the folder that holds one.
 
     `extrapolate` also measures a quarter of the sweep's travel past each of its ends.
     """
-    chosen = choice(Method, method, "method")
+    chosen = parse_choice(Method, method, "method")
     if not isinstance(scan, Capture) and is_sequence(scan):
         raise Refusal(f"{scan} is a folder of scans. Name one of them, or use reconstruct_sequence for them all.")
     summary = CalibrationSummary.read(Path(calibration))
@@ -83,7 +88,7 @@ def reconstruct(
         reading = reader.submit(lambda: scan if isinstance(scan, Capture) else Capture.read(Path(scan)))
         from nelu3d.reconstruction.pipeline import reconstruct as solve
 
-        field, progress = loaded(Path(calibration), summary.id), progress or Progress()
+        field, progress = load_calibration(Path(calibration), summary.id), progress or Progress()
         capture = reading.result()
     try:
         return solve(
@@ -95,14 +100,14 @@ def reconstruct(
         raise
 
 
-def choice(choices: type[Choice], name: str, what: str) -> Choice:
+def parse_choice(choices: type[Choice], name: str, what: str) -> Choice:
     if name not in list(choices):
         raise Refusal(f"There is no {what} named {name}. Choose from: {', '.join(choices)}.")
     return choices(name)
 
 
 @lru_cache(maxsize=1)
-def loaded(path: Path, calibration_id: str) -> "Calibration":
+def load_calibration(path: Path, calibration_id: str) -> "Calibration":
     """One calibration serves scan after scan. Its id tells when the file has been replaced."""
     from nelu3d.reconstruction.field.calibration import Calibration
 
@@ -112,3 +117,33 @@ def loaded(path: Path, calibration_id: str) -> "Calibration":
 def require_result_free(out: Path, force: bool, kind: FolderKind = RESULT) -> None:
     """Refuse now what `Result.save`, or `Whole.save`, would refuse after the work."""
     require_free(out, force, MESH_FILE if names_mesh_file(out) else kind)
+
+
+def require_unflipped(capture: Capture, preview: Callable[[Capture], Result]) -> None:
+    """Test a refused scan for a flip. Stripes look alike along their length, so which flip stays unknown."""
+    if any(_matches_calibration(_flip(capture, *steps), preview) for steps in _FLIPS):
+        raise Refusal(
+            "The scan matches its calibration only when it is flipped: its pictures are mirrored or upside down.",
+            "Give the camera the mirror, flip and rotation settings of the sweep, and scan again.",
+        )
+
+
+def _matches_calibration(capture: Capture, preview: Callable[[Capture], Result]) -> bool:
+    with suppress(Refusal):
+        report = preview(capture).report
+        return report["measured"]["pixels"] > _MIN_MATCHED * report["left_out"].get("no match", 0)
+    return False
+
+
+def _flip(capture: Capture, down: int, across: int) -> Capture:
+    def flip(image: np.ndarray) -> np.ndarray:
+        return image[::down, ::across].copy()
+
+    return Capture(
+        flip(capture.white),
+        tuple(map(flip, capture.patterns)),
+        None if capture.black is None else flip(capture.black),
+        None if capture.mask is None else flip(capture.mask),
+        capture.empty and _flip(capture.empty, down, across),
+        capture.info,
+    )

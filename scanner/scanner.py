@@ -19,27 +19,30 @@ from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus, DriftMonitor, ReferenceCheck
 from nelu3d.scanner.accuracy.judging import Certified, best_artefact, judge
 from nelu3d.scanner.acquisition import scanning
-from nelu3d.scanner.acquisition.assembly import devices_for, needs_other_devices
-from nelu3d.scanner.acquisition.checking import checked_take, require_no_drift
 from nelu3d.scanner.acquisition.exposure import Exposure
-from nelu3d.scanner.acquisition.focusing import sharpest_focus
-from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.acquisition.focusing import find_sharpest_focus
+from nelu3d.scanner.acquisition.guard import DeviceGuard, create_devices, needs_other_devices
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.scanning import require_no_drift, take_and_check
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
-from nelu3d.scanner.calibrating.guided import calibrate_with_operator, restore_with_operator
+from nelu3d.scanner.calibrating.guided import End, calibrate_with_operator, restore_with_operator
 from nelu3d.scanner.calibrating.pose_session import PoseSession
-from nelu3d.scanner.calibrating.restoring import RestoreSession
-from nelu3d.scanner.calibrating.resuming import resumed, unfinished
+from nelu3d.scanner.calibrating.restore_session import RestoreSession
+from nelu3d.scanner.calibrating.session import find_unfinished, resume_attempt
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.offline import Preview
-from nelu3d.scanner.operators import Operator, OperatorAction, Terminal, Unattended
-from nelu3d.scanner.operators.placement import PartPose, Placement
-from nelu3d.scanner.operators.simulated import SimulatedOperator
-from nelu3d.scanner.stage_motion import StageMotion
-from nelu3d.scanner.turning.guided import merge_placements, take_placements
+from nelu3d.scanner.operators import (
+    Operator,
+    OperatorAction,
+    PartPose,
+    Placement,
+    SimulatedOperator,
+    Terminal,
+    Unattended,
+)
 from nelu3d.scanner.turning.kept_views import KeptViews
-from nelu3d.scanner.turning.session import ViewSession, require_views
+from nelu3d.scanner.turning.view_session import ViewSession, require_views
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import Scan, ScanRecord
 from nelu3d.scanner.workspace.rig_lock import holding_rig
@@ -51,7 +54,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Scanner(StageMotion):
+class Scanner:
     """Methods may be called from any thread, and take turns at the devices. Only `stop` and `close` cut in."""
 
     def __init__(self, file: RigFile, workspace: Workspace, operator: Operator | None, devices: Devices | None) -> None:
@@ -62,7 +65,7 @@ class Scanner(StageMotion):
         with ExitStack() as stack:
             self.log_file = stack.enter_context(holding_rig(workspace, file))
             log.info("Rig %s: %s", file.path, profile.model_dump_json(exclude_none=True))
-            self.guard = DeviceGuard(devices or devices_for(profile, self._prompt), profile)
+            self.guard = DeviceGuard(devices or create_devices(profile, self._prompt), profile)
             self._simulator = SimulatedOperator(self.bench)
             stack.callback(self.guard.close)
             self._held = stack.pop_all()
@@ -110,13 +113,13 @@ class Scanner(StageMotion):
         self.file = self.workspace.edit_rig(self.file.path, changes)
         profile, devices = self.file.read(), self.guard.devices
         if needs_other_devices(self.profile, profile):
-            devices = devices_for(profile, self._prompt)
+            devices = create_devices(profile, self._prompt)
             self._simulator = SimulatedOperator(devices.virtual)
         self.guard.change(devices, profile)
         log.info("Profile edited: %s", dict(changes))
 
     def connect(self, devices: Iterable[DeviceName] | None = None) -> list[DeviceState]:
-        """The state of these devices, or of all. Nothing moves, and a device that fails raises nothing."""
+        """Return the state of these devices, or of all. Nothing moves, and a device that fails raises nothing."""
         with self.guard.using(None):
             self.photographer.forget()
             return self.guard.devices.connect(self.guard.device_names if devices is None else devices)
@@ -131,7 +134,7 @@ class Scanner(StageMotion):
             return self._simulator.do(action)
 
     def have_done(self, action: OperatorAction | str) -> bool:
-        """Simulate it, or else ask the operator. False if nobody is there."""
+        """Simulate it, or else ask the operator. Return False if nobody is there."""
         return self.simulate(action) or self.operator.do(action)
 
     # Looking
@@ -148,7 +151,7 @@ class Scanner(StageMotion):
     def focus(self, progress: Progress | None = None) -> int:
         """Focus a webcam's motorised lens on the board, and save the position in the profile."""
         with self.guard.looking(progress) as progress:
-            position = sharpest_focus(self.photographer, progress)
+            position = find_sharpest_focus(self.photographer, progress)
             self.edit_profile({"camera.focus": position})
             return position
 
@@ -157,6 +160,39 @@ class Scanner(StageMotion):
         with self.guard.looking(progress) as progress:
             return wait_until_steady(self.photographer, progress)
 
+    # The stage
+
+    def allow_motion(self) -> None:
+        """The user agrees that the stage may home and move. This lapses at a device's fault or a calibration's end."""
+        self.guard.allow_motion()
+
+    def move_to(self, position_mm: float, progress: Progress | None = None) -> float:
+        return self.guard.move_to(position_mm, progress)
+
+    def jog(self, distance_mm: float, progress: Progress | None = None) -> float:
+        """Move by this much, or as far as the travel goes. A stage that has not been homed starts from 0."""
+        with self.guard.using(progress, "stage") as progress:
+            return self.move_to(self._within_travel((self.position_mm() or 0) + distance_mm), progress)
+
+    def position_mm(self) -> float | None:
+        """Return none until the stage has been homed."""
+        with self.guard.using(None, "stage"):
+            stage = self.guard.devices.stage
+            return stage.position_mm() if stage.homed else None
+
+    def set_end(self, end: End, position_mm: float | None = None) -> None:
+        """Save one end of the sweep in the profile: by default, where the stage stands."""
+        position_mm = self.position_mm() if position_mm is None else position_mm
+        if position_mm is None:
+            raise Refusal("The stage does not know where it is.", f"Move it to the {end} end first.")
+        self.edit_profile({f"sweep.{end}_mm": self._within_travel(round(position_mm, 3))})
+
+    def park(self, progress: Progress | None = None) -> float:
+        return self.move_to(self.profile.park_mm, progress)
+
+    def _within_travel(self, position_mm: float) -> float:
+        return min(max(position_mm, 0), self.profile.travel_mm)
+
     # Calibrating
 
     def calibrate(
@@ -164,24 +200,24 @@ class Scanner(StageMotion):
     ) -> CalibrationSummary:
         """Run every step of a calibration, asking `self.operator` for what needs hands, and make it the active one."""
         if resume:
-            unfinished(self.calibrations, self.file.name)
+            find_unfinished(self.calibrations, self.file.name)
         with self.guard.using(progress) as progress:
             calibrate_with_operator(self, resume, progress, device)
             return self.usable_calibration().summary
 
     def begin_calibration(self, resume: bool = False) -> SweepSession:
-        """The steps of a calibration with a stage."""
+        """Begin a calibration with a stage, to be run step by step."""
         self.guard.require_stage()
         with self.guard.looking(None):
             return SweepSession(self.guard, self.calibrations, self._attempt(resume, by_hand=False))
 
     def begin_poses(self, resume: bool = False) -> PoseSession:
-        """The steps of a calibration in which the board is propped by hand."""
+        """Begin a calibration in which the board is propped by hand, to be run step by step."""
         with self.guard.looking(None):
             return PoseSession(self.guard, self.calibrations, self._attempt(resume, by_hand=True))
 
     def usable_calibration(self) -> KeptCalibration:
-        """The active calibration. Refuses if there is none, or if it is damaged or stale."""
+        """Return the active calibration. Refuse if there is none, or if it is damaged or stale."""
         kept, cause = self.calibrations.active(), f"The rig {self.file.name} has not been calibrated."
         if kept is None and self.calibrations.unfinished():
             raise Refusal(cause, "Finish the calibration that was begun.", Action.resume_calibration)
@@ -200,12 +236,12 @@ class Scanner(StageMotion):
             monitor.replace_reference(scanning.capture_empty(self.photographer, monitor.kept, progress))
 
     def restore(self, progress: Progress | None = None) -> str:
-        """After a bump, find the projector again from a pose or two of the board. Returns the outcome in words."""
+        """After a bump, find the projector again from a pose or two of the board. Return the outcome in words."""
         with self.guard.using(progress) as progress:
             return restore_with_operator(self, progress).text
 
     def begin_restore(self, progress: Progress | None = None, kept: KeptCalibration | None = None) -> RestoreSession:
-        """The steps of `restore`. `kept` is a calibration other than the active one, such as one being made."""
+        """Begin the steps of `restore`. `kept` may name a calibration other than the active one."""
         with self.guard.looking(progress) as progress:
             folder = self._calibration_folder()
             return RestoreSession(self.guard, self.calibrations, kept or self._ready_calibration(), folder, progress)
@@ -213,7 +249,7 @@ class Scanner(StageMotion):
     # Checking and verifying
 
     def standing(self) -> CalibrationStatus | None:
-        """Whether a check has failed or is due. It uses no device. None without an active calibration."""
+        """Return whether a check has failed or is due, or None without an active calibration. It uses no device."""
         kept = self.calibrations.active()
         return self._monitor(kept).status() if kept else None
 
@@ -222,14 +258,14 @@ class Scanner(StageMotion):
         with self.guard.using(progress) as progress:
             monitor = self._monitor(self._ready_calibration())
             progress.report("Checking the reference", 0, 1)
-            _, drift, problem = checked_take(self.photographer, monitor, progress, needs_light=False)
+            _, drift, problem = take_and_check(self.photographer, monitor, progress, needs_light=False)
             if problem:
                 raise problem
             progress.report("Checking the reference", 1, 1)
             return monitor.check(drift)
 
     def best_artefact(self) -> Artefact:
-        """The most telling one whose size the profile gives, or else the board."""
+        """Return the best artefact whose size the profile gives, or else the board."""
         return best_artefact(self.profile)
 
     def verify(
@@ -299,7 +335,7 @@ class Scanner(StageMotion):
         rate_hz: float | None = None,
         progress: Progress | None = None,
     ) -> Path:
-        """Record a moving scene with the analog projector. Returns a folder that holds a scan folder for each frame."""
+        """Record a moving scene with the analog projector. Return a folder that holds a scan folder for each frame."""
         from nelu3d.scanner.sequence.burst import record_burst, require_strobe
 
         with self.guard.using(progress) as progress:
@@ -327,8 +363,8 @@ class Scanner(StageMotion):
     ) -> Whole:
         """Turn the table through `views` angles in each placement, and merge. With no `placements`, each is offered."""
         with self.begin_views(views, part, operator, note, placements=placements, quick=quick) as session:
-            take_placements(self, session, progress or Progress())
-            return merge_placements(self, session, progress or Progress(), device)
+            session.take_placements(progress or Progress())
+            return session.merge_placements(progress or Progress(), device)
 
     def begin_views(
         self,
@@ -340,7 +376,7 @@ class Scanner(StageMotion):
         placements: int | None = None,
         quick: bool = False,
     ) -> ViewSession:
-        """The steps of `scan_views`."""
+        """Begin the steps of `scan_views`."""
         require_views(views, placements)
         record = self._record(
             self.usable_calibration(), part=part, operator=operator, note=note, views=views, quick=quick
@@ -352,7 +388,7 @@ class Scanner(StageMotion):
         return next((scan for scan in self.workspace.scans() if scan.record.rig == self.file.name), None)
 
     def unfinished_views(self) -> Scan | None:
-        """The rig's last scan, if that is a whole object which has not been merged as it stands."""
+        """Return the rig's last scan, if that is a whole object which has not been merged as it stands."""
         scan = self.last_scan()
         return scan if scan and scan.is_whole and not KeptViews.open(scan).plan.merged else None
 
@@ -365,7 +401,7 @@ class Scanner(StageMotion):
         )
 
     def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan:
-        """As `capture`, in a folder of the caller's."""
+        """Capture a scan into a folder that the caller chooses."""
         with self.guard.using(progress):
             monitor = self._trusted_monitor()
             return scanning.capture_scan(self.photographer, folder, record, monitor, progress)
@@ -397,7 +433,7 @@ class Scanner(StageMotion):
 
     def _attempt(self, resume: bool, by_hand: bool) -> KeptCalibration:
         if resume:
-            kept = resumed(unfinished(self.calibrations, self.file.name), self.guard, by_hand)
+            kept = resume_attempt(find_unfinished(self.calibrations, self.file.name), self.guard, by_hand)
         else:
             kept = KeptCalibration.begin(self._calibration_folder(), self.guard.depends_on(), by_hand)
         log.info("Calibrating into %s", kept.folder)

@@ -1,7 +1,7 @@
 """What is known of a calibration since it was made: when it was last confirmed, and whether a check has failed."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -10,14 +10,14 @@ from pydantic import AwareDatetime, BaseModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.sweep import Sweep
 from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.profiles.rig import AccuracySettings
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict, default_limit_mm
-from nelu3d.scanner.accuracy.reference import ReferenceState, agrees_with_sweep, tied_to
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 _NOTED_EVERY = timedelta(minutes=5)
-_RESTORE = "Restore the calibration, which takes a pose or two of the board and a new empty scene."
+_RESTORE = "Restore the calibration, for which you prop the board once or twice and then clear the bench."
 _REMEDY = (
     "Scans would be wrong, so restore the calibration with the board, or recalibrate. If the projector was only cold, "
     "or you can undo the change, run the reference check."
@@ -26,8 +26,8 @@ _UNFIT = {
     "outdated": "Not checked for drift: the background has moved.",
     "unproven": "Not checked for drift: the empty scene is not tied to the calibration.",
 }
-
 log = logging.getLogger(__name__)
+_EARLY_STOPS = 2
 
 
 class _Notes(BaseModel):
@@ -53,6 +53,12 @@ class CalibrationStatus:
 
 
 @dataclass(frozen=True)
+class ReferenceState:
+    needs_card: bool  # too little of the empty scene is lit for a scan to be checked against it
+    tied: bool  # if not, restoring the calibration ties it, with one more pose of the board
+
+
+@dataclass(frozen=True)
 class ReferenceCheck:
     passed: bool
     text: str
@@ -75,13 +81,13 @@ class DriftMonitor:
 
     @property
     def limit_mm(self) -> float:
-        """The drift that may go uncorrected."""
+        """Return the drift that may go uncorrected."""
         return self.settings.drift_limit_mm or default_limit_mm(self.kept.summary)
 
     def status(self) -> CalibrationStatus:
         notes = self._notes()
         confirmed = notes.confirmed or self.kept.state.begun
-        due = self._due(notes, (datetime.now(UTC) - confirmed) / timedelta(hours=1))
+        due = self._find_reminder(notes, (datetime.now(UTC) - confirmed) / timedelta(hours=1))
         reminder = due.text if due else ""
         if notes.failure:
             ways_out = Action.restore, Action.calibrate, Action.check
@@ -89,7 +95,7 @@ class DriftMonitor:
         return CalibrationStatus(confirmed, "", reminder, due.actions if due else ())
 
     def warnings(self, drift: Drift) -> list[str]:
-        """For a scan's report. If the empty scene is unfit, the reminder says why drift was not checked."""
+        """List a scan's warnings. If the empty scene is unfit, the reminder says why drift was not checked."""
         explained = drift.checked or self._notes().reference in _UNFIT
         return [text for text in ("" if explained else drift.text, self.status().reminder) if text]
 
@@ -98,7 +104,7 @@ class DriftMonitor:
             raise refusal
 
     def reference(self) -> Capture | None:
-        """The empty scene, unless it is known to be outdated. That of an earlier version is tied now, if it can be."""
+        """Return the empty scene, unless it is known to be outdated. An earlier version's is tied now, if it can be."""
         notes, empty = self._notes(), self.kept.empty()
         if empty and notes.reference == "good" and not empty.info.reference_for:
             self.adopt_reference(empty)
@@ -184,12 +190,13 @@ class DriftMonitor:
 
     def _keep(self, empty: Capture, tied: bool) -> None:
         self._note(reference="unproven")  # until the frames are on the disk
-        tied_to(empty, self.kept.summary.id if tied else None).write(self.kept.empty_folder, force=True)
+        info = empty.info.model_copy(update={"reference_for": self.kept.summary.id if tied else None})
+        replace(empty, info=info).write(self.kept.empty_folder, force=True)
         if tied:
             self._note(reference="good")
 
-    def _due(self, notes: _Notes, unconfirmed_hours: float) -> Refusal | None:
-        """What the user is reminded of. It does not stop scans."""
+    def _find_reminder(self, notes: _Notes, unconfirmed_hours: float) -> Refusal | None:
+        """Return what the user is reminded of. It does not stop scans."""
         if cause := _UNFIT.get(notes.reference):
             return Refusal(cause, _RESTORE, Action.restore)
         if notes.failed_artefacts:
@@ -209,3 +216,22 @@ class DriftMonitor:
 
     def _note(self, **changes: Any) -> None:
         write_json(self.kept.folder / "checks.json", self._notes().model_copy(update=changes).model_dump(mode="json"))
+
+
+def agrees_with_sweep(empty: Capture, kept: KeptCalibration, limit_mm: float) -> bool | None:
+    """Compare the empty scene with the background beside the board in the sweep. None means too little shows.
+
+    Only a stop from the start of the sweep can vouch, since that leaves no time in which a bump could go unseen.
+    """
+    from nelu3d.reconstruction.drift.following import is_unmoved
+
+    try:
+        left_out = kept.summary.stops_left_out
+        stops = [stop.folder for stop in Sweep.open(kept.sweep_folder).stops if stop.folder.name not in left_out]
+        compared = stops[:_EARLY_STOPS] + stops[_EARLY_STOPS:][-1:]
+        verdicts = [is_unmoved(Capture.read(stop), empty, kept.loaded(), limit_mm) for stop in compared]
+    except Refusal as refusal:  # a sweep may be deleted once it has been fitted
+        log.warning("%s", refusal.text)
+        return None
+    log.info("The empty scene against the sweep: %s", verdicts)
+    return False if False in verdicts else True in verdicts[:_EARLY_STOPS] or None

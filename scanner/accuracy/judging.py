@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Certified:
-    """An artefact, with the sizes that it is known to have."""
+    """This pairs an artefact with the sizes that it is known to have."""
 
     artefact: Artefact
     diameter_mm: float | None = None
@@ -60,7 +60,7 @@ class Certified:
 
 
 def known_sizes_mm(profile: RigProfile) -> dict[str, float]:
-    """By their keys in the profile. A virtual rig knows its own artefacts."""
+    """Return the certified sizes by their profile keys. A virtual rig knows its own artefacts."""
     keys = {key for sizes in SIZE_KEYS.values() for key in sizes.values()}
     known = profile.accuracy.model_dump(include=keys, exclude_none=True)
     if virtual := profile.virtual:

@@ -1,1 +1,1 @@
-"""Driving the devices: exposures, captures, the stage and the sweep."""
+"""Driving the devices: exposures, captures and the stage."""

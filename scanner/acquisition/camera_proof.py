@@ -10,7 +10,7 @@ import numpy as np
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.images import binned
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.acquisition.focusing import sharpness_of
+from nelu3d.scanner.acquisition.focusing import measure_sharpness
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 
@@ -36,14 +36,18 @@ class CameraProof:
         self._on_bars = np.zeros(0, bool)
 
     def require_all(self) -> list[str]:
-        """Returns the settings that were seen to hold. A linear camera reads back its automatics, and is believed."""
+        """Return the settings that were seen to hold. A linear camera reads back its automatics, and is believed."""
         info = self._camera.info
-        tests = [] if info.linear else [self._evenness, self._brightness, self._white_balance, self._focus]
-        tests += [self._exposure] if info.live else []
+        tests = (
+            []
+            if info.linear
+            else [self._test_evenness, self._test_brightness, self._test_white_balance, self._test_focus]
+        )
+        tests += [self._test_exposure] if info.live else []
         proven = [name for test in self._progress.track(TASK, tests) for name in test()]
         return list(dict.fromkeys(proven))
 
-    def _brightness(self) -> list[str]:
+    def _test_brightness(self) -> list[str]:
         white, bars = (self._settled(image).max(-1) for image in (self._slides.white, self._bars))
         self._on_bars = cv2.erode(np.uint8((bars > 0.7 * white) & (white > 0.15)), np.ones((3, 3), np.uint8)) > 0
         usable = self._on_bars & (white < 0.93)
@@ -51,14 +55,14 @@ class CameraProof:
             return []
         if (rise := float(np.median(bars[usable] / white[usable])) - 1) > _ADJUSTED:
             raise DeviceError(
-                f"The camera keeps adjusting its {self._what_brightens()}: a steady light read {rise:.0%} brighter "
+                f"The camera keeps adjusting its {self._find_automatic()}: a steady light read {rise:.0%} brighter "
                 "when the rest of the picture went dark.",
                 "Turn off its low-light and backlight compensation too, and the projector's dynamic contrast. "
                 f"{'If it still adjusts, use another camera.' if self._camera.info.live else 'Use manual mode (M).'}",
             )
         return ["exposure", "gain"]
 
-    def _what_brightens(self) -> str:
+    def _find_automatic(self) -> str:
         """If the exposure is obeyed, a short one is made up for by gain, which shows as noise."""
         if not self._camera.info.live:
             return "exposure or ISO"
@@ -68,7 +72,7 @@ class CameraProof:
             noises.append(float(np.std(first - second)))
         return "gain" if noises[0] > 1.5 * noises[1] else "exposure"
 
-    def _white_balance(self) -> list[str]:
+    def _test_white_balance(self) -> list[str]:
         if self._camera.info.pixel_format.startswith(("Mono", "GREY")) or self._on_bars.sum() < _MIN_PIXELS:
             return []
         redness = []
@@ -82,7 +86,7 @@ class CameraProof:
             )
         return ["white balance"]
 
-    def _focus(self) -> list[str]:
+    def _test_focus(self) -> list[str]:
         """An automatic focus hunts when the picture has just changed."""
         if self._on_bars.sum() < _MIN_PIXELS:
             return []
@@ -90,7 +94,7 @@ class CameraProof:
         if live:
             self._settled(self._slides.black)
         for _ in range(_FOCUS_LOOKS if live else 2):
-            sharpness.append(sharpness_of(self._photographer.photograph(self._bars, self._progress)))
+            sharpness.append(measure_sharpness(self._photographer.photograph(self._bars, self._progress)))
             self._wait(SETTLE_S / _FOCUS_LOOKS)
         if (change := 1 - min(sharpness) / max(*sharpness, 1e-9)) > _HUNTING:
             raise DeviceError(
@@ -99,17 +103,17 @@ class CameraProof:
             )
         return ["focus"]
 
-    def _exposure(self) -> list[str]:
+    def _test_exposure(self) -> list[str]:
         """Many cameras obey only up to the length of one frame, so a failure is followed down to its end."""
         rules, usual_us = self._photographer.rules, self._photographer.exposure_us
-        shorter_us = rules.allowed(usual_us / 2)
+        shorter_us = rules.round_down(usual_us / 2)
         short_us, long_us = (shorter_us, usual_us) if shorter_us < 0.6 * usual_us else (usual_us, 2 * usual_us)
         if long_us > self._camera.info.exposure_limits_us[1] or (obeys := self._obeys(short_us, long_us)) is None:
             return []
         if obeys:
             return ["exposure"]
         limit_us = short_us
-        while limit_us > max(2 * rules.shortest_us, 1000):
+        while limit_us > max(2 * rules.min_us, 1000):
             if self._obeys(limit_us / 2, limit_us):
                 raise DeviceError(
                     f"The camera ignores its exposure above about {limit_us / 1000:.3g} ms.",
@@ -123,14 +127,14 @@ class CameraProof:
         )
 
     def _obeys(self, short_us: float, long_us: float) -> bool | None:
-        """None if the picture is too dark, or clips too much, to tell."""
+        """Return whether the exposure is obeyed, or None if the picture is too dark or clips too much to tell."""
         for image in (self._slides.white, self._slides.white // 3):
             short, long = self._at(short_us, image), self._at(long_us, image)
             if (usable := (short + long > 0.1) & (short < 0.85)).sum() >= _MIN_PIXELS:
                 return bool(long[usable].sum() > _DOUBLED * short[usable].sum())
         return None
 
-    def _evenness(self) -> list[str]:
+    def _test_evenness(self) -> list[str]:
         """A rolling shutter turns flicker into bands, which fall elsewhere in each frame."""
         whites = []
         for index in range(4 if self._camera.info.live else 2):
@@ -148,7 +152,7 @@ class CameraProof:
         return []
 
     def _at(self, exposure_us: float, image: np.ndarray) -> np.ndarray:
-        """At another exposure, which stays set."""
+        """Photograph at another exposure, which stays set."""
         self._photographer.set_exposure(exposure_us)
         return self._settled(image)
 
@@ -159,7 +163,7 @@ class CameraProof:
         return self._look(image)
 
     def _look(self, image: np.ndarray) -> np.ndarray:
-        """(rows, columns, bands) of counts, from 0 at black to 1 at clipping."""
+        """Return counts (rows, columns, bands), from 0 at black to 1 at clipping."""
         frame, info = self._photographer.photograph(image, self._progress), self._camera.info
         small = binned(frame.astype(np.float32), max(1, frame.shape[1] // _GRID_WIDTH_PX))
         return (np.atleast_3d(small) - info.black_level) / (info.clip_level - info.black_level)
@@ -169,7 +173,7 @@ class CameraProof:
 
 
 def prove_camera(photographer: Photographer, progress: Progress) -> list[str]:
-    """The settings that were seen to hold, after exposing for what is in view. A film can show no bars."""
+    """Expose for what is in view, and return the settings that hold. A strobe cannot show the test's bars."""
     if not isinstance(photographer, ScreenPhotographer):
         return []
     exposure_us = photographer.expose(progress).exposure_us

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.profiles.camera import FolderSettings, UsbSettings
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.acquisition.levels import clip_counts, light_of
 
 TARGET_LEVEL = 0.8
 GOOD_LEVELS = (0.6, 0.92)
 DARK_LEVEL = 0.04
-CLIPPED_SHARE_LIMIT = 0.01  # glints may clip; surfaces may not
+MAX_CLIPPED_SHARE = 0.01  # glints may clip; surfaces may not
 _SAMPLES = 100_000
+_SHOULDER = 0.97  # of the range. Above it a tone curve is nearly flat, and compression blurs what has clipped
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Brightness:
         values = brightest_channel(frame[::step, ::step])
         if region is not None and region[::step, ::step].any():
             values = values[region[::step, ::step]]
-        level = float(light_of(np.percentile(values, [99.9]), info)[0])
+        level = float(linearise(np.percentile(values, [99.9]), info)[0])
         return cls(level, float(np.mean(values >= clip_counts(info))))
 
     @property
     def clips(self) -> bool:
-        return self.clipped_share > CLIPPED_SHARE_LIMIT
+        return self.clipped_share > MAX_CLIPPED_SHARE
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class Exposure:
     problem: Refusal | None
 
     @classmethod
-    def judged(cls, exposure_us: float, brightness: Brightness, profile: RigProfile) -> "Exposure":
-        """For an exposure that is fixed, or the best that could be found."""
+    def judge(cls, exposure_us: float, brightness: Brightness, profile: RigProfile) -> "Exposure":
+        """Judge an exposure that is fixed, or the best that could be found."""
         fixed, problem = profile.exposure.exposure_us, None
         clipping = f"{brightness.clipped_share:.0%} of the white image clips"
         if isinstance(profile.camera, FolderSettings):
@@ -79,37 +81,37 @@ class Exposure:
 
 @dataclass(frozen=True)
 class ExposureRules:
-    shortest_us: float
-    longest_us: float
+    min_us: float
+    max_us: float
     frame_us: float | None  # a DLP builds each grey level over one frame
     flicker_us: float | None
     steps_us: tuple[float, ...] = ()  # of a camera that has no others
 
-    def allowed(self, wanted_us: float) -> float:
-        """The longest allowed exposure that is no longer than `wanted_us`, or else the shortest of all."""
-        wanted_us = min(max(wanted_us, self.shortest_us), self.longest_us)
+    def round_down(self, wanted_us: float) -> float:
+        """Return the longest allowed exposure that is no longer than `wanted_us`, or else the shortest of all."""
+        wanted_us = min(max(wanted_us, self.min_us), self.max_us)
         if self.steps_us:
             return max((step for step in self.steps_us if step <= 1.005 * wanted_us), default=self.steps_us[0])
         unit_us = self.frame_us or self.flicker_us
         if unit_us is None or (self.frame_us is None and wanted_us < unit_us):
             return wanted_us
-        most = max(1, math.floor(wanted_us / unit_us + 0.005))  # cameras round 16,666.7 us down
+        max_units = max(1, math.floor(wanted_us / unit_us + 0.005))  # cameras round 16,666.7 us down
         if self.frame_us and self.flicker_us:
-            for frames in range(most, math.ceil(most / 2) - 1, -1):  # worth at most half of the light
+            for frames in range(max_units, math.ceil(max_units / 2) - 1, -1):  # worth at most half of the light
                 if abs(math.remainder(frames * unit_us / self.flicker_us, 1)) < 0.03:
                     return frames * unit_us
-        return most * unit_us
+        return max_units * unit_us
 
-    def better(self, exposure: Exposure, ceiling_us: float) -> float | None:
-        """The exposure to try next, or None if this one is good or cannot be bettered."""
+    def choose_next(self, exposure: Exposure, ceiling_us: float) -> float | None:
+        """Return the exposure to try next, or None if this one is good or cannot be bettered."""
         level = exposure.brightness.level
         if GOOD_LEVELS[0] <= level <= GOOD_LEVELS[1]:
             return None
         factor = 0.4 if level > 0.99 else TARGET_LEVEL / max(level, 0.02)
-        better_us = self.allowed(min(exposure.exposure_us * factor, ceiling_us))
+        better_us = self.round_down(min(exposure.exposure_us * factor, ceiling_us))
         return None if math.isclose(better_us, exposure.exposure_us, rel_tol=0.02) else better_us
 
-    def checked(self, fixed_us: float) -> float:
+    def require_whole_frames(self, fixed_us: float) -> float:
         if (
             self.frame_us
             and abs(fixed_us / self.frame_us - (frames := max(1, round(fixed_us / self.frame_us)))) > 0.005
@@ -124,3 +126,30 @@ class ExposureRules:
 
 def brightest_channel(frame: np.ndarray) -> np.ndarray:
     return frame if frame.ndim == 2 else np.maximum(np.maximum(frame[..., 0], frame[..., 1]), frame[..., 2])
+
+
+def clip_counts(camera: CameraInfo) -> float:
+    """Counts at or above this have clipped."""
+    if camera.linear:
+        return camera.clip_level
+    return camera.black_level + _SHOULDER * (camera.clip_level - camera.black_level)
+
+
+def linearise(counts: np.ndarray, camera: CameraInfo) -> np.ndarray:
+    """Convert counts to rough amounts of light: float32, from 0 at black to 1 at clipping.
+
+    A camera that is not linear is taken to follow sRGB. That is near enough to expose and to compare two frames by.
+    The calibration measures the true curve, and measurements use only that.
+    """
+    black, clip = np.float32(camera.black_level), np.float32(clip_counts(camera))
+    if camera.linear:
+        return (counts.astype(np.float32) - black) / (clip - black)
+    if counts.dtype == np.uint8 and counts.ndim > 1:
+        return cv2.LUT(counts, _linearising_table(camera))
+    encoded = (counts.astype(np.float32) - black) / (clip - black)
+    return np.where(encoded < 0.04045, encoded / 12.92, ((np.maximum(encoded, 0) + 0.055) / 1.055) ** 2.4)
+
+
+@lru_cache(maxsize=2)
+def _linearising_table(camera: CameraInfo) -> np.ndarray:
+    return linearise(np.arange(256), camera)

@@ -15,12 +15,12 @@ _MIN_PEAK = 1.2
 
 
 def needs_focusing(photographer: Photographer) -> bool:
-    """Whether the lens has a motor, for which the profile gives no position."""
+    """Return whether the lens has a motor, for which the profile gives no position."""
     settings = photographer.profile.camera
     return isinstance(settings, UsbSettings) and settings.focus is None and bool(_positions(photographer))
 
 
-def sharpest_focus(photographer: Photographer, progress: Progress) -> int:
+def find_sharpest_focus(photographer: Photographer, progress: Progress) -> int:
     """Leave the lens where the board is sharpest, and return that position."""
     camera, positions = photographer.devices.camera, _positions(photographer)
     if not (positions and isinstance(camera, FocusingCamera)):
@@ -31,7 +31,7 @@ def sharpest_focus(photographer: Photographer, progress: Progress) -> int:
     for _ in progress.track("Focusing", range(1 + _HALVINGS)):
         for position in sorted({round(each) for each in tries.clip(positions[0], positions[-1])} - sharpness.keys()):
             taken = camera.set_focus(position)
-            sharpness[taken] = sharpness_of(photographer.white(progress))
+            sharpness[taken] = measure_sharpness(photographer.white(progress))
         best, step = max(sharpness, key=lambda position: sharpness[position]), step / 2
         tries = np.array([best - step, best + step])
     if sharpness[best] < _MIN_PEAK * min(sharpness.values()):
@@ -42,8 +42,8 @@ def sharpest_focus(photographer: Photographer, progress: Progress) -> int:
     return camera.set_focus(best)
 
 
-def sharpness_of(frame: np.ndarray) -> float:
-    """The root mean square slope as a share of the mean level. It compares frames of one scene, in any light."""
+def measure_sharpness(frame: np.ndarray) -> float:
+    """Return the RMS slope as a share of the mean level, which compares frames of one scene in any light."""
     grey = cv2.GaussianBlur(np.atleast_3d(frame)[..., frame.ndim - 2].astype(np.float32), (0, 0), 1)
     slope = cv2.magnitude(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1))
     return float(np.sqrt(np.mean(slope**2)) / max(grey.mean(), 1))

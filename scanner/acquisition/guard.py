@@ -1,4 +1,4 @@
-"""Safe use of the devices: one thread at a time, no motion without consent, and a safe state after any fault."""
+"""Open a rig's devices and use them safely: one thread at a time, no motion without consent, and safe after a fault."""
 
 import logging
 import threading
@@ -7,17 +7,22 @@ from contextlib import AbstractContextManager, contextmanager
 
 from nelu3d.core.errors import Action, Cancelled, DeviceError, Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.drivers.devices import DEVICES, DeviceName, Devices
+from nelu3d.drivers.devices import DEVICES, DeviceName, Devices, Prompt, open_devices
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.acquisition.assembly import photographer_for
+from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
+from nelu3d.scanner.acquisition.strobe_photographer import StrobePhotographer
+from nelu3d.scanner.patterns import PatternSet, make_patterns
 
 log = logging.getLogger(__name__)
+# What a virtual rig's calibration depends on. Its faults are left out: a real rig does not announce a bump either.
+_VIRTUAL_BUILD = ("kind", "seed", "scale", "baseline_mm", "baseline_deg", "camera_distortion")
 
 
 class DeviceGuard:
     def __init__(self, devices: Devices, profile: RigProfile) -> None:
         self.devices, self.profile = devices, profile
-        self.photographer = photographer_for(devices, profile)
+        self.photographer = create_photographer(devices, profile)
         self.may_move = False
         self._lock = threading.RLock()
         self._running: list[Progress] = []
@@ -47,7 +52,7 @@ class DeviceGuard:
         return self.using(progress, "camera", "projector")
 
     def stop(self) -> None:
-        """Cancel whatever is using the devices, and halt them. Safe from any thread."""
+        """Cancel whatever is using the devices, and halt them. Any thread may call it."""
         for progress in list(self._running):
             progress.cancel()
         self.devices.halt()
@@ -65,12 +70,12 @@ class DeviceGuard:
             if devices is not self.devices:
                 self.devices.disconnect()
                 self.may_move = False
-            self.devices, self.profile, self.photographer = devices, profile, photographer_for(devices, profile)
+            self.devices, self.profile, self.photographer = devices, profile, create_photographer(devices, profile)
             self.photographer.exposure_us = before.exposure_us
 
     @property
     def device_names(self) -> tuple[DeviceName, ...]:
-        """Those that a calibration needs."""
+        """Return the devices that a calibration needs."""
         return tuple(name for name in DEVICES if name != "stage" or self.profile.has_stage)
 
     def require_stage(self) -> None:
@@ -82,7 +87,7 @@ class DeviceGuard:
         self.may_move = True
 
     def move_to(self, position_mm: float, progress: Progress | None = None) -> float:
-        """Home first if need be. Returns the position read back."""
+        """Home first if need be, and return the position read back."""
         self.require_stage()
         if not self.may_move:
             raise Refusal(
@@ -105,7 +110,7 @@ class DeviceGuard:
             return reached_mm
 
     def depends_on(self) -> dict[str, str]:
-        """What a calibration made now would depend on. Exposure and gain are not among these."""
+        """Return what a calibration made now would depend on. Exposure and gain are not among these."""
         with self.looking(None):
             return self.photographer.rig_facts()
 
@@ -118,3 +123,42 @@ class DeviceGuard:
             self.devices.disconnect(["camera", "stage", "turntable"])
         expected = isinstance(error, Refusal | Cancelled | KeyboardInterrupt)
         log.error("Stopped: %s", str(error) or type(error).__name__, exc_info=not expected)
+
+
+def create_devices(profile: RigProfile, prompt: Prompt) -> Devices:
+    film = _make_virtual_film(profile)
+    return open_devices(profile, prompt, film.images[0] if film else None)
+
+
+def create_photographer(devices: Devices, profile: RigProfile) -> Photographer:
+    return (StrobePhotographer if profile.is_strobe else ScreenPhotographer)(
+        devices, profile, describe_virtual_build(profile)
+    )
+
+
+def needs_other_devices(before: RigProfile, after: RigProfile) -> bool:
+    """Return whether an edit of the profile touches what the devices were opened with."""
+    tables = [
+        "virtual",
+        *(["board"] if after.virtual else [*DEVICES, "turntable"]),
+        *(["patterns"] if after.is_strobe else []),
+    ]
+    return any(getattr(before, table) != getattr(after, table) for table in tables)
+
+
+def describe_virtual_build(profile: RigProfile) -> dict[str, str]:
+    """Return what a calibration depends on that only a virtual rig can tell."""
+    if not profile.virtual:
+        return {}
+    facts = {"film": f"{film.name} ({film.fingerprint})"} if (film := _make_virtual_film(profile)) else {}
+    return facts | {f"virtual {key}": str(getattr(profile.virtual, key)) for key in _VIRTUAL_BUILD}
+
+
+def _make_virtual_film(profile: RigProfile) -> PatternSet | None:
+    """Return what is on a virtual analog projector's slide. A real one's is whatever was printed."""
+    if not (profile.virtual and profile.is_strobe):
+        return None
+    film = make_patterns(profile.patterns, profile.virtual.projector_width, profile.virtual.projector_height)
+    if len(film.images) != 1:
+        raise Refusal("An analog projector holds one film.", 'Set patterns.family = "spiral", or patterns.count = 1.')
+    return film

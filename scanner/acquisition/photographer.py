@@ -15,7 +15,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import Devices
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Exposure, ExposureRules
-from nelu3d.scanner.acquisition.take import Take
+from nelu3d.scanner.acquisition.steadiness import Take
 from nelu3d.scanner.patterns.families import FINE_WAVES
 
 TRIES = 3
@@ -31,9 +31,9 @@ class Photographer(ABC):
     spans_flicker: bool  # whether exposures can be fitted to the flicker of the room light
     first_exposure_us: float
 
-    def __init__(self, devices: Devices, profile: RigProfile, build: dict[str, str] | None = None) -> None:
+    def __init__(self, devices: Devices, profile: RigProfile, build: dict[str, str]) -> None:
         """`build` is what a calibration depends on that only a simulated rig can tell."""
-        self.devices, self.profile, self._build = devices, profile, build or {}
+        self.devices, self.profile, self._build = devices, profile, build
         self.lag_frames = profile.lag_frames
         self.exposure_us = self.first_exposure_us
         self.gain_db = profile.exposure.gain_db
@@ -57,27 +57,27 @@ class Photographer(ABC):
     @property
     @abstractmethod
     def can_be_thorough(self) -> bool:
-        """Whether the devices and the profile allow fine waves after the usual patterns."""
+        """Return whether the devices and the profile allow fine waves after the usual patterns."""
 
     @property
     @abstractmethod
     def repeated(self) -> int:
-        """The index of the pattern that is photographed first, and again last."""
+        """Return the index of the pattern that is photographed first, and again last."""
 
     @abstractmethod
     def depends_on(self) -> dict[str, str]:
-        """What a calibration depends on in the projector and its patterns."""
+        """Return what a calibration depends on in the projector and its patterns."""
 
     @abstractmethod
     def white(self, progress: Progress) -> np.ndarray: ...
 
     @abstractmethod
     def dark(self, progress: Progress) -> np.ndarray:
-        """The scene with the least light that the projector can give."""
+        """Photograph the scene with the least light that the projector can give."""
 
     @abstractmethod
     def pattern(self, progress: Progress) -> np.ndarray:
-        """The scene under the repeated pattern."""
+        """Photograph the scene under the repeated pattern."""
 
     @abstractmethod
     def allow_for_lag(self, progress: Progress) -> None:
@@ -85,15 +85,15 @@ class Photographer(ABC):
 
     @abstractmethod
     def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
-        """The frames of one take, by their files' names. The repeated pattern comes before white."""
+        """Yield the frames of one take, by their files' names. The repeated pattern comes before white."""
 
-    @abstractmethod
     def _brightest(self, progress: Progress) -> np.ndarray:
-        """A new frame in which each pixel is as bright as it gets in a capture."""
+        """Take a new frame in which each pixel is as bright as it gets in a capture."""
+        return self.white(progress)
 
-    @abstractmethod
     def _brightest_of(self, frames: dict[str, np.ndarray]) -> np.ndarray:
-        """The same, from the frames of a take up to its white one."""
+        """Make such a frame from those of a take, up to its white one."""
+        return frames["white"]
 
     # What they share
 
@@ -103,7 +103,7 @@ class Photographer(ABC):
 
     @contextmanager
     def with_fine_waves(self, period_px: float | None) -> Iterator[None]:
-        """Meanwhile every take is thorough, with this finest period. With None it has only the usual patterns."""
+        """Add fine waves of this finest period to every take within the block. None adds none."""
         before, self._fine_period_px = self._fine_period_px, period_px if self.can_be_thorough else None
         try:
             yield
@@ -135,7 +135,7 @@ class Photographer(ABC):
         return exposure
 
     def is_well_exposed(self, brightness: Brightness) -> bool:
-        """Whether `expose` would leave the exposure as it is."""
+        """Return whether `expose` would leave the exposure as it is."""
         return self._better_us(Exposure(self.exposure_us, brightness, None)) is None
 
     def take(self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, adapt: bool = False) -> Take:
@@ -156,7 +156,7 @@ class Photographer(ABC):
         return Take(capture, self.repeated, frames[REPEAT], self.devices.camera.info, exposure)
 
     def rig_facts(self) -> dict[str, str]:
-        """What a calibration made now would depend on. Exposure and gain are not among these."""
+        """Return what a calibration made now would depend on. Exposure and gain are not among these."""
         camera = self.devices.camera.info
         left, top, width, height = camera.region
         facts = {
@@ -183,10 +183,10 @@ class Photographer(ABC):
             simulated=bool(self._build),
         )
 
-    def steady_take(
+    def take_steady(
         self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, needs_light: bool = True
     ) -> tuple[Take, Refusal | None]:
-        """Expose, and take until nothing changes in mid-capture. Returns the last take, and what spoils it."""
+        """Expose, and take until nothing changes in mid-capture. Return the last take, and what spoils it."""
         for attempt in range(TRIES):
             if attempt == 1 and self.devices.camera.info.live:
                 self.allow_for_lag(progress)
@@ -200,10 +200,12 @@ class Photographer(ABC):
     def _ready(self) -> None:
         if not self._camera_is_set:
             fixed_us = self.profile.exposure.exposure_us
-            self.set_exposure(self.rules.checked(fixed_us) if fixed_us else self.rules.allowed(self.exposure_us))
+            self.set_exposure(
+                self.rules.require_whole_frames(fixed_us) if fixed_us else self.rules.round_down(self.exposure_us)
+            )
 
     def _judge(self, frame: np.ndarray, region: np.ndarray | None = None) -> Exposure:
-        return Exposure.judged(self.exposure_us, Brightness.of(frame, self.devices.camera.info, region), self.profile)
+        return Exposure.judge(self.exposure_us, Brightness.of(frame, self.devices.camera.info, region), self.profile)
 
     def _better_us(self, exposure: Exposure, ceiling_us: float = np.inf) -> float | None:
-        return None if self.profile.exposure.exposure_us else self.rules.better(exposure, ceiling_us)
+        return None if self.profile.exposure.exposure_us else self.rules.choose_next(exposure, ceiling_us)

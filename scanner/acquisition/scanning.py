@@ -1,5 +1,6 @@
 """Capturing an object, or the empty scene. Each frame is written while the next one is being exposed."""
 
+import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,15 +13,19 @@ from nelu3d.core.files import atomic, flush, share_folder
 from nelu3d.core.images import write_png
 from nelu3d.core.json_files import write_json
 from nelu3d.core.progress import Progress
+from nelu3d.reconstruction.drift.verdict import Drift, Verdict
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
-from nelu3d.scanner.acquisition.checking import checked_take
-from nelu3d.scanner.acquisition.live import for_display
-from nelu3d.scanner.acquisition.photographer import Photographer
+from nelu3d.scanner.acquisition.brackets import add_bracket_at, light_ratio, take_with_brackets
+from nelu3d.scanner.acquisition.live import render_for_display
+from nelu3d.scanner.acquisition.photographer import OnFrame, Photographer
+from nelu3d.scanner.acquisition.steadiness import Take
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
 
 _THUMBNAIL_PX = 240
+_TRIES = 2  # one late or blended frame looks like a moved projector, but will not come twice
+_DARKER = 3  # the reference needed this many times the scan's light, so the backdrop may only be too dark to see
+log = logging.getLogger(__name__)
 
 
 def capture_scan(
@@ -47,7 +52,7 @@ def capture_scan(
             write_png(frames / f"{stem}.png", frame)
             flush(frames / f"{stem}.png")
             if stem == "white":
-                write_png(draft / THUMBNAIL, for_display(frame, camera, _THUMBNAIL_PX))
+                write_png(draft / THUMBNAIL, render_for_display(frame, camera, _THUMBNAIL_PX))
                 flush(draft / THUMBNAIL)
 
         def save(stem: str, frame: np.ndarray) -> None:
@@ -57,7 +62,7 @@ def capture_scan(
 
         progress.report("Capturing", 0, 1)
         with photographer.with_fine_waves(None if record.quick else monitor.kept.state.fine_period_px):
-            take, drift, problem = checked_take(photographer, monitor, progress, save)
+            take, drift, problem = take_and_check(photographer, monitor, progress, save)
         take.exposure.require_usable()
         for index, bracket in enumerate(take.capture.brackets):
             saves[f"bracket {index}"] = saver.submit(bracket.write, bracket_folder(frames, index))
@@ -88,7 +93,7 @@ class BoardInView(Refusal):
 def capture_empty(photographer: Photographer, kept: KeptCalibration, progress: Progress) -> Capture:
     progress.report("Capturing the empty scene", 0, 1)
     with photographer.with_fine_waves(kept.state.fine_period_px):
-        take, problem = steady_bracketed_take(photographer, progress, needs_light=False)
+        take, problem = take_with_brackets(photographer, progress, needs_light=False)
     if take.exposure.brightness.clips:  # darkness is no fault: the best background is one that no light meets
         take.exposure.require_usable()
     if problem:
@@ -97,3 +102,46 @@ def capture_empty(photographer: Photographer, kept: KeptCalibration, progress: P
         raise BoardInView("The board is still in view.", "Take it away, and capture the empty scene again.")
     progress.report("Capturing the empty scene", 1, 1)
     return take.capture
+
+
+def take_and_check(
+    photographer: Photographer,
+    monitor: DriftMonitor,
+    progress: Progress,
+    on_frame: OnFrame = lambda stem, frame: None,
+    needs_light: bool = True,
+) -> tuple[Take, Drift, Refusal | None]:
+    """Return a take, its drift and whatever spoils it. The verdict is not noted."""
+    for _ in range(_TRIES):
+        take, problem = take_with_brackets(photographer, progress, on_frame, monitor.kept.empty, needs_light)
+        drift = Drift(Verdict.unseen, monitor.limit_mm)
+        if problem or (needs_light and take.exposure.problem):
+            break
+        drift = monitor.measure(take.capture)
+        if drift.verdict is Verdict.unseen and (
+            exposure_us := _choose_backdrop_exposure_us(photographer, monitor, take)
+        ):
+            take, problem = add_bracket_at(photographer, take, exposure_us, progress)
+            drift = drift if problem else monitor.measure(take.capture)
+        if not (drift.failed or problem):
+            break
+        log.warning("%s", problem.cause if problem else drift.text)
+    return take, drift, problem
+
+
+def require_no_drift(photographer: Photographer, monitor: DriftMonitor, progress: Progress) -> None:
+    """Check a scene that may be moving, so the take need not be steady. The verdict is noted."""
+    for _ in range(_TRIES):
+        if not (drift := monitor.measure(photographer.take(progress, adapt=True).capture)).failed:
+            break
+    monitor.note(drift)
+    monitor.require_no_failure()
+
+
+def _choose_backdrop_exposure_us(photographer: Photographer, monitor: DriftMonitor, take: Take) -> float | None:
+    if photographer.profile.exposure.exposure_us or (empty := monitor.reference()) is None:
+        return None
+    ours, theirs = (max(light_ratio(each, take.capture) for each in (c, *c.brackets)) for c in (take.capture, empty))
+    now_us = take.exposure.exposure_us
+    wanted_us = photographer.rules.round_down(now_us * theirs)
+    return wanted_us if wanted_us >= _DARKER * ours * now_us else None

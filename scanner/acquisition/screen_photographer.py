@@ -13,10 +13,10 @@ from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
-from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.acquisition.steadiness import bin_to_grid, compare_frames
 from nelu3d.scanner.patterns import PatternSet, fine_waves, make_patterns
 
-LONGEST_LAG_FRAMES = 96
+MAX_LAG_FRAMES = 96
 
 log = logging.getLogger(__name__)
 _fine_waves = lru_cache(maxsize=1)(fine_waves)
@@ -49,16 +49,16 @@ class ScreenPhotographer(Photographer):
         if self._slides is None or self._slides.mode != mode:
             patterns = make_patterns(self.profile.patterns, mode.width, mode.height)
             black = np.zeros((mode.height, mode.width), np.uint8)
-            self._slides = Slides(mode, patterns, _most_striped(patterns), black + 255, black)
+            self._slides = Slides(mode, patterns, _find_most_striped(patterns), black + 255, black)
         return self._slides
 
     @property
     def rules(self) -> ExposureRules:
-        shortest_us, longest_us = self.devices.camera.info.exposure_limits_us
+        min_us, max_us = self.devices.camera.info.exposure_limits_us
         settings = self.profile.exposure
         return ExposureRules(
-            shortest_us,
-            min(longest_us, settings.longest_us),
+            min_us,
+            min(max_us, settings.longest_us),
             1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
             1e6 / (2 * settings.mains_hz) if settings.mains_hz else None,
             self.devices.camera.info.exposure_steps_us,
@@ -118,13 +118,13 @@ class ScreenPhotographer(Photographer):
         return self.photograph(self.slides.patterns.images[self.repeated], progress)
 
     def measure_lag(self, progress: Progress) -> int | None:
-        """Frames until the light has followed the picture, both up and down. None if it does not follow steadily."""
+        """Count the frames until the light follows the picture, up and down. Return None if it is not steady."""
 
         def level(image: np.ndarray, lag_frames: int) -> float:
             return float(self.photograph(image, progress, lag_frames)[::4, ::4].mean())
 
         slides, clock = self.slides, self.devices.clock
-        dark, bright = level(slides.black, LONGEST_LAG_FRAMES), level(slides.white, LONGEST_LAG_FRAMES)
+        dark, bright = level(slides.black, MAX_LAG_FRAMES), level(slides.white, MAX_LAG_FRAMES)
         for lag in (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64):
             errors = []
             for image, settled in ((slides.black, dark), (slides.white, bright)):
@@ -166,16 +166,10 @@ class ScreenPhotographer(Photographer):
         camera = self.devices.camera.info
         if camera.live:
             return False
-        return compare(on_grid(before, camera), on_grid(frame, camera)).problem is None
-
-    def _brightest(self, progress: Progress) -> np.ndarray:
-        return self.white(progress)
-
-    def _brightest_of(self, frames: dict[str, np.ndarray]) -> np.ndarray:
-        return frames["white"]
+        return compare_frames(bin_to_grid(before, camera), bin_to_grid(frame, camera)).problem is None
 
 
-def _most_striped(patterns: PatternSet) -> int:
-    """The pattern with the most edges that are broad enough for any camera to see."""
+def _find_most_striped(patterns: PatternSet) -> int:
+    """Return the pattern with the most edges that are broad enough for any camera to see."""
     small = (cv2.resize(image, (160, 120), interpolation=cv2.INTER_AREA).astype(int) for image in patterns.images)
     return int(np.argmax([sum(np.abs(np.diff(image, axis=axis)).mean() for axis in (0, 1)) for image in small]))

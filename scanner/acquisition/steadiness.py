@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import binned
 from nelu3d.drivers.camera.contract import CameraInfo
-from nelu3d.scanner.acquisition.levels import light_of
+from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, Exposure, linearise
 
 _GRID_WIDTH_PX = 640
 _TREMOR_PX = 0.15  # on that grid; no bench is perfectly still
@@ -44,15 +45,15 @@ class Change:
         return None
 
 
-def on_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:
-    """Grey, binned to about 640 pixels across, and from 0 at black to 1 at clipping."""
+def bin_to_grid(frame: np.ndarray, info: CameraInfo) -> np.ndarray:
+    """Bin a frame to a grey image about 640 pixels across, from 0 at black to 1 at clipping."""
     factor = max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
-    small = light_of(binned(frame, factor), info)
+    small = linearise(binned(frame, factor), info)
     return small if small.ndim == 2 else cv2.transform(small, np.full((1, 3), 1 / 3))
 
 
-def compare(before: np.ndarray, after: np.ndarray, within: np.ndarray | None = None) -> Change:
-    """Both come from `on_grid`. `within`, of any size, marks the only part of the image that matters."""
+def compare_frames(before: np.ndarray, after: np.ndarray, within: np.ndarray | None = None) -> Change:
+    """Both come from `bin_to_grid`. `within`, of any size, marks the only part of the image that matters."""
     if within is not None:
         inside = cv2.resize(within.view(np.uint8), before.shape[::-1], interpolation=cv2.INTER_NEAREST)
         before, after = before * inside, after * inside
@@ -82,3 +83,29 @@ def compare(before: np.ndarray, after: np.ndarray, within: np.ndarray | None = N
 
 def _blur(image: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(image, (5, 5), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """A take is a capture, with its first pattern photographed again at the end to show whether anything changed."""
+
+    capture: Capture
+    repeated: int  # which pattern that is
+    repeat: np.ndarray
+    camera: CameraInfo
+    exposure: Exposure
+
+    def problem(self, needs_light: bool = True, within: np.ndarray | None = None) -> Refusal | None:
+        capture = self.capture
+        first = capture.patterns[self.repeated]
+        problem = compare_frames(bin_to_grid(first, self.camera), bin_to_grid(self.repeat, self.camera), within).problem
+        if problem or not needs_light:
+            return problem
+        dark = first if capture.black is None else capture.black
+        added = np.abs(linearise(capture.white[::8, ::8], self.camera) - linearise(dark[::8, ::8], self.camera))
+        if np.percentile(added, 99.9) < DARK_LEVEL:
+            return Refusal(
+                "The camera does not see the projector's light.",
+                "Check that it is on, uncapped and aimed at the scene.",
+            )
+        return None

@@ -10,7 +10,7 @@ from nelu3d.drivers.projector.contract import StrobeProjector
 from nelu3d.scanner.acquisition.exposure import ExposureRules
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
 
-LONGEST_FLASH_US = 50_000  # that the strobe's sketch allows
+MAX_FLASH_US = 50_000  # that the strobe's sketch allows
 
 
 class StrobePhotographer(Photographer):
@@ -26,15 +26,15 @@ class StrobePhotographer(Photographer):
 
     @property
     def rules(self) -> ExposureRules:
-        shortest_us, longest_us = self.devices.camera.info.exposure_limits_us
-        longest_us = min(longest_us, self.profile.exposure.longest_us, LONGEST_FLASH_US)
-        return ExposureRules(shortest_us, longest_us, None, None)
+        min_us, max_us = self.devices.camera.info.exposure_limits_us
+        max_us = min(max_us, self.profile.exposure.longest_us, MAX_FLASH_US)
+        return ExposureRules(min_us, max_us, None, None)
 
     def depends_on(self) -> dict[str, str]:
         return {"projector": "a strobe"}
 
     def flashes(self, pairs: int, progress: Progress) -> list[np.ndarray]:
-        """Pattern, white, pattern, white, ..."""
+        """Photograph pairs of flashes, in the order pattern, white, pattern, white."""
         progress.check()
         self._ready()
         strobe = self.strobe

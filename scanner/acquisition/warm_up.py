@@ -9,10 +9,10 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.camera_proof import prove_camera
 from nelu3d.scanner.acquisition.photographer import Photographer
-from nelu3d.scanner.acquisition.steadiness import compare, on_grid
+from nelu3d.scanner.acquisition.steadiness import bin_to_grid, compare_frames
 
 TASK = "Warming up the projector"
-DRIFT_LIMIT = 0.003  # over the profile's warm_up_s
+MAX_GAIN_DRIFT = 0.003  # over the profile's warm_up_s
 PATIENCE_S = 1800
 _LOOKS = 3  # in each warm_up_s
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
-    """Returns the seconds waited. The scene must stay still meanwhile.
+    """Return the seconds waited. The scene must stay still meanwhile.
 
     The camera is proven first, since one that adjusts itself would hide a drift, or pass for one.
     """
@@ -33,12 +33,12 @@ def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
     looks: deque[np.ndarray] = deque(maxlen=_LOOKS + 1)
     while True:
         progress.report(TASK, min(len(looks), _LOOKS), _LOOKS + 1)
-        looks.append(on_grid(photographer.pattern(progress), devices.camera.info))
+        looks.append(bin_to_grid(photographer.pattern(progress), devices.camera.info))
         waited_s = devices.clock.now() - began_s
         if len(looks) > _LOOKS:
-            change = compare(looks[0], looks[-1])
+            change = compare_frames(looks[0], looks[-1])
             log.info("After %.0f s: %s", waited_s, change)
-            if abs(change.gain - 1) < DRIFT_LIMIT and not change.moved:
+            if abs(change.gain - 1) < MAX_GAIN_DRIFT and not change.moved:
                 progress.report(TASK, _LOOKS + 1, _LOOKS + 1)
                 return waited_s
             if waited_s > PATIENCE_S + steady_s:

@@ -1,7 +1,6 @@
 """A calibration from poses that somebody props by hand. The same poses give the intrinsics and the light."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -15,15 +14,13 @@ from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
 from nelu3d.scanner.acquisition.live import LiveView
-from nelu3d.scanner.calibrating.mirroring import require_unmirrored
+from nelu3d.scanner.calibrating.optics import require_unmirrored
 from nelu3d.scanner.calibrating.poses import watching
 from nelu3d.scanner.calibrating.poses.background import background_has_moved
 from nelu3d.scanner.calibrating.poses.coverage import Coverage
-from nelu3d.scanner.calibrating.poses.geometry import BoardPose
-from nelu3d.scanner.calibrating.poses.planning import PoseTarget, is_enough, next_target
-from nelu3d.scanner.calibrating.poses.record import PoseRecord, Sighting, lit_cells
-from nelu3d.scanner.calibrating.resuming import require_resumable
-from nelu3d.scanner.calibrating.session import CalibrationSession
+from nelu3d.scanner.calibrating.poses.next_pose import PoseTarget, choose_next_target, is_enough
+from nelu3d.scanner.calibrating.poses.rough_poses import BoardPose, PoseRecord, Sighting, find_lit_cells
+from nelu3d.scanner.calibrating.session import CalibrationSession, require_resumable
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 MIN_POSES = 4  # that can be fitted
@@ -47,7 +44,7 @@ class PoseStatus:
 
 
 class PoseSession(CalibrationSession):
-    """In order: `wait_for_pose` and `add_pose` until `poses().enough`, then `train`, `capture_empty`, `finish`."""
+    """Call `wait_for_pose` and `add_pose` until `poses().enough`, then `train`, `capture_empty`, `finish`."""
 
     def __init__(self, guard: DeviceGuard, calibrations: Calibrations, kept: KeptCalibration) -> None:
         super().__init__(guard, calibrations, kept)
@@ -66,7 +63,7 @@ class PoseSession(CalibrationSession):
         patience_s: float = watching.PATIENCE_S,
         on_view: Callable[[LiveView], object] = lambda _: None,
     ) -> bool:
-        """Watch until the board stands still in a new pose. False if it has not after `patience_s`."""
+        """Watch until the board stands still in a new pose. Return False if it has not after `patience_s`."""
         with self._guard.looking(progress) as progress:
             return watching.wait_for_still_board(self._guard.photographer, self._is_new, progress, patience_s, on_view)
 
@@ -88,7 +85,7 @@ class PoseSession(CalibrationSession):
             assert corners
             record = PoseRecord(
                 sighting=Sighting.of(corners, self._guard.profile.printed_board),
-                lit=lit_cells(shot.take, corners).tolist(),
+                lit=find_lit_cells(shot.take, corners).tolist(),
                 asked=self._status.target.placement,
             )
             if not self._records:
@@ -110,7 +107,7 @@ class PoseSession(CalibrationSession):
     def _plan(self) -> None:
         profile = self._guard.profile
         coverage = Coverage.of(self._records, profile.printed_board, self._size, profile.sweep.depth_mm)
-        self._status = PoseStatus(coverage, is_enough(coverage, profile.sweep), next_target(coverage))
+        self._status = PoseStatus(coverage, is_enough(coverage, profile.sweep), choose_next_target(coverage))
 
     def _pose_of(self, sighting: Sighting) -> BoardPose:
         return BoardPose.seen(sighting, self._status.coverage.volume.camera)
@@ -121,10 +118,7 @@ class PoseSession(CalibrationSession):
 
     def _save(self, capture: Capture, record: PoseRecord) -> None:
         sweep, profile = self.kept.sweep_folder, self._guard.profile
-        self._require_room(max(profile.sweep.poses - len(self._records), 1), capture.white)
-        for leftover in sweep.glob(".partial-*"):  # of a run that was killed while it wrote
-            shutil.rmtree(leftover, ignore_errors=True)
-        self._write_board()
+        self._prepare_folder(max(profile.sweep.poses - len(self._records), 1), capture.white)
         folder = sweep / f"{max((int(path.name) for path in sweep.glob('[0-9]' * 3)), default=-1) + 1:03d}"
         with atomic(folder) as draft:
             capture.write(draft)

@@ -1,28 +1,29 @@
 """One calibration in the making, as steps that a front end runs one at a time. Each step saves what it gains."""
 
 import logging
+import shutil
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera_file import read_camera
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_disk
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import write_camera
 from nelu3d.scanner import offline
-from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.accuracy.reference import ReferenceState
+from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor, ReferenceState
 from nelu3d.scanner.acquisition import scanning
 from nelu3d.scanner.acquisition.guard import DeviceGuard
+from nelu3d.scanner.calibrating.optics import find_finest_period_px
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 log = logging.getLogger(__name__)
 
 
 class CalibrationSession(ABC):
-    """What follows once the board has been photographed, on a stage or by hand: `train`, `capture_empty`, `finish`."""
+    """Once the board is photographed, on a stage or by hand, call `train`, `capture_empty` and `finish`."""
 
     def __init__(self, guard: DeviceGuard, calibrations: Calibrations, kept: KeptCalibration) -> None:
         self._guard, self._calibrations, self.kept = guard, calibrations, kept
@@ -78,18 +79,20 @@ class CalibrationSession(ABC):
         self._guard.profile.printed_board.write(self.kept.sweep_folder / "board.json")
 
     def _choose_fine_waves(self, progress: Progress) -> None:
-        """With the board in place, before its first photographs."""
-        from nelu3d.scanner.calibrating.resolution import find_finest_period_px  # which loads the engine
-
+        """Call this with the board in place, before its first photographs."""
         self.kept.update(fine_period_px=find_finest_period_px(self._guard.photographer, progress))
 
     def _keep_lag(self) -> None:
         if (lag_frames := self._guard.photographer.lag_frames) > self._guard.profile.lag_frames:
             self.kept.update(lag_frames=lag_frames)
 
-    def _require_room(self, captures: int, frame: np.ndarray) -> None:
+    def _prepare_folder(self, captures: int, frame: np.ndarray) -> None:
+        """Make the sweep's folder ready for so many more captures, whose frames are as large as `frame`."""
         frames = (captures + 1) * self._guard.photographer.frames_per_capture
         require_disk(self.kept.folder, frames * frame.nbytes, "The sweep")
+        for leftover in self.kept.sweep_folder.glob(".partial-*"):  # of a run that was killed while it wrote
+            shutil.rmtree(leftover, ignore_errors=True)
+        self._write_board()
 
     def _adopt_intrinsics(self) -> None:
         if path := self._guard.profile.sweep.intrinsics:
@@ -101,3 +104,30 @@ class CalibrationSession(ABC):
                     "Remove sweep.intrinsics from the profile to take tilted views.",
                 )
             write_camera(self.kept.sweep_folder, camera)
+
+
+def find_unfinished(calibrations: Calibrations, rig: str) -> KeptCalibration:
+    if kept := calibrations.unfinished():
+        return kept
+    cause = f"The rig {rig} has no unfinished calibration to resume."
+    raise Refusal(cause, "Calibrate from the start.", Action.restart_calibration)
+
+
+def resume_attempt(kept: KeptCalibration, guard: DeviceGuard, by_hand: bool) -> KeptCalibration:
+    require_resumable(kept, guard)
+    if kept.state.by_hand != by_hand:
+        cause = f"The unfinished calibration was begun {'with' if by_hand else 'without'} a stage."
+        raise Refusal(cause, "Change that back, or calibrate from the start.", Action.restart_calibration)
+    return kept
+
+
+def require_resumable(kept: KeptCalibration, guard: DeviceGuard) -> None:
+    lost = (
+        ["patterns.finer is turned off"] if kept.state.fine_period_px and not guard.photographer.can_be_thorough else []
+    )
+    if changes := kept.changes(guard.depends_on()) + lost:
+        raise Refusal(
+            f"The unfinished calibration cannot go on: {'; '.join(changes)}.",
+            "Change that back, or calibrate from the start.",
+            Action.restart_calibration,
+        )

@@ -19,12 +19,12 @@ from nelu3d.scanner.workspace.workspace import Workspace
 
 _SAMPLES, _REACH = 1200, 0.6  # along a line through the middle of the volume, over this share of its width
 _SUBSTEPS = 4  # in a projector pixel
-_WORST_MISFIT = 0.04  # of white
+_MAX_MISFIT = 0.04  # of white
 _CAMERA_PIXELS_PER_PERIOD, _BLURS_PER_PERIOD, _MIN_PERIOD_PX = 7, 14, 8
 
 
-def conditions_of(workspace: Workspace, rig: str, width: int, height: int) -> Conditions:
-    """From the rig's active calibration. The size is the projector's."""
+def measure_rig_conditions(workspace: Workspace, rig: str, width: int, height: int) -> Conditions:
+    """Measure them from the rig's active calibration. The size is the projector's."""
     file, kept = workspace.rig(rig), workspace.calibrations(rig).active()
     advice = "Calibrate it, or give the blur, the noise and the depth range yourself."
     if kept is None or not kept.sweep_folder.is_dir():
@@ -50,7 +50,9 @@ def measure_conditions(
         raise _unmeasurable()
     index = stripe_index(shown[0].shape[1], shown[0].shape[0], angle_deg).ravel()
     profiles = np.array([np.bincount(index, image.ravel()) / np.bincount(index).clip(1) / 255 for image in shown])
-    seen, per_w, length_px = max((_line(calibration, axis) for axis in (0, 1)), key=lambda line: np.diff(line[0]).var())
+    seen, per_w, length_px = max(
+        (_sample_line(calibration, axis) for axis in (0, 1)), key=lambda line: np.diff(line[0]).var()
+    )
     along = np.linspace(-1, 1, _SAMPLES)
 
     def predicted(terms: np.ndarray) -> np.ndarray:
@@ -60,13 +62,13 @@ def measure_conditions(
         return np.array([np.interp(at, np.arange(len(row)), row) for row in light])
 
     # From the middle outwards, since perspective and distortion put the ends out of step with any straight guess.
-    terms = np.array([2.2, 1, *_rough_place(profiles**2.2, seen[:, np.abs(along) < 0.5]), 0, 0])
+    terms = np.array([2.2, 1, *_locate_roughly(profiles**2.2, seen[:, np.abs(along) < 0.5]), 0, 0])
     for reach in (0.5, 0.75, 1):
         fit = least_squares(
             lambda x, part: (predicted(x) - seen)[:, part].ravel(), terms, args=[np.abs(along) <= reach]
         )
         terms = fit.x
-    if not fit.fun.std() < _WORST_MISFIT:
+    if not fit.fun.std() < _MAX_MISFIT:
         raise _unmeasurable()
 
     per_column = np.gradient(seen, np.polynomial.polynomial.polyval(along, terms[2:]), axis=1)
@@ -75,15 +77,15 @@ def measure_conditions(
     period_px = max(_CAMERA_PIXELS_PER_PERIOD * camera_pixel_px, _BLURS_PER_PERIOD * blur_px, _MIN_PERIOD_PX)
     return Conditions(
         blur_px=round(float(blur_px), 2),
-        noise=max(round(_noise(sweep), 4), 1e-4),
+        noise=max(round(_measure_noise(sweep), 4), 1e-4),
         gamma=round(abs(float(terms[0])), 2),
         disparity_px=round(columns_per_w * np.ptp(calibration.light_rays.w_range)),
         shortest_period_px=round(period_px),
     )
 
 
-def _line(calibration: Calibration, axis: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """Colours (k, n) along one of the board's axes, their change with w, and the line's length in camera pixels."""
+def _sample_line(calibration: Calibration, axis: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return colours (k, n) along one board axis, their change with w, and the line's length in camera pixels."""
     corners_mm, summary = calibration.volume.corners_mm, calibration.summary
     span_mm = _REACH * (corners_mm[3 if axis else 1] - corners_mm[0])
     points_mm = corners_mm.mean(0) + np.linspace(-0.5, 0.5, _SAMPLES)[:, None] * span_mm
@@ -94,8 +96,8 @@ def _line(calibration: Calibration, axis: int) -> tuple[np.ndarray, np.ndarray, 
     return colour, per_w, float(np.linalg.norm(span_mm)) / summary.pixel_mm
 
 
-def _rough_place(light: np.ndarray, middle: np.ndarray) -> tuple[float, float]:
-    """The projector column at the line's centre, and the signed columns from there to its end."""
+def _locate_roughly(light: np.ndarray, middle: np.ndarray) -> tuple[float, float]:
+    """Return the projector column at the line's centre, and the signed columns from there to its end."""
     best, light, middle = (-1.0, 0.0, 0.0), light.astype(np.float32), np.ascontiguousarray(middle, np.float32)
     for width in np.unique(np.geomspace(max(light.shape[1] / 30, 8), light.shape[1] * 0.9, 500).astype(int)):
         piece = cv2.resize(middle, (int(width), len(middle)), interpolation=cv2.INTER_AREA)
@@ -105,8 +107,8 @@ def _rough_place(light: np.ndarray, middle: np.ndarray) -> tuple[float, float]:
     return best[1:]
 
 
-def _noise(sweep: Path) -> float:
-    """Of one pixel on the white board, as a share of white."""
+def _measure_noise(sweep: Path) -> float:
+    """Return the noise of one pixel on the white board, as a share of white."""
     stops = Sweep.open(sweep).stops
     capture = Capture.read(stops[len(stops) // 2].folder)
     ratio = Observations.of(capture, Noise.of(capture)).signal_to_noise

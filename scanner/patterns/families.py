@@ -27,7 +27,7 @@ def _zigzag(cycles: np.ndarray) -> np.ndarray:
 
 
 def _wave_cycles(periods: float, count: int, length: int) -> np.ndarray:
-    """Waves from the finest down to a quarter of its frequency, in irrational ratios so that no stretch repeats."""
+    """Space waves from the finest to a quarter of its frequency, in irrational ratios so that nothing repeats."""
     frequencies = periods * 0.25 ** (np.arange(count) * _GOLDEN % 1)
     return np.outer(frequencies, np.arange(length) / length)
 
@@ -43,7 +43,7 @@ def wave_light(periods: float, count: int, length: int) -> np.ndarray:
 
 
 def waves(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    """Sine waves of light. A sine of pixel values has troughs that the projector's gamma makes flat, and so useless."""
+    """Return sine waves of light. The projector's gamma would flatten the troughs of a sine of pixel values."""
     return wave_light(settings.periods, count, length) ** (1 / _USUAL_GAMMA)
 
 
@@ -53,7 +53,7 @@ def single_wave(period_px: float, length: int, phase: float) -> np.ndarray:
 
 
 def stepped_waves(finest_period_px: float, length: int) -> np.ndarray:
-    """Every period at every phase. Neighbours differ in period, so a frame that comes late cannot pass for depth."""
+    """Return every period at every phase. Neighbours differ in period, so a late frame cannot pass for depth."""
     phases = np.arange(_PHASES) / _PHASES
     return np.array(
         [single_wave(finest_period_px * ratio, length, phase) for phase in phases for ratio in _FINE_PERIODS]
@@ -65,7 +65,7 @@ def triangle(settings: PatternSettings, count: int, length: int) -> np.ndarray:
 
 
 def random(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    """Smooth steps between random levels, at uneven spacing."""
+    """Return smooth steps between random levels, at uneven spacing."""
     profiles = []
     for index in range(count):
         rng = np.random.default_rng([settings.seed, index])
@@ -79,13 +79,13 @@ def random(settings: PatternSettings, count: int, length: int) -> np.ndarray:
 
 
 def mixed(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    """Sine, triangle and random in turn."""
+    """Return sine, triangle and random in turn."""
     kinds = [family(settings, count, length) for family in (sine, triangle, random)]
     return np.array([kinds[index % 3][index] for index in range(count)])
 
 
 def micro_phase(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    """Gupta and Nayar's scheme: three shifts of one wave, then one image each of others in the same narrow band."""
+    """Follow Gupta and Nayar: three shifts of one wave, then one image each of others in the same narrow band."""
     detuning = 0.4 * ((np.arange(1, count - 2) * _GOLDEN + 0.5) % 1 - 0.5)
     frequencies = settings.periods * (1 + np.concatenate([np.zeros(3), detuning]))
     shifts = np.concatenate([np.arange(3) / 3, np.zeros(count - 3)])
@@ -93,7 +93,7 @@ def micro_phase(settings: PatternSettings, count: int, length: int) -> np.ndarra
 
 
 def hilbert(settings: PatternSettings, count: int, length: int) -> np.ndarray:
-    """A walk along the Hilbert curve through the cube of colours, as fine as leaves two pixels to each step."""
+    """Walk the Hilbert curve through the cube of colours, as finely as leaves two pixels to each step."""
     order = max(1, int(np.log2(length / 2)) // count)
     corners = _hilbert_corners(count, order) / (2**order - 1)
     steps = np.arange(corners.shape[1])
@@ -101,7 +101,7 @@ def hilbert(settings: PatternSettings, count: int, length: int) -> np.ndarray:
 
 
 def _hilbert_corners(dimensions: int, order: int) -> np.ndarray:
-    """Integer coordinates (dimensions, 2 ** (dimensions * order)), by Skilling's untwisting of a Gray code."""
+    """Return integer coordinates (dimensions, 2 ** (dimensions * order)), by Skilling's untwisting of a Gray code."""
     steps = np.arange(2 ** (dimensions * order))
     code = steps ^ (steps >> 1)
     axes = np.zeros((dimensions, len(steps)), int)
@@ -118,14 +118,14 @@ def _hilbert_corners(dimensions: int, order: int) -> np.ndarray:
 
 
 def spiral(settings: PatternSettings, length: int) -> np.ndarray:
-    """Red, green and blue of a helix through the colour cube: green climbs once while the other two circle."""
+    """Return red, green and blue of a helix through the colour cube: green climbs once while the other two circle."""
     climb = np.arange(length) / length
     turns = climb * settings.periods / 2
     return np.array([_cosine(turns), 0.1 + 0.9 * climb, _cosine(turns + 0.25)])
 
 
 def gray_bits(bits: int, length: int) -> np.ndarray:
-    """The reflected binary code of each pixel, coarsest bit first, centred so that the first splits the image."""
+    """Return the reflected binary code of each pixel, coarsest bit first, centred so the first halves the image."""
     place = np.arange(length) + (2**bits - length) // 2
     return (place ^ (place >> 1)) >> np.arange(bits)[::-1, None] & 1
 

@@ -35,7 +35,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the rig does to a pattern. Lengths are in projector pixels, and light is a share of white."""
+    """These describe what the rig does to a pattern. Lengths are in projector pixels, and light is a share of white."""
 
     blur_px: float = 1.5  # Gaussian sigma of both lenses together, in the middle of the volume
     noise: float = 0.01  # of one pixel
@@ -88,7 +88,9 @@ def optimise_patterns(
         optimiser.param_groups[0]["lr"] = 0.02 * (1 - step / _STEPS)
         optimiser.zero_grad()
         # Mostly in focus, but the ends of the volume and slanted surfaces blur more.
-        spread_px, confusion = _errors(bounded(light), conditions, conditions.blur_px * (1 + step % 3 // 2), reach)
+        spread_px, confusion = _predict_errors(
+            bounded(light), conditions, conditions.blur_px * (1 + step % 3 // 2), reach
+        )
         # Clipping adds harmonics past the bound, which a slanted surface blurs away.
         clipped = (in_band(light) - bounded(light)).square().mean()
         (spread_px.mean().log() + 3 * confusion.log1p().mean() + _CLIPPING_COST * clipped).backward()
@@ -97,11 +99,11 @@ def optimise_patterns(
     return PatternSet(f"optimised-{count}", paint(np.asarray(values), columns))
 
 
-def _errors(light: Tensor, conditions: Conditions, blur_px: float, reach: int) -> tuple[Tensor, Tensor]:
-    """For each column of `light` (count, ring): the spread of its refined position, and its odds of a false match."""
-    seen = (1 - conditions.indirect) * _blurred(light, blur_px)
+def _predict_errors(light: Tensor, conditions: Conditions, blur_px: float, reach: int) -> tuple[Tensor, Tensor]:
+    """Return, for each column of `light` (count, ring), its position's spread and its odds of a false match."""
+    seen = (1 - conditions.indirect) * _blur(light, blur_px)
     # Bounced light is a wide blur. An offset absorbs only the part that all the patterns share.
-    bounced = conditions.indirect * _blurred(light, conditions.disparity_px / 8)
+    bounced = conditions.indirect * _blur(light, conditions.disparity_px / 8)
     variance = conditions.noise**2 + (bounced - bounced.mean(0)).square().mean()
 
     windows = torch.cat([seen.roll(shift - _WINDOW_PX // 2, 1) for shift in range(_WINDOW_PX)]).T
@@ -125,7 +127,7 @@ def _errors(light: Tensor, conditions: Conditions, blur_px: float, reach: int) -
     return spread_px, (odds * cost).sum(2).flatten()
 
 
-def _blurred(light: Tensor, sigma_px: float) -> Tensor:
+def _blur(light: Tensor, sigma_px: float) -> Tensor:
     length = light.shape[1]
     transfer = torch.exp(-2 * (math.pi * sigma_px * torch.fft.rfftfreq(length)) ** 2)
     return torch.fft.irfft(torch.fft.rfft(light) * transfer, length)

@@ -41,7 +41,7 @@ class PatternSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any pixel, and with the order of the images."""
+        """The fingerprint changes with any pixel, and with the order of the images."""
         digest = hashlib.sha256()
         for image in self.images:
             digest.update(str(image.shape).encode() + image.tobytes())
@@ -75,7 +75,7 @@ def make_patterns(settings: PatternSettings, width: int, height: int) -> Pattern
 
 
 def fine_waves(settings: PatternSettings, width: int, height: int, period_px: float) -> tuple[np.ndarray, ...]:
-    """What a thorough scan adds. Indirect light blurs such stripes to an even grey, which does no harm."""
+    """Return what a thorough scan adds. Indirect light blurs such stripes to an even grey, which does no harm."""
     columns = stripe_index(width, height, settings.angle_deg)
     return paint(families.stepped_waves(period_px, int(columns.max()) + 1), columns)
 
@@ -96,7 +96,7 @@ def thorough_patterns(settings: PatternSettings, width: int, height: int, period
 
 
 def stripe_index(width: int, height: int, angle_deg: float) -> np.ndarray:
-    """Each pixel's place along the varying direction, in whole pixels from 0: (height, width)."""
+    """Return each pixel's place along the varying direction, in whole pixels from 0: (height, width)."""
     angle = np.radians(angle_deg)
     along = np.arange(width) * np.cos(angle) + np.arange(height)[:, None] * np.sin(angle)
     return np.rint(along - along.min()).astype(np.intp)
@@ -107,7 +107,7 @@ def paint(profiles: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _gray_code(settings: PatternSettings, width: int, height: int) -> tuple[np.ndarray, ...]:
-    """The bits along the varying direction, their inverses, and then the same across it."""
+    """Return the bits along the varying direction, their inverses, and then the same across it."""
     axes = [stripe_index(width, height, settings.angle_deg + turn) for turn in (0, 90)]
     bits = max(int(axis.max()) for axis in axes).bit_length()
     count = settings.count or bits

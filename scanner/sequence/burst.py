@@ -22,8 +22,7 @@ from nelu3d.profiles.strobe import StrobeSettings
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.strobe_photographer import StrobePhotographer
 from nelu3d.scanner.sequence.folder import EMPTY, TAKEN, Burst
-from nelu3d.scanner.sequence.packing import Packing, packed
-from nelu3d.scanner.sequence.spool import UNPACKED_AT_ONCE, Spool, finish_burst, holding
+from nelu3d.scanner.sequence.spool import UNPACKED_AT_ONCE, Packing, Spool, finish_burst, holding, pack
 from nelu3d.scanner.workspace.history import ScanRecord
 
 USUAL_RATE_HZ = 200.0
@@ -61,9 +60,9 @@ def record_burst(
         raise Refusal(f"{folder} already exists.", "Choose another name for the burst.")
     period_us = _expose(photographer, rate_hz, progress)
     strobe = photographer.strobe
-    trial = list(_triggered(camera, 2, lambda: strobe.fire(1, photographer.exposure_us)))
+    trial = list(_grab_triggered(camera, 2, lambda: strobe.fire(1, photographer.exposure_us)))
     packing = Packing.of(trial[0])
-    pattern, flash = (packing.unpacked(packed(image)) for image in trial)
+    pattern, flash = (packing.unpack(pack(image)) for image in trial)
     require_disk(folder, 2.05 * (frames + 1 + UNPACKED_AT_ONCE) * flash.nbytes, f"A burst of {frames:,} frames")
     info = photographer.capture_info(datetime.now().astimezone()).model_copy(update=taken.labels if taken else {})
     delay_us = max(math.ceil(photographer.exposure_us), SHORTEST_FLASH_US) + _gap_us(profile)
@@ -79,7 +78,9 @@ def record_burst(
         burst = finish_burst(folder, progress)
     if fault or burst.kept < frames:
         cause = fault or "Triggers were lost and others were added. Check the trigger cable's ground and shielding."
-        raise IncompleteBurst(cause, f"{burst.kept:,} of {frames:,} frames are sound, and are kept in {folder}.", burst)
+        raise IncompleteBurst(
+            cause, f"{burst.kept:,} of {frames:,} frames are usable, and are kept in {folder}.", burst
+        )
     return burst
 
 
@@ -93,7 +94,7 @@ def _require_possible(profile: RigProfile, frames: int, rate_hz: float | None) -
     if frames < 1:
         raise Refusal(f"A burst cannot have {frames} frames.", "Ask for 1 or more.")
     require_count(frames, MAX_FRAMES, "frames", "The burst")
-    fastest_hz = 1e6 / _shortest_period_us(profile, profile.exposure.exposure_us or SHORTEST_FLASH_US)
+    fastest_hz = 1e6 / _min_period_us(profile, profile.exposure.exposure_us or SHORTEST_FLASH_US)
     if rate_hz is not None and not 1 / 60 <= rate_hz <= fastest_hz:
         raise Refusal(
             f"This rig records from one frame a minute to {math.floor(fastest_hz)} a second, not {rate_hz:g}.",
@@ -102,12 +103,12 @@ def _require_possible(profile: RigProfile, frames: int, rate_hz: float | None) -
 
 
 def _gap_us(profile: RigProfile) -> float:
-    """The dark time between two flashes."""
+    """Return the dark time between two flashes."""
     settings = profile.projector
     return RISE_US + settings.readout_us if isinstance(settings, StrobeSettings) else VIRTUAL_GAP_US
 
 
-def _shortest_period_us(profile: RigProfile, exposure_us: float) -> float:
+def _min_period_us(profile: RigProfile, exposure_us: float) -> float:
     flash_us = max(math.ceil(exposure_us), SHORTEST_FLASH_US)
     return max(2 * (flash_us + _gap_us(profile)), flash_us / LED_DUTY)
 
@@ -119,19 +120,19 @@ def _expose(photographer: Photographer, rate_hz: float | None, progress: Progres
     if exposure.brightness.clips:
         exposure.require_usable()
     period_us = math.ceil(1e6 / (rate_hz or USUAL_RATE_HZ))
-    if _shortest_period_us(profile, photographer.exposure_us) > period_us:
+    if _min_period_us(profile, photographer.exposure_us) > period_us:
         fitting_us = 0.99 * min(period_us / 2 - _gap_us(profile), period_us * LED_DUTY)  # cameras round up, too
         if not profile.exposure.exposure_us and (rate_hz or fitting_us >= SHORTEST_FLASH_US):
             photographer.set_exposure(math.floor(fitting_us))
-    return period_us if rate_hz else max(period_us, math.ceil(_shortest_period_us(profile, photographer.exposure_us)))
+    return period_us if rate_hz else max(period_us, math.ceil(_min_period_us(profile, photographer.exposure_us)))
 
 
-def _triggered(camera: Camera, count: int, fire: Callable[[], None]) -> Iterator[RawFrame | np.ndarray]:
+def _grab_triggered(camera: Camera, count: int, fire: Callable[[], None]) -> Iterator[RawFrame | np.ndarray]:
     return camera.grab_raw(count, fire) if isinstance(camera, RawCamera) else camera.grab_triggered(count, fire)
 
 
 def _record(photographer: StrobePhotographer, spool: Spool, progress: Progress) -> str:
-    """Returns what went wrong with the devices, if anything did."""
+    """Return what went wrong with the devices, if anything did."""
     strobe, burst = photographer.strobe, spool.header.burst
     started: list[datetime] = []
 
@@ -142,8 +143,8 @@ def _record(photographer: StrobePhotographer, spool: Spool, progress: Progress) 
     try:
         with spool.writing() as write:
             try:
-                for index, image in enumerate(_triggered(photographer.devices.camera, 2 * burst.asked, fire)):
-                    write(packed(image))
+                for index, image in enumerate(_grab_triggered(photographer.devices.camera, 2 * burst.asked, fire)):
+                    write(pack(image))
                     if index % 2:
                         progress.report("Recording", index // 2 + 1, burst.asked)
             finally:

@@ -5,7 +5,7 @@ import os
 import time
 import zipfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache
@@ -39,7 +39,7 @@ Solved = tuple[bytes, dict[str, str]]  # a zip of result folders, and why the ot
 
 
 @contextmanager
-def connected(address: str) -> Iterator["Client"]:
+def connect(address: str) -> Iterator["Client"]:
     try:
         from distributed import Client
     except ImportError:
@@ -57,25 +57,25 @@ def connected(address: str) -> Iterator["Client"]:
 def solve_runs(
     client: "Client", folder: Path, runs: list[Run], recipe: Recipe, calibration: Path, device: str, progress: Progress
 ) -> Iterator[tuple[str, Path | str]]:
-    """Each wanted frame's name, with a temporary folder that holds its result, or with why it has none."""
-    import dask.config
-
+    """Yield each wanted frame's name, with a temporary folder that holds its result, or with why it has none."""
     calibration_file, waiting, sent = read_bytes(calibration), deque(runs), dict["Future", Run]()
-    for workers in _watched(client, progress):
+    for workers in _watch_workers(client, progress):
         if not (waiting or sent):
             return
         while waiting and len(sent) <= workers:  # one in hand, and no more of a long sequence in memory than that
             run = waiting.popleft()
             frames = [folder / name for name in run.surroundings]
-            photographs = _zipped(folder, filter(None, [*frames, shared_empty(folder)]))
-            with _reaching(), dask.config.set(_LARGE_TASKS):
-                task = photographs, os.fspath(folder), run, recipe, calibration_file, device
-                sent[client.submit(_work, *task, pure=False)] = run
+            photographs = _zip(folder, filter(None, [*frames, shared_empty(folder)]))
+            sent[
+                _submit(
+                    client, _solve_zipped_run, photographs, os.fspath(folder), run, recipe, calibration_file, device
+                )
+            ] = run
         finished = [future for future in sent if future.done()]
         for future in finished:
-            results, failed = _collected(future, sent.pop(future))
+            results, failed = _collect(future, sent.pop(future))
             yield from failed.items()
-            with _unzipped(results) as arrived:
+            with _unzip(results) as arrived:
                 yield from ((path.name, path) for path in sorted(arrived.iterdir()))
         progress.sleep(0 if finished else _POLL_S)
 
@@ -83,27 +83,31 @@ def solve_runs(
 def solve_views(
     address: str, captures: Iterable[Capture], calibration: Path, settings: Settings, progress: Progress
 ) -> Iterator["SolvedView | Refusal"]:
-    """The views of a whole object, in order."""
-    import dask.config
+    """Solve the views of a whole object, in order."""
     from distributed import KilledWorker
 
     calibration_file, sent, waiting = read_bytes(calibration), deque["Future"](), iter(captures)
-    with connected(address) as client:
-        for workers in _watched(client, progress):
+    with connect(address) as client:
+        for workers in _watch_workers(client, progress):
             while len(sent) <= workers and (capture := next(waiting, None)):
-                with _reaching(), dask.config.set(_LARGE_TASKS):
-                    task = VERSION, capture, calibration_file, settings
-                    sent.append(client.submit(_solve_view, *task, pure=False))
+                sent.append(_submit(client, _solve_view, VERSION, capture, calibration_file, settings))
             if not sent:
                 return
             progress.sleep(0 if sent[0].done() else _POLL_S)
             while sent and sent[0].done():
                 try:
-                    with _reaching():
+                    with _refusing_cluster_faults():
                         outcome = sent.popleft().result()
                 except KilledWorker as error:
                     raise Refusal("Every worker that took a view died.", "Give the workers more memory.") from error
                 yield outcome
+
+
+def _submit(client: "Client", work: Callable, *arguments: object) -> "Future":
+    import dask.config
+
+    with _refusing_cluster_faults(), dask.config.set(_LARGE_TASKS):
+        return client.submit(work, *arguments, pure=False)
 
 
 def _solve_view(version: str, capture: Capture, calibration_file: bytes, settings: Settings) -> "SolvedView | Refusal":
@@ -111,14 +115,14 @@ def _solve_view(version: str, capture: Capture, calibration_file: bytes, setting
     from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
     _require_version(version)
-    return try_solve_view(capture, _loaded(calibration_file), settings)
+    return try_solve_view(capture, _load_calibration(calibration_file), settings)
 
 
-def _watched(client: "Client", progress: Progress) -> Iterator[int]:
-    """The number of workers, for as long as it is asked for."""
+def _watch_workers(client: "Client", progress: Progress) -> Iterator[int]:
+    """Yield the number of workers, for as long as it is asked for."""
     worker_seen_s = time.monotonic()
     while True:
-        with _reaching():
+        with _refusing_cluster_faults():
             workers = len(client.nthreads())
         if workers:
             worker_seen_s = time.monotonic()
@@ -134,19 +138,19 @@ def _require_version(version: str) -> None:
         raise Refusal(f"A worker has nelu3d {VERSION}, not {version}.", f"Install one version everywhere. {_GO_ON}")
 
 
-def _collected(future: "Future", run: Run) -> Solved:
+def _collect(future: "Future", run: Run) -> Solved:
     from distributed import KilledWorker
 
     try:
-        with _reaching():
+        with _refusing_cluster_faults():
             return future.result()
     except KilledWorker:
         reason = "Every worker that took this run of frames died. Give the workers more memory, and run again."
-        return _zipped(Path(), []), dict.fromkeys(run.wanted, reason)
+        return _zip(Path(), []), dict.fromkeys(run.wanted, reason)
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _refusing_cluster_faults() -> Iterator[None]:
     try:
         yield
     except (OSError, CancelledError) as error:
@@ -157,21 +161,23 @@ def _reaching() -> Iterator[None]:
         ) from error
 
 
-def _work(photographs: bytes, source: str, run: Run, recipe: Recipe, calibration_file: bytes, device: str) -> Solved:
+def _solve_zipped_run(
+    photographs: bytes, source: str, run: Run, recipe: Recipe, calibration_file: bytes, device: str
+) -> Solved:
     """This runs on a worker. `source` is where the user knows the photographs to be."""
     _require_version(recipe.version)
     failed = {}
-    with _unzipped(photographs) as folder, TemporaryDirectory() as out:
-        for name, outcome in solve_run(folder, run, recipe, _loaded(calibration_file), device, Progress()):
+    with _unzip(photographs) as folder, TemporaryDirectory() as out:
+        for name, outcome in solve_run(folder, run, recipe, _load_calibration(calibration_file), device, Progress()):
             if isinstance(outcome, str):
                 failed[name] = outcome.replace(str(folder), source)
             else:
                 outcome.save(Path(out, name))
-        return _zipped(Path(out), Path(out).iterdir(), zipfile.ZIP_DEFLATED), failed
+        return _zip(Path(out), Path(out).iterdir(), zipfile.ZIP_DEFLATED), failed
 
 
 @lru_cache(maxsize=1)
-def _loaded(calibration_file: bytes) -> "Calibration":
+def _load_calibration(calibration_file: bytes) -> "Calibration":
     from nelu3d.reconstruction.field.calibration import Calibration
 
     with TemporaryDirectory() as folder:
@@ -180,7 +186,7 @@ def _loaded(calibration_file: bytes) -> "Calibration":
         return Calibration.load(path)
 
 
-def _zipped(root: Path, folders: Iterable[Path], compression: int = zipfile.ZIP_STORED) -> bytes:
+def _zip(root: Path, folders: Iterable[Path], compression: int = zipfile.ZIP_STORED) -> bytes:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", compression, compresslevel=1, strict_timestamps=False) as archive:
         for folder in folders:
@@ -193,7 +199,7 @@ def _zipped(root: Path, folders: Iterable[Path], compression: int = zipfile.ZIP_
 
 
 @contextmanager
-def _unzipped(data: bytes) -> Iterator[Path]:
+def _unzip(data: bytes) -> Iterator[Path]:
     with TemporaryDirectory() as folder, zipfile.ZipFile(io.BytesIO(data)) as archive:
         archive.extractall(folder)
         yield Path(folder)

@@ -12,7 +12,7 @@ BURST, TAKEN, EMPTY, SPOOL, UNPAIRED = "burst.json", "taken.json", "empty", "spo
 
 
 class Burst(BaseModel):
-    """burst.json. Other software need give only the two times."""
+    """This is burst.json. Other software need give only the two times."""
 
     period_us: float = Field(gt=0, allow_inf_nan=False)  # from one pattern to the next
     flash_delay_us: float = Field(allow_inf_nan=False)  # from a pattern to its flash; negative if the flash is first
@@ -27,7 +27,7 @@ class Burst(BaseModel):
 
 
 def frame_folders(folder: Path) -> list[Path]:
-    """In order. A numbered folder counts even if it has lost its photographs, so that the loss is reported."""
+    """List the frames in order. A numbered folder counts even without photographs, so that the loss is reported."""
     return [
         path
         for path in entries(folder)
@@ -43,6 +43,6 @@ def is_sequence(folder: Path | str) -> bool:
 
 
 def shared_empty(folder: Path) -> Path | None:
-    """The empty scene of every frame that has none of its own."""
+    """Return the empty scene of every frame that has none of its own."""
     path = named(entries(folder), EMPTY)
     return path if path and path.is_dir() else None

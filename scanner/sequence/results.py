@@ -75,7 +75,7 @@ class Results:
             require_free(folder, force, _RESULTS)
 
     def done(self, frames: list[Path], progress: Progress) -> set[str]:
-        """The frames that an earlier run has solved."""
+        """Return the frames that an earlier run has solved."""
         if not self._ours:
             return set()
         by_name = {frame.name: frame for frame in frames}
@@ -92,7 +92,7 @@ class Results:
 
     @contextmanager
     def saving(self) -> Iterator[Callable[[str, Result | Path], None]]:
-        """Yields a function that saves a result while the next is being solved, or moves its folder here at once."""
+        """Yield a function that saves a result while the next is being solved, or moves its folder here at once."""
         pending: list[Future] = []
 
         def wait() -> None:
@@ -133,6 +133,6 @@ class Results:
         if differences:
             raise Refusal(
                 f"The results in {self.folder} were made with {' and '.join(differences)}.",
-                "Go on as they were begun, choose another folder, or replace them.",
+                "Use the same settings as before, choose another folder, or replace them.",
                 Action.restart_sequence,
             )

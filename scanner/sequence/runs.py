@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class Recipe(BaseModel):
-    """All that results must have in common to lie in one folder."""
+    """A recipe is all that results must have in common to lie in one folder."""
 
     calibration: str  # its id
     method: Method
@@ -65,7 +65,7 @@ def plan_runs(names: list[str], wanted: set[str], burst: Burst | None, length: i
 def solve_run(
     folder: Path, run: Run, recipe: Recipe, calibration: "Calibration", device: str, progress: Progress
 ) -> Iterator[tuple[str, Result | str]]:
-    """Each wanted frame's name, with its result or with why it has none."""
+    """Yield each wanted frame's name, with its result or with why it has none."""
     from nelu3d.reconstruction.sequence.solver import Neighbour, Solver
 
     empty = Capture.read(path) if (path := shared_empty(folder)) else None

@@ -11,11 +11,11 @@ from nelu3d.core.limits import MAX_FRAMES, require_count
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.settings import Method
-from nelu3d.scanner.offline import choice, loaded
+from nelu3d.scanner.offline import load_calibration, parse_choice
 from nelu3d.scanner.sequence import cluster
 from nelu3d.scanner.sequence.folder import SPOOL, Burst, frame_folders, is_sequence, shared_empty
 from nelu3d.scanner.sequence.results import Results, SequenceOutcome
-from nelu3d.scanner.sequence.runs import RUN_FRAMES, Recipe, Run, plan_runs, solve_run
+from nelu3d.scanner.sequence.runs import RUN_FRAMES, Recipe, plan_runs, solve_run
 from nelu3d.scanner.sequence.spool import finish_burst
 
 _TASK = "Reconstructing the frames"
@@ -41,19 +41,26 @@ def reconstruct_sequence(
     `warm=False` solves every frame in full. `scheduler` is the address of a Dask scheduler.
     """
     scans, calibration, out, progress = Path(scans), Path(calibration), Path(out), progress or Progress()
-    chosen, summary = choice(Method, method, "method"), CalibrationSummary.read(calibration)
+    chosen, summary = parse_choice(Method, method, "method"), CalibrationSummary.read(calibration)
     recipe = Recipe(calibration=summary.id, method=chosen, extrapolate=extrapolate, warm=warm)
     if scans.resolve().is_relative_to(out.resolve()):
         raise Refusal(f"{out} holds the photographs, so it cannot take the results.", "Choose another folder.")
     results = Results(out, recipe, force)
-    frames = [path for path in _frames(scans, progress) if path.resolve() != out.resolve()]
+    frames = [path for path in _list_frames(scans, progress) if path.resolve() != out.resolve()]
     names, done = [path.name for path in frames], results.done(frames, progress)
     runs = plan_runs(names, set(names) - done, Burst.of(scans), RUN_FRAMES)
 
+    def solve_runs() -> Generator[tuple[str, Result | Path | str], None, None]:
+        if runs and scheduler is not None:
+            with cluster.connect(scheduler) as client:
+                yield from cluster.solve_runs(client, scans, runs, recipe, calibration, device, progress)
+        else:
+            for run in runs:
+                yield from solve_run(scans, run, recipe, load_calibration(calibration, summary.id), device, progress)
+
     failed: dict[str, str] = {}
     progress.report(_TASK, len(done), len(names))
-    outcomes = _solved(scans, runs, recipe, calibration, scheduler, device, progress)
-    with closing(outcomes), results.saving() as save:
+    with closing(solve_runs()) as outcomes, results.saving() as save:
         for count, (name, outcome) in enumerate(outcomes, len(done) + 1):
             if isinstance(outcome, str):
                 failed[name] = outcome
@@ -66,7 +73,7 @@ def reconstruct_sequence(
     return results.close(solved, len(done), {name: failed[name] for name in names if name in failed})
 
 
-def _frames(scans: Path, progress: Progress) -> list[Path]:
+def _list_frames(scans: Path, progress: Progress) -> list[Path]:
     """Whatever all frames depend on is checked here, once."""
     if (scans / SPOOL).is_dir():
         finish_burst(scans, progress)
@@ -77,20 +84,3 @@ def _frames(scans: Path, progress: Progress) -> list[Path]:
     if empty := shared_empty(scans):
         Capture.read(empty)
     return frames
-
-
-def _solved(
-    scans: Path,
-    runs: list[Run],
-    recipe: Recipe,
-    calibration: Path,
-    scheduler: str | None,
-    device: str,
-    progress: Progress,
-) -> Generator[tuple[str, Result | Path | str], None, None]:
-    if runs and scheduler is not None:
-        with cluster.connected(scheduler) as client:
-            yield from cluster.solve_runs(client, scans, runs, recipe, calibration, device, progress)
-    elif runs:
-        for run in runs:
-            yield from solve_run(scans, run, recipe, loaded(calibration, recipe.calibration), device, progress)

@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -23,11 +24,45 @@ from nelu3d.core.images import write_png
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.sequence.folder import BURST, SPOOL, UNPAIRED, Burst
-from nelu3d.scanner.sequence.packing import Packing
-from nelu3d.scanner.sequence.pairs import look, pair_up
+from nelu3d.scanner.sequence.pairs import measure_signature, pair_up
+
+if TYPE_CHECKING:
+    from nelu3d.drivers.camera.raw import RawFrame
+
 
 WAITING_BYTES = 256 << 20  # of images that the disk has yet to take; beyond this they wait in the camera's buffers
 UNPACKED_AT_ONCE = 4  # frames
+
+
+class Packing(BaseModel):
+    """Images lie in the spool as the camera sent them, which costs no time and the fewest bytes."""
+
+    size_bytes: int
+    shape: tuple[int, ...]
+    dtype: str | None = None  # of an image that came decoded
+    format_code: int = 0  # of one that did not
+    row_padding: int = 0
+
+    @classmethod
+    def of(cls, image: "RawFrame | np.ndarray") -> "Packing":
+        if isinstance(image, np.ndarray):
+            return cls(size_bytes=image.nbytes, shape=image.shape, dtype=image.dtype.name)
+        shape = image.height, image.width
+        return cls(
+            size_bytes=len(image.data), shape=shape, format_code=image.format_code, row_padding=image.row_padding
+        )
+
+    def unpack(self, data: bytes) -> np.ndarray:
+        if self.dtype:
+            return np.frombuffer(data, self.dtype).reshape(self.shape)
+        from nelu3d.drivers.camera.pixels import decode
+        from nelu3d.drivers.camera.raw import RawFrame
+
+        return decode(RawFrame(data, self.format_code, self.shape[1], self.shape[0], self.row_padding, None))
+
+
+def pack(image: "RawFrame | np.ndarray") -> bytes:
+    return image.tobytes() if isinstance(image, np.ndarray) else image.data
 
 
 class Header(BaseModel):
@@ -49,7 +84,7 @@ class Spool:
         folder: Path, burst: Burst, info: CaptureInfo, packing: Packing, pattern: np.ndarray, flash: np.ndarray
     ) -> None:
         """`pattern` and `flash` are a trial pair."""
-        change = look(flash, info.black_level or 0) - look(pattern, info.black_level or 0)
+        change = measure_signature(flash, info.black_level or 0) - measure_signature(pattern, info.black_level or 0)
         header = Header(burst=burst, info=info, packing=packing, to_flash=change.tolist())
         write_json(folder / SPOOL / "header.json", header.model_dump(mode="json"))
         (folder / SPOOL / "images.raw").touch()
@@ -59,7 +94,7 @@ class Spool:
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[bytes], None]]:
-        """Yields a function that appends an image on another thread. However the block ends, each is written."""
+        """Yield a function that appends an image on another thread. However the block ends, each is written."""
         waiting: deque[Future] = deque()
         failed = False
 
@@ -105,7 +140,7 @@ class Spool:
         packing = self.header.packing
         with self._images.open("rb") as file:
             file.seek(index * packing.size_bytes)
-            return packing.unpacked(file.read(packing.size_bytes))
+            return packing.unpack(file.read(packing.size_bytes))
 
     def keep_only(self, images: int) -> None:
         os.truncate(self._images, images * self.header.packing.size_bytes)
@@ -142,8 +177,10 @@ def _unpack(folder: Path, progress: Progress) -> Burst:
     header = spool.header
     if header.firsts is None:
         black_level = header.info.black_level or 0
-        looks = [look(spool.image(index), black_level) for index in progress.track("Pairing", range(len(spool)))]
-        pairing = pair_up(np.array(looks), np.array(header.to_flash), header.burst.asked, header.counted)
+        signatures = [
+            measure_signature(spool.image(index), black_level) for index in progress.track("Pairing", range(len(spool)))
+        ]
+        pairing = pair_up(np.array(signatures), np.array(header.to_flash), header.burst.asked, header.counted)
         header.firsts, header.burst.timed, header.burst.kept = pairing.firsts, pairing.timed, len(pairing.firsts)
         spool.save_header()
     numbers = {first: number for number, first in header.firsts.items()}

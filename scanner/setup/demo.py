@@ -18,7 +18,7 @@ VIEWS, PLACEMENTS = 6, 2
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Of the distance from the mesh's vertices to the true surface, with nothing aligned or trimmed."""
+    """These sum up the distances from the mesh's vertices to the true surface, with nothing aligned or trimmed."""
 
     mean_mm: float
     median_mm: float

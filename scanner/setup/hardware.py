@@ -19,7 +19,7 @@ class Found(Generic[Device]):
 
 
 def cameras() -> Found[dict[str, str | None]]:
-    """Each with the keys of its [camera] table."""
+    """List the cameras, each with the keys of its [camera] table."""
     industrial = _find(
         genicam.list_cameras,
         lambda camera: f"{camera.vendor} {camera.model}, serial number {camera.serial}",

@@ -13,7 +13,7 @@ from nelu3d.core.folders import expanded
 from nelu3d.profiles import schema
 from nelu3d.profiles.camera import FolderSettings
 from nelu3d.scanner.setup import hardware
-from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.setup.typed_numbers import parse_mm
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 Settings = dict[str, Any]  # by "table.key". A table's name with None removes the table
@@ -33,9 +33,9 @@ class Question:
     optional: bool = False  # whether the template's value stands if it is left open
 
     def read(self, answer: str) -> Settings:
-        """What an option's words, or the typed text, set."""
+        """Return what an option's words, or the typed text, set."""
         if self.setting and answer.strip():
-            return {self.key: _typed(answer.strip(), self.key, self.setting)}
+            return {self.key: _parse_typed(answer.strip(), self.key, self.setting)}
         if answer not in self.options and not (self.optional or self.problem):
             raise Refusal(f"One question is still open: {self.text}")
         return self.options.get(answer, {})
@@ -146,13 +146,13 @@ def _typed_question(table: str, model: type[BaseModel], key: str) -> Question:
     return Question(text, key=name, setting=setting, optional=not setting.is_required())
 
 
-def _typed(text: str, name: str, setting: FieldInfo) -> Any:
+def _parse_typed(text: str, name: str, setting: FieldInfo) -> Any:
     if setting.annotation is Path:  # a path that is copied from a file manager comes in quotes
         return str(expanded(text.strip("\"'")).absolute())
     if setting.annotation not in (int, float):
         return text
     try:
-        return TypeAdapter(setting.rebuild_annotation()).validate_python(typed_mm(text, name))
+        return TypeAdapter(setting.rebuild_annotation()).validate_python(parse_mm(text, name))
     except ValidationError as error:
         raise Refusal(f"{name} cannot be {text}.", f"{error.errors()[0]['msg']}.") from None
     except Refusal:

@@ -65,7 +65,7 @@ class KeptViews:
 
     @property
     def present(self) -> list[Entry]:
-        """Those of the placement in which the part now lies, dropped or not."""
+        """Return the entries of the placement in which the part now lies, dropped or not."""
         return [entry for entry in self.plan.entries if entry.placement == self.plan.placement]
 
     @property
@@ -90,7 +90,7 @@ class KeptViews:
         return self.scan.folder / THUMBNAILS / f"{entry.name}.png"
 
     def unused_take(self) -> Path:
-        """Where to capture the next view. A spoiled one stays there, outside the views."""
+        """Return where to capture the next view. A spoiled one stays there, outside the views."""
         if not self.scan.folder.exists():
             with atomic(self.scan.folder) as draft:
                 self._write_records(draft)

@@ -80,12 +80,12 @@ class KeptCalibration:
         return _read_once(folder, folder.stat().st_ino, folder.stat().st_mtime_ns) if folder.is_dir() else None
 
     def loaded(self) -> "Calibration":
-        from nelu3d.scanner.offline import loaded
+        from nelu3d.scanner.offline import load_calibration
 
-        return loaded(self.file, self.summary.id)
+        return load_calibration(self.file, self.summary.id)
 
-    def successor(self, folder: Path) -> "KeptCalibration":
-        """A new attempt on the same rig, in a folder that is still to be made."""
+    def begin_successor(self, folder: Path) -> "KeptCalibration":
+        """Begin a new attempt on the same rig, in a folder that is still to be made."""
         write_json(folder / _STATE, self.state.model_dump(mode="json"))
         new = KeptCalibration(folder)
         new.update(begun=datetime.now(UTC), finished=False)
@@ -95,7 +95,7 @@ class KeptCalibration:
         write_json(self.folder / _STATE, self.state.model_copy(update=changes).model_dump(mode="json"))
 
     def changes(self, now: dict[str, str]) -> list[str]:
-        """What makes it stale: each thing that it depends on and that is no longer the same."""
+        """List what makes it stale: each thing that it depends on and that is no longer the same."""
         then = self.state.depends_on
         return [
             f"the {name} was {then.get(name, 'not set')} and is now {now.get(name, 'not set')}"
@@ -116,7 +116,7 @@ class Calibrations:
     folder: Path
 
     def attempts(self) -> list[KeptCalibration]:
-        """Newest first, finished or not."""
+        """List the attempts newest first, finished or not."""
         begun = {}
         for kept in (KeptCalibration(state.parent) for state in self.folder.glob(f"[!.]*/{_STATE}")):
             with suppress(Refusal):  # a damaged one must not stand in the way of a new one
@@ -128,7 +128,7 @@ class Calibrations:
         return KeptCalibration(self.folder / read_model(_Active, pointer).name) if pointer.exists() else None
 
     def unfinished(self) -> KeptCalibration | None:
-        """The latest attempt, if it can be resumed."""
+        """Return the latest attempt, if it can be resumed."""
         return next((attempt for attempt in self.attempts()[:1] if not attempt.state.finished), None)
 
     def activate(self, name: str) -> KeptCalibration:

@@ -14,7 +14,8 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.text import Text
 from nelu3d.core.whole import Whole
-from nelu3d.scanner import merging, offline
+from nelu3d.scanner import offline
+from nelu3d.scanner.turning import merging
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
 VIEWS = "views"  # in place of the frames, in the scan of a whole object
@@ -42,7 +43,7 @@ class ScanRecord(BaseModel):
 
     @property
     def labels(self) -> dict[str, str]:
-        """What capture.json repeats."""
+        """Return what capture.json repeats."""
         return self.model_dump(include={"part", "operator", "note"})
 
 
@@ -65,7 +66,7 @@ class Scan:
 
     @property
     def exposures(self) -> int:
-        """More than one if it was bracketed."""
+        """Count the exposures, of which a bracketed scan has several."""
         return 1 + next(index for index in count() if not bracket_folder(self.frames_folder, index).is_dir())
 
     @property
@@ -97,7 +98,7 @@ class Scan:
         own = self.folder / OWN_CALIBRATION
         return own if own.exists() else self.folder.parents[1] / self.record.calibration
 
-    def corrected(self, part: Text | None = None, operator: str | None = None, note: Text | None = None) -> "Scan":
+    def correct(self, part: Text | None = None, operator: str | None = None, note: Text | None = None) -> "Scan":
         """Change the details that are given, in every file of the scan that repeats them."""
         given = {"part": part, "operator": operator, "note": note}
         labels = {key: text.strip() for key, text in given.items() if text is not None}
@@ -140,7 +141,7 @@ class Scan:
             raise Refusal(f"The scan {self.name} holds the views of a whole object.", "Merge them, or name one view.")
 
     def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
-        """As `reconstruct`, for a whole object."""
+        """Merge the saved views of a whole object, and keep the result as `reconstruct` does."""
         log.info("Merging %s", self.name)
         return self.keep(merging.merge(self.views_folder, self.calibration_file, device=device, progress=progress))
 
@@ -151,8 +152,8 @@ class Scan:
         return whole
 
 
-def frames_of(folder: Path) -> Path:
-    """The photographs, whether `folder` holds them or is a saved scan. Those of a spoiled scan are refused."""
+def find_frames(folder: Path) -> Path:
+    """Return the photographs, whether `folder` holds them or is a saved scan. Those of a spoiled scan are refused."""
     saved = folder.resolve().parent if folder.resolve().name == FRAMES else folder
     if not (saved / RECORD).is_file():
         return folder
@@ -162,8 +163,8 @@ def frames_of(folder: Path) -> Path:
     return scan.frames_folder
 
 
-def named(scans: list[Scan], name: str) -> Scan | None:
-    """By its name, or by the path of its folder or of anything in it."""
+def find_named(scans: list[Scan], name: str) -> Scan | None:
+    """Find a scan by its name, or by the path of its folder or of anything in it."""
     return next((scan for scan in scans if scan.name in Path(name).parts), None)
 
 

@@ -15,7 +15,7 @@ from nelu3d.scanner.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class KeptBurst:
-    """A burst that remembers its calibration, and how far its reconstruction had come when it was read."""
+    """A kept burst knows its calibration, and how far its reconstruction had come when it was read."""
 
     folder: Path
     taken: ScanRecord
@@ -28,9 +28,9 @@ class KeptBurst:
         return cls(folder, taken, burst.kept if burst else None, result_frames(folder / "results"))
 
     @classmethod
-    def newest(cls, workspace: Workspace, most: int) -> "list[KeptBurst]":
+    def newest(cls, workspace: Workspace, max_count: int) -> "list[KeptBurst]":
         found = []
-        for path in sorted(workspace.home.glob(f"bursts/[!.]*/{TAKEN}"), reverse=True)[:most]:
+        for path in sorted(workspace.home.glob(f"bursts/[!.]*/{TAKEN}"), reverse=True)[:max_count]:
             with suppress(Refusal):  # one damaged record must not hide the rest
                 found.append(cls.open(path.parent))
         return found
@@ -50,7 +50,7 @@ class KeptBurst:
         return f"{len(self.results):,} of {self.frames:,} frames reconstructed"
 
     def reconstruct(self, progress: Progress, afresh: bool = False, extrapolate: bool = False) -> None:
-        """Goes on where it stopped. Frames that give no result are refused, once all the others are saved."""
+        """Go on where it stopped. Frames that give no result are refused, once all the others are saved."""
         from nelu3d.scanner.sequence.solving import reconstruct_sequence
 
         calibration, out = self.folder.parents[1] / self.taken.calibration, self.folder / "results"

@@ -1,19 +1,21 @@
 """One program at a time uses a rig, and leaves a log."""
 
+import logging
+import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.workspace.run_log import logging_to
+from nelu3d.core.version import VERSION
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
 
 
 @contextmanager
 def holding_rig(workspace: Workspace, file: RigFile) -> Iterator[Path]:
-    """Yields the path of the log."""
+    """Lock the rig, start its log, and yield the log's path."""
     with ExitStack() as stack:
         locks = workspace.home / "locks"
         try:
@@ -29,3 +31,25 @@ def holding_rig(workspace: Workspace, file: RigFile) -> Iterator[Path]:
                 "Check the disk and its permissions, or choose another folder with NELU3D_HOME.",
             ) from error
         yield log_file
+
+
+class _LogFile(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk is reported by whatever saves the frames, and in better words."""
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger = logging.getLogger("nelu3d")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.info("nelu3d %s, Python %s on %s", VERSION, platform.python_version(), platform.system())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        with suppress(OSError):
+            handler.close()

@@ -3,7 +3,7 @@
 import shutil
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.workspace.history import Scan, named, search
+from nelu3d.scanner.workspace.history import Scan, find_named, search
 from nelu3d.scanner.workspace.workspace import Workspace
 
 _BIN = "bin"
@@ -14,7 +14,7 @@ def binned(workspace: Workspace, words: str = "") -> list[Scan]:
 
 
 def binned_scan(workspace: Workspace, name: str) -> Scan:
-    if scan := named(binned(workspace), name):
+    if scan := find_named(binned(workspace), name):
         return scan
     raise Refusal(f"The bin holds no scan named {name}.", "Look its name up in the list of the bin.")
 

@@ -41,7 +41,7 @@ class RigFile:
 
     @property
     def reference(self) -> str:
-        """What `Workspace.rig` finds it by: its name, or its path if it lies outside the workspace."""
+        """Return what `Workspace.rig` finds it by: its name, or its path if it lies outside the workspace."""
         return self.name if self.key == self.name.lower() else str(self.path)
 
     def read(self) -> RigProfile:
@@ -56,7 +56,7 @@ class Workspace:
 
     @refusing_unusable_paths()
     def rigs(self) -> list[RigFile]:
-        """The user's rigs, then the bundled ones that they have not edited."""
+        """Return the user's rigs, then the bundled ones that they have not edited."""
         own = _profiles_in(self.home / "profiles")
         bundled = {name: path for name, path in _profiles_in(_BUNDLED).items() if name not in own}
         return [RigFile(path.stem, path, name) for name, path in (own | bundled).items()]
@@ -66,7 +66,7 @@ class Workspace:
 
     @refusing_unusable_paths()
     def rig(self, rig: str | Path) -> RigFile:
-        """By name, or by the path of a TOML file."""
+        """Find a rig by name, or by the path of a TOML file."""
         known, path = self.rigs(), expanded(rig).resolve()
         for found in known:
             if found.key == str(rig).lower() or found.path.resolve() == path:
@@ -81,7 +81,7 @@ class Workspace:
         raise Refusal(f"There is no rig named {rig}.", f"{suggestion(str(rig), (found.key for found in known))}")
 
     def template(self, name: str) -> dict[str, Any]:
-        """A template's tables, to be filled in and given to `create_rig`."""
+        """Return a template's tables, to be filled in and given to `create_rig`."""
         path = self.templates().get(name.lower())
         if path is None:
             raise Refusal(f"There is no template named {name}.", f"{suggestion(name, self.templates())}")
@@ -114,16 +114,16 @@ class Workspace:
         return Calibrations(self.home / "calibrations" / self.rig(rig).key)
 
     def scans(self, words: str = "") -> "list[Scan]":
-        """The scans, newest first, in whose part, operator, note, rig or time every one of the words occurs."""
+        """Return the scans, newest first, in whose part, operator, note, rig or time every one of the words occurs."""
         from nelu3d.scanner.workspace.history import search
 
         return search(self.home / "scans", words)
 
     def scan(self, name: str) -> "Scan":
-        """By its name, or by the path of its folder or of anything in it."""
-        from nelu3d.scanner.workspace.history import named
+        """Find a scan by its name, or by the path of its folder or of anything in it."""
+        from nelu3d.scanner.workspace.history import find_named
 
-        if scan := named(self.scans(), name):
+        if scan := find_named(self.scans(), name):
             return scan
         raise Refusal(
             f"There is no scan named {name} in {self.home}.",
@@ -132,13 +132,13 @@ class Workspace:
         )
 
     def verifications(self, rig: str | Path) -> "list[Verification]":
-        """A rig's trend, oldest first."""
+        """Return a rig's trend, oldest first."""
         from nelu3d.metrology.artefacts.verification import verifications
 
         return verifications(self.home / "verifications", self.rig(rig).key)
 
     def remembered(self, what: str) -> str:
-        """The last rig or operator, or nothing."""
+        """Return the last rig or operator, or nothing."""
         with suppress(OSError, UnicodeError):
             return (self.home / f"last-{what}.txt").read_text("utf-8")
         return ""
@@ -148,7 +148,7 @@ class Workspace:
             draft.write_text(text, "utf-8")
 
     def unused(self, kind: str, suffix: str = "") -> Path:
-        """A free path in one of the workspace's folders, named after the time."""
+        """Return a free path in one of the workspace's folders, named after the time."""
         return self.free_path(kind, datetime.now().strftime("%Y-%m-%d_%H%M%S"), suffix)
 
     def free_path(self, kind: str, stem: str, suffix: str = "") -> Path:

@@ -120,7 +120,7 @@ def test_any_bytes_in_a_label_are_stored_and_listed_harmlessly(tmp_path, monkeyp
     assert Capture.read(tmp_path / "scan").info.part == "t\ufffd"
     workspace = stored_workspace(tmp_path / "home")
     monkeypatch.setenv("NELU3D_HOME", str(workspace.home))
-    workspace.scans()[0].corrected("t\udce9", "\x1b[2J", "two\nlines")
+    workspace.scans()[0].correct("t\udce9", "\x1b[2J", "two\nlines")
     assert cli.run(["scans", "list"]) == 0
     assert capsys.readouterr().out.splitlines()[1].split()[-4:] == ["t\ufffd", "\\x1b[2J", "two", "lines"]
 

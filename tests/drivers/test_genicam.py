@@ -9,7 +9,7 @@ import pytest
 from nelu3d.core.errors import DeviceError
 from nelu3d.drivers.camera import genicam_camera
 from nelu3d.drivers.camera.genicam import open_camera
-from nelu3d.scanner.sequence.packing import Packing, packed
+from nelu3d.scanner.sequence.spool import Packing, pack
 from tests.drivers.fakes.genicam import FakeCamera
 
 TEXTURE = np.random.default_rng(0).uniform(0.1, 0.4, (48, 64)).astype(np.float32)
@@ -372,4 +372,4 @@ def test_a_burst_is_spooled_as_it_came_and_unpacks_to_the_same_images(connect, n
     raw = list(burst(fake, SimpleNamespace(grab_triggered=camera.grab_raw), 4))
     packing = Packing.of(raw[0])
     assert packing.size_bytes < 2.1 * TEXTURE.size
-    np.testing.assert_array_equal([packing.unpacked(packed(frame)) for frame in raw], images)
+    np.testing.assert_array_equal([packing.unpacked(pack(frame)) for frame in raw], images)

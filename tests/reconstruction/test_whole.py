@@ -14,7 +14,7 @@ from nelu3d.geometry.rigid import separation_mm, transform_points
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
-from nelu3d.scanner.merging import merge
+from nelu3d.scanner.turning.merging import merge
 from tests.reconstruction.bench import Bench
 
 UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))

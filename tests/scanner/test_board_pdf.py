@@ -7,8 +7,7 @@ import pytest
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.board import Board
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.calibrating.board_pages import lay_out
-from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
+from nelu3d.scanner.calibrating.board_pdf import lay_out, write_board_pdf
 
 BOARD = Board(columns=16, rows=12, square_mm=15, marker_mm=11)
 PX_PER_MM = 8

@@ -6,7 +6,7 @@ import pytest
 from nelu3d import OperatorAction, Scanner
 from nelu3d.core.capture import Capture
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.acquisition.brackets import steady_bracketed_take, with_brackets
+from nelu3d.scanner.acquisition.brackets import add_brackets, take_with_brackets
 from tests.scanner.benches import RIG, small_workspace
 
 
@@ -16,9 +16,9 @@ def bracketed(home, kind, scene, **changes):
     ) as scanner:
         photographer = scanner.photographer
         scanner.simulate(OperatorAction.CLEAR_BENCH)
-        empty = photographer.steady_take(Progress())[0].capture
+        empty = photographer.take_steady(Progress())[0].capture
         scanner.simulate(OperatorAction.PLACE_OBJECT)
-        take, problem = steady_bracketed_take(photographer, Progress(), empty=lambda: empty)
+        take, problem = take_with_brackets(photographer, Progress(), empty=lambda: empty)
         assert (problem, photographer.exposure_us) == (None, take.capture.info.exposure_us)
         return take.capture
 
@@ -61,6 +61,6 @@ def test_brackets_keep_to_the_longest_flash_and_to_a_fixed_exposure(tmp_path):
 def test_a_move_between_two_exposures_is_noticed(tmp_path):
     with Scanner.open(RIG, small_workspace(tmp_path, known_intrinsics=False, virtual__scene="shiny-sphere")) as scanner:
         photographer = scanner.photographer
-        take = photographer.steady_take(Progress())[0]
+        take = photographer.take_steady(Progress())[0]
         scanner.bench.adjust(projector_shift_mm=0.5)
-        assert "moved" in with_brackets(photographer, take, None, Progress())[1].cause
+        assert "moved" in add_brackets(photographer, take, None, Progress())[1].cause

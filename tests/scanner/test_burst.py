@@ -12,12 +12,11 @@ from nelu3d.core.errors import Cancelled, DeviceError, Refusal
 from nelu3d.core.folders import entries
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import Devices
-from nelu3d.scanner.acquisition.assembly import devices_for, photographer_for
+from nelu3d.scanner.acquisition.guard import create_devices, create_photographer
 from nelu3d.scanner.sequence import spool
 from nelu3d.scanner.sequence.burst import IncompleteBurst, record_burst
 from nelu3d.scanner.sequence.folder import Burst, frame_folders, is_sequence
-from nelu3d.scanner.sequence.packing import Packing
-from nelu3d.scanner.sequence.spool import Spool, finish_burst
+from nelu3d.scanner.sequence.spool import Packing, Spool, finish_burst
 from nelu3d.scanner.workspace.history import ScanRecord
 from tests.scanner.benches import RIG, small_workspace
 
@@ -28,9 +27,9 @@ TINY = {"virtual__width": 160, "virtual__height": 120, "virtual__scene": "fallin
 
 def photographer_of(home, kind="analog", **changes):
     profile = small_workspace(home, kind, known_intrinsics=False, **TINY | changes).rig(RIG).read()
-    rig = devices_for(profile, print)
+    rig = create_devices(profile, print)
     rig.virtual.place()
-    return photographer_for(rig, profile)
+    return create_photographer(rig, profile)
 
 
 @cache
@@ -65,7 +64,7 @@ def replaying(recorded, delivered):
         info=real.info, set_gain=real.set_gain, set_exposure=real.set_exposure, grab_triggered=grab_triggered
     )
     rig = Devices({"camera": lambda: camera, "projector": lambda: source.devices.projector}, source.devices.clock)
-    return photographer_for(rig, source.profile)
+    return create_photographer(rig, source.profile)
 
 
 def kept(folder, images):
@@ -91,7 +90,7 @@ def test_a_burst_keeps_its_times_and_labels(recorded):
 @pytest.mark.parametrize("ignored", [[0], [1], [8], [9], [23], [4, 15]])
 def test_an_ignored_trigger_swaps_nothing_and_costs_only_its_frame(recorded, images, tmp_path, ignored):
     delivered = [image for index, image in enumerate(images) if index not in ignored]
-    with pytest.raises(IncompleteBurst, match=f"{FRAMES - len(ignored)} of {FRAMES} frames are sound") as caught:
+    with pytest.raises(IncompleteBurst, match=f"{FRAMES - len(ignored)} of {FRAMES} frames are usable") as caught:
         record_burst(replaying(recorded, delivered), tmp_path / "b", FRAMES, Progress())
     sound = set(range(FRAMES)) - {index // 2 for index in ignored}
     assert kept(tmp_path / "b", images) == {number: (2 * number, 2 * number + 1) for number in sound}

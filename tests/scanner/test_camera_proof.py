@@ -16,7 +16,7 @@ from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.projector.contract import ScreenMode
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.acquisition.camera_proof import prove_camera
-from nelu3d.scanner.acquisition.focusing import sharpest_focus
+from nelu3d.scanner.acquisition.focusing import find_sharpest_focus
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
 from tests.drivers.fakes.tethered import Tethered
 from tests.drivers.fakes.webcam import SHARPEST, FakeWebcam, Lamp
@@ -34,7 +34,7 @@ def photographer_of(camera, lamp, clock, albedo=0.25, **tables):
 
     projector = SimpleNamespace(mode=ScreenMode("wall", WIDTH, HEIGHT, 60), show=show)
     profile = RigProfile.model_validate({"virtual": {"kind": "lcd"}} | tables)
-    return ScreenPhotographer(Devices({"camera": lambda: camera, "projector": lambda: projector}, clock), profile)
+    return ScreenPhotographer(Devices({"camera": lambda: camera, "projector": lambda: projector}, clock), profile, {})
 
 
 def with_webcam(monkeypatch, backend="V4L2", stuck=(), **more):
@@ -85,14 +85,14 @@ def test_flicker_under_the_rolling_shutter_is_named(monkeypatch):
 def test_a_motorised_lens_is_focused_and_a_fixed_one_is_left(monkeypatch):
     fake, photographer = with_webcam(monkeypatch)
     with pytest.raises(Refusal, match="no sharper"):
-        sharpest_focus(photographer, Progress())
+        find_sharpest_focus(photographer, Progress())
     squares = 0.1 + 0.9 * ((np.indices((HEIGHT, WIDTH, 1)) // 16).sum(0) % 2)
     fake.light = lambda time_s, blank=fake.light: blank(time_s) * squares
-    assert sharpest_focus(photographer, Progress()) == pytest.approx(SHARPEST, abs=9)
+    assert find_sharpest_focus(photographer, Progress()) == pytest.approx(SHARPEST, abs=9)
     assert fake.values[cv2.CAP_PROP_FOCUS] == pytest.approx(SHARPEST, abs=9)
     fake.ranges[cv2.CAP_PROP_FOCUS] = (1, 0)
     with pytest.raises(Refusal, match="no motor"):
-        sharpest_focus(photographer, Progress())
+        find_sharpest_focus(photographer, Progress())
 
 
 @pytest.mark.parametrize("automatic", [False, True])

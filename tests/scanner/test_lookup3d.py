@@ -7,7 +7,7 @@ import tifffile
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Sweep
-from nelu3d.scanner.lookup3d import Imported, import_recording
+from nelu3d.scanner.workspace.lookup3d import Imported, import_recording
 
 STATIC = {"white": 3000, "green": 2000, "black": 30, "spiral_0": 100, "spiral_1": 200, "gray_01": 300, "gray_02": 400}
 BOARD = {"rows": 6, "columns": 8, "checker_size": 15, "marker_size": 11, "dictionary": "5X5_250"}

@@ -36,7 +36,7 @@ def test_with_a_chessboard_the_projectors_picture_shows_a_mirror(tmp_path, monke
         flip_camera(monkeypatch, scanner.bench.world, down, across)
         if scanner.profile.has_stage:
             session = ready_to_sweep(scanner)
-            monkeypatch.setattr("nelu3d.scanner.calibrating.sweeper.Sweeper.run", lambda *_: None)
+            monkeypatch.setattr("nelu3d.scanner.calibrating.sweep_session.Sweeper.run", lambda *_: None)
             begin = session.sweep
         else:
             scanner.bench.stand_board()

@@ -74,4 +74,4 @@ def test_the_command_designs_for_the_calibrated_rig_and_says_when_it_cannot(tmp_
     assert float(re.search(r"depth range of (\d+)", printed)[1]) == pytest.approx(59, abs=4)
     # The profile now holds patterns that the calibration has never seen.
     assert cli.run([*command, str(home / "second"), "--disparity-px", "30"]) == 0
-    assert "typical values stand in" in capsys.readouterr().out
+    assert "typical values are used" in capsys.readouterr().out

@@ -27,8 +27,8 @@ def opened(tmp_path):
         scanner.close()
 
 
-def steady_take(scanner):
-    take, problem = scanner.photographer.steady_take(Progress())
+def take_steady(scanner):
+    take, problem = scanner.photographer.take_steady(Progress())
     take.exposure.require_usable()
     return take, problem
 
@@ -47,12 +47,12 @@ def steady_take(scanner):
     ],
 )
 def test_exposures_span_whole_frames_and_flickers(frame_us, flicker_us, wanted_us, allowed_us):
-    assert ExposureRules(20, 500_000, frame_us, flicker_us).allowed(wanted_us) == pytest.approx(allowed_us)
+    assert ExposureRules(20, 500_000, frame_us, flicker_us).round_down(wanted_us) == pytest.approx(allowed_us)
 
 
 @pytest.mark.parametrize(("kind", "brightness"), [("dlp", 0.1), ("lcd", 0.1), ("lcd", 30), ("analog", 8)])
 def test_white_is_bright_and_does_not_clip(opened, kind, brightness):
-    capture = steady_take(opened(kind, virtual__brightness=brightness))[0].capture
+    capture = take_steady(opened(kind, virtual__brightness=brightness))[0].capture
     assert np.mean(capture.white >= capture.info.clip_level) < 0.001
     assert np.percentile(capture.white, 99.9) > 0.55 * capture.info.clip_level
     if kind == "dlp":
@@ -72,13 +72,13 @@ def test_white_is_bright_and_does_not_clip(opened, kind, brightness):
 )
 def test_an_exposure_that_cannot_work_says_what_to_do(opened, changes, message):
     with pytest.raises(Refusal, match=message):
-        steady_take(opened(**changes))
+        take_steady(opened(**changes))
 
 
 @pytest.mark.parametrize("lag_frames", [3, 6.3, 11, 30])
 def test_a_projector_slower_than_the_profile_says_spoils_no_frame(opened, lag_frames):
-    clean = steady_take(opened(virtual__noise=0))[0].capture
-    take, problem = steady_take(opened(virtual__noise=0, virtual__lag_frames=lag_frames))
+    clean = take_steady(opened(virtual__noise=0))[0].capture
+    take, problem = take_steady(opened(virtual__noise=0, virtual__lag_frames=lag_frames))
     assert not problem
     late = take.capture
     np.testing.assert_allclose(
@@ -117,10 +117,10 @@ def test_a_move_in_depth_alone_is_noticed(opened):
 def test_one_knock_is_retaken(opened):
     scanner = opened()
     scanner.auto_expose()
-    take, problem = scanner.photographer.steady_take(Progress(), lambda *_: scanner.bench.place("sphere"))
+    take, problem = scanner.photographer.take_steady(Progress(), lambda *_: scanner.bench.place("sphere"))
     assert not problem
     np.testing.assert_allclose(
-        take.capture.patterns, steady_take(scanner)[0].capture.patterns, atol=0.1 * take.camera.clip_level
+        take.capture.patterns, take_steady(scanner)[0].capture.patterns, atol=0.1 * take.camera.clip_level
     )
 
 
@@ -145,7 +145,7 @@ def test_the_live_view_shows_markers_clipping_and_blur(opened):
     blurred = type(view).of(cv2.GaussianBlur(view.frame, (0, 0), 1.5), view.camera, None)
     assert blurred.focus < 0.7 * view.focus
     scanner.bench.adjust(brightness=3)
-    assert (scanner.live().picture(200) == (255, 40, 40)).all(-1).mean() > 0.2
+    assert (scanner.live().picture() == (255, 40, 40)).all(-1).mean() > 0.2
 
 
 def test_an_unplugged_strobe_cannot_be_turned_off_but_can_be_closed(opened):

@@ -7,7 +7,7 @@ from nelu3d import Scanner, Workspace
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Sweep
-from nelu3d.scanner.calibrating.guided_poses import take_poses
+from nelu3d.scanner.calibrating.guided import take_poses
 from tests.scanner.benches import RIG, small_workspace
 
 

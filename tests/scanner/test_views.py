@@ -13,8 +13,7 @@ from nelu3d.drivers.devices import Devices
 from nelu3d.drivers.stage.connect import open_turntable
 from nelu3d.profiles.turntable import GrblTableSettings
 from nelu3d.scanner.operators import Unattended
-from nelu3d.scanner.turning.guided import merge_placements, take_placements
-from nelu3d.scanner.turning.solving import BackgroundSolver
+from nelu3d.scanner.turning.merging import BackgroundSolver
 from tests.drivers.fakes.grbl import FakeGrbl
 from tests.reconstruction.plugs import stand_plug
 from tests.scanner.benches import RIG, calibrated_workspace, saved_frames
@@ -103,7 +102,7 @@ def test_with_no_turntable_the_operator_turns_the_part_and_is_offered_another_pl
         scanner.operator = Unattended()
         scanner.operator.agree = lambda _: answers.pop(0)
         scanner.operator.do = lambda action: asked.append(action) or True
-        take_placements(scanner, session, Progress())
+        session.take_placements(Progress())
     assert ["about 180 degrees" in each for each in asked] == [True, False, True]
     assert asked[1] is OperatorAction.TURN_OVER
     assert [(view.placement, view.angle_deg) for view in session.views] == [(1, None), (1, None), (2, None), (2, None)]
@@ -121,7 +120,7 @@ def test_a_view_is_solved_while_the_next_is_taken_and_one_without_a_surface_is_t
         session.drop("001")
         scanner.operator.tell = told.append
         session.next_placement()
-        take_placements(scanner, session, Progress())
+        session.take_placements(Progress())
     assert told.count("Warning: view 000 gave no surface. It is dark.") == 1
 
 
@@ -153,6 +152,6 @@ def test_the_placement_that_decides_a_join_is_offered_and_can_be_added_later(sca
     asked = []
     scanner.operator.agree = scanner.operator.do = lambda words: asked.append(words) or True
     with scanner.resume_views() as session:
-        whole = merge_placements(scanner, session, Progress(), "cpu")
+        whole = session.merge_placements(Progress(), "cpu")
     assert ("more than one way" in asked[0], asked[1:]) == (True, [OperatorAction.LAY_OTHERWISE])
     assert (len(whole.report["views"]), whole.report["scan_next"]) == (18, None)

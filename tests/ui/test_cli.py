@@ -15,7 +15,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.views import read_labels
 from nelu3d.drivers.virtual.devices import VirtualTurntable
 from nelu3d.scanner.setup import demo
-from nelu3d.scanner.turning.solving import BackgroundSolver
+from nelu3d.scanner.turning.merging import BackgroundSolver
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui import cli, viewer
 from tests.drivers.fakes.webcam import FakeWebcam
@@ -263,7 +263,7 @@ def test_a_failed_check_has_its_own_status_and_stops_scans(nelu3d, calibrated):
 def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved(nelu3d, tmp_path):
     workspace = small_workspace(tmp_path / "home", "analog")
     status, printed = nelu3d(f"calibrate --rig {RIG}", typed=["y", "n"])
-    assert (status, "independent length" in printed) == (0, True)
+    assert (status, "artefact of known size" in printed) == (0, True)
     assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
     (burst,) = (workspace.home / "bursts").iterdir()
     assert sorted(path.parent.name for path in burst.glob("*/white.png")) == ["00000", "00001", "00002", "empty"]

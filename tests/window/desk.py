@@ -23,8 +23,8 @@ from shiboken6 import isValid
 
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.qt import theme
-from nelu3d.ui.viewer.alone import ViewerWindow
 from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.viewer.standalone import ViewerWindow
 from nelu3d.ui.window.main import MainWindow
 
 PATIENCE_S = 600  # a loaded machine may also have to compile the engine
@@ -42,7 +42,7 @@ def lasting_display(width=1366, height=768):
     with os.fdopen(announced) as pipe:
         name = f":{pipe.readline().strip()}"
     assert name != ":", "Xvfb did not start"
-    theme.dress(QApplication(["nelu3d", "-platform", "xcb", "-display", name]))
+    theme.apply_theme(QApplication(["nelu3d", "-platform", "xcb", "-display", name]))
     return name
 
 

@@ -7,7 +7,7 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.workspace.workspace import Workspace
-from nelu3d.ui.presenters.settings import TableForm
+from nelu3d.ui.presenters.profile_forms import TableForm
 from tests.scanner.benches import calibrated_workspace
 from tests.stored.workspaces import RIG, stored_workspace
 from tests.window import walks

@@ -5,7 +5,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
-from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.setup.typed_numbers import parse_mm
 from nelu3d.ui.presenters.viewfinder import Viewfinder
 from tests.window.walks import small_rig
 
@@ -43,7 +43,7 @@ def test_light_that_clips_at_the_shortest_exposure_is_named(scanner):
 
 
 def test_a_length_is_read_as_people_type_it():
-    assert {typed_mm(text, "width") for text in ("239.5", " 239,5 ", "239.5MM", "239,5 mm")} == {239.5}
+    assert {parse_mm(text, "width") for text in ("239.5", " 239,5 ", "239.5MM", "239,5 mm")} == {239.5}
     for text in ("", "nan", "9 in", "1,239.5"):
         with pytest.raises(Refusal, match="the width"):
-            typed_mm(text, "width")
+            parse_mm(text, "width")

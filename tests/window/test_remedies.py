@@ -6,8 +6,8 @@ import pytest
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.profiles.rig import AccuracySettings
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.ui.presenters.checks import corrections
-from nelu3d.ui.window.remedies import BUTTONS
+from nelu3d.ui.presenters.checks import list_corrections
+from nelu3d.ui.window.page import BUTTONS
 
 
 @pytest.mark.parametrize(
@@ -31,4 +31,4 @@ def test_no_status_of_a_calibration_sends_the_technician_to_a_terminal(tmp_path,
 
 def test_the_verdict_names_only_the_corrections_that_were_made():
     summary = CalibrationSummary.model_construct(board_bow_mm=0.3, lamp_variation=0.021)
-    assert corrections(summary) == {"Board's bow": "0.300 mm", "Lamp's variation": "2.10%"}
+    assert list_corrections(summary) == {"Board's bow": "0.300 mm", "Lamp's variation": "2.10%"}

@@ -12,7 +12,7 @@ import typer
 from nelu3d.core.errors import Cancelled, Refusal, refusing_unusable_paths
 from nelu3d.core.folders import expanded
 from nelu3d.core.version import VERSION
-from nelu3d.ui.cli import accuracy, history, inspection, merging, patterns, recordings, rigs, scanning
+from nelu3d.ui.cli import accuracy, history, inspection, patterns, recordings, rigs, scanning, whole_objects
 from nelu3d.ui.cli.console import say
 from nelu3d.ui.cli.remedies import REMEDIES
 
@@ -36,7 +36,7 @@ for command in (
     recordings.view,
     recordings.fit,
     recordings.reconstruct,
-    merging.merge,
+    whole_objects.merge,
     inspection.inspect,
     inspection.export,
 ):
@@ -70,7 +70,7 @@ def run(arguments: list[str] | None = None) -> int:
     REMEDIES.note_rig(None)
     try:
         with refusing_unusable_paths():
-            app([*map(_prepared, sys.argv[1:] if arguments is None else arguments)], prog_name="nelu3d")
+            app([*map(_prepare_argument, sys.argv[1:] if arguments is None else arguments)], prog_name="nelu3d")
     except SystemExit as done:
         return int(done.code or 0)
     except Refusal as refusal:
@@ -84,7 +84,7 @@ def run(arguments: list[str] | None = None) -> int:
     return 0
 
 
-def _prepared(argument: str) -> str:
+def _prepare_argument(argument: str) -> str:
     """Shells leave ~ as it is within quotes, after --out= and on Windows, which would make a folder named ~."""
     flag, value = argument.split("=", 1) if re.match(r"--[\w-]+=", argument) else ("", argument)
     if re.match(r"~[/\\]", value):

@@ -2,19 +2,17 @@
 
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
+import nelu3d
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import PDF, require_free
 from nelu3d.ui.cli.console import SIMULATED, say, shown_progress, table
 from nelu3d.ui.cli.options import Device, Force, Rig, number
 from nelu3d.ui.cli.remedies import REMEDIES
-
-if TYPE_CHECKING:
-    from nelu3d import Scanner, Verification
 
 FAILED = 3
 
@@ -38,8 +36,6 @@ def verify(
     device: Device = "auto",
 ) -> None:
     """Scan an artefact of known shape, and pass or fail the rig."""
-    from nelu3d import Scanner
-
     if trend:
         _list_trend(rig)
         return
@@ -47,7 +43,7 @@ def verify(
         if out.suffix.lower() != ".pdf":
             raise Refusal(f"The report is one PDF file, which {out} is not.", "Choose a name such as report.pdf.")
         require_free(out, force, PDF)
-    with Scanner.open(rig) as scanner, shown_progress() as progress:
+    with nelu3d.Scanner.open(rig) as scanner, shown_progress() as progress:
         verification = scanner.verify(
             artefact,
             diameter_mm=diameter_mm,
@@ -63,14 +59,13 @@ def verify(
     _conclude(verification, out)
 
 
-def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
-    """How a calibration ends."""
+def offer_verifying(scanner: "nelu3d.Scanner", ask: bool, device: str) -> None:
+    """End a calibration by offering to verify it."""
     artefact, command = scanner.best_artefact(), f"nelu3d verify --rig {REMEDIES.rig}"
+    why = "The scale is proven only by measuring an artefact of known size."
     if artefact == "board":
-        say(f"Only an independent length proves the scale: {command} --diameter-mm BALL --spacing-mm BAR")
-    elif ask and scanner.operator.agree(
-        f"Only an independent length proves the scale. Verify with the {artefact} now?"
-    ):
+        say(f"{why} With a ball bar, run: {command} --diameter-mm BALL --spacing-mm BAR")
+    elif ask and scanner.operator.agree(f"{why} Verify with the {artefact} now?"):
         if scanner.have_done(artefact.instruction):
             try:
                 with shown_progress() as progress:
@@ -79,30 +74,27 @@ def offer_verifying(scanner: "Scanner", ask: bool, device: str) -> None:
                 raise refusal.within("The calibration is saved, but not verified.", f"Then run: {command}") from refusal
             _conclude(verification, None)
     else:
-        say(f"Only an independent length proves the scale. With the {artefact} in the volume, run: {command}")
+        say(f"{why} With the {artefact} in the volume, run: {command}")
 
 
 def check(rig: Rig) -> None:
     """Compare the empty bench with the stored one, to see whether the projector has moved."""
-    from nelu3d import OperatorAction, Scanner
-
-    with Scanner.open(rig) as scanner, shown_progress() as progress:
-        scanner.simulate(OperatorAction.CLEAR_BENCH)
+    with nelu3d.Scanner.open(rig) as scanner, shown_progress() as progress:
+        scanner.simulate(nelu3d.OperatorAction.CLEAR_BENCH)
         found, status = scanner.check(progress), scanner.standing()
     _end(found.passed, REMEDIES.offering(found.text, status.actions if status and not found.passed else ()))
 
 
 def restore(rig: Rig) -> None:
     """After a bump, find the projector again from a pose or two of the board."""
-    from nelu3d import Scanner
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
-    with Scanner.open(rig, operator=QuietingTerminal()) as scanner, shown_progress() as progress:
+    with nelu3d.Scanner.open(rig, operator=QuietingTerminal()) as scanner, shown_progress() as progress:
         outcome = scanner.restore(progress)
     say(outcome)
 
 
-def _conclude(verification: "Verification", out: Path | None) -> None:
+def _conclude(verification: "nelu3d.Verification", out: Path | None) -> None:
     rows = [
         ("ok" if figure.passed else "FAIL", figure.name, f"{figure.value_mm:.3f} mm", f"limit {figure.limit_mm:.3f} mm")
         for figure in verification.record.figures
@@ -121,8 +113,6 @@ def _end(passed: bool, text: str) -> None:
 
 
 def _list_trend(rig: str) -> None:
-    from nelu3d import Workspace
-
     rows = [
         (
             f"{record.time:%Y-%m-%d %H:%M}",
@@ -131,7 +121,7 @@ def _list_trend(rig: str) -> None:
             record.calibration,
             ", ".join(f"{figure.name.lower()} {figure.value_mm:.3f}" for figure in record.figures),
         )
-        for record in (each.record for each in Workspace().verifications(rig))
+        for record in (each.record for each in nelu3d.Workspace().verifications(rig))
     ]
     if rows:
         table([("TIME", "VERDICT", "ARTEFACT", "CALIBRATION", "MILLIMETRES"), *rows])

@@ -4,12 +4,13 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.progress import Progress, Step
-from nelu3d.ui.cli.remedies import REMEDIES, Offers, quoted
+from nelu3d.core.progress import Progress
+from nelu3d.ui.cli.remedies import REMEDIES, Offers, quote
 
 if TYPE_CHECKING:
     from nelu3d.core.board import Board
@@ -21,7 +22,7 @@ _CONTROLS = re.compile("[\\x00-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 
 
 def one_line(text: str) -> str:
-    """With control characters written out, as in \\n and \\x1b."""
+    """Write control characters out, as in \\n and \\x1b."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -32,25 +33,15 @@ def say(text: str = "", stream: TextIO | None = None) -> None:
     print("\n".join(map(one_line, text.expandtabs().split("\n"))), file=stream, flush=True)
 
 
-class _Lines:
-    """One plain line for each task, for logs and pipes."""
-
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
-
-    def __call__(self, step: Step) -> None:
-        if step.task not in self._seen:
-            self._seen.add(step.task)
-            say(f"{step.task}...", sys.stderr)
-
-
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
+    """Show bars on a terminal. A log or a pipe gets one plain line for each task."""
     if not sys.stderr.isatty():
-        yield Progress(_Lines())
+        announce_once = cache(lambda task: say(f"{task}...", sys.stderr))
+        yield Progress(lambda step: announce_once(step.task))
         return
 
-    from nelu3d.ui.cli.bars import BARS
+    from nelu3d.ui.cli.terminal import BARS
 
     try:
         yield Progress(BARS.show)
@@ -63,7 +54,7 @@ def how_to_measure(board: "Board", rig: str) -> str:
     width, height = board.nominal_span_mm
     return (
         f"The print sets the scale of every scan. Measure it {span}, and enter what you read in place of these:\n"
-        f"  nelu3d rig edit {quoted(rig)} board.measured_width_mm={width:g} board.measured_height_mm={height:g}"
+        f"  nelu3d rig edit {quote(rig)} board.measured_width_mm={width:g} board.measured_height_mm={height:g}"
     )
 
 
@@ -75,8 +66,8 @@ def describe_calibration(summary: "CalibrationSummary") -> None:
         say(f"Warning: stop {stop} was left out: {reason}")
     if not summary.scale_verified:
         say(
-            "Warning: scale unverified. Lengths are only as true as the board's size. To check that takes a ball bar, "
-            "or a stage's positions together with a camera file or tilted views."
+            "Warning: scale unverified. Any error in the board's measured size is in every length. To check it, verify "
+            "with a ball bar, or calibrate on a stage with a camera file or tilted views."
         )
 
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+import nelu3d
+from nelu3d.core.outputs import require_free
 from nelu3d.ui.cli.accuracy import FAILED
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Force
@@ -26,10 +28,8 @@ def inspect(
     force: Force = False,
 ) -> None:
     """Compare a part with its CAD model, and pass or fail it. Anything but a pass exits with 3."""
-    from nelu3d import inspect as run
-
     with shown_progress() as progress:
-        report = run(
+        report = nelu3d.inspect(
             result,
             cad,
             plan=plan,
@@ -61,14 +61,12 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a mesh for other programs."""
-    from nelu3d import Inspection
     from nelu3d.core.mesh_files import MESH_FILE
-    from nelu3d.core.outputs import require_free
 
     require_free(
         out, force, MESH_FILE, inputs=[result, *(result / name for name in ("mesh.ply", "points.ply", "solid.ply"))]
     )
-    inspection = Inspection.open(result)
+    inspection = nelu3d.Inspection.open(result)
     if keep:
         inspection = inspection.cropped(inspection.in_box(keep[:3], keep[3:]))
     if remove:

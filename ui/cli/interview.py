@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.operators import answer
+from nelu3d.scanner.operators import ask_line
 from nelu3d.scanner.setup.new_rig import CAMERA, Plugged, Question, Settings, apply, questions
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.cli.console import say
@@ -13,7 +13,7 @@ _UNFINISHED = "You can name it later, with nelu3d rig edit."
 
 
 def interview(workspace: Workspace, template: str | None, given: Settings) -> dict[str, Any]:
-    """The tables of a new profile. Whatever `given` sets by "table.key" is not asked."""
+    """Ask for the tables of a new profile. Whatever `given` sets by "table.key" is not asked."""
     if template is None:
         kinds = {f"{name}: {workspace.template(name)['description']}": name for name in workspace.templates()}
         template = kinds.get(_choose("Which kind of rig is it?", kinds) or "")
@@ -68,14 +68,14 @@ def _choose(question: str, options: Iterable[str]) -> str | None:
     say(f"\n{question}")
     for number, option in numbered.items():
         say(f"  {number}  {option}")
-    while (typed := answer(f"Type a number from 1 to {len(numbered)}: ")) is not None:
+    while (typed := ask_line(f"Type a number from 1 to {len(numbered)}: ")) is not None:
         if typed in numbered:
             return numbered[typed]
     return None
 
 
 def _ask_to_type(question: Question) -> Settings:
-    while (typed := answer(f"\n{question.text} ")) is not None:
+    while (typed := ask_line(f"\n{question.text} ")) is not None:
         try:
             return question.read(typed)
         except Refusal as refusal:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -18,14 +19,15 @@ Extrapolate = Annotated[
     bool, Option("--extrapolate", help="Also measure a quarter of the sweep's travel past each of its ends.")
 ]
 Device = Annotated[str, Option(help="Where to compute: auto, cpu, cuda or cuda:N.", metavar="NAME")]
+CalibrationFile = Annotated[Path, Option("--calibration", help="The file that fit wrote.", metavar="CALIBRATION")]
 MethodName = Annotated[
     Method,
-    Option(help="refined stops before the SDF is optimised, and preview earlier; lookup and paper are to compare."),
+    Option(help="refined skips the SDF, and preview is quicker still. lookup and paper are for comparisons."),
 ]
 
 
 def number(help: str) -> Any:
-    """An option that takes a decimal comma too, as the window's fields do."""
+    """Make an option that takes a decimal comma too, as the window's fields do."""
 
     def parse(text: object) -> float:
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", str(text)):

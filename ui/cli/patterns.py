@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
+import nelu3d
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
 from nelu3d.ui.cli.console import say, shown_progress, table
 from nelu3d.ui.cli.options import Force, Rig, number
-from nelu3d.ui.cli.remedies import quoted
+from nelu3d.ui.cli.remedies import quote
 
 if TYPE_CHECKING:
     from nelu3d.profiles.rig import RigProfile
@@ -55,16 +56,15 @@ def save(
     force: Force = False,
 ) -> None:
     """Write a rig's patterns as PNG files, to look at, to put on film, or to show with other software."""
-    from nelu3d import Workspace
     from nelu3d.scanner.patterns import make_patterns, thorough_patterns
 
-    workspace = Workspace()
+    workspace = nelu3d.Workspace()
     profile = workspace.rig(rig).read()
     _require_free(out, force, profile)
     if not thorough:
         if period_px is not None:
             raise Refusal("--period-px is the period of a thorough scan's waves.", "Add --thorough, or leave it out.")
-        patterns = make_patterns(profile.patterns, *_size(profile, size))
+        patterns = make_patterns(profile.patterns, *_choose_size(profile, size))
         patterns.save(out, force)
         return say(f"Saved the set {patterns.name} in {out}")
     if period_px is None and (kept := workspace.calibrations(rig).active()):
@@ -74,7 +74,7 @@ def save(
             "No calibration of this rig has measured the finest period that it resolves.",
             "Give one, as in --period-px 8. It should span at least five camera pixels.",
         )
-    patterns = thorough_patterns(profile.patterns, *_size(profile, size), period_px)
+    patterns = thorough_patterns(profile.patterns, *_choose_size(profile, size), period_px)
     patterns.save(out, force, with_white_and_black=True)
     return say(f"Saved white, black and {len(patterns.images)} patterns in {out}")
 
@@ -94,12 +94,10 @@ def optimise(
     force: Force = False,
 ) -> None:
     """Design stripes for a rig's blur, noise and depth range. Those left out are measured from its calibration."""
-    from nelu3d import Workspace
-
-    workspace = Workspace()
+    workspace = nelu3d.Workspace()
     profile = workspace.rig(rig).read()
     _require_free(out, force, profile)
-    width, height = _size(profile, size)
+    width, height = _choose_size(profile, size)
 
     from nelu3d.scanner.patterns.optimise import Conditions, optimise_patterns
 
@@ -107,12 +105,12 @@ def optimise(
     given = {name: value for name, value in typed.items() if value is not None}
     settings, conditions = profile.patterns, Conditions(**given)
     if len(given) < len(typed):
-        from nelu3d.scanner.patterns.conditions import conditions_of
+        from nelu3d.scanner.patterns.conditions import measure_rig_conditions
 
         try:
-            conditions = replace(conditions_of(workspace, rig, width, height), **given)
+            conditions = replace(measure_rig_conditions(workspace, rig, width, height), **given)
         except Refusal as refusal:
-            say(f"Warning: typical values stand in for the rig's own. {refusal.text}")
+            say(f"Warning: the rig could not be measured, so typical values are used. {refusal.text}")
             say("To give them, add --blur-px, --noise and --disparity-px.")
     say(
         f"Designing for a blur of {conditions.blur_px:g} px, a noise of {conditions.noise:g}, a depth range of "
@@ -126,7 +124,7 @@ def optimise(
     say(f"Saved {len(files)} patterns in {out}")
     if use:
         edited = workspace.edit_rig(rig, {"patterns.family": "own", "patterns.count": None, "patterns.files": files})
-        say(f"The rig now projects them. Next: nelu3d calibrate --rig {quoted(edited.reference)}")
+        say(f"The rig now projects them. Next: nelu3d calibrate --rig {quote(edited.reference)}")
 
 
 def _require_free(out: Path, force: bool, profile: "RigProfile") -> None:
@@ -135,7 +133,7 @@ def _require_free(out: Path, force: bool, profile: "RigProfile") -> None:
     require_free(out, force, PATTERNS, inputs=profile.patterns.files)
 
 
-def _size(profile: "RigProfile", typed: str | None) -> tuple[int, int]:
+def _choose_size(profile: "RigProfile", typed: str | None) -> tuple[int, int]:
     if typed is None:
         if size := profile.projector_size:
             return size

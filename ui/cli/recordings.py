@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
+import nelu3d
 from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.settings import Coordinates, Method
 from nelu3d.ui.cli.console import describe_calibration, describe_result, say, shown_progress
-from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, number
+from nelu3d.ui.cli.options import CalibrationFile, Device, Extrapolate, Force, MethodName, number
 
 if TYPE_CHECKING:
     from nelu3d.scanner.sequence.results import SequenceOutcome
@@ -26,17 +27,15 @@ def fit(
     device: Device = "auto",
 ) -> None:
     """Make a calibration from a recorded sweep."""
-    from nelu3d.scanner import offline
-
     with shown_progress() as progress:
-        summary = offline.fit(sweep, out, coordinates=coordinates, force=force, device=device, progress=progress)
+        summary = nelu3d.fit(sweep, out, coordinates=coordinates, force=force, device=device, progress=progress)
     describe_calibration(summary)
     say(f"Saved {out}")
 
 
 def reconstruct(
     scan: Annotated[Path, Argument(help="The folder of a recorded scan, or a folder of them.")],
-    calibration: Annotated[Path, Option("--calibration", help="The file that fit wrote.", metavar="CALIBRATION")],
+    calibration: CalibrationFile,
     out: Annotated[Path, Option(help="The result folder to write.", metavar="RESULT")],
     method: MethodName = Method.sdf,
     extrapolate: Extrapolate = False,
@@ -52,14 +51,12 @@ def reconstruct(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from nelu3d.scanner import offline
     from nelu3d.scanner.sequence.folder import is_sequence
-    from nelu3d.scanner.workspace.history import frames_of
+    from nelu3d.scanner.workspace.history import find_frames
 
-    scan = frames_of(scan)
+    scan = find_frames(scan)
     if is_sequence(scan):
-        from nelu3d.scanner.sequence.solving import reconstruct_sequence
-
         with shown_progress() as progress:
-            outcome = reconstruct_sequence(
+            outcome = nelu3d.reconstruct_sequence(
                 scan,
                 calibration,
                 out,
@@ -74,7 +71,7 @@ def reconstruct(
         _describe_sequence(outcome)
         return
     if scheduler is not None:
-        raise Refusal(f"A cluster shares out frames, and {scan} is not a folder of scans. Leave out --scheduler.")
+        raise Refusal(f"{scan} is not a folder of scans, so it cannot be spread over a cluster. Leave out --scheduler.")
     offline.require_result_free(out, force)
     with shown_progress() as progress:
         result = offline.reconstruct(
@@ -134,7 +131,7 @@ def lookup3d(
     force: Force = False,
 ) -> None:
     """Import a recording of the LookUp3D scanner."""
-    from nelu3d.scanner.lookup3d import import_recording
+    from nelu3d.scanner.workspace.lookup3d import import_recording
 
     with shown_progress() as progress:
         imported = import_recording(

@@ -32,13 +32,13 @@ _SENTENCES = {
 
 
 class Remedies:
-    """Knows the rig that the running command was given, so that a command can be copied as it stands."""
+    """This knows the rig that the running command was given, so that a command can be copied as it stands."""
 
     def __init__(self) -> None:
         self.note_rig(None)
 
     def note_rig(self, rig: str | None) -> str | None:
-        self.rig = quoted(rig or "RIG")
+        self.rig = quote(rig or "RIG")
         return rig
 
     def offering(self, text: str, actions: Iterable[Action]) -> str:
@@ -50,7 +50,7 @@ class Remedies:
         return self.offering(refusal.text, refusal.actions)
 
 
-def quoted(argument: str) -> str:
+def quote(argument: str) -> str:
     """Double quotes are the one form that every shell reads."""
     return f'"{argument}"' if any(not (letter.isalnum() or letter in "-_./\\:") for letter in argument) else argument
 

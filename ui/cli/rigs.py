@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+import nelu3d
 from nelu3d.core.errors import Refusal
 from nelu3d.ui.cli.console import how_to_measure, say, table
 from nelu3d.ui.cli.options import Force, RigArgument
-from nelu3d.ui.cli.remedies import quoted
+from nelu3d.ui.cli.remedies import quote
 
 if TYPE_CHECKING:
     from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
@@ -33,28 +34,25 @@ def new(
     force: Force = False,
 ) -> None:
     """Make a profile: find the cameras, monitors and ports, and ask the rest."""
-    from nelu3d import Workspace
     from nelu3d.ui.cli.interview import interview
 
-    workspace = Workspace()
+    workspace = nelu3d.Workspace()
     workspace.new_rig_path(name, force)
-    rig = workspace.create_rig(name, interview(workspace, template, _changes(settings)), force)
+    rig = workspace.create_rig(name, interview(workspace, template, _parse_changes(settings)), force)
     say(f"Saved {rig.path}")
     if rig.read().virtual:
-        say(f"Next: nelu3d calibrate --rig {quoted(rig.reference)}")
+        say(f"Next: nelu3d calibrate --rig {quote(rig.reference)}")
     else:
-        say(f"Next: nelu3d board --rig {quoted(rig.reference)}, and then nelu3d doctor --rig {quoted(rig.reference)}")
+        say(f"Next: nelu3d board --rig {quote(rig.reference)}, and then nelu3d doctor --rig {quote(rig.reference)}")
 
 
 @app.command("list")
 def list_rigs() -> None:
     """List the rigs."""
-    from nelu3d import Workspace
-
-    workspace, rows = Workspace(), [("RIG", "CALIBRATION", "DESCRIPTION")]
+    workspace, rows = nelu3d.Workspace(), [("RIG", "CALIBRATION", "DESCRIPTION")]
     for rig in workspace.rigs():
         try:
-            rows.append((rig.name, _state(workspace.calibrations(rig.path)), rig.read().description))
+            rows.append((rig.name, _describe_state(workspace.calibrations(rig.path)), rig.read().description))
         except Refusal as refusal:
             rows.append((rig.name, "?", refusal.text.replace("\n", " ")))
     table(rows)
@@ -63,10 +61,9 @@ def list_rigs() -> None:
 @app.command()
 def show(rig: RigArgument) -> None:
     """Show a rig's settings and its calibrations."""
-    from nelu3d import Workspace
     from nelu3d.profiles.reading import read_text
 
-    workspace = Workspace()
+    workspace = nelu3d.Workspace()
     found, calibrations = workspace.rig(rig), workspace.calibrations(rig)
     found.read()
     say(f"# {found.path}")
@@ -78,23 +75,21 @@ def show(rig: RigArgument) -> None:
             say(f"\n{line}")
     say(f"\n# Calibrations in {calibrations.folder}" if calibrations.attempts() else "\n# Not calibrated")
     for kept in calibrations.attempts():
-        say(f"# {kept.name}  {_quality(kept)}{'  (active)' if kept == calibrations.active() else ''}")
+        say(f"# {kept.name}  {_describe_quality(kept)}{'  (active)' if kept == calibrations.active() else ''}")
 
 
 @app.command()
 def edit(rig: RigArgument, settings: Settings = None) -> None:
     """Change settings, or open the profile in an editor."""
-    from nelu3d import Workspace
-
-    workspace = Workspace()
+    workspace = nelu3d.Workspace()
     found = workspace.rig(rig)
     if settings or found.bundled:
-        found = workspace.edit_rig(rig, _changes(settings))
+        found = workspace.edit_rig(rig, _parse_changes(settings))
     if not settings:
         _open_in_editor(found.path)
         found.read()
     say(f"Saved {found.path}")
-    if any(name.startswith("board.") for name in _changes(settings)) and workspace.calibrations(rig).active():
+    if any(name.startswith("board.") for name in _parse_changes(settings)) and workspace.calibrations(rig).active():
         say("The calibration keeps the board's size as it was. Calibrate again for this to change the scale of scans.")
 
 
@@ -103,9 +98,7 @@ def use(
     rig: RigArgument, calibration: Annotated[str, Argument(help="Its name, as nelu3d rig show lists them.")]
 ) -> None:
     """Go back to an earlier calibration."""
-    from nelu3d import Workspace
-
-    say(f"Scans now use {Workspace().calibrations(rig).activate(calibration).file}")
+    say(f"Scans now use {nelu3d.Workspace().calibrations(rig).activate(calibration).file}")
 
 
 def board(
@@ -125,7 +118,6 @@ def board(
     force: Force = False,
 ) -> None:
     """Write the calibration board as a true-to-scale PDF."""
-    from nelu3d import Workspace
     from nelu3d.core.board import Board
     from nelu3d.scanner.calibrating.board_pdf import write_board_pdf
 
@@ -134,7 +126,7 @@ def board(
     if described_in:
         printed = Board.read(described_in)
     else:
-        workspace = Workspace()
+        workspace = nelu3d.Workspace()
         printed = workspace.rig(rig or workspace.templates()["dlp"]).read().printed_board
     pages = write_board_pdf(printed, out, force, paper)
     say(f"Saved {out}")
@@ -147,20 +139,20 @@ def board(
         say("To tile it over smaller pages, add --paper A4 or --paper Letter.")
 
 
-def _quality(kept: "KeptCalibration") -> str:
+def _describe_quality(kept: "KeptCalibration") -> str:
     try:
         return f"validation error {kept.summary.repeatability_mm:.3f} mm" if kept.state.finished else "unfinished"
     except Refusal as refusal:  # it must not hide the sound ones, to which the user may want to go back
         return refusal.text
 
 
-def _state(calibrations: "Calibrations") -> str:
+def _describe_state(calibrations: "Calibrations") -> str:
     if kept := calibrations.active():
-        return f"{kept.age_days:.0f} days old, {_quality(kept)}"
+        return f"{kept.age_days:.0f} days old, {_describe_quality(kept)}"
     return "unfinished" if calibrations.unfinished() else "none"
 
 
-def _changes(settings: list[str] | None) -> dict[str, Any]:
+def _parse_changes(settings: list[str] | None) -> dict[str, Any]:
     from nelu3d.profiles.writing import typed_value
 
     changes = {}

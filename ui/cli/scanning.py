@@ -3,10 +3,11 @@
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
+import nelu3d
 from nelu3d.core.errors import Action, Cancelled, Refusal
 from nelu3d.reconstruction.settings import Method
 from nelu3d.ui.cli import recordings
@@ -20,13 +21,9 @@ from nelu3d.ui.cli.console import (
     shown_progress,
     table,
 )
-from nelu3d.ui.cli.merging import describe_whole
 from nelu3d.ui.cli.options import Device, Extrapolate, Force, MethodName, NoView, Rig, number
-from nelu3d.ui.cli.remedies import REMEDIES, Offers, quoted
-from nelu3d.ui.cli.views import ViewOptions, scan_whole
-
-if TYPE_CHECKING:
-    from nelu3d.core.result import Result
+from nelu3d.ui.cli.remedies import REMEDIES, Offers, quote
+from nelu3d.ui.cli.whole_objects import ViewOptions, describe_whole, scan_whole
 
 ResultFolder = Annotated[Path | None, Option("--out", help="Also write the result here.", metavar="RESULT")]
 
@@ -42,9 +39,8 @@ def demo(
     """Calibrate and scan a whole object on a virtual rig, with no hardware."""
     from nelu3d.core.whole import WHOLE
     from nelu3d.scanner.offline import require_result_free
-    from nelu3d.scanner.workspace.workspace import Workspace
 
-    out, force = (out, force) if out else (Workspace().home / "demo-pawn", True)
+    out, force = (out, force) if out else (nelu3d.Workspace().home / "demo-pawn", True)
     require_result_free(out, force, WHOLE)
 
     from nelu3d.reconstruction.compute.precompiling import compile_in_background
@@ -71,16 +67,17 @@ def calibrate(
     device: Device = "auto",
 ) -> None:
     """Photograph the board through the volume, on the stage or propped by hand, and fit it."""
-    from nelu3d import OperatorAction, Scanner
     from nelu3d.reconstruction.compute.precompiling import compile_in_background
     from nelu3d.ui.cli.terminal import QuietingTerminal
 
-    with Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
+    with nelu3d.Scanner.open(rig, operator=QuietingTerminal(yes)) as scanner:
         compile_in_background()
         if empty_only:
             scanner.usable_calibration()
             if not (
-                scanner.simulate(OperatorAction.CLEAR_BENCH) or yes or scanner.have_done(OperatorAction.CLEAR_BENCH)
+                scanner.simulate(nelu3d.OperatorAction.CLEAR_BENCH)
+                or yes
+                or scanner.have_done(nelu3d.OperatorAction.CLEAR_BENCH)
             ):
                 raise Refusal("Nobody confirmed that the bench is empty.", "Clear it, and pass --yes.")
             with shown_progress() as progress:
@@ -139,7 +136,6 @@ def scan(
     device: Device = "auto",
 ) -> None:
     """Photograph an object, and make its mesh."""
-    from nelu3d import Scanner
     from nelu3d.scanner.offline import require_result_free
 
     if rate_hz is not None and frames is None:
@@ -154,7 +150,7 @@ def scan(
     if out and frames is None:
         require_result_free(out, force)
     if frames is not None:
-        with Scanner.open(rig) as scanner, shown_progress() as progress:
+        with nelu3d.Scanner.open(rig) as scanner, shown_progress() as progress:
             folder = scanner.burst(frames, part, operator, note, rate_hz=rate_hz, progress=progress)
             calibration, status = scanner.usable_calibration().file, scanner.standing()
         say(f"Saved {frames:,} frames in {folder}")
@@ -165,7 +161,7 @@ def scan(
         else:
             say(f'Next: nelu3d reconstruct "{folder}" --calibration "{calibration}" --out RESULTS')
         return
-    with Scanner.open(rig) as scanner:
+    with nelu3d.Scanner.open(rig) as scanner:
         with shown_progress() as progress:
             saved = scanner.capture(part, operator, note, progress, quick=quick)
         say(f"The object may be moved. Its frames are in {saved.frames_folder}")
@@ -173,14 +169,14 @@ def scan(
             with shown_progress() as progress:
                 result = saved.reconstruct(method, progress, device=device, extrapolate=extrapolate)
         except (Refusal, Cancelled, KeyboardInterrupt):
-            print(f"\nThe frames are kept. To try them again: nelu3d scans redo {quoted(saved.name)}", file=sys.stderr)
+            print(f"\nThe frames are kept. To try them again: nelu3d scans redo {quote(saved.name)}", file=sys.stderr)
             raise
         status = scanner.standing()
     deliver(result, saved.result_folder, out, force, no_view, {status.reminder: status.actions} if status else None)
 
 
 def deliver(
-    result: "Result", kept_in: Path, out: Path | None, force: bool, no_view: bool, offers: Offers | None = None
+    result: "nelu3d.Result", kept_in: Path, out: Path | None, force: bool, no_view: bool, offers: Offers | None = None
 ) -> None:
     folder = result.save(out, force) if out else kept_in
     describe_result(result.report, offers)
@@ -200,25 +196,23 @@ def doctor(
         _list_hardware()
         return
 
-    from nelu3d import OperatorAction, Scanner
     from nelu3d.scanner.setup.doctor import examine
 
-    with Scanner.open(rig) as scanner, shown_progress() as progress:
-        if not scanner.simulate(OperatorAction.SHOW_BOARD):
-            say(OperatorAction.SHOW_BOARD)
+    with nelu3d.Scanner.open(rig) as scanner, shown_progress() as progress:
+        if not scanner.simulate(nelu3d.OperatorAction.SHOW_BOARD):
+            say(nelu3d.OperatorAction.SHOW_BOARD)
         findings = examine(scanner, progress)
     table(
         [("ok" if each.ok else "FAULT", each.subject, REMEDIES.offering(each.text, each.actions)) for each in findings]
     )
     if faults := [finding.subject.lower() for finding in findings if not finding.ok]:
-        raise Refusal(f"The rig is not ready ({', '.join(faults)}).", "Mend each fault above, and run doctor again.")
+        raise Refusal(f"The rig is not ready ({', '.join(faults)}).", "Fix each fault above, and run doctor again.")
 
 
 def _list_hardware() -> None:
-    from nelu3d import Workspace
     from nelu3d.scanner.setup import hardware
 
-    rows = [("Workspace", str(Workspace().home))]
+    rows = [("Workspace", str(nelu3d.Workspace().home))]
     for kind, found in (("Camera", hardware.cameras()), ("Monitor", hardware.monitors()), ("Port", hardware.ports())):
         rows += [(kind, text) for text in found.devices or [found.problem]]
     table(rows)

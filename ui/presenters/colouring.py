@@ -44,7 +44,7 @@ class Colouring:
 
 
 def round_up(value: float) -> float:
-    """To the next of 1, 2, 5, 10, 20 and so on."""
+    """Round up to the next of 1, 2, 5, 10, 20 and so on."""
     power = 10.0 ** np.floor(np.log10(value := max(value, 1e-4)))
     return next(step * power for step in (1, 2, 5, 10) if step * power >= value * (1 - 1e-9))
 
@@ -55,7 +55,7 @@ def views_of(inspection: Inspection) -> list[str]:
     return ["Shaded", "Photo", "Normals", *own, *[DEVIATION] * bool(inspection.deviation)]
 
 
-def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
+def colour_view(inspection: Inspection, view: str, range_mm: float) -> Colouring:
     mesh = inspection.mesh
     if view == "Photo":
         return Colouring.of(mesh, mesh.colours, 0, Legend("The photograph under white light."))
@@ -65,36 +65,42 @@ def colouring(inspection: Inspection, view: str, range_mm: float) -> Colouring:
     if view == "Depth":
         depth_mm = mesh.vertices_mm[:, 2]
         near, far = np.quantile(depth_mm, [0.002, 0.998])
-        return _scaled(mesh, depth_mm, near, max(far, near + 0.2), "turbo", "Depth from the camera, mm", "{:.1f}")
+        return _colour_by_scale(
+            mesh, depth_mm, near, max(far, near + 0.2), "turbo", "Depth from the camera, mm", "{:.1f}"
+        )
     if view == "Confidence" and inspection.confidence is not None:
-        return _scaled(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
+        return _colour_by_scale(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
     if view == DEVIATION and (found := inspection.deviation):
         caption = "Deviation from CAD, mm: red is extra material, and dark grey is not judged"
-        return _signed(mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm)
+        return _colour_signed(
+            mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm
+        )
     if view == UNSEEN and isinstance(whole := inspection.result, Whole):
-        return _marked(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
+        return _mark_amber(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
     if inspection.extrapolated is not None:
-        return _marked(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
-    return _marked(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
+        return _mark_amber(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
+    return _mark_amber(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
 
 
-def _marked(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
+def _mark_amber(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
     return Colouring.of(mesh, np.array([_CLAY, _AMBER], np.uint8)[amber.astype(int)], 1, Legend(caption))
 
 
-def residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape: str) -> Colouring:
-    """Colours the vertices that a fit used, and leaves the others grey."""
+def colour_residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape: str) -> Colouring:
+    """Colour the vertices that a fit used, and leave the others grey."""
     values_mm = np.full(len(mesh.normals), np.nan)
     values_mm[vertices] = residuals_mm
-    return _signed(mesh, values_mm, f"Height above the {shape}, mm. Dark grey is not part of it")
+    return _colour_signed(mesh, values_mm, f"Height above the {shape}, mm. Dark grey is not part of it")
 
 
-def _signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:
+def _colour_signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:
     limit_mm = limit_mm or round_up(float(np.nanquantile(np.abs(values_mm), 0.99)))
-    return _scaled(mesh, values_mm, -limit_mm, limit_mm, "coolwarm", caption, "{:+g}")
+    return _colour_by_scale(mesh, values_mm, -limit_mm, limit_mm, "coolwarm", caption, "{:+g}")
 
 
-def _scaled(mesh: Mesh, values: np.ndarray, low: float, high: float, name: str, caption: str, tick: str) -> Colouring:
+def _colour_by_scale(
+    mesh: Mesh, values: np.ndarray, low: float, high: float, name: str, caption: str, tick: str
+) -> Colouring:
     """NaN is grey."""
     from matplotlib import colormaps
 

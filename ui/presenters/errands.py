@@ -2,27 +2,23 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.accuracy.reference import ReferenceState
+from nelu3d.scanner.accuracy.drift_monitor import ReferenceState
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.calibrating.pose_session import PoseSession
-from nelu3d.scanner.calibrating.restoring import RestoreSession
+from nelu3d.scanner.calibrating.restore_session import RestoreSession
 from nelu3d.scanner.calibrating.session import CalibrationSession
-from nelu3d.scanner.calibrating.sweep_session import SweepSession
-from nelu3d.scanner.calibrating.sweeper import SweepStatus
-from nelu3d.scanner.calibrating.views import ViewStatus
+from nelu3d.scanner.calibrating.sweep_session import SweepSession, SweepStatus
+from nelu3d.scanner.calibrating.tilted_views import ViewStatus
 from nelu3d.scanner.operators import OperatorAction
+from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 
-if TYPE_CHECKING:
-    from nelu3d.scanner.scanner import Scanner
 
-
-def check(scanner: "Scanner", progress: Progress) -> str:
-    """What to say if it passes. A failure shows in the calibration's status."""
+def check(scanner: Scanner, progress: Progress) -> str:
+    """Run the reference check, and return what to say if it passes. A failure shows in the calibration's status."""
     scanner.simulate(OperatorAction.CLEAR_BENCH)
     try:
         return found.text if (found := scanner.check(progress)).passed else ""
@@ -30,13 +26,13 @@ def check(scanner: "Scanner", progress: Progress) -> str:
         scanner.simulate(OperatorAction.PLACE_OBJECT)
 
 
-def capture_empty(scanner: "Scanner", progress: Progress) -> str:
+def capture_empty(scanner: Scanner, progress: Progress) -> str:
     scanner.simulate(OperatorAction.CLEAR_BENCH)
     scanner.capture_empty(progress)
     return "The empty scene is captured."
 
 
-def restore_step(scanner: "Scanner", session: RestoreSession | None, progress: Progress) -> RestoreSession:
+def restore_step(scanner: Scanner, session: RestoreSession | None, progress: Progress) -> RestoreSession:
     """With no session, one is begun."""
     if session is None:
         return scanner.begin_restore(progress)
@@ -47,21 +43,15 @@ def restore_step(scanner: "Scanner", session: RestoreSession | None, progress: P
     return session
 
 
-def first_empty_scene(
-    scanner: "Scanner", session: CalibrationSession, card: bool, progress: Progress
-) -> ReferenceState:
+def first_empty_scene(scanner: Scanner, session: CalibrationSession, card: bool, progress: Progress) -> ReferenceState:
     """`card` says that the operator has been asked to fix a card in the background."""
     scanner.simulate(OperatorAction.FIX_CARD if card else OperatorAction.CLEAR_BENCH)
     return session.capture_empty(progress)
 
 
-def record(scanner: "Scanner", frames: int, rate_hz: float | None, labels: list[str], progress: Progress) -> KeptBurst:
+def record(scanner: Scanner, frames: int, rate_hz: float | None, labels: list[str], progress: Progress) -> KeptBurst:
     scanner.simulate(OperatorAction.PLACE_OBJECT)
     return KeptBurst.open(scanner.burst(frames, *labels, rate_hz=rate_hz, progress=progress))
-
-
-def begin_calibration(scanner: "Scanner", resume: bool = False) -> CalibrationSession:
-    return (scanner.begin_calibration if scanner.profile.has_stage else scanner.begin_poses)(resume)
 
 
 def step_reached(session: CalibrationSession) -> str:
@@ -70,8 +60,8 @@ def step_reached(session: CalibrationSession) -> str:
     return "Train" if session.swept else "Sweep" if session.stops[0] else "Intrinsics"
 
 
-def use_intrinsics(scanner: "Scanner", path: Path | None) -> SweepSession:
-    """From a file, or with None from views. A file that is refused is forgotten again."""
+def use_intrinsics(scanner: Scanner, path: Path | None) -> SweepSession:
+    """Take the intrinsics from a file, or with None from views. A file that is refused is forgotten again."""
     scanner.edit_profile({"sweep.intrinsics": path and str(path)})
     try:
         return scanner.begin_calibration(resume=path is not None)
@@ -80,14 +70,12 @@ def use_intrinsics(scanner: "Scanner", path: Path | None) -> SweepSession:
         raise
 
 
-def take_view(scanner: "Scanner", session: SweepSession, progress: Progress) -> ViewStatus:
+def take_view(scanner: Scanner, session: SweepSession, progress: Progress) -> ViewStatus:
     scanner.simulate(OperatorAction.HOLD_BOARD)
     return session.add_view(progress)
 
 
-def sweep(
-    scanner: "Scanner", session: SweepSession, on_stop: Callable[[SweepStatus], None], progress: Progress
-) -> None:
+def sweep(scanner: Scanner, session: SweepSession, on_stop: Callable[[SweepStatus], None], progress: Progress) -> None:
     scanner.allow_motion()
     scanner.simulate(OperatorAction.MOUNT_BOARD)
     scanner.warm_up(progress)
@@ -97,13 +85,13 @@ def sweep(
 class PoseTaker:
     """`status` and `view` may be read from any thread."""
 
-    def __init__(self, scanner: "Scanner", session: PoseSession) -> None:
+    def __init__(self, scanner: Scanner, session: PoseSession) -> None:
         self._scanner, self._session, self._warm = scanner, session, False
         self.status = session.poses()
         self.view: LiveView | None = None
 
     def take_one(self, progress: Progress, once_still: bool = False) -> bool:
-        """False if the board did not come to rest."""
+        """Return False if the board did not come to rest."""
         self._scanner.simulate(self.status.target.placement)
         if not self._warm:
             self._scanner.warm_up(progress)
@@ -114,7 +102,7 @@ class PoseTaker:
         return True
 
     def take_until_enough(self, progress: Progress) -> None:
-        """At least one. A camera with a shutter cannot be watched, so it takes only that."""
+        """Take at least one pose. A camera with a shutter cannot be watched, so it takes only that."""
         watched = self._scanner.guard.devices.camera.info.live
         while self.take_one(progress, watched) and watched and not self.status.enough:
             pass

@@ -2,16 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner import offline
+from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
-
-if TYPE_CHECKING:
-    from nelu3d.scanner.scanner import Scanner
 
 
 @dataclass(frozen=True)
@@ -24,7 +21,7 @@ class Readiness:
     thorough: bool = False  # whether scans can take fine waves
 
     @classmethod
-    def of(cls, scanner: "Scanner") -> "Readiness":
+    def of(cls, scanner: Scanner) -> "Readiness":
         active, resumable = scanner.calibrations.active(), scanner.calibrations.unfinished() is not None
         if active is None:
             return cls(resumable=resumable)

@@ -50,7 +50,7 @@ class Viewpoint:
 
     @property
     def pixel_mm(self) -> float:
-        """At the distance of the target."""
+        """Return a pixel's width at the distance of the target."""
         return self.distance_mm / self._focal_px
 
     @property
@@ -61,7 +61,7 @@ class Viewpoint:
         return self.eye_mm, np.append((np.add(pixel, 0.5) - self._centre_px) / self._focal_px, 1) @ self.axes
 
     def project(self, points_mm: np.ndarray) -> np.ndarray:
-        """NaN for a point behind the eye."""
+        """Project points to pixels, with NaN for a point behind the eye."""
         seen = (points_mm - self.eye_mm) @ self.axes.T
         return seen[:, :2] / np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan) * self._focal_px + self._centre_px
 
@@ -69,17 +69,17 @@ class Viewpoint:
         pixels = self.project(points_mm)
         return np.all((pixels >= np.minimum(corner, opposite)) & (pixels <= np.maximum(corner, opposite)), axis=1)
 
-    def turned(self, moved_px: np.ndarray) -> "Viewpoint":
+    def turn(self, moved_px: np.ndarray) -> "Viewpoint":
         across, down = moved_px * _TURN_PER_HEIGHT / self.size_px[1]
         (cos_x, cos_y), (sin_x, sin_y) = np.cos([down, across]), np.sin([down, across])
         tilt = np.array([[1, 0, 0], [0, cos_x, -sin_x], [0, sin_x, cos_x]])
         return replace(self, axes=tilt @ np.array([[cos_y, 0, -sin_y], [0, 1, 0], [sin_y, 0, cos_y]]) @ self.axes)
 
-    def slid(self, moved_px: np.ndarray) -> "Viewpoint":
+    def slide(self, moved_px: np.ndarray) -> "Viewpoint":
         return replace(self, target_mm=self.target_mm - moved_px @ self.axes[:2] * self.pixel_mm)
 
-    def zoomed(self, factor: float, pixel: Pixel) -> "Viewpoint":
+    def zoom(self, factor: float, pixel: Pixel) -> "Viewpoint":
         """What lies under the pointer stays there."""
         distance_mm = float(np.clip(self.distance_mm / factor, 0.5, 1e5))
-        slid = self.slid((self._centre_px - pixel) * (1 - distance_mm / self.distance_mm))
+        slid = self.slide((self._centre_px - pixel) * (1 - distance_mm / self.distance_mm))
         return replace(slid, distance_mm=distance_mm)

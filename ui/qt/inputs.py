@@ -1,4 +1,4 @@
-"""Buttons, choices and fields. Other keywords are properties, as `bound` takes them."""
+"""Buttons, choices and fields. Other keywords are properties, as `bind` takes them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,10 +7,9 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLineEdit, QMenu, QPushButton, QSizePolicy, QWidget
 
-from nelu3d.ui.qt.binding import Children, Live, Swap, bound, fill, on
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import bar, remark, text
-from nelu3d.ui.qt.layouts import column, row
+from nelu3d.ui.qt.layouts import Children, Live, Swap, bind, column, fill, on, row
 
 Action = Callable[[], object]
 Entries = dict[str, Action]  # of a menu. A name may end in a tab and its keys
@@ -18,8 +17,8 @@ Entries = dict[str, Action]  # of a menu. A name may end in a tab and its keys
 
 def button(words: Live[str], action: Action, enabled: Live[object] = True, **properties: Any) -> QPushButton:
     """A click leaves the keyboard's focus with the window, so that the space bar still scans."""
-    made = bound(QPushButton(), text=words, enabled=enabled, focusPolicy=Qt.FocusPolicy.TabFocus, autoDefault=True)
-    return on(bound(made, **properties), made.clicked, action)
+    made = bind(QPushButton(), text=words, enabled=enabled, focusPolicy=Qt.FocusPolicy.TabFocus, autoDefault=True)
+    return on(bind(made, **properties), made.clicked, action)
 
 
 primary = partial(button, look="primary")
@@ -47,13 +46,13 @@ def choice(names: Sequence[str], chosen: Callable[[], str], choose: Callable[[st
 
 
 def options(names: Sequence[str], values: dict[str, str], key: str, across: int = 9) -> QFrame:
-    """A choice that is kept in `values[key]`. The first is the default."""
+    """Make a choice that is kept in `values[key]`. The first is the default."""
     values.setdefault(key, names[0])
     return choice(names, lambda: values[key], partial(values.__setitem__, key), across)
 
 
 def tile(name: str, lines: Children, chosen: Action, action: Action, beside: QWidget | None = None) -> QPushButton:
-    """A button that holds several lines, and perhaps a picture."""
+    """Make a button that holds several lines, and perhaps a picture."""
     made = button("", action, look="tile", accessibleName=name, checkable=True, checked=chosen)
     made.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
     fill(made, [row([beside, column(lines, gap=1, grow=1)], gap=8)], pad=(10, 8))
@@ -61,8 +60,8 @@ def tile(name: str, lines: Children, chosen: Action, action: Action, beside: QWi
 
 
 def field(label: str, values: dict[str, str], key: str, hint: str = "", titled: bool = True, **more: Any) -> QFrame:
-    """A line to type in, which is kept in `values[key]`. Enter leaves it."""
-    line = bound(QLineEdit(), text=lambda: values.get(key, ""), placeholderText=hint, accessibleName=label)
+    """Make a line to type in, which is kept in `values[key]`. Enter leaves it."""
+    line = bind(QLineEdit(), text=lambda: values.get(key, ""), placeholderText=hint, accessibleName=label)
     line.textEdited.connect(lambda typed: values.update({key: typed}))
     line.returnPressed.connect(lambda: line.window().setFocus())
     return column([remark(label) if titled else None, line], gap=3, **more)

@@ -1,4 +1,4 @@
-"""Words, figures and marks. Other keywords are properties, as `bound` takes them."""
+"""Words, figures and marks. Other keywords are properties, as `bind` takes them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,8 +7,7 @@ from typing import Any
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QLabel, QProgressBar, QTableWidget, QTableWidgetItem, QWidget
 
-from nelu3d.ui.qt.binding import Live, bound, read
-from nelu3d.ui.qt.layouts import card, column, row, spring
+from nelu3d.ui.qt.layouts import Live, bind, card, column, read, row, spring
 from nelu3d.ui.qt.theme import State
 
 CENTRE = Qt.AlignmentFlag.AlignCenter
@@ -16,9 +15,9 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 def text(words: Live[str], look: Live[str] = "", wordWrap: bool = True, **properties: Any) -> QLabel:
-    """Plain text, so that a part's name is never taken for HTML. A long word is cut off, and widens nothing."""
-    label = bound(QLabel(), textFormat=Qt.TextFormat.PlainText, wordWrap=wordWrap, minimumWidth=int(wordWrap))
-    return bound(label, text=words, look=look, **properties)
+    """Show plain text, so that a part's name is never taken for HTML. A long word is cut off."""
+    label = bind(QLabel(), textFormat=Qt.TextFormat.PlainText, wordWrap=wordWrap, minimumWidth=int(wordWrap))
+    return bind(label, text=words, look=look, **properties)
 
 
 title = partial(text, look="title")
@@ -41,12 +40,12 @@ def facts(values: dict[str, str]) -> list[QFrame]:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> QTableWidget:
-    made = bound(QTableWidget(len(rows), len(headings)), editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
+    made = bind(QTableWidget(len(rows), len(headings)), editTriggers=QTableWidget.EditTrigger.NoEditTriggers)
     made.setHorizontalHeaderLabels(headings)
     for index, cell in enumerate(cell for cells in rows for cell in cells):
         made.setItem(*divmod(index, len(headings)), QTableWidgetItem(cell))
     made.verticalHeader().hide()
-    bound(made.horizontalHeader(), stretchLastSection=True, defaultAlignment=Qt.AlignmentFlag.AlignLeft)
+    bind(made.horizontalHeader(), stretchLastSection=True, defaultAlignment=Qt.AlignmentFlag.AlignLeft)
     made.resizeColumnsToContents()
     return made
 
@@ -63,16 +62,16 @@ def check(state: Live[State], words: Live[str], detail: Live[str] = "", **proper
 
 
 def caution(words: str, why: Callable[[], str]) -> QFrame:
-    """Shown only while there is a reason."""
+    """Make a warning that shows only while there is a reason."""
     return check(State.CAUTION, words, why, visible=why)
 
 
 def notice(heading: Live[str], words: Live[str] = "", *actions: QWidget, **properties: Any) -> QFrame:
-    """Fills a place that has nothing to show yet."""
+    """Fill a place that has nothing to show yet."""
     lines = [title(heading, alignment=CENTRE), text(words, "muted", alignment=CENTRE)]
     middle = column([spring(), *lines, row([spring(), *actions, spring()]), spring()], gap=14, width=440)
     return card([row([spring(), middle, spring()], gap=0, grow=1)], grow=1, **properties)
 
 
 def bar(share: Callable[[], float], **properties: Any) -> QProgressBar:
-    return bound(QProgressBar(), textVisible=False, value=lambda: round(100 * share()), **properties)
+    return bind(QProgressBar(), textVisible=False, value=lambda: round(100 * share()), **properties)

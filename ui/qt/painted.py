@@ -10,18 +10,18 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent
 
 from nelu3d.ui.presenters.colouring import round_up
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Following, Live, bound, read
+from nelu3d.ui.qt.layouts import Following, Live, bind, read
 
 
 def image_of(pixels: np.ndarray) -> QImage:
-    """From RGB or grey uint8."""
+    """Convert RGB or grey uint8 pixels."""
     pixels, kinds = np.ascontiguousarray(pixels), QImage.Format
     kind = kinds.Format_RGB888 if pixels.ndim == 3 else kinds.Format_Grayscale8
     return QImage(pixels.data, pixels.shape[1], pixels.shape[0], pixels.strides[0], kind).copy()
 
 
 def cells(covered: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
-    """A picture of a map of truth values: green where it is covered, and grey where that is still wanted."""
+    """Draw a map of truth values: green where it is covered, and grey where that is still wanted."""
     colours = np.array([QColor(each).getRgb() for each in (theme.PANEL, theme.FAINT, theme.GOOD)], np.uint8)[:, :3]
     side_px = max(192 // covered.shape[1], 1)
     cell = np.pad(np.ones((side_px, side_px), int), side_px // 24)  # small cells have no gaps
@@ -29,7 +29,7 @@ def cells(covered: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
 
 
 def write(painter: QPainter, x: float, y: float, words: str, colour: str = theme.MUTED) -> None:
-    """Small text, centred on a point."""
+    """Write small text, centred on a point."""
     font = painter.font()
     font.setPixelSize(13)
     painter.setFont(font)
@@ -44,7 +44,7 @@ class Painted(Following):
         super().__init__()
         self._content = content
         self.content: Any = None
-        bound(self, **properties)
+        bind(self, **properties)
 
     def follow(self) -> None:
         if (content := read(self._content)) is not self.content:
@@ -62,7 +62,7 @@ class Painted(Following):
 
 
 class Picture(Painted):
-    """An array of pixels, as large as fits. A single row is stretched over the whole widget."""
+    """This shows an array of pixels, as large as fits. A single row is stretched over the whole widget."""
 
     def paint(self, painter: QPainter, content: np.ndarray) -> None:
         image, place = image_of(content), QRectF(self.rect())

@@ -22,11 +22,10 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
 from nelu3d.core.version import VERSION
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Swap, bound, fill, refresh
 from nelu3d.ui.qt.inputs import Action, Entries, add_entries, button
 from nelu3d.ui.qt.jobs import Worker
 from nelu3d.ui.qt.labels import mark, text
-from nelu3d.ui.qt.layouts import column, row
+from nelu3d.ui.qt.layouts import Swap, bind, column, fill, refresh, row
 from nelu3d.ui.qt.theme import State
 
 _REFRESH_MS = 100
@@ -65,14 +64,14 @@ class Shell(QMainWindow):
         self._log, self._opening = _RecentLog(), self.worker()
         logging.getLogger("nelu3d").addHandler(self._log)
         self._posted.connect(self.attempt, Qt.ConnectionType.QueuedConnection)
-        bound(self, windowTitle=title, focusPolicy=Qt.FocusPolicy.ClickFocus, minimumWidth=1100, minimumHeight=600)
+        bind(self, windowTitle=title, focusPolicy=Qt.FocusPolicy.ClickFocus, minimumWidth=1100, minimumHeight=600)
         room = self.screen().availableSize()
         self.resize(min(room.width(), round(1.9 * room.height())), round(0.94 * room.height()))
 
     def present(self, content: QWidget, menus: Menus) -> None:
         """The bar lies over the room that is kept for it, so that a long message grows upwards and moves nothing."""
         self._content = content
-        self.setCentralWidget(column([content, bound(QWidget(), minimumHeight=_BAR_HEIGHT)], gap=0))
+        self.setCentralWidget(column([content, bind(QWidget(), minimumHeight=_BAR_HEIGHT)], gap=0))
         self._bar = Swap(lambda: _STOPPING if self.closing else self.message(), self._message_bar)
         self._bar.setParent(self)
         menus["&File"]["&Quit\tCtrl+Q"] = self.close
@@ -89,13 +88,13 @@ class Shell(QMainWindow):
     # What each kind of window adds
 
     def tick(self) -> None:
-        """Called ten times a second."""
+        """This is called ten times a second."""
 
     def pressed(self, key: int) -> None:
-        """A key that no widget has used."""
+        """Handle a key that no widget has used."""
 
     def release(self) -> None:
-        """Called once every job has stopped."""
+        """This is called once every job has stopped."""
 
     def message(self) -> Message:
         return Message(State.BAD, self.error.text, (("Dismiss", self.dismiss),)) if self.error else Message(None, "")
@@ -107,7 +106,7 @@ class Shell(QMainWindow):
         return self._workers[-1]
 
     def post(self, action: Action) -> None:
-        """Have the window's thread do something. Safe from any thread."""
+        """Have the window's thread do something. Any thread may call it."""
         self._posted.emit(action)
 
     def attempt(self, action: Action) -> None:
@@ -161,7 +160,7 @@ class Shell(QMainWindow):
         dialog.open()
 
     def open_file(self, path: Path) -> None:
-        """In the program that the desktop has for it. On Linux, Qt reports success as soon as xdg-open has started."""
+        """Open a file in the desktop's program for it. On Linux, Qt reports success as soon as xdg-open has started."""
         refusal = Refusal(f"No program on this computer could open {path}.", "Install one, or copy it to another.")
 
         def on_linux(_progress: object) -> None:
@@ -178,7 +177,7 @@ class Shell(QMainWindow):
             raise refusal
 
     def _show_text(self, title: str, **content: str) -> QTextBrowser:
-        dialog, page = bound(QDialog(self), windowTitle=title), bound(QTextBrowser(), **content)
+        dialog, page = bind(QDialog(self), windowTitle=title), bind(QTextBrowser(), **content)
         fill(dialog, [page])
         dialog.finished.connect(dialog.deleteLater)
         dialog.resize(900, 520)
@@ -216,8 +215,8 @@ _STOPPING = Message(State.WAITING, "Stopping, and keeping what was captured…")
 
 
 def run(make: Callable[[], Shell]) -> NoReturn:
-    """The rest of the process."""
-    theme.dress(app := QApplication(["nelu3d"]))
+    """Run the window, and end the process when it closes."""
+    theme.apply_theme(app := QApplication(["nelu3d"]))
     window = make()
     sys.excepthook = lambda _kind, error, _traceback: window.fail(error)
 

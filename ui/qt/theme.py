@@ -26,7 +26,7 @@ class State(StrEnum):
         return cls.GOOD if ok else otherwise or cls.WAITING
 
 
-def dress(app: QApplication) -> None:
+def apply_theme(app: QApplication) -> None:
     """The type is Open3D's Roboto. Qt takes the letters that it lacks from the system's fonts."""
     if (spec := find_spec("open3d")) and spec.origin:
         for weight in ("Medium", "Bold"):

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.result import is_result, result_frames
 from nelu3d.ui.qt.launch import has_display, launch
 
 __all__ = ["has_display", "show_result"]
@@ -11,6 +10,8 @@ __all__ = ["has_display", "show_result"]
 
 def show_result(path: Path | str) -> None:
     """Show a result or a mesh file, or play a folder of results, until the window is closed."""
+    from nelu3d.core.result import is_result, result_frames  # which loads NumPy
+
     path = Path(path).resolve()
     if path.is_file() and path.suffix.lower() in (".ply", ".stl", ".obj", ".glb"):
         instead = f"Open {path} in any mesh viewer."

@@ -4,6 +4,6 @@ import sys
 from pathlib import Path
 
 from nelu3d.ui.qt.shell import run
-from nelu3d.ui.viewer.alone import ViewerWindow
+from nelu3d.ui.viewer.standalone import ViewerWindow
 
 run(lambda: ViewerWindow(Path(sys.argv[1])))

@@ -10,12 +10,11 @@ import numpy as np
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.setup.typed import typed_mm
-from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, residuals
-from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.scanner.setup.typed_numbers import parse_mm
+from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, colour_residuals
 from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, primary
 from nelu3d.ui.qt.labels import check, fact, facts, remark, strong, text
-from nelu3d.ui.qt.layouts import column, row, spring
+from nelu3d.ui.qt.layouts import Children, Swap, column, row, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.measuring import Tool
 
@@ -27,8 +26,8 @@ if TYPE_CHECKING:
 class Feature(Tool):
     hint = "Click a plane, a cylinder, a hole or a sphere. Click a second for the distance and the angle."
 
-    def take_up(self) -> None:
-        super().take_up()
+    def activate(self) -> None:
+        super().activate()
         self._last: features.Feature | None = None
 
     def picked(self, point_mm: np.ndarray) -> None:
@@ -38,7 +37,7 @@ class Feature(Tool):
         def work(inspection: Inspection, _progress: Progress) -> tuple[tuple, Colouring]:
             feature = inspection.select(point_mm, None if kind == "any" else kind)
             found = feature, feature.facts, before, inspection.relate(before, feature) if before else {}
-            return found, residuals(inspection.mesh, feature.vertices, feature.residuals_mm, feature.kind)
+            return found, colour_residuals(inspection.mesh, feature.vertices, feature.residuals_mm, feature.kind)
 
         def done(outcome: tuple[tuple, Colouring]) -> None:
             self.found, self._last = outcome[0], outcome[0][0]
@@ -76,7 +75,7 @@ class CAD(Tool):
         self.shown.alter("", lambda shown, _: shown.without_cad() if shown.deviation else shown, then=compare)
 
     def _set_range(self) -> None:
-        self.shown.range_mm = abs(typed_mm(self.typed.get("range") or "0", "range"))
+        self.shown.range_mm = abs(parse_mm(self.typed.get("range") or "0", "range"))
         self.shown.choose_view(DEVIATION)
 
     def controls(self) -> Children:

@@ -8,13 +8,13 @@ import numpy as np
 
 from nelu3d.core.files import safe_name
 from nelu3d.core.mesh_files import MESH_FILE
-from nelu3d.ui.presenters import reports
-from nelu3d.ui.presenters.planning import PlanDraft
+from nelu3d.ui.presenters.checks import list_report_facts, list_report_notes, pixels_left_out
+from nelu3d.ui.presenters.plan_draft import PlanDraft
 from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, options, primary
 from nelu3d.ui.qt.labels import check, fact, facts, remark, text
+from nelu3d.ui.qt.layouts import Children, Swap
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.model import Shown
 
@@ -30,8 +30,8 @@ class Tool:
         self.shown, self.draft, self.scene, self.browse = shown, draft, shown.scene, shown.shell.browse
         self.typed: dict[str, str] = {}
 
-    def take_up(self) -> None:
-        """Called when the tool is chosen, and again when the surface changes."""
+    def activate(self) -> None:
+        """This is called when the tool is chosen, and again when the surface changes."""
         self.found: Any = None
         self.scene.on_click, self.scene.on_frame = self._clicked, None
         self.scene.picks_mm, self.scene.lines = [], []
@@ -57,12 +57,12 @@ class Tool:
 class About(Tool):
     def controls(self) -> Children:
         inspection = self.shown.surface
-        for note in reports.notes(inspection.report):
+        for note in list_report_notes(inspection.report):
             yield check(State.of(note.ok, State.CAUTION), note.text, note.advice)
         yield fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm")
         yield fact("Triangles", f"{len(inspection.mesh.triangles):,}")
-        yield from (fact(*item) for item in reports.facts(inspection.report).items())
-        if left_out := reports.pixels_left_out(inspection.report):
+        yield from (fact(*item) for item in list_report_facts(inspection.report).items())
+        if left_out := pixels_left_out(inspection.report):
             yield from (remark("Pixels left out"), *(fact(*item, "small") for item in left_out.items()))
 
 
@@ -99,8 +99,8 @@ class Section(Tool):
 class Crop(Tool):
     hint = "Drag a frame over the view, to keep or to remove what lies in it."
 
-    def take_up(self) -> None:
-        super().take_up()
+    def activate(self) -> None:
+        super().activate()
         self.scene.on_frame = self._framed
 
     def _framed(self, viewpoint: Viewpoint, corner: Pixel, opposite: Pixel) -> None:
@@ -128,7 +128,7 @@ class Export(Tool):
             options(("STL", "PLY", "OBJ", "GLB"), self.typed, "kind"),
             options(("Measured", "Closed"), self.typed, "shape"),
             remark(lambda: "In metres, as glTF requires." if self.typed["kind"] == "GLB" else "In millimetres."),
-            remark("Measured is only what was seen. Closed is a watertight solid, with its gaps made up."),
+            remark("Measured is only what was seen. Closed is a watertight solid, whose gaps are filled by guessing."),
             primary("Save as…", self._ask),
             *super().controls(),
         ]

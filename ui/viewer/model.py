@@ -13,7 +13,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
-from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, Legend, colouring, views_of
+from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, Legend, colour_view, views_of
 from nelu3d.ui.presenters.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.renderer import RENDERER
@@ -53,7 +53,7 @@ class Shown:
             inspection = Inspection.open(source) if isinstance(source, Path) else Inspection.of(source)
             if not len(inspection.mesh.triangles):
                 raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")
-            return self._coloured(inspection)
+            return self._colour(inspection)
 
         def done(outcome: Coloured) -> None:
             self.name, self.preview, self.past, self._future = name, preview, [], []
@@ -70,7 +70,7 @@ class Shown:
         self.worker.start(title, partial(work, inspection), lambda made: self.inspection is inspection and done(made))
 
     def alter(self, title: str, make: Change, view: str = "", then: Callable[[], object] = lambda: None) -> None:
-        """A change that can be undone."""
+        """Make a change that can be undone."""
 
         def done(outcome: Coloured) -> None:
             if outcome[0] is not self.surface:
@@ -78,7 +78,7 @@ class Shown:
             self._adopt(outcome)
             then()
 
-        self.measure(title, lambda shown, progress: self._coloured(make(shown, progress), view), done)
+        self.measure(title, lambda shown, progress: self._colour(make(shown, progress), view), done)
 
     def undo(self, again: bool = False) -> None:
         source, target = (self._future, self.past) if again else (self.past, self._future)
@@ -89,7 +89,7 @@ class Shown:
             self._adopt(outcome)
 
         if source and not self.worker.jobs:
-            self.measure("Undoing", lambda *_: self._coloured(source[-1]), done)
+            self.measure("Undoing", lambda *_: self._colour(source[-1]), done)
 
     def choose_view(self, view: str) -> None:
         self.alter("", lambda inspection, _: inspection, view)
@@ -117,10 +117,10 @@ class Shown:
 
             self.worker.start("", work, partial(setattr, scene, "cursor_text"))
 
-    def _coloured(self, inspection: Inspection, view: str = "") -> Coloured:
+    def _colour(self, inspection: Inspection, view: str = "") -> Coloured:
         view = view if (view := view or self.view) in views_of(inspection) else "Shaded"
         _ = inspection.extrapolated, inspection.deviation and inspection.deviation.facts  # or the panel would wait
-        return inspection, view, colouring(inspection, view, self.range_mm)
+        return inspection, view, colour_view(inspection, view, self.range_mm)
 
     def _adopt(self, outcome: Coloured) -> None:
         before, (self.inspection, self.view, colours) = self.inspection, outcome

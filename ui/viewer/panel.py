@@ -7,12 +7,11 @@ from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.files import atomic, safe_name
 from nelu3d.ui.presenters.colouring import Legend, views_of
-from nelu3d.ui.presenters.planning import PlanDraft
+from nelu3d.ui.presenters.plan_draft import PlanDraft
 from nelu3d.ui.presenters.viewpoint import DIRECTIONS
-from nelu3d.ui.qt.binding import Children, Following, Swap, bound, fill
 from nelu3d.ui.qt.inputs import Entries, button, choice, menu_button, progress_of
 from nelu3d.ui.qt.labels import CENTRE, RIGHT, check, notice, remark, table, text, title
-from nelu3d.ui.qt.layouts import card, either, row, scroll, spring
+from nelu3d.ui.qt.layouts import Children, Following, Swap, bind, card, either, fill, row, scroll, spring
 from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.qt.theme import State
@@ -22,17 +21,17 @@ from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.player import Player
 
 _TOOLS = Distance, Feature, Section, Crop, CAD, Plan, About, Export
-_BEYOND = "The board never stood there, so it is less sure. Shaded shows it in amber."
+_BEYOND = "It lies outside the calibrated volume, so it is less accurate. Shaded shows it in amber."
 
 
 class Viewer(Following):
     def __init__(self, shell: Shell) -> None:
         super().__init__()
-        self.shown, draft = Shown(shell, self._take_up_tool), PlanDraft()
+        self.shown, draft = Shown(shell, self._activate_tool), PlanDraft()
         self.player, shown = Player(self.shown), self.shown
         self._tools, self._tool = {tool.__name__: tool(shown, draft) for tool in _TOOLS}, "About"
         nothing = notice(lambda: "Opening…" if shown.worker.jobs else "Nothing to show")
-        fill(bound(self, grow=1), [either(lambda: shown.inspection, row([self._stage(), self._side()]), nothing)])
+        fill(bind(self, grow=1), [either(lambda: shown.inspection, row([self._stage(), self._side()]), nothing)])
 
     def follow(self) -> None:
         self.player.tick()
@@ -57,11 +56,11 @@ class Viewer(Following):
     def _choose_tool(self, name: str) -> None:
         self.shown.clear_fit()
         self._tool = name
-        self._take_up_tool()
+        self._activate_tool()
 
-    def _take_up_tool(self) -> None:
+    def _activate_tool(self) -> None:
         self.shown.report = None
-        self._tools[self._tool].take_up()
+        self._tools[self._tool].activate()
 
     def _stage(self) -> QWidget:
         shown = self.shown
@@ -103,4 +102,4 @@ def _legend(legend: Legend) -> Children:
     if legend.ramp is not None:
         low, middle, high = (text(tick, "small", grow=1) for tick in legend.ticks)
         yield Picture(legend.ramp, minimumHeight=10)
-        yield row([low, bound(middle, alignment=CENTRE), bound(high, alignment=RIGHT)])
+        yield row([low, bind(middle, alignment=CENTRE), bind(high, alignment=RIGHT)])

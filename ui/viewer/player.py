@@ -7,13 +7,12 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSlider, QWidget
 
-from nelu3d.ui.qt.binding import bound, on
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import RIGHT, text
-from nelu3d.ui.qt.layouts import row
+from nelu3d.ui.qt.layouts import bind, on, row
 from nelu3d.ui.viewer.model import Shown
 
-_SHORTEST_FRAME_S = 0.1
+_MIN_FRAME_S = 0.1
 
 
 class Player:
@@ -30,7 +29,7 @@ class Player:
         """Only the frame that was asked for last is read, however fast the slider moves."""
         if not self._frames or self._shown.worker.jobs or not self._shown.scene.is_drawn:
             return
-        if self.playing and self._wanted == self._loaded and time.monotonic() > self._loaded_at + _SHORTEST_FRAME_S:
+        if self.playing and self._wanted == self._loaded and time.monotonic() > self._loaded_at + _MIN_FRAME_S:
             self.playing = self._wanted < self._last
             self._wanted += self.playing
         if self._wanted != self._loaded:
@@ -54,12 +53,12 @@ class Player:
         self._seek(self._wanted + frames)
 
     def build(self) -> QWidget:
-        slider = bound(QSlider(Qt.Orientation.Horizontal), maximum=lambda: self._last, value=lambda: self._wanted)
+        slider = bind(QSlider(Qt.Orientation.Horizontal), maximum=lambda: self._last, value=lambda: self._wanted)
         controls = [
             primary(lambda: "Pause" if self.playing else "Play", self.toggle, width=72),
             button("-1", partial(self._step, -1), lambda: self._wanted > 0),
             button("+1", partial(self._step, 1), lambda: self._wanted < self._last),
-            on(bound(slider, grow=1), slider.actionTriggered, lambda: self._seek(slider.sliderPosition())),
+            on(bind(slider, grow=1), slider.actionTriggered, lambda: self._seek(slider.sliderPosition())),
             text(lambda: f"{self._wanted + 1:,} of {self._last + 1:,}", alignment=RIGHT, wordWrap=False),
         ]
         return row(controls, gap=6, visible=lambda: self._frames)

@@ -26,7 +26,7 @@ _LAMPS = [(-38, 42, 45), (20, -5, 16)]  # right, up and towards the eye; the len
 
 
 class Renderer:
-    """Safe from any thread."""
+    """Any thread may use it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -42,7 +42,7 @@ class Renderer:
         return self._pipe
 
     def draw(self, painting: Painting, viewpoint: Viewpoint, size_px: tuple[int, int], moving: bool) -> np.ndarray:
-        """RGB uint8. A moving mesh is simplified."""
+        """Return the picture as RGB uint8. A moving mesh is simplified."""
         with self._lock:
             try:
                 (pipe := self.start()).send((None if painting is self._held else painting, viewpoint, size_px, moving))

@@ -12,7 +12,7 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QP
 from nelu3d.ui.presenters.colouring import Painting, round_up
 from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Following, bound
+from nelu3d.ui.qt.layouts import Following, bind
 from nelu3d.ui.qt.painted import image_of, write
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.renderer import BACKGROUND, RENDERER
@@ -42,7 +42,7 @@ class Scene(Following):
         self._picture: tuple[QImage, Viewpoint] | None = None
         self._press: tuple[Pixel, Viewpoint, bool] | None = None  # where, from which viewpoint, and whether it slides
         self._dragged, self.pointer = False, (0, 0)
-        bound(self, grow=1, mouseTracking=True, minimumHeight=120)
+        bind(self, grow=1, mouseTracking=True, minimumHeight=120)
 
     @property
     def viewpoint(self) -> Viewpoint:
@@ -50,7 +50,7 @@ class Scene(Following):
 
     @property
     def is_drawn(self) -> bool:
-        """Whether the picture is of the present mesh."""
+        """Return whether the picture is of the present mesh."""
         return not (self.painting and (self._drawing.jobs or self.painting not in self._asked))
 
     @property
@@ -126,7 +126,7 @@ class Scene(Following):
         write(painter, right - length / 2, y - 12, f"{length_mm:g} mm", theme.INK)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self.move_to(self.viewpoint.zoomed(_ZOOM_STEP ** (event.angleDelta().y() / 120), _pixel(event)))
+        self.move_to(self.viewpoint.zoom(_ZOOM_STEP ** (event.angleDelta().y() / 120), _pixel(event)))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         sliding = event.button() != Qt.MouseButton.LeftButton or event.modifiers() == Qt.KeyboardModifier.ShiftModifier
@@ -139,7 +139,7 @@ class Scene(Following):
             moved_px = np.subtract(self.pointer, start)
             self._dragged |= bool(np.abs(moved_px).max() > _CLICK_SLACK_PX)
             if self._dragged and (sliding or not self.on_frame):
-                self.move_to(viewpoint.slid(moved_px) if sliding else viewpoint.turned(moved_px))
+                self.move_to(viewpoint.slide(moved_px) if sliding else viewpoint.turn(moved_px))
         self.update()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nelu3d.core.errors import DeviceError, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.drivers.devices import DeviceState
 from nelu3d.scanner.accuracy.drift_monitor import CalibrationStatus
-from nelu3d.scanner.calibrating.restoring import RestoreSession
+from nelu3d.scanner.calibrating.restore_session import RestoreSession
 from nelu3d.scanner.operators import OperatorAction, Unattended
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace.workspace import RigFile, Workspace
@@ -19,14 +20,11 @@ from nelu3d.ui.presenters.readiness import Readiness
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.shell import Shell
 
-if TYPE_CHECKING:
-    from nelu3d.drivers.devices import DeviceState
-
 _STATUS_EVERY_S = 60
 
 
 class Hands(Unattended):
-    """Puts what needs hands to the person at the window."""
+    """This operator asks the person at the window to do whatever needs hands."""
 
     def __init__(self, jobs: list[Job]) -> None:
         self.request = ""
@@ -78,7 +76,7 @@ class Connection:
         return None
 
     def open(self, rig: RigFile, then: Callable[[], object] = lambda: None) -> None:
-        """Also reads the profile of the open rig afresh."""
+        """Open a rig. If it is open already, its profile is read afresh."""
         before, self.opened, self.restoring = self.opened, None, None
         self.states, self.readiness, self.status, self.confirmation = [], Readiness(), None, ""
         self.shell.dismiss()
@@ -111,7 +109,7 @@ class Connection:
         """Connect whatever is not connected, and read the calibration's state."""
         scanner = self.scanner
 
-        def done(outcome: "tuple[list[DeviceState], Readiness]") -> None:
+        def done(outcome: tuple[list[DeviceState], Readiness]) -> None:
             before, (self.states, self.readiness) = self.readiness, outcome
             self._status_due = 0.0
             self.connections += 1
@@ -142,10 +140,6 @@ class Connection:
             self._status_due = time.monotonic() + _STATUS_EVERY_S
             self.status = self.opened.standing()
 
-    def errand(self, title: str, work: Callable[[Scanner, Progress], str]) -> None:
-        """Use the devices, and show what the work returns."""
-        self.use(title, partial(work, self.scanner), partial(setattr, self, "confirmation"))
-
     def restore(self) -> None:
         """Begin a restore or, once its instruction has been carried out, go on with it."""
 
@@ -160,7 +154,7 @@ class Connection:
             self.use("Restoring", partial(errands.restore_step, self.scanner, self.restoring), done)
 
     def check(self) -> None:
-        self.errand("Checking", errands.check)
+        self.use("Checking", partial(errands.check, self.scanner), partial(setattr, self, "confirmation"))
 
     def capture_empty(self) -> None:
-        self.errand("Hold still", errands.capture_empty)
+        self.use("Hold still", partial(errands.capture_empty, self.scanner), partial(setattr, self, "confirmation"))

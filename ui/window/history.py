@@ -11,10 +11,9 @@ from nelu3d.core.files import safe_name
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.workspace import archive, scan_bin
 from nelu3d.scanner.workspace.history import Scan
-from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, primary, progress_of, tile
 from nelu3d.ui.qt.labels import notice, remark, strong
-from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
+from nelu3d.ui.qt.layouts import Children, Swap, bind, column, either, row, scroll, sidebar
 from nelu3d.ui.window.page import Page, thumbnail
 
 _PER_PAGE = 25
@@ -31,17 +30,17 @@ class HistoryPage(Page):
 
     def enter(self) -> None:
         self._asked: object = None
-        self._most, self._details = _PER_PAGE, None
+        self._max_listed, self._details = _PER_PAGE, None
         self.scans.viewer.move_into(self._place)
 
     def tick(self) -> None:
-        words, most, in_bin = asked = self._typed["search"], self._most, self._in_bin
+        words, max_listed, in_bin = asked = self._typed["search"], self._max_listed, self._in_bin
         if asked == self._asked or self._filing.jobs:
             return
 
         def search(_progress: Progress) -> None:
             scans = scan_bin.binned(self.rig.workspace, words) if in_bin else self.rig.workspace.scans(words)
-            self._found = scans[:most]
+            self._found = scans[:max_listed]
             self._total, self._count = len(scans), f"{len(scans)} scan{'s' * (len(scans) != 1)}"
 
         self._asked = asked
@@ -100,7 +99,7 @@ class HistoryPage(Page):
             yield primary("Restore", partial(self._file, "Restoring", lambda _: restore(), ""))
         elif details:
             yield from (field(key.capitalize(), details, key) for key in details)
-            save = primary("Save the details", partial(self._file, "Saving", lambda _: scan.corrected(**details), ""))
+            save = primary("Save the details", partial(self._file, "Saving", lambda _: scan.correct(**details), ""))
             yield row([save, button("Cancel", partial(setattr, self, "_details", None))], gap=6)
         else:
             more: Entries = {
@@ -111,7 +110,7 @@ class HistoryPage(Page):
             }
             yield from (progress_of(lambda: [scans.job_of(scan)]), self.reach_choice())
             again = button("Reconstruct again", partial(scans.reconstruct, scan), lambda: not scans.job_of(scan))
-            yield row([bound(again, grow=1), menu_button("More", more)], gap=6)
+            yield row([bind(again, grow=1), menu_button("More", more)], gap=6)
 
     def _notice(self, _state: object) -> Children:
         if not (chosen := self.scans.chosen):
@@ -127,15 +126,15 @@ class HistoryPage(Page):
     def build(self) -> QWidget:
         scans, self._filing, self._place = self.scans, self.rig.shell.worker(), column([])
         self._typed = typed = {"search": ""}
-        older = button("Show older scans", lambda: setattr(self, "_most", self._most + _PER_PAGE))
+        older = button("Show older scans", lambda: setattr(self, "_most", self._max_listed + _PER_PAGE))
         listed = Swap(lambda: self._found, partial(map, self._row), gap=6)
         emptying = menu_button("Empty the bin", {"Delete these scans for good": self._empty_bin})
         controls = [
             row([options(("Scans", "Bin"), typed, "place"), button("Import…", self._import, grow=1)], gap=6),
             field("Search", typed, "search", "Search by part, operator or note", titled=False),
             remark(lambda: self._count),
-            scroll([listed, bound(older, visible=lambda: self._total > self._most)], gap=6),
-            bound(emptying, visible=lambda: self._in_bin and self._total and not typed["search"]),
+            scroll([listed, bind(older, visible=lambda: self._total > self._max_listed)], gap=6),
+            bind(emptying, visible=lambda: self._in_bin and self._total and not typed["search"]),
             progress_of(lambda: [job for job in self._filing.jobs if job.step]),
             Swap(lambda: scans.chosen and (scans.chosen, self._details is None), self._actions, gap=8),
         ]

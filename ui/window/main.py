@@ -9,24 +9,22 @@ from PySide6.QtWidgets import QStackedWidget, QWidget
 from nelu3d.core.errors import Action
 from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.scanner.workspace.workspace import Workspace
-from nelu3d.ui.qt.binding import Swap
 from nelu3d.ui.qt.inputs import choice
 from nelu3d.ui.qt.labels import RIGHT, mark, remark, text, title
-from nelu3d.ui.qt.layouts import column, row
+from nelu3d.ui.qt.layouts import Swap, column, row
 from nelu3d.ui.qt.shell import Message, Shell
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.viewer.alone import viewer_menus
 from nelu3d.ui.viewer.panel import Viewer
+from nelu3d.ui.viewer.standalone import viewer_menus
 from nelu3d.ui.window.calibrate import CalibratePage
 from nelu3d.ui.window.connection import Connection
 from nelu3d.ui.window.history import HistoryPage
-from nelu3d.ui.window.live import LiveView
+from nelu3d.ui.window.live_panel import LivePanel
 from nelu3d.ui.window.motion import MotionPage
-from nelu3d.ui.window.page import Page
-from nelu3d.ui.window.remedies import BUTTONS
+from nelu3d.ui.window.page import BUTTONS, Page
 from nelu3d.ui.window.rig import RigPage
 from nelu3d.ui.window.scan import ScanPage
-from nelu3d.ui.window.scans import Scans
+from nelu3d.ui.window.scan_queue import Scans
 from nelu3d.ui.window.verify import VerifyPage
 from nelu3d.ui.window.whole import WholePage
 
@@ -35,14 +33,10 @@ class MainWindow(Shell):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("nelu3d")
         self.rig = rig = Connection(self, workspace)
-        self.live, self.scans = LiveView(rig), Scans(rig, Viewer(self))
+        self.live, self.scans = LivePanel(rig), Scans(rig, Viewer(self))
         shared = rig, self.live, self.scans, self.go
-        rigs, verify, motion, calibrate = (
-            RigPage(*shared),
-            VerifyPage(*shared),
-            MotionPage(*shared),
-            CalibratePage(*shared),
-        )
+        rigs, calibrate = RigPage(*shared), CalibratePage(*shared)
+        verify, motion = VerifyPage(*shared), MotionPage(*shared)
         calibrate.then = verify.offer
         self._pages: dict[str, Page] = {
             "Rig": rigs,
@@ -101,8 +95,10 @@ class MainWindow(Shell):
             self.rig.devices.cancel_all()
         elif key == Qt.Key.Key_Space and self.rig.hands.request:
             self.rig.hands.done.set()
+        elif key == Qt.Key.Key_Space and self.rig.restoring:
+            self.rig.restore()
         elif key == Qt.Key.Key_Space:
-            (self.rig.restore if self.rig.restoring else self._pages[self.page].space)()
+            self._pages[self.page].space()
 
     def release(self) -> None:
         self.rig.close()
@@ -117,7 +113,7 @@ class MainWindow(Shell):
         self.rig.confirmation, self.rig.restoring = "", None
 
     def message(self) -> Message:
-        """A request, an error, or else how the calibration stands, with a button for each way out that it names."""
+        """Return a request, an error or the calibration's status, with a button for each remedy that it names."""
         rig = self.rig
 
         def ways_out(actions: tuple[Action, ...]) -> tuple[tuple[str, Callable[[], object]], ...]:

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QWidget
 
-from nelu3d.scanner.setup.typed import typed_count, typed_rate_hz
+from nelu3d.scanner.setup.typed_numbers import parse_count, parse_rate_hz
 from nelu3d.scanner.workspace.kept_bursts import KeptBurst
 from nelu3d.ui.presenters import errands
-from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, field, primary, progress_of, tile
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import notice, remark, strong
-from nelu3d.ui.qt.layouts import either, row, scroll, sidebar
+from nelu3d.ui.qt.layouts import Children, Swap, bind, either, row, scroll, sidebar
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.page import Page
 
@@ -60,7 +59,7 @@ class MotionPage(Page):
 
     def _record(self) -> None:
         if self._can_record() and self.rig.idle():
-            frames, rate_hz = typed_count(self._typed["frames"]), typed_rate_hz(self._typed["rate"])
+            frames, rate_hz = parse_count(self._typed["frames"]), parse_rate_hz(self._typed["rate"])
             labels = [self._typed["scene"].strip(), self.rig.typed_labels()["operator"]]
             work = partial(errands.record, self.rig.scanner, frames, rate_hz, labels)
             self.rig.use("Recording a burst", work, self._reconstruct)
@@ -87,7 +86,7 @@ class MotionPage(Page):
     def _actions(self, burst: KeptBurst) -> Children:
         onwards = primary("Go on reconstructing" if burst.results else "Reconstruct", partial(self._reconstruct, burst))
         yield progress_of(lambda: [self._job_of(burst)])
-        yield bound(onwards, visible=lambda: not (burst.finished or self._job_of(burst)))
+        yield bind(onwards, visible=lambda: not (burst.finished or self._job_of(burst)))
         back = button("Live view", partial(setattr, self, "_chosen", None))
         yield row([back, button("Open its folder", partial(self.rig.shell.open_file, burst.folder))], gap=6)
 

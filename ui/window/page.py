@@ -9,32 +9,45 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QLabel, QWidget
 
+from nelu3d.core.errors import Action
 from nelu3d.drivers.devices import DeviceState
+from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.presenters.checks import Check
-from nelu3d.ui.qt.binding import Swap, bound
 from nelu3d.ui.qt.inputs import choice, field, primary, progress_of
 from nelu3d.ui.qt.labels import RIGHT, check, notice, remark
-from nelu3d.ui.qt.layouts import card, column, either, row
+from nelu3d.ui.qt.layouts import Swap, bind, card, column, either, row
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.live import LiveView
-from nelu3d.ui.window.scans import Scans
+from nelu3d.ui.window.live_panel import LivePanel
+from nelu3d.ui.window.scan_queue import Scans
 
 FIRST_TIME = "The guide takes you through it, step by step."
-_PACE = "Thorough", "Quick"
-_REACH = ("In the volume", "Extrapolate")
+# An action that has no button is something to type, or does not arise in the window.
+BUTTONS = {
+    Action.calibrate: "Recalibrate",
+    Action.resume_calibration: "Resume the calibration",
+    Action.restart_calibration: "Start again",
+    Action.capture_empty: "Capture the empty scene",
+    Action.test_rig: "Test the rig",
+    Action.new_rig: "New rig",
+    Action.check: "Check now",
+    Action.restore: "Restore with the board",
+    Action.restart_sequence: "Reconstruct afresh",
+    Action.stay_in_volume: "Stay inside the volume",
+    **{each.verifying: f"Verify the {each.replace('-', ' ')}" for each in Artefact},
+}
 
 
 @dataclass(eq=False)
 class Page:
     rig: Connection
-    live: LiveView
+    live: LivePanel
     scans: Scans
     go: Callable[[str], None]
 
     def build(self) -> QWidget:
-        """Called once, before the page is first entered."""
+        """This is called once, before the page is first entered."""
         raise NotImplementedError
 
     def enter(self) -> None:
@@ -57,7 +70,7 @@ class Page:
         return self.needing_rig(either(lambda: rig.readiness.can_scan, content, missing))
 
     def place_part(self) -> None:
-        """On a virtual rig."""
+        """Restart the live view and, on a virtual rig, put the part in place."""
         self.live.restart()
         if self.rig.ready():
             self.rig.devices.start("Placing the part", lambda _: self.rig.scanner.simulate(OperatorAction.PLACE_OBJECT))
@@ -66,31 +79,26 @@ class Page:
         return [field(key.capitalize(), self.rig.labels, key) for key in self.rig.labels]
 
     def reach_choice(self) -> QWidget:
-        def choose(name: str) -> None:
-            self.rig.extrapolate = name == _REACH[True]
-
-        return choice(_REACH, lambda: _REACH[self.rig.extrapolate], choose)
+        return self._switch("extrapolate", ("In the volume", "Extrapolate"))
 
     def pace_choice(self) -> QWidget:
-        def choose(name: str) -> None:
-            self.rig.quick = name == _PACE[True]
+        return column([self._switch("quick", ("Thorough", "Quick"))], visible=lambda: self.rig.readiness.thorough)
 
-        return column(
-            [choice(_PACE, lambda: _PACE[self.rig.quick], choose)], visible=lambda: self.rig.readiness.thorough
-        )
+    def _switch(self, flag: str, names: tuple[str, str]) -> QWidget:
+        """Offer two buttons that turn one of the connection's flags off and on."""
+        rig = self.rig
+        return choice(names, lambda: names[getattr(rig, flag)], lambda name: setattr(rig, flag, name == names[1]))
 
     def large_live_view(self, hint: str) -> QWidget:
-        legend = remark(
-            f"{hint} Blue lines mark any of its edges in view. Red is overexposed.", alignment=RIGHT, grow=1
-        )
-        foot = row([bound(self._advice(), grow=1), legend], minimumHeight=40)
+        legend = remark(f"{hint} Blue lines mark the volume's edges. Red is overexposed.", alignment=RIGHT, grow=1)
+        foot = row([bind(self._advice(), grow=1), legend], minimumHeight=40)
         return card([self.live.view(), foot], grow=1)
 
     def small_live_view(self, visible: Callable[[], object]) -> QWidget:
         return column([self._advice(), self.live.picture(minimumHeight=180)], gap=6, visible=visible)
 
     def _advice(self) -> QWidget:
-        return shown(lambda: self.live.look.advice if self.live.look else None, State.CAUTION)
+        return live_check(lambda: self.live.look.advice if self.live.look else None, State.CAUTION)
 
     def device_progress(self) -> QWidget:
         return progress_of(lambda: self.rig.devices.jobs[:1])
@@ -103,8 +111,8 @@ def device_check(state: DeviceState) -> QWidget:
 def thumbnail(path: Path) -> QWidget:
     small = QPixmap(path).scaledToWidth(128, Qt.TransformationMode.SmoothTransformation) if path.exists() else QPixmap()
     small.setDevicePixelRatio(2)
-    return bound(QLabel(pixmap=small), width=64)
+    return bind(QLabel(pixmap=small), width=64)
 
 
-def shown(item: Callable[[], Check | None], failing: State = State.WAITING) -> Swap:
+def live_check(item: Callable[[], Check | None], failing: State = State.WAITING) -> Swap:
     return Swap(item, lambda now: [check(State.of(now.ok, failing), now.text, now.advice)])

@@ -9,14 +9,12 @@ from nelu3d.core.errors import Refusal
 from nelu3d.scanner.setup.doctor import Finding, examine
 from nelu3d.scanner.workspace.workspace import RigFile
 from nelu3d.ui.presenters.readiness import Readiness
-from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary, tile
 from nelu3d.ui.qt.labels import check, figure, notice, remark, strong, title
-from nelu3d.ui.qt.layouts import card, either, row, scroll, spring, to_the_left
+from nelu3d.ui.qt.layouts import Children, Swap, card, either, row, scroll, spring, to_the_left
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.window.new_rig import NewRigForm
 from nelu3d.ui.window.page import FIRST_TIME, Page, device_check
-from nelu3d.ui.window.settings import SettingsForm
+from nelu3d.ui.window.rig_forms import NewRigForm, SettingsForm
 
 _FOR_LEARNING = "virtual-dlp"
 
@@ -35,8 +33,8 @@ class RigPage(Page):
             self.live.keep_looking(find_board=False)
 
     def _open(self, file: RigFile, then: Callable[[], object] = lambda: None) -> None:
-        for job in self.rig.devices.jobs:
-            raise Refusal(f"The rig is busy: {job.title}.", "Let that finish, or stop it with Esc.")
+        if jobs := self.rig.devices.jobs:
+            raise Refusal(f"The rig is busy: {jobs[0].title}.", "Let that finish, or stop it with Esc.")
         self._chosen, self._form, self._findings = file, None, None
         self.rig.open(file, then)
         self.enter()
@@ -71,7 +69,7 @@ class RigPage(Page):
             self._open(file)
 
     def restore(self) -> None:
-        """On a page that has a live view, in which to place the board."""
+        """Restore on a page that has a live view, in which to place the board."""
         self.rig.restoring = None
         self.go("Verify")
         self.rig.restore()

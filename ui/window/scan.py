@@ -6,11 +6,10 @@ from PySide6.QtWidgets import QWidget
 
 from nelu3d.scanner.workspace.history import Scan
 from nelu3d.ui.presenters.checks import Check
-from nelu3d.ui.qt.binding import bound
 from nelu3d.ui.qt.inputs import button, progress_of
 from nelu3d.ui.qt.labels import caption
-from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
-from nelu3d.ui.window.page import Page, shown
+from nelu3d.ui.qt.layouts import bind, column, either, row, scroll, sidebar
+from nelu3d.ui.window.page import Page, live_check
 
 _OTHER_VIEW = "Large live view", "Back to the mesh"
 
@@ -38,7 +37,7 @@ class ScanPage(Page):
 
     def _bracketing(self) -> Check | None:
         scan, exposures = self._bracketed
-        why = f"One exposure could not hold the part, so {exposures} are merged."
+        why = f"The part has both dark and bright areas, so {exposures} exposures are merged."
         return Check(True, "This scan was bracketed", why) if scan == self.scans.chosen and exposures > 1 else None
 
     def build(self) -> QWidget:
@@ -51,8 +50,8 @@ class ScanPage(Page):
             self.pace_choice(),
             self.reach_choice(),
             column([scan, caption("or press the space bar")], gap=2),
-            scroll([queue, shown(self._bracketing), self.small_live_view(self._viewing)], gap=8),
-            bound(toggle, visible=lambda: scans.chosen_is_shown),
+            scroll([queue, live_check(self._bracketing), self.small_live_view(self._viewing)], gap=8),
+            bind(toggle, visible=lambda: scans.chosen_is_shown),
         ]
         aim = self.large_live_view("Put the part in the volume.")
         return self.needing_calibration(row([sidebar(controls), either(self._viewing, self._place, aim)]))

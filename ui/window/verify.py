@@ -7,19 +7,18 @@ from PySide6.QtWidgets import QWidget
 from nelu3d.core.errors import Action
 from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.metrology.artefacts.verification import Figure, Verification
-from nelu3d.ui.presenters.checks import certified_sizes, outdated_by, share_of_limit, typed_sizes_mm
+from nelu3d.ui.presenters.checks import certified_sizes, outdated_by, parse_sizes_mm, share_of_limit
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, choice, field, primary
 from nelu3d.ui.qt.labels import RIGHT, check, notice, remark, text, title
-from nelu3d.ui.qt.layouts import card, column, row, scroll, sidebar
+from nelu3d.ui.qt.layouts import Children, Swap, bind, card, column, row, scroll, sidebar
 from nelu3d.ui.qt.painted import Chart, Plot
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.window.page import Page
-from nelu3d.ui.window.remedies import BUTTONS, name_of
+from nelu3d.ui.window.page import BUTTONS, Page
 
 _MAX_CHECKS = 40
-_ARTEFACTS = {name_of(artefact).capitalize(): artefact for artefact in Artefact}
+_NAMES = {artefact: artefact.replace("-", " ").capitalize() for artefact in Artefact}
+_ARTEFACTS = {name: artefact for artefact, name in _NAMES.items()}
 
 
 class VerifyPage(Page):
@@ -33,7 +32,7 @@ class VerifyPage(Page):
         self.tick()
 
     def offer(self) -> None:
-        """After a calibration."""
+        """Offer to verify, after a calibration."""
         self.go("Verify")
         self._offering = True
 
@@ -43,7 +42,7 @@ class VerifyPage(Page):
             self.space()
         else:
             self.go("Verify")
-            self._choose(name_of(artefact).capitalize())
+            self._choose(_NAMES[artefact])
 
     def tick(self) -> None:
         if (scanner := self.rig.opened) and scanner.profile is not self._profile:
@@ -57,10 +56,12 @@ class VerifyPage(Page):
 
     def space(self) -> None:
         if self.rig.ready():
-            sizes, operator = typed_sizes_mm(self._typed[self._artefact]), self.rig.typed_labels()["operator"]
+            sizes, operator = parse_sizes_mm(self._typed[self._artefact]), self.rig.typed_labels()["operator"]
             serial = self._serials["serial"].strip()
             verify = partial(self.rig.scanner.verify, self._artefact, operator=operator, serial=serial, **sizes)
-            self.rig.use(f"Verifying the {name_of(self._artefact)}", lambda held: verify(progress=held), self._verified)
+            self.rig.use(
+                f"Verifying the {_NAMES[self._artefact].lower()}", lambda held: verify(progress=held), self._verified
+            )
 
     def _verified(self, verification: Verification) -> None:
         self._offering = False
@@ -76,7 +77,7 @@ class VerifyPage(Page):
     def build(self) -> QWidget:
         rig, self._reading, self._serials = self.rig, self.rig.shell.worker(), {"serial": ""}
         form = [
-            choice(list(_ARTEFACTS), lambda: name_of(self._artefact).capitalize(), self._choose),
+            choice(list(_ARTEFACTS), lambda: _NAMES[self._artefact], self._choose),
             text(lambda: self._artefact.instruction),
             remark("On this virtual rig, it is put there for you.", visible=lambda: rig.scanner.bench),
             Swap(lambda: self._profile and (self._profile, self._artefact), self._sizes),
@@ -93,11 +94,11 @@ class VerifyPage(Page):
         quick = remark("The quick check needs only the empty bench. It notices a projector that has moved.")
         side = sidebar([scroll(form, gap=8), quick, button(BUTTONS[Action.check], rig.check, rig.idle)], width=360)
         stage = Swap(lambda: (self._offering, self._trend, self._artefact, rig.status), lambda _: [self._stage()])
-        return self.needing_calibration(row([side, bound(stage, grow=1)]))
+        return self.needing_calibration(row([side, bind(stage, grow=1)]))
 
     def _stage(self) -> QWidget:
         if self._offering:
-            why = "Only an independent length proves its scale. Choose an artefact on the left, and verify it now."
+            why = "To prove its scale, measure an artefact of known size. Choose one on the left, and verify it now."
             skip = button("Skip, and start scanning", partial(self.go, "Scan"))
             return notice("The calibration is finished", why, skip)
         if not self._trend:
@@ -107,7 +108,7 @@ class VerifyPage(Page):
         word, colour = ("Pass", "good") if latest.passed else ("Fail", "bad")
         heading = [
             text(word, f"figure {'muted' if since else colour}"),
-            text(f"{name_of(record.artefact).capitalize()}, {record.time.astimezone():%Y-%m-%d %H:%M}{since}", grow=1),
+            text(f"{_NAMES[record.artefact]}, {record.time.astimezone():%Y-%m-%d %H:%M}{since}", grow=1),
             None if since or latest.passed else button(BUTTONS[Action.calibrate], partial(self.go, "Calibrate")),
             button("Open the report", partial(self.rig.shell.open_file, latest.report)),
         ]

@@ -8,20 +8,18 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.whole import Whole
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.scanner.setup.typed import typed_count
-from nelu3d.scanner.turning.session import MIN_VIEWS, View, ViewSession
+from nelu3d.scanner.setup.typed_numbers import parse_count
+from nelu3d.scanner.turning.view_session import MIN_VIEWS, View, ViewSession
 from nelu3d.scanner.workspace.history import Scan
-from nelu3d.ui.presenters.checks import Check
+from nelu3d.ui.presenters.checks import Check, judge_coverage
 from nelu3d.ui.presenters.colouring import UNSEEN
-from nelu3d.ui.presenters.reports import coverage
-from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, primary, progress_of
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import remark, text
-from nelu3d.ui.qt.layouts import column, either, row, scroll, sidebar
+from nelu3d.ui.qt.layouts import Children, Swap, column, either, row, scroll, sidebar
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.panel import Viewer
-from nelu3d.ui.window.page import Page, shown, thumbnail
+from nelu3d.ui.window.page import Page, live_check, thumbnail
 
 
 class WholePage(Page):
@@ -34,8 +32,11 @@ class WholePage(Page):
     _modelled = _finished = _undecided = False
 
     def enter(self) -> None:
-        (super().enter if self._session else self.place_part)()
-        if (scanner := self.rig.opened) and not self._session:
+        if self._session:
+            super().enter()
+            return
+        self.place_part()
+        if scanner := self.rig.opened:
             self._scanner, found = scanner, partial(setattr, self, "_unfinished")
             self.viewer.shown.worker.start("", lambda _: scanner.unfinished_views(), found)
 
@@ -51,7 +52,7 @@ class WholePage(Page):
         """Take the views that are missing or, if none is, those of the part as it has been turned over."""
         if not self.rig.ready():
             return
-        count, labels = typed_count(self._typed["views"], "views", 8), self.rig.typed_labels().values()
+        count, labels = parse_count(self._typed["views"], "views", 8), self.rig.typed_labels().values()
 
         def work(progress: Progress) -> None:
             self._session = self._session or self.rig.scanner.begin_views(count, *labels, quick=self.rig.quick)
@@ -78,7 +79,7 @@ class WholePage(Page):
 
         def done(whole: Whole) -> None:
             if session is self._session:
-                self._coverage, self._undecided = coverage(whole.report), False
+                self._coverage, self._undecided = judge_coverage(whole.report), False
                 self._finished = final and self._merged_at == self._changes
                 self.viewer.shown.view = "Shaded" if final else UNSEEN
                 self.viewer.shown.open(whole, session.scan.title, opened, preview=not final)
@@ -133,7 +134,7 @@ class WholePage(Page):
         )
         views = Swap(lambda: (session.views, self._changes), lambda now: map(partial(self._listed, session), now[0]), 4)
         live = self.small_live_view(lambda: self._modelled and idle())
-        yield scroll([shown(lambda: self._coverage, State.CAUTION), turn, live, views], gap=8)
+        yield scroll([live_check(lambda: self._coverage, State.CAUTION), turn, live, views], gap=8)
         finish = primary("Finish", self._merge, lambda: idle() and not self._finished, grow=1)
         yield row([finish, button("Next object", self._end, idle)], gap=6)
 

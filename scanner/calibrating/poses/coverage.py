@@ -11,9 +11,8 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from nelu3d.scanner.calibrating.poses.geometry import BoardPose, rough_camera
-from nelu3d.scanner.calibrating.poses.record import PoseRecord, grid_shape
-from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
+from nelu3d.scanner.calibrating.poses.rough_poses import BoardPose, PoseRecord, estimate_camera, grid_shape
+from nelu3d.scanner.operators import EDGES, Edge, Placement
 
 LAYERS = ("near", "middle", "far")
 MIN_TILT_DEG = 12
@@ -36,12 +35,12 @@ class Volume:
         return BoardPose.asked(placement, self.camera, self.middle_mm, self.board_mm)
 
     def layers(self, depths_mm: np.ndarray) -> np.ndarray:
-        """The cells (3, rows, columns) that depths (rows, columns) fall in."""
+        """Return the cells (3, rows, columns) that depths (rows, columns) fall in."""
         share = (depths_mm - self.middle_mm) / self.depth_mm
         return np.stack([share < -_MIDDLE_REACH, np.abs(share) <= _MIDDLE_REACH, share > _MIDDLE_REACH])
 
     def cross(self, depths_mm: np.ndarray, others_mm: np.ndarray) -> bool:
-        """Whether two poses cross or nearly touch, which is where the fit first finds the light's direction."""
+        """Return whether two poses cross or nearly touch, which is where the fit first finds the light's direction."""
         return bool((np.abs(depths_mm - others_mm) < _TOUCHING * self.middle_mm).any())
 
 
@@ -56,7 +55,7 @@ class Coverage:
     @classmethod
     def of(cls, records: list[PoseRecord], board: Board, size: tuple[int, int], depth_mm: float | None) -> "Coverage":
         """`depth_mm` is that of the volume. Left out, it follows from the width of the lit view."""
-        camera = rough_camera([record.sighting for record in records], size)
+        camera = estimate_camera([record.sighting for record in records], size)
         poses, rays = [BoardPose.seen(record.sighting, camera) for record in records], _cell_rays(camera)
         if not records:
             nothing = np.zeros((len(LAYERS), *rays.shape[:2]), bool)
@@ -83,13 +82,13 @@ class Coverage:
 
     @property
     def shares(self) -> dict[str, float]:
-        """Of each layer's wanted cells, the share that is covered."""
+        """Return the share of each layer's wanted cells that is covered."""
         shares = self.covered.sum((1, 2)) / np.maximum(self.wanted.sum((1, 2)), 1)
         return dict(zip(LAYERS, np.where(self.wanted.any((1, 2)), shares, 1).tolist(), strict=True))
 
     @property
     def tilts(self) -> dict[Edge, int]:
-        """How many poses had each edge turned away from the camera."""
+        """Return how many poses had each edge turned away from the camera."""
         edges = [pose.far_edge for pose in self.poses if pose.tilt_deg >= MIN_TILT_DEG]
         return {edge: edges.count(edge) for edge in EDGES}
 
@@ -111,7 +110,7 @@ def _cell_rays(camera: CameraModel) -> np.ndarray:
 
 
 def _lit_view(lit: np.ndarray, on_board_mm: np.ndarray) -> np.ndarray:
-    """The cells that the light may reach. A dark background shows none of it, so each lit board is given a margin."""
+    """Return the cells that the light may reach. A dark background shows none, so lit boards get a margin."""
     on_board = np.isfinite(on_board_mm)
     lit_board = (lit & on_board).any(0)
     never_lit = on_board.any(0) & ~lit_board

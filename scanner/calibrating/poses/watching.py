@@ -12,7 +12,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.live import LiveView
 from nelu3d.scanner.acquisition.photographer import TRIES, Photographer
-from nelu3d.scanner.acquisition.take import Take
+from nelu3d.scanner.acquisition.steadiness import Take
 
 PATIENCE_S = 600
 
@@ -37,11 +37,8 @@ def wait_for_still_board(
     patience_s: float,
     on_view: Callable[[LiveView], object],
 ) -> bool:
-    clock, camera, board = (
-        photographer.devices.clock,
-        photographer.devices.camera.info,
-        photographer.profile.printed_board,
-    )
+    clock, camera = photographer.devices.clock, photographer.devices.camera.info
+    board = photographer.profile.printed_board
     began_s = rested_s = clock.now()
     resting: Corners | None = None  # as it stood at rested_s, so that a slow slip adds up
     while clock.now() - began_s < patience_s:
@@ -78,5 +75,5 @@ def photograph_board(photographer: Photographer, progress: Progress) -> BoardSho
 
 
 def _shift_px(before: Corners, after: Corners) -> float:
-    """By the nearest corner, since a chessboard's corners have no names that last from one look to the next."""
+    """Match by the nearest corner, since a chessboard's corners have no lasting names."""
     return float(np.median(scipy.spatial.KDTree(before.pixels).query(after.pixels)[0]))

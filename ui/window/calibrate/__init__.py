@@ -5,17 +5,15 @@ from functools import partial
 
 from PySide6.QtWidgets import QWidget
 
-from nelu3d.ui.qt.binding import Children, Swap
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import mark, remark, text, title
-from nelu3d.ui.qt.layouts import card, column, row, scroll, spring
+from nelu3d.ui.qt.layouts import Children, Swap, card, column, row, scroll, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.finishing import EmptyScene, Train, Verdict
-from nelu3d.ui.window.calibrate.intrinsics import Intrinsics
 from nelu3d.ui.window.calibrate.poses import Poses
 from nelu3d.ui.window.calibrate.preparing import Aim, Connect, PrintBoard
 from nelu3d.ui.window.calibrate.step import Guide, Step
-from nelu3d.ui.window.calibrate.sweeping import Ends, Sweep
+from nelu3d.ui.window.calibrate.with_stage import Ends, Intrinsics, Sweep
 from nelu3d.ui.window.page import Page
 
 

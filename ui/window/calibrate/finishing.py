@@ -6,13 +6,12 @@ import numpy as np
 
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.presenters import errands
-from nelu3d.ui.presenters.checks import PrintSize, corrections, verdict, volume_edges_mm
+from nelu3d.ui.presenters.checks import PrintSize, judge_calibration, list_corrections, volume_edges_mm
 from nelu3d.ui.presenters.viewpoint import Viewpoint
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.inputs import button, primary, progress_of
 from nelu3d.ui.qt.labels import caution, check, fact, figure, remark, strong
-from nelu3d.ui.qt.layouts import column, either
+from nelu3d.ui.qt.layouts import Children, column, either
 from nelu3d.ui.qt.painted import Chart, Plot
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.scene import Scene
@@ -53,7 +52,7 @@ class Train(Step):
     def controls(self) -> Children:
         again = [
             check(State.CAUTION, "Not trained", "The photographs are kept, so training can be run again."),
-            remark("If the scale was in doubt, measure the board again. That needs no new photographs."),
+            remark("If the print and the stage disagreed, measure the board again. That needs no new photographs."),
             *size_fields(self._size),
             primary("Train again", self._train_again, enabled=lambda: self._size.check().ok),
         ]
@@ -89,11 +88,11 @@ class Verdict(Step):
     def controls(self) -> Children:
         summary, (near, _, between) = self._summary, np.linalg.norm(np.diff(self._edges_mm, axis=2), axis=(2, 3))
         yield figure("Validation error", f"{summary.repeatability_mm:.3f} mm")
-        for item in verdict(summary, self.guide.has_stage):
+        for item in judge_calibration(summary, self.guide.has_stage):
             yield check(State.of(item.ok, State.CAUTION), item.text, item.advice)
         yield fact("Volume", f"{near[0]:.0f} x {near[1]:.0f} x {between[0]:.0f} mm")
         yield fact("Board tracked to", f"{summary.reprojection_px:.2f} px")
-        if corrected := corrections(summary):
+        if corrected := list_corrections(summary):
             yield from (remark("Found, and corrected for"), *(fact(*item) for item in corrected.items()))
 
 

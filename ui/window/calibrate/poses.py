@@ -7,16 +7,15 @@ from PySide6.QtWidgets import QWidget
 
 from nelu3d.scanner.calibrating.pose_session import PoseSession, PoseStatus
 from nelu3d.ui.presenters.errands import PoseTaker
-from nelu3d.ui.presenters.viewfinder import outlined
-from nelu3d.ui.qt.binding import Children, Swap
+from nelu3d.ui.presenters.viewfinder import draw_outline
 from nelu3d.ui.qt.inputs import button, primary
 from nelu3d.ui.qt.labels import caption, caution, check, strong
-from nelu3d.ui.qt.layouts import column, either, row
+from nelu3d.ui.qt.layouts import Children, Swap, column, either, row
 from nelu3d.ui.qt.painted import Picture, cells
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
 
-_outlined = lru_cache(maxsize=1)(lambda view, status: outlined(view, status.target.outline_px))
+_outlined = lru_cache(maxsize=1)(lambda view, status: draw_outline(view, status.target.outline_px))
 
 
 class Poses(Step):
@@ -24,7 +23,7 @@ class Poses(Step):
     title = "Prop the board"
     instruction = (
         "Prop the board so that it fills the amber outline, and let go. It is photographed once it stands still, and "
-        "the outline then moves on. Near enough is good enough."
+        "the outline then moves on. The pose need not be exact."
     )
     simulated = "the board is propped for you."
 

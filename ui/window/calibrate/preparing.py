@@ -11,14 +11,13 @@ from nelu3d.core.progress import Progress
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.ui.presenters.checks import PrintSize
 from nelu3d.ui.presenters.errands import step_reached
-from nelu3d.ui.qt.binding import Children, Swap, bound
 from nelu3d.ui.qt.inputs import button, field
 from nelu3d.ui.qt.labels import bar, caption, check, remark, text
-from nelu3d.ui.qt.layouts import column, row
+from nelu3d.ui.qt.layouts import Children, Swap, bind, column, row
 from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
-from nelu3d.ui.window.page import device_check, shown
+from nelu3d.ui.window.page import device_check, live_check
 
 
 class Connect(Step):
@@ -49,7 +48,7 @@ class Connect(Step):
         )
 
     def stage(self) -> Children:
-        drawing, sketch = Path(__file__).with_name("rig.svg").read_bytes(), bound(QSvgWidget(), grow=1)
+        drawing, sketch = Path(__file__).with_name("rig.svg").read_bytes(), bind(QSvgWidget(), grow=1)
         sketch.load(drawing if self.guide.has_stage else drawing.replace(b'id="stage"', b'display="none"'))
         sketch.renderer().setAspectRatioMode(Qt.AspectRatioMode.KeepAspectRatio)
         return [sketch, caption("Seen from above. The board visits the whole volume in which parts will later stand.")]
@@ -64,7 +63,7 @@ class Connect(Step):
 
 def size_fields(size: PrintSize) -> Children:
     fields = [field(f"Measured {key}, mm", size.typed, key, grow=1) for key in size.typed]
-    return [text(size.instruction), row(fields), shown(size.check)]
+    return [text(size.instruction), row(fields), live_check(size.check)]
 
 
 class PrintBoard(Step):
@@ -140,9 +139,9 @@ class Aim(Step):
             return live.look.focus_share if live.look else 0
 
         yield check(State.WAITING, "Waiting for a picture", visible=lambda: not live.look)
-        yield shown(lambda: live.look.board if live.look else None)
-        yield shown(lambda: live.look.exposure if live.look else None, State.BAD)
-        yield shown(lambda: live.look.focus if live.look else None)
+        yield live_check(lambda: live.look.board if live.look else None)
+        yield live_check(lambda: live.look.exposure if live.look else None, State.BAD)
+        yield live_check(lambda: live.look.focus if live.look else None)
         yield row([remark("Focus"), bar(focus, grow=1), remark(lambda: f"{focus():.0%}", width=36)])
         yield button("Focus the camera", self._focus, self.idle, visible=lambda: live.look and live.look.needs_focusing)
         yield button("Reset the focus meter", live.restart)

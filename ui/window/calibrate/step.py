@@ -2,21 +2,20 @@
 
 from collections.abc import Callable
 
-from nelu3d.scanner.accuracy.reference import ReferenceState
+from nelu3d.scanner.accuracy.drift_monitor import ReferenceState
 from nelu3d.scanner.calibrating.session import CalibrationSession
 from nelu3d.scanner.calibrating.sweep_session import SweepSession
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
-from nelu3d.ui.presenters import errands
-from nelu3d.ui.qt.binding import Children
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.qt.labels import caption
+from nelu3d.ui.qt.layouts import Children
 from nelu3d.ui.window.connection import Connection
-from nelu3d.ui.window.live import LiveView
+from nelu3d.ui.window.live_panel import LivePanel
 
 
 class Guide:
-    def __init__(self, rig: Connection, live: LiveView, finished: Callable[[], None]) -> None:
+    def __init__(self, rig: Connection, live: LivePanel, finished: Callable[[], None]) -> None:
         self.rig, self.live, self.scanner, self._finished = rig, live, rig.scanner, finished
         self.steps: list[Step] = []
         self.has_stage, self.index = self.scanner.profile.has_stage, 0
@@ -39,7 +38,7 @@ class Guide:
         return self.begun
 
     def begin(self, resume: bool = False) -> None:
-        self.begun = errands.begin_calibration(self.scanner, resume)
+        self.begun = self.scanner.begin_calibration(resume) if self.has_stage else self.scanner.begin_poses(resume)
 
     @property
     def busy(self) -> bool:
@@ -95,7 +94,7 @@ class Step:
         pass
 
     def stage(self) -> Children:
-        """The middle of the page."""
+        """Build the middle of the page."""
         return [self.live.view(), caption("Live view. Green dots are the board's corners, and red is overexposed.")]
 
     def controls(self) -> Children:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nelu3d.profiles.rig import SweepSettings
 from nelu3d.scanner.calibrating.poses.coverage import Coverage
-from nelu3d.scanner.operators.placement import EDGES, Placement
+from nelu3d.scanner.operators import EDGES, Placement
 
 TILT_DEG = 22
 
@@ -36,12 +36,12 @@ def is_enough(coverage: Coverage, settings: SweepSettings) -> bool:
     )
 
 
-def next_target(coverage: Coverage) -> PoseTarget:
+def choose_next_target(coverage: Coverage) -> PoseTarget:
     volume = coverage.volume
     if coverage.poses:
-        places = dict(_candidates(coverage))
+        places = dict(_list_candidates(coverage))
         placement = max(places, key=_Merit(coverage))
-        where = f"{places[placement]}, {_depth_words(placement.offset_mm)}"
+        where = f"{places[placement]}, {_describe_depth(placement.offset_mm)}"
     else:
         centre_px = volume.camera.width / 2, volume.camera.height / 2
         placement = Placement(centre_px=centre_px, offset_mm=0, far_edge="right", tilt_deg=TILT_DEG)
@@ -55,7 +55,7 @@ def instruction_for(placement: Placement, where: str) -> str:
 
 
 class _Merit:
-    """What a placement would add: empty cells first, then a tilt that is short, then the gaps between poses."""
+    """This scores what a placement adds: empty cells first, then a tilt that is short, then the gaps between poses."""
 
     def __init__(self, coverage: Coverage) -> None:
         self._coverage, self._tilts = coverage, coverage.tilts
@@ -77,8 +77,8 @@ class _Merit:
         return filled + 0.5 * gaps - 0.15 * surplus + crosses * (1 if self._needs_crossing else 0.05)
 
 
-def _candidates(coverage: Coverage) -> list[tuple[Placement, str]]:
-    """Placements that keep the board inside the lit view as far as it fits, each with its place in words."""
+def _list_candidates(coverage: Coverage) -> list[tuple[Placement, str]]:
+    """Return placements that keep the board inside the lit view as far as it fits, each with its place in words."""
     volume, camera = coverage.volume, coverage.volume.camera
     view = coverage.wanted.any(0)
     corner, span = np.reshape(cv2.boundingRect(np.uint8(view)), (2, 2)) * camera.width / view.shape[1]
@@ -92,12 +92,12 @@ def _candidates(coverage: Coverage) -> list[tuple[Placement, str]]:
         for across, down in product(*(np.arange(-count, count + 1) / max(count, 1) for count in steps)):
             x, y = (corner + span / 2 + play * (across, down)).tolist()
             placement = Placement(centre_px=(x, y), offset_mm=offset_mm, far_edge=edge, tilt_deg=TILT_DEG)
-            candidates.append((placement, _place_words(across, down)))
+            candidates.append((placement, _describe_place(across, down)))
     return candidates
 
 
-def _place_words(across: float, down: float) -> str:
-    """Both run from -1 to 1 over the room that the board has."""
+def _describe_place(across: float, down: float) -> str:
+    """Describe a place in words. Both arguments run from -1 to 1 over the room that the board has."""
     sides = [("top", "", "bottom")[int(np.sign(down)) + 1], ("left", "", "right")[int(np.sign(across)) + 1]]
     if not (side := " ".join(filter(None, sides))):
         return "in the middle of the light"
@@ -105,7 +105,7 @@ def _place_words(across: float, down: float) -> str:
     return f"{how_far} the {side} of the lit part of the camera's view"
 
 
-def _depth_words(offset_mm: float) -> str:
+def _describe_depth(offset_mm: float) -> str:
     if not offset_mm:
         return "as far from the camera as the first pose"
     return f"{abs(offset_mm):g} mm {'further from' if offset_mm > 0 else 'nearer to'} the camera than the first pose"

@@ -3,29 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_count
 from nelu3d.core.progress import Progress
 from nelu3d.core.views import MAX_VIEWS
 from nelu3d.core.whole import Whole
 from nelu3d.drivers.devices import DeviceName
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH, Settings
+from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.turning.kept_views import Entry, KeptViews
-from nelu3d.scanner.turning.solving import BackgroundSolver
-from nelu3d.scanner.turning.turning import Bench, ByHand, OnTurntable
-from nelu3d.scanner.workspace.calibrations import KeptCalibration
-from nelu3d.scanner.workspace.history import Scan, ScanRecord
+from nelu3d.scanner.turning.merging import BackgroundSolver
+from nelu3d.scanner.turning.rotation import Bench, ByHand, OnTurntable
+from nelu3d.scanner.workspace.history import Scan
 
 MIN_VIEWS = 2
-
-
-class ViewTaker(Bench, Protocol):
-    """The part of the scanner that a session uses."""
-
-    def usable_calibration(self) -> KeptCalibration: ...
-    def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan: ...
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ def require_views(views: int, placements: int | None = None, before: int = 0) ->
 class ViewSession:
     """`views` may be read from any thread. Close it, to end the solving in the background."""
 
-    def __init__(self, scanner: ViewTaker, kept: KeptViews) -> None:
+    def __init__(self, scanner: Bench, kept: KeptViews) -> None:
         self._scanner, self._kept = scanner, kept
         self._solver = BackgroundSolver(kept.scan.views_folder, kept.scan.calibration_file)
         has_table = scanner.guard.profile.has_turntable
@@ -75,16 +68,12 @@ class ViewSession:
 
     @property
     def placement(self) -> int:
-        """The one in which the part now lies, counted from 1."""
+        """Return the placement in which the part now lies, counted from 1."""
         return self._kept.plan.placement
 
     @property
-    def placements_asked(self) -> int | None:
-        return self._kept.plan.placements
-
-    @property
     def views_missing(self) -> int:
-        """In the present placement."""
+        """Count the views still to be taken in the present placement."""
         return len(self._kept.missing_steps)
 
     @property
@@ -133,28 +122,74 @@ class ViewSession:
         self._kept.drop(entry)
 
     def preview(self, progress: Progress | None = None, device: str = "auto") -> Whole:
-        """The views so far, merged quickly and coarsely, and not saved."""
-        return self._merged(progress, device, ROUGH)
+        """Merge the views so far quickly and coarsely, and save nothing."""
+        return self._merge_with(progress, device, ROUGH)
 
     def merge(self, progress: Progress | None = None, device: str = "auto") -> Whole:
         """Merge the views, and keep the result in the scan in place of any earlier one. It uses no device."""
-        whole = self._merged(progress, device, DEFAULTS)
+        whole = self._merge_with(progress, device, DEFAULTS)
         Scan.open(self.scan.folder).keep(whole)
         self._kept.plan.merged = True
         self._kept.save()
         return whole
 
-    def _merged(self, progress: Progress | None, device: str, settings: Settings) -> Whole:
+    def take_placements(self, progress: Progress) -> None:
+        """Take as many as were asked for, or else go on while the operator wants another."""
+        operator, told = self._scanner.operator, set()
+
+        def tell_problems(_: object) -> None:
+            for view in self.views:
+                if view.problem and view.name not in told:
+                    told.add(view.name)
+                    operator.tell(f"Warning: view {view.name} gave no surface. {view.problem.text}")
+
+        if self.views:
+            operator.tell(f"Going on with {len(self.views)} views already saved.")
+        self.capture_placement(progress, tell_problems)
+        while self._ask_to_turn_over():
+            self.next_placement()
+            self.capture_placement(progress, tell_problems)
+
+    def merge_placements(self, progress: Progress, device: str) -> Whole:
+        """If the views can be joined in several ways, the operator is offered the placement that decides it."""
+        while True:
+            try:
+                return self.merge(progress, device)
+            except Refusal as refusal:
+                if not (
+                    refusal.action is Action.add_placement
+                    and self._scanner.operator.agree(f"{refusal.text} Take that placement now?")
+                    and self._scanner.operator.do(OperatorAction.LAY_OTHERWISE)
+                ):
+                    raise
+            self.next_placement()
+            self.capture_placement(progress)
+
+    def _ask_to_turn_over(self) -> bool:
+        operator, asked = self._scanner.operator, self._kept.plan.placements
+        if asked is None:
+            question = "The side on which the part lies has not been seen. Turn it over, and take another placement?"
+            return operator.agree(question) and operator.do(OperatorAction.TURN_OVER)
+        if self.placement >= asked:
+            return False
+        if self._scanner.simulate(OperatorAction.TURN_OVER) or operator.do(OperatorAction.TURN_OVER):
+            return True
+        raise Refusal(
+            "Nobody is there to turn the part over.", "Scan from a terminal or the window, or take one placement."
+        )
+
+    def _merge_with(self, progress: Progress | None, device: str, settings: Settings) -> Whole:
         labels = [entry.label for entry in self._kept.entries]
         return self._solver.merge(labels, progress or Progress(), device, settings)
 
     def _take(self, step: int, progress: Progress, replacing: Entry | None = None) -> View:
-        kept, reached = self._kept, self._turning.turn_to(step, progress)
+        kept = self._kept
+        run, angle_deg = self._turning.turn_to(step, progress)
         name = replacing.name if replacing else kept.next_name
         taken = self._scanner.capture_into(kept.unused_take(), kept.scan.record, progress.without("Capturing"))
         if replacing:
             self._solver.finish()
-        entry = Entry(name=name, placement=self.placement, step=step, run=reached.run, angle_deg=reached.angle_deg)
+        entry = Entry(name=name, placement=self.placement, step=step, run=run, angle_deg=angle_deg)
         kept.add(entry, taken, replacing)
         self._solver.begin(name)
         return self._view(entry)

@@ -13,12 +13,11 @@ from nelu3d.core.files import atomic
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition import scanning
-from nelu3d.scanner.acquisition.brackets import steady_bracketed_take
+from nelu3d.scanner.acquisition.brackets import take_with_brackets
 from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.calibrating.poses.planning import TILT_DEG, instruction_for
+from nelu3d.scanner.calibrating.poses.next_pose import TILT_DEG, instruction_for
 from nelu3d.scanner.calibrating.poses.watching import photograph_board
-from nelu3d.scanner.operators import OperatorAction
-from nelu3d.scanner.operators.placement import Edge, Placement
+from nelu3d.scanner.operators import Edge, OperatorAction, Placement
 from nelu3d.scanner.workspace.calibrations import Calibrations, KeptCalibration
 
 if TYPE_CHECKING:
@@ -32,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class RestoreSession:
-    """Until `done`: have `instruction` carried out, and call `step`. A step that is refused can be tried again.
+    """Until `done`, have `instruction` carried out, and call `step`. A step that is refused can be tried again.
 
     The poses lie between two photographs of the background. If those agree, nothing moved in between.
     """
@@ -43,7 +42,7 @@ class RestoreSession:
         """It photographs the bench as it stands. `folder` is for the restored calibration."""
         self._guard, self._calibrations, self.kept, self._folder = guard, calibrations, kept, folder
         self._limit_mm = DriftMonitor(kept, guard.profile.accuracy).limit_mm
-        self._before = steady_bracketed_take(guard.photographer, progress, needs_light=False)[0].capture
+        self._before = take_with_brackets(guard.photographer, progress, needs_light=False)[0].capture
         self._poses: list[tuple[Capture, LitBoard]] = []
         self._motion: Motion | None = None  # also if the poses show none
         self._rounds, self._asked_for_card = 0, False
@@ -132,15 +131,15 @@ class RestoreSession:
             outcome = "The projector has not moved. The empty scene is saved."
         else:
             with atomic(self._folder) as draft:
-                new = self.kept.successor(draft)
+                new = self.kept.begin_successor(draft)
                 restored(self.kept.loaded(), motion).save(new.file)
                 for index, (capture, _) in enumerate(self._poses):
                     capture.write(draft / "poses" / f"{index:03d}")
                 DriftMonitor(new, accuracy).note_restored(empty, tied)
             self.kept = self._calibrations.adopt(KeptCalibration(self._folder))
             outcome = (
-                f"The calibration is restored. The projector had moved by the equivalent of {motion.shift_mm:.2f} mm "
-                f"in depth, and is now known to about {2 * motion.sigma_mm:.2f} mm."
+                f"The calibration is restored. The projector's move had shifted depths by {motion.shift_mm:.2f} mm. "
+                f"The correction is accurate to about {2 * motion.sigma_mm:.2f} mm."
             )
         self.text = outcome if tied else f"{outcome} Too little of the background is lit to check scans against."
         log.info("%s", self.text)

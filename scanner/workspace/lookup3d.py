@@ -41,7 +41,7 @@ class Imported:
 
 @dataclass(frozen=True)
 class _Shot:
-    """One pattern's photograph. The static rig merges three mono shots into a colour file, with black subtracted."""
+    """A shot is one pattern's photograph. The static rig merges three into a colour file, with black subtracted."""
 
     name: str
     channel: int | None = None  # of such a file
@@ -123,7 +123,7 @@ def _position_mm(folder: Path) -> float | None:
 
 
 def _survey(source: Path) -> tuple[Literal["sweep", "scan", "sequence"], dict[str, Path]]:
-    """The kind of recording, and its capture folders by the names that they will get."""
+    """Return the kind of recording, and its capture folders by the names that they will get."""
 
     def has_flash(folder: Path) -> bool:
         return not _images(folder).keys().isdisjoint(FLASHES)
@@ -227,7 +227,7 @@ def _copy_capture(frames: dict[str, Path], flash: str, shots: list[_Shot], folde
 
 
 def _read_board(path: Path | None, source: Path) -> Board:
-    """One of our board files, or one with LookUp3D's keys. Its boards have the legacy layout."""
+    """Read one of our board files, or one with LookUp3D's keys. Its boards have the legacy layout."""
     if path is None:
         raise Refusal(f"The sweep {source} needs a description of its board.", "Give a board.json.")
     data = read_json(path)

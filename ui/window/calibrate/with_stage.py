@@ -1,28 +1,98 @@
-"""The steps in which the stage moves: setting the ends, and the sweep."""
+"""A rig with a stage takes these steps: the camera's intrinsics, the ends of the sweep, and the sweep."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from pathlib import Path
 
 import numpy as np
 from PySide6.QtWidgets import QWidget
 
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.calibrating.sweeper import SweepStatus
+from nelu3d.scanner.calibrating.guided import End
+from nelu3d.scanner.calibrating.sweep_session import SweepSession, SweepStatus
+from nelu3d.scanner.calibrating.tilted_views import MIN_VIEWS, ViewStatus
 from nelu3d.scanner.operators import OperatorAction
-from nelu3d.scanner.setup.typed import typed_mm
+from nelu3d.scanner.setup.typed_numbers import parse_mm
 from nelu3d.ui.presenters import errands
-from nelu3d.ui.qt.binding import Children, bound
 from nelu3d.ui.qt.inputs import button, field, primary, progress_of
 from nelu3d.ui.qt.jobs import Job
-from nelu3d.ui.qt.labels import caption, check, figure, text
-from nelu3d.ui.qt.layouts import column, either, row
-from nelu3d.ui.qt.painted import Picture
+from nelu3d.ui.qt.labels import caption, check, figure, remark, strong, text
+from nelu3d.ui.qt.layouts import Children, Swap, bind, column, either, row
+from nelu3d.ui.qt.painted import Picture, cells
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.window.calibrate.step import Step
-from nelu3d.ui.window.page import shown
+from nelu3d.ui.window.page import live_check
 
-_ENDS: tuple[Literal["near", "far"], ...] = ("near", "far")
+_FILES = ".json", ".yml", ".yaml", ".xml"
+_ENDS: tuple[End, ...] = ("near", "far")
+
+
+class Intrinsics(Step):
+    name = "Intrinsics"
+    title = "Measure the camera's intrinsics"
+    instruction = f"{OperatorAction.HOLD_BOARD} A view is taken each time that it comes to rest, or with the space bar."
+    simulated = "the board is held for you."
+
+    def enter(self) -> None:
+        self._status: ViewStatus | None = None
+        self._needed, self._taking, self._viewed, self._judged = True, False, True, self.live.look
+        self.rig.use("Reading the views", lambda _: self._read(self.guide.sweep.views()), self._taken)
+
+    def passed(self) -> bool:
+        return not self._needed
+
+    def _read(self, status: ViewStatus) -> tuple[ViewStatus, bool]:
+        return status, not status.enough and self.guide.sweep.needs_views
+
+    def _taken(self, outcome: tuple[ViewStatus, bool]) -> None:
+        (self._status, self._needed), self._viewed = outcome, True
+
+    def tick(self) -> None:
+        look = self.live.look
+        self._taking &= self._viewed or not self.idle()  # a view that fails stops the taking
+        if self._taking and self._needed and self.idle() and look and look is not self._judged:
+            self._judged = look
+            if look.board_is_still or self.scanner.bench:
+                self.space()
+        super().tick()
+
+    def space(self) -> None:
+        self._viewed = False
+        take = partial(errands.take_view, self.scanner, self.guide.sweep)
+        self.rig.use("Taking a view", lambda progress: self._read(take(progress)), self._taken)
+
+    def _use_file(self, path: Path | None) -> None:
+        def done(session: SweepSession) -> None:
+            self.guide.begun = session
+            self.enter()
+
+        self.rig.use("Starting", lambda _: errands.use_intrinsics(self.scanner, path), done)
+
+    def _toggle(self) -> None:
+        self._taking, self._viewed = not self._taking, True
+
+    def controls(self) -> Children:
+        return [Swap(lambda: self._status and [self._status.count, self._status.rejected, self._needed], self._report)]
+
+    def _report(self, _state: object) -> Children:
+        status = self._status
+        assert status
+        if self.passed() and not status.enough:
+            yield check(
+                State.GOOD, "The intrinsics are known from a file", f"{self.scanner.profile.sweep.intrinsics or ''}"
+            )
+            yield remark("The file is valid only until the lens is refocused or zoomed.")
+            yield button("Take views instead", partial(self._use_file, None), enabled=self.idle)
+            return
+        legend = "Green parts of the picture have held the board's squares. Bring them to the grey ones."
+        yield row([Picture(cells(status.covered), width=140, minimumHeight=105), remark(legend, grow=1)], gap=14)
+        counted = f"{status.count}{f' of at least {MIN_VIEWS}' * (status.count < MIN_VIEWS)} views"
+        yield check(State.of(self.passed()), counted, status.rejected)
+        if not self.passed():
+            yield strong(status.advice)
+            yield primary(lambda: "Stop taking views" if self._taking else "Start taking views", self._toggle)
+            ask = partial(self.rig.shell.browse, "Intrinsics from OpenCV or ROS", self._use_file, _FILES)
+            yield button("Use a file of intrinsics…", ask, self.idle)
 
 
 class Ends(Step):
@@ -46,9 +116,9 @@ class Ends(Step):
         self.rig.use("Moving the stage", move, lambda reached_mm: setattr(self, "_position_mm", reached_mm))
 
     def _go(self) -> None:
-        self._move(partial(self.scanner.move_to, typed_mm(self._typed["position"], "position")))
+        self._move(partial(self.scanner.move_to, parse_mm(self._typed["position"], "position")))
 
-    def _set(self, end: Literal["near", "far"]) -> None:
+    def _set(self, end: End) -> None:
         self.rig.use("Saving the end", lambda _: self.scanner.set_end(end))
 
     def _can_set(self) -> bool:
@@ -60,12 +130,12 @@ class Ends(Step):
             return "The stage homes before its first move."
         return f"Stage: {_position(self._position_mm, 'moving')}"
 
-    def _end(self, end: Literal["near", "far"]) -> QWidget:
+    def _end(self, end: End) -> QWidget:
         def set_at() -> float | None:
             return self.scanner.profile.ends_mm[_ENDS.index(end)]
 
         said = check(lambda: State.of(set_at() is not None), lambda: f"{end.title()} end: {_position(set_at())}")
-        return row([bound(said, grow=1), button(f"Set {end}", partial(self._set, end), self._can_set, width=90)])
+        return row([bind(said, grow=1), button(f"Set {end}", partial(self._set, end), self._can_set, width=90)])
 
     def controls(self) -> Children:
         scanner, travel = self.scanner, f"0 to {self.scanner.profile.travel_mm:g} mm"
@@ -75,7 +145,7 @@ class Ends(Step):
         consent = button("Its path is clear: let the stage move", scanner.allow_motion)
         moving = column([text(self._where), row(jogs, gap=6, enabled=self.idle), going])
         yield either(lambda: scanner.guard.may_move, moving, consent, grow=0)
-        yield shown(lambda: self.live.look.board if self.live.look else None)
+        yield live_check(lambda: self.live.look.board if self.live.look else None)
         yield from map(self._end, _ENDS)
 
 

@@ -18,7 +18,7 @@ PAUSE_S = 0.25
 _PAUSE_WHILE_COMPUTING_S = 1.5
 
 
-class LiveView:
+class LivePanel:
     def __init__(self, rig: Connection) -> None:
         self._rig, self._watching = rig, rig.shell.worker()
         self.restart()
@@ -30,7 +30,7 @@ class LiveView:
         self._problem, self._looked, self._connection = "", 0.0, self._rig.connections
 
     def keep_looking(self, find_board: bool) -> None:
-        """Called all the while by a page that shows the live view."""
+        """A page that shows the live view calls this at every tick."""
         rig = self._rig
         if self._connection != rig.connections:
             self.restart()
@@ -56,7 +56,7 @@ class LiveView:
     def picture(self, **properties: Any) -> QWidget:
         return Picture(lambda: self.look and self.look.picture, grow=1, **properties)
 
-    def view(self, **properties: Any) -> QWidget:
+    def view(self) -> QWidget:
         again = button("Try again", self._rig.refresh, self._rig.idle)
         parts = [
             notice("No picture", lambda: self._problem, again, visible=lambda: self._problem),
@@ -65,4 +65,4 @@ class LiveView:
             progress_of(lambda: [job for job in self._watching.jobs if job.step and self.on_request]),
             button("Take a picture", lambda: setattr(self, "_requested", True), visible=lambda: self.on_request),
         ]
-        return column(parts, grow=1, **properties)
+        return column(parts, grow=1)

@@ -58,10 +58,9 @@ class Scans:
             )
 
         def fully(progress: Progress) -> Result | Whole:
-            single = partial(scan.reconstruct, "sdf", extrapolate=extrapolate)
-            return (
-                scan.merge(progress) if scan.is_whole else single(progress, lambda made: post(partial(preview, made)))
-            )
+            if scan.is_whole:
+                return scan.merge(progress)
+            return scan.reconstruct("sdf", progress, lambda made: post(partial(preview, made)), extrapolate=extrapolate)
 
         def failed(error: Exception) -> None:
             shell.fail(error.within(f"{scan.title} has no new mesh.") if isinstance(error, Refusal) else error)

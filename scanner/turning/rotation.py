@@ -1,32 +1,29 @@
 """Bringing the part to each of its angles: on a turntable, or with none, by asking."""
 
 import logging
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.guard import DeviceGuard
-from nelu3d.scanner.operators import Operator, OperatorAction
-from nelu3d.scanner.operators.placement import PartPose
+from nelu3d.scanner.operators import Operator, OperatorAction, PartPose
 from nelu3d.scanner.turning.kept_views import KeptViews
+from nelu3d.scanner.workspace.calibrations import KeptCalibration
+from nelu3d.scanner.workspace.history import Scan, ScanRecord
 
 log = logging.getLogger(__name__)
 
 
 class Bench(Protocol):
-    """The part of the scanner that turning uses."""
+    """This is the part of the scanner that turning uses."""
 
     guard: DeviceGuard
     operator: Operator
 
     def simulate(self, action: OperatorAction | PartPose) -> bool: ...
-
-
-@dataclass(frozen=True)
-class Reached:
-    run: int
-    angle_deg: float | None
+    def usable_calibration(self) -> KeptCalibration: ...
+    def capture_into(self, folder: Path, record: ScanRecord, progress: Progress) -> Scan: ...
 
 
 class OnTurntable:
@@ -39,7 +36,8 @@ class OnTurntable:
         table = self._bench.guard.devices.turntable
         return steps[::-1] if table.homed and table.angle_deg() > 180 and not self._kept.present else steps
 
-    def turn_to(self, step: int, progress: Progress) -> Reached:
+    def turn_to(self, step: int, progress: Progress) -> tuple[int, float | None]:
+        """Return the run that the view belongs to, and the angle that the table reads."""
         table, plan = self._bench.guard.devices.turntable, self._kept.plan
         self._bench.simulate(PartPose(plan.placement))
         if not table.homed or self._zero is None or self._zero[0] != plan.placement:
@@ -49,7 +47,7 @@ class OnTurntable:
         _, run, zero_deg = self._zero
         angle_deg = table.turn_to((360 * step / plan.steps - zero_deg) % 360, progress)
         log.info("Turntable at %.3f degrees", angle_deg)
-        return Reached(run, angle_deg)
+        return run, angle_deg
 
     def _new_zero(self, keeps_zero: bool) -> tuple[int, float]:
         """A table with no switch forgets its angle at a fault, and stands somewhere near that of the last view."""
@@ -70,7 +68,7 @@ class ByHand:
     def in_order(self, steps: list[int]) -> list[int]:
         return steps
 
-    def turn_to(self, step: int, progress: Progress) -> Reached:
+    def turn_to(self, step: int, progress: Progress) -> tuple[int, float | None]:
         plan, earlier = self._kept.plan, self._kept.present
         simulated = self._bench.simulate(PartPose(plan.placement, 360 * step / plan.steps))
         if earlier and not simulated and self._at != (plan.placement, step):
@@ -86,4 +84,4 @@ class ByHand:
                 )
         progress.check()
         self._at = plan.placement, step
-        return Reached(0, None)
+        return 0, None

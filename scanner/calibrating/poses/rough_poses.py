@@ -1,15 +1,20 @@
-"""A rough camera and rough poses, good enough to say where the board stands. The fit finds the exact ones."""
+"""Find a rough camera and rough poses, good enough to say where the board stands. The fit finds the exact ones."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from pydantic import BaseModel
 
+from nelu3d.calibration.target.detection import Corners
+from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from nelu3d.scanner.calibrating.poses.record import Sighting
-from nelu3d.scanner.operators.placement import EDGES, Edge, Placement
+from nelu3d.scanner.acquisition.steadiness import Take, bin_to_grid
+from nelu3d.scanner.operators import EDGES, Edge, Placement
 
+_COLUMNS = 32
+_LIT_SHARE = 0.12  # of the light on the board's brightest paper
 _USUAL_FOCAL = 1.5  # image widths
 _FOCALS = np.geomspace(0.4, 12, 60)  # image widths, from a wide webcam to a long lens
 _ONLY_FOCAL_AND_K1 = (
@@ -21,6 +26,50 @@ _ONLY_FOCAL_AND_K1 = (
     | cv2.CALIB_FIX_K3
 )
 _CORNERS = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+
+
+class Sighting(BaseModel):
+    """A sighting is the board as found in one photograph."""
+
+    pixels: list[tuple[float, float]]
+    points_mm: list[tuple[float, float]]  # the same corners on the board, from the middle of `size_mm`
+    size_mm: tuple[float, float]  # of the rectangle that is known to be board
+
+    @classmethod
+    def of(cls, corners: Corners, board: Board) -> "Sighting":
+        points_mm = corners.points_mm[:, :2]
+        low, high = (np.zeros(2), np.array(board.size_mm)) if corners.anchored else (points_mm.min(0), points_mm.max(0))
+        return cls(
+            pixels=corners.pixels.tolist(), points_mm=(points_mm - (low + high) / 2).tolist(), size_mm=tuple(high - low)
+        )
+
+
+class PoseRecord(BaseModel):
+    """It is kept beside a pose's frames, so that a resumed calibration need not find the board in them again."""
+
+    sighting: Sighting
+    lit: list[list[bool]]  # the cells of the image in which the projector's light showed, on the board or behind it
+    asked: Placement
+
+
+def grid_shape(size: tuple[int, int]) -> tuple[int, int]:
+    """Return the rows and columns of the cells in which coverage is counted."""
+    return max(1, round(_COLUMNS * size[1] / size[0])), _COLUMNS
+
+
+def find_lit_cells(take: Take, corners: Corners) -> np.ndarray:
+    capture = take.capture
+    on_board = corners.region(capture.white.shape)
+    light = bin_to_grid(capture.white, take.camera)
+    if capture.black is not None:
+        light -= bin_to_grid(capture.black, take.camera)
+    height, width = capture.white.shape[:2]
+    square_px = (np.count_nonzero(on_board) / len(corners.pixels)) ** 0.5
+    reach = max(3, round(1.2 * min(square_px, width / 12) * light.shape[1] / width)) | 1
+    light = cv2.morphologyEx(cv2.blur(light, (3, 3)), cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8))  # fills ink
+    shape = grid_shape((width, height))[::-1]
+    light, share_on_board = (cv2.resize(each, shape, interpolation=cv2.INTER_AREA) for each in (light, on_board * 1.0))
+    return light > _LIT_SHARE * light[share_on_board > 0].max()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +93,7 @@ class BoardPose:
 
     @property
     def normal(self) -> np.ndarray:
-        """Away from the camera."""
+        """The normal points away from the camera."""
         normal = self.camera_from_board[:, 2]
         return normal if normal[2] > 0 else -normal
 
@@ -57,24 +106,24 @@ class BoardPose:
         return EDGES[round(np.arctan2(-self.normal[1], -self.normal[0]) / (np.pi / 2)) % 4]
 
     def depths_mm(self, rays: np.ndarray) -> np.ndarray:
-        """Where each ray (..., 3) with z = 1 meets the board, and NaN where it misses."""
+        """Return where each ray (..., 3) with z = 1 meets the board, and NaN where it misses."""
         depth_mm = self.centre_mm @ self.normal / np.maximum(rays @ self.normal, 1e-6)
         on_board = (rays * depth_mm[..., None] - self.centre_mm) @ self.camera_from_board[:, :2]
         return np.where((np.abs(on_board) <= np.divide(self.size_mm, 2)).all(-1), depth_mm, np.nan)
 
     def outline_px(self, camera: CameraModel) -> np.ndarray:
-        """The board's four corners (4, 2). They may lie outside the image."""
+        """Return the board's four corners (4, 2). They may lie outside the image."""
         points_mm = _CORNERS * self.size_mm @ self.camera_from_board[:, :2].T + self.centre_mm
         ideal = points_mm @ camera.matrix.T  # without distortion, whose polynomial is wild outside the image
         return ideal[:, :2] / ideal[:, 2:]
 
     def is_like(self, other: "BoardPose") -> bool:
-        """Whether the two are too close together for the second to teach anything."""
+        """Return whether the two are too close together for the second to teach anything."""
         near = np.linalg.norm(self.centre_mm - other.centre_mm) < 0.05 * max(self.size_mm)
         return bool(near and self.normal @ other.normal > np.cos(np.radians(6)))
 
 
-def rough_camera(sightings: list[Sighting], size: tuple[int, int]) -> CameraModel:
+def estimate_camera(sightings: list[Sighting], size: tuple[int, int]) -> CameraModel:
     """Boards that face the camera say nothing of the focal length, which then stays at a usual one."""
 
     def pinhole(focal_px: float) -> np.ndarray:

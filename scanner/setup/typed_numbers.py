@@ -6,23 +6,23 @@ from contextlib import suppress
 from nelu3d.core.errors import Refusal
 
 
-def typed_mm(text: str, what: str) -> float:
-    return _number(text, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
+def parse_mm(text: str, what: str) -> float:
+    return _parse_number(text, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
 
 
-def typed_rate_hz(text: str) -> float | None:
-    """None if it is left empty."""
+def parse_rate_hz(text: str) -> float | None:
+    """Return none if it is left empty."""
     advice = "Type the frames a second as a number, such as 100, or leave it empty."
-    return _number(text, "hz", advice) if text.strip() else None
+    return _parse_number(text, "hz", advice) if text.strip() else None
 
 
-def typed_count(text: str, what: str = "frames", example: int = 200) -> int:
+def parse_count(text: str, what: str = "frames", example: int = 200) -> int:
     with suppress(ValueError):
         return int(text)
     raise Refusal("That is not a whole number.", f"Type the {what} as a whole number, such as {example}.")
 
 
-def _number(text: str, unit: str, advice: str) -> float:
+def _parse_number(text: str, unit: str, advice: str) -> float:
     with suppress(ValueError):
         if math.isfinite(number := float(text.strip().lower().removesuffix(unit).replace(",", "."))):
             return number

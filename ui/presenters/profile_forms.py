@@ -61,7 +61,7 @@ class TableForm:
 
     @property
     def settings(self) -> list[Setting]:
-        """Those of the driver that is chosen."""
+        """List the settings of the driver that is chosen."""
         model, settings = self._model, []
         if self._drivers:
             optional = (NO_DEVICE,) if self.table in ("stage", "turntable") else ()
@@ -81,7 +81,7 @@ class TableForm:
         return {key: text for key, text in self.typed.items() if text} != self._as_saved
 
     def changes(self) -> dict[str, Any]:
-        """For `edit_profile`. Another driver replaces the whole table."""
+        """Return the changes for `edit_profile`. Another driver replaces the whole table."""
         texts = {setting.key: self.typed.get(setting.key, "") for setting in self.settings}
         values = {key: self._value(key, text) for key, text in texts.items()}
         if self._model is not type(self._saved):

@@ -20,7 +20,7 @@ class PlanDraft:
 
     @cached_property
     def plan(self) -> "Plan":
-        """Without what is in `typed`."""
+        """The plan leaves out what is in `typed`."""
         from nelu3d.metrology.inspection.plan import Plan
 
         return Plan()
@@ -47,7 +47,7 @@ class PlanDraft:
         return next(name for name in names if name not in self.plan.features)
 
     def questions(self, feature: "Feature", before: "Feature | None", related: dict[str, str]) -> dict[str, str]:
-        """A label for each thing that `add` can be told. There are none without a CAD model."""
+        """Return a label for each thing that `add` can be told. There are none without a CAD model."""
         between = {key: label for key, label in _RELATIONS.items() if key in related and self.name_of(before)}
         return {"name": "Name"} | feature.tolerance_keys | between if feature.tolerance_keys else {}
 
