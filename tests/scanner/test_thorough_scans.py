@@ -6,7 +6,7 @@ import pytest
 from nelu3d import Scanner, Workspace, fit, reconstruct
 from nelu3d.core.capture import Capture
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.calibrating.resolution import find_finest_period_px
+from nelu3d.scanner.calibrating.optics import find_finest_period_px
 from nelu3d.ui import cli
 from tests.scanner.benches import RIG, calibrated_workspace, small_workspace
 
@@ -29,6 +29,8 @@ def test_a_scan_is_thorough_unless_it_is_quick_and_both_are_checked_for_drift(sc
     thorough, quick = (scan.reconstruct() for scan in scans)
     assert thorough.report["drift"]["checked"]
     assert quick.report["drift"]["checked"]
+    assert np.nanmean(errors_mm(scanner, thorough)) < 0.3
+    assert np.nanmean(errors_mm(scanner, quick)) < 0.3
     true = scanner.bench.truth().normals
     assert np.nanmedian(np.abs(thorough.normals - true)) < 0.9 * np.nanmedian(np.abs(quick.normals - true))
 
@@ -37,7 +39,7 @@ def test_a_metal_corner_gains_by_the_fine_waves(scanner):
     scanner.bench.place("metal-corner")
     capture, file = Capture.read(scanner.capture().frames_folder), scanner.usable_calibration().file
     thorough, quick = (errors_mm(scanner, reconstruct(each, file)) for each in (capture, capture.without_finer()))
-    assert np.mean(thorough < 0.3) > np.mean(quick < 0.3) + 0.05
+    assert np.mean(thorough < 0.3) > np.mean(quick < 0.3) + 0.1
 
 
 def test_a_softer_projector_gets_coarser_waves(tmp_path):
