@@ -111,6 +111,9 @@ class BackgroundSolver:
         return outcome if isinstance(outcome, Refusal) else None
 
     def merge(self, labels: list[ViewLabel], progress: Progress, device: str, settings: Settings) -> Whole:
+        for label in labels:
+            if label.name not in self._solves:  # the thread that saved this view has not begun it yet
+                self.begin(label.name)
         names = [label.name for label in labels] + ([EMPTY] if EMPTY in self._solves else [])
         outcomes = (self._wait_for(name, progress) for name in names)
         return _merge_outcomes(labels, outcomes, self._calibration(), progress, device, settings)

@@ -372,4 +372,4 @@ def test_a_burst_is_spooled_as_it_came_and_unpacks_to_the_same_images(connect, n
     raw = list(burst(fake, SimpleNamespace(grab_triggered=camera.grab_raw), 4))
     packing = Packing.of(raw[0])
     assert packing.size_bytes < 2.1 * TEXTURE.size
-    np.testing.assert_array_equal([packing.unpacked(pack(frame)) for frame in raw], images)
+    np.testing.assert_array_equal([packing.unpack(pack(frame)) for frame in raw], images)
