@@ -64,14 +64,14 @@ def run_without(modules, *arguments):
 
 
 def test_help_imports_nothing_heavy():
-    run = run_without(["numpy", "pydantic", "torch", "cv2", "rich.console", "scanner"], "--help")
+    run = run_without(["numpy", "pydantic", "torch", "cv2", "rich.console", "nelu3d.scanner"], "--help")
     assert (run.returncode, run.stderr) == (0, "")
     assert "reconstruct" in run.stdout
 
 
 def test_fit_and_reconstruct_run_on_a_bare_server(calibrated, tmp_path):
     kept = calibrated.calibrations(RIG).active()
-    absent = ["drivers", "profiles", "open3d", "pyglet", "harvesters", "serial", "matplotlib"]
+    absent = ["nelu3d.drivers", "nelu3d.profiles", "open3d", "pyglet", "harvesters", "serial", "matplotlib"]
     (kept.sweep_folder / "board.json").unlink()  # a whole fit is slow, and a refusal comes after all of its imports
     run = run_without(absent, "fit", kept.sweep_folder, "--out", tmp_path / "again.nelu")
     assert (run.returncode, run.stderr[:7]) == (1, "Error: ")
