@@ -34,6 +34,7 @@ _SAME_SURFACE_W = 0.8  # for each camera pixel of a binned pixel's width
 _MAX_BOUNCED = 0.5  # share of the background's light that is allowed to have come from the object
 _BOUNCE_ALLOWANCE = 1.5  # times the brightening, as a logarithm, that this light explains
 _CREEP = 3  # binned pixels by which the background may grow towards the object
+_BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 
 
 def screen_matches(
@@ -56,7 +57,7 @@ def screen_matches(
     status = mark_dropped(status, tinted & aliased, PixelStatus.ambiguous)
 
     clear = (uniqueness > SURE_UNIQUENESS) & (grey_misfit < _MAX_CLEAR_MISFIT)
-    false = _find_false_pieces(view, np.where(status, np.nan, w), clear, aliased, uniqueness, int(lit.sum()))
+    false = _find_false_pieces(estimate, np.where(status, np.nan, w), clear, aliased, uniqueness, int(lit.sum()))
     status = mark_dropped(status, false, PixelStatus.ambiguous)
 
     cost = grey_misfit + _COST_OF_BOUNCE * estimate.ambient.bounced + _COST_OF_TINT * tint
@@ -76,9 +77,10 @@ def measure_misfit(estimate: Estimate, settings: ScreeningSettings) -> np.ndarra
 
 
 def _find_false_pieces(
-    view: View, w: np.ndarray, clear: np.ndarray, aliased: np.ndarray, uniqueness: np.ndarray, lit_pixels: int
+    estimate: Estimate, w: np.ndarray, clear: np.ndarray, aliased: np.ndarray, uniqueness: np.ndarray, lit_pixels: int
 ) -> np.ndarray:
     """Mark the pixels of each connected piece of surface that is, as a whole, too weak to believe."""
+    view = estimate.view
     labels = label_pieces(view.table.light_rays.depth_mm(view.rays, w), view.pixel_angle)
     area = np.maximum(np.bincount(labels.ravel()), 1)
 
@@ -89,6 +91,7 @@ def _find_false_pieces(
     narrow = 12 * (mean(u**2) - mean(u) ** 2) < _NARROW_SPAN**2
     # A wall whose own light is off the field matches in slivers along the field's edge.
     false = (mean(clear) < _MIN_CLEAR_SHARE) | (narrow & (mean(aliased) > _MAX_ALIASED_SHARE))
+    false |= mean(runs_backwards(estimate)) > 0.5
     false[0] = True
     # Among the many false pieces of a scan that matches nothing, a few always pass by luck.
     certain = ~false & ~narrow & (mean(uniqueness) > _CERTAIN_UNIQUENESS)
@@ -162,3 +165,13 @@ def was_there_before(
     for _ in range(_CREEP):
         background |= agrees & dilate(background)
     return background
+
+
+def runs_backwards(estimate: Estimate) -> np.ndarray:
+    """Mark where the pattern runs backwards across the image, as it could only on a face that gets no light.
+
+    Such a match has read a nearly symmetric pattern in mirror image.
+    """
+    facing = estimate.view.texel_steps[0]
+    across, down = (facing[axis] + estimate.view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
+    return across * facing[0] + down * facing[1] < _BACKWARDS_COSINE * cv2.magnitude(across, down) * np.hypot(*facing)

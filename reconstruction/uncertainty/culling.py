@@ -10,7 +10,7 @@ from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.observations.neighbourhoods import dilate, local_mean
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
 from nelu3d.reconstruction.settings import ScreeningSettings
-from nelu3d.reconstruction.stereo.screening import measure_misfit
+from nelu3d.reconstruction.stereo.screening import measure_misfit, runs_backwards
 from nelu3d.reconstruction.uncertainty.sigma import Uncertainty
 
 _HIGHLIGHT_PX = 15  # the side of a square around a clipped pixel
@@ -18,7 +18,6 @@ _MAX_BLIND = 0.7  # share of that square that may be too clipped to tell any dep
 _AROUND_PX = 11  # the side of a square around any pixel
 _MAX_UNCERTAIN = 0.55  # share of that square; beside a straight border it is under a half
 _USUAL_RADIAN_W = 5.0  # of the default three waves
-_BACKWARDS_COSINE = -0.5  # not 0, since the stripes need not be square to the baseline
 _RIM_PX = 2
 _MIN_RIM_BRIGHTNESS = 0.4  # over that of the brightest pixel nearby
 
@@ -49,7 +48,7 @@ def screen_surface(
     overexposed = (blind | misfits | uncertain) & view.observations.white_clipped()
     status = mark_dropped(status, overexposed, PixelStatus.clipped)
     status = mark_dropped(status, misfits, PixelStatus.no_match)
-    status = mark_dropped(status, _runs_backwards(estimate), PixelStatus.too_steep)
+    status = mark_dropped(status, runs_backwards(estimate), PixelStatus.too_steep)
 
     # A pixel on a silhouette mixes two surfaces, or lies beyond its own.
     right, below = link_pixels(depth_mm, view.pixel_angle)
@@ -64,16 +63,6 @@ def screen_surface(
         broad = cv2.morphologyEx((status == PixelStatus.measured).view(np.uint8), cv2.MORPH_OPEN, None)
         status = mark_dropped(status, broad == 0, PixelStatus.on_an_edge)
     return drop_specks(status, depth_mm, view.pixel_angle, settings)
-
-
-def _runs_backwards(estimate: Estimate) -> np.ndarray:
-    """Mark where the pattern runs backwards across the image, as it could only on a face that gets no light.
-
-    Such a match has read a nearly symmetric pattern in mirror image.
-    """
-    facing = estimate.view.texel_steps[0]
-    across, down = (facing[axis] + estimate.view.lines[..., 2] * estimate.gradient[..., axis] for axis in (0, 1))
-    return across * facing[0] + down * facing[1] < _BACKWARDS_COSINE * cv2.magnitude(across, down) * np.hypot(*facing)
 
 
 def past_silhouettes(present: np.ndarray, direct: np.ndarray) -> np.ndarray:
