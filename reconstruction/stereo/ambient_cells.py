@@ -14,6 +14,7 @@ from nelu3d.reconstruction.image_formation.ambient import CELL
 _FIRST_SHARE = 0.1  # of bounced light, assumed before the first fit
 # Each prior sigma is a floor, and an amount for each unit of bounced light. A step is the change between two cells.
 _SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA = (0.003, 0.25), (0.0003, 0.012), (0.01, 2.0)
+_STEP_PER_STRIPES = 0.2  # of an offset, since the traced stripes are never quite right
 _EDGE_KEEPING = 0.3  # a step or an offset that the last fit showed may be larger in the next
 
 
@@ -30,10 +31,12 @@ class Pixels(NamedTuple):
     share_sigma: np.ndarray
 
 
-def fit_cells(pixels: Pixels, grey: np.ndarray, overall: np.ndarray, previous: np.ndarray) -> np.ndarray:
+def fit_cells(
+    pixels: Pixels, grey: np.ndarray, overall: np.ndarray, stripes: np.ndarray, previous: np.ndarray
+) -> np.ndarray:
     """Fit the cells (rows, columns, 1 + k). The more light has bounced, the more freely they may vary.
 
-    `overall` is the bounced share that the sources gave each pixel.
+    `overall` is the bounced share that the sources gave each pixel, and `stripes` the size of the traced ones.
     """
     rows, columns, size = previous.shape
     normal, target = np.zeros((rows, columns, size, size), np.float32), np.zeros((rows, columns, size), np.float32)
@@ -43,6 +46,7 @@ def fit_cells(pixels: Pixels, grey: np.ndarray, overall: np.ndarray, previous: n
         bounced[:] = _FIRST_SHARE
     is_share = np.arange(previous.shape[2]) == 0
     share_step, added_step, added_sigma = (a + b * bounced for a, b in (_SHARE_STEP, _ADDED_STEP, _ADDED_SIGMA))
+    added_step = added_step + _STEP_PER_STRIPES * cv2.resize(stripes, (columns, rows))[..., None]
     edges = _EDGE_KEEPING * cv2.morphologyEx(previous, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     step_variance = np.where(is_share, share_step, added_step) ** 2 + edges**2
     step_variance[cv2.dilate((normal[..., 1, 1] > 0).view(np.uint8), None) == 0] = np.inf

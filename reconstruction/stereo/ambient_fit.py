@@ -111,7 +111,7 @@ def fit_ambient(
     pixels = Pixels(
         direct, jacobian, left, precision, observations.gain_variance, robust_weight, previous.bounced, share_sigma
     )
-    cells = fit_cells(pixels, table.mean, bounced, previous.cells)
+    cells = fit_cells(pixels, table.mean, bounced, stripes, previous.cells)
     # An offset in any channel warns of others that pass for depth, but a gentle pattern's may be large and harmless.
     squared_offsets = np.square(cells[..., 1:])
     squared_offset = np.maximum(
