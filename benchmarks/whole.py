@@ -72,7 +72,7 @@ class Turned:
         """From points in the first view's frame to the true surface."""
         studio = Studio(self.setup.settings)
         self.posed(studio, self.labels()[0])
-        return np.abs(studio.distance_mm(points_mm))
+        return np.abs(studio.true_distance_mm(points_mm))
 
     def errors_mm(self, surface: Surface) -> np.ndarray:
         o3d.utility.random.seed(0)
