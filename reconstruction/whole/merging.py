@@ -20,6 +20,7 @@ from nelu3d.reconstruction.registration.register import register
 from nelu3d.reconstruction.registration.table_plane import find_table_among, find_table_under, heights_mm
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.reconstruction.whole.holes import fair_holes
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.vertex_sigmas import drop_unsupported, estimate_sigmas
 from nelu3d.reconstruction.whole.whole_result import estimate_albedo, finish_whole
@@ -58,7 +59,7 @@ def merge_views(
     progress.report("Meshing", 0, 1)
     warnings += table_warnings(assembly.labels, assembly.adjusted.steps, assembly.pixel_mm)
     sigmas = estimate_sigmas(assembly, solid)
-    whole = finish_whole(assembly, solid, sigmas, albedo, calibration.summary, left_out, warnings)
+    whole = finish_whole(assembly, fair_holes(solid), sigmas, albedo, calibration.summary, left_out, warnings)
     progress.report("Meshing", 1, 1)
     return whole
 

@@ -22,6 +22,7 @@ from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
 
 _MAX_GAP_PX = 1.0  # pixel widths between a view's own surface and the fused one
+_MIN_EVENNESS = 0.99  # the length of the mean normal around a vertex that may move the poses
 _MAX_RAYS = 3_000_000  # of all the views
 _TILE_PX = 16  # the side of the tiles in which they are chosen
 
@@ -87,7 +88,8 @@ class FreePoses:
         self._ends = np.cumsum([len(rays.pixels) for rays in views])[:-1]
         self._vertex = np.concatenate([solid.vertex_near(rays.points_mm) for rays in views])
         self._patches, patch = Patches.of(solid.vertices_mm, solid.normals, self._adjustment.patch_mm)
-        self._patch = patch[self._vertex]
+        around = solid.smoothed(solid.normals, 4)  # each view rounds an edge in its own way, alike all along it
+        self._patch = np.where(dot(around, around) > _MIN_EVENNESS**2, patch, -1)[self._vertex]
 
     def step(self, residual_mm: np.ndarray, precision: np.ndarray) -> np.ndarray:
         """Move the poses, as a `PoseStep`. The start was fused from these views, so it moves with their mean."""

@@ -6,6 +6,7 @@ import trimesh
 from nelu3d.geometry.vectors import unit
 from nelu3d.reconstruction.meshing.fusion import Cloud, fuse
 from nelu3d.reconstruction.meshing.solid import extract_solid
+from nelu3d.reconstruction.whole.holes import fair_holes
 
 CELL_MM = 0.37
 TURN = trimesh.transformations.euler_matrix(0.3, 0.5, 0.2)[:3, :3]
@@ -66,3 +67,14 @@ def test_a_rounded_edge_keeps_its_radius_although_its_points_are_the_least_certa
     local = extract_solid(fuse(cloud, no_free_space, CELL_MM)).vertices_mm @ TURN
     errors_mm = np.linalg.norm(local - local.clip(-half_mm, half_mm), axis=1) - radius_mm
     assert np.percentile(np.abs(errors_mm), 99) < 0.08
+
+
+def test_a_hole_in_a_ball_is_spanned_by_a_dome_and_stays_made_up():
+    normals = np.float32(unit(np.random.default_rng(0).normal(size=(80_000, 3))))
+    normals = normals[normals[:, 2] < 0.93]
+    sunk = extract_solid(fuse(Cloud(12 * normals, normals, np.ones(len(normals), np.float32)), no_free_space, CELL_MM))
+    solid = fair_holes(sunk)
+    before_mm, after_mm = (np.abs(np.linalg.norm(each.vertices_mm, axis=1) - 12).max() for each in (sunk, solid))
+    assert after_mm < min(0.15, before_mm / 2)
+    assert np.array_equal(solid.vertices_mm[solid.measured], sunk.vertices_mm[sunk.measured])
+    assert not solid.measured[np.argmax(solid.vertices_mm[:, 2])]

@@ -126,7 +126,7 @@ class HistoryPage(Page):
     def build(self) -> QWidget:
         scans, self._filing, self._place = self.scans, self.rig.shell.worker(), column([])
         self._typed = typed = {"search": ""}
-        older = button("Show older scans", lambda: setattr(self, "_most", self._max_listed + _PER_PAGE))
+        older = button("Show older scans", lambda: setattr(self, "_max_listed", self._max_listed + _PER_PAGE))
         listed = Swap(lambda: self._found, partial(map, self._row), gap=6)
         emptying = menu_button("Empty the bin", {"Delete these scans for good": self._empty_bin})
         controls = [
