@@ -29,6 +29,7 @@ class Action(StrEnum):
     stay_in_volume = auto()
     use_preview = auto()
     add_placement = auto()
+    state_units = auto()
 
 
 _IN_PYTHON = {
@@ -53,6 +54,7 @@ _IN_PYTHON = {
     Action.stay_in_volume: "To stay inside the volume, leave out extrapolate=True.",
     Action.use_preview: 'To stop at the preview, pass method="preview".',
     Action.add_placement: "To add it, call next_placement() and capture_placement() on scanner.resume_views().",
+    Action.state_units: 'To state them, pass units="mm", "cm", "m" or "in".',
 }
 
 

@@ -33,10 +33,10 @@ def require_disk(path: Path, needed_bytes: float, what: str) -> None:
     _require(needed_bytes, shutil.disk_usage(existing).free, what, f"disk space at {existing}", "choose another disk")
 
 
-def require_memory(needed_bytes: float, what: str) -> None:
+def require_memory(needed_bytes: float, what: str, otherwise: str = "use a smaller camera region") -> None:
     import psutil
 
-    _require(needed_bytes, psutil.virtual_memory().available, what, "memory", "use a smaller camera region")
+    _require(needed_bytes, psutil.virtual_memory().available, what, "memory", otherwise)
 
 
 def _require(needed: float, free: float, what: str, resource: str, otherwise: str) -> None:

@@ -1,6 +1,7 @@
 """A mesh has coloured triangles in millimetres, and is stored in one layout of binary PLY."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +11,14 @@ _VERTEX = np.dtype([("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1
 _FACE = np.dtype([("count", "u1"), ("corners", "<i4", 3)])
 
 
-def _header(vertices: int, faces: int, frame: str = "camera") -> bytes:
+def _header(
+    vertices: int, faces: int, frame: str = "camera", comments: Iterable[str] = (), more: Iterable[str] = ()
+) -> bytes:
     lines = ["ply", "format binary_little_endian 1.0", f"comment millimetres, {frame} frame"]
-    lines += [f"element vertex {vertices}"]
+    lines += [*(f"comment {line}" for line in comments), f"element vertex {vertices}"]
     lines += [f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")]
     lines += [f"property uchar {name}" for name in ("red", "green", "blue")]
+    lines += [f"property float {name}" for name in more]
     lines += [f"element face {faces}", "property list uchar int vertex_indices"] if faces else []
     return "\n".join([*lines, "end_header\n"]).encode()
 
@@ -26,16 +30,20 @@ class Mesh:
     colours: np.ndarray  # (n, 3) RGB uint8
     triangles: np.ndarray  # (m, 3) int32, anticlockwise seen from outside
 
-    def write_ply(self, path: Path, frame: str = "camera") -> None:
-        vertices, faces = np.empty(len(self.vertices_mm), _VERTEX), np.empty(len(self.triangles), _FACE)
+    def write_ply(self, path: Path, frame: str = "camera", comments: Iterable[str] = (), **more: np.ndarray) -> None:
+        """`more` has further values for each vertex, by their names."""
+        vertices = np.empty(len(self.vertices_mm), _VERTEX.descr + [(name, "<f4") for name in more])
+        faces = np.empty(len(self.triangles), _FACE)
+        for name, values in more.items():
+            vertices[name] = values
         vertices["position"], vertices["normal"], vertices["colour"] = self.vertices_mm, self.normals, self.colours
         faces["count"], faces["corners"] = 3, self.triangles
         with path.open("wb") as file:
-            file.writelines([_header(len(vertices), len(faces), frame), vertices.data, faces.data])
+            file.writelines([_header(len(vertices), len(faces), frame, comments, more), vertices.data, faces.data])
 
     @classmethod
     def read_ply(cls, path: Path) -> "Mesh":
-        """Reads what `write_ply` wrote, and raises ValueError for anything else."""
+        """Read a result's own file, and raise ValueError for anything else."""
         data = path.read_bytes()
         counts = dict(re.findall(rb"element (vertex|face) (\d+)", data[:1000]))
         vertex_count, face_count = (int(counts.get(name, 0)) for name in (b"vertex", b"face"))

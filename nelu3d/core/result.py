@@ -17,7 +17,10 @@ from nelu3d.core.images import read_image, write_png
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
+from nelu3d.core.origin import Origin
 from nelu3d.core.outputs import FolderKind, find_files
+from nelu3d.geometry.mesh import find_nearest
+from nelu3d.geometry.vectors import dot
 
 REPORT, EXTRAPOLATED, SIGMA = "report.json", "extrapolated.png", "sigma.tiff"
 Writers = dict[str, Callable[[Path], object]]  # by the name of the file that each writes
@@ -38,11 +41,23 @@ class Result:
     extrapolated: np.ndarray | None = None  # (height, width), true where the surface lies past the swept volume
     sigma_mm: np.ndarray | None = None  # (height, width), one standard deviation of depth; older results have none
 
+    @property
+    def origin(self) -> Origin:
+        if self.sigma_mm is None:
+            return Origin(self.report)
+        points = self.mesh.vertices_mm
+        facing = np.abs(dot(self.mesh.normals, points) / points[:, 2])
+        return Origin(self.report, self.at_vertices(self.sigma_mm, self.mesh) * facing)
+
+    def at_vertices(self, image: np.ndarray, mesh: Mesh) -> np.ndarray:
+        """Return a map's value at each vertex of the mesh, which may have been cropped."""
+        return image[np.isfinite(self.depth_mm)][find_nearest(mesh.vertices_mm, self.points.vertices_mm)]
+
     def save(self, folder: Path | str, force: bool = False) -> Path:
         """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the mesh."""
         folder = Path(folder)
         if names_mesh_file(folder):
-            return write_mesh(self.mesh, folder, force)
+            return write_mesh(self.mesh, self.origin, folder, force)
         writers: Writers = {
             "preview.png": partial(write_png, image=self.preview),
             "normals.tiff": partial(tifffile.imwrite, data=self.normals, photometric="rgb"),

@@ -11,6 +11,7 @@ from nelu3d.core.images import read_image, write_png
 from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import names_mesh_file, write_mesh
+from nelu3d.core.origin import Origin
 from nelu3d.core.outputs import FolderKind
 from nelu3d.core.result import REPORT, Writers, has_report, write_folder
 from nelu3d.geometry.vectors import unit
@@ -31,6 +32,10 @@ class Whole:
     report: dict
     sigma_mm: np.ndarray | None = None  # for each vertex of the mesh, one standard deviation along its normal
     shared_sigma_mm: np.ndarray | None = None  # the part of that which averaging over a face does not remove
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.report, self.sigma_mm, self.shared_sigma_mm)
 
     @property
     def made_up(self) -> np.ndarray:
@@ -60,7 +65,7 @@ class Whole:
         """A name that ends in .stl, .ply, .obj or .glb gets that one file, with the measured surface, upright."""
         folder = Path(folder)
         if names_mesh_file(folder):
-            return write_mesh(self.mesh, folder, force, self.table_from_camera)
+            return write_mesh(self.mesh, self.origin, folder, force, self.table_from_camera)
         writers: Writers = {
             "mesh.ply": self.mesh.write_ply,
             SOLID: self.solid.write_ply,

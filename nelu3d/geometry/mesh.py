@@ -61,3 +61,12 @@ def cut_mesh(vertices: np.ndarray, triangles: np.ndarray, axis: int, level: floa
     starts, ends = vertices[triangles[crossed]], vertices[np.roll(triangles, 1, axis=1)[crossed]]
     share = (level - starts[:, axis]) / (ends[:, axis] - starts[:, axis])
     return (starts + share[:, None] * (ends - starts)).reshape(-1, 2, 3)
+
+
+def find_nearest(points: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Return each point's nearest among the others. Most often the two are the same points."""
+    if np.array_equal(points, among):
+        return np.arange(len(points))
+    from scipy.spatial import KDTree
+
+    return KDTree(among, balanced_tree=False).query(points)[1]

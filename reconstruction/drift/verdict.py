@@ -5,6 +5,7 @@ from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.origin import UNCHECKED
 
 if TYPE_CHECKING:
     from nelu3d.core.capture import Capture
@@ -49,7 +50,7 @@ class Drift:
     @property
     def text(self) -> str:
         if self.verdict is Verdict.unseen:
-            return "Not checked for drift: too little of a stored empty scene is lit and in view."
+            return f"{UNCHECKED}: too little of a stored empty scene is lit and in view."
         if self.verdict is Verdict.changed:
             return (
                 "The patterns on the background are no longer the same: the projector, the camera or the background "
@@ -62,7 +63,7 @@ class Drift:
                 "background does not show exactly how the projector, the camera or the background itself has moved."
             )
         if not self.tied:
-            return "Not checked for drift: the empty scene is not tied to this calibration."
+            return f"{UNCHECKED}: the empty scene is not tied to this calibration."
         if self.motion:
             within_mm = 2 * self.motion.sigma_mm
             return f"The projector has drifted {amount}. That is corrected, to within about {within_mm:.2f} mm."

@@ -8,6 +8,7 @@ import numpy as np
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.images import bin_pixels, mark_simulated
 from nelu3d.core.mesh import Mesh
+from nelu3d.core.origin import SCALE_UNVERIFIED
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
 from nelu3d.geometry.vectors import dot
@@ -125,6 +126,8 @@ def _build_report(
         warnings.append(
             "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
         )
+    if scene.drift_report and not scene.drift_report["checked"]:
+        warnings.append(scene.drift_report["text"])
     if beyond:
         warnings.append("Part of the surface lies past the swept volume and is extrapolated; see extrapolated.png.")
     columns = np.ascontiguousarray(vertices.T)
@@ -153,8 +156,7 @@ def _build_report(
 
 
 def scale_warnings(summary: CalibrationSummary) -> list[str]:
-    warning = "Scale unverified: the calibration had only one scale reference, the print or the stage."
-    return [] if summary.scale_verified else [warning]
+    return [] if summary.scale_verified else [SCALE_UNVERIFIED]
 
 
 def describe_scale(summary: CalibrationSummary) -> str:

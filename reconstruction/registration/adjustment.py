@@ -27,6 +27,7 @@ _OUTLINE_BIASES_PX = 0.12, 0.25, 0.2
 _CONTACT_GATE_PX, _CONTACT_SIGMA_PX = 1.0, 0.04  # of the height of a face that lies on the table
 _MIN_CONTACT = 0.01  # share of the samples that must lie on the table
 _CONTACT_SAMPLES = 1000
+_MAX_STRETCH = 0.01  # the sigma of a stretch that the views cannot show
 _ROUNDS = 3  # of reweighting in each step
 
 Slack = Mapping[int, np.ndarray]  # two sigmas of a motion that some views may make together, in each one's frame
@@ -55,13 +56,38 @@ class Adjustment:
 
     def step_by_points(self, poses: np.ndarray) -> Adjusted:
         """Take one step, with the faces as each view's own solve found them."""
+        return self.step(poses, *self._sight_points(poses))
+
+    def measure_stretch(self, poses: np.ndarray) -> tuple[float, float]:
+        """Return the share by which all the views are too long in depth, for their width, and its sigma.
+
+        A projector that has turned since the calibration stretches depth about twice as much as width. Views from
+        different sides then disagree, and every size is wrong by about the share that is returned.
+        """
+        views, (patches, sights) = self.views, self._sight_points(poses)
+        faces = Sightings(patches, sights, poses, views.projector_mm, views.centre_mm, views.pixel_mm)
+        looks = poses[:, :3, 2]
+        stretching = (looks @ patches.normals.T) * (looks @ (views.centre_mm - patches.points_mm).T)
+        for _ in range(_ROUNDS):
+            equations = faces.equations(stretching) + self._prior(1 / _MAX_STRETCH)
+            covariance = np.linalg.inv(equations[:-1, :-1])
+            unknowns = -covariance @ equations[:-1, -1]
+            faces.reweigh(unknowns[:-1])
+        return float(unknowns[-1]), float(np.sqrt(covariance[-1, -1]))
+
+    def _prior(self, *more: float) -> np.ndarray:
+        """Return the precision of the twists, the biases, and further unknowns with these inverse sigmas."""
+        weak = twist_scales(self.views.radius_mm) / (_FREE_SIGMA_PX * self.views.pixel_mm)
+        return np.diag(np.r_[np.tile(weak, len(self.members)), np.ones(BIASES), more, 0] ** 2)
+
+    def _sight_points(self, poses: np.ndarray) -> tuple[Patches, list[Sight]]:
         samples = self.views.samples[self.members]
         points_mm = np.stack([transform_points(view[:, :3], pose) for view, pose in zip(samples, poses, strict=True)])
         normals = np.stack([rotate_vectors(view[:, 3:6], pose) for view, pose in zip(samples, poses, strict=True)])
         patches, patch = Patches.of(points_mm.reshape(-1, 3), normals.reshape(-1, 3), self.patch_mm)
         heights_mm = patches.heights_mm(patch, points_mm.reshape(-1, 3), normals.reshape(-1, 3))
         sights = map(Sight, patch.reshape(-1, SAMPLES), heights_mm.reshape(-1, SAMPLES), samples[..., 6] ** -2.0)
-        return self.step(poses, patches, list(sights))
+        return patches, list(sights)
 
     def step(self, poses: np.ndarray, patches: Patches, sights: Sequence[Sight]) -> Adjusted:
         """Take one Gauss-Newton step from the members' poses. The patches keep their place."""
@@ -71,10 +97,8 @@ class Adjustment:
         every[self.members] = poses
         pairs = pair_neighbours(views, self.members, every)
         others = self._outline_equations(pairs, every) + self._contact_equations(pairs, every)
-        weak = np.tile(twist_scales(views.radius_mm) / (_FREE_SIGMA_PX * views.pixel_mm), len(self.members))
-        prior = np.diag(np.append(weak, [1] * BIASES + [0]) ** 2)
         for _ in range(_ROUNDS):
-            equations = self._drop_weak_motions(others + faces.equations()) + prior
+            equations = self._drop_weak_motions(others + faces.equations()) + self._prior()
             covariance = np.linalg.inv(equations[:-1, :-1])
             free = Posterior(-covariance @ equations[:-1, -1], covariance)
             faces.reweigh(free.unknowns)

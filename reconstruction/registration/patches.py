@@ -113,13 +113,16 @@ class Sightings:
         )  # chi-squared's median
         self._weights = self._precision / (scale + squares / _ROBUST_SIGMAS**2)
 
-    def equations(self) -> np.ndarray:
-        """Return the normal equations, with the residual as their last row and the surface eliminated."""
+    def equations(self, *more: np.ndarray) -> np.ndarray:
+        """Return the normal equations, with the residual as their last row and the surface eliminated.
+
+        Each of `more` is the Jacobian (views, patches) of one further unknown, which follows the biases.
+        """
         count, weights = len(self._weights), self._weights
-        shared = np.concatenate([self._slants, self._heights_mm[..., None]], 2)
-        sums = np.zeros((6 * count + BIASES + 1,) * 2)
+        shared = np.dstack([self._slants, *more, self._heights_mm])
+        sums = np.zeros((6 * count + shared.shape[2],) * 2)
         for view in range(count):
-            rows, at = np.hstack([self.jacobians, shared[view]]), np.r_[6 * view : 6 * view + 6, -BIASES - 1 : 0]
+            rows, at = np.hstack([self.jacobians, shared[view]]), np.r_[6 * view : 6 * view + 6, -shared.shape[2] : 0]
             sums[np.ix_(at, at)] += (rows.T * weights[view]) @ rows
         means = self._means(shared) * np.sqrt(weights.sum(0))[:, None]
         return sums - means.T @ means

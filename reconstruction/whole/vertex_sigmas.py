@@ -29,6 +29,7 @@ class Sigmas(NamedTuple):
 
     total: np.ndarray
     shared: np.ndarray  # the part that a whole face has in common, which no averaging over it removes
+    stretch: tuple[float, float] | None  # as a share, with its sigma; measured if a view was not checked for drift
 
 
 def estimate_sigmas(assembly: Assembly, solid: Solid) -> Sigmas:
@@ -44,8 +45,13 @@ def estimate_sigmas(assembly: Assembly, solid: Solid) -> Sigmas:
     floor = float(shared_mm**2 + (POSE_SIGMA_PX * assembly.pixel_mm) ** 2)
     posed_mm = assembly.adjusted.sigma_mm(solid.vertices_mm, solid.normals, assembly.adjustment.patch_mm)
     shared = solid.smoothed(posed_mm**2, _ROUNDS) + floor
+    stretch = None
+    if not all(view.drift and view.drift["checked"] for view in assembly.views):
+        stretch = assembly.adjustment.measure_stretch(assembly.poses)
+        outwards_mm = dot(solid.vertices_mm - solid.vertices_mm[::7].mean(0), solid.normals)
+        shared += (np.float32(np.hypot(*stretch)) * outwards_mm) ** 2
     averaged = _REFINED_VARIANCE_SHARE * solid.smoothed(assembly.sigma_mm(solid.support) ** 2)
-    return Sigmas(np.sqrt(averaged + lasting / (weight + np.float32(1e-9)) + shared), np.sqrt(shared))
+    return Sigmas(np.sqrt(averaged + lasting / (weight + np.float32(1e-9)) + shared), np.sqrt(shared), stretch)
 
 
 def drop_unsupported(assembly: Assembly, solid: Solid) -> Solid:

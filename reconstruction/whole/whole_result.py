@@ -5,6 +5,7 @@ import numpy as np
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.images import mark_simulated
 from nelu3d.core.mesh import Mesh
+from nelu3d.core.origin import UNCHECKED
 from nelu3d.core.version import VERSION
 from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.geometry.mesh import renumber
@@ -17,6 +18,7 @@ from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, render_sides, tile_sides
 from nelu3d.reconstruction.whole.vertex_sigmas import Sigmas
 
+_SURE_SIGMAS = 4  # by which a stretch shows that the projector has moved
 _MIN_MADE_UP = 0.01  # share of the surface that one side must show as made up, for another scan to be advised
 _POINTS_PER_VERTEX = 3
 
@@ -46,7 +48,7 @@ def finish_whole(
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
     if any(view.of_another_calibration for view in assembly.views):
         warnings.append("Views were taken under another calibration. They are wrong if the rig moved between the two.")
-    warnings += scale_warnings(summary)
+    warnings += _drift_warnings(sigmas.stretch) + scale_warnings(summary)
     simulated, preview = any(view.info.simulated for view in assembly.views), tile_sides(sides)
     report = {
         "version": VERSION,
@@ -71,6 +73,7 @@ def finish_whole(
         "left_out": left_out,
         "simulated": simulated,
         "drift": {label.name: view.drift for label, view in zip(assembly.labels, assembly.views, strict=True)},
+        "stretch": sigmas.stretch and dict(zip(("share", "sigma"), _round(np.array(sigmas.stretch), 6), strict=True)),
         "scale": describe_scale(summary),
         "warnings": warnings,
         "calibration": describe_calibration(summary),
@@ -79,6 +82,18 @@ def finish_whole(
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
     preview = mark_simulated(preview) if simulated else preview
     return Whole(mesh, closed, preview, report, sigmas.total[measured], sigmas.shared[measured])
+
+
+def _drift_warnings(stretch: tuple[float, float] | None) -> list[str]:
+    if not stretch:
+        return []
+    share, sigma = abs(stretch[0]), stretch[1]
+    if share > _SURE_SIGMAS * sigma:
+        return [
+            f"{UNCHECKED}, and the views disagree as they do when the projector has moved. Sizes may be wrong by "
+            f"{share:.2%}, which the uncertainty includes. Calibrate and scan again."
+        ]
+    return [f"{UNCHECKED} against an empty scene. The views agree with each other to {share + 2 * sigma:.2%} of size."]
 
 
 def _round(values: np.ndarray, digits: int) -> list:

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import read_model, write_json
+from nelu3d.core.origin import FAILED_VERIFICATION, UNCHECKED
 from nelu3d.core.sweep import Sweep
 from nelu3d.metrology.artefacts.kinds import Artefact
 from nelu3d.profiles.rig import AccuracySettings
@@ -23,8 +24,8 @@ _REMEDY = (
     "or you can undo the change, run the reference check."
 )
 _UNFIT = {
-    "outdated": "Not checked for drift: the background has moved.",
-    "unproven": "Not checked for drift: the empty scene is not tied to the calibration.",
+    "outdated": f"{UNCHECKED}: the background has moved.",
+    "unproven": f"{UNCHECKED}: the empty scene is not tied to the calibration.",
 }
 log = logging.getLogger(__name__)
 _EARLY_STOPS = 2
@@ -201,7 +202,7 @@ class DriftMonitor:
             return Refusal(cause, _RESTORE, Action.restore)
         if notes.failed_artefacts:
             artefact = notes.failed_artefacts[0]
-            cause = f"The last verification with the {artefact} failed, so this rig may be out of tolerance."
+            cause = f"The last verification with the {artefact} {FAILED_VERIFICATION}"
             return Refusal(cause, "Recalibrate, or verify with it again.", (Action.calibrate, artefact.verifying))
         if unconfirmed_hours < self.settings.check_every_hours:
             return None

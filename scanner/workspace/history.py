@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from datetime import UTC
 from itertools import count
 from pathlib import Path
 
@@ -10,14 +11,17 @@ from pydantic import AwareDatetime, BaseModel
 from nelu3d.core.capture import bracket_folder
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.json_files import Text, read_json, read_model, write_json
+from nelu3d.core.origin import SCALE_UNVERIFIED, UNCHECKED
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import REPORT, Result
 from nelu3d.core.whole import Whole
+from nelu3d.metrology.artefacts.verification import proves_scale, verifications_of
 from nelu3d.scanner import offline
 from nelu3d.scanner.turning import merging
 
 RECORD, FRAMES, THUMBNAIL = "scan.json", "frames", "thumbnail.png"
 VIEWS = "views"  # in place of the frames, in the scan of a whole object
+VERDICTS = "verdicts"
 OWN_CALIBRATION = "calibration.nelu"  # in a scan that came from another workspace
 
 log = logging.getLogger(__name__)
@@ -44,6 +48,14 @@ class ScanRecord(BaseModel):
     def labels(self) -> dict[str, str]:
         """Return what capture.json repeats."""
         return self.model_dump(include={"part", "operator", "note"})
+
+
+class KeptVerdict(BaseModel):
+    time: AwareDatetime
+    outcome: str  # pass, fail, undecided or not measured
+    summary: Text
+    model: Text  # the name of the CAD file
+    plan: dict
 
 
 @dataclass(frozen=True)
@@ -131,7 +143,7 @@ class Scan:
             progress=progress,
             on_preview=on_preview,
         )
-        result.report["warnings"] += self.record.warnings
+        self._complete(result.report)
         result.save(self.result_folder, force=True)
         return result
 
@@ -145,10 +157,29 @@ class Scan:
         return self.keep(merging.merge(self.views_folder, self.calibration_file, device=device, progress=progress))
 
     def keep(self, whole: Whole) -> Whole:
-        whole.report["warnings"] += self.record.warnings
+        self._complete(whole.report)
         whole.report["capture"] = self.record.model_dump(mode="json", include={"part", "operator", "note", "time"})
         whole.save(self.result_folder, force=True)
         return whole
+
+    def _complete(self, report: dict) -> None:
+        """Add what only the rig and the workspace know. The rig can say better why drift was not checked."""
+        explained = any(warning.startswith(UNCHECKED) for warning in self.record.warnings) and not self.is_whole
+        own = [warning for warning in report["warnings"] if not (explained and warning.startswith(UNCHECKED))]
+        report["warnings"] = own + self.record.warnings
+        kept = self.calibration_file.parent
+        if SCALE_UNVERIFIED in own and proves_scale(verifications_of(kept), kept.name):
+            report["warnings"].remove(SCALE_UNVERIFIED)
+            report["scale"] = "verified"
+
+    @property
+    def verdicts(self) -> list[KeptVerdict]:
+        """List the inspections that were kept, the oldest first."""
+        return [read_model(KeptVerdict, path) for path in sorted(self.folder.glob(f"{VERDICTS}/[!.]*.json"))]
+
+    def keep_verdict(self, verdict: KeptVerdict) -> None:
+        name = f"{verdict.time.astimezone(UTC):%Y-%m-%d_%H%M%S_%f}.json"
+        write_json(self.folder / VERDICTS / name, verdict.model_dump(mode="json"))
 
 
 def find_frames(folder: Path) -> Path:

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from nelu3d.geometry.graph import Graph
 from nelu3d.geometry.icp import outer_sums, point_to_plane_jacobian, solve_twist
 from nelu3d.geometry.mesh import cut_mesh, find_edges, is_closed, triangle_areas, vertex_normals, weld
+from nelu3d.geometry.minimum_zone import minimum_zone
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.primitives import Shape
 from nelu3d.geometry.rigid import OrientedPoints, adjoint, screw, separation_mm, to_twist, transform_points
@@ -107,3 +108,22 @@ def test_a_graph_finds_its_pieces_and_removes_a_spike():
     assert chain.sizes(nodes != 2).tolist() == [2, 2, 0, 4, 4, 4, 4]
     assert nodes[chain.around(nodes == 0, rings=2)].tolist() == [0, 1, 2]
     assert not chain.median(9.0 * (nodes == 3), nodes).any()
+
+
+def test_the_minimum_zone_is_narrower_than_least_squares_makes_it():
+    x, y = np.random.default_rng(0).uniform(-1, 1, (2, 20_000))
+    heights, tilts = np.maximum(x - 0.6, 0) + 0.3 * y, np.column_stack([x, y])
+    left = heights - tilts @ np.linalg.lstsq(tilts, heights)[0]
+    assert minimum_zone(heights, heights, tilts) == pytest.approx(0.32, abs=1e-3)  # under the chord, at the bend
+    assert np.ptp(left) > 0.34
+    assert minimum_zone(heights - 1, heights + 1, tilts) == 0
+    assert minimum_zone(heights, heights, tilts[:, :0], centred=True) == pytest.approx(2 * heights.max())
+
+
+@pytest.mark.parametrize("form", ["cone", "slot", "cylinder"])
+@pytest.mark.parametrize("hollow", [False, True])
+def test_a_shape_is_fitted_from_a_start_that_is_wrong_in_every_way(form, hollow):
+    true = Shape(form, np.array([3.0, -2, 9]), np.array([0.6, 0, 0.8]), 8, hollow, 0.3 * (form == "cone"))
+    points = true.feet(true.centre + np.random.default_rng(0).normal(0, 4, (300, 3)))
+    start = true.stepped(np.array([0.5, 0.1, -0.03, 0.02, 0.03, -0.04])[: true.jacobian(points).shape[1]])
+    assert np.abs(start.fitted(points).heights(points)).max() < 1e-6 < np.abs(start.heights(points)).mean()

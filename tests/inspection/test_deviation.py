@@ -59,7 +59,7 @@ def test_a_similar_model_gets_a_map_and_a_caution(scale, caution):
 def test_one_flat_face_fits_anything_and_is_refused():
     mesh = parts.scan(parts.ball_on_plate()).mesh
     with pytest.raises(Refusal, match="too flat"):
-        compare(crop(mesh, mesh.vertices_mm[:, 0] > 10), CadModel("part", *parts.bracket()))
+        compare(crop(mesh, mesh.vertices_mm[:, 0] > 10)[0], CadModel("part", *parts.bracket()))
 
 
 @pytest.mark.parametrize(

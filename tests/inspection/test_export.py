@@ -6,7 +6,7 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.geometry.vectors import dot
-from nelu3d.metrology.inspection.export import FORMATS, MADE_UP_COLOUR, close, crop, export
+from nelu3d.metrology.inspection.export import MADE_UP_COLOUR, close, crop, export
 from nelu3d.metrology.inspection.raycasting import Surface
 from tests.inspection import parts
 
@@ -39,7 +39,7 @@ def test_gltf_is_in_metres_and_upright(mesh, tmp_path):
     assert not any({"matrix", "scale", "rotation"} & set(node) for node in gltf["nodes"])
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", ["ply", "stl", "obj", "glb"])
 def test_nothing_is_overwritten_unasked(mesh, tmp_path, kind):
     path = tmp_path / f"part.{kind}"
     path.write_text("mine")
@@ -58,7 +58,7 @@ def test_an_unknown_format_or_a_folder_is_refused(mesh, tmp_path):
 
 
 def test_a_ragged_scan_closes_without_moving_what_was_measured(mesh):
-    ragged = crop(mesh, np.random.default_rng(0).random(len(mesh.vertices_mm)) > 0.12)
+    ragged, _ = crop(mesh, np.random.default_rng(0).random(len(mesh.vertices_mm)) > 0.12)
     solid = close(ragged)
     edges = np.stack([solid.triangles, np.roll(solid.triangles, 1, axis=1)], axis=-1).reshape(-1, 2)
     assert len(np.unique(edges, axis=0)) == len(edges)
@@ -71,7 +71,7 @@ def test_a_ragged_scan_closes_without_moving_what_was_measured(mesh):
 
 def test_a_dropout_is_filled_and_a_bore_stays_open(mesh):
     dropout, bore = np.array([15, -25, 500]), np.array([35, 10, 500])
-    solid = close(crop(mesh, ~parts.in_ball(mesh, dropout, 4) & ~parts.in_ball(mesh, bore, 14)))
+    solid = close(crop(mesh, ~parts.in_ball(mesh, dropout, 4) & ~parts.in_ball(mesh, bore, 14))[0])
     hits, _ = Surface(solid.vertices_mm, solid.triangles).cast(np.zeros(3), np.array([dropout, bore]))
     assert hits[0] == pytest.approx(dropout, abs=0.1)
     assert np.isnan(hits[1]).all()
@@ -80,7 +80,7 @@ def test_a_dropout_is_filled_and_a_bore_stays_open(mesh):
 def test_a_crop_keeps_its_triangles_where_they_were():
     mesh = parts.scan(parts.ball_on_plate()).mesh
     keep = mesh.vertices_mm[:, 0] > 10
-    cropped = crop(mesh, keep)
+    cropped, _ = crop(mesh, keep)
     kept = mesh.triangles[keep[mesh.triangles].all(axis=1)]
     assert np.array_equal(cropped.vertices_mm[cropped.triangles], mesh.vertices_mm[kept])
     with pytest.raises(Refusal, match="leave nothing"):

@@ -8,7 +8,7 @@ from nelu3d.drivers.virtual.scenes import STAND_Y, STILL
 from nelu3d.drivers.virtual.shapes import column, turn
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.faces import face_named
-from nelu3d.metrology.inspection.features import angle, distance
+from nelu3d.metrology.inspection.relations import angle, distance
 from tests.inspection import parts
 from tests.inspection.specimens import EXAMPLES, View, block, bump, housing
 

@@ -6,7 +6,7 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
-from nelu3d.metrology.inspection.export import FORMATS, export
+from nelu3d.metrology.inspection.export import export
 from nelu3d.metrology.inspection.mesh_reading import read_triangles
 
 CORNERS = np.float32([[0, 0, 0], [10, 0, 0], [0, 20, 0]])
@@ -22,14 +22,14 @@ TEXTS = {
 }
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", ["ply", "stl", "obj", "glb"])
 def test_no_path_is_handed_to_open3d(tmp_path, monkeypatch, kind):
     for module in (o3d.io, o3d.t.io):
         for name in ("read_triangle_mesh", "write_triangle_mesh"):
             monkeypatch.setattr(module, name, lambda *_: pytest.fail("Windows would garble the path"))
     (folder := tmp_path / "Jörg 零件").mkdir()
     mesh = Mesh(CORNERS, np.float32([[0, 0, 1]] * 3), np.zeros((3, 3), np.uint8), np.int32([[0, 1, 2]]))
-    vertices, triangles, _ = read_triangles(export(mesh, folder / f"Ø 40.{kind}"))
+    vertices, triangles, *_ = read_triangles(export(mesh, folder / f"Ø 40.{kind}"))
     assert np.abs(vertices[triangles[0]]) == pytest.approx(CORNERS / (1000 if kind == "glb" else 1))
 
 
@@ -37,7 +37,7 @@ def test_no_path_is_handed_to_open3d(tmp_path, monkeypatch, kind):
 @pytest.mark.parametrize("kind", TEXTS)
 def test_names_and_line_ends_do_not_change_the_triangles(tmp_path, kind, encoding, newline):
     (path := tmp_path / f"part.{kind}").write_text(TEXTS[kind], encoding, newline=newline)
-    vertices, triangles, _ = read_triangles(path)
+    vertices, triangles, *_ = read_triangles(path)
     np.testing.assert_array_equal(vertices[triangles], [CORNERS])
 
 

@@ -19,7 +19,8 @@ def test_a_plan_made_by_clicking_is_saved_and_replayed(view, aligned):
     top, ledge, bore = (aligned.select(view.at(point)) for point in ([5, 5, 26], [66, 30, 16], [13, 21, 20]))
     made = Plan().with_tolerance("0,4").with_feature("górna 面", top, form_mm=" 0.3", position_mm="")
     made = made.with_feature("ledge", ledge).with_feature("bore", bore, diameter_tolerance_mm="±0.9")
-    made = made.with_distance("górna 面", "ledge", 0.1).with_angle("ledge", "bore", "2")
+    # Each point of this scan is uncertain by 0.07 mm, so a local size needs more room than that.
+    made = made.with_distance("górna 面", "ledge", 0.15).with_angle("ledge", "bore", "2")
     assert Plan.read(made.save("made.toml")) == made
     assert "diameter_tolerance_mm = 0.9\n" in Path("made.toml").read_text("utf-8")
     assert "bore: hole, diameter tolerance 0.9 mm" in made.lines

@@ -13,8 +13,9 @@ import pytest
 
 from nelu3d import Inspection, Workspace
 from nelu3d.core.json_files import write_json
+from nelu3d.core.origin import Origin
 from nelu3d.metrology.artefacts.verification import RECORD, VerificationRecord
-from nelu3d.metrology.inspection.record import Provenance
+from nelu3d.metrology.inspection.provenance import Provenance
 from nelu3d.metrology.inspection.report_files import as_text
 from nelu3d.metrology.pdf import Page, write_pdf
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
@@ -39,7 +40,11 @@ def results(tmp_path_factory):
     for name, height in (("2", 0), ("10", 1)):
         mesh = View(housing(), warp=bump([5, 8, 26], height), pixels=300).inspection.mesh
         report = result.report | {"capture": {"part": "=Obudowa łożyska", "operator": "王伟"}}
-        replace(result, mesh=mesh, report=report).save(folder / name)
+        depths = mesh.vertices_mm[None, :, 2]
+        maps = {"depth_mm": depths, "sigma_mm": np.full_like(depths, 0.02)}  # which is the scan's noise
+        replace(result, mesh=mesh, points=replace(mesh, triangles=mesh.triangles[:0]), report=report, **maps).save(
+            folder / name
+        )
     return folder
 
 
@@ -101,7 +106,7 @@ def test_the_report_names_the_rig_and_its_last_verification_before_the_scan(virt
         )
         write_json(workspace.home / "verifications" / str(days) / RECORD, record.model_dump(mode="json"))
     report = {"calibration": {"id": virtual_calibration.summary.id}, "capture": {"time": now.isoformat()}}
-    rows = Provenance.of(report, "result", "", "").rows
+    rows = Provenance.of(Origin(report), "result", "", "").rows
     assert rows["Rig"] == "bench-2"
     assert rows["Last verification"].endswith("passed, ball-bar, serial number BB-1")
 

@@ -11,8 +11,9 @@ from nelu3d import Inspection, Plan
 from nelu3d.core.whole import Whole
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import Measured
+from nelu3d.metrology.inspection.readings import PointReadings
 from nelu3d.metrology.inspection.sources import bare_mesh
-from nelu3d.metrology.inspection.verdicts import Check, Profile
+from nelu3d.metrology.inspection.verdicts import Check
 from tests.inspection import parts
 from tests.inspection.specimens import View, all_round, block, bump, checks, housing, plan, shifted
 
@@ -101,16 +102,18 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
         (50, 40, -0.7, 0.2, "fail"),  # and many
         (50, 2, 1, 0.2, "fail"),
         (0, 9, 0.3, 1, "pass"),  # along the rim, where every scan is uncertain
-        (0, 5, 0.5, 1, "pass"),
-        (0, 9, 0.5, 1, "not measured"),
+        (0, 3, 0.5, 1, "pass"),
+        (0, 6, 0.5, 1, "not measured"),
+        (0, 6, 9, 0.1, "fail"),
     ],
 )
 def test_a_spot_is_judged_by_its_reading_its_uncertainty_and_its_place(x, radius, off_mm, uncertainty_mm, verdict):
     points = np.indices((100, 100, 1)).reshape(3, -1).T
     measured = Measured(bare_mesh(points, Delaunay(points[:, :2]).simplices))
-    judged, spot = np.flatnonzero(measured.reliable), np.linalg.norm(points - [x, 50, 0], axis=1) < radius
-    profile = Profile(measured, judged, off_mm * spot[judged], np.where(spot, uncertainty_mm, 0.02)[judged], 0.4)
-    assert Check("", "", -0.4, 0.4, profile.reading).verdict == verdict
+    spot = np.linalg.norm(points - [x, 50, 0], axis=1) < radius
+    values = off_mm * spot, np.where(spot, uncertainty_mm, 0.02), measured.rim_slack_mm
+    found = PointReadings(measured, np.arange(len(points)), *values).extremes(-0.4, 0.4)
+    assert Check("", "", -0.4, 0.4, found.least, greatest=found.greatest).verdict == verdict
 
 
 def test_an_uncertain_pimple_keeps_the_surface_and_its_face_from_passing_and_is_pointed_out():
@@ -122,7 +125,7 @@ def test_an_uncertain_pimple_keeps_the_surface_and_its_face_from_passing_and_is_
         scan = Inspection.of(Whole(mesh, mesh, None, {}, np.where(near, sigma_mm, 0.01)))
         report = scan.compared(housing()).judge(plan(text))
         assert [check.verdict for check in report.checks] == [verdict] * 3
-    place = re.search(r"worst point is at (\S+), (\S+), (\S+) mm", " ".join(report.notes)).groups()
+    place = re.search(r"whole surface: deviation at \((\S+), (\S+), (\S+)\)", report.summary).groups()
     assert np.array(place, float) == pytest.approx([40, 9, 26], abs=1.5)
 
 

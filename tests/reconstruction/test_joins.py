@@ -12,8 +12,8 @@ from nelu3d.core.views import ViewLabel
 from nelu3d.core.whole import Whole
 from nelu3d.drivers.virtual.shapes import Pose, column
 from nelu3d.metrology.inspection.cad import CadModel
-from nelu3d.metrology.inspection.features import distance
 from nelu3d.metrology.inspection.plan import Plan
+from nelu3d.metrology.inspection.relations import distance
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole.merging import merge_views
 from nelu3d.reconstruction.whole.solved_view import solve_view
@@ -159,3 +159,15 @@ def test_a_round_a_chamfer_and_a_scratch_are_as_the_photographs_show_them(thorou
     assert found.rounding_mm == pytest.approx(1.5, abs=0.2)
     assert found.chamfer_mm == pytest.approx(1.5, abs=0.3)
     assert found.scratch_mm == pytest.approx(0.25, abs=0.08)
+
+
+def test_views_under_a_projector_that_has_turned_say_so_and_their_sigma_covers_it(virtual_calibration, steady):
+    turned, shown = Table(virtual_calibration), steady[0]
+    turned.bench.rig.configure(turned.bench.rig.settings.model_copy(update={"projector_bump_deg": 0.08}))
+    turned.empty = turned.bench.capture()
+    turned.bare = solve_view(turned.empty, virtual_calibration)
+    whole = turned.merge(turned.solve(shown))
+    assert abs(steady[2].report["stretch"]["share"]) < 0.001 < whole.report["stretch"]["share"] / 3
+    assert "the views disagree" in " ".join(whole.report["warnings"])
+    assert "agree with each other" in " ".join(steady[2].report["warnings"])
+    assert np.median(whole.shared_sigma_mm) > 0.003 * min(shown.part.half_mm)

@@ -27,7 +27,7 @@ from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.viewer.standalone import ViewerWindow
 from nelu3d.ui.window.main import MainWindow
 
-PATIENCE_S = 600  # a loaded machine may also have to compile the engine
+PATIENCE_S = int(os.environ.get("NELU3D_TEST_PATIENCE_S", 600))  # a loaded machine may also have to compile the engine
 LEFT = Qt.MouseButton.LeftButton
 
 
@@ -75,7 +75,12 @@ class Desk:
         return cls(ViewerWindow(viewing) if viewing else MainWindow(Workspace(home)))
 
     def close(self):
-        self.until(lambda: not isValid(self.window) or self.window.close(), expect_error=True)
+        def closed():
+            for discard in self.find("Discard them") if isValid(self.window) else ():
+                discard.click()
+            return not isValid(self.window) or self.window.close()
+
+        self.until(closed, expect_error=True)
 
     @property
     def bench(self):

@@ -1,5 +1,7 @@
 """History, the settings and the frame of the window, on the oldest stored workspace."""
 
+import shutil
+
 import pytest
 from PySide6.QtWidgets import QApplication, QTextBrowser
 
@@ -8,6 +10,8 @@ from nelu3d.core.errors import Refusal
 from nelu3d.profiles.rig import RigProfile
 from nelu3d.scanner.workspace.workspace import Workspace
 from nelu3d.ui.presenters.profile_forms import TableForm
+from nelu3d.ui.window import history
+from tests.inspection import parts
 from tests.scanner.benches import calibrated_workspace
 from tests.stored.workspaces import RIG, stored_workspace
 from tests.window import walks
@@ -135,3 +139,27 @@ def test_a_quick_scan_is_offered_only_where_a_thorough_one_is_possible(open_wind
     walks.scan(desk, "pawn")
     walks.finished_mesh(desk, "pawn")
     assert len(Capture.read(thorough.scans()[0].frames_folder).patterns) == 3
+
+
+def test_history_keeps_a_verdict_and_shows_older_scans(open_window, workspace, tmp_path, monkeypatch):
+    scan = workspace.scans()[0]
+    shutil.copytree(scan.folder, scan.folder.with_name("second"))
+    for each in workspace.scans():
+        shutil.rmtree(each.result_folder, ignore_errors=True)
+        walks.bracket_scan(each.result_folder)
+    monkeypatch.setattr(history, "_PER_PAGE", len(workspace.scans()) - 1)
+    desk, name = open_window(workspace.home), scan.record.part or "Unnamed"
+    desk.go("History")
+    desk.click("Show older scans")
+    desk.until(lambda: not desk.find("Show older scans"))
+    desk.click(name, which=0)
+    walks.compare(desk, parts.write(tmp_path / "bracket.stl", parts.bracket()))
+    desk.click("Plan")
+    desk.fill("Whole surface, ± mm", "0.3")
+    desk.click("Inspect")
+    desk.see("Pass, against bracket.stl")
+    assert desk.clipped() == []
+    desk.fill("Whole surface, ± mm", "0.01")
+    desk.until(lambda: not desk.says("Every check is within"))
+    (kept,) = (kept for each in workspace.scans() for kept in each.verdicts)
+    assert (kept.outcome, kept.plan) == ("pass", {"tolerance_mm": 0.3})

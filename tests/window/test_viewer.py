@@ -7,10 +7,13 @@ from PIL import Image
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSlider, QTableWidget
+from shiboken6 import isValid
 
-from nelu3d import inspect
+from nelu3d import Plan, inspect
 from nelu3d.geometry.mesh import is_closed
+from nelu3d.geometry.rigid import transform_points
 from tests.inspection import parts
+from tests.inspection.specimens import EXAMPLES, View, housing, shifted
 from tests.window import walks
 
 
@@ -39,7 +42,7 @@ def test_clicks_on_the_mesh_give_its_true_measures(open_window, tmp_path):
     assert mm(desk.read("Flatness")) < 0.3
     assert mm(desk.read("Distance")) == pytest.approx(20, abs=0.1)
     assert desk.clipped() == []
-    desk.click("Plane")
+    desk.menu("Plane")
     desk.click_point([-25, 0, 460])
     desk.until(lambda: desk.window.error, expect_error=True)
     assert not desk.says("Flatness")
@@ -160,3 +163,49 @@ def test_a_folder_of_results_plays_in_order_from_one_viewpoint(open_window, tmp_
     desk.idle()
     assert desk.pixel_of([0, 0, 500]) == pixel
     assert desk.clipped() == []
+
+
+def test_a_plan_is_made_on_the_model_before_any_scan_and_judges_a_batch(open_window, tmp_path):
+    desk = open_window(viewing=EXAMPLES / "housing.step")
+    desk.click("Feature")
+    desk.idle()
+    from_cad = np.linalg.inv(desk.shown.surface.cad_from_mesh)
+    for name, point, typed in [
+        ("top", [5, 5, 26], {}),
+        ("ledge", [66, 30, 16], {"Distance, ± mm": "+0.3/-0.2", "Zone, mm": "0,5", "To the datums": "top"}),
+        ("bore", [14.4, 40.6, 22], {"Diameter, ± mm": "[-0.6, 0.7]"}),
+    ]:
+        desk.click_point(transform_points(np.array(point, float), from_cad))
+        adding = desk.until(lambda: desk.find("Add to the plan"))[0]
+        assert adding.visibleRegion().boundingRect() == adding.rect()
+        for label, text in {"Name": name, **typed}.items():
+            desk.fill(label, text)
+        desk.click("Add to the plan")
+        desk.see("It is in the plan")
+    assert desk.read("Nominal diameter") == "30.000 mm"
+    assert desk.clipped() == []
+
+    (tmp_path / "parts").mkdir()
+    for name, raised_mm in (("good", 0), ("bad", 0.8)):
+        vertices = shifted(housing(), lambda x, y, z: np.isclose(z, 16), [0, 0, raised_mm])
+        View(housing(), vertices=vertices, pixels=300).inspection.export(tmp_path / "parts" / f"{name}.stl")
+    desk.click("Plan")
+    desk.fill("Drawing", "H-80")
+    desk.click("Batch…")
+    desk.answer_file(tmp_path / "parts")
+    desk.see("Of 2 parts, 1 passed, 1 failed")
+    desk.fill("Whole surface, ± mm", "0.1")
+    desk.until(lambda: not desk.says("Of 2 parts") and not desk.widgets(QTableWidget))
+
+    assert not desk.window.close()
+    desk.until(lambda: desk.find("Cancel"))[0].click()
+    assert not desk.window.close()
+    next(each for each in desk.find("Save…") if each.window() is not desk.window).click()
+    desk.answer_file(tmp_path / "plan")
+    desk.until(lambda: not isValid(desk.window), expect_error=True)
+    saved = Plan.read(tmp_path / "plan.toml")
+    assert (saved.drawing, saved.distances[0].tolerance_mm) == ("H-80", (-0.2, 0.3))
+    assert (saved.tolerances[0].title, saved.features["bore"].diameter_tolerance_mm) == (
+        "parallelism to top",
+        (-0.6, 0.7),
+    )

@@ -16,7 +16,7 @@ _BOX = "X1 Y1 Z1 X2 Y2 Z2"
 
 
 def inspect(
-    result: Annotated[Path, Argument(help="A result, a merged object, a mesh file, or a folder of results.")],
+    result: Annotated[Path, Argument(help="A result, a merged object, a mesh file, or a folder of those.")],
     cad: Annotated[Path, Option(help="The part's STEP, STL, OBJ, PLY or GLB file.", metavar="FILE")],
     out: Annotated[Path, Option(help="The folder for report.pdf, inspection.json and features.csv.", metavar="REPORT")],
     tolerance_mm: Annotated[
@@ -25,6 +25,11 @@ def inspect(
     plan: Annotated[Path | None, Option(help="A TOML file of features and tolerances.", metavar="FILE")] = None,
     part: Annotated[str, Option(help="The part's name or number. Left out, the scan's.")] = "",
     operator: Annotated[str, Option(help="Who is inspecting. Left out, who scanned.")] = "",
+    drawing: Annotated[str, Option(help="The drawing's number. Left out, the plan's.")] = "",
+    revision: Annotated[str, Option(help="The drawing's revision. Left out, the plan's.")] = "",
+    units: Annotated[
+        str | None, Option(help="The units of a mesh file that states none.", metavar="mm|cm|m|in")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Compare a part with its CAD model, and pass or fail it. Anything but a pass exits with 3."""
@@ -36,16 +41,21 @@ def inspect(
             tolerance_mm=tolerance_mm,
             part=part,
             operator=operator,
+            drawing=drawing,
+            revision=revision,
+            units=units,
             out=out,
             force=force,
             progress=progress,
         )
     if report.rows:
         table([tuple(map(str.upper, report.HEADINGS)), *report.rows])
+    for line in report.details:
+        say(line)
     for note in report.notes:
         say(f"Warning: {note}")
     say(f"Saved {out}")
-    say(f"{report.verdict.upper()}. {report.summary}")
+    say(f"{report.outcome.upper()}. {report.summary}")
     if not report.passed:
         raise Exit(FAILED)
 

@@ -108,8 +108,8 @@ def compile_kernels() -> None:
     say("Compiled.")
 
 
-def view(result: Annotated[Path, Argument(help="A result's folder, or a PLY, STL, OBJ or GLB file.")]) -> None:
-    """Open a result or a mesh in the 3D viewer."""
+def view(result: Annotated[Path, Argument(help="A result's folder, a mesh file, or a STEP file.")]) -> None:
+    """Open a result, a mesh or a CAD model in the 3D viewer."""
     from nelu3d.ui.viewer import show_result
 
     show_result(result)

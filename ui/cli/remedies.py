@@ -28,6 +28,7 @@ _SENTENCES = {
     Action.stay_in_volume: "To stay inside the volume, leave out --extrapolate",
     Action.use_preview: "To stop at the preview, add --method preview",
     Action.add_placement: "To add it to a scan: nelu3d scan --rig {rig} --add-to SCAN",
+    Action.state_units: "To state them, add --units with mm, cm, m or in",
 }
 
 

@@ -12,11 +12,12 @@ from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
 
 if TYPE_CHECKING:
+    from nelu3d.metrology.inspection.features import Feature
     from nelu3d.metrology.inspection.inspection import Inspection
 
-DEVIATION, UNSEEN = "Deviation", "Unseen"
+DEVIATION, MODEL, UNSEEN = "Deviation", "Model", "Unseen"
 
-_CLAY, _AMBER, _GREY = (228, 230, 238), (240, 168, 61), (84, 86, 94)
+_CLAY, _AMBER, _VIOLET, _GREY = (228, 230, 238), (240, 168, 61), (184, 148, 217), (84, 86, 94)
 _MAP_SHADING = 0.35  # keeps the shape readable, and leaves the hue to the legend
 
 
@@ -50,9 +51,11 @@ def round_up(value: float) -> float:
 
 
 def views_of(inspection: Inspection) -> list[str]:
+    if inspection.model:
+        return [MODEL]
     result = inspection.result
     own = ["Depth", "Confidence"] if isinstance(result, Result) else [UNSEEN] if result else ["Depth"]
-    return ["Shaded", "Photo", "Normals", *own, *[DEVIATION] * bool(inspection.deviation)]
+    return ["Shaded", "Photo", "Normals", *own, *[DEVIATION, MODEL] * bool(inspection.deviation)]
 
 
 def colour_view(inspection: Inspection, view: str, range_mm: float) -> Colouring:
@@ -70,27 +73,31 @@ def colour_view(inspection: Inspection, view: str, range_mm: float) -> Colouring
         )
     if view == "Confidence" and inspection.confidence is not None:
         return _colour_by_scale(mesh, inspection.confidence, 0, 1, "viridis", "Confidence: 1 is sure", "{:.1f}")
-    if view == DEVIATION and (found := inspection.deviation):
+    if view == DEVIATION and (found := inspection.coverage):
         caption = "Deviation from CAD, mm: red is extra material, and dark grey is not judged"
-        return _colour_signed(
-            mesh, np.where(found.judged, found.deviation_mm, np.nan), caption, range_mm or found.range_mm
-        )
+        return _colour_signed(mesh, found.values_mm, caption, range_mm or found.range_mm)
+    if view == MODEL and (found := inspection.coverage):
+        caption = "The CAD model. Violet faces are too little covered by the scan to be judged."
+        return _mark(inspection.model_mesh, found.unjudged_triangles.repeat(3), caption, _VIOLET)
     if view == UNSEEN and isinstance(whole := inspection.result, Whole):
-        return _mark_amber(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
+        return _mark(whole.solid, whole.made_up, "Amber has not been seen yet. Its shape is a guess.")
     if inspection.extrapolated is not None:
-        return _mark_amber(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
-    return _mark_amber(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
+        return _mark(mesh, inspection.extrapolated, "Amber is extrapolated: it lies past the calibrated volume.")
+    return _mark(mesh, np.zeros(len(mesh.normals), bool), "Drag to turn, scroll to zoom, right-drag to slide.")
 
 
-def _mark_amber(mesh: Mesh, amber: np.ndarray, caption: str) -> Colouring:
-    return Colouring.of(mesh, np.array([_CLAY, _AMBER], np.uint8)[amber.astype(int)], 1, Legend(caption))
+def _mark(mesh: Mesh, marked: np.ndarray, caption: str, colour: tuple[int, int, int] = _AMBER) -> Colouring:
+    return Colouring.of(mesh, np.array([_CLAY, colour], np.uint8)[marked.astype(int)], 1, Legend(caption))
 
 
-def colour_residuals(mesh: Mesh, vertices: np.ndarray, residuals_mm: np.ndarray, shape: str) -> Colouring:
-    """Colour the vertices that a fit used, and leave the others grey."""
-    values_mm = np.full(len(mesh.normals), np.nan)
-    values_mm[vertices] = residuals_mm
-    return _colour_signed(mesh, values_mm, f"Height above the {shape}, mm. Dark grey is not part of it")
+def colour_feature(inspection: Inspection, feature: Feature, on_model: bool) -> Colouring:
+    """Mark its face on the model, or else colour the vertices that measure it."""
+    if on_model and feature.face:
+        return _mark(inspection.model_mesh, feature.face.triangles.repeat(3), f"Amber is the {feature.kind}.")
+    values_mm = np.full(len(inspection.mesh.normals), np.nan)
+    values_mm[feature.vertices] = feature.residuals_mm
+    caption = f"Height above the {feature.kind}, mm. Dark grey is not part of it"
+    return _colour_signed(inspection.mesh, values_mm, caption)
 
 
 def _colour_signed(mesh: Mesh, values_mm: np.ndarray, caption: str, limit_mm: float = 0) -> Colouring:

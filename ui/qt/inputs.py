@@ -51,6 +51,13 @@ def options(names: Sequence[str], values: dict[str, str], key: str, across: int 
     return choice(names, lambda: values[key], partial(values.__setitem__, key), across)
 
 
+def menu_choice(names: Sequence[str], values: dict[str, str], key: str) -> QPushButton:
+    """Make `options` that take the room of one button."""
+    values.setdefault(key, names[0])
+    entries: Entries = {name: partial(values.__setitem__, key, name) for name in names}
+    return bind(menu_button("", entries), text=lambda: f"{values[key]} ▾")
+
+
 def tile(name: str, lines: Children, chosen: Action, action: Action, beside: QWidget | None = None) -> QPushButton:
     """Make a button that holds several lines, and perhaps a picture."""
     made = button("", action, look="tile", accessibleName=name, checkable=True, checked=chosen)

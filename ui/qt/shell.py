@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from PySide6.QtCore import Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QCloseEvent, QDesktopServices, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QTextBrowser, QWidget
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QMainWindow, QMessageBox, QTextBrowser, QWidget
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import require_free
@@ -59,6 +59,7 @@ class Shell(QMainWindow):
         super().__init__()
         self.error: Refusal | None = None
         self.closing = False
+        self.before_closing: Callable[[Action], object] = lambda close: close()  # which may first ask the user
         self._workers: list[Worker] = []
         self._folder = Path.home()  # where the last file was chosen
         self._log, self._opening = _RecentLog(), self.worker()
@@ -155,9 +156,28 @@ class Shell(QMainWindow):
                 require_free(path := path.with_name(path.name + Path(name).suffix), force=False)
             chosen(path)
 
-        dialog.fileSelected.connect(lambda path: self.post(partial(done, Path(path))))
+        self._open_dialog(dialog, done)
+
+    def browse_folder(self, title: str, chosen: Callable[[Path], object]) -> None:
+        dialog = QFileDialog(self, title, str(self._folder))
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        self._open_dialog(dialog, chosen)
+
+    def _open_dialog(self, dialog: QFileDialog, chosen: Callable[[Path], object]) -> None:
+        dialog.fileSelected.connect(lambda path: self.post(partial(chosen, Path(path))))
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
+
+    def ask(self, question: str, answers: Entries) -> None:
+        """Offer these answers, and Cancel."""
+        if any(box.isVisible() for box in self.findChildren(QMessageBox)):
+            return
+        box = QMessageBox(QMessageBox.Icon.NoIcon, "nelu3d", question, QMessageBox.StandardButton.Cancel, self)
+        for words, action in answers.items():
+            answer = box.addButton(words, QMessageBox.ButtonRole.ActionRole)
+            answer.clicked.connect(lambda _checked=False, action=action: self.post(action))
+        box.finished.connect(box.deleteLater)
+        box.open()
 
     def open_file(self, path: Path) -> None:
         """Open a file in the desktop's program for it. On Linux, Qt reports success as soon as xdg-open has started."""
@@ -176,7 +196,7 @@ class Shell(QMainWindow):
         elif sys.platform == "linux" or not QDesktopServices.openUrl(QUrl.fromLocalFile(path)):
             raise refusal
 
-    def _show_text(self, title: str, **content: str) -> QTextBrowser:
+    def show_text(self, title: str, **content: str) -> QTextBrowser:
         dialog, page = bind(QDialog(self), windowTitle=title), bind(QTextBrowser(), **content)
         fill(dialog, [page])
         dialog.finished.connect(dialog.deleteLater)
@@ -186,10 +206,10 @@ class Shell(QMainWindow):
 
     def _show_log(self) -> None:
         lines = "\n".join(self._log.lines.copy()) or "Nothing has been logged yet."
-        self._show_text("Log", plainText=lines).moveCursor(QTextCursor.MoveOperation.End)
+        self.show_text("Log", plainText=lines).moveCursor(QTextCursor.MoveOperation.End)
 
     def _show_help(self) -> None:
-        self._show_text(f"nelu3d {VERSION}", markdown=Path(__file__).with_name("help.md").read_text("utf-8"))
+        self.show_text(f"nelu3d {VERSION}", markdown=Path(__file__).with_name("help.md").read_text("utf-8"))
 
     # Qt's events
 
@@ -199,7 +219,11 @@ class Shell(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """The window stays until every job has stopped."""
-        self.closing = True
+        if not self.closing:
+            self.attempt(lambda: self.before_closing(partial(setattr, self, "closing", True)))
+        if not self.closing:
+            event.ignore()
+            return
         self._content.setEnabled(False)
         for worker in self._workers:
             worker.cancel_all()

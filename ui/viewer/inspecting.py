@@ -1,67 +1,92 @@
-"""The tools of an inspection: features, comparison with CAD, and the plan with its verdict."""
+"""The tools that select features and compare a scan with its CAD model."""
 
 from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nelu3d.core.files import safe_name
+from nelu3d.core.mesh_files import CAD_SUFFIXES
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.setup.typed_numbers import parse_mm
-from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, colour_residuals
-from nelu3d.ui.qt.inputs import Entries, button, field, menu_button, options, primary
-from nelu3d.ui.qt.labels import check, fact, facts, remark, strong, text
+from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, colour_feature
+from nelu3d.ui.presenters.plan_draft import DATUMS, ZONE, ZONE_KIND
+from nelu3d.ui.qt.inputs import button, field, menu_choice, primary
+from nelu3d.ui.qt.labels import check, fact, facts, remark, strong
 from nelu3d.ui.qt.layouts import Children, Swap, column, row, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.measuring import Tool
 
 if TYPE_CHECKING:
     from nelu3d.metrology.inspection import features
-    from nelu3d.metrology.inspection.inspection import Inspection, Report
+    from nelu3d.metrology.inspection.inspection import Inspection
+
+_KINDS = "Any kind", "Plane", "Hole", "Cylinder", "Sphere", "Cone", "Slot", "Surface"
+
+
+class Selected(NamedTuple):
+    feature: features.Feature
+    facts: dict[str, str]
+    before: features.Feature | None
+    related: dict[str, str]  # how it lies to the one before
+    typed: dict[str, str]  # its name and tolerances
 
 
 class Feature(Tool):
-    hint = "Click a plane, a cylinder, a hole or a sphere. Click a second for the distance and the angle."
+    hint = "Click a face. Click a second for the distance and the angle between the two."
 
     def activate(self) -> None:
         super().activate()
         self._last: features.Feature | None = None
 
     def picked(self, point_mm: np.ndarray) -> None:
-        kind, before, self.found = self.typed["kind"].lower(), self._last, None
+        kind = None if self.typed["kind"] == _KINDS[0] else self.typed["kind"].lower()
+        before, on_model, self.found = self._last, self.shown.on_model, None
         self.scene.picks_mm = [*self.scene.picks_mm[-1:], point_mm] if before else [point_mm]
 
-        def work(inspection: Inspection, _progress: Progress) -> tuple[tuple, Colouring]:
-            feature = inspection.select(point_mm, None if kind == "any" else kind)
-            found = feature, feature.facts, before, inspection.relate(before, feature) if before else {}
-            return found, colour_residuals(inspection.mesh, feature.vertices, feature.residuals_mm, feature.kind)
+        def work(inspection: Inspection, _progress: Progress) -> tuple[Selected, Colouring]:
+            feature = inspection.select(point_mm, kind, on_model)
+            found = Selected(feature, feature.facts, before, inspection.relate(before, feature) if before else {}, {})
+            return found, colour_feature(inspection, feature, on_model)
 
-        def done(outcome: tuple[tuple, Colouring]) -> None:
-            self.found, self._last = outcome[0], outcome[0][0]
+        def done(outcome: tuple[Selected, Colouring]) -> None:
+            self.found, self._last = outcome[0], outcome[0].feature
+            self.found.typed["name"] = self.draft.free_name(self._last)
             self.shown.paint(outcome[1], shows_fit=True)
 
         self.shown.clear_fit()
         self.shown.measure("Measuring", work, done)
 
     def controls(self) -> Children:
-        yield options(("Any", "Plane", "Hole", "Cylinder", "Sphere"), self.typed, "kind", across=3)
+        yield menu_choice(_KINDS, self.typed, "kind")
         yield from super().controls()
 
-    def report(self, found: tuple) -> Children:
-        feature, measured, before, related = found
-        yield strong(feature.kind.capitalize())
-        yield from facts(measured)
-        yield strong(f"From the {before.kind} before") if related else None
+    def report(self, found: Selected) -> Children:
+        from nelu3d.metrology.inspection.plan import CHARACTERISTICS
+
+        feature, measured, before, related, typed = found
+        figures = [strong(feature.kind.capitalize()), *facts(measured)]
+        asked = [
+            field(label, typed, key, grow=1) for key, label in self.draft.questions(feature, before, related).items()
+        ]
+        yield from figures[:2]
+        if asked:
+            asked += [field("Zone, mm", typed, ZONE, grow=1), field("To the datums", typed, DATUMS, grow=1)]
+            yield from (row(asked[at : min(at + 2, len(asked) - 2)], gap=6) for at in range(0, len(asked) - 2, 2))
+            yield menu_choice([name.capitalize() for name in CHARACTERISTICS], typed, ZONE_KIND)
+            yield row(asked[-2:], gap=6)
+        yield from figures[2:]
+        yield strong(f"From the {before.kind} before") if before and related else None
         yield from (fact(*item) for item in related.items())
-        if asked := self.draft.questions(feature, before, related):
-            typed = {"name": self.draft.free_name(feature)}
-            yield strong("Tolerances for the plan")
-            yield from (field(label, typed, key) for key, label in asked.items())
-            yield primary("Add to the plan", partial(self.draft.add, feature, before, typed))
-            yield check(State.GOOD, "It is in the plan", visible=lambda: self.draft.name_of(feature))
+
+    def footer(self) -> Children:
+        def adding(found: Selected) -> Children:
+            yield check(State.GOOD, "It is in the plan", visible=lambda: self.draft.name_of(found.feature))
+            yield primary("Add to the plan", partial(self.draft.add, found.feature, found.before, found.typed))
+
+        return [Swap(lambda: self.found if self.found and self.found.feature.face else None, adding, gap=6)]
 
 
 class CAD(Tool):
@@ -79,59 +104,12 @@ class CAD(Tool):
         self.shown.choose_view(DEVIATION)
 
     def controls(self) -> Children:
-        from nelu3d.metrology.inspection.cad import SUFFIXES
-
-        yield primary("Compare with CAD…", partial(self.browse, "CAD model", self._compare, SUFFIXES))
-        if not (found := self.shown.surface.deviation):
+        yield primary("Compare with CAD…", partial(self.browse, "CAD model", self._compare, CAD_SUFFIXES))
+        if not (found := self.shown.surface.coverage):
             yield button("Use the last model", partial(self._compare, last)) if (last := self.draft.cad_file) else None
             yield remark("STEP or a mesh. The model may lie in any pose. Crop away fixtures first.")
             return
-        yield check(State.CAUTION, found.misfit) if found.misfit else None
+        yield check(State.CAUTION, misfit) if (misfit := found.deviation.misfit) else None
         yield from facts(found.facts)
         entry = field("Range of the colours, ± mm", self.typed, "range", f"{found.range_mm:g}", grow=1)
         yield row([entry, column([spring(), button("Set", self._set_range)], gap=0)], gap=6)
-
-
-class Plan(Tool):
-    def _inspect(self) -> None:
-        plan, cad_file = self.draft.finished(), self.draft.cad_file
-
-        def work(shown: Inspection, progress: Progress) -> Inspection:
-            compared = shown.compared(cad_file, progress) if cad_file and not shown.deviation else shown
-            judged.append(compared.judge(plan))
-            return judged[0].inspection
-
-        def done() -> None:
-            self.found = self.shown.report = judged[0]
-
-        judged: list[Report] = []
-        self.found = self.shown.report = None
-        self.shown.alter("Inspecting", work, DEVIATION, then=done)
-
-    def _save_report(self, report: Report, folder: Path) -> None:
-        opened = partial(self.shown.shell.open_file, folder / "report.pdf")
-        self.shown.measure("Writing the report", lambda *_: report.save(folder), lambda _: opened())
-
-    def controls(self) -> Children:
-        draft = self.draft
-
-        def listed(_plan: object) -> Children:
-            yield from map(remark, draft.plan.lines or ["Compare with CAD, and add features with the Feature tool."])
-            removals: Entries = {name: partial(draft.remove, name) for name in draft.plan.features}
-            yield menu_button("Remove a feature", removals) if removals else None
-
-        opening = button("Open…", partial(self.browse, "Open a plan", draft.read, [".toml"]), grow=1)
-        saving = button("Save…", partial(self.browse, "Save the plan", draft.save, [".toml"], "plan.toml"), grow=1)
-        return [
-            row([opening, saving, primary("Inspect", self._inspect, not self.shown.preview, grow=1)], gap=6),
-            *super().controls(),
-            field("Whole surface, ± mm", draft.typed, "tolerance", "not judged"),
-            field("Three datums, with commas", draft.typed, "datums", "best fit"),
-            Swap(lambda: draft.plan, listed, gap=4),
-        ]
-
-    def report(self, found: Report) -> Children:
-        save, name = partial(self._save_report, found), f"{safe_name(self.shown.name)} report"
-        yield text(found.verdict.capitalize(), "figure good" if found.passed else "figure bad")
-        yield from map(remark, [found.summary, *found.notes])
-        yield button("Save the report…", partial(self.browse, "Save the report", save, [], name))

@@ -41,7 +41,8 @@ class Tool:
             if point_mm is not None and self.scene.on_click == self._clicked:
                 self.picked(point_mm)
 
-        self.shown.measure("", lambda inspection, _: inspection.pick(*viewpoint.ray(pixel)), done)
+        on_model = self.shown.on_model
+        self.shown.measure("", lambda inspection, _: inspection.pick(*viewpoint.ray(pixel), on_model), done)
 
     def picked(self, point_mm: np.ndarray) -> None:
         pass
@@ -52,6 +53,13 @@ class Tool:
 
     def report(self, found: Any) -> Children:
         return facts(found)
+
+    def footer(self) -> Children:
+        """These controls stay in view while the others scroll."""
+        return []
+
+    def follow(self) -> None:
+        """This is called at each refresh."""
 
 
 class About(Tool):

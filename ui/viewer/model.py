@@ -7,19 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
-from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, Legend, colour_view, views_of
+from nelu3d.ui.presenters.colouring import DEVIATION, MODEL, Colouring, Legend, colour_view, views_of
 from nelu3d.ui.presenters.viewpoint import DIRECTIONS
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.renderer import RENDERER
 from nelu3d.ui.viewer.scene import Scene
 
 if TYPE_CHECKING:
+    from nelu3d.metrology.inspection.batch import Batch
     from nelu3d.metrology.inspection.inspection import Inspection, Report
 
     Change = Callable[[Inspection, Progress], Inspection]
@@ -32,7 +31,8 @@ class Shown:
     def __init__(self, shell: Shell, on_new_surface: Callable[[], object]) -> None:
         self.shell, self.scene, self.worker = shell, Scene(shell), shell.worker()
         self.inspection: Inspection | None = None
-        self.report: Report | None = None
+        self.report: Report | Batch | None = None
+        self.on_verdict: Callable[[Report], object] = lambda _: None
         self.name, self.preview = "", False
         self.view, self.legend = "Shaded", Legend("")
         self.range_mm = 0.0  # of the deviation's colours; 0 leaves it to the deviation
@@ -46,11 +46,23 @@ class Shown:
         assert self.inspection
         return self.inspection
 
-    def open(self, source: Result | Whole | Path, name: str, then: Callable[[], object], preview: bool = False) -> None:
+    @property
+    def on_model(self) -> bool:
+        return self.view == MODEL
+
+    def open(
+        self,
+        source: Result | Whole | Path,
+        name: str,
+        then: Callable[[], object],
+        preview: bool = False,
+        as_model: bool = False,
+    ) -> None:
         def work(_progress: Progress) -> Coloured:
             from nelu3d.metrology.inspection.inspection import Inspection  # which loads Open3D
 
-            inspection = Inspection.open(source) if isinstance(source, Path) else Inspection.of(source)
+            read = Inspection.of_model if as_model else Inspection.open
+            inspection = read(source) if isinstance(source, Path) else Inspection.of(source)
             if not len(inspection.mesh.triangles):
                 raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")
             return self._colour(inspection)
@@ -101,7 +113,8 @@ class Shown:
     def paint(self, colours: Colouring, shows_fit: bool) -> None:
         self.scene.painting, self.legend, self.shows_fit = colours.painting, colours.legend, shows_fit
 
-    def look_from(self, direction: str = "Front") -> None:
+    def look_from(self, direction: str = "") -> None:
+        direction = direction or ("Corner" if self.surface.model else "Front")
         self.scene.take_in(self.surface.mesh.vertices_mm, DIRECTIONS[direction])
 
     def read_under_cursor(self) -> None:
@@ -118,14 +131,13 @@ class Shown:
             self.worker.start("", work, partial(setattr, scene, "cursor_text"))
 
     def _colour(self, inspection: Inspection, view: str = "") -> Coloured:
-        view = view if (view := view or self.view) in views_of(inspection) else "Shaded"
-        _ = inspection.extrapolated, inspection.deviation and inspection.deviation.facts  # or the panel would wait
+        view = view if (view := view or self.view) in views_of(inspection) else views_of(inspection)[0]
+        _ = inspection.extrapolated, inspection.coverage and inspection.coverage.facts  # or the panel would wait
         return inspection, view, colour_view(inspection, view, self.range_mm)
 
     def _adopt(self, outcome: Coloured) -> None:
         before, (self.inspection, self.view, colours) = self.inspection, outcome
         self.paint(colours, shows_fit=False)
         if before is not self.inspection:
-            found = self.inspection.deviation
-            self.scene.frame = found.cad_from_scan[:3, :3] if found else np.eye(3)
+            self.scene.frame = self.inspection.cad_from_mesh[:3, :3]
             self._on_new_surface()

@@ -15,26 +15,30 @@ from nelu3d.ui.qt.layouts import Children, Following, Swap, bind, card, either, 
 from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.qt.theme import State
-from nelu3d.ui.viewer.inspecting import CAD, Feature, Plan
+from nelu3d.ui.viewer.inspecting import CAD, Feature
 from nelu3d.ui.viewer.measuring import About, Crop, Distance, Export, Section
 from nelu3d.ui.viewer.model import Shown
+from nelu3d.ui.viewer.planning import Plan, ask_to_save
 from nelu3d.ui.viewer.player import Player
 
 _TOOLS = Distance, Feature, Section, Crop, CAD, Plan, About, Export
+_MODEL_TOOLS = ["Feature", "Plan", "About"]
 _BEYOND = "It lies outside the calibrated volume, so it is less accurate. Shaded shows it in amber."
 
 
 class Viewer(Following):
     def __init__(self, shell: Shell) -> None:
         super().__init__()
-        self.shown, draft = Shown(shell, self._activate_tool), PlanDraft()
+        self.shown, self.draft = Shown(shell, self._activate_tool), PlanDraft()
         self.player, shown = Player(self.shown), self.shown
-        self._tools, self._tool = {tool.__name__: tool(shown, draft) for tool in _TOOLS}, "About"
+        self._tools, self._tool = {tool.__name__: tool(shown, self.draft) for tool in _TOOLS}, "About"
+        shell.before_closing = partial(ask_to_save, shell, self.draft)
         nothing = notice(lambda: "Opening…" if shown.worker.jobs else "Nothing to show")
         fill(bind(self, grow=1), [either(lambda: shown.inspection, row([self._stage(), self._side()]), nothing)])
 
     def follow(self) -> None:
         self.player.tick()
+        self._tools[self._tool].follow()
         self.shown.read_under_cursor()
 
     def move_into(self, place: QWidget) -> None:
@@ -66,7 +70,11 @@ class Viewer(Following):
         shown = self.shown
 
         def views(names: list[str]) -> Children:
-            return [choice(names, lambda: "" if shown.shows_fit else shown.view, shown.choose_view)]
+            return [
+                choice(
+                    names, lambda: "" if shown.shows_fit else shown.view, shown.choose_view, 6 if len(names) < 7 else 4
+                )
+            ]
 
         looks: Entries = {name: partial(shown.look_from, name) for name in DIRECTIONS}
         top = [
@@ -86,12 +94,19 @@ class Viewer(Following):
         def beyond() -> float:
             return 0 if (marked := shown.surface.extrapolated) is None else max(marked.mean(), 0.01)
 
+        def tools(names: list[str]) -> Children:
+            return [choice(names, lambda: self._tool, self._choose_tool, across=3)]
+
+        def in_use() -> tuple:
+            return self._tools[self._tool], shown.inspection
+
         side = [
             title(lambda: shown.name),
             check(State.CAUTION, "Preview: not yet finished", visible=lambda: shown.preview),
             check(State.CAUTION, lambda: f"{beyond():.0%} is extrapolated", _BEYOND, visible=beyond),
-            choice(list(self._tools), lambda: self._tool, self._choose_tool, across=3),
-            scroll([Swap(lambda: (self._tools[self._tool], shown.inspection), lambda now: now[0].controls(), gap=8)]),
+            Swap(lambda: _MODEL_TOOLS if shown.surface.model else list(self._tools), tools),
+            scroll([Swap(in_use, lambda now: now[0].controls(), gap=8)]),
+            Swap(in_use, lambda now: now[0].footer(), gap=6),
             progress_of(lambda: [job for job in shown.worker.jobs if job.title][: not self.player.playing]),
         ]
         return card(side, gap=10, width=296)

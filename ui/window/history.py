@@ -85,14 +85,23 @@ class HistoryPage(Page):
 
         self.rig.shell.browse("Import a scan", load, [archive.SUFFIX])
 
+    def _show_verdicts(self, scan: Scan) -> None:
+        lines = [
+            f"{kept.time.astimezone():%Y-%m-%d %H:%M}, against {kept.model}: {kept.outcome.upper()}. {kept.summary}"
+            for kept in reversed(scan.verdicts)
+        ]
+        self.rig.shell.show_text(f"Verdicts on {scan.title}", plainText="\n\n".join(lines))
+
     def _row(self, scan: Scan) -> QWidget:
         record, name = scan.record, scan.record.part or "Unnamed"
         who = ": ".join(filter(None, [record.operator, record.note]))[:60]
         lines = [strong(name), remark(f"{record.time.astimezone():%Y-%m-%d %H:%M}"), remark(who)]
+        verdict = partial(self.scans.last_verdict, scan)
+        lines.append(remark(verdict, visible=verdict))
         choose = partial(self._choose, scan)
         return tile(name, lines, lambda: scan == self.scans.chosen, choose, thumbnail(scan.thumbnail))
 
-    def _actions(self, state: tuple[Scan, bool]) -> Children:
+    def _actions(self, state: tuple[Scan, bool, str]) -> Children:
         scan, details, scans = state[0], self._details, self.scans
         if scan_bin.is_binned(scan):
             restore = partial(scan_bin.restore, self.rig.workspace, scan)
@@ -108,6 +117,8 @@ class HistoryPage(Page):
                 "Open its folder": partial(self.rig.shell.open_file, scan.folder),
                 "Move to the bin": partial(self._bin, scan),
             }
+            if scans.last_verdict(scan):
+                more["Its verdicts"] = partial(self._show_verdicts, scan)
             yield from (progress_of(lambda: [scans.job_of(scan)]), self.reach_choice())
             again = button("Reconstruct again", partial(scans.reconstruct, scan), lambda: not scans.job_of(scan))
             yield row([bind(again, grow=1), menu_button("More", more)], gap=6)
@@ -136,7 +147,11 @@ class HistoryPage(Page):
             scroll([listed, bind(older, visible=lambda: self._total > self._max_listed)], gap=6),
             bind(emptying, visible=lambda: self._in_bin and self._total and not typed["search"]),
             progress_of(lambda: [job for job in self._filing.jobs if job.step]),
-            Swap(lambda: scans.chosen and (scans.chosen, self._details is None), self._actions, gap=8),
+            Swap(
+                lambda: scans.chosen and (scans.chosen, self._details is None, scans.last_verdict(scans.chosen)),
+                self._actions,
+                gap=8,
+            ),
         ]
         waiting = Swap(
             lambda: (scans.chosen, scans.job_of(scans.chosen), *scans.viewer.shown.worker.jobs), self._notice

@@ -1,17 +1,23 @@
 """Scans on their way to a mesh, and which scan the viewer shows."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
 from nelu3d.scanner import offline
-from nelu3d.scanner.workspace.history import Scan
+from nelu3d.scanner.workspace.history import RECORD, KeptVerdict, Scan
 from nelu3d.ui.qt.jobs import Job
 from nelu3d.ui.viewer.panel import Viewer
 from nelu3d.ui.window.connection import Connection
+
+if TYPE_CHECKING:
+    from nelu3d.metrology.inspection.inspection import Report
 
 
 class Scans:
@@ -21,6 +27,24 @@ class Scans:
         self._jobs: dict[Path, Job] = {}
         self.chosen: Scan | None = None
         self._in_viewer: Path | None = None  # the scan's folder
+        self._verdicts: dict[Path, str] = {}
+        viewer.shown.on_verdict = self._keep_verdict
+
+    def last_verdict(self, scan: Scan) -> str:
+        if scan.folder not in self._verdicts:
+            self._verdicts[scan.folder] = ""
+            with suppress(Refusal):  # a damaged record must not hide the scan
+                for kept in scan.verdicts:
+                    self._verdicts[scan.folder] = f"{kept.outcome.capitalize()}, against {kept.model}"
+        return self._verdicts[scan.folder]
+
+    def _keep_verdict(self, report: "Report") -> None:
+        if self._in_viewer and (self._in_viewer / RECORD).is_file() and report.checks:
+            found = {"outcome": report.outcome, "summary": report.summary, "model": report.facts["Model"]}
+            Scan.open(self._in_viewer).keep_verdict(
+                KeptVerdict(time=datetime.now(UTC), plan=report.plan.tables, **found)
+            )
+            self._verdicts.pop(self._in_viewer, None)
 
     def stay_inside(self) -> None:
         self._rig.extrapolate = False

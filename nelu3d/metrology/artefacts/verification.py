@@ -81,3 +81,18 @@ def verifications(folder: Path, rig_key: str) -> list[Verification]:
         except Refusal as error:  # one damaged record must not hide the rest
             log.warning("%s", error)
     return sorted((each for each in found if each.record.rig_key == rig_key), key=lambda each: each.record.time)
+
+
+def verifications_of(calibration: Path) -> list[VerificationRecord]:
+    """Read the verifications of the rig that keeps a calibration in this folder. An imported scan's has none."""
+    rig = calibration.absolute().parent
+    return [each.record for each in verifications(rig.parent.parent / "verifications", rig.name)]
+
+
+def latest_of_each_artefact(records: list[VerificationRecord], calibration: str) -> list[VerificationRecord]:
+    return list({record.artefact: record for record in records if record.calibration == calibration}.values())
+
+
+def proves_scale(records: list[VerificationRecord], calibration: str) -> bool:
+    latest = latest_of_each_artefact(records, calibration)
+    return any(record.artefact is Artefact.ball_bar and record.passed for record in latest)

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from nelu3d.core.errors import Refusal
+from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.geometry.icp import outer_sums, point_to_plane_jacobian, solve_twist
+from nelu3d.geometry.icp import outer_sums, point_to_plane_jacobian, solve_twist, twist_scales
 from nelu3d.geometry.rigid import OrientedPoints, screw
 from nelu3d.geometry.robust import geman_mcclure
-from nelu3d.geometry.vectors import dot, length
+from nelu3d.geometry.vectors import dot, length, unit
 from nelu3d.metrology.inspection.cad import MM_PER_UNIT, CadModel
 from nelu3d.metrology.inspection.measured import Measured
 
@@ -26,6 +26,9 @@ _CHECK = "Check that it is the right file, and crop away whatever is not the par
 MATCH_COSINE = np.cos(np.radians(35))
 _CONSENSUS = 0.6  # of the scan
 _DAMPING = 1e-4
+_MIN_UNSTATED_SIZE = 20  # a part that is fewer units across may well be in inches, centimetres or metres
+_MIN_POINTS_ACROSS = 30
+_MAX_FREE_LEVER = 0.03  # the faces leave a motion free if they move along their normals by less than this share of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,7 @@ class BestFit:
 
 def find_best_fit(measured: Measured, cad: CadModel, progress: Progress) -> BestFit:
     """The scale is never fitted."""
+    _require_fit_mesh(measured, cad)
     scan = measured.sample(40_000)
     size_mm = _measure_size(scan)
     fits = (_align(scan, model, size_mm, progress) for model in _possible_sizes(cad, size_mm))
@@ -67,6 +71,23 @@ def find_best_fit(measured: Measured, cad: CadModel, progress: Progress) -> Best
     mirror = _align(scan.moved(np.diag([-1.0, 1, 1, 1])), fit.cad, size_mm, progress, max_poses=2)
     mirrored = mirror.matched >= max(fit.matched + MIRROR_MARGIN, (3 + fit.matched) / 4)
     return replace(fit, mirrored=mirrored)
+
+
+def _require_fit_mesh(measured: Measured, cad: CadModel) -> None:
+    """Refuse a mesh whose units are in doubt, or whose points are too far apart to show a defect."""
+    size = float(length(np.ptp(measured.cloud.points, axis=0)))
+    agrees = cad.units and cad.size < MODEL_SIZES[1] * size
+    if size < _MIN_UNSTATED_SIZE and not (measured.origin.in_millimetres or agrees):
+        raise Refusal(
+            f"The scan is {size:.3g} units across, and its file does not say which units.",
+            "State them, or export it in millimetres.",
+            Action.state_units,
+        )
+    if measured.spacing_mm > size / _MIN_POINTS_ACROSS:
+        raise Refusal(
+            f"The scan is too coarse to judge: its points are {measured.spacing_mm:.1f} mm apart.",
+            "Use the mesh as it was scanned, before it was simplified.",
+        )
 
 
 def _measure_size(scan: OrientedPoints) -> float:
@@ -139,11 +160,30 @@ def _align(
     for index in range(1, len(poses)):
         start = _fit_consensus(scan[:1500], cad, poses[index])[0]
         poses[index] = _refine(scan[:1500], cad, start[None], np.full(3, reach_mm))[0]
+    poses[0] = _slide_onto_model(scan[:8000], cad, poses[0])
     contact = _Contact(scan[:8000], cad, poses[:1])
     touching = (contact.agreement > MATCH_COSINE) | (contact.away_mm < match_mm / 2)  # a rounded edge crosses
     away_mm = np.where(touching, contact.away_mm, np.inf)
     matched, near = (float(np.mean(away_mm < share * size_mm)) for share in (MATCH_DISTANCE, NEAR_DISTANCE))
     return BestFit(cad, poses, matched, near, size_mm)
+
+
+def _slide_onto_model(scan: OrientedPoints, cad: CadModel, pose: np.ndarray) -> np.ndarray:
+    """Where the faces leave the scan free to slide, as along an extrusion, draw in whatever hangs over their ends."""
+    for _ in range(6):
+        contact = _Contact(scan, cad, pose[None])
+        scales, held = twist_scales(contact.arm), contact.agreement[0] > MATCH_COSINE
+        rows = contact.jacobian[0, held] / scales
+        strengths, ways = np.linalg.eigh(rows.T @ rows)
+        free = ways[:, strengths < _MAX_FREE_LEVER**2 * len(rows)] / scales[:, None]
+        away_mm, points = contact.away_mm[0], contact.placed.points[0]
+        levers = point_to_plane_jacobian(points, unit(contact.offsets_mm[0]), contact.centres[0]) @ free
+        over = (np.linalg.norm(levers, axis=1) > 0.7) & (away_mm > 0.1 * MATCH_DISTANCE * cad.size)
+        if over.mean() < 0.002:
+            break
+        over &= away_mm >= np.median(away_mm[over])
+        pose = contact.moves((free @ np.linalg.lstsq(levers[over], away_mm[over], 0.05)[0])[None])[0] @ pose
+    return pose
 
 
 def _are_symmetric(cad: CadModel, poses: np.ndarray, within_mm: float) -> np.ndarray:
@@ -205,19 +245,19 @@ class _Contact:
     """Each pose and point has a gap to the model along its normal, and a Jacobian of how a small move closes it."""
 
     def __init__(self, scan: OrientedPoints, cad: CadModel, poses: np.ndarray) -> None:
-        placed = scan.moved(poses)
+        self.placed = placed = scan.moved(poses)
         nearest, triangle = cad.surface.nearest(placed.points)
         faces, offsets = cad.normals[triangle], nearest - placed.points
-        self._centres, self._arm = placed.points.mean(axis=1), float(length(scan.points.std(axis=0)))
+        self.centres, self.arm = placed.points.mean(axis=1), float(length(scan.points.std(axis=0)))
         cosines = dot(faces, placed.normals)
         self.agreement = np.maximum(cosines, 0) if cad.closed else np.abs(cosines)  # one sheet has no outside
-        self.away_mm, self.gaps_mm = length(offsets), dot(offsets, faces)
-        self.jacobian = point_to_plane_jacobian(placed.points, faces, self._centres[:, None])
+        self.offsets_mm, self.away_mm, self.gaps_mm = offsets, length(offsets), dot(offsets, faces)
+        self.jacobian = point_to_plane_jacobian(placed.points, faces, self.centres[:, None])
 
     def solve(self, jacobian: np.ndarray, gaps_mm: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Find the twists that close each set of gaps."""
         rows = np.concatenate([np.broadcast_to(jacobian, (*gaps_mm.shape, 6)), -gaps_mm[..., None]], -1)
-        return solve_twist(outer_sums(rows, weights), self._arm, _DAMPING)
+        return solve_twist(outer_sums(rows, weights), self.arm, _DAMPING)
 
     def moves(self, twists: np.ndarray) -> np.ndarray:
-        return screw(twists, self._centres)
+        return screw(twists, self.centres)

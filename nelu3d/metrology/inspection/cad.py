@@ -9,6 +9,7 @@ import scipy
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
+from nelu3d.core.mesh_files import CAD_SUFFIXES, STEP_SUFFIXES
 from nelu3d.geometry.graph import Graph
 from nelu3d.geometry.mesh import find_edges, is_closed, triangle_areas, triangle_normals, weld
 from nelu3d.geometry.point_pairs import PairTable
@@ -17,12 +18,12 @@ from nelu3d.geometry.vectors import dot, length, unit
 from nelu3d.metrology.inspection.mesh_reading import read_triangles
 from nelu3d.metrology.inspection.raycasting import Surface
 
-STEP_SUFFIXES = (".step", ".stp")
-SUFFIXES = (*STEP_SUFFIXES, ".stl", ".obj", ".ply", ".glb")
 MM_PER_UNIT = {"millimetres": 1.0, "inches": 25.4, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
 MAX_FILE_MB, MAX_STEP_MB = 1000, 100
 _CHORD_MM, _CHORD_RADIANS = 0.003, 0.2  # how closely a STEP file's curved faces are meshed
 _SMOOTH_COSINE = np.cos(np.radians(32))  # a coarse STL has twelve facets to a circle
+COPLANAR_COSINE = np.cos(np.radians(0.2))
+_MIN_FLAT_FACETS = 4  # a flat is at least this many times as large as the facets of a round beside it
 _MAX_PAIRED_POINTS = 1500
 
 
@@ -45,7 +46,7 @@ class CadModel:
         choose = "Choose the part's STEP, STL, OBJ, PLY or GLB file."
         if not path.is_file():
             raise Refusal(f"There is no file at {path}.", choose)
-        if path.suffix.lower() not in SUFFIXES:
+        if path.suffix.lower() not in CAD_SUFFIXES:
             raise Refusal(f"{path.name} is not a kind of CAD file that can be read.", choose)
         is_step = path.suffix.lower() in STEP_SUFFIXES
         if path.stat().st_size > (limit_mb := MAX_STEP_MB if is_step else MAX_FILE_MB) * 1e6:
@@ -117,6 +118,27 @@ class CadModel:
         _, first, second = self._edges
         joined = (second >= 0) & ~self._sharp
         return Graph(first[joined], second[joined], len(self.triangles))
+
+    @cached_property
+    def faces(self) -> np.ndarray:
+        """This numbers each triangle's face. A face is a flat, or whatever is curved between flats and sharp edges."""
+        _, first, second = self._edges
+        first, second = first[~self._sharp], second[~self._sharp]
+        every, level = np.ones(len(self.areas), bool), dot(self.normals[first], self.normals[second]) > COPLANAR_COSINE
+        facet = Graph(first[level], second[level], len(every)).pieces(every)
+        areas, (one, other) = np.bincount(facet, self.areas), facet[np.stack([first, second])[:, ~level]]
+        beside, neighbours = (
+            np.bincount(np.r_[one, other], each, len(areas)) for each in (areas[np.r_[other, one]], None)
+        )
+        flat = (areas * neighbours >= _MIN_FLAT_FACETS * beside)[facet]
+        joined = level | ~(flat[first] | flat[second])
+        return Graph(first[joined], second[joined], len(every)).pieces(every)
+
+    def point_on(self, triangles: np.ndarray) -> np.ndarray:
+        """Return the middle of the widest of these triangles, which is away from every edge."""
+        corners = self.vertices[self.triangles[triangles]]
+        widths = self.areas[triangles] / length(corners - np.roll(corners, 1, axis=1)).sum(axis=1)
+        return corners[np.argmax(widths)].mean(axis=0)
 
     def near_edge(self, points: np.ndarray, reach: float, of: np.ndarray | None = None) -> np.ndarray:
         """Mark the points within reach of a sharp edge, or else of the outline of the triangles `of`."""

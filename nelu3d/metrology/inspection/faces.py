@@ -1,4 +1,4 @@
-"""The whole plane, cylinder or sphere of a CAD model that a point lies on."""
+"""The whole plane, slot, cylinder, cone, sphere or free surface of a CAD model that a point lies on."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,15 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from nelu3d.core.errors import Refusal
-from nelu3d.geometry.primitives import Shape
+from nelu3d.geometry.primitives import Form, Shape
 from nelu3d.geometry.rigid import OrientedPoints
 from nelu3d.geometry.vectors import dot, length, unit
-from nelu3d.metrology.inspection.cad import CadModel
+from nelu3d.metrology.inspection.cad import COPLANAR_COSINE, CadModel
 
 _EXACT = 4e-6  # of the model's size, for files that keep few digits
 _DIGITS = 2e-7  # single precision
 _TYPED_MM = 0.5  # how far from its face a typed point may lie
-_COPLANAR_COSINE = np.cos(np.radians(0.2))
 _FACET_COSINE = np.cos(np.radians(25))
 _PATCH = 10  # triangles
 _MIN_FACETS = 4  # any two lie on a cylinder, and so do a flat and the first facets of its two fillets
@@ -36,32 +35,42 @@ class Face:
 
     @cached_property
     def point_mm(self) -> np.ndarray:
-        """`face_named` finds the face by this point. It is the middle of the widest triangle, away from every edge."""
-        corners = self.cad.vertices[self.cad.triangles[self.triangles]]
-        widths = self.cad.areas[self.triangles] / length(corners - np.roll(corners, 1, axis=1)).sum(axis=1)
-        return corners[np.argmax(widths)].mean(axis=0)
+        """`face_named` finds the face by this point."""
+        return self.cad.point_on(self.triangles)
 
 
 def find_face(cad: CadModel, triangle: int, kind: str | None = None) -> Face | None:
-    """Returns None if the triangle belongs to no face of that kind, or of any kind."""
-    face = None if kind == "plane" else _find_curved_face(cad, triangle)
-    if face is None and kind in (None, "plane"):
-        face = _grow_plane(cad, triangle)
-        beside = cad.smooth.around(face.triangles) & ~face.triangles
-        if kind is None and beside.any() and face.area_mm2 < 6 * np.median(cad.areas[beside]):
-            return None  # one facet of a cone or of a free form
-    return face if face and (kind is None or face.shape.form == kind.replace("hole", "cylinder")) else None
+    """Returns None if the triangle belongs to no face of that kind. With no kind, the simplest that fits is taken."""
+    if kind == "surface":
+        triangles = cad.faces == cad.faces[triangle]
+        return Face(cad, triangles, Shape("surface", cad.point_on(triangles), cad.normals[triangle]))
+    if kind in ("plane", "slot"):
+        plane = _grow_plane(cad, triangle)
+        return plane if kind == "plane" else _find_slot(plane)
+    if kind == "cone":
+        return _find_curved_face(cad, triangle, ["cone"])
+    face = _find_curved_face(cad, triangle, ["cylinder", "sphere"])
+    if kind or face:
+        return face if face and (kind is None or face.shape.form == kind.replace("hole", "cylinder")) else None
+    # One facet of a free form is flat, and one band of a fillet is a cone. Both have neighbours of about their size.
+    for face in (_grow_plane(cad, triangle), _find_curved_face(cad, triangle, ["cone"])):
+        if face and face.area_mm2 > 0.5 * cad.areas[cad.faces == cad.faces[triangle]].sum():
+            return face
+    return find_face(cad, triangle, "surface")
 
 
 def face_named(cad: CadModel, kind: str, point_mm: np.ndarray) -> Face:
-    """Find a face as a plan gives it: by a point on it, on the axis of a cylinder, or at the centre of a sphere."""
+    """Find a face as a plan gives it: by a point on it, on its axis or median plane, or at its centre."""
     nearest, (triangle,) = cad.surface.nearest(point_mm[None])
     away_mm = float(length(nearest[0] - point_mm))
     directions = unit(np.random.default_rng(0).normal(size=(24, 3)))
     candidates = [triangle, *cad.surface.nearest(point_mm + 1e-4 * cad.size * directions)[1]]
     faces = [face for face in _find_faces(cad, candidates, kind) if face.shape.kind == kind or kind == "cylinder"]
     faces = faces if away_mm <= _TYPED_MM else []
-    if not faces and kind != "plane":  # look around from the centre, which may lie level with the hole's end
+    if not faces and kind not in (
+        "plane",
+        "surface",
+    ):  # look around from the centre, which may lie at an end
         starts = point_mm + _TYPED_MM * directions
         hit = cad.surface.cast(starts[:, None], unit(np.random.default_rng(1).normal(size=(8, 3))))[1].ravel()
         around = _find_faces(cad, hit[hit >= 0].tolist(), kind)
@@ -90,20 +99,35 @@ def _find_faces(cad: CadModel, triangles: list[int], kind: str) -> list[Face]:
 
 
 def _is_level_with(face: Face, point_mm: np.ndarray) -> bool:
+    if face.shape.form == "slot":
+        low, high = face.corners.min(axis=0) - _TYPED_MM, face.corners.max(axis=0) + _TYPED_MM
+        return bool(np.all((low <= point_mm) & (point_mm <= high)))
     along = (face.corners - point_mm) @ face.shape.axis
     return face.shape.form == "sphere" or along.min() - _TYPED_MM <= 0 <= along.max() + _TYPED_MM
 
 
 def _grow_plane(cad: CadModel, seed: int) -> Face:
     shape = Shape("plane", cad.vertices[cad.triangles[seed, 0]], cad.normals[seed])
-    triangles = cad.smooth.connected(cad.normals @ shape.axis > _COPLANAR_COSINE, np.arange(len(cad.areas)) == seed)
+    triangles = cad.smooth.connected(cad.normals @ shape.axis > COPLANAR_COSINE, np.arange(len(cad.areas)) == seed)
     triangles[seed] = True
     areas, corners = cad.areas[triangles], cad.vertices[cad.triangles[triangles]]
     centre = np.average(corners.mean(axis=1), axis=0, weights=areas + 1e-30)
     return Face(cad, triangles, Shape("plane", centre, unit(areas @ cad.normals[triangles])))
 
 
-def _find_curved_face(cad: CadModel, seed: int) -> Face | None:
+def _find_slot(wall: Face) -> Face | None:
+    """Pair a wall with the parallel one that faces it across open space."""
+    cad, normal = wall.cad, wall.shape.axis
+    across = cad.surface.cast(cad.sample(50, wall.triangles).points + 1e-4 * cad.size * normal, normal)[1]
+    across = across[(across >= 0) & (cad.normals[across] @ normal < -COPLANAR_COSINE)]
+    if not len(across):
+        return None
+    other = _grow_plane(cad, int(np.bincount(across).argmax()))
+    width_mm, middle = float(wall.shape.heights(other.shape.centre)), (wall.shape.centre + other.shape.centre) / 2
+    return Face(cad, wall.triangles | other.triangles, Shape("slot", middle, normal, width_mm / 2, hollow=True))
+
+
+def _find_curved_face(cad: CadModel, seed: int, forms: list[Form]) -> Face | None:
     """Each of some patches around the seed proposes a shape, since one may reach onto a tangent face."""
     links, random, sizes = cad.smooth.links, np.random.default_rng(0), np.log(cad.areas + 1e-30)
     for attempt in range(12):
@@ -114,7 +138,7 @@ def _find_curved_face(cad: CadModel, seed: int) -> Face | None:
         if _count_facets(cad.normals[patch]) < 3:
             continue
         corners = OrientedPoints(cad.vertices[cad.triangles[patch].ravel()], cad.normals[patch].repeat(3, axis=0))
-        for form in ("cylinder", "sphere"):
+        for form in forms:
             shape = Shape.guess(form, corners).fitted(corners.points)
             # A mesh's corners lie on the true surface, far more closely than the middles of its facets do.
             sag_mm = np.abs(shape.heights(corners.points.reshape(-1, 3, 3).mean(axis=1))).max()
@@ -141,10 +165,11 @@ def _grow_curved_face(cad: CadModel, seed: int, shape: Shape, exact_mm: float) -
     inner = ~cad.near_edge(corners, 0.01 * shape.radius, triangles)
     if _count_facets(cad.normals[triangles]) < _MIN_FACETS or (shape.form == "sphere" and inner.sum() < 4):
         return None
-    if shape.form == "cylinder":
+    if shape.has_axis:
         along = (corners - shape.centre) @ shape.axis
-        axis = shape.axis * np.sign(shape.axis[np.argmax(np.abs(shape.axis))])
-        shape = replace(shape, centre=shape.centre + shape.axis * (along.min() + along.max()) / 2, axis=axis)
+        shape = shape.centred_on(corners[[along.argmin(), along.argmax()]])
+    if shape.form == "cylinder":
+        shape = replace(shape, axis=shape.axis * np.sign(shape.axis[np.argmax(np.abs(shape.axis))]))
     return Face(cad, triangles, shape)
 
 
@@ -152,5 +177,5 @@ def _count_facets(normals: np.ndarray) -> int:
     """Count the different directions, but no further than is needed."""
     count = 0
     while len(normals) and count < _MIN_FACETS:
-        normals, count = normals[1:][normals[1:] @ normals[0] <= _COPLANAR_COSINE], count + 1
+        normals, count = normals[1:][normals[1:] @ normals[0] <= COPLANAR_COSINE], count + 1
     return count

@@ -6,32 +6,39 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import scipy
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.limits import require_memory
 from nelu3d.core.mesh import Mesh
+from nelu3d.core.mesh_files import STEP_SUFFIXES
+from nelu3d.core.origin import Origin
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
 from nelu3d.geometry.primitives import Shape
-from nelu3d.geometry.rigid import transform_points
-from nelu3d.geometry.vectors import dot
+from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.metrology.inspection.cad import CadModel
-from nelu3d.metrology.inspection.deviation import Deviation, compare, measure_from_cad
+from nelu3d.metrology.inspection.coverage import Coverage
+from nelu3d.metrology.inspection.deviation import Deviation, compare
 from nelu3d.metrology.inspection.export import crop, export
-from nelu3d.metrology.inspection.faces import find_face
-from nelu3d.metrology.inspection.features import Feature, relate
+from nelu3d.metrology.inspection.faces import Face, find_face
+from nelu3d.metrology.inspection.features import Feature
 from nelu3d.metrology.inspection.judging import judge
 from nelu3d.metrology.inspection.measured import Measured
 from nelu3d.metrology.inspection.plan import Plan
+from nelu3d.metrology.inspection.provenance import Provenance
 from nelu3d.metrology.inspection.raycasting import Surface
-from nelu3d.metrology.inspection.record import Provenance, Record
+from nelu3d.metrology.inspection.record import Record, find_worst_place
+from nelu3d.metrology.inspection.relations import relate
 from nelu3d.metrology.inspection.report_files import save_report
 from nelu3d.metrology.inspection.section import Section
 from nelu3d.metrology.inspection.selection import grow_feature
-from nelu3d.metrology.inspection.sources import read_source
+from nelu3d.metrology.inspection.sources import bare_mesh, read_source
 
 KINDS = ("plane", "cylinder", "hole", "sphere", "point")
+MODEL_KINDS = ("cone", "slot", "surface")  # which only a CAD model can outline
+_BYTES_PER_VERTEX = 1000
+_UPRIGHT = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])  # a model's z is a camera's -y
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +47,32 @@ class Inspection:
 
     result: Result | Whole | None
     mesh: Mesh
-    report: dict = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)
     name: str = ""
     before_crop: "Inspection | None" = None
     deviation: Deviation | None = None
+    coverage: Coverage | None = None  # of the deviation, or of the last tolerance that it was judged by
+    model: CadModel | None = None  # if the mesh is no scan but this model, on which a plan can be made
 
     @classmethod
     def of(cls, result: Result | Whole) -> "Inspection":
-        return cls(result, result.mesh, result.report)
+        return cls(result, result.mesh, result.origin)
 
     @classmethod
-    def open(cls, path: Path | str) -> "Inspection":
-        """Open a result, a merged object, a saved scan or a mesh file."""
-        return cls(*read_source(Path(path)), Path(path).resolve().name)
+    def open(cls, path: Path | str, units: str | None = None) -> "Inspection":
+        """Open a result, a merged object, a saved scan or a mesh file. A STEP file opens as a model."""
+        if Path(path).suffix.lower() in STEP_SUFFIXES:
+            return cls.of_model(path)
+        return cls(*read_source(Path(path), units), Path(path).resolve().name)
+
+    @classmethod
+    def of_model(cls, path: Path | str) -> "Inspection":
+        cad = CadModel.read(path)
+        return cls(None, _draw_model(cad, _UPRIGHT), name=cad.name, model=cad)
+
+    @property
+    def report(self) -> dict:
+        return self.origin.report
 
     @cached_property
     def measured(self) -> Measured:
@@ -60,16 +80,16 @@ class Inspection:
             return self.deviation.measured
         if not len(self.mesh.triangles):
             raise Refusal(f"{self.name or 'This result'} has no surface.", "Scan the part again.")
-        sigma_mm = shared_mm = None
-        if isinstance(self.result, Result) and self.result.sigma_mm is not None:
-            points = self.mesh.vertices_mm
-            sigma_mm = self._of_pixels(self.result.sigma_mm) * np.abs(dot(self.mesh.normals, points) / points[:, 2])
-        elif isinstance(self.result, Whole) and self.result.sigma_mm is not None:
-            sigma_mm = self._of_points(self.result.sigma_mm, self.result.mesh.vertices_mm)
-            if self.result.shared_sigma_mm is not None:
-                shared_mm = self._of_points(self.result.shared_sigma_mm, self.result.mesh.vertices_mm)
-        calibration_mm = (self.report.get("calibration") or {}).get("repeatability_mm") or 0.0
-        return Measured(self.mesh, sigma_mm, calibration_mm, shared_mm)
+        return Measured(self.mesh, self.origin)
+
+    @property
+    def cad_from_mesh(self) -> np.ndarray:
+        return self.deviation.cad_from_scan if self.deviation else _UPRIGHT if self.model else np.eye(4)
+
+    @cached_property
+    def model_mesh(self) -> Mesh:
+        """This is the model in the mesh's frame. Each triangle has three vertices of its own, in order."""
+        return _draw_model(self.deviation.cad, self.cad_from_mesh) if self.deviation else self.mesh
 
     @cached_property
     def bounds_mm(self) -> np.ndarray:
@@ -78,24 +98,23 @@ class Inspection:
 
     @cached_property
     def confidence(self) -> np.ndarray | None:
-        return self._of_pixels(self.result.confidence) if isinstance(self.result, Result) else None
-
-    @property
-    def uncertainty_mm(self) -> np.ndarray:
-        """Return each vertex's uncertainty, at 95%."""
-        return self.deviation.uncertainty_mm if self.deviation else self.measured.uncertainty_mm
+        return self.result.at_vertices(self.result.confidence, self.mesh) if isinstance(self.result, Result) else None
 
     @cached_property
     def extrapolated(self) -> np.ndarray | None:
         """This marks the vertices that lie past the swept volume, and is None if none do."""
-        image = self.result.extrapolated if isinstance(self.result, Result) else None
-        beyond = None if image is None else self._of_pixels(image)
-        return beyond if beyond is not None and beyond.any() else None
+        if not isinstance(self.result, Result) or self.result.extrapolated is None:
+            return None
+        beyond = self.result.at_vertices(self.result.extrapolated, self.mesh)
+        return beyond if beyond.any() else None
 
-    def pick(self, origin_mm: np.ndarray, direction: np.ndarray) -> np.ndarray | None:
-        """Find where a line of sight first meets the surface."""
-        points, triangles = self._surface.cast(origin_mm, direction[None])
-        return points[0] if triangles[0] >= 0 else None
+    def pick(self, origin_mm: np.ndarray, direction: np.ndarray, on_model: bool = False) -> np.ndarray | None:
+        """Find where a line of sight first meets the surface, or the model."""
+        surface, pose = self._surface, np.eye(4)
+        if on_model and self.deviation:
+            surface, pose = self.deviation.cad.surface, self.cad_from_mesh
+        points, triangles = surface.cast(transform_points(origin_mm, pose), rotate_vectors(direction[None], pose))
+        return transform_points(points[0], np.linalg.inv(pose)) if triangles[0] >= 0 else None
 
     def in_box(self, corner_mm: Sequence[float], opposite_mm: Sequence[float]) -> np.ndarray:
         """Mark the vertices that lie in the box."""
@@ -104,42 +123,58 @@ class Inspection:
 
     def cropped(self, keep: np.ndarray) -> "Inspection":
         """The alignment is dropped with the part of the surface that it was made on."""
-        return replace(self, mesh=crop(self.mesh, keep), before_crop=self, deviation=None)
+        mesh, used = crop(self.mesh, keep)
+        return replace(self.without_cad(), mesh=mesh, origin=self.origin.at(used), before_crop=self)
 
     def compared(
         self, cad: CadModel | Path | str, progress: Progress | None = None, plan: Plan | None = None
     ) -> "Inspection":
         """Align by best fit, or to the plan's datums."""
+        if self.model:
+            raise Refusal(f"{self.name} is a CAD model, and not a scan.", "Name the scan first, and then its model.")
+        if self.origin.closed and self.origin.sigma_mm is None:
+            raise Refusal(
+                f"{self.name} was closed with made-up surface, which its file does not tell from what was measured.",
+                "Inspect the scan's own folder, or export it again as PLY.",
+            )
+        require_memory(_BYTES_PER_VERTEX * len(self.mesh.normals), f"Inspecting {self.name or 'this scan'}", "crop it")
         deviation = compare(self.measured, cad if isinstance(cad, CadModel) else CadModel.read(cad), progress)
-        return replace(self, deviation=judge(deviation, plan).deviation if plan and plan.datums else deviation)
+        deviation = judge(deviation, plan).coverage.deviation if plan and plan.datums else deviation
+        return replace(self, deviation=deviation, coverage=Coverage.of(deviation))
 
     def without_cad(self) -> "Inspection":
-        return replace(self, deviation=None)
+        return replace(self, deviation=None, coverage=None)
 
     def deviation_at(self, point_mm: np.ndarray) -> float | None:
         """Returns None without a model, and where the surface is not judged."""
-        vertex = self._vertex_at(point_mm)
-        return float(self.deviation.deviation_mm[vertex]) if self.deviation and self.deviation.judged[vertex] else None
+        value_mm = self.coverage.values_mm[self._vertex_at(point_mm)] if self.coverage else np.nan
+        return None if np.isnan(value_mm) else float(value_mm)
 
-    def select(self, point_mm: np.ndarray, kind: str | None = None) -> Feature:
-        """Select the whole plane, cylinder, hole or sphere under a point. The kind "point" takes the point alone."""
-        if kind not in (None, *KINDS):
-            raise Refusal(f"There is no kind of feature named {kind}.", f"Choose from: {', '.join(KINDS)}.")
+    def select(self, point_mm: np.ndarray, kind: str | None = None, on_model: bool = False) -> Feature:
+        """Select the whole feature under a point. The kind "point" takes the point alone.
+
+        A point that is `on_model` selects a face even if it was not seen, so that it can go into a plan.
+        """
+        if kind not in (None, *KINDS, *MODEL_KINDS):
+            raise Refusal(
+                f"There is no kind of feature named {kind}.", f"Choose from: {', '.join(KINDS + MODEL_KINDS)}."
+            )
         point_mm, deviation = np.asarray(point_mm, float), self.deviation
-        vertex = np.array([self._vertex_at(point_mm)])
+        vertex, placed_mm = np.array([self._vertex_at(point_mm)]), transform_points(point_mm, self.cad_from_mesh)
         if kind == "point":
-            point_mm = transform_points(point_mm, deviation.cad_from_scan) if deviation else point_mm
-            return Feature(self.measured, vertex, point_mm[None], Shape("point", point_mm, np.eye(3)[2]))
+            return Feature(self.measured, vertex, placed_mm[None], Shape("point", placed_mm, np.eye(3)[2]))
+        if self.model:
+            face = _require_face(self.model, self.model.surface.nearest(placed_mm[None])[1][0], kind)
+            return Feature(self.measured, vertex[:0], np.zeros((0, 3)), face.shape, face, seen=0)
+        if not deviation and kind in MODEL_KINDS:
+            raise Refusal(f"A {kind} is found on the part's CAD model.", "Compare the scan with it first.")
         if not deviation:
             vertices, shape = grow_feature(self.measured, point_mm, kind)
             points_mm = self.measured.cloud.points[vertices]
             return Feature(self.measured, vertices, points_mm, shape.centred_on(points_mm))
-        (triangle,) = measure_from_cad(deviation.cad, deviation.placed[vertex], self.measured.edge_mm)[1]
-        if not (face := find_face(deviation.cad, triangle, kind)):
-            raise Refusal(
-                f"The model has no {kind or 'plane, cylinder or sphere'} at that point.", "Click well inside a face."
-            )
-        if not len((feature := Feature.on(face, deviation)).vertices):
+        (triangle,) = deviation.cad.surface.nearest(placed_mm[None])[1] if on_model else deviation.triangle[vertex]
+        feature = Feature.on(_require_face(deviation.cad, triangle, kind), deviation)
+        if not (len(feature.vertices) or on_model):
             raise Refusal(f"Too little of that {feature.kind} was seen to measure it.", "Scan the part from that side.")
         return feature
 
@@ -154,44 +189,52 @@ class Inspection:
 
         if not self.deviation:
             raise Refusal("A verdict needs the part's CAD model.", "Compare the scan with it first.")
-        judged, provenance = judge(self.deviation, plan), Provenance.of(self.report, self.name, part, operator)
-        deviation, notes = judged.deviation, [*judged.notes, *provenance.cautions]
+        judged, provenance = judge(self.deviation, plan), Provenance.of(self.origin, self.name, part, operator)
+        coverage, notes, checks = judged.coverage, [*judged.notes, *provenance.cautions], judged.checks
         if self.before_crop:
             notes.append("The scan was cropped, and only the rest is judged.")
-        range_mm = plan.tolerance_mm or deviation.range_mm
-        drawn = deviation.facts, deviation.cad_from_scan, draw_maps(deviation, range_mm), range_mm
-        return Report(provenance, plan, judged.checks, notes, *drawn, inspection=replace(self, deviation=deviation))
+        if provenance.doubt:
+            checks = [replace(check, lacking=check.lacking or provenance.doubt) for check in checks]
+        range_mm, unjudged = (
+            plan.tolerance_mm or coverage.range_mm,
+            coverage.unjudged_faces if plan.tolerance_mm else [],
+        )
+        pictures = draw_maps(coverage, range_mm, judged.labels, unjudged, find_worst_place(judged.checks))
+        drawn = coverage.facts, coverage.deviation.cad_from_scan, pictures, range_mm, unjudged
+        inspection = replace(self, deviation=coverage.deviation, coverage=coverage)
+        return Report(provenance, plan, checks, notes, *drawn, inspection=inspection)
 
     def export(self, path: Path | str, closed: bool = False, force: bool = False) -> Path:
         """The name's ending chooses the format."""
-        mesh, whole = self.mesh, self.result if isinstance(self.result, Whole) else None
+        whole = self.result if isinstance(self.result, Whole) else None
         if closed and whole and self.before_crop:
             raise Refusal(
                 "A merged object cannot be closed once it is cropped.", "Export it uncropped, or as measured."
             )
         if closed and not self.result:
             raise Refusal("Only a result or a merged object can be closed.", "Open its folder, not the mesh file.")
-        if whole:
-            return export(whole.solid if closed else mesh, path, False, force, whole.table_from_camera)
-        return export(mesh, path, closed, force)
+        return export(self.mesh, path, closed, force, self.origin, whole)
 
     def _vertex_at(self, point_mm: np.ndarray) -> int:
         corners = self.mesh.triangles[self._surface.nearest(np.asarray(point_mm)[None])[1][0]]
         return int(corners[np.argmin(np.linalg.norm(self.mesh.vertices_mm[corners] - point_mm, axis=1))])
 
-    def _of_pixels(self, image: np.ndarray) -> np.ndarray:
-        assert isinstance(self.result, Result)
-        return self._of_points(image[np.isfinite(self.result.depth_mm)], self.result.points.vertices_mm)
-
-    def _of_points(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """Give each vertex the value of the nearest of the result's points. They differ once the mesh is cropped."""
-        if np.array_equal(points, self.mesh.vertices_mm):
-            return values
-        return values[scipy.spatial.KDTree(points, balanced_tree=False).query(self.mesh.vertices_mm)[1]]
-
     @cached_property
     def _surface(self) -> Surface:
         return Surface(self.mesh.vertices_mm, self.mesh.triangles)
+
+
+def _require_face(cad: CadModel, triangle: int, kind: str | None) -> Face:
+    if not (face := find_face(cad, triangle, kind)):
+        raise Refusal(f"The model has no {kind} at that point.", "Click well inside a face.")
+    return face
+
+
+def _draw_model(cad: CadModel, cad_from_mesh: np.ndarray) -> Mesh:
+    pose = np.linalg.inv(cad_from_mesh)
+    corners = transform_points(cad.vertices[cad.triangles.ravel()], pose)
+    mesh = bare_mesh(corners, np.arange(len(corners)).reshape(-1, 3))
+    return replace(mesh, normals=rotate_vectors(cad.normals, pose).repeat(3, axis=0).astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

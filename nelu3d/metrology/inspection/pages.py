@@ -5,22 +5,23 @@ from datetime import datetime
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from nelu3d.core.version import VERSION
 from nelu3d.metrology.inspection.deviation_maps import COLOURS
-from nelu3d.metrology.inspection.record import Record, tally, trends
-from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.inspection.record import Picture, Record, Trend, tally, trends
+from nelu3d.metrology.inspection.verdicts import Verdict, overall_outcome
 from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shorten
 
-_COLOURS = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
-_CHECK_COLUMNS = (LEFT, 0.21, 0.42, 0.615, 0.68, 0.845, RIGHT)  # the last four are right edges
+_COLOURS: dict[str, str] = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
+_CHECK_COLUMNS = (LEFT, 0.19, 0.415, 0.55, 0.615, 0.685, 0.735, 0.868, RIGHT)  # all but the first two are right edges
 _BOTTOM = 0.07
 _METHOD = (
-    "A check passes or fails only if it does so by more than its uncertainty (±, at 95%). Shapes and datums are "
-    "least-squares fits, and form is peak to valley about them. No point is left out because it deviates. These are "
-    "not judged: surface that was not seen, the border of the scan, triangles that bridge a step, and details under "
-    "three points wide. Beside a sharp edge, the uncertainty includes the scanner's rounding of that edge."
+    "Lengths are in millimetres. A check passes or fails only if it does so by more than its uncertainty (±, at 95%; "
+    "ISO 14253-1). A size is local, from least to greatest (ISO 14405), and a zone is the narrowest (ISO 1101). Fitted "
+    "sizes, axes and datums are least-squares fits. Points on rims and edges have a larger uncertainty, and those that "
+    "prove nothing are grey. A defect under three points wide can be missed."
 )
 
 
@@ -31,8 +32,8 @@ class _Flow:
         self.pages: list[Page] = []
         self.y = 0.0
 
-    def begin(self, title: str, verdict: Verdict, simulated: bool) -> None:
-        self.room(1).heading(title, verdict, _COLOURS[verdict])
+    def begin(self, title: str, outcome: str, simulated: bool) -> None:
+        self.room(1).heading(title, outcome, _COLOURS.get(outcome, UNSURE))
         self.y = 0.91
         if simulated:
             self.paragraph("SIMULATED: scanned on a virtual rig. This is not a measurement of a real part.", BAD)
@@ -51,9 +52,10 @@ class _Flow:
         """The first `left` cells begin at their places, and the rest end at theirs. Only the first is coloured."""
         page, heights = self.room(0.03), []
         for index, (cell, x, end) in enumerate(zip(cells, places, [*places[1:], RIGHT], strict=True)):
-            style = {"width": end - x - 0.01} if index < left else {"ha": "right"}
+            room = end - x - (0.07 if index == left - 1 and left < len(cells) else 0.005)
+            style = {"width": room} if index < left else {"ha": "right"}
             shade = colour if index == 0 or colour == FAINT else "black"
-            heights.append(page.write(x, self.y, shorten(cell, 160), 8.5, color=shade, **style))
+            heights.append(page.write(x, self.y, shorten(cell, 300), 7.5, color=shade, **style))
         self.y -= max(heights) + 0.003
 
 
@@ -70,8 +72,8 @@ def draw_report(records: Sequence[Record], batch: bool, time: datetime) -> list[
 
 
 def _draw_part(flow: _Flow, record: Record) -> None:
-    flow.begin("Part inspection", record.verdict, record.provenance.simulated)
-    rows, facts = record.provenance.rows, record.facts
+    flow.begin("Part inspection", record.outcome, record.provenance.simulated)
+    rows, facts = record.provenance.rows | _describe_drawing(record), record.facts
     if facts:
         rows["CAD model"] = f"{facts['Model']}, units {facts['Units']}"
         rows["Alignment"] = facts["Alignment"]
@@ -84,15 +86,24 @@ def _draw_part(flow: _Flow, record: Record) -> None:
     if record.pictures:
         _draw_maps(flow, record)
     if record.checks:
-        flow.row(record.HEADINGS, _CHECK_COLUMNS, 3)
+        flow.row([record.HEADINGS[0], "Check", *record.HEADINGS[3:]], _CHECK_COLUMNS, 2)
     for check, cells in zip(record.checks, record.rows, strict=True):
-        flow.row(cells, _CHECK_COLUMNS, 3, _COLOURS[check.verdict])
-        if check.reason:
+        flow.row([cells[0], check.title, *cells[3:]], _CHECK_COLUMNS, 2, _COLOURS[check.verdict])
+        if check.reason and check.reason != record.provenance.doubt:
             flow.row(["", check.reason], _CHECK_COLUMNS[:2], 2)
+    flow.y -= 0.005
+    for line in record.details:
+        flow.row([line], [LEFT], 1, UNSURE)
     flow.y -= 0.01
     flow.paragraph(_METHOD, FAINT, 7.5)
     flow.y -= 0.02
     flow.row([f"Checked by {'_' * 42}", f"Date {'_' * 24}"], (LEFT, RIGHT), 1)
+
+
+def _describe_drawing(record: Record) -> dict[str, str]:
+    plan = record.plan
+    drawing = ", ".join(filter(None, [plan.drawing, plan.revision and f"revision {plan.revision}"]))
+    return {"Drawing": drawing or "not recorded"}
 
 
 def _draw_maps(flow: _Flow, record: Record) -> None:
@@ -100,40 +111,64 @@ def _draw_maps(flow: _Flow, record: Record) -> None:
     for index, picture in enumerate(record.pictures):
         axes = page.add_axes((LEFT + index * width, flow.y - 0.21, width, 0.21))
         axes.set_axis_off()
-        axes.imshow(picture, interpolation="none")
+        axes.imshow(picture.image, interpolation="none")
+        _draw_labels(page, axes, picture)
     bar = page.add_axes((0.25, flow.y - 0.225, 0.5, 0.01))
     bar.set_axis_off()
     bar.imshow(np.linspace(0, 1, 128)[None], COLOURS, aspect="auto", interpolation="none")
     for share in np.linspace(-1, 1, 5):
         page.write(0.5 + share / 4, flow.y - 0.227, f"{share * record.range_mm:.3g}", 8, ha="center")
-    legend = "Deviation from CAD, mm. Red is extra material, and grey was not judged."
+    legend = "Deviation from CAD, mm. Red is extra material. Grey points and violet faces were not judged."
     page.write(0.5, flow.y - 0.243, legend, 8, color=FAINT, ha="center")
     flow.y -= 0.28
 
 
+def _draw_labels(page: Page, axes: Axes, picture: Picture) -> None:
+    """Each label stands above its point, and higher if another is in the way."""
+    axes.apply_aspect()
+    taken: list[tuple[float, float]] = []
+    for name, column, row in sorted(picture.labels, key=lambda label: -label[2]):
+        x, y = page.transFigure.inverted().transform(axes.transData.transform((column, row)))
+        top = y + 0.024
+        while any(abs(x - other_x) < 0.07 and abs(top - other_top) < 0.014 for other_x, other_top in taken):
+            top += 0.005
+        taken.append((x, top))
+        page.add_artist(Line2D([x, x], [y, top - 0.01], color="black", lw=0.5, marker=".", markevery=[0], ms=4))
+        box = {"facecolor": "white", "edgecolor": "black", "lw": 0.4, "pad": 1.2}
+        page.write(x, top, shorten(name, 16), 6.5, ha="center", bbox=box)
+
+
 def _draw_batch(flow: _Flow, records: Sequence[Record]) -> None:
-    verdict = Verdict.worst(record.verdict for record in records)
-    flow.begin("Batch inspection", verdict, any(record.provenance.simulated for record in records))
+    verdict, simulated = (
+        Verdict.worst(each.verdict for each in records),
+        any(each.provenance.simulated for each in records),
+    )
+    flow.begin("Batch inspection", overall_outcome(record.outcome for record in records), simulated)
+    flow.y = flow.pages[-1].facts(flow.y, _describe_drawing(records[0])) - 0.008
     flow.paragraph(tally(records), _COLOURS[verdict], 10)
     places = LEFT, 0.21, 0.26, 0.55
     flow.row(("Verdict", "No.", "Part", "Finding"), places, 4)
     for number, record in enumerate(records, 1):
         name = ", ".join(dict.fromkeys([record.provenance.part, record.provenance.source]))
-        finding = "" if record.passed else record.summary
-        flow.row((record.verdict, str(number), name, finding), places, 4, _COLOURS[record.verdict])
-    for checks in trends(records):
+        finding = " ".join([record.summary, *(record.notes if record.checks else ())])
+        flow.row((record.outcome, str(number), name, finding), places, 4, _COLOURS[record.verdict])
+    for trend in trends(records):
         flow.y -= 0.01
-        page, first = flow.room(0.14), next(check for check in checks if check)
-        flow.y -= page.write(LEFT, flow.y, f"{shorten(first.title, 80)}, {first.unit}, by part number", 9) + 0.003
-        _draw_trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), first, checks)
+        page, first = flow.room(0.14), trend.first
+        indices = ", ".join(f"{name} {index:.2f}" for name, index in trend.capability.items())
+        page.write(RIGHT, flow.y, indices and f"{indices}, from {len(trend.values)} parts", 9, ha="right")
+        flow.y -= page.write(LEFT, flow.y, f"{shorten(first.title, 80)}, {first.unit}, by part number", 9, 0.55) + 0.003
+        _draw_trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), trend)
         flow.y -= 0.11
 
 
-def _draw_trend(axes: Axes, first: Check, checks: list[Check | None]) -> None:
+def _draw_trend(axes: Axes, trend: Trend) -> None:
+    """Each part has the reading that decides its verdict."""
+    first, checks = trend
     axes.axhspan(first.lower or 0, first.upper or 0, color=GOOD, alpha=0.1, lw=0)
     for verdict, colour in _COLOURS.items():
         read = [
-            (n, c.reading.value, c.uncertainty)
+            (n, c.worst.value, c.uncertainty)
             for n, c in enumerate(checks, 1)
             if c and c.reading and c.verdict is verdict
         ]

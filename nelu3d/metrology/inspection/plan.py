@@ -1,8 +1,10 @@
 """An inspection plan: features of the CAD model and their tolerances, kept as a small TOML file."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import tomlkit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -16,22 +18,36 @@ from nelu3d.profiles.reading import parse_document, read_text, suggest
 PLAN = FileKind("a plan", (".toml",))
 MAX_FEATURES = 200
 _DRAWING_WORDS = dict.fromkeys(("flatness_mm", "cylindricity_mm", "sphericity_mm"), "form_mm")
+_SLOT_WORDS = {"diameter_mm": "width_mm", "diameter_tolerance_mm": "width_tolerance_mm"}
+_DRAWING_WORDS |= {word: key for key, word in _SLOT_WORDS.items()}
+_BETWEEN_NUMBERS = re.compile(r"\s*(?:[/;]|\bto\b|,(?=\s|[+-]))\s*|\s+")
+Characteristic = Literal[
+    "parallelism", "perpendicularity", "angularity", "position", "profile", "runout", "total runout"
+]
+CHARACTERISTICS: tuple[str, ...] = get_args(Characteristic)
 
 
 def _clean_number(value: Any) -> Any:
     """Accept a number as it is typed into a field."""
     if isinstance(value, bool):
         raise ValueError("it must be a number")
-    return value.strip().lstrip("±").replace(",", ".") if isinstance(value, str) else value
+    return (
+        value.strip().lstrip("±").replace(",", ".").replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value
+    )
 
 
 def _parse_band(value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        try:
-            return -float(_clean_number(value)), float(_clean_number(value))
-        except (TypeError, ValueError):
-            raise ValueError("it must be a number for ±, or two as in [-0.05, 0.1]") from None
-    return value
+    """Accept one number for ±, or two deviations as a drawing writes them: +0.1/-0.05, or [-0.05, 0.1]."""
+    if isinstance(value, list | tuple):
+        return value
+    with suppress(TypeError, ValueError):
+        return -float(_clean_number(value)), float(_clean_number(value))
+    with suppress(AttributeError, ValueError):
+        text = value.strip(" []()")
+        parts = _BETWEEN_NUMBERS.split(text)
+        lower, upper = sorted(float(_clean_number(part)) for part in (parts if parts[1:] else text.split(",")))
+        return lower, upper
+    raise ValueError("it must be a number for ±, or two as in [-0.05, 0.1]")
 
 
 def _require_ordered(band: tuple[float, float]) -> tuple[float, float]:
@@ -71,10 +87,12 @@ class _Table(BaseModel):
 
 
 class PlannedFeature(_Table):
-    kind: Literal["plane", "cylinder", "hole", "sphere"]
+    kind: Literal["plane", "cylinder", "hole", "sphere", "cone", "slot", "surface"]
     at_mm: tuple[Number, Number, Number]  # in the model's frame: on the face, on its axis, or at its centre
     diameter_mm: Limit | None = None  # left out, the model's
     diameter_tolerance_mm: Band | None = None
+    angle_deg: Limit | None = None  # of a cone, from side to side
+    angle_tolerance_deg: Band | None = None
     form_mm: Limit | None = None
     position_mm: Limit | None = None
     tolerance_mm: Limit | None = None  # of each of its points from the model
@@ -82,10 +100,17 @@ class PlannedFeature(_Table):
 
     @model_validator(mode="after")
     def _sized(self) -> Self:
-        if self.kind == "plane" and (self.diameter_mm or self.diameter_tolerance_mm):
-            raise ValueError("a plane has no diameter. Correct its kind")
+        if self.kind in ("plane", "cone", "surface") and (self.diameter_mm or self.diameter_tolerance_mm):
+            raise ValueError(f"a {self.kind} has no diameter. Correct its kind")
+        if self.kind != "cone" and (self.angle_deg or self.angle_tolerance_deg):
+            raise ValueError("only a cone has an angle of its own. For two features, use [[angles]]")
+        if self.kind == "surface" and (self.form_mm or self.position_mm):
+            raise ValueError("a free surface has no form or position. Give it a profile in [[tolerances]]")
+        size = "width" if self.kind == "slot" else "diameter"
         if self.diameter_mm and not self.diameter_tolerance_mm:
-            raise ValueError("the diameter has no tolerance. Add diameter_tolerance_mm")
+            raise ValueError(f"the {size} has no tolerance. Add {size}_tolerance_mm")
+        if self.angle_deg and not self.angle_tolerance_deg:
+            raise ValueError("the angle has no tolerance. Add angle_tolerance_deg")
         return self
 
 
@@ -101,18 +126,39 @@ class PlannedAngle(_Table):
     tolerance_deg: Band
 
 
+class PlannedTolerance(_Table):
+    feature: str
+    kind: Characteristic
+    zone_mm: Limit
+    datums: Annotated[tuple[str, ...], Field(max_length=3)] = ()  # the primary first
+
+    @model_validator(mode="after")
+    def _referred(self) -> Self:
+        if not self.datums and self.kind != "profile":
+            raise ValueError(f'{self.kind} needs a datum, as in datums = ["base"]')
+        return self
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} to {', '.join(self.datums)}" if self.datums else self.kind
+
+
 class Plan(_Table):
+    drawing: Annotated[str, Field(max_length=200)] = ""  # its number
+    revision: Annotated[str, Field(max_length=200)] = ""
     tolerance_mm: Limit | None = None  # of the whole measured surface from the model
     datums: tuple[str, ...] = ()
     features: Annotated[dict[str, PlannedFeature], Field(max_length=MAX_FEATURES)] = {}
     distances: tuple[PlannedDistance, ...] = ()
     angles: tuple[PlannedAngle, ...] = ()
+    tolerances: tuple[PlannedTolerance, ...] = ()
 
     @model_validator(mode="after")
     def _named(self) -> Self:
         if len(self.datums) not in (0, 3):
             raise ValueError("datums must name three features, the primary first")
-        for names in (self.datums, *(d.between for d in self.distances), *(a.between for a in self.angles)):
+        pairs = [*(d.between for d in self.distances), *(a.between for a in self.angles)]
+        for names in (self.datums, *pairs, *((t.feature, *t.datums) for t in self.tolerances)):
             if len(set(names)) < len(names):
                 raise ValueError(f"{', '.join(names)} names one feature twice")
             if unknown := next((name for name in names if name not in self.features), None):
@@ -132,7 +178,11 @@ class Plan(_Table):
     @property
     def tables(self) -> dict[str, Any]:
         """The tables are as a person would write them."""
-        return _abbreviate(self.model_dump(mode="json", exclude_defaults=True))
+        tables = _abbreviate(self.model_dump(mode="json", exclude_defaults=True))
+        for name, table in tables.get("features", {}).items():
+            if table["kind"] == "slot":
+                tables["features"][name] = {_SLOT_WORDS.get(key, key): value for key, value in table.items()}
+        return tables
 
     @property
     def lines(self) -> list[str]:
@@ -144,6 +194,7 @@ class Plan(_Table):
             *[f"whole surface: ±{self.tolerance_mm} mm"] * bool(self.tolerance_mm),
             *[f"datums: {', '.join(self.datums)}"] * bool(self.datums),
             *(f"{name}: {', '.join(_describe(*item) for item in table.items() if item[1])}" for name, table in rows),
+            *(f"{each.feature}: {each.title}, {each.zone_mm} mm" for each in self.tolerances),
         ]
 
     def with_tolerance(self, tolerance_mm: float | str | None) -> "Plan":
@@ -171,6 +222,15 @@ class Plan(_Table):
         others = (each for each in self.angles if set(each.between) != {first, second})
         return self._with(angles=[*others, {"between": (first, second), "tolerance_deg": tolerance_deg}])
 
+    def with_zone(self, feature: str, kind: str, zone_mm: Any, *datums: str) -> "Plan":
+        others = (each for each in self.tolerances if (each.feature, each.kind, each.datums) != (feature, kind, datums))
+        return self._with(
+            tolerances=[*others, {"feature": feature, "kind": kind, "zone_mm": zone_mm, "datums": datums}]
+        )
+
+    def with_drawing(self, drawing: str, revision: str) -> "Plan":
+        return self._with(drawing=drawing.strip(), revision=revision.strip())
+
     def with_datums(self, *names: str) -> "Plan":
         return self._with(datums=names)
 
@@ -181,6 +241,7 @@ class Plan(_Table):
             datums=() if name in self.datums else self.datums,
             distances=[each for each in self.distances if name not in each.between],
             angles=[each for each in self.angles if name not in each.between],
+            tolerances=[each for each in self.tolerances if name not in (each.feature, *each.datums)],
         )
 
     def _with(self, **changes: Any) -> "Plan":
@@ -200,7 +261,7 @@ def _abbreviate(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _abbreviate(each, name) for name, each in value.items()}
     if isinstance(value, list):
-        return value[1] if "tolerance" in key and value[0] == -value[1] else [_abbreviate(each) for each in value]
+        return value[1] if "tolerance_" in key and value[0] == -value[1] else [_abbreviate(each) for each in value]
     return value
 
 
@@ -211,7 +272,7 @@ def _describe(key: str, value: Any) -> str:
 
 def _explain(fault: Mapping[str, Any]) -> str:
     keys = [str(part) for part in fault["loc"]]
-    if keys[:1] in (["distances"], ["angles"]) and len(keys) > 1:
+    if keys[:1] in (["distances"], ["angles"], ["tolerances"]) and len(keys) > 1:
         keys[:2] = [f"{keys[0][:-1]} {int(keys[1]) + 1}"]
     place = ".".join(keys[:-1] if isinstance(fault["loc"][-1:] and fault["loc"][-1], int) and keys[1:] else keys)
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -219,11 +280,13 @@ def _explain(fault: Mapping[str, Any]) -> str:
         message = "give a point on the face as three numbers, as in at_mm = [10, 20.5, 0]"
     elif "between" in keys:
         message = 'name two features, as in between = ["top", "base"]'
+    elif "datums" in keys and fault["type"] == "tuple_type":
+        message = 'list them, as in datums = ["base"]'
     elif fault["type"] == "float_parsing":
         message = "write the number alone, as in 0.4"
     elif fault["type"] == "missing":
         message = "it is missing"
-    elif fault["type"] in ("tuple_type", "dict_type", "model_type") and keys[0] != "datums":
-        message = "begin each feature with [features.NAME], and the others with [[distances]] or [[angles]]"
+    elif fault["type"] in ("tuple_type", "dict_type", "model_type"):
+        message = "begin each feature with [features.NAME], and others with [[distances]], [[angles]] or [[tolerances]]"
     message = message if message.endswith((".", "?")) else f"{message}."
     return f"{place}: {message}" if place else message[0].upper() + message[1:]

@@ -1,99 +1,41 @@
-"""All that a report says of one part and of where its scan came from. It is small, so a batch keeps one for each."""
+"""All that a report says of one part, and of a batch. It is small, so a batch keeps one record for each part."""
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import Refusal
-from nelu3d.core.folders import workspace_home
-from nelu3d.metrology.artefacts.verification import VerificationRecord, verifications
+from nelu3d.metrology.inspection.coverage import UnjudgedFace
 from nelu3d.metrology.inspection.plan import Plan
-from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.inspection.provenance import Provenance
+from nelu3d.metrology.inspection.verdicts import Check, Verdict, overall_outcome
 
-_UNKNOWN = "not recorded"
-
-
-@dataclass(frozen=True)
-class Provenance:
-    part: str
-    operator: str
-    source: str  # the result's name
-    scanned: datetime | None
-    rig: str
-    calibration: str
-    verification: VerificationRecord | None  # the rig's last before the scan, if this computer keeps its records
-    simulated: bool
-    cautions: list[str]
-
-    @classmethod
-    def of(cls, report: dict, source: str, part: str, operator: str) -> "Provenance":
-        capture, calibration = report.get("capture") or {}, report.get("calibration") or {}
-        devices, scanned = capture.get("rig") or {}, _parse_time(capture.get("time"))
-        rig, kept_as, verification = _look_up_rig(calibration.get("id"), scanned)
-        cautions = list(report.get("warnings", ()))
-        if verification and not verification.passed:
-            cautions.append("The rig failed its last verification.")
-        if verification and verification.calibration != kept_as:
-            cautions.append("The last verification was of another calibration.")
-        made = _parse_time(calibration.get("created"))
-        return cls(
-            part or capture.get("part") or source,
-            operator or capture.get("operator", ""),
-            source,
-            scanned,
-            ", ".join(filter(None, [rig, devices.get("camera")])),
-            ", ".join(filter(None, [calibration.get("id"), f"made {made:%Y-%m-%d %H:%M}" if made else ""])),
-            verification,
-            bool(report.get("simulated")) or "virtual kind" in devices,  # older results say it only so
-            cautions,
-        )
-
-    @property
-    def rows(self) -> dict[str, str]:
-        rows = {
-            "Part": self.part,
-            "Operator": self.operator,
-            "Scan": ", ".join(filter(None, [self.source, f"{self.scanned:%Y-%m-%d %H:%M %z}" if self.scanned else ""])),
-            "Rig": self.rig,
-            "Calibration": self.calibration,
-            "Last verification": "none on record",
-        }
-        if record := self.verification:
-            rows["Last verification"] = (
-                f"{record.time:%Y-%m-%d %H:%M}, {'passed' if record.passed else 'FAILED'}, {record.artefact}, "
-                f"serial number {record.serial or _UNKNOWN}"
-            )
-        return {name: text or _UNKNOWN for name, text in rows.items()}
+MAX_NUMBERED_FACES = 12
+_MIN_PARTS_FOR_CAPABILITY = 3
+_MAX_NAMED = 3  # checks in a summary
 
 
-def _parse_time(text: str | None) -> datetime | None:
-    with suppress(TypeError, ValueError):
-        return datetime.fromisoformat(text or "").astimezone()
-    return None
-
-
-def _look_up_rig(calibration_id: str | None, scanned: datetime | None) -> tuple[str, str, VerificationRecord | None]:
-    """Find the rig that owns a calibration, the calibration's name there, and the last verification before a time."""
-    home = workspace_home()
-    for file in home.glob("calibrations/[!.]*/[!.]*/calibration.nelu") if calibration_id else ():
-        with suppress(Refusal):  # a damaged one
-            if CalibrationSummary.read(file).id == calibration_id:
-                rig = file.parents[1].name
-                records = [each.record for each in verifications(home / "verifications", rig)]
-                earlier = [record for record in records if not scanned or record.time <= scanned]
-                return rig, file.parent.name, earlier[-1] if earlier else None
-    return "", "", None
+class Picture(NamedTuple):
+    image: np.ndarray  # RGB
+    labels: list[tuple[str, float, float]]  # each with its column and row
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    HEADINGS: ClassVar = ("Verdict", "Feature", "Quantity", "Measured", "±", "Limits", "Seen")
+    HEADINGS: ClassVar = (
+        "Verdict",
+        "Feature",
+        "Quantity",
+        "Nominal",
+        "Measured",
+        "Fitted",
+        "Deviation",
+        "±",
+        "Limits",
+        "Seen",
+    )
 
     provenance: Provenance
     plan: Plan
@@ -101,12 +43,18 @@ class Record:
     notes: list[str]
     facts: dict[str, str] = field(default_factory=dict)  # of the deviation
     cad_from_scan: np.ndarray | None = None  # None if the part could not be inspected
-    pictures: list[np.ndarray] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
     range_mm: float = 0.0  # of the pictures' colours
+    unjudged_faces: list[UnjudgedFace] = field(default_factory=list)  # by the tolerance of the whole surface
 
     @property
     def verdict(self) -> Verdict:
         return Verdict.worst(check.verdict for check in self.checks)
+
+    @property
+    def outcome(self) -> str:
+        """This is the verdict as people are told it."""
+        return overall_outcome(check.outcome for check in self.checks)
 
     @property
     def passed(self) -> bool:
@@ -114,18 +62,60 @@ class Record:
 
     @property
     def summary(self) -> str:
+        """Give the reasons for the verdict, in one line."""
         if not self.checks:
             return self.notes[0] if self.cad_from_scan is None else "No tolerance was given, so nothing was judged."
         if self.passed:
-            return f"Every check is within its limits. {self.facts['Share of the model seen']} of the model was seen."
+            count, seen = len(self.unjudged_faces), self.facts["Share of the model seen"]
+            faces = f", and {count} of its faces could not be judged" if count else ""
+            return f"Every check is within its limits. {seen} of the model was seen{faces}."
         worst = [check for check in self.checks if check.verdict is self.verdict]
-        named = "; ".join(f"{check.title} ({check.reason})" if check.reason else check.title for check in worst[:3])
-        lead = "Out of tolerance" if self.verdict is Verdict.failed else "Not decided"
-        return f"{lead}: {named}{f'; and {len(worst) - 3} more' if len(worst) > 3 else ''}."
+        if self.verdict is Verdict.not_measured and self.provenance.doubt:
+            return f"Nothing can pass, because {self.provenance.doubt}."
+        named = "; ".join(map(_describe, worst[:_MAX_NAMED]))
+        more = f"; and {len(worst) - _MAX_NAMED} more" if len(worst) > _MAX_NAMED else ""
+        return f"{'Out of tolerance' if self.verdict is Verdict.failed else 'Not decided'}: {named}{more}."
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
         return [_row(check) for check in self.checks]
+
+    @property
+    def details(self) -> list[str]:
+        """List the faces that could not be judged, by the numbers that they have on the pictures."""
+        lines = [
+            f"Not judged: face {number} at {format_place(face.at_mm)}, of {face.area_mm2:.0f} mm²"
+            for number, face in enumerate(self.unjudged_faces[:MAX_NUMBERED_FACES], 1)
+        ]
+        rest = len(self.unjudged_faces) - len(lines)
+        return lines + [f"Not judged: {rest} smaller faces, which inspection.json lists"] * bool(rest)
+
+
+class Trend(NamedTuple):
+    """One check of the plan, on each part of a batch."""
+
+    first: Check
+    checks: list[Check | None]
+
+    @property
+    def values(self) -> list[float]:
+        """A size has its fitted value, and a deviation the larger of its two extremes."""
+        read = [check for check in self.checks if check and check.reading]
+        return [_largest(check) if self._is_deviation else check.reading.value for check in read if check.reading]
+
+    @property
+    def capability(self) -> dict[str, float]:
+        """Return Cp and Cpk, from the parts' sample standard deviation. With one limit there is no Cp."""
+        values, upper, lower = self.values, self.first.upper, None if self._is_deviation else self.first.lower
+        if len(values) < _MIN_PARTS_FOR_CAPABILITY or upper is None or (sigma := np.std(values, ddof=1)) < 1e-9:
+            return {}
+        room = min(upper - np.mean(values), np.inf if lower is None else np.mean(values) - lower)
+        both = {} if lower is None else {"Cp": float((upper - lower) / (6 * sigma))}
+        return both | {"Cpk": float(room / (3 * sigma))}
+
+    @property
+    def _is_deviation(self) -> bool:
+        return self.first.quantity == "deviation"
 
 
 def tally(records: Sequence[Record]) -> str:
@@ -136,16 +126,45 @@ def tally(records: Sequence[Record]) -> str:
     )
 
 
-def trends(records: Sequence[Record]) -> list[list[Check | None]]:
-    """List, for each check of the plan, its outcome on each part."""
+def trends(records: Sequence[Record]) -> list[Trend]:
     planned = [[check for check in record.checks if check.upper is not None] for record in records]
-    return [[checks[index] if checks else None for checks in planned] for index in range(max(map(len, planned)))]
+    fullest = max(planned, key=len)
+    return [Trend(first, [checks[at] if checks else None for checks in planned]) for at, first in enumerate(fullest)]
+
+
+def find_worst_place(checks: Sequence[Check]) -> np.ndarray | None:
+    """Return the place that keeps a part from passing, if its worst check has one."""
+    verdict = Verdict.worst(check.verdict for check in checks)
+    worst = (
+        check for check in checks if check.verdict is verdict and (check.reason != check.lacking or not check.reason)
+    )
+    places = (check.worst_at_mm for check in worst if verdict is not Verdict.passed)
+    return next((place for place in places if place is not None), None)
+
+
+def format_place(point_mm: np.ndarray) -> str:
+    return f"({', '.join(f'{mm:z.1f}' for mm in point_mm)})"
+
+
+def _largest(check: Check) -> float:
+    return max(abs(reading.value) for reading in (check.least, check.greatest) if reading)
+
+
+def _describe(check: Check) -> str:
+    place = find_worst_place([check])
+    where = "" if place is None else f" at {format_place(place)}"
+    return f"{check.title}{where} ({check.reason})" if check.reason else check.title + where
 
 
 def _row(check: Check) -> tuple[str, ...]:
-    unit = "°" if check.unit == "deg" else " mm"
-    limits = "" if check.upper is None else f"{check.upper:z.3f}"
-    limits = limits and (f"≤ {limits}" if check.lower is None else f"{check.lower:z.3f} to {limits}")
-    measured = (f"{check.reading.value:z.3f}{unit}", f"{check.uncertainty:.3f}") if check.reading else ("", "")
-    seen = "" if check.seen is None else f"{check.seen:.0%}"
-    return str(check.verdict), check.feature, check.quantity, *measured, limits, seen
+    def number(value: float | None, sign: str = "") -> str:
+        return "" if value is None else f"{value:{sign}z.3f}{'°' * (check.unit == 'deg')}"
+
+    limits = "" if check.upper is None else f"≤ {number(check.upper)}"
+    limits = limits if check.lower is None else f"{number(check.lower)} to {number(check.upper)}"
+    measured, fitted = number(check.reading.value if check.reading else None), ""
+    if check.least and check.greatest:
+        fitted = "" if check.quantity == "deviation" else measured
+        measured = f"{number(check.least.value)} to {number(check.greatest.value)}"
+    figures = number(check.nominal), measured, fitted, number(check.deviation, "+"), number(check.uncertainty), limits
+    return check.outcome, check.feature, check.quantity, *figures, "" if check.seen is None else f"{check.seen:.0%}"

@@ -13,8 +13,9 @@ from nelu3d.core.files import atomic
 from nelu3d.core.json_files import read_json, write_json
 from nelu3d.core.outputs import PDF, FolderKind, Kind
 from nelu3d.core.version import VERSION
-from nelu3d.metrology.inspection.record import Record
-from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.inspection.readings import Reading
+from nelu3d.metrology.inspection.record import Record, trends
+from nelu3d.metrology.inspection.verdicts import Check, Verdict, overall_outcome
 
 INSPECTION = "inspection.json"
 _PART_COLUMNS = ("part", "source", "operator", "scanned", "simulated")
@@ -30,6 +31,10 @@ _CHECK_COLUMNS = (
     "unit",
     "seen",
     "reason",
+    "outcome",
+    "least",
+    "greatest",
+    "deviation",
 )
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")  # where a cell may begin, whichever separator Excel expects
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
@@ -60,7 +65,8 @@ def save_report(folder: Path, records: Sequence[Record], batch: bool, force: boo
             write_pdf(draft, draw_report(records, batch, time))
         return folder
     about = {"version": VERSION, "inspected": time.isoformat(timespec="seconds"), "plan": records[0].plan.tables}
-    whole = {"verdict": Verdict.worst(record.verdict for record in records), "parts": parts} if batch else parts[0]
+    about |= {"drawing": records[0].plan.drawing, "revision": records[0].plan.revision}
+    whole = _batch_to_json(records) | {"parts": parts} if batch else parts[0]
     with atomic(folder, force, REPORT) as draft:
         draft.mkdir()
         write_json(draft / INSPECTION, whole | about)
@@ -69,10 +75,24 @@ def save_report(folder: Path, records: Sequence[Record], batch: bool, force: boo
     return folder
 
 
+def _batch_to_json(records: Sequence[Record]) -> dict[str, Any]:
+    return {
+        "verdict": Verdict.worst(record.verdict for record in records),
+        "outcome": overall_outcome(record.outcome for record in records),
+        "capability": [
+            {"feature": trend.first.feature, "quantity": trend.first.quantity, "parts": len(trend.values)}
+            | {name.lower(): round(index, 2) for name, index in trend.capability.items()}
+            for trend in trends(records)
+            if trend.capability
+        ],
+    }
+
+
 def _part_to_json(record: Record) -> dict[str, Any]:
     made = record.provenance
     return {
         "verdict": record.verdict,
+        "outcome": record.outcome,
         "summary": record.summary,
         "part": made.part,
         "source": made.source,
@@ -85,13 +105,21 @@ def _part_to_json(record: Record) -> dict[str, Any]:
         "notes": record.notes,
         "deviation": record.facts,
         "cad_from_scan": None if record.cad_from_scan is None else record.cad_from_scan.round(9).tolist(),
+        "unjudged_faces": [
+            {
+                "at_mm": face.at_mm.round(3).tolist(),
+                "area_mm2": round(face.area_mm2, 1),
+                "judged": round(face.judged, 2),
+            }
+            for face in record.unjudged_faces
+        ],
         "checks": [_check_to_json(check) for check in record.checks],
     }
 
 
 def _check_to_json(check: Check) -> dict[str, Any]:
-    value = check.reading and check.reading.value
-    cells = {column: value if column == "value" else getattr(check, column) for column in _CHECK_COLUMNS}
+    cells = {column: getattr(check, "reading" if column == "value" else column) for column in _CHECK_COLUMNS}
+    cells = {column: cell.value if isinstance(cell, Reading) else cell for column, cell in cells.items()}
     return {column: round(float(cell), 4) + 0 if isinstance(cell, float) else cell for column, cell in cells.items()}
 
 
@@ -101,7 +129,9 @@ def _write_csv(path: Path, parts: list[dict[str, Any]]) -> None:
         writer = csv.DictWriter(file, _PART_COLUMNS + _CHECK_COLUMNS)
         writer.writeheader()
         for part in parts:
-            for check in part["checks"] or [{"verdict": part["verdict"], "reason": part["summary"]}]:
+            for check in part["checks"] or [
+                {"verdict": part["verdict"], "outcome": part["outcome"], "reason": part["summary"]}
+            ]:
                 row = {column: part[column] for column in _PART_COLUMNS} | check
                 writer.writerow({key: as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
 

@@ -13,6 +13,8 @@ from nelu3d.metrology.inspection.raycasting import Surface
 
 MIN_POINTS = 30
 _WALL_COSINE = np.cos(np.radians(55))
+_FACE_COSINE = np.cos(np.radians(35))  # a point on a rounded edge that has turned further is the neighbour's
+_MARGIN_SPACINGS = 0.5  # inside a face's outline, so that each point belongs to one face
 _CORE_COSINE = np.cos(np.radians(12))
 _CLOSE_COSINE = np.cos(np.radians(4.5))
 _FORMS: tuple[Form, ...] = ("plane", "cylinder", "sphere")
@@ -22,23 +24,24 @@ _DEFECT_HEIGHT = 0.04  # of the scan's size; with no model, anything taller is t
 def select_over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, float]:
     """Find the vertices that measure a face of the model, however far it has moved, and the share that they cover."""
     measured, cad, scan, shape = deviation.measured, face.cad, deviation.placed, face.shape
-    graph, edge_mm, heights_mm = measured.graph, measured.edge_mm, shape.heights(scan.points)
+    graph, edge_mm, spacing_mm = measured.graph, measured.edge_mm, measured.spacing_mm
+    if shape.form == "surface":
+        vertices = np.flatnonzero(face.triangles[deviation.triangle] & measured.reliable)
+        return _with_share_seen(measured, face, vertices, cad.surface.nearest(scan.points[vertices])[0])
 
-    within = np.flatnonzero(np.abs(heights_mm) < 0.1 * cad.size)
+    within = np.flatnonzero(np.abs(shape.heights(scan.points)) < 0.1 * cad.size)
     feet = shape.feet(scan.points[within])
     low, high = face.corners.min(axis=0) - edge_mm, face.corners.max(axis=0) + edge_mm
     boxed = ((feet > low) & (feet < high)).all(axis=1)
-    facing = np.zeros(len(scan), bool)
-    facing[within] = dot(shape.normals(feet), scan.normals[within]) > _WALL_COSINE
-    over, beside = np.zeros(len(scan), bool), np.zeros(len(scan), bool)
+    facing, over, beside = np.zeros((3, len(scan)), bool)
+    facing[within] = dot(shape.normals(feet), scan.normals[within]) > _FACE_COSINE
     if boxed.any():
         on_face = Surface(cad.vertices, cad.triangles[face.triangles]).nearest(feet[boxed])[0]
-        over[within[boxed]] = ~cad.near_edge(on_face, edge_mm, face.triangles)
+        over[within[boxed]] = ~cad.near_edge(on_face, _MARGIN_SPACINGS * spacing_mm, face.triangles)
     beside[within] = ~over[within]
 
     # A wall that comes in from beside the face is a neighbour that has moved. One wholly on the face is a defect's.
-    walls = graph.connected(over & ~facing, graph.around(beside))
-    candidates = over & measured.reliable & ~graph.around(walls, 2)
+    candidates = over & measured.reliable & ~graph.connected(over & ~facing, graph.around(beside))
     tested, seeds, strays = np.flatnonzero(candidates & facing), np.zeros_like(over), np.zeros_like(over)
     if len(tested) < MIN_POINTS:
         return tested[:0], 0.0
@@ -49,15 +52,24 @@ def select_over_face(deviation: Deviation, face: Face) -> tuple[np.ndarray, floa
     # The floor of a pit may be cut off from the face, and nearer to another. Unlike a neighbour, it ends on the face.
     pits = np.setdiff1d(pieces[strays], pieces[graph.around(beside)])
     vertices = np.flatnonzero(candidates & np.isin(pieces, np.union1d(pieces[seeds], pits)))
+    return _with_share_seen(measured, face, vertices, shape.feet(scan.points[vertices]))
+
+
+def _with_share_seen(
+    measured: Measured, face: Face, vertices: np.ndarray, feet: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """No scan reaches a face's very edge, so a strip along it does not count, unless that is most of the face."""
     if len(vertices) < MIN_POINTS:
         return vertices[:0], 0.0
-
-    wanted = cad.sample(1500, face.triangles).points
-    wanted = shape.feet(wanted[~cad.near_edge(wanted, edge_mm, face.triangles)])
+    wanted = face.cad.sample(1500, face.triangles).points
+    for strip_mm in (measured.edge_mm, measured.spacing_mm):
+        if (inner := ~face.cad.near_edge(wanted, strip_mm, face.triangles)).mean() > 0.2:
+            wanted = wanted[inner]
+            break
+    wanted = wanted if face.shape.form == "surface" else face.shape.feet(wanted)
     reach_mm = 1.2 * np.sqrt(max(np.quantile(measured.areas_mm2[vertices], 0.9), measured.spacing_mm**2))
-    found = scipy.spatial.KDTree(shape.feet(scan.points[vertices]), balanced_tree=False, compact_nodes=False)
-    seen = np.isfinite(found.query(wanted, distance_upper_bound=reach_mm)[0])
-    return vertices, float(seen.mean()) if len(seen) else 0.0
+    found = scipy.spatial.KDTree(feet, balanced_tree=False, compact_nodes=False)
+    return vertices, float(np.isfinite(found.query(wanted, distance_upper_bound=reach_mm)[0]).mean())
 
 
 def grow_feature(measured: Measured, point_mm: np.ndarray, kind: str | None) -> tuple[np.ndarray, Shape]:

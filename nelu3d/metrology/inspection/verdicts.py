@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 
 import numpy as np
-import scipy
 
-from nelu3d.metrology.inspection.features import Reading
-from nelu3d.metrology.inspection.measured import COVERAGE_FACTOR, WEAK, Measured
+from nelu3d.metrology.inspection.readings import Reading
+
+UNDECIDED = "undecided"  # what people are told in place of "not measured", if there is a value
 
 
 class Verdict(StrEnum):
@@ -23,40 +22,65 @@ class Verdict(StrEnum):
         return max(verdicts, key=list(cls).index, default=cls.not_measured)
 
 
-@dataclass(frozen=True)
+def overall_outcome(outcomes: Iterable[str]) -> str:
+    ranks = Verdict.passed, Verdict.not_measured, UNDECIDED, Verdict.failed
+    return str(max(outcomes, key=ranks.index, default=Verdict.not_measured))
+
+
+@dataclass(frozen=True, eq=False)
 class Check:
     feature: str
     quantity: str
     lower: float | None  # None if the quantity cannot be negative
     upper: float | None
-    reading: Reading | None = None  # None if there is nothing to go by
+    reading: Reading | None = None  # None if there is nothing to go by. Of a size, it is the fitted one
     seen: float | None = None  # the share of the feature that the reading rests on
     lacking: str = ""  # why it cannot pass, whatever the reading
     nominal: float | None = None
     unit: str = "mm"
+    least: Reading | None = None  # of a local size or a deviation
+    greatest: Reading | None = None
+    worst_at_mm: np.ndarray | None = None  # in the model's frame
 
     @property
     def verdict(self) -> Verdict:
         if not self.reading or self.upper is None:
             return Verdict.not_measured
-        lower = -float("inf") if self.lower is None else self.lower
-        if self.reading.low > self.upper or self.reading.high < lower:
+        if max(map(self._proven_excess, self._readings)) > 0:
             return Verdict.failed
-        proven = lower <= self.reading.low and self.reading.high <= self.upper and not self.lacking
-        return Verdict.passed if proven else Verdict.not_measured
+        doubtful = max(map(self._possible_excess, self._readings)) > 0
+        return Verdict.not_measured if self.lacking or doubtful else Verdict.passed
+
+    @property
+    def outcome(self) -> str:
+        """This is the verdict as people are told it."""
+        return UNDECIDED if self.reading and self.verdict is Verdict.not_measured else str(self.verdict)
 
     @property
     def reason(self) -> str:
-        """Only a check that was not measured has a reason."""
+        """Only a check that neither passed nor failed has a reason."""
         if self.verdict is not Verdict.not_measured:
             return ""
-        return self.lacking or "the gap between the value and its limit is smaller than the uncertainty"
+        return self.lacking or "it is closer to its limit than its uncertainty"
+
+    @property
+    def worst(self) -> Reading:
+        """This reading decides: it proves the part bad, or may be out of tolerance, or else is nearest to a limit."""
+        for excess in (self._proven_excess, self._possible_excess):
+            if excess(reading := max(self._readings, key=excess)) > 0:
+                return reading
+        return max(self._readings, key=lambda reading: self._excess(reading.value, reading.value))
+
+    @property
+    def deviation(self) -> float | None:
+        return None if not self.reading or self.nominal is None else self.worst.value - self.nominal
 
     @property
     def uncertainty(self) -> float | None:
-        """This is the uncertainty towards the limit that decides."""
-        if not (reading := self.reading) or self.upper is None:
+        """This is the uncertainty of the worst reading, towards the limit that decides."""
+        if not self.reading or self.upper is None:
             return None
+        reading = self.worst
         downwards = self.lower is not None and abs(reading.value - self.lower) < abs(reading.value - self.upper)
         outside = reading.value < self.lower if self.lower is not None and downwards else reading.value > self.upper
         return reading.high - reading.value if downwards == outside else reading.value - reading.low
@@ -65,55 +89,16 @@ class Check:
     def title(self) -> str:
         return f"{self.feature}: {self.quantity}"
 
-
-def is_capable(uncertainty_mm: np.ndarray, limit_mm: float) -> np.ndarray:
-    """A gauge should be four times as fine as the tolerance. Twice will do, if the scan as a whole is no better."""
-    return uncertainty_mm <= np.clip(WEAK * np.median(uncertainty_mm[::7]), limit_mm / 4, limit_mm / 2)
-
-
-@dataclass(frozen=True, eq=False)
-class Profile:
-    """Every point of a surface must keep this tolerance. Arrays have a value for each of the vertices."""
-
-    measured: Measured
-    vertices: np.ndarray
-    deviation_mm: np.ndarray
-    uncertainty_mm: np.ndarray  # at 95%
-    limit_mm: float
-    near_edge: np.ndarray | bool = False  # of the model
-
-    @cached_property
-    def must_conform(self) -> np.ndarray:
-        """Mark the points that must prove themselves in tolerance. The others count as unseen."""
-        fringe = self.measured.fringe(self.vertices, ~is_capable(self.uncertainty_mm, self.limit_mm), self.near_edge)
-        allowed_mm = self.limit_mm + self.measured.spacing_mm * self.near_edge  # which the scanner rounds
-        reads_out = (np.abs(self.deviation_mm) > allowed_mm) & ~self.measured.near_rim[self.vertices]
-        return ~fringe | reads_out
-
-    @cached_property
-    def worst(self) -> int:
-        """Find the point that best proves the surface bad, or else the one that is furthest from proving it good."""
-        size_mm = np.abs(self.deviation_mm)
-        if (min_mm := size_mm - self._inward_uncertainty_mm).max() > self.limit_mm:
-            return int(min_mm.argmax())
-        return int(np.where(self.must_conform, size_mm + self.uncertainty_mm, 0).argmax())
-
     @property
-    def reading(self) -> Reading | None:
-        if not self.must_conform.any():
-            return None
-        value = float(self.deviation_mm[self.worst])
-        outwards, inwards = float(self.uncertainty_mm[self.worst]), float(self._inward_uncertainty_mm[self.worst])
-        below, above = (inwards, outwards) if value > 0 else (outwards, inwards)
-        return Reading(value, value - below, value + above)
+    def _readings(self) -> list[Reading]:
+        return [reading for reading in (self.greatest, self.least, self.reading) if reading]
 
-    @cached_property
-    def _inward_uncertainty_mm(self) -> np.ndarray:
-        """Among many points a few lie two sigmas out by chance. By Simes's test, fewer must lie further to fail it."""
-        sigmas = COVERAGE_FACTOR * (np.abs(self.deviation_mm) - self.limit_mm) / self.uncertainty_mm
-        ranked = np.sort(sigmas[sigmas > COVERAGE_FACTOR])[::-1]
-        if not len(ranked):
-            return self.uncertainty_mm
-        chances = scipy.special.ndtr(-COVERAGE_FACTOR) * np.arange(1, len(ranked) + 1) / len(sigmas)
-        needed = -scipy.special.ndtri(chances)
-        return self.uncertainty_mm * needed[ranked > needed].min(initial=needed[0]) / COVERAGE_FACTOR
+    def _proven_excess(self, reading: Reading) -> float:
+        return self._excess(reading.high, reading.low)
+
+    def _possible_excess(self, reading: Reading) -> float:
+        return self._excess(reading.low, reading.high)
+
+    def _excess(self, against_lower: float, against_upper: float) -> float:
+        assert self.upper is not None
+        return max(-np.inf if self.lower is None else self.lower - against_lower, against_upper - self.upper)
