@@ -8,7 +8,7 @@ from nelu3d.reconstruction.registration.correspondences import Views, write_jaco
 from nelu3d.reconstruction.registration.depth_view import project_to_pixel, transform_vector
 
 # A view's points stop short of a corner by about this much, in full once the corner's gentler flank has this slope.
-_SHORTFALL_PX, _CORNER_SLOPE = 0.25, 0.15
+_SHORTFALL_PX, _CORNER_SLOPE = 0.4, 0.15
 _STEPS, _REACH_PX = 21, 5.0  # samples along each ray, and how far they reach to each side
 _FLANK_PX = 2.0  # from a ridge to where the slope of its flank is taken
 _MAX_LONE_SLOPE = 0.12  # of a face that the ray grazes, if the other view saw nothing beyond its edge

@@ -4,11 +4,12 @@ import numpy as np
 import scipy
 
 from nelu3d.geometry.graph import Graph
-from nelu3d.geometry.vectors import length
+from nelu3d.geometry.vectors import length, unit
 from nelu3d.reconstruction.meshing.solid import Solid
 
 _MAX_VERTICES = 3000  # a plate over a wider hole would balloon
-_MIN_EVENNESS = 0.7  # the length of a hole's mean normal; a bore or a sharp corner has less
+_MIN_EVENNESS = 0.7  # the length of the mean normal around a hole; a base, a bore or a corner has less
+_RIM_ROUNDS = 4  # of smoothing, since the very rim of a hole curls
 
 
 def fair_holes(solid: Solid) -> Solid:
@@ -16,8 +17,11 @@ def fair_holes(solid: Solid) -> Solid:
     quads = solid.quads[solid.smoothed(~solid.measured)[solid.quads].any(1)]
     graph = Graph(quads.ravel(), np.roll(quads, 1, 1).ravel(), len(solid.measured))
     hole = graph.pieces(~solid.measured) + 1
-    counts, *sums = (np.bincount(hole, part) for part in (None, *solid.normals.T))
-    small = (counts <= _MAX_VERTICES) & (length(np.column_stack(sums)) > _MIN_EVENNESS * counts)
+    inner, outer = graph.links.nonzero()
+    rim = ~solid.measured[inner] & solid.measured[outer]
+    beyond = solid.smoothed(solid.normals * solid.measured[:, None], _RIM_ROUNDS)[outer[rim]]
+    counts, *sums = (np.bincount(hole[inner[rim]], part, hole.max() + 1) for part in (None, *unit(beyond).T))
+    small = (np.bincount(hole) <= _MAX_VERTICES) & (length(np.column_stack(sums)) > _MIN_EVENNESS * counts)
     free = ~solid.measured & small[hole]
     if not free.any():
         return solid

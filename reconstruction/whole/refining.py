@@ -88,8 +88,10 @@ class FreePoses:
         self._ends = np.cumsum([len(rays.pixels) for rays in views])[:-1]
         self._vertex = np.concatenate([solid.vertex_near(rays.points_mm) for rays in views])
         self._patches, patch = Patches.of(solid.vertices_mm, solid.normals, self._adjustment.patch_mm)
-        around = solid.smoothed(solid.normals, 4)  # each view rounds an edge in its own way, alike all along it
-        self._patch = np.where(dot(around, around) > _MIN_EVENNESS**2, patch, -1)[self._vertex]
+        # Each view rounds an edge in its own way, alike all along it. On a table, the poses are surer without edges.
+        around = solid.smoothed(solid.normals, 4)
+        usable = (dot(around, around) > _MIN_EVENNESS**2) | (self.adjusted.axis is None)
+        self._patch = np.where(usable, patch, -1)[self._vertex]
 
     def step(self, residual_mm: np.ndarray, precision: np.ndarray) -> np.ndarray:
         """Move the poses, as a `PoseStep`. The start was fused from these views, so it moves with their mean."""

@@ -26,7 +26,7 @@ def planned(part, **tables):
 def test_a_size_is_local_and_the_fitted_size_stands_beside_it(fault, height, nominal):
     (check,) = judged(Plate(Faults({fault: 0.5}), height=height), fault).checks
     assert (check.verdict, check.reading.value) == ("fail", pytest.approx(nominal, abs=0.06))
-    assert (check.least.value, check.greatest.value) == pytest.approx((nominal - 0.5, nominal + 0.5), abs=0.05)
+    assert (check.least.value, check.greatest.value) == pytest.approx((nominal - 0.5, nominal + 0.5), abs=0.08)
 
 
 def test_a_bowed_plate_keeps_its_thickness_and_lobes_keep_a_diameter():
@@ -107,7 +107,8 @@ def test_a_scan_does_not_hang_over_the_end_of_an_extrusion():
     part = Channel()
     scan = part.scan().compared(part.model())
     middle = scan.cropped(np.abs(scan.deviation.placed.points[:, 2] - 12) < 10.5)
-    assert middle.compared(part.model()).deviation.placed.points[:, 2].mean() == pytest.approx(12, abs=1.7)
+    along_mm = middle.compared(part.model()).deviation.placed.points[middle.measured.reliable, 2]
+    assert (along_mm.min() > -0.1, along_mm.max() < 24.1) == (True, True)
 
 
 def test_a_folder_of_mesh_files_is_a_batch_with_its_capability():

@@ -103,7 +103,8 @@ def test_the_verdict_allows_for_each_points_uncertainty(sigma_mm, verdict):
         (50, 2, 1, 0.2, "fail"),
         (0, 9, 0.3, 1, "pass"),  # along the rim, where every scan is uncertain
         (0, 3, 0.5, 1, "pass"),
-        (0, 6, 0.5, 1, "not measured"),
+        (0, 9, 0.5, 1, "pass"),  # as a perfect part might read
+        (0, 9, 0.5, 0.3, "not measured"),
         (0, 6, 9, 0.1, "fail"),
     ],
 )

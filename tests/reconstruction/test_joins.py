@@ -27,7 +27,8 @@ class Table:
     def __init__(self, calibration, *patterns):
         self.bench, self.calibration = Bench(*patterns), calibration
         self.bench.rig.clear()
-        self.empty = self.bench.capture()
+        empty = self.bench.capture()
+        self.empty = replace(empty, info=empty.info.model_copy(update={"reference_for": calibration.summary.id}))
         self.bare = solve_view(self.empty, calibration)
 
     def solve(self, shown):
@@ -149,7 +150,8 @@ def test_a_good_tray_passes_and_none_of_the_stand_is_in_it(table):
     whole = table.merge(table.solve(shown))
     assert errors_mm(shown, whole).max() < 1.5 * whole.report["measured"]["cell_mm"]
     inspection = Inspection.of(whole).compared(CadModel("tray", model.vertices, model.faces, "mm"))
-    assert inspection.judge(Plan(tolerance_mm=0.6)).passed
+    report = inspection.judge(Plan(tolerance_mm=0.6))
+    assert report.passed, (report.summary, report.rows)
 
 
 def test_a_round_a_chamfer_and_a_scratch_are_as_the_photographs_show_them(thorough_calibration):
@@ -161,13 +163,15 @@ def test_a_round_a_chamfer_and_a_scratch_are_as_the_photographs_show_them(thorou
     assert found.scratch_mm == pytest.approx(0.25, abs=0.08)
 
 
-def test_views_under_a_projector_that_has_turned_say_so_and_their_sigma_covers_it(virtual_calibration, steady):
+def test_views_under_a_projector_that_has_turned_say_so_and_their_sigma_covers_it(virtual_calibration, table, steady):
     turned, shown = Table(virtual_calibration), steady[0]
     turned.bench.rig.configure(turned.bench.rig.settings.model_copy(update={"projector_bump_deg": 0.08}))
     turned.empty = turned.bench.capture()
     turned.bare = solve_view(turned.empty, virtual_calibration)
     whole = turned.merge(turned.solve(shown))
-    assert abs(steady[2].report["stretch"]["share"]) < 0.001 < whole.report["stretch"]["share"] / 3
+    good = table.merge({label: replace(view, drift=None) for label, view in steady[1].items()}).report
+    assert steady[2].report["stretch"] is None
+    assert abs(good["stretch"]["share"]) < 0.001 < whole.report["stretch"]["share"] / 3
     assert "the views disagree" in " ".join(whole.report["warnings"])
-    assert "agree with each other" in " ".join(steady[2].report["warnings"])
+    assert "agree with each other" in " ".join(good["warnings"])
     assert np.median(whole.shared_sigma_mm) > 0.003 * min(shown.part.half_mm)

@@ -40,4 +40,5 @@ def test_an_old_scan_reconstructs_to_the_known_shape(workspace):
     (scan,) = workspace.scans()
     result = scan.reconstruct(device="cpu")
     assert_is_the_sphere(result)
-    assert (result.report["capture"]["part"], result.report["warnings"]) == ("sphere 80", [])
+    (warning,) = result.report["warnings"]  # that version did not tie the empty scene to its calibration
+    assert (result.report["capture"]["part"], warning.startswith("Not checked for drift")) == ("sphere 80", True)

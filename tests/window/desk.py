@@ -232,7 +232,7 @@ class HandsOnDesk(Desk):
         button, heard = self.reach(name, QAbstractButton, which), []
         button.clicked.connect(lambda: heard.append(name))
         self._click_on(button)
-        self.until(lambda: heard)
+        self.until(lambda: heard or not isValid(button))  # a refresh may have put its twin under the pointer
 
     def key(self, key):
         self.xdotool("key", key.lower() if key == "Space" else key)

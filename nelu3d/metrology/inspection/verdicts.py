@@ -91,7 +91,7 @@ class Check:
 
     @property
     def _readings(self) -> list[Reading]:
-        return [reading for reading in (self.greatest, self.least, self.reading) if reading]
+        return [reading for reading in (self.greatest, self.least or self.reading) if reading]
 
     def _proven_excess(self, reading: Reading) -> float:
         return self._excess(reading.high, reading.low)
