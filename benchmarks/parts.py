@@ -108,7 +108,7 @@ def judge_tray(setup: Setup, seed: int) -> list[str]:
     except Refusal:
         return ["refused"] * len(_TOLERANCES_MM)
     inspection = inspection.compared(CadModel(part.name, model.vertices, model.faces, "mm"))
-    return [inspection.judge(Plan(tolerance_mm=tolerance_mm)).verdict for tolerance_mm in _TOLERANCES_MM]
+    return [inspection.judge(Plan(tolerance_mm=tolerance_mm)).outcome for tolerance_mm in _TOLERANCES_MM]
 
 
 def repeats(page: Page, width: int) -> str:

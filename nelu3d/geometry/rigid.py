@@ -85,3 +85,9 @@ def frame_about(axes: np.ndarray) -> np.ndarray:
     """Return rows x, y and z of a right-handed frame whose z is each axis."""
     across = unit(np.cross(axes, np.eye(3)[np.argmin(np.abs(axes), axis=-1)]))
     return np.stack([across, np.cross(axes, across), axes], axis=-2)
+
+
+def label_cubes(points: np.ndarray, side: float) -> np.ndarray:
+    """Number the cubes that hold points, and label each point. They lie askew, so that no face runs along them."""
+    places = rotate_vectors(points, screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))) // side
+    return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]

@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nelu3d.geometry.icp import point_to_plane_jacobian
-from nelu3d.geometry.rigid import rotate_vectors, screw
+from nelu3d.geometry.rigid import label_cubes
 from nelu3d.geometry.vectors import dot, unit
 
 # Depth errs with the slant to the camera and to the projector, alike in every view, and far more beside an edge.
 BIASES = 6
 _BIAS_PX, _BENT_BIAS_PX = 0.02, 1.0  # their sigmas: on any patch, and per radian of spread in its normals
-_ASKEW = screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))  # so that no face lies along the cubes' sides
 _FACES_PER_CUBE = 3
 _MIN_FACE_COSINE = 0.8  # between the normals of one face
 _POINTS_PER_ERROR = 4  # neighbouring points share their errors
@@ -24,12 +23,6 @@ _SIGMA_PX, _BENT_SIGMA_PX = 0.03, 1.0  # a patch's noise floor: on any, and per 
 _GRAZING_COSINE = 0.55  # of the projector's light
 _GRAZING_SIGMA_PX = 1.0  # added to the floor for each unit of cosine below that
 _ROBUST_SIGMAS = 2.5  # a view that differs from the others by this much counts half
-
-
-def label_cubes(points_mm: np.ndarray, side_mm: float) -> np.ndarray:
-    """Label each point with its cube, counting only the cubes that hold any."""
-    places = rotate_vectors(points_mm, _ASKEW) // side_mm
-    return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]
 
 
 class Sight(NamedTuple):

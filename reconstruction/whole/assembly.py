@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from nelu3d.core.views import ViewLabel
-from nelu3d.geometry.rigid import rotate_vectors, transform_points
+from nelu3d.geometry.rigid import label_cubes, rotate_vectors, transform_points
 from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.meshing.fusion import Cloud
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
-from nelu3d.reconstruction.registration.patches import label_cubes
 from nelu3d.reconstruction.registration.register import Registration
 from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings

@@ -9,7 +9,7 @@ import scipy
 from nelu3d.geometry.icp import point_to_plane_jacobian
 from nelu3d.geometry.minimum_zone import minimum_zone
 from nelu3d.geometry.primitives import Shape
-from nelu3d.geometry.rigid import OrientedPoints, frame_about, transform_points
+from nelu3d.geometry.rigid import OrientedPoints, frame_about, label_cubes, transform_points
 from nelu3d.geometry.vectors import dot, unit
 from nelu3d.metrology.inspection.deviation import Deviation
 from nelu3d.metrology.inspection.faces import Face
@@ -19,7 +19,7 @@ from nelu3d.metrology.inspection.selection import select_over_face
 
 FORM_NAMES = {"plane": "Flatness", "cylinder": "Cylindricity", "sphere": "Sphericity", "cone": "Form", "slot": "Form"}
 SIZE_NAMES = {"cylinder": "Diameter", "sphere": "Diameter", "slot": "Width"}
-_CORRELATED_POINTS = 400  # a scan's errors are alike over some 20 by 20 pixels
+_CORRELATED_SPACINGS = 4, 20  # a scan's errors are alike over some such distance; each counts in full
 _MIN_OPPOSED = 0.5  # of the points; if more have an opposite, the rest may well face relief that was not seen
 
 
@@ -104,11 +104,14 @@ class Feature:
         if self.kind == "point":
             return [Shape("point", shape.centre + sigma_mm * way, shape.axis) for way in np.eye(3)]
         jacobian = shape.jacobian(self.points_mm)
-        strengths, ways = np.linalg.eigh(jacobian.T * weights @ jacobian)
-        independent_points = max(len(jacobian) / _CORRELATED_POINTS, len(ways))
-        noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2)) / np.sqrt(independent_points)
+        pulls = jacobian * weights[:, None]
+        pulls = np.linalg.solve(pulls.T @ jacobian + 1e-12 * np.eye(jacobian.shape[1]), pulls.T)
+        cubes = [label_cubes(self.points_mm, side * self.measured.spacing_mm) for side in _CORRELATED_SPACINGS]
+        moves = np.array([np.concatenate([np.bincount(cube, pull) for cube in cubes]) for pull in pulls])
+        ways, sizes, _ = np.linalg.svd(moves, full_matrices=False)
+        noise_mm = max(sigma_mm, np.sqrt(weights @ self.residuals_mm**2))
         bias_mm = np.hypot(self.measured.bias_sigma_mm(self.vertices), weights @ self._rounding_mm / COVERAGE_FACTOR)
-        steps = bias_mm * np.eye(len(ways))[0], *(noise_mm * ways / np.sqrt(np.maximum(strengths, 1e-12))).T
+        steps = bias_mm * np.eye(len(ways))[0], *(noise_mm * ways * sizes).T
         return list(map(shape.stepped, steps))
 
     @property

@@ -15,7 +15,7 @@ from nelu3d.metrology.inspection.verdicts import Verdict, overall_outcome
 from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, shorten
 
 _COLOURS: dict[str, str] = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
-_CHECK_COLUMNS = (LEFT, 0.19, 0.415, 0.55, 0.615, 0.685, 0.735, 0.868, RIGHT)  # all but the first two are right edges
+_CHECK_COLUMNS = (LEFT, 0.19, 0.415, 0.55, 0.615, 0.685, 0.73, 0.862, RIGHT)  # all but the first two are right edges
 _BOTTOM = 0.07
 _METHOD = (
     "Lengths are in millimetres. A check passes or fails only if it does so by more than its uncertainty (±, at 95%; "
@@ -120,7 +120,7 @@ def _draw_maps(flow: _Flow, record: Record) -> None:
         page.write(0.5 + share / 4, flow.y - 0.227, f"{share * record.range_mm:.3g}", 8, ha="center")
     legend = "Deviation from CAD, mm. Red is extra material. Grey points and violet faces were not judged."
     page.write(0.5, flow.y - 0.243, legend, 8, color=FAINT, ha="center")
-    flow.y -= 0.28
+    flow.y -= 0.265
 
 
 def _draw_labels(page: Page, axes: Axes, picture: Picture) -> None:
