@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 # kernels and from the window.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+if os.name == "nt":  # under Wine, its Windows build crashes when two of our threads both start its own
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 if TYPE_CHECKING:
     from nelu3d.calibration.settings import FitSettings as FitSettings

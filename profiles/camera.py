@@ -51,12 +51,13 @@ class UsbSettings(Table):
         description="The camera's name or a part of it, or its device path. Left out, it is the only one connected.",
     )
     resolution: tuple[PositiveInt, PositiveInt] | None = Field(
-        None, description="[width, height] of the picture. Left out, the largest that the camera offers."
+        None, description="[width, height] of the picture. Left out, the largest that comes fast enough."
     )
+    min_rate_hz: float = Field(10, ge=0, description="Modes with fewer frames a second are used only if all have.")
     compressed: bool | None = Field(
         None,
         description="True for JPEG frames, which come faster; false for uncompressed ones, which are cleaner. "
-        "Left out, JPEG is used only if it gives a larger picture.",
+        "Left out, JPEG is used only if it gives a larger picture or the other is too slow.",
     )
     focus: NonNegativeInt | None = Field(
         None,

@@ -50,6 +50,16 @@ def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
             "The board was not found, and the picture is dark or blank.",
             "Take off the lens cap, light the board with the projector's white image, or lengthen the exposure.",
         )
+    if other := explain_unlike_board(grey, board):
+        return other
+    if _is_overexposed(image):
+        return Refusal("The board was not found, and the picture is overexposed.", "Shorten the exposure.")
+    need = "four of its markers are" if board.type == "charuco" else "a fifth of it is"
+    return Refusal("The board was not found.", f"Check that at least {need} in view, lit and sharp.")
+
+
+def explain_unlike_board(grey: np.ndarray, board: Board) -> Refusal | None:
+    """Say how a board that is plainly in view differs from its description, if one is."""
     if board.type == "charuco" and find_board(grey[:, ::-1], board):
         return _mirrored()
     if board.type == "charuco" and find_board(grey.max() - grey, board):
@@ -57,12 +67,7 @@ def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
             "The board appears as a negative: its markers are white on black.",
             "Turn off the camera's inversion, or print the board black on white.",
         )
-    if other := _explain_other_board(grey, board):
-        return other
-    if _is_overexposed(image):
-        return Refusal("The board was not found, and the picture is overexposed.", "Shorten the exposure.")
-    need = "four of its markers are" if board.type == "charuco" else "a fifth of it is"
-    return Refusal("The board was not found.", f"Check that at least {need} in view, lit and sharp.")
+    return _explain_other_board(grey, board)
 
 
 def require_described_board(image: np.ndarray, board: Board) -> None:
@@ -107,6 +112,8 @@ def _explain_other_board(grey: np.ndarray, board: Board) -> Refusal | None:
         cause = f"The board has {seen[0]} x {seen[1]} squares; {given[0]} x {given[1]} counts its inner corners."
     elif seen == given[::-1] != given and "asymmetric" not in changes:
         cause = "The board's rows and columns are swapped."
+    elif "first_id" in changes:
+        cause = f"The board's markers are numbered from {changes['first_id']}."
     elif board.type == "charuco":
         cause = "The markers in the photograph are not those of the board that was described."
     else:
@@ -121,10 +128,11 @@ def _infer_charuco(grey: np.ndarray, board: Board) -> Settings | None:
         ids, quads = find_markers(grey, cv2.aruco.getPredefinedDictionary(DICTIONARIES[name]))
         if len(ids) < max(MIN_MARKERS, max_markers + 1):
             continue
-        for (columns, rows), legacy in product(_shapes_to_try(board, ids), [board.legacy, not board.legacy]):
-            if not (fitting := _smallest_holding(name, columns * rows // 2, board)):
+        for (columns, rows, first), legacy in product(_layouts_to_try(board, ids), [board.legacy, not board.legacy]):
+            if not (fitting := _smallest_holding(name, first + columns * rows // 2, board)):
                 continue
             settings = {"type": "charuco", "dictionary": fitting, "columns": columns, "rows": rows, "legacy": legacy}
+            settings |= {"first_id": first} if first != (board.first_id or 0) else {}
             marker_mm = board.marker_mm or 0.7 * board.square_mm
             matched = match_layout(ids, quads, board.model_copy(update=settings | {"marker_mm": marker_mm}))
             if matched and len(matched[0]) > 4 * max_markers and fit_board_to_image(*matched, None):
@@ -153,12 +161,20 @@ def _smallest_holding(dictionary: str, markers: int, board: Board) -> str | None
     return min(names, key=lambda name: (name != board.dictionary, _size(name)), default=None)
 
 
+def _layouts_to_try(board: Board, ids: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Yield columns, rows and the first id. The given shape with another first id comes before any other shape."""
+    given, count = board.first_id or 0, board.columns * board.rows // 2
+    middle = int(np.median(ids))  # which misreadings do not move
+    firsts = [given, *range(middle, max(middle - count, -1), -1)]
+    yield from ((board.columns, board.rows, first) for first in firsts)
+    yield from ((*shape, given) for shape in _shapes_to_try(board, ids - given))
+
+
 def _shapes_to_try(board: Board, ids: np.ndarray) -> Iterator[tuple[int, int]]:
     def rows_seen(columns: int) -> int:
         return -(-2 * (int(np.sort(ids)[-2]) + 1) // columns)  # the very highest id may be a misreading
 
     given = board.columns, board.rows
-    yield given
     slips = [given[::-1], (given[0] + 1, given[1] + 1), (given[1] + 1, given[0] + 1)]
     yield from ((columns, rows) for columns, rows in slips if rows <= rows_seen(columns) + 2)
     for columns in range(3, MAX_COLUMNS + 1):

@@ -9,6 +9,7 @@ from nelu3d.core.images import bin_pixels
 
 FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
 SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
+_MIN_BEYOND = 3  # markers; one or two may be misread
 
 
 def charuco_points(board: Board) -> tuple[np.ndarray, np.ndarray]:
@@ -59,10 +60,13 @@ def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.n
     """Return the markers' corners on the board, in squares, and in pixels: both (n, 2).
 
     None unless markers that the layout makes neighbours are neighbours in the image. That fails for swapped rows and
-    columns and for the wrong legacy setting, which would otherwise give plausible wrong corners.
+    columns, the wrong legacy setting and the wrong first id, which would otherwise give plausible wrong corners.
     """
     layout = np.array(charuco_layout(board).getObjPoints(), float)[..., :2] / board.square_mm
-    known = ids < len(layout)
+    ids = ids - (board.first_id or 0)
+    known = (ids >= 0) & (ids < len(layout))
+    if _continue_the_layout(ids, known, quads, len(layout), board):
+        return None
     squares, quads = layout[ids[known]], quads[known]
     apart = squares.mean(1) - squares.mean(1)[:, None]
     distance = np.linalg.norm(apart, axis=-1)
@@ -76,3 +80,14 @@ def match_layout(ids: np.ndarray, quads: np.ndarray, board: Board) -> tuple[np.n
     if len(kept) < 4 or agree.mean() < 0.8:
         return None
     return squares[kept].reshape(-1, 2), quads[kept].reshape(-1, 2)
+
+
+def _continue_the_layout(ids: np.ndarray, known: np.ndarray, quads: np.ndarray, count: int, board: Board) -> bool:
+    """Say whether markers just outside the layout's ids lie among its own. It is then shifted by whole rows."""
+    beyond = ~known & (ids >= -board.columns) & (ids < count + board.columns)
+    if beyond.sum() < _MIN_BEYOND or not known.any():
+        return False
+    middles = quads.mean(1)
+    square_px = np.linalg.norm(quads[beyond, 0] - quads[beyond, 1], axis=-1) / board.marker_share
+    nearest_px = np.linalg.norm(middles[beyond, None] - middles[known], axis=-1).min(1)
+    return bool(np.sum(nearest_px < 2.5 * square_px) >= _MIN_BEYOND)

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import cv2
 
 from nelu3d.core.errors import DeviceError
+from nelu3d.drivers.clock import Clock
 from nelu3d.profiles.camera import UsbSettings
 
 UNKNOWN = -1.0
-_HUGE = 16_384
+_SIZES = (16_384, 16_384), (1920, 1080), (1280, 720)  # the largest, and then usual ones in case that is too slow
+_TIMED_FRAMES = 3
 _MAX_EXPOSURE_US = 1e6
 _MAX_FOCUS = 1023
 # Other programs change these, and the camera keeps them. Each changes the lens or the tone curve.
@@ -34,7 +36,6 @@ class Backend:
     api: int
     uncompressed: str  # its FOURCC
     manual_exposure: int
-    white_balance: int  # the property that holds the temperature
     exposure_us: Callable[[float], float]  # from the property's value
     exposure_values: range
     clamps: bool  # a value out of range becomes the nearest one, and is not rejected
@@ -45,7 +46,6 @@ V4L2 = Backend(
     api=cv2.CAP_V4L2,
     uncompressed="YUYV",
     manual_exposure=1,
-    white_balance=cv2.CAP_PROP_WB_TEMPERATURE,
     exposure_us=lambda value: 100 * value,
     exposure_values=range(1, 10_001),
     clamps=True,
@@ -55,7 +55,6 @@ DIRECTSHOW = Backend(
     api=cv2.CAP_DSHOW,
     uncompressed="YUY2",
     manual_exposure=0,
-    white_balance=cv2.CAP_PROP_WHITE_BALANCE_BLUE_U,
     exposure_us=lambda value: 1e6 * 2**value,
     exposure_values=range(-14, 1),
     clamps=False,
@@ -67,14 +66,14 @@ BACKENDS = {"linux": V4L2, "win32": DIRECTSHOW}
 class Controls:
     """Opening it chooses the picture's format, and turns off everything that the camera would adjust by itself."""
 
-    def __init__(self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings) -> None:
-        self._capture, self._backend = capture, backend
+    def __init__(self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings, clock: Clock) -> None:
+        self._capture, self._backend, self._clock = capture, backend, clock
         self.pixel_format, self.size = self._choose_format(settings)
         capture.read()  # some cameras change their controls when the stream starts
         self._lock_automatics()
         self._set_lowest(cv2.CAP_PROP_SHARPNESS)
         self._set_lowest(cv2.CAP_PROP_BACKLIGHT)
-        capture.set(backend.white_balance, settings.white_balance_k)
+        capture.set(cv2.CAP_PROP_WB_TEMPERATURE, settings.white_balance_k)
         self._exposure_values = self._find_exposures()
         if settings.focus is not None and self.set_focus(settings.focus) != settings.focus:
             raise DeviceError(
@@ -127,17 +126,35 @@ class Controls:
     def _choose_format(self, settings: UsbSettings) -> tuple[str, tuple[int, int]]:
         plain, wanted = self._backend.uncompressed, settings.resolution
         codes = {None: (plain, "MJPG"), False: (plain,), True: ("MJPG",)}[settings.compressed]
-        sizes = {code: self._set_format(code, wanted or (_HUGE, _HUGE)) for code in codes}
-        usable = [code for code in codes if wanted in (None, sizes[code])]
-        if not usable:
-            nearest = " or ".join(sorted({f"[{width}, {height}]" for width, height in sizes.values()}))
+        rates_hz, nearest = dict[tuple[str, tuple[int, int]], float](), set()
+        for size in [wanted] if wanted else _SIZES:
+            for code in codes:
+                nearest.add(taken := self._set_format(code, size))
+                if wanted in (None, taken) and (code, taken) not in rates_hz:
+                    rates_hz[code, taken] = self._measure_rate_hz()
+            if all(rate_hz >= settings.min_rate_hz for rate_hz in rates_hz.values()):
+                break
+        if not rates_hz:
+            listed = " or ".join(f"[{width}, {height}]" for width, height in sorted(nearest))
             raise DeviceError(
-                f"The camera does not offer that resolution. The nearest is {nearest}.", "Correct camera.resolution."
+                f"The camera does not offer that resolution. The nearest is {listed}.", "Correct camera.resolution."
             )
-        best = max(usable, key=lambda code: math.prod(sizes[code]))
-        size = self._set_format(best, sizes[best])
+        best, size = max(
+            rates_hz, key=lambda mode: (min(round(rates_hz[mode]), settings.min_rate_hz), math.prod(mode[1]))
+        )
+        size = self._set_format(best, size)
         code = (round(self._capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
         return code.decode() if code.isalnum() else best, size
+
+    def _measure_rate_hz(self) -> float:
+        """Take the camera's word for it. DirectShow often has none, and then some frames are timed."""
+        if 0.1 < (rate_hz := self._capture.get(cv2.CAP_PROP_FPS)) < 1000:
+            return rate_hz
+        self._capture.read()
+        began_s = self._clock.now()
+        for _ in range(_TIMED_FRAMES):
+            self._capture.read()
+        return _TIMED_FRAMES / max(self._clock.now() - began_s, 1e-3)
 
     def _set_format(self, code: str, size: tuple[int, int]) -> tuple[int, int]:
         """The camera takes the nearest size that it has. V4L2 needs the format first, and DirectShow needs it last."""

@@ -64,11 +64,14 @@ class Stream:
         return frame
 
     def _grab_next(self, decode: bool = True) -> np.ndarray:
+        """Under DirectShow, `read` passes off an unfilled frame as a picture, so its two halves are asked apart."""
         for _ in range(_MAX_LOST):
+            if not self._capture.grab():
+                continue
             if self._grab_waits and not decode:
-                if self._capture.grab():
-                    return np.empty(0)
-            elif (frame := self._capture.read()[1]) is not None and frame.size:
+                return np.empty(0)
+            filled, frame = self._capture.retrieve()
+            if filled and frame is not None and frame.size:
                 return frame
         raise DeviceError(
             "The camera sends no pictures.",

@@ -18,7 +18,7 @@ _MIN_SQUARE_MM = 0.1  # this or less was given in metres, as OpenCV's examples d
 _PRINT_SCALES = (0.45, 2.2)  # two paper sizes down or up
 _MAX_STRETCH = 0.05  # between the two directions
 _ONLY_FOR = {
-    "charuco": {"dictionary", "marker_mm", "border", "legacy"},
+    "charuco": {"dictionary", "marker_mm", "border", "legacy", "first_id"},
     "circles": {"asymmetric", "circle_mm"},
 }
 
@@ -36,6 +36,7 @@ class Board(BaseModel):
     marker_mm: float | None = Field(None, gt=0, description="The side of one marker.")
     border: int = Field(2, ge=0, description="Rings of printed squares around the white middle.")  # 0 prints them all
     legacy: bool = Field(False, description="True for a board with an even number of rows that OpenCV before 4.6 drew.")
+    first_id: int | None = Field(None, ge=0, description="The id of the first marker, if it is not 0.")
     # A row's circles are then twice square_mm apart, and every second row is shifted by half that.
     asymmetric: bool = Field(False, description="True for a grid of circles in which every second row is shifted.")
     circle_mm: float | None = Field(None, gt=0, description="The diameter of the circles to print.")

@@ -19,20 +19,21 @@ def charuco_layout(board: Board) -> cv2.aruco.CharucoBoard:
         nearest = get_close_matches(name, DICTIONARIES, 1, 0)[0]
         raise Refusal(f"The board's dictionary {board.dictionary} is not one of OpenCV's.", f"Did you mean {nearest}?")
     dictionary = cv2.aruco.getPredefinedDictionary(DICTIONARIES[name])
-    needed, available = board.columns * board.rows // 2, len(dictionary.bytesList)
+    ids = np.arange(board.columns * board.rows // 2, dtype=np.int32) + (board.first_id or 0)
+    needed, available = ids[-1] + 1, len(dictionary.bytesList)
     if needed > available:
         raise Refusal(
             f"A board of {board.columns} x {board.rows} squares needs {needed} markers, but {name} has {available}.",
             "Choose a larger dictionary.",
         )
     marker_mm = board.marker_share * board.square_mm
-    layout = cv2.aruco.CharucoBoard((board.columns, board.rows), board.square_mm, marker_mm, dictionary)
+    layout = cv2.aruco.CharucoBoard((board.columns, board.rows), board.square_mm, marker_mm, dictionary, ids)
     layout.setLegacyPattern(board.legacy)
     return layout
 
 
 def marker_squares(board: Board) -> np.ndarray:
-    """Return the column and row of each marker's square, by marker id: (markers, 2)."""
+    """Return the column and row of each marker's square, in the order of their ids: (markers, 2)."""
     return (np.mean(charuco_layout(board).getObjPoints(), 1)[:, :2] // board.square_mm).astype(int)
 
 
@@ -67,7 +68,7 @@ def _charuco(board: Board) -> tuple[np.ndarray, np.ndarray]:
     dictionary = charuco_layout(board).getDictionary()
     bits = dictionary.markerSize + 2
     white = np.zeros((board.rows, board.columns, bits + 2, bits + 2), bool)  # the marker, and a margin on both sides
-    for marker, (column, row) in enumerate(marker_squares(board)):
+    for marker, (column, row) in enumerate(marker_squares(board), board.first_id or 0):
         white[row, column] = np.pad(dictionary.generateImageMarker(marker, bits) > 0, 1, constant_values=True)
     white[~printed_squares(board)] = True
     return np.r_[0, 0.5 + board.marker_share * np.linspace(-0.5, 0.5, bits + 1)], white

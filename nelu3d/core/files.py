@@ -6,13 +6,16 @@ import platform
 import re
 import shutil
 import sys
-import tempfile
+import time
+import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
 
+from nelu3d.core.errors import Refusal
 from nelu3d.core.outputs import FolderKind, Kind, require_free, writing_to
 
 _PARTIAL = ".partial-"
@@ -20,6 +23,24 @@ _PARTIAL = ".partial-"
 _SET_ASIDE, _ARRIVING = f"{_PARTIAL}old", f"{_PARTIAL}new"
 # A shared drive may hold the live drafts of other computers, whose process numbers mean nothing here.
 _MADE_HERE = f"{_PARTIAL}{zlib.crc32(os.fsencode(platform.node() + sys.platform)):08x}-"
+_KEPT = f"{_PARTIAL}kept"  # marks a scratch folder that holds the only copy of something
+_PAUSES_S = 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6
+Outcome = TypeVar("Outcome")
+
+
+def move(source: Path, target: Path) -> Path:
+    """Rename a file or a folder, over any file of that name."""
+    _with_retries(partial(source.replace, target))
+    return target
+
+
+def _with_retries(action: Callable[[], Outcome]) -> Outcome:
+    """On Windows, virus scanners and the indexer hold a new file for a moment."""
+    for pause_s in _PAUSES_S:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause_s)
+    return action()
 
 
 def safe_name(text: str) -> str:
@@ -40,10 +61,11 @@ def share_folder(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def atomic(path: Path, force: bool = False, kind: Kind | None = None) -> Iterator[Path]:
+def atomic(path: Path, force: bool = False, kind: Kind | None = None, only_copy: bool = False) -> Iterator[Path]:
     """Yield a hidden path. The file or folder made there takes the place of `path` when the block succeeds.
 
     A link is followed. `require_free` says what may be replaced; all else in a folder stays as it is.
+    A finished draft that is the `only_copy` of its photographs is kept, even if it cannot take its place.
     """
     with writing_to(path):
         target = Path(os.path.realpath(path))
@@ -55,10 +77,12 @@ def atomic(path: Path, force: bool = False, kind: Kind | None = None) -> Iterato
         require_free(path, force, kind)
         new_folders = [folder for folder in target.parents if not folder.exists()]
         home.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{_MADE_HERE}{os.getpid()}-", dir=home))
+        scratch = home / f"{_MADE_HERE}{os.getpid()}-{uuid.uuid4().hex[:8]}"
+        scratch.mkdir()  # what is made under mkdtemp's folder stays private on Windows, even once it is moved
+        draft, kept = scratch / (path.name or "output"), False
         try:
-            draft = scratch / (path.name or "output")
             yield draft
+            kept = only_copy and outermost
             if outermost:
                 flush(draft)
             replaced = require_free(path, force, kind)
@@ -68,12 +92,24 @@ def atomic(path: Path, force: bool = False, kind: Kind | None = None) -> Iterato
                 if target.is_file():
                     with suppress(OSError):  # some drives keep no permissions
                         shutil.copymode(target, draft)
-                draft.replace(target)
+                move(draft, target)
+            kept = False
             if outermost:
                 for folder in (home, *(folder.parent for folder in new_folders)):
                     _flush_names(folder)
+        except (OSError, Refusal) as error:
+            if not kept:
+                raise
+            raise Refusal(
+                f"Cannot write {path}: {error.cause if isinstance(error, Refusal) else f'{error.strerror}.'}",
+                f"The photographs are safe in {draft}. Close whatever holds them, and move that folder there.",
+            ) from error
         finally:
-            _discard(scratch)
+            if kept:
+                with suppress(OSError):
+                    (scratch / _KEPT).touch()
+            else:
+                _discard(scratch)
             for folder in new_folders:
                 with suppress(OSError):  # it holds the output, unless that failed
                     folder.rmdir()
@@ -95,7 +131,7 @@ def _exchange(draft: Path, leaving: list[Path]) -> None:
     (scratch / _SET_ASIDE).mkdir()
     for name in dict.fromkeys(_up_to_link(folder, name) for name in leaving):
         (scratch / _SET_ASIDE / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).rename(scratch / _SET_ASIDE / name)
+        _with_retries(partial((folder / name).rename, scratch / _SET_ASIDE / name))
     for emptied in sorted({parent for name in leaving for parent in name.parents[:-1]}, reverse=True):
         with suppress(OSError):  # it holds something of the user's
             (folder / emptied).rmdir()
@@ -103,9 +139,10 @@ def _exchange(draft: Path, leaving: list[Path]) -> None:
     (scratch / _ARRIVING).write_bytes(b"\0".join(map(os.fsencode, arriving)))
     flush(scratch / _ARRIVING)
     for name in arriving:
-        (draft / name).replace(folder / name)
+        move(draft / name, folder / name)
     _flush_names(folder)
-    (scratch / _SET_ASIDE).rename(scratch / f"{_SET_ASIDE}-done")  # from here on nothing is put back
+    done = scratch / f"{_SET_ASIDE}-done"
+    _with_retries(partial((scratch / _SET_ASIDE).rename, done))  # from here on nothing is put back
 
 
 def _up_to_link(folder: Path, name: Path) -> Path:
@@ -151,7 +188,7 @@ def _discard_abandoned(folder: Path) -> None:
             import psutil
 
             owner = re.match(r"(\d{1,9})-", scratch.name.removeprefix(_MADE_HERE))
-            if owner and not psutil.pid_exists(int(owner[1])):
+            if owner and not psutil.pid_exists(int(owner[1])) and not (scratch / _KEPT).exists():
                 _discard(scratch)
 
 
@@ -161,7 +198,7 @@ def _flush_names(folder: Path) -> None:
 
 
 def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
+    descriptor = os.open(path, flags) if path.is_dir() else _with_retries(partial(os.open, path, flags))
     try:
         os.fsync(descriptor)
     finally:

@@ -34,10 +34,21 @@ def _decode(path: Path) -> np.ndarray:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error as error:
         raise damaged from error
-    if image is None:
+    if image is None or _is_unfinished_jpeg(data):
         raise damaged
     require_pixels(image.shape[1], image.shape[0], str(path))
     return _restore_tiff(image, data, path) if data[:2] in (b"II", b"MM") else image
+
+
+def _is_unfinished_jpeg(data: bytes) -> bool:
+    """A copy may get its length before its contents, and zeros decode. The picture must reach its end marker."""
+    if not data.startswith(b"\xff\xd8"):
+        return False
+    from PIL.JpegImagePlugin import JpegImageFile
+
+    with suppress(OSError, SyntaxError), JpegImageFile(stream := io.BytesIO(data)):  # which reads past any thumbnail
+        return data.find(b"\xff\xd9", stream.tell()) < 0
+    return False
 
 
 def _read_header_size(data: bytes) -> tuple[int, int]:

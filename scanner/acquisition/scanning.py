@@ -42,7 +42,7 @@ def capture_scan(
     `verifying` goes on without a reference that disagrees, since the artefact is then the better judge.
     """
     camera = photographer.devices.camera.info
-    with atomic(folder) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
+    with atomic(folder, only_copy=True) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
         saves: dict[str, Future] = {}

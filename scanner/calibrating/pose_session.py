@@ -120,7 +120,7 @@ class PoseSession(CalibrationSession):
         sweep, profile = self.kept.sweep_folder, self._guard.profile
         self._prepare_folder(max(profile.sweep.poses - len(self._records), 1), capture.white)
         folder = sweep / f"{max((int(path.name) for path in sweep.glob('[0-9]' * 3)), default=-1) + 1:03d}"
-        with atomic(folder) as draft:
+        with atomic(folder, only_copy=True) as draft:
             capture.write(draft)
             write_json(draft / _RECORD, record.model_dump(mode="json"))
         self._folders.append(folder)

@@ -110,7 +110,7 @@ class Sweeper:
             log.warning("Stop %d: %s", index, problem.cause)
             take.capture.write(self._folder.parent / "rejected", force=True)
         else:
-            with atomic(self._folder / f"{index:03d}") as draft:
+            with atomic(self._folder / f"{index:03d}", only_copy=True) as draft:
                 take.capture.write(draft)
                 write_json(draft / "stop.json", {"position_mm": position_mm})
             self.write_table()

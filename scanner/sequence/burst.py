@@ -66,7 +66,7 @@ def record_burst(
     info = photographer.capture_info(datetime.now().astimezone()).model_copy(update=taken.labels if taken else {})
     delay_us = max(math.ceil(photographer.exposure_us), MIN_FLASH_US) + _gap_us(profile)
     asked = Burst(asked=frames, period_us=period_us, flash_delay_us=delay_us)
-    with atomic(folder) as draft:
+    with atomic(folder, only_copy=True) as draft:
         Spool.create(draft, asked, info, packing, pattern, flash)
         if taken:
             write_json(draft / TAKEN, taken.model_dump(mode="json"))

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import DeviceError, Refusal
-from nelu3d.core.files import atomic
+from nelu3d.core.files import atomic, move
 from nelu3d.core.images import write_png
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.progress import Progress
@@ -205,5 +205,5 @@ def _unpack(folder: Path, progress: Progress) -> Burst:
             spool.keep_only(batch[-1])
     progress.report("Saving", len(indices), len(indices))
     write_json(folder / BURST, header.burst.model_dump())
-    shutil.rmtree((folder / SPOOL).rename(folder / f".{SPOOL}"))  # half a spool must never be found
+    shutil.rmtree(move(folder / SPOOL, folder / f".{SPOOL}"))  # half a spool must never be found
     return header.burst

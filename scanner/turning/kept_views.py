@@ -12,7 +12,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic
+from nelu3d.core.files import atomic, move
 from nelu3d.core.json_files import read_model, write_json
 from nelu3d.core.views import MAX_VIEWS, ViewLabel, write_labels
 from nelu3d.scanner.workspace.history import RECORD, THUMBNAIL, Scan, ScanRecord
@@ -146,7 +146,7 @@ def _unused(folder: Path, name: str) -> Path:
 def _move(source: Path, target: Path) -> None:
     try:
         target.parent.mkdir(exist_ok=True)
-        source.replace(target)
+        move(source, target)
     except OSError as error:
         raise Refusal(
             f"{source} cannot be moved ({error.strerror}).", "Close any program that has it open, and go on."

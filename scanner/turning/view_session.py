@@ -1,9 +1,12 @@
 """One whole object, from its first view to its mesh. Every view is on the disk before the table turns again."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
+
+from filelock import Timeout
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.limits import require_count
@@ -17,6 +20,7 @@ from nelu3d.scanner.turning.kept_views import Entry, KeptViews
 from nelu3d.scanner.turning.merging import BackgroundSolver
 from nelu3d.scanner.turning.rotation import Bench, ByHand, OnTurntable
 from nelu3d.scanner.workspace.history import Scan
+from nelu3d.scanner.workspace.rig_lock import capture_lock
 
 MIN_VIEWS = 2
 
@@ -44,7 +48,7 @@ class ViewSession:
     """`views` may be read from any thread. Close it, to end the solving in the background."""
 
     def __init__(self, scanner: Bench, kept: KeptViews) -> None:
-        self._scanner, self._kept = scanner, kept
+        self._scanner, self._kept, self._lock = scanner, kept, capture_lock(kept.scan.folder)
         self._solver = BackgroundSolver(kept.scan.views_folder, kept.scan.calibration_file)
         has_table = scanner.guard.profile.has_turntable
         self._turning = (OnTurntable if has_table else ByHand)(scanner, kept)
@@ -55,6 +59,7 @@ class ViewSession:
 
     def close(self) -> None:
         self._solver.close()
+        self._lock.release(force=True)
 
     def __enter__(self) -> Self:
         return self
@@ -131,6 +136,7 @@ class ViewSession:
         Scan.open(self.scan.folder).keep(whole)
         self._kept.plan.merged = True
         self._kept.save()
+        self._lock.release(force=True)
         return whole
 
     def take_placements(self, progress: Progress) -> None:
@@ -183,6 +189,8 @@ class ViewSession:
         return self._solver.merge(labels, progress or Progress(), device, settings)
 
     def _take(self, step: int, progress: Progress, replacing: Entry | None = None) -> View:
+        with suppress(Timeout):  # an earlier session of this scan was never closed, and still guards it
+            self._lock.acquire()
         kept = self._kept
         run, angle_deg = self._turning.turn_to(step, progress)
         name = replacing.name if replacing else kept.next_name

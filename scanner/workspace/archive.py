@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.errors import Refusal
-from nelu3d.core.files import atomic, safe_name
+from nelu3d.core.files import atomic, move, safe_name
 from nelu3d.core.limits import require_count, require_disk
 from nelu3d.core.outputs import FileKind
 from nelu3d.core.progress import Progress
@@ -59,7 +59,7 @@ def _unpack(archive: zipfile.ZipFile, file: Path, workspace: Workspace, progress
         unpacked = draft.with_name(".unpacked")
         for member in progress.track("Unpacking", members):
             archive.extract(member, unpacked)
-        (unpacked / tops[0]).rename(draft)
+        move(unpacked / tops[0], draft)
         CalibrationSummary.read(draft / OWN_CALIBRATION)
         record = Scan.open(draft).record
         for known in workspace.scans():

@@ -33,6 +33,11 @@ def holding_rig(workspace: Workspace, file: RigFile) -> Iterator[Path]:
         yield log_file
 
 
+def capture_lock(scan_folder: Path) -> FileLock:
+    """Whoever takes the views of a whole object holds this, so that the scan is not moved meanwhile."""
+    return FileLock(scan_folder.parents[1] / "locks" / f"scan-{scan_folder.name}.lock", timeout=0, thread_local=False)
+
+
 class _LogFile(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported by whatever saves the frames, and in better words."""

@@ -1,12 +1,18 @@
 """The workspace's bin. A scan in it is whole, and can be restored, until the bin is emptied."""
 
 import shutil
+import uuid
+
+from filelock import Timeout
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.files import move
 from nelu3d.scanner.workspace.history import Scan, find_named, search
+from nelu3d.scanner.workspace.rig_lock import capture_lock
 from nelu3d.scanner.workspace.workspace import Workspace
 
 _BIN = "bin"
+_DELETING = ".deleting-"  # which hides a scan, so that half of one is never restored
 
 
 def binned(workspace: Workspace, words: str = "") -> list[Scan]:
@@ -24,7 +30,13 @@ def is_binned(scan: Scan) -> bool:
 
 
 def move_to_bin(workspace: Workspace, scan: Scan) -> Scan:
-    return _move(workspace, scan, _BIN)
+    if not scan.is_whole:  # a single scan appears only once it is complete
+        return _move(workspace, scan, _BIN)
+    try:
+        with capture_lock(scan.folder):
+            return _move(workspace, scan, _BIN)
+    except Timeout:
+        raise Refusal(f"The views of {scan.title} are still being taken.", "Finish that scan, or close it.") from None
 
 
 def restore(workspace: Workspace, scan: Scan) -> Scan:
@@ -33,12 +45,13 @@ def restore(workspace: Workspace, scan: Scan) -> Scan:
 
 def empty_bin(workspace: Workspace) -> int:
     """Delete the scans in it for good, and return how many there were."""
-    scans = binned(workspace)
-    for scan in scans:
-        try:
-            shutil.rmtree(scan.folder)
-        except OSError as error:
-            raise Refusal(f"Cannot delete {scan.folder}: {error.strerror}.", "Close whatever has it open.") from error
+    scans, home = binned(workspace), workspace.home / _BIN
+    try:
+        for folder in [entry for entry in home.glob("*") if entry.is_dir()]:  # with any that a killed run left
+            hidden = folder.name.startswith(_DELETING)
+            shutil.rmtree(folder if hidden else move(folder, home / f"{_DELETING}{uuid.uuid4().hex[:8]}"))
+    except OSError as error:
+        raise Refusal(f"Cannot delete {error.filename}: {error.strerror}.", "Close whatever has it open.") from error
     return len(scans)
 
 
@@ -46,6 +59,6 @@ def _move(workspace: Workspace, scan: Scan, kind: str) -> Scan:
     folder = workspace.free_path(kind, scan.name)
     try:
         folder.parent.mkdir(exist_ok=True)
-        return Scan.open(scan.folder.rename(folder))
+        return Scan.open(move(scan.folder, folder))
     except OSError as error:
         raise Refusal(f"Cannot move {scan.folder}: {error.strerror}.", "Close whatever has it open.") from error

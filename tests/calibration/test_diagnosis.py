@@ -20,6 +20,9 @@ def mosaic(image, gains=((0.5, 1), (1, 0.7))):
         (RING, changed(RING, columns=11, rows=9), "inner corners.*set columns to 12, rows to 10"),
         (FULL, changed(FULL, columns=11, rows=9), "inner corners"),
         (FULL, changed(FULL, columns=16, rows=12), "set columns to 12, rows to 10"),
+        (changed(FULL, first_id=12), FULL, r"numbered from 12.*set first_id to 12\."),
+        (changed(RING, first_id=7), RING, r"set first_id to 7\."),
+        (FULL, changed(FULL, first_id=12), r"set first_id to 0\."),
         (RING, changed(RING, legacy=True), "set legacy to false"),
         (RING, changed(RING, dictionary="DICT_6X6_250"), 'set dictionary to "DICT_4X4_100"'),
         (CHESSBOARD, changed(CHESSBOARD, columns=10, rows=7), "inner corners.*set columns to 11, rows to 8"),
@@ -52,6 +55,12 @@ def test_a_wrong_description_gives_no_corners_and_the_right_one_is_named(printed
 )
 def test_a_spoilt_picture_is_named(spoil, words):
     assert words in str(explain_missing_board(spoil(Shot().photo()), RING))
+
+
+def test_a_board_with_another_first_id_has_the_same_corners():
+    usual, other = (find_board(Shot(board).photo(), board) for board in (FULL, changed(FULL, first_id=12)))
+    assert other.points_mm == pytest.approx(usual.points_mm)
+    assert other.pixels == pytest.approx(usual.pixels, abs=0.1)
 
 
 def test_ink_in_the_white_middle_is_refused():

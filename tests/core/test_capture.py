@@ -195,3 +195,14 @@ def test_grey_bmp_and_jpeg_frames_are_mono(tmp_path, suffix):
     assert np.array_equal(capture.white, images["white"])
     assert np.array_equal(capture.patterns[0], images["pattern_00"])
     assert np.array_equal(capture.mask, mask > 0)
+
+
+def test_a_jpeg_whose_end_is_still_zeros_is_refused_and_one_with_padding_is_not(tmp_path):
+    picture = np.random.default_rng(0).integers(0, 255, (120, 160), np.uint8)
+    data, thumbnail = (cv2.imencode(".jpg", image)[1].tobytes() for image in (picture, picture[:8, :8]))
+    data = data[:2] + b"\xff\xe5" + (len(thumbnail) + 2).to_bytes(2) + thumbnail + data[2:]
+    (path := tmp_path / "white.jpg").write_bytes(data + bytes(500))
+    assert read_image(path).shape == picture.shape
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    with pytest.raises(Refusal, match="cut short"):
+        read_image(path)

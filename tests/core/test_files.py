@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
+from nelu3d.core import files
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import FolderKind
@@ -70,3 +72,25 @@ def test_the_drafts_of_a_running_program_and_of_another_computer_are_left_alone(
         with atomic(tmp_path / "ours") as draft:
             draft.touch()
     assert ((tmp_path / "theirs" / "mesh.ply").read_text(), foreign.exists()) == ("new", True)
+
+
+@pytest.mark.parametrize("failures", [3, 99])
+def test_photographs_outlast_a_virus_scanner_that_holds_them(tmp_path, monkeypatch, failures):
+    tries = []
+
+    def held(source, target):
+        tries.append(source)
+        if len(tries) <= failures:
+            raise PermissionError(13, "Access is denied")
+        source.rename(target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    monkeypatch.setattr(files.time, "sleep", lambda _: None)
+    refused = pytest.raises(Refusal, match="photographs are safe in") if failures > 3 else nullcontext()
+    with refused, atomic(tmp_path / "scan", only_copy=True) as draft:
+        draft.mkdir()
+        (draft / "white.png").write_text("precious")
+        assert draft.parent.stat().st_mode == draft.stat().st_mode  # and so not private
+    monkeypatch.setattr("psutil.pid_exists", lambda _: False)
+    files._discard_abandoned.__wrapped__(tmp_path)  # as the next program will
+    assert ((draft if failures > 3 else tmp_path / "scan") / "white.png").read_text() == "precious"

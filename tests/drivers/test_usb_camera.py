@@ -62,7 +62,7 @@ def test_everything_automatic_is_turned_off_and_colours_come_in_rgb(backend, mon
     fake.light.show(np.full((*SIZE[::-1], 3), (0.8, 0.2, 0.05)))
     camera = opened(fake, monkeypatch, focus=40, white_balance_k=5000)
     assert not any(fake.automatic.values())
-    controls = cv2.CAP_PROP_GAIN, cv2.CAP_PROP_SHARPNESS, cv2.CAP_PROP_FOCUS, fake.backend.white_balance
+    controls = cv2.CAP_PROP_GAIN, cv2.CAP_PROP_SHARPNESS, cv2.CAP_PROP_FOCUS, cv2.CAP_PROP_WB_TEMPERATURE
     assert [fake.values[control] for control in controls] == [0, 1, 40, 5000]
     assert camera.info.optics == "focus 40, contrast 127"
     assert (np.diff(camera.grab().mean((0, 1))) < -40).all()
@@ -138,3 +138,25 @@ def test_a_grab_can_be_cancelled(monkeypatch):
     progress.cancel()
     with pytest.raises(Cancelled):
         camera.grab(progress)
+
+
+@both
+@pytest.mark.parametrize("tells_rate", [True, False])
+@pytest.mark.parametrize(("settings", "size"), [({}, (48, 36)), ({"min_rate_hz": 0}, SIZE)])
+def test_the_largest_mode_is_passed_over_if_it_is_slow(backend, tells_rate, settings, size, monkeypatch):
+    fake = webcam(backend)
+    plain, fake.tells_rate = fake.backend.uncompressed, tells_rate
+    fake.sizes = {plain: [(48, 36), SIZE], "MJPG": [(48, 36)]}
+    fake.rates_hz = {(plain, SIZE): 2, (plain, (48, 36)): 5}  # as on a C920
+    info = opened(fake, monkeypatch, **settings).info
+    assert (info.pixel_format, info.region[2:]) == (plain if settings else "MJPG", size)
+
+
+@both
+def test_white_balance_is_set_and_an_unplugged_camera_gives_no_blank_frame(backend, monkeypatch):
+    fake = webcam(backend)
+    camera = opened(fake, monkeypatch, white_balance_k=3200)
+    assert fake.values[cv2.CAP_PROP_WB_TEMPERATURE] == 3200
+    fake.unplugged = True
+    with pytest.raises(DeviceError, match="sends no pictures"):
+        camera.grab()

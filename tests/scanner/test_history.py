@@ -3,7 +3,11 @@ from datetime import UTC, datetime
 import pytest
 
 from nelu3d.core.errors import Refusal
-from nelu3d.scanner.workspace.history import ScanRecord, find_frames
+from nelu3d.scanner.scanner import Scanner
+from nelu3d.scanner.workspace import scan_bin
+from nelu3d.scanner.workspace.history import Scan, ScanRecord, find_frames
+from nelu3d.scanner.workspace.workspace import Workspace
+from tests.scanner.benches import RIG, calibrated_workspace
 
 
 def saved_scan(folder, **fields):
@@ -22,3 +26,30 @@ def test_a_saved_scan_is_not_taken_for_a_sequence_of_one_frame(tmp_path):
 def test_a_spoiled_scan_is_refused_by_either_of_its_paths(tmp_path, part):
     with pytest.raises(Refusal, match="moved"):
         find_frames(saved_scan(tmp_path, spoiled="The object moved.") / part)
+
+
+def test_emptying_the_bin_can_be_cut_short_and_leaves_nothing_the_next_time(tmp_path, monkeypatch):
+    workspace, folder = Workspace(tmp_path), tmp_path / "scans" / "first"
+    folder.mkdir(parents=True)
+    scan_bin.move_to_bin(workspace, Scan.open(saved_scan(folder)))
+
+    def killed(_folder):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(scan_bin.shutil, "rmtree", killed)
+        with pytest.raises(KeyboardInterrupt):
+            scan_bin.empty_bin(workspace)
+    assert scan_bin.binned(workspace) == []
+    scan_bin.empty_bin(workspace)
+    assert list((tmp_path / "bin").iterdir()) == []
+
+
+def test_a_scan_whose_views_are_being_taken_stays_out_of_the_bin(tmp_path_factory):
+    workspace = calibrated_workspace(tmp_path_factory)
+    with Scanner.open(RIG, workspace) as scanner:
+        with scanner.begin_views(2) as session:
+            session.capture_placement()
+            with pytest.raises(Refusal, match="still being taken"):
+                scan_bin.move_to_bin(workspace, session.scan)
+        assert scan_bin.is_binned(scan_bin.move_to_bin(workspace, session.scan))

@@ -1,11 +1,14 @@
 """A camera that mirrors or flips its picture gives no mesh."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from nelu3d import Scanner
 from nelu3d.core.errors import Refusal
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.pipeline import reconstruct
+from tests.calibration.prints import Shot
 from tests.reconstruction.bench import Bench
 from tests.scanner.benches import RIG, ready_to_sweep, small_workspace
 
@@ -47,3 +50,15 @@ def test_with_a_chessboard_the_projectors_picture_shows_a_mirror(tmp_path, monke
         else:
             with pytest.raises(Refusal, match="mirrored"):
                 begin()
+
+
+@pytest.mark.parametrize("said", ["numbered from 12", "negative"])
+def test_a_guided_calibration_names_a_board_that_is_not_as_described(tmp_path, monkeypatch, said):
+    with Scanner.open(RIG, small_workspace(tmp_path, "webcam", sweep__warm_up_s=0)) as scanner:
+        board = scanner.profile.printed_board
+        photo = Shot(board if said == "negative" else board.model_copy(update={"first_id": 12})).photo()
+        view = SimpleNamespace(corners=None, frame=photo.max() - photo if said == "negative" else photo)
+        monkeypatch.setattr("nelu3d.scanner.calibrating.poses.watching.LiveView.of", lambda *_: view)
+        scanner.bench.stand_board()
+        with pytest.raises(Refusal, match=said):
+            scanner.begin_poses().wait_for_pose(patience_s=120)

@@ -95,6 +95,8 @@ def _prepare_argument(argument: str) -> str:
 
 
 def main() -> None:
+    # Our own threads share out the work. BLAS's would only compete with them, and the window inherits this.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing torch and Numba makes a great many lasting objects, which the collector would trace again and again.
     gc.set_threshold(100_000)
     for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # being told to quit stops the stage, as Ctrl-C does

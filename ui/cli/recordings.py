@@ -1,6 +1,5 @@
 """Commands that work on recordings and need no rig."""
 
-import os
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -47,8 +46,6 @@ def reconstruct(
     device: Device = "auto",
 ) -> None:
     """Make a mesh from a recorded scan, or one for each frame of a sequence."""
-    # A scan's matrices are too small to share out, and on a busy computer BLAS's threads spin while they wait.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from nelu3d.scanner import offline
     from nelu3d.scanner.sequence.folder import is_sequence
     from nelu3d.scanner.workspace.history import find_frames

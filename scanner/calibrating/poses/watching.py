@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from nelu3d.calibration.target.detection import Corners
+from nelu3d.calibration.target.detection import Corners, as_grey
+from nelu3d.calibration.target.diagnosis import explain_unlike_board
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.live import LiveView
@@ -17,6 +18,7 @@ from nelu3d.scanner.acquisition.steadiness import Take
 PATIENCE_S = 600
 
 _LOOK_EVERY_S = 0.5
+_LOST_S = 10  # without the board, before the picture is searched for one that is described wrongly
 _STILL_S = 1.5  # long enough for a hand to let go
 _STILL_SHARE = 0.0004  # of the image's width; a board that is held in the hand shakes by more
 
@@ -39,7 +41,8 @@ def wait_for_still_board(
 ) -> bool:
     clock, camera = photographer.devices.clock, photographer.devices.camera.info
     board = photographer.profile.printed_board
-    began_s = rested_s = clock.now()
+    began_s = rested_s = seen_s = clock.now()
+    suspected = ""
     resting: Corners | None = None  # as it stood at rested_s, so that a slow slip adds up
     while clock.now() - began_s < patience_s:
         view = LiveView.of(photographer.white(progress), camera, board)
@@ -47,6 +50,13 @@ def wait_for_still_board(
         corners = view.corners
         if corners is None:  # perhaps it has come much nearer or gone further, and is badly exposed
             photographer.expose(progress)
+        else:
+            seen_s, suspected = clock.now(), ""
+        if clock.now() - seen_s > _LOST_S:
+            unlike, seen_s = explain_unlike_board(as_grey(view.frame), board), clock.now()
+            if unlike and unlike.text == suspected:  # twice, since a board that is being carried may look like another
+                raise unlike
+            suspected = unlike.text if unlike else ""
         if not (corners and resting and _shift_px(resting, corners) < _STILL_SHARE * view.frame.shape[1]):
             resting, rested_s = corners, clock.now()
         elif clock.now() - rested_s >= _STILL_S and is_new(corners):

@@ -27,6 +27,7 @@ class FakeWebcam:
         self.light, self.clock, self.backend = light, clock, getattr(usb_controls, backend)
         self.queue, self.delay, self.period_s, self.blend, self.noise = queue, delay, 1 / rate_hz, blend, noise
         self.sizes = {self.backend.uncompressed: [(32, 24), size], "MJPG": [(32, 24), size]}
+        self.rates_hz, self.tells_rate, self._rate_hz = {}, True, rate_hz  # by code and size, where a mode has its own
         self.stuck = set()  # automatics that say they are off, and are not; or "exposure time", which is ignored
         self.mute = self.unplugged = self.busy = self.is_open = False  # a mute camera reads -1 for every control
         self.automatic = dict.fromkeys(AUTOMATICS, True)
@@ -36,7 +37,7 @@ class FakeWebcam:
             cv2.CAP_PROP_SHARPNESS: (1, 7),
             cv2.CAP_PROP_FOCUS: (0, 250),
             cv2.CAP_PROP_CONTRAST: (0, 255),
-            self.backend.white_balance: (2800, 6500),
+            cv2.CAP_PROP_WB_TEMPERATURE: (2800, 6500),
         }
         self.values = {control: (low + high) // 2 for control, (low, high) in self.ranges.items()}
         self.values[cv2.CAP_PROP_FOCUS] = SHARPEST
@@ -75,7 +76,7 @@ class FakeWebcam:
         stream = {
             cv2.CAP_PROP_FRAME_WIDTH: self.size[0],
             cv2.CAP_PROP_FRAME_HEIGHT: self.size[1],
-            cv2.CAP_PROP_FPS: 1 / self.period_s,
+            cv2.CAP_PROP_FPS: 1 / self.period_s if self.tells_rate else 0,
             cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*self.code),
         }
         off = 0 if self.backend.clamps else 2
@@ -107,6 +108,9 @@ class FakeWebcam:
         codes = [self.code] if self.backend.clamps or self.code == "MJPG" else self.sizes
         offers = [(size, code) for code in codes for size in self.sizes[code]]
         self.size, self.code = min(offers, key=lambda offer: np.abs(np.subtract(offer[0], wanted)).sum())
+        self.period_s = 1 / self.rates_hz.get((self.code, self.size), self._rate_hz)
+        self._waiting.clear()
+        self._arrived = int(self.clock.now() / self.period_s)
 
     def _write(self, control, value):
         low, high = self.ranges.get(control, (1, 0))
@@ -117,14 +121,21 @@ class FakeWebcam:
         return True
 
     def grab(self):
+        """DirectShow's only asks whether the device has been reported missing, which one that stalls has not."""
         if self.backend.grab_waits:
-            self._dequeue()
-        return self.is_open and not self.unplugged
+            self._grabbed = self._dequeue()
+        return self.is_open and not (self.unplugged and self.backend.grab_waits)
+
+    def retrieve(self):
+        """DirectShow makes the picture first, and then says whether it could be filled."""
+        if self.unplugged or not self.is_open:
+            return False, None if self.backend.grab_waits else np.zeros((*self.size[::-1], 3), np.uint8)
+        return True, self._develop(self._grabbed if self.backend.grab_waits else self._dequeue())
 
     def read(self):
-        if self.unplugged or not self.is_open:
-            return False, None
-        return True, self._develop(self._dequeue())
+        """As in OpenCV, any picture that is not empty counts as a success."""
+        frame = self.retrieve()[1] if self.grab() else None
+        return frame is not None, frame
 
     def _dequeue(self):
         """The number of a frame. Frame n ends its exposure at n periods, and arrives `delay` frames later."""
