@@ -64,7 +64,8 @@ class Origin:
         import numpy as np
 
         marks = {"simulated": self.simulated, "closed": self.closed, "unchecked": self.unchecked}
-        words = [word for word, holds in (marks | {"failed": self.failed_verification}).items() if holds]
+        marks |= {"failed": self.failed_verification, "unitless": not self.in_millimetres}
+        words = [word for word, holds in marks.items() if holds]
         known = None if self.sigma_mm is None else self.sigma_mm[np.isfinite(self.sigma_mm)]
         if sigma_mm := np.quantile(known, 0.9) if known is not None and len(known) else self.usual_sigma_mm:
             words.append(f"sigma={sigma_mm:.4f}")
@@ -92,4 +93,4 @@ class Origin:
             sigma_mm = float(marks.get("sigma", 0)) or None
             report |= json.loads(base64.b64decode(b"".join(_DETAILS.findall(header))))
         marked = {"simulated": "simulated" in marks} | ({"drift": {"checked": False}} if "unchecked" in marks else {})
-        return cls(report | marked, usual_sigma_mm=sigma_mm, closed="closed" in marks)
+        return cls(report | marked, None, None, sigma_mm, "closed" in marks, "unitless" not in marks)

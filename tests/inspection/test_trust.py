@@ -118,6 +118,8 @@ def test_two_files_in_other_units_are_a_question_and_not_a_pass(view, capsys, un
     command = ["inspect", "part.stl", "--cad", "model.stl", "--tolerance-mm", "0.15", "--out", "report"]
     assert cli.run(command) == 1
     assert "does not say which units" in capsys.readouterr().err
+    with pytest.raises(Refusal, match="which units"):
+        inspect(Inspection.open("part.stl").export("cropped.ply"), "model.stl")
     assert cli.run([*command, "--units", units]) == 3
     assert json.loads(Path("report/inspection.json").read_bytes())["verdict"] != "pass"
 

@@ -3,6 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.origin import SCALE_UNVERIFIED
+from nelu3d.scanner import offline
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.scanner.workspace import scan_bin
 from nelu3d.scanner.workspace.history import Scan, ScanRecord, find_frames
@@ -53,3 +55,19 @@ def test_a_scan_whose_views_are_being_taken_stays_out_of_the_bin(tmp_path_factor
             with pytest.raises(Refusal, match="still being taken"):
                 scan_bin.move_to_bin(workspace, session.scan)
         assert scan_bin.is_binned(scan_bin.move_to_bin(workspace, session.scan))
+
+
+def test_a_passed_ball_bar_ends_the_warning_about_scale(tmp_path_factory, monkeypatch):
+    reconstruct = offline.reconstruct
+
+    def unverified(*arguments, **options):
+        result = reconstruct(*arguments, **options)
+        result.report["warnings"].append(SCALE_UNVERIFIED)
+        return result
+
+    monkeypatch.setattr(offline, "reconstruct", unverified)
+    with Scanner.open(RIG, calibrated_workspace(tmp_path_factory)) as scanner:
+        scan = scanner.capture()
+        assert SCALE_UNVERIFIED in scan.reconstruct("preview").report["warnings"]
+        assert scanner.verify("ball-bar").passed
+    assert SCALE_UNVERIFIED not in scan.reconstruct("preview").report["warnings"]

@@ -207,6 +207,8 @@ class Inspection:
     def export(self, path: Path | str, closed: bool = False, force: bool = False) -> Path:
         """The name's ending chooses the format."""
         whole = self.result if isinstance(self.result, Whole) else None
+        if self.model:
+            raise Refusal(f"{self.name} is a CAD model, and not a scan.", "Export it from your CAD program.")
         if closed and whole and self.before_crop:
             raise Refusal(
                 "A merged object cannot be closed once it is cropped.", "Export it uncropped, or as measured."
