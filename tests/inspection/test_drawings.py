@@ -125,3 +125,19 @@ def test_a_folder_of_mesh_files_is_a_batch_with_its_capability():
     assert batch.capability["bore: diameter"] == pytest.approx(wanted, rel=0.08)
     assert json.loads(Path("report/inspection.json").read_bytes())["capability"][0]["parts"] == 4
     assert all(words in text_of("report/report.pdf") for words in ("007, revision B", "Cpk", "Nominal", "Deviation"))
+
+
+class Chamfered(Channel):
+    def distance(self, x, y, z):
+        wedge = np.maximum.reduce([(x - self.wall + y - 6 - 1) / np.sqrt(2), 1 - x, 4 - y, -z, z - 24])
+        return np.minimum(super().distance(x, y, z), wedge)
+
+
+class Rounded(Channel):
+    def distance(self, x, y, z):
+        return np.maximum(super().distance(x, y, z), np.hypot(np.maximum(x - 29, 0), np.maximum(1 - y, 0)) - 1)
+
+
+@pytest.mark.parametrize("part", [Channel(), Chamfered(), Rounded()], ids=lambda part: type(part).__name__)
+def test_a_millimetre_of_round_or_chamfer_does_not_pass_for_a_sharp_edge(part):
+    assert judged(part, "floor", 0.25, spacing=0.3).passed == (type(part) is Channel)

@@ -142,9 +142,16 @@ class CadModel:
 
     def near_edge(self, points: np.ndarray, reach: float, of: np.ndarray | None = None) -> np.ndarray:
         """Mark the points within reach of a sharp edge, or else of the outline of the triangles `of`."""
+        _, first, second = self._edges
+        return self._near(points, reach, self._sharp if of is None else of[first] != (of[second] & (second >= 0)))
+
+    def near_inside_corner(self, points: np.ndarray, reach: float) -> np.ndarray:
         ends, first, second = self._edges
-        chosen = self._sharp if of is None else of[first] != (of[second] & (second >= 0))
-        starts, stops = self.vertices[ends[chosen].T]
+        across = self.vertices[self.triangles[second]].mean(axis=1) - self.vertices[ends[:, 0]]
+        return self._near(points, reach, self._sharp & (second >= 0) & (dot(across, self.normals[first]) > 0))
+
+    def _near(self, points: np.ndarray, reach: float, edges: np.ndarray) -> np.ndarray:
+        starts, stops = self.vertices[self._edges[0][edges].T]
         counts = np.ceil(3 * length(stops - starts) / reach).astype(int) + 1
         edge = np.repeat(np.arange(len(counts)), counts)
         along = (np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]) / (counts[edge] - 1)

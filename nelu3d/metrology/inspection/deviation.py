@@ -12,9 +12,11 @@ from nelu3d.geometry.vectors import dot, length
 from nelu3d.metrology.inspection.alignment import BestFit, find_best_fit
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import COVERAGE_FACTOR, Measured
-from nelu3d.metrology.inspection.readings import PointReadings
+from nelu3d.metrology.inspection.readings import CHANCE_SIGMAS, PointReadings
 
 _THIN_WALL = 0.05  # of the model's size
+_CORNER_SPACINGS = 0.3  # of slack in an inside corner, which light from each wall fills in on the other
+_MAX_STRAY_POINTS = 30  # in one line
 _MIN_BEND = 0.01  # variance of the model's normals around a point, as on a round with a radius of seven points
 _SHEET_DEPTHS = 5  # a point lies within a sheet if the sheet is at most this many times as thick as the point is deep
 
@@ -69,8 +71,23 @@ class Deviation:
         gaps[gaps] = bends[gaps] | self.cad.near_edge(scan.points[gaps], measured.edge_mm)
         gaps = measured.graph.connected(measured.small_rims, gaps)
         slack_mm = np.maximum(measured.rim_slack_mm, measured.slack_beside(gaps)) + measured.rounding_mm * bends
+        cornered = self.cad.near_inside_corner(scan.points, measured.edge_mm)
+        slack_mm = np.maximum(slack_mm, _CORNER_SPACINGS * measured.spacing_mm * cornered)
         everywhere = np.arange(len(scan))
         return PointReadings(measured, everywhere, self.deviation_mm, COVERAGE_FACTOR * np.sqrt(variance), slack_mm)
+
+    def find_bad_edge(self, limit_mm: float) -> int | None:
+        """Find the worst vertex of a long line of points that read out of tolerance, as along a round or a chamfer.
+
+        Slack is for points that stray here and there. The median also shaves such a ridge, so it is not taken here.
+        """
+        readings, graph, size_mm = self.readings, self.measured.graph, np.abs(self._from_cad[0])
+        by_chance_mm = readings.slack + CHANCE_SIGMAS * readings.uncertainty / COVERAGE_FACTOR
+        if not (out := size_mm > np.maximum(limit_mm, by_chance_mm)).any():
+            return None
+        line = graph.pieces(graph.around(out, 2))[out]
+        in_line = np.flatnonzero(out)[np.bincount(line)[line] > _MAX_STRAY_POINTS]
+        return int(in_line[np.argmax(size_mm[in_line])]) if len(in_line) else None
 
     @cached_property
     def rms_mm(self) -> float:

@@ -19,7 +19,7 @@ from nelu3d.metrology.inspection.geometric import measure_tolerance, require_pos
 from nelu3d.metrology.inspection.plan import Plan, PlannedFeature, PlannedTolerance
 from nelu3d.metrology.inspection.readings import Extremes, PointReadings, Reading
 from nelu3d.metrology.inspection.relations import angle, distance
-from nelu3d.metrology.inspection.verdicts import Check, Verdict
+from nelu3d.metrology.inspection.verdicts import Check, Verdict, format_place
 
 SEEN_FOR_FIT = 0.2  # of a feature, for its size, its axis, and its distance or angle to another
 SEEN_FOR_ZONE = 0.8  # for a tolerance on every one of its points to pass
@@ -246,9 +246,13 @@ def _find_doubt(coverage: Coverage, limit_mm: float) -> str:
     usual_mm = float(np.median(deviation.readings.uncertainty[::7]))
     if usual_mm > limit_mm:
         return f"the scan's uncertainty of {usual_mm:.2f} mm is too large for this tolerance"
+    if (vertex := deviation.find_bad_edge(limit_mm)) is not None:
+        return (
+            f"a line of points reads out of tolerance along the edge at {format_place(deviation.placed.points[vertex])}"
+        )
     for face in coverage.unjudged_faces:
         if face.mean_mm is not None and abs(face.mean_mm) + usual_mm > limit_mm:
-            place = ", ".join(f"{mm:z.1f}" for mm in face.at_mm)
+            place = format_place(face.at_mm)
             return f"the face at {place} is too narrow or uncertain to judge, and reads {face.mean_mm:+.2f} mm"
     if abs(longer_mm := coverage.outline_error_mm or 0) > limit_mm + deviation.measured.edge_mm:
         longer = f"{abs(longer_mm):.1f} mm {'longer' if longer_mm > 0 else 'shorter'}"

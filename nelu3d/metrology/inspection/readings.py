@@ -13,7 +13,7 @@ from nelu3d.metrology.inspection.measured import COVERAGE_FACTOR, Measured
 
 _WEAK = 2  # times the usual uncertainty, as where the surface was seen only at a slant
 _GAUGE_RATIO = 4  # a gauge should be this many times as fine as the tolerance
-_CHANCE_SIGMAS = 3  # from nominal, within which a weak point's reading shows no defect
+CHANCE_SIGMAS = 3  # from nominal, within which a weak point's reading shows no defect
 _MAX_FRINGE = 0.75  # of the points; if more are weak, there is nothing but fringe
 
 
@@ -66,7 +66,7 @@ class PointReadings:
         """Fringe that neither proves itself nor reads out of tolerance is not judged."""
         excess = np.maximum(self.values - upper, lower - self.values)
         proven = excess + self.slack + self.uncertainty <= 0
-        by_chance = _CHANCE_SIGMAS * self.uncertainty / COVERAGE_FACTOR - (upper - lower) / 2  # on a perfect part
+        by_chance = CHANCE_SIGMAS * self.uncertainty / COVERAGE_FACTOR - (upper - lower) / 2  # on a perfect part
         reads_out = excess - self.slack > np.maximum(by_chance, 0)
         binding = (reads_out | ~self._fringe(upper - lower)) & np.isfinite(self.slack)
         if not (judged := proven | binding).any():

@@ -10,7 +10,7 @@ import numpy as np
 from nelu3d.metrology.inspection.coverage import UnjudgedFace
 from nelu3d.metrology.inspection.plan import Plan
 from nelu3d.metrology.inspection.provenance import Provenance
-from nelu3d.metrology.inspection.verdicts import Check, Verdict, overall_outcome
+from nelu3d.metrology.inspection.verdicts import Check, Verdict, format_place, overall_outcome
 
 MAX_NUMBERED_FACES = 12
 _MIN_PARTS_FOR_CAPABILITY = 3
@@ -140,10 +140,6 @@ def find_worst_place(checks: Sequence[Check]) -> np.ndarray | None:
     )
     places = (check.worst_at_mm for check in worst if verdict is not Verdict.passed)
     return next((place for place in places if place is not None), None)
-
-
-def format_place(point_mm: np.ndarray) -> str:
-    return f"({', '.join(f'{mm:z.1f}' for mm in point_mm)})"
 
 
 def _largest(check: Check) -> float:

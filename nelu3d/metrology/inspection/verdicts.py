@@ -22,6 +22,10 @@ class Verdict(StrEnum):
         return max(verdicts, key=list(cls).index, default=cls.not_measured)
 
 
+def format_place(point_mm: np.ndarray) -> str:
+    return f"({', '.join(f'{mm:z.1f}' for mm in point_mm)})"
+
+
 def overall_outcome(outcomes: Iterable[str]) -> str:
     ranks = Verdict.passed, Verdict.not_measured, UNDECIDED, Verdict.failed
     return str(max(outcomes, key=ranks.index, default=Verdict.not_measured))
