@@ -1,12 +1,13 @@
 """Local sizes, minimum zones and tolerances to datums, on parts whose faults are known."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from nelu3d import Plan, Refusal, inspect
+from nelu3d import Inspection, Plan, Refusal, inspect
 from nelu3d.metrology.inspection.faces import face_named, find_face
 from tests.inspection import parts
 from tests.inspection.machined import Channel, Faults, Plate, Shaft
@@ -141,3 +142,12 @@ class Rounded(Channel):
 @pytest.mark.parametrize("part", [Channel(), Chamfered(), Rounded()], ids=lambda part: type(part).__name__)
 def test_a_millimetre_of_round_or_chamfer_does_not_pass_for_a_sharp_edge(part):
     assert judged(part, "floor", 0.25, spacing=0.3).passed == (type(part) is Channel)
+
+
+def test_a_few_points_that_face_the_wrong_way_are_not_a_wall_that_has_moved():
+    part = Plate(height=2)
+    scan = part.scan(spacing=0.4).compared(part.model())
+    stray = np.linalg.norm(scan.deviation.placed.points - [28, 20, 2], axis=1) < 0.9
+    mesh = replace(scan.mesh, normals=np.where(stray[:, None], -scan.mesh.normals, scan.mesh.normals))
+    assert stray.sum() > 8
+    assert np.abs(Inspection(None, mesh).compared(part.model()).deviation.deviation_mm[stray]).max() < 0.05

@@ -7,6 +7,7 @@ import numpy as np
 
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.progress import Progress
+from nelu3d.geometry.graph import Graph
 from nelu3d.geometry.rigid import OrientedPoints, transform_points
 from nelu3d.geometry.vectors import dot, length
 from nelu3d.metrology.inspection.alignment import BestFit, find_best_fit
@@ -16,7 +17,7 @@ from nelu3d.metrology.inspection.readings import CHANCE_SIGMAS, PointReadings
 
 _THIN_WALL = 0.05  # of the model's size
 _CORNER_SPACINGS = 0.3  # of slack in an inside corner, which light from each wall fills in on the other
-_MAX_STRAY_POINTS = 30  # in one line
+_MAX_STRAY_POINTS = 30  # in one line or patch
 _MIN_BEND = 0.01  # variance of the model's normals around a point, as on a round with a radius of seven points
 _SHEET_DEPTHS = 5  # a point lies within a sheet if the sheet is at most this many times as thick as the point is deep
 
@@ -95,7 +96,7 @@ class Deviation:
 
     @cached_property
     def _from_cad(self) -> tuple[np.ndarray, np.ndarray]:
-        return measure_from_cad(self.cad, self.placed, self.measured.edge_mm)
+        return measure_from_cad(self.cad, self.placed, self.measured.edge_mm, self.measured.graph)
 
 
 def compare(mesh: Mesh | Measured, cad: CadModel, progress: Progress | None = None) -> Deviation:
@@ -105,8 +106,13 @@ def compare(mesh: Mesh | Measured, cad: CadModel, progress: Progress | None = No
     return Deviation(measured, fit, fit.poses[0])
 
 
-def measure_from_cad(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return each point's signed distance from the model, and the triangle that it is measured from."""
+def measure_from_cad(
+    cad: CadModel, scan: OrientedPoints, edge_mm: float, graph: Graph | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each point's signed distance from the model, and the triangle that it is measured from.
+
+    With the scan's `graph`, a few stray points that face the wrong way are not taken for a wall that has moved.
+    """
     nearest, triangle = cad.surface.nearest(scan.points)
     offsets, faces = scan.points - nearest, cad.normals[triangle]
     distances, heights, facing = length(offsets), dot(offsets, faces), dot(faces, scan.normals)
@@ -116,6 +122,7 @@ def measure_from_cad(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tup
     off_edge = np.flatnonzero(np.abs(heights) < 0.7 * distances)  # where one triangle's side does not tell
     if len(off_edge):
         inside[off_edge] = cad.surface.encloses(scan.points[off_edge])
+    plain_mm, plain_triangle = np.where(inside, -distances, distances), triangle.copy()
     # A thin wall that has moved lands on its own far side. It is measured from the side that faces its way.
     backwards = np.flatnonzero(facing < -0.7)
     backwards = backwards[~cad.near_edge(nearest[backwards], edge_mm)] if len(backwards) else backwards
@@ -136,4 +143,7 @@ def measure_from_cad(cad: CadModel, scan: OrientedPoints, edge_mm: float) -> tup
         short = thin & (ends >= 0) & (dot(cad.normals[ends], normals) > 0.7)
         distances[sideways[short]] = dot(hits - points, cad.normals[ends])[short]
         triangle[sideways[short]] = ends[short]
-    return np.where(inside, -distances, distances), triangle
+    moved = triangle != plain_triangle
+    if graph and moved.any():
+        moved = graph.sizes(moved) > _MAX_STRAY_POINTS
+    return np.where(moved, np.where(inside, -distances, distances), plain_mm), np.where(moved, triangle, plain_triangle)
