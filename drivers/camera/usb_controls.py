@@ -83,8 +83,7 @@ class Controls:
 
     @property
     def frame_period_s(self) -> float:
-        rate_hz = self._capture.get(cv2.CAP_PROP_FPS)
-        return 1 / rate_hz if 0.1 < rate_hz < 1000 else 1 / 30
+        return 1 / (self._reported_rate_hz() or 30)
 
     @property
     def exposure_limits_us(self) -> tuple[float, float]:
@@ -146,9 +145,13 @@ class Controls:
         code = (round(self._capture.get(cv2.CAP_PROP_FOURCC)) & 0xFFFFFFFF).to_bytes(4, "little")
         return code.decode() if code.isalnum() else best, size
 
+    def _reported_rate_hz(self) -> float | None:
+        rate_hz = self._capture.get(cv2.CAP_PROP_FPS)
+        return rate_hz if 0.1 < rate_hz < 1000 else None
+
     def _measure_rate_hz(self) -> float:
         """Take the camera's word for it. DirectShow often has none, and then some frames are timed."""
-        if 0.1 < (rate_hz := self._capture.get(cv2.CAP_PROP_FPS)) < 1000:
+        if rate_hz := self._reported_rate_hz():
             return rate_hz
         self._capture.read()
         began_s = self._clock.now()

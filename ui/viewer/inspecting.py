@@ -75,10 +75,10 @@ class Feature(Tool):
         yield strong(f"From the {before.kind} before") if before and related else None
         yield from (fact(*item) for item in related.items())
         if asked:
-            asked += [field("Zone, mm", typed, ZONE, grow=1), field("To the datums", typed, DATUMS, grow=1)]
-            yield from (row(asked[at : min(at + 2, len(asked) - 2)], gap=6) for at in range(0, len(asked) - 2, 2))
+            zone = [field("Zone, mm", typed, ZONE, grow=1), field("To the datums", typed, DATUMS, grow=1)]
+            yield from (row(asked[at : at + 2], gap=6) for at in range(0, len(asked), 2))
             yield menu_choice([name.capitalize() for name in CHARACTERISTICS], typed, ZONE_KIND)
-            yield row(asked[-2:], gap=6)
+            yield row(zone, gap=6)
         yield from figures[2:]
 
     def footer(self) -> Children:

@@ -67,10 +67,8 @@ def face_named(cad: CadModel, kind: str, point_mm: np.ndarray) -> Face:
     candidates = [triangle, *cad.surface.nearest(point_mm + 1e-4 * cad.size * directions)[1]]
     faces = [face for face in _find_faces(cad, candidates, kind) if face.shape.kind == kind or kind == "cylinder"]
     faces = faces if away_mm <= _TYPED_MM else []
-    if not faces and kind not in (
-        "plane",
-        "surface",
-    ):  # look around from the centre, which may lie at an end
+    if not faces and kind not in ("plane", "surface"):
+        # Look around from the centre, which may lie at an end.
         starts = point_mm + _TYPED_MM * directions
         hit = cad.surface.cast(starts[:, None], unit(np.random.default_rng(1).normal(size=(8, 3))))[1].ravel()
         around = _find_faces(cad, hit[hit >= 0].tolist(), kind)

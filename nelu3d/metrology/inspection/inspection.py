@@ -195,10 +195,8 @@ class Inspection:
             notes.append("The scan was cropped, and only the rest is judged.")
         if provenance.doubt:
             checks = [replace(check, lacking=check.lacking or provenance.doubt) for check in checks]
-        range_mm, unjudged = (
-            plan.tolerance_mm or coverage.range_mm,
-            coverage.unjudged_faces if plan.tolerance_mm else [],
-        )
+        range_mm = plan.tolerance_mm or coverage.range_mm
+        unjudged = coverage.unjudged_faces if plan.tolerance_mm else []
         pictures = draw_maps(coverage, range_mm, judged.labels, unjudged, find_worst_place(judged.checks))
         drawn = coverage.facts, coverage.deviation.cad_from_scan, pictures, range_mm, unjudged
         inspection = replace(self, deviation=coverage.deviation, coverage=coverage)

@@ -135,10 +135,8 @@ class _Trial:
     def _check_feature(self, name: str, planned: PlannedFeature) -> Iterator[Check]:
         feature, unsized = self.features[name], self._why_unseen(name, SEEN_FOR_FIT)
         if band := planned.diameter_tolerance_mm:
-            nominal, size = (
-                planned.diameter_mm or round(2 * feature.nominal.radius, 3),
-                SIZE_NAMES[feature.nominal.form],
-            )
+            nominal = planned.diameter_mm or round(2 * feature.nominal.radius, 3)
+            size = SIZE_NAMES[feature.nominal.form]
             check = Check(
                 name, size.lower(), nominal + band[0], nominal + band[1], None, feature.seen, unsized, nominal
             )
@@ -152,10 +150,8 @@ class _Trial:
         if limit := planned.form_mm:
             yield self._check_zone(name, FORM_NAMES[feature.nominal.form].lower(), limit, feature.measure_form)
         if limit := planned.position_mm:
-            measure, fitted = (
-                partial(feature.measure_place, feature.frame),
-                not rests_on_every_point("position", feature),
-            )
+            measure = partial(feature.measure_place, feature.frame)
+            fitted = not rests_on_every_point("position", feature)
             yield self._check_zone(name, "position", limit, measure, self._unplaced, fitted)
         if limit := planned.tolerance_mm:
             lacking = self._unplaced or self._why_unseen(name, SEEN_FOR_ZONE)

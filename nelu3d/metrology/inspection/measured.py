@@ -68,7 +68,7 @@ class Measured:
 
         It depends on the mesh alone and never on a deviation, so a defect cannot be taken for an outlier.
         """
-        rims, merged = self._rims & ~self.small_rims, self.origin.shared_sigma_mm is not None
+        rims, merged = self._large_rims, self.origin.shared_sigma_mm is not None
         slack_mm = self.slack_beside(rims, _GAP_SPACINGS if merged else _SILHOUETTE_SPACINGS)
         slack_mm = np.maximum(slack_mm, self._span_mm * self.graph.around(rims))
         return np.where(self.graph.sizes(~self.made_up) < _SCRAP_POINTS, np.inf, slack_mm)
@@ -87,12 +87,16 @@ class Measured:
     @cached_property
     def reliable(self) -> np.ndarray:
         """This marks the points that are fit to align the scan, or to fit a shape to."""
-        return ~self.graph.around(self._rims & ~self.small_rims) & np.isfinite(self.rim_slack_mm)
+        return ~self.graph.around(self._large_rims) & np.isfinite(self.rim_slack_mm)
 
     @cached_property
     def clear(self) -> np.ndarray:
         """This marks the points that are shown when there is no tolerance to go by."""
         return self.rim_slack_mm <= self.spacing_mm / 2
+
+    @property
+    def _large_rims(self) -> np.ndarray:
+        return self._rims & ~self.small_rims
 
     @cached_property
     def _rims(self) -> np.ndarray:

@@ -139,10 +139,8 @@ def _draw_labels(page: Page, axes: Axes, picture: Picture) -> None:
 
 
 def _draw_batch(flow: _Flow, records: Sequence[Record]) -> None:
-    verdict, simulated = (
-        Verdict.worst(each.verdict for each in records),
-        any(each.provenance.simulated for each in records),
-    )
+    verdict = Verdict.worst(each.verdict for each in records)
+    simulated = any(each.provenance.simulated for each in records)
     flow.begin("Batch inspection", overall_outcome(record.outcome for record in records), simulated)
     flow.y = flow.pages[-1].facts(flow.y, _describe_drawing(records[0])) - 0.008
     flow.paragraph(tally(records), _COLOURS[verdict], 10)
