@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from nelu3d.core.camera import CameraModel
+from nelu3d.geometry.rigid import transform_points
 from nelu3d.geometry.vectors import dot
 from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
@@ -89,6 +90,15 @@ class DepthView:
         own = self.pinhole, self.point_at, self.points_mm, self.normals
         _shows(points_mm, view_from_object, *own, np.float32(tolerance_mm), shown)
         return shown
+
+    def pixels_of(self, points_mm: np.ndarray, object_from_view: np.ndarray) -> np.ndarray:
+        """Return each point's index in the flattened maps. A point outside them gets the nearest pixel."""
+        local = transform_points(points_mm, np.linalg.inv(object_from_view))
+        columns, rows = np.floor(self.pinhole[0] * local[:, :2] / local[:, 2:] + self.pinhole[1:] + 0.5).astype(int).T
+        return np.ravel_multi_index((rows, columns), self.point_at.shape, mode="clip")
+
+    def without_free_space(self, pixels: np.ndarray) -> "DepthView":
+        return replace(self, free_mm=np.where(cv2.dilate(pixels.view(np.uint8), None), np.float32(0), self.free_mm))
 
     def only(self, kept: np.ndarray) -> "DepthView":
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)

@@ -17,6 +17,7 @@ from nelu3d.reconstruction.registration.register import Registration
 from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings
 from nelu3d.reconstruction.whole.solved_view import SolvedView
+from nelu3d.reconstruction.whole.voting import find_refuted_pixels, vote_on_points
 
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
 _POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
@@ -32,26 +33,35 @@ class Assembly:
 
     @classmethod
     def of(cls, labels: Sequence[ViewLabel], views: Sequence[SolvedView], registration: Registration) -> "Assembly":
-        """Assemble the registered views, without the points that other views saw through."""
+        """Assemble the registered views, without the points and the free space that the other views refute."""
         members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
         whole = cls(labels, views, registration.adjustment, registration.adjusted)
-        kept = read_ahead(whole._not_outvoted, range(len(views)))
-        return replace(whole, views=list(map(SolvedView.only, views, kept)))
+        votes = list(read_ahead(whole._vote, range(len(views))))
+        upheld_mm, tolerance_mm = np.concatenate([upheld for _, upheld in votes]), whole.adjustment.views.tolerance_mm
 
-    def _not_outvoted(self, index: int) -> np.ndarray:
-        """Mark the points to keep. A false surface that lies too deep sees through the true one, so the views vote."""
+        def correct(index: int) -> SolvedView:
+            view, kept = views[index], votes[index][0]
+            refuted = find_refuted_pixels((view.depth, whole.poses[index]), kept, upheld_mm, tolerance_mm)
+            kept = np.append(kept, False)
+            kept[view.depth.point_at[refuted]] = False
+            return replace(view, depth=view.depth.without_free_space(refuted)).only(kept[:-1])
+
+        return replace(whole, views=list(read_ahead(correct, range(len(views)))))
+
+    def _vote(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the view's points to keep. Also returns those that another view saw through, and that won the vote."""
         own, tolerance_mm = self.views[index].depth, self.adjustment.views.tolerance_mm
         points_mm = transform_points(own.points_mm, self.poses[index])
-        kept = self.min_distance_mm(points_mm, np.inf) < tolerance_mm
-        doubted_mm = points_mm[~kept]
-        votes = np.zeros(len(doubted_mm), int)
-        for other, pose in zip(*self.carvers(), strict=True):
-            if other is not own:
-                votes += other.shows(doubted_mm, pose, tolerance_mm)
-                votes -= other.saw_through(doubted_mm, pose, tolerance_mm)
-        kept[~kept] = (votes >= 0) & (self._under_table_mm(doubted_mm) < tolerance_mm)
-        return kept
+        doubted = self.min_distance_mm(points_mm, np.inf) >= tolerance_mm
+        others = [(view, pose) for view, pose in zip(*self.carvers(), strict=True) if view is not own]
+        kept = ~doubted
+        kept[doubted] = vote_on_points(points_mm[doubted], own.sigma_mm[doubted], others, self._weigh, tolerance_mm)
+        kept[doubted] &= self._under_table_mm(points_mm[doubted]) < tolerance_mm
+        return kept, points_mm[kept & doubted]
+
+    def _weigh(self, sigma_mm: np.ndarray) -> np.ndarray:
+        return (self.usual_sigma_mm / np.maximum(sigma_mm, self.usual_sigma_mm)) ** 2
 
     @property
     def poses(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import trimesh
 from distributed import LocalCluster
+from scipy.spatial import KDTree
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.views import ViewLabel, write_labels
@@ -100,6 +101,24 @@ def test_the_sigmas_cover_the_errors_and_keep_what_all_views_share(table, views,
 def test_the_photographs_earn_a_fifth_of_the_error(table, views, whole):
     fused = table.merged(views, UNOPTIMISED)
     assert table.errors_mm("figure", whole).mean() < 0.8 * table.errors_mm("figure", fused).mean()
+
+
+@pytest.mark.parametrize("witnesses", [2, 6])
+def test_an_unsure_view_that_sees_through_the_part_carves_no_hole_in_it(table, views, witnesses):
+    some = dict(list(views.items())[:witnesses])
+    label, view = next(iter(some.items()))
+    depth = view.depth
+    rows, columns = np.nonzero(depth.point_at >= 0)
+    row, column = int(np.median(rows)), int(np.median(columns))
+    patch = np.s_[row - 8 : row + 8, column - 8 : column + 8]
+    points, free_mm, sigma_mm = depth.point_at[patch].ravel(), depth.free_mm.copy(), depth.sigma_mm.copy()
+    points_mm = depth.points_mm.copy()
+    points_mm[points] *= 1.012  # 7 mm too deep, as bounced light can put them
+    free_mm[patch], sigma_mm[points] = 1.012 * free_mm[patch], 0.5
+    some[label] = replace(view, depth=replace(depth, points_mm=points_mm, free_mm=free_mm, sigma_mm=sigma_mm))
+    solid = table.merged(some, UNOPTIMISED).solid
+    gaps_mm = KDTree(solid.vertices_mm).query(depth.points_mm[points])[0]
+    assert np.percentile(gaps_mm, 80) < depth.pixel_mm
 
 
 def test_the_folder_reads_back(whole, tmp_path):
