@@ -44,12 +44,13 @@ def restore(workspace: Workspace, scan: Scan) -> Scan:
 
 
 def empty_bin(workspace: Workspace) -> int:
-    """Delete the scans in it for good, and return how many there were."""
+    """Delete the scans that it lists for good, and return how many there were. Anything else in its folder stays."""
     scans, home = binned(workspace), workspace.home / _BIN
     try:
-        for folder in [entry for entry in home.glob("*") if entry.is_dir()]:  # with any that a killed run left
-            hidden = folder.name.startswith(_DELETING)
-            shutil.rmtree(folder if hidden else move(folder, home / f"{_DELETING}{uuid.uuid4().hex[:8]}"))
+        for scan in scans:
+            move(scan.folder, home / f"{_DELETING}{uuid.uuid4().hex[:8]}")
+        for folder in list(home.glob(f"{_DELETING}*")):  # with any that a killed run left
+            shutil.rmtree(folder)
     except OSError as error:
         raise Refusal(f"Cannot delete {error.filename}: {error.strerror}.", "Close whatever has it open.") from error
     return len(scans)

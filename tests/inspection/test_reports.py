@@ -69,6 +69,13 @@ def test_a_batch_goes_on_past_a_damaged_result_and_shows_trends(results):
     assert "whole surface: deviation, mm, by part number" in text_of("report/report.pdf")
 
 
+def test_a_batch_takes_the_mesh_files_that_lie_beside_its_results(results):
+    shutil.copytree(results / "2", "all/2")
+    shutil.copy(results / "10" / "mesh.ply", "all/loose.ply")
+    assert cli.run(["inspect", "all", "--cad", CAD, "--tolerance-mm", "0.4", "--out", "report"]) == 3
+    assert [row["verdict"] for row in rows_of("report")] == ["pass", "fail"]
+
+
 @pytest.mark.parametrize(
     ("more", "cause"),
     [

@@ -47,6 +47,14 @@ def test_emptying_the_bin_can_be_cut_short_and_leaves_nothing_the_next_time(tmp_
     assert list((tmp_path / "bin").iterdir()) == []
 
 
+def test_emptying_the_bin_deletes_only_what_its_list_shows(tmp_path):
+    for name, file in (("holiday", "beach.jpg"), ("damaged", "scan.json")):
+        (tmp_path / "bin" / name).mkdir(parents=True)
+        (tmp_path / "bin" / name / file).write_text("{")
+    assert scan_bin.empty_bin(Workspace(tmp_path)) == 0
+    assert len(list(tmp_path.glob("bin/*/*"))) == 2
+
+
 def test_a_scan_whose_views_are_being_taken_stays_out_of_the_bin(tmp_path_factory):
     workspace = calibrated_workspace(tmp_path_factory)
     with Scanner.open(RIG, workspace) as scanner:

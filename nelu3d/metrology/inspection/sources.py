@@ -52,7 +52,7 @@ def parts_in(folder: Path, cad: Path) -> list[Path]:
     signs, entries = (_MESH, REPORT, _POINTS, "depth.tiff", "preview.png", "scan.json", "result"), list_entries(folder)
     results = [path for path in entries if any((path / sign).exists() for sign in signs)]
     files = [path for path in entries if path.suffix.lower() in MESH_FILE.suffixes and path.is_file()]
-    return results or [path for path in files if path.resolve() != cad.resolve()]
+    return results + [path for path in files if path.resolve() != cad.resolve()]
 
 
 def _read_mesh(path: Path, units: str | None) -> tuple[Mesh, Origin]:
