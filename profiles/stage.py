@@ -28,7 +28,7 @@ class MotorStageSettings(PortSettings):
         return self
 
 
-class GrblPort(PortSettings):
+class GcodePort(PortSettings):
     baud: int = Field(115200, gt=0, description="The controller's baud rate.")
 
 
@@ -38,7 +38,7 @@ class ZaberPort(PortSettings):
     axis: int = Field(1, ge=1, le=9, description="The axis of that device.")
 
 
-class GrblSettings(GrblPort, MotorStageSettings):
+class GrblSettings(GcodePort, MotorStageSettings):
     driver: Literal["grbl"] = Field("grbl", description="A GRBL 1.1, grblHAL or FluidNC controller.")
     axis: Literal["X", "Y", "Z"] = Field("X", description="The axis that carries the board.")
     homing: Literal["all", "axis", "none"] = Field(
@@ -85,15 +85,27 @@ class MotorTableSettings(PortSettings):
     tolerance_deg: float = Field(0.1, gt=0, le=5, description="A turn that ends further off than this has failed.")
 
 
-class GrblTableSettings(GrblPort, MotorTableSettings):
+class StepperTableSettings(GcodePort, MotorTableSettings):
+    steps_per_turn: float = Field(
+        ge=100, description="Steps in one turn of the table: the motor's steps x its microsteps x the gear ratio."
+    )
+
+
+class GrblTableSettings(StepperTableSettings):
     driver: Literal["grbl"] = Field("grbl", description="A motor on a GRBL 1.1, grblHAL or FluidNC controller.")
     axis: Literal["X", "Y", "Z", "A", "B", "C"] = Field("X", description="The axis that turns the table.")
     homing: Literal["all", "axis", "none"] = Field(
         "none", description='"none" starts wherever the table stands, "axis" homes this axis alone, and "all" sends $H.'
     )
-    steps_per_turn: float = Field(
-        ge=100, description="Steps in one turn of the table: the motor's steps x its microsteps x the gear ratio."
-    )
+
+
+class MarlinSettings(StepperTableSettings):
+    driver: Literal["marlin"] = Field("marlin", description="A motor on a 3D printer's board that runs Marlin.")
+    axis: Literal["X", "Y", "Z"] = Field("X", description="The axis that turns the table.")
+
+
+class HorusSettings(GcodePort, MotorTableSettings):
+    driver: Literal["horus"] = Field("horus", description="The turntable of a Ciclop scanner (Horus firmware).")
 
 
 class ZaberTableSettings(ZaberPort, MotorTableSettings):
@@ -103,6 +115,7 @@ class ZaberTableSettings(ZaberPort, MotorTableSettings):
 class ThorlabsTableSettings(MotorTableSettings):
     driver: Literal["thorlabs"] = Field("thorlabs", description="A Thorlabs rotation stage (APT protocol).")
     model: Literal["PRM1", "PRMTZ8", "K10CR1", "HDR50"] = Field(description="The rotation stage's model.")
+    bay: int = Field(1, ge=1, le=3, description="The channel that it is plugged into, on a BSC202 or BSC203.")
 
 
 class ManualTableSettings(Table):
@@ -111,5 +124,11 @@ class ManualTableSettings(Table):
 
 
 RealTurntableSettings = Annotated[
-    GrblTableSettings | ZaberTableSettings | ThorlabsTableSettings | ManualTableSettings, Field(discriminator="driver")
+    GrblTableSettings
+    | ZaberTableSettings
+    | ThorlabsTableSettings
+    | ManualTableSettings
+    | MarlinSettings
+    | HorusSettings,
+    Field(discriminator="driver"),
 ]

@@ -6,8 +6,10 @@ from typing import Any
 from nelu3d.drivers.stage.contract import Stage, Turntable
 from nelu3d.drivers.stage.controller import Controller
 from nelu3d.drivers.stage.grbl import Grbl
+from nelu3d.drivers.stage.horus import Horus
 from nelu3d.drivers.stage.lookup3d import LookUp3D
 from nelu3d.drivers.stage.manual import ManualStage, ManualTurntable
+from nelu3d.drivers.stage.marlin import Marlin
 from nelu3d.drivers.stage.motor import MotorStage, MotorTurntable
 from nelu3d.drivers.stage.thorlabs import Thorlabs
 from nelu3d.drivers.stage.zaber import Zaber
@@ -15,6 +17,8 @@ from nelu3d.profiles.stage import ManualSettings, ManualTableSettings, RealStage
 
 _CONTROLLERS: dict[str, Callable[[Any], Controller[Any]]] = {
     "grbl": Grbl,
+    "marlin": Marlin,
+    "horus": Horus,
     "zaber": Zaber,
     "thorlabs": Thorlabs,
     "lookup3d": LookUp3D,
@@ -32,7 +36,7 @@ def open_turntable(settings: RealTurntableSettings, prompt: Callable[[str], None
     """Connect without moving anything, as `open_stage` does."""
     if isinstance(settings, ManualTableSettings):
         return ManualTurntable(settings, prompt)
-    return MotorTurntable(_connect(_CONTROLLERS[settings.driver](settings)))
+    return MotorTurntable(_connect(_CONTROLLERS[settings.driver](settings)), prompt)
 
 
 def _connect(controller: Controller[Any]) -> Controller[Any]:

@@ -45,6 +45,7 @@ class Controller(ABC, Generic[Message]):
     homing_s: float  # the longest that homing should take
     step: float = 0.0  # of the motor, where that can be coarser than the axis's tolerance
     finds_home = True  # False if homing only takes the present position for home
+    is_locked = False  # True if homing will lift an alarm without finding a switch, which the user must allow
 
     @abstractmethod
     def connect(self) -> None:

@@ -1,4 +1,4 @@
-"""This drives GRBL 1.1, grblHAL and FluidNC. It never unlocks an alarm, and restores the one setting it changes."""
+"""This drives GRBL 1.1, grblHAL and FluidNC. It unlocks nothing unasked, and restores the one setting it changes."""
 
 import time
 from contextlib import suppress
@@ -48,6 +48,9 @@ class Grbl(Controller[str]):
         if self.finds_home:
             self._needs_reset = True
             self._send("$H" if self._settings.homing == "all" else f"$H{self._settings.axis}")
+        elif self.is_locked:
+            self.is_locked = False
+            self._send("$X")
 
     def start_move(self, position: float) -> None:
         # A move's ok only says that it is queued. The dwell's comes once the move has ended.
@@ -140,6 +143,12 @@ class Grbl(Controller[str]):
         stored, index, homing = self._stored, self._index, self._settings.homing
         flags = int(stored.get(numbers.HOMING))
         self.homing_s = 0.0
+        if homing == "none" and flags & 1 and isinstance(self._settings, GrblTableSettings):
+            self.is_locked = self.link.ask(STATUS, replies.parse_status).state == "Alarm"  # a stage shares it
+            if stored.get(numbers.SOFT_LIMITS):
+                self.require_travel(stored.get_positive(numbers.MAX_TRAVEL + index) / self._scale)
+                self._scale = -self._scale  # it starts at 0, and soft limits allow only negative positions
+            return
         if homing == "none":
             if flags & 1:
                 raise self.fault(

@@ -19,8 +19,8 @@ SPARE_S = 3.0
 class MotorAxis:
     """Positions are in the axis's unit. 0 lies one run-up past home, so that it too can be reached from below."""
 
-    def __init__(self, controller: Controller[Any]) -> None:
-        self._controller = controller
+    def __init__(self, controller: Controller[Any], prompt: Callable[[str], None]) -> None:
+        self._controller, self._prompt = controller, prompt
         self._axis = controller.axis
         self._zero = 0.0  # position 0, as the controller counts
         self._rest: float | None = None  # where the motor was left; None until it is homed
@@ -168,8 +168,7 @@ class MotorAxis:
 
 class MotorStage(MotorAxis):
     def __init__(self, controller: Controller[Any], prompt: Callable[[str], None]) -> None:
-        super().__init__(controller)
-        self._prompt = prompt
+        super().__init__(controller, prompt)
         self.travel_mm = self._axis.travel - self._axis.approach
 
     def home(self, progress: Progress) -> None:
@@ -190,6 +189,15 @@ class MotorTurntable(MotorAxis):
     @property
     def keeps_zero(self) -> bool:
         return self._controller.finds_home
+
+    def home(self, progress: Progress) -> None:
+        progress.check()
+        if self._controller.is_locked:
+            self._prompt(
+                "The turntable's controller is locked until its stage is homed. Check that the table can turn freely, "
+                "and go on to unlock it. The stage will not move."
+            )
+        super().home(progress)
 
     def turn_to(self, angle_deg: float, progress: Progress) -> float:
         require_one_turn(angle_deg)

@@ -10,17 +10,19 @@ from nelu3d.drivers.stage.contract import TURN_DEG
 from nelu3d.drivers.stage.controller import Axis, Controller
 from nelu3d.profiles.stage import ThorlabsSettings, ThorlabsTableSettings
 
-HOST, UNIT, HAS_DATA, CHANNEL = 0x01, 0x50, 0x80, 1
+HOST, UNIT, RACK, FIRST_BAY, HAS_DATA, CHANNEL = 0x01, 0x50, 0x11, 0x21, 0x80, 1
 
 ASK_INFO, INFO, NO_FLASH_PROGRAMMING, FAULT, FAULT_IN_WORDS, ENABLE = 0x0005, 0x0006, 0x0018, 0x0080, 0x0081, 0x0210
 ASK_POSITION, POSITION, SET_VELOCITY, ASK_BITS, BITS, HOST_ALIVE = 0x0411, 0x0412, 0x0413, 0x0429, 0x042A, 0x0492
 HOME, HOMED, MOVE, MOVED, STOP, STOPPED, UPDATE = 0x0443, 0x0444, 0x0453, 0x0464, 0x0465, 0x0466, 0x0481
+SET_LIMITS, ASK_LIMITS, LIMITS, SET_HOMING = 0x0423, 0x0424, 0x0425, 0x0440
 DATA_BYTES = {
     INFO: 84,
     FAULT: 0,
     FAULT_IN_WORDS: 68,
     POSITION: 6,
     BITS: 6,
+    LIMITS: 16,
     HOMED: 0,
     MOVED: 14,
     STOPPED: 14,
@@ -29,6 +31,9 @@ DATA_BYTES = {
 
 IN_MOTION_BITS, HOMED_BIT = 0x2F0, 0x400
 PROFILED_STOP = 2
+BACKWARDS, BACK_SWITCH, NO_SOFT_LIMITS, SWAPPED = 2, 1, 1, 0x80
+FOR_HOMING_ONLY = {2: 4, 3: 5, 4: 4, 5: 5}  # a switch that makes or breaks, and its mode that lets a table pass it
+HAS_BAYS = "BSC20[23]"
 ACCELERATION, MIN_HOMING_SPEED = 20, 1  # in millimetres or degrees, and seconds
 
 
@@ -76,15 +81,6 @@ def cut_frame(buffer: bytearray) -> Frame | None:
     return None
 
 
-def pack_header(kind: int, first: int = 0, second: int = 0) -> bytes:
-    return struct.pack("<HBBBB", kind, first, second, UNIT, HOST)
-
-
-def pack_message(kind: int, *values: int) -> bytes:
-    data = struct.pack(f"<H{len(values)}i", CHANNEL, *values)
-    return struct.pack("<HHBB", kind, len(data), UNIT | HAS_DATA, HOST) + data
-
-
 class Thorlabs(Controller[Frame]):
     def __init__(self, settings: ThorlabsSettings | ThorlabsTableSettings) -> None:
         self.axis = Axis.of(settings)
@@ -94,9 +90,9 @@ class Thorlabs(Controller[Frame]):
         self._settings = settings
         self._awaited: int | None = None  # the message that ends the motion under way
         self._seen_homing = False
+        self._address = UNIT
 
     def connect(self) -> None:
-        self.link.write(pack_header(NO_FLASH_PROGRAMMING))
         name, version = self.link.ask_until_stable(self._read_identity)
         if isinstance(self._settings, ThorlabsTableSettings):
             self._model, length = TURNTABLES[self._settings.model], TURN_DEG
@@ -105,6 +101,8 @@ class Thorlabs(Controller[Frame]):
                     f"is a {name!r}, which does not drive a {self._settings.model}",
                     "Correct the turntable's model or port in the profile.",
                 )
+            if re.match(HAS_BAYS, name):
+                self._address = FIRST_BAY + self._settings.bay - 1
         else:
             self._model = LTS_FROM_VERSION_3 if version >= 3 else EARLY_LTS
             if not (known := re.match(self._model.controller, name)):
@@ -122,11 +120,13 @@ class Thorlabs(Controller[Frame]):
     def start_homing(self) -> None:
         self._read_status_bits()  # the late end of an earlier move comes before this answer
         acceleration, speed = round(ACCELERATION * self._model.acceleration), round(self.speed * self._model.speed)
+        if self._model is TURNTABLES["HDR50"]:
+            self._set_up_homing(speed)
         self._awaited, self._seen_homing = HOMED, False
         self.link.write(
-            pack_header(ENABLE, CHANNEL, 1)
-            + pack_message(SET_VELOCITY, 0, acceleration, speed)
-            + pack_header(HOME, CHANNEL)
+            self._pack_header(ENABLE, CHANNEL, 1)
+            + self._pack_message(SET_VELOCITY, "iii", 0, acceleration, speed)
+            + self._pack_header(HOME, CHANNEL)
         )
 
     def start_move(self, position: float) -> None:
@@ -134,7 +134,7 @@ class Thorlabs(Controller[Frame]):
         if abs(counts) >= 2**31:
             raise self.fault("reports a position far outside its travel", "Switch it off and on.")
         self._awaited = MOVED
-        self.link.write(pack_message(MOVE, counts))
+        self.link.write(self._pack_message(MOVE, "i", counts))
 
     def busy(self) -> bool:
         if self._awaited != HOMED:
@@ -152,7 +152,7 @@ class Thorlabs(Controller[Frame]):
         return int.from_bytes(self._ask(ASK_POSITION, POSITION)[2:], "little", signed=True) / self._model.counts
 
     def brake(self) -> None:
-        self.link.write(pack_header(STOP, CHANNEL, PROFILED_STOP))
+        self.link.write(self._pack_header(STOP, CHANNEL, PROFILED_STOP))
 
     def halt(self) -> None:
         self._awaited = None
@@ -164,25 +164,55 @@ class Thorlabs(Controller[Frame]):
             self.brake()  # nothing acknowledges the order, so noise may have eaten it
             time.sleep(POLL_S)
 
+    def _set_up_homing(self, speed: int) -> None:
+        """A BSC does not know its stage, and may start with no homing speed. The switch's polarity is kept."""
+        modes = struct.unpack_from("<2xHH", self.link.ask_until_stable(lambda: self._ask(ASK_LIMITS, LIMITS)))
+        if not any(mode & ~SWAPPED in FOR_HOMING_ONLY for mode in modes):
+            raise self.fault(
+                "ignores its home switch", "Choose the HDR50 for it in Kinesis once, and persist the settings there."
+            )
+        for_homing = (FOR_HOMING_ONLY.get(mode & ~SWAPPED, mode) | mode & SWAPPED for mode in modes)
+        self.link.write(
+            self._pack_message(SET_LIMITS, "HHiiH", *for_homing, 0, 0, NO_SOFT_LIMITS)
+            + self._pack_message(SET_HOMING, "HHii", BACKWARDS, BACK_SWITCH, speed, 0)
+        )
+
+    def _pack_header(self, kind: int, first: int = 0, second: int = 0, address: int | None = None) -> bytes:
+        return struct.pack("<HBBBB", kind, first, second, address or self._address, HOST)
+
+    def _pack_message(self, kind: int, layout: str, *values: int) -> bytes:
+        data = struct.pack(f"<H{layout}", CHANNEL, *values)
+        return struct.pack("<HHBB", kind, len(data), self._address | HAS_DATA, HOST) + data
+
     def _require_reference(self) -> None:
         if not any(self._read_status_bits() & HOMED_BIT for _ in range(2)):  # once could be noise
             raise self.was_reset()
 
     def _read_identity(self) -> tuple[str, int]:
-        model, version = struct.unpack("<4x8s66xH4x", self._ask(ASK_INFO, INFO, channel=0))
+        """A controller with bays has an address of its own, and nothing tells it apart until it has answered."""
+        may_have_bays = isinstance(self._settings, ThorlabsTableSettings) and self._settings.model == "HDR50"
+        request = b"".join(
+            self._pack_header(kind, address=address)
+            for address in ((UNIT, RACK) if may_have_bays else (UNIT,))
+            for kind in (NO_FLASH_PROGRAMMING, ASK_INFO)
+        )
+        model, version = struct.unpack("<4x8s66xH4x", self._exchange(request, INFO))
         return model.split(b"\0")[0].decode("ascii", "replace").strip(), version
 
     def _read_status_bits(self) -> int:
         # Over USB the controller stops reporting the ends of moves after 50 of them without this sign of life.
-        self.link.write(pack_header(HOST_ALIVE))
+        self.link.write(self._pack_header(HOST_ALIVE))
         return int.from_bytes(self._ask(ASK_BITS, BITS)[2:], "little")
 
-    def _ask(self, question: int, answer: int, channel: int = CHANNEL) -> bytes:
+    def _ask(self, question: int, answer: int) -> bytes:
+        return self._exchange(self._pack_header(question, CHANNEL), answer)
+
+    def _exchange(self, request: bytes, answer: int) -> bytes:
         def read(frame: Frame) -> bytes | None:
             self._check_reply(frame)
             return frame.data if frame.kind == answer else None
 
-        return self.link.ask(pack_header(question, channel), read)
+        return self.link.ask(request, read)
 
     def _check_reply(self, frame: Frame) -> None:
         if frame.kind in (FAULT, FAULT_IN_WORDS):

@@ -1,4 +1,4 @@
-"""A Thorlabs LTS stage."""
+"""A Thorlabs controller. A BSC starts with no homing speed, and the larger ones are addressed by bay."""
 
 import struct
 
@@ -9,7 +9,8 @@ from tests.drivers.fakes.carriage import FakeStage
 class FakeThorlabs(FakeStage):
     Settings = ThorlabsSettings
 
-    def __init__(self, version=3, model="LTS150", bare_endings=False, **mechanics):
+    def __init__(self, version=3, model="LTS150", bare_endings=False, bay=1, switches=(3, 3), **mechanics):
+        self.address, self.switches = 0x20 + bay if model in ("BSC202", "BSC203") else 0x50, switches
         self.version, self.model, self.bare_endings = version, model, bare_endings
         self.counts_per_mm = 409_600 if version >= 3 else 25_600
         self.speed_per_count = 53.68 if version >= 3 else 1
@@ -17,7 +18,7 @@ class FakeThorlabs(FakeStage):
 
     def power_on(self):
         self._zero_mm, self._homed, self._enabled, self._ending = self.carriage.motor_mm, False, False, None
-        self._speed_mm_s = 20.0
+        self._speed_mm_s, self._homing_mm_s = 20.0, 0.0 if self.model.startswith("BSC") else 2.0
         self._unacknowledged = 0
 
     def hit_limit(self):
@@ -36,7 +37,7 @@ class FakeThorlabs(FakeStage):
         if ending is None or self._unacknowledged > 50:
             return
         if ending == 0x0444 or self.bare_endings:
-            self.send(struct.pack("<H", ending) + b"\x01\x00\x01\x50")
+            self.send(struct.pack("<H", ending) + bytes([1, 0, 1, self.address]))
         else:
             self._say(ending, struct.pack("<HiiI", 1, self._counts(), 0, self._bits()))
 
@@ -44,14 +45,16 @@ class FakeThorlabs(FakeStage):
         self._text += data
         while len(self._text) >= 6:
             kind, length, destination, source = struct.unpack_from("<HHBB", self._text)
-            if (destination & 0x7F, source) != (0x50, 0x01):
+            if destination & 0x7F not in (0x50, 0x11, 0x21, 0x22, 0x23) or source != 0x01:
                 self._text = self._text[1:]
                 continue
             end = 6 + (length if destination & 0x80 else 0)
             if len(self._text) < end:
                 return
             message, self._text = self._text[:end], self._text[end:]
-            self._obey(kind, message)
+            is_for_rack = kind == 0x0005 and self.address != 0x50
+            if destination & 0x7F == (0x11 if is_for_rack else self.address):
+                self._obey(kind, message)
 
     def _obey(self, kind, message):
         if kind == 0x0005:
@@ -68,9 +71,15 @@ class FakeThorlabs(FakeStage):
         elif kind == 0x0413:
             speed = struct.unpack("<Hiii", message[6:])[3]
             self._speed_mm_s = speed / self.counts_per_mm / self.speed_per_count
+        elif kind == 0x0424:
+            self._say(0x0425, struct.pack("<HHHiiH", 1, *self.switches, 0, 0, 1))
+        elif kind == 0x0423:
+            self.switches = struct.unpack("<HHHiiH", message[6:])[1:3]
+        elif kind == 0x0440:
+            self._homing_mm_s = struct.unpack("<HHHii", message[6:])[3] / self.counts_per_mm / self.speed_per_count
         elif kind == 0x0443 and self._enabled:
             self._homed, self._ending = False, 0x0444
-            self.carriage.go(0.0, 2.0)
+            self.carriage.go(0.0, self._homing_mm_s)
         elif kind == 0x0453 and self._enabled:
             self._ending = 0x0464
             target_mm = self._zero_mm + struct.unpack("<Hi", message[6:])[1] / self.counts_per_mm
@@ -87,4 +96,4 @@ class FakeThorlabs(FakeStage):
         return motion * self.carriage.moving | 0x200 * (self._ending == 0x0444) | 0x400 * self._homed | 0x100
 
     def _say(self, kind, data):
-        self.send(struct.pack("<HHBB", kind, len(data), 0x81, 0x50) + data)
+        self.send(struct.pack("<HHBB", kind, len(data), 0x81, self.address) + data)
