@@ -19,7 +19,9 @@ from nelu3d.calibration.poses.known_board import shape_of
 from nelu3d.calibration.poses.tracking import Track, require_sure_lengths, track_sweep
 from nelu3d.calibration.settings import DEFAULTS, FitSettings
 from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
+from nelu3d.core.light_faults import blaming_the_light
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Sweep
 from nelu3d.core.version import VERSION
@@ -28,6 +30,7 @@ from nelu3d.reconstruction.field.colour_field import ColourField
 from nelu3d.reconstruction.settings import Coordinates
 
 _DENSE_STEP_PX = 3  # the most that the light may move between stops on plain coordinates
+_STOPS_TO_BLAME = 6  # that are searched for a fault of the light
 _AMPLE = 2  # times as many stops are advised, since the fewest leave holes in scans
 
 
@@ -43,6 +46,14 @@ def fit_sweep(
     Only plain coordinates use the `device`.
     """
     progress, sweep = progress or Progress(), Sweep.open(folder)
+    some = sweep.stops[:: len(sweep.stops) // _STOPS_TO_BLAME + 1]
+    with blaming_the_light(Capture.read(stop.folder) for stop in some):
+        return _fit(sweep, progress, device, coordinates, settings)
+
+
+def _fit(
+    sweep: Sweep, progress: Progress, device: str, coordinates: Coordinates | None, settings: FitSettings
+) -> Calibration:
     track = track_sweep(sweep, progress)
     stage = track.fit.problem.stage
     if coordinates == Coordinates.plain and not stage:

@@ -11,7 +11,10 @@ class ScreenSettings(Table):
     """A DLP or LCD projector is connected by a video cable."""
 
     driver: Literal["screen"] = Field("screen", description="The projector's driver.")
-    dlp: bool = Field(True, description="True for a DLP, whose exposures must be whole frames; false for an LCD.")
+    dlp: bool | None = Field(
+        None,
+        description="True for a DLP, whose exposures must be whole frames; false for an LCD. Left out, it is measured.",
+    )
     monitor: str | None = Field(
         None,
         min_length=1,
@@ -21,7 +24,7 @@ class ScreenSettings(Table):
         None, description="The projector's native [width, height]. A monitor in any other mode is refused."
     )
     lag_frames: int = Field(
-        6, ge=0, le=120, description="How many frames the light lags the picture. `nelu3d doctor` measures it."
+        6, ge=0, le=120, description="How many frames the light lags the picture. A calibration raises it if need be."
     )
 
 

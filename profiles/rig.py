@@ -171,7 +171,8 @@ class RigProfile(Table):
         return self.projector.resolution if isinstance(self.projector, ScreenSettings) else None
 
     @property
-    def is_dlp(self) -> bool:
+    def is_dlp(self) -> bool | None:
+        """Return None if the profile leaves it to be measured."""
         if self.virtual:
             return self.virtual.kind == "dlp"
         return isinstance(self.projector, ScreenSettings) and self.projector.dlp

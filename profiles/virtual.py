@@ -85,6 +85,10 @@ class VirtualSettings(Table):
     colour: bool = Field(False, description="The camera gives RGB.")
     crosstalk: float = Field(0.12, ge=0, le=0.3, description="Share of each colour that its neighbour channel sees.")
     camera_distortion: float = Field(-0.2, ge=-1, le=1, description="The camera lens's k1.")
+    f_number: float = Field(
+        2.0, ge=0.7, le=64, description="The camera's aperture. It changes the light, not the blur."
+    )
+    filter_stops: float = Field(0.0, ge=0, le=20, description="Each stop of a filter over the camera halves the light.")
     noise: float = Field(1.0, ge=0, description="Multiplies the sensor's shot and read noise. 0 is none.")
     webcam: bool = Field(False, description="The camera demosaicks, applies a tone curve, sharpens and sends JPEGs.")
     tone_contrast: float = Field(0.25, ge=0, lt=1, description="How much of an S the webcam adds to its gamma.")
@@ -94,7 +98,10 @@ class VirtualSettings(Table):
     projector_width: int = Field(1280, ge=64, le=4096, description="Pixels across the projector or film.")
     projector_height: int = Field(800, ge=48, le=4096, description="Pixels down the projector or film.")
     refresh_hz: float = Field(60.0, gt=0, description="The projector's frame rate.")
-    brightness: float = Field(1.0, gt=0, description="At 1, one projector frame exposes the board to about 65%.")
+    lumens: float | None = Field(
+        None, gt=0, description="The projector's light. Left out, one frame exposes the board to about 65% at f/2."
+    )
+    brightness: float = Field(1.0, gt=0, description="Multiplies the projector's light, and not the room's.")
     projector_gamma: float = Field(2.2, gt=0, description="Light rises as this power of the pixel value.")
     projector_black: float = Field(0.005, ge=0, lt=1, description="Light of a black pixel, as a share of white.")
     projector_distortion: float = Field(0.15, ge=-0.8, le=1, description="The projector lens's k1.")

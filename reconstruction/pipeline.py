@@ -18,7 +18,9 @@ import numpy as np
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
+from nelu3d.core.light_faults import blaming_the_light
 from nelu3d.core.limits import require_memory
+from nelu3d.core.origin import ANOTHER_CAMERA
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import load_torch_ahead, on_device, require_device
@@ -28,11 +30,13 @@ from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup, measure_where_agreed
 from nelu3d.reconstruction.meshing.scan_result import finish
+from nelu3d.reconstruction.observations.same_rig import is_of_another_camera
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, fit_black_level, require_unblended
 from nelu3d.reconstruction.stereo.interreflection import correct_interreflection
 
+_ANOTHER_CALIBRATION = "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
 _BYTES_PER_PIXEL = {Method.refined: 400, Method.sdf: 600}  # of the surface; a little under what has been measured
 
 
@@ -55,21 +59,22 @@ def reconstruct(
     require_device(device)
     if method is Method.sdf:
         load_torch_ahead()
-    scene = prepare_scene(capture, calibration, progress, extrapolate, settings, drift)
-    matched, estimate = fast_solve(scene, progress)
-    if method is Method.paper:
-        from nelu3d.reconstruction.sdf.paper import PUBLISHED, train_from_cold
+    with blaming_the_light([capture]):
+        scene = prepare_scene(capture, calibration, progress, extrapolate, settings, drift)
+        matched, estimate = fast_solve(scene, progress)
+        if method is Method.paper:
+            from nelu3d.reconstruction.sdf.paper import PUBLISHED, train_from_cold
 
-        size = PUBLISHED.steps, PUBLISHED.samples_a_step
-        cold = on_device(device, lambda on: train_from_cold(scene, on, progress, PUBLISHED), *size)
-        return finish(scene, measure_where_agreed(matched, estimate, cold), method)
-    if method is Method.lookup:
-        return finish(matched, measure_by_lookup(matched, estimate), method)
-    if method is not Method.preview:
-        if on_preview:
-            on_preview(finish(matched, measure(matched, estimate), Method.preview))
-        estimate = refine_view(matched, estimate, method, progress, device)
-    return finish(matched, measure(matched, estimate), method)
+            size = PUBLISHED.steps, PUBLISHED.samples_a_step
+            cold = on_device(device, lambda on: train_from_cold(scene, on, progress, PUBLISHED), *size)
+            return finish(scene, measure_where_agreed(matched, estimate, cold), method)
+        if method is Method.lookup:
+            return finish(matched, measure_by_lookup(matched, estimate), method)
+        if method is not Method.preview:
+            if on_preview:
+                on_preview(finish(matched, measure(matched, estimate), Method.preview))
+            estimate = refine_view(matched, estimate, method, progress, device)
+        return finish(matched, measure(matched, estimate), method)
 
 
 def prepare_scene(
@@ -84,8 +89,7 @@ def prepare_scene(
 
     `drift` is given if it has been measured already, and `calibration` has been corrected for it.
     """
-    if calibration.fingerprint:
-        calibration.fingerprint.require_unflipped(capture.white)
+    warnings = [ANOTHER_CAMERA] * is_of_another_camera(capture, calibration)
     if drift is None:
         try:
             drift = check_drift(capture, calibration)
@@ -97,7 +101,8 @@ def prepare_scene(
     scene = Scene.of(capture, calibration, extrapolate, settings)
     if capture.black is None and capture.info.black_level is None and not capture.brackets:
         scene = Scene.of(fit_black_level(scene, progress), calibration, extrapolate, settings)
-    return replace(scene, drift_report=drift.report, of_another_calibration=drift.of_another_calibration)
+    warnings += [_ANOTHER_CALIBRATION] * drift.of_another_calibration
+    return replace(scene, drift_report=drift.report, warnings=tuple(warnings))
 
 
 def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Progress, device: str = "cpu") -> Estimate:

@@ -408,7 +408,8 @@ class Scanner:
 
     def _ready_calibration(self) -> KeptCalibration:
         kept = self.usable_calibration()
-        self.photographer.lag_frames = max(self.photographer.lag_frames, kept.state.lag_frames)
+        state = kept.state
+        self.photographer.recall(state.lag_frames, state.pulses, state.exposure_us)
         return kept
 
     def _monitor(self, kept: KeptCalibration) -> DriftMonitor:
@@ -445,5 +446,5 @@ class Scanner:
     def _prompt(self, instruction: str) -> None:
         if not self.operator.do(instruction):
             raise Refusal(
-                "The stage or table is moved by hand, and nobody is there to move it.", "Run this from a terminal."
+                "The stage or table needs somebody at the rig, and nobody is there.", "Run this from a terminal."
             )

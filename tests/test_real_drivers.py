@@ -48,7 +48,7 @@ class Bench(Unattended):
     def seen_by_camera(self, exposure_us):
         light = next(picture for sent_s, picture in self._pictures[::-1] if sent_s + LAG_S <= time.monotonic())
         self.world.stage_mm = self._grbl.board_mm
-        return self.world.photograph(light, exposure_us) / FULL_SCALE
+        return self.world.photograph(light, exposure_us, time_s=time.monotonic()) / FULL_SCALE
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.light.agreement import Agreement, subtract_ray_colours
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.photographs import Photographs
-from nelu3d.core.capture import Capture, white_path
+from nelu3d.core.capture import Capture, pattern_paths
 from nelu3d.core.images import LOSSLESS
 from nelu3d.reconstruction.field.response import GREEN
 
@@ -55,7 +55,7 @@ def linearise(photographs: Photographs, agreement: Agreement, bundle: Bundle) ->
         caught.stop_weights()[:, None] * (caught.weight > 0),
         lambda signals: agreement.falloff(bundle, caught, np.where(on_paper, signals, np.nan)),
     )
-    lossy = white_path(photographs.stops[0].folder).suffix.lower() not in LOSSLESS
+    lossy = pattern_paths(photographs.stops[0].folder)[0].suffix.lower() not in LOSSLESS
     consumer = lossy or (typical.white.dtype == np.uint8 and typical.white.ndim == 3)
     curve = _fit_tone_curve(samples, _CONSUMER_GAMMA if consumer else 1.0)
     if not curve.size:

@@ -9,9 +9,8 @@ import numpy as np
 import psutil
 
 from nelu3d.calibration.light.stop_light import StopLight
-from nelu3d.core.capture import Capture, pattern_paths, white_path
+from nelu3d.core.capture import Capture, pattern_paths, read_white
 from nelu3d.core.errors import Refusal
-from nelu3d.core.images import read_image
 from nelu3d.core.sweep import Stop
 from nelu3d.reconstruction.compute.threads import Made, read_ahead
 from nelu3d.reconstruction.field.colour_table import are_phase_stepped
@@ -97,7 +96,7 @@ class Photographs:
 
     def fingerprint(self) -> Fingerprint:
         def flash(index: int) -> np.ndarray:
-            return self._kept[index].white if index in self._kept else read_image(white_path(self.stops[index].folder))
+            return self._kept[index].white if index in self._kept else read_white(self.stops[index].folder)
 
         return Fingerprint.of(read_ahead(flash, self.spread(_FINGERPRINT_STOPS)))
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from nelu3d.calibration.light.photographs import Photographs
+from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.core.errors import Refusal
 
 _SMOOTHING = 0.9  # picture pixels
@@ -27,7 +28,7 @@ class Picture:
         light = photographs.light(index, binning)
         outline = np.int32((outline_px + 0.5) / binning - 0.5)
         on_board = cv2.fillPoly(np.zeros(light.weight.shape, np.uint8), [outline], 1).view(np.bool_)
-        _require_exposure(light.weight[on_board], light.observations.white_clipped()[on_board], photographs.name(index))
+        _require_exposure(light, on_board, photographs.name(index))
         weight = cv2.erode(light.weight * (on_board & ~light.on_ink_edge), None)
         weight = np.minimum(weight / (np.percentile(weight[on_board], 80) + 1e-6), 1)
         colour = cv2.GaussianBlur(light.mix_down(), (0, 0), _SMOOTHING)
@@ -42,9 +43,17 @@ class Picture:
         return values.reshape(*pixels.shape[:-1], *image.shape[2:])
 
 
-def _require_exposure(weight: np.ndarray, clipped: np.ndarray, name: str) -> None:
-    if clipped.mean() > 0.1 and np.count_nonzero(weight) < weight.size / 10:
-        raise Refusal(f"The board is overexposed at stop {name}.", "Sweep again with a shorter exposure.")
+def _require_exposure(light: StopLight, on_board: np.ndarray, name: str) -> None:
+    """As in a scan, the patterns may clip on up to half of what is lit."""
+    seen, weight = light.observations, light.weight[on_board]
+    clipped, signal = seen.white_clipped()[on_board], seen.signal[on_board]
+    paper = np.count_nonzero(signal > 0.5 * np.percentile(signal, 90)) if len(signal) else 0
+    spoilt = np.count_nonzero(seen.clipped_to_fewer_than(seen.colour.shape[2])[on_board])
+    if spoilt > paper / 2 or (clipped.mean() > 0.1 and np.count_nonzero(weight) < weight.size / 10):
+        raise Refusal(
+            f"The board is overexposed at stop {name}: {clipped.mean():.0%} of it clips.",
+            "Sweep again with a shorter exposure, or remove that stop's folder.",
+        )
     if np.count_nonzero(weight) < weight.size / 50:
         raise Refusal(
             f"No light from the projector shows at stop {name}: white is no brighter than black.",

@@ -3,14 +3,15 @@
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nelu3d.calibration.target.detection import Corners, find_board
 from nelu3d.calibration.target.diagnosis import explain_stop, require_described_board
+from nelu3d.core.board import Board
 from nelu3d.core.board_print import charuco_layout
-from nelu3d.core.capture import white_path
+from nelu3d.core.capture import has_white, is_capture, read_white
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
 from nelu3d.core.limits import require_memory
@@ -28,6 +29,7 @@ class Sightings:
     size: tuple[int, int]  # width, height
     seen: dict[Stop, Corners]
     left_out: dict[str, str]
+    board: Board  # with the first id that its markers showed
 
     def leave_out(self, stop: Stop, reason: str) -> None:
         del self.seen[stop]
@@ -51,9 +53,13 @@ class _Look:
 
 
 def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
+    with_white = any(has_white(stop.folder) for stop in sweep.stops)  # or else each stop's is derived
+
     def look(stop: Stop) -> _Look:
+        if with_white and not has_white(stop.folder) and is_capture(stop.folder):
+            return _Look(fault=f"{stop.folder} has no white.png, nor a white image in TIFF, BMP or JPEG.")
         try:
-            image = read_image(white_path(stop.folder))
+            image = read_white(stop.folder)
         except Refusal as fault:
             return _Look(fault=fault.text)
         return _Look((image.shape[1], image.shape[0]), find_board(image, sweep.board, sweep.camera))
@@ -78,7 +84,12 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
     finally:
         pool.shutdown(cancel_futures=True)
 
-    sightings = Sightings(size, {}, {})
+    if first_id := next(
+        (look.corners.first_id for look in looks.values() if look.corners and look.corners.first_id), 0
+    ):
+        # A stop that shows only part of the board cannot tell, and may have taken its markers for other rows'.
+        return sight_stops(replace(sweep, board=sweep.board.model_copy(update={"first_id": first_id})), progress)
+    sightings = Sightings(size, {}, {}, sweep.board)
     for stop in sweep.stops:
         found = looks[stop]
         if found.size not in (None, size):
@@ -123,7 +134,7 @@ def _check_first_look(sweep: Sweep, looks: dict[Stop, _Look]) -> tuple[int, int]
         readable = [stop for stop, look in looks.items() if look.size]
         raise explain_stop(readable[len(readable) // 2].folder, sweep.board)
     clear = next(stop for stop, look in looks.items() if look.corners)
-    require_described_board(read_image(white_path(clear.folder)), sweep.board)
+    require_described_board(read_white(clear.folder), sweep.board)
     return size
 
 

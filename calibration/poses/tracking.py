@@ -66,8 +66,8 @@ class Track:
 
 
 def track_sweep(sweep: Sweep, progress: Progress) -> Track:
-    board, sightings = sweep.board, sight_stops(sweep, progress)
-    views = sight_views(sweep, sightings.size, progress)
+    sightings = sight_stops(sweep, progress)
+    board, views = sightings.board, sight_views(replace(sweep, board=sightings.board), sightings.size, progress)
     while True:
         fit = _fit_corners(sightings, views, board, sweep.camera)
         stage, line = fit.problem.stage, None

@@ -9,16 +9,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from nelu3d.calibration.target.detection import as_grey, find_board
+from nelu3d.calibration.target.detection import as_grey, as_negative, find_board
 from nelu3d.calibration.target.grids import DIAGONAL, measure_grid, place_grid, point_total
 from nelu3d.calibration.target.mapping import fit_board_to_image
 from nelu3d.calibration.target.markers import find_markers, match_layout
 from nelu3d.core.board import Board
 from nelu3d.core.board_print import DICTIONARIES, charuco_layout, printed_squares
-from nelu3d.core.capture import Capture, white_path
+from nelu3d.core.capture import Capture, read_white
 from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import FrameFault, require_demosaicked
-from nelu3d.core.images import bin_pixels, infer_clip_level, read_image
+from nelu3d.core.images import bin_pixels, infer_clip_level
 
 MIN_MARKERS = 4
 MAX_COLUMNS = 60  # that are tried when the given counts are far off
@@ -35,7 +35,7 @@ def explain_stop(folder: Path, board: Board) -> Refusal:
             Capture.read(folder)
         except FrameFault as fault:
             return fault
-    return explain_missing_board(read_image(white_path(folder)), board)
+    return explain_missing_board(read_white(folder), board)
 
 
 def explain_missing_board(image: np.ndarray, board: Board) -> Refusal:
@@ -62,10 +62,11 @@ def explain_unlike_board(grey: np.ndarray, board: Board) -> Refusal | None:
     """Say how a board that is plainly in view differs from its description, if one is."""
     if board.type == "charuco" and find_board(grey[:, ::-1], board):
         return _mirrored()
-    if board.type == "charuco" and find_board(grey.max() - grey, board):
+    if board.type == "charuco" and find_board(as_negative(grey), board):
         return Refusal(
             "The board appears as a negative: its markers are white on black.",
-            "Turn off the camera's inversion, or print the board black on white.",
+            "If it is printed all over, set border to 0. Otherwise turn off the camera's inversion, or print it black "
+            "on white.",
         )
     return _explain_other_board(grey, board)
 

@@ -9,6 +9,7 @@ from nelu3d.core.images import bin_pixels
 
 FIRST_TRY_PX = 900  # the longer side of the first, quickest attempt
 SURE_CELL_PX = 2.8  # markers whose cells are this wide are all read
+_MIN_TO_INFER = 8  # markers
 _MIN_BEYOND = 3  # markers; one or two may be misread
 
 
@@ -91,3 +92,21 @@ def _continue_the_layout(ids: np.ndarray, known: np.ndarray, quads: np.ndarray, 
     square_px = np.linalg.norm(quads[beyond, 0] - quads[beyond, 1], axis=-1) / board.marker_share
     nearest_px = np.linalg.norm(middles[beyond, None] - middles[known], axis=-1).min(1)
     return bool(np.sum(nearest_px < 2.5 * square_px) >= _MIN_BEYOND)
+
+
+def infer_first_id(ids: np.ndarray, quads: np.ndarray, board: Board) -> int | None:
+    """Return the id of the board's first marker, if markers in both its first row and its last prove it."""
+    middles = np.array(charuco_layout(board).getObjPoints(), float)[..., :2].mean(1) / board.square_mm
+    count, pixels = len(middles), quads.mean(1)
+    if len(ids) < _MIN_TO_INFER:
+        return None
+    square_px = np.median(np.linalg.norm(quads[:, 0] - quads[:, 1], axis=-1)) / board.marker_share
+    middle_id, fits = int(np.median(ids)), {}
+    for first in range(max(middle_id - count + 1, 0), middle_id + 1):
+        known = (ids >= first) & (ids < first + count)
+        places = middles[ids[known] - first]
+        if len(ids) - len(places) < _MIN_BEYOND and np.ptp(places[:, 1]) > board.rows - 1.5:
+            inliers = cv2.findHomography(places, pixels[known], cv2.RANSAC, square_px / 2)[1]
+            fits[first] = 0 if inliers is None else int(inliers.sum())
+    best, second, *_ = *sorted(fits.values(), reverse=True), 0, 0
+    return max(fits, key=fits.__getitem__) if best >= max(0.9 * len(ids), second + 2) else None

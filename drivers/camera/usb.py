@@ -63,7 +63,7 @@ class UsbCamera:
         self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings, found: FoundWebcam, clock: Clock
     ) -> None:
         self._capture, self._clock, self._closed = capture, clock, False
-        self._controls = controls = Controls(capture, backend, settings, clock)
+        self._controls = controls = Controls(capture, backend, settings, found.name, clock)
         self._stream = Stream(capture, backend.grab_waits, controls.frame_period_s, clock)
         self._exposure_us = 0.0
         self.info = CameraInfo(

@@ -5,7 +5,7 @@ camera proof.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -19,6 +19,8 @@ _SIZES = (16_384, 16_384), (1920, 1080), (1280, 720)  # the largest, and then us
 _TIMED_FRAMES = 3
 _MAX_EXPOSURE_US = 1e6
 _MAX_FOCUS = 1023
+_HALVINGS = 5, 10, 20, 39, 78, 156, 312, 625, 1250, 2500, 5000, 10_000  # of a second, in V4L2's units
+_TAKE_ONLY_HALVINGS = "LifeCam HD-3000", "LifeCam Cinema"  # though they accept, and read back, any exposure
 # Other programs change these, and the camera keeps them. Each changes the lens or the tone curve.
 _OPTICS_CONTROLS = {
     "focus": cv2.CAP_PROP_FOCUS,
@@ -66,7 +68,9 @@ BACKENDS = {"linux": V4L2, "win32": DIRECTSHOW}
 class Controls:
     """Opening it chooses the picture's format, and turns off everything that the camera would adjust by itself."""
 
-    def __init__(self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings, clock: Clock) -> None:
+    def __init__(
+        self, capture: cv2.VideoCapture, backend: Backend, settings: UsbSettings, model: str, clock: Clock
+    ) -> None:
         self._capture, self._backend, self._clock = capture, backend, clock
         self.pixel_format, self.size = self._choose_format(settings)
         capture.read()  # some cameras change their controls when the stream starts
@@ -74,7 +78,7 @@ class Controls:
         self._set_lowest(cv2.CAP_PROP_SHARPNESS)
         self._set_lowest(cv2.CAP_PROP_BACKLIGHT)
         capture.set(cv2.CAP_PROP_WB_TEMPERATURE, settings.white_balance_k)
-        self._exposure_values = self._find_exposures()
+        self._exposure_values = self._find_exposures(model)
         if settings.focus is not None and self.set_focus(settings.focus) != settings.focus:
             raise DeviceError(
                 f"The camera's lens cannot be set to the focus {settings.focus}.",
@@ -93,7 +97,8 @@ class Controls:
     @property
     def exposure_steps_us(self) -> tuple[float, ...]:
         """This is empty where the steps are too fine to matter."""
-        return () if self._backend.clamps else tuple(map(self._backend.exposure_us, self._exposure_values))
+        values = self._exposure_values
+        return () if len(values) > 2 * len(_HALVINGS) else tuple(map(self._backend.exposure_us, values))
 
     def set_exposure(self, exposure_us: float) -> float:
         as_us = self._backend.exposure_us
@@ -182,12 +187,21 @@ class Controls:
     def _set_lowest(self, control: int) -> None:
         any(self._capture.set(control, value) for value in (0, 1))
 
-    def _find_exposures(self) -> range:
+    def _find_exposures(self, model: str) -> Sequence[int]:
         """OpenCV does not tell a control's range, so it is tried. A camera that answers nothing is given all of it."""
         values = self._backend.exposure_values
-        reached = set()
-        for value in (values[0], values[-1]) if self._backend.clamps else values:
+        tries: Sequence[int] = values
+        if self._backend.clamps:
+            tries = [values[0], *_HALVINGS, *(round(1.2 * value) for value in _HALVINGS[:-1])]
+        taken = {}
+        for value in tries:
             self._capture.set(cv2.CAP_PROP_EXPOSURE, value)
-            reached.add(round(self._capture.get(cv2.CAP_PROP_EXPOSURE)))
-        reached.intersection_update(values)
-        return range(min(reached), max(reached) + 1) if len(reached) > 1 else values
+            taken[value] = round(self._capture.get(cv2.CAP_PROP_EXPOSURE))
+        reached = sorted({value for value in taken.values() if value in values})
+        low, high = (reached[0], reached[-1]) if len(reached) > 1 else (values[0], values[-1])
+        if self._backend.clamps and any(name in model for name in _TAKE_ONLY_HALVINGS):
+            return [value for value in _HALVINGS if low <= value <= high]
+        rounds = len(reached) > 1 and any(
+            low < asked < high and abs(got / asked - 1) > 0.1 for asked, got in taken.items()
+        )
+        return reached if self._backend.clamps and rounds else range(low, high + 1)

@@ -1,7 +1,6 @@
 """This models the two lenses, the projector's panel, and the light that its lamp and the room give."""
 
 import itertools
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -17,10 +16,7 @@ _MARGIN_PX = 20  # dark, around each blurred copy
 _SUBPIXELS, _STRIPE_ROWS = 4, 2 * _MARGIN_PX  # across upright stripes, and the rows that stand for all of them
 _STRIPE_SIGMAS_PX = np.array([0.45, *_SIGMAS_PX[1:]])  # a sharper copy would alias, since each pixel has one ray
 _FLARE = 0.005  # share of the image's mean that the lens scatters over all of it
-_LUMINANCE = np.array([[0.3, 0.55, 0.15]], np.float32)
-_WELLS_PER_FRAME = 0.8  # from a perfect matt white in the middle of the volume
-_ANALOG_FLASH_S = 1.5e-3  # the flash that gives as much
-_DLP_RIPPLE = 0.5  # a DLP's mirrors and colours spread the light unevenly over each frame
+LUMINANCE = np.array([[0.3, 0.55, 0.15]], np.float32)
 
 
 def true_camera(settings: VirtualSettings) -> CameraModel:
@@ -62,6 +58,11 @@ class ProjectorLens:
         knock = turn(tilt_deg * np.cos(angle), tilt_deg * np.sin(angle), settings.projector_roll_deg)
         self.pose = Pose(slid.rotation @ knock, slid.origin + settings.projector_lift_mm * across)
         self.angle = max(settings.projector_aperture_mm / self._throw_mm, 1e-4)  # that it spans, seen from the scene
+
+    @property
+    def picture_m2(self) -> float:
+        """Return the area that it lights in the middle of the volume."""
+        return float((2e-3 * self._half_panel * self._throw_mm * self._settings.scale / self.focal_px).prod())
 
     def towards(self, points: np.ndarray) -> np.ndarray:
         return unit(self.pose.origin - points)
@@ -109,7 +110,7 @@ def _panel_light(
         np.frombuffer(pixels, np.uint8).reshape(shape), np.linspace(low, high, 256, dtype=np.float32) ** gamma
     )
     if light.ndim == 3 and not colour:
-        light = cv2.transform(light, _LUMINANCE)
+        light = cv2.transform(light, LUMINANCE)
     stacks = []
     for channel in cv2.split(light):
         floor = black + _FLARE * float(channel.mean())
@@ -164,28 +165,3 @@ class PanelSampler:
             x, y, rows = (x + 0.5) * _SUBPIXELS - 0.5, y - np.clip(y - 2 * _MARGIN_PX, 0, left_out), rows - left_out
         y = np.clip(y, 0, rows - 1)
         return level - sharper, np.clip(x, -1, 30000), y + sharper * rows, y + (sharper + 1) * rows
-
-
-def projector_dose(settings: VirtualSettings, image: np.ndarray, start_s: float, duration_s: float) -> float:
-    middle_s = start_s + duration_s / 2
-    output = settings.brightness * (1 - settings.warm_up_drift * math.exp(-middle_s / settings.warm_up_s))
-    output *= 1 + settings.lamp_drift * math.sin(2 * math.pi * middle_s / settings.lamp_drift_period_s)
-    if settings.dynamic_contrast:
-        output *= 1 - settings.dynamic_contrast * (1 - float(image.mean()) / 255)
-    if settings.kind == "dlp":
-        output *= 1 + _DLP_RIPPLE * _mean_wave(settings.refresh_hz, middle_s, duration_s)
-    return _dose(settings, duration_s) * output
-
-
-def room_dose(settings: VirtualSettings, start_s: float, duration_s: float) -> float:
-    flicker = settings.flicker * _mean_wave(2 * settings.mains_hz, start_s + duration_s / 2, duration_s)
-    return _dose(settings, duration_s) * settings.room_light * (1 + flicker)
-
-
-def _dose(settings: VirtualSettings, duration_s: float) -> float:
-    return _WELLS_PER_FRAME * duration_s * (1 / _ANALOG_FLASH_S if settings.kind == "analog" else settings.refresh_hz)
-
-
-def _mean_wave(frequency_hz: float, middle_s: float, duration_s: float) -> float:
-    """Return a cosine's mean over the exposure, which is zero over whole periods."""
-    return math.cos(2 * math.pi * frequency_hz * middle_s) * float(np.sinc(frequency_hz * duration_s))

@@ -10,7 +10,8 @@ from nelu3d.core.board import Board
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.projector.contract import require_image_fits
-from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, projector_dose, room_dose, true_camera
+from nelu3d.drivers.virtual.light import count_wells_per_s, cuts_wheel, lamp_output, pulse_light, room_output
+from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
 from nelu3d.drivers.virtual.scenes import MOVING, STILL, move_body, pose_on_table
 from nelu3d.drivers.virtual.sensor import Sensor
 from nelu3d.drivers.virtual.shapes import BENCH, Pose
@@ -112,15 +113,24 @@ class World:
         """Take a frame that starts at `time_s` while the projector shows `image`. With None, the projector is dark."""
         return self.read_out(self.expose(image, time_s, exposure_us * 1e-6), gain_db)
 
-    def expose(self, image: np.ndarray | None, start_s: float, duration_s: float) -> np.ndarray:
-        """Return the light that each pixel gathers, as a share of its well. The parts of one exposure add up."""
-        transport = self._transport(start_s + duration_s / 2)
-        wells = transport.ambient * room_dose(self.settings, start_s, duration_s)
+    def expose(self, image: np.ndarray | None, start_s: float, duration_s: float, rolling_s: float = 0) -> np.ndarray:
+        """Return the light that each pixel gathers, as a share of its well. The parts of one exposure add up.
+
+        Under a rolling shutter, the last row starts `rolling_s` after the first.
+        """
+        settings, middle_s = self.settings, start_s + duration_s / 2
+        transport, starts_s = self._transport(middle_s), np.linspace(start_s, start_s + rolling_s, settings.height)
+        starts_s = starts_s[:, None, None]
+        light = np.atleast_3d(transport.ambient) * room_output(settings, starts_s, duration_s)
         if image is not None:
             self.check_image(image)
-            dose = projector_dose(self.settings, image, start_s, duration_s)
-            wells += transport.render(panel_light(image, self.settings)) * dose
-        return wells
+            direct = np.atleast_3d(transport.render(panel_light(image, settings)))
+            if cuts_wheel(settings, duration_s):
+                white = np.atleast_3d(transport.render(panel_light(np.full_like(image, 255), settings)))
+                direct = pulse_light(settings, direct, white, starts_s, duration_s)
+            light += direct * lamp_output(settings, image, middle_s)
+        light *= duration_s * count_wells_per_s(settings, self._lens)
+        return light if settings.colour else light[..., 0]
 
     def read_out(self, wells: np.ndarray, gain_db: float) -> np.ndarray:
         return self._sensor.read(wells, gain_db, self.settings)

@@ -1,6 +1,7 @@
 """A capture is the folder of photographs of one scan, or of one stop of a sweep."""
 
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,6 +12,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from nelu3d.core.derived_frames import DERIVED, MIN_PATTERNS, derive_white_and_black
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.files import atomic
 from nelu3d.core.folders import find_named, list_entries, missing_error
@@ -114,19 +116,27 @@ class Capture:
     def read(cls, folder: Path | str) -> "Capture":
         folder = Path(folder)
         paths = list_entries(folder)
-        frames = [white_path(folder), *pattern_paths(folder)]
-        black, mask = _find_frame(paths, "black"), find_named(paths, "mask", PHOTOGRAPHS)
+        white_file, pattern_files = _find_white(folder), pattern_paths(folder)
+        black_file, mask = _find_frame(paths, "black"), find_named(paths, "mask", PHOTOGRAPHS)
         info, empty = find_named(paths, "capture.json"), find_named(paths, "empty")
         brackets = _bracket_folders(paths)
-        images = _read_alike([*frames, black] if black else frames)
-        white = images[0]
+        files = [path for path in (white_file, *pattern_files, black_file) if path]
+        images = dict(zip(files, _read_alike(files), strict=True))
+        patterns, black = tuple(images[path] for path in pattern_files), images[black_file] if black_file else None
+        stated = read_model(CaptureInfo, info) if info else CaptureInfo()
+        if white_file:
+            white = images[white_file]
+        else:
+            white, darkest = _derive_frames(folder, patterns)
+            black = darkest if black is None else black
+            stated = stated.model_copy(update={"rig": stated.rig | {DERIVED: "derived from the patterns"}})
         capture = cls(
             white,
-            tuple(images[1 : len(frames)]),
-            images[-1] if black else None,
+            patterns,
+            black,
             _read_mask(mask, white) if mask else None,
             cls.read(empty) if empty and empty.is_dir() else None,
-            read_model(CaptureInfo, info) if info else CaptureInfo(),
+            stated,
             tuple(map(cls.read, brackets)),
         )
         if info:
@@ -166,14 +176,21 @@ def bracket_folder(scan: Path, index: int) -> Path:
 
 
 def is_capture(folder: Path) -> bool:
-    return folder.is_dir() and any(
-        p.stem.lower() == "white" and p.suffix.lower() in PHOTOGRAPHS for p in list_entries(folder)
-    )
+    return _holds_image(folder, f"white|{_PATTERN}")
+
+
+def has_white(folder: Path) -> bool:
+    return _holds_image(folder, "white")
+
+
+def _holds_image(folder: Path, stem: str) -> bool:
+    paths = list_entries(folder) if folder.is_dir() else []
+    return any(re.fullmatch(stem, path.stem.lower()) and path.suffix.lower() in PHOTOGRAPHS for path in paths)
 
 
 def capture_files(folder: Path) -> list[Path]:
     """Return all that `Capture.read` would read there, and nothing else."""
-    if not is_capture(folder):
+    if not has_white(folder):  # patterns alone may be the projector's own
         return []
     paths = list_entries(folder)
     images = [path for path in paths if path.suffix.lower() in PHOTOGRAPHS]
@@ -186,12 +203,30 @@ def capture_files(folder: Path) -> list[Path]:
 CAPTURE = FolderKind("a capture", capture_files)
 
 
-def white_path(folder: Path) -> Path:
+def read_white(folder: Path) -> np.ndarray:
+    """Read a capture's white frame alone, or derive it from the patterns if there is none."""
+    path = _find_white(folder)
+    return read_image(path) if path else _derive_frames(folder, _read_alike(pattern_paths(folder)))[0]
+
+
+def _derive_frames(folder: Path, patterns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
+    if len(patterns) < MIN_PATTERNS:
+        raise Refusal(
+            f"{folder} has no white.png, nor a white image in TIFF, BMP or JPEG.",
+            "Add the picture under full light. So few patterns cannot stand in for it.",
+        )
+    return derive_white_and_black(patterns)
+
+
+def _find_white(folder: Path) -> Path | None:
+    """Return None if there are only patterns."""
     paths = list_entries(folder)
     if path := _find_frame(paths, "white"):
         return path
     if other := next((path for path in paths if path.stem.lower() == "white" and path.is_file()), None):
         raise Refusal(f"{other} is of a type that cannot be read.", "Convert the frames to PNG, TIFF, BMP or JPEG.")
+    if is_capture(folder):
+        return None
     remedy = "Choose the folder that holds one capture's photographs."
     if any(path.suffix.lower() in PHOTOGRAPHS for path in paths):
         remedy = "Name the picture under full light white, and the others pattern_00, pattern_01 and so on."

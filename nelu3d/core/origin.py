@@ -13,6 +13,10 @@ if TYPE_CHECKING:
 # Warnings that later steps look for in a report.
 UNCHECKED = "Not checked for drift"
 FAILED_VERIFICATION = "failed, so this rig may be out of tolerance."
+ANOTHER_CAMERA = (
+    "The photographs lack the sensor's grain that the calibration has. Either they were compressed or filtered, or "
+    "they are from another rig, and the mesh is then wrong."
+)
 SCALE_UNVERIFIED = "Scale unverified: the calibration had only one scale reference, the print or the stage."
 
 HEADER_BYTES = 65536  # at the start of a file, in which its comments lie
@@ -52,6 +56,10 @@ class Origin:
     def failed_verification(self) -> bool:
         return any(FAILED_VERIFICATION in warning for warning in self.report.get("warnings", ()))
 
+    @property
+    def of_another_camera(self) -> bool:
+        return ANOTHER_CAMERA in self.report.get("warnings", ())
+
     def at(self, vertices: "np.ndarray") -> "Origin":
         """Keep the sigmas of these vertices only."""
         sigma_mm, shared_mm = (
@@ -64,7 +72,11 @@ class Origin:
         import numpy as np
 
         marks = {"simulated": self.simulated, "closed": self.closed, "unchecked": self.unchecked}
-        marks |= {"failed": self.failed_verification, "unitless": not self.in_millimetres}
+        marks |= {
+            "failed": self.failed_verification,
+            "alien": self.of_another_camera,
+            "unitless": not self.in_millimetres,
+        }
         words = [word for word, holds in marks.items() if holds]
         known = None if self.sigma_mm is None else self.sigma_mm[np.isfinite(self.sigma_mm)]
         if sigma_mm := np.quantile(known, 0.9) if known is not None and len(known) else self.usual_sigma_mm:
@@ -87,6 +99,7 @@ class Origin:
             return cls(in_millimetres=b"nelu3d, millimetres" in header or b"comment millimetres," in header)
         marks = dict(word.partition("=")[::2] for word in stamp[1].decode().split())
         warnings = [f"The last verification {FAILED_VERIFICATION}"] * ("failed" in marks)
+        warnings += [ANOTHER_CAMERA] * ("alien" in marks)
         report = {"calibration": {"id": marks.get("cal")}, "warnings": warnings}
         sigma_mm = None
         with suppress(ValueError, TypeError):  # another program has cut the comments short

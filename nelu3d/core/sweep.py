@@ -7,10 +7,10 @@ from pathlib import Path
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
 from nelu3d.core.camera_file import SUFFIXES, read_camera
-from nelu3d.core.capture import is_capture, white_path
+from nelu3d.core.capture import is_capture, read_white
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.folders import find_named, list_entries, missing_error
-from nelu3d.core.images import PHOTOGRAPHS, read_image
+from nelu3d.core.images import PHOTOGRAPHS
 from nelu3d.core.json_files import write_json
 from nelu3d.core.limits import MAX_STOPS, require_count
 from nelu3d.core.tables import folder_key, parse_number, read_table, write_table
@@ -52,7 +52,7 @@ class Sweep:
         positions = _read_positions(table, [path.name for path in folders]) if table else {}
 
         def image_size() -> tuple[int, int]:
-            return read_image(white_path(folders[0])).shape[1::-1] if folders else (0, 0)
+            return read_white(folders[0]).shape[1::-1] if folders else (0, 0)
 
         return cls(
             folder,

@@ -9,6 +9,7 @@ from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.reconstruction.drift.comparison import TileComparison, find_striped
+from nelu3d.reconstruction.drift.landmarks import has_every_edge_moved
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.locating import Located, locate
 from nelu3d.reconstruction.drift.motion import ProjectorMotion, fit_motion
@@ -94,6 +95,8 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
 
     before, after = locate(then, candidates, calibration), locate(now, candidates, calibration)
     motion, empty = _follow(before, after, then, reference, calibration, limit_mm)
+    if empty and has_every_edge_moved(now.light, then.light):
+        empty = None
     # Only the light's place was fitted. The relit reference shows whether its shape is still the same.
     if motion and empty and _compare(now, cut_tiles(empty, calibration), calibration)[1] is not None:
         return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)

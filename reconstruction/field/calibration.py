@@ -149,6 +149,7 @@ class Calibration:
         }
         if self.fingerprint:
             arrays["fingerprint"] = self.fingerprint.grain
+            arrays["fingerprint_repeatability"] = np.array([self.fingerprint.repeatability])
         texts = {"summary": self.summary.model_dump_json(), "field": json.dumps(asdict(self.field.shape))}
         metadata = {"format": FORMAT, "format_version": str(FORMAT_VERSION), "checksum": _checksum(arrays, texts)}
         with atomic(Path(path), force, CALIBRATION) as draft:
@@ -180,7 +181,9 @@ class Calibration:
             Volume(arrays["box_from_camera"]),
             float(arrays["blur_variance_px"][0]),
             Response.from_arrays(part("response.")),
-            Fingerprint(arrays["fingerprint"]) if "fingerprint" in arrays else None,
+            Fingerprint(arrays["fingerprint"], *arrays.get("fingerprint_repeatability", ()))
+            if "fingerprint" in arrays
+            else None,
         )
 
 

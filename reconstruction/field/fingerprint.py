@@ -1,4 +1,4 @@
-"""The fixed grain of a camera's sensor shows which way round a picture is, when nothing in the scene can.
+"""The fixed grain of a camera's sensor shows whose a picture is and which way round, when nothing in the scene can.
 
 Stripes look alike along their length, so a scan that is flipped along them still matches its calibration.
 """
@@ -18,24 +18,29 @@ _HIGH_PASS = np.array([-1, -1, 4, -1, -1], np.float32)
 _ROUNDING = 100  # a few times the variance that whole counts give the detail
 _LEVELS = 32  # steps of the stored int8 to one sigma
 _MIN_LIKENESS = 9.0  # normalised correlation; chance gives it a sigma of 1.5
+_MAX_CHANCE = 4.5  # three of those sigmas
+_MIN_REPEATABILITY = 0.1  # correlation; an uncompressed camera's is about 0.2, and JPEG leaves under 0.05
 _FLIPS = {"mirrored left to right": (1, -1), "flipped top to bottom": (-1, 1), "turned upside down": (-1, -1)}
 
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
     grain: np.ndarray  # int8 (rows, columns)
+    repeatability: float = 0.0  # how alike the grain is in two halves of the sweep; older files do not say
 
     @classmethod
     def of(cls, flashes: Iterable[np.ndarray]) -> "Fingerprint":
         """Estimate the grain from flash photographs of different scenes."""
-        grain = reduce(np.add, map(_extract_grain, flashes))
-        grain -= np.roll(grain, (_PERIOD_PX, _PERIOD_PX), (0, 1))
-        return cls(np.rint(_LEVELS * grain / (grain.std() + 1e-9)).clip(-127, 127).astype(np.int8))
+        grains = list(map(_extract_grain, flashes))
+        halves = [reduce(np.add, grains[start::2], np.zeros_like(grains[0])) for start in (0, 1)]
+        one, other = (half - np.roll(half, (_PERIOD_PX, _PERIOD_PX), (0, 1)) for half in halves)
+        grain, alike = one + other, np.vdot(one, other) / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-9)
+        return cls(np.rint(_LEVELS * grain / (grain.std() + 1e-9)).clip(-127, 127).astype(np.int8), float(alike))
 
-    def require_unflipped(self, flash: np.ndarray) -> None:
-        """Refuse a flipped picture. One that matches in no way passes, since compression may hide the grain."""
+    def check(self, flash: np.ndarray) -> bool:
+        """Refuse a flipped picture. Return False if the grain is missing from it, though the sweep showed it well."""
         if (grain := _extract_grain(flash)).shape != self.grain.shape:
-            return
+            return True
         as_it_is = self._likeness(grain)
         for flip, (down, across) in _FLIPS.items():
             if self._likeness(grain[::down, ::across]) > max(_MIN_LIKENESS, 2 * as_it_is):
@@ -43,6 +48,7 @@ class Fingerprint:
                     f"The scan's pictures are {flip}: the sensor's grain matches the calibration's only that way.",
                     "Give the camera the mirror, flip and rotation settings of the sweep, and scan again.",
                 )
+        return as_it_is > _MAX_CHANCE or self.repeatability < _MIN_REPEATABILITY
 
     def _likeness(self, grain: np.ndarray) -> float:
         products = self.grain * grain

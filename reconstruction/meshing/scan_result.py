@@ -122,10 +122,7 @@ def _build_report(
             "The object is metal whose faces mirror each other's stripes, and the worst of those were left out. "
             "Turn it, or coat it with scanning spray."
         )
-    if scene.of_another_calibration:
-        warnings.append(
-            "The scan was taken under another calibration. It is wrong if the rig has moved between the two."
-        )
+    warnings += scene.warnings
     if scene.drift_report and not scene.drift_report["checked"]:
         warnings.append(scene.drift_report["text"])
     if beyond:

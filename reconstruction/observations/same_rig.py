@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nelu3d.core.capture import Capture
+from nelu3d.core.derived_frames import DERIVED
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.field.response import LinearCapture
@@ -19,6 +20,18 @@ def with_shared_patterns(capture: Capture, calibration: Calibration) -> tuple[Ca
     if len(capture.patterns) == summary.patterns:
         return capture.with_usual_patterns(usual) if summary.finer_patterns else capture, calibration
     return capture.without_finer(), calibration.without_finer
+
+
+def is_of_another_camera(capture: Capture, calibration: Calibration) -> bool:
+    """Say whether the sensor's grain differs. Other software may erase it, but in our own frames that is proof."""
+    if not calibration.fingerprint or calibration.fingerprint.check(capture.white):
+        return False
+    if "pixel format" in capture.info.rig and capture.info.rig.items() <= calibration.summary.rig.items():
+        raise Refusal(
+            "The scan was taken with another camera than the calibration: its sensor's grain is not the same.",
+            "Use the calibration of the rig that took it. Two rigs of one model cannot share one.",
+        )
+    return True
 
 
 def require_same_rig(capture: Capture, calibration: Calibration, name: str = "scan") -> None:
@@ -44,6 +57,12 @@ def require_same_rig(capture: Capture, calibration: Calibration, name: str = "sc
         raise Refusal(
             f"The {name} used the patterns {capture.info.pattern_set}, but the calibration used {summary.pattern_set}.",
             "Use the calibration that was made with the same patterns.",
+        )
+    if (DERIVED in capture.info.rig) != (DERIVED in summary.rig):
+        lacking, having = (f"The {name}", "the sweep") if DERIVED in capture.info.rig else ("The sweep", f"the {name}")
+        raise Refusal(
+            f"{lacking} has no white.png, nor a white image in TIFF, BMP or JPEG, but {having} has.",
+            "Restore the missing file, or leave it out of both.",
         )
     # Older files, and those of other software, name nothing and so contradict nothing.
     differences = [

@@ -36,7 +36,7 @@ class Scene:
     status: np.ndarray  # of every binned pixel of the image; `measured` for those that are still to be tried
     fine: tuple[Capture, Calibration] | None  # of a thorough scan's fine waves, which the first two then leave out
     drift_report: dict | None = None  # of the drift that `calibration` has been corrected for
-    of_another_calibration: bool = False  # whether the capture was taken under one
+    warnings: tuple[str, ...] = ()  # that the capture may not belong to this calibration
     defocus_px: float = 0.0  # the sigma of the blur that it has been given since
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nelu3d.core.errors import Action, Refusal
 
-OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or close the iris."
+OVEREXPOSED = "The scan is overexposed: its flash photograph is clipped.", "Shorten the exposure, or dim the light."
 ONLY_THE_EMPTY_SCENE = "The scan shows only the empty scene.", "Put the object in the calibrated volume."
 _MAX_CLIPPED = 0.03  # share of the tried pixels, most of which may be a wall, past which overexposure is blamed
 

@@ -8,6 +8,7 @@ import numpy as np
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import bin_pixels
+from nelu3d.core.light_faults import blaming_the_light
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING, facing_cosines
@@ -39,7 +40,7 @@ class SolvedView:
     had_background: bool  # whether an empty scene or a mask set the table aside
     info: CaptureInfo
     drift: dict | None  # its report
-    of_another_calibration: bool
+    warnings: tuple[str, ...]
     shared_sigma_mm: float = 0.0  # of an error that every view has alike, as that of the depth to which light sinks
 
     def __len__(self) -> int:
@@ -58,8 +59,9 @@ def solve_view(
     """Solve one view, refusing whatever `reconstruct` would. Several threads may call this at once."""
     progress = progress or Progress()
     screening = replace(settings.screening, most_sigma=_LENIENCE * settings.screening.most_sigma)
-    scene = prepare_scene(capture, calibration, progress, settings=replace(settings, screening=screening))
-    scene, estimate = fast_solve(scene, progress)
+    with blaming_the_light([capture]):
+        scene = prepare_scene(capture, calibration, progress, settings=replace(settings, screening=screening))
+        scene, estimate = fast_solve(scene, progress)
     estimate = refine_view(scene, estimate, Method.refined, progress)
     measured, view = measure(scene, estimate), estimate.view
     present = np.isfinite(measured.depth_mm)
@@ -88,9 +90,9 @@ def solve_view(
     direct = view.observations.signal[at] * (1 - estimate.ambient.bounced[at].clip(0, 0.9))
     flash = white * (direct / white.mean(1) / np.float32(capture.info.exposure_us or 1))[:, None]
     photographs = _pack_photographs(scene, estimate, sigma_w**2, min(stride, scene.binning))
-    drift, of_another = scene.drift_report, scene.of_another_calibration
+    drift, warnings = scene.drift_report, scene.warnings
     shared_mm = float(np.median(uncertainty.terms["subsurface"][at] * mm_per_w * facing))
-    return SolvedView(depth, outline, photographs, flash, scene.object_only, capture.info, drift, of_another, shared_mm)
+    return SolvedView(depth, outline, photographs, flash, scene.object_only, capture.info, drift, warnings, shared_mm)
 
 
 def _pack_photographs(scene: Scene, estimate: Estimate, variance_w: np.ndarray, binning: int) -> Photographs:

@@ -46,8 +46,7 @@ def finish_whole(
     areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
     measured_mm2 = areas_mm2[measured[solid.triangles].all(1)].sum()
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
-    if any(view.of_another_calibration for view in assembly.views):
-        warnings.append("Views were taken under another calibration. They are wrong if the rig moved between the two.")
+    warnings += dict.fromkeys(warning for view in assembly.views for warning in view.warnings)
     warnings += _drift_warnings(sigmas.stretch) + scale_warnings(summary)
     simulated, preview = any(view.info.simulated for view in assembly.views), tile_sides(sides)
     report = {

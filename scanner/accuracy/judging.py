@@ -8,9 +8,8 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.camera import CameraModel
-from nelu3d.core.capture import white_path
+from nelu3d.core.capture import read_white
 from nelu3d.core.errors import Action, Refusal
-from nelu3d.core.images import read_image
 from nelu3d.core.json_files import write_json
 from nelu3d.core.result import Result
 from nelu3d.metrology.artefacts.kinds import SIZE_KEYS, Artefact
@@ -91,7 +90,7 @@ def judge(
             spacing_mm = float(np.linalg.norm(elements[0].centre_mm - elements[1].centre_mm))
             errors_mm["Sphere spacing error"] = spacing_mm - certified.spacing_mm
     elif certified.artefact is Artefact.board:
-        white = read_image(white_path(scan.frames_folder))
+        white = read_white(scan.frames_folder)
         middle, errors_mm[POSITION] = artefacts.measure_board(cloud, white, board, monitor.kept.summary)
         elements = [middle]
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from nelu3d.core.errors import DeviceError
 from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
+from nelu3d.scanner.acquisition.exposure import advise_dimming
 from nelu3d.scanner.acquisition.focusing import measure_sharpness
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
@@ -93,9 +94,9 @@ class CameraProof:
         live, sharpness = self._camera.info.live, []
         if live:
             self._settled(self._slides.black)
-        for _ in range(_FOCUS_LOOKS if live else 2):
+        for look in range(_FOCUS_LOOKS if live else 2):
             sharpness.append(measure_sharpness(self._photographer.photograph(self._bars, self._progress)))
-            self._wait(SETTLE_S / _FOCUS_LOOKS)
+            self._wait(0.1 * (look + 1))  # unevenly, so as not to fall in step with it
         if (change := 1 - min(sharpness) / max(*sharpness, 1e-9)) > _HUNTING:
             raise DeviceError(
                 f"The camera keeps adjusting its focus: the sharpness of a still scene changed by {change:.0%}.",
@@ -107,8 +108,9 @@ class CameraProof:
         """Many cameras obey only up to the length of one frame, so a failure is followed down to its end."""
         rules, usual_us = self._photographer.rules, self._photographer.exposure_us
         shorter_us = rules.round_down(usual_us / 2)
-        short_us, long_us = (shorter_us, usual_us) if shorter_us < 0.6 * usual_us else (usual_us, 2 * usual_us)
-        if long_us > self._camera.info.exposure_limits_us[1] or (obeys := self._obeys(short_us, long_us)) is None:
+        longer_us = min(2 * usual_us, self._camera.info.exposure_limits_us[1])
+        short_us, long_us = (shorter_us, usual_us) if shorter_us < 0.6 * usual_us else (longer_us / 2, longer_us)
+        if (obeys := self._obeys(short_us, long_us)) is None:
             return []
         if obeys:
             return ["exposure"]
@@ -146,8 +148,8 @@ class CameraProof:
         if rows.any() and (depth := max(np.ptp(np.percentile(share, [3, 97])) for share in shares)) > _BANDED:
             raise DeviceError(
                 f"Bands of {depth:.0%} run through the picture, because the light flickers while the rows are read.",
-                "Turn off the room light or set exposure.mains_hz, and set projector.dlp as the projector is. If the "
-                "bands stay, lengthen the exposure: dim the projector, or close the iris.",
+                "Turn off the room light, or set exposure.mains_hz. For a DLP, set projector.dlp = true. If the bands "
+                f"stay, the exposure must be longer. {advise_dimming(self._photographer.profile)}",
             )
         return []
 
@@ -176,7 +178,7 @@ def prove_camera(photographer: Photographer, progress: Progress) -> list[str]:
     """Expose for what is in view, and return the settings that hold. A strobe cannot show the test's bars."""
     if not isinstance(photographer, ScreenPhotographer):
         return []
-    exposure_us = photographer.expose(progress).exposure_us
+    exposure_us = photographer.study_light(progress).exposure_us
     try:
         return CameraProof(photographer, progress).require_all()
     finally:

@@ -40,13 +40,32 @@ class Brightness:
 
 
 @dataclass(frozen=True)
+class Excess:
+    """The light is too bright by this much for the shortest exposure that it allows."""
+
+    stops: int
+    whole_frames: bool
+
+
+def advise_dimming(profile: RigProfile, stops: int | None = None) -> str:
+    amount = f"{stops} stop{'s' * (stops > 1)}" if stops else "a stop or two"
+    nd_filter = f"a neutral-density filter of {amount}{f' (ND{2**stops})' if stops else ''} over the camera's lens"
+    if isinstance(profile.camera, UsbSettings) or (profile.virtual and profile.virtual.webcam):
+        return f"Fix {nd_filter}."  # a webcam has no iris, and its gain is at the lowest
+    first = "Lower exposure.gain_db. If that is not enough, close" if profile.exposure.gain_db else "Close"
+    return f"{first} the lens's iris by {amount}, or fix {nd_filter}."
+
+
+@dataclass(frozen=True)
 class Exposure:
     exposure_us: float
     brightness: Brightness
     problem: Refusal | None
 
     @classmethod
-    def judge(cls, exposure_us: float, brightness: Brightness, profile: RigProfile) -> "Exposure":
+    def judge(
+        cls, exposure_us: float, brightness: Brightness, profile: RigProfile, excess: Excess | None = None
+    ) -> "Exposure":
         """Judge an exposure that is fixed, or the best that could be found."""
         fixed, problem = profile.exposure.exposure_us, None
         clipping = f"{brightness.clipped_share:.0%} of the white image clips"
@@ -59,11 +78,12 @@ class Exposure:
         elif brightness.clips and fixed:
             problem = Refusal(f"{clipping}.", "Shorten exposure.exposure_us in the profile, or leave it out.")
         elif brightness.clips:
-            limit = "one frame, the shortest exposure that a DLP allows" if profile.is_dlp else "the shortest exposure"
-            first = "Lower exposure.gain_db. If that is not enough, close" if profile.exposure.gain_db else "Close"
+            limit = "the shortest exposure"
+            if excess and excess.whole_frames:
+                limit += " that spans whole frames, as a DLP's light needs"
             problem = Refusal(
-                f"{clipping} even at {limit}.",
-                f"{first} the lens's iris, dim the projector or fit a neutral-density filter, and then calibrate.",
+                f"{clipping} even at {exposure_us / 1000:.3g} ms, {limit}.",
+                f"{advise_dimming(profile, excess.stops if excess else None)} Then calibrate.",
             )
         elif brightness.level < DARK_LEVEL:
             setting = "exposure_us" if fixed else "longest_us"
@@ -91,7 +111,8 @@ class ExposureRules:
         """Return the longest allowed exposure that is no longer than `wanted_us`, or else the shortest of all."""
         wanted_us = min(max(wanted_us, self.min_us), self.max_us)
         if self.steps_us:
-            return max((step for step in self.steps_us if step <= 1.005 * wanted_us), default=self.steps_us[0])
+            steps_us = self._usable_steps_us()
+            return max((step for step in steps_us if step <= 1.005 * wanted_us), default=steps_us[0])
         unit_us = self.frame_us or self.flicker_us
         if unit_us is None or (self.frame_us is None and wanted_us < unit_us):
             return wanted_us
@@ -101,6 +122,14 @@ class ExposureRules:
                 if abs(math.remainder(frames * unit_us / self.flicker_us, 1)) < 0.03:
                     return frames * unit_us
         return max_units * unit_us
+
+    def _usable_steps_us(self) -> list[float]:
+        """Of powers of two, only a quarter of a second and its multiples are whole frames at 60 Hz."""
+        steps_us = [step for step in self.steps_us if step <= 1.005 * self.max_us] or [self.steps_us[0]]
+        if not (frame_us := self.frame_us):
+            return steps_us
+        misfits = {step: abs(math.remainder(step, frame_us)) / step for step in reversed(steps_us)}
+        return [step for step in steps_us if misfits[step] < 0.005] or [min(misfits, key=misfits.__getitem__)]
 
     def choose_next(self, exposure: Exposure, ceiling_us: float) -> float | None:
         """Return the exposure to try next, or None if this one is good or cannot be bettered."""
@@ -117,8 +146,8 @@ class ExposureRules:
             and abs(fixed_us / self.frame_us - (frames := max(1, round(fixed_us / self.frame_us)))) > 0.005
         ):
             raise Refusal(
-                f"An exposure of {fixed_us:.0f} us is not a whole number of the DLP's frames, which spoils its "
-                "grey levels.",
+                f"An exposure of {fixed_us:.0f} us is not a whole number of the projector's frames, which spoils "
+                "a DLP's grey levels.",
                 f"Set exposure.exposure_us to {frames * self.frame_us:.0f}, or leave it out.",
             )
         return fixed_us

@@ -25,7 +25,7 @@ def find_sharpest_focus(photographer: Photographer, progress: Progress) -> int:
     camera, positions = photographer.devices.camera, _positions(photographer)
     if not (positions and isinstance(camera, FocusingCamera)):
         raise Refusal("This camera's lens has no motor that can be driven.", "Focus it by hand, and lock it.")
-    photographer.expose(progress)
+    photographer.study_light(progress).require_usable()
     sharpness: dict[int, float] = {}
     tries, step = np.linspace(positions[0], positions[-1], _FIRST_TRIES, retstep=True)
     for _ in progress.track("Focusing", range(1 + _HALVINGS)):

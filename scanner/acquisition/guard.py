@@ -72,6 +72,8 @@ class DeviceGuard:
                 self.may_move = False
             self.devices, self.profile, self.photographer = devices, profile, create_photographer(devices, profile)
             self.photographer.exposure_us = before.exposure_us
+            if (profile.projector, profile.virtual) == (before.profile.projector, before.profile.virtual):
+                self.photographer.pulses = before.pulses
 
     @property
     def device_names(self) -> tuple[DeviceName, ...]:

@@ -46,7 +46,8 @@ class LiveView:
             )
         if self.brightness.clipped_share > _MAX_BOARD_CLIPPED_SHARE:
             return Refusal(
-                f"{self.brightness.clipped_share:.1%} of the board clips.", "Close the lens's iris a little."
+                f"{self.brightness.clipped_share:.1%} of the board clips.",
+                "Tilt it out of the glare, or dim the light with the lens's iris or a neutral-density filter.",
             )
         return None
 

@@ -14,7 +14,7 @@ from nelu3d.core.images import mono_if_grey
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.devices import Devices
 from nelu3d.profiles.rig import RigProfile
-from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Exposure, ExposureRules
+from nelu3d.scanner.acquisition.exposure import GOOD_LEVELS, Brightness, Excess, Exposure, ExposureRules
 from nelu3d.scanner.acquisition.steadiness import Take
 from nelu3d.scanner.patterns.families import FINE_WAVES
 
@@ -35,7 +35,9 @@ class Photographer(ABC):
         """`build` is what a calibration depends on that only a simulated rig can tell."""
         self.devices, self.profile, self._build = devices, profile, build
         self.lag_frames = profile.lag_frames
+        self.pulses = profile.is_dlp  # whether the light needs whole frames; None until that has been measured
         self.exposure_us = self.first_exposure_us
+        self._excess: Excess | None = None
         self.gain_db = profile.exposure.gain_db
         self._camera_is_set = False
         self._fine_period_px: float | None = None
@@ -87,6 +89,13 @@ class Photographer(ABC):
     def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
         """Yield the frames of one take, by their files' names. The repeated pattern comes before white."""
 
+    def study_light(self, progress: Progress) -> Exposure:
+        """Measure what the profile leaves open about the light, and expose. The scene must stand still."""
+        return self.expose(progress)
+
+    def _measure_excess(self, progress: Progress) -> Excess | None:
+        return None
+
     def _brightest(self, progress: Progress) -> np.ndarray:
         """Take a new frame in which each pixel is as bright as it gets in a capture."""
         return self.white(progress)
@@ -114,6 +123,14 @@ class Photographer(ABC):
     def finer_patterns(self) -> int:
         return FINE_WAVES if self._fine_period_px else 0
 
+    def recall(self, lag_frames: int, pulses: bool | None, exposure_us: float | None) -> None:
+        """Start from what a calibration found out about the light."""
+        self.lag_frames = max(self.lag_frames, lag_frames)
+        if self.profile.is_dlp is None and pulses is not None:
+            self.pulses = pulses
+        if exposure_us and not self._camera_is_set:
+            self.exposure_us = exposure_us
+
     def set_exposure(self, exposure_us: float) -> None:
         if not self._camera_is_set:
             self.gain_db = self.devices.camera.set_gain(self.profile.exposure.gain_db)
@@ -122,15 +139,24 @@ class Photographer(ABC):
 
     def expose(self, progress: Progress, region: np.ndarray | None = None) -> Exposure:
         """Find the longest exposure at which white does not clip, starting from the last one."""
-        ceiling_us = np.inf
+        ceiling_us, self._excess = np.inf, None
+        unclipped: Exposure | None = None
         for tries_left in reversed(range(12)):
             exposure = self._judge(self._brightest(progress), region)
             if exposure.brightness.level > GOOD_LEVELS[1]:
                 ceiling_us = 0.95 * self.exposure_us
+            else:
+                unclipped = exposure
             better_us = self._better_us(exposure, ceiling_us)
             if better_us is None or not tries_left:
                 break
             self.set_exposure(better_us)
+        if better_us and unclipped:  # a camera that moves in steps, and does not say so, may have no good exposure
+            exposure = unclipped
+            self.set_exposure(exposure.exposure_us)
+        elif self._is_too_bright(exposure):
+            self._excess = self._measure_excess(progress)
+            exposure = Exposure.judge(self.exposure_us, exposure.brightness, self.profile, self._excess)
         log.info("%s", exposure)
         return exposure
 
@@ -145,7 +171,7 @@ class Photographer(ABC):
             frames[stem] = frame
             if stem == "white":
                 exposure = self._judge(self._brightest_of(frames))
-                if adapt and self._better_us(exposure):
+                if adapt and (self._better_us(exposure) or self._is_too_bright(exposure)):
                     self.expose(progress)
                     return self.take(progress, on_frame)
             if stem != REPEAT:
@@ -187,6 +213,8 @@ class Photographer(ABC):
         self, progress: Progress, on_frame: OnFrame = lambda stem, frame: None, needs_light: bool = True
     ) -> tuple[Take, Refusal | None]:
         """Expose, and take until nothing changes in mid-capture. Return the last take, and what spoils it."""
+        if self.devices.camera.info.live and not self._camera_is_set:
+            self.expose(progress)
         for attempt in range(TRIES):
             if attempt == 1 and self.devices.camera.info.live:
                 self.allow_for_lag(progress)
@@ -197,7 +225,7 @@ class Photographer(ABC):
             log.warning("Try %d: %s", attempt + 1, problem.cause)
         return take, problem
 
-    def _ready(self) -> None:
+    def _ready(self, progress: Progress) -> None:
         if not self._camera_is_set:
             fixed_us = self.profile.exposure.exposure_us
             self.set_exposure(
@@ -205,7 +233,11 @@ class Photographer(ABC):
             )
 
     def _judge(self, frame: np.ndarray, region: np.ndarray | None = None) -> Exposure:
-        return Exposure.judge(self.exposure_us, Brightness.of(frame, self.devices.camera.info, region), self.profile)
+        brightness = Brightness.of(frame, self.devices.camera.info, region)
+        return Exposure.judge(self.exposure_us, brightness, self.profile, self._excess)
+
+    def _is_too_bright(self, exposure: Exposure) -> bool:
+        return exposure.brightness.clips and self.devices.camera.info.live and not self.profile.exposure.exposure_us
 
     def _better_us(self, exposure: Exposure, ceiling_us: float = np.inf) -> float | None:
         return None if self.profile.exposure.exposure_us else self.rules.choose_next(exposure, ceiling_us)

@@ -11,7 +11,8 @@ import numpy as np
 
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.projector.contract import ScreenMode, ScreenProjector
-from nelu3d.scanner.acquisition.exposure import ExposureRules
+from nelu3d.scanner.acquisition.exposure import Excess, Exposure, ExposureRules
+from nelu3d.scanner.acquisition.light_probe import LightProbe
 from nelu3d.scanner.acquisition.photographer import REPEAT, Photographer
 from nelu3d.scanner.acquisition.steadiness import bin_to_grid, compare_frames
 from nelu3d.scanner.patterns import PatternSet, fine_waves, make_patterns
@@ -38,6 +39,7 @@ class ScreenPhotographer(Photographer):
     _slides: Slides | None = None
     _shown: np.ndarray | None = None
     _shown_at_s = 0.0
+    _has_probed = False
 
     @property
     def screen(self) -> ScreenProjector:
@@ -59,7 +61,7 @@ class ScreenPhotographer(Photographer):
         return ExposureRules(
             min_us,
             min(max_us, settings.longest_us),
-            1e6 / self.screen.mode.refresh_hz if self.profile.is_dlp else None,
+            None if self.pulses is False else 1e6 / self.screen.mode.refresh_hz,
             1e6 / (2 * settings.mains_hz) if settings.mains_hz else None,
             self.devices.camera.info.exposure_steps_us,
         )
@@ -97,8 +99,14 @@ class ScreenPhotographer(Photographer):
             self.screen.show(image)
             self._shown, self._shown_at_s = image, self.devices.clock.now()
 
+    def show_grey(self, level: int) -> np.ndarray:
+        if self._shown is None or not (self._shown == level).all():
+            self.show(self.slides.black + np.uint8(level))
+        assert self._shown is not None
+        return self._shown
+
     def photograph(self, image: np.ndarray, progress: Progress, lag_frames: int | None = None) -> np.ndarray:
-        self._ready()
+        self._ready(progress)
         self.show(image)
         clock, camera = self.devices.clock, self.devices.camera
         lag_s = (self.lag_frames if lag_frames is None else lag_frames) / self.slides.mode.refresh_hz
@@ -138,6 +146,31 @@ class ScreenPhotographer(Photographer):
         if (lag := self.measure_lag(progress)) and lag + 2 > self.lag_frames:
             self.lag_frames = lag + 2
             log.warning("The projector lags by %d frames. Set projector.lag_frames = %d.", lag, self.lag_frames)
+
+    def study_light(self, progress: Progress) -> Exposure:
+        if self.profile.is_dlp is None:
+            self._probe_pulses(progress)
+        return super().study_light(progress)
+
+    def _ready(self, progress: Progress) -> None:
+        if self.pulses is None and not self._has_probed:
+            self._probe_pulses(progress)
+        super()._ready(progress)
+
+    def _probe_pulses(self, progress: Progress) -> None:
+        self._has_probed, usual_us = True, self.exposure_us
+        if self.devices.camera.info.live:
+            self.pulses = LightProbe(self, MAX_LAG_FRAMES, progress).finds_pulses()
+            log.info("Whether the light comes in pulses: %s", self.pulses)
+            self.photograph(self.slides.white, progress, MAX_LAG_FRAMES)  # the lag may not be known yet
+            self.exposure_us = usual_us
+            super().forget()
+
+    def _measure_excess(self, progress: Progress) -> Excess:
+        shortest_us = self.exposure_us
+        stops = LightProbe(self, MAX_LAG_FRAMES, progress).count_excess_stops(shortest_us)
+        self.set_exposure(shortest_us)
+        return Excess(stops, self.pulses is not False)
 
     def _sequence(self, progress: Progress) -> Iterator[tuple[str, np.ndarray]]:
         """The repeated pattern stays up between captures, so that the first frame costs no wait."""

@@ -11,6 +11,7 @@ import numpy as np
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.images import bin_pixels
+from nelu3d.core.light_faults import explain_flicker
 from nelu3d.drivers.camera.contract import CameraInfo
 from nelu3d.scanner.acquisition.exposure import DARK_LEVEL, Exposure, linearise
 
@@ -100,7 +101,7 @@ class Take:
         first = capture.patterns[self.repeated]
         problem = compare_frames(bin_to_grid(first, self.camera), bin_to_grid(self.repeat, self.camera), within).problem
         if problem or not needs_light:
-            return problem
+            return problem and (explain_flicker(capture) or problem)
         dark = first if capture.black is None else capture.black
         added = np.abs(linearise(capture.white[::8, ::8], self.camera) - linearise(dark[::8, ::8], self.camera))
         if np.percentile(added, 99.9) < DARK_LEVEL:

@@ -36,7 +36,7 @@ class StrobePhotographer(Photographer):
     def flashes(self, pairs: int, progress: Progress) -> list[np.ndarray]:
         """Photograph pairs of flashes, in the order pattern, white, pattern, white."""
         progress.check()
-        self._ready()
+        self._ready(progress)
         strobe = self.strobe
         return list(self.devices.camera.grab_triggered(2 * pairs, lambda: strobe.fire(pairs, self.exposure_us)))
 
@@ -44,7 +44,7 @@ class StrobePhotographer(Photographer):
         return self.flashes(1, progress)[1]
 
     def dark(self, progress: Progress) -> np.ndarray:
-        self._ready()
+        self._ready(progress)
         return self.devices.camera.grab(progress)
 
     def pattern(self, progress: Progress) -> np.ndarray:

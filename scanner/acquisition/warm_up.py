@@ -39,6 +39,7 @@ def wait_until_steady(photographer: Photographer, progress: Progress) -> float:
             change = compare_frames(looks[0], looks[-1])
             log.info("After %.0f s: %s", waited_s, change)
             if abs(change.gain - 1) < MAX_GAIN_DRIFT and not change.moved:
+                photographer.allow_for_lag(progress)
                 progress.report(TASK, _LOOKS + 1, _LOOKS + 1)
                 return waited_s
             if waited_s > PATIENCE_S + steady_s:

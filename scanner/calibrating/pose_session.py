@@ -75,7 +75,7 @@ class PoseSession(CalibrationSession):
                 self._choose_fine_waves(progress)
             with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):
                 shot = watching.photograph_board(self._guard.photographer, progress)
-            corners = shot.view.corners
+            self._adopt_first_id(corners := shot.view.corners)
             if corners and not shot.problem and not self._is_new(corners):
                 shot = replace(shot, problem=Refusal("That pose has been taken already.", "Move or turn the board."))
             if shot.problem:
@@ -93,7 +93,7 @@ class PoseSession(CalibrationSession):
             if self._was_interrupted:
                 self._require_unmoved(shot.take.capture, record)
             self._save(shot.take.capture, record)
-            self._keep_lag()
+            self._keep_timing()
             return self.poses()
 
     def _prepare_fit(self) -> None:

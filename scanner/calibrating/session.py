@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from nelu3d.calibration.target.detection import Corners
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.camera_file import read_camera
 from nelu3d.core.errors import Action, Refusal
@@ -82,9 +83,25 @@ class CalibrationSession(ABC):
         """Call this with the board in place, before its first photographs."""
         self.kept.update(fine_period_px=find_finest_period_px(self._guard.photographer, progress))
 
-    def _keep_lag(self) -> None:
-        if (lag_frames := self._guard.photographer.lag_frames) > self._guard.profile.lag_frames:
-            self.kept.update(lag_frames=lag_frames)
+    def _adopt_first_id(self, corners: Corners | None) -> None:
+        """Once a whole view has shown the markers' numbering, views of only a part of the board can be read too."""
+        if corners and corners.first_id:
+            log.info("The board's markers are numbered from %d", corners.first_id)
+            board = self._guard.profile.printed_board.model_copy(update={"first_id": corners.first_id})
+            self._guard.profile = self._guard.photographer.profile = self._guard.profile.model_copy(
+                update={"board": board}
+            )
+
+    def _keep_timing(self) -> None:
+        """Save what was measured of the projector, so that each scan need not find it out again."""
+        photographer, profile = self._guard.photographer, self._guard.profile
+        self.kept.update(
+            lag_frames=photographer.lag_frames
+            if photographer.lag_frames > profile.lag_frames
+            else self.kept.state.lag_frames,
+            pulses=photographer.pulses is not False if profile.is_dlp is None else None,
+            exposure_us=photographer.exposure_us,
+        )
 
     def _prepare_folder(self, captures: int, frame: np.ndarray) -> None:
         """Make the sweep's folder ready for so many more captures, whose frames are as large as `frame`."""

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from nelu3d.calibration.target.detection import find_board
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.files import atomic
@@ -185,7 +186,9 @@ class SweepSession(CalibrationSession):
             photographer = self._guard.photographer
             photographer.expose(progress)
             camera, board = self._guard.devices.camera.info, self._guard.profile.printed_board
-            status = self._views.add(LiveView.of(photographer.white(progress), camera, board))
+            view = LiveView.of(photographer.white(progress), camera, board)
+            self._adopt_first_id(view.corners)
+            status = self._views.add(view)
             log.info("%d views. %s", status.count, status.rejected or status.advice)
             return status
 
@@ -204,10 +207,12 @@ class SweepSession(CalibrationSession):
                 self._choose_fine_waves(progress)
             saved, planned = self.stops
             with self._guard.photographer.with_fine_waves(self.kept.state.fine_period_px):
-                self._prepare_folder(planned - saved, self._guard.photographer.white(progress))
+                white = self._guard.photographer.white(progress)
+                self._adopt_first_id(find_board(white, self._guard.profile.printed_board))
+                self._prepare_folder(planned - saved, white)
                 self._paused.clear()
                 self._sweeper().run(progress, on_stop, first_mm)
-            self._keep_lag()
+            self._keep_timing()
 
     def pause(self) -> None:
         """Hold the sweep after the present stop. Any thread may call it."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nelu3d.core.capture import is_capture
+from nelu3d.core.capture import has_white
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import is_grey, read_image, size_text, write_png
@@ -26,7 +26,7 @@ def _is_plain(path: Path) -> bool:
 def _saved_images(folder: Path) -> list[Path]:
     """A capture's files have the same names, but its white and black are never plain."""
     plain = [folder / name for name in _PLAIN_LEVELS if (folder / name).is_file()]
-    if is_capture(folder) and not (len(plain) == len(_PLAIN_LEVELS) and all(map(_is_plain, plain))):
+    if has_white(folder) and not (len(plain) == len(_PLAIN_LEVELS) and all(map(_is_plain, plain))):
         return []
     return [*plain, *folder.glob("pattern_[0-9][0-9].png")]
 

@@ -88,7 +88,7 @@ class LightTests:
 
     def is_seen(self) -> str:
         self._settle(lit=True)
-        self._exposure = self._photographer.expose(self._progress)
+        self._exposure = self._photographer.study_light(self._progress)
         white = self._white()
         self._settle(lit=False)
         light = white - self._dark()
@@ -105,7 +105,9 @@ class LightTests:
 
     def exposure(self) -> str:
         self._exposure.require_usable()
-        return f"White reaches {self._exposure.brightness.level:.0%} at {self._exposure.exposure_us / 1000:.3g} ms."
+        level, exposure_ms = self._exposure.brightness.level, self._exposure.exposure_us / 1000
+        whole = " Exposures span whole frames, as a DLP's light needs." if self._photographer.pulses else ""
+        return f"White reaches {level:.0%} at {exposure_ms:.3g} ms.{whole}"
 
     def flicker(self) -> str:
         white = self._series(self._white)
@@ -225,7 +227,7 @@ class ScreenLightTests(LightTests):
         self._look(slides.white if lit else slides.black, MAX_LAG_FRAMES)
 
     def _doubling(self) -> tuple[float, Callable[[], np.ndarray]]:
-        if not self._profile.is_dlp:
+        if not self._photographer.rules.frame_us:
             return super()._doubling()
         grey = self._photographer.slides.black + np.uint8(140)  # a DLP cannot go below one frame, so it is dimmed
         return self._photographer.exposure_us, lambda: self._look(grey)

@@ -29,6 +29,8 @@ class State(BaseModel):
     fine_period_px: float | None = None  # of the projector: the finest wave of a thorough scan, if it has any
     fewest_poses: int = 0  # raised when a fit refuses them, since the same ones would only be refused again
     lag_frames: int = 0  # what the projector turned out to need, so that each scan need not find out again
+    pulses: bool | None = None  # whether its light was found to need whole frames
+    exposure_us: float | None = None  # of the board, from which a scan starts its search
     finished: bool = False
 
 

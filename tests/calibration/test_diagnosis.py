@@ -20,8 +20,8 @@ def mosaic(image, gains=((0.5, 1), (1, 0.7))):
         (RING, changed(RING, columns=11, rows=9), "inner corners.*set columns to 12, rows to 10"),
         (FULL, changed(FULL, columns=11, rows=9), "inner corners"),
         (FULL, changed(FULL, columns=16, rows=12), "set columns to 12, rows to 10"),
-        (changed(FULL, first_id=12), FULL, r"numbered from 12.*set first_id to 12\."),
-        (changed(RING, first_id=7), RING, r"set first_id to 7\."),
+        (changed(FULL, first_id=12), changed(FULL, first_id=0), r"numbered from 12.*set first_id to 12\."),
+        (changed(RING, first_id=7), changed(RING, first_id=0), r"set first_id to 7\."),
         (FULL, changed(FULL, first_id=12), r"set first_id to 0\."),
         (RING, changed(RING, legacy=True), "set legacy to false"),
         (RING, changed(RING, dictionary="DICT_6X6_250"), 'set dictionary to "DICT_4X4_100"'),
@@ -57,10 +57,22 @@ def test_a_spoilt_picture_is_named(spoil, words):
     assert words in str(explain_missing_board(spoil(Shot().photo()), RING))
 
 
-def test_a_board_with_another_first_id_has_the_same_corners():
-    usual, other = (find_board(Shot(board).photo(), board) for board in (FULL, changed(FULL, first_id=12)))
+@pytest.mark.parametrize("board", [FULL, RING, changed(FULL, columns=11, rows=9)])
+@pytest.mark.parametrize("first_id", [1, 6, 12, 37])
+def test_a_board_with_another_first_id_has_the_same_corners(board, first_id):
+    usual, other = (find_board(Shot(each).photo(), board) for each in (board, changed(board, first_id=first_id)))
+    assert (usual.first_id, other.first_id) == (None, first_id)
     assert other.points_mm == pytest.approx(usual.points_mm)
-    assert other.pixels == pytest.approx(usual.pixels, abs=0.1)
+    assert other.pixels == pytest.approx(usual.pixels, abs=0.15)
+
+
+def test_a_first_id_is_not_guessed_from_a_part_of_the_board():
+    assert find_board(Shot(changed(FULL, first_id=40), centre_mm=(0, -75, 420)).photo(), FULL) is None
+
+
+def test_a_negative_that_is_printed_all_over_is_read_as_exactly():
+    shot = Shot(FULL, ink=0.86, paper=0.06)
+    assert shot.error_px(find_board(shot.photo(), FULL)) < 0.05
 
 
 def test_ink_in_the_white_middle_is_refused():

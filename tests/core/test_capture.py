@@ -102,7 +102,6 @@ def test_a_truncated_file_is_named(folder, suffix, share):
     ("name", "image", "message"),
     [
         ("pattern_05.png", None, "pattern_05 is missing"),
-        ("white.png", None, "no white.png"),
         ("pattern_5.png", frame(0), "holds both"),
         ("white.tiff", frame(0), "holds both"),
         ("pattern_12.jpg", frame(0, dtype=np.uint8), "pattern_12.jpg is 8-bit"),
@@ -206,3 +205,10 @@ def test_a_jpeg_whose_end_is_still_zeros_is_refused_and_one_with_padding_is_not(
     path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
     with pytest.raises(Refusal, match="cut short"):
         read_image(path)
+
+
+def test_two_patterns_cannot_stand_in_for_a_white_frame(tmp_path):
+    CLEAN.only(slice(2)).write(tmp_path / "scan")
+    (tmp_path / "scan" / "white.png").unlink()
+    with pytest.raises(Refusal, match=r"no white\.png"):
+        Capture.read(tmp_path / "scan")

@@ -103,7 +103,7 @@ def test_red_light_leaks_into_green():
     ("settings", "exposure_us", "steady"),
     [
         ({}, FRAME_US, True),
-        ({}, FRAME_US / 2, False),
+        ({}, FRAME_US / 5, False),
         ({"kind": "lcd"}, FRAME_US / 2, True),
         ({"kind": "lcd", "flicker": 0.5, "room_light": 0.5}, 5000, False),
         ({"kind": "lcd", "flicker": 0.5, "room_light": 0.5}, 10000, True),

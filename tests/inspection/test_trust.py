@@ -11,7 +11,7 @@ import pytest
 
 from nelu3d import Inspection, Plan, Refusal, Workspace, inspect
 from nelu3d.core.json_files import write_json
-from nelu3d.core.origin import FAILED_VERIFICATION, SCALE_UNVERIFIED, Origin
+from nelu3d.core.origin import ANOTHER_CAMERA, FAILED_VERIFICATION, SCALE_UNVERIFIED, Origin
 from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.metrology.artefacts.verification import RECORD, Figure, VerificationRecord
 from nelu3d.metrology.inspection import mesh_reading
@@ -34,7 +34,14 @@ def scanned(view, sigma_mm=0.02, **report):
     return replace(result, mesh=mesh, points=mesh, **maps)
 
 
-@pytest.mark.parametrize(("report", "cause"), [(UNCHECKED, "not checked for drift"), (FAILED, "failed its verif")])
+@pytest.mark.parametrize(
+    ("report", "cause"),
+    [
+        (UNCHECKED, "not checked for drift"),
+        (FAILED, "failed its verif"),
+        ({"warnings": [ANOTHER_CAMERA]}, "another rig"),
+    ],
+)
 def test_a_doubtful_rig_passes_nothing_and_a_batch_says_so(view, report, cause):
     scanned(view).save("all/good")
     scanned(view, **report).save("all/doubtful")

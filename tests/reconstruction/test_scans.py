@@ -121,7 +121,7 @@ def test_a_scan_without_black_gives_the_same_surface(virtual_calibration, room_l
 
 def test_clipped_pixels_are_left_out_until_a_bracket_holds_them(virtual_calibration):
     bench = Bench()
-    clipped = bench.scan("sphere", frames=3.4)
+    clipped = bench.scan("sphere", frames=3)
     blown = cv2.erode(np.uint8(clipped.white >= clipped.clip_level), None) > 0
     assert (blown & bench.rig.truth().measurable).sum() > 1000
     alone = reconstruct(clipped, virtual_calibration, "preview")

@@ -52,11 +52,13 @@ def test_with_a_chessboard_the_projectors_picture_shows_a_mirror(tmp_path, monke
                 begin()
 
 
-@pytest.mark.parametrize("said", ["numbered from 12", "negative"])
+@pytest.mark.parametrize("said", ["swapped", "negative"])
 def test_a_guided_calibration_names_a_board_that_is_not_as_described(tmp_path, monkeypatch, said):
     with Scanner.open(RIG, small_workspace(tmp_path, "webcam", sweep__warm_up_s=0)) as scanner:
         board = scanner.profile.printed_board
-        photo = Shot(board if said == "negative" else board.model_copy(update={"first_id": 12})).photo()
+        photo = Shot(
+            board if said == "negative" else board.model_copy(update={"columns": board.rows, "rows": board.columns})
+        ).photo()
         view = SimpleNamespace(corners=None, frame=photo.max() - photo if said == "negative" else photo)
         monkeypatch.setattr("nelu3d.scanner.calibrating.poses.watching.LiveView.of", lambda *_: view)
         scanner.bench.stand_board()

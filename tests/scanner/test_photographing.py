@@ -64,7 +64,7 @@ def test_white_is_bright_and_does_not_clip(opened, kind, brightness):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"virtual__brightness": 4}, "one frame.*iris"),
+        ({"virtual__brightness": 4}, "whole frames.*iris by 3 stops"),
         ({"exposure__exposure_us": 20_000}, "whole number.*16667"),
         ({"exposure__exposure_us": 100_000}, "clips. Shorten"),
         ({"virtual__brightness": 1e-4, "virtual__room_light": 0}, "almost no light"),

@@ -47,6 +47,11 @@ class Provenance:
         if origin.unchecked and not any(UNCHECKED in caution for caution in cautions):
             cautions.append(f"{UNCHECKED}.")
         made = _parse_time(origin.calibration.get("created"))
+        doubts = {
+            "the rig failed its verification": failed,
+            "the calibration may be of another rig": origin.of_another_camera,
+            "the scan was not checked for drift": origin.unchecked,
+        }
         return cls(
             part or capture.get("part") or source,
             operator or capture.get("operator", ""),
@@ -57,7 +62,7 @@ class Provenance:
             verification,
             origin.simulated,
             [caution for caution in cautions if caution != SCALE_UNVERIFIED or not proves_scale(records, kept_as)],
-            "the rig failed its verification" if failed else "the scan was not checked for drift" * origin.unchecked,
+            next((doubt for doubt, holds in doubts.items() if holds), ""),
         )
 
     @property

@@ -30,6 +30,7 @@ class FakeWebcam:
         self.rates_hz, self.tells_rate, self._rate_hz = {}, True, rate_hz  # by code and size, where a mode has its own
         self.stuck = set()  # automatics that say they are off, and are not; or "exposure time", which is ignored
         self.mute = self.unplugged = self.busy = self.is_open = False  # a mute camera reads -1 for every control
+        self.reads_back = self.sensor_takes = lambda value: value  # of an exposure, on a camera that has steps
         self.automatic = dict.fromkeys(AUTOMATICS, True)
         self.ranges = {
             cv2.CAP_PROP_EXPOSURE: (3, 2047) if self.backend.clamps else (-11, -2),
@@ -76,7 +77,7 @@ class FakeWebcam:
         stream = {
             cv2.CAP_PROP_FRAME_WIDTH: self.size[0],
             cv2.CAP_PROP_FRAME_HEIGHT: self.size[1],
-            cv2.CAP_PROP_FPS: 1 / self.period_s if self.tells_rate else 0,
+            cv2.CAP_PROP_FPS: self.rates_hz.get((self.code, self.size), self._rate_hz) if self.tells_rate else 0,
             cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*self.code),
         }
         off = 0 if self.backend.clamps else 2
@@ -117,6 +118,8 @@ class FakeWebcam:
         if low > high or not (self.backend.clamps or low <= value <= high):
             return False
         self.values[control] = min(max(round(value), low), high)
+        if control == cv2.CAP_PROP_EXPOSURE:
+            self.values[control] = self.reads_back(self.values[control])
         self._written = [*self._written[-200:], (self.clock.now() + 2 * self.period_s, dict(self.values))]
         return True
 
@@ -151,19 +154,23 @@ class FakeWebcam:
     def _adjusts(self, what):
         return self.automatic[what] or what in self.stuck
 
-    def _develop(self, number):
-        began_s = (number - 2) * self.period_s
-        values = next((values for at_s, values in self._written[::-1] if at_s <= began_s), self._written[0][1])
+    def gather(self, began_s, exposure_s):
+        """The share of the sensor's range that one frame fills."""
         rows = np.array_split(np.arange(self.size[1]), BANDS)
         scenes = [self.light(began_s + self.period_s * band / BANDS) for band in range(BANDS)]
         scene = np.concatenate([np.atleast_3d(each)[at, : self.size[0]] for each, at in zip(scenes, rows, strict=True)])
-        scene = scene.astype(np.float32)
+        return scene.astype(np.float32) * np.float32(exposure_s / 0.01)
+
+    def _develop(self, number):
+        began_s = (number - 2) * self.period_s
+        values = next((values for at_s, values in self._written[::-1] if at_s <= began_s), self._written[0][1])
+        obeys = not self._adjusts("exposure") and "exposure time" not in self.stuck
+        exposure_us = self.backend.exposure_us(self.sensor_takes(values[cv2.CAP_PROP_EXPOSURE])) if obeys else 10_000
+        signal = self.gather(began_s, exposure_us * 1e-6)
 
         focus = SHARPEST + 60 * (number // 7 % 2) if self._adjusts("focus") else values[cv2.CAP_PROP_FOCUS]
         if focus != SHARPEST:
-            scene = np.atleast_3d(cv2.GaussianBlur(scene, (0, 0), abs(focus - SHARPEST) / 30))
-        obeys = not self._adjusts("exposure") and "exposure time" not in self.stuck
-        signal = scene * (self.backend.exposure_us(values[cv2.CAP_PROP_EXPOSURE]) / 10_000 if obeys else 1)
+            signal = np.atleast_3d(cv2.GaussianBlur(signal, (0, 0), abs(focus - SHARPEST) / 30))
         boost = min(0.3 / max(signal.mean(), 1e-6), 30)
         if self._adjusts("exposure"):
             signal = signal * boost
