@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nelu3d.core.whole import Whole as Whole
     from nelu3d.metrology.artefacts.kinds import Artefact as Artefact
     from nelu3d.metrology.artefacts.verification import Verification as Verification
+    from nelu3d.metrology.exporting.export import ExportOptions as ExportOptions
     from nelu3d.metrology.inspection.batch import inspect as inspect
     from nelu3d.metrology.inspection.inspection import Inspection as Inspection
     from nelu3d.metrology.inspection.plan import Plan as Plan
@@ -44,6 +45,7 @@ _MODULES = {
     "Artefact": "metrology.artefacts.kinds",
     "Cancelled": "core.errors",
     "DeviceError": "core.errors",
+    "ExportOptions": "metrology.exporting.export",
     "FitSettings": "calibration.settings",
     "Inspection": "metrology.inspection.inspection",
     "Operator": "scanner.operators",

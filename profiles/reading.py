@@ -66,11 +66,11 @@ def parse_profile(text: str, path: Path) -> RigProfile:
     for table, values in tables.items():
         if isinstance(values, dict) and (model := schema.table_model(table, values)):
             for key, value in values.items():
-                if schema.holds(model, key, Path):
+                spellings = {str(choice).lower(): choice for choice in schema.choices(model, key)}
+                if isinstance(value, str) and value.lower() in spellings:
+                    values[key] = spellings[value.lower()]
+                elif schema.holds(model, key, Path):
                     values[key] = _resolve_paths(value, path, f"{_locate(text, path, table, key)}: {table}.{key}")
-                elif isinstance(value, str):
-                    spellings = {str(choice).lower(): choice for choice in schema.choices(model, key)}
-                    values[key] = spellings.get(value.lower(), value)
     try:
         return RigProfile.model_validate(tables)
     except ValidationError as error:
@@ -137,7 +137,8 @@ def _explain(fault: Mapping[str, Any], tables: dict, text: str, path: Path) -> s
     meaning = model.model_fields[key].description or ""
     if key not in values:
         return f"{start} is missing. Add a line {key} = ... under [{table}]. {meaning}".strip()
-    return f"{start} cannot be {values[key]!r}: {message}. {meaning}".strip()
+    value = values[key].name if isinstance(values[key], Path) else values[key]
+    return f"{start} cannot be {value!r}: {message}. {meaning}".strip()
 
 
 def _advise_on_unknown(table: str, key: str | None, tables: dict) -> str:

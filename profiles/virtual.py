@@ -1,10 +1,13 @@
 """The `[virtual]` table of a rig profile describes a simulated bench, and the faults that it can be given."""
 
-from typing import Any, Literal, Self
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nelu3d.core.board import Board
+from nelu3d.core.mesh_files import CAD_SUFFIXES
 from nelu3d.profiles.table import Table
 
 SceneName = Literal[
@@ -64,7 +67,12 @@ class VirtualSettings(Table):
     """Lengths are those of the rig at scale 1, whose volume is 100 mm deep and 600 mm from the camera."""
 
     kind: Literal["dlp", "lcd", "analog"] = Field("dlp", description="The projector. It sets the other defaults.")
-    scene: SceneName = Field("pawn", description="The object that is placed for a scan.")
+    scene: Annotated[SceneName | Path, Field(union_mode="left_to_right")] = Field(
+        "pawn", description="The object that is placed for a scan: one of ours, or the path of a STEP or mesh file."
+    )
+    material: Literal["paint", "plaster", "black", "plastic", "aluminium", "print"] = Field(
+        "paint", description="Of a scene that is a file. Light sinks into plastic, and print has dark markings."
+    )
     seed: int = Field(0, ge=0, description="Seeds the noise, and the small errors with which the rig was assembled.")
     scale: float = Field(1.0, ge=0.01, le=100, description="Multiplies every length of the rig, board and scene.")
     baseline_mm: float = Field(200.0, ge=20, le=600, description="From the camera to the projector.")
@@ -143,6 +151,14 @@ class VirtualSettings(Table):
         if not isinstance(given, dict):
             return given
         return _KIND_DEFAULTS.get(str(given.get("kind")), {}) | given | (_WEBCAM if given.get("webcam") else {})
+
+    @field_validator("scene")
+    @classmethod
+    def _check_scene(cls, scene: str | Path) -> str | Path:
+        if isinstance(scene, Path) and scene.suffix.lower() not in CAD_SUFFIXES:
+            nearest = get_close_matches(scene.name, get_args(SceneName), 1, 0)[0]
+            raise ValueError(f"it should name a scene, such as {nearest!r}, or a STEP, STL, OBJ, PLY or GLB file")
+        return scene
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:

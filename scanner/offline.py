@@ -14,7 +14,7 @@ from nelu3d.calibration.settings import FitSettings
 from nelu3d.core.calibration_summary import CalibrationSummary
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal, refusing_unusable_paths
-from nelu3d.core.mesh_files import MESH_FILE, names_mesh_file
+from nelu3d.core.mesh_files import EXPORT_FILE, names_mesh_file
 from nelu3d.core.outputs import CALIBRATION, FolderKind, require_free
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import RESULT, Result
@@ -116,7 +116,7 @@ def load_calibration(path: Path, calibration_id: str) -> "Calibration":
 
 def require_result_free(out: Path, force: bool, kind: FolderKind = RESULT) -> None:
     """Refuse now what `Result.save`, or `Whole.save`, would refuse after the work."""
-    require_free(out, force, MESH_FILE if names_mesh_file(out) else kind)
+    require_free(out, force, EXPORT_FILE if names_mesh_file(out) else kind)
 
 
 def require_unflipped(capture: Capture, preview: Callable[[Capture], Result]) -> None:

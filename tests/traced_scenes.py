@@ -27,4 +27,4 @@ def _arrangement(world):
     if world._subject in ("mounted", "held"):
         pose = world._board_pose()
         return pose.rotation.tobytes(), pose.origin.tobytes()
-    return STILL.get(world._subject), world.placement, world.table_deg
+    return STILL.get(world._subject) or world._subject, world.placement, world.table_deg

@@ -1,4 +1,4 @@
-"""Write kernels.toml again, from what a small fit, scan and merge call: python -m tools.list_kernels"""
+"""Write kernels.toml again, from what a small fit, scan, merge and export call: python -m tools.list_kernels"""
 
 import json
 import sys
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from numba import types
 
-from nelu3d import Scanner, Workspace
+from nelu3d import Inspection, Scanner, Workspace
 from nelu3d.reconstruction.compute.precompiling import LIST
 
 SMALL = {"virtual.width": 400, "virtual.height": 300}
@@ -24,7 +24,8 @@ def rehearse(home: Path) -> None:
                 scanner.scan(quick=quick, device="cpu")
     with Scanner.open("virtual-dlp", workspace) as scanner:
         for quick in (False, True):
-            scanner.scan_views(6, placements=2, quick=quick, device="cpu")
+            whole = scanner.scan_views(6, placements=2, quick=quick, device="cpu")
+    Inspection.of(whole).export(home / "simplified.stl", tolerance_mm=0.1)
 
 
 def spell_type(kind: types.Type) -> str | list:

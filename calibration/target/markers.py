@@ -95,18 +95,21 @@ def _continue_the_layout(ids: np.ndarray, known: np.ndarray, quads: np.ndarray, 
 
 
 def infer_first_id(ids: np.ndarray, quads: np.ndarray, board: Board) -> int | None:
-    """Return the id of the board's first marker, if markers in both its first row and its last prove it."""
+    """Return the id of the board's first marker, if one alone fits, with markers in both the first row and the last."""
     middles = np.array(charuco_layout(board).getObjPoints(), float)[..., :2].mean(1) / board.square_mm
     count, pixels = len(middles), quads.mean(1)
-    if len(ids) < _MIN_TO_INFER:
+    if len(ids) < _MIN_TO_INFER or np.ptp(ids) < count - board.columns:
         return None
     square_px = np.median(np.linalg.norm(quads[:, 0] - quads[:, 1], axis=-1)) / board.marker_share
-    middle_id, fits = int(np.median(ids)), {}
+    middle_id, rows = int(np.median(ids)), {}  # of the markers that fit each first id
     for first in range(max(middle_id - count + 1, 0), middle_id + 1):
         known = (ids >= first) & (ids < first + count)
-        places = middles[ids[known] - first]
-        if len(ids) - len(places) < _MIN_BEYOND and np.ptp(places[:, 1]) > board.rows - 1.5:
+        if (~known).sum() < _MIN_BEYOND:
+            places = middles[ids[known] - first]
             inliers = cv2.findHomography(places, pixels[known], cv2.RANSAC, square_px / 2)[1]
-            fits[first] = 0 if inliers is None else int(inliers.sum())
-    best, second, *_ = *sorted(fits.values(), reverse=True), 0, 0
-    return max(fits, key=fits.__getitem__) if best >= max(0.9 * len(ids), second + 2) else None
+            rows[first] = places[:0, 1] if inliers is None else places[inliers.ravel() > 0, 1]
+    best, second, *_ = *sorted(map(len, rows.values()), reverse=True), 0, 0
+    if best < max(0.9 * len(ids), second + 2):
+        return None
+    first = max(rows, key=lambda first: len(rows[first]))
+    return first if np.ptp(rows[first]) > board.rows - 1.5 else None

@@ -62,12 +62,27 @@ class Finish:
         return np.exp(np.maximum(self.shininess * (dot(normals, unit(incoming + outgoing)) - 1), -30))
 
 
+@dataclass(frozen=True, eq=False)
+class Triangles:
+    vertices: np.ndarray  # (3, n)
+    # From rays' starts and directions to how far each runs, or infinity, and the normal that faces it there.
+    cast: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+    def moved(self, pose: Pose) -> "Triangles":
+        def cast(starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            runs, normals = self.cast(pose.local(starts), pose.rotation.T @ directions)
+            return runs, pose.rotation @ normals
+
+        return Triangles(pose.rotation @ self.vertices + pose.origin, cast)
+
+
 @dataclass(frozen=True)
 class Body:
     distance: Field
     low: Triple  # corners of a box around it
     high: Triple
     finish: Finish = Finish()
+    triangles: Triangles | None = None  # of a body that is a mesh, whose distances are too slow to march through
 
 
 def _stand(points: np.ndarray) -> np.ndarray:
@@ -205,6 +220,14 @@ STAND = Body(_stand, (-43, STAND_Y - 1, -43), (43, TABLE_Y + 3, 43), Finish(0.22
 _BALL = ((-41, -31, -41), (41, 51, 41))
 _BLASTED = Finish(0.03, 1.3, 9, is_metal=True)
 _HALF_BLACK = Finish(lambda points: 0.03 + 0.82 * _white_half(points), lambda points: 8.5 * _white_half(points), 400)
+MATERIALS = {
+    "paint": Finish(),
+    "plaster": Finish(0.85, 0),
+    "black": Finish(0.08, 0.1),
+    "plastic": Finish(free_path_mm=0.5),
+    "aluminium": _BLASTED,
+    "print": Finish(_printed, 0.1, 40, (1, 0.85, 0.7)),
+}
 
 STILL = {
     "pawn": Body(_pawn, (-31, -51, -31), (31, 51, 31), _IVORY),
@@ -220,7 +243,7 @@ STILL = {
     "bowl": Body(_bowl, (-51, -50, -30), (51, 52, 33)),
     "steps": Body(_steps, (-46, -41, -31), (46, 51, 31)),
     "housing": Body(_housing, (-42, -11, -35), (42, 51, 35)),
-    "figure": Body(_figure, (-49, -51, -39), (49, 54, 35), Finish(_printed, 0.1, 40, (1, 0.85, 0.7))),
+    "figure": Body(_figure, (-49, -51, -39), (49, 54, 35), MATERIALS["print"]),
 }
 
 # Each takes the time since it was let go, and the settings' speed.
@@ -244,7 +267,8 @@ def move_body(body: Body, pose: Pose) -> Body:
     corners = pose.rotation @ np.array(list(product(*zip(body.low, body.high, strict=True)))).T + pose.origin
     finish = replace(body.finish, albedo=carried(body.finish.albedo), gloss=carried(body.finish.gloss))
     low, high = (tuple(ends.tolist()) for ends in (corners.min(1), corners.max(1)))
-    return Body(lambda points: body.distance(pose.local(points)), low, high, finish)
+    triangles = body.triangles and body.triangles.moved(pose)
+    return Body(lambda points: body.distance(pose.local(points)), low, high, finish, triangles)
 
 
 @lru_cache(maxsize=8)
@@ -253,10 +277,13 @@ def _lay(body: Body, placement: int) -> Pose:
     rotation = _TURNED_OVER[placement]
     if not placement:
         return Pose(rotation, column(0, 0, 0))
-    axes = (np.arange(low, high, _SAMPLE_MM, dtype=np.float32) for low, high in zip(body.low, body.high, strict=True))
-    points = np.stack(np.meshgrid(*axes)).reshape(3, -1)
-    distance = body.distance(points)
-    inside, depth = rotation @ points[:, distance < 0], -distance[distance < 0]
+    if body.triangles:
+        inside, depth = rotation @ body.triangles.vertices, np.zeros(1)
+    else:
+        axes = [np.arange(*ends, _SAMPLE_MM, dtype=np.float32) for ends in zip(body.low, body.high, strict=True)]
+        points = np.stack(np.meshgrid(*axes)).reshape(3, -1)
+        distance = body.distance(points)
+        inside, depth = rotation @ points[:, distance < 0], -distance[distance < 0]
     origin = _OFF_CENTRE_MM - (inside.min(1, keepdims=True) + inside.max(1, keepdims=True)) / 2
     origin[1] = STAND_Y - (inside[1] + depth).max()
     return Pose(rotation, origin)

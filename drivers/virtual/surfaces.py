@@ -12,6 +12,7 @@ from nelu3d.profiles.virtual import VirtualSettings
 
 _MIN_STEP_MM = 0.2
 _TOUCH_MM, _BOUNCE_STEP_MM = 0.1, 1.5  # the step is less than any wall is thick
+_SHADOW_RINGS = (0.016, 0.012), (0.008, 0.004), (0, 0)  # radians: of a ring, and the clearance if it is blocked
 # For each backdrop: the share of their light that the wall returns, and that the table and stand return.
 _BACKDROPS = {"pale": (1, 1), "dark": (0.04, 0.04), "wall": (1, 0), "none": (0, 0)}
 _CARD = Body(
@@ -155,6 +156,35 @@ class Solid:
         low = (column(*self.body.low) - margin_mm - starts) * inverse
         high = (column(*self.body.high) + margin_mm - starts) * inverse
         return np.minimum(low, high).max(0), np.maximum(low, high).min(0)
+
+
+class MeshSolid(Solid):
+    """Its rays are cast at the body's triangles."""
+
+    def depth(self, rays: np.ndarray) -> np.ndarray:
+        return self._cast(column(0, 0, 0), rays)[0]
+
+    def normals(self, points: np.ndarray) -> np.ndarray:
+        return BENCH.rotation @ self._cast(column(0, 0, 0), points / points[2])[1]
+
+    def clearance(self, points: np.ndarray, to_light: np.ndarray) -> np.ndarray:
+        """Rings of rays around the one to the light find the half shadow, from the widest ring inwards."""
+        clearance = np.ones(points.shape[1], np.float32)
+        enter, leave = self._span(BENCH.local(points), BENCH.rotation.T @ to_light, 10)
+        near = np.flatnonzero(np.maximum(enter, 0) < leave)
+        starts, middle = (points + _TOUCH_MM * to_light).take(near, 1), to_light.take(near, 1)
+        for angle, missed_by in _SHADOW_RINGS:
+            aside = angle * np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]], np.float32)[: 4 if angle else 1]
+            blocked = np.any([np.isfinite(self._cast(starts, middle + way[:, None])[0]) for way in aside], 0)
+            clearance[near[blocked]] = missed_by
+        return clearance
+
+    def reach(self, points: np.ndarray, normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        return self._cast(points + _TOUCH_MM * normals, rays)[0]
+
+    def _cast(self, starts: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        assert self.body.triangles
+        return self.body.triangles.cast(BENCH.local(starts), BENCH.rotation.T @ directions)
 
 
 def build_room(settings: VirtualSettings, has_card: bool) -> list[Surface]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from nelu3d.drivers.clock import SimulatedClock
 from nelu3d.drivers.projector.contract import require_image_fits
 from nelu3d.drivers.virtual.light import count_wells_per_s, cuts_wheel, lamp_output, pulse_light, room_output
 from nelu3d.drivers.virtual.optics import ProjectorLens, panel_light, true_camera
-from nelu3d.drivers.virtual.scenes import MOVING, STILL, move_body, pose_on_table
+from nelu3d.drivers.virtual.own_part import load_part
+from nelu3d.drivers.virtual.scenes import MOVING, STILL, Body, move_body, pose_on_table
 from nelu3d.drivers.virtual.sensor import Sensor
 from nelu3d.drivers.virtual.shapes import BENCH, Pose
 from nelu3d.drivers.virtual.sheet import Mount, Print, Sheet, held_pose, propped_pose
-from nelu3d.drivers.virtual.surfaces import Solid, Surface, build_room, build_stand
+from nelu3d.drivers.virtual.surfaces import MeshSolid, Solid, Surface, build_room, build_stand
 from nelu3d.drivers.virtual.transport import Transport
 from nelu3d.profiles.virtual import VirtualSettings
 
@@ -45,9 +47,11 @@ class World:
         self._sensor = Sensor(settings.seed)
         self._held = held_pose(0)
         self._hand = np.random.default_rng([settings.seed, 4])
-        self._subject: str = settings.scene  # or "mounted", "held", "nothing"
+        self._subject: str | Path = settings.scene  # or "mounted", "held", "nothing"
         self._has_card = settings.backdrop == "none"  # as a calibration will have left it
         self.configure(settings)
+        if isinstance(settings.scene, Path):
+            load_part(settings)  # so that one which does not fit is refused before a calibration, and not after
 
     def configure(self, settings: VirtualSettings) -> None:
         self.settings = settings
@@ -93,7 +97,7 @@ class World:
     def place(self, scene_name: str | None = None) -> None:
         """Put an object on the stand, by default the settings' own."""
         name, names = scene_name or self.settings.scene, [*STILL, *MOVING]
-        if name not in names:
+        if isinstance(name, str) and name not in names:
             nearest = get_close_matches(name, names, 1, 0)[0]
             raise Refusal(
                 f"The virtual rig has no scene {name}.", f"Did you mean {nearest}? It has {', '.join(names)}."
@@ -161,13 +165,13 @@ class World:
 
     def object_pose(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the `camera_from_object` rotation, and the object's origin in millimetres."""
-        pose = pose_on_table(STILL[self._subject], self.placement, self.table_deg)
+        pose = pose_on_table(self._still_body(), self.placement, self.table_deg)
         origin = BENCH.rotation @ pose.origin + BENCH.origin
         return (BENCH.rotation @ pose.rotation).astype(float), origin.ravel().astype(float) * self.settings.scale
 
     def true_distance_mm(self, points_mm: np.ndarray) -> np.ndarray:
         """Return the distance from each camera-frame point (n, 3) to a still object. It is negative inside."""
-        (rotation, origin_mm), scale, body = self.object_pose(), self.settings.scale, STILL[self._subject]
+        (rotation, origin_mm), scale, body = self.object_pose(), self.settings.scale, self._still_body()
         points = ((points_mm - origin_mm) @ rotation).T / scale
         # The scenes' distances are only bounds, so each is divided by its own slope.
         slopes = [
@@ -181,7 +185,8 @@ class World:
     def _transport(self, time_s: float) -> Transport:
         elapsed_s = time_s - self.released_s if self._subject in MOVING else 0
         lying = elapsed_s, self.placement, self.table_deg
-        state = self._subject, {"mounted": self.stage_mm, "held": self._held}.get(self._subject, lying)
+        subject = str(self._subject)
+        state = subject, {"mounted": self.stage_mm, "held": self._held}.get(subject, lying)
         if self._traced is None or self._traced[0] != state:
             self._traced = None  # frees the old one first
             self._traced = state, self._trace(elapsed_s)
@@ -197,7 +202,13 @@ class World:
             return [Sheet(self._print, self._board_pose(), self.settings.board_bow_mm)]
         if self._subject == "nothing":
             return [build_stand(self.settings)]
-        body = STILL.get(self._subject) or MOVING[self._subject](elapsed_s, self.settings.speed_mm_s)
-        if self._subject in STILL and (self.placement or self.table_deg):
-            body = move_body(body, pose_on_table(body, self.placement, self.table_deg))
-        return [Solid(body), build_stand(self.settings)]
+        if isinstance(self._subject, str) and self._subject in MOVING:
+            body = MOVING[self._subject](elapsed_s, self.settings.speed_mm_s)
+        else:
+            body = self._still_body()
+            if self.placement or self.table_deg:
+                body = move_body(body, pose_on_table(body, self.placement, self.table_deg))
+        return [(MeshSolid if body.triangles else Solid)(body), build_stand(self.settings)]
+
+    def _still_body(self) -> Body:
+        return load_part(self.settings) if isinstance(self._subject, Path) else STILL[self._subject]

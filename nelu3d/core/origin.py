@@ -20,10 +20,14 @@ ANOTHER_CAMERA = (
 SCALE_UNVERIFIED = "Scale unverified: the calibration had only one scale reference, the print or the stage."
 
 HEADER_BYTES = 65536  # at the start of a file, in which its comments lie
-_STAMP = re.compile(rb"nelu3d mm((?: [a-z]+(?:=[\w.]+)?)*)")
+_STAMP = re.compile(rb"nelu3d (?:mm|in)\b((?: [a-z]+(?:=[\w.]+)?)*)")
 _DETAILS = re.compile(rb"nelu3d origin ([\w+/=]+)")
 _LINE = 200  # characters; some readers of PLY fail on a long comment
 _MAX_TEXT = 500  # characters of a name or a warning
+
+
+def is_in_inches(header: bytes) -> bool:
+    return bool((stamp := _STAMP.search(header)) and stamp[0].startswith(b"nelu3d in"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,7 @@ class Origin:
     usual_sigma_mm: float | None = None  # for every vertex, from a format that cannot keep one for each
     closed: bool = False  # some of the surface is made up
     in_millimetres: bool = True  # a mesh from another program does not state its units
+    simplified: bool = False  # too few of the measured points are left to judge
 
     @property
     def simulated(self) -> bool:
@@ -67,11 +72,16 @@ class Origin:
         )
         return replace(self, sigma_mm=sigma_mm, shared_sigma_mm=shared_mm)
 
-    def comments(self) -> list[str]:
+    def comments(self, units: str = "mm") -> list[str]:
         """The first line fits the 80 bytes of an STL's header, and is enough to keep a doubtful scan from passing."""
         import numpy as np
 
-        marks = {"simulated": self.simulated, "closed": self.closed, "unchecked": self.unchecked}
+        marks = {
+            "simulated": self.simulated,
+            "closed": self.closed,
+            "few": self.simplified,
+            "unchecked": self.unchecked,
+        }
         marks |= {
             "failed": self.failed_verification,
             "alien": self.of_another_camera,
@@ -91,7 +101,7 @@ class Origin:
         }
         coded = base64.b64encode(json.dumps(details).encode()).decode()  # so that no name can break the header
         lines = [f"nelu3d origin {coded[at : at + _LINE]}" for at in range(0, len(coded), _LINE)]
-        return [" ".join(["nelu3d mm", *words]), *lines]
+        return [" ".join([f"nelu3d {units}", *words]), *lines]
 
     @classmethod
     def from_comments(cls, header: bytes) -> "Origin":
@@ -106,4 +116,4 @@ class Origin:
             sigma_mm = float(marks.get("sigma", 0)) or None
             report |= json.loads(base64.b64decode(b"".join(_DETAILS.findall(header))))
         marked = {"simulated": "simulated" in marks} | ({"drift": {"checked": False}} if "unchecked" in marks else {})
-        return cls(report | marked, None, None, sigma_mm, "closed" in marks, "unitless" not in marks)
+        return cls(report | marked, None, None, sigma_mm, "closed" in marks, "unitless" not in marks, "few" in marks)

@@ -143,6 +143,7 @@ def _build_report(
         "left_out": {
             reason.name.replace("_", " "): counts[reason] for reason in PixelStatus if reason and counts[reason]
         },
+        "projector_mm": scene.calibration.light_rays.projector_mm.astype(float).round(1).tolist(),
         "scale": describe_scale(summary),
         "drift": scene.drift_report,
         "light": light._asdict(),

@@ -1,5 +1,6 @@
 """A `Whole` is built here from the closed surface: its meshes, colours, preview and report."""
 
+import cv2
 import numpy as np
 
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -14,13 +15,14 @@ from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.meshing.scan_result import describe_calibration, describe_scale, scale_warnings
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.registration.correspondences import CAMERA_UP
+from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, render_sides, tile_sides
 from nelu3d.reconstruction.whole.vertex_sigmas import Sigmas
 
 _SURE_SIGMAS = 4  # by which a stretch shows that the projector has moved
 _MIN_MADE_UP = 0.01  # share of the surface that one side must show as made up, for another scan to be advised
-_POINTS_PER_VERTEX = 3
+_POINTS_PER_VERTEX, _FEATHER_PX = 3, 8
 
 
 def finish_whole(
@@ -149,8 +151,16 @@ def estimate_albedo(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) 
         points_mm = view.depth.points_mm[::stride]
         towards, vertex = projector_mm - points_mm, solid.vertex_near(transform_points(points_mm, pose))
         cosine = np.maximum(dot(view.depth.normals[::stride], unit(towards)), 0.1) * (vertex >= 0)
+        weight = cosine * _feather(view.depth, points_mm)
         for column, part in enumerate((cosine, *(view.flash[::stride].T * dot(towards, towards)))):
-            sums[:, column] += np.bincount(np.maximum(vertex, 0), cosine * part, len(sums))
+            sums[:, column] += np.bincount(np.maximum(vertex, 0), weight * part, len(sums))
     usual = sums.sum(0, float) / sums[:, 0].sum(dtype=float)
     sums = solid.smoothed(sums) + 0.02 * solid.smoothed(sums, 4) + np.float32(1e-6 * usual)
     return sums[:, 1:] / sums[:, :1]
+
+
+def _feather(depth: DepthView, points_mm: np.ndarray) -> np.ndarray:
+    """A view fades out towards its rims, where half a shadow would leave a dark seam."""
+    inward_px = cv2.distanceTransform(np.uint8(depth.point_at >= 0), cv2.DIST_L2, 3)
+    column, row = np.rint(points_mm[:, :2] / points_mm[:, 2:] * depth.pinhole[0] + depth.pinhole[1:]).astype(int).T
+    return (inward_px[row, column] / _FEATHER_PX).clip(0.15, 1) ** 3

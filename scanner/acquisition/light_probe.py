@@ -4,16 +4,14 @@ A DLP makes its colours and greys in turn, so an exposure that is not a whole nu
 """
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from nelu3d.core.images import bin_pixels
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.acquisition.exposure import TARGET_LEVEL, Brightness, linearise
-
-if TYPE_CHECKING:
-    from nelu3d.scanner.acquisition.screen_photographer import ScreenPhotographer
+from nelu3d.scanner.acquisition.photographer import Photographer
 
 _GREYS = 255, 128, 64, 32  # each is tried if the one before clips at the camera's shortest exposure
 _GAMMA = 2.2  # of a projector, near enough to choose a filter by
@@ -28,9 +26,15 @@ _MAX_RIPPLE, _MAX_SPREAD = 0.1, 0.15
 class LightProbe:
     """Something should stand still in the light. The probe changes the exposure, and does not put it back."""
 
-    def __init__(self, photographer: "ScreenPhotographer", lag_frames: int, progress: Progress) -> None:
-        self._photographer, self._lag_frames, self._progress = photographer, lag_frames, progress
-        self._camera, self._frame_us = photographer.devices.camera.info, 1e6 / photographer.screen.mode.refresh_hz
+    def __init__(
+        self,
+        photographer: Photographer,
+        photograph_grey: Callable[[int], np.ndarray],
+        rate_hz: float,
+        progress: Progress,
+    ) -> None:
+        self._photographer, self._photograph_grey, self._progress = photographer, photograph_grey, progress
+        self._camera, self._frame_us = photographer.devices.camera.info, 1e6 / rate_hz
 
     def finds_pulses(self) -> bool | None:
         """Return None if the picture is too dark to tell, or the room light flickers too much."""
@@ -74,9 +78,9 @@ class LightProbe:
         photographer = self._photographer
         for grey in _GREYS:
             photographer.set_exposure(longest_us)
-            image, before_us = photographer.show_grey(grey), math.inf
+            before_us = math.inf
             while photographer.exposure_us < 0.9 * before_us:
-                frame = photographer.photograph(image, self._progress, self._lag_frames)
+                frame = self._photograph_grey(grey)
                 if Brightness.of(frame, self._camera).level < _MAX_LEVEL:
                     return grey, photographer.exposure_us
                 photographer.set_exposure((before_us := photographer.exposure_us) / 3)
@@ -85,10 +89,9 @@ class LightProbe:
     def _look(self, grey: int, exposure_us: float) -> np.ndarray:
         """Return light (looks, rows, columns, bands), at uneven intervals that cannot fall in step with a pulse."""
         photographer, looks = self._photographer, []
-        image = photographer.show_grey(grey)
         photographer.set_exposure(exposure_us)
         for index in range(_LOOKS):
             photographer.devices.clock.sleep(0.0373 * index, self._progress)
-            frame = photographer.photograph(image, self._progress, self._lag_frames)
+            frame = self._photograph_grey(grey)
             looks.append(bin_pixels(linearise(frame, self._camera), max(1, frame.shape[1] // _GRID_WIDTH_PX)))
         return np.stack([np.atleast_3d(look) for look in looks])

@@ -99,6 +99,12 @@ class ScreenPhotographer(Photographer):
             self.screen.show(image)
             self._shown, self._shown_at_s = image, self.devices.clock.now()
 
+    def _probe(self, progress: Progress) -> LightProbe:
+        def photograph_grey(level: int) -> np.ndarray:
+            return self.photograph(self.show_grey(level), progress, MAX_LAG_FRAMES)
+
+        return LightProbe(self, photograph_grey, self.screen.mode.refresh_hz, progress)
+
     def show_grey(self, level: int) -> np.ndarray:
         if self._shown is None or not (self._shown == level).all():
             self.show(self.slides.black + np.uint8(level))
@@ -160,7 +166,7 @@ class ScreenPhotographer(Photographer):
     def _probe_pulses(self, progress: Progress) -> None:
         self._has_probed, usual_us = True, self.exposure_us
         if self.devices.camera.info.live:
-            self.pulses = LightProbe(self, MAX_LAG_FRAMES, progress).finds_pulses()
+            self.pulses = self._probe(progress).finds_pulses()
             log.info("Whether the light comes in pulses: %s", self.pulses)
             self.photograph(self.slides.white, progress, MAX_LAG_FRAMES)  # the lag may not be known yet
             self.exposure_us = usual_us
@@ -168,7 +174,7 @@ class ScreenPhotographer(Photographer):
 
     def _measure_excess(self, progress: Progress) -> Excess:
         shortest_us = self.exposure_us
-        stops = LightProbe(self, MAX_LAG_FRAMES, progress).count_excess_stops(shortest_us)
+        stops = self._probe(progress).count_excess_stops(shortest_us)
         self.set_exposure(shortest_us)
         return Excess(stops, self.pulses is not False)
 

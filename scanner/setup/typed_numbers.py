@@ -1,13 +1,15 @@
-"""Numbers as people type them: 239.5, 239,5 or 239.5 mm."""
+"""Numbers as people type them: 239.5, 239,5, 239.5 mm or 9.43 in."""
 
 import math
 from contextlib import suppress
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.units import split_inches
 
 
 def parse_mm(text: str, what: str) -> float:
-    return _parse_number(text, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
+    number, mm_per_unit = split_inches(text)
+    return mm_per_unit * _parse_number(number, "mm", f"Type the {what} as a number of millimetres, such as 42.5.")
 
 
 def parse_rate_hz(text: str) -> float | None:

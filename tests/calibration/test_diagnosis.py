@@ -3,6 +3,8 @@ import pytest
 
 from nelu3d.calibration.target.detection import find_board
 from nelu3d.calibration.target.diagnosis import explain_missing_board, explain_stop, require_described_board
+from nelu3d.calibration.target.markers import infer_first_id
+from nelu3d.core.board_print import charuco_layout, marker_squares, printed_squares
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.core.frame_faults import is_bayer_mosaic
@@ -64,6 +66,17 @@ def test_a_board_with_another_first_id_has_the_same_corners(board, first_id):
     assert (usual.first_id, other.first_id) == (None, first_id)
     assert other.points_mm == pytest.approx(usual.points_mm)
     assert other.pixels == pytest.approx(usual.pixels, abs=0.15)
+
+
+@pytest.mark.parametrize("rows_lost", [1, 2])
+@pytest.mark.parametrize("columns_lost", [0, 2, 4, 6])
+def test_a_board_that_loses_its_first_row_is_not_given_another_first_id(rows_lost, columns_lost):
+    """A shift of the ids moves a marker from the start of one row to the end of the row before."""
+    board = changed(FULL, columns=20, rows=15, border=2)
+    quads = 3 * np.array(charuco_layout(board).getObjPoints())[..., :2]
+    column, row = marker_squares(board).T
+    seen = printed_squares(board)[row, column] & (row >= rows_lost) & ((column >= columns_lost) | (row == rows_lost))
+    assert infer_first_id(np.flatnonzero(seen), quads[seen], board) is None
 
 
 def test_a_first_id_is_not_guessed_from_a_part_of_the_board():

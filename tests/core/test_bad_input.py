@@ -14,8 +14,8 @@ from nelu3d.core.camera_file import read_camera
 from nelu3d.core.capture import Capture, CaptureInfo
 from nelu3d.core.errors import Refusal
 from nelu3d.core.images import read_image
+from nelu3d.core.mesh_reading import read_triangles
 from nelu3d.core.sweep import Sweep
-from nelu3d.metrology.inspection.mesh_reading import read_triangles
 from nelu3d.profiles.reading import read_profile
 from nelu3d.ui import cli
 from tests.stored.workspaces import stored_workspace

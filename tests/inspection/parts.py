@@ -8,7 +8,7 @@ from nelu3d.core.mesh import Mesh
 from nelu3d.core.result import Result
 from nelu3d.geometry.mesh import triangle_normals
 from nelu3d.geometry.vectors import dot
-from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.raycasting import Surface
 
 
 def arrays(mesh):

@@ -3,10 +3,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from nelu3d.core.errors import Refusal
-from nelu3d.core.mesh import Mesh
+from nelu3d.core.mesh import Mesh, crop
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.deviation import compare
-from nelu3d.metrology.inspection.export import crop
 from tests.inspection import parts
 
 OBLIQUE = Rotation.from_euler("xyz", [140, 35, 70], degrees=True)

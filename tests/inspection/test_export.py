@@ -5,15 +5,21 @@ import open3d as o3d
 import pytest
 
 from nelu3d.core.errors import Refusal
+from nelu3d.core.mesh import crop
 from nelu3d.geometry.vectors import dot
-from nelu3d.metrology.inspection.export import MADE_UP_COLOUR, close, crop, export
-from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.exporting import export as exporting
+from nelu3d.metrology.exporting.closing import MADE_UP_COLOUR, close
+from nelu3d.metrology.raycasting import Surface
 from tests.inspection import parts
 
 
 @pytest.fixture(scope="module")
 def mesh():
     return parts.scan(parts.ball_on_plate(), pixels=100).mesh
+
+
+def export(*arguments, **keywords):
+    return exporting.export(*arguments, **keywords).path
 
 
 def volume_mm3(solid):

@@ -6,8 +6,8 @@ import pytest
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
-from nelu3d.metrology.inspection.export import export
-from nelu3d.metrology.inspection.mesh_reading import read_triangles
+from nelu3d.core.mesh_reading import read_triangles
+from nelu3d.metrology.exporting.export import export
 
 CORNERS = np.float32([[0, 0, 0], [10, 0, 0], [0, 20, 0]])
 FACET = "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 10 0 0\nvertex 0 20 0\nendloop\nendfacet\n"
@@ -29,7 +29,7 @@ def test_no_path_is_handed_to_open3d(tmp_path, monkeypatch, kind):
             monkeypatch.setattr(module, name, lambda *_: pytest.fail("Windows would garble the path"))
     (folder := tmp_path / "Jörg 零件").mkdir()
     mesh = Mesh(CORNERS, np.float32([[0, 0, 1]] * 3), np.zeros((3, 3), np.uint8), np.int32([[0, 1, 2]]))
-    vertices, triangles, *_ = read_triangles(export(mesh, folder / f"Ø 40.{kind}"))
+    vertices, triangles, *_ = read_triangles(export(mesh, folder / f"Ø 40.{kind}").path)
     assert np.abs(vertices[triangles[0]]) == pytest.approx(CORNERS / (1000 if kind == "glb" else 1))
 
 

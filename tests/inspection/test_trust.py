@@ -10,11 +10,11 @@ import open3d as o3d
 import pytest
 
 from nelu3d import Inspection, Plan, Refusal, Workspace, inspect
+from nelu3d.core import mesh_reading
 from nelu3d.core.json_files import write_json
 from nelu3d.core.origin import ANOTHER_CAMERA, FAILED_VERIFICATION, SCALE_UNVERIFIED, Origin
 from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.metrology.artefacts.verification import RECORD, Figure, VerificationRecord
-from nelu3d.metrology.inspection import mesh_reading
 from nelu3d.metrology.inspection.provenance import Provenance
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.ui import cli

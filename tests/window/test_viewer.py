@@ -7,6 +7,7 @@ from PIL import Image
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QSlider, QTableWidget
+from scipy.spatial.transform import Rotation
 from shiboken6 import isValid
 
 from nelu3d import Plan, inspect
@@ -19,6 +20,28 @@ from tests.window import walks
 
 def mm(text):
     return float(text.split()[0])
+
+
+def test_a_tilted_part_is_stood_square_and_exported_small_in_inches(open_window, tmp_path):
+    tilted = parts.scan(parts.bracket(), Rotation.from_euler("xy", [25, -30], degrees=True), noise_mm=0.01, pixels=240)
+    desk = open_window(tmp_path, tilted.save(tmp_path / "bracket"))
+    desk.click("Stand it square")
+    desk.idle()
+    assert np.abs(desk.shown.scene.frame @ Rotation.from_euler("xy", [25, -30], degrees=True).as_matrix()).max(
+        1
+    ) == pytest.approx(1, abs=1e-5)
+    desk.menu("Lengths in inches")
+    desk.until(lambda: desk.read("Size").endswith(" in"))
+    assert mm(desk.read("Size")) == pytest.approx(80 / 25.4, abs=0.04)
+    desk.click("Export")
+    desk.fill("Simplify to within, mm", "0.004 in")
+    desk.click("OBJ")
+    vertices, triangles = parts.arrays(o3d.io.read_triangle_mesh(walks.export(desk, tmp_path / "part")))
+    assert np.ptp(vertices, axis=0) * 25.4 == pytest.approx([80, 30, 50], abs=1)
+    assert len(triangles) < len(tilted.mesh.triangles) / 10
+    assert 0.003 < mm(desk.read("Largest error")) <= 0.004
+    assert (tmp_path / "part_texture.jpg").is_file()
+    assert desk.clipped() == []
 
 
 def test_clicks_on_the_mesh_give_its_true_measures(open_window, tmp_path):

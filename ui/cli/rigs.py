@@ -163,6 +163,8 @@ def _parse_changes(settings: list[str] | None) -> dict[str, Any]:
                 f"{setting} is not a setting.", "Write it as table.key=value with no spaces, as in sweep.stops=19."
             )
         changes[name.strip().lower()] = parse_typed_value(name.strip(), value)
+        if name.strip().lower() == "virtual.scene" and Path(value.strip()).is_file():
+            changes["virtual.scene"] = str(Path(value.strip()).resolve())  # a profile's paths start at its own folder
     return changes
 
 

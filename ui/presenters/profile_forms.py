@@ -1,6 +1,7 @@
 """A profile's tables as forms, made from its model, so that a new setting needs no work in any front end."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -70,6 +71,7 @@ class TableForm:
         for key, field in model.model_fields.items() if model else ():
             if model and key != "driver":
                 options = [True, False] if schema.holds(model, key, bool) else schema.choices(model, key)
+                options = [] if schema.holds(model, key, Path) else options  # a path must be typed
                 default = "" if field.default in (None, PydanticUndefined, ()) else _as_text(field.default)
                 settings.append(
                     Setting(key, _label(key), meaning_of(model, key), default, tuple(map(_as_text, options)))

@@ -1,6 +1,6 @@
 """Words, figures and marks. Other keywords are properties, as `bind` takes them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ def fact(label: str, value: Live[str], look: str = "") -> QFrame:
     return row([text(label, f"{look} muted", wordWrap=False), text(value, look, alignment=RIGHT, grow=1)])
 
 
-def facts(values: dict[str, str]) -> list[QFrame]:
+def facts(values: Mapping[str, Live[str]]) -> list[QFrame]:
     """The first is the headline."""
     return [(fact if index else figure)(*item) for index, item in enumerate(values.items())]
 

@@ -14,7 +14,7 @@ from nelu3d.scanner.setup.typed_numbers import parse_mm
 from nelu3d.ui.presenters.colouring import DEVIATION, Colouring, colour_feature
 from nelu3d.ui.presenters.plan_draft import DATUMS, ZONE, ZONE_KIND
 from nelu3d.ui.qt.inputs import button, field, menu_choice, primary
-from nelu3d.ui.qt.labels import check, fact, facts, remark, strong
+from nelu3d.ui.qt.labels import check, remark, strong
 from nelu3d.ui.qt.layouts import Children, Swap, column, row, spring
 from nelu3d.ui.qt.theme import State
 from nelu3d.ui.viewer.measuring import Tool
@@ -67,19 +67,23 @@ class Feature(Tool):
         from nelu3d.metrology.inspection.plan import CHARACTERISTICS
 
         feature, measured, before, related, typed = found
-        figures = [strong(feature.kind.capitalize()), *facts(measured)]
+        figures = [strong(feature.kind.capitalize()), *self.figures(measured)]
         asked = [
             field(label, typed, key, grow=1) for key, label in self.draft.questions(feature, before, related).items()
         ]
         yield from figures[:2]
         yield strong(f"From the {before.kind} before") if before and related else None
-        yield from (fact(*item) for item in related.items())
+        yield from self.figures(related, headline=False)
         if asked:
             zone = [field("Zone, mm", typed, ZONE, grow=1), field("To the datums", typed, DATUMS, grow=1)]
             yield from (row(asked[at : at + 2], gap=6) for at in range(0, len(asked), 2))
             yield menu_choice([name.capitalize() for name in CHARACTERISTICS], typed, ZONE_KIND)
             yield row(zone, gap=6)
         yield from figures[2:]
+        if not (feature.face or self.shown.surface.model):
+            yield button("Stand it on this", partial(self.shown.stand_square, feature))
+            both = partial(self.shown.stand_square, before, feature) if before else None
+            yield button("Stand it on these two", both) if both else None
 
     def footer(self) -> Children:
         def adding(found: Selected) -> Children:
@@ -110,6 +114,6 @@ class CAD(Tool):
             yield remark("STEP or a mesh. The model may lie in any pose. Crop away fixtures first.")
             return
         yield check(State.CAUTION, misfit) if (misfit := found.deviation.misfit) else None
-        yield from facts(found.facts)
+        yield from self.figures(found.facts)
         entry = field("Range of the colours, ± mm", self.typed, "range", f"{found.range_mm:g}", grow=1)
         yield row([entry, column([spring(), button("Set", self._set_range)], gap=0)], gap=6)

@@ -1,18 +1,16 @@
-"""The tools that need only the mesh: its facts, distances, sections, cropping and export."""
+"""The tools that need only the mesh: its facts, distances, sections and cropping."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PySide6.QtWidgets import QFrame
 
-from nelu3d.core.files import safe_name
-from nelu3d.core.mesh_files import MESH_FILE
 from nelu3d.ui.presenters.checks import list_report_facts, list_report_notes, pixels_left_out
 from nelu3d.ui.presenters.plan_draft import PlanDraft
 from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
-from nelu3d.ui.qt.inputs import button, options, primary
+from nelu3d.ui.qt.inputs import button, options
 from nelu3d.ui.qt.labels import check, fact, facts, remark, text
 from nelu3d.ui.qt.layouts import Children, Swap
 from nelu3d.ui.qt.theme import State
@@ -52,7 +50,12 @@ class Tool:
         yield Swap(lambda: self.found, self.report, gap=8)
 
     def report(self, found: Any) -> Children:
-        return facts(found)
+        return self.figures(found)
+
+    def figures(self, values: dict[str, str], headline: bool = True) -> list[QFrame]:
+        """Show facts whose lengths follow the choice of units."""
+        live = {name: partial(self.scene.in_units, value) for name, value in values.items()}
+        return facts(live) if headline else [fact(*item) for item in live.items()]
 
     def footer(self) -> Children:
         """These controls stay in view while the others scroll."""
@@ -67,11 +70,15 @@ class About(Tool):
         inspection = self.shown.surface
         for note in list_report_notes(inspection.report):
             yield check(State.of(note.ok, State.CAUTION), note.text, note.advice)
-        yield fact("Size", " x ".join(f"{mm:.1f}" for mm in np.ptp(inspection.bounds_mm, axis=0)) + " mm")
-        yield fact("Triangles", f"{len(inspection.mesh.triangles):,}")
-        yield from (fact(*item) for item in list_report_facts(inspection.report).items())
+        size = " x ".join(f"{mm:.1f}" for mm in inspection.size_mm)
+        own = {"Size": f"{size} mm", "Triangles": f"{len(inspection.mesh.triangles):,}"}
+        yield from self.figures(own | list_report_facts(inspection.report), headline=False)
         if left_out := pixels_left_out(inspection.report):
             yield from (remark("Pixels left out"), *(fact(*item, "small") for item in left_out.items()))
+
+    def footer(self) -> Children:
+        words = "Stand it as the CAD does" if self.shown.surface.deviation else "Stand it square"
+        return [button(words, self.shown.stand_square, not self.shown.surface.model)]
 
 
 class Distance(Tool):
@@ -81,7 +88,7 @@ class Distance(Tool):
         picks = self.scene.picks_mm = [*self.scene.picks_mm, point_mm] if len(self.scene.picks_mm) < 2 else [point_mm]
         self.scene.lines, self.found = [], None
         if len(picks) == 2:
-            apart_mm = np.abs(picks[1] - picks[0])
+            apart_mm = np.abs(self.shown.surface.view_from_mesh @ (picks[1] - picks[0]))
             lengths = zip(_DISTANCES, (np.linalg.norm(apart_mm), *apart_mm), strict=True)
             self.found = {name: f"{mm:.2f} mm" for name, mm in lengths}
             self.scene.lines = [(np.array([picks]), theme.CAUTION)]
@@ -100,8 +107,10 @@ class Section(Tool):
         return [options(("x", "y", "z"), self.typed, "axis"), *super().controls()]
 
     def report(self, found: Any) -> Children:
-        save = partial(self.browse, "Save the section", partial(found.save, force=True), [".csv"], "section.csv")
-        return [*facts(found.facts), button("Save as CSV…", save)]
+        yield from self.figures(found.facts)
+        for kind in (".csv", ".dxf"):
+            save = partial(self.browse, "Save the section", partial(found.save, force=True), [kind], f"section{kind}")
+            yield button(f"Save as {kind[1:].upper()}…", save)
 
 
 class Crop(Tool):
@@ -118,28 +127,3 @@ class Crop(Tool):
     def controls(self) -> Children:
         note = remark("Measurements and exports use what is left. The saved scan stays whole, and Undo goes back.")
         return [text(self.hint), options(("Keep", "Remove"), self.typed, "way"), note]
-
-
-class Export(Tool):
-    def _ask(self) -> None:
-        name = f"{safe_name(self.shown.name)}.{self.typed['kind'].lower()}"
-        self.browse("Export the mesh", self._export, MESH_FILE.suffixes, name)
-
-    def _export(self, path: Path) -> None:
-        self.found, write = None, partial(self.shown.surface.export, path, self.typed["shape"] == "Closed", force=True)
-        self.shown.measure(f"Writing {path.name}", lambda *_: write(), partial(setattr, self, "found"))
-
-    def controls(self) -> Children:
-        if self.shown.preview:
-            return [text("This is only a preview. Export the finished mesh, which will take its place.")]
-        return [
-            options(("STL", "PLY", "OBJ", "GLB"), self.typed, "kind"),
-            options(("Measured", "Closed"), self.typed, "shape"),
-            remark(lambda: "In metres, as glTF requires." if self.typed["kind"] == "GLB" else "In millimetres."),
-            remark("Measured is only what was seen. Closed is a watertight solid, whose gaps are filled by guessing."),
-            primary("Save as…", self._ask),
-            *super().controls(),
-        ]
-
-    def report(self, found: Path) -> Children:
-        return [check(State.GOOD, "Saved", str(found))]

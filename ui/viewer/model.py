@@ -19,6 +19,7 @@ from nelu3d.ui.viewer.scene import Scene
 
 if TYPE_CHECKING:
     from nelu3d.metrology.inspection.batch import Batch
+    from nelu3d.metrology.inspection.features import Feature
     from nelu3d.metrology.inspection.inspection import Inspection, Report
 
     Change = Callable[[Inspection, Progress], Inspection]
@@ -65,7 +66,7 @@ class Shown:
             inspection = read(source) if isinstance(source, Path) else Inspection.of(source)
             if not len(inspection.mesh.triangles):
                 raise Refusal(f"{name} has no surface to show.", "Check that the part stood inside the volume.")
-            return self._colour(inspection)
+            return self._colour(inspection.upright())
 
         def done(outcome: Coloured) -> None:
             self.name, self.preview, self.past, self._future = name, preview, [], []
@@ -115,7 +116,12 @@ class Shown:
 
     def look_from(self, direction: str = "") -> None:
         direction = direction or ("Corner" if self.surface.model else "Front")
-        self.scene.take_in(self.surface.mesh.vertices_mm, DIRECTIONS[direction])
+        self.scene.take_in(self.surface.mesh.vertices_mm, DIRECTIONS[direction], self.surface.view_from_mesh)
+
+    def stand_square(self, *features: Feature) -> None:
+        self.alter(
+            "Standing it square", lambda shown, _: shown.squared(*features), then=partial(self.look_from, "Corner")
+        )
 
     def read_under_cursor(self) -> None:
         scene, inspection = self.scene, self.inspection
@@ -132,7 +138,11 @@ class Shown:
 
     def _colour(self, inspection: Inspection, view: str = "") -> Coloured:
         view = view if (view := view or self.view) in views_of(inspection) else views_of(inspection)[0]
-        _ = inspection.extrapolated, inspection.coverage and inspection.coverage.facts  # or the panel would wait
+        _ = (
+            inspection.size_mm,
+            inspection.extrapolated,
+            inspection.coverage and inspection.coverage.facts,
+        )  # or the panel would wait
         return inspection, view, colour_view(inspection, view, self.range_mm)
 
     def _adopt(self, outcome: Coloured) -> None:

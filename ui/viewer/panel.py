@@ -15,14 +15,16 @@ from nelu3d.ui.qt.layouts import Children, Following, Swap, bind, card, either, 
 from nelu3d.ui.qt.painted import Picture
 from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.qt.theme import State
+from nelu3d.ui.viewer.exporting import Export
 from nelu3d.ui.viewer.inspecting import CAD, Feature
-from nelu3d.ui.viewer.measuring import About, Crop, Distance, Export, Section
+from nelu3d.ui.viewer.measuring import About, Crop, Distance, Section
 from nelu3d.ui.viewer.model import Shown
 from nelu3d.ui.viewer.planning import Plan, ask_to_save
 from nelu3d.ui.viewer.player import Player
 
 _TOOLS = Distance, Feature, Section, Crop, CAD, Plan, About, Export
 _MODEL_TOOLS = ["Feature", "Plan", "About"]
+_UNITS = {"mm": "millimetres", "in": "inches"}
 _BEYOND = "It lies outside the calibrated volume, so it is less accurate. Shaded shows it in amber."
 
 
@@ -77,6 +79,7 @@ class Viewer(Following):
             ]
 
         looks: Entries = {name: partial(shown.look_from, name) for name in DIRECTIONS}
+        looks |= {f"Lengths in {name}": partial(setattr, shown.scene, "units", units) for units, name in _UNITS.items()}
         top = [
             Swap(lambda: views_of(shown.surface), views),
             spring(),

@@ -19,6 +19,7 @@ from nelu3d.ui.qt.shell import Shell
 from nelu3d.ui.viewer.measuring import Tool
 
 if TYPE_CHECKING:
+    from nelu3d.metrology.inspection import plan as plans
     from nelu3d.metrology.inspection.batch import Batch
     from nelu3d.metrology.inspection.inspection import Inspection, Report
 
@@ -57,8 +58,12 @@ class Plan(Tool):
 
         return show
 
+    def _finish_plan(self) -> plans.Plan:
+        plan = self.draft.finished()
+        return plan.with_units("in") if self.scene.units == "in" else plan
+
     def _inspect(self) -> None:
-        show, plan, cad_file = self._begin(), self.draft.finished(), self.draft.cad_file
+        show, plan, cad_file = self._begin(), self._finish_plan(), self.draft.cad_file
         judged: list[Report] = []
 
         def work(shown: Inspection, progress: Progress) -> Inspection:
@@ -73,7 +78,7 @@ class Plan(Tool):
         self.shown.alter("Inspecting", work, DEVIATION, then=done)
 
     def _choose_batch(self) -> None:
-        plan, cad_file = self.draft.finished(), self.draft.cad_file
+        plan, cad_file = self._finish_plan(), self.draft.cad_file
         if not cad_file:
             raise Refusal("A batch needs the parts' CAD model.", "Compare a scan with it first, or open it.")
 

@@ -9,6 +9,7 @@ import numpy as np
 from PySide6.QtCore import QLineF, QPoint, QPointF, QRect, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen, QWheelEvent
 
+from nelu3d.core.units import MM_PER_INCH, show_lengths
 from nelu3d.ui.presenters.colouring import Painting, round_up
 from nelu3d.ui.presenters.viewpoint import Pixel, Viewpoint
 from nelu3d.ui.qt import theme
@@ -30,7 +31,7 @@ class Scene(Following):
         self.painting: Painting | None = None
         self.lines: list[tuple[np.ndarray, str]] = []  # ends (n, 2, 3) in millimetres, and a colour
         self.picks_mm: list[np.ndarray] = []
-        self.cursor_text = ""
+        self.cursor_text, self.units = "", "mm"
         self.frame = np.eye(3)  # rows: the axes that are shown
         self.on_click: Callable[[Viewpoint, Pixel], object] | None = None
         self.on_frame: Callable[[Viewpoint, Pixel, Pixel], object] | None = None  # if set, a drag draws a frame
@@ -57,9 +58,13 @@ class Scene(Following):
     def moving(self) -> bool:
         return time.monotonic() < self._moved + _SETTLE_S
 
-    def take_in(self, points_mm: np.ndarray, direction: tuple[float, ...]) -> None:
+    def in_units(self, words: str) -> str:
+        return show_lengths(words, self.units)
+
+    def take_in(self, points_mm: np.ndarray, direction: tuple[float, ...], view_from_mesh: np.ndarray) -> None:
         aspect = self.width() / self.height() if self.isVisible() else 1.2
-        self._viewpoint = Viewpoint.taking_in(points_mm[:: 1 + len(points_mm) // 20_000], aspect, direction)
+        level = Viewpoint.taking_in(points_mm[:: 1 + len(points_mm) // 20_000] @ view_from_mesh.T, aspect, direction)
+        self._viewpoint = replace(level, target_mm=level.target_mm @ view_from_mesh, axes=level.axes @ view_from_mesh)
 
     def move_to(self, viewpoint: Viewpoint) -> None:
         self._viewpoint, self._moved = viewpoint, time.monotonic()
@@ -67,8 +72,9 @@ class Scene(Following):
 
     def follow(self) -> None:
         """One picture is drawn at a time, and always the latest that is wanted."""
-        if self._painted != (self.frames_drawn, id(self.lines), id(self.picks_mm), self.cursor_text, self._viewpoint):
-            self._painted = self.frames_drawn, id(self.lines), id(self.picks_mm), self.cursor_text, self._viewpoint
+        marks = self.frames_drawn, id(self.lines), id(self.picks_mm), self.cursor_text, self.units, self._viewpoint
+        if self._painted != marks:
+            self._painted = marks
             self.update()
         painting, viewpoint, moving, scale = self.painting, self.viewpoint, self.moving, self.devicePixelRatioF()
         scale = min(scale, _MOVING_HEIGHT_PX / self.height()) if moving else scale
@@ -111,7 +117,7 @@ class Scene(Following):
         elif self.cursor_text:
             x, y = self.pointer
             painter.fillRect(QRectF(x + 14, y + 12, 92, 22), QColor(theme.PANEL))
-            write(painter, x + 60, y + 23, self.cursor_text, theme.INK)
+            write(painter, x + 60, y + 23, self.in_units(self.cursor_text), theme.INK)
 
     def _paint_axes_and_scale(self, painter: QPainter, viewpoint: Viewpoint) -> None:
         origin = np.array([48, self.height() - 48])
@@ -120,10 +126,11 @@ class Scene(Following):
             painter.drawLine(QLineF(*origin, *(origin + 28 * way)))
             x, y = origin + (38 * way if np.hypot(*way) > 0.3 else -9)
             write(painter, x, y, name, colour)
-        length_mm = round_up(60 * viewpoint.pixel_mm)
-        right, y, length = self.width() - 24, self.height() - 18, length_mm / viewpoint.pixel_mm
+        pixel = viewpoint.pixel_mm / (1 if self.units == "mm" else MM_PER_INCH)
+        scale = round_up(60 * pixel)
+        right, y, length = self.width() - 24, self.height() - 18, scale / pixel
         painter.fillRect(QRectF(right - length, y, length, 3), QColor(theme.INK))
-        write(painter, right - length / 2, y - 12, f"{length_mm:g} mm", theme.INK)
+        write(painter, right - length / 2, y - 12, f"{scale:g} {self.units}", theme.INK)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.move_to(self.viewpoint.zoom(_ZOOM_STEP ** (event.angleDelta().y() / 120), _pixel(event)))

@@ -91,6 +91,7 @@ def inspect(
     drawing: str = "",
     revision: str = "",
     units: str | None = None,
+    inches: bool = False,
     out: Path | str | None = None,
     force: bool = False,
     progress: Progress | None = None,
@@ -98,12 +99,13 @@ def inspect(
     """Judge a result against its CAD model, or each result or mesh file in a folder. A part that fails raises nothing.
 
     `tolerance_mm`, `drawing` and `revision` take the place of the plan's own. `units` are those of a mesh file that
-    states none. With `out`, the report is saved there.
+    states none. `inches` shows lengths in those. With `out`, the report is saved there.
     """
     progress = progress or Progress()
     plan = plan if isinstance(plan, Plan) else Plan.read(plan) if plan else Plan()
     plan = plan if tolerance_mm is None else plan.with_tolerance(tolerance_mm)
     plan = plan.with_drawing(drawing or plan.drawing, revision or plan.revision)
+    plan = plan.with_units("in") if inches else plan
     if out:
         require_free(Path(out), force, report_kind(Path(out)))
     folders = [] if isinstance(result, Result | Whole) else parts_in(Path(result), Path(cad))

@@ -1,26 +1,21 @@
 """A CAD model, read from a STEP file or from a mesh."""
 
-import io
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import scipy
 
-from nelu3d.core.errors import Refusal
-from nelu3d.core.json_files import read_bytes
-from nelu3d.core.mesh_files import CAD_SUFFIXES, STEP_SUFFIXES
+from nelu3d.core.mesh_files import STEP_SUFFIXES
+from nelu3d.core.mesh_reading import read_model
 from nelu3d.geometry.graph import Graph
 from nelu3d.geometry.mesh import find_edges, is_closed, triangle_areas, triangle_normals, weld
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.rigid import OrientedPoints
 from nelu3d.geometry.vectors import dot, length, unit
-from nelu3d.metrology.inspection.mesh_reading import read_triangles
-from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.raycasting import Surface
 
 MM_PER_UNIT = {"millimetres": 1.0, "inches": 25.4, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
-MAX_FILE_MB, MAX_STEP_MB = 1000, 100
-_CHORD_MM, _CHORD_RADIANS = 0.003, 0.2  # how closely a STEP file's curved faces are meshed
 _SMOOTH_COSINE = np.cos(np.radians(32))  # a coarse STL has twelve facets to a circle
 COPLANAR_COSINE = np.cos(np.radians(0.2))
 _MIN_FLAT_FACETS = 4  # a flat is at least this many times as large as the facets of a round beside it
@@ -43,17 +38,7 @@ class CadModel:
     @classmethod
     def read(cls, path: Path | str) -> "CadModel":
         path = Path(path)
-        choose = "Choose the part's STEP, STL, OBJ, PLY or GLB file."
-        if not path.is_file():
-            raise Refusal(f"There is no file at {path}.", choose)
-        if path.suffix.lower() not in CAD_SUFFIXES:
-            raise Refusal(f"{path.name} is not a kind of CAD file that can be read.", choose)
-        is_step = path.suffix.lower() in STEP_SUFFIXES
-        if path.stat().st_size > (limit_mb := MAX_STEP_MB if is_step else MAX_FILE_MB) * 1e6:
-            raise Refusal(f"{path.name} is larger than {limit_mb} MB.", "Export the part alone, or as a coarser mesh.")
-        if is_step:
-            return cls(path.name, *_read_step(path), "as stated")
-        return cls(path.name, *read_triangles(path)[:2])
+        return cls(path.name, *read_model(path), "as stated" if path.suffix.lower() in STEP_SUFFIXES else None)
 
     def in_units(self, units: str) -> "CadModel":
         """Convert the model to millimetres, given the units of its file."""
@@ -173,15 +158,3 @@ class CadModel:
     def _sharp(self) -> np.ndarray:
         _, first, second = self._edges
         return (second < 0) | (dot(self.normals[first], self.normals[second]) < _SMOOTH_COSINE)
-
-
-def _read_step(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices are in millimetres, whatever units the file states."""
-    import cascadio
-    import trimesh
-
-    glb = cascadio.load(read_bytes(path), tol_linear=_CHORD_MM, tol_angular=_CHORD_RADIANS)
-    mesh = trimesh.load_mesh(io.BytesIO(glb), "glb", process=False) if glb else None
-    if mesh is None or not len(mesh.faces):
-        raise Refusal(f"{path.name} holds no readable faces.", "Export the solid again as STEP, or as a fine STL.")
-    return 1000 * np.array(mesh.vertices), np.array(mesh.faces)

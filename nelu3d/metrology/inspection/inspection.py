@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.limits import require_memory
-from nelu3d.core.mesh import Mesh
+from nelu3d.core.mesh import Mesh, crop
 from nelu3d.core.mesh_files import STEP_SUFFIXES
 from nelu3d.core.origin import Origin
 from nelu3d.core.progress import Progress
@@ -17,27 +18,29 @@ from nelu3d.core.result import Result
 from nelu3d.core.whole import Whole
 from nelu3d.geometry.primitives import Shape
 from nelu3d.geometry.rigid import rotate_vectors, transform_points
+from nelu3d.metrology.exporting.export import Exported, ExportOptions, export
 from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.coverage import Coverage
 from nelu3d.metrology.inspection.deviation import Deviation, compare
-from nelu3d.metrology.inspection.export import crop, export
 from nelu3d.metrology.inspection.faces import Face, find_face
 from nelu3d.metrology.inspection.features import Feature
 from nelu3d.metrology.inspection.judging import judge
 from nelu3d.metrology.inspection.measured import Measured
 from nelu3d.metrology.inspection.plan import Plan
 from nelu3d.metrology.inspection.provenance import Provenance
-from nelu3d.metrology.inspection.raycasting import Surface
 from nelu3d.metrology.inspection.record import Record, find_worst_place
 from nelu3d.metrology.inspection.relations import relate
 from nelu3d.metrology.inspection.report_files import save_report
 from nelu3d.metrology.inspection.section import Section
 from nelu3d.metrology.inspection.selection import grow_feature
 from nelu3d.metrology.inspection.sources import bare_mesh, read_source
+from nelu3d.metrology.inspection.squaring import find_frame_of, find_square_frame
+from nelu3d.metrology.raycasting import Surface
 
 KINDS = ("plane", "cylinder", "hole", "sphere", "point")
 MODEL_KINDS = ("cone", "slot", "surface")  # which only a CAD model can outline
 _BYTES_PER_VERTEX = 1000
+_MIN_UPRIGHT = np.cos(np.radians(5))
 _UPRIGHT = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])  # a model's z is a camera's -y
 
 
@@ -53,6 +56,7 @@ class Inspection:
     deviation: Deviation | None = None
     coverage: Coverage | None = None  # of the deviation, or of the last tolerance that it was judged by
     model: CadModel | None = None  # if the mesh is no scan but this model, on which a plan can be made
+    frame: np.ndarray | None = None  # part_from_mesh, once it has been stood square
 
     @classmethod
     def of(cls, result: Result | Whole) -> "Inspection":
@@ -84,7 +88,28 @@ class Inspection:
 
     @property
     def cad_from_mesh(self) -> np.ndarray:
-        return self.deviation.cad_from_scan if self.deviation else _UPRIGHT if self.model else np.eye(4)
+        """Figures are given in this frame: the model's, or the one in which it was stood square, or the mesh's."""
+        if self.deviation:
+            return self.deviation.cad_from_scan
+        return _UPRIGHT if self.model else np.eye(4) if self.frame is None else self.frame
+
+    @cached_property
+    def view_from_mesh(self) -> np.ndarray:
+        """This rotation turns a part that was stood square to face a level camera."""
+        return np.eye(3) if self.frame is None else (_UPRIGHT.T @ self.frame)[:3, :3]
+
+    @cached_property
+    def size_mm(self) -> np.ndarray:
+        """This is the size along the part's own axes, even before it has been stood square."""
+        is_placed = self.deviation or self.model or self.frame is not None
+        rotation = (self.cad_from_mesh if is_placed else find_square_frame(self.mesh, self._rough_rotation))[:3, :3]
+        return np.ptp(rotation @ self.mesh.vertices_mm.T, axis=1)
+
+    @property
+    def _rough_rotation(self) -> np.ndarray:
+        """A scan is upright as it lay on the table, or as the camera saw it. A mesh file has z up."""
+        table = self.result.table_from_camera if isinstance(self.result, Whole) else None
+        return (table if table is not None else _UPRIGHT if self.result else np.eye(4))[:3, :3]
 
     @cached_property
     def model_mesh(self) -> Mesh:
@@ -126,6 +151,23 @@ class Inspection:
         mesh, used = crop(self.mesh, keep)
         return replace(self.without_cad(), mesh=mesh, origin=self.origin.at(used), before_crop=self)
 
+    def squared(self, *features: Feature) -> "Inspection":
+        """Set the frame for figures and exports: by up to three features, or else by the model or the flat faces."""
+        if self.deviation and not features:
+            return replace(self, frame=self.cad_from_mesh)
+        if not features:
+            return replace(self, frame=find_square_frame(self.mesh, self._rough_rotation))
+        shapes = [feature.shape.moved(np.linalg.inv(self.cad_from_mesh)) for feature in features]
+        return replace(self.without_cad(), frame=find_frame_of(self.mesh, shapes, self._rough_rotation))
+
+    def upright(self) -> "Inspection":
+        """Stand a whole object as it stood on the table, and square if that does not tip it."""
+        if not isinstance(self.result, Whole):
+            return self
+        table, square = self.result.table_from_camera, self.squared()
+        is_tipped = table is not None and table[2, :3] @ square.cad_from_mesh[2, :3] < _MIN_UPRIGHT
+        return replace(self, frame=table) if is_tipped else square
+
     def compared(
         self, cad: CadModel | Path | str, progress: Progress | None = None, plan: Plan | None = None
     ) -> "Inspection":
@@ -136,6 +178,11 @@ class Inspection:
             raise Refusal(
                 f"{self.name} was closed with made-up surface, which its file does not tell from what was measured.",
                 "Inspect the scan's own folder, or export it again as PLY.",
+            )
+        if self.origin.simplified:
+            raise Refusal(
+                f"{self.name} was simplified, so most of its measured points are gone.",
+                "Inspect the scan's own folder, or export it again with no tolerance.",
             )
         require_memory(_BYTES_PER_VERTEX * len(self.mesh.normals), f"Inspecting {self.name or 'this scan'}", "crop it")
         deviation = compare(self.measured, cad if isinstance(cad, CadModel) else CadModel.read(cad), progress)
@@ -170,8 +217,8 @@ class Inspection:
             raise Refusal(f"A {kind} is found on the part's CAD model.", "Compare the scan with it first.")
         if not deviation:
             vertices, shape = grow_feature(self.measured, point_mm, kind)
-            points_mm = self.measured.cloud.points[vertices]
-            return Feature(self.measured, vertices, points_mm, shape.centred_on(points_mm))
+            points_mm = transform_points(self.measured.cloud.points[vertices], self.cad_from_mesh)
+            return Feature(self.measured, vertices, points_mm, shape.moved(self.cad_from_mesh).centred_on(points_mm))
         (triangle,) = deviation.cad.surface.nearest(placed_mm[None])[1] if on_model else deviation.triangle[vertex]
         feature = Feature.on(_require_face(deviation.cad, triangle, kind), deviation)
         if not (len(feature.vertices) or on_model):
@@ -181,7 +228,7 @@ class Inspection:
     relate = staticmethod(relate)
 
     def section(self, axis: str, point_mm: np.ndarray) -> Section:
-        return Section.through(point_mm, axis, self.mesh, self.deviation)
+        return Section.through(point_mm, axis, self.mesh, self.deviation, self.frame)
 
     def judge(self, plan: Plan, part: str = "", operator: str = "") -> "Report":
         """Labels that are left blank come from the scan."""
@@ -202,9 +249,13 @@ class Inspection:
         inspection = replace(self, deviation=coverage.deviation, coverage=coverage)
         return Report(provenance, plan, checks, notes, *drawn, inspection=inspection)
 
-    def export(self, path: Path | str, closed: bool = False, force: bool = False) -> Path:
-        """The name's ending chooses the format."""
-        whole = self.result if isinstance(self.result, Whole) else None
+    def export(self, path: Path | str, closed: bool = False, force: bool = False, **options: Any) -> Path:
+        """The name's ending chooses the format. The options are those of `ExportOptions`."""
+        return self.write(path, ExportOptions(closed, **options), force).path
+
+    def write(self, path: Path | str, options: ExportOptions, force: bool = False) -> Exported:
+        """Export, and say what that did to the mesh."""
+        whole, closed = self.result if isinstance(self.result, Whole) else None, options.closed
         if self.model:
             raise Refusal(f"{self.name} is a CAD model, and not a scan.", "Export it from your CAD program.")
         if closed and whole and self.before_crop:
@@ -213,7 +264,8 @@ class Inspection:
             )
         if closed and not self.result:
             raise Refusal("Only a result or a merged object can be closed.", "Open its folder, not the mesh file.")
-        return export(self.mesh, path, closed, force, self.origin, whole)
+        frame = whole.table_from_camera if whole and self.frame is None else self.frame
+        return export(self.mesh, path, options, force, self.origin, whole, frame)
 
     def _vertex_at(self, point_mm: np.ndarray) -> int:
         corners = self.mesh.triangles[self._surface.nearest(np.asarray(point_mm)[None])[1][0]]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from nelu3d.core.units import MM_PER_INCH, show_lengths
 from nelu3d.core.version import VERSION
 from nelu3d.metrology.inspection.deviation_maps import COLOURS
 from nelu3d.metrology.inspection.record import Picture, Record, Trend, tally, trends
@@ -16,9 +17,10 @@ from nelu3d.metrology.pdf import BAD, FAINT, GOOD, LEFT, RIGHT, UNSURE, Page, sh
 
 _COLOURS: dict[str, str] = {Verdict.passed: GOOD, Verdict.failed: BAD, Verdict.not_measured: UNSURE}
 _CHECK_COLUMNS = (LEFT, 0.19, 0.415, 0.55, 0.615, 0.685, 0.73, 0.862, RIGHT)  # all but the first two are right edges
+_MM_PER = {"mm": 1, "in": MM_PER_INCH}
 _BOTTOM = 0.07
 _METHOD = (
-    "Lengths are in millimetres. A check passes or fails only if it does so by more than its uncertainty (±, at 95%; "
+    "Lengths are in {}. A check passes or fails only if it does so by more than its uncertainty (±, at 95%; "
     "ISO 14253-1). A size is local, from least to greatest (ISO 14405), and a zone is the narrowest (ISO 1101). Fitted "
     "sizes, axes and datums are least-squares fits. Points on rims and edges have a larger uncertainty, and those that "
     "prove nothing are grey. A defect under three points wide can be missed."
@@ -73,11 +75,13 @@ def draw_report(records: Sequence[Record], batch: bool, time: datetime) -> list[
 
 def _draw_part(flow: _Flow, record: Record) -> None:
     flow.begin("Part inspection", record.outcome, record.provenance.simulated)
-    rows, facts = record.provenance.rows | _describe_drawing(record), record.facts
+    rows, facts, units = record.provenance.rows | _describe_drawing(record), record.facts, record.plan.units
     if facts:
         rows["CAD model"] = f"{facts['Model']}, units {facts['Units']}"
         rows["Alignment"] = facts["Alignment"]
-        rows["Deviation"] = f"RMS {facts['RMS deviation']}, from {facts['Lowest']} to {facts['Highest']}"
+        rows["Deviation"] = show_lengths(
+            f"RMS {facts['RMS deviation']}, from {facts['Lowest']} to {facts['Highest']}", units
+        )
         rows["Seen"] = f"{facts['Share of the model seen']} of the model's surface"
     flow.y = flow.pages[-1].facts(flow.y, rows) - 0.008
     flow.paragraph(record.summary, _COLOURS[record.verdict], 10)
@@ -90,12 +94,12 @@ def _draw_part(flow: _Flow, record: Record) -> None:
     for check, cells in zip(record.checks, record.rows, strict=True):
         flow.row([cells[0], check.title, *cells[3:]], _CHECK_COLUMNS, 2, _COLOURS[check.verdict])
         if check.reason and check.reason != record.provenance.doubt:
-            flow.row(["", check.reason], _CHECK_COLUMNS[:2], 2)
+            flow.row(["", show_lengths(check.reason, units)], _CHECK_COLUMNS[:2], 2)
     flow.y -= 0.005
     for line in record.details:
         flow.row([line], [LEFT], 1, UNSURE)
     flow.y -= 0.01
-    flow.paragraph(_METHOD, FAINT, 7.5)
+    flow.paragraph(_METHOD.format("inches" if units == "in" else "millimetres"), FAINT, 7.5)
     flow.y -= 0.02
     flow.row([f"Checked by {'_' * 42}", f"Date {'_' * 24}"], (LEFT, RIGHT), 1)
 
@@ -117,8 +121,16 @@ def _draw_maps(flow: _Flow, record: Record) -> None:
     bar.set_axis_off()
     bar.imshow(np.linspace(0, 1, 128)[None], COLOURS, aspect="auto", interpolation="none")
     for share in np.linspace(-1, 1, 5):
-        page.write(0.5 + share / 4, flow.y - 0.227, f"{share * record.range_mm:.3g}", 8, ha="center")
-    legend = "Deviation from CAD, mm. Red is extra material. Grey points and violet faces were not judged."
+        page.write(
+            0.5 + share / 4,
+            flow.y - 0.227,
+            f"{share * record.range_mm / _MM_PER[record.plan.units]:.3g}",
+            8,
+            ha="center",
+        )
+    legend = (
+        f"Deviation from CAD, {record.plan.units}. Red is extra material. Grey points and violet faces were not judged."
+    )
     page.write(0.5, flow.y - 0.243, legend, 8, color=FAINT, ha="center")
     flow.y -= 0.265
 
@@ -155,15 +167,16 @@ def _draw_batch(flow: _Flow, records: Sequence[Record]) -> None:
         page, first = flow.room(0.14), trend.first
         indices = ", ".join(f"{name} {index:.2f}" for name, index in trend.capability.items())
         page.write(RIGHT, flow.y, indices and f"{indices}, from {len(trend.values)} parts", 9, ha="right")
-        flow.y -= page.write(LEFT, flow.y, f"{shorten(first.title, 80)}, {first.unit}, by part number", 9, 0.55) + 0.003
-        _draw_trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), trend)
+        unit = records[0].plan.units if first.unit == "mm" else first.unit
+        flow.y -= page.write(LEFT, flow.y, f"{shorten(first.title, 80)}, {unit}, by part number", 9, 0.55) + 0.003
+        _draw_trend(page.add_axes((LEFT + 0.07, flow.y - 0.09, RIGHT - LEFT - 0.07, 0.09)), trend, _MM_PER.get(unit, 1))
         flow.y -= 0.11
 
 
-def _draw_trend(axes: Axes, trend: Trend) -> None:
+def _draw_trend(axes: Axes, trend: Trend, per_unit: float) -> None:
     """Each part has the reading that decides its verdict."""
     first, checks = trend
-    axes.axhspan(first.lower or 0, first.upper or 0, color=GOOD, alpha=0.1, lw=0)
+    axes.axhspan((first.lower or 0) / per_unit, (first.upper or 0) / per_unit, color=GOOD, alpha=0.1, lw=0)
     for verdict, colour in _COLOURS.items():
         read = [
             (n, c.worst.value, c.uncertainty)
@@ -172,7 +185,15 @@ def _draw_trend(axes: Axes, trend: Trend) -> None:
         ]
         if read:
             numbers, values, uncertainties = np.array(read).T
-            axes.errorbar(numbers, values, uncertainties, fmt="o", color=colour, markersize=3.5, elinewidth=0.8)
+            axes.errorbar(
+                numbers,
+                values / per_unit,
+                uncertainties / per_unit,
+                fmt="o",
+                color=colour,
+                markersize=3.5,
+                elinewidth=0.8,
+            )
     axes.set_xlim(0.5, len(checks) + 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.ticklabel_format(useOffset=False)

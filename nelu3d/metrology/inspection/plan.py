@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.outputs import FileKind
+from nelu3d.core.units import split_inches
 from nelu3d.metrology.inspection.features import Feature
 from nelu3d.profiles.reading import parse_document, read_text, suggest
 
@@ -31,9 +32,10 @@ def _clean_number(value: Any) -> Any:
     """Accept a number as it is typed into a field."""
     if isinstance(value, bool):
         raise ValueError("it must be a number")
-    return (
-        value.strip().lstrip("±").replace(",", ".").replace("\N{MINUS SIGN}", "-") if isinstance(value, str) else value
-    )
+    if not isinstance(value, str):
+        return value
+    number, mm_per_unit = split_inches(value.strip().lstrip("±").replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    return number if mm_per_unit == 1 else round(float(number) * mm_per_unit, 9)
 
 
 def _parse_band(value: Any) -> Any:
@@ -43,10 +45,11 @@ def _parse_band(value: Any) -> Any:
     with suppress(TypeError, ValueError):
         return -float(_clean_number(value)), float(_clean_number(value))
     with suppress(AttributeError, ValueError):
-        text = value.strip(" []()")
+        text, mm_per_unit = split_inches(value)
+        text = text.strip(" []()")
         parts = _BETWEEN_NUMBERS.split(text)
         lower, upper = sorted(float(_clean_number(part)) for part in (parts if parts[1:] else text.split(",")))
-        return lower, upper
+        return round(lower * mm_per_unit, 9), round(upper * mm_per_unit, 9)
     raise ValueError("it must be a number for ±, or two as in [-0.05, 0.1]")
 
 
@@ -146,6 +149,7 @@ class PlannedTolerance(_Table):
 class Plan(_Table):
     drawing: Annotated[str, Field(max_length=200)] = ""  # its number
     revision: Annotated[str, Field(max_length=200)] = ""
+    units: Literal["mm", "in"] = "mm"  # in which the report shows lengths
     tolerance_mm: Limit | None = None  # of the whole measured surface from the model
     datums: tuple[str, ...] = ()
     features: Annotated[dict[str, PlannedFeature], Field(max_length=MAX_FEATURES)] = {}
@@ -230,6 +234,9 @@ class Plan(_Table):
 
     def with_drawing(self, drawing: str, revision: str) -> "Plan":
         return self._with(drawing=drawing.strip(), revision=revision.strip())
+
+    def with_units(self, units: str) -> "Plan":
+        return self._with(units=units)
 
     def with_datums(self, *names: str) -> "Plan":
         return self._with(datums=names)

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from nelu3d.core.units import MM_PER_INCH, show_lengths
 from nelu3d.metrology.inspection.coverage import UnjudgedFace
 from nelu3d.metrology.inspection.plan import Plan
 from nelu3d.metrology.inspection.provenance import Provenance
@@ -72,19 +73,20 @@ class Record:
         worst = [check for check in self.checks if check.verdict is self.verdict]
         if self.verdict is Verdict.not_measured and self.provenance.doubt:
             return f"Nothing can pass, because {self.provenance.doubt}."
-        named = "; ".join(map(_describe, worst[:_MAX_NAMED]))
+        named = "; ".join(_describe(check, self.plan.units) for check in worst[:_MAX_NAMED])
         more = f"; and {len(worst) - _MAX_NAMED} more" if len(worst) > _MAX_NAMED else ""
         return f"{'Out of tolerance' if self.verdict is Verdict.failed else 'Not decided'}: {named}{more}."
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
-        return [_row(check) for check in self.checks]
+        return [_row(check, self.plan.units) for check in self.checks]
 
     @property
     def details(self) -> list[str]:
         """List the faces that could not be judged, by the numbers that they have on the pictures."""
+        units = self.plan.units
         lines = [
-            f"Not judged: face {number} at {format_place(face.at_mm)}, of {face.area_mm2:.0f} mm²"
+            f"Not judged: face {number} at {format_place(face.at_mm, units)}, of {_format_area(face.area_mm2, units)}"
             for number, face in enumerate(self.unjudged_faces[:MAX_NUMBERED_FACES], 1)
         ]
         rest = len(self.unjudged_faces) - len(lines)
@@ -146,14 +148,20 @@ def _largest(check: Check) -> float:
     return max(abs(reading.value) for reading in (check.least, check.greatest) if reading)
 
 
-def _describe(check: Check) -> str:
+def _format_area(area_mm2: float, units: str) -> str:
+    return f"{area_mm2:.0f} mm²" if units == "mm" else f"{area_mm2 / MM_PER_INCH**2:.3f} in²"
+
+
+def _describe(check: Check, units: str) -> str:
     place = find_worst_place([check])
-    where = "" if place is None else f" at {format_place(place)}"
-    return f"{check.title}{where} ({check.reason})" if check.reason else check.title + where
+    where = "" if place is None else f" at {format_place(place, units)}"
+    return f"{check.title}{where} ({show_lengths(check.reason, units)})" if check.reason else check.title + where
 
 
-def _row(check: Check) -> tuple[str, ...]:
+def _row(check: Check, units: str) -> tuple[str, ...]:
     def number(value: float | None, sign: str = "") -> str:
+        if value is not None and units == "in" and check.unit == "mm":
+            return f"{value / MM_PER_INCH:{sign}z.4f}″"
         return "" if value is None else f"{value:{sign}z.3f}{'°' * (check.unit == 'deg')}"
 
     limits = "" if check.upper is None else f"≤ {number(check.upper)}"

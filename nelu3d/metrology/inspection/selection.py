@@ -9,7 +9,7 @@ from nelu3d.geometry.vectors import dot, length, unit
 from nelu3d.metrology.inspection.deviation import Deviation, measure_from_cad
 from nelu3d.metrology.inspection.faces import Face
 from nelu3d.metrology.inspection.measured import Measured
-from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.raycasting import Surface
 
 MIN_POINTS = 30
 _WALL_COSINE = np.cos(np.radians(55))

@@ -11,13 +11,14 @@ from nelu3d.core.folders import list_entries
 from nelu3d.core.json_files import read_json
 from nelu3d.core.mesh import Mesh
 from nelu3d.core.mesh_files import MESH_FILE
-from nelu3d.core.origin import HEADER_BYTES, Origin
+from nelu3d.core.mesh_reading import read_triangles
+from nelu3d.core.origin import HEADER_BYTES, Origin, is_in_inches
 from nelu3d.core.result import REPORT, Result
+from nelu3d.core.units import MM_PER_INCH
 from nelu3d.core.whole import MADE_UP_RGB, SOLID, Whole, is_whole
 from nelu3d.geometry.mesh import vertex_normals, weld
+from nelu3d.metrology.exporting.closing import MADE_UP_COLOUR
 from nelu3d.metrology.inspection.cad import MM_PER_UNIT
-from nelu3d.metrology.inspection.export import MADE_UP_COLOUR
-from nelu3d.metrology.inspection.mesh_reading import read_triangles
 
 UNITS = {"mm": "millimetres", "cm": "centimetres", "m": "metres", "in": "inches"}
 _MESH, _POINTS = "mesh.ply", "points.ply"
@@ -61,10 +62,12 @@ def _read_mesh(path: Path, units: str | None) -> tuple[Mesh, Origin]:
         raise Refusal(f"{path.name} is {what}.", "Name a result's folder, or a PLY, STL, OBJ or GLB mesh.")
     vertices, triangles, colours, more = read_triangles(path)
     with path.open("rb") as file:
-        origin = Origin.from_comments(file.read(HEADER_BYTES))
+        origin = Origin.from_comments(header := file.read(HEADER_BYTES))
     if suffix == ".glb":  # from metres, y up and linear colours
         vertices = vertices * [1000, -1000, -1000]
         colours = None if colours is None else (255 * (colours / 255) ** (1 / 2.2)).astype(np.uint8)
+    elif is_in_inches(header):
+        vertices = vertices * MM_PER_INCH
     elif units and not origin.in_millimetres:
         vertices = vertices * MM_PER_UNIT[UNITS[units]]
     kept, triangles = weld(vertices, triangles)

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from nelu3d.core.units import show_lengths
 from nelu3d.metrology.inspection.readings import Reading
 
 UNDECIDED = "undecided"  # what people are told in place of "not measured", if there is a value
@@ -22,8 +23,9 @@ class Verdict(StrEnum):
         return max(verdicts, key=list(cls).index, default=cls.not_measured)
 
 
-def format_place(point_mm: np.ndarray) -> str:
-    return f"({', '.join(f'{mm:z.1f}' for mm in point_mm)})"
+def format_place(point_mm: np.ndarray, units: str = "mm") -> str:
+    place = ", ".join(f"{mm:z.1f}" for mm in point_mm)
+    return f"({place if units == 'mm' else show_lengths(f'{place} mm', units)})"
 
 
 def overall_outcome(outcomes: Iterable[str]) -> str:

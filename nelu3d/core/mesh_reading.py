@@ -1,4 +1,4 @@
-"""Mesh files from other programs. They pass through bytes, because Open3D cannot open every path on Windows."""
+"""Meshes and CAD models from other programs. They pass through bytes, since Open3D cannot open every Windows path."""
 
 import io
 import re
@@ -10,7 +10,10 @@ import numpy as np
 from nelu3d.core.errors import Refusal
 from nelu3d.core.json_files import read_bytes
 from nelu3d.core.limits import require_memory
+from nelu3d.core.mesh_files import CAD_SUFFIXES, STEP_SUFFIXES
 
+MAX_FILE_MB, MAX_STEP_MB = 1000, 100
+_CHORD_MM, _CHORD_RADIANS = 0.003, 0.2  # how closely a STEP file's curved faces are meshed
 _BYTES_PER_BYTE = 8  # of memory, for each of the file
 
 
@@ -19,6 +22,19 @@ class MeshFile(NamedTuple):
     triangles: np.ndarray
     colours: np.ndarray | None  # RGB
     more: dict[str, np.ndarray]  # the values that a PLY has for each vertex, by their names
+
+
+def read_model(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Return the vertices and triangles of a STEP file, in millimetres, or of a mesh file, in its own units."""
+    choose = "Choose the part's STEP, STL, OBJ, PLY or GLB file."
+    if not path.is_file():
+        raise Refusal(f"There is no file at {path}.", choose)
+    if path.suffix.lower() not in CAD_SUFFIXES:
+        raise Refusal(f"{path.name} is not a kind of CAD file that can be read.", choose)
+    is_step = path.suffix.lower() in STEP_SUFFIXES
+    if path.stat().st_size > (limit_mb := MAX_STEP_MB if is_step else MAX_FILE_MB) * 1e6:
+        raise Refusal(f"{path.name} is larger than {limit_mb} MB.", "Export the part alone, or as a coarser mesh.")
+    return _read_step(path) if is_step else read_triangles(path)[:2]
 
 
 def read_triangles(path: Path) -> MeshFile:
@@ -71,3 +87,15 @@ def _clean_text(data: bytes, kind: str) -> bytes:
         return bytes(80) + data[80:]
     end = {"glb": 0, "ply": max(data.find(b"end_header"), 0)}.get(kind, len(data))
     return data[:end].decode("utf-8-sig", "replace").encode() + data[end:]
+
+
+def _read_step(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices are in millimetres, whatever units the file states."""
+    import cascadio
+    import trimesh
+
+    glb = cascadio.load(read_bytes(path), tol_linear=_CHORD_MM, tol_angular=_CHORD_RADIANS)
+    mesh = trimesh.load_mesh(io.BytesIO(glb), "glb", process=False) if glb else None
+    if mesh is None or not len(mesh.faces):
+        raise Refusal(f"{path.name} holds no readable faces.", "Export the solid again as STEP, or as a fine STL.")
+    return 1000 * np.array(mesh.vertices), np.array(mesh.faces)

@@ -1,58 +1,18 @@
-"""Cropping a mesh, and writing it for other programs, as measured or closed."""
-
-from dataclasses import replace
-from pathlib import Path
+"""One view's surface is closed into a solid, with a made-up flat back."""
 
 import numpy as np
 import scipy
 
 from nelu3d.core.errors import Refusal
 from nelu3d.core.mesh import Mesh
-from nelu3d.core.mesh_files import MESH_FILE, require_mesh_name, write_mesh
-from nelu3d.core.origin import Origin
-from nelu3d.core.outputs import require_free
-from nelu3d.core.whole import Whole
-from nelu3d.geometry.mesh import find_nearest, renumber, triangle_normals
+from nelu3d.geometry.mesh import triangle_normals
 from nelu3d.geometry.vectors import unit
-from nelu3d.metrology.inspection.raycasting import Surface
+from nelu3d.metrology.raycasting import Surface
 
 MADE_UP_COLOUR = (110, 150, 215)
 MAX_FILLED_HOLE = 0.02  # of the measured area; a larger hole is taken to be a real one
 BACK_THICKNESS_MM = 1.0
 MAX_RAYS_ACROSS = 2500
-
-
-def export(
-    mesh: Mesh,
-    path: Path | str,
-    watertight: bool = False,
-    force: bool = False,
-    origin: Origin | None = None,
-    whole: Whole | None = None,
-) -> Path:
-    """The name's ending chooses the format. The mesh of a `whole` object stands upright, and is closed by its solid."""
-    path, origin = Path(path), origin or Origin()
-    require_mesh_name(path)
-    require_free(path, force, MESH_FILE)
-    if watertight and len(mesh.triangles):
-        solid = whole.solid if whole else close(mesh)
-        made_up = whole.made_up if whole else (solid.colours == MADE_UP_COLOUR).all(axis=1)
-        nearest = np.zeros(len(made_up), int)
-        nearest[~made_up] = find_nearest(solid.vertices_mm[~made_up], mesh.vertices_mm)
-        mesh, origin = solid, replace(origin.at(nearest), closed=True)
-        if origin.sigma_mm is not None:
-            origin.sigma_mm[made_up] = np.nan
-    return write_mesh(mesh, origin, path, force, whole.table_from_camera if whole else None)
-
-
-def crop(mesh: Mesh, keep: np.ndarray) -> tuple[Mesh, np.ndarray]:
-    """Keep the triangles whose corners are all kept. Also returns which vertices those use."""
-    triangles = mesh.triangles[keep[mesh.triangles].all(axis=1)]
-    if not len(triangles):
-        raise Refusal("That crop would leave nothing.", "Choose a region that holds part of the surface.")
-    used = np.zeros(len(keep), bool)
-    used[triangles] = True
-    return Mesh(mesh.vertices_mm[used], mesh.normals[used], mesh.colours[used], renumber(triangles, used)), used
 
 
 def close(mesh: Mesh) -> Mesh:
