@@ -36,7 +36,8 @@ def explain_flicker(capture: Capture) -> Refusal | None:
     in_shadow = np.abs(white - black) < 2 * (black - (capture.info.black_level or 0))
     for one, other in pairwise(patterns):  # where the room's light rules, it moves every pixel the same way
         if in_shadow.any() and abs(np.sign(one - other)[in_shadow].mean()) > _MIN_AGREEMENT:
-            changes.append(np.abs(one - other) * in_shadow)
+            change = np.abs(one - other)  # the projector's stray light does that too, but by less than its white
+            changes.append(change * in_shadow * (change > white - black))
     counts = max(np.percentile(change, 100 * (1 - _MIN_SHARE)) for change in changes)
     depth = counts / max(np.percentile(np.max([white, *patterns], 0) - black, 99), _MIN_LIGHT * capture.clip_level)
     if depth < _MAX_FLICKER:
@@ -76,7 +77,9 @@ def _explain_flash(capture: Capture) -> Refusal | None:
         return None
     lit = np.logical_or(*(each > 0.2 * np.percentile(each, 99) for each in (flash, patterns)))
     low, middle, high = np.percentile(patterns[lit] / np.maximum(flash[lit], 0.5), [2, 50, 98])
-    if high > _MAX_UNEVENNESS * low and middle < _NO_FLASH:
+    # Slow patterns are dim over whole patches too, but they never outshine their flash, nor leave its light unlit.
+    is_impossible = high > _MAX_OVERSHOOT or _NO_FLASH * low < high
+    if is_impossible and high > _MAX_UNEVENNESS * low and middle < _NO_FLASH:
         return Refusal(
             "The white photograph seems to be lit by another lamp: its shading and shadows are not the patterns'.",
             _FLASH_REMEDY,

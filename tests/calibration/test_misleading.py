@@ -83,6 +83,16 @@ def with_another_lamp():
     return changing(bench, relit)
 
 
+def test_a_true_flash_is_not_blamed_for_another_fault():
+    capture = Bench().scan("pawn")
+    shaded = np.linspace(0.25, 1, capture.white.shape[0])[:, None]  # as if the slowest waves were all dark there
+    patterns = [
+        np.uint16(capture.black + shaded * np.maximum(np.float32(each) - capture.black, 0)) for each in capture.patterns
+    ]
+    with pytest.raises(Refusal, match=r"^The size is wrong"), blaming_the_light([replace(capture, patterns=patterns)]):
+        raise Refusal("The size is wrong.")
+
+
 def with_flicker(rolling_s):
     bench = Bench(kind="lcd", flicker=1, room_light=0.4, brightness=0.6)
     expose = bench.rig.expose

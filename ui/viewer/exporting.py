@@ -51,8 +51,8 @@ class Export(Tool):
         if self.shown.preview:
             return [text("This is only a preview. Export the finished mesh, which will take its place.")]
         tidying = [
-            field("Remove islands to, mm", self.typed, "remove_islands_mm", "keep all", grow=1),
-            field("Fill holes to, mm", self.typed, "fill_holes_mm", "fill none", grow=1),
+            field("Islands up to, mm", self.typed, "remove_islands_mm", "remove none", grow=1),
+            field("Holes up to, mm", self.typed, "fill_holes_mm", "fill none", grow=1),
         ]
         return [
             *super().controls(),
