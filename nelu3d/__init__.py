@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Any
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 if os.name == "nt":  # under Wine, its Windows build crashes when two of our threads both start its own
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from threadpoolctl import threadpool_limits
+
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    threadpool_limits(1, "blas")  # for a program that has already imported NumPy
 
 if TYPE_CHECKING:
     from nelu3d.calibration.settings import FitSettings as FitSettings

@@ -92,8 +92,10 @@ def _require_writable(path: Path) -> None:
         raise Refusal(f"Cannot write {path}: there is no drive {target.anchor}.", "Connect it, or choose another.")
     if not folder.is_dir():
         raise Refusal(f"Cannot write {path}: {folder} is a file, not a folder.", "Choose another name.")
-    for name in target.relative_to(folder).parts[1:]:
-        (folder / name).exists()  # raises if the disk cannot hold such a name
+    for name in target.relative_to(folder).parts:
+        (folder / name).exists()  # raises if the disk cannot hold such a name, except on Windows
+        if os.name == "nt" and (len(name) > 255 or set(name) & set('<>:"|?*')):
+            raise Refusal(f"Windows cannot name a file {name}.", 'Use at most 255 letters, and none of < > : " | ? *')
     folder = target if target.is_dir() else folder
     if not os.access(folder, os.W_OK | os.X_OK):
         raise Refusal(f"Cannot write {path}: you may not write in {folder}.", "Choose another folder.")

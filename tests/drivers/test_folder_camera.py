@@ -1,6 +1,7 @@
 """A camera behind a tethering program."""
 
 import shlex
+import subprocess
 import sys
 
 import numpy as np
@@ -116,7 +117,8 @@ def test_an_empty_or_missing_folder_says_what_to_do(dslr):
 
 
 def with_command(folder, program, *arguments, **settings):
-    command = shlex.join([sys.executable, "-S", "-c", program, *map(str, arguments)])
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    command = join([sys.executable, "-S", "-c", program, *map(str, arguments)])
     return FolderCamera(FolderSettings(folder=folder, command=command, **settings), RealClock())
 
 

@@ -29,7 +29,8 @@ def volume_mm3(solid):
 
 @pytest.mark.parametrize("kind", ["ply", "STL", "obj"])
 def test_millimetres_stay_millimetres(mesh, tmp_path, kind):
-    vertices, triangles = parts.arrays(o3d.io.read_triangle_mesh(str(export(mesh, tmp_path / f"Ø 40%.{kind}"))))
+    plain = export(mesh, tmp_path / f"Ø 40%.{kind}").rename(tmp_path / f"plain.{kind}")  # for Open3D on Windows
+    vertices, triangles = parts.arrays(o3d.io.read_triangle_mesh(str(plain)))
     assert vertices[triangles] == pytest.approx(mesh.vertices_mm[mesh.triangles], abs=2e-4)
     assert len(list(tmp_path.iterdir())) == 1
 
