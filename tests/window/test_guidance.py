@@ -44,6 +44,7 @@ def test_light_that_clips_at_the_shortest_exposure_is_named(scanner):
 
 def test_a_length_is_read_as_people_type_it():
     assert {parse_mm(text, "width") for text in ("239.5", " 239,5 ", "239.5MM", "239,5 mm")} == {239.5}
-    for text in ("", "nan", "9 in", "1,239.5"):
+    assert parse_mm("2 in", "width") == 50.8
+    for text in ("", "nan", "9 ft", "1,239.5"):
         with pytest.raises(Refusal, match="the width"):
             parse_mm(text, "width")
