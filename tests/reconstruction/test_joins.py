@@ -114,13 +114,14 @@ def test_two_ends_at_an_unknown_angle_are_refused_until_a_placement_shows_both(v
     assert np.mean(errors_mm(shown, whole) > 3 * whole.sigma_mm) < 0.002
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="With this noise the ends' marks come out over 1 mm wrong.")
+@pytest.mark.xfail(raises=AssertionError, reason="With some noise the ends' marks come out over 1 mm wrong.")
 def test_ends_that_differ_by_two_pixels_are_joined_rightly_whatever_the_noise(virtual_calibration):
     table = Table(virtual_calibration)
     shown = Presentation.of(ALMOST_SYMMETRIC_PLUG, (UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDE), views=6)
-    for _ in shown.staged(table.bench.rig):
+    for _ in shown.staged(table.bench.rig):  # the test above has this noise
         table.bench.capture()
-    assert np.percentile(errors_mm(shown, table.merge(table.solve(shown))), 99.8) < 0.3
+    for _ in range(3):
+        assert np.percentile(errors_mm(shown, table.merge(table.solve(shown))), 99.8) < 0.3
 
 
 def test_a_fully_round_part_merges_when_turned_over(table):
