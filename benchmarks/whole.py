@@ -2,8 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import open3d as o3d
@@ -15,13 +14,11 @@ from benchmarks.recordings import (
     Studio,
     calibration_file,
     calibration_of,
-    fingerprint,
-    images_of,
-    kept,
 )
 from benchmarks.running import Cost, alone, workers
+from benchmarks.turned import Turned
 from nelu3d.core.capture import Capture
-from nelu3d.core.views import EMPTY, ViewLabel, read_labels, write_labels
+from nelu3d.core.views import EMPTY, read_labels
 from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.reconstruction.settings import DEFAULTS
 from nelu3d.reconstruction.whole.merging import merge_views
@@ -37,46 +34,9 @@ _UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAU
 Surface = tuple[np.ndarray, np.ndarray]  # vertices and triangles
 
 
-@dataclass(frozen=True)
-class Turned:
-    """A shape on the table: half of the views upright, and half on its side. Eight or fewer are all upright."""
-
-    setup: Setup
-    shape: str
-    views: int = 16
-
-    def labels(self) -> list[ViewLabel]:
-        half = self.views // 2 if self.views > 8 else self.views
-        return [ViewLabel(f"{view:03d}", str(view // half), view % half * 360 / half) for view in range(self.views)]
-
-    def posed(self, studio: Studio, label: ViewLabel) -> np.ndarray:
-        """Put it as in that view. The result is `camera_from_object`."""
-        studio.place(self.shape)
-        studio.placement, studio.table_deg = int(label.placement), label.angle_deg
-        return np.vstack([np.column_stack(studio.object_pose()), [0, 0, 0, 1]])
-
-    def folder(self) -> Path:
-        def record(folder: Path) -> None:
-            studio = Studio(self.setup.settings)
-            folder.mkdir()
-            for label in self.labels():
-                self.posed(studio, label)
-                studio.take(images_of(self.setup)).write(folder / label.name)
-            studio.clear()
-            studio.take(images_of(self.setup)).write(folder / EMPTY)
-            write_labels(folder, self.labels())
-
-        return kept("views", (fingerprint(self.setup), self.shape, self.labels()), record)
-
-    def distances_mm(self, points_mm: np.ndarray) -> np.ndarray:
-        """From points in the first view's frame to the true surface."""
-        studio = Studio(self.setup.settings)
-        self.posed(studio, self.labels()[0])
-        return np.abs(studio.true_distance_mm(points_mm))
-
-    def errors_mm(self, surface: Surface) -> np.ndarray:
-        o3d.utility.random.seed(0)
-        return self.distances_mm(np.asarray(_legacy(surface).sample_points_uniformly(_SAMPLES).points))
+def _errors_mm(part: Turned, surface: Surface) -> np.ndarray:
+    o3d.utility.random.seed(0)
+    return part.distances_mm(np.asarray(_legacy(surface).sample_points_uniformly(_SAMPLES).points))
 
 
 def _legacy(surface: Surface) -> o3d.geometry.TriangleMesh:
@@ -135,7 +95,7 @@ def compared(part: Turned) -> dict[str, tuple[np.ndarray, float, Cost]]:
     def scored(method: Callable[[], Surface]) -> tuple[np.ndarray, float, Cost]:
         made: list[Surface] = []
         cost = Cost.of(lambda: made.append(method()))
-        return part.errors_mm(made[0]), _legacy(made[0]).get_surface_area(), cost
+        return _errors_mm(part, made[0]), _legacy(made[0]).get_surface_area(), cost
 
     return {
         "TSDF fusion, true poses": scored(lambda: _tsdf(spared, poses)),
@@ -162,7 +122,7 @@ def _prepare(part: Turned) -> None:
 def _merged(part: Turned) -> list:
     folder, calibration, made = part.folder(), calibration_file(part.setup), []
     cost = Cost.of(lambda: made.append(merge(folder, calibration, device="cpu").mesh))
-    errors_mm = part.errors_mm((made[0].vertices_mm.astype(float), made[0].triangles))
+    errors_mm = _errors_mm(part, (made[0].vertices_mm.astype(float), made[0].triangles))
     return [cost, f"{len(made[0].triangles):,}", number(errors_mm.mean())]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from nelu3d.geometry.rigid import separation_mm
+from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import (
@@ -15,6 +17,7 @@ from nelu3d.reconstruction.registration.icp import (
     schedule_gates_mm,
     sums_with_outlines,
 )
+from nelu3d.reconstruction.registration.relief import Relief, count_differing_patches
 
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10
@@ -24,6 +27,10 @@ DISTINCT = 3  # tolerances between answers that are not the same
 LEVEL = np.cos(np.radians(5))  # the smallest cosine between the ups of views with the part on one side
 _SPARE_SPOTS = 2  # that noise may contradict, before a symmetry is doubted
 _DECIDING_SPOTS = 6  # the same, before an answer is ruled out
+# A patch must differ by this many sigmas to count against an answer, against a spin on the table, and against a tip.
+# After a spin, each patch is seen at the same slants as before, so that most of its error cancels.
+_ANSWER_SIGMAS, _SPIN_SIGMAS, _TIP_SIGMAS = 4.0, 3.0, 6.0
+_ALL_ROUND_VIEWS = 4  # a group of this many views shows the part from all round
 _SPARE_SAMPLES = 20  # denied samples that an answer may have, beyond twice the fewest
 
 
@@ -42,6 +49,7 @@ class Groups:
         self.probes_mm = views.points_mm(self.moving, poses, 64 // len(self.moving))
         self.twists = np.zeros((len(views), 6, 6))
         self.twists[self.moving] = np.eye(6)
+        self.all_round = min(len(self.moving), len(self.fixed)) >= _ALL_ROUND_VIEWS
 
     def fit_roughly(self, motion: np.ndarray) -> Answer:
         samples, pairs = _ROUGH_POINTS // len(self.moving), self.pairs(self.posed(motion))
@@ -79,11 +87,17 @@ class Groups:
             return answers
         denied = [count_denied(self.views, self.pairs(poses := self.posed(one.motion)), poses) for one in answers]
         min_denied = min(denied, key=lambda each: each.spots)
-        return [
+        kept = [
             replace(answer, denied=each.samples)
             for answer, each in zip(answers, denied, strict=True)
             if not each.exceeds(min_denied, _DECIDING_SPOTS)
         ]
+        if len(kept) < 2 or not self.all_round:  # a view alone bends its rims more than a small mark would
+            return kept
+        reliefs = [Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed)]
+        differing = partial(count_differing_patches, self.views, *reliefs, sigmas=_ANSWER_SIGMAS)
+        counts = list(read_ahead(differing, (one.motion for one in kept)))
+        return [one for one, count in zip(kept, counts, strict=True) if count <= 2 * min(counts) + _SPARE_SPOTS]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
         """Say whether the group, so moved, lies on itself and nowhere contradicts itself."""
@@ -91,11 +105,22 @@ class Groups:
         pairs = np.array([(source, target) for source in group for target in group])
         if views.agreement(pairs, changed, FINE_POINTS // len(group), self.poses).overlap < min_overlap:
             return False
-        up = self.poses[group[0], :3, :3] @ views.up
-        if up @ change[:3, :3] @ up > LEVEL and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
+        if not self.tips(group, change) and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
             return False
         usual = count_denied(views, pair_neighbours(views, group, self.poses), self.poses)
-        return not count_denied(views, pairs, changed, self.poses).exceeds(usual, _SPARE_SPOTS)
+        if count_denied(views, pairs, changed, self.poses).exceeds(usual, _SPARE_SPOTS):
+            return False
+        return not self.differs_from_itself(group, change)
+
+    def differs_from_itself(self, group: list[int], change: np.ndarray) -> bool:
+        relief = Relief.of(self.views, group, self.poses, edges=False)  # which each view rounds in its own way
+        sigmas = _TIP_SIGMAS if self.tips(group, change) else _SPIN_SIGMAS
+        return count_differing_patches(self.views, relief, relief, change, sigmas) > _SPARE_SPOTS
+
+    def tips(self, group: list[int], change: np.ndarray) -> bool:
+        """Say whether the change puts another side of the group on the table."""
+        up = self.poses[group[0], :3, :3] @ self.views.up
+        return bool(up @ change[:3, :3] @ up <= LEVEL)
 
     def posed(self, motion: np.ndarray) -> np.ndarray:
         poses = self.poses.copy()

@@ -11,6 +11,7 @@ from nelu3d.geometry.icp import twist_scales
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.rigid import OrientedPoints, screw, separation_mm
 from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
 from nelu3d.reconstruction.registration.icp import normal_equations
@@ -20,8 +21,7 @@ _CLOSE_RADII = 0.25  # answers that are closer than this are one loose answer
 _MIN_STIFFNESS = 0.01  # mean squared share of a motion that shows along the normals, below which the shape may slide
 _SLIDES = np.radians(np.arange(-180, 180, 15) + 7.5)  # steps along a free motion, in radians or in radii
 _RIVAL_OVERLAP, _RIVAL_CONFLICT = 0.7, 0.002  # a rival has this share of the overlap, and this much more conflict
-# Groups of this many views leave no room for a chance fit, so a rival needs only this share of the overlap.
-_ALL_ROUND_VIEWS, _ALL_ROUND_OVERLAP = 4, 0.3
+_ALL_ROUND_OVERLAP = 0.3  # that share, for groups from all round, which leave no room for a chance fit
 _SYMMETRIC_OVERLAP = 0.9  # share of a group that must lie on itself under a symmetry
 _SAME_WAY_UP = np.cos(np.radians(20))
 
@@ -52,8 +52,9 @@ def join(
     apart_mm = {one: separation_mm(likeliest.motion, one.motion, groups.probes_mm) for one in over or answers}
     close_by = [answer for answer in apart_mm if apart_mm[answer] < _CLOSE_RADII * views.radius_mm]
     best = min(close_by, key=lambda answer: answer.denied)
-    others = sorted(apart_mm, key=lambda answer: -apart_mm[answer])
-    rival = next((one for one in others if one is not best and not _same_shape(groups, best.motion, one.motion)), best)
+    others = sorted((one for one in apart_mm if one is not best), key=lambda answer: -apart_mm[answer])
+    alike = read_ahead(lambda one: _same_shape(groups, best.motion, one.motion), others)
+    rival = next((one for one, same in zip(others, alike, strict=True) if not same), best)
     if rival not in close_by:
         ends = any(rise.min() < -_SAME_WAY_UP for rise in rises.values())
         return Failure.ambiguous_ends if ends else Failure.ambiguous
@@ -79,8 +80,8 @@ def _find_answers(groups: Groups) -> list[Answer]:
 def _keep_rivals(groups: Groups, answers: list[Answer]) -> list[Answer]:
     if not groups.is_sound(answers[0]):
         return []
-    best, all_round = answers[0].agreement, min(len(groups.moving), len(groups.fixed)) >= _ALL_ROUND_VIEWS
-    min_overlap = best.overlap * (_ALL_ROUND_OVERLAP if all_round else _RIVAL_OVERLAP)
+    best = answers[0].agreement
+    min_overlap = best.overlap * (_ALL_ROUND_OVERLAP if groups.all_round else _RIVAL_OVERLAP)
     max_conflict = 1.5 * best.conflict + _RIVAL_CONFLICT
     return [one for one in answers if one.agreement.overlap > min_overlap and one.agreement.conflict < max_conflict]
 
@@ -149,10 +150,12 @@ def _same_shape(groups: Groups, best: np.ndarray, rival: np.ndarray) -> bool:
     """Say whether both answers give the same object, because they differ by a symmetry of one of the groups."""
     # A small slide leaves any surface mostly on itself, so it is repeated until it is a large one.
     repeats = int(0.5 * groups.views.radius_mm / separation_mm(best, rival, groups.probes_mm)) + 1
-    changes = (groups.fixed, rival @ np.linalg.inv(best)), (groups.moving, np.linalg.inv(best) @ rival)
+    fixed = groups.fixed, np.linalg.matrix_power(rival @ np.linalg.inv(best), repeats)
+    moving = groups.moving, np.linalg.matrix_power(np.linalg.inv(best) @ rival, repeats)
+    # A group that is tipped lies on its own underside, which it never saw. Only the other group can vouch for that.
     return any(
-        groups.is_symmetry(group, np.linalg.matrix_power(change, repeats), _SYMMETRIC_OVERLAP)
-        for group, change in changes
+        groups.is_symmetry(*one, _SYMMETRIC_OVERLAP) and not (groups.tips(*one) and groups.differs_from_itself(*other))
+        for one, other in ((fixed, moving), (moving, fixed))
     )
 
 

@@ -32,10 +32,10 @@ class Registration:
     warnings: list[str]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Joined:
     members: list[int]
-    failure: Failure = Failure.no_fit  # to join a larger whole
+    failure: Failure = Failure.no_fit  # to join another whole
     on_trust: list[int] = field(default_factory=list)
     slacks: list[Slack] = field(default_factory=list)
 
@@ -88,26 +88,38 @@ def _join_groups(
     views: Views, labels: Sequence[ViewLabel], groups: list[list[int]], poses: np.ndarray, progress: Progress
 ) -> list[_Joined]:
     """Join the groups into as few wholes as fit, the largest first. The `poses` of each are brought into one frame."""
-    wholes: list[_Joined] = []
-    failures: dict[int, Failure] = {}
-    while groups:
-        whole = _Joined(list(groups[0]), failures.get(groups[0][0], Failure.no_fit))
-        groups, tried_with = groups[1:], dict[int, int]()
-        while waiting := [group for group in groups if tried_with.get(group[0]) != len(whole.members)]:
-            group = min(waiting, key=lambda group: tried_with.get(group[0], 0))
-            progress.report(_TASK, len(whole.members), len(views))
-            turned_over = all(labels[group[0]].on_another_side_than(labels[view]) for view in whole.members)
-            tried_with[group[0]], found = len(whole.members), join(views, group, whole.members, poses, turned_over)
-            if isinstance(found, Failure):
-                failures[group[0]] = found
-            else:
-                change = np.linalg.inv(found.motion) @ found.rival
-                whole.slacks.append({view: np.linalg.inv(poses[view]) @ change @ poses[view] for view in group})
-                poses[group], groups = found.motion @ poses[group], [other for other in groups if other is not group]
-                whole.members += group
-                whole.on_trust += group * found.on_trust
-        wholes.append(whole)
-        if len(wholes) > 1 + views.settings.most_left_out * len(views):  # no whole can be large enough now
-            wholes += [_Joined(group, failures[group[0]]) for group in groups]
+    wholes, tried = [_Joined(list(group)) for group in groups], set[frozenset[int]]()
+    for whole in list(wholes):
+        if whole not in wholes:
+            continue
+        if wholes.index(whole) > 1 + views.settings.most_left_out * len(views):  # no whole can be large enough now
             break
+        # Whatever failed is tried again once either side has grown, but after those that have waited longer.
+        waited = dict[_Joined, int]()
+        while waiting := [
+            one for one in wholes if one is not whole and frozenset(one.members + whole.members) not in tried
+        ]:
+            other = min(waiting, key=lambda one: waited.get(one, 0))
+            progress.report(_TASK, len(whole.members), len(views))
+            tried.add(frozenset(other.members + whole.members))
+            waited[other] = len(whole.members)
+            if _absorb(views, labels, whole, other, poses):
+                wholes.remove(other)
     return sorted(wholes, key=lambda whole: -len(whole.members))
+
+
+def _absorb(views: Views, labels: Sequence[ViewLabel], whole: _Joined, other: _Joined, poses: np.ndarray) -> bool:
+    """Join the other's views to the whole, or note why they do not fit."""
+    group = other.members
+    turned_over = all(labels[one].on_another_side_than(labels[view]) for one in group for view in whole.members)
+    found = join(views, group, whole.members, poses, turned_over)
+    if isinstance(found, Failure):
+        other.failure = found
+        whole.failure = whole.failure if found is Failure.no_fit else found
+        return False
+    change = np.linalg.inv(found.motion) @ found.rival
+    whole.slacks += [*other.slacks, {view: np.linalg.inv(poses[view]) @ change @ poses[view] for view in group}]
+    poses[group] = found.motion @ poses[group]
+    whole.members += group
+    whole.on_trust += group if found.on_trust else other.on_trust
+    return True

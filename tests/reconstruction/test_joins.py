@@ -105,23 +105,20 @@ def test_a_table_that_never_turned_is_told_and_gives_one_side(table, steady):
 def test_two_ends_at_an_unknown_angle_are_refused_until_a_placement_shows_both(virtual_calibration):
     table = Table(virtual_calibration)  # its own, so that earlier tests do not choose its noise
     shown = Presentation.of(ALMOST_SYMMETRIC_PLUG, (UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDE), views=6)
-    views = table.solve(shown)
+    first, second = table.solve(shown), table.solve(shown)
     with pytest.raises(Refusal, match=r"more than one way.*on its side") as refused:
-        table.merge(dict(list(views.items())[:12]), ROUGH)
+        table.merge(dict(list(first.items())[:12]), ROUGH)
     assert refused.value.action is Action.add_placement
-    whole = table.merge(views)
-    assert np.percentile(errors_mm(shown, whole), 99.8) < 0.3
-    assert np.mean(errors_mm(shown, whole) > 3 * whole.sigma_mm) < 0.002
+    for whole in map(table.merge, (first, second)):  # end for end, it fits the second's noise nearly as well
+        assert np.percentile(errors_mm(shown, whole), 99.8) < 0.3
+        assert np.mean(errors_mm(shown, whole) > 3 * whole.sigma_mm) < 0.002
+        assert whole.report["warnings"] == []
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="With some noise the ends' marks come out over 1 mm wrong.")
-def test_ends_that_differ_by_two_pixels_are_joined_rightly_whatever_the_noise(virtual_calibration):
-    table = Table(virtual_calibration)
-    shown = Presentation.of(ALMOST_SYMMETRIC_PLUG, (UPRIGHT, UPSIDE_DOWN, ON_ITS_SIDE), views=6)
-    for _ in shown.staged(table.bench.rig):  # the test above has this noise
-        table.bench.capture()
-    for _ in range(3):
-        assert np.percentile(errors_mm(shown, table.merge(table.solve(shown))), 99.8) < 0.3
+def test_two_shallow_marks_at_an_unknown_angle_are_refused(table):
+    marked = dented(cylinder((26, 20, 26), 1), (12, -59.6, 0), (3, 59.6, 13), radius_mm=40)  # 0.4 mm deep
+    with pytest.raises(Refusal, match="more than one way"):
+        table.merge(table.solve(Presentation.of(marked, (UPRIGHT, UPSIDE_DOWN), views=6)), ROUGH)
 
 
 def test_a_fully_round_part_merges_when_turned_over(table):
