@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from benchmarks.page import Page, table
@@ -16,6 +17,7 @@ from benchmarks.recordings import THOROUGH, Setup, calibration_file, scan_folder
 from benchmarks.running import alone, workers
 from benchmarks.turned import Turned
 from nelu3d import reconstruct
+from nelu3d.reconstruction.compute.threads import parallel_map
 
 WIDTH = 1280
 _RUNS = 2  # of which the quicker counts
@@ -33,13 +35,13 @@ def only_cores(count: int) -> Iterator[None]:
         process.cpu_affinity(allowed)
 
 
-def quickest(work: Callable[[], object], runs: int = _RUNS) -> float:
+def quickest(work: Callable[[], object]) -> float:
     def seconds() -> float:
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
 
-    return min(seconds() for _ in range(runs))
+    return min(seconds() for _ in range(_RUNS))
 
 
 def time_command(*words: object) -> float:
@@ -53,6 +55,12 @@ def time_command(*words: object) -> float:
 def _time_warm_scan(scan: Path, calibration: Path) -> float:
     reconstruct(scan, calibration)
     return quickest(partial(reconstruct, scan, calibration))
+
+
+def _time_plain_sums() -> float:
+    """Work that shares nothing shows the most that these cores can gain."""
+    angles = np.linspace(0, 100, 200_000)
+    return quickest(partial(parallel_map, lambda _: np.sin(angles).sum(), range(640)))
 
 
 def record(width: int) -> dict[str, tuple[Path, Path]]:
@@ -77,6 +85,7 @@ def cores(page: Page, width: int, camera_width: int = WIDTH) -> str:
         return partial(time_command, command, made[name][0], "--calibration", made[name][1], *options)
 
     jobs = {
+        "Plain sums, for comparison": partial(alone, _time_plain_sums),
         "`fit`, 8 thorough stops": partial(time_command, "fit", made["sweep"][0]),
         "`merge`, 16 quick views": solving("merge", "views"),
         "`reconstruct`, thorough": solving("reconstruct", "thorough"),

@@ -39,9 +39,7 @@ def hardware() -> str:
     name, cpu_info = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
     if cpu_info.exists() and (found := re.search(r"model name\s*: (.+)", cpu_info.read_text())):
         name = found[1]
-    return (
-        f"{name}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GB, {platform.system()}, no GPU"
-    )
+    return f"{name}, {os.cpu_count()} cores, {psutil.virtual_memory().total / 2**30:.0f} GB, {platform.system()}"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from nelu3d.core.limits import require_memory
 from nelu3d.core.origin import ANOTHER_CAMERA
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
-from nelu3d.reconstruction.compute.devices import load_torch_ahead, on_device, require_device
+from nelu3d.reconstruction.compute.devices import on_device, require_device
 from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
@@ -32,6 +32,7 @@ from nelu3d.reconstruction.meshing.measuring import measure, measure_by_lookup, 
 from nelu3d.reconstruction.meshing.scan_result import finish
 from nelu3d.reconstruction.observations.same_rig import is_of_another_camera
 from nelu3d.reconstruction.observations.scene import Scene
+from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve, fit_black_level, require_unblended
 from nelu3d.reconstruction.stereo.interreflection import correct_interreflection
@@ -57,8 +58,6 @@ def reconstruct(
     """
     method, progress = Method(method), progress or Progress()
     require_device(device)
-    if method is Method.sdf:
-        load_torch_ahead()
     with blaming_the_light([capture]):
         scene = prepare_scene(capture, calibration, progress, extrapolate, settings, drift)
         matched, estimate = fast_solve(scene, progress)
@@ -111,6 +110,4 @@ def refine_view(scene: Scene, estimate: Estimate, method: Method, progress: Prog
     estimate = correct_interreflection(scene, estimate, progress)
     if method is Method.refined:
         return estimate
-    from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
-
     return optimise_view(estimate, scene.solved[1], scene.settings.sdf, device, progress)

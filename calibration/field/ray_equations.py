@@ -1,11 +1,12 @@
 """The normal equations of each light ray's colour, summed stop by stop so that no sweep is too long for memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.threads import kernel, parallel_for, parallel_map
 from nelu3d.reconstruction.field.stripes import TERMS
 
 Precisions = tuple[float, float]  # of the prior on the first term, and on the terms in w
@@ -160,9 +161,12 @@ def choose_precisions(training: RayEquations, validation: RayEquations) -> Preci
     def gain(precisions: Precisions) -> float:
         return float(validation.gains(training.solve(precisions)).sum(dtype=float))
 
-    first = max(choices, key=lambda choice: gain((choice, np.inf)))
-    in_w = max(choices, key=lambda choice: gain((first, choice)))
+    def best(paired: Callable[[float], Precisions]) -> float:
+        return choices[int(np.argmax(parallel_map(gain, map(paired, choices))))]
+
+    first = best(lambda choice: (choice, np.inf))
+    in_w = best(lambda choice: (first, choice))
     if np.isfinite(in_w):
-        first = max(choices, key=lambda choice: gain((choice, in_w)))
+        first = best(lambda choice: (choice, in_w))
     gains = validation.gains(training.solve((first, in_w))).astype(float)
     return (first, in_w) if gains.mean() > _MIN_SIGMAS * gains.std() / len(gains) ** 0.5 + 1e-12 else None

@@ -9,6 +9,7 @@ from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.geometry.robust import cauchy
+from nelu3d.reconstruction.compute.threads import parallel_map
 
 _MAX_SAMPLES, _PIXELS_PER_SAMPLE = 70_000, 5
 # Neighbouring samples share the errors of the paper and the lens, so a whole board counts as only so many.
@@ -85,12 +86,15 @@ class Agreement:
         return replace(self.beam, centre=bundle.shared[PROJECTOR])
 
     def catch(self, bundle: Bundle) -> Caught:
-        rays, parts = self.beam_of(bundle).rays(self.middle_mm), []
-        for stop, picture in zip(self.stops, self.pictures, strict=True):
-            points_mm, board_mm = bundle.intersect(stop, *rays)
+        rays = self.beam_of(bundle).rays(self.middle_mm)
+
+        def at_stop(place: int) -> tuple[np.ndarray, ...]:
+            picture, (points_mm, board_mm) = self.pictures[place], bundle.intersect(self.stops[place], *rays)
             pixels = bundle.pixels_of(points_mm, board_mm)
             weight = picture.at(picture.weight, pixels)
-            parts.append((points_mm, board_mm, pixels, picture.at(picture.colour, pixels), weight * (weight > 0.01)))
+            return points_mm, board_mm, pixels, picture.at(picture.colour, pixels), weight * (weight > 0.01)
+
+        parts = parallel_map(at_stop, range(len(self.stops)))
         caught = Caught(*(np.array(part, float) for part in zip(*parts, strict=True)))
         return replace(caught, weight=caught.weight * (np.count_nonzero(caught.weight, 0) > 1))
 
@@ -98,10 +102,13 @@ class Agreement:
         """Form normal equations over the shared unknowns, these poses and the residual, eliminating rays' colours."""
         beam, caught = self.beam_of(bundle), self.catch(bundle).downweight_outliers()
         seen = [np.flatnonzero(weight) for weight in caught.weight]
-        gradients, jacobians = np.zeros((*caught.colour.shape, 2)), []
-        for place, rays in enumerate(seen):
-            gradients[place, rays], jacobian = self._linearise(bundle, beam, caught, place, rays)
-            jacobians.append(jacobian)
+        gradients = np.zeros((*caught.colour.shape, 2))
+
+        def linearise(place: int) -> np.ndarray:
+            gradients[place, seen[place]], jacobian = self._linearise(bundle, beam, caught, place, seen[place])
+            return jacobian
+
+        jacobians = parallel_map(linearise, range(len(seen)))
         # A ray's gradient is averaged over the stops, so that its noise does not pass for information.
         colours, steepness, directions = np.linalg.svd(caught.mean(gradients), full_matrices=False)
         ways = 2 if np.mean(steepness[:, 1] ** 2) > _TWO_WAY * np.mean(steepness[:, 0] ** 2) else 1

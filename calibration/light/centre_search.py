@@ -6,6 +6,7 @@ guess is then refined on ever wider gaps, which the false matches of periodic pa
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.geometry.robust import cauchy
+from nelu3d.reconstruction.compute.threads import parallel_map
 
 _MAX_NODES = 700  # across the board
 _SPREADS = (0.6, 1.1, 1.8)  # r, in units of the camera's own
@@ -72,7 +74,7 @@ def find_centre(bundle: Bundle, pictures: list[Picture]) -> Beam:
     probes = _draw_probes(bundle, beam, atlas, random)
     gaps = np.abs(probes.place_mm[:, 2]) / atlas.step_mm
     seeds = _choose_seeds(probes, gaps, atlas, beam)
-    guesses = [guess for seed in seeds for guess in _guess_centres(seed, atlas, beam)]
+    guesses = [*itertools.chain(*parallel_map(partial(_guess_centres, atlas=atlas, beam=beam), seeds))]
     limit = 2 * max((np.abs(seed.place_mm[:, 2]).mean() / atlas.step_mm for seed in seeds), default=0)
     while guesses:
         within = np.flatnonzero(gaps < limit)

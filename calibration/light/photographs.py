@@ -12,7 +12,7 @@ from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.core.capture import Capture, pattern_paths, read_white
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Stop
-from nelu3d.reconstruction.compute.threads import Made, read_ahead
+from nelu3d.reconstruction.compute.threads import Made, count_at_once, read_ahead
 from nelu3d.reconstruction.field.colour_table import are_phase_stepped
 from nelu3d.reconstruction.field.fingerprint import Fingerprint
 from nelu3d.reconstruction.field.response import GREEN, LINEAR, Response
@@ -20,7 +20,7 @@ from nelu3d.reconstruction.observations.noise import Noise
 
 _FINGERPRINT_STOPS = 12
 _USUAL_PATTERNS, _SAMPLED_PIXELS = 3, 20_000
-_READ_AHEAD_VALUES = 60_000_000  # in a stop's patterns; larger stops are read one at a time
+_BYTES_PER_VALUE = 16  # of a stop's patterns, while it is being read
 # Of photographs, so that a sweep of ordinary length is decoded only once. The second is for large cameras.
 _KEPT_BYTES, _KEPT_BYTES_PER_PIXEL = 350e6, 100
 
@@ -91,8 +91,8 @@ class Photographs:
 
     def each(self, read: Callable[[int], Made], indices: Iterable[int]) -> Iterator[Made]:
         """This is `map`, for a function that reads one stop."""
-        small = self.typical.white.size * self.stored_patterns < _READ_AHEAD_VALUES
-        return (read_ahead if small else map)(read, indices)
+        at_once = count_at_once(_BYTES_PER_VALUE * self.typical.white.size * self.stored_patterns)
+        return read_ahead(read, indices, at_once) if at_once > 1 else map(read, indices)
 
     def fingerprint(self) -> Fingerprint:
         def flash(index: int) -> np.ndarray:

@@ -10,17 +10,20 @@ from nelu3d.geometry.rigid import OrientedPoints, frame_about, screw
 from nelu3d.geometry.vectors import dot, unit
 
 _ANGLE_STEP, _TURNS = np.radians(12), 30  # the bins that Drost and others recommend
+_MAX_PAIRS = 1_000_000  # of a model; only a few dozen with each feature are ever matched
 
 
 class PairTable:
-    """It holds every pair of a model's points, sorted by its feature."""
+    """It pairs every point of a model with the others, or with as many as there is room for, sorted by feature."""
 
     def __init__(self, model: OrientedPoints, spacing: float) -> None:
         self._model, self.spacing = model, spacing
-        self._frames, keys, turns = _pairs(model, len(model), spacing)
-        order = np.random.default_rng(0).permutation(keys.size)
+        chance = np.random.default_rng(0)
+        partners = np.sort(chance.permutation(len(model))[: _MAX_PAIRS // len(model)])
+        self._frames, keys, turns = _pairs(model, model[partners], spacing)
+        order = chance.permutation(keys.size)
         order = order[np.argsort(keys.ravel()[order], kind="stable")]
-        self._keys, self._turns, self._owners = keys.ravel()[order], turns.ravel()[order], order // len(model)
+        self._keys, self._turns, self._owners = keys.ravel()[order], turns.ravel()[order], order // len(partners)
 
     def guess_poses(
         self, scan: OrientedPoints, anchors: int, per_anchor: int, max_matches: int
@@ -29,7 +32,7 @@ class PairTable:
 
         A pair is matched with at most `max_matches` of the model's, since a commoner feature says little.
         """
-        frames, *features = _pairs(scan, anchors, self.spacing)
+        frames, *features = _pairs(scan[:anchors], scan, self.spacing)
         cells, votes = np.empty((len(frames), per_anchor), int), np.empty((len(frames), per_anchor))
         for anchor, (keys, turns) in enumerate(zip(*features, strict=True)):
             first = np.searchsorted(self._keys, keys)
@@ -47,11 +50,11 @@ class PairTable:
         return poses, votes.ravel()
 
 
-def _pairs(cloud: OrientedPoints, anchors: int, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(anchors: OrientedPoints, cloud: OrientedPoints, spacing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give each anchor a frame with z along its normal, and each other point a feature and a bearing in that frame."""
-    normals = cloud.normals[:anchors]
+    normals = anchors.normals
     frames = frame_about(normals)
-    offsets = cloud.points - cloud.points[:anchors, None]
+    offsets = cloud.points - anchors.points[:, None]
     directions = unit(offsets)
     keys = np.rint(np.linalg.norm(offsets, axis=2) / spacing).astype(np.int64)
     for cosine in (dot(directions, normals[:, None]), dot(directions, cloud.normals), normals @ cloud.normals.T):

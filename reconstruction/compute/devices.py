@@ -1,8 +1,6 @@
 """These functions choose where torch computes. The search and the refinement never leave the CPU."""
 
-import importlib
 import re
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -25,12 +23,6 @@ def require_device(name: str) -> None:
     """Refuse a wrong name before the work, without loading torch for the names that are always right."""
     if name not in ("auto", "cpu"):
         choose_device(name)
-
-
-@cache
-def load_torch_ahead() -> None:
-    """Import torch in the background. That takes a second or more, and can overlap the search."""
-    threading.Thread(target=importlib.import_module, args=["torch"], name="torch").start()
 
 
 def choose_device(name: str) -> "torch.device":

@@ -9,7 +9,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,7 +29,8 @@ inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
 portable = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
-_pool = ThreadPoolExecutor(CORES, "kernel")
+_BYTES_PER_CORE = 1e9
+_pool = ThreadPoolExecutor(max(CORES - 1, 1), "kernel")
 
 
 def kernel(function: Any) -> Any:
@@ -54,12 +55,47 @@ def _digest(module: str) -> str:
 def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:
     """Call `work(start, stop, *arguments)` on ranges that together cover range(count)."""
     pieces = max(min(count, CORES * pieces_per_core), 1)
-    ranges = [(count * piece // pieces, count * (piece + 1) // pieces) for piece in range(pieces)]
-    for job in [_pool.submit(work, *limits, *arguments) for limits in ranges]:
-        job.result()
+    parallel_map(lambda piece: work(count * piece // pieces, count * (piece + 1) // pieces, *arguments), range(pieces))
 
 
-def read_ahead(make: Callable[[Item], Made], items: Iterable[Item], ahead: int = 2) -> Iterator[Made]:
+def parallel_map(make: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
+    """Work like `map`, on every core. The caller takes items too, so calls may nest without a deadlock."""
+    waiting, made = deque(enumerate(items)), dict[int, Made]()
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:
+                    return
+                made[index] = make(item)
+        finally:
+            waiting.clear()  # after an error, the others stop too
+
+    helpers = [_pool.submit(drain) for _ in range(min(len(waiting), CORES) - 1)]
+    try:
+        drain()
+    finally:
+        wait(started := [helper for helper in helpers if not helper.cancel()])
+    for helper in started:
+        helper.result()
+    return [made[index] for index in range(len(made))]
+
+
+def run_together(*jobs: Callable[[], Any]) -> list[Any]:
+    return parallel_map(lambda job: job(), jobs)
+
+
+def count_at_once(bytes_each: float) -> int:
+    """Choose how many large jobs to run at once: one for each core, as far as the memory allows."""
+    import psutil
+
+    room = min(CORES * _BYTES_PER_CORE, psutil.virtual_memory().available / 2)
+    return max(min(int(room / bytes_each), CORES), 1)
+
+
+def read_ahead(make: Callable[[Item], Made], items: Iterable[Item], ahead: int = CORES) -> Iterator[Made]:
     """Work like `map`, but make the next `ahead` results in the background."""
     with ThreadPoolExecutor(ahead, "reader") as pool:
         pending: deque[Future[Made]] = deque()

@@ -118,7 +118,9 @@ class Calibration:
         def part(first: int, last: int) -> Calibration:
             counts = {"patterns": last - first, "channels": bands * (last - first), "finer_patterns": 0}
             shape, channels = replace(self.field.shape, channels=counts["channels"]), slice(bands * first, bands * last)
-            field = _Derived(shape, self.field.open_ended, lambda: self.field.bake()[..., channels])
+            field: Field = _Derived(shape, self.field.open_ended, lambda: self.field.bake()[..., channels])
+            if isinstance(self.field, ColourField):
+                field = self.field.only(channels)
             return replace(self, summary=summary.model_copy(update=counts), field=field)
 
         return part(0, usual), part(usual, summary.patterns)

@@ -3,7 +3,7 @@
 It is the sum of the stripes, which an MLP shapes, and of a multiresolution grid that holds whatever they leave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -70,6 +70,22 @@ class ColourField:
         for level in self.levels:
             level.add_to(coefficients)
         return coefficients
+
+    def only(self, channels: slice) -> "ColourField":
+        """Return the field of these channels, which bakes sooner than the whole."""
+        kept, families = np.arange(self.shape.channels)[channels], []
+        for family in self.families:
+            if (own := np.isin(family.channels, kept)).any():
+                stripes = replace(
+                    family.stripes, profile=family.stripes.profile[..., own], mean=family.stripes.mean[own]
+                )
+                families.append(StripeFamily(family.channels[own] - kept[0], family.along_u, stripes))
+        decoders = (level.decoder.reshape(len(level.decoder), TERMS, -1)[..., channels] for level in self.levels)
+        levels = tuple(
+            replace(level, decoder=decoder.reshape(len(decoder), -1))
+            for level, decoder in zip(self.levels, decoders, strict=True)
+        )
+        return ColourField(replace(self.shape, channels=len(kept)), self.base[channels], tuple(families), levels)
 
     def bake(self) -> np.ndarray:
         return at_knots(self.coefficients())

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, parallel_map
 from nelu3d.reconstruction.field.light_rays import LightRays, texel_at
 
 # Patterns within these three bounds are treated as phase-stepped waves.
@@ -84,15 +84,22 @@ class ColourTable:
         if not sigma_texels.any():
             return self
         across, down = sigma_texels.tolist()
-        values = [
-            cv2.GaussianBlur(knot, (0, 0), sigmaX=across, sigmaY=down).reshape(knot.shape) for knot in self.values
-        ]
-        return replace(self, values=np.stack(values))
+        values = np.empty_like(self.values)
+        parallel_map(lambda n: cv2.GaussianBlur(self.values[n], (0, 0), across, values[n], down), range(len(values)))
+        return replace(self, values=values)
 
     def sharpened(self, sigma_texels: np.ndarray) -> "ColourTable":
         """Undo `blurred`, to second order in the contrast that it takes."""
-        once = self.blurred(sigma_texels)
-        return replace(self, values=3 * (self.values - once.values) + once.blurred(sigma_texels).values)
+        values = np.empty_like(self.values)
+
+        def sharpen(knot: int) -> None:
+            once = replace(self, values=self.values[knot : knot + 1]).blurred(sigma_texels)
+            np.subtract(self.values[knot], once.values[0], out=values[knot])
+            values[knot] *= 3
+            values[knot] += once.blurred(sigma_texels).values[0]
+
+        parallel_map(sharpen, range(len(values)))
+        return replace(self, values=values)
 
     def sample(self, lines: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the colour (n, k) at w (n,) on each line (n, 4), its slope along the ray, and where it is known."""

@@ -20,18 +20,21 @@ class HashGrid(nn.Module):
         self.table = nn.Parameter(torch.zeros(int(shape.level_rows[:, 2].sum()), shape.features))
 
     def forward(self, points: Tensor) -> Tensor:
-        """Encode points as features (points, width). Gradients flow to the table, not to the points."""
+        """Encode points as features (points, width). Gradients flow to the table, and on a GPU to the points too."""
         return self._encode(points, 1)[0]
 
     def with_slopes(self, points: Tensor) -> Tensor:
         """Return the features and their derivatives along each axis, (1 + axes, points, width)."""
         return self._encode(points, 1 + self.shape.axes)
 
+    def runs_on_tiny_cuda(self) -> bool:
+        return self.table.device.type == "cuda" and tiny_cuda_suits(self.shape, self.table.device)
+
     def _encode(self, points: Tensor, rows: int) -> Tensor:
-        points = points.detach().clamp(0, 1).contiguous()
+        points = points.clamp(0, 1).contiguous()
         if points.device.type == "cpu":
-            return _Kernels.apply(self.table, points, self.shape, rows)
-        if rows == 1 and tiny_cuda_suits(self.shape, points.device):  # it offers no slopes of single features
+            return _Kernels.apply(self.table, points.detach(), self.shape, rows)
+        if rows == 1 and self.runs_on_tiny_cuda():  # it offers no slopes of single features
             return tiny_cuda.encode(self.table, points, self.shape)[None]
         return encode_in_torch(self.table, points, self.shape, rows)
 

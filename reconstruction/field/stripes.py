@@ -43,7 +43,8 @@ class Stripes:
         blurred = [cv2.GaussianBlur(base, (1, 0), sigmaX=0, sigmaY=sigma) - base for sigma in _BLURS]
         variations = np.stack([np.gradient(base, axis=0), *blurred, self.mean - base], 1)
         nodes = np.dstack(np.meshgrid(*[np.linspace(-1, 1, _NODES)] * 2))
-        return np.hstack([self.profile, variations]).astype(np.float32), self.mlp(nodes).astype(np.float32)
+        profile = np.ascontiguousarray(np.hstack([self.profile, variations]), np.float32)
+        return profile, self.mlp(nodes).astype(np.float32)
 
     def add_to(self, coefficients: np.ndarray) -> None:
         """Add the stripes to `coefficients`, (rows, columns, TERMS, k)."""

@@ -38,20 +38,21 @@ class SparseGrid:
         return SparseGrid.of(self.origin_mm, self.cell_mm / 2, in_order, shape)
 
     def in_cells(self, points_mm: np.ndarray) -> np.ndarray:
-        return (points_mm.astype(np.float32, copy=False) - self.origin_mm) / np.float32(self.cell_mm)
+        places, points_mm = np.empty((len(points_mm), 3), np.float32), np.ascontiguousarray(points_mm, np.float32)
+        parallel_for(_in_cells, len(places), points_mm, self.origin_mm, float32(self.cell_mm), places)
+        return places
 
     def cells_of(self, points_mm: np.ndarray) -> np.ndarray:
         """Return the lowest node of each point's cell, which is negative outside the blocks."""
-        places = self.in_cells(points_mm).astype(np.int32).clip(0, SIDE * np.array(self.index.shape, np.int32) - 1).T
-        i, j, k = places % SIDE
-        return (self.index[tuple(places // SIDE)] - 1) * NODES + (i * SIDE + j) * SIDE + k
-
-    def places(self, nodes: np.ndarray) -> np.ndarray:
-        return self.blocks[nodes // NODES] * SIDE + _OFFSETS[nodes % NODES]
+        nodes = np.empty(len(points_mm), np.int32)
+        parallel_for(_lowest_nodes, len(nodes), self.index, self.in_cells(points_mm), nodes)
+        return nodes
 
     def positions_mm(self, nodes: np.ndarray | None = None) -> np.ndarray:
-        places = (self.blocks[:, None] * SIDE + _OFFSETS).reshape(-1, 3) if nodes is None else self.places(nodes)
-        return places.astype(np.float32) * np.float32(self.cell_mm) + self.origin_mm
+        nodes = np.arange(len(self)) if nodes is None else nodes.astype(np.int64, copy=False)
+        found = np.empty((len(nodes), 3), np.float32)
+        parallel_for(_positions, len(nodes), self.blocks, nodes, self.origin_mm, float32(self.cell_mm), found)
+        return found
 
     @cached_property
     def inner(self) -> np.ndarray:
@@ -101,6 +102,30 @@ def _within(index: np.ndarray, x: float, y: float, z: float) -> bool:
     """Say whether a place is clear of the outermost blocks, so that every neighbour can be looked up."""
     wide, high, deep = index.shape
     return SIDE <= x < SIDE * (wide - 1) and SIDE <= y < SIDE * (high - 1) and SIDE <= z < SIDE * (deep - 1)
+
+
+@kernel
+def _in_cells(start: int, stop: int, points: np.ndarray, origin: np.ndarray, cell: float, places: np.ndarray) -> None:
+    for n in range(start, stop):
+        for axis in range(3):
+            places[n, axis] = (points[n, axis] - origin[axis]) / cell
+
+
+@kernel
+def _positions(
+    start: int, stop: int, blocks: np.ndarray, nodes: np.ndarray, origin: np.ndarray, cell: float, found: np.ndarray
+) -> None:
+    for n in range(start, stop):
+        place = place_of(blocks, nodes[n])
+        for axis in range(3):
+            found[n, axis] = float32(place[axis]) * cell + origin[axis]
+
+
+@kernel
+def _lowest_nodes(start: int, stop: int, index: np.ndarray, points: np.ndarray, nodes: np.ndarray) -> None:
+    for n in range(start, stop):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        nodes[n] = node_at(index, int(x), int(y), int(z)) if _within(index, x, y, z) else -1
 
 
 @kernel

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from nelu3d.geometry.icp import outer_sums, total_weight, twist_scales
 from nelu3d.geometry.rigid import rotate_vectors, screw, to_twist, transform_points
 from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.compute.threads import CORES
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.icp import pair_neighbours, pose_equations
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
@@ -45,7 +46,9 @@ class Adjusted:
         """Return the poses' sigma at the nearest patch that faces the same way as each point."""
         seen = np.isfinite(self.patch_sigma_mm)
         tree = KDTree(np.hstack([self.patches.points_mm, side_mm * self.patches.normals])[seen])
-        return self.patch_sigma_mm[seen][tree.query(np.hstack([points_mm, side_mm * normals]))[1]].astype(np.float32)
+        return self.patch_sigma_mm[seen][
+            tree.query(np.hstack([points_mm, side_mm * normals]), workers=CORES)[1]
+        ].astype(np.float32)
 
 
 class Adjustment:

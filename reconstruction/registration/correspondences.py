@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nelu3d.geometry.rigid import transform_points
-from nelu3d.reconstruction.compute.threads import inlined, kernel
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.registration.depth_view import DepthView, project_to_pixel, transform_vector
 from nelu3d.reconstruction.registration.outline import Outline
@@ -25,6 +25,7 @@ _OUTLINE_RAYS = 400  # of each view
 _MIN_COSINE = 0.7  # between normals that may be of one surface
 _NEAR_TOLERANCES = 5  # the default gate
 _EXCUSED_SIGMAS = 3  # by which a point may miss, beyond the tolerance
+_MIN_SHARED_OUT = 20_000  # samples, below which waking other cores costs more than it saves
 _SURE_GATES = 0.1  # a point whose sigma is this share of the gate counts half
 
 
@@ -118,7 +119,8 @@ class Views:
         source_poses = poses[pairs[:, 0]] if nudges is None else nudges @ poses[pairs[:, 0]]
         transforms = np.linalg.inv(target_poses) @ source_poses, target_poses
         table = _NO_TABLE if self.table is None else self.table
-        _compare(pairs, *transforms, self.samples, self.packed, table, self.centre_mm, *limits, sums, met)
+        given = pairs, *transforms, self.samples, self.packed, table, self.centre_mm, *limits, sums, met
+        parallel_for(_compare, len(pairs), *given) if met.size > _MIN_SHARED_OUT else _compare(0, len(pairs), *given)
         return Correspondences(sums[0], sums[1], met)
 
     def agreement(
@@ -171,6 +173,8 @@ def _accumulate(sums: np.ndarray, row: np.ndarray, variance: float, gate: float)
 
 @kernel
 def _compare(
+    start: int,
+    stop: int,
     pairs: np.ndarray,
     target_from_source: np.ndarray,
     object_from_target: np.ndarray,
@@ -185,7 +189,7 @@ def _compare(
 ) -> None:
     layouts, pinholes, point_at, free, surfaces = packed
     row = np.empty(7)
-    for pair in range(len(pairs)):
+    for pair in range(start, stop):
         source, target = samples[pairs[pair, 0]], pairs[pair, 1]
         rows, columns, first_pixel, first_point = layouts[target]
         into, outwards, pinhole = target_from_source[pair], object_from_target[pair], pinholes[target]

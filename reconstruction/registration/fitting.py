@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nelu3d.geometry.rigid import separation_mm
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import (
@@ -85,7 +85,8 @@ class Groups:
         """Keep, in order, the answers that small features contradict about as little as they do the best."""
         if len(answers) < 2:
             return answers
-        denied = [count_denied(self.views, self.pairs(poses := self.posed(one.motion)), poses) for one in answers]
+        posed = [self.posed(one.motion) for one in answers]
+        denied = parallel_map(lambda poses: count_denied(self.views, self.pairs(poses), poses), posed)
         min_denied = min(denied, key=lambda each: each.spots)
         kept = [
             replace(answer, denied=each.samples)
@@ -96,7 +97,7 @@ class Groups:
             return kept
         reliefs = [Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed)]
         differing = partial(count_differing_patches, self.views, *reliefs, sigmas=_ANSWER_SIGMAS)
-        counts = list(read_ahead(differing, (one.motion for one in kept)))
+        counts = parallel_map(differing, [one.motion for one in kept])
         return [one for one, count in zip(kept, counts, strict=True) if count <= 2 * min(counts) + _SPARE_SPOTS]
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:

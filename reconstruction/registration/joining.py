@@ -11,7 +11,7 @@ from nelu3d.geometry.icp import twist_scales
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.rigid import OrientedPoints, screw, separation_mm
 from nelu3d.geometry.vectors import unit
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.compute.threads import parallel_map, read_ahead
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
 from nelu3d.reconstruction.registration.icp import normal_equations
@@ -63,17 +63,17 @@ def join(
 
 def _find_answers(groups: Groups) -> list[Answer]:
     """Find the best answer, if it is sound, and all that fit about as well at a glance."""
-    rough = groups.rank([groups.fit_roughly(guess) for guess in _guess_motions(groups, max_count=24)])
-    answers = groups.rank([groups.fit_finely(answer.motion) for answer in rough[:_FINALISTS]])
+    rough = groups.rank(parallel_map(groups.fit_roughly, _guess_motions(groups, max_count=24)))
+    answers = groups.rank(parallel_map(groups.fit_finely, [answer.motion for answer in rough[:_FINALISTS]]))
     if not (answers and answers[0].agreement.overlap >= groups.views.settings.least_overlap):
         return []
-    turns = groups.rank([groups.fit_roughly(turn @ answers[0].motion) for turn in _box_turns(groups)])
-    answers += [groups.fit_finely(turn.motion) for turn in turns[:_FINALISTS] if groups.is_sound(turn)]
+    turns = groups.rank(parallel_map(groups.fit_roughly, [turn @ answers[0].motion for turn in _box_turns(groups)]))
+    answers += parallel_map(groups.fit_finely, [turn.motion for turn in turns[:_FINALISTS] if groups.is_sound(turn)])
     answers = groups.rank(answers)
     ways_up: list[np.ndarray] = []
     for answer in [*filter(groups.is_sound, answers)]:  # even one that is no rival may slide to where it is
         if slides := _slides(groups, answer.motion, ways_up):
-            answers += map(groups.fit_finely, slides)
+            answers += parallel_map(groups.fit_finely, slides)
     return _keep_rivals(groups, groups.rank(answers))
 
 

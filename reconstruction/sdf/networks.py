@@ -25,10 +25,20 @@ class DistanceNetwork(nn.Module):
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Return the distance (n,) and its gradient (n, 3) by the chain rule, which saves a second pass."""
+        if self.grid.runs_on_tiny_cuda():
+            return self.differentiate(points)
         hidden = self.grid.with_slopes((points - self.corner) / self.side) @ self.first.T
         value, slopes = hidden.split([1, 3])
         active = torch.tanh(value[0])
         return active @ self.last[0], (slopes * ((1 - active**2) * self.last)).sum(2).T / self.side
+
+    def differentiate(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the same by a backward pass, which is how tiny-cuda-nn gives slopes."""
+        training, points = torch.is_grad_enabled(), points.detach().requires_grad_()
+        with torch.enable_grad():
+            distance = self.distance(points)
+            (gradient,) = torch.autograd.grad(distance.sum(), points, create_graph=training)
+        return distance if training else distance.detach(), gradient
 
     def distance(self, points: Tensor) -> Tensor:
         """Return the distance without its gradient, which costs three times as much."""

@@ -14,13 +14,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.devices import on_device
+from nelu3d.reconstruction.compute.arrays import Array, Arrays, with_arrays
 from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing_breakdown, require_finite
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.compute.threads import parallel_map, run_together
 from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 from nelu3d.reconstruction.settings import SdfSettings
@@ -54,8 +52,9 @@ def optimise(
     move_poses: PoseStep | None = None,
 ) -> Optimised:
     """Optimise the SDF against the views. `others_mm` are further points of the start, such as a mesh's vertices."""
-    # The rendering is compiled for the CPU, and the rest takes less time than a GPU needs to start.
-    return on_device(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm, move_poses))
+    # Moved poses stay moved, so this outlives an attempt on a GPU whose memory runs out.
+    risen_mm = np.zeros(sum(len(rays.pixels) for rays in views) + len(others_mm), np.float32)
+    return with_arrays(device, partial(_optimise, views, pixel_mm, settings, progress, others_mm, move_poses, risen_mm))
 
 
 def _optimise(
@@ -65,83 +64,87 @@ def _optimise(
     progress: Progress,
     others_mm: np.ndarray,
     move_poses: PoseStep | None,
-    device: torch.device,
+    risen_mm: np.ndarray,
+    arrays: Arrays,
 ) -> Optimised:
     first = views[0].start()
     cell_mm = settings.cell_px * pixel_mm * max(math.sqrt(first.view.blur_variance_px) / _SHARP_SIGMA_PX, 1)
     points_mm = np.concatenate([*(rays.points_mm for rays in views), others_mm])
-    grid = SurfaceGrid(points_mm, cell_mm, levels=4, device=device)
     ends = np.cumsum([len(rays.pixels) for rays in views])
 
-    def joined(parts: Sequence[np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.concatenate([*parts, np.zeros(len(others_mm))], dtype=np.float32)).to(device)
+    def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate([*parts, np.zeros(len(others_mm))], dtype=np.float32)
 
-    def compare(offsets_mm: np.ndarray) -> list[Tensor]:
-        each = read_ahead(lambda pair: pair[0].compare(pair[1]), zip(views, np.split(offsets_mm, ends), strict=False))
-        return [joined(parts) for parts in zip(*each, strict=True)]
-
-    offsets_mm, risen_mm = np.zeros((2, ends[-1] + len(others_mm)), np.float32)
-    for step in progress.track(_TASK, range(settings.steps)):
-        residual, precision, gradient, curvature = compare(offsets_mm - risen_mm)
+    def compare(offsets_mm: np.ndarray) -> list[np.ndarray]:
+        """Render on the CPU, for which that is compiled, and move the poses."""
+        shown = zip(views, np.split(offsets_mm - risen_mm, ends), strict=False)
+        each = parallel_map(lambda pair: pair[0].compare(pair[1]), shown)
+        residual, precision, gradient, curvature = map(joined, zip(*each, strict=True))
         if move_poses:
-            rise_mm = joined([move_poses(*(part[: ends[-1]].cpu().numpy() for part in (residual, precision)))])
+            rise_mm = joined([move_poses(residual[: ends[-1]], precision[: ends[-1]])])
             residual, gradient = residual + rise_mm, gradient + curvature * rise_mm
-            risen_mm += rise_mm.cpu().numpy()
-        if not step:
-            own_share = joined([rays.own_share for rays in views])
-            ambient = joined([rays.ambient_variance_w * rays.descent_mm**2 for rays in views])
-            freedom = settings.thorough_freedom if first.view.table.phase_stepped else settings.freedom
-            prior = choose_prior(grid, residual, precision, own_share, ambient, first.noise_scale.correlation, freedom)
-            posterior = _Posterior(grid, *prior)
-        offsets_mm = posterior.step(gradient, curvature).cpu().numpy()
+            risen_mm[:] += rise_mm
+        return [residual, precision, gradient, curvature]
+
+    offsets_mm = np.zeros_like(risen_mm)
+    grid, compared = run_together(partial(SurfaceGrid, points_mm, cell_mm, 4, arrays), partial(compare, offsets_mm))
+    own_share = arrays.put(joined([rays.own_share for rays in views]))
+    ambient = arrays.put(joined([rays.ambient_variance_w * rays.descent_mm**2 for rays in views]))
+    freedom = settings.thorough_freedom if first.view.table.phase_stepped else settings.freedom
+    residual, precision = map(arrays.put, compared[:2])
+    correlation = float(first.noise_scale.correlation)
+    posterior = _Posterior(grid, *choose_prior(grid, residual, precision, own_share, ambient, correlation, freedom))
+    for step in progress.track(_TASK, range(settings.steps)):
+        gradient, curvature = map(arrays.put, (compare(offsets_mm) if step else compared)[2:])
+        offsets_mm = arrays.fetch(posterior.step(gradient, curvature))
         require_finite("the surface", offsets_mm)
-    return Optimised(offsets_mm, posterior.variance().cpu().numpy())
+    return Optimised(offsets_mm, arrays.fetch(posterior.variance()))
 
 
 class _Posterior:
     """The nodes count in their prior sigmas, so that a node with no freedom needs no special care."""
 
-    def __init__(self, grid: SurfaceGrid, prior_variance: Tensor, precision: Tensor) -> None:
-        self._grid, self._sigma = grid, prior_variance.sqrt()
-        self._diagonal, self._values = 1 + prior_variance * precision, torch.zeros_like(precision)
+    def __init__(self, grid: SurfaceGrid, prior_variance: Array, precision: Array) -> None:
+        self._grid, self._sigma = grid, prior_variance**0.5
+        self._diagonal, self._values = 1 + prior_variance * precision, 0 * precision
 
-    def step(self, gradient: Tensor, curvature: Tensor) -> Tensor:
+    def step(self, gradient: Array, curvature: Array) -> Array:
         """Take one Gauss-Newton step, and return the new offsets."""
         grid, sigma = self._grid, self._sigma
 
-        def multiply(values: Tensor) -> Tensor:
+        def multiply(values: Array) -> Array:
             return values + sigma * grid.gather(curvature * grid.evaluate(sigma * values))
 
         downhill = sigma * grid.gather(gradient) - self._values
         self._values += conjugate_gradients(multiply, lambda left: left / self._diagonal, downhill, steps=6)
         return grid.evaluate(sigma * self._values)
 
-    def variance(self) -> Tensor:
+    def variance(self) -> Array:
         """Return the variance that the photographs' noise gives the points, as if the nodes were independent."""
         return _NODE_VARIANCE_SHARE * self._grid.evaluate(self._sigma**2 / self._diagonal * (1 - 1 / self._diagonal))
 
 
 def choose_prior(
     grid: SurfaceGrid,
-    residual_mm: Tensor,
-    precision: Tensor,
-    own_share: Tensor,
-    ambient_variance: Tensor,
+    residual_mm: Array,
+    precision: Array,
+    own_share: Array,
+    ambient_variance: Array,
     correlation: float,
     freedom: float,
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Array, Array]:
     """Return every node's prior variance, and the precision with which the rays alone would place it.
 
-    The first four tensors have a value for each ray. `correlation` is that of `NoiseScale`.
+    The first four arrays have a value for each ray. `correlation` is that of `NoiseScale`.
     """
     sums = (grid.gather(part) for part in (precision * residual_mm, precision, own_share, precision * ambient_variance))
     variances, precisions, below = [], [], precision
     for level, (pull, weight, share, ambient) in enumerate(zip(*map(grid.split, sums), strict=True)):
         noise = grid.squared_weights(level, below)
         chance = _SIGNIFICANCE * noise * correlation ** min((level + 1) / _CORRELATED_LEVELS, 1)
-        excess = grid.pool(level, pull**2 - ambient * weight - chance).clamp(min=0)
+        excess = grid.pool(level, pull**2 - ambient * weight - chance).clip(min=0)
         relief = _EXCESS_SCALE / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
         variances.append(freedom * share / (weight + 1e-6) + relief)
         precisions.append(noise)
         below = weight
-    return torch.cat(variances), torch.cat(precisions)
+    return grid.arrays.join(variances), grid.arrays.join(precisions)

@@ -12,6 +12,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.adam import Adam
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown, require_finite
 from nelu3d.reconstruction.field.hash_kernels import GridShape
+from nelu3d.reconstruction.field.torch_table import TorchTable
 from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.scene import Scene, bounds
 from nelu3d.reconstruction.observations.status import PixelStatus
@@ -70,8 +71,8 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
     view = scene.view(window, 1)
     mask = enlarge(scene.status[window], binning, cv2.INTER_NEAREST) == PixelStatus.measured
     # The rays just outside the mask carve the silhouette.
-    rays = RayBatch.of(view, dilate(mask, 2 * binning), mask, device)
-    model = _Model(scene, view, rays)
+    rays = RayBatch.of(view, dilate(mask, 2 * binning), mask)
+    model, rays = Model(scene, view, rays, device), rays.to(device)
     optimiser = Adam(model.rates(), schedule.steps, warm_up=max(schedule.steps // 20, 1))
     chance = torch.Generator(device).manual_seed(0)
     for step in progress.track("Optimising the SDF from a cold start", range(schedule.steps)):
@@ -82,7 +83,7 @@ def train_from_cold(scene: Scene, device: torch.device, progress: Progress, sche
         optimiser.step()
     require_finite("its loss", loss.detach().cpu().numpy())  # a NaN in any step stays in the weights
 
-    rays = RayBatch.of(view, mask, mask, device)
+    rays = RayBatch.of(view, mask, mask).to(device)
     chunks = progress.track("Finding where the SDF crosses each ray", range(0, len(rays), _CHUNK))
     found = torch.cat([model.crossings(rays[first : first + _CHUNK]) for first in chunks])
     maps = np.full((*mask.shape, 4), np.nan, np.float32)
@@ -95,23 +96,25 @@ def _weights_from_outside(distances: Tensor, sharpness: float) -> Tensor:
     return section_weights(torch.cat([torch.full_like(distances[:1], 100), distances[1:]]), sharpness)
 
 
-class _Model:
+class Model:
     """f(x) = distance to a plane across the middle of the volume + network(x), in units of half the volume's depth."""
 
-    def __init__(self, scene: Scene, view: View, rays: RayBatch, hidden: int = 16) -> None:
-        calibration, device = scene.calibration, rays.white.device
-        self._table, corners_mm = view.table, scene.volume.corners_mm
+    def __init__(self, scene: Scene, view: View, rays: RayBatch, device: torch.device, hidden: int = 16) -> None:
+        """`rays` are still on the CPU."""
+        calibration, self._table, corners_mm = scene.calibration, view.table, scene.volume.corners_mm
+        self._table_on_gpu = None if device.type == "cpu" else TorchTable(view.table, device)
         ends_mm = corners_mm.reshape(2, 4, 3).mean(1)
         near, far = calibration.light_rays.w_at(ends_mm / ends_mm[:, 2:], ends_mm[:, 2]).tolist()
         self._near, self._span = near - _MARGIN * (far - near), (1 + 2 * _MARGIN) * (far - near)
         facing = np.cross(corners_mm[1] - corners_mm[0], corners_mm[3] - corners_mm[0])
         facing /= np.linalg.norm(facing) * np.sign(facing @ (ends_mm[0] - ends_mm[1]))
         self._unit_mm = float(facing @ (ends_mm[0] - ends_mm[1])) / 2
-        self._facing, self._middle_mm = torch.tensor(np.array([facing, ends_mm.mean(0)], np.float32)).to(device)
+        self._facing, self._middle_mm = torch.tensor(np.array([facing, ends_mm.mean(0)], np.float32))
         self._binned_pixel = calibration.summary.pixel_mm * calibration.binning / self._unit_mm
 
-        ends = torch.tensor([[self._near], [self._near + self._span]], device=device)
+        ends = torch.tensor([[self._near], [self._near + self._span]])
         low, high = self._points(rays, ends).aminmax(dim=0)
+        self._facing, self._middle_mm = self._facing.to(device), self._middle_mm.to(device)
         side = float((high - low).max())
         base = max(math.ceil(side / self._binned_pixel / _SURFACE_CELL / 2 ** (_LEVELS - 1)), 2)
         shape = GridShape(axes=3, levels=_LEVELS, features=2, base=base, log2_entries=15)
@@ -174,6 +177,7 @@ class _Model:
 
     def _colours(self, rays: RayBatch, w: Tensor) -> Tensor:
         """Look up the frozen field's colours, (samples, k, n)."""
-        lines = rays.lines.T.repeat(len(w), 1).cpu().numpy()
-        colours = self._table.sample(lines, w.flatten().cpu().numpy())[0]
-        return torch.from_numpy(colours).to(w.device).view(*w.shape, -1).transpose(1, 2)
+        if self._table_on_gpu:
+            return self._table_on_gpu.sample(rays.lines, w)
+        colours = self._table.sample(rays.lines.T.repeat(len(w), 1).numpy(), w.flatten().numpy())[0]
+        return torch.from_numpy(colours).view(*w.shape, -1).transpose(1, 2)

@@ -4,16 +4,16 @@ A hash table numbers the nodes. It resolves its collisions, since two places tha
 Each level is twice as coarse as the last, and is interpolated onto it, so the coarser levels cost almost nothing.
 """
 
-import warnings
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numba import float32, uint64
-from torch import Tensor
 
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.arrays import Array, Arrays, SparseRows
+from nelu3d.reconstruction.compute.threads import kernel, run_together
 
 _BITS = 21  # of a node's key, for each axis
 _MIX = 0x9E3779B97F4A7C15  # Fibonacci hashing
@@ -22,60 +22,56 @@ _MIX = 0x9E3779B97F4A7C15  # Fibonacci hashing
 class _Interpolation(NamedTuple):
     """Two sparse matrices interpolate trilinearly from a level's nodes to the points or nodes below it."""
 
-    down: Tensor
-    up: Tensor  # the transpose
+    down: SparseRows
+    up: SparseRows  # the transpose
 
 
 class SurfaceGrid:
     """The grid's values are kept in one vector, the finest level first."""
 
-    def __init__(self, points_mm: np.ndarray, cell_mm: float, levels: int, device: torch.device) -> None:
-        places = np.ascontiguousarray((points_mm - points_mm.min(0)) / cell_mm, np.float32)
-        self._levels: list[_Interpolation] = []
-        for _ in range(levels + 1):  # the last one only pools
-            *rows, nodes = _trilinear(places)
-            down, up = (
-                _matrix(list(map(torch.from_numpy, parts)), width).to(device)
-                for parts, width in ((rows, len(nodes)), (_transposed(*rows, len(nodes)), len(places)))
-            )
-            self._levels.append(_Interpolation(down, up))
-            places = nodes / np.float32(2)
-        self._sizes = [len(level.up) for level in self._levels[:-1]]
+    def __init__(self, points_mm: np.ndarray, cell_mm: float, levels: int, arrays: Arrays) -> None:
+        places = (points_mm - [column.min() for column in points_mm.T]) / np.float32(cell_mm)
+        matrices = _interpolate_levels(np.ascontiguousarray(places, np.float32), levels + 1)  # the last only pools
+        self._levels = [_Interpolation(*(SparseRows(*map(arrays.put, one)) for one in pair)) for pair in matrices]
+        self._ends = [0, *accumulate(len(level.up.starts) - 1 for level in self._levels[:-1])]
+        self.arrays, self._multiply = arrays, arrays.multiply
 
-    def split(self, values: Tensor) -> Sequence[Tensor]:
-        return values.split(self._sizes)
+    def split(self, values: Array) -> Sequence[Array]:
+        return [values[start:stop] for start, stop in pairwise(self._ends)]
 
-    def evaluate(self, values: Tensor) -> Tensor:
+    def evaluate(self, values: Array) -> Array:
         """Sum every level's interpolated values at the points."""
-        total = values.new_zeros(())
+        total: Array = 0
         for level, own in zip(self._levels[-2::-1], self.split(values)[::-1], strict=True):
-            total = level.down @ (total + own)
+            total = self._multiply(level.down, total + own)
         return total
 
-    def gather(self, at_points: Tensor) -> Tensor:
+    def gather(self, at_points: Array) -> Array:
         """Apply the transpose of `evaluate`."""
         sums = [at_points]
         for level in self._levels[:-1]:
-            sums.append(level.up @ sums[-1])
-        return torch.cat(sums[1:])
+            sums.append(self._multiply(level.up, sums[-1]))
+        return self.arrays.join(sums[1:])
 
-    def squared_weights(self, level: int, below: Tensor) -> Tensor:
+    def squared_weights(self, level: int, below: Array) -> Array:
         """Take one step of `gather`, with each weight squared."""
         up = self._levels[level].up
-        return _matrix([up.crow_indices(), up.col_indices(), up.values() ** 2], len(below)) @ below
+        return self._multiply(up._replace(weights=up.weights**2), below)
 
-    def pool(self, level: int, values: Tensor) -> Tensor:
+    def pool(self, level: int, values: Array) -> Array:
         """Give each node of a level a weighted sum over the nodes around it."""
         coarser = self._levels[level + 1]
-        return coarser.down @ (coarser.up @ values)
+        return self._multiply(coarser.down, self._multiply(coarser.up, values))
 
 
-def _matrix(parts: list[Tensor], width: int) -> Tensor:
-    starts, columns, weights = parts
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        size = len(starts) - 1, width
-        return torch.sparse_csr_tensor(starts, columns, weights, size, device=weights.device, check_invariants=False)
+def _interpolate_levels(places: np.ndarray, count: int) -> list[tuple[tuple, tuple]]:
+    """Return the rows of each level's interpolation and of its transpose, the finest first."""
+    if not count:
+        return []
+    *down, nodes = _trilinear(places)
+    coarser = partial(_interpolate_levels, nodes / np.float32(2), count - 1)
+    rest, up = run_together(coarser, partial(_transposed, *down, len(nodes)))
+    return [(tuple(down), up), *rest]
 
 
 @kernel
@@ -116,7 +112,7 @@ def _trilinear(places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, 
 def _transposed(
     starts: np.ndarray, columns: np.ndarray, weights: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Transpose a CSR matrix by a counting sort, which is many times quicker than torch's own conversion."""
+    """Transpose a CSR matrix by a counting sort."""
     ends, rows, sorted_weights = np.zeros(width + 2, np.int32), np.empty_like(columns), np.empty_like(weights)
     for column in columns:
         ends[column + 2] += 1

@@ -23,7 +23,7 @@ class RayBatch:
     on_object: Tensor  # (n,)
 
     @classmethod
-    def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray, device: torch.device) -> "RayBatch":
+    def of(cls, view: View, wanted: np.ndarray, on_object: np.ndarray) -> "RayBatch":
         observations, directions = view.observations, view.rays[wanted].T
         up, down = view.table.light_rays.field_from_camera[2:]
         white = observations.signal[wanted] / np.percentile(observations.signal[on_object], 90)
@@ -37,7 +37,10 @@ class RayBatch:
             (observations.precision[wanted] > 0).T & (on_object & ~observations.white_clipped())[wanted],
             on_object[wanted],
         )
-        return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)).to(device) for part in parts))
+        return cls(*(torch.from_numpy(np.ascontiguousarray(part, np.float32)) for part in parts))
+
+    def to(self, device: torch.device) -> "RayBatch":
+        return RayBatch(*(getattr(self, field.name).to(device) for field in fields(self)))
 
     def __len__(self) -> int:
         return len(self.on_object)

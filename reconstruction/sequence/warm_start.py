@@ -24,6 +24,7 @@ from nelu3d.reconstruction.observations.normalised import WHOLE, Window
 from nelu3d.reconstruction.observations.scene import Scene, magnify, within
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.settings import DEFAULTS, Method, Settings
 from nelu3d.reconstruction.stereo.fast_solve import (
     crop_to_measured,
@@ -95,8 +96,6 @@ class Follower:
         if last_light.scattering_length_mm:
             refined = replace(refined, subsurface=measure_spread(scene, refined).subsurface)
         if self._method is Method.sdf:
-            from nelu3d.reconstruction.sdf.single_view import optimise_view  # only this loads torch
-
             refined = optimise_view(refined, scene.calibration, self._settings.sequence.sdf, self._device, Progress())
         scene = scene.with_status(window, status)
         result = finish(scene, measure(scene, refined), Method.preview)

@@ -14,21 +14,33 @@ _MAX_TURN = 1.4  # radians by which the phase is tried to each side of a step
 
 def correlate(view: View, lit: np.ndarray, depths: np.ndarray, cost_bias: np.ndarray) -> np.ndarray:
     """Return the costs (lit pixels, depths). The waves are too fine for these steps, so each tries nearby phases."""
-    table, precision = view.table, view.observations.precision[lit]
-    stripes = _centre(view.observations.colour[lit], precision > 0)
-    noise = 1 / np.maximum(precision.sum(1) / np.maximum(np.count_nonzero(precision, 1), 1), 1e-6)
-    stripes /= np.sqrt(noise + _MODEL_SIGMA**2 * np.square(stripes).mean(1))[:, None]
-
-    wave = _centre(table.middle, np.ones(1, bool))
-    quadrature = np.gradient(wave, axis=1)
-    wave /= np.linalg.norm(wave, axis=2, keepdims=True) + 1e-9
-    quadrature -= wave * np.einsum("yxk,yxk->yx", wave, quadrature)[..., None]
-    quadrature /= np.linalg.norm(quadrature, axis=2, keepdims=True) + 1e-9
+    table, precision, stripes = view.table, view.observations.precision[lit], view.observations.colour[lit]
+    wave, quadrature = np.empty((2, *table.middle.shape), np.float32)
+    parallel_for(_normalise_stripes, len(stripes), stripes, precision, pieces_per_core=8)
+    parallel_for(_normalise_waves, len(wave), table.middle, wave, quadrature, pieces_per_core=8)
     turn = min(0.6 * view.binning / view.radian_w, _MAX_TURN)
     costs = np.empty((len(stripes), len(depths)), np.uint8)
     field = wave, quadrature, table.known
     parallel_for(_correlate, len(costs), field, stripes, view.lines[lit], depths, float32(turn), cost_bias, costs)
     return costs
+
+
+def _normalise_stripes(start: int, stop: int, every: np.ndarray, precisions: np.ndarray) -> None:
+    precision = precisions[start:stop]
+    stripes = _centre(every[start:stop], precision > 0)
+    noise = 1 / np.maximum(precision.sum(1) / np.maximum(np.count_nonzero(precision, 1), 1), 1e-6)
+    every[start:stop] = stripes / np.sqrt(noise + _MODEL_SIGMA**2 * np.square(stripes).mean(1))[:, None]
+
+
+def _normalise_waves(start: int, stop: int, colours: np.ndarray, waves: np.ndarray, quadratures: np.ndarray) -> None:
+    def overlap(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.einsum("yxk,yxk->yx", one, other)[..., None]
+
+    wave = colours[start:stop] - colours[start:stop].mean(2, keepdims=True)
+    quadrature = np.gradient(wave, axis=1)
+    waves[start:stop] = wave = wave / (np.sqrt(overlap(wave, wave)) + 1e-9)
+    quadrature -= wave * overlap(wave, quadrature)
+    quadratures[start:stop] = quadrature / (np.sqrt(overlap(quadrature, quadrature)) + 1e-9)
 
 
 def _centre(colours: np.ndarray, usable: np.ndarray) -> np.ndarray:

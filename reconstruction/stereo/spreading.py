@@ -12,6 +12,7 @@ import numpy as np
 
 from nelu3d.geometry.robust import cauchy_by_median
 from nelu3d.geometry.vectors import dot
+from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.image_formation.translucency import Medium
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
@@ -55,14 +56,28 @@ class Spectrum:
 
     def fit(self, medium: Medium) -> tuple[BlurFit, BlurFit, BlurFit]:
         """Return the best fit of a body, of a lens and of flare."""
-        on_surface, in_image = (
-            np.outer(rate, self.frequencies) for rate in (self.geometry.surface_rate, self.geometry.image_rate)
+        rates = self.geometry.surface_rate, self.geometry.image_rate
+        on_surface, in_image = (np.outer(self.frequencies, rate).astype(np.float32) for rate in rates)
+        # Each pixel's agreement and energy are a line and a parabola in the share of the light that is blurred.
+        agreement, energy = (_overlap(self.stripes, other) for other in (self.seen, self.stripes))
+        by_seen, by_stripes, by_itself = (
+            (self.ripples * to).T.copy() for to in (self.seen, self.stripes, self.ripples)
         )
-        cosines = self.geometry.cosines[..., None]
-        body = [1 - medium.contrast(on_surface * length, *cosines) for length in _LENGTHS_PX]
-        lens = [1 - np.exp(-((in_image * length) ** 2) / 2) for length in _LENGTHS_PX]
-        flare = [share * loss for share in _FLARE_SHARES for loss in lens]
-        misfits = np.array([self._misfits(loss) for loss in (np.float32(0), *body, *lens, *flare)])
+
+        def score(loss: np.ndarray, shares: Sequence[float]) -> list[np.ndarray]:
+            """`loss` is of each pattern's contrast, (lengths, k, n)."""
+            line, slope, bend = (part.sum(1) for part in (loss * by_seen, 2 * loss * by_stripes, loss**2 * by_itself))
+            return [
+                self._misfits(agreement - share * line, energy - share * (slope - share * bend)) for share in shares
+            ]
+
+        def score_models(lengths: np.ndarray) -> np.ndarray:
+            body = 1 - medium.contrast(on_surface * lengths, *self.geometry.cosines)
+            lens = 1 - np.exp(in_image**2 * (lengths**2 / -2))
+            return np.array(score(body, [1]) + score(lens, [1, *_FLARE_SHARES]))
+
+        tried = np.hstack(parallel_map(score_models, np.split(_LENGTHS_PX[:, None, None], 6)))
+        misfits = np.vstack([self._misfits(agreement[None], energy[None]), *tried])
         # Silhouettes and false matches must not decide. They are the pixels that fit no model.
         totals = misfits @ cauchy_by_median(misfits.min(0))
         explained = (1 - totals[1:] / (totals[0] + 1e-9)).reshape(-1, len(_LENGTHS_PX))
@@ -71,14 +86,16 @@ class Spectrum:
         )
         return of_body, of_lens, max(of_flares, key=lambda fit: fit.explained)
 
-    def _misfits(self, loss: np.ndarray | np.floating) -> np.ndarray:
-        """Return each pixel's misfit. Grey light may take a common share of the contrast, which varies a little."""
-        expected = self.stripes - loss * self.ripples
-        agreement, energy = np.einsum("nk,nk->n", expected, self.seen), np.einsum("nk,nk->n", expected, expected)
+    def _misfits(self, agreement: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """Return the misfits (models, pixels). Grey light may take a common share of the contrast, varying a little."""
         held = 1 / (1 + energy * np.float32(_SHARE_SIGMA**2))
-        contrast = min(held @ agreement / (held @ energy + 1e-9), 1)
+        contrast = np.minimum(_overlap(held, agreement) / (_overlap(held, energy) + 1e-9), 1)[:, None]
         left = agreement - contrast * energy
-        return np.square(self.seen).sum(1) - contrast * (agreement + left) - left**2 * held * _SHARE_SIGMA**2
+        return _overlap(self.seen, self.seen) - contrast * (agreement + left) - left**2 * held * _SHARE_SIGMA**2
+
+
+def _overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("nk,nk->n", first, second)
 
 
 def measure_geometry(

@@ -8,7 +8,7 @@ import numpy as np
 
 from nelu3d.core.views import ViewLabel
 from nelu3d.geometry.rigid import label_cubes, rotate_vectors, transform_points
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.meshing.fusion import Cloud
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
@@ -37,7 +37,7 @@ class Assembly:
         members = registration.adjustment.members
         labels, views = [labels[view] for view in members], [views[view] for view in members]
         whole = cls(labels, views, registration.adjustment, registration.adjusted)
-        votes = list(read_ahead(whole._vote, range(len(views))))
+        votes = parallel_map(whole._vote, range(len(views)))
         upheld_mm, tolerance_mm = np.concatenate([upheld for _, upheld in votes]), whole.adjustment.views.tolerance_mm
 
         def correct(index: int) -> SolvedView:
@@ -47,7 +47,7 @@ class Assembly:
             kept[view.depth.point_at[refuted]] = False
             return replace(view, depth=view.depth.without_free_space(refuted)).only(kept[:-1])
 
-        return replace(whole, views=list(read_ahead(correct, range(len(views)))))
+        return replace(whole, views=parallel_map(correct, range(len(views))))
 
     def _vote(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """Mark the view's points to keep. Also returns those that another view saw through, and that won the vote."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, describe_views
 from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
+from nelu3d.reconstruction.compute.threads import run_together
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.fusion import fuse
 from nelu3d.reconstruction.meshing.solid import extract_solid
@@ -21,6 +23,7 @@ from nelu3d.reconstruction.registration.table_plane import find_table_among, fin
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.holes import fair_holes
+from nelu3d.reconstruction.whole.refining import refine_surface
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.vertex_sigmas import drop_unsupported, estimate_sigmas
 from nelu3d.reconstruction.whole.whole_result import estimate_albedo, finish_whole
@@ -50,16 +53,16 @@ def merge_views(
     progress.report("Fusing the views", 0, 1)
     fused = fuse(assembly.cloud, assembly.min_distance_mm, assembly.cell_mm(settings.whole))
     progress.report("Fusing the views", 1, 1)
-    solid = drop_unsupported(assembly, extract_solid(fused))
-    albedo = estimate_albedo(assembly, solid, projector_mm)
+    solid = extract_solid(fused)
+    albedo, solid = run_together(
+        partial(estimate_albedo, assembly, solid, projector_mm), partial(drop_unsupported, assembly, solid)
+    )
     if settings.whole.sdf.steps:
-        from nelu3d.reconstruction.whole.refining import refine_surface  # this loads torch
-
         assembly, solid = refine_surface(assembly, fused, solid, calibration, settings.whole.sdf, device, progress)
     progress.report("Meshing", 0, 1)
     warnings += table_warnings(assembly.labels, assembly.adjusted.steps, assembly.pixel_mm)
-    sigmas = estimate_sigmas(assembly, solid)
-    whole = finish_whole(assembly, fair_holes(solid), sigmas, albedo, calibration.summary, left_out, warnings)
+    sigmas, faired = run_together(partial(estimate_sigmas, assembly, solid), partial(fair_holes, solid))
+    whole = finish_whole(assembly, faired, sigmas, albedo, calibration.summary, left_out, warnings)
     progress.report("Meshing", 1, 1)
     return whole
 

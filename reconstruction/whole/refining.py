@@ -9,7 +9,7 @@ import numpy as np
 from nelu3d.core.progress import Progress
 from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import read_ahead
+from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.meshing.fusion import Fused
@@ -39,7 +39,7 @@ def refine_surface(
     share = _MAX_RAYS / sum(len(view.photographs.w) for view in assembly.views)
     cast = partial(_cast_rays, fused, solid, calibration, _MAX_GAP_PX * assembly.pixel_mm, share)
     shown = zip(assembly.views, assembly.poses, strict=True)
-    views = list(read_ahead(lambda pair: cast(pair[0].photographs, pair[1]), shown))
+    views = parallel_map(lambda pair: cast(pair[0].photographs, pair[1]), shown)
     poses, pixel_mm = FreePoses(assembly, solid, views), max(assembly.pixel_mm, solid.grid.cell_mm)
     move_poses = poses.step if settings.free_poses else None
     found = optimise(views, pixel_mm, settings, device, progress, solid.vertices_mm, move_poses)

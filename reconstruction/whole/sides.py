@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from nelu3d.geometry.vectors import unit
+from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.meshing.scan_result import CLAY_RGB
 from nelu3d.reconstruction.meshing.solid import Solid
 
@@ -33,17 +34,18 @@ def render_sides(solid: Solid, up: np.ndarray, cell_mm: float) -> list[Side]:
     width_mm = 2.2 * float(np.abs(points_mm).max())
     size = min(int(width_mm / cell_mm / _CELLS_PER_PX), 2 * _PANEL_PX)
     turns = {"front": (0, 0), "right": (0, 1), "top": (1, 0), "back": (0, 2), "left": (0, -1), "underside": (-1, 0)}
-    sides = []
-    for name, quarters in turns.items():
-        turn = cv2.Rodrigues(np.array([*quarters, 0]) * np.pi / 2)[0].astype(np.float32)
+
+    def render(name: str) -> Side:
+        turn = cv2.Rodrigues(np.array([*turns[name], 0]) * np.pi / 2)[0].astype(np.float32)
         shown = _nearest(points_mm @ turn.T * (size / width_mm) + size / 2, size)
         made_up = ~solid.measured[shown] & (shown >= 0)
         shade = np.clip(0.4 + 0.6 * normals[shown] @ (_LAMP @ turn), 0.35, 1)[..., None]
         picture = np.where(shown[..., None] < 0, _BACKDROP, shade * np.where(made_up[..., None], _MADE_UP, CLAY_RGB))
         picture = cv2.resize(picture.astype(np.uint8), (_PANEL_PX, _PANEL_PX), interpolation=cv2.INTER_CUBIC)
         cv2.putText(picture, name, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (200, 200, 200), 1, cv2.LINE_AA)
-        sides.append(Side(name, -turn[2] @ axes, picture, float(made_up.sum() * (width_mm / size) ** 2)))
-    return sides
+        return Side(name, -turn[2] @ axes, picture, float(made_up.sum() * (width_mm / size) ** 2))
+
+    return parallel_map(render, turns)
 
 
 def tile_sides(sides: list[Side]) -> np.ndarray:

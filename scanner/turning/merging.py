@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nelu3d.reconstruction.whole.solved_view import SolvedView
 
 
-_MAX_PIXELS_IN_PAIRS = 5e6  # larger views are solved one at a time, to save memory
+_BYTES_PER_PIXEL = 200  # that a view needs while it is being solved
 _POLL_S = 0.1
 
 
@@ -40,8 +40,8 @@ def merge(
     labels, summary = read_labels(views), CalibrationSummary.read(calibration)
     empty = Capture.read(folder) if (folder := shared_empty(views)) else None
 
-    from nelu3d.reconstruction.compute.devices import load_torch_ahead, require_device
-    from nelu3d.reconstruction.compute.threads import read_ahead
+    from nelu3d.reconstruction.compute.devices import require_device
+    from nelu3d.reconstruction.compute.threads import count_at_once, read_ahead
     from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
     def captures() -> Iterator[Capture]:
@@ -54,10 +54,9 @@ def merge(
         yield from [table] if table else []
 
     require_device(device)
-    load_torch_ahead()
     field = load_calibration(calibration, summary.id)
     if scheduler is None:
-        at_once = 2 if field.camera.width * field.camera.height <= _MAX_PIXELS_IN_PAIRS else 1
+        at_once = count_at_once(_BYTES_PER_PIXEL * field.camera.width * field.camera.height)
         outcomes = read_ahead(lambda capture: try_solve_view(capture, field, settings), captures(), at_once)
     else:
         from nelu3d.scanner.sequence.cluster import solve_views

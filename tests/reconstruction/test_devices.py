@@ -1,6 +1,7 @@
 """The choice of device, with torch told that there are GPUs which it cannot use."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,9 +10,15 @@ import torch
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute import devices
+from nelu3d.reconstruction.field.hash_grid import encode_in_torch
+from nelu3d.reconstruction.field.hash_kernels import GridShape
+from nelu3d.reconstruction.field.torch_table import TorchTable
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
+from nelu3d.reconstruction.sdf.networks import DistanceNetwork
+from nelu3d.reconstruction.sdf.paper import Model
 from nelu3d.reconstruction.sdf.single_view import optimise_view
+from nelu3d.reconstruction.sdf.volume_rendering import RayBatch
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from tests.reconstruction.bench import Bench
 
@@ -80,9 +87,59 @@ def test_the_sdf_on_cuda_agrees_with_the_cpu(virtual_calibration):
     assert np.nanmean(np.abs(on_gpu - on_cpu)) < 1e-3
 
 
-def test_the_optimisation_keeps_every_tensor_on_its_device(virtual_calibration):
+def test_the_optimisation_in_torch_agrees_with_numpy_and_stays_on_its_device(virtual_calibration, monkeypatch):
     """A tensor that is made without naming the device lands on the meta device, and no longer mixes with the rest."""
     scene, start = fast_solve(Scene.of(Bench().scan("sphere"), virtual_calibration), Progress())
+    optimise = partial(optimise_view, start, virtual_calibration, replace(scene.settings.sdf, steps=2))
+    in_numpy = optimise("auto", Progress())
+    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
     with torch.device("meta"):
-        moved = optimise_view(start, virtual_calibration, replace(scene.settings.sdf, steps=2), "cpu", Progress())
-    assert 0 < np.nanmean(np.abs(moved.w - start.centre_w())) < 0.1
+        in_torch = optimise("cuda", Progress())
+    assert 0.001 < np.nanmean(np.abs(in_numpy.w - start.centre_w())) < 0.1
+    np.testing.assert_allclose(in_torch.w, in_numpy.w, atol=1e-3)
+    np.testing.assert_allclose(in_torch.variance, in_numpy.variance, rtol=0.01)
+
+
+@pytest.fixture(scope="module")
+def sphere(virtual_calibration):
+    scene = Scene.of(Bench().scan("sphere"), virtual_calibration)
+    view = scene.view(scene.to_search()[0], 1)
+    lit = view.observations.signal > np.median(view.observations.signal)
+    return scene, view, RayBatch.of(view, lit, lit)[::50]
+
+
+def test_a_step_of_the_published_method_never_leaves_the_card(sphere):
+    """The meta device holds no values, so anything that is fetched from it raises."""
+    meta = torch.device("meta")
+    model, rays = Model(*sphere, meta), sphere[2].to(meta)
+    model.loss(rays, torch.zeros(2, len(rays), device=meta), sharpness=5).backward()
+    assert all(weights.grad.device == meta for group, _ in model.rates() for weights in group)
+
+
+def test_the_table_on_a_card_gives_the_colours_of_the_kernel(sphere):
+    _, view, rays = sphere
+    near, far = view.table.light_rays.w_range
+    w = torch.linspace(near - 5 * (far - near), far + 5 * (far - near), 23)[:, None].expand(-1, len(rays))
+    colours, _, known = view.table.sample(rays.lines.T.repeat(len(w), 1).numpy(), w.flatten().numpy())
+    on_card = TorchTable(view.table, torch.device("cpu")).sample(rays.lines, w)
+    assert 0.2 < known.mean() < 1
+    np.testing.assert_allclose(on_card.transpose(1, 2).flatten(0, 1), colours, atol=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_slopes_by_a_backward_pass_train_the_grid_as_the_kernels_do(monkeypatch, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("it needs a GPU")
+    chance, shape = torch.Generator().manual_seed(0), GridShape(axes=3, levels=3, features=2, base=4, log2_entries=10)
+    network, points = DistanceNetwork(shape, torch.zeros(3), 2.0, 16), 2 * torch.rand(256, 3, generator=chance)
+    network.grid.table.data.uniform_(-0.3, 0.3, generator=chance)
+
+    def trained(distance, gradient):
+        (towards,) = torch.autograd.grad(distance.sum() + gradient.square().sum(), network.grid.table)
+        return gradient.detach().cpu(), towards.cpu()
+
+    by_kernels = trained(*network(points))
+    if device == "cpu":
+        monkeypatch.setattr(network.grid, "forward", lambda at: encode_in_torch(network.grid.table, at, shape, 1)[0])
+    for ours, theirs in zip(by_kernels, trained(*network.to(device).differentiate(points.to(device))), strict=True):
+        np.testing.assert_allclose(theirs, ours, atol=0.01 * float(ours.abs().max()))

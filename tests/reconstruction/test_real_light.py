@@ -122,10 +122,8 @@ def test_of_two_surfaces_in_the_same_light_the_poorer_match_loses(virtual_calibr
     assert not lost[:, :30].any()
 
 
-def test_a_preview_loads_no_torch(virtual_calibration, tmp_path):
+def test_a_scan_loads_no_torch(virtual_calibration, tmp_path):
     replace(Bench().scan("sphere"), empty=None).write(tmp_path / "scan")
-    program = (
-        "import sys, nelu3d; nelu3d.reconstruct(*sys.argv[1:], method='preview'); sys.exit('torch' in sys.modules)"
-    )
+    program = "import sys, nelu3d; nelu3d.reconstruct(*sys.argv[1:]); sys.exit('torch' in sys.modules)"
     arguments = tmp_path / "scan", virtual_calibration.save(tmp_path / "rig.nelu")
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
