@@ -23,6 +23,7 @@ from nelu3d.scanner.acquisition.exposure import Exposure
 from nelu3d.scanner.acquisition.focusing import find_sharpest_focus
 from nelu3d.scanner.acquisition.guard import DeviceGuard, create_devices, needs_other_devices
 from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.live_surface import SurfaceWatch
 from nelu3d.scanner.acquisition.photographer import Photographer
 from nelu3d.scanner.acquisition.scanning import require_no_drift, take_and_check
 from nelu3d.scanner.acquisition.warm_up import wait_until_steady
@@ -143,6 +144,10 @@ class Scanner:
         with self.guard.looking(progress) as progress:
             frame, camera = self.photographer.white(progress), self.guard.devices.camera.info
         return LiveView.of(frame, camera, self.profile.printed_board if find_board else None)
+
+    def watch_surface(self) -> SurfaceWatch:
+        """Begin to follow the surface of whatever is put in the volume. Each `look` at it gives the next frame."""
+        return SurfaceWatch(self.guard, self._ready_calibration())
 
     def auto_expose(self, progress: Progress | None = None) -> Exposure:
         with self.guard.looking(progress) as progress:

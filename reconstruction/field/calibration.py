@@ -94,6 +94,11 @@ class Calibration:
         interpolation = 1 / 6  # square texels, by which reading between them blurs
         return self.table.sharpened(np.sqrt(self._texels_per_px**2 * self.blur_variance_px + interpolation))
 
+    @property
+    def finest_period_px(self) -> float:
+        """Return the period of the finest pattern in camera pixels, on a surface that faces the camera."""
+        return float(2 * np.pi / (self.table.frequencies.max() * self._texels_per_px[0]))
+
     @cached_property
     def _texels_per_px(self) -> np.ndarray:
         middle = self.volume.corners_mm.mean(0)

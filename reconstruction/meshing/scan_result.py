@@ -44,7 +44,7 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
     whole = partial(place_pixels, in_image, (camera.height, camera.width))
 
     preview = photo >> 2
-    preview.reshape(-1, 3)[in_image] = np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * CLAY_RGB
+    preview.reshape(-1, 3)[in_image] = shade(normals)
     return Result(
         depth_mm=whole(depth_mm, np.nan),
         normals=whole(normals, np.nan),
@@ -56,6 +56,11 @@ def finish(scene: Scene, measurement: Measurement, method: Method) -> Result:
         extrapolated=whole(beyond, 0) > 0 if beyond.any() else None,
         sigma_mm=whole(take_pixels(measurement.sigma_mm, in_window), np.nan),
     )
+
+
+def shade(normals: np.ndarray) -> np.ndarray:
+    """Return the RGB (n, 3) of clay with these normals."""
+    return np.clip(0.2 + 0.8 * dot(normals, _LAMP), 0.1, 1)[:, None] * CLAY_RGB
 
 
 def triangulate(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:

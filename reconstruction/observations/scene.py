@@ -50,6 +50,7 @@ class Scene:
         extrapolate: bool = False,
         settings: Settings = DEFAULTS,
         binning: int | None = None,
+        noise: Noise | None = None,
     ) -> "Scene":
         capture, calibration = with_shared_patterns(capture, calibration)
         require_same_rig(capture, calibration)
@@ -58,7 +59,8 @@ class Scene:
         pixels, channels = calibration.camera.width * calibration.camera.height, calibration.summary.channels
         require_memory(pixels * (_BYTES_PER_PIXEL + _BYTES_PER_COLOUR * channels), "This scan")
         capture = calibration.response.linearise(capture)
-        noise, binning = Noise.of(capture).times(calibration.response.noise_gain), binning or calibration.binning
+        noise = noise or Noise.of(capture).times(calibration.response.noise_gain)
+        binning = binning or calibration.binning
         fine = None
         if calibration.summary.finer_patterns and calibration.only_finer.table.phase_stepped:
             alike = capture.empty and len(capture.empty.patterns) == len(capture.patterns)

@@ -83,7 +83,9 @@ class Follower:
         last_mm = last_depth_mm[binning // 2 :: binning, binning // 2 :: binning]
         last_w = view.table.light_rays.w_at(view.rays, last_mm[window])
         status = mark_dropped(scene.status[window], dark, PixelStatus.too_dark)
-        rough, status, followed = cross_check(scene, view, status, last_w)
+        w, uniqueness, followed = cross_check(scene, view, status == PixelStatus.measured, last_w)
+        rough = gauss_newton_step(view, w, Ambient.none(view), 0.4 * scene.settings.search.model_sigma)
+        status = screen_search(scene, rough, uniqueness, status)
         followed &= status == PixelStatus.measured
         # Coarse pixels on a rim mix two surfaces and fail, but the fine ones there are recovered.
         self._require_little_lost(dilate(followed, 1) & np.isfinite(last_w), last_mm)
@@ -139,11 +141,8 @@ class Follower:
         return upsample_surface(view_at(1), coarse.w, coarse.gradient, ambient, self._settings)
 
 
-def cross_check(
-    scene: Scene, view: View, status_so_far: np.ndarray, last_w: np.ndarray
-) -> tuple[Estimate, np.ndarray, np.ndarray]:
-    """Return the surface, each binned pixel's status, and where the last frame's surface was followed."""
-    lit = status_so_far == PixelStatus.measured
+def cross_check(scene: Scene, view: View, lit: np.ndarray, last_w: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Choose between the last frame's surface and a new search. Returns w, its uniqueness, and where it is the last."""
     found, uniqueness = match(view, lit, scene.settings.search)
     no_ambient, model_sigma = Ambient.none(view), scene.settings.search.model_sigma
 
@@ -154,6 +153,4 @@ def cross_check(
     differs = np.abs(ours.w - found) > _SAME_SURFACE * view.binning
     worse = np.clip(ours.misfit - theirs.misfit, -_MAX_VOTE, _MAX_VOTE) * (differs & np.isfinite(theirs.w))
     followed = np.isfinite(ours.w) & ~(differs & (cv2.blur(worse, (5, 5)) >= 0))  # a tie goes to the search
-    surface = gauss_newton_step(view, np.where(followed, ours.w, found), no_ambient, 0.4 * model_sigma)
-    status = screen_search(scene, surface, np.where(followed, np.float32(1), uniqueness), status_so_far)
-    return surface, status, followed
+    return np.where(followed, ours.w, found), np.where(followed, np.float32(1), uniqueness), followed

@@ -1,5 +1,6 @@
 """The live view: one white frame, with the figures that help to aim, focus and expose."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
@@ -16,6 +17,7 @@ from nelu3d.scanner.acquisition.exposure import Brightness, brightest_channel, c
 _MAX_BOARD_CLIPPED_SHARE = 0.001  # the board is matt, so it has no glints to excuse
 _PICTURE_WIDTH_PX = 960
 _RED, _GREEN, _BLUE = (255, 40, 40), (40, 220, 90), (70, 160, 255)
+Paint = Callable[[np.ndarray], np.ndarray]  # draws over a photograph, under its marks
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,10 @@ class LiveView:
             )
         return None
 
-    def picture(self, volume: CalibrationSummary | None = None) -> np.ndarray:
+    def picture(self, volume: CalibrationSummary | None = None, paint: Paint | None = None) -> np.ndarray:
         """Draw RGB uint8, with clipped pixels red, the board's corners green and the volume outlined in blue."""
         picture = render_for_display(self.frame, self.camera, _PICTURE_WIDTH_PX)
+        picture = paint(picture) if paint else picture
         height, width = picture.shape[:2]
         clipped = (brightest_channel(self.frame) >= clip_counts(self.camera)).astype(np.uint8) * 255
         picture[cv2.resize(clipped, (width, height), interpolation=cv2.INTER_AREA) > 0] = _RED

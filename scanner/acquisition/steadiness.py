@@ -22,10 +22,14 @@ _CLIPPING = 0.95
 _MOVED_SHARE = 2e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Change:
     gain: float  # the second photograph's light over the first's
-    moved: bool
+    where: np.ndarray  # the pixels that differ by more than noise
+
+    @property
+    def moved(self) -> bool:
+        return bool(np.count_nonzero(self.where) > _MOVED_SHARE * self.where.size)
 
     @property
     def light_changed(self) -> bool:
@@ -63,7 +67,7 @@ def compare_frames(before: np.ndarray, after: np.ndarray, within: np.ndarray | N
     unclipped = np.where(first[sparse] < _CLIPPING, first[sparse], 0)  # what clips shows neither noise nor gain
     lit = unclipped >= max(0.3 * float(np.percentile(unclipped, 99.5)), 1e-3)
     if not lit.any():
-        return Change(1.0, False)
+        return Change(1.0, np.zeros(first.shape, bool))
     # Sliding stripes fool the median, and an object that leaves fools the sum. A change of light shows in both.
     ratios = (
         np.median(second[sparse][lit] / first[sparse][lit]),
@@ -79,7 +83,7 @@ def compare_frames(before: np.ndarray, after: np.ndarray, within: np.ndarray | N
     noise = float(np.median((np.abs(rough[sparse]) / shot[sparse])[lit]))
     slope = cv2.magnitude(cv2.Sobel(first, -1, 1, 0), cv2.Sobel(first, -1, 0, 1)) / 8
     allowed = 3.5 * noise * shot + _TREMOR_PX * slope + 0.03 * level + 0.004
-    return Change(gain, bool(np.count_nonzero(np.abs(difference) > allowed) > _MOVED_SHARE * first.size))
+    return Change(gain, np.abs(difference) > allowed)
 
 
 def _blur(image: np.ndarray) -> np.ndarray:

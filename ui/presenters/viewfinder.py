@@ -1,16 +1,18 @@
 """A live view that exposes itself, and judges what it sees."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from nelu3d.core.calibration_summary import CalibrationSummary
-from nelu3d.core.errors import DeviceError, Refusal
+from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
-from nelu3d.scanner.acquisition.exposure import brightest_channel, linearise
+from nelu3d.scanner.acquisition.exposure import Exposure, brightest_channel, linearise
 from nelu3d.scanner.acquisition.focusing import needs_focusing
-from nelu3d.scanner.acquisition.live import LiveView, render_for_display
+from nelu3d.scanner.acquisition.live import LiveView
+from nelu3d.scanner.acquisition.live_surface import LiveScan, SurfaceWatch
 from nelu3d.scanner.operators import OperatorAction
 from nelu3d.scanner.scanner import Scanner
 from nelu3d.ui.presenters.checks import Check
@@ -22,7 +24,6 @@ _NEAR_BEST_FOCUS = 0.85
 _MAX_BLUR_PX, _MAX_BLUR_SHARE = 2.0, 0.001  # whichever is more: the share is of the image's width
 _MIN_MATCHED, _MIN_UNMATCHED = 0.002, 0.02  # of the image
 _OUTSIDE_SHARE = 0.05  # of what matched
-_CHANGED_LEVELS, _CHANGED_SHARE = 12, 0.002  # of 255, and of the image
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,11 @@ class Look:
     view: LiveView
     picture: np.ndarray
     exposure: Check
-    best_focus: float  # the sharpest that the board has been
-    board_is_still: bool
-    needs_focusing: bool  # the lens has a motor, and has not been focused with it
-    placing: Check | None  # of a part in the volume
+    best_focus: float = 0.0  # the sharpest that the board has been
+    board_is_still: bool = False
+    needs_focusing: bool = False  # the lens has a motor, and has not been focused with it
+    placing: Check | None = None  # of a part in the volume
+    changing: bool = False  # the part has moved since the last look, so the next should follow at once
 
     @property
     def board(self) -> Check:
@@ -75,7 +77,9 @@ class Viewfinder:
         self._exposure = Check(False, "")
         self._best_focus = 0.0
         self._last: LiveView | None = None
-        self._placing = PlacingWatch(scanner)
+        self._watch: SurfaceWatch | None = None
+        self._watched = ""  # the calibration's id
+        self._shown: tuple[LiveScan, Look] | None = None
 
     def is_live(self) -> bool:
         """Return whether the camera streams. If not, each look releases a shutter, and must be asked for."""
@@ -83,22 +87,41 @@ class Viewfinder:
             return self._scanner.guard.devices.camera.info.live
 
     def look(self, progress: Progress, find_board: bool, volume: CalibrationSummary | None = None) -> Look:
+        """With a `volume`, and a camera that streams, it shows the surface of whatever stands there."""
+        if volume and self.is_live() and (watch := self._watch_of(volume)):
+            return self._look_at_surface(watch.look(progress), volume)
         view = self._scanner.live(progress, find_board)
         if abs(view.brightness.level - self._exposed_level) > _LEVEL_CHANGE or not self._exposure.ok:
             exposure = self._scanner.auto_expose(progress)
             view = self._scanner.live(progress, find_board)
             self._exposed_level = view.brightness.level
-            good = Check(True, f"Exposed for {exposure.exposure_us / 1000:.3g} ms, without clipping")
-            self._exposure = (
-                Check(False, "The exposure is not right", problem.text) if (problem := exposure.problem) else good
-            )
+            self._exposure = _check_exposure(exposure)
         if view.corners and self._exposure.ok:
             self._best_focus = max(self._best_focus, view.focus)
         still, self._last = self._last is not None and _board_is_still(self._last, view), view
         with self._scanner.guard.looking(progress):
             unfocused = needs_focusing(self._scanner.photographer)
-        placing = self._placing.judge(view, progress) if volume and view.camera.live and self._exposure.ok else None
-        return Look(view, view.picture(volume=volume), self._exposure, self._best_focus, still, unfocused, placing)
+        return Look(view, view.picture(volume=volume), self._exposure, self._best_focus, still, unfocused)
+
+    def _watch_of(self, volume: CalibrationSummary) -> SurfaceWatch | None:
+        if self._watched != volume.id:
+            self._watch, self._watched = None, volume.id
+            with suppress(Refusal):  # the calibration is stale or damaged, which the page says
+                self._watch = self._scanner.watch_surface()
+        return self._watch
+
+    def _look_at_surface(self, scan: LiveScan, volume: CalibrationSummary) -> Look:
+        if self._shown and self._shown[0] is scan:
+            return self._shown[1]
+        look = Look(scan.view, scan.picture(volume), _check_exposure(scan.exposure), placing=check_range(scan))
+        self._shown = scan, look
+        return replace(look, changing=True)
+
+
+def _check_exposure(exposure: Exposure) -> Check:
+    if problem := exposure.problem:
+        return Check(False, "The exposure is not right", problem.text)
+    return Check(True, f"Exposed for {exposure.exposure_us / 1000:.3g} ms, without clipping")
 
 
 def draw_outline(view: LiveView, outline_px: np.ndarray) -> np.ndarray:
@@ -116,42 +139,18 @@ def _board_is_still(before: LiveView, now: LiveView) -> bool:
     return len(here) > 0 and bool(np.median(moved_px) < _STILL_SHARE * now.frame.shape[1])
 
 
-class PlacingWatch:
-    """This tells whether a part stands too near or too far, from one capture each time that it is set down."""
+def check_range(scan: LiveScan) -> Check | None:
+    """Say whether the part stands too near or too far. Return None while it moves, and for an empty bench."""
+    from nelu3d.reconstruction.sequence.live import Mark
 
-    def __init__(self, scanner: Scanner) -> None:
-        self._scanner = scanner
-        self._last: np.ndarray | None = None
-        self._judged: tuple[np.ndarray, Check | None] | None = None
-
-    def judge(self, view: LiveView, progress: Progress) -> Check | None:
-        """Return None while something moves, and for an empty bench."""
-        now = cv2.blur(render_for_display(view.frame, view.camera, 96), (3, 3))
-        before, self._last = self._last, now
-        if self._judged and _alike(self._judged[0], now):
-            return self._judged[1]
-        if before is None or not _alike(before, now):
-            return None
-        self._judged = now, check_range(self._scanner, progress)
-        return self._judged[1]
-
-
-def check_range(scanner: Scanner, progress: Progress) -> Check | None:
-    from nelu3d.reconstruction.range_finding import find_range
-
-    try:
-        kept = scanner.usable_calibration()
-        with scanner.guard.looking(progress) as held:
-            capture = scanner.photographer.take(held).capture
-        found = find_range(replace(capture, empty=kept.empty()), kept.loaded())
-    except DeviceError:
-        raise
-    except Refusal:  # an empty or dark bench; a scan would say which
+    if not (scan.surface and scan.still):
         return None
-    if (matched := found.near + found.inside + found.far) < _MIN_MATCHED:
+    near, inside, far = map(scan.surface.share, (Mark.too_near, Mark.surface, Mark.too_far))
+    if (matched := near + inside + far) < _MIN_MATCHED:
         advice = "The part is far too near or too far, or it is too dark or shiny."
-        return Check(False, "No depth is found", advice) if found.unmatched > _MIN_UNMATCHED else None
-    near, far = found.near / matched, found.far / matched
+        unmatched = scan.surface.share(Mark.unmatched, Mark.too_dark)
+        return Check(False, "No depth is found", advice) if unmatched > _MIN_UNMATCHED else None
+    near, far = near / matched, far / matched
     if min(near, far) > _OUTSIDE_SHARE:
         return Check(False, "Deeper than the volume", f"{near:.0%} of it is too near, and {far:.0%} too far.")
     if near > _OUTSIDE_SHARE:
@@ -159,7 +158,3 @@ def check_range(scanner: Scanner, progress: Progress) -> Check | None:
     if far > _OUTSIDE_SHARE:
         return Check(False, f"Too far: {far:.0%} of it", "Move it towards the camera.")
     return Check(True, "Neither too near nor too far")
-
-
-def _alike(first: np.ndarray, second: np.ndarray) -> bool:
-    return bool(np.mean(cv2.absdiff(first, second) > _CHANGED_LEVELS) < _CHANGED_SHARE)

@@ -34,7 +34,7 @@ class LivePanel:
         rig = self._rig
         if self._connection != rig.connections:
             self.restart()
-        pause_s = _PAUSE_WHILE_COMPUTING_S if rig.computing.jobs else PAUSE_S
+        pause_s = _PAUSE_WHILE_COMPUTING_S if rig.computing.jobs else 0 if self.look and self.look.changing else PAUSE_S
         viewfinder, volume = self._viewfinder, None if find_board else rig.readiness.summary
         waiting = self._watching.jobs or self._problem or time.monotonic() < self._looked + pause_s
         if waiting or not (viewfinder and rig.opened and rig.idle()):

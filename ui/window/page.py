@@ -90,7 +90,8 @@ class Page:
         return choice(names, lambda: names[getattr(rig, flag)], lambda name: setattr(rig, flag, name == names[1]))
 
     def large_live_view(self, hint: str) -> QWidget:
-        legend = remark(f"{hint} Blue lines mark the volume's edges. Red is overexposed.", alignment=RIGHT, grow=1)
+        marks = "Amber is outside the blue volume, red is overexposed, and violet is too dark."
+        legend = remark(f"{hint} {marks}", alignment=RIGHT, grow=1)
         foot = row([bind(self._advice(), grow=1), legend], minimumHeight=40)
         return card([self.live.view(), foot], grow=1)
 
