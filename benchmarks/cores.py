@@ -46,10 +46,14 @@ def quickest(work: Callable[[], object]) -> float:
 
 def time_command(*words: object) -> float:
     """Time a whole process, which writes its result to a temporary folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "out.nelu" if words[0] == "fit" else "out")
-        command = [sys.executable, "-m", "nelu3d.ui.cli", *map(str, words), "--out", str(out), "--force"]
-        return quickest(partial(subprocess.run, command, check=True, capture_output=True))
+
+    def run() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            out = Path(folder, "out.nelu" if words[0] == "fit" else "out")
+            command = [sys.executable, "-m", "nelu3d.ui.cli", *map(str, words), "--out", str(out)]
+            subprocess.run(command, check=True, capture_output=True)
+
+    return quickest(run)
 
 
 def _time_warm_scan(scan: Path, calibration: Path) -> float:

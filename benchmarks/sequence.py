@@ -19,6 +19,7 @@ import numpy as np
 import psutil
 
 import nelu3d
+from benchmarks.cores import time_command
 from nelu3d import Scanner, Workspace
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Cancelled
@@ -133,16 +134,10 @@ def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[st
     first = next(iter(recording.stills))
     still(first)  # so that nothing is left to import, load or compile
     cold = np.mean([_seconds(partial(still, number)) for number in recording.stills], 0)
-    command = [
-        sys.executable,
-        "-m",
-        "nelu3d.ui.cli",
-        "reconstruct",
-        recording.stills[first],
-        "--calibration",
-        calibration,
-    ]
-    whole = _seconds(lambda: subprocess.run([*command, "--out", out / "process"], check=True, capture_output=True))
+    whole_s, burst_s = (
+        time_command("reconstruct", folder, "--calibration", calibration)
+        for folder in (recording.stills[first], recording.burst)
+    )
     ticks = []
 
     def tick(step: Step) -> None:
@@ -166,9 +161,8 @@ def scene_figures(calibration: Path, recording: Recording, out: Path) -> dict[st
         "Frames that were warm": f"{is_warm.sum()} of {len(is_warm)}",
         "Warm frame, s (processor s)": f"{warm[0]:.3f} ({warm[1]:.3f})",
         "Cold scan in process, s": f"{cold[0]:.2f} ({cold[1]:.2f})",
-        "Cold scan as a whole process, s": f"{whole[0]:.2f} ({whole[1]:.2f})",
         "Warm / cold in process": f"**{warm[0] / cold[0]:.2f}** ({warm[1] / cold[1]:.2f})",
-        "Warm / cold as a whole process": f"**{warm[0] / whole[0]:.2f}** ({warm[1] / whole[1]:.2f})",
+        "All frames / one still, as commands": f"{burst_s:.2f} / {whole_s:.2f} = **{burst_s / whole_s:.2f}**",
         "Mean error, warm / still, mm": compared(_mean_mm),
         "The same, in the worst frame": f"**{worst:.2f}**",
         "RMS error, warm / still, mm": compared(lambda error: np.sqrt(np.nanmean(error**2))),
@@ -256,7 +250,7 @@ def print_table(corner: str, columns: dict[str, dict[str, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sequence", description=__doc__)
     parser.add_argument("--width", type=int, default=800, help="of the virtual camera")
-    parser.add_argument("--frames", type=int, default=8, help="of each scene")
+    parser.add_argument("--frames", type=int, default=9, help="of each scene")
     parser.add_argument("--pairs", type=int, default=1000, help="of the megapixel bursts; 0 leaves them out")
     options = parser.parse_args()
     if options.pairs:

@@ -34,6 +34,7 @@ from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
 
 _SIDE_PX, _SEARCHED_SIDE_PX = 600, 190  # roughly, of the surface's maps and of the image that is searched
 _PIXELS_PER_PERIOD = 4  # that the search needs, of the finest stripes
+_RIM = 8  # searched pixels by which a part may reach past those that matched
 _SHADOW_RIM = 3  # searched pixels by which a shadow may reach past the light that the part was seen to catch
 _ROUGH_MODEL_SIGMA, _MODEL_SIGMA = 0.025, 0.006  # of a colour, since no bounced light is traced
 _LENIENT = Settings(screening=ScreeningSettings(model_sigma=0.02))  # for the same reason
@@ -91,7 +92,7 @@ class LiveSolver:
         marks = _mark_unsearched(scene)
         if moving is not None:
             moved = cv2.resize(np.float32(moving), marks.shape[::-1], interpolation=cv2.INTER_AREA) > 0
-            marks[_fill_between(moved)] = Mark.moving
+            marks[_fill_between(moved) | (marks == Mark.too_dark)] = Mark.moving  # its shadow cannot be told
         window, view = scene.to_search()
         so_far = mark_dropped(scene.status[window], marks[window] == Mark.moving, PixelStatus.masked)
         last_mm = np.full(marks.shape, np.nan, np.float32) if last_mm is None else last_mm
@@ -100,7 +101,8 @@ class LiveSolver:
         rough = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, Progress(), (_ROUGH_MODEL_SIGMA,))
         status = screen_search(scene, rough, uniqueness, so_far)
         _mark_searched(scene, rough, status, lit, marks[window])
-        self._unmark_shadows(scene, rough, lit & (status != PixelStatus.in_the_empty_scene), marks)
+        matched = lit & np.isin(status, (PixelStatus.measured, PixelStatus.outside_the_volume))
+        self._unmark_shadows(scene, rough, lit & dilate(erode(matched, 1), _RIM), marks)
 
         marks = enlarge(marks, self._step, cv2.INTER_NEAREST)
         depth_mm, normals = np.full(marks.shape, np.nan, np.float32), np.zeros((*marks.shape, 3), np.float32)
