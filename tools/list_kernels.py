@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from numba import types
+from numba import config, types
 
 from nelu3d import Inspection, Scanner, Workspace
 from nelu3d.reconstruction.compute.precompiling import LIST
@@ -22,6 +22,7 @@ def rehearse(home: Path) -> None:
             scanner.calibrate(device="cpu")
             for quick in (False, True):
                 scanner.scan(quick=quick, device="cpu")
+            scanner.watch_surface().look()
     with Scanner.open("virtual-dlp", workspace) as scanner:
         for quick in (False, True):
             whole = scanner.scan_views(6, placements=2, quick=quick, device="cpu")
@@ -38,6 +39,7 @@ def spell_type(kind: types.Type) -> str | list:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as home:
+        config.CACHE_DIR = f"{home}/kernels"  # a kernel that comes from the cache does not show those that it calls
         rehearse(Path(home))
     called = {
         f"{module}:{name}": [[*map(spell_type, signature)] for signature in value.signatures]

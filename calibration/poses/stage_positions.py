@@ -6,10 +6,11 @@ import numpy as np
 
 from nelu3d.core.board import Board
 from nelu3d.core.errors import Refusal
+from nelu3d.core.units import MM_PER_UNIT
 
 MAX_SCALE_DIFFERENCE = 0.005
 MIN_POSITIONS = 3
-UNITS_MM = {"micrometres": 0.001, "centimetres": 10.0, "inches": 25.4, "metres": 1000.0}
+
 _UNRELATED = (
     "The stage's positions do not follow the board's movement.",
     "Check that each row of stops.csv belongs to its folder, and that the stage neither sticks nor slips. Without "
@@ -71,7 +72,7 @@ def require_same_scale(line: StageLine, board: Board, focal_is_known: bool) -> N
         raise Refusal(*_UNRELATED)
     reported = float(np.ptp(line.reading_mm[line.agrees]))
     if not 0.4 < line.scale < 2.5:
-        unit = next((name for name, mm in UNITS_MM.items() if abs(line.scale / mm - 1) < 0.05), "another unit")
+        unit = next((name for name, mm in MM_PER_UNIT.items() if abs(line.scale / mm - 1) < 0.05), "another unit")
         raise Refusal(
             f"The stage's positions span {reported:g}, but the board moved {reported * line.scale:.4g} mm. They seem "
             f"to be in {unit}.",

@@ -55,11 +55,13 @@ def blaming_the_light(captures: Iterable[Capture]) -> Iterator[None]:
     """Put a fault of the light before a refusal that may be only its symptom. The captures are read only then."""
     try:
         yield
+    except FrameFault:
+        raise
     except Refusal as symptom:
         cause = None
         with suppress(Refusal):
             cause = next(filter(None, (explain_flicker(each) or _explain_flash(each) for each in captures)), None)
-        if cause is None or isinstance(symptom, FrameFault):
+        if cause is None:
             raise
         raise Refusal(cause.cause, f"{cause.remedy} It ended in this: {symptom.cause}") from symptom
 

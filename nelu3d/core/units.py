@@ -3,6 +3,7 @@
 import re
 
 MM_PER_INCH = 25.4
+MM_PER_UNIT = {"millimetres": 1.0, "inches": MM_PER_INCH, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
 _INCHES = re.compile(r'\s*(?:in|inch|inches|"|″)\s*$', re.IGNORECASE)
 _NUMBER = r"[+-]?\d+(?:\.\d+)?"
 _LENGTHS = re.compile(rf"(?:{_NUMBER}(?:, | x | ± | to ))*{_NUMBER} mm(?![²³\w])")

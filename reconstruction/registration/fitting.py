@@ -95,8 +95,8 @@ class Groups:
         ]
         if len(kept) < 2 or not self.all_round:  # a view alone bends its rims more than a small mark would
             return kept
-        reliefs = [Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed)]
-        differing = partial(count_differing_patches, self.views, *reliefs, sigmas=_ANSWER_SIGMAS)
+        moving, fixed = (Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed))
+        differing = partial(count_differing_patches, self.views, moving, fixed, sigmas=_ANSWER_SIGMAS)
         counts = parallel_map(differing, [one.motion for one in kept])
         return [one for one, count in zip(kept, counts, strict=True) if count <= 2 * min(counts) + _SPARE_SPOTS]
 
@@ -114,9 +114,10 @@ class Groups:
         return not self.differs_from_itself(group, change)
 
     def differs_from_itself(self, group: list[int], change: np.ndarray) -> bool:
+        """Each mark counts twice, since it differs both where it was and where it goes."""
         relief = Relief.of(self.views, group, self.poses, edges=False)  # which each view rounds in its own way
         sigmas = _TIP_SIGMAS if self.tips(group, change) else _SPIN_SIGMAS
-        return count_differing_patches(self.views, relief, relief, change, sigmas) > _SPARE_SPOTS
+        return count_differing_patches(self.views, relief, relief, change, sigmas) > 2 * _SPARE_SPOTS
 
     def tips(self, group: list[int], change: np.ndarray) -> bool:
         """Say whether the change puts another side of the group on the table."""

@@ -22,17 +22,21 @@ class Relief(NamedTuple):
     points_mm: np.ndarray
     normals: np.ndarray
     sigma_mm: np.ndarray
+    edges: bool  # whether it has the points at edges and rims
 
     @classmethod
     def of(cls, views: Views, group: list[int], poses: np.ndarray, edges: bool) -> "Relief":
-        """Take as many samples as six views have, whatever the size of the group, with or without `edges` and rims."""
+        """Take as many samples as six views have, whatever the size of the group."""
         count = 6 * SAMPLES // len(group)
         own = {view: views.samples[view, :count][views.even[view, :count] | edges] for view in group}
-        parts = (cls(rows[:, :3], rows[:, 3:6], rows[:, 6]).moved(poses[view]) for view, rows in own.items())
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        points_mm = np.concatenate([transform_points(rows[:, :3], poses[view]) for view, rows in own.items()])
+        normals = np.concatenate([rotate_vectors(rows[:, 3:6], poses[view]) for view, rows in own.items()])
+        return cls(points_mm, normals, np.concatenate([rows[:, 6] for rows in own.values()]), edges)
 
     def moved(self, motion: np.ndarray) -> "Relief":
-        return Relief(transform_points(self.points_mm, motion), rotate_vectors(self.normals, motion), self.sigma_mm)
+        return self._replace(
+            points_mm=transform_points(self.points_mm, motion), normals=rotate_vectors(self.normals, motion)
+        )
 
 
 def count_differing_patches(views: Views, moving: Relief, fixed: Relief, motion: np.ndarray, sigmas: float) -> int:
@@ -49,14 +53,18 @@ def count_differing_patches(views: Views, moving: Relief, fixed: Relief, motion:
 
 def _compare_patches(views: Views, first: Relief, second: Relief) -> tuple[np.ndarray, np.ndarray]:
     """Return a row for each shared patch, with its Jacobian and then the gap, and the gap's variance."""
-    points_mm, normals, sigma_mm = map(np.concatenate, zip(first, second, strict=True))
+    points_mm, normals, sigma_mm = map(np.concatenate, zip(first[:3], second[:3], strict=True))
     side_mm = max(_PATCH_PX * views.pixel_mm, views.radius_mm / _PATCHES_PER_RADIUS)
     patches, patch = Patches.of(points_mm, normals, side_mm)
     slot, slots = 2 * (patch + 1) + (np.arange(len(patch)) >= len(first.sigma_mm)), 2 * len(patches.spread) + 2
-    parts = None, sigma_mm**-2.0, patches.heights_mm(patch, points_mm, normals) / sigma_mm**2
-    count, weight, total = (np.bincount(slot, part, slots)[2:].reshape(-1, 2) for part in parts)
+    heights_mm = patches.heights_mm(patch, points_mm, normals)
+    parts = None, *(heights_mm**power / sigma_mm**2 for power in range(3))
+    count, *sums = (np.bincount(slot, part, slots)[2:].reshape(-1, 2) for part in parts)
     shared = count.min(1) >= _POINTS_PER_ERROR
-    gaps_mm = (total[shared] / weight[shared]) @ [1, -1]
+    weight, total, squares = (part[shared] for part in sums)
+    # Where edges are left out, a patch that scatters holds both faces of a small step, in shares that differ by chance.
+    scatter = np.maximum(squares / weight - (total / weight) ** 2, 0) / _POINTS_PER_ERROR * (not first.edges)
+    noise = np.maximum(_POINTS_PER_ERROR / weight, scatter).sum(1)
     floor = views.pixel_mm**2 * (_SIGMA_PX**2 + (_BENT_SIGMA_PX * patches.spread[shared]) ** 2)
     jacobians = point_to_plane_jacobian(patches.points_mm[shared], patches.normals[shared], views.centre_mm)
-    return np.column_stack([jacobians, gaps_mm]), floor + (_POINTS_PER_ERROR / weight[shared]).sum(1)
+    return np.column_stack([jacobians, total / weight @ [1, -1]]), floor + noise

@@ -162,5 +162,4 @@ def estimate_albedo(assembly: Assembly, solid: Solid, projector_mm: np.ndarray) 
 def _feather(depth: DepthView, points_mm: np.ndarray) -> np.ndarray:
     """A view fades out towards its rims, where half a shadow would leave a dark seam."""
     inward_px = cv2.distanceTransform(np.uint8(depth.point_at >= 0), cv2.DIST_L2, 3)
-    column, row = np.rint(points_mm[:, :2] / points_mm[:, 2:] * depth.pinhole[0] + depth.pinhole[1:]).astype(int).T
-    return (inward_px[row, column] / _FEATHER_PX).clip(0.15, 1) ** 3
+    return (inward_px.take(depth.pixels_of(points_mm, np.eye(4))) / _FEATHER_PX).clip(0.15, 1) ** 3

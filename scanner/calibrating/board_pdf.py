@@ -21,6 +21,7 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
 from nelu3d.core.images import PHOTOGRAPHS
 from nelu3d.core.outputs import PDF
+from nelu3d.core.units import MM_PER_INCH
 
 PAPERS_MM = {
     "A4": (297.0, 210.0),
@@ -39,7 +40,6 @@ _MARGIN_MM = 15  # holds a ruler or two lines of text, clear of both the board a
 _TILE_MARGIN_MM = 20  # and the cutting marks
 _WHITE_EDGE_MM = 10  # around the joined tiles
 Box = tuple[float, float, float, float]  # left, top, right and bottom, in mm from the board's origin
-_MM_PER_INCH = 25.4
 _BLEED_MM = 1.5  # the print runs this far past a cut, so that a slip of the knife leaves no white line
 _MARK_MM = (2.5, 7.0)  # from a tile's edge to the two ends of a cutting mark
 
@@ -153,7 +153,7 @@ def write_board_pdf(board: Board, path: Path | str, force: bool = False, paper: 
 
 def _draw_page(ink: outlines.Path, tile: Box, pages: Pages, caption: str) -> Figure:
     width, height = pages.size_mm
-    figure = Figure((width / _MM_PER_INCH, height / _MM_PER_INCH))
+    figure = Figure((width / MM_PER_INCH, height / MM_PER_INCH))
     page = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
     page.set_axis_off()
     box = Bbox.from_extents(*tile)

@@ -19,6 +19,7 @@ from nelu3d.core.whole import MADE_UP_RGB, Whole
 from nelu3d.geometry.mesh import is_closed
 from nelu3d.metrology.exporting.export import export
 from nelu3d.metrology.exporting.simplifying import simplify
+from nelu3d.metrology.inspection.verdicts import format_place
 from nelu3d.metrology.raycasting import Surface
 from nelu3d.ui import cli
 from tests.inspection import parts
@@ -162,6 +163,7 @@ def test_a_tolerance_may_be_typed_and_reported_in_inches():
     report = inspect(part.scan().export("part.ply"), model, tolerance_mm="0.01 in", inches=True)
     assert (report.passed, report.plan.tolerance_mm) == (True, pytest.approx(0.254))
     assert "-0.0100″ to 0.0100″" in " ".join(report.rows[0])
+    assert show_lengths(f"at {format_place([25.4, -12.7, 0])}", "in") == "at (1.000, -0.500, 0.000 in)"
     assert show_lengths("25.40 ± 0.25 mm at 3 mm²", "in") == "1.0000 ± 0.0098 in at 3 mm²"
 
 

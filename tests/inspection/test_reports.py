@@ -122,7 +122,8 @@ def test_export_crops_and_converts(results):
     whole = Inspection.open(results / "2")
     box = ["0", "-99", "0", "99", "99", "999"]
     assert cli.run(["export", str(results / "2"), "--out", "half.glb", "--remove", *box]) == 0
-    assert Inspection.open("half.glb").bounds_mm[:, 0] == pytest.approx([whole.bounds_mm[0, 0], 0], abs=0.5)
+    x_mm = Inspection.open("half.glb").mesh.vertices_mm[:, 0]
+    assert [x_mm.min(), x_mm.max()] == pytest.approx([whole.mesh.vertices_mm[:, 0].min(), 0], abs=0.5)
     assert Inspection.open("half.glb").mesh.colours == pytest.approx(200, abs=1)
     assert cli.run(["export", str(results / "2"), "--out", "half.glb"]) == 1
     assert cli.run(["export", str(results / "2"), "--out", "solid.stl", "--closed"]) == 0

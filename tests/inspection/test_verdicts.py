@@ -126,7 +126,7 @@ def test_an_uncertain_pimple_keeps_the_surface_and_its_face_from_passing_and_is_
         scan = Inspection.of(Whole(mesh, mesh, None, {}, np.where(near, sigma_mm, 0.01)))
         report = scan.compared(housing()).judge(plan(text))
         assert [check.verdict for check in report.checks] == [verdict] * 3
-    place = re.search(r"whole surface: deviation at \((\S+), (\S+), (\S+)\)", report.summary).groups()
+    place = re.search(r"whole surface: deviation at \((\S+), (\S+), (\S+) mm\)", report.summary).groups()
     assert np.array(place, float) == pytest.approx([40, 9, 26], abs=1.5)
 
 

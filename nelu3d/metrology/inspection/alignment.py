@@ -7,11 +7,12 @@ import numpy as np
 
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
+from nelu3d.core.units import MM_PER_UNIT
 from nelu3d.geometry.icp import outer_sums, point_to_plane_jacobian, solve_twist, twist_scales
 from nelu3d.geometry.rigid import OrientedPoints, screw
 from nelu3d.geometry.robust import geman_mcclure
 from nelu3d.geometry.vectors import dot, length, unit
-from nelu3d.metrology.inspection.cad import MM_PER_UNIT, CadModel
+from nelu3d.metrology.inspection.cad import CadModel
 from nelu3d.metrology.inspection.measured import Measured
 
 MATCH_DISTANCE = 0.01  # of the scan's size

@@ -8,6 +8,7 @@ import scipy
 
 from nelu3d.core.mesh_files import STEP_SUFFIXES
 from nelu3d.core.mesh_reading import read_model
+from nelu3d.core.units import MM_PER_UNIT
 from nelu3d.geometry.graph import Graph
 from nelu3d.geometry.mesh import find_edges, is_closed, triangle_areas, triangle_normals, weld
 from nelu3d.geometry.point_pairs import PairTable
@@ -15,7 +16,6 @@ from nelu3d.geometry.rigid import OrientedPoints
 from nelu3d.geometry.vectors import dot, length, unit
 from nelu3d.metrology.raycasting import Surface
 
-MM_PER_UNIT = {"millimetres": 1.0, "inches": 25.4, "centimetres": 10.0, "metres": 1000.0, "micrometres": 0.001}
 _SMOOTH_COSINE = np.cos(np.radians(32))  # a coarse STL has twelve facets to a circle
 COPLANAR_COSINE = np.cos(np.radians(0.2))
 _MIN_FLAT_FACETS = 4  # a flat is at least this many times as large as the facets of a round beside it

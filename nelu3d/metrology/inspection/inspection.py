@@ -117,11 +117,6 @@ class Inspection:
         return _draw_model(self.deviation.cad, self.cad_from_mesh) if self.deviation else self.mesh
 
     @cached_property
-    def bounds_mm(self) -> np.ndarray:
-        """Return the lowest and the highest corner."""
-        return np.array([[axis.min(), axis.max()] for axis in self.mesh.vertices_mm.T], float).T
-
-    @cached_property
     def confidence(self) -> np.ndarray | None:
         return self.result.at_vertices(self.result.confidence, self.mesh) if isinstance(self.result, Result) else None
 

@@ -14,11 +14,10 @@ from nelu3d.core.mesh_files import MESH_FILE
 from nelu3d.core.mesh_reading import read_triangles
 from nelu3d.core.origin import HEADER_BYTES, Origin, is_in_inches
 from nelu3d.core.result import REPORT, Result
-from nelu3d.core.units import MM_PER_INCH
+from nelu3d.core.units import MM_PER_INCH, MM_PER_UNIT
 from nelu3d.core.whole import MADE_UP_RGB, SOLID, Whole, is_whole
 from nelu3d.geometry.mesh import vertex_normals, weld
 from nelu3d.metrology.exporting.closing import MADE_UP_COLOUR
-from nelu3d.metrology.inspection.cad import MM_PER_UNIT
 
 UNITS = {"mm": "millimetres", "cm": "centimetres", "m": "metres", "in": "inches"}
 _MESH, _POINTS = "mesh.ply", "points.ply"

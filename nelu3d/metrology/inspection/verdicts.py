@@ -24,8 +24,8 @@ class Verdict(StrEnum):
 
 
 def format_place(point_mm: np.ndarray, units: str = "mm") -> str:
-    place = ", ".join(f"{mm:z.1f}" for mm in point_mm)
-    return f"({place if units == 'mm' else show_lengths(f'{place} mm', units)})"
+    """Name the unit, so that `show_lengths` can also convert a place within a longer text."""
+    return show_lengths(f"({', '.join(f'{mm:z.1f}' for mm in point_mm)} mm)", units)
 
 
 def overall_outcome(outcomes: Iterable[str]) -> str:
