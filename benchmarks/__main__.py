@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks import ablations, commands, comparisons, defects, field, parts, scale, whole
+from benchmarks import ablations, commands, comparisons, cores, decoding, defects, field, live, parts, scale, whole
 from benchmarks.page import Page, hardware
 from benchmarks.recordings import ROOT
 from benchmarks.running import Scorer, workers
@@ -24,7 +24,9 @@ SCORED = {
 }
 TIMED = {"costs": comparisons.costs, "scale": scale.scale, "commands": commands.commands}
 TIMED |= {"whole": whole.peers, "views": whole.scale}
+TIMED |= {"cores": cores.cores, "decoding": decoding.decoding, "live": live.live}
 TIMED |= {"joins": parts.joins, "edges": parts.edges, "repeats": parts.repeats}  # each has a pool of its own
+OWN_SIZES = "defects", "scale", "commands", "views", "edges", "cores", "decoding", "live"  # these ignore --width
 USUAL = [*SCORED, "costs"]
 
 
@@ -43,7 +45,7 @@ def main(arguments: list[str]) -> None:
         page.block(name)
 
     def publish(name: str, text: str) -> None:
-        camera = "" if name in ("defects", "scale", "commands", "views", "edges") else f" at {width} x {width * 3 // 4}"
+        camera = "" if name in OWN_SIZES else f" at {width} x {width * 3 // 4}"
         command = f"python -m benchmarks {name}" + ("" if width == parser.get_default("width") else f" --width {width}")
         page.write(name, f"{text}\n\nRendered{camera}. `{command}` on {hardware()}.")
         print(f"\n{name}, after {time.monotonic() - start:.0f} s\n{text}", flush=True)

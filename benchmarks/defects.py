@@ -5,6 +5,7 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from benchmarks.page import Page, cell, table
 from benchmarks.projector_model import colours
@@ -82,6 +83,24 @@ def _row(trial: Trial, method: str | None, drawing: Drawing) -> list[str]:
     return [*kept, f"{np.median(score.error_mm[measured]):.4f}", cell(score), within]
 
 
+def _draw(trial: Trial, drawing: Drawing) -> Figure:
+    """The photograph beside the scan's distance from the drawing, in depth."""
+    capture = trial.capture()
+    depth_mm = reconstruct(capture, calibration_of(trial.setup), device="cpu").depth_mm
+    window = tuple(slice(at.min() - 6, at.max() + 6) for at in np.nonzero(capture.mask))
+    figure = Figure((10, 4.3), 100, layout="constrained")
+    photograph, found = figure.subplots(1, 2)
+    photograph.imshow(capture.white[window] ** (1 / 2.2), cmap="gray")
+    image = found.imshow((drawing.depth_mm - depth_mm)[window], cmap="RdBu_r", vmin=-0.1, vmax=0.1)
+    for name, defect in DEFECTS.items():
+        row, column = np.unravel_index(np.nanargmin(defect.reach(drawing.local_mm)[window]), image.get_size())
+        found.text(column, row - 24, f"{name}, {abs(defect.depth_mm)} mm", size=8, ha="center")
+    for axes, title in ((photograph, "What the camera sees"), (found, "A thorough scan against the drawing")):
+        axes.set(xticks=[], yticks=[], frame_on=False, title=title)
+    figure.colorbar(image, ax=found, shrink=0.8, extend="both", label="Raised, mm")
+    return figure
+
+
 def defects(scorer: Scorer, page: Page, width: int) -> str:
     thorough, quick = (Setup("dlp", patterns, WIDTH, stops=6) for patterns in (THOROUGH, "waves-3"))
     systems = {
@@ -97,4 +116,6 @@ def defects(scorer: Scorer, page: Page, width: int) -> str:
         for material, scene in _MATERIALS.items()
         for name, (setup, method) in systems.items()
     ]
-    return table(["Depth kept", *DEFECTS, "Median error, mm", "Mean error, mm", "Within two sigmas"], rows)
+    picture = page.picture("defects", _draw(Trial(thorough, "coupon"), drawing), "Six defects in a plaster coupon")
+    header = "Depth kept", *DEFECTS, "Median error, mm", "Mean error, mm", "Within two sigmas"
+    return f"{table(header, rows)}\n\n{picture}"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import psutil
@@ -13,6 +14,9 @@ import psutil
 from benchmarks.scoring import Score
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SCALE_MM = 0.01, 10
 _SHADES = 12  # few, which keeps the files small
@@ -62,10 +66,8 @@ class Page:
     def error_maps(self, name: str, scores: list[list[Score]], rows: Sequence[str], columns: Sequence[str]) -> str:
         """Draw them, and return the Markdown that shows them."""
         from matplotlib import colormaps
-        from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.colors import LogNorm
         from matplotlib.figure import Figure
-        from PIL import Image
 
         figure = Figure((1.3 * len(columns) + 1.3, 1.25 * len(rows) + 0.5), 100, layout="constrained")
         grid = figure.subplots(len(rows), len(columns), squeeze=False)
@@ -81,9 +83,15 @@ class Page:
             axes.set_ylabel("" if column else rows[row], size=8)
         bar = figure.colorbar(image, ax=grid, shrink=min(3 / len(rows), 0.9), format="%g")
         bar.set_label("Depth error, mm. Grey: left out", size=8)
+        return self.picture(name, figure, "Error maps")
+
+    def picture(self, name: str, figure: "Figure", title: str) -> str:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from PIL import Image
+
         canvas, link = FigureCanvasAgg(figure), f"images/benchmarks/{name}.png"
         canvas.draw()
         with atomic(self.path.parent / link, force=True) as draft:
             picture = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])
-            picture.quantize(64, Image.Quantize.FASTOCTREE).save(draft, optimize=True)
-        return f"![Error maps]({link})"
+            picture.quantize(128, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE).save(draft, optimize=True)
+        return f"![{title}]({link})"

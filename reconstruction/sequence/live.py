@@ -18,6 +18,7 @@ from nelu3d.reconstruction.image_formation.depth_map import estimate_normals
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.linearisation import continue_surfaces
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN
+from nelu3d.reconstruction.observations.contrast import find_shadows
 from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
 from nelu3d.reconstruction.observations.neighbourhoods import dilate, erode, local_mean
 from nelu3d.reconstruction.observations.noise import Noise
@@ -53,6 +54,9 @@ class Mark(IntEnum):
     moving = 7
 
 
+_MATCHED = Mark.surface, Mark.too_near, Mark.too_far
+
+
 @dataclass(frozen=True, eq=False)
 class LiveSurface:
     """The maps cover the image, with `binning` camera pixels along each side of one of theirs."""
@@ -78,8 +82,8 @@ class LiveSolver:
         self._step = int(coarsest / self._binning)  # pixels of the maps along each side of a searched one
         self._drift: Drift | None = None
         self._noise: dict[float | None, Noise] = {}  # by the gain
-        self._last_mm: np.ndarray | None = None
-        self._background_texels: tuple[np.ndarray, np.ndarray] | None = None
+        self._last: LiveSurface | None = None
+        self._background_texels: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # by the binning
 
     @refusing_breakdown("Finding the live surface")
     def solve(self, capture: Capture, moving: np.ndarray | None = None) -> LiveSurface:
@@ -87,15 +91,32 @@ class LiveSolver:
 
         It refuses a capture that shows only the empty scene, or a drift that cannot be corrected.
         """
-        last_mm, self._last_mm = self._last_mm, None
-        scene = self._prepare(replace(capture.without_finer(), empty=self._empty), still=moving is None)
+        last, self._last = self._last, None
+        capture = replace(capture.without_finer(), empty=self._empty)
+        finest = max(self._calibration.binning // self._binning, 1)
+        found = self._solve(capture, moving, last, self._step)
+        # Some patterns, such as a film's spiral, are told from their next turn only by as fine a search as a scan's.
+        if moving is None and self._step > finest and found.share(Mark.unmatched) > found.share(*_MATCHED):
+            finer = self._solve(capture, moving, last, finest)
+            if finer.share(*_MATCHED) > 2 * found.share(*_MATCHED) + found.share(Mark.unmatched) / 4:
+                found, self._step = finer, finest
+        self._last = found
+        return found
+
+    def _solve(self, capture: Capture, moving: np.ndarray | None, last: LiveSurface | None, step: int) -> LiveSurface:
+        scene = self._prepare(capture, step, still=moving is None)
         marks = _mark_unsearched(scene)
         if moving is not None:
             moved = cv2.resize(np.float32(moving), marks.shape[::-1], interpolation=cv2.INTER_AREA) > 0
             marks[_fill_between(moved) | (marks == Mark.too_dark)] = Mark.moving  # its shadow cannot be told
         window, view = scene.to_search()
         so_far = mark_dropped(scene.status[window], marks[window] == Mark.moving, PixelStatus.masked)
-        last_mm = np.full(marks.shape, np.nan, np.float32) if last_mm is None else last_mm
+        shadow = find_shadows(view, so_far == PixelStatus.measured) & (so_far == PixelStatus.measured)
+        so_far = mark_dropped(so_far, shadow, PixelStatus.too_dark)
+        marks[window][shadow] = Mark.too_dark
+        last_mm = np.full(marks.shape, np.nan, np.float32)
+        if last:
+            last_mm = cv2.resize(last.depth_mm, marks.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         lit, last_w = so_far == PixelStatus.measured, view.table.light_rays.w_at(view.rays, last_mm[window])
         w, uniqueness, _ = cross_check(scene, view, lit, last_w)
         rough = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, Progress(), (_ROUGH_MODEL_SIGMA,))
@@ -104,25 +125,22 @@ class LiveSolver:
         matched = lit & np.isin(status, (PixelStatus.measured, PixelStatus.outside_the_volume))
         self._unmark_shadows(scene, rough, lit & dilate(erode(matched, 1), _RIM), marks)
 
-        marks = enlarge(marks, self._step, cv2.INTER_NEAREST)
+        marks = enlarge(marks, step, cv2.INTER_NEAREST)
         depth_mm, normals = np.full(marks.shape, np.nan, np.float32), np.zeros((*marks.shape, 3), np.float32)
         if (status == PixelStatus.measured).any():
             part, fine_mm, fine_normals = self._refine(scene, window, rough, status)
             kept = np.isfinite(fine_mm) & (marks[part] != Mark.moving)
             depth_mm[part], normals[part] = np.where(kept, fine_mm, np.nan), fine_normals
             marks[part][kept] = Mark.surface
-        self._last_mm = depth_mm[self._step // 2 :: self._step, self._step // 2 :: self._step]
         return LiveSurface(depth_mm, normals, marks, self._binning)
 
-    def _prepare(self, capture: Capture, still: bool) -> Scene:
+    def _prepare(self, capture: Capture, step: int, still: bool) -> Scene:
         """Check the drift once, and measure the noise once for each gain."""
         if still and not self._drift:
             self._drift = check_drift(capture, self._calibration)
             self._calibration = self._drift.corrected(self._calibration)
         capture, gain_db = self._drift.relit(capture) if self._drift else capture, capture.info.gain_db
-        scene = Scene.of(
-            capture, self._calibration, False, _LENIENT, self._step * self._binning, self._noise.get(gain_db)
-        )
+        scene = Scene.of(capture, self._calibration, False, _LENIENT, step * self._binning, self._noise.get(gain_db))
         self._noise[gain_db] = scene.noise
         return scene
 
@@ -130,10 +148,10 @@ class LiveSolver:
         """The background is dark where the part has caught its light, and that is no fault of the part."""
         if not scene.capture.empty:
             return
-        if not self._background_texels:
+        if scene.binning not in self._background_texels:
             before = replace(scene, capture=scene.capture.empty).view_of_pixels(WHOLE, scene.binning)
             lit = before.observations.signal_to_noise > scene.settings.observations.least_signal_to_noise
-            self._background_texels = before.texels(match(before, lit, scene.settings.search)[0])
+            self._background_texels[scene.binning] = before.texels(match(before, lit, scene.settings.search)[0])
         sides = np.linalg.norm(rough.view.texel_steps, axis=1)  # of a searched pixel, along u and v
         shape = (rough.view.table.known.shape[::-1] / sides).astype(int) + 1
 
@@ -143,7 +161,7 @@ class LiveSolver:
 
         caught = np.zeros(shape, bool)
         caught[cells([part[on_part & np.isfinite(part)] for part in rough.view.texels(rough.w)])] = True
-        shadow = dilate(caught, _SHADOW_RIM)[cells(self._background_texels)]
+        shadow = dilate(caught, _SHADOW_RIM)[cells(self._background_texels[scene.binning])]
         dark = marks == Mark.too_dark
         marks[dark & ~dilate(erode(dark & ~shadow, 1), 1)] = Mark.background
 
@@ -151,8 +169,8 @@ class LiveSolver:
         self, scene: Scene, window: Window, rough: Estimate, status: np.ndarray
     ) -> tuple[Window, np.ndarray, np.ndarray]:
         """Return a window on the surface's maps, with the depths and normals there."""
-        part, w, gradient = crop_to_measured(rough, status)
-        view, ambient = scene.view(within(window, part), self._binning), rough.ambient.enlarged(part, self._step)
+        (part, w, gradient), step = crop_to_measured(rough, status), scene.binning // self._binning
+        view, ambient = scene.view(within(window, part), self._binning), rough.ambient.enlarged(part, step)
         w = continue_surfaces(view, w, gradient, ambient)
         w[view.observations.signal_to_noise < scene.settings.observations.least_pixel_signal_to_noise] = np.nan
         surface, screening = gauss_newton_step(view, w, ambient, _MODEL_SIGMA, sizes=2), scene.settings.screening
@@ -161,7 +179,7 @@ class LiveSolver:
         kept &= local_mean(np.minimum(misfit, 4 * screening.worst_misfit), kept, 3) < screening.worst_misfit
         normals = estimate_normals(depth_mm, view.rays, view.pixel_angle)
         kept = erode(kept & np.isfinite(normals[..., 0]), 1)  # a pixel on a rim mixes two surfaces
-        return magnify(within(window, part), self._step), np.where(kept, depth_mm, np.nan), np.nan_to_num(normals)
+        return magnify(within(window, part), step), np.where(kept, depth_mm, np.nan), np.nan_to_num(normals)
 
 
 def _fill_between(moved: np.ndarray) -> np.ndarray:

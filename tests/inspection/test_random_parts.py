@@ -5,7 +5,7 @@ import pytest
 from tests.inspection.machined import random_case
 
 
-@pytest.mark.parametrize("first", [0, 100])
+@pytest.mark.parametrize("first", [0, pytest.param(100, marks=pytest.mark.long)])
 def test_no_verdict_is_wrong_and_clear_cases_are_decided(first):
     cases = {seed: random_case(seed) for seed in range(first, first + 100)}
     wrong = [seed for seed, (verdict, times) in cases.items() if verdict == ("pass" if times > 1 else "fail")]
