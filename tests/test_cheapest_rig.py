@@ -57,7 +57,7 @@ class Bench(Unattended):
     ("kind", "backend", "filter_stops", "exposures_ms"),
     [
         ("lcd", "V4L2", [0], (0.3, 1)),
-        ("lcd", "DIRECTSHOW", [0], (0.4, 1)),
+        pytest.param("lcd", "DIRECTSHOW", [0], (0.4, 1), marks=pytest.mark.long),
         ("dlp", "V4L2", [5, 6], (16, 34)),
         ("dlp", "DIRECTSHOW", [9, 10], (250, 250)),
     ],
