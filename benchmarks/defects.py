@@ -94,7 +94,9 @@ def _draw(trial: Trial, drawing: Drawing) -> Figure:
     image = found.imshow((drawing.depth_mm - depth_mm)[window], cmap="RdBu_r", vmin=-0.1, vmax=0.1)
     for name, defect in DEFECTS.items():
         row, column = np.unravel_index(np.nanargmin(defect.reach(drawing.local_mm)[window]), image.get_size())
-        found.text(column, row - 24, f"{name}, {abs(defect.depth_mm)} mm", size=8, ha="center")
+        found.text(
+            column, row - 14 - 9 * defect.sigmas_mm[1], f"{name}, {abs(defect.depth_mm)} mm", size=8, ha="center"
+        )
     for axes, title in ((photograph, "What the camera sees"), (found, "A thorough scan against the drawing")):
         axes.set(xticks=[], yticks=[], frame_on=False, title=title)
     figure.colorbar(image, ax=found, shrink=0.8, extend="both", label="Raised, mm")
