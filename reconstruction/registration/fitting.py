@@ -27,9 +27,9 @@ DISTINCT = 3  # tolerances between answers that are not the same
 LEVEL = np.cos(np.radians(5))  # the smallest cosine between the ups of views with the part on one side
 _SPARE_SPOTS = 2  # that noise may contradict, before a symmetry is doubted
 _DECIDING_SPOTS = 6  # the same, before an answer is ruled out
-# A patch counts as different past these sigmas. A group that is tipped onto itself meets its patches at other slants
-# than before, so less of their error cancels.
-_PATCH_SIGMAS, _TIPPED_PATCH_SIGMAS = 4.0, 6.0
+# A patch must differ by this many sigmas to count against an answer, against a spin on the table, and against a tip.
+# After a spin, each patch is seen at the same slants as before, so that most of its error cancels.
+_ANSWER_SIGMAS, _SPIN_SIGMAS, _TIP_SIGMAS = 4.0, 3.0, 6.0
 _ALL_ROUND_VIEWS = 4  # a group of this many views shows the part from all round
 _SPARE_SAMPLES = 20  # denied samples that an answer may have, beyond twice the fewest
 
@@ -96,7 +96,7 @@ class Groups:
         if len(kept) < 2 or not self.all_round:  # a view alone bends its rims more than a small mark would
             return kept
         moving, fixed = (Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed))
-        differing = partial(count_differing_patches, self.views, moving, fixed, sigmas=_PATCH_SIGMAS)
+        differing = partial(count_differing_patches, self.views, moving, fixed, sigmas=_ANSWER_SIGMAS)
         counts = parallel_map(differing, [one.motion for one in kept])
         return [one for one, count in zip(kept, counts, strict=True) if count <= 2 * min(counts) + _SPARE_SPOTS]
 
@@ -116,7 +116,7 @@ class Groups:
     def differs_from_itself(self, group: list[int], change: np.ndarray) -> bool:
         """Each mark counts twice, since it differs both where it was and where it goes."""
         relief = Relief.of(self.views, group, self.poses, edges=False)  # which each view rounds in its own way
-        sigmas = _TIPPED_PATCH_SIGMAS if self.tips(group, change) else _PATCH_SIGMAS
+        sigmas = _TIP_SIGMAS if self.tips(group, change) else _SPIN_SIGMAS
         return count_differing_patches(self.views, relief, relief, change, sigmas) > 2 * _SPARE_SPOTS
 
     def tips(self, group: list[int], change: np.ndarray) -> bool:
