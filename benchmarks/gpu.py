@@ -27,7 +27,7 @@ from nelu3d.reconstruction.sdf import paper
 from nelu3d.reconstruction.settings import Coordinates
 from nelu3d.scanner.turning.merging import merge
 
-_ALIKE = 1.25  # the most by which one device's error may exceed another's, since training draws at random
+_ALIKE = 1.1  # the most by which one device's error may exceed another's
 _SMALL, _DENSE = Setup("dlp", "waves-3", 480, 8), Setup("dlp", "waves-3", 480, 48)
 Job = Callable[[str], tuple[float, float]]  # from a device to seconds and the error
 

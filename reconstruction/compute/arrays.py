@@ -82,7 +82,7 @@ class TorchArrays:
 
 
 def with_arrays(device: str, work: Callable[[Arrays], Made]) -> Made:
-    """Run `work` on the device of that name. `auto` is the CPU, which is done before a GPU has started."""
+    """Run `work` on the device of that name. `auto` is the CPU, until a GPU has been measured to gain."""
     if device in ("auto", "cpu"):
         return work(NumpyArrays())
     return on_device(device, lambda chosen: work(TorchArrays(chosen)))

@@ -46,9 +46,8 @@ class Adjusted:
         """Return the poses' sigma at the nearest patch that faces the same way as each point."""
         seen = np.isfinite(self.patch_sigma_mm)
         tree = KDTree(np.hstack([self.patches.points_mm, side_mm * self.patches.normals])[seen])
-        return self.patch_sigma_mm[seen][
-            tree.query(np.hstack([points_mm, side_mm * normals]), workers=CORES)[1]
-        ].astype(np.float32)
+        nearest = tree.query(np.hstack([points_mm, side_mm * normals]), workers=CORES)[1]
+        return self.patch_sigma_mm[seen][nearest].astype(np.float32)
 
 
 class Adjustment:

@@ -120,7 +120,10 @@ class Views:
         transforms = np.linalg.inv(target_poses) @ source_poses, target_poses
         table = _NO_TABLE if self.table is None else self.table
         given = pairs, *transforms, self.samples, self.packed, table, self.centre_mm, *limits, sums, met
-        parallel_for(_compare, len(pairs), *given) if met.size > _MIN_SHARED_OUT else _compare(0, len(pairs), *given)
+        if met.size > _MIN_SHARED_OUT:
+            parallel_for(_compare, len(pairs), *given)
+        else:
+            _compare(0, len(pairs), *given)
         return Correspondences(sums[0], sums[1], met)
 
     def agreement(

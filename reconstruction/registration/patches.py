@@ -18,7 +18,7 @@ BIASES = 6
 _BIAS_PX, _BENT_BIAS_PX = 0.02, 1.0  # their sigmas: on any patch, and per radian of spread in its normals
 _FACES_PER_CUBE = 3
 _MIN_FACE_COSINE = 0.8  # between the normals of one face
-_POINTS_PER_ERROR = 4  # neighbouring points share their errors
+POINTS_PER_ERROR = 4  # neighbouring points share their errors
 _SIGMA_PX, _BENT_SIGMA_PX = 0.03, 1.0  # a patch's noise floor: on any, and per radian of spread in its normals
 _GRAZING_COSINE = 0.55  # of the projector's light
 _GRAZING_SIGMA_PX = 1.0  # added to the floor for each unit of cosine below that
@@ -91,7 +91,7 @@ class Sightings:
             total = weight + 1e-9
             self._heights_mm[view] = first / total
             scatter = np.maximum(second / total - (first / total) ** 2, 0)
-            self._precision[view] = weight / (_POINTS_PER_ERROR + weight * (floor[view] + scatter / _POINTS_PER_ERROR))
+            self._precision[view] = weight / (POINTS_PER_ERROR + weight * (floor[view] + scatter / POINTS_PER_ERROR))
         self._weights, self.seen = self._precision, self._precision > 0
 
     def reweigh(self, unknowns: np.ndarray) -> None:

@@ -11,11 +11,10 @@ from nelu3d.geometry.icp import outer_sums, point_to_plane_jacobian, solve_twist
 from nelu3d.geometry.rigid import rotate_vectors, screw, transform_points
 from nelu3d.geometry.robust import cauchy, mad_sigma
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
-from nelu3d.reconstruction.registration.patches import Patches
+from nelu3d.reconstruction.registration.patches import POINTS_PER_ERROR, Patches
 
 _PATCH_PX, _PATCHES_PER_RADIUS = 5, 16  # a patch's side is the larger of these
 _SIGMA_PX, _BENT_SIGMA_PX = 0.05, 0.3  # a patch's noise floor: on any, and per radian of spread in its normals
-_POINTS_PER_ERROR = 4  # neighbouring points share their errors, so a patch needs this many of each surface
 
 
 class Relief(NamedTuple):
@@ -60,11 +59,11 @@ def _compare_patches(views: Views, first: Relief, second: Relief) -> tuple[np.nd
     heights_mm = patches.heights_mm(patch, points_mm, normals)
     parts = None, *(heights_mm**power / sigma_mm**2 for power in range(3))
     count, *sums = (np.bincount(slot, part, slots)[2:].reshape(-1, 2) for part in parts)
-    shared = count.min(1) >= _POINTS_PER_ERROR
+    shared = count.min(1) >= POINTS_PER_ERROR
     weight, total, squares = (part[shared] for part in sums)
     # Where edges are left out, a patch that scatters holds both faces of a small step, in shares that differ by chance.
-    scatter = np.maximum(squares / weight - (total / weight) ** 2, 0) / _POINTS_PER_ERROR * (not first.edges)
-    noise = np.maximum(_POINTS_PER_ERROR / weight, scatter).sum(1)
+    scatter = np.maximum(squares / weight - (total / weight) ** 2, 0) / POINTS_PER_ERROR * (not first.edges)
+    noise = np.maximum(POINTS_PER_ERROR / weight, scatter).sum(1)
     floor = views.pixel_mm**2 * (_SIGMA_PX**2 + (_BENT_SIGMA_PX * patches.spread[shared]) ** 2)
     jacobians = point_to_plane_jacobian(patches.points_mm[shared], patches.normals[shared], views.centre_mm)
     return np.column_stack([jacobians, total / weight @ [1, -1]]), floor + noise

@@ -111,7 +111,7 @@ class LiveSolver:
             marks[_fill_between(moved) | (marks == Mark.too_dark)] = Mark.moving  # its shadow cannot be told
         window, view = scene.to_search()
         so_far = mark_dropped(scene.status[window], marks[window] == Mark.moving, PixelStatus.masked)
-        shadow = find_shadows(view, so_far == PixelStatus.measured) & (so_far == PixelStatus.measured)
+        shadow = find_shadows(view, so_far == PixelStatus.measured)
         so_far = mark_dropped(so_far, shadow, PixelStatus.too_dark)
         marks[window][shadow] = Mark.too_dark
         last_mm = np.full(marks.shape, np.nan, np.float32)

@@ -44,7 +44,7 @@ def _normalise_waves(start: int, stop: int, colours: np.ndarray, waves: np.ndarr
 
 
 def _centre(colours: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    usable = np.broadcast_to(usable, colours.shape).astype(np.float32)
+    usable = usable.astype(np.float32)
     mean = (colours * usable).sum(-1, keepdims=True) / np.maximum(usable.sum(-1, keepdims=True), 1)
     return (colours - mean) * usable
 
