@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 from PIL import Image
-from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
+from PySide6.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import (
     QAbstractButton,
@@ -204,7 +204,12 @@ class Desk:
 
     def clipped(self):
         """Text that is cut off, other than by scrolling up or down."""
+        wait()
+        for _ in range(8):  # a scroll area follows its content a turn later, and no timer may change the page meanwhile
+            QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        return self.clipped_at_once()
 
+    def clipped_at_once(self):
         def is_cut(widget):
             needed, room = widget.sizeHint(), widget.rect()
             if isinstance(widget, QLabel) and widget.wordWrap():
@@ -213,7 +218,6 @@ class Desk:
             seen = widget.visibleRegion().boundingRect()
             return needed.width() > room.width() or needed.height() > room.height() or 0 < seen.width() < room.width()
 
-        wait()
         worded = [widget for kind in (QLabel, QAbstractButton) for widget in self.widgets(kind)]
         return [widget.text() for widget in worded if len(widget.text()) > 1 and is_cut(widget)]
 

@@ -1,6 +1,7 @@
 """History, the settings and the frame of the window, on the oldest stored workspace."""
 
 import shutil
+import threading
 
 import pytest
 from PySide6.QtWidgets import QApplication, QTextBrowser
@@ -163,3 +164,15 @@ def test_history_keeps_a_verdict_and_shows_older_scans(open_window, workspace, t
     desk.until(lambda: not desk.says("Every check is within"))
     (kept,) = (kept for each in workspace.scans() for kept in each.verdicts)
     assert (kept.outcome, kept.plan) == ("pass", {"tolerance_mm": 0.3})
+
+
+def test_a_job_that_has_just_begun_is_laid_out_before_it_is_painted(open_window, workspace):
+    desk, ended = open_window(workspace.home), threading.Event()
+    desk.click(RIG)
+    desk.until(desk.window.rig.ready)
+    desk.window.attempt(lambda: desk.window.rig.use("A job that has just begun", lambda _: ended.wait()))
+    try:
+        assert desk.says("A job that has just begun")
+        assert desk.clipped_at_once() == []
+    finally:
+        ended.set()

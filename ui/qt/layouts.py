@@ -50,6 +50,8 @@ def refresh(widget: QWidget) -> None:
     for child in widget.children():
         if isinstance(child, QWidget) and not child.isWindow():
             refresh(child)
+    if layout := widget.layout():
+        layout.activate()  # Qt would do one level at each turn of its loop, and paint cut-off text in between
 
 
 def on(widget: Widget, signal: SignalInstance, action: Callable[..., object], with_value: bool = False) -> Widget:
