@@ -9,14 +9,19 @@ from nelu3d.reconstruction.field.light_rays import texel_at
 
 class TorchTable:
     def __init__(self, table: ColourTable, device: torch.device) -> None:
-        self._values = torch.from_numpy(table.values).to(device).permute(3, 0, 1, 2)[None]
-        self._known, self._w_range = torch.from_numpy(table.known).to(device), table.light_rays.w_range
+        self._values, self._known = (torch.from_numpy(part).to(device) for part in (table.values, table.known))
+        self._knot_from_w = tuple(map(float, table.knot_from_w))
+        self._corners = torch.stack(torch.meshgrid([torch.arange(2, device=device)] * 3, indexing="ij"))[..., None]
 
-    def sample(self, lines: Tensor, w: Tensor) -> Tensor:
-        """Return the colours (samples, k, n) at w (samples, n) on the lines (4, n). Unknown light is 0."""
-        (rows, columns), (near, far), (u, v) = self._known.shape, self._w_range, texel_at(lines, w)
-        known = (u >= 0) & (u < columns - 1) & (v >= 0) & (v < rows - 1)
-        known &= self._known[(v + 0.5).long().clamp(0, rows - 1), (u + 0.5).long().clamp(0, columns - 1)]
-        places = 2 * torch.stack([u / (columns - 1), v / (rows - 1), (w - near) / (far - near)], -1) - 1
-        colours = torch.nn.functional.grid_sample(self._values, places[None, None], "bilinear", "border", True)
-        return (colours[0, :, 0] * known).transpose(0, 1)
+    def sample(self, lines: Tensor, w: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the colour (n, k) at w (n,) on the lines (4, n), its slope along the ray, and where it is known."""
+        (knots, rows, columns, _), (scale, offset), (u, v) = self._values.shape, self._knot_from_w, texel_at(lines, w)
+        inside, free = (u >= 0) & (u < columns - 1) & (v >= 0) & (v < rows - 1), w * scale + offset
+        places = torch.stack([free.clamp(0, knots - 1.001), v, u]).where(inside, 0)
+        known, lowest = inside & self._known[(places[1:] + 0.5).long().unbind()], places.long()
+        colour = self._values[(lowest[:, None, None, None] + self._corners).unbind()] * known[:, None]
+        slope, rates = torch.zeros_like(colour), torch.stack([scale * (places[0] == free), lines[3], lines[2]])
+        for share, rate in zip((places - lowest)[..., None], rates[..., None], strict=True):
+            slope = slope[0].lerp(slope[1], share) + rate * (colour[1] - colour[0])
+            colour = colour[0].lerp(colour[1], share)
+        return colour, slope, known

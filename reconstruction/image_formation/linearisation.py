@@ -7,18 +7,20 @@ Under phase-stepped waves these are free. Otherwise the flash holds the first, a
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, portable
 from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
 
-_STUDENT_DOF = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
+STUDENT_DOF = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
 _EDGE_SIGMA = 0.05  # pixels by which the field may misplace a sharp edge
-_MAX_UNKNOWN = 0.02  # share of a pixel's light that may come from where the field is unknown
+MAX_UNKNOWN = 0.02  # share of a pixel's light that may come from where the field is unknown
+DAMPING = 0.02  # the information in a prior on the step, for each square pixel of its reach
 _FREE, _FIXED = 1.0, 1e-9  # prior variances
 # The columns of a pixel's least squares, in the order of their elimination.
 _GAIN, _SHARE, _FADE, _DEPTH, _RESIDUAL, _COLUMNS = range(6)
@@ -55,15 +57,41 @@ def continue_surfaces(view: View, coarse_w: np.ndarray, gradient: np.ndarray, am
     return w
 
 
+def choose_freedom(view: View, free: bool = False) -> tuple:
+    """Return the prior variances of a pixel's gain and of its share and fade, and the sigma of an edge's place."""
+    stepped = view.table.phase_stepped
+    gain, share = (float32(_FREE if freed else _FIXED) for freed in (stepped, stepped or free))
+    return gain, share, float32(0 if stepped else _EDGE_SIGMA)
+
+
 def _pack_inputs(view: View, ambient: Ambient, model_sigma: float, free: bool = False) -> tuple:
-    table, seen = view.table, view.observations
-    freedom = tuple(float32(_FREE if table.phase_stepped or freed else _FIXED) for freed in (False, free))
-    edge_sigma = float32(0 if table.phase_stepped else _EDGE_SIGMA)
+    table, seen, freedom = view.table, view.observations, choose_freedom(view, free)
     return (
         (table.values, table.known, table.knot_from_w, view.lines),
         (ambient.share, ambient.tint, ambient.gains, ambient.model_sigma, ambient.share_sigma, table.mean),
-        (seen.colour, seen.precision, seen.gain_variance, float32(model_sigma**2), edge_sigma, table.fineness, freedom),
+        (seen.colour, seen.precision, seen.gain_variance, float32(model_sigma**2), table.fineness, freedom),
     )
+
+
+@portable
+def form_columns(
+    direct: Any,
+    slope: Any,
+    grey: Any,
+    gain: Any,
+    fineness: Any,
+    contrast: Any,
+    tint: Any,
+    observed: Any,
+    precision: Any,
+    model_variance: Any,
+    edge_sigma: float,
+) -> tuple:
+    """Return a colour's weight, and then its entries in the five columns."""
+    stripe, rate = direct - grey, gain * contrast * slope
+    level = gain * (grey + contrast * stripe + tint)
+    weight = precision / (float32(1) + precision * (model_variance + (edge_sigma * rate) ** 2))
+    return weight, level, -stripe, -stripe * fineness, rate, observed - level
 
 
 @inlined
@@ -72,17 +100,26 @@ def _compare(
 ) -> None:
     """Fill `gram` for one pixel, and eliminate its own unknowns. `rendered` is the direct colour, then its slope."""
     share, tint, gains, model_sigma, share_sigma, grey = light
-    observed, precision, gain_variance, model_variance, edge_sigma, fineness, freedom = seen
+    observed, precision, gain_variance, model_variance, fineness, freedom = seen
     channels, contrast = uint64(len(gains)), float32(1) - share[y, x]
     model_variance += model_sigma[y, x] ** 2
     for k in range(channels):
-        stripe, rate = rendered[k] - grey[k], gains[k] * contrast * rendered[channels + k]
-        level = gains[k] * (grey[k] + contrast * stripe + tint[y, x, k])
-        extra = model_variance + (edge_sigma * rate) ** 2
-        root = np.sqrt(precision[y, x, k] / (float32(1) + precision[y, x, k] * extra))
-        columns[_GAIN, k], columns[_SHARE, k] = root * level, -root * stripe
-        columns[_FADE, k], columns[_DEPTH, k] = -root * stripe * fineness[k], root * rate
-        columns[_RESIDUAL, k] = root * (observed[y, x, k] - level)
+        weight, level, by_share, by_fade, by_depth, residual = form_columns(
+            rendered[k],
+            rendered[channels + k],
+            grey[k],
+            gains[k],
+            fineness[k],
+            contrast,
+            tint[y, x, k],
+            observed[y, x, k],
+            precision[y, x, k],
+            model_variance,
+            freedom[2],
+        )
+        root = np.sqrt(weight)
+        columns[_GAIN, k], columns[_SHARE, k], columns[_FADE, k] = root * level, root * by_share, root * by_fade
+        columns[_DEPTH, k], columns[_RESIDUAL, k] = root * by_depth, root * residual
     for i in range(_COLUMNS):
         for j in range(i, _COLUMNS):
             total = float32(0)
@@ -162,12 +199,12 @@ def _linearise(
                 for n in range(uint64(len(rendered))):
                     rendered[n] += taps[tap] * down[beside, n]
             total = rendered[-2]
-            if not rendered[-1] < _MAX_UNKNOWN * total:
+            if not rendered[-1] < MAX_UNKNOWN * total:
                 continue
             for n in range(uint64(len(rendered))):
                 rendered[n] /= total
             _compare(light, seen, y, x, rendered, columns, gram)
-            pull, curvature = gram[_DEPTH, _RESIDUAL], gram[_DEPTH, _DEPTH] + float32(0.02) / (reach * reach)
+            pull, curvature = gram[_DEPTH, _RESIDUAL], gram[_DEPTH, _DEPTH] + float32(DAMPING) / (reach * reach)
             limit = reach + float32(3) / np.sqrt(curvature)  # the colour is straight for only about a pixel
             step = min(max(pull / curvature, -limit), limit)
             misfit = max(gram[_RESIDUAL, _RESIDUAL] - step * (pull + pull - step * curvature), zero)
@@ -177,7 +214,7 @@ def _linearise(
                 float32(1) + _back_substitute(gram, _GAIN, step, fade, share)
             ) - share
             maps[0, y, x], maps[1, y, x], maps[2, y, x] = w[y, x] + step, curvature, misfit
-            maps[3, y, x] = min((_STUDENT_DOF + channels - 1) / (_STUDENT_DOF + misfit), 1)
+            maps[3, y, x] = min((STUDENT_DOF + channels - 1) / (STUDENT_DOF + misfit), 1)
             maps[4, y, x], maps[5, y, x] = contrast, _back_substitute(gram, _FADE, zero, zero, zero)
             maps[6, y, x] = gram[_FADE, _FADE]
 

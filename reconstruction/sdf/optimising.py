@@ -11,12 +11,13 @@ Of a whole object, the views' poses are unknowns too. Each step moves them first
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nelu3d.core.progress import Progress
-from nelu3d.reconstruction.compute.arrays import Array, Arrays, with_arrays
+from nelu3d.reconstruction.compute.arrays import Array, Arrays, TorchArrays, with_arrays
 from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing_breakdown, require_finite
 from nelu3d.reconstruction.compute.threads import parallel_map, run_together
 from nelu3d.reconstruction.sdf.rays import SurfaceRays
@@ -70,35 +71,46 @@ def _optimise(
     first = views[0].start()
     cell_mm = settings.cell_px * pixel_mm * max(math.sqrt(first.view.blur_variance_px) / _SHARP_SIGMA_PX, 1)
     points_mm = np.concatenate([*(rays.points_mm for rays in views), others_mm])
-    ends = np.cumsum([len(rays.pixels) for rays in views])
+    ends, renderers = [0, *accumulate(len(rays.pixels) for rays in views)], _prepare_renderers(views, arrays)
+    others = np.zeros(len(others_mm), np.float32)
 
     def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-        return np.concatenate([*parts, np.zeros(len(others_mm))], dtype=np.float32)
+        return np.concatenate([*parts, others], dtype=np.float32)
 
-    def compare(offsets_mm: np.ndarray) -> list[np.ndarray]:
-        """Render on the CPU, for which that is compiled, and move the poses."""
-        shown = zip(views, np.split(offsets_mm - risen_mm, ends), strict=False)
-        each = parallel_map(lambda pair: pair[0].compare(pair[1]), shown)
-        residual, precision, gradient, curvature = map(joined, zip(*each, strict=True))
+    def compare(offsets_mm: Array) -> list[Array]:
+        """Render the surface, and move the poses. Their few unknowns are always solved on the CPU."""
+        shown_mm = offsets_mm - arrays.put(risen_mm) if move_poses else offsets_mm
+        each = parallel_map(lambda n: renderers[n].compare(shown_mm[ends[n] : ends[n + 1]]), range(len(views)))
+        residual, precision, gradient, curvature = (
+            arrays.join([*parts, arrays.put(others)]) for parts in zip(*each, strict=True)
+        )
         if move_poses:
-            rise_mm = joined([move_poses(residual[: ends[-1]], precision[: ends[-1]])])
-            residual, gradient = residual + rise_mm, gradient + curvature * rise_mm
+            rise_mm = joined([move_poses(*(arrays.fetch(part[: ends[-1]]) for part in (residual, precision)))])
             risen_mm[:] += rise_mm
+            residual, gradient = residual + arrays.put(rise_mm), gradient + curvature * arrays.put(rise_mm)
         return [residual, precision, gradient, curvature]
 
-    offsets_mm = np.zeros_like(risen_mm)
+    offsets_mm = arrays.put(np.zeros_like(risen_mm))
     grid, compared = run_together(partial(SurfaceGrid, points_mm, cell_mm, 4, arrays), partial(compare, offsets_mm))
     own_share = arrays.put(joined([rays.own_share for rays in views]))
     ambient = arrays.put(joined([rays.ambient_variance_w * rays.descent_mm**2 for rays in views]))
     freedom = settings.thorough_freedom if first.view.table.phase_stepped else settings.freedom
-    residual, precision = map(arrays.put, compared[:2])
+    residual, precision = compared[:2]
     correlation = float(first.noise_scale.correlation)
     posterior = _Posterior(grid, *choose_prior(grid, residual, precision, own_share, ambient, correlation, freedom))
     for step in progress.track(_TASK, range(settings.steps)):
-        gradient, curvature = map(arrays.put, (compare(offsets_mm) if step else compared)[2:])
-        offsets_mm = arrays.fetch(posterior.step(gradient, curvature))
-        require_finite("the surface", offsets_mm)
-    return Optimised(offsets_mm, arrays.fetch(posterior.variance()))
+        offsets_mm = posterior.step(*(compare(offsets_mm) if step else compared)[2:])
+    found = Optimised(arrays.fetch(offsets_mm), arrays.fetch(posterior.variance()))
+    require_finite("the surface", found.offsets_mm)
+    return found
+
+
+def _prepare_renderers(views: Sequence[SurfaceRays], arrays: Arrays) -> Sequence[Any]:
+    if not isinstance(arrays, TorchArrays):
+        return views
+    from nelu3d.reconstruction.sdf.torch_rays import move_to_device
+
+    return move_to_device(views, arrays.device)
 
 
 class _Posterior:

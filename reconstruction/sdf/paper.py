@@ -177,7 +177,9 @@ class Model:
 
     def _colours(self, rays: RayBatch, w: Tensor) -> Tensor:
         """Look up the frozen field's colours, (samples, k, n)."""
+        lines = rays.lines.repeat(1, len(w))
         if self._table_on_gpu:
-            return self._table_on_gpu.sample(rays.lines, w)
-        colours = self._table.sample(rays.lines.T.repeat(len(w), 1).numpy(), w.flatten().numpy())[0]
-        return torch.from_numpy(colours).view(*w.shape, -1).transpose(1, 2)
+            colours = self._table_on_gpu.sample(lines, w.flatten())[0]
+        else:
+            colours = torch.from_numpy(self._table.sample(lines.T.contiguous().numpy(), w.flatten().numpy())[0])
+        return colours.view(*w.shape, -1).transpose(1, 2)

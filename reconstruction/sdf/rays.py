@@ -2,26 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from nelu3d.reconstruction.compute.arrays import Array
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.neighbourhoods import local_mean
+from nelu3d.reconstruction.observations.normalised import with_added_variance
 
 _MISFIT_PX = 7  # the side of the square over which the misfit is averaged
 _USUAL_MISFIT, _MAX_MISFIT = 1.3, 9.0  # squared sigmas for each degree of freedom
 _OFFSET_SIGMA_SCALE = 2.0  # from the ambient offsets' error term to a further sigma of the start
 
 
+class PixelSteps(NamedTuple):
+    """The first four are maps, as those of a `Linearisation`."""
+
+    nearer_w: Array  # by which each pixel asks the surface to come
+    information: Array
+    misfit: Array
+    robust_weight: Array
+    noise_scale: float
+    channels: int
+
+
 class NormalEquations(NamedTuple):
     """These linearise the photometric error for moving the surface outwards at each ray, in millimetres."""
 
-    residual: np.ndarray  # the move that the ray's own pixel asks for
-    precision: np.ndarray  # of that
-    gradient: np.ndarray  # downhill, from every pixel into which the lens blurs the ray's light
-    curvature: np.ndarray  # an upper bound, so that no step overshoots
+    residual: Array  # the move that the ray's own pixel asks for
+    precision: Array  # of that
+    gradient: Array  # downhill, from every pixel into which the lens blurs the ray's light
+    curvature: Array  # an upper bound, so that no step overshoots
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +56,23 @@ class SurfaceRays:
     def compare(self, offsets_mm: np.ndarray) -> NormalEquations:
         """Render that surface, and compare it with the photographs."""
         surface = self.move(offsets_mm)
-        seen, lens, scale = surface.linearised(), surface.view.lens, surface.noise_scale.pixel
-        assert lens
-        # Where the photographs fit no depth, they are noisier than the sensor alone would make them.
-        misfit = np.minimum(seen.misfit / (scale * max(len(surface.ambient.gains) - 2, 1)), _MAX_MISFIT)
-        scale *= np.maximum(local_mean(misfit, seen.information > 0, _MISFIT_PX) / _USUAL_MISFIT, 1)
-        precision = seen.information * seen.robust_weight / scale
-        precision /= 1 + precision * lens.variance_w
-        step = np.nan_to_num(surface.w - seen.w)
-        maps = step, precision, lens.trace_back(precision * step), lens.trace_back(precision)
-        parts = (
-            image.ravel()[self.pixels] * self.descent_mm**power
-            for image, power in zip(maps, (1, -2, -1, -2), strict=True)
-        )
-        return NormalEquations(*parts)
+        seen, channels = surface.linearised(), len(surface.ambient.gains)
+        maps = np.nan_to_num(surface.w - seen.w), seen.information, seen.misfit, seen.robust_weight
+        steps = PixelSteps(*maps, surface.noise_scale.pixel, channels)
+        return build_equations(steps, surface.view.lens, local_mean, self.pixels, self.descent_mm)
+
+
+def build_equations(
+    steps: PixelSteps, lens: Any, average: Callable, pixels: Array, descent_mm: Array
+) -> NormalEquations:
+    """Weigh the pixels' steps, and trace them back through the lens to the rays. `average` is a `local_mean`."""
+    # Where the photographs fit no depth, they are noisier than the sensor alone would make them.
+    misfit = (steps.misfit / (steps.noise_scale * max(steps.channels - 2, 1))).clip(max=_MAX_MISFIT)
+    scale = steps.noise_scale * (average(misfit, steps.information > 0, _MISFIT_PX) / _USUAL_MISFIT).clip(min=1)
+    precision = with_added_variance(steps.information * steps.robust_weight / scale, lens.variance_w)
+    maps = steps.nearer_w, precision, lens.trace_back(precision * steps.nearer_w), lens.trace_back(precision)
+    parts = (image.ravel()[pixels] * descent_mm**power for image, power in zip(maps, (1, -2, -1, -2), strict=True))
+    return NormalEquations(*parts)
 
 
 def describe_start(start: Estimate) -> tuple[np.ndarray, np.ndarray]:

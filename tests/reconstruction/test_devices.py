@@ -17,7 +17,9 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.networks import DistanceNetwork
 from nelu3d.reconstruction.sdf.paper import Model
+from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.sdf.single_view import optimise_view
+from nelu3d.reconstruction.sdf.torch_rays import move_to_device
 from nelu3d.reconstruction.sdf.volume_rendering import RayBatch
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
 from tests.reconstruction.bench import Bench
@@ -120,10 +122,21 @@ def test_the_table_on_a_card_gives_the_colours_of_the_kernel(sphere):
     _, view, rays = sphere
     near, far = view.table.light_rays.w_range
     w = torch.linspace(near - 5 * (far - near), far + 5 * (far - near), 23)[:, None].expand(-1, len(rays))
-    colours, _, known = view.table.sample(rays.lines.T.repeat(len(w), 1).numpy(), w.flatten().numpy())
-    on_card = TorchTable(view.table, torch.device("cpu")).sample(rays.lines, w)
+    lines, w = rays.lines.repeat(1, len(w)), w.flatten()
+    colours, slopes, known = view.table.sample(lines.T.contiguous().numpy(), w.numpy())
+    on_card = TorchTable(view.table, torch.device("cpu")).sample(lines, w)
     assert 0.2 < known.mean() < 1
-    np.testing.assert_allclose(on_card.transpose(1, 2).flatten(0, 1), colours, atol=1e-3)
+    for theirs, ours in zip(on_card, (colours, slopes, known), strict=True):
+        np.testing.assert_allclose(theirs, ours, atol=1e-3)
+
+
+def test_the_default_sdf_is_rendered_without_leaving_the_card(virtual_calibration):
+    start = fast_solve(Scene.of(Bench().scan("sphere"), virtual_calibration), Progress())[1]
+    seen, pixels = start.through_lens(virtual_calibration), np.flatnonzero(np.isfinite(start.w))
+    ones, meta = np.ones(len(pixels), np.float32), torch.device("meta")
+    (rays,) = move_to_device([SurfaceRays(lambda: seen, pixels, ones, ones, ones, ones)], meta)
+    found = rays.compare(torch.zeros(len(pixels), device=meta))
+    assert {(part.device, part.shape, part.dtype) for part in found} == {(meta, pixels.shape, torch.float32)}
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

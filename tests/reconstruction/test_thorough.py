@@ -6,9 +6,11 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from benchmarks.plain_parts import ON_ITS_SIDE, Presentation, tray
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.compute import devices
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.coupon import DEFECTS, coupon

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 from distributed import LocalCluster
 from scipy.spatial import KDTree
 
 from nelu3d.core.errors import Refusal
+from nelu3d.reconstruction.compute import devices
 from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
 from nelu3d.geometry.rigid import separation_mm, transform_points
@@ -183,3 +185,9 @@ def test_a_folder_is_merged_alike_on_a_cluster_and_a_large_camera_is_thinned(tab
     assert there.report["measured"] == here.report["measured"]
     assert here.report["measured"]["cell_mm"] == pytest.approx(2 * views[labels[0]].depth.pixel_mm, rel=0.05)
     assert table.errors_mm("figure", here).mean() < 0.1
+
+
+def test_a_merge_in_torch_agrees_with_the_kernels(table, views, whole, monkeypatch):
+    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
+    in_torch = merging.merge_views(views, table.calibration, table.table, device="cuda")
+    assert 0 < np.abs(in_torch.solid.vertices_mm - whole.solid.vertices_mm).max() < 0.005
