@@ -17,7 +17,7 @@ from benchmarks.recordings import THOROUGH, Setup, calibration_file, scan_folder
 from benchmarks.running import alone, workers
 from benchmarks.turned import Turned
 from nelu3d import reconstruct
-from nelu3d.reconstruction.compute.threads import parallel_map
+from nelu3d.threads import parallel_map
 
 WIDTH = 1280
 _RUNS = 2  # of which the quicker counts

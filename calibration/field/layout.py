@@ -9,9 +9,10 @@ from numba import float32, uint64
 
 from nelu3d.calibration.field.ray_equations import Slice
 from nelu3d.calibration.light.stops import Stops
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.field.light_rays import LightRays
 from nelu3d.reconstruction.field.stripes import cubic_weights
+from nelu3d.threads import parallel_for
 
 _MIN_TEXEL_PX = 0.6
 _STRETCHES = (1, 2, 4, 8, 12)

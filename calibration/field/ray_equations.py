@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for, parallel_map
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.stripes import TERMS
+from nelu3d.threads import parallel_for, parallel_map
 
 Precisions = tuple[float, float]  # of the prior on the first term, and on the terms in w
 _SHARES = (0.003, 0.03, 0.15, 0.5, 2.0, 8.0, np.inf)  # of a typical node's own weight

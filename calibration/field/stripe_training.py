@@ -11,8 +11,9 @@ from numba import float32, uint64
 
 from nelu3d.calibration.field.mlp_training import Cells, improve_mlp, untrained_mlp, weight_sigmas
 from nelu3d.calibration.field.ray_equations import Precisions, RayEquations, choose_precisions
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.field.stripes import CONTROLS, TERMS, VARIATIONS, Stripes, evaluate, row_controls
+from nelu3d.threads import parallel_for
 
 _CELLS = 48  # along each side
 _BANDS = (0.02, 0.03, 0.04, 0.07, 0.12, 0.25, 0.5, 1.0, 1.0)  # half-widths, as shares of the field

@@ -9,7 +9,7 @@ from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.falloff import Falloff
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.geometry.robust import cauchy
-from nelu3d.reconstruction.compute.threads import parallel_map
+from nelu3d.threads import parallel_map, read_ahead
 
 _MAX_SAMPLES, _PIXELS_PER_SAMPLE = 70_000, 5
 # Neighbouring samples share the errors of the paper and the lens, so a whole board counts as only so many.
@@ -119,12 +119,20 @@ class Agreement:
 
         size = SHARED + POSE * len(seen) + 1
         normal, sums = np.zeros((size, size)), np.zeros((len(gradient), ways, size))
-        for place, (rays, jacobian) in enumerate(zip(seen, jacobians, strict=True)):
-            columns = np.r_[:SHARED, SHARED + POSE * place + np.arange(POSE), size - 1]
-            rows = np.dstack([gradient[rays] @ jacobian, residuals[place, rays]])
-            weighted = rows * caught.weight[place, rays, None, None]
-            normal[np.ix_(columns, columns)] += np.tensordot(weighted, rows, ((0, 1), (0, 1)))
-            sums[np.ix_(rays, np.arange(ways), columns)] += weighted
+
+        def weigh(place: int) -> tuple[np.ndarray, np.ndarray]:
+            """Return the stop's own normal equations, and its weighted rows for every ray."""
+            rays, weighted = seen[place], np.zeros((len(gradient), ways, SHARED + POSE + 1))
+            rows = np.dstack([gradient[rays] @ jacobians[place], residuals[place, rays]])
+            weighted[rays] = own = rows * caught.weight[place, rays, None, None]
+            return np.tensordot(own, rows, ((0, 1), (0, 1))), weighted
+
+        for place, (own, weighted) in enumerate(read_ahead(weigh, range(len(seen)))):
+            pose = slice(SHARED + POSE * place, SHARED + POSE * (place + 1))
+            columns = np.r_[:SHARED, pose, size - 1]
+            normal[np.ix_(columns, columns)] += own
+            sums[..., :SHARED] += weighted[..., :SHARED]
+            sums[..., pose], sums[..., -1] = weighted[..., SHARED:-1], sums[..., -1] + weighted[..., -1]
         sums = (sums / np.sqrt(caught.weight.sum(0) + 1e-12)[:, None, None]).reshape(-1, size)
         normal -= sums.T @ sums
         variance = normal[-1, -1] / (ways * caught.weight.sum() + 1e-12) + _MIN_COLOUR_ERROR**2

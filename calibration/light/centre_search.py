@@ -15,7 +15,7 @@ from nelu3d.calibration.camera.bundle import Bundle
 from nelu3d.calibration.light.beam import Beam
 from nelu3d.calibration.light.pictures import Picture
 from nelu3d.geometry.robust import cauchy
-from nelu3d.reconstruction.compute.threads import parallel_map
+from nelu3d.threads import parallel_map
 
 _MAX_NODES = 700  # across the board
 _SPREADS = (0.6, 1.1, 1.8)  # r, in units of the camera's own

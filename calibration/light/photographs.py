@@ -12,11 +12,11 @@ from nelu3d.calibration.light.stop_light import StopLight
 from nelu3d.core.capture import Capture, pattern_paths, read_white
 from nelu3d.core.errors import Refusal
 from nelu3d.core.sweep import Stop
-from nelu3d.reconstruction.compute.threads import Made, count_at_once, read_ahead
 from nelu3d.reconstruction.field.colour_table import are_phase_stepped
 from nelu3d.reconstruction.field.fingerprint import Fingerprint
 from nelu3d.reconstruction.field.response import GREEN, LINEAR, Response
 from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.threads import Made, count_at_once, read_ahead
 
 _FINGERPRINT_STOPS = 12
 _USUAL_PATTERNS, _SAMPLED_PIXELS = 3, 20_000

@@ -1,6 +1,5 @@
 """The board's corners at every stop of a sweep. Only the corners are kept, so any number of stops fits in memory."""
 
-import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from nelu3d.core.images import read_image
 from nelu3d.core.limits import require_memory
 from nelu3d.core.progress import Progress
 from nelu3d.core.sweep import Stop, Sweep
+from nelu3d.threads import CORES
 
 MIN_STOPS = 4
 FIRST_LOOK = 7  # stops, spread over the sweep, that show whether the rest is worth reading
@@ -73,7 +73,7 @@ def sight_stops(sweep: Sweep, progress: Progress) -> Sightings:
     first = [sweep.stops[i] for i in np.unique(np.linspace(0, len(sweep.stops) - 1, FIRST_LOOK).astype(int))]
     order = list(dict.fromkeys([*first, *sweep.stops]))
     looks: dict[Stop, _Look] = {}
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    pool = ThreadPoolExecutor(min(CORES, 8))
     try:
         results = pool.map(look, order)
         for stop in progress.track("Tracking the board", order):

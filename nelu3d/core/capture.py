@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -30,8 +29,8 @@ from nelu3d.core.images import (
 from nelu3d.core.json_files import Text, read_model, write_json
 from nelu3d.core.limits import MAX_PATTERNS, require_count, require_memory
 from nelu3d.core.outputs import FolderKind
+from nelu3d.threads import parallel_map
 
-THREADS = 4  # the codecs run outside Python's lock
 FINEST_PERIOD = "finest period"  # among the facts of a thorough capture's rig
 _PATTERN = r"pattern[-_ ]?(\d+)"
 
@@ -161,9 +160,9 @@ class Capture:
             frames["black"] = self.black
         if self.mask is not None:
             frames["mask"] = (self.mask != 0) * np.uint8(255)
-        with atomic(folder, force, CAPTURE) as draft, ThreadPoolExecutor(THREADS) as pool:
+        with atomic(folder, force, CAPTURE) as draft:
             draft.mkdir()
-            list(pool.map(write_png, [draft / f"{stem}.png" for stem in frames], frames.values()))
+            parallel_map(lambda stem: write_png(draft / f"{stem}.png", frames[stem]), frames)
             write_json(draft / "capture.json", self.info.model_dump(mode="json", exclude_defaults=True))
             if self.empty:
                 self.empty.write(draft / "empty")
@@ -291,8 +290,7 @@ def _read_alike(paths: list[Path]) -> list[np.ndarray]:
     """Read images that must have one size and depth, and be all mono (even if saved as RGB) or all colour."""
     white = read_image(paths[0])
     require_memory(white.nbytes * len(paths), f"Reading {paths[0].parent}")
-    with ThreadPoolExecutor(THREADS) as pool:
-        images = mono_if_grey([white, *pool.map(read_image, paths[1:])])
+    images = mono_if_grey([white, *parallel_map(read_image, paths[1:])])
     for describe in (size_text, lambda i: f"{8 * i.itemsize}-bit", lambda i: "mono" if i.ndim == 2 else "in colour"):
         for path, image in zip(paths, images, strict=True):
             if describe(image) != describe(images[0]):

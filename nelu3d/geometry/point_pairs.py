@@ -8,6 +8,7 @@ import numpy as np
 
 from nelu3d.geometry.rigid import OrientedPoints, frame_about, screw
 from nelu3d.geometry.vectors import dot, unit
+from nelu3d.threads import parallel_map
 
 _ANGLE_STEP, _TURNS = np.radians(12), 30  # the bins that Drost and others recommend
 _MAX_PAIRS = 1_000_000  # of a model; only a few dozen with each feature are ever matched
@@ -34,7 +35,9 @@ class PairTable:
         """
         frames, *features = _pairs(scan[:anchors], scan, self.spacing)
         cells, votes = np.empty((len(frames), per_anchor), int), np.empty((len(frames), per_anchor))
-        for anchor, (keys, turns) in enumerate(zip(*features, strict=True)):
+
+        def vote(anchor: int) -> None:
+            keys, turns = (feature[anchor] for feature in features)
             first = np.searchsorted(self._keys, keys)
             counts = np.minimum(np.searchsorted(self._keys, keys, "right") - first, max_matches)
             matches = np.arange(counts.sum()) + np.repeat(first - np.cumsum(counts) + counts, counts)
@@ -43,6 +46,8 @@ class PairTable:
             tally = np.bincount(self._owners[matches] * _TURNS + turn % _TURNS, weights, len(self._model) * _TURNS)
             cells[anchor] = np.argpartition(tally, -per_anchor)[-per_anchor:]
             votes[anchor] = tally[cells[anchor]]
+
+        parallel_map(vote, range(len(frames)))
         (owner, turn), voter = np.divmod(cells.ravel(), _TURNS), np.arange(len(frames)).repeat(per_anchor)
         poses = screw(np.outer(turn, np.eye(6)[2] * 2 * np.pi / _TURNS), np.zeros(3))
         poses[:, :3, :3] = self._frames[owner].mT @ poses[:, :3, :3] @ frames[voter]

@@ -12,7 +12,8 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.devices import on_device
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
+from nelu3d.threads import parallel_for
 
 if TYPE_CHECKING:
     import torch

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.drift.light_geometry import parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.tiles import (
     OFFSETS,
@@ -21,6 +21,7 @@ from nelu3d.reconstruction.drift.tiles import (
     subtract_means,
 )
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.threads import parallel_for
 
 _DEPTHS = (0.7, 5.0)  # the searched range, in multiples of the depth of the volume's middle
 _SAMPLES_PER_PX = 2  # samples along the ray, for each binned pixel that the light moves

@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.stripes import TERMS, Mlp, Stripes
+from nelu3d.threads import parallel_for
 
 _BAKED_KNOTS = 5
 

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, parallel_map
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.field.light_rays import LightRays, texel_at
+from nelu3d.threads import parallel_for, parallel_map
 
 # Patterns within these three bounds are treated as phase-stepped waves.
 _MIN_CHANNELS = 8

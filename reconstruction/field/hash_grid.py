@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nelu3d.reconstruction.compute.threads import parallel_for
 from nelu3d.reconstruction.field import tiny_cuda
 from nelu3d.reconstruction.field.hash_kernels import PRIMES, GridShape, gather, scatter
+from nelu3d.threads import parallel_for
 
 
 class HashGrid(nn.Module):

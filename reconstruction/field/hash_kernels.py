@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 from numba import float32, uint32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 
 PRIMES = (1, 2654435761, 805459861)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nelu3d.geometry.vectors import unit
-from nelu3d.reconstruction.compute.threads import portable
+from nelu3d.reconstruction.compute.kernels import portable
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
+from nelu3d.threads import parallel_for
 
 TERMS = 3  # along a light ray little but the focus changes, and a parabola in w follows that
 VARIATIONS = 4  # slope, a small blur, a large blur, and lost contrast

@@ -5,7 +5,8 @@ import numpy as np
 from numba import float32
 
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
+from nelu3d.threads import parallel_for
 
 _MAX_SLOPE = 8.0  # depth change per pixel width, 83 degrees; a larger step is a jump from one surface to another
 MIN_FACING = 0.1  # cosine between a normal and its ray, below which a view sees the surface edge-on

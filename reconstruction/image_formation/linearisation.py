@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for, portable
+from nelu3d.reconstruction.compute.kernels import inlined, kernel, portable
 from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.threads import parallel_for
 
 STUDENT_DOF = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
 _EDGE_SIGMA = 0.05  # pixels by which the field may misplace a sharp edge

@@ -11,6 +11,7 @@ from nelu3d.reconstruction.image_formation.microfacets import glossy_shading
 from nelu3d.reconstruction.image_formation.transport import FAR_BLURS_PX, DepthMap, Gathered, Gloss, gather
 from nelu3d.reconstruction.observations.neighbourhoods import smooth_mean
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.threads import parallel_map
 
 _PILOT_STRIDE, _PILOT_SIDE = 5, 15  # to find the pixels that face any other
 _MIN_MET = 0.015  # share of the pilot rays that must meet the surface
@@ -47,10 +48,10 @@ class LitSurface:
     def gather(self, radiance: np.ndarray, beam: np.ndarray, gloss: Gloss, by_gloss: bool, averaged: int) -> Gathered:
         """Run `transport.gather`, and blur the result until each pixel is the mean of `averaged` rays."""
         count = int(np.clip(_RAY_BUDGET / (int(self.facing_others.sum()) + 1), _MIN_RAYS, _MAX_RAYS))
-        lights = self._blur_levels(radiance), self._blur_levels(beam)
-        found = gather(self._depth_map, *lights, gloss, by_gloss, self.facing_others, count)
+        radiances, beams = parallel_map(self._blur_levels, (radiance, beam))
+        found = gather(self._depth_map, radiances, beams, gloss, by_gloss, self.facing_others, count)
         sigma_px = (averaged / (4 * np.pi * count)) ** 0.5
-        return Gathered(*(smooth_mean(part, self.present, sigma_px) for part in found))
+        return Gathered(*parallel_map(lambda part: smooth_mean(part, self.present, sigma_px), found))
 
     def gather_at(
         self, at: tuple, radiance: np.ndarray, beam: np.ndarray, roughness: float, head_on: float

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import float32
 
-from nelu3d.reconstruction.compute.threads import inlined, portable
+from nelu3d.reconstruction.compute.kernels import inlined, portable
 
 _ONE, _TWO, _TURN = float32(1), float32(2), float32(2 * np.pi)
 

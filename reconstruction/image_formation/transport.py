@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, uint64
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.image_formation.microfacets import (
     dot3,
     fresnel,
@@ -15,6 +15,7 @@ from nelu3d.reconstruction.image_formation.microfacets import (
     smith_masking,
     unit3,
 )
+from nelu3d.threads import parallel_for
 
 _FIRST_STEP, _STEP_GROWTH = float32(0.8), float32(0.12)  # a ray's step in pixels, and its growth per pixel gone
 _LIFT = float32(0.1)  # pixel widths by which a ray starts above the surface

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import kernel
-from nelu3d.reconstruction.meshing.sparse_grid import SIDE, SparseGrid, node_at, place_of
+from nelu3d.reconstruction.compute.kernels import kernel
+from nelu3d.reconstruction.meshing.sparse_grid import NODES, SIDE, SparseGrid, node_at, place_of
 from nelu3d.reconstruction.meshing.zero_set import find_crossed_cells
+from nelu3d.threads import parallel_for
 
 _COARSEST_CELLS = 32  # across the object
 _MARGIN = 0.2  # of the object's size
@@ -80,7 +81,7 @@ def smooth_away(fused: Fused, places_mm: np.ndarray, reach: float) -> None:
     nodes = np.unique(grid.cells_of((places_mm[:, None] + around_mm).reshape(-1, 3)))
     nodes = nodes[(nodes >= 0) & grid.inner[nodes]]
     nothing = np.zeros(len(nodes), np.float32)
-    _diffuse(grid.index, grid.blocks, nodes, nothing, nothing, nothing - np.inf, _SWEEPS, fused.distance_mm)
+    _diffuse(grid, nodes, nothing, nothing, nothing - np.inf, _SWEEPS, fused.distance_mm)
 
 
 def distances_mm(levels: list[Fused], points_mm: np.ndarray) -> np.ndarray:
@@ -108,7 +109,7 @@ def _fit_level(
     distance_mm = np.where(held, weighted / np.maximum(support, _MIN_HELD_SUPPORT), np.minimum(start, 4 * grid.cell_mm))
     loose = np.flatnonzero(inner & ~held)
     min_distance = free_space(grid.positions_mm(loose), _FREE_SPACE_CELLS * grid.cell_mm)
-    _diffuse(grid.index, grid.blocks, loose, weighted[loose], support[loose], min_distance, sweeps, distance_mm)
+    _diffuse(grid, loose, weighted[loose], support[loose], min_distance, sweeps, distance_mm)
     return Fused(grid, distance_mm, support)
 
 
@@ -120,10 +121,8 @@ def _remove_swelling(fused: Fused, cloud: Cloud) -> None:
     fused.distance_mm[:] -= fused.grid.inner * weighted / (support + _MIN_HELD_SUPPORT / 3)
 
 
-@kernel
 def _diffuse(
-    index: np.ndarray,
-    blocks: np.ndarray,
+    grid: SparseGrid,
     loose: np.ndarray,
     weighted: np.ndarray,
     support: np.ndarray,
@@ -131,20 +130,41 @@ def _diffuse(
     sweeps: int,
     distance: np.ndarray,
 ) -> None:
-    """Diffuse the distance over the loose nodes, by projected successive over-relaxation."""
-    around = np.empty((len(loose), 6), np.uint32)
-    for n in range(len(loose)):
-        i, j, k = place_of(blocks, loose[n])
+    """Diffuse the distance over the loose nodes, by projected over-relaxation.
+
+    The blocks are coloured like a chessboard. Those of one colour share no face, so they can be swept at once.
+    """
+    black, colours = (grid.blocks.sum(1) % 2 == 0)[loose // NODES], []
+    for chosen in (black, ~black):
+        nodes, around = loose[chosen].astype(np.uint32), np.empty((np.count_nonzero(chosen), 6), np.uint32)
+        parallel_for(_find_neighbours, len(nodes), grid.index, grid.blocks, nodes, around)
+        firsts = np.append(np.flatnonzero(np.diff(nodes // NODES, prepend=-1)), len(nodes))
+        colours.append((firsts, nodes, around, *(part[chosen] for part in (weighted, support, min_distance))))
+    for sweep in range(sweeps):
+        pace = np.float32(_OVER_RELAXATION if 0 < sweep < sweeps - 2 else 1)
+        for colour in colours:
+            parallel_for(_relax, len(colour[0]) - 1, colour, pace, distance)
+
+
+@kernel
+def _find_neighbours(
+    start: int, stop: int, index: np.ndarray, blocks: np.ndarray, nodes: np.ndarray, around: np.ndarray
+) -> None:
+    for n in range(start, stop):
+        i, j, k = place_of(blocks, nodes[n])
         for side in range(2):
             step = 2 * side - 1
             around[n, side] = node_at(index, i + step, j, k)
             around[n, side + 2] = node_at(index, i, j + step, k)
             around[n, side + 4] = node_at(index, i, j, k + step)
-    for sweep in range(sweeps):
-        pace = _OVER_RELAXATION if 0 < sweep < sweeps - 2 else 1.0
-        for n in range(len(loose)):
-            total, now = np.float32(0), distance[loose[n]]
-            for side in range(6):
-                total += distance[around[n, side]]
-            wanted = (weighted[n] + _DIFFUSION * total) / (support[n] + 6 * _DIFFUSION)
-            distance[loose[n]] = max(now + pace * (wanted - now), min_distance[n])
+
+
+@kernel
+def _relax(start: int, stop: int, colour: tuple, pace: float, distance: np.ndarray) -> None:
+    firsts, nodes, around, weighted, support, min_distance = colour
+    for n in range(np.uint64(firsts[start]), np.uint64(firsts[stop])):
+        total, now = np.float32(0), distance[nodes[n]]
+        for side in range(6):
+            total += distance[around[n, side]]
+        wanted = (weighted[n] + np.float32(_DIFFUSION) * total) / (support[n] + np.float32(6 * _DIFFUSION))
+        distance[nodes[n]] = max(now + pace * (wanted - now), min_distance[n])

@@ -12,7 +12,7 @@ from nelu3d.core.origin import SCALE_UNVERIFIED
 from nelu3d.core.result import Result
 from nelu3d.core.version import VERSION
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.response import flash_in_colour
 from nelu3d.reconstruction.image_formation.depth_map import link_pixels
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN, Measurement

@@ -7,7 +7,7 @@ import numpy as np
 
 from nelu3d.geometry.mesh import renumber
 from nelu3d.geometry.vectors import dot, unit
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.meshing.fusion import Fused, smooth_away
 from nelu3d.reconstruction.meshing.sparse_grid import SparseGrid
 from nelu3d.reconstruction.meshing.zero_set import extract_zero_set, label_components
@@ -119,11 +119,19 @@ def _mesh_zero_set(fused: Fused) -> Solid:
     return Solid(vertices_mm, normals, quads, support[kept], fused.grid, vertex_in, measured[kept])
 
 
-def _area_vectors(vertices_mm: np.ndarray, quads: np.ndarray) -> np.ndarray:
-    a, b, c, d = vertices_mm.take(quads.T, 0)
-    areas = np.cross(c - a, d - b) / 8
-    sums = [np.bincount(quads.ravel(), part.repeat(4), len(vertices_mm)) for part in areas.T]
-    return np.column_stack(sums).astype(np.float32)
+@kernel
+def _area_vectors(vertices: np.ndarray, quads: np.ndarray) -> np.ndarray:
+    """Give each vertex a quarter of each quadrilateral around it, whose area is half its diagonals' cross product."""
+    sums = np.zeros((len(vertices), 3), np.float32)
+    for quad in range(len(quads)):
+        a, b, c, d = quads[quad, 0], quads[quad, 1], quads[quad, 2], quads[quad, 3]
+        for axis in range(3):
+            i, j = (axis + 1) % 3, (axis + 2) % 3
+            area = (vertices[c, i] - vertices[a, i]) * (vertices[d, j] - vertices[b, j])
+            area -= (vertices[c, j] - vertices[a, j]) * (vertices[d, i] - vertices[b, i])
+            for vertex in (a, b, c, d):
+                sums[vertex, axis] += area / 8
+    return sums
 
 
 @kernel

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numba import float32
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
+from nelu3d.threads import parallel_for
 
 SIDE = 4  # nodes along a block; the kernels' bit shifts assume this value
 NODES = SIDE**3
@@ -25,7 +26,7 @@ class SparseGrid:
     def of(cls, origin_mm: np.ndarray, cell_mm: float, blocks: np.ndarray, shape: tuple[int, ...]) -> "SparseGrid":
         index = np.zeros(shape, np.int32)  # pages that are never written take no memory
         index[tuple(blocks.T)] = np.arange(1, len(blocks) + 1)
-        return cls(origin_mm.astype(np.float32), cell_mm, index, blocks.astype(np.int32))
+        return cls(origin_mm.astype(np.float32), cell_mm, index, np.ascontiguousarray(blocks, np.int32))
 
     def __len__(self) -> int:
         return NODES * len(self.blocks)

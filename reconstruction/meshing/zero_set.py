@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.meshing.sparse_grid import SparseGrid, node_at, place_of
+from nelu3d.threads import parallel_for
 
 _JUST_INSIDE = -1e-3  # cells
 

@@ -8,9 +8,10 @@ from numba import float32
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.observations.neighbourhoods import dilate
 from nelu3d.reconstruction.observations.noise import Noise
+from nelu3d.threads import parallel_for
 
 Window = tuple[slice, slice]
 WHOLE: Window = (slice(None), slice(None))

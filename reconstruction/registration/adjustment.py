@@ -10,13 +10,13 @@ from scipy.spatial import KDTree
 from nelu3d.geometry.icp import outer_sums, total_weight, twist_scales
 from nelu3d.geometry.rigid import rotate_vectors, screw, to_twist, transform_points
 from nelu3d.geometry.vectors import unit
-from nelu3d.reconstruction.compute.threads import CORES
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.icp import pair_neighbours, pose_equations
 from nelu3d.reconstruction.registration.mask_loss import outline_rows
 from nelu3d.reconstruction.registration.patches import BIASES, Patches, Sight, Sightings
 from nelu3d.reconstruction.registration.table_prior import Link, Posterior, Step, apply_table_prior
 from nelu3d.reconstruction.registration.turntable import Axis
+from nelu3d.threads import CORES
 
 _MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
 _FREE_SIGMA_PX = 5.0  # of a motion that nothing resists

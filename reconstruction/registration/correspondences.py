@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nelu3d.geometry.rigid import transform_points
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.registration.depth_view import DepthView, project_to_pixel, transform_vector
 from nelu3d.reconstruction.registration.outline import Outline
 from nelu3d.reconstruction.settings import RegistrationSettings
+from nelu3d.threads import parallel_for
 
 SAMPLES = 6000  # of each view
 # These flags say what a sample has met in the target.

@@ -9,8 +9,9 @@ import numpy as np
 from nelu3d.core.camera import CameraModel
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
+from nelu3d.threads import parallel_for
 
 _MARGIN = 0.25  # of the object's size in the picture, in which free space is kept
 _STRADDLING_PX = 0.2  # the sigma of a point on an edge, in pixel widths

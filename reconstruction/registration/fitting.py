@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from nelu3d.geometry.rigid import separation_mm
-from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.registration.contradiction import count_denied, count_missing_spots
 from nelu3d.reconstruction.registration.correspondences import Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import (
@@ -18,6 +17,7 @@ from nelu3d.reconstruction.registration.icp import (
     sums_with_outlines,
 )
 from nelu3d.reconstruction.registration.relief import Relief, count_differing_patches
+from nelu3d.threads import parallel_map
 
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10

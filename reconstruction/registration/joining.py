@@ -11,10 +11,10 @@ from nelu3d.geometry.icp import twist_scales
 from nelu3d.geometry.point_pairs import PairTable
 from nelu3d.geometry.rigid import OrientedPoints, screw, separation_mm
 from nelu3d.geometry.vectors import unit
-from nelu3d.reconstruction.compute.threads import parallel_map, read_ahead
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Views
 from nelu3d.reconstruction.registration.fitting import DISTINCT, FINE_POINTS, Answer, Groups, least_denied
 from nelu3d.reconstruction.registration.icp import normal_equations
+from nelu3d.threads import parallel_map, read_ahead
 
 _FINALISTS = 8  # rough answers that are refined
 _CLOSE_RADII = 0.25  # answers that are closer than this are one loose answer

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nelu3d.geometry.robust import tukey
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.registration.correspondences import Views, write_jacobian
 from nelu3d.reconstruction.registration.depth_view import project_to_pixel, transform_vector
 

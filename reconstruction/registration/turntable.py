@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean, median
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nelu3d.geometry.rigid import adjoint, rotate_vectors, screw, transform_points
 from nelu3d.reconstruction.registration.correspondences import SAMPLES, Agreement, Views, spread_out
 from nelu3d.reconstruction.registration.icp import gauss_newton_step, schedule_gates_mm
+from nelu3d.threads import parallel_map
 
 _SAMPLES = 300  # of each view
 _BEST_STEP_DEG = 35  # between the views that are compared: much overlap, and enough turn to show the axis
@@ -40,7 +42,7 @@ def find_axis(views: Views, angles_deg: dict[int, float], known: Axis | None = N
     for directions in (likely, np.array(_DIRECTIONS)):
         starts = [Axis(point, sign * direction) for direction in directions for sign in (1, -1) for point in points_mm]
         starts += [known] if known and not found else []
-        found += [_fit_axis(views, {view: angles_deg[view] for view in members}, pairs, start) for start in starts]
+        found += parallel_map(partial(_fit_axis, views, {view: angles_deg[view] for view in members}, pairs), starts)
         if any(agreement.score > _CONVINCING_SCORE / (1 + _is_one_of(axis, likely)) for agreement, axis in found):
             break
     agreement, axis = max(found, key=lambda pair: pair[0].score)

@@ -19,10 +19,10 @@ import numpy as np
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute.arrays import Array, Arrays, TorchArrays, with_arrays
 from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing_breakdown, require_finite
-from nelu3d.reconstruction.compute.threads import parallel_map, run_together
 from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 from nelu3d.reconstruction.settings import SdfSettings
+from nelu3d.threads import parallel_map, run_together
 
 _TASK = "Optimising the SDF"
 _SHARP_SIGMA_PX = 0.65  # of the blur; a wider one leaves no detail for cells of one pixel
@@ -150,13 +150,14 @@ def choose_prior(
     The first four arrays have a value for each ray. `correlation` is that of `NoiseScale`.
     """
     sums = (grid.gather(part) for part in (precision * residual_mm, precision, own_share, precision * ambient_variance))
-    variances, precisions, below = [], [], precision
-    for level, (pull, weight, share, ambient) in enumerate(zip(*map(grid.split, sums), strict=True)):
-        noise = grid.squared_weights(level, below)
+    pulls, weights, shares, ambients = map(grid.split, sums)
+
+    def choose(level: int) -> tuple[Array, Array]:
+        weight, noise = weights[level], grid.squared_weights(level, weights[level - 1] if level else precision)
         chance = _SIGNIFICANCE * noise * correlation ** min((level + 1) / _CORRELATED_LEVELS, 1)
-        excess = grid.pool(level, pull**2 - ambient * weight - chance).clip(min=0)
+        excess = grid.pool(level, pulls[level] ** 2 - ambients[level] * weight - chance).clip(min=0)
         relief = _EXCESS_SCALE / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
-        variances.append(freedom * share / (weight + 1e-6) + relief)
-        precisions.append(noise)
-        below = weight
+        return freedom * shares[level] / (weight + 1e-6) + relief, noise
+
+    variances, precisions = zip(*parallel_map(choose, range(len(weights))), strict=True)
     return grid.arrays.join(variances), grid.arrays.join(precisions)

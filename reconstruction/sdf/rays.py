@@ -18,14 +18,14 @@ _OFFSET_SIGMA_SCALE = 2.0  # from the ambient offsets' error term to a further s
 
 
 class PixelSteps(NamedTuple):
-    """The first four are maps, as those of a `Linearisation`."""
+    """The arrays are maps, as those of a `Linearisation`."""
 
+    noise_scale: float
+    channels: int
     nearer_w: Array  # by which each pixel asks the surface to come
     information: Array
     misfit: Array
     robust_weight: Array
-    noise_scale: float
-    channels: int
 
 
 class NormalEquations(NamedTuple):
@@ -58,7 +58,7 @@ class SurfaceRays:
         surface = self.move(offsets_mm)
         seen, channels = surface.linearised(), len(surface.ambient.gains)
         maps = np.nan_to_num(surface.w - seen.w), seen.information, seen.misfit, seen.robust_weight
-        steps = PixelSteps(*maps, surface.noise_scale.pixel, channels)
+        steps = PixelSteps(surface.noise_scale.pixel, channels, *maps)
         return build_equations(steps, surface.view.lens, local_mean, self.pixels, self.descent_mm)
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.arrays import Array, Arrays, SparseRows
-from nelu3d.reconstruction.compute.threads import kernel, run_together
+from nelu3d.reconstruction.compute.kernels import kernel
+from nelu3d.threads import run_together
 
 _BITS = 21  # of a node's key, for each axis
 _MIX = 0x9E3779B97F4A7C15  # Fibonacci hashing

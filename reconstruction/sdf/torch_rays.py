@@ -69,7 +69,7 @@ class TorchRays:
         misfit = (gram[:, 1, 1] - step * (2 * pull - step * curvature)).clamp(min=0)
         robust_weight = ((STUDENT_DOF + colour.shape[1] - 1) / (STUDENT_DOF + misfit)).clamp(max=1)
         found = torch.stack([-step, curvature, misfit, robust_weight]).where(known, 0)
-        steps = PixelSteps(*self._place(found, self._surface), self._scale, colour.shape[1])
+        steps = PixelSteps(self._scale, colour.shape[1], *self._place(found, self._surface))
         return build_equations(steps, self, _local_mean, self._pixels, self._descent_mm)
 
     def trace_back(self, values: Tensor) -> Tensor:

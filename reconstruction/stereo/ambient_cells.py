@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 from numba import float32
 
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 from nelu3d.reconstruction.compute.numerics import conjugate_gradients, require_finite
-from nelu3d.reconstruction.compute.threads import inlined, kernel, parallel_for
 from nelu3d.reconstruction.image_formation.ambient import CELL
+from nelu3d.threads import CORES, parallel_for, parallel_map
 
 _FIRST_SHARE = 0.1  # of bounced light, assumed before the first fit
 # Each prior sigma is a floor, and an amount for each unit of bounced light. A step is the change between two cells.
@@ -121,7 +122,7 @@ def solve_smooth_field(
     below[:-1] = 2 / (step_variance[1:] + step_variance[:-1])
     diagonal = pull + right + below + np.roll(right, 1, 1) + np.roll(below, 1, 0)
     blocks = normal + diagonal[..., None] * np.eye(target.shape[2], dtype=np.float32)
-    inverses, none = np.linalg.inv(blocks), np.zeros_like(right)
+    inverses, none = np.concatenate(parallel_map(np.linalg.inv, np.array_split(blocks, CORES))), np.zeros_like(right)
     multiply, precondition = partial(_multiply, blocks, right, below), partial(_multiply, inverses, none, none)
     change = conjugate_gradients(multiply, precondition, target - multiply(start), steps=40)
     require_finite("a least-squares step", change)

@@ -6,6 +6,7 @@ depth free, so an error in depth does not pass for ambient light.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View, enlarge
 from nelu3d.reconstruction.settings import LightSettings
 from nelu3d.reconstruction.stereo.ambient_cells import Pixels, fit_cells
+from nelu3d.threads import run_together
 
 # The model's own error in a colour, which the fit would chase where a large or quiet camera leaves almost no noise.
 _OVERALL_SIGMA, _CELL_SIGMA = 0.004, 0.005  # in the fit of the sources, and in that of the cells
@@ -70,15 +72,14 @@ def fit_ambient(
     table, observations, shape = view.table, view.observations, view.observations.colour.shape
     direct, jacobian, known = table.sample(view.lines.reshape(-1, 4), w.ravel())
     direct, jacobian = direct.reshape(shape), jacobian.reshape(shape)
-    response = gamma_direction(direct, jacobian)
-    jacobian *= np.float32(_TRACED_DEPTH_FREEDOM * view.radian_w if bounce else _DEPTH_FREEDOM * view.binning)
     robust_weight, even = robust_weight * known.reshape(w.shape), np.ones_like(w)
+    glows, response = run_together(
+        partial(_glows, direct, observations.signal * (robust_weight > 0), settings.glow_sigmas_px),
+        partial(gamma_direction, direct, jacobian),
+    )
+    jacobian *= np.float32(_TRACED_DEPTH_FREEDOM * view.radian_w if bounce else _DEPTH_FREEDOM * view.binning)
     distant = [Source(even, np.broadcast_to(table.mean, shape)), *(bounce.sources if bounce else ())]
-    sources = [
-        *distant,
-        *_glows(direct, observations.signal * (robust_weight > 0), settings.glow_sigmas_px),
-        Source(even, response),
-    ]
+    sources = [*distant, *glows, Source(even, response)]
     typical = 0.0
     if not view.has_black:
         typical = float((observations.signal * robust_weight).sum() / (robust_weight.sum() + 1e-6)) + 1e-6

@@ -3,10 +3,11 @@
 import numpy as np
 from numba import float32, uint8, uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.light_rays import texel_at
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.stereo.match_kernels import COST_PER_SIGMA, MAX_COST, UNKNOWN_COST
+from nelu3d.threads import parallel_for
 
 _MODEL_SIGMA = 0.15  # of a pixel's own stripes, since slopes and stray light change each wave's contrast differently
 _MAX_TURN = 1.4  # radians by which the phase is tried to each side of a step

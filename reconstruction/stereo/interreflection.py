@@ -20,6 +20,7 @@ from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.observations.view import enlarge
 from nelu3d.reconstruction.stereo.ambient_fit import fit_ambient, measure_ambient
 from nelu3d.reconstruction.stereo.smoothing import gauss_newton_step
+from nelu3d.threads import parallel_map
 
 _TASK = "Tracing the bounced light"
 _FIRST_MODEL_SIGMA, _MODEL_SIGMA = 0.02, 0.005  # of a colour, in the first round and in the later ones
@@ -59,7 +60,9 @@ def _trace(scene: Scene, start: Estimate, progress: Progress) -> tuple[np.ndarra
     w = start.w + enlarge(np.nan_to_num(w - first_w), scene.binning) if metal else start.w
     # The offsets take up some of the noise that neighbours share, but not the part of it that passes for depth.
     model_sigma = scene.settings.refinement.model_sigma
-    scale, max_scale = (measure_noise_scale(start.view, w, light, model_sigma) for light in (ambient, plain))
+    scale, max_scale = parallel_map(
+        lambda light: measure_noise_scale(start.view, w, light, model_sigma), (ambient, plain)
+    )
     return w, ambient, scale._replace(correlation=(scale.correlation * max_scale.correlation) ** 0.5)
 
 

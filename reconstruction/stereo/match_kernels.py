@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import float32, int16, uint8, uint32, uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.light_rays import texel_at
+from nelu3d.threads import parallel_for
 
 DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))  # (down, across); each is walked both ways
 AMBIENT_SIGMA, MAX_AMBIENT = 0.12, 0.6  # the prior and the bound on the share of seemingly direct light that is not

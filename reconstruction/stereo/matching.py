@@ -6,7 +6,7 @@ The search runs well past both ends of the volume, so that a lit wall can find i
 
 import numpy as np
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.field.colour_table import look_up
 from nelu3d.reconstruction.observations.contrast import measure_contrast
 from nelu3d.reconstruction.observations.normalised import with_added_variance
@@ -15,6 +15,7 @@ from nelu3d.reconstruction.settings import SearchSettings
 from nelu3d.reconstruction.stereo import match_kernels
 from nelu3d.reconstruction.stereo.correlation import correlate
 from nelu3d.reconstruction.stereo.match_kernels import DIRECTIONS, JUMP_PENALTY, Search
+from nelu3d.threads import parallel_for
 
 _LOOKUP_STEP = 1 / 3  # in w, of the lookup that `--method lookup` makes
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import uint64
 
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 
 
 class Shift(NamedTuple):
@@ -50,7 +50,7 @@ def build_shift(degree: int, taps: int, axis: int, backwards: bool = False, wind
     return Shift(np.array(entries), np.array(factors))
 
 
-@kernel
+@inlined
 def add_rows(out: np.ndarray, rows: np.ndarray, first: int, sense: int, step: Shift) -> None:
     """Shift along y: tap t reads rows[first + sense * t], where there is one."""
     for n in range(len(step.factors)):
@@ -61,7 +61,7 @@ def add_rows(out: np.ndarray, rows: np.ndarray, first: int, sense: int, step: Sh
                 target[x] += factor * source[x]
 
 
-@kernel
+@inlined
 def add_columns(out: np.ndarray, row: np.ndarray, first: int, sense: int, step: Shift) -> None:
     """Shift along x: for cell x, tap t reads cell x + first + sense * t, where there is one."""
     for n in range(len(step.factors)):

@@ -1,6 +1,7 @@
 """Screening decides which pixels were really measured. A hole is always better than a plausible wrong surface."""
 
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
 from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.settings import BackgroundSettings, ScreeningSettings
 from nelu3d.reconstruction.stereo.match_kernels import SAME_SURFACE
+from nelu3d.threads import run_together
 
 _MAX_CHI2_SCALE = 3.0  # a whole scan may misfit by this factor, as a real camera's does, before it counts against it
 SURE_UNIQUENESS = 0.5  # a match with half of the largest possible margin needs no help from its neighbours
@@ -43,7 +45,11 @@ def screen_matches(
     """Return the status of each lit binned pixel of the search, wherever in space it was matched."""
     view, w = estimate.view, estimate.w
     grey_light = replace(estimate, ambient=estimate.ambient.without_offsets())
-    misfit, grey_misfit = (measure_misfit(each, settings) for each in (estimate, grey_light))
+    tint, aliased, misfit, grey_misfit = run_together(
+        partial(_measure_tint, grey_light),
+        partial(alias_outside_field, view, w),
+        *(partial(measure_misfit, each, settings) for each in (estimate, grey_light)),
+    )
     present = np.isfinite(misfit)
     misfit, grey_misfit = (
         local_mean(np.minimum(m, 3 * settings.worst_misfit), present, 5) for m in (misfit, grey_misfit)
@@ -52,7 +58,6 @@ def screen_matches(
     status[local_mean(uniqueness, present, 3) < settings.least_uniqueness] = PixelStatus.ambiguous
     status[~present | (misfit > settings.worst_misfit)] = PixelStatus.no_match
 
-    tint, aliased = _measure_tint(grey_light), alias_outside_field(view, w)
     tinted = tint > max(_MAX_TINT, 2 * np.percentile(tint[present], 15)) if present.any() else present
     status = mark_dropped(status, tinted & aliased, PixelStatus.ambiguous)
 

@@ -8,7 +8,7 @@ Each vote fades to nothing at its patch's rim, as a B-spline does, so that no pa
 import numpy as np
 from numba import uint64
 
-from nelu3d.reconstruction.compute.threads import kernel, parallel_for
+from nelu3d.reconstruction.compute.kernels import kernel
 from nelu3d.reconstruction.image_formation.ambient import Ambient
 from nelu3d.reconstruction.image_formation.estimate import AS_EXPECTED, Estimate, NoiseScale
 from nelu3d.reconstruction.image_formation.linearisation import Linearisation
@@ -23,6 +23,7 @@ from nelu3d.reconstruction.stereo.moments import (
     pool,
     powers,
 )
+from nelu3d.threads import parallel_for
 
 _SIDE = 4  # cells along a patch
 _CHANCE_SIGMAS = 2.0  # misfit that noise alone may show

@@ -12,10 +12,10 @@ import numpy as np
 
 from nelu3d.geometry.robust import cauchy_by_median
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.image_formation.translucency import Medium
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 from nelu3d.reconstruction.observations.view import View
+from nelu3d.threads import parallel_map
 
 _LENGTHS_PX = np.geomspace(0.1, 8, 48, dtype=np.float32)  # that are tried for a body and for a blur
 _FLARE_SHARES = 0.04, 0.07, 0.1  # of the light, that are tried for flare

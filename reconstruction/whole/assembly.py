@@ -8,7 +8,6 @@ import numpy as np
 
 from nelu3d.core.views import ViewLabel
 from nelu3d.geometry.rigid import label_cubes, rotate_vectors, transform_points
-from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.meshing.fusion import Cloud
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
@@ -18,6 +17,7 @@ from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.voting import find_refuted_pixels, vote_on_points
+from nelu3d.threads import parallel_map
 
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
 _POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error

@@ -12,7 +12,6 @@ from nelu3d.core.progress import Progress
 from nelu3d.core.views import ViewLabel, describe_views
 from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.compute.numerics import refusing_breakdown
-from nelu3d.reconstruction.compute.threads import run_together
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.fusion import fuse
 from nelu3d.reconstruction.meshing.solid import extract_solid
@@ -27,6 +26,7 @@ from nelu3d.reconstruction.whole.refining import refine_surface
 from nelu3d.reconstruction.whole.solved_view import SolvedView
 from nelu3d.reconstruction.whole.vertex_sigmas import drop_unsupported, estimate_sigmas
 from nelu3d.reconstruction.whole.whole_result import estimate_albedo, finish_whole
+from nelu3d.threads import run_together
 
 _MIN_POINTS = 200
 _BYTES_PER_POINT = 300  # beyond the solved views themselves; the least that has been seen, with many views

@@ -9,7 +9,6 @@ import numpy as np
 from nelu3d.core.progress import Progress
 from nelu3d.geometry.rigid import rotate_vectors, transform_points
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.meshing.fusion import Fused
@@ -20,6 +19,7 @@ from nelu3d.reconstruction.sdf.photographs import Photographs
 from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.reconstruction.whole.assembly import Assembly
+from nelu3d.threads import parallel_map
 
 _MAX_GAP_PX = 1.0  # pixel widths between a view's own surface and the fused one
 _MIN_EVENNESS = 0.99  # the length of the mean normal around a vertex that may move the poses

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from nelu3d.geometry.vectors import unit
-from nelu3d.reconstruction.compute.threads import parallel_map
 from nelu3d.reconstruction.meshing.scan_result import CLAY_RGB
 from nelu3d.reconstruction.meshing.solid import Solid
+from nelu3d.threads import parallel_map
 
 _PANEL_PX = 400
 _CELLS_PER_PX = 1.25  # so that the vertices leave no gaps in the picture

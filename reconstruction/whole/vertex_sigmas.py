@@ -8,10 +8,10 @@ import numpy as np
 
 from nelu3d.geometry.rigid import transform_points
 from nelu3d.geometry.vectors import dot
-from nelu3d.reconstruction.compute.threads import read_ahead
 from nelu3d.reconstruction.meshing.solid import Solid
 from nelu3d.reconstruction.meshing.zero_set import label_components
 from nelu3d.reconstruction.whole.assembly import POSE_SIGMA_PX, Assembly
+from nelu3d.threads import read_ahead
 
 _REFINED_VARIANCE_SHARE = 0.5  # of the fused surface's variance, once it is optimised
 # More views do not average everything away. These shares of the points' own variance, and of their scatter, remain.

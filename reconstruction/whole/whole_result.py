@@ -1,5 +1,7 @@
 """A `Whole` is built here from the closed surface: its meshes, colours, preview and report."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -19,6 +21,7 @@ from nelu3d.reconstruction.registration.depth_view import DepthView
 from nelu3d.reconstruction.whole.assembly import Assembly
 from nelu3d.reconstruction.whole.sides import Side, render_sides, tile_sides
 from nelu3d.reconstruction.whole.vertex_sigmas import Sigmas
+from nelu3d.threads import run_together
 
 _SURE_SIGMAS = 4  # by which a stretch shows that the projector has moved
 _MIN_MADE_UP = 0.01  # share of the surface that one side must show as made up, for another scan to be advised
@@ -41,12 +44,11 @@ def finish_whole(
     mesh = Mesh(solid.vertices_mm[measured], solid.normals[measured], colours[measured], triangles)
     colours[~measured] = MADE_UP_RGB
     table, axis = _table(assembly, mesh.vertices_mm), assembly.adjusted.axis
-    sides = render_sides(solid, CAMERA_UP if table is None else table[:3], solid.grid.cell_mm)
-
-    a, b, c = (solid.vertices_mm.take(corner, 0) - mesh.vertices_mm[0] for corner in solid.triangles.T)
-    doubled = np.cross(b - a, c - a)
-    areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
-    measured_mm2 = areas_mm2[measured[solid.triangles].all(1)].sum()
+    sides, views, (measured_mm2, area_mm2, volume_mm3) = run_together(
+        partial(render_sides, solid, CAMERA_UP if table is None else table[:3], solid.grid.cell_mm),
+        partial(_report_views, assembly, solid),
+        partial(_measure_sizes, solid, measured),
+    )
     warnings = [*warnings, *(f"View {name} was left out. {reason}" for name, reason in left_out.items())]
     warnings += dict.fromkeys(warning for view in assembly.views for warning in view.warnings)
     warnings += _drift_warnings(sigmas.stretch) + scale_warnings(summary)
@@ -56,8 +58,8 @@ def finish_whole(
         "units": "mm",
         "frame": assembly.labels[0].name,
         "measured": {
-            "share": round(float(measured_mm2 / areas_mm2.sum()), 4),
-            "area_mm2": round(float(measured_mm2), 1),
+            "share": round(measured_mm2 / area_mm2, 4),
+            "area_mm2": round(measured_mm2, 1),
             "triangles": len(mesh.triangles),
             "cell_mm": round(solid.grid.cell_mm, 4),
             "min_mm": _round(mesh.vertices_mm.min(0), 3),
@@ -65,12 +67,12 @@ def finish_whole(
         },
         "solid": {
             "triangles": len(solid.triangles),
-            "volume_mm3": round(float(dot(a, doubled).sum(dtype=float)) / 6, 1),
+            "volume_mm3": round(volume_mm3, 1),
         },
-        "scan_next": _advise_next_scan(sides, areas_mm2.sum()),
+        "scan_next": _advise_next_scan(sides, area_mm2),
         "table": None if table is None else {"up": _round(table[:3], 7), "offset_mm": round(table[3], 4)},
         "axis": axis and {"point_mm": _round(axis.point_mm, 3), "direction": _round(axis.direction, 7)},
-        "views": _report_views(assembly, solid),
+        "views": views,
         "left_out": left_out,
         "simulated": simulated,
         "drift": {label.name: view.drift for label, view in zip(assembly.labels, assembly.views, strict=True)},
@@ -83,6 +85,15 @@ def finish_whole(
     closed = Mesh(solid.vertices_mm, solid.normals, colours, solid.triangles)
     preview = mark_simulated(preview) if simulated else preview
     return Whole(mesh, closed, preview, report, sigmas.total[measured], sigmas.shared[measured])
+
+
+def _measure_sizes(solid: Solid, measured: np.ndarray) -> tuple[float, float, float]:
+    """Return the measured area, the whole area and the volume."""
+    a, b, c = (solid.vertices_mm.take(corner, 0) - solid.vertices_mm[0] for corner in solid.triangles.T)
+    doubled = np.cross(b - a, c - a)
+    areas_mm2 = np.sqrt(dot(doubled, doubled)).astype(float) / 2
+    measured_mm2 = areas_mm2[measured[solid.triangles].all(1)].sum()
+    return float(measured_mm2), float(areas_mm2.sum()), float(dot(a, doubled).sum(dtype=float)) / 6
 
 
 def _drift_warnings(stretch: tuple[float, float] | None) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from nelu3d.calibration.target.detection import find_board
-from nelu3d.core.capture import THREADS, Capture, bracket_folder
+from nelu3d.core.capture import Capture, bracket_folder
 from nelu3d.core.errors import Refusal
 from nelu3d.core.files import atomic, flush, share_folder
 from nelu3d.core.images import write_png
@@ -21,6 +21,7 @@ from nelu3d.scanner.acquisition.photographer import OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import Take
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 from nelu3d.scanner.workspace.history import FRAMES, RECORD, THUMBNAIL, Scan, ScanRecord
+from nelu3d.threads import CORES
 
 _THUMBNAIL_PX = 240
 _TRIES = 2  # one late or blended frame looks like a moved projector, but will not come twice
@@ -42,7 +43,7 @@ def capture_scan(
     `verifying` goes on without a reference that disagrees, since the artefact is then the better judge.
     """
     camera = photographer.devices.camera.info
-    with atomic(folder, only_copy=True) as draft, ThreadPoolExecutor(THREADS, "save") as saver:
+    with atomic(folder, only_copy=True) as draft, ThreadPoolExecutor(CORES + 1, "save") as saver:
         frames = draft / FRAMES
         frames.mkdir(parents=True)
         saves: dict[str, Future] = {}

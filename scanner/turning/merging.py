@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from nelu3d.core.whole import Whole
 from nelu3d.reconstruction.settings import DEFAULTS, Settings
 from nelu3d.scanner.offline import load_calibration
 from nelu3d.scanner.sequence.folder import shared_empty
+from nelu3d.threads import count_at_once, read_ahead
 
 if TYPE_CHECKING:
     from nelu3d.reconstruction.field.calibration import Calibration
@@ -41,7 +43,6 @@ def merge(
     empty = Capture.read(folder) if (folder := shared_empty(views)) else None
 
     from nelu3d.reconstruction.compute.devices import require_device
-    from nelu3d.reconstruction.compute.threads import count_at_once, read_ahead
     from nelu3d.reconstruction.whole.solved_view import try_solve_view
 
     def captures() -> Iterator[Capture]:
@@ -74,13 +75,12 @@ def _merge_outcomes(
     settings: Settings,
 ) -> Whole:
     """Merge the views as they are solved. `outcomes` yields one for each label, and then the bare table's if any."""
-    from nelu3d.reconstruction.whole.merging import merge_views, require_room
+    tracked = zip(progress.track("Solving the views", labels), outcomes, strict=False)
+    solved = dict(islice(tracked, 1))
+    from nelu3d.reconstruction.whole.merging import merge_views, require_room  # while the next views are solved
 
-    solved = {}
-    for label in progress.track("Solving the views", labels):
-        view = solved[label] = next(outcomes)
-        if len(solved) == 1 and not isinstance(view, Refusal):
-            require_room(len(labels) * len(view))  # before the others have taken their time
+    require_room(len(labels) * sum(len(view) for view in solved.values() if not isinstance(view, Refusal)))
+    solved.update(tracked)
     table = next((outcome for outcome in list(outcomes) if not isinstance(outcome, Refusal)), None)
     return merge_views(solved, calibration, table, progress, device, settings)
 

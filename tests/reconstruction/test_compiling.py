@@ -10,11 +10,11 @@ import numba
 import numpy as np
 import pytest
 
-from nelu3d.reconstruction.compute import precompiling, threads
+from nelu3d.reconstruction.compute import kernels, precompiling
 from tools.list_kernels import spell_type
 
 CALLED = """
-from nelu3d.reconstruction.compute.threads import inlined
+from nelu3d.reconstruction.compute.kernels import inlined
 
 @inlined
 def step(x):
@@ -22,7 +22,7 @@ def step(x):
 """
 CALLING = """
 from called import step
-from nelu3d.reconstruction.compute.threads import kernel
+from nelu3d.reconstruction.compute.kernels import kernel
 
 @kernel
 def stepped(values, pair):
@@ -37,13 +37,12 @@ def imported(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
     (tmp_path / "calling.py").write_text(CALLING)
 
     def forget():
-        threads._digest.cache_clear()
+        kernels._digest.cache_clear()
         for name in ("called", "calling"):
             sys.modules.pop(name, None)
 
@@ -102,3 +101,8 @@ def test_a_helper_process_compiles_its_share_and_every_listed_kernel_exists(tmp_
     assert precompiling.start_helper(share, len(modules)).wait() == 0
     assert [path.name.split("_")[:3] for path in tmp_path.rglob("*.nbi")] == [["depth", "map.", "normals"]]
     assert all(pkgutil.resolve_name(name).py_func for name in names)
+
+
+def test_each_kernel_has_one_set_of_types_so_that_two_processes_cannot_swap_its_cached_versions():
+    listed = tomllib.loads(precompiling.LIST.read_text())
+    assert [name for name, signatures in listed.items() if len(signatures) > 1] == []

@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.plain_parts import ON_ITS_SIDE, Presentation, tray
 from nelu3d.core.errors import Refusal
-from nelu3d.reconstruction.compute import devices
 from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.coupon import DEFECTS, coupon
 from nelu3d.drivers.virtual.shapes import box, sphere, union
+from nelu3d.reconstruction.compute import devices
 from nelu3d.reconstruction.image_formation.model_errors import FACTORS
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
@@ -179,3 +179,10 @@ def test_sigma_allows_for_the_stripes_that_a_bright_floor_throws_on_a_grazed_wal
     allowed_for = far_off()
     monkeypatch.setitem(FACTORS, "corner", 0)
     assert allowed_for < 0.6 * far_off()
+
+
+def test_the_optimisation_in_torch_keeps_the_same_defects(plaster, thorough_calibration, monkeypatch):
+    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
+    ours, theirs = (reconstruct(plaster.capture, thorough_calibration, device=name) for name in ("cpu", "cuda"))
+    assert 0 < np.nanmax(np.abs(theirs.depth_mm - ours.depth_mm)) < 0.005
+    assert plaster.kept(theirs) == pytest.approx(plaster.kept(ours), abs=0.002)

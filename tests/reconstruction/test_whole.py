@@ -10,10 +10,10 @@ from distributed import LocalCluster
 from scipy.spatial import KDTree
 
 from nelu3d.core.errors import Refusal
-from nelu3d.reconstruction.compute import devices
 from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
 from nelu3d.geometry.rigid import separation_mm, transform_points
+from nelu3d.reconstruction.compute import devices
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view

@@ -10,7 +10,7 @@ import numpy as np
 
 from nelu3d.geometry.vectors import length
 from nelu3d.metrology.raycasting import Surface
-from nelu3d.reconstruction.compute.threads import inlined, kernel
+from nelu3d.reconstruction.compute.kernels import inlined, kernel
 
 _STAGES = 0.3, 0.55, 0.8, 0.98  # of the tolerance; flat places go first, which leaves better shaped triangles
 _SHARES = np.array([(i, j, 4 - i - j) for i in range(4) for j in range(4) if 0 < i + j <= 4]) / 4  # of a triangle

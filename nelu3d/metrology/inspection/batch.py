@@ -19,9 +19,11 @@ from nelu3d.metrology.inspection.record import Record, tally, trends
 from nelu3d.metrology.inspection.report_files import report_kind, save_report
 from nelu3d.metrology.inspection.sources import parts_in
 from nelu3d.metrology.inspection.verdicts import Verdict, overall_outcome
+from nelu3d.threads import count_at_once, read_ahead
 
 MAX_PARTS = 500
 _MAX_NAMED = 5  # parts in a note
+_BYTES_PER_PART = 1e9  # that a mesh of a few million triangles needs while it is inspected
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +131,6 @@ def _inspect_batch(
     folders: list[Path], cad: CadModel, plan: Plan, part: str, operator: str, units: str | None, progress: Progress
 ) -> Batch:
     """A part that cannot be read or placed is not measured. A fault in the plan stops the batch."""
-    from nelu3d.reconstruction.compute.threads import read_ahead  # which loads Numba
-
     refusals: dict[Path, Refusal] = {}
 
     def record_of(folder: Path) -> Record:
@@ -142,7 +142,7 @@ def _inspect_batch(
         report = inspection.judge(plan, part, operator)
         return Record(*(getattr(report, field.name) for field in fields(Record)))  # without the mesh
 
-    made = read_ahead(record_of, folders)
+    made = read_ahead(record_of, folders, count_at_once(_BYTES_PER_PART))
     records = [record for _, record in zip(progress.track("Inspecting", folders), made, strict=True)]
     if all(record.cad_from_scan is None for record in records):
         raise refusals[folders[0]].within(f"No part could be inspected. The first was {folders[0].name}.")

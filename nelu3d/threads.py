@@ -1,55 +1,21 @@
-"""These decorators compile kernels with Numba, and `parallel_for` runs them on every core.
+"""These functions share work among the cores with plain threads, which suits work that releases the GIL.
 
-Kernels release the GIL and take the range of their work, so plain threads share it out. Unlike Numba's own
-`parallel`, that compiles quickly and is safe to call from several threads at once.
+Unlike Numba's own `parallel`, they need no compiling, may nest, and are safe to call from several threads at once.
 """
 
-import hashlib
-import re
-import sys
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
-
-import numba
-import numba.extending
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 
-# Every fast-math flag but those that would assume away NaN and infinity, which mark missing data.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-_OPTIONS = {"error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
-# These allocate nothing. Without reference counts, threads that share an array do not fight over its counter.
-inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
-# For a formula that kernels, NumPy and torch all use.
-portable = numba.extending.register_jitable(forceinline=True, **_OPTIONS)
-
-CORES: int = numba.config.NUMBA_NUM_THREADS
+_ALLOWED_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = int(os.environ.get("NUMBA_NUM_THREADS") or _ALLOWED_CORES)
 _BYTES_PER_CORE = 1e9
 _pool = ThreadPoolExecutor(max(CORES - 1, 1), "kernel")
-
-
-def kernel(function: Any) -> Any:
-    """Compile a function with Numba, once on each computer, and keep it in Numba's cache."""
-    # Numba notices changes only in a function's own file. It names the cache after this, which covers the others.
-    function.__qualname__ += f"_{_digest(function.__module__)}"
-    try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # no folder can be written
-        return numba.njit(function, nogil=True, **_OPTIONS)
-
-
-@cache
-def _digest(module: str) -> str:
-    """Hash a module's source, with that of the modules with compiled functions which it imports."""
-    source = Path(getattr(sys.modules.get(module), "__file__", None) or __file__).read_text("utf-8")
-    imported = re.findall(r"(?m)^from ([\w.]+) import", source)
-    compiled = [name for name in imported if {"kernel", "inlined", "portable"} & set(vars(sys.modules[name]))]
-    return hashlib.sha256("".join([source, *map(_digest, compiled)]).encode()).hexdigest()[:8]
 
 
 def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_per_core: int = 2) -> None:
