@@ -15,7 +15,6 @@ from nelu3d.reconstruction.image_formation.transport import Gloss
 _USUAL_ALBEDO = 0.8
 _GLAZE = Gloss(roughness=0.08, head_on=0.04)
 _MIN_SHARE = 0.01  # share of the light below which its colour is unknown
-_MAX_SHARE = 1.5  # the traced light, over the pixel's flash
 _AMOUNT_SIGMA = 0.2  # the prior on each traced source's amount
 _RAYS_AVERAGED = 3500  # deep in a crease the surface is too uncertain for its light to be placed more exactly
 
@@ -46,7 +45,7 @@ def _normalise_source(light: np.ndarray, surface: LitSurface) -> Source:
     """Turn `light`, in counts and with the flash first, into a share and a colour."""
     light = light * (surface.present / (surface.view.observations.signal + np.float32(1e-3)))[..., None]
     colour = (light[..., 1:] + _MIN_SHARE * surface.view.table.mean) / (light[..., :1] + _MIN_SHARE)
-    return Source(np.minimum(light[..., 0], _MAX_SHARE), colour, _AMOUNT_SIGMA)
+    return Source(light[..., 0], colour, _AMOUNT_SIGMA)
 
 
 def _remove_stripes(source: Source, surface: LitSurface) -> Source:

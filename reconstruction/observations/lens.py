@@ -8,10 +8,8 @@ import numpy as np
 
 _THREE_TAP_VARIANCE = 0.5  # square pixels; a wider blur needs more taps
 _REACH_SIGMAS = 2.2
-_SHIFT_SIGMA_SCALE = (
-    0.15  # share of the shift left as error: neither an edge's place in a pixel nor the blur's shape is known
-)
-_MIN_GAIN = 0.1  # of a pixel's blurred brightness; sharpening would ring below zero beside a black edge
+# This share of the shift is left as error, since neither an edge's place in a pixel nor the blur's shape is known.
+_SHIFT_SIGMA_SCALE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ def _deconvolve(blurred: np.ndarray, taps: np.ndarray, rounds: int) -> np.ndarra
     """Undo the blur by Richardson and Lucy's iteration."""
     sharp = blurred
     for _ in range(rounds):
-        sharp = np.maximum(sharp * blurred / _blur(sharp, taps), _MIN_GAIN * blurred)
+        sharp = sharp * blurred / _blur(sharp, taps)
     return sharp
 
 

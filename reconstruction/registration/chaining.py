@@ -12,6 +12,7 @@ from nelu3d.geometry.rigid import rotation_vector
 from nelu3d.reconstruction.registration.correspondences import Views
 from nelu3d.reconstruction.registration.fitting import LEVEL, Answer, Groups
 from nelu3d.reconstruction.registration.turntable import Axis, places_behind_mm
+from nelu3d.threads import parallel_map
 
 _TURNS_DEG = range(-135, 136, 15)
 _MAX_SURPRISE_DEG = 75  # by which a turn may differ from the usual step
@@ -52,9 +53,12 @@ def _place_next(views: Views, view: int, group: list[int], poses: np.ndarray, ev
     axes = [Axis(point_mm, views.up) for point_mm in places_behind_mm(views, [group[-1], view])]
     turns_deg = [turn for turn in _TURNS_DEG if not steps_deg or abs(turn - np.median(steps_deg)) < _MAX_SURPRISE_DEG]
     # At first a view may lie anywhere along a face that it shares, so its conflicts say little.
-    rough = plausible([groups.fit_roughly(last @ axis.undoing(turn)) for axis in axes for turn in turns_deg])
+    rough = plausible(
+        parallel_map(groups.fit_roughly, [last @ axis.undoing(turn) for axis in axes for turn in turns_deg])
+    )
     likely = {*rough[:_FINALISTS], *groups.rank(rough)[:_FINALISTS]}
-    fine = plausible([*filter(groups.is_sound, (groups.fit_finely(one.motion) for one in rough if one in likely))])
+    refined = parallel_map(groups.fit_finely, [one.motion for one in rough if one in likely])
+    fine = plausible([*filter(groups.is_sound, refined)])
     max_conflict = _SPARE_CONFLICT + min((answer.agreement.conflict for answer in fine), default=0)
     left = groups.drop_contradicted([answer for answer in fine if answer.agreement.conflict < max_conflict])
     return left[0].motion if left else None

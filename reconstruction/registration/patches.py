@@ -11,6 +11,7 @@ import numpy as np
 
 from nelu3d.geometry.icp import point_to_plane_jacobian
 from nelu3d.geometry.rigid import label_cubes
+from nelu3d.geometry.robust import mad_sigma
 from nelu3d.geometry.vectors import dot, unit
 
 # Depth errs with the slant to the camera and to the projector, alike in every view, and far more beside an edge.
@@ -101,9 +102,7 @@ class Sightings:
         shares = self._weights / (self._weights.sum(0) + 1e-9)
         squares = self._precision * (heights_mm - (shares * heights_mm).sum(0)) ** 2 / np.maximum(1 - shares, 0.05)
         informative = (shares > 0.5 / len(shares)) & (shares < 0.8)
-        scale = (
-            max(float(np.median(squares[informative])) / 0.455, 1) if informative.any() else 1
-        )  # chi-squared's median
+        scale = max(mad_sigma(np.sqrt(squares[informative])) ** 2, 1) if informative.any() else 1
         self._weights = self._precision / (scale + squares / _ROBUST_SIGMAS**2)
 
     def equations(self, *more: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.observations.view import take_pixels
 from nelu3d.reconstruction.sdf.optimising import optimise
@@ -15,7 +16,6 @@ from nelu3d.reconstruction.sdf.rays import SurfaceRays, describe_start
 from nelu3d.reconstruction.settings import SdfSettings
 from nelu3d.threads import run_together
 
-_MIN_FACING = 0.15
 _MOVE_SIGMA_SCALE = 0.3  # share of a point's move that stays as its sigma, since such a feature is as fine as the blur
 
 
@@ -32,7 +32,7 @@ def optimise_view(
     depth_mm, mm_per_w = light_rays.depth_mm(directions, w), light_rays.mm_per_w(directions, w)
     pixel_mm = float(np.median(depth_mm[::7])) * start.view.pixel_angle
     slope = np.hypot(*at(start.gradient).T) * mm_per_w / np.float32(pixel_mm)
-    descent_mm = np.maximum(1 / np.hypot(1, slope), _MIN_FACING) * mm_per_w
+    descent_mm = np.maximum(1 / np.hypot(1, slope), MIN_FACING) * mm_per_w
     quiet = seen.with_sensor_noise_only()
     rays = SurfaceRays(lambda: quiet, pixels, directions * depth_mm[:, None], descent_mm, *map(at, described))
     found = optimise([rays], pixel_mm, settings, device, progress)

@@ -24,9 +24,7 @@ _MIN_WIDTH_PX = 21  # a narrower band of fade is a corner that mirrors its strip
 _MAX_REGIONS = 4
 _MIN_PIXELS, _SAMPLED_PIXELS = 500, 2500  # of a region
 _MIN_COSINE = 0.35  # of a sampled pixel's normal, with the ways to the camera and the projector
-_THOROUGH_SCALE = (
-    2  # times as much must be explained under fine waves, which show a body and mirrored light more clearly
-)
+_THOROUGH_SCALE = 2  # times as much must be explained under fine waves, which show mirrored light more clearly too
 # Trust in a body grows from 0 to 1 over these ranges of what it explains, divided by what its rival does.
 _LEAD_ON_LENS, _LEAD_ON_FLARE = (1.05, 1.1), (1.0, 1.04)
 _MIN_EXTENT = 0.5  # of the surface. Three patterns cannot tell a smaller body from light that a hollow mirrors

@@ -12,6 +12,7 @@ from nelu3d.reconstruction.meshing.fusion import Cloud
 from nelu3d.reconstruction.registration.adjustment import Adjusted, Adjustment
 from nelu3d.reconstruction.registration.correspondences import spread_out
 from nelu3d.reconstruction.registration.depth_view import DepthView
+from nelu3d.reconstruction.registration.patches import POINTS_PER_ERROR
 from nelu3d.reconstruction.registration.register import Registration
 from nelu3d.reconstruction.registration.table_plane import heights_mm
 from nelu3d.reconstruction.settings import WholeSettings
@@ -20,7 +21,6 @@ from nelu3d.reconstruction.whole.voting import find_refuted_pixels, vote_on_poin
 from nelu3d.threads import parallel_map
 
 _SURE_PX = 0.08  # pixel widths: the sigma of a point whose weight is 1
-_POINTS_PER_ERROR = 4.0  # the weight that one view's points have around a vertex, and they share their error
 POSE_SIGMA_PX = 0.025  # no point is surer than this
 
 
@@ -85,7 +85,7 @@ class Assembly:
 
     def sigma_mm(self, support: np.ndarray) -> np.ndarray:
         """Return the sigma of the fused surface along its normal, where the points' weights add up to `support`."""
-        return np.float32(self.usual_sigma_mm) * np.sqrt(_POINTS_PER_ERROR / (support + np.float32(5e-3)))
+        return np.float32(self.usual_sigma_mm) * np.sqrt(POINTS_PER_ERROR / (support + np.float32(5e-3)))
 
     @cached_property
     def cloud(self) -> Cloud:
