@@ -89,5 +89,9 @@ def frame_about(axes: np.ndarray) -> np.ndarray:
 
 def label_cubes(points: np.ndarray, side: float) -> np.ndarray:
     """Number the cubes that hold points, and label each point. They lie askew, so that no face runs along them."""
-    places = rotate_vectors(points, screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))) // side
-    return np.unique((places - places.min(0)).astype(np.int64) @ [1 << 42, 1 << 21, 1], return_inverse=True)[1]
+    askew = np.floor(rotate_vectors(points, screw(np.array([0.5, 0.3, 0.4, 0, 0, 0]), np.zeros(3))) / side)
+    places = [(along - along.min()).astype(np.int64) for along in askew.T]
+    keys = np.ravel_multi_index(places, [along.max() + 1 for along in places])
+    if keys.max() > 16 * len(keys):
+        return np.unique(keys, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(keys) > 0) - 1)[keys]  # the same, without a sort

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import block_diag
 from scipy.spatial import KDTree
 
 from nelu3d.geometry.icp import outer_sums, total_weight, twist_scales
@@ -20,7 +19,6 @@ from nelu3d.threads import CORES
 
 _MIN_PATCH_PX, _PATCHES_PER_RADIUS = 6, 10
 _FREE_SIGMA_PX = 5.0  # of a motion that nothing resists
-_MAX_HELD_SIGMA_PX = 0.5  # a motion that the data hold less firmly than this counts as free
 _OUTLINE_GATE_PX = 1.5
 _STRETCHES, _STRETCH_SIGMA_PX = 8, 0.25  # an outline is cut into stretches, and the rays of each share this error
 # These are the sigmas of three biases: of all outlines alike, of corners, and of rims that the projector grazes.
@@ -100,7 +98,7 @@ class Adjustment:
         pairs = pair_neighbours(views, self.members, every)
         others = self._outline_equations(pairs, every) + self._contact_equations(pairs, every)
         for _ in range(_ROUNDS):
-            equations = self._drop_weak_motions(others + faces.equations()) + self._prior()
+            equations = others + faces.equations() + self._prior()
             covariance = np.linalg.inv(equations[:-1, :-1])
             free = Posterior(-covariance @ equations[:-1, -1], covariance)
             faces.reweigh(free.unknowns)
@@ -118,16 +116,6 @@ class Adjustment:
             moves_mm = np.array([to_twist(motion, self.views.centre_mm) for motion in motions]) @ faces.jacobians.T
             variance += (faces.seen * moves_mm**2).max(0) / 4
         return np.sqrt(variance)
-
-    def _drop_weak_motions(self, equations: np.ndarray) -> np.ndarray:
-        """Project out the motions that are barely held. Noisy normals seem to resist even the spin of a round part."""
-        scales, kept = twist_scales(self.views.radius_mm), []
-        for first in range(0, 6 * len(self.members), 6):
-            stiffness, ways = np.linalg.eigh(equations[first : first + 6, first : first + 6] / np.outer(scales, scales))
-            held = ways[:, stiffness * (_MAX_HELD_SIGMA_PX * self.views.pixel_mm) ** 2 > 1]
-            kept.append(held @ held.T * scales / scales[:, None])
-        projection = block_diag([*kept, np.eye(BIASES + 1)], "csr")
-        return projection.T @ equations @ projection
 
     def _outline_equations(self, pairs: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Build the outlines' equations, with the biases that all outlines share left free within their priors."""

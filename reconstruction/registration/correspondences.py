@@ -125,7 +125,8 @@ class Views:
             parallel_for(_compare, len(pairs), *given)
         else:
             _compare(0, len(pairs), *given)
-        return Correspondences(sums[0], sums[1], met)
+        faces, contact = sums + np.tril(sums, -1).mT  # the kernel fills one triangle
+        return Correspondences(faces, contact, met)
 
     def agreement(
         self, pairs: np.ndarray, poses: np.ndarray, samples: int, target_poses: np.ndarray | None = None
@@ -171,8 +172,9 @@ def write_jacobian(row: np.ndarray, outwards: np.ndarray, centre: np.ndarray, po
 def _accumulate(sums: np.ndarray, row: np.ndarray, variance: float, gate: float) -> None:
     weight = (1 - (row[6] / gate) ** 2) ** 2 / (1 + (variance + row[6] ** 2 / 4) / (_SURE_GATES * gate) ** 2)
     for i in range(7):
-        for j in range(7):
-            sums[i, j] += weight * row[i] * row[j]
+        weighted = weight * row[i]
+        for j in range(i + 1):
+            sums[i, j] += weighted * row[j]
 
 
 @kernel

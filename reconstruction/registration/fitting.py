@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,13 +16,12 @@ from nelu3d.reconstruction.registration.icp import (
     schedule_gates_mm,
     sums_with_outlines,
 )
-from nelu3d.reconstruction.registration.relief import Relief, count_differing_patches
+from nelu3d.reconstruction.registration.relief import Relief, count_differing_patches, settle
 from nelu3d.threads import parallel_map
 
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10
 _ROUGH_POINTS, FINE_POINTS = 300, 2400  # of a group
-_MIN_SCORE_LEAD = 0.05  # by which the start's score must beat the refined one to be kept
 DISTINCT = 3  # tolerances between answers that are not the same
 LEVEL = np.cos(np.radians(5))  # the smallest cosine between the ups of views with the part on one side
 _SPARE_SPOTS = 2  # that noise may contradict, before a symmetry is doubted
@@ -50,6 +49,7 @@ class Groups:
         self.twists = np.zeros((len(views), 6, 6))
         self.twists[self.moving] = np.eye(6)
         self.all_round = min(len(self.moving), len(self.fixed)) >= _ALL_ROUND_VIEWS
+        self._usually_denied = cache(lambda *group: count_denied(views, pair_neighbours(views, group, poses), poses))
 
     def fit_roughly(self, motion: np.ndarray) -> Answer:
         samples, pairs = _ROUGH_POINTS // len(self.moving), self.pairs(self.posed(motion))
@@ -59,14 +59,12 @@ class Groups:
         return self._judge(motion, _ROUGH_POINTS)
 
     def fit_finely(self, motion: np.ndarray) -> Answer:
-        """Refine with the outlines too. They may mislead from afar, so a start that is clearly better is kept."""
+        """Refine with the outlines too, which would mislead from afar."""
         samples, pairs = FINE_POINTS // len(self.moving), self.pairs(self.posed(motion))
-        start = self._judge(motion, FINE_POINTS)
         for gate_mm in schedule_gates_mm(self.views, self.cell_mm, 6):
             sums = sums_with_outlines(self.views, pairs, self.posed(motion), samples, gate_mm)
             motion = gauss_newton_step(self.views, sums, pairs, self.twists) @ motion
-        found = self._judge(motion, FINE_POINTS)
-        return start if start.agreement.score > found.agreement.score + _MIN_SCORE_LEAD else found
+        return self._judge(motion, FINE_POINTS)
 
     def rank(self, answers: list[Answer]) -> list[Answer]:
         """Sort the answers with the best first, and drop repeats."""
@@ -95,10 +93,17 @@ class Groups:
         ]
         if len(kept) < 2 or not self.all_round:  # a view alone bends its rims more than a small mark would
             return kept
-        moving, fixed = (Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed))
-        differing = partial(count_differing_patches, self.views, moving, fixed, sigmas=_ANSWER_SIGMAS)
+        differing = partial(count_differing_patches, self.views, *self._reliefs(), sigmas=_ANSWER_SIGMAS)
         counts = parallel_map(differing, [one.motion for one in kept])
         return [one for one, count in zip(kept, counts, strict=True) if count <= 2 * min(counts) + _SPARE_SPOTS]
+
+    def settle(self, motion: np.ndarray) -> np.ndarray:
+        """Finish a motion that only a small feature holds, along which ICP creeps."""
+        return settle(self.views, *self._reliefs(), motion, _ANSWER_SIGMAS) if self.all_round else motion
+
+    def _reliefs(self) -> tuple[Relief, Relief]:
+        moving, fixed = (Relief.of(self.views, group, self.poses, edges=True) for group in (self.moving, self.fixed))
+        return moving, fixed
 
     def is_symmetry(self, group: list[int], change: np.ndarray, min_overlap: float) -> bool:
         """Say whether the group, so moved, lies on itself and nowhere contradicts itself."""
@@ -108,8 +113,7 @@ class Groups:
             return False
         if not self.tips(group, change) and count_missing_spots(views, pairs, changed, self.poses) > _SPARE_SPOTS:
             return False
-        usual = count_denied(views, pair_neighbours(views, group, self.poses), self.poses)
-        if count_denied(views, pairs, changed, self.poses).exceeds(usual, _SPARE_SPOTS):
+        if count_denied(views, pairs, changed, self.poses).exceeds(self._usually_denied(*group), _SPARE_SPOTS):
             return False
         return not self.differs_from_itself(group, change)
 

@@ -58,7 +58,8 @@ def join(
     if rival not in close_by:
         ends = any(rise.min() < -_SAME_WAY_UP for rise in rises.values())
         return Failure.ambiguous_ends if ends else Failure.ambiguous
-    return Joined(best.motion, rival.motion, 0 < len(over) < len(answers))
+    settled = {answer: groups.settle(answer.motion) for answer in {best, rival}}
+    return Joined(settled[best], settled[rival], 0 < len(over) < len(answers))
 
 
 def _find_answers(groups: Groups) -> list[Answer]:

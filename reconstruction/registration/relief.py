@@ -38,13 +38,18 @@ class Relief(NamedTuple):
         )
 
 
-def count_differing_patches(views: Views, moving: Relief, fixed: Relief, motion: np.ndarray, sigmas: float) -> int:
-    """Count the patches that differ by over so many `sigmas`, after the best rigid motion near this one."""
-    rows, variance = _compare_patches(views, moving.moved(motion), fixed)
+def settle(views: Views, moving: Relief, fixed: Relief, motion: np.ndarray, sigmas: float) -> np.ndarray:
+    """Find the best rigid motion near this one. A patch that differs by so many `sigmas` counts half."""
     for _ in range(3):
+        rows, variance = _compare_patches(views, moving.moved(motion), fixed)
         sums = outer_sums(rows, cauchy(rows[:, 6] ** 2 / (sigmas**2 * variance)) / variance)
         motion = screw(solve_twist(sums, views.radius_mm, damping=1e-5), views.centre_mm) @ motion
-        rows, variance = _compare_patches(views, moving.moved(motion), fixed)
+    return motion
+
+
+def count_differing_patches(views: Views, moving: Relief, fixed: Relief, motion: np.ndarray, sigmas: float) -> int:
+    """Count the patches that differ by over so many `sigmas`, once the motion has been settled."""
+    rows, variance = _compare_patches(views, moving.moved(settle(views, moving, fixed, motion, sigmas)), fixed)
     gaps = np.abs(rows[:, 6]) / np.sqrt(variance)
     # The poses within each group are not final, and what they leave is spread over all the patches.
     return int(np.count_nonzero(gaps > sigmas * max(mad_sigma(gaps), 1))) if len(gaps) else 0

@@ -110,7 +110,7 @@ def test_two_ends_at_an_unknown_angle_are_refused_until_a_placement_shows_both(v
         table.merge(dict(list(first.items())[:12]), ROUGH)
     assert refused.value.action is Action.add_placement
     for whole in map(table.merge, (first, second)):  # end for end, it fits the second's noise nearly as well
-        assert np.percentile(errors_mm(shown, whole), 99.8) < 0.3
+        assert np.percentile(errors_mm(shown, whole), 99.8) < 0.27
         assert np.mean(errors_mm(shown, whole) > 3 * whole.sigma_mm) < 0.002
         assert whole.report["warnings"] == []
 
