@@ -35,16 +35,16 @@ def only_cores(count: int) -> Iterator[None]:
         process.cpu_affinity(allowed)
 
 
-def quickest(work: Callable[[], object]) -> float:
+def quickest(work: Callable[[], object], runs: int = _RUNS) -> float:
     def seconds() -> float:
         start = time.perf_counter()
         work()
         return time.perf_counter() - start
 
-    return min(seconds() for _ in range(_RUNS))
+    return min(seconds() for _ in range(runs))
 
 
-def time_command(*words: object) -> float:
+def time_command(*words: object, runs: int = _RUNS) -> float:
     """Time a whole process, which writes its result to a temporary folder."""
 
     def run() -> None:
@@ -53,7 +53,7 @@ def time_command(*words: object) -> float:
             command = [sys.executable, "-m", "nelu3d.ui.cli", *map(str, words), "--out", str(out)]
             subprocess.run(command, check=True, capture_output=True)
 
-    return quickest(run)
+    return quickest(run, runs)
 
 
 def _time_warm_scan(scan: Path, calibration: Path) -> float:
@@ -86,11 +86,11 @@ def cores(page: Page, width: int, camera_width: int = WIDTH) -> str:
     made = record(camera_width)
 
     def solving(command: str, name: str, *options: str) -> Callable[[], float]:
-        return partial(time_command, command, made[name][0], "--calibration", made[name][1], *options)
+        return partial(time_command, command, made[name][0], "--calibration", made[name][1], *options, runs=1)
 
     jobs = {
         "Plain sums, for comparison": partial(alone, _time_plain_sums),
-        "`fit`, 8 thorough stops": partial(time_command, "fit", made["sweep"][0]),
+        "`fit`, 8 thorough stops": partial(time_command, "fit", made["sweep"][0], runs=1),
         "`merge`, 16 quick views": solving("merge", "views"),
         "`reconstruct`, thorough": solving("reconstruct", "thorough"),
         "`reconstruct`, quick": solving("reconstruct", "quick"),
@@ -101,9 +101,9 @@ def cores(page: Page, width: int, camera_width: int = WIDTH) -> str:
     counts = [2**power for power in range(len(psutil.Process().cpu_affinity()).bit_length())]
     rows = []
     for name, job in jobs.items():
-        times = []
-        for count in counts:
+        times = np.full(len(counts), np.inf)
+        for place, count in [*enumerate(counts)] * _RUNS:  # by turns, since a shared computer's speed wanders
             with only_cores(count):
-                times.append(job())
+                times[place] = min(times[place], job())
         rows.append([name, f"{times[0]:.2f}", *(f"{each:.2f} ({times[0] / each:.1f})" for each in times[1:])])
     return table(["Seconds (times as fast)", *(f"{count} core{'s' * (count > 1)}" for count in counts)], rows)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -19,13 +18,13 @@ from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.linearisation import continue_surfaces
 from nelu3d.reconstruction.meshing.measuring import VOLUME_MARGIN
 from nelu3d.reconstruction.observations.contrast import find_shadows
-from nelu3d.reconstruction.observations.empty_scene import looks_unchanged
 from nelu3d.reconstruction.observations.neighbourhoods import dilate, erode, local_mean
 from nelu3d.reconstruction.observations.noise import Noise
-from nelu3d.reconstruction.observations.normalised import WHOLE, Observations, Window
+from nelu3d.reconstruction.observations.normalised import WHOLE, Window
 from nelu3d.reconstruction.observations.scene import Scene, magnify, within
 from nelu3d.reconstruction.observations.status import PixelStatus, mark_dropped
 from nelu3d.reconstruction.observations.view import enlarge
+from nelu3d.reconstruction.sequence.live_marks import LiveSurface, Mark, fill_between, mark_searched, mark_unsearched
 from nelu3d.reconstruction.sequence.warm_start import cross_check
 from nelu3d.reconstruction.settings import ScreeningSettings, Settings
 from nelu3d.reconstruction.stereo.fast_solve import crop_to_measured, minimise_alternately, screen_search
@@ -39,36 +38,7 @@ _RIM = 8  # searched pixels by which a part may reach past those that matched
 _SHADOW_RIM = 3  # searched pixels by which a shadow may reach past the light that the part was seen to catch
 _ROUGH_MODEL_SIGMA, _MODEL_SIGMA = 0.025, 0.006  # of a colour, since no bounced light is traced
 _LENIENT = Settings(screening=ScreeningSettings(model_sigma=0.02))  # for the same reason
-
-
-class Mark(IntEnum):
-    """A mark says what a pixel of the live surface shows."""
-
-    background = 0
-    surface = 1
-    too_dark = 2
-    too_near = 3
-    too_far = 4
-    beside_the_volume = 5
-    unmatched = 6
-    moving = 7
-
-
 _MATCHED = Mark.surface, Mark.too_near, Mark.too_far
-
-
-@dataclass(frozen=True, eq=False)
-class LiveSurface:
-    """The maps cover the image, with `binning` camera pixels along each side of one of theirs."""
-
-    depth_mm: np.ndarray  # NaN wherever the mark is not `surface`
-    normals: np.ndarray
-    marks: np.ndarray
-    binning: int
-
-    def share(self, *marks: Mark) -> float:
-        """Return the share of the image that has any of these marks."""
-        return float(np.isin(self.marks[::3, ::3], marks).mean())
 
 
 class LiveSolver:
@@ -105,10 +75,10 @@ class LiveSolver:
 
     def _solve(self, capture: Capture, moving: np.ndarray | None, last: LiveSurface | None, step: int) -> LiveSurface:
         scene = self._prepare(capture, step, still=moving is None)
-        marks = _mark_unsearched(scene)
+        marks = mark_unsearched(scene)
         if moving is not None:
             moved = cv2.resize(np.float32(moving), marks.shape[::-1], interpolation=cv2.INTER_AREA) > 0
-            marks[_fill_between(moved) | (marks == Mark.too_dark)] = Mark.moving  # its shadow cannot be told
+            marks[fill_between(moved) | (marks == Mark.too_dark)] = Mark.moving  # its shadow cannot be told
         window, view = scene.to_search()
         so_far = mark_dropped(scene.status[window], marks[window] == Mark.moving, PixelStatus.masked)
         shadow = find_shadows(view, so_far == PixelStatus.measured)
@@ -121,7 +91,7 @@ class LiveSolver:
         w, uniqueness, _ = cross_check(scene, view, lit, last_w)
         rough = minimise_alternately(scene, view, w, uniqueness > SURE_UNIQUENESS, Progress(), (_ROUGH_MODEL_SIGMA,))
         status = screen_search(scene, rough, uniqueness, so_far)
-        _mark_searched(scene, rough, status, lit, marks[window])
+        mark_searched(scene, rough, status, lit, marks[window])
         matched = lit & np.isin(status, (PixelStatus.measured, PixelStatus.outside_the_volume))
         self._unmark_shadows(scene, rough, lit & dilate(erode(matched, 1), _RIM), marks)
 
@@ -180,30 +150,3 @@ class LiveSolver:
         normals = estimate_normals(depth_mm, view.rays, view.pixel_angle)
         kept = erode(kept & np.isfinite(normals[..., 0]), 1)  # a pixel on a rim mixes two surfaces
         return magnify(within(window, part), step), np.where(kept, depth_mm, np.nan), np.nan_to_num(normals)
-
-
-def _fill_between(moved: np.ndarray) -> np.ndarray:
-    """A stripe that slides changes least at its crest and its trough, so the gaps between changes moved too."""
-    return erode(dilate(moved, 6), 4)
-
-
-def _mark_unsearched(scene: Scene) -> np.ndarray:
-    """Mark what is too dark or beside the volume, where that differs from the empty scene."""
-    marks, capture = np.zeros(scene.status.shape, np.uint8), scene.capture
-    dark, beside = scene.status == PixelStatus.too_dark, scene.status == PixelStatus.outside_the_volume
-    if capture.empty:
-        now, then = (Observations.of(one, scene.noise, binning=scene.binning) for one in (capture, capture.empty))
-        min_ratio = 2 * scene.settings.observations.least_signal_to_noise
-        dark &= then.signal_to_noise > min_ratio
-        beside &= (now.signal_to_noise > min_ratio) & ~looks_unchanged(now, then, scene.settings.background)
-        marks[dilate(erode(beside, 2), 2)] = Mark.beside_the_volume
-    marks[dark] = Mark.too_dark
-    return marks
-
-
-def _mark_searched(scene: Scene, rough: Estimate, status: np.ndarray, lit: np.ndarray, marks: np.ndarray) -> None:
-    box = scene.volume.box_from_camera[2]
-    along = rough.view.rays @ box[:3] * rough.depth_mm() + box[3]
-    outside = lit & (status == PixelStatus.outside_the_volume)
-    marks[outside] = np.select([along < -1, along > 1], [Mark.too_near, Mark.too_far], Mark.beside_the_volume)[outside]
-    marks[lit & np.isin(status, (PixelStatus.no_match, PixelStatus.ambiguous))] = Mark.unmatched

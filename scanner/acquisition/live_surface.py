@@ -16,7 +16,7 @@ from nelu3d.scanner.acquisition.steadiness import Take, bin_to_grid, compare_fra
 from nelu3d.scanner.workspace.calibrations import KeptCalibration
 
 if TYPE_CHECKING:
-    from nelu3d.reconstruction.sequence.live import LiveSurface
+    from nelu3d.reconstruction.sequence.live_marks import LiveSurface
 
 _AMBER, _VIOLET = (150, 95, 0), (75, 45, 150)  # added to the photograph
 _DIMMED = 128  # of 255: how much of the photograph shows, so that a hole stands out from the surface
@@ -35,7 +35,7 @@ class LiveScan:
 
     def _paint(self, photograph: np.ndarray) -> np.ndarray:
         from nelu3d.reconstruction.meshing.scan_result import shade
-        from nelu3d.reconstruction.sequence.live import Mark
+        from nelu3d.reconstruction.sequence.live_marks import Mark
 
         assert self.surface
         marks, scale = self.surface.marks, self.surface.binning * photograph.shape[1] / self.view.frame.shape[1]

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nelu3d.core.calibration_summary import CalibrationSummary
+from nelu3d.core.camera import CameraModel
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal, refusing_unusable_paths
 from nelu3d.core.progress import Progress
@@ -57,13 +59,18 @@ def merge(
     require_device(device)
     field = load_calibration(calibration, summary.id)
     if scheduler is None:
-        at_once = count_at_once(_BYTES_PER_PIXEL * field.camera.width * field.camera.height)
+        at_once = _count_views_at_once(summary)
         outcomes = read_ahead(lambda capture: try_solve_view(capture, field, settings), captures(), at_once)
     else:
         from nelu3d.scanner.sequence.cluster import solve_views
 
         outcomes = solve_views(scheduler, captures(), calibration, settings, progress)
     return _merge_outcomes(labels, outcomes, field, progress, device, settings)
+
+
+def _count_views_at_once(summary: CalibrationSummary) -> int:
+    camera = CameraModel.from_json(summary.camera)
+    return count_at_once(_BYTES_PER_PIXEL * camera.width * camera.height)
 
 
 def _merge_outcomes(
@@ -90,14 +97,17 @@ class BackgroundSolver:
 
     def __init__(self, views_folder: Path, calibration_file: Path) -> None:
         self._folder, self._calibration_file = views_folder, calibration_file
-        self._worker = ThreadPoolExecutor(1, "solve")
+        at_once = 1
+        with suppress(Refusal):  # each solve reports a calibration that cannot be read
+            at_once = _count_views_at_once(CalibrationSummary.read(calibration_file))
+        self._workers = ThreadPoolExecutor(max(at_once // 2, 1), "solve")  # the rig and the window need cores too
         self._solves: dict[str, Future[SolvedView | Refusal]] = {}
 
     def begin(self, name: str) -> None:
         """The bare table is solved once, from the first view's copy of it."""
-        self._solves[name] = self._worker.submit(self._solve, self._folder / name)
+        self._solves[name] = self._workers.submit(self._solve, self._folder / name)
         if EMPTY not in self._solves and (table := self._folder / name / EMPTY).is_dir():
-            self._solves[EMPTY] = self._worker.submit(self._solve, table)
+            self._solves[EMPTY] = self._workers.submit(self._solve, table)
 
     def finish(self) -> None:
         """Wait until no view's files are being read, so that they may be moved."""
@@ -118,7 +128,7 @@ class BackgroundSolver:
         return _merge_outcomes(labels, outcomes, self._calibration(), progress, device, settings)
 
     def close(self) -> None:
-        self._worker.shutdown(cancel_futures=True)
+        self._workers.shutdown(cancel_futures=True)
 
     def _wait_for(self, name: str, progress: Progress) -> "SolvedView | Refusal":
         while wait([self._solves[name]], _POLL_S).not_done:

@@ -9,7 +9,7 @@ import pytest
 from nelu3d import Scanner
 from nelu3d.drivers.virtual.scenes import MOVING, STILL, move_body
 from nelu3d.drivers.virtual.shapes import Pose, column
-from nelu3d.reconstruction.sequence.live import Mark
+from nelu3d.reconstruction.sequence.live_marks import Mark
 from nelu3d.ui.presenters.viewfinder import check_range
 from tests.scanner.benches import RIG, calibrated_workspace
 

@@ -141,7 +141,7 @@ def _board_is_still(before: LiveView, now: LiveView) -> bool:
 
 def check_range(scan: LiveScan) -> Check | None:
     """Say whether the part stands too near or too far. Return None while it moves, and for an empty bench."""
-    from nelu3d.reconstruction.sequence.live import Mark
+    from nelu3d.reconstruction.sequence.live_marks import Mark
 
     if not (scan.surface and scan.still):
         return None
