@@ -93,5 +93,5 @@ class Page:
         canvas.draw()
         with atomic(self.path.parent / link, force=True) as draft:
             picture = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])
-            picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(draft, optimize=True)
+            picture.save(draft, optimize=True)
         return f"![{title}]({link})"

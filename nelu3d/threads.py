@@ -26,26 +26,27 @@ def parallel_for(work: Callable[..., None], count: int, *arguments: Any, pieces_
 
 def parallel_map(make: Callable[[Item], Made], items: Iterable[Item]) -> list[Made]:
     """Work like `map`, on every core. The caller takes items too, so calls may nest without a deadlock."""
-    waiting, made = deque(enumerate(items)), dict[int, Made]()
+    waiting, made, errors = deque(enumerate(items)), dict[int, Made](), dict[int, BaseException]()
 
     def drain() -> None:
-        try:
-            while True:
-                try:
-                    index, item = waiting.popleft()
-                except IndexError:
-                    return
+        while not errors:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
                 made[index] = make(item)
-        finally:
-            waiting.clear()  # after an error, the others stop too
+            except BaseException as error:
+                errors[index] = error
 
     helpers = [_pool.submit(drain) for _ in range(min(len(waiting), CORES) - 1)]
     try:
         drain()
     finally:
-        wait(started := [helper for helper in helpers if not helper.cancel()])
-    for helper in started:
-        helper.result()
+        waiting.clear()
+        wait([helper for helper in helpers if not helper.cancel()])
+    if errors:  # Ctrl-C, or else the first item's, whichever thread was quicker
+        raise errors.pop(min(errors, key=lambda index: (isinstance(errors[index], Exception), index)))
     return [made[index] for index in range(len(made))]
 
 

@@ -13,7 +13,7 @@ from numba import float32, uint64
 
 from nelu3d.reconstruction.compute.devices import on_device
 from nelu3d.reconstruction.compute.kernels import kernel
-from nelu3d.threads import parallel_for
+from nelu3d.threads import parallel_for, parallel_map
 
 if TYPE_CHECKING:
     import torch
@@ -39,6 +39,8 @@ class Arrays(Protocol):
 
     def multiply(self, matrix: SparseRows, vector: Array) -> Array: ...
 
+    def map(self, make: Callable[[int], Made], count: int) -> list[Made]: ...
+
 
 class NumpyArrays:
     def put(self, values: np.ndarray) -> Array:
@@ -54,6 +56,9 @@ class NumpyArrays:
         product = np.empty(len(matrix.starts) - 1, np.float32)
         parallel_for(_multiply, len(product), *matrix, np.ascontiguousarray(vector, np.float32), product)
         return product
+
+    def map(self, make: Callable[[int], Made], count: int) -> list[Made]:
+        return parallel_map(make, range(count))
 
 
 @dataclass(frozen=True)
@@ -81,12 +86,16 @@ class TorchArrays:
             size = len(matrix.starts) - 1, len(vector)
             return torch.sparse_csr_tensor(*matrix, size, device=self.device, check_invariants=False) @ vector
 
+    def map(self, make: Callable[[int], Made], count: int) -> list[Made]:
+        """Take one job at a time, since more would only fill the card's memory."""
+        return [*map(make, range(count))]
+
 
 def with_arrays(device: str, work: Callable[[Arrays], Made]) -> Made:
     """Run `work` on the device of that name. `auto` is the CPU, until a GPU has been measured to gain."""
     if device in ("auto", "cpu"):
         return work(NumpyArrays())
-    return on_device(device, lambda chosen: work(TorchArrays(chosen)))
+    return on_device(device, lambda chosen: work(NumpyArrays() if chosen.type == "cpu" else TorchArrays(chosen)))
 
 
 @kernel

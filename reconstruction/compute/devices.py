@@ -1,5 +1,6 @@
 """These functions choose where torch computes. The search and the refinement never leave the CPU."""
 
+import gc
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,7 +41,7 @@ def choose_device(name: str) -> "torch.device":
         )
     if fault := _probe_gpu(name):
         raise _gpu_refusal(name, "a test calculation", fault)
-    return torch.device(name)
+    return torch.device(gpus[0] if name == "cuda" else name)  # without a number, each thread has its own default
 
 
 def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0, samples_a_step: int = 0) -> Made:
@@ -55,9 +56,10 @@ def on_device(name: str, work: "Callable[[torch.device], Made]", steps: int = 0,
     if device.type != "cpu":
         try:
             return work(device)
-        except RuntimeError as error:  # leaving the handler frees the tensors that its traceback holds
+        except RuntimeError as error:
             if name != "auto" and not _out_of_memory(error):
                 raise _gpu_refusal(name, "in a calculation", _first_line(error)) from error
+        gc.collect()  # the traceback held the tensors
         with suppress(RuntimeError):
             torch.cuda.empty_cache()
     return work(torch.device("cpu"))

@@ -22,7 +22,7 @@ from nelu3d.reconstruction.compute.numerics import conjugate_gradients, refusing
 from nelu3d.reconstruction.sdf.rays import SurfaceRays
 from nelu3d.reconstruction.sdf.surface_grid import SurfaceGrid
 from nelu3d.reconstruction.settings import SdfSettings
-from nelu3d.threads import parallel_map, run_together
+from nelu3d.threads import run_together
 
 _TASK = "Optimising the SDF"
 _SHARP_SIGMA_PX = 0.65  # of the blur; a wider one leaves no detail for cells of one pixel
@@ -80,7 +80,7 @@ def _optimise(
     def compare(offsets_mm: Array) -> list[Array]:
         """Render the surface, and move the poses. Their few unknowns are always solved on the CPU."""
         shown_mm = offsets_mm - arrays.put(risen_mm) if move_poses else offsets_mm
-        each = parallel_map(lambda n: renderers[n].compare(shown_mm[ends[n] : ends[n + 1]]), range(len(views)))
+        each = arrays.map(lambda n: renderers[n].compare(shown_mm[ends[n] : ends[n + 1]]), len(views))
         residual, precision, gradient, curvature = (
             arrays.join([*parts, arrays.put(others)]) for parts in zip(*each, strict=True)
         )
@@ -159,5 +159,5 @@ def choose_prior(
         relief = _EXCESS_SCALE / correlation * excess / (grid.pool(level, weight**2) + 1e-9)
         return freedom * shares[level] / (weight + 1e-6) + relief, noise
 
-    variances, precisions = zip(*parallel_map(choose, range(len(weights))), strict=True)
+    variances, precisions = zip(*grid.arrays.map(choose, len(weights)), strict=True)
     return grid.arrays.join(variances), grid.arrays.join(precisions)

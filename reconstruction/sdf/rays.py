@@ -38,7 +38,7 @@ class NormalEquations(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SurfaceRays:
-    start: Callable[[], Estimate]  # seen through the lens; a merge has no room to keep every view unpacked
+    start: Callable[[], Estimate]  # seen through the lens; on the CPU, a merge unpacks each view only as it is needed
     pixels: np.ndarray  # (n,), flat indices into its maps
     points_mm: np.ndarray  # (n, 3), in the object's frame
     descent_mm: np.ndarray  # (n,), the fall of the SDF for one unit of w

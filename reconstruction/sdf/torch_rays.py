@@ -60,7 +60,7 @@ class TorchRays:
         colour, slope, known = self._render(w)
         weight, *columns = form_columns(colour, slope, *self._given)
         design = torch.stack(columns, 1)
-        gram = ((design * weight[:, None])[:, None] * design[:, :, None]).sum(3)
+        gram = torch.stack([(design * (weight * column)[:, None]).sum(2) for column in columns], 1)
         for prior in self._priors.T:
             gram = gram[:, 1:, 1:] - gram[:, 1:, :1] * gram[:, :1, 1:] / (gram[:, :1, :1] + prior[:, None, None])
         pull, curvature = gram[:, 0, 1], gram[:, 0, 0].clamp(min=0) + DAMPING / self._reach**2

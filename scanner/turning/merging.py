@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from nelu3d.core.calibration_summary import CalibrationSummary
@@ -97,7 +98,7 @@ class BackgroundSolver:
 
     def __init__(self, views_folder: Path, calibration_file: Path) -> None:
         self._folder, self._calibration_file = views_folder, calibration_file
-        at_once = 1
+        self._loading, at_once = Lock(), 1
         with suppress(Refusal):  # each solve reports a calibration that cannot be read
             at_once = _count_views_at_once(CalibrationSummary.read(calibration_file))
         self._workers = ThreadPoolExecutor(max(at_once // 2, 1), "solve")  # the rig and the window need cores too
@@ -136,7 +137,8 @@ class BackgroundSolver:
         return self._solves[name].result()
 
     def _calibration(self) -> "Calibration":
-        return load_calibration(self._calibration_file, CalibrationSummary.read(self._calibration_file).id)
+        with self._loading:  # or else each worker would load its own
+            return load_calibration(self._calibration_file, CalibrationSummary.read(self._calibration_file).id)
 
     def _solve(self, folder: Path) -> "SolvedView | Refusal":
         from nelu3d.reconstruction.whole.solved_view import try_solve_view

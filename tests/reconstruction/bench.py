@@ -7,6 +7,9 @@ from nelu3d.core.sweep import Stop, write_camera, write_stops
 from nelu3d.drivers.virtual.rig import VirtualRig
 from nelu3d.profiles.patterns import PatternSettings
 from nelu3d.profiles.virtual import VirtualSettings
+from nelu3d.reconstruction.compute import devices
+from nelu3d.reconstruction.compute.arrays import NumpyArrays, TorchArrays
+from nelu3d.reconstruction.sdf import optimising
 from nelu3d.scanner.patterns import make_patterns, thorough_patterns
 
 
@@ -77,3 +80,14 @@ class Bench:
         truth = self.rig.truth()
         scored = truth.measurable & np.isfinite(result.depth_mm)
         return (np.abs(result.depth_mm - truth.depth_mm) < 2 * result.sigma_mm)[scored].mean()
+
+
+def stand_in_for_a_gpu(monkeypatch):
+    """On the device `cuda`, the SDF is then optimised by torch, but on the CPU."""
+    import torch
+
+    cpu = torch.device("cpu")
+    monkeypatch.setattr(devices, "choose_device", lambda name: cpu)
+    monkeypatch.setattr(
+        optimising, "with_arrays", lambda name, work: work(TorchArrays(cpu) if name == "cuda" else NumpyArrays())
+    )

@@ -10,6 +10,7 @@ import torch
 from nelu3d.core.errors import Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.compute import devices
+from nelu3d.reconstruction.compute.arrays import NumpyArrays, TorchArrays, with_arrays
 from nelu3d.reconstruction.field.hash_grid import encode_in_torch
 from nelu3d.reconstruction.field.hash_kernels import GridShape
 from nelu3d.reconstruction.field.torch_table import TorchTable
@@ -22,7 +23,7 @@ from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.sdf.torch_rays import move_to_device
 from nelu3d.reconstruction.sdf.volume_rendering import RayBatch
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-from tests.reconstruction.bench import Bench
+from tests.reconstruction.bench import Bench, stand_in_for_a_gpu
 
 
 @pytest.fixture
@@ -75,6 +76,15 @@ def test_work_that_runs_out_of_gpu_memory_starts_again_on_the_cpu(devices_tried,
     assert devices_tried(name, fault) == ["cuda", "cpu"]
 
 
+def test_an_optimisation_that_overflows_the_card_goes_back_to_the_kernels(devices_tried):
+    def work(arrays):
+        if isinstance(arrays, TorchArrays):
+            raise torch.OutOfMemoryError
+        return arrays
+
+    assert isinstance(with_arrays("cuda", work), NumpyArrays)
+
+
 def test_another_fault_is_refused_only_on_a_gpu_that_was_asked_for(devices_tried):
     fault = RuntimeError("no kernel image is available\nFor debugging, ...")
     assert devices_tried("auto", fault) == ["cuda", "cpu"]
@@ -94,7 +104,7 @@ def test_the_optimisation_in_torch_agrees_with_numpy_and_stays_on_its_device(vir
     scene, start = fast_solve(Scene.of(Bench().scan("sphere"), virtual_calibration), Progress())
     optimise = partial(optimise_view, start, virtual_calibration, replace(scene.settings.sdf, steps=2))
     in_numpy = optimise("auto", Progress())
-    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
+    stand_in_for_a_gpu(monkeypatch)
     with torch.device("meta"):
         in_torch = optimise("cuda", Progress())
     assert 0.001 < np.nanmean(np.abs(in_numpy.w - start.centre_w())) < 0.1

@@ -6,7 +6,6 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from benchmarks.plain_parts import ON_ITS_SIDE, Presentation, tray
 from nelu3d.core.errors import Refusal
@@ -14,13 +13,12 @@ from nelu3d.core.progress import Progress
 from nelu3d.drivers.virtual import scenes
 from nelu3d.drivers.virtual.coupon import DEFECTS, coupon
 from nelu3d.drivers.virtual.shapes import box, sphere, union
-from nelu3d.reconstruction.compute import devices
 from nelu3d.reconstruction.image_formation.model_errors import FACTORS
 from nelu3d.reconstruction.observations.scene import Scene
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sdf.single_view import optimise_view
 from nelu3d.reconstruction.stereo.fast_solve import fast_solve
-from tests.reconstruction.bench import Bench, thorough
+from tests.reconstruction.bench import Bench, stand_in_for_a_gpu, thorough
 
 # The coupon's own defects are finer than the small camera's pixels, which are 0.7 mm wide.
 COARSER = {
@@ -182,7 +180,7 @@ def test_sigma_allows_for_the_stripes_that_a_bright_floor_throws_on_a_grazed_wal
 
 
 def test_the_optimisation_in_torch_keeps_the_same_defects(plaster, thorough_calibration, monkeypatch):
-    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
+    stand_in_for_a_gpu(monkeypatch)
     ours, theirs = (reconstruct(plaster.capture, thorough_calibration, device=name) for name in ("cpu", "cuda"))
     assert 0 < np.nanmax(np.abs(theirs.depth_mm - ours.depth_mm)) < 0.005
     assert plaster.kept(theirs) == pytest.approx(plaster.kept(ours), abs=0.002)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 import trimesh
 from distributed import LocalCluster
 from scipy.spatial import KDTree
@@ -13,12 +12,11 @@ from nelu3d.core.errors import Refusal
 from nelu3d.core.views import ViewLabel, write_labels
 from nelu3d.core.whole import Whole
 from nelu3d.geometry.rigid import separation_mm, transform_points
-from nelu3d.reconstruction.compute import devices
 from nelu3d.reconstruction.settings import DEFAULTS, ROUGH
 from nelu3d.reconstruction.whole import merging
 from nelu3d.reconstruction.whole.solved_view import solve_view
 from nelu3d.scanner.turning.merging import merge
-from tests.reconstruction.bench import Bench
+from tests.reconstruction.bench import Bench, stand_in_for_a_gpu
 
 UNOPTIMISED = replace(DEFAULTS, whole=replace(DEFAULTS.whole, sdf=replace(DEFAULTS.whole.sdf, steps=0)))
 
@@ -188,6 +186,6 @@ def test_a_folder_is_merged_alike_on_a_cluster_and_a_large_camera_is_thinned(tab
 
 
 def test_a_merge_in_torch_agrees_with_the_kernels(table, views, whole, monkeypatch):
-    monkeypatch.setattr(devices, "choose_device", lambda name: torch.device("cpu"))
+    stand_in_for_a_gpu(monkeypatch)
     in_torch = merging.merge_views(views, table.calibration, table.table, device="cuda")
     assert 0 < np.abs(in_torch.solid.vertices_mm - whole.solid.vertices_mm).max() < 0.005
