@@ -19,8 +19,7 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.threads import parallel_for
 
 STUDENT_DOF = 6.0  # degrees of freedom of the Student distribution that the misfits are taken to follow
-USUAL_MISFIT, MAX_MISFIT = 1.2, 20.0  # squared sigmas for each degree of freedom
-MISFIT_PX = 7  # the side of the square over which those are averaged
+MISFIT_PX = 7  # the side of the square over which misfits are averaged
 _EDGE_SIGMA = 0.05  # pixels by which the field may misplace a sharp edge
 MAX_UNKNOWN = 0.02  # share of a pixel's light that may come from where the field is unknown
 DAMPING = 0.02  # the information in a prior on the step, for each square pixel of its reach

@@ -17,7 +17,8 @@ _MIN_SUPPORT = 0.025  # of a measured vertex
 _MIN_RIM_SUPPORT = 0.2  # the same, beside a hole
 _MAX_FLANGE_EVENNESS = 0.7  # evenness is the length of the mean normal around a vertex
 _MAX_FLANGE_SUPPORT = 1.5
-_MAX_HOLE_SHARE = 0.1  # of the vertices around, which may be unmeasured away from any rim
+_MIN_EVENNESS = 0.99  # of a surface on which a small gap is no hole
+_MAX_GAP_SHARE, _MAX_HOLE_SHARE = 0.6, 0.1  # of unmeasured vertices around: in a mere gap, and away from any rim
 _MIN_PIECE = 0.02  # of the measured surface; a smaller loose piece is a speck
 # A handle has a total curvature of -4 pi, which these rounds of smoothing leave at about twice this for each vertex.
 _HANDLE_ROUNDS, _HANDLE_DEFECT = 12, -0.09
@@ -84,8 +85,10 @@ def extract_solid(fused: Fused) -> Solid:
 
 def _find_measured(solid: Solid) -> np.ndarray:
     """Mark the measured vertices. Those beside a hole need more support, since nothing outvotes a stray point there."""
-    inland = solid.smoothed(~solid.measured, 3) < _MAX_HOLE_SHARE
-    return solid.measured & (inland | (solid.support > _MIN_RIM_SUPPORT))
+    # On an even surface a gap of a cell or two, as between the pixels of a slanted view, is no hole.
+    around, holes = solid.smoothed(solid.normals, 4), ~solid.measured
+    holes &= (solid.smoothed(holes, 3) > _MAX_GAP_SHARE) | (dot(around, around) < _MIN_EVENNESS**2)
+    return ~holes & ((solid.support > _MIN_RIM_SUPPORT) | (solid.smoothed(holes, 3) < _MAX_HOLE_SHARE))
 
 
 def _remove_flanges(solid: Solid, rounds: int) -> Solid:

@@ -17,6 +17,7 @@ from nelu3d.threads import parallel_map
 _TURNS_DEG = range(-135, 136, 15)
 _MAX_SURPRISE_DEG = 75  # by which a turn may differ from the usual step
 _FINALISTS = 4  # answers that are refined, by each of two rankings
+_MIN_OVERLAP_SHARE = 0.5  # of the best answer's overlap
 _SPARE_CONFLICT = 0.01  # share of the samples by which an answer's conflict may exceed the lowest
 
 
@@ -45,7 +46,9 @@ def _place_next(views: Views, view: int, group: list[int], poses: np.ndarray, ev
 
     def plausible(answers: list[Answer]) -> list[Answer]:
         level = (one for one in answers if (last[:3, :3] @ views.up) @ (one.motion[:3, :3] @ views.up) > LEVEL)
-        return sorted(groups.rank([one for one in level if surprise_deg(one) < _MAX_SURPRISE_DEG]), key=surprise_deg)
+        left = groups.rank([one for one in level if surprise_deg(one) < _MAX_SURPRISE_DEG])
+        min_overlap = _MIN_OVERLAP_SHARE * max((one.agreement.overlap for one in left), default=0)
+        return sorted((one for one in left if one.agreement.overlap > min_overlap), key=surprise_deg)
 
     axes = [Axis(point_mm, views.up) for point_mm in places_behind_mm(views, [group[-1], view])]
     turns_deg = [turn for turn in _TURNS_DEG if not steps_deg or abs(turn - np.median(steps_deg)) < _MAX_SURPRISE_DEG]

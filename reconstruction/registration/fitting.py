@@ -22,6 +22,7 @@ from nelu3d.threads import parallel_map
 _MAX_VIEWS = 16  # of a group, that stand for it
 _CELLS_PER_RADIUS = 10
 _ROUGH_POINTS, FINE_POINTS = 300, 2400  # of a group
+_MIN_SCORE_LEAD = 0.05  # by which the start's score must beat the refined one to be kept
 DISTINCT = 3  # tolerances between answers that are not the same
 LEVEL = np.cos(np.radians(5))  # the smallest cosine between the ups of views with the part on one side
 _SPARE_SPOTS = 2  # that noise may contradict, before a symmetry is doubted
@@ -59,12 +60,14 @@ class Groups:
         return self._judge(motion, _ROUGH_POINTS)
 
     def fit_finely(self, motion: np.ndarray) -> Answer:
-        """Refine with the outlines too, which would mislead from afar."""
+        """Refine with the outlines too. They may mislead from afar, so a start that is clearly better is kept."""
         samples, pairs = FINE_POINTS // len(self.moving), self.pairs(self.posed(motion))
+        start = self._judge(motion, FINE_POINTS)
         for gate_mm in schedule_gates_mm(self.views, self.cell_mm, 6):
             sums = sums_with_outlines(self.views, pairs, self.posed(motion), samples, gate_mm)
             motion = gauss_newton_step(self.views, sums, pairs, self.twists) @ motion
-        return self._judge(motion, FINE_POINTS)
+        found = self._judge(motion, FINE_POINTS)
+        return start if start.agreement.score > found.agreement.score + _MIN_SCORE_LEAD else found
 
     def rank(self, answers: list[Answer]) -> list[Answer]:
         """Sort the answers with the best first, and drop repeats."""

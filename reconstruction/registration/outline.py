@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 
 from nelu3d.geometry.vectors import dot, unit
-from nelu3d.reconstruction.image_formation.depth_map import MIN_FACING
 from nelu3d.reconstruction.observations.neighbourhoods import erode
 from nelu3d.reconstruction.observations.view import View
 
@@ -22,6 +21,7 @@ _ALONG_PX = (-1, 0, 1)  # the offsets along the edge of the profiles that are av
 _MIN_CONTRAST = 0.25  # the edge's step, over its brighter side
 _MAX_SHOULDER = 0.2  # the change along either side, over the step
 _MIN_LIT_COSINE = -0.08  # a rim that turns further from the projector darkens before it ends
+_MIN_FACING = 0.15
 _QUARTER_TURN = np.array([-1, 1], np.float32)  # of a direction whose parts have been swapped
 
 
@@ -45,7 +45,7 @@ def find_outline(view: View, depth_mm: np.ndarray, normals: np.ndarray, projecto
 
     rays = _sample(view.rays, places)
     rim_normals = unit(np.cross(_sample(view.rays, places + along) - _sample(view.rays, places - along), rays))
-    last_mm, facing = view.rays[rim] * depth_mm[rim][:, None], np.maximum(-dot(normals[rim], rays), MIN_FACING)
+    last_mm, facing = view.rays[rim] * depth_mm[rim][:, None], np.maximum(-dot(normals[rim], rays), _MIN_FACING)
     points_mm = rays * (depth_mm[rim] + dot(normals[rim], rays * depth_mm[rim][:, None] - last_mm) / facing)[:, None]
     clear &= (np.abs(agreement) > 0.9) & (dot(rim_normals, unit(projector_mm - points_mm)) > _MIN_LIT_COSINE)
     clear &= ~view.observations.near_clipping()[rim]

@@ -8,11 +8,12 @@ import numpy as np
 
 from nelu3d.reconstruction.compute.arrays import Array
 from nelu3d.reconstruction.image_formation.estimate import Estimate
-from nelu3d.reconstruction.image_formation.linearisation import MAX_MISFIT, MISFIT_PX, USUAL_MISFIT
+from nelu3d.reconstruction.image_formation.linearisation import MISFIT_PX
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.neighbourhoods import local_mean
 from nelu3d.reconstruction.observations.normalised import with_added_variance
 
+_USUAL_MISFIT, _MAX_MISFIT = 1.3, 9.0  # squared sigmas for each degree of freedom
 _OFFSET_SIGMA_SCALE = 2.0  # from the ambient offsets' error term to a further sigma of the start
 
 
@@ -66,8 +67,8 @@ def build_equations(
 ) -> NormalEquations:
     """Weigh the pixels' steps, and trace them back through the lens to the rays. `average` is a `local_mean`."""
     # Where the photographs fit no depth, they are noisier than the sensor alone would make them.
-    misfit = (steps.misfit / (steps.noise_scale * max(steps.channels - 2, 1))).clip(max=MAX_MISFIT)
-    scale = steps.noise_scale * (average(misfit, steps.information > 0, MISFIT_PX) / USUAL_MISFIT).clip(min=1)
+    misfit = (steps.misfit / (steps.noise_scale * max(steps.channels - 2, 1))).clip(max=_MAX_MISFIT)
+    scale = steps.noise_scale * (average(misfit, steps.information > 0, MISFIT_PX) / _USUAL_MISFIT).clip(min=1)
     precision = with_added_variance(steps.information * steps.robust_weight / scale, lens.variance_w)
     maps = steps.nearer_w, precision, lens.trace_back(precision * steps.nearer_w), lens.trace_back(precision)
     parts = (image.ravel()[pixels] * descent_mm**power for image, power in zip(maps, (1, -2, -1, -2), strict=True))

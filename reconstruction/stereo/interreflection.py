@@ -29,6 +29,7 @@ _RETRACING_ROUND = 2
 # Light is traced a second time only if this share of it has bounced, on this share of the surface.
 _MIN_BOUNCED, _MIN_BOUNCED_AREA = 0.05, 0.05
 RIM = 3  # binned pixels along a silhouette, whose normals are too poor to judge the bounce by
+_FINE_STEPS = 2  # at full resolution
 
 
 @refusing_breakdown(_TASK)
@@ -39,8 +40,10 @@ def correct_interreflection(scene: Scene, start: Estimate, progress: Progress) -
         scale = measure_noise_scale(start.view, w, ambient, model_sigma)
     else:
         w, ambient, scale = _trace(scene, start, progress)
-    progress.check()
-    estimate = gauss_newton_step(start.view, w, ambient, model_sigma, degree=3, sizes=sizes, scale=scale)
+    for _ in range(_FINE_STEPS):
+        progress.check()
+        estimate = gauss_newton_step(start.view, w, ambient, model_sigma, degree=3, sizes=sizes, scale=scale)
+        w = estimate.w
     progress.report(_TASK, 1, 1)
     return replace(estimate, subsurface=OPAQUE if ambient.roughness else start.subsurface)
 
@@ -71,7 +74,7 @@ def _alternate(
     sure = erode(np.isfinite(w), RIM)
     bounce = trace_metal(surface, metal) if metal else trace_bounce(surface, glaze=False)
     for step in range(_ROUNDS):
-        progress.report(_TASK, step, _ROUNDS + 1)
+        progress.report(_TASK, step, _ROUNDS + _FINE_STEPS)
         if step:
             w = gauss_newton_step(view, w, ambient, scene.settings.refinement.model_sigma).w
         if metal and step == _RETRACING_ROUND:

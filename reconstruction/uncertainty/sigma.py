@@ -10,7 +10,7 @@ from nelu3d.geometry.vectors import dot, unit
 from nelu3d.reconstruction.image_formation.ambient import MAX_SHARE
 from nelu3d.reconstruction.image_formation.estimate import Estimate
 from nelu3d.reconstruction.image_formation.fading import Fading
-from nelu3d.reconstruction.image_formation.linearisation import MAX_MISFIT, MISFIT_PX, USUAL_MISFIT
+from nelu3d.reconstruction.image_formation.linearisation import MISFIT_PX
 from nelu3d.reconstruction.image_formation.model_errors import sum_variances
 from nelu3d.reconstruction.observations.neighbourhoods import erode, local_mean, mean_and_variance
 
@@ -20,7 +20,8 @@ _CHANCE = 2.0  # times the variance that noise gives such a mean
 _CORNER_RADIANS = 8  # of the stripes: the side of the square in which the fade beside a corner is read
 
 _BOUNCE_RADIANS = 3.0  # of the stripes, over which bounced light keeps them
-_MAX_BEND = 3.0  # second differences of w
+_USUAL_MISFIT, _MAX_MISFIT = 1.2, 20.0  # squared sigmas for each degree of freedom
+_BEND_AT_A_RIM, _MAX_BEND = 0.6, 3.0  # second differences of w
 _SHARP_VARIANCE_PX = 0.4  # a wider blur than this scales the bend's term up
 _GRAZING_COSINE = 0.25
 _BESIDE_PX = 11  # the side of the square in which a jump is looked for
@@ -38,13 +39,13 @@ class Uncertainty:
         seen, scale = quiet.linearised(), quiet.noise_scale.pixel
         present, precision = seen.information > 0, seen.information * seen.robust_weight / scale
         noise = 1 / np.sqrt(local_mean(precision, present, MISFIT_PX).clip(1e-3))
-        misfit = np.minimum(seen.misfit / (scale * max(len(estimate.ambient.gains) - 1, 1)), MAX_MISFIT)
+        misfit = np.minimum(seen.misfit / (scale * max(len(estimate.ambient.gains) - 1, 1)), _MAX_MISFIT)
         lean = mean_and_variance(np.nan_to_num(seen.w - estimate.w), precision, _LEAN_PX)
         terms = {
             "posterior": np.sqrt(estimate.variance),
             "noise": noise,
             "unresolved": _beyond_chance(*lean, present, _LEAN_PX),
-            "misfit": noise * np.sqrt((local_mean(misfit, present, MISFIT_PX) - USUAL_MISFIT).clip(0)),
+            "misfit": noise * np.sqrt((local_mean(misfit, present, MISFIT_PX) - _USUAL_MISFIT).clip(0)),
             "bend": _bend(estimate.w) * np.float32(max(view.blur_variance_px / _SHARP_VARIANCE_PX, 1)),
             "grazing": _grazing(estimate, normals),
             "calibration": np.float32(validation_mm) / view.table.light_rays.mm_per_w(view.rays, estimate.w),
@@ -112,7 +113,7 @@ def _beside_a_jump(depth_mm: np.ndarray, pixel_angle: float) -> np.ndarray:
 
 def _bend(w: np.ndarray) -> np.ndarray:
     bend = np.maximum(*(np.abs(cv2.Sobel(w, -1, *order, ksize=1)) for order in ((2, 0), (0, 2))))
-    bend = np.minimum(np.nan_to_num(bend), _MAX_BEND)
+    bend = np.where(np.isfinite(bend), np.minimum(bend, _MAX_BEND), np.float32(_BEND_AT_A_RIM))
     return np.sqrt(cv2.blur(bend**2, (3, 3)).clip(0))
 
 
