@@ -8,7 +8,7 @@ import numpy as np
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Action, Refusal
 from nelu3d.geometry.rigid import transform_points
-from nelu3d.reconstruction.drift.comparison import TileComparison, find_striped
+from nelu3d.reconstruction.drift.comparison import PatternShift, TileComparison, find_striped
 from nelu3d.reconstruction.drift.landmarks import has_every_edge_moved
 from nelu3d.reconstruction.drift.light_geometry import Readings, parallax_px_per_mm, rays_through
 from nelu3d.reconstruction.drift.locating import Located, locate
@@ -89,6 +89,9 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
     if shift_mm is not None and shift_mm <= max(_NEGLIGIBLE * limit_mm, 3 * sigma_mm):
         sure = shift_mm + 2 * sigma_mm <= limit_mm
         return Drift(Verdict.steady, limit_mm, shift_mm) if sure else Drift(Verdict.unseen, limit_mm)
+    if rough := comparison.rough_shift:  # noise shrinks it, so it can only prove that the patterns have moved
+        shift_mm, sigma_mm = _convert_to_depth(rough, calibration)
+        return Drift(Verdict.changed if shift_mm > limit_mm + 3 * sigma_mm else Verdict.unseen, limit_mm)
     usable = find_striped(then)
     if len(candidates := np.intersect1d(comparison.even, usable)) < MIN_TILES:
         return Drift(Verdict.unseen, limit_mm)
@@ -107,7 +110,7 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
     backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _find_new_objects(before, after, calibration))
     if len(backdrop) < max(MIN_TILES, _MIN_SHARE_SEEN * len(usable)):
         return Drift(Verdict.unseen, limit_mm)
-    if motion and not empty and motion.shift_mm > limit_mm:
+    if motion and not empty and motion.shift_mm > max(limit_mm, 3 * motion.sigma_mm):
         return Drift(Verdict.moved, limit_mm, motion.shift_mm)
     return Drift(Verdict.changed, limit_mm)
 
@@ -115,11 +118,15 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
 def _compare(now: Tiles, then: Tiles, calibration: Calibration) -> tuple[TileComparison, float | None, float]:
     """Return the comparison, and its shift and sigma as errors of depth in the middle of the volume."""
     parallax = parallax_px_per_mm(calibration)
-    px_per_mm = float(np.linalg.norm(parallax))
-    comparison = TileComparison.of(now, then, parallax / px_per_mm)
+    comparison = TileComparison.of(now, then, parallax / np.linalg.norm(parallax))
     shift = comparison.shift
     log.info("%d tiles look alike in the flash. %s", len(comparison.even), shift)
-    return (comparison, shift.rms_px / px_per_mm, shift.sigma_px / px_per_mm) if shift else (comparison, None, np.inf)
+    return (comparison, *_convert_to_depth(shift, calibration)) if shift else (comparison, None, np.inf)
+
+
+def _convert_to_depth(shift: PatternShift, calibration: Calibration) -> tuple[float, float]:
+    px_per_mm = float(np.linalg.norm(parallax_px_per_mm(calibration)))
+    return shift.rms_px / px_per_mm, shift.sigma_px / px_per_mm
 
 
 def _follow(

@@ -27,6 +27,7 @@ class Tiles:
     """Captures of one size are cut alike, so an index names the same tile in all of them."""
 
     colour: np.ndarray  # (height, width, k), binned
+    precision: np.ndarray  # of each colour
     weight: np.ndarray  # (height, width), from 0 where dark or clipped to 1 where noise no longer matters
     light: np.ndarray  # (height, width): the flash, for each unit of exposure and gain
     binning: int
@@ -38,7 +39,7 @@ class Tiles:
         usable = (seen.signal_to_noise > _MIN_SIGNAL_TO_NOISE) & ~seen.white_clipped()
         squared = np.square(_MODEL_SIGMA * seen.signal_to_noise)
         light = seen.signal / np.float32((info.exposure_us or 1) * 10 ** ((info.gain_db or 0) / 20))
-        return cls(seen.colour, usable * squared / (1 + squared), light, binning)
+        return cls(seen.colour, seen.precision, usable * squared / (1 + squared), light, binning)
 
     @cached_property
     def corners(self) -> np.ndarray:
@@ -55,6 +56,10 @@ class Tiles:
     def lit(self, share: float = 0.9) -> np.ndarray:
         """Find the tiles in which this share of the pixels is neither dark nor clipped."""
         return np.flatnonzero(self.cut(self.weight > 0, np.arange(len(self.corners))).mean(1) >= share)
+
+    def noise(self, which: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Return the variance that the sensor gives a colour in each of the chosen tiles."""
+        return (shares[:, None] @ (1 / (1 + self.cut(self.precision, which))))[:, 0].mean(1)
 
     def cut(self, image: np.ndarray, which: np.ndarray) -> np.ndarray:
         """Cut the chosen tiles out of a binned image, as (tiles, pixels, ...)."""

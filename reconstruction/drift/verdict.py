@@ -54,7 +54,7 @@ class Drift:
         if self.verdict is Verdict.changed:
             return (
                 "The patterns on the background are no longer the same: the projector, the camera or the background "
-                "has moved far, or the projector's focus, gamma or picture has changed."
+                "has moved, or the projector's focus, gamma or picture has changed."
             )
         amount = f"by the equivalent of {self.shift_mm:.2f} mm in depth"
         if self.verdict is Verdict.moved:

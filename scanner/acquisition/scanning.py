@@ -119,9 +119,8 @@ def take_and_check(
         if problem or (needs_light and take.exposure.problem):
             break
         drift = monitor.measure(take.capture)
-        if drift.verdict is Verdict.unseen and (
-            exposure_us := _choose_backdrop_exposure_us(photographer, monitor, take)
-        ):
+        unresolved = drift.failed or drift.verdict is Verdict.unseen
+        if unresolved and (exposure_us := _choose_backdrop_exposure_us(photographer, monitor, take)):
             take, problem = add_bracket_at(photographer, take, exposure_us, progress)
             drift = drift if problem else monitor.measure(take.capture)
         if not (drift.failed or problem):

@@ -13,7 +13,7 @@ from nelu3d.core.errors import Action, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
 from nelu3d.scanner.acquisition import scanning
-from tests.scanner.benches import RIG, calibrated_workspace
+from tests.scanner.benches import RIG, calibrated_workspace, small_workspace
 
 
 @pytest.fixture
@@ -197,3 +197,17 @@ def test_the_board_tells_a_moved_background_from_a_moved_projector(scanner):
     assert (verification.passed, verification.record.serial, verification.record.simulated) == (True, "B-7", True)
     (warning,) = scanner.capture().record.warnings
     assert warning.startswith("Not checked for drift: the background has moved")
+
+
+def test_noise_on_a_black_backdrop_is_not_drift_and_hides_no_bump(tmp_path):
+    with Scanner.open(RIG, small_workspace(tmp_path, "analog", virtual__backdrop="dark")) as scanner:
+        scanner.calibrate()
+        scanner.bench.place()
+
+        def judge_one_exposure():  # as a burst does
+            return monitor_of(scanner).measure(scanner.photographer.take(Progress(), adapt=True).capture)
+
+        assert not judge_one_exposure().failed
+        assert scanner.scan(method="preview").report["drift"]["checked"]
+        scanner.bench.adjust(projector_bump_deg=0.03)
+        assert judge_one_exposure().failed
