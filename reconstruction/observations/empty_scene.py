@@ -15,7 +15,9 @@ def looks_unchanged(now: Observations, then: Observations, settings: BackgroundS
     variance = np.float32(settings.model_sigma**2)
     for part in (now, then):
         variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
-    misfit = np.einsum("yxk,yxk->yx", (now.colour - then.colour) ** 2, 1 / variance) / now.colour.shape[2]
+    change = now.colour - then.colour
+    change -= _measure_tone_bend(change, then.colour, settings) * then.colour * (1 - then.colour)
+    misfit = np.einsum("yxk,yxk->yx", change**2, 1 / variance) / now.colour.shape[2]
     alike = (then.signal_to_noise > MIN_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5)
     return _remove_specks(alike & is_as_bright(now, then, alike, settings))
 
@@ -39,6 +41,13 @@ def is_as_bright(
     # A clipped flash may be brighter than it seems, so it cannot be the darker of the two.
     darker, brighter = -change * ~now.white_clipped(), (change - reflected) * ~then.white_clipped()
     return np.maximum(darker, brighter) < settings.brightness_change + noise
+
+
+def _measure_tone_bend(change: np.ndarray, colour: np.ndarray, settings: BackgroundSettings) -> np.float32:
+    """Measure how the mid-tones have bent. No webcam's tone curve is undone exactly, which shows between exposures."""
+    change, room = change[::4, ::4], colour[::4, ::4] * (1 - colour[::4, ::4])
+    near = (room > 0.2) & (np.abs(change) < 5 * settings.model_sigma)  # an object's colours scatter to both sides
+    return np.float32(np.median(change[near] / room[near]) if near.any() else 0)
 
 
 def _remove_specks(where: np.ndarray) -> np.ndarray:

@@ -39,16 +39,15 @@ class _Survey:
     @classmethod
     def of(cls, take: Take, empty: Capture | None) -> "_Survey":
         capture, camera = take.capture, take.camera
-        first, again, white = (
-            _downsample(f, camera) for f in (capture.patterns[take.repeated], take.repeat, capture.white)
-        )
-        black = np.zeros_like(white) if capture.black is None else _downsample(capture.black, camera)
+        (first, white, black), again = _downsample_frames(capture, take), _downsample(take.repeat, camera)
         span = cv2.blur(white - black, (3, 3))
         dark = cv2.erode(np.uint8(span < _WEAK_LEVEL), np.ones((3, 3), np.uint8)).astype(bool)
         noise = float(np.std((first - again)[dark])) / 2**0.5 if dark.any() else 0
         ours = span > max(2 * noise, 1e-3)
         if empty is not None:
-            before = _downsample(empty.patterns[take.repeated], camera) * np.float32(light_ratio(capture, empty))
+            # It is scaled by its flash, since a webcam's counts do not follow its exposure.
+            before, was_white, was_black = _downsample_frames(empty, take)
+            before = black + span * np.clip((before - was_black) / np.maximum(was_white - was_black, 1e-4), 0, 1)
             ours &= cv2.blur((first - before) * (again - before), _WINDOW_PX) > (0.2 * span) ** 2 + noise**2
         dark &= ours
         weight = dark / np.maximum(span, 1e-3)
@@ -62,12 +61,6 @@ class _Survey:
         even = mean(dark * span**2) < (1 + _FADING**2) * mean(dark * span) ** 2
         weak = dark & (count > 0.5) & striped & even
         return cls(int(np.count_nonzero(ours & ~dark | weak)), white[weak])
-
-
-def light_ratio(capture: Capture, other: Capture) -> float:
-    """Return how much brighter the camera's settings make `capture`."""
-    ours, theirs = ((c.info.exposure_us or 1) * 10 ** ((c.info.gain_db or 0) / 20) for c in (capture, other))
-    return ours / theirs
 
 
 def add_brackets(
@@ -91,7 +84,7 @@ def add_brackets(
     longest = shortest = take
     while room() and (exposure_us := _choose_longer_us(photographer, longest, survey)):
         longest = add(exposure_us)
-        survey = _Survey.of(longest, empty)
+        survey = replace(_Survey.of(longest, empty), size=survey.size)  # a clipped background would count as object
     while room() and (exposure_us := _find_shorter_us(photographer, shortest, survey.size, progress)):
         shortest = add(exposure_us)
     return _attach_brackets(photographer, take, takes[1:], problem, progress)
@@ -175,6 +168,12 @@ def _find_shorter_us(photographer: Photographer, shortest: Take, object_size: in
 
 def _grid_step(frame: np.ndarray) -> int:
     return max(1, round(frame.shape[1] / _GRID_WIDTH_PX))
+
+
+def _downsample_frames(capture: Capture, take: Take) -> tuple[np.ndarray, ...]:
+    """Bin a capture's white and black, after the pattern that the take repeats."""
+    pattern, white = (_downsample(frame, take.camera) for frame in (capture.patterns[take.repeated], capture.white))
+    return pattern, white, np.zeros_like(white) if capture.black is None else _downsample(capture.black, take.camera)
 
 
 def _downsample(frame: np.ndarray, camera: CameraInfo) -> np.ndarray:

@@ -15,7 +15,7 @@ from nelu3d.core.json_files import write_json
 from nelu3d.core.progress import Progress
 from nelu3d.reconstruction.drift.verdict import Drift, Verdict
 from nelu3d.scanner.accuracy.drift_monitor import DriftMonitor
-from nelu3d.scanner.acquisition.brackets import add_bracket_at, light_ratio, take_with_brackets
+from nelu3d.scanner.acquisition.brackets import add_bracket_at, take_with_brackets
 from nelu3d.scanner.acquisition.live import render_for_display
 from nelu3d.scanner.acquisition.photographer import OnFrame, Photographer
 from nelu3d.scanner.acquisition.steadiness import Take
@@ -141,7 +141,13 @@ def require_no_drift(photographer: Photographer, monitor: DriftMonitor, progress
 def _choose_backdrop_exposure_us(photographer: Photographer, monitor: DriftMonitor, take: Take) -> float | None:
     if photographer.profile.exposure.exposure_us or (empty := monitor.reference()) is None:
         return None
-    ours, theirs = (max(light_ratio(each, take.capture) for each in (c, *c.brackets)) for c in (take.capture, empty))
+    ours, theirs = (max(_light_ratio(each, take.capture) for each in (c, *c.brackets)) for c in (take.capture, empty))
     now_us = take.exposure.exposure_us
     wanted_us = photographer.rules.round_down(now_us * theirs)
     return wanted_us if wanted_us >= _DARKER * ours * now_us else None
+
+
+def _light_ratio(capture: Capture, other: Capture) -> float:
+    """Return how much brighter the camera's settings make `capture`."""
+    ours, theirs = ((c.info.exposure_us or 1) * 10 ** ((c.info.gain_db or 0) / 20) for c in (capture, other))
+    return ours / theirs

@@ -44,6 +44,12 @@ def test_shadows_and_fading_outlines_are_not_worth_a_bracket(tmp_path, kind, sce
     assert bracketed(tmp_path, kind, scene).brackets == ()
 
 
+def test_a_webcams_dim_background_gets_no_bracket_but_black_paint_does(tmp_path):
+    assert bracketed(tmp_path / "a", "lcd", "pawn", virtual__webcam=True).brackets == ()
+    capture = bracketed(tmp_path / "b", "lcd", "shiny-sphere", virtual__webcam=True)
+    assert max(each.info.exposure_us for each in capture.brackets) > 4 * capture.info.exposure_us
+
+
 def test_black_paint_and_a_highlight_are_each_held_by_some_exposure(tmp_path):
     capture = bracketed(tmp_path, "lcd", "shiny-sphere")
     takes = sorted([capture, *capture.brackets], key=lambda each: each.info.exposure_us)

@@ -211,3 +211,12 @@ def test_noise_on_a_black_backdrop_is_not_drift_and_hides_no_bump(tmp_path):
         assert scanner.scan(method="preview").report["drift"]["checked"]
         scanner.bench.adjust(projector_bump_deg=0.03)
         assert judge_one_exposure().failed
+
+
+def test_a_webcam_knows_its_empty_scene_at_another_exposure(tmp_path):
+    with Scanner.open(RIG, small_workspace(tmp_path, "lcd", virtual__webcam=True, patterns__finer=False)) as scanner:
+        scanner.calibrate()
+        scanner.bench.place()
+        result, truth = scanner.scan(method="preview"), scanner.bench.truth()
+    assert result.report["left_out"]["in the empty scene"] > result.report["left_out"]["ambiguous"]
+    assert np.isfinite(result.depth_mm[truth.measurable]).mean() > 0.9
