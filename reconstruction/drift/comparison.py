@@ -24,7 +24,6 @@ _MAX_UNEVENNESS = 0.08  # range of the log of the flash's change within a tile; 
 _MAX_LAMP_RATIO = 1.6  # lamps age, have an economy mode, and lose range over HDMI
 _MAX_UNEXPLAINED = 0.15  # share of a tile's variance
 _NOISE_MARGIN = 3  # times the sensor's variance, which leaves out the flash's noise and rounding that does not average
-_MAX_GAIN_CHANGE = 0.4  # share of a tile's contrast
 _MAX_SHIFT = 1.0  # binned pixels
 _CHANCE_SHIFT = 0.1  # binned pixels; a surface of quite another brightness must match better to be the same one
 _MIN_SIGMA = 0.003  # binned pixels
@@ -114,7 +113,7 @@ class _TileMatches:
         sigmas = np.hypot(np.sqrt(unexplained / (information * left[0].size)), _MIN_SIGMA)
 
         striped, near, allowed = variance > _MIN_CONTRAST**2, np.abs(shifts) < _MAX_SHIFT, _MAX_UNEXPLAINED * variance
-        alike = striped & near & (unexplained < allowed) & (np.abs(gains) < _MAX_GAIN_CHANGE)
+        alike = striped & near & (unexplained < allowed)
         unchanged = alike & (smooth < _MAX_RESIDUAL**2 + _SMOOTH_NOISE * (unexplained - smooth))
         noise = _NOISE_MARGIN * (now.noise(which, shares) + then.noise(which, shares))
         return cls(which, shifts, sigmas, striped, alike, unchanged, near & (noise > np.maximum(allowed, unexplained)))

@@ -22,7 +22,6 @@ from nelu3d.reconstruction.observations.same_rig import require_same_rig, with_s
 
 _NEGLIGIBLE = 1 / 3  # share of the drift limit below which a shift is not corrected
 _HIDDEN_SHARE = 0.5  # the middle share of the volume's width and height, which objects are expected to hide
-_MAX_SHIFT_RATIO = 2  # the most by which the shift in the volume is taken to exceed that on the backdrop
 _MAX_SLANT_CHANGE = 0.06  # relative change in a tile's stripe gradient, within which it shows the same surface
 _MIN_SHARE_SEEN = 0.1  # of the reference, before different patterns on it are blamed on the projector
 
@@ -105,7 +104,7 @@ def _judge(now: Tiles, reference: Capture, calibration: Calibration, limit_mm: f
         return Drift(Verdict.corrected, limit_mm, motion.shift_mm, motion=motion, empty=empty)
     if shift_mm is not None:
         if motion:  # a distant backdrop shows less of a slide than the volume suffers
-            shift_mm = max(shift_mm, min(motion.shift_mm, _MAX_SHIFT_RATIO * shift_mm))
+            shift_mm = max(shift_mm, motion.shift_mm)
         return Drift(Verdict.steady if shift_mm <= limit_mm else Verdict.moved, limit_mm, shift_mm)
     backdrop = np.setdiff1d(np.intersect1d(comparison.as_bright, usable), _find_new_objects(before, after, calibration))
     if len(backdrop) < max(MIN_TILES, _MIN_SHARE_SEEN * len(usable)):

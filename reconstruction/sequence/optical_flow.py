@@ -11,8 +11,6 @@ from nelu3d.reconstruction.observations.normalised import Window
 # These are differences between two flashes, out of 255, in the square root of the light, where noise is about even.
 _MIN_CHANGE, _MIN_CLEAR_CHANGE = 5, 16
 _MARGIN_PX = 16
-_FLOW_SIDE_PX = 300  # a larger window is halved for the flow
-_PATCH_PX = 16
 _MAX_UNEXPLAINED = 0.3  # share of the clearly changed pixels that the flow may leave changed
 _TRIED_SHARES = np.arange(-6, 7) / 10  # of the way to the other flash
 _MIN_GAIN = 0.03  # share by which moving the flash must lessen the fringes
@@ -42,9 +40,7 @@ class Flow:
         )
         ours, theirs = np.ascontiguousarray(ours[window]), np.ascontiguousarray(theirs[window])
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        finder.setFinestScale(int(ours.size > _FLOW_SIDE_PX**2))
-        finder.setPatchSize(_PATCH_PX)
-        finder.setPatchStride(_PATCH_PX // 2)
+        finder.setFinestScale(1)
         finder.setVariationalRefinementIterations(0)  # it is most of the time, and changes no depth
         flow_px = finder.calc(ours, theirs, None)
         before, after = (
@@ -60,8 +56,7 @@ class Flow:
 
     def warp_flash(self, capture: Capture, share: float) -> Capture:
         """Warp the flash to the pattern's moment, which lies `share` of the way to the other. It may be negative."""
-        ours, theirs = capture.white[self.window], self.other[self.window]
-        flow_px = _warp(self.flow_px, -share * self.flow_px)  # of the points that pass each pixel at that moment
+        ours, theirs, flow_px = capture.white[self.window], self.other[self.window], self.flow_px
         moved = _warp(ours, -share * flow_px, cv2.INTER_CUBIC)
         if share > 0 and self.explained:  # the two together also follow a change of shade
             moved = cv2.addWeighted(moved, 1 - share, _warp(theirs, (1 - share) * flow_px, cv2.INTER_CUBIC), share, 0)
@@ -74,9 +69,9 @@ class Flow:
 
     def flash_variance(self, capture: Capture, share: float) -> np.ndarray:
         """Return the relative variance of the warped flash. The flashes disagree where a highlight lags."""
-        flow_px, variance = _warp(self.flow_px, -share * self.flow_px), np.zeros(self.other.shape[:2], np.float32)
+        variance = np.zeros(self.other.shape[:2], np.float32)
         ours, theirs = (
-            _warp(_grey(flash[self.window], capture.info.black_level or 0), part * flow_px)
+            _warp(_grey(flash[self.window], capture.info.black_level or 0), part * self.flow_px)
             for flash, part in ((capture.white, -share), (self.other, 1 - share))
         )
         apart = cv2.blur(ours - theirs, (3, 3)) / (np.maximum(ours, theirs) + 1)

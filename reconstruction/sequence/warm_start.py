@@ -43,7 +43,6 @@ _REACH = 3  # coarse pixels by which a surface may grow in one frame
 _MIN_NEW = 20  # coarse pixels
 _OPAQUE = Light()
 _SAME_SURFACE = 2.0  # steps of the search
-_MAX_VOTE = 3.0  # squared sigmas that one binned pixel may put against either surface
 
 
 class LostTrack(Exception):
@@ -151,6 +150,6 @@ def cross_check(scene: Scene, view: View, lit: np.ndarray, last_w: np.ndarray) -
 
     ours, theirs = linearised(linearised(linearised(np.where(lit, last_w, np.nan)).w).w), linearised(found)
     differs = np.abs(ours.w - found) > _SAME_SURFACE * view.binning
-    worse = np.clip(ours.misfit - theirs.misfit, -_MAX_VOTE, _MAX_VOTE) * (differs & np.isfinite(theirs.w))
+    worse = (ours.misfit - theirs.misfit) * (differs & np.isfinite(theirs.w))
     followed = np.isfinite(ours.w) & ~(differs & (cv2.blur(worse, (5, 5)) >= 0))  # a tie goes to the search
     return np.where(followed, ours.w, found), np.where(followed, np.float32(1), uniqueness), followed
