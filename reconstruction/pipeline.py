@@ -86,10 +86,11 @@ def prepare_scene(
 ) -> Scene:
     """Build the scene that every method starts from. Its calibration follows the projector's drift.
 
-    `drift` is given if it has been measured already, and `calibration` has been corrected for it.
+    `drift` is given if the rig has been checked already, and `calibration` has been corrected for it.
     """
-    warnings = [ANOTHER_CAMERA] * is_of_another_camera(capture, calibration)
+    warnings = []
     if drift is None:
+        warnings += [ANOTHER_CAMERA] * is_of_another_camera(capture, calibration)
         try:
             drift = check_drift(capture, calibration)
         except Refusal:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
+from nelu3d.core.origin import ANOTHER_CAMERA
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.compute.devices import require_device
@@ -15,7 +16,7 @@ from nelu3d.reconstruction.drift.following import check_drift
 from nelu3d.reconstruction.drift.verdict import Drift
 from nelu3d.reconstruction.field.calibration import Calibration
 from nelu3d.reconstruction.meshing.measuring import Light
-from nelu3d.reconstruction.observations.same_rig import with_shared_patterns
+from nelu3d.reconstruction.observations.same_rig import is_of_another_camera, with_shared_patterns
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.sequence.optical_flow import Flow
 from nelu3d.reconstruction.sequence.warm_start import Follower, LostTrack
@@ -45,6 +46,7 @@ class Solver:
         self._warm = warm and method not in (Method.lookup, Method.paper)  # those are there to be compared with
         self._follower: Follower | None = None
         self._drift: Drift | None = None
+        self._warnings: list[str] = []
         self._last: tuple[Capture, Result] | None = None
 
     def solve(
@@ -80,7 +82,7 @@ class Solver:
             drift=drift,
         )
         self._last = capture, result
-        warnings = [*result.report["warnings"], *([_MOTION_UNKNOWN] if share is None else [])]
+        warnings = [*result.report["warnings"], *self._warnings, *([_MOTION_UNKNOWN] if share is None else [])]
         notes |= {"flash_moved_frames": round(share or 0, 3)}
         return replace(result, report=result.report | {"sequence": notes, "drift": drift.report, "warnings": warnings})
 
@@ -89,7 +91,8 @@ class Solver:
         return neighbour and neighbour._replace(capture=self._calibration.response.linearise(neighbour.capture))
 
     def _start(self, capture: Capture) -> Drift:
-        """Check drift once, since a sequence is over too soon for the projector to drift any further."""
+        """Check the rig once, since a sequence is soon over. A warped flash would have lost the sensor's grain."""
+        self._warnings = [ANOTHER_CAMERA] * is_of_another_camera(capture, self._calibration)
         self._drift = check_drift(capture, self._calibration)
         self._calibration = with_shared_patterns(capture, self._drift.corrected(self._calibration))[1]
         if self._warm:

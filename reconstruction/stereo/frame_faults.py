@@ -86,9 +86,11 @@ def require_sound_frames(view: View, w: np.ndarray, patterns: range, max_gamma_c
         best = int(explained.argmax())
         if explained[best] < (_MIN_EXPLAINED if verified else _MIN_UNVERIFIED):
             continue
-        if explained[0] > _AS_LIKELY * explained[best]:
+        blended = best and amounts[best] > blends[best - 1].max_share
+        # This estimate of gamma can be twice too large. Where the solver has fitted one, that decides.
+        if explained[0] > _AS_LIKELY * explained[best] and (blended or not verified or view.table.phase_stepped):
             require_same_response(view, float(amounts[0]), max_gamma_change)
-        if best and amounts[best] > blends[best - 1].max_share:
+        if blended:
             raise _blend_refusal(blends[best - 1], float(amounts[best]), verified)
 
 

@@ -213,10 +213,13 @@ def test_noise_on_a_black_backdrop_is_not_drift_and_hides_no_bump(tmp_path):
         assert judge_one_exposure().failed
 
 
-def test_a_webcam_knows_its_empty_scene_at_another_exposure(tmp_path):
+def test_a_webcams_tone_curve_is_taken_neither_for_a_new_scene_nor_for_a_new_gamma(tmp_path):
     with Scanner.open(RIG, small_workspace(tmp_path, "lcd", virtual__webcam=True, patterns__finer=False)) as scanner:
         scanner.calibrate()
         scanner.bench.place()
         result, truth = scanner.scan(method="preview"), scanner.bench.truth()
+        scanner.bench.place("flat")  # all of it is brighter than the board was
+        scanner.bench.adjust(projector_gamma=2.2)  # from 2.4; a change of up to 12% is corrected
+        assert np.isfinite(scanner.scan(method="preview").depth_mm[scanner.bench.truth().measurable]).mean() > 0.9
     assert result.report["left_out"]["in the empty scene"] > result.report["left_out"]["ambiguous"]
     assert np.isfinite(result.depth_mm[truth.measurable]).mean() > 0.9

@@ -12,6 +12,7 @@ from nelu3d.core.errors import Cancelled, Refusal
 from nelu3d.core.progress import Progress
 from nelu3d.core.result import Result
 from nelu3d.reconstruction.field.calibration import Calibration
+from nelu3d.reconstruction.sequence.optical_flow import Flow
 from nelu3d.reconstruction.sequence.warm_start import Follower, LostTrack
 from nelu3d.reconstruction.settings import Method
 from nelu3d.scanner import offline
@@ -75,6 +76,16 @@ def test_the_flashs_delay_is_found_in_a_recording_that_does_not_give_it(solve, b
     (burst / "burst.json").unlink()
     found = [note["flash_moved_frames"] for note in notes(solve().folder)]
     assert found == pytest.approx([timing["flash_delay_us"] / timing["period_us"]] * FRAMES, abs=0.1)
+
+
+def test_the_sensors_grain_is_judged_before_the_flash_is_warped(solve, burst, monkeypatch):
+    def shifted(flow, capture, share, warp=Flow.warp_flash):  # as when the whole picture moves
+        white = np.roll(capture.white, 1, 0)
+        white[flow.window] = warp(flow, capture, share).white[flow.window]
+        return replace(capture, white=white)
+
+    monkeypatch.setattr(Flow, "warp_flash", shifted)
+    assert len(notes(solve(warm=False).folder)) == FRAMES
 
 
 def test_still_scans_in_one_folder_are_not_taken_for_motion(made, solve, burst):
