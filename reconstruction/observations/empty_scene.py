@@ -16,7 +16,7 @@ def looks_unchanged(now: Observations, then: Observations, settings: BackgroundS
     for part in (now, then):
         variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
     change = now.colour - then.colour
-    change -= _measure_tone_bend(change, then.colour, settings) * then.colour * (1 - then.colour)
+    change -= _measure_tone_bend(change, then, settings)[..., None] * then.colour * (1 - then.colour)
     misfit = np.einsum("yxk,yxk->yx", change**2, 1 / variance) / now.colour.shape[2]
     alike = (then.signal_to_noise > MIN_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5)
     return _remove_specks(alike & is_as_bright(now, then, alike, settings))
@@ -43,11 +43,20 @@ def is_as_bright(
     return np.maximum(darker, brighter) < settings.brightness_change + noise
 
 
-def _measure_tone_bend(change: np.ndarray, colour: np.ndarray, settings: BackgroundSettings) -> np.float32:
-    """Measure how the mid-tones have bent. No webcam's tone curve is undone exactly, which shows between exposures."""
-    change, room = change[::4, ::4], colour[::4, ::4] * (1 - colour[::4, ::4])
+def _measure_tone_bend(change: np.ndarray, then: Observations, settings: BackgroundSettings) -> np.ndarray:
+    """Map how the mid-tones have bent, for each third of a stop of the background's brightness.
+
+    No webcam's tone curve is undone exactly, which shows between two exposures.
+    """
+    levels = (3 * np.log2(1 + then.signal)).astype(np.uint8)
+    change, colour = change[::4, ::4], then.colour[::4, ::4]
+    room = colour * (1 - colour)
     near = (room > 0.2) & (np.abs(change) < 5 * settings.model_sigma)  # an object's colours scatter to both sides
-    return np.float32(np.median(change[near] / room[near]) if near.any() else 0)
+    found, at = change[near] / room[near], np.broadcast_to(levels[::4, ::4, None], near.shape)[near]
+    bends = np.zeros(256, np.float32)
+    for level in np.flatnonzero(np.bincount(at) > _SPECK.size):
+        bends[level] = np.median(found[at == level])
+    return bends[levels]
 
 
 def _remove_specks(where: np.ndarray) -> np.ndarray:
