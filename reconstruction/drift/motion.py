@@ -23,6 +23,7 @@ _ALONG_STRIPES = np.array([40, 1, 1, 1, 40, 1, 0.5])  # which shows only as far 
 _MOSTLY_TURN = np.array([1, 1, 1, 0.15, 0.15, 0.15, 0.5])  # about a foot or a screw, which is not far from the lens
 _NEIGHBOURHOOD = 0.06  # share of their depth within which points have the field's errors in common
 _MAX_OVERLAP = 4  # points that count as one
+_MODEL_SHARE = 0.001  # of the shift, added to each point's sigma
 _MIN_SIGMA_W = 0.005  # for each unit of binning
 _MAX_SLIDE = 0.01  # share of the throw that caps the prior along the stripes
 _PROBED_SHARE = 0.6  # of the way from the volume's middle to its corners
@@ -56,7 +57,7 @@ def fit_motion(
     calibration, unknowns = seen.calibration, len(_ANY_WAY)
     projector, shared_w = _Projector.of(calibration), np.zeros((len(seen.w), 0)) if shared_w is None else shared_w
     shift_w = float(np.sqrt(np.median(seen.offsets_w(points_mm) ** 2)))
-    sigmas_w = np.hypot(sigmas_w, _MIN_SIGMA_W * calibration.binning)
+    sigmas_w = np.sqrt(sigmas_w**2 + (_MODEL_SHARE * shift_w) ** 2 + (_MIN_SIGMA_W * calibration.binning) ** 2)
     reach_mm = max(3 * (shift_w + float(np.median(sigmas_w))) * calibration.summary.pixel_mm, min_reach_mm)
     near = np.linalg.norm(points_mm[:, None] - points_mm, axis=2) < _NEIGHBOURHOOD * points_mm[:, 2]
     overlap, amounts = np.minimum(np.sqrt(near.sum(1)), _MAX_OVERLAP), np.zeros(unknowns)

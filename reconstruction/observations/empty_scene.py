@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from nelu3d.reconstruction.field.response import Response
 from nelu3d.reconstruction.observations.normalised import Observations
 from nelu3d.reconstruction.settings import BackgroundSettings
 
@@ -10,13 +11,16 @@ MIN_SIGNAL_TO_NOISE = 5.0
 _SPECK = np.ones((5, 5), np.uint8)
 
 
-def looks_unchanged(now: Observations, then: Observations, settings: BackgroundSettings) -> np.ndarray:
+def looks_unchanged(
+    now: Observations, then: Observations, settings: BackgroundSettings, response: Response
+) -> np.ndarray:
     """Find where the patterns fall as they did. This spares the search most of the background."""
     variance = np.float32(settings.model_sigma**2)
     for part in (now, then):
         variance = variance + 1 / (part.precision + 1e-6) + part.gain_variance[..., None] * part.colour**2
     change = now.colour - then.colour
-    change -= _measure_tone_bend(change, then, settings)[..., None] * then.colour * (1 - then.colour)
+    if response.curve.size:
+        change -= _measure_tone_bend(change, then, settings)[..., None] * then.colour * (1 - then.colour)
     misfit = np.einsum("yxk,yxk->yx", change**2, 1 / variance) / now.colour.shape[2]
     alike = (then.signal_to_noise > MIN_SIGNAL_TO_NOISE) & (cv2.blur(np.minimum(misfit, 8), (3, 3)) < 1.5)
     return _remove_specks(alike & is_as_bright(now, then, alike, settings))

@@ -99,7 +99,7 @@ class Scene:
             now, then = (
                 Observations.of(part, noise, magnify(window, binning), binning) for part in (capture, capture.empty)
             )
-            unchanged = looks_unchanged(now, then, settings.background)
+            unchanged = looks_unchanged(now, then, settings.background, calibration.response)
             status[window] = mark_dropped(status[window], unchanged, PixelStatus.in_the_empty_scene)
             _require_some(status, *ONLY_THE_EMPTY_SCENE)
         return cls(capture, calibration, settings, noise, volume, binning, status, fine)

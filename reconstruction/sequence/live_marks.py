@@ -53,7 +53,8 @@ def mark_unsearched(scene: Scene) -> np.ndarray:
         now, then = (Observations.of(one, scene.noise, binning=scene.binning) for one in (capture, capture.empty))
         min_ratio = 2 * scene.settings.observations.least_signal_to_noise
         dark &= then.signal_to_noise > min_ratio
-        beside &= (now.signal_to_noise > min_ratio) & ~looks_unchanged(now, then, scene.settings.background)
+        unchanged = looks_unchanged(now, then, scene.settings.background, scene.calibration.response)
+        beside &= (now.signal_to_noise > min_ratio) & ~unchanged
         marks[dilate(erode(beside, 2), 2)] = Mark.beside_the_volume
     marks[dark] = Mark.too_dark
     return marks

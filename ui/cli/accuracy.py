@@ -74,7 +74,7 @@ def offer_verifying(scanner: "nelu3d.Scanner", ask: bool, device: str) -> None:
                 raise refusal.within("The calibration is saved, but not verified.", f"Then run: {command}") from refusal
             _conclude(verification, None)
     else:
-        say(f"{'' if ask else why} With the {artefact} in the volume, run: {command}".lstrip())
+        say(f"{why} With the {artefact} in the volume, run: {command}")
 
 
 def check(rig: Rig) -> None:
