@@ -37,7 +37,8 @@ def nelu3d(tmp_path, monkeypatch, capsys):
     def run(command, *more, typed=()):
         answers = list(typed)
 
-        def keyboard(_):
+        def keyboard(prompt):
+            print(prompt)
             if not answers:
                 raise EOFError
             return answers.pop(0)
@@ -263,7 +264,7 @@ def test_a_failed_check_has_its_own_status_and_stops_scans(nelu3d, calibrated):
 def test_a_burst_is_recorded_with_its_empty_scene_unless_the_projector_has_moved(nelu3d, tmp_path):
     workspace = small_workspace(tmp_path / "home", "analog")
     status, printed = nelu3d(f"calibrate --rig {RIG}", typed=["y", "n"])
-    assert (status, "artefact of known size" in printed) == (0, True)
+    assert (status, printed.count("artefact of known size"), "nelu3d verify" in printed) == (0, 1, True)
     assert nelu3d(f"scan --rig {RIG} --frames 3 --rate-hz 100")[0] == 0
     (burst,) = (workspace.home / "bursts").iterdir()
     assert sorted(path.parent.name for path in burst.glob("*/white.png")) == ["00000", "00001", "00002", "empty"]

@@ -74,7 +74,8 @@ def offer_verifying(scanner: "nelu3d.Scanner", ask: bool, device: str) -> None:
                 raise refusal.within("The calibration is saved, but not verified.", f"Then run: {command}") from refusal
             _conclude(verification, None)
     else:
-        say(f"{why} With the {artefact} in the volume, run: {command}")
+        later = f"With the {artefact} in the volume, run: {command}"
+        say(later if ask else f"{why} {later}")
 
 
 def check(rig: Rig) -> None:
