@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from nelu3d import Scanner
 from nelu3d.core.capture import Capture
 from nelu3d.core.errors import Refusal
 from nelu3d.drivers.virtual import scenes
@@ -19,6 +20,7 @@ from nelu3d.reconstruction.observations.view import View
 from nelu3d.reconstruction.pipeline import reconstruct
 from nelu3d.reconstruction.stereo.screening import violates_uniqueness
 from tests.reconstruction.bench import Bench
+from tests.scanner.benches import RIG, small_workspace
 
 PATCH = slice(110, 190), slice(170, 230)
 
@@ -43,6 +45,24 @@ def test_metal_is_recognised_and_what_its_mirrored_stripes_swamp_is_left_out(vir
     assert (0.65 < coverage < 0.9, error_mm < 0.1, astray < 0.01) == (True, True, True)
     assert bench.within_two_sigmas(result) > 0.93
     assert any("mirror each other" in warning for warning in result.report["warnings"])
+
+
+def test_metal_is_recognised_through_the_noise_of_a_single_pattern(tmp_path, monkeypatch):
+    with Scanner.open(RIG, small_workspace(tmp_path, "analog")) as scanner:
+        scanner.calibrate()
+
+        def scan_corner(name, finish):
+            monkeypatch.setitem(scenes.STILL, name, replace(scenes.STILL["metal-corner"], finish=finish))
+            scanner.bench.place(name)
+            result, truth = scanner.capture().reconstruct(), scanner.bench.truth()
+            scored = truth.measurable & np.isfinite(result.depth_mm)
+            assert (np.abs(result.depth_mm - truth.depth_mm) < 2 * result.sigma_mm)[scored].mean() > 0.9
+            return result.report["light"]["metal_roughness"], scored.sum() / truth.measurable.sum()
+
+        assert scan_corner("metal", scenes.MATERIALS["aluminium"])[0]
+        assert scan_corner("glazed", scenes.STILL["pawn"].finish)[0] is None
+        # So broad a gloss may pass for the roughest metal, which must cost it no surface.
+        assert scan_corner("satin-paint", scenes.Finish(0.4, 0.5, 15))[1] > 0.97
 
 
 @pytest.mark.parametrize(("scene", "free_path_mm"), [("plastic-sphere", 0.5), ("powder", 0.7), ("sphere", 0)])
