@@ -5,7 +5,12 @@ Names are imported when they are first used, so that work on recordings never lo
 
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+# Python started in a clone finds this folder before an installed copy, and there the other layers lie beside it.
+if not Path(__file__).with_name("ui").exists():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Unless told before they are loaded, the idle threads of torch and of NumPy's BLAS spin, and take the cores from our
 # kernels and from the window.

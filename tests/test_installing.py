@@ -55,6 +55,11 @@ def test_the_wheel_holds_one_whole_package_that_a_users_scanner_and_core_do_not_
     assert printed.startswith(f"{installed / 'nelu3d' / '__init__.py'} (120, 160) ['analog'")
 
 
+def test_python_started_in_a_clone_finds_the_whole_package_with_no_editable_install():
+    libraries = os.environ | {"PYTHONPATH": os.pathsep.join(site.getsitepackages())}
+    assert "reconstruct" in run(sys.executable, "-S", "-m", "nelu3d.ui.cli", "--help", cwd=ROOT, env=libraries)
+
+
 def program(path, script):
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
