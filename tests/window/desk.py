@@ -16,6 +16,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLineEdit,
     QMenu,
+    QProgressBar,
     QScrollArea,
     QWidget,
 )
@@ -242,6 +243,8 @@ class HandsOnDesk(Desk):
         self.xdotool("key", key.lower() if key == "Space" else key)
 
     def fill(self, name, text):
+        wait()
+        self.until(lambda: self.window.rig.idle() and not self.widgets(QProgressBar))  # a form moves up as a bar goes
         self._type_into(self.reach(name, QLineEdit), text)
 
     def answer_file(self, path):
